@@ -1,0 +1,78 @@
+package batch
+
+import "time"
+
+// User is someone who can hold tokens.
+type User struct {
+	Name     string   `json:"name"`
+	Admin    bool     `json:"admin"`
+	Disabled bool     `json:"disabled"`
+	Projects []string `json:"projects"`
+	// CredentialsSecret is mounted at CredentialsPath in each of the user's jobs.
+	CredentialsSecret string `json:"credentials_secret"`
+}
+
+// NewUser creates a user.
+type NewUser struct {
+	Name              string   `json:"name" validate:"required,account"`
+	Projects          []string `json:"projects,omitempty" validate:"dive,account"`
+	Admin             bool     `json:"admin,omitempty"`
+	CredentialsSecret string   `json:"credentials_secret,omitempty" validate:"optional_dns_name"`
+}
+
+// UserChange changes the fields that are set. An empty CredentialsSecret removes it.
+type UserChange struct {
+	Admin             *bool   `json:"admin,omitempty"`
+	Disabled          *bool   `json:"disabled,omitempty"`
+	CredentialsSecret *string `json:"credentials_secret,omitempty" validate:"omitnil,optional_dns_name"`
+}
+
+// Project is a group of users who see each other's batches, and what their jobs may use.
+type Project struct {
+	Name            string   `json:"name"`
+	Members         []string `json:"members"`
+	Secrets         []string `json:"secrets"`
+	ServiceAccounts []string `json:"service_accounts"`
+	// Retention is how long ended batches are kept. Empty means for ever.
+	Retention Duration `json:"retention"`
+}
+
+// NewProject creates a project.
+type NewProject struct {
+	Name      string   `json:"name" validate:"required,account"`
+	Retention Duration `json:"retention,omitempty" validate:"optional_duration"`
+}
+
+// ProjectChange changes the fields that are set. An empty Retention keeps batches for ever.
+type ProjectChange struct {
+	Retention *Duration `json:"retention,omitempty" validate:"omitnil,optional_duration"`
+}
+
+// GrantKind is a kind of thing that a project's jobs need a grant to use.
+type GrantKind string
+
+// The kinds of grant.
+const (
+	GrantSecret         GrantKind = "secret"
+	GrantServiceAccount GrantKind = "service account"
+)
+
+// Grant lets a project's jobs use one named thing.
+type Grant struct {
+	Kind GrantKind
+	Name string
+}
+
+// Token is a user's bearer token. Token itself is set only in the reply that creates it.
+type Token struct {
+	ID        int64      `json:"id"`
+	Name      string     `json:"name"`
+	Token     string     `json:"token,omitempty"`
+	CreatedAt time.Time  `json:"created_at"`
+	RevokedAt *time.Time `json:"revoked_at"`
+}
+
+// NewToken creates a token. Name says what it is for.
+type NewToken struct {
+	Name string `json:"name,omitempty" validate:"max=100"`
+}

@@ -1,0 +1,248 @@
+package decode
+
+import (
+	"math"
+	"reflect"
+	"slices"
+	"strconv"
+	"sync"
+
+	"example.com/sheaf/batch"
+)
+
+// Job is one spec of a body. It and its Spec are valid only during the call that receives them.
+type Job struct {
+	Spec batch.Spec
+	// Raw is the JSON as sent, but with an array's list of items emptied. It may be kept.
+	Raw []byte
+	// Faults has pointers relative to the job.
+	Faults batch.Faults
+	// Unread is true if Spec is incomplete, because the job is no object or is too large.
+	Unread bool
+}
+
+// Form is how a body holds its jobs.
+type Form int
+
+// The forms of a body. Jobs in a row (JSON Lines) are addressed as if they were a List.
+const (
+	List Form = iota
+	Wrapped
+	Single
+)
+
+// Pointer locates the i-th job in a body of this form.
+func (f Form) Pointer(i int) string {
+	switch f {
+	case Single:
+		return ""
+	case Wrapped:
+		return "/jobs/" + strconv.Itoa(i)
+	}
+	return "/" + strconv.Itoa(i)
+}
+
+// A Sink receives a body's jobs one at a time, so that they need never all be in memory decoded.
+type Sink interface {
+	// Begin is called once, before any job.
+	Begin(Form)
+	// Add stops the reading by returning an error.
+	Add(*Job) error
+}
+
+// start returns a reader of the body, or the error for one that is not text or is empty.
+func start(body []byte, faults *batch.Faults, ifEmpty string) (*reader, error) {
+	text, err := plainText(body)
+	if err != nil {
+		return nil, err
+	}
+	if len(text) == 0 {
+		return nil, batch.Errorf(batch.CodeMalformedBody, "the body is empty; %s", ifEmpty)
+	}
+	return newReader(text, faults), nil
+}
+
+// Object reads a body that is one small object into the struct behind pointer, and checks its
+// fields. An empty body counts as {}.
+func Object(body []byte, pointer any) error {
+	text, err := plainText(body)
+	if err != nil {
+		return err
+	}
+	var faults batch.Faults
+	if len(text) > 0 {
+		r := newReader(text, &faults)
+		defer r.release()
+		r.read(pointer)
+		if err := r.finish(); err != nil {
+			return err
+		}
+	}
+	batch.CheckFields(pointer, &faults)
+	return faults.Err()
+}
+
+// Spec reads a spec that was accepted earlier. It applies no limit and none of Spec.Check.
+func Spec(raw []byte) (*batch.Spec, error) {
+	var spec batch.Spec
+	var faults batch.Faults
+	r := newReader(raw, &faults)
+	defer r.release()
+	r.read(&spec)
+	if err := r.finish(); err != nil {
+		return nil, err
+	}
+	return &spec, faults.Err()
+}
+
+// Item appends the variables of one of an array's items, and adds faults relative to the item.
+func Item(into []batch.Var, raw []byte, faults *batch.Faults) []batch.Var {
+	r := newReader(raw, faults)
+	defer r.release()
+	into = r.variables(into)
+	if err := r.finish(); err != nil {
+		faults.Addf("", "%v", err)
+	}
+	return into
+}
+
+var settingsFields = sync.OnceValue(func() fields { return fieldsOf(reflect.TypeFor[batch.Settings]()) })
+
+// Create reads the body that creates a batch. Its jobs, if it has the member, come second, since
+// sizing them depends on the project, which may follow them in the text.
+func Create(body []byte, limits batch.Limits, faults *batch.Faults) (s batch.Settings, jobs func(Sink) error, err error) {
+	r, err := start(body, faults, `send {} to open a batch, or {"jobs": […]} to submit one`)
+	if err != nil {
+		return s, nil, err
+	}
+	defer r.release()
+	var list []byte
+	r.budget = limits.SpecBytes
+	if r.open('{', `an object such as {"jobs": […]}`) {
+		for r.more() {
+			if name := r.unquoted(); string(name) != "jobs" || r.peek() == 'n' {
+				settingsFields().readMember(r, name, reflect.ValueOf(&s).Elem(), "jobs")
+			} else if r.peek() != '[' {
+				r.wrongType("a list of jobs")
+			} else {
+				list = r.raw()
+				r.budget += int64(len(list))
+			}
+		}
+	}
+	if err := r.finish(); err != nil {
+		return s, nil, err
+	}
+	if r.overBudget() {
+		faults.Addf("", "the batch's own fields take %d bytes, more than the limit of %d", len(r.text)-len(list), limits.SpecBytes)
+		return s, nil, faults.Err()
+	}
+	batch.CheckFields(&s, faults)
+	batch.CheckLabels(s.Name, s.Attributes, faults)
+	if list == nil {
+		return s, nil, nil
+	}
+	return s, func(sink Sink) error {
+		r := newReader(list, faults)
+		defer r.release()
+		sink.Begin(Wrapped)
+		return r.jobList("/jobs", limits, sink)
+	}, nil
+}
+
+// Bunch reads a list of jobs, {"jobs": […]}, or one or more jobs in a row.
+func Bunch(body []byte, limits batch.Limits, faults *batch.Faults, sink Sink) error {
+	r, err := start(body, faults, "send a job, a list of jobs, or JSON Lines")
+	if err != nil {
+		return err
+	}
+	defer r.release()
+	form := formOf(r.text)
+	sink.Begin(form)
+	switch {
+	case r.peek() == '[':
+		err = r.jobList("", limits, sink)
+	case form == Wrapped:
+		err = r.wrappedJobs(limits, sink)
+	default:
+		err = r.jobs(func() bool { return !r.atEnd() }, limits, sink)
+	}
+	if err != nil {
+		return err
+	}
+	return r.finish()
+}
+
+// formOf looks no further than the end of the first object.
+func formOf(text []byte) Form {
+	r := newReader(text, new(batch.Faults))
+	defer r.release()
+	switch r.peek() {
+	case '[':
+		return List
+	case '{':
+		for r.delimiter(); r.more(); r.raw() {
+			if string(r.unquoted()) == "jobs" {
+				return Wrapped
+			}
+		}
+	default:
+		r.raw()
+	}
+	if r.atEnd() {
+		return Single
+	}
+	return List
+}
+
+func (r *reader) wrappedJobs(limits batch.Limits, sink Sink) error {
+	for r.delimiter(); r.more(); {
+		if string(r.unquoted()) == "jobs" {
+			if err := r.jobList("/jobs", limits, sink); err != nil {
+				return err
+			}
+		} else if !r.skipped() {
+			r.raw()
+			r.faultf(`unknown field; a bunch has only "jobs", and a batch's own fields go to POST /batches`)
+		}
+	}
+	return nil
+}
+
+func (r *reader) jobList(pointer string, limits batch.Limits, sink Sink) error {
+	if !r.open('[', "a list of jobs") {
+		return nil
+	}
+	if r.peek() == ']' {
+		r.faults.Addf(pointer, "the list of jobs is empty; send at least one")
+	}
+	return r.jobs(r.more, limits, sink)
+}
+
+func (r *reader) jobs(more func() bool, limits batch.Limits, sink Sink) error {
+	var job Job
+	outer := r.faults
+	r.faults, r.base, r.maxItems = &job.Faults, r.dec.StackDepth(), limits.JobsPerRequest
+	defer func() { r.faults, r.base, r.budget = outer, 0, math.MaxInt64 }()
+	for more() {
+		job = Job{Unread: r.peek() != '{'}
+		first := r.nextOffset()
+		r.budget, r.items = first+limits.SpecBytes, span{}
+		r.read(&job.Spec)
+		if r.err != nil {
+			break
+		}
+		job.Raw = r.text[first:r.dec.InputOffset()]
+		if r.items.end > r.items.start {
+			job.Raw = slices.Concat(r.text[first:r.items.start], r.text[r.items.end:r.dec.InputOffset()])
+		}
+		if size := int64(len(job.Raw)); size > limits.SpecBytes {
+			job.Unread = true
+			job.Faults.Addf("", "this job's spec is %d bytes, more than the limit of %d (%s)", size, limits.SpecBytes, batch.FormatBytes(limits.SpecBytes))
+		}
+		if err := sink.Add(&job); err != nil {
+			return err
+		}
+	}
+	return r.syntaxError()
+}

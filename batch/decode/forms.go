@@ -1,0 +1,169 @@
+package decode
+
+import (
+	"reflect"
+	"strconv"
+
+	"example.com/sheaf/batch"
+)
+
+// specialForm returns the reader of a type whose JSON does not follow from its Go shape, or nil.
+func specialForm(t reflect.Type) readFunc {
+	switch t {
+	case reflect.TypeFor[map[string]string]():
+		return typed(readLabels)
+	case reflect.TypeFor[batch.Command]():
+		return typed(readCommand)
+	case reflect.TypeFor[batch.Env]():
+		return envReader(t)
+	case reflect.TypeFor[batch.IDRange]():
+		return typed(readIDRange)
+	case reflect.TypeFor[batch.Items]():
+		return typed(readItems)
+	case reflect.TypeFor[batch.Quantity]():
+		return readQuantity
+	case reflect.TypeFor[batch.Duration]():
+		return readNumberOrString
+	case reflect.TypeFor[batch.Secret]():
+		return secretReader(t)
+	}
+	return nil
+}
+
+func typed[T any](read func(*reader, *T)) readFunc {
+	return func(r *reader, v reflect.Value) { read(r, v.Addr().Interface().(*T)) }
+}
+
+// stringMembers consumes an object of strings.
+func (r *reader) stringMembers(take func(batch.Var)) {
+	if !r.open('{', "an object of strings") {
+		return
+	}
+	for r.more() {
+		name := string(r.unquoted())
+		if r.skipped() {
+			continue
+		}
+		if value, ok := r.string(); ok {
+			take(batch.Var{Name: name, Value: value})
+		}
+	}
+}
+
+// variables consumes an object of environment variables. They are checked here, where the pointer
+// of each is known.
+func (r *reader) variables(into []batch.Var) []batch.Var {
+	r.stringMembers(func(v batch.Var) {
+		if problem := v.Problem(); problem != "" {
+			r.faultf("%s", problem)
+			return
+		}
+		into = append(into, v)
+	})
+	return into
+}
+
+func readLabels(r *reader, labels *map[string]string) {
+	*labels = map[string]string{}
+	r.stringMembers(func(v batch.Var) { (*labels)[v.Name] = v.Value })
+}
+
+func readCommand(r *reader, c *batch.Command) {
+	switch r.peek() {
+	case '"':
+		c.Shell, _ = r.string()
+	case '[':
+		r.read(&c.Argv)
+	default:
+		r.wrongType("a string or a list of strings")
+	}
+}
+
+func envReader(t reflect.Type) readFunc {
+	readList := listReader(t)
+	return func(r *reader, v reflect.Value) {
+		switch r.peek() {
+		case '[':
+			readList(r, v)
+		case '{':
+			v.Set(reflect.ValueOf(batch.Env(r.variables(nil))))
+		default:
+			r.wrongType("an object of strings or a list of {name, value}")
+		}
+	}
+}
+
+func readIDRange(r *reader, ids *batch.IDRange) {
+	var text string
+	switch r.peek() {
+	case '"':
+		text, _ = r.string()
+	case '0':
+		id, ok := r.integer()
+		if !ok {
+			return
+		}
+		if id >= 1 && id <= batch.MaxJobID {
+			*ids = batch.IDRange{First: id, Last: id}
+			return
+		}
+		text = strconv.FormatInt(id, 10)
+	default:
+		r.wrongType(`a job id or a range such as "1-50"`)
+		return
+	}
+	var err error
+	if *ids, err = batch.ParseIDRange(text); err != nil {
+		r.faultf("%v", err)
+	}
+}
+
+// readItems only finds the items; Item reads one. They do not count against the job's budget,
+// since the limit on a spec applies to each element.
+func readItems(r *reader, items *batch.Items) {
+	if !r.open('[', "a list of objects") {
+		return
+	}
+	r.items.start = r.dec.InputOffset()
+	*items = batch.Items{}
+	for r.more() {
+		if item := r.raw(); int64(len(*items)) <= r.maxItems {
+			*items = append(*items, item)
+		}
+	}
+	r.items.end = max(r.items.start, r.dec.InputOffset()-1)
+	r.budget = max(r.budget, r.budget+r.items.end-r.items.start)
+}
+
+func readNumberOrString(r *reader, v reflect.Value) {
+	switch r.peek() {
+	case '"':
+		v.SetString(string(r.unquoted()))
+	case '0':
+		v.SetString(string(r.raw()))
+	default:
+		r.wrongType("a number or a string")
+	}
+}
+
+func readQuantity(r *reader, v reflect.Value) {
+	quoted := r.peek() == '"'
+	readNumberOrString(r, v)
+	if quoted && v.Len() == 0 {
+		r.faultf("is empty; give an amount or leave the field out")
+	}
+}
+
+func secretReader(t reflect.Type) readFunc {
+	known := fieldsOf(t)
+	return func(r *reader, v reflect.Value) {
+		switch r.peek() {
+		case '"':
+			v.Set(reflect.ValueOf(batch.Secret{Name: string(r.unquoted())}))
+		case '{':
+			known.readObject(r, v)
+		default:
+			r.wrongType("a secret's name or {name, mount_path}")
+		}
+	}
+}

@@ -1,0 +1,160 @@
+// Package decode reads JSON request bodies into the types of package batch. Unlike an ordinary
+// unmarshaller it carries on past a wrong or unknown field, so that a caller hears of every fault
+// at once, each with its JSON Pointer. Only a syntax error stops it.
+package decode
+
+import (
+	"bytes"
+	"math"
+	"strings"
+	"sync"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"example.com/sheaf/batch"
+)
+
+// reader walks one JSON text. After a syntax error every method does nothing and peek gives 0.
+type reader struct {
+	dec    jsontext.Decoder
+	source bytes.Buffer
+	text   []byte
+	err    error
+
+	// faults takes pointers relative to the value at depth base.
+	faults *batch.Faults
+	base   int
+	// Past the offset budget, lists and maps are skipped: their owner is too large and will be
+	// refused, and must not cost memory first.
+	budget int64
+	// items is where the current job's array items lie in text, brackets excluded.
+	items span
+	// maxItems stops a list of items from growing once it is certain to be refused.
+	maxItems int64
+}
+
+type span struct{ start, end int64 }
+
+var readers = sync.Pool{New: func() any { return new(reader) }}
+
+func newReader(text []byte, faults *batch.Faults) *reader {
+	r := readers.Get().(*reader)
+	r.text, r.err, r.faults, r.base, r.budget, r.maxItems = text, nil, faults, 0, math.MaxInt64, math.MaxInt64
+	// jsontext parses a bytes.Buffer in place, without a copy.
+	r.source = *bytes.NewBuffer(text)
+	r.dec.Reset(&r.source)
+	return r
+}
+
+func (r *reader) release() {
+	r.text, r.faults, r.source = nil, nil, bytes.Buffer{}
+	r.dec.Reset(&r.source)
+	readers.Put(r)
+}
+
+func (r *reader) peek() jsontext.Kind {
+	if r.err != nil {
+		return 0
+	}
+	kind := r.dec.PeekKind()
+	if kind == 0 {
+		_, r.err = r.dec.ReadToken()
+	}
+	return kind
+}
+
+// delimiter consumes a bracket or a brace.
+func (r *reader) delimiter() {
+	if r.err == nil {
+		_, r.err = r.dec.ReadToken()
+	}
+}
+
+// raw consumes a whole value and returns its text.
+func (r *reader) raw() (value []byte) {
+	if r.err == nil {
+		value, r.err = r.dec.ReadValue()
+	}
+	return value
+}
+
+// unquoted consumes a string and returns its content, which may alias the text.
+func (r *reader) unquoted() []byte {
+	quoted := r.raw()
+	if r.err != nil {
+		return nil
+	}
+	if bytes.IndexByte(quoted, '\\') < 0 {
+		return quoted[1 : len(quoted)-1]
+	}
+	var content []byte
+	content, r.err = jsontext.AppendUnquote(make([]byte, 0, len(quoted)), quoted)
+	return content
+}
+
+// more reports whether the open list or object has another entry, and closes it if not.
+func (r *reader) more() bool {
+	switch r.peek() {
+	case ']', '}':
+		r.delimiter()
+		return false
+	case 0:
+		return false
+	}
+	return true
+}
+
+// open enters a list or an object. Any other value is a fault, and is consumed.
+func (r *reader) open(kind jsontext.Kind, want string) bool {
+	if r.peek() != kind {
+		r.wrongType(want)
+		return false
+	}
+	r.delimiter()
+	return true
+}
+
+// skipped consumes the next value if it is null, which means absent, or lies past the budget.
+func (r *reader) skipped() bool {
+	if r.peek() != 'n' && !r.overBudget() {
+		return false
+	}
+	r.raw()
+	return true
+}
+
+func (r *reader) overBudget() bool { return r.dec.InputOffset() > r.budget }
+
+// nextOffset is where the next value starts.
+func (r *reader) nextOffset() int64 {
+	rest := bytes.TrimLeft(r.text[r.dec.InputOffset():], " \t\r\n,:")
+	return int64(len(r.text) - len(rest))
+}
+
+// faultf blames the value or member name that was consumed last.
+func (r *reader) faultf(format string, args ...any) {
+	if r.err != nil {
+		return
+	}
+	pointer := ""
+	if !r.faults.Full() {
+		tokens := strings.Split(string(r.dec.StackPointer()), "/")
+		pointer = strings.Join(append(tokens[:1], tokens[1+r.base:]...), "/")
+	}
+	r.faults.Addf(pointer, format, args...)
+}
+
+var kindNames = map[jsontext.Kind]string{
+	'n': "null", 't': "true", 'f': "false", '"': "a string", '0': "a number", '{': "an object", '[': "a list",
+}
+
+// wrongType consumes the next value and reports it.
+func (r *reader) wrongType(want string) {
+	kind := r.peek()
+	r.raw()
+	hint := ""
+	if want == "a string" && (kind == '0' || kind == 't' || kind == 'f') {
+		hint = "; put it in quotes"
+	}
+	r.faultf("must be %s, not %s%s", want, kindNames[kind], hint)
+}

@@ -1,0 +1,101 @@
+package batch
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// MaxFaults is how many faults an error lists. The rest are only counted.
+const MaxFaults = 100
+
+// Fault is one thing wrong with a request body.
+type Fault struct {
+	// Pointer is an RFC 6901 JSON Pointer into the body as it was sent.
+	Pointer string `json:"pointer"`
+	Detail  string `json:"detail"`
+}
+
+// Faults collects everything that is wrong with a request, so that one reply can report it all.
+// The zero value is empty and ready to use.
+type Faults struct {
+	list      []Fault
+	total     int
+	forbidden int
+}
+
+// Addf records a fault, unless one is already listed at or above the pointer: a field of the wrong
+// type is not also reported as missing.
+func (f *Faults) Addf(pointer, format string, args ...any) {
+	if !f.Full() && f.Covers(pointer) {
+		return
+	}
+	f.total++
+	if !f.Full() {
+		f.list = append(f.list, Fault{pointer, fmt.Sprintf(format, args...)})
+	}
+}
+
+// Forbidf records something that is well formed but not allowed to the caller.
+func (f *Faults) Forbidf(pointer, format string, args ...any) {
+	before := f.total
+	f.Addf(pointer, format, args...)
+	f.forbidden += f.total - before
+}
+
+// Covers reports whether a fault is listed at the pointer or at a value that contains it.
+func (f *Faults) Covers(pointer string) bool {
+	return slices.ContainsFunc(f.list, func(fault Fault) bool {
+		rest, ok := strings.CutPrefix(pointer, fault.Pointer)
+		return ok && (rest == "" || rest[0] == '/')
+	})
+}
+
+// Merge adds the faults of a part of the body, whose pointers are relative to prefix.
+func (f *Faults) Merge(prefix string, part *Faults) {
+	for _, fault := range part.list[:min(len(part.list), MaxFaults-len(f.list))] {
+		f.list = append(f.list, Fault{prefix + fault.Pointer, fault.Detail})
+	}
+	f.total += part.total
+	f.forbidden += part.forbidden
+}
+
+// Len is the number of faults, listed or not.
+func (f *Faults) Len() int { return f.total }
+
+// Full reports whether further faults will only be counted.
+func (f *Faults) Full() bool { return len(f.list) >= MaxFaults }
+
+// Err returns nil if there is no fault. The code is CodeForbidden if permission is all that is
+// lacking, and CodeInvalid otherwise.
+func (f *Faults) Err() error {
+	if f.total == 0 {
+		return nil
+	}
+	first := f.list[0]
+	e := &Error{Code: CodeInvalid, Detail: first.Detail, Faults: f.list, TotalFaults: f.total}
+	if first.Pointer != "" {
+		e.Detail = first.Pointer + ": " + first.Detail
+	}
+	if f.total > 1 {
+		e.Detail += fmt.Sprintf(" (and %d more)", f.total-1)
+	}
+	if f.forbidden == f.total {
+		e.Code = CodeForbidden
+	}
+	return e
+}
+
+// Invalidf returns the error for a body with a single fault.
+func Invalidf(pointer, format string, args ...any) error {
+	var f Faults
+	f.Addf(pointer, format, args...)
+	return f.Err()
+}
+
+var pointerEscapes = strings.NewReplacer("~", "~0", "/", "~1")
+
+// PointerTo extends a JSON Pointer by one member name.
+func PointerTo(parent, member string) string {
+	return parent + "/" + pointerEscapes.Replace(member)
+}

@@ -1,0 +1,103 @@
+package batch
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// ScratchPath is the name under which a job can address its scratch directory.
+const ScratchPath = "/io"
+
+const maxPathBytes = 4096
+
+// Path is one end of one of a spec's file copies.
+type Path struct {
+	Text *string
+	// Remote is true for the end in gs:// or batch://, and false for the one in the scratch directory.
+	Remote bool
+
+	list, end string
+	index     int
+}
+
+// Paths yields both ends of every input and output file.
+func (s *Spec) Paths() iter.Seq[Path] {
+	return func(yield func(Path) bool) {
+		ends := func(list string, copies []FileCopy, fromRemote bool) bool {
+			for i := range copies {
+				if !yield(Path{&copies[i].From, fromRemote, list, "from", i}) || !yield(Path{&copies[i].To, !fromRemote, list, "to", i}) {
+					return false
+				}
+			}
+			return true
+		}
+		_ = ends("input_files", s.InputFiles, true) && ends("output_files", s.OutputFiles, false)
+	}
+}
+
+// Pointer locates the path within its spec.
+func (p Path) Pointer() string { return fmt.Sprintf("/%s/%d/%s", p.list, p.index, p.end) }
+
+// HasVariables reports whether the path holds a ${VAR}.
+func (p Path) HasVariables() bool { return strings.Contains(*p.Text, "${") }
+
+// Expand returns the path with each ${VAR} replaced by its value. Values are not expanded again.
+func (p Path) Expand(value func(name string) (string, bool)) (string, error) {
+	var expanded strings.Builder
+	for rest := *p.Text; expanded.Len() <= maxPathBytes; {
+		before, after, found := strings.Cut(rest, "${")
+		expanded.WriteString(before)
+		if !found {
+			break
+		}
+		name, after, closed := strings.Cut(after, "}")
+		if !closed {
+			return "", errors.New(`has a "${" with no "}"`)
+		}
+		text, ok := value(name)
+		if !ok {
+			return "", fmt.Errorf("uses the variable %s, which is in neither the item nor env", Quote(name))
+		}
+		expanded.WriteString(text)
+		rest = after
+	}
+	return expanded.String(), nil
+}
+
+var bucketPattern = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{1,220}[a-z0-9]$`)
+
+// Check returns why text, the path as written or as expanded, cannot stand at this end of a copy.
+func (p Path) Check(text string) error {
+	switch {
+	case text == "":
+		return errors.New("is required")
+	case len(text) > maxPathBytes:
+		return fmt.Errorf("is longer than the limit of %d bytes", maxPathBytes)
+	case strings.ContainsAny(text, "\x00\r\n"):
+		return errors.New("holds a NUL character or a line break")
+	case strings.Contains(text, "..") && slices.Contains(strings.Split(text, "/"), ".."):
+		return fmt.Errorf(`%s cannot have ".." in it`, Quote(text))
+	case p.Remote:
+		return checkRemotePath(text)
+	case strings.Contains(text, "://") || text[0] == '/' && !strings.HasPrefix(text+"/", ScratchPath+"/"):
+		return fmt.Errorf("%s must be in the job's scratch directory: a relative path, or one under %s", Quote(text), ScratchPath)
+	}
+	return nil
+}
+
+func checkRemotePath(text string) error {
+	if rest, ok := strings.CutPrefix(text, "gs://"); ok {
+		if bucket, _, _ := strings.Cut(rest, "/"); !bucketPattern.MatchString(bucket) {
+			return fmt.Errorf("%s is not the name of a bucket", Quote(bucket))
+		}
+		return nil
+	}
+	if rest, ok := strings.CutPrefix(text, "batch://"); ok && rest != "" && rest[0] != '/' {
+		return nil
+	}
+	return fmt.Errorf("%s must be gs://BUCKET/PATH or batch://PATH", Quote(text))
+}

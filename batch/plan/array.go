@@ -1,0 +1,215 @@
+package plan
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/decode"
+)
+
+// checkElements checks what differs between an array's elements: their items and their paths.
+func (b *Builder) checkElements(e *entry, job *decode.Job) {
+	spec, limits := &job.Spec, b.rules.Limits
+	paths := newPathChecker(spec)
+	if len(spec.Array.Items) == 0 {
+		// Only the index varies, and the last is the longest.
+		paths.check(int(e.count)-1, nil, &job.Faults)
+		return
+	}
+	e.items = &items{raw: spec.Array.Items, shared: slices.Clone(b.vars)}
+	for i, raw := range e.items.raw {
+		var faults batch.Faults
+		if size := int64(len(job.Raw) + len(raw)); size > limits.SpecBytes {
+			faults.Addf("", "with its template this element's spec is %d bytes, more than the limit of %d (%s)", size, limits.SpecBytes, batch.FormatBytes(limits.SpecBytes))
+		} else {
+			b.record(raw)
+			b.vars = decode.Item(b.vars[:0], raw, &faults)
+			e.noteItem(i, b.vars, &faults)
+		}
+		if faults.Len() > 0 {
+			job.Faults.Merge("/array/items/"+strconv.Itoa(i), &faults)
+		} else {
+			b.labelBytes += paths.check(i, b.vars, &job.Faults)
+		}
+		if b.labelBytes += int64(len(raw)); b.labelBytes > limits.AttributeBytes {
+			return
+		}
+	}
+}
+
+func (e *entry) noteItem(i int, vars []batch.Var, faults *batch.Faults) {
+	for _, v := range vars {
+		switch {
+		case v.Name == batch.ArrayIndexVar:
+			faults.Addf("/"+v.Name, "is set by the server")
+		case v.Name == nameAttribute && e.name == "":
+			if e.items.names == nil {
+				e.items.names = make([]string, e.count)
+			}
+			e.items.names[i] = v.Value
+		}
+	}
+}
+
+// pathChecker checks an array's paths that use variables, reporting each path at most once.
+type pathChecker struct {
+	paths []batch.Path
+	env   map[string]string
+}
+
+func newPathChecker(spec *batch.Spec) *pathChecker {
+	c := &pathChecker{env: asMap(spec.Env)}
+	for p := range spec.Paths() {
+		if p.HasVariables() {
+			c.paths = append(c.paths, p)
+		}
+	}
+	return c
+}
+
+// check returns the bytes that it went through, which count against the request's limit.
+func (c *pathChecker) check(index int, item []batch.Var, faults *batch.Faults) (work int64) {
+	if len(c.paths) == 0 {
+		return 0
+	}
+	lookup := elementVariables(index, asMap(item), c.env)
+	c.paths = slices.DeleteFunc(c.paths, func(p batch.Path) bool {
+		text, err := p.Expand(lookup)
+		if err == nil {
+			err = p.Check(text)
+		}
+		if err != nil {
+			faults.Addf(p.Pointer(), "for element %d: %v", index, err)
+		}
+		work += int64(max(len(text), len(*p.Text)))
+		return err != nil
+	})
+	return work
+}
+
+func asMap(vars []batch.Var) map[string]string {
+	m := make(map[string]string, len(vars))
+	for _, v := range vars {
+		m[v.Name] = v.Value
+	}
+	return m
+}
+
+func elementVariables(index int, item, env map[string]string) func(string) (string, bool) {
+	return func(name string) (string, bool) {
+		if name == batch.ArrayIndexVar {
+			return strconv.Itoa(index), true
+		}
+		if value, ok := item[name]; ok {
+			return value, true
+		}
+		value, ok := env[name]
+		return value, ok
+	}
+}
+
+// Element identifies one job of an array.
+type Element struct {
+	Index int
+	Item  []byte
+	// EachParents are the ids that after_each came to for this element.
+	EachParents []int64
+}
+
+// Expand returns the spec of one element of an array, as a plain job that could be sent instead.
+// Fields that do not vary keep the text that they were sent with.
+func Expand(template []byte, el Element) (json.RawMessage, error) {
+	spec, err := decode.Spec(template)
+	if err != nil {
+		return nil, err
+	}
+	var sent map[string]json.RawMessage
+	if err := json.Unmarshal(template, &sent); err != nil {
+		return nil, err
+	}
+	var item []batch.Var
+	if len(el.Item) > 0 {
+		var faults batch.Faults
+		if item = decode.Item(nil, el.Item, &faults); faults.Len() > 0 {
+			return nil, faults.Err()
+		}
+	}
+	members := map[string]any{}
+	for name, value := range sent {
+		members[name] = value
+	}
+	delete(members, "array")
+	delete(members, "after_each")
+
+	if err := expandPaths(spec, elementVariables(el.Index, asMap(item), asMap(spec.Env)), members); err != nil {
+		return nil, err
+	}
+	members["env"] = elementEnv(spec.Env, bytes.HasPrefix(sent["env"], []byte("[")), el.Index, item)
+	if attributes := elementAttributes(spec, item); len(attributes) > 0 {
+		members["attributes"] = attributes
+	}
+	if spec.JobID != nil {
+		members["job_id"] = *spec.JobID + int64(el.Index)
+	}
+	for _, id := range el.EachParents {
+		spec.ParentIDs = append(spec.ParentIDs, batch.IDRange{First: id, Last: id})
+		members["parent_ids"] = spec.ParentIDs
+	}
+	var out bytes.Buffer
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false)
+	err = encoder.Encode(members)
+	return bytes.TrimSpace(out.Bytes()), err
+}
+
+func expandPaths(spec *batch.Spec, lookup func(string) (string, bool), members map[string]any) error {
+	for p := range spec.Paths() {
+		text, err := p.Expand(lookup)
+		if err != nil {
+			return fmt.Errorf("%s %w", p.Pointer(), err)
+		}
+		*p.Text = text
+	}
+	if len(spec.InputFiles) > 0 {
+		members["input_files"] = spec.InputFiles
+	}
+	if len(spec.OutputFiles) > 0 {
+		members["output_files"] = spec.OutputFiles
+	}
+	return nil
+}
+
+// elementEnv keeps the form, list or map, in which env was sent.
+func elementEnv(env batch.Env, asList bool, index int, item []batch.Var) any {
+	own := append(slices.Clone(item), batch.Var{Name: batch.ArrayIndexVar, Value: strconv.Itoa(index)})
+	if asList {
+		return append(without(env, own), own...)
+	}
+	return asMap(slices.Concat([]batch.Var(env), own))
+}
+
+// without returns the variables of shared that own does not override.
+func without(shared, own []batch.Var) []batch.Var {
+	if len(shared) == 0 {
+		return nil
+	}
+	overridden := asMap(own)
+	return slices.DeleteFunc(slices.Clone(shared), func(v batch.Var) bool { _, ok := overridden[v.Name]; return ok })
+}
+
+// elementAttributes lets an item override any attribute but the array's name, which "after" relies on.
+func elementAttributes(spec *batch.Spec, item []batch.Var) map[string]string {
+	own := asMap(item)
+	if spec.Label() != "" {
+		delete(own, nameAttribute)
+	}
+	attributes := map[string]string{}
+	maps.Copy(attributes, spec.Attributes)
+	maps.Copy(attributes, own)
+	return attributes
+}

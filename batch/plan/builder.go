@@ -1,0 +1,201 @@
+package plan
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"fmt"
+	"hash"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/decode"
+)
+
+// Rules is what a request's jobs are held against.
+type Rules struct {
+	Limits  batch.Limits
+	Pools   batch.Pools
+	Project string
+	Granted func(batch.Grant) bool
+}
+
+// Builder is the decode.Sink that makes a Plan. It keeps little of each job beside its text.
+type Builder struct {
+	rules  Rules
+	faults *batch.Faults
+	plan   Plan
+
+	digest     hash.Hash
+	sized      map[sizeRequest]int32
+	shapes     map[batch.Shape]int32
+	nextID     int64 // the job_id that must come next, or 0 if that is unknown
+	hasIDs     bool
+	labelBytes int64
+
+	text []byte
+	vars []batch.Var
+}
+
+// sizeRequest is all of a spec that sizing depends on. Most jobs of a request repeat one.
+type sizeRequest struct {
+	resources   batch.Resources
+	pvcSize     batch.Quantity
+	preemptible bool
+}
+
+// NewBuilder returns a Builder that adds what it finds to faults.
+func NewBuilder(rules Rules, faults *batch.Faults) *Builder {
+	return &Builder{
+		rules: rules, faults: faults, plan: Plan{limits: rules.Limits},
+		digest: sha256.New(), sized: map[sizeRequest]int32{}, shapes: map[batch.Shape]int32{},
+	}
+}
+
+// Begin implements decode.Sink.
+func (b *Builder) Begin(form decode.Form) { b.plan.form = form }
+
+// Add implements decode.Sink. It returns an error only when the request has passed a limit, where
+// reading on would cost more than the caller is due.
+func (b *Builder) Add(job *decode.Job) error {
+	spec, faults := &job.Spec, &job.Faults
+	e := entry{raw: b.record(job.Raw), position: int32(len(b.plan.entries)), count: 1}
+	if job.Unread {
+		b.nextID = 0
+	} else {
+		spec.Check(faults)
+		b.checkGrants(spec, faults)
+		e.shape = b.size(spec, faults)
+		b.checkMaxMemory(spec, e.shape, faults)
+		e.name, e.priority, e.alwaysRun = spec.Label(), int8(spec.Priority), spec.AlwaysRun
+		b.vars = sortedAttributes(b.vars[:0], spec.Attributes)
+		e.attributes = appendAttributes(nil, b.vars)
+		if len(spec.ParentIDs)+len(spec.After)+len(spec.AfterEach) > 0 {
+			e.links = &links{ids: spec.ParentIDs, after: spec.After, afterEach: spec.AfterEach}
+		}
+	}
+	within := b.expand(&e, job)
+	if !job.Unread {
+		b.checkID(&e, spec.JobID, faults)
+	}
+	if faults.Len() > 0 {
+		b.faults.Merge(b.plan.pointer(&e), faults)
+	}
+	if !within {
+		return b.faults.Err()
+	}
+	b.plan.entries = append(b.plan.entries, e)
+	b.plan.Len += int64(e.count)
+	return nil
+}
+
+// record adds JSON to the digest and returns it compacted.
+func (b *Builder) record(raw []byte) []byte {
+	b.text = decode.AppendCompact(b.text[:0], raw)
+	if len(b.text) < len(raw) {
+		raw = bytes.Clone(b.text)
+	}
+	b.text = append(b.text, '\n')
+	b.digest.Write(b.text)
+	return raw
+}
+
+// expand sets the entry's count and reports whether the request is still within its limits.
+func (b *Builder) expand(e *entry, job *decode.Job) bool {
+	limits, count, pointer := b.rules.Limits, int64(1), ""
+	if job.Spec.Array != nil && !job.Unread {
+		count, pointer = max(1, job.Spec.Array.Len()), "/array/items"
+		if job.Spec.Array.Count != nil {
+			pointer = "/array/count"
+		}
+	}
+	if count > limits.JobsPerRequest-b.plan.Len {
+		job.Faults.Addf(pointer, "takes the request past the limit of %d jobs; send the rest in another request", limits.JobsPerRequest)
+		return false
+	}
+	e.count = int32(count)
+	b.labelBytes += count * int64(len(e.name)+len(e.attributes))
+	if pointer != "" {
+		b.checkElements(e, job)
+	}
+	if b.labelBytes > limits.AttributeBytes {
+		job.Faults.Addf(pointer, "takes the request past the limit of %d bytes (%s) of names, attributes and expanded paths",
+			limits.AttributeBytes, batch.FormatBytes(limits.AttributeBytes))
+		return false
+	}
+	return true
+}
+
+func (b *Builder) size(spec *batch.Spec, faults *batch.Faults) int32 {
+	request := sizeRequest{spec.Resources, spec.PVCSize, spec.Resources.Preemptible == nil || *spec.Resources.Preemptible}
+	request.resources.Preemptible = nil
+	if index, ok := b.sized[request]; ok {
+		return index
+	}
+	shape, ok := b.rules.Pools.Size(spec, b.rules.Project, faults)
+	if !ok {
+		return -1
+	}
+	index, ok := b.shapes[shape]
+	if !ok {
+		index = int32(len(b.plan.Shapes))
+		b.shapes[shape] = index
+		b.plan.Shapes = append(b.plan.Shapes, shape)
+	}
+	const mostRemembered = 4096
+	if len(b.sized) < mostRemembered {
+		b.sized[request] = index
+	}
+	return index
+}
+
+func (b *Builder) checkMaxMemory(spec *batch.Spec, shape int32, faults *batch.Faults) {
+	if shape < 0 || spec.Retry == nil || spec.Retry.MaxMemory == "" {
+		return
+	}
+	most, err := spec.Retry.MaxMemory.Bytes()
+	if first := b.plan.Shapes[shape].MemoryBytes; err == nil && most < first {
+		faults.Addf("/retry/max_memory", "is less than the %s that the first attempt gets", batch.FormatBytes(first))
+	}
+}
+
+func (b *Builder) checkGrants(spec *batch.Spec, faults *batch.Faults) {
+	require := func(pointer string, grant batch.Grant) {
+		if !b.rules.Granted(grant) {
+			faults.Forbidf(pointer, "the %s %s is not granted to the project %s", grant.Kind, batch.Quote(grant.Name), batch.Quote(b.rules.Project))
+		}
+	}
+	for i, secret := range spec.Secrets {
+		require(fmt.Sprintf("/secrets/%d", i), batch.Grant{Kind: batch.GrantSecret, Name: secret.Name})
+	}
+	if spec.ServiceAccount != "" {
+		require("/service_account", batch.Grant{Kind: batch.GrantServiceAccount, Name: spec.ServiceAccount})
+	}
+}
+
+func (b *Builder) checkID(e *entry, id *int64, faults *batch.Faults) {
+	if e.position == 0 && id != nil {
+		b.hasIDs, b.plan.FirstID = true, *id
+	}
+	before := faults.Len()
+	switch {
+	case id == nil && b.hasIDs:
+		faults.Addf("/job_id", "is missing; give job_id on all jobs of an update or on none")
+	case id != nil && !b.hasIDs:
+		faults.Addf("/job_id", "is given here but not on the first job; give it on all jobs of an update or on none")
+	case id != nil && b.nextID != 0 && *id != b.nextID:
+		faults.Addf("/job_id", "must be %d, not %d: ids rise by 1 within a request", b.nextID, *id)
+	}
+	b.nextID = 0
+	if faults.Len() > before || faults.Covers("/job_id") {
+		b.plan.unordered = true
+	} else if id != nil {
+		b.nextID = *id + int64(e.count)
+	}
+}
+
+// Finish orders the jobs and returns the plan, which may be stored only if no step found a fault.
+func (b *Builder) Finish() *Plan {
+	p := &b.plan
+	b.digest.Sum(p.Digest[:0])
+	p.order(b.faults)
+	return p
+}

@@ -1,0 +1,128 @@
+package plan
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"slices"
+	"strings"
+
+	"example.com/sheaf/batch"
+)
+
+// The encodings in this file are stored, and are described in docs/storage-format.md.
+
+var errBadIDs = errors.New("a packed set of ids is malformed")
+
+// PackIDs appends a set whose ids are all at least base: for each range, two varints, its distance
+// from the end of the one before (or from base) and its length less one.
+func PackIDs(dst []byte, set batch.IDSet, base int64) []byte {
+	for _, r := range set {
+		dst = binary.AppendUvarint(binary.AppendUvarint(dst, uint64(r.First-base)), uint64(r.Last-r.First))
+		base = r.Last
+	}
+	return dst
+}
+
+// UnpackIDs reverses PackIDs.
+func UnpackIDs(packed []byte, base int64) (set batch.IDSet, err error) {
+	next := func() bool {
+		step, n := binary.Uvarint(packed)
+		if n <= 0 || step > batch.MaxJobID || base+int64(step) > batch.MaxJobID {
+			return false
+		}
+		packed, base = packed[n:], base+int64(step)
+		return true
+	}
+	for len(packed) > 0 {
+		ok := next()
+		first := base
+		if !ok || !next() {
+			return nil, errBadIDs
+		}
+		set = set.Append(batch.IDRange{First: first, Last: base})
+	}
+	return set, nil
+}
+
+func (p *Parents) sets() [4]*batch.IDSet {
+	return [4]*batch.IDSet{&p.Local, &p.Held, &p.EachLocal, &p.EachHeld}
+}
+
+// pack writes each of the four sets behind its length in bytes.
+func (p *Parents) pack(dst []byte) []byte {
+	var small [32]byte
+	for _, set := range p.sets() {
+		packed := PackIDs(small[:0], *set, 0)
+		dst = append(binary.AppendUvarint(dst, uint64(len(packed))), packed...)
+	}
+	return dst
+}
+
+// UnpackParents reads Stored.Parents, which is empty for a job with none.
+func UnpackParents(packed []byte) (p Parents, err error) {
+	if len(packed) == 0 {
+		return p, nil
+	}
+	for _, set := range p.sets() {
+		size, n := binary.Uvarint(packed)
+		if n <= 0 || size > uint64(len(packed)-n) {
+			return p, errBadIDs
+		}
+		if *set, err = UnpackIDs(packed[n:n+int(size)], 0); err != nil {
+			return p, err
+		}
+		packed = packed[n+int(size):]
+	}
+	return p, nil
+}
+
+// Attributes are packed as FF key FE value FF key FE value FF. Neither byte occurs in UTF-8, so SQL
+// can find an exact pair, or a text within one key or value, by a plain substring search.
+const (
+	pairEnd = 0xFF
+	keyEnd  = 0xFE
+	// nameAttribute has a column of its own and is never packed.
+	nameAttribute = "name"
+)
+
+func sortedAttributes(into []batch.Var, attributes map[string]string) []batch.Var {
+	for name, value := range attributes {
+		into = append(into, batch.Var{Name: name, Value: value})
+	}
+	slices.SortFunc(into, func(a, b batch.Var) int { return strings.Compare(a.Name, b.Name) })
+	return into
+}
+
+func appendAttributes(dst []byte, attributes []batch.Var) []byte {
+	for _, a := range attributes {
+		if a.Name == nameAttribute {
+			continue
+		}
+		dst = slices.Grow(dst, len(a.Name)+len(a.Value)+3)
+		if len(dst) == 0 {
+			dst = append(dst, pairEnd)
+		}
+		dst = append(append(append(append(dst, a.Name...), keyEnd), a.Value...), pairEnd)
+	}
+	return dst
+}
+
+// PackAttributes packs all attributes but the name. It returns nil if there are none.
+func PackAttributes(attributes map[string]string) []byte {
+	return appendAttributes(nil, sortedAttributes(nil, attributes))
+}
+
+// UnpackAttributes reverses PackAttributes and puts the name back.
+func UnpackAttributes(name string, packed []byte) map[string]string {
+	attributes := map[string]string{}
+	for pair := range bytes.SplitSeq(packed, []byte{pairEnd}) {
+		if key, value, ok := bytes.Cut(pair, []byte{keyEnd}); ok {
+			attributes[string(key)] = string(value)
+		}
+	}
+	if name != "" {
+		attributes[nameAttribute] = name
+	}
+	return attributes
+}

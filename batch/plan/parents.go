@@ -1,0 +1,120 @@
+package plan
+
+import (
+	"maps"
+	"slices"
+
+	"example.com/sheaf/batch"
+)
+
+// Parents is what a job or an array waits for, in a form that holds wherever its bunch is placed.
+type Parents struct {
+	// Local holds offsets in the same bunch, and Held ids in the batch.
+	Local, Held batch.IDSet
+	// EachLocal and EachHeld hold the first elements of the arrays named in after_each.
+	EachLocal, EachHeld batch.IDSet
+}
+
+// Shared returns the ids that every element waits for, in a bunch whose first id is start.
+func (p Parents) Shared(start int64) batch.IDSet { return place(p.Local, start, p.Held, 0) }
+
+// Each returns the ids that only the element at index waits for, though Shared may hold them too.
+func (p Parents) Each(start int64, index int) batch.IDSet {
+	return place(p.EachLocal, start+int64(index), p.EachHeld, int64(index))
+}
+
+func place(local batch.IDSet, localShift int64, held batch.IDSet, heldShift int64) batch.IDSet {
+	if len(local) == 0 && heldShift == 0 {
+		return held
+	}
+	ranges := make([]batch.IDRange, 0, len(local)+len(held))
+	for _, r := range held {
+		ranges = append(ranges, shift(r, heldShift))
+	}
+	for _, r := range local {
+		ranges = append(ranges, shift(r, localShift))
+	}
+	return batch.NewIDSet(ranges)
+}
+
+// WantedNames lists the names that the request waits for but does not bear.
+func (p *Plan) WantedNames() []string {
+	wanted := map[string]bool{}
+	for i := range p.entries {
+		for ref := range p.entries[i].references() {
+			if p.named[ref.name] == nil && ref.name != "" {
+				wanted[ref.name] = true
+			}
+		}
+	}
+	return slices.Sorted(maps.Keys(wanted))
+}
+
+// Resolve turns names and ranges into Parents, given the ids that the batch holds for WantedNames.
+func (p *Plan) Resolve(held map[string]batch.IDSet, faults *batch.Faults) {
+	p.held = held
+	var fewestEdges int64
+	for i := range p.entries {
+		e := &p.entries[i]
+		if e.links == nil {
+			continue
+		}
+		parents := p.resolve(e, faults)
+		local, heldIDs, each := parents.Local.Len(), parents.Held.Len(), parents.EachLocal.Len()+parents.EachHeld.Len()
+		// The sets may overlap, so the exact count has to wait for Place.
+		if fewestEdges += int64(e.count) * max(local, heldIDs, each); fewestEdges > p.limits.EdgesPerRequest {
+			p.tooManyEdges(e, faults)
+			p.unordered = true
+			return
+		}
+		e.links.parents = parents
+		p.edgeBound += local + heldIDs + int64(e.count)*each
+	}
+}
+
+func (p *Plan) tooManyEdges(e *entry, faults *batch.Faults) {
+	field := "/after_each"
+	if len(e.links.ids) > 0 {
+		field = "/parent_ids"
+	} else if len(e.links.after) > 0 {
+		field = "/after"
+	}
+	faults.Addf(p.pointer(e)+field, "takes the request past the limit of %d edges; to join two large sets of jobs, put one job between them", p.limits.EdgesPerRequest)
+}
+
+func (p *Plan) resolve(e *entry, faults *batch.Faults) Parents {
+	var local, absolute, eachLocal, eachHeld []batch.IDRange
+	for _, ids := range e.links.ids {
+		if ids.First > 0 { // 0 stands in for a faulty one
+			absolute = append(absolute, ids)
+		}
+	}
+	var seen map[reference]bool
+	if len(e.links.after)+len(e.links.afterEach) > 1 {
+		seen = map[reference]bool{}
+	}
+	for ref := range e.references() {
+		if key := (reference{name: ref.name, each: ref.each}); seen[key] {
+			continue
+		} else if seen != nil {
+			seen[key] = true
+		}
+		ids, all, each := p.named[ref.name], &local, &eachLocal
+		if ids == nil {
+			ids, all, each = p.held[ref.name], &absolute, &eachHeld
+		}
+		switch {
+		case len(ids) == 0:
+			faults.Addf(p.referencePointer(e, ref), "no job in this request or in the batch is named %s", batch.Quote(ref.name))
+		case !ref.each:
+			*all = append(*all, ids...)
+		case len(ids) > 1:
+			faults.Addf(p.referencePointer(e, ref), "the jobs named %s are not one array", batch.Quote(ref.name))
+		case ids.Len() != int64(e.count):
+			faults.Addf(p.referencePointer(e, ref), "needs arrays of the same length, but this one has %d elements and %s has %d", e.count, batch.Quote(ref.name), ids.Len())
+		default:
+			*each = append(*each, batch.IDRange{First: ids[0].First, Last: ids[0].First})
+		}
+	}
+	return Parents{batch.NewIDSet(local), batch.NewIDSet(absolute), batch.NewIDSet(eachLocal), batch.NewIDSet(eachHeld)}
+}

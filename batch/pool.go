@@ -1,0 +1,194 @@
+package batch
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Pool is a kind of worker.
+type Pool struct {
+	Name          string `json:"name"`
+	Cores         int64  `json:"cores"`
+	MemoryPerCore int64  `json:"memory_per_core_bytes"`
+	StorageBytes  int64  `json:"storage_bytes"`
+	GPU           int    `json:"gpu"`
+	Preemptible   bool   `json:"preemptible"`
+	// MemoryClass is the word for resources.memory that selects this pool, if any.
+	MemoryClass string `json:"memory_class,omitempty"`
+	// Image is for jobs that name none.
+	Image string `json:"image"`
+	// Projects may use the pool. If there are none, all may.
+	Projects []string `json:"-"`
+}
+
+// Pools is the configured pools, in order of preference.
+type Pools []Pool
+
+// MemoryClasses are the words that resources.memory takes in place of a size.
+var MemoryClasses = []string{"lowmem", "standard", "highmem"}
+
+// DefaultPools are the pools of a server whose config names none.
+func DefaultPools() Pools {
+	pool := func(name, class string, memoryPerCore int64) Pool {
+		return Pool{Name: name, Cores: 16, MemoryPerCore: memoryPerCore, StorageBytes: 1 << 40, MemoryClass: class, Image: "ubuntu:24.04"}
+	}
+	return Pools{pool("standard", "standard", 3.75e9), pool("highmem", "highmem", 6.5e9), pool("highcpu", "lowmem", 0.9e9)}
+}
+
+// OpenTo reports whether the project may use the pool.
+func (p Pool) OpenTo(project string) bool {
+	return len(p.Projects) == 0 || slices.Contains(p.Projects, project)
+}
+
+// Shape is the resources that a job is granted.
+type Shape struct {
+	Pool         string `json:"pool"`
+	CoresMcpu    int64  `json:"cores_mcpu"`
+	MemoryBytes  int64  `json:"memory_bytes"`
+	StorageBytes int64  `json:"storage_bytes"`
+	GPU          int    `json:"gpu"`
+	// Preemptible says whether the job may run on a worker that can be taken away.
+	Preemptible bool `json:"preemptible"`
+}
+
+// demand is a job's resources as numbers.
+type demand struct {
+	mcpu, memory, storage int64 // memory 0 means the cores' share
+	gpu                   int
+	preemptible           bool
+	class                 string
+	storagePointer        string
+}
+
+func (q Quantity) memory() (int64, error) {
+	bytes, err := q.Bytes()
+	if err == nil && bytes == 0 {
+		err = errors.New("memory must be more than 0")
+	}
+	return bytes, err
+}
+
+func readDemand(s *Spec, faults *Faults) (d demand, ok bool) {
+	r := s.Resources
+	d = demand{mcpu: 1000, gpu: r.GPU, preemptible: r.Preemptible == nil || *r.Preemptible, storagePointer: "/resources/storage"}
+	ok = r.GPU >= 0
+	read := func(pointer string, q Quantity, parse func(Quantity) (int64, error), into *int64) {
+		if q == "" {
+			return
+		}
+		var err error
+		if *into, err = parse(q); err != nil {
+			faults.Addf(pointer, "%v", err)
+			ok = false
+		}
+	}
+	if word := strings.ToLower(string(r.Memory)); slices.Contains(MemoryClasses, word) {
+		d.class, r.Memory = word, ""
+	}
+	if r.Storage == "" && s.PVCSize != "" {
+		r.Storage, d.storagePointer = s.PVCSize, "/pvc_size"
+	}
+	read("/resources/cpu", r.CPU, Quantity.Millicores, &d.mcpu)
+	read("/resources/memory", r.Memory, Quantity.memory, &d.memory)
+	read(d.storagePointer, r.Storage, Quantity.Bytes, &d.storage)
+	return d, ok
+}
+
+// Size chooses the job's pool and computes its resources there. If it cannot, it adds the reasons
+// to faults, with pointers relative to the spec, and returns false.
+func (pools Pools) Size(s *Spec, project string, faults *Faults) (Shape, bool) {
+	d, readable := readDemand(s, faults)
+	candidates := pools.candidates(s.Resources.Pool, project, d, faults)
+	if !readable || len(candidates) == 0 {
+		return Shape{}, false
+	}
+	for _, p := range candidates {
+		if d.mcpu <= p.Cores*1000 && d.memory <= p.Cores*p.MemoryPerCore && d.storage <= p.StorageBytes && d.gpu <= p.GPU {
+			return p.grant(d), true
+		}
+	}
+	candidates.explainMisfit(d, faults)
+	return Shape{}, false
+}
+
+// grant sizes a demand that fits the pool, which also keeps the products from overflowing.
+func (p Pool) grant(d demand) Shape {
+	shape := Shape{Pool: p.Name, CoresMcpu: d.mcpu, MemoryBytes: d.memory, StorageBytes: d.storage, GPU: d.gpu, Preemptible: d.preemptible}
+	if d.memory == 0 {
+		shape.MemoryBytes = d.mcpu * p.MemoryPerCore / 1000
+	}
+	shape.CoresMcpu = max(d.mcpu, (shape.MemoryBytes*1000+p.MemoryPerCore-1)/p.MemoryPerCore)
+	return shape
+}
+
+// candidates narrows the pools down by everything but size. The first rule that leaves none is the fault.
+func (pools Pools) candidates(name, project string, d demand, faults *Faults) Pools {
+	left := slices.Clone(pools)
+	keep := func(suits func(Pool) bool) bool {
+		left = slices.DeleteFunc(left, func(p Pool) bool { return !suits(p) })
+		return len(left) > 0
+	}
+	which := "no pool that this job can use"
+	if name != "" {
+		which = "no pool named " + Quote(name)
+	}
+	switch {
+	case !keep(func(p Pool) bool { return name == "" || p.Name == name }):
+		faults.Addf("/resources/pool", "there is %s; the pools are %s", which, pools.namesOpenTo(project))
+	case !keep(func(p Pool) bool { return p.OpenTo(project) }):
+		faults.Forbidf("/resources/pool", "%s is open to the project %s", which, Quote(project))
+	case !keep(func(p Pool) bool { return d.class == "" || p.MemoryClass == d.class }):
+		faults.Addf("/resources/memory", `%s has %s memory; give a size such as "4Gi"`, which, d.class)
+	case !keep(func(p Pool) bool { return d.preemptible || !p.Preemptible }):
+		faults.Addf("/resources/preemptible", "is false, but %s has workers that are not preemptible", which)
+	case !keep(func(p Pool) bool { return name != "" || d.gpu > 0 || p.GPU == 0 }):
+		faults.Addf("/resources", "asks for no GPU, but only GPU pools are open to it; name one in resources.pool")
+	}
+	return left
+}
+
+func (pools Pools) namesOpenTo(project string) string {
+	var names []string
+	for _, p := range pools {
+		if p.OpenTo(project) {
+			names = append(names, p.Name)
+		}
+	}
+	return strings.Join(names, ", ")
+}
+
+// explainMisfit names each resource that no pool has enough of, or else the combination.
+func (pools Pools) explainMisfit(d demand, faults *Faults) {
+	where := "any pool that this job can use"
+	if len(pools) == 1 {
+		where = "the pool " + pools[0].Name
+	}
+	explained := false
+	exceeds := func(pointer string, asked int64, has func(Pool) int64, format func(int64) string) {
+		var most int64
+		for _, p := range pools {
+			most = max(most, has(p))
+		}
+		if asked > most {
+			faults.Addf(pointer, "asks for %s, but the maximum in %s is %s", format(asked), where, format(most))
+			explained = true
+		}
+	}
+	exceeds("/resources/cpu", d.mcpu, func(p Pool) int64 { return p.Cores * 1000 }, func(n int64) string { return FormatCores(n) + " cores" })
+	exceeds("/resources/memory", d.memory, func(p Pool) int64 { return p.Cores * p.MemoryPerCore }, FormatBytes)
+	exceeds(d.storagePointer, d.storage, func(p Pool) int64 { return p.StorageBytes }, FormatBytes)
+	exceeds("/resources/gpu", int64(d.gpu), func(p Pool) int64 { return int64(p.GPU) }, func(n int64) string { return fmt.Sprint(n, " GPUs") })
+	if explained {
+		return
+	}
+	describe := func(mcpu, memory, storage int64, gpu int) string {
+		return fmt.Sprintf("%s cores, %s of memory, %s of storage and %d GPUs", FormatCores(mcpu), FormatBytes(memory), FormatBytes(storage), gpu)
+	}
+	maxima := make([]string, len(pools))
+	for i, p := range pools {
+		maxima[i] = p.Name + " has " + describe(p.Cores*1000, p.Cores*p.MemoryPerCore, p.StorageBytes, p.GPU)
+	}
+	faults.Addf("/resources", "asks for %s, which no one pool has; at the maximum, %s", describe(d.mcpu, d.memory, d.storage, d.gpu), strings.Join(maxima, "; "))
+}

@@ -1,0 +1,143 @@
+package batch
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// Batch is the status of a batch.
+type Batch struct {
+	ID      int64  `json:"id"`
+	Name    string `json:"name"`
+	Project string `json:"project"`
+	User    string `json:"user"`
+	// Attributes includes the name, if there is one.
+	Attributes map[string]string `json:"attributes"`
+
+	State           State `json:"state"`
+	Complete        bool  `json:"complete"`
+	CancelRequested bool  `json:"cancel_requested"`
+	Archived        bool  `json:"archived"`
+	// NJobs counts committed jobs, and Staged those that wait for a commit.
+	NJobs  int64  `json:"n_jobs"`
+	Counts Counts `json:"counts"`
+	Staged int64  `json:"staged"`
+
+	Priority             int    `json:"priority"`
+	MaxRunning           *int64 `json:"max_running"`
+	CancelAfterNFailures *int64 `json:"cancel_after_n_failures"`
+	Callback             string `json:"callback,omitempty"`
+
+	CreatedAt   time.Time  `json:"created_at"`
+	CommittedAt *time.Time `json:"committed_at"`
+	EndedAt     *time.Time `json:"ended_at"`
+	Cost        float64    `json:"cost"`
+	Version     int64      `json:"version"`
+}
+
+// Names maps each job name in a request to the ids that the server gave, such as "2-97" or "1,5".
+type Names map[string]string
+
+// Created is the reply to creating a batch: the batch as it was at that moment.
+type Created struct {
+	Batch
+	UpdateID int64 `json:"update_id"`
+	Names    Names `json:"names"`
+}
+
+// Update is the reply to opening or committing an update.
+type Update struct {
+	BatchID    int64 `json:"batch_id"`
+	UpdateID   int64 `json:"update_id"`
+	StartJobID int64 `json:"start_job_id"`
+	NJobs      int64 `json:"n_jobs"`
+}
+
+// Added is the reply to a bunch of jobs. StartJobID and NJobs are the bunch's own.
+type Added struct {
+	Update
+	// Names is nil if the caller gave the ids.
+	Names Names `json:"names,omitzero"`
+}
+
+// DryRun is what a request would add.
+type DryRun struct {
+	DryRun bool `json:"dry_run"`
+	// StartJobID and Names hold if nothing else is added first.
+	StartJobID int64 `json:"start_job_id"`
+	Names      Names `json:"names,omitzero"`
+	NJobs      int64 `json:"n_jobs"`
+	NEdges     int64 `json:"n_edges"`
+	// NReady counts the jobs that have no parent.
+	NReady int64  `json:"n_ready"`
+	Totals Totals `json:"totals"`
+	Sizes  []Size `json:"sizes"`
+}
+
+// Totals is the sum of the resources of many jobs.
+type Totals struct {
+	CoresMcpu    int64 `json:"cores_mcpu"`
+	MemoryBytes  int64 `json:"memory_bytes"`
+	StorageBytes int64 `json:"storage_bytes"`
+	GPU          int64 `json:"gpu"`
+}
+
+// Size is a shape and the jobs that have it.
+type Size struct {
+	Shape
+	NJobs  int64  `json:"n_jobs"`
+	JobIDs string `json:"job_ids"`
+}
+
+// JobSummary is a job as a list shows it.
+type JobSummary struct {
+	BatchID int64  `json:"batch_id"`
+	JobID   int64  `json:"job_id"`
+	Name    string `json:"name"`
+	// Attributes includes the name, if there is one.
+	Attributes map[string]string `json:"attributes"`
+	State      JobState          `json:"state"`
+	ExitCode   *int              `json:"exit_code"`
+	Priority   int               `json:"priority"`
+	AlwaysRun  bool              `json:"always_run"`
+	Version    int64             `json:"version"`
+}
+
+// Job is everything about one job.
+type Job struct {
+	JobSummary
+	// Spec is the JSON that was sent; for an array element, its own expansion.
+	Spec      json.RawMessage `json:"spec"`
+	Granted   Granted         `json:"granted"`
+	ParentIDs []int64         `json:"parent_ids"`
+	Attempts  []Attempt       `json:"attempts"`
+}
+
+// Granted is what a job runs with.
+type Granted struct {
+	Shape
+	Image string `json:"image"`
+	// Secrets includes the user's credentials secret.
+	Secrets []Secret `json:"secrets"`
+}
+
+// Attempt is one run of a job.
+type Attempt struct {
+	Number    int        `json:"attempt"`
+	State     JobState   `json:"state"`
+	ExitCode  *int       `json:"exit_code"`
+	StartedAt time.Time  `json:"started_at"`
+	EndedAt   *time.Time `json:"ended_at"`
+}
+
+// BatchPage is one page of batches. Next is the cursor of the following page, or nil on the last.
+type BatchPage struct {
+	Batches []Batch `json:"batches"`
+	Next    *string `json:"next"`
+}
+
+// JobPage is one page of jobs. Next is the cursor of the following page, or nil on the last.
+type JobPage struct {
+	Jobs []JobSummary `json:"jobs"`
+	Next *string      `json:"next"`
+}

@@ -1,0 +1,134 @@
+package batch
+
+import (
+	"encoding/json"
+	"path"
+)
+
+// Spec describes a job, or an array of jobs. Only Command is required. docs/job-spec.md explains
+// each field.
+type Spec struct {
+	Name       string            `json:"name,omitempty"`
+	Command    Command           `json:"command" validate:"-"`
+	Image      string            `json:"image,omitempty" validate:"omitempty,max=512,image"`
+	Attributes map[string]string `json:"attributes,omitempty" validate:"-"`
+	Env        Env               `json:"env,omitempty" validate:"-"`
+
+	JobID     *int64    `json:"job_id,omitempty" validate:"omitnil,min=1,max=2147483647"`
+	ParentIDs []IDRange `json:"parent_ids,omitempty" validate:"-"`
+	After     []string  `json:"after,omitempty" validate:"-"`
+	AfterEach []string  `json:"after_each,omitempty" validate:"-"`
+	Array     *Array    `json:"array,omitempty"`
+	AlwaysRun bool      `json:"always_run,omitempty" validate:"-"`
+
+	Resources Resources `json:"resources,omitzero"`
+	Priority  int       `json:"priority,omitempty" validate:"min=-100,max=100"`
+	Timeout   Duration  `json:"timeout,omitempty" validate:"-"`
+	Retry     *Retry    `json:"retry,omitempty"`
+
+	InputFiles     []FileCopy `json:"input_files,omitempty" validate:"-"`
+	OutputFiles    []FileCopy `json:"output_files,omitempty" validate:"-"`
+	Secrets        []Secret   `json:"secrets,omitempty" validate:"dive"`
+	ServiceAccount string     `json:"service_account,omitempty" validate:"omitempty,dns_name"`
+
+	Port              *int     `json:"port,omitempty" validate:"omitnil,min=1,max=65535"`
+	PVCSize           Quantity `json:"pvc_size,omitempty" validate:"-"`
+	MountDockerSocket bool     `json:"mount_docker_socket,omitempty" validate:"-"`
+}
+
+// Label is the job's name, whether it was given as Name or as the attribute "name".
+func (s *Spec) Label() string {
+	if s.Name != "" {
+		return s.Name
+	}
+	return s.Attributes["name"]
+}
+
+// Command is an argv, or a script for `sh -c`. Its JSON form is a list or a string.
+type Command struct {
+	Argv  []string
+	Shell string
+}
+
+// MarshalJSON writes the form that is set.
+func (c Command) MarshalJSON() ([]byte, error) {
+	if c.Argv != nil {
+		return json.Marshal(c.Argv)
+	}
+	return json.Marshal(c.Shell)
+}
+
+// Env is a list of environment variables; of two with one name, the later wins. In JSON it may
+// also be a map.
+type Env []Var
+
+// Var is a named value.
+type Var struct {
+	Name  string `json:"name"`
+	Value string `json:"value"`
+}
+
+// ArrayIndexVar holds an array element's position, counted from 0.
+const ArrayIndexVar = "SHEAF_ARRAY_INDEX"
+
+// Array turns a spec into Count jobs, or into one job for each of Items.
+type Array struct {
+	Count *int64 `json:"count,omitempty" validate:"omitnil,min=1"`
+	Items Items  `json:"items,omitempty" validate:"-"`
+}
+
+// Items holds one JSON object of strings for each element of an array. They stay encoded because
+// a million maps would take many times the memory of their text.
+type Items []json.RawMessage
+
+// Len is the number of jobs in the array.
+func (a *Array) Len() int64 {
+	if a.Count != nil {
+		return *a.Count
+	}
+	return int64(len(a.Items))
+}
+
+// Resources is what a job asks for.
+type Resources struct {
+	CPU Quantity `json:"cpu,omitempty" validate:"-"`
+	// Memory is a size, or "lowmem", "standard" or "highmem".
+	Memory  Quantity `json:"memory,omitempty" validate:"-"`
+	Storage Quantity `json:"storage,omitempty" validate:"-"`
+	GPU     int      `json:"gpu,omitempty" validate:"min=0"`
+	// Preemptible, unless false, lets the job run in a preemptible pool.
+	Preemptible *bool  `json:"preemptible,omitempty" validate:"-"`
+	Pool        string `json:"pool,omitempty" validate:"-"`
+}
+
+// Retry says when a job that did not succeed runs again.
+type Retry struct {
+	// Attempts counts the first attempt too.
+	Attempts     *int     `json:"attempts,omitempty" validate:"omitnil,min=1,max=100"`
+	OnExitCodes  []int    `json:"on_exit_codes,omitempty" validate:"dive,min=1,max=255"`
+	MemoryFactor *float64 `json:"memory_factor,omitempty" validate:"omitnil,min=1,max=100"`
+	MaxMemory    Quantity `json:"max_memory,omitempty" validate:"-"`
+}
+
+// FileCopy moves a file or folder between a job's scratch directory and gs:// or batch://.
+type FileCopy struct {
+	From string `json:"from"`
+	To   string `json:"to"`
+}
+
+// CredentialsPath is where a job finds its user's credentials secret.
+const CredentialsPath = "/gsa-key"
+
+// Secret is a secret that a job may read. In JSON it may also be just the name.
+type Secret struct {
+	Name      string `json:"name" validate:"required,dns_name"`
+	MountPath string `json:"mount_path,omitempty"`
+}
+
+// Path is where the job finds the secret.
+func (s Secret) Path() string {
+	if s.MountPath == "" {
+		return "/secrets/" + s.Name
+	}
+	return path.Clean(s.MountPath)
+}
