@@ -237,6 +237,9 @@ func TestUsualBunchIsSmallAndTakesOneRead(t *testing.T) {
 }
 
 func TestOneItemOfAMillionIsCheap(t *testing.T) {
+	if testing.Short() {
+		t.Skip("reads a million items")
+	}
 	t.Parallel()
 	array := sampleArray(1_000_000)
 	r, s := openObject(t, writeBunch(array))

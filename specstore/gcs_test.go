@@ -147,6 +147,9 @@ func TestGCSRefusesAnUploadChangedOnTheWay(t *testing.T) {
 }
 
 func TestGCSListsAPageAtATime(t *testing.T) {
+	if testing.Short() {
+		t.Skip("writes a thousand objects")
+	}
 	t.Parallel()
 	var pages atomic.Int32
 	s := openThroughProxy(t, func(w http.ResponseWriter, r *http.Request, gcs http.Handler) {

@@ -177,6 +177,9 @@ func TestParallelPutsThenDeletingWhileListing(t *testing.T) {
 	eachStore(t, func(t *testing.T, s specstore.Store) {
 		const writers = 16
 		each := max(specstore.KeysPerPage, specstore.NamesPerRead)/writers + 2
+		if testing.Short() {
+			each = 4
+		}
 		var wg sync.WaitGroup
 		for writer := range writers {
 			wg.Go(func() {
