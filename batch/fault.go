@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -58,6 +59,15 @@ func (f *Faults) Merge(prefix string, part *Faults) {
 	}
 	f.total += part.total
 	f.forbidden += part.forbidden
+}
+
+// Absorb adds the faults that err lists, if it lists any.
+func (f *Faults) Absorb(err error) {
+	if e, ok := errors.AsType[*Error](err); ok {
+		for _, fault := range e.Faults {
+			f.Addf(fault.Pointer, "%s", fault.Detail)
+		}
+	}
 }
 
 // Len is the number of faults, listed or not.

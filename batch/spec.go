@@ -1,8 +1,10 @@
 package batch
 
 import (
+	"bytes"
 	"encoding/json"
 	"path"
+	"slices"
 )
 
 // Spec describes a job, or an array of jobs. Only Command is required. docs/job-spec.md explains
@@ -79,7 +81,12 @@ type Array struct {
 
 // Items holds one JSON object of strings for each element of an array. They stay encoded because
 // a million maps would take many times the memory of their text.
-type Items []json.RawMessage
+type Items [][]byte
+
+// MarshalJSON writes the items as a list of objects.
+func (items Items) MarshalJSON() ([]byte, error) {
+	return slices.Concat([]byte("["), bytes.Join(items, []byte(",")), []byte("]")), nil
+}
 
 // Len is the number of jobs in the array.
 func (a *Array) Len() int64 {

@@ -1,0 +1,113 @@
+package service
+
+import (
+	"context"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/db"
+)
+
+// CreateUser is for administrators.
+func (s *Service) CreateUser(ctx context.Context, c *Caller, user batch.NewUser, idempotencyKey string) (reply Reply[batch.User], err error) {
+	key := keyFor(c, idempotencyKey, 0, "users", user)
+	if reply.Replayed, err = s.adminOnce(ctx, c, key, func() error { return s.db.CreateUser(ctx, user, key) }); err == nil {
+		reply.Body, err = s.db.User(ctx, user.Name)
+	}
+	return reply, err
+}
+
+func (s *Service) adminOnce(ctx context.Context, c *Caller, key *db.Key, write func() error) (replayed bool, err error) {
+	if err := c.requireAdmin(); err != nil {
+		return false, err
+	}
+	receipt, err := s.onceByKey(ctx, key, func() (db.Receipt, error) { return db.Receipt{}, write() })
+	return receipt.Replayed, err
+}
+
+// Users is for administrators.
+func (s *Service) Users(ctx context.Context, c *Caller) ([]batch.User, error) {
+	if err := c.requireAdmin(); err != nil {
+		return nil, err
+	}
+	return s.db.Users(ctx)
+}
+
+// User returns the caller or, for an administrator, anyone.
+func (s *Service) User(ctx context.Context, c *Caller, name string) (batch.User, error) {
+	if err := c.requireSelfOrAdmin(name); err != nil {
+		return batch.User{}, err
+	}
+	return s.db.User(ctx, name)
+}
+
+// ChangeUser is for administrators.
+func (s *Service) ChangeUser(ctx context.Context, c *Caller, name string, change batch.UserChange) (batch.User, error) {
+	if err := c.requireAdmin(); err != nil {
+		return batch.User{}, err
+	}
+	if err := s.db.ChangeUser(ctx, name, change); err != nil {
+		return batch.User{}, err
+	}
+	return s.db.User(ctx, name)
+}
+
+// CreateProject is for administrators.
+func (s *Service) CreateProject(ctx context.Context, c *Caller, project batch.NewProject, idempotencyKey string) (reply Reply[batch.Project], err error) {
+	key := keyFor(c, idempotencyKey, 0, "projects", project)
+	if reply.Replayed, err = s.adminOnce(ctx, c, key, func() error { return s.db.CreateProject(ctx, project, key) }); err == nil {
+		reply.Body, err = s.Project(ctx, c, project.Name)
+	}
+	return reply, err
+}
+
+// Projects lists the caller's projects or, for an administrator, all.
+func (s *Service) Projects(ctx context.Context, c *Caller) ([]batch.Project, error) {
+	return s.db.Projects(ctx, c.scope())
+}
+
+// Project returns a project that the caller sees.
+func (s *Service) Project(ctx context.Context, c *Caller, name string) (batch.Project, error) {
+	id, err := s.projectID(ctx, c, name)
+	if err != nil {
+		return batch.Project{}, err
+	}
+	found, err := s.db.Projects(ctx, []int64{id})
+	if err != nil {
+		return batch.Project{}, err
+	}
+	if len(found) == 0 {
+		return batch.Project{}, batch.Errorf(batch.CodeNotFound, "there is no project %s among yours", batch.Quote(name))
+	}
+	return found[0], nil
+}
+
+// editProject lets an administrator make a change, and returns the project afterwards.
+func (s *Service) editProject(ctx context.Context, c *Caller, name string, edit func() error) (batch.Project, error) {
+	if err := c.requireAdmin(); err != nil {
+		return batch.Project{}, err
+	}
+	if err := edit(); err != nil {
+		return batch.Project{}, err
+	}
+	return s.Project(ctx, c, name)
+}
+
+// ChangeProject is for administrators.
+func (s *Service) ChangeProject(ctx context.Context, c *Caller, name string, change batch.ProjectChange) (batch.Project, error) {
+	return s.editProject(ctx, c, name, func() error { return s.db.ChangeProject(ctx, name, change) })
+}
+
+// SetMember is for administrators.
+func (s *Service) SetMember(ctx context.Context, c *Caller, project, user string, member bool) (batch.Project, error) {
+	return s.editProject(ctx, c, project, func() error { return s.db.SetMember(ctx, project, user, member) })
+}
+
+// SetGrant is for administrators. Taking a grant away does not touch jobs that were accepted with it.
+func (s *Service) SetGrant(ctx context.Context, c *Caller, project string, grant batch.Grant, granted bool) (batch.Project, error) {
+	return s.editProject(ctx, c, project, func() error {
+		if err := batch.CheckResourceName(grant.Name); err != nil {
+			return err
+		}
+		return s.db.SetGrant(ctx, project, grant, granted)
+	})
+}

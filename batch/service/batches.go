@@ -1,0 +1,94 @@
+package service
+
+import (
+	"context"
+	"strconv"
+	"time"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/db"
+)
+
+// OpenUpdate reserves n job ids for a later update.
+func (s *Service) OpenUpdate(ctx context.Context, c *Caller, batchID, n int64, idempotencyKey string) (Reply[batch.Update], error) {
+	if _, err := s.asOwner(ctx, c, batchID); err != nil {
+		return Reply[batch.Update]{}, err
+	}
+	key := keyFor(c, idempotencyKey, batchID, "updates", n)
+	receipt, err := s.onceByKey(ctx, key, func() (db.Receipt, error) {
+		return s.db.OpenUpdate(ctx, batchID, n, s.config.Limits.IDsPerBatch, key)
+	})
+	return Reply[batch.Update]{Body: receipt.Update, Replayed: receipt.Replayed}, err
+}
+
+// Commit makes an update's jobs visible. expected, if set, must be their number.
+func (s *Service) Commit(ctx context.Context, c *Caller, batchID, updateID int64, expected *int64) (Reply[batch.Update], error) {
+	if _, err := s.asOwner(ctx, c, batchID); err != nil {
+		return Reply[batch.Update]{}, err
+	}
+	receipt, err := s.db.Commit(ctx, batchID, updateID, expected)
+	s.wakeHousekeeping()
+	return Reply[batch.Update]{Body: receipt.Update, Replayed: receipt.Replayed}, err
+}
+
+// Cancel stops a batch. Its jobs end shortly afterwards.
+func (s *Service) Cancel(ctx context.Context, c *Caller, batchID int64) (reply Reply[batch.Batch], err error) {
+	if _, err := s.asMember(ctx, c, batchID); err != nil {
+		return reply, err
+	}
+	if reply.Replayed, err = s.db.Cancel(ctx, batchID); err != nil {
+		return reply, err
+	}
+	defer s.wakeHousekeeping()
+	reply.Body, err = s.db.Batch(ctx, batchID)
+	return reply, err
+}
+
+// Delete cancels and removes a batch, and reports whether it had been deleted before.
+func (s *Service) Delete(ctx context.Context, c *Caller, batchID int64) (replayed bool, err error) {
+	owner, err := s.db.Owner(ctx, batchID)
+	if err != nil {
+		return false, err
+	}
+	if !c.sees(owner.ProjectID) {
+		return false, db.NoBatch(batchID)
+	}
+	defer s.wakeHousekeeping()
+	return s.db.Delete(ctx, batchID)
+}
+
+// Batch returns a batch's status. If until is not nil, it first waits for the batch to complete or
+// for until to close.
+func (s *Service) Batch(ctx context.Context, c *Caller, batchID int64, until <-chan struct{}) (batch.Batch, error) {
+	if _, err := s.asMember(ctx, c, batchID); err != nil {
+		return batch.Batch{}, err
+	}
+	for pause := 5 * time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
+		status, err := s.db.Batch(ctx, batchID)
+		if err != nil || status.Complete || until == nil {
+			return status, err
+		}
+		select {
+		case <-time.After(pause):
+		case <-until:
+			until = nil
+		}
+	}
+}
+
+// Batches lists the batches of the caller's projects, newest first.
+func (s *Service) Batches(ctx context.Context, c *Caller, q batch.BatchQuery) (page batch.BatchPage, err error) {
+	scope := c.scope()
+	if q.Project != "" {
+		id, err := s.projectID(ctx, c, q.Project)
+		if err != nil {
+			return page, err
+		}
+		scope = []int64{id} // 0 matches nothing
+	}
+	var more bool
+	if page.Batches, more, err = s.db.Batches(ctx, scope, q); more {
+		page.Next = new(strconv.FormatInt(page.Batches[len(page.Batches)-1].ID, 10))
+	}
+	return page, err
+}

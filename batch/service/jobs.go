@@ -1,0 +1,40 @@
+package service
+
+import (
+	"context"
+	"slices"
+	"strconv"
+
+	"example.com/sheaf/batch"
+)
+
+// Job returns a committed job, with its spec from the store.
+func (s *Service) Job(ctx context.Context, c *Caller, batchID, jobID int64) (batch.Job, error) {
+	if _, err := s.asMember(ctx, c, batchID); err != nil {
+		return batch.Job{}, err
+	}
+	row, err := s.db.Job(ctx, batchID, jobID)
+	if err != nil {
+		return batch.Job{}, err
+	}
+	full, err := s.readSpec(ctx, row)
+	if err != nil {
+		return batch.Job{}, err
+	}
+	return batch.Job{
+		JobSummary: row.JobSummary, Spec: full.json, Granted: full.granted, Attempts: []batch.Attempt{},
+		ParentIDs: slices.AppendSeq([]int64{}, full.parents.All()),
+	}, nil
+}
+
+// Jobs lists a batch's committed jobs in order of id.
+func (s *Service) Jobs(ctx context.Context, c *Caller, batchID int64, q batch.JobQuery) (page batch.JobPage, err error) {
+	if _, err := s.asMember(ctx, c, batchID); err != nil {
+		return page, err
+	}
+	var more bool
+	if page.Jobs, more, err = s.db.Jobs(ctx, batchID, q); more {
+		page.Next = new(strconv.FormatInt(page.Jobs[len(page.Jobs)-1].JobID, 10))
+	}
+	return page, err
+}

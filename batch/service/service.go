@@ -1,0 +1,144 @@
+// Package service is what a caller can do with Sheaf, with the permission checks, over the database
+// and the object store. Its errors are all *batch.Error.
+package service
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"time"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/db"
+	"example.com/sheaf/specstore"
+)
+
+// Config is a service's settings. docs/operating.md explains each.
+type Config struct {
+	Limits batch.Limits
+	Pools  batch.Pools
+	// InFlightBytes bounds the requests that are being handled at one time.
+	InFlightBytes int64
+	// AdmissionWait is how long a request queues for its share of InFlightBytes.
+	AdmissionWait time.Duration
+
+	HousekeepingInterval time.Duration
+	UpdateExpiry         time.Duration
+	SweepInterval        time.Duration
+	BackupWindow         time.Duration
+}
+
+// DefaultConfig is the settings of a server with no config file.
+func DefaultConfig() Config {
+	return Config{
+		Limits:               batch.DefaultLimits(),
+		Pools:                batch.DefaultPools(),
+		InFlightBytes:        128 << 20,
+		AdmissionWait:        5 * time.Second,
+		HousekeepingInterval: time.Minute,
+		UpdateExpiry:         24 * time.Hour,
+		SweepInterval:        6 * time.Hour,
+		BackupWindow:         7 * 24 * time.Hour,
+	}
+}
+
+// Service is safe for concurrent use. Any number may share one database and one store.
+type Service struct {
+	db         *db.DB
+	store      specstore.Store
+	config     Config
+	log        *slog.Logger
+	databaseID string
+
+	admission *admission
+	twins     keyedLocks
+	// choreAdded wakes this server's housekeeping. Other servers find the chore when they next look.
+	choreAdded chan struct{}
+}
+
+// New returns a service over a migrated database. Its clock is the database's Now.
+func New(ctx context.Context, database *db.DB, store specstore.Store, config Config, log *slog.Logger) (*Service, error) {
+	id, err := database.ID(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return &Service{
+		db: database, store: store, config: config, log: log, databaseID: id,
+		admission: newAdmission(config.InFlightBytes, config.AdmissionWait), choreAdded: make(chan struct{}, 1),
+	}, nil
+}
+
+// Limits returns the limits on a request.
+func (s *Service) Limits() batch.Limits { return s.config.Limits }
+
+// Ready checks that the database and the store answer.
+func (s *Service) Ready(ctx context.Context) error {
+	if err := s.db.Ping(ctx); err != nil {
+		return batch.Errorf(batch.CodeUnavailable, "the database does not answer").Because(err)
+	}
+	if err := s.store.Ping(ctx); err != nil {
+		return batch.Errorf(batch.CodeUnavailable, "the object store does not answer").Because(err)
+	}
+	return nil
+}
+
+// Caller is an authenticated user.
+type Caller struct {
+	db.Caller
+	token string
+}
+
+func (c *Caller) sees(projectID int64) bool {
+	return c.Admin || slices.Contains(c.ProjectIDs, projectID)
+}
+
+// scope is the ids of the projects that the caller sees, or nil for all.
+func (c *Caller) scope() []int64 {
+	if c.Admin {
+		return nil
+	}
+	return c.ProjectIDs
+}
+
+func (c *Caller) requireAdmin() error {
+	if !c.Admin {
+		return batch.Errorf(batch.CodeForbidden, "only an administrator may do this")
+	}
+	return nil
+}
+
+// asMember checks that the batch is in one of the caller's projects.
+func (s *Service) asMember(ctx context.Context, c *Caller, batchID int64) (db.Owner, error) {
+	owner, err := s.db.Owner(ctx, batchID)
+	if err == nil && (owner.Deleted || !c.sees(owner.ProjectID)) {
+		err = db.NoBatch(batchID)
+	}
+	return owner, err
+}
+
+// asOwner makes no exception for administrators, because a batch's jobs run with its owner's credentials.
+func (s *Service) asOwner(ctx context.Context, c *Caller, batchID int64) (db.Owner, error) {
+	owner, err := s.asMember(ctx, c, batchID)
+	if err == nil && owner.UserID != c.ID {
+		err = batch.Errorf(batch.CodeForbidden, "only the owner of batch %d may do this, because its jobs run with the owner's credentials", batchID)
+	}
+	return owner, err
+}
+
+// projectID returns the id of a project that the caller sees, or 0.
+func (s *Service) projectID(ctx context.Context, c *Caller, name string) (int64, error) {
+	if i := slices.Index(c.Projects, name); i >= 0 {
+		return c.ProjectIDs[i], nil
+	}
+	if c.Admin {
+		return s.db.ProjectID(ctx, name)
+	}
+	return 0, nil
+}
+
+// Pools returns the pools that one of the caller's projects may use.
+func (s *Service) Pools(c *Caller) batch.Pools {
+	return slices.DeleteFunc(slices.Clone(s.config.Pools), func(p batch.Pool) bool {
+		return !c.Admin && len(p.Projects) > 0 && !slices.ContainsFunc(c.Projects, p.OpenTo)
+	})
+}

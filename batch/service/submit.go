@@ -1,0 +1,267 @@
+package service
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/decode"
+	"example.com/sheaf/batch/plan"
+	"example.com/sheaf/db"
+)
+
+// Submission is a request that may bring jobs.
+type Submission struct {
+	Caller *Caller
+	// Key is the Idempotency-Key, if any.
+	Key    string
+	DryRun bool
+	// Jobs feeds the jobs to a sink. It is nil for a new batch that stays open.
+	Jobs func(decode.Sink) error
+	// Faults holds what decoding has found, and takes the rest, so that one reply has them all.
+	Faults *batch.Faults
+	// Hold and Steps may be nil.
+	Hold  *Hold
+	Steps *Steps
+}
+
+// Create makes a batch: committed if the submission has jobs, and open if not.
+func (s *Service) Create(ctx context.Context, settings batch.Settings, sub Submission) (reply Reply[batch.Created], err error) {
+	asSent := settings
+	nb, err := s.newBatch(ctx, sub, settings)
+	if err != nil {
+		return reply, err
+	}
+	var p *plan.Plan
+	var jobsDigest []byte
+	if sub.Jobs != nil {
+		if p, err = s.readJobs(ctx, sub, nb.ProjectID, nb.Settings.Project); err != nil {
+			return reply, err
+		}
+		jobsDigest = p.Digest[:]
+	}
+	s.checkFirstUpdate(settings, p, sub.Faults)
+	target := db.Target{Start: 1}
+	if sub.DryRun {
+		reply.DryRun, err = s.dryRun(ctx, sub, p, target)
+		return reply, err
+	}
+	key := keyFor(sub.Caller, sub.Key, 0, "create", asSent, jobsDigest)
+	receipt, err := s.onceByKey(ctx, key, func() (db.Receipt, error) {
+		if p != nil {
+			return s.storeAndInsert(ctx, sub, p, target, func(b *db.Bunch) (db.Receipt, error) { return s.db.CreateBatch(ctx, nb, b, key) })
+		}
+		if err := sub.Faults.Err(); err != nil {
+			return db.Receipt{}, err
+		}
+		defer sub.Steps.Time(StepInsert)()
+		return s.db.CreateBatch(ctx, nb, nil, key)
+	})
+	if err != nil {
+		return reply, err
+	}
+	return Reply[batch.Created]{Body: created(sub.Caller, settings, p, receipt), Replayed: receipt.Replayed}, nil
+}
+
+// newBatch settles the project: the one named, or else the caller's only one, or else the default.
+func (s *Service) newBatch(ctx context.Context, sub Submission, settings batch.Settings) (nb db.NewBatch, err error) {
+	c := sub.Caller
+	nb = db.NewBatch{UserID: c.ID, Settings: settings}
+	switch {
+	case settings.Project != "":
+	case len(c.Projects) == 1:
+		nb.Settings.Project = c.Projects[0]
+	case c.Admin || slices.Contains(c.Projects, db.DefaultProject):
+		nb.Settings.Project = db.DefaultProject
+	case len(c.Projects) == 0:
+		sub.Faults.Forbidf("/project", "you are in no project; an administrator can add you to one")
+		return nb, nil
+	default:
+		sub.Faults.Addf("/project", "is required, since you are in several: %s", strings.Join(slices.Sorted(slices.Values(c.Projects)), ", "))
+		return nb, nil
+	}
+	if nb.ProjectID, err = s.projectID(ctx, c, nb.Settings.Project); err == nil && nb.ProjectID == 0 {
+		sub.Faults.Forbidf("/project", "%s is not one of your projects", batch.Quote(nb.Settings.Project))
+	}
+	return nb, err
+}
+
+func (s *Service) checkFirstUpdate(settings batch.Settings, p *plan.Plan, faults *batch.Faults) {
+	n, limit := settings.NJobs, s.config.Limits.IDsPerBatch
+	switch {
+	case n != nil && *n > limit:
+		faults.Addf("/n_jobs", "is more than the limit of %d job ids in a batch", limit)
+	case p == nil || p.Len == 0:
+		return
+	case p.Len > limit:
+		faults.Addf("/jobs", "are more than the limit of %d job ids in a batch", limit)
+	case n != nil && *n != p.Len:
+		faults.Addf("/n_jobs", "is %d, but the request has %d jobs", *n, p.Len)
+	}
+	if p != nil && p.FirstID > 1 {
+		faults.Addf(p.IDPointer(0), "must be 1, not %d: these are the batch's first jobs", p.FirstID)
+	}
+}
+
+// created is built from the request and its receipt alone, so that a replay is equal to the first reply.
+func created(c *Caller, s batch.Settings, p *plan.Plan, r db.Receipt) batch.Created {
+	at := time.UnixMilli(r.CreatedAt).UTC()
+	reply := batch.Created{UpdateID: r.UpdateID, Names: batch.Names{}, Batch: batch.Batch{
+		ID: r.BatchID, Name: s.Label(), Project: r.Project, User: c.Name, Attributes: plan.UnpackAttributes(s.Label(), plan.PackAttributes(s.Attributes)),
+		State: batch.StateOpen, Priority: s.Priority, MaxRunning: s.MaxRunning, CancelAfterNFailures: s.CancelAfterNFailures,
+		Callback: s.Callback, CreatedAt: at, Version: 1,
+	}}
+	if p != nil {
+		reply.State, reply.NJobs, reply.CommittedAt = batch.StateRunning, r.NJobs, new(time.UnixMilli(r.CommittedAt).UTC())
+		reply.Counts = batch.Counts{Ready: r.NReady, Pending: r.NJobs - r.NReady}
+		if p.FirstID == 0 {
+			reply.Names = p.Names(r.StartJobID)
+		}
+	}
+	return reply
+}
+
+// Add takes one bunch for a batch. updateID is 0 unless the caller names an update.
+func (s *Service) Add(ctx context.Context, batchID, updateID int64, sub Submission) (reply Reply[batch.Added], err error) {
+	owner, err := s.asOwner(ctx, sub.Caller, batchID)
+	if err != nil {
+		return reply, err
+	}
+	p, err := s.readJobs(ctx, sub, owner.ProjectID, owner.Project)
+	if err != nil {
+		return reply, err
+	}
+	if p.Len == 0 {
+		return reply, sub.Faults.Err()
+	}
+	if sub.DryRun {
+		target, err := s.aim(ctx, sub, batchID, updateID, p)
+		if err == nil {
+			reply.DryRun, err = s.dryRun(ctx, sub, p, target)
+		}
+		return reply, err
+	}
+	key := keyFor(sub.Caller, sub.Key, batchID, "jobs", max(updateID, 1), p.Digest[:])
+	replay := func() (*db.Receipt, error) {
+		defer sub.Steps.Time(StepValidate)()
+		return s.db.ReplayBunch(ctx, batchID, p, key)
+	}
+	receipt, err := s.once(ctx, key, replay, func() (db.Receipt, error) {
+		target, err := s.aim(ctx, sub, batchID, updateID, p)
+		if err != nil {
+			return db.Receipt{}, err
+		}
+		return s.storeAndInsert(ctx, sub, p, target, func(b *db.Bunch) (db.Receipt, error) { return s.db.AddBunch(ctx, target, b, key) })
+	})
+	if err != nil {
+		return reply, err
+	}
+	s.wakeHousekeeping() // the new jobs may follow one that has failed
+	return Reply[batch.Added]{Body: batch.Added{Update: receipt.Update, Names: p.Names(receipt.StartJobID)}, Replayed: receipt.Replayed}, nil
+}
+
+// readJobs decodes, checks and sizes the jobs. What is wrong with them goes to sub.Faults.
+func (s *Service) readJobs(ctx context.Context, sub Submission, projectID int64, project string) (*plan.Plan, error) {
+	var grants map[batch.Grant]bool
+	var grantsErr error
+	builder := timedSink{Builder: plan.NewBuilder(plan.Rules{
+		Limits: s.config.Limits, Pools: s.config.Pools, Project: project,
+		// Few jobs use a secret, so the grants are read only when one does.
+		Granted: func(g batch.Grant) bool {
+			if grants == nil {
+				grants, grantsErr = s.db.Grants(ctx, projectID)
+			}
+			return grants[g]
+		},
+	}, sub.Faults)}
+	start := time.Now()
+	err := sub.Jobs(&builder)
+	sub.Steps.add(StepDecode, time.Since(start)-builder.spent)
+	sub.Steps.add(StepValidate, builder.spent)
+	if grantsErr != nil {
+		return nil, grantsErr
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer sub.Steps.Time(StepValidate)()
+	return builder.Finish(), nil
+}
+
+// timedSink tells validation from decoding, which take turns job by job.
+type timedSink struct {
+	*plan.Builder
+	spent time.Duration
+}
+
+func (t *timedSink) Add(job *decode.Job) error {
+	start := time.Now()
+	err := t.Builder.Add(job)
+	t.spent += time.Since(start)
+	return err
+}
+
+// aim finds the bunch's place. If there is none and the body has faults too, those come first.
+func (s *Service) aim(ctx context.Context, sub Submission, batchID, updateID int64, p *plan.Plan) (db.Target, error) {
+	defer sub.Steps.Time(StepValidate)()
+	target, err := s.db.Aim(ctx, batchID, updateID, p, s.config.Limits.IDsPerBatch)
+	if err != nil && sub.Faults.Len() > 0 {
+		sub.Faults.Absorb(err)
+		err = sub.Faults.Err()
+	}
+	return target, err
+}
+
+// layOut finishes the checks that depend on the batch and on the ids.
+func (s *Service) layOut(ctx context.Context, sub Submission, p *plan.Plan, target db.Target) (*plan.Layout, error) {
+	defer sub.Steps.Time(StepValidate)()
+	held, err := s.db.FindNames(ctx, target, p.WantedNames())
+	if err != nil {
+		return nil, err
+	}
+	p.Resolve(held, sub.Faults)
+	if err := sub.Hold.Cover(ctx, sub.Hold.Bytes()+p.LayoutBytes()); err != nil {
+		return nil, err
+	}
+	layout := p.Place(target.Start, sub.Faults)
+	if layout == nil {
+		return nil, sub.Faults.Err()
+	}
+	return layout, s.db.CheckParents(ctx, target, layout)
+}
+
+func (s *Service) dryRun(ctx context.Context, sub Submission, p *plan.Plan, target db.Target) (*batch.DryRun, error) {
+	result := &batch.DryRun{DryRun: true, StartJobID: target.Start, Sizes: []batch.Size{}}
+	if p == nil {
+		return result, sub.Faults.Err()
+	}
+	layout, err := s.layOut(ctx, sub, p, target)
+	if err != nil {
+		return nil, err
+	}
+	result.NJobs, result.NEdges, result.NReady, result.Names = p.Len, layout.Edges, layout.Ready(), p.Names(target.Start)
+	result.Sizes, result.Totals = p.Sizes(target.Start)
+	return result, nil
+}
+
+// storeAndInsert writes the specs and then the rows, so that no row points at a missing object.
+func (s *Service) storeAndInsert(ctx context.Context, sub Submission, p *plan.Plan, target db.Target, insert func(*db.Bunch) (db.Receipt, error)) (db.Receipt, error) {
+	layout, err := s.layOut(ctx, sub, p, target)
+	if err != nil {
+		return db.Receipt{}, err
+	}
+	b := &db.Bunch{Plan: p, Layout: layout, Written: s.db.Now()}
+	stop := sub.Steps.Time(StepStore)
+	b.Object, err = s.putSpecs(ctx, sub.Caller, p, b.Written)
+	if stop(); err != nil {
+		return db.Receipt{}, err
+	}
+	defer sub.Steps.Time(StepInsert)()
+	receipt, err := insert(b)
+	if err != nil && !b.Referenced {
+		s.dropObject(ctx, b.Object)
+	}
+	return receipt, err
+}

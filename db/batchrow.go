@@ -1,0 +1,106 @@
+package db
+
+import (
+	"example.com/sheaf/batch"
+)
+
+// batchRow is the part of a batch that transactions change.
+type batchRow struct {
+	id, projectID, userID int64
+	visibility            visibility
+	opening               updateState
+	cancelled             bool
+	nUpdates, reservedIDs int64
+	counts                batch.Counts
+	committedAt, endedAt  *int64
+}
+
+const countColumns = "n_pending, n_ready, n_running, n_success, n_failed, n_error, n_cancelled"
+
+func countFields(c *batch.Counts) args {
+	return args{&c.Pending, &c.Ready, &c.Running, &c.Success, &c.Failed, &c.Error, &c.Cancelled}
+}
+
+// NoBatch is the error for a batch that does not exist or that the caller may not know of.
+func NoBatch(id int64) error {
+	return batch.Errorf(batch.CodeNotFound, "there is no batch %d in your projects", id)
+}
+
+func cancelledBatch(id int64) error {
+	return batch.Errorf(batch.CodeBatchCancelled, "batch %d was cancelled, so it takes no more jobs and no commit", id)
+}
+
+// anyBatch also returns unborn and deleted batches, and nil if there is no row.
+func (t *tx) anyBatch(id int64, l lock) (*batchRow, error) {
+	b := &batchRow{id: id}
+	found, err := t.one(`SELECT project_id, user_id, visibility, opening, cancelled, n_updates, reserved_ids, committed_at, ended_at, `+
+		countColumns+` FROM batches WHERE id = ?`+t.lockClause(l), args{id},
+		append(args{&b.projectID, &b.userID, &b.visibility, &b.opening, &b.cancelled, &b.nUpdates, &b.reservedIDs, &b.committedAt, &b.endedAt},
+			countFields(&b.counts)...)...)
+	if !found {
+		return nil, err
+	}
+	return b, err
+}
+
+func (t *tx) batch(id int64, l lock) (*batchRow, error) {
+	b, err := t.anyBatch(id, l)
+	if err == nil && (b == nil || b.visibility >= unborn) {
+		return nil, NoBatch(id)
+	}
+	return b, err
+}
+
+func (b *batchRow) state() batch.State {
+	state := b.counts.State()
+	switch {
+	case b.opening == updateOpen:
+		return batch.StateOpen
+	case b.opening != updateCommitted && state == batch.StateSuccess:
+		return batch.StateCancelled
+	}
+	return state
+}
+
+// stamp keeps the batch's times in step with its state.
+func (b *batchRow) stamp(now int64) {
+	if b.opening == updateCommitted && b.committedAt == nil {
+		b.committedAt = &now
+	}
+	if !b.state().Complete() {
+		b.endedAt = nil
+	} else if b.endedAt == nil {
+		b.endedAt = &now
+	}
+}
+
+// saveBatch needs the batch's lock.
+func (t *tx) saveBatch(b *batchRow) error {
+	b.stamp(t.db.now())
+	c := b.counts
+	return t.exec(`UPDATE batches SET visibility = ?, state = ?, opening = ?, cancelled = ?, n_updates = ?, reserved_ids = ?,
+		committed_at = ?, ended_at = ?, n_pending = ?, n_ready = ?, n_running = ?, n_success = ?, n_failed = ?, n_error = ?, n_cancelled = ?
+		WHERE id = ?`,
+		b.visibility, batchCode(b.state()), b.opening, b.cancelled, b.nUpdates, b.reservedIDs,
+		b.committedAt, b.endedAt, c.Pending, c.Ready, c.Running, c.Success, c.Failed, c.Error, c.Cancelled, b.id)
+}
+
+// visibleIDs returns the ids of the batch's committed jobs. It needs no lock: an update that opens
+// after b was read lies above b.reservedIDs, and one that is discarded stays on record.
+func (t *tx) visibleIDs(b *batchRow) (batch.IDSet, error) {
+	if b.reservedIDs == 0 {
+		return nil, nil
+	}
+	all := batch.IDSet{{First: 1, Last: b.reservedIDs}}
+	if b.counts.Total() == b.reservedIDs {
+		return all, nil
+	}
+	hidden, err := collect(t, `SELECT start_job_id, start_job_id + n_jobs - 1 FROM updates`+t.useIndex("updates_by_state")+`
+		WHERE state IN (?, ?, ?) AND batch_id = ? AND n_jobs > 0`, args{updateOpen, updateDiscarding, updateDiscarded, b.id},
+		func(r *batch.IDRange) args { return args{&r.First, &r.Last} })
+	return all.Without(batch.NewIDSet(hidden)), err
+}
+
+func (t *tx) addChore(batchID int64) error {
+	return t.exec("INSERT INTO chores (batch_id) VALUES (?)"+t.onDuplicate("chores", "batch_id"), batchID)
+}

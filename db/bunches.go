@@ -1,0 +1,175 @@
+package db
+
+import (
+	"bytes"
+	"time"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/plan"
+)
+
+// MaxObjectAge is the oldest that an object may be when a row first points at it. The sweeper
+// leaves younger objects alone, so the two can never meet.
+const MaxObjectAge = time.Hour
+
+// Bunch is the jobs of one request, whose specs are already in the store.
+type Bunch struct {
+	Plan *plan.Plan
+	// Layout is the plan placed at the ids that it was expected to get.
+	Layout  *plan.Layout
+	Object  string
+	Written time.Time
+	// Referenced is set once a row may point at Object. While it is false the object can be deleted.
+	Referenced bool
+
+	shapeIDs []int64
+}
+
+// placeAt lays the plan out again if it got other ids than expected.
+func (b *Bunch) placeAt(start int64) error {
+	if b.Layout.IDs.First == start {
+		return nil
+	}
+	var faults batch.Faults
+	if l := b.Plan.Place(start, &faults); l != nil {
+		b.Layout = l
+	}
+	return faults.Err()
+}
+
+func (b *Bunch) receipt(u *updateRow) Receipt {
+	return Receipt{Update: batch.Update{BatchID: u.batchID, UpdateID: u.id, StartJobID: b.Layout.IDs.First, NJobs: b.Plan.Len}}
+}
+
+type bunchRow struct {
+	batchID   int64
+	ids       batch.IDRange
+	state     bunchState
+	touchedAt int64
+	object    string
+	digest    []byte
+}
+
+const bunchColumns = "batch_id, start_job_id, start_job_id + n_jobs - 1, state, touched_at, object_name, digest"
+
+func bunchFields(b *bunchRow) args {
+	return args{&b.batchID, &b.ids.First, &b.ids.Last, &b.state, &b.touchedAt, &b.object, &b.digest}
+}
+
+func (b *bunchRow) holds(p *plan.Plan) bool { return bytes.Equal(b.digest, p.Digest[:]) }
+
+// lastBunchIn returns the highest bunch that overlaps ids, or nil.
+func (t *tx) lastBunchIn(batchID int64, ids batch.IDRange) (*bunchRow, error) {
+	var b bunchRow
+	found, err := t.one("SELECT "+bunchColumns+" FROM bunches"+t.useIndex(primaryKey)+
+		" WHERE batch_id = ? AND start_job_id <= ? ORDER BY start_job_id DESC LIMIT 1", args{batchID, ids.Last}, bunchFields(&b)...)
+	if !found || b.ids.Last < ids.First {
+		return nil, err
+	}
+	return &b, err
+}
+
+// lastTakenID is the highest id that a bunch of the update holds, or the one before its start.
+func (t *tx) lastTakenID(u *updateRow) (int64, error) {
+	last, err := t.lastBunchIn(u.batchID, u.ids())
+	if last == nil {
+		return u.start - 1, err
+	}
+	return last.ids.Last, err
+}
+
+// survey reads all of an update's bunches: the ids of the whole ones, and the claims.
+func (t *tx) survey(u *updateRow) (whole batch.IDSet, claims []bunchRow, err error) {
+	var b bunchRow
+	err = t.each("SELECT "+bunchColumns+" FROM bunches WHERE batch_id = ? AND "+between("start_job_id", u.ids())+" ORDER BY start_job_id",
+		args{u.batchID}, bunchFields(&b), func() error {
+			if b.state == bunchWhole {
+				whole = whole.Append(b.ids)
+			} else {
+				claims = append(claims, b)
+			}
+			return nil
+		})
+	return whole, claims, err
+}
+
+func (t *tx) insertBunch(u *updateRow, b *Bunch, state bunchState) error {
+	if t.db.Now().Sub(b.Written) > MaxObjectAge {
+		return batch.Errorf(batch.CodeUnavailable, "the request took too long to reach the database; send it again")
+	}
+	l := b.Layout
+	var lowestParent *int64
+	if len(l.Outside) > 0 {
+		lowestParent = &l.Outside[0].First
+	}
+	return t.exec(`INSERT INTO bunches (batch_id, start_job_id, n_jobs, update_id, state, touched_at, object_name, digest, lowest_parent, outside_parents)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+		u.batchID, l.IDs.First, l.IDs.Len(), u.id, state, t.db.now(), b.Object, b.Plan.Digest[:], lowestParent, blobOrNull(plan.PackIDs(nil, l.Outside, 0)))
+}
+
+// insertRows writes the edges and jobs of one of the layout's steps.
+func (t *tx) insertRows(batchID int64, b *Bunch, step batch.IDRange) error {
+	if step.First < b.Layout.IDs.First {
+		edges := t.inserter("edges", "batch_id, parent_id, bunch_start, children")
+		for parent, children := range b.Layout.OutsideEdges(step) {
+			edges.row([]int64{batchID, parent, b.Layout.IDs.First}, children)
+		}
+		return edges.flush()
+	}
+	jobs := t.inserter("jobs", "batch_id, job_id, state, priority, always_run, n_pending_parents, shape_id, name, attributes, children")
+	for row := range b.Layout.Rows(step) {
+		state := jobReady
+		if row.Parents > 0 {
+			state = jobPending
+		}
+		jobs.row([]int64{batchID, row.ID, int64(state), int64(row.Priority), flag(row.AlwaysRun), int64(row.Parents), b.shapeIDs[row.Shape]},
+			[]byte(row.Name), row.Attributes, row.Children)
+	}
+	return jobs.flush()
+}
+
+// insertWhole writes a bunch that fits one transaction.
+func (t *tx) insertWhole(u *updateRow, b *Bunch) error {
+	if err := t.insertBunch(u, b, bunchWhole); err != nil {
+		return err
+	}
+	for _, step := range b.Layout.Steps {
+		if err := t.insertRows(u.batchID, b, step); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// removeBunchStep removes some rows of a bunch that never became visible, and last the bunch itself.
+// It returns how many rows went, which is 0 if the bunch is gone.
+func (t *tx) removeBunchStep(b *bunchRow) (int64, error) {
+	const where = " WHERE batch_id = ? AND start_job_id = ? AND object_name = ?"
+	identity := args{b.batchID, b.ids.First, b.object}
+	var packed []byte
+	if found, err := t.one("SELECT outside_parents FROM bunches"+t.useIndex(primaryKey)+where+t.lockClause(exclusive), identity, &packed); !found {
+		return 0, err
+	}
+	parents, err := plan.UnpackIDs(packed, 0)
+	if err != nil {
+		return 0, damaged("a bunch", err)
+	}
+	for some := range parents.Chunks(choreRows) {
+		err := eachIDFilter("parent_id", some, func(condition string) error {
+			return t.exec("DELETE FROM edges WHERE batch_id = ? AND bunch_start = ? AND "+condition, b.batchID, b.ids.First)
+		})
+		if err != nil {
+			return 0, err
+		}
+		rest := blobOrNull(plan.PackIDs(nil, parents.Without(some), 0))
+		return some.Len(), t.exec("UPDATE bunches SET outside_parents = ?"+where, append(args{rest}, identity...)...)
+	}
+	n, err := t.count(t.deleteSome("jobs", "batch_id, job_id", "batch_id = ? AND "+between("job_id", b.ids), choreRows), b.batchID)
+	if err != nil || n == choreRows {
+		return n, err
+	}
+	if err := t.releaseObjects([]string{b.object}); err != nil {
+		return 0, err
+	}
+	return n + 1, t.exec("DELETE FROM bunches"+where, identity...)
+}

@@ -1,0 +1,229 @@
+package db
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/plan"
+)
+
+// Audit is the result of recounting one batch.
+type Audit struct {
+	BatchID  int64
+	Jobs     int64
+	Problems []string
+	// Objects are the objects that the batch's rows point at, with the number of jobs that each must hold.
+	Objects []StoredObject
+}
+
+// StoredObject names an object and the number of jobs in it.
+type StoredObject struct {
+	Name string
+	Jobs int64
+}
+
+func (a *Audit) problemf(format string, values ...any) {
+	const mostListed = 20
+	if len(a.Problems) < mostListed {
+		a.Problems = append(a.Problems, fmt.Sprintf(format, values...))
+	}
+}
+
+// Audit recounts every batch that is not deleted, each from a snapshot, so servers may be running.
+func (d *DB) Audit(ctx context.Context, report func(Audit) error) error {
+	for after := int64(0); ; {
+		var ids []int64
+		err := d.read(ctx, func(t *tx) (err error) {
+			ids, err = column[int64](t, "SELECT id FROM batches WHERE id > ? ORDER BY id LIMIT 1000", after)
+			return err
+		})
+		if err != nil || len(ids) == 0 {
+			return err
+		}
+		for _, after = range ids {
+			a := auditor{Audit: Audit{BatchID: after}}
+			err := d.snapshot(ctx, a.run)
+			if batch.CodeOf(err) == batch.CodeDamaged {
+				a.problemf("%v", err)
+			} else if err != nil {
+				return err
+			}
+			if a.b != nil && a.b.visibility != deleted {
+				if err := report(a.Audit); err != nil {
+					return err
+				}
+			}
+		}
+	}
+}
+
+type auditor struct {
+	Audit
+	*tx
+	b *batchRow
+	// whole is the ids of whole bunches, and taken those of claims too.
+	visible, whole, taken batch.IDSet
+}
+
+func (a *auditor) run(t *tx) (err error) {
+	a.tx = t
+	if a.b, err = t.anyBatch(a.BatchID, unlocked); err != nil || a.b == nil || a.b.visibility == deleted {
+		return err
+	}
+	// Without counts, visibleIDs cannot take the short cut that trusts them.
+	if a.visible, err = t.visibleIDs(&batchRow{id: a.b.id, reservedIDs: a.b.reservedIDs}); err != nil {
+		return err
+	}
+	return firstError(a.checkBunches, a.checkCommitted, a.checkStaged, a.checkWaiting)
+}
+
+func (a *auditor) checkBunches() error {
+	var b bunchRow
+	err := a.each("SELECT "+bunchColumns+" FROM bunches WHERE batch_id = ? ORDER BY start_job_id", args{a.BatchID}, bunchFields(&b), func() error {
+		if a.taken.Contains(b.ids.First) {
+			a.problemf("the bunch %s overlaps another", b.ids)
+		}
+		if a.taken = a.taken.Append(b.ids); b.state == bunchWhole {
+			a.whole = a.whole.Append(b.ids)
+		}
+		a.Objects = append(a.Objects, StoredObject{b.object, b.ids.Len()})
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if missing := a.visible.Without(a.whole); len(missing) > 0 {
+		a.problemf("the committed jobs %s are in no bunch", abridge(missing))
+	}
+	for _, gap := range (batch.IDSet{{First: 1, Last: batch.MaxJobID}}).Without(a.taken) {
+		var id int64
+		if found, err := a.one("SELECT job_id FROM jobs WHERE batch_id = ? AND "+between("job_id", gap)+" LIMIT 1", args{a.BatchID}, &id); err != nil {
+			return err
+		} else if found {
+			a.problemf("job %d has a row but is in no bunch", id)
+		}
+	}
+	return nil
+}
+
+// recount counts the rows with these ids, and notes if any is missing.
+func (a *auditor) recount(ids batch.IDSet) (counts batch.Counts, byPool tallies, err error) {
+	byPool = tallies{}
+	err = a.eachJobRows(a.BatchID, ids, func(jobs []jobRow) error {
+		for _, j := range jobs {
+			*counts.Of(j.code.state())++
+			tally := byPool[j.pool]
+			if tally.Jobs++; j.code == jobReady {
+				tally.AddReady(1, j.mcpu, j.alwaysRun)
+			}
+			byPool[j.pool] = tally
+		}
+		return nil
+	})
+	if err == nil && counts.Total() != ids.Len() {
+		a.problemf("the ids %s should be %d jobs, but there are %d rows", abridge(ids), ids.Len(), counts.Total())
+	}
+	return counts, byPool, err
+}
+
+func (a *auditor) compareTallies(what string, stored, recounted tallies) {
+	maps.DeleteFunc(stored, func(_ string, t plan.Tally) bool { return t == plan.Tally{} })
+	if !maps.Equal(stored, recounted) {
+		a.problemf("%s are %+v, but a recount gives %+v", what, stored, recounted)
+	}
+}
+
+func (a *auditor) checkCommitted() error {
+	counts, byPool, err := a.recount(a.visible)
+	if err != nil {
+		return err
+	}
+	if a.Jobs = counts.Total(); counts != a.b.counts {
+		a.problemf("the counters by state are %+v, but a recount gives %+v", a.b.counts, counts)
+	}
+	var state int
+	if _, err := a.one("SELECT state FROM batches WHERE id = ?", args{a.BatchID}, &state); err != nil {
+		return err
+	}
+	if state != batchCode(a.b.state()) {
+		a.problemf("the stored state is not %s, which its counters say", a.b.state())
+	}
+	stored, err := a.committedTallies(a.BatchID)
+	if err == nil {
+		a.compareTallies("the counters by pool", stored, byPool)
+	}
+	return err
+}
+
+func (a *auditor) checkStaged() error {
+	open, err := a.updatesIn(a.BatchID, updateOpen)
+	if err != nil {
+		return err
+	}
+	counted, err := column[int64](a.tx, "SELECT DISTINCT update_id FROM staging_counters WHERE batch_id = ?", a.BatchID)
+	if err != nil {
+		return err
+	}
+	for _, id := range counted {
+		if !slices.Contains(open, id) {
+			a.problemf("update %d has staging counters but is not open", id)
+		}
+	}
+	for _, id := range open {
+		u, err := a.anyUpdate(a.BatchID, id, unlocked)
+		if err != nil {
+			return err
+		}
+		_, byPool, err := a.recount(a.whole.Within(u.ids()))
+		if err != nil {
+			return err
+		}
+		stored, _, err := a.staged(u)
+		if err != nil {
+			return err
+		}
+		a.compareTallies(fmt.Sprintf("the staging counters of update %d", id), stored, byPool)
+	}
+	return nil
+}
+
+// checkWaiting recounts, for each committed job, the parents that have not ended. Parents have
+// lower ids, so one ascending pass does it.
+func (a *auditor) checkWaiting() error {
+	// steps[id] is how many more parents id waits for than id-1 does.
+	steps := map[int64]int64{}
+	var waiting, previous int64
+	return a.eachJobRows(a.BatchID, a.visible, func(jobs []jobRow) (err error) {
+		var credits []credit
+		unended := map[int64]bool{}
+		for _, j := range jobs {
+			if !j.code.state().Ended() {
+				unended[j.id] = false
+				if credits, err = addCredits(credits, j.children, j.id, false); err != nil {
+					return err
+				}
+			}
+		}
+		if credits, err = a.change(a.b).edgeCredits(credits, unended, a.visible); err != nil {
+			return err
+		}
+		for _, c := range credits {
+			steps[c.children.First]++
+			steps[c.children.Last+1]--
+		}
+		for _, j := range jobs {
+			if j.id != previous+1 {
+				waiting = 0 // no range of children spans ids that are not committed
+			}
+			waiting, previous = waiting+steps[j.id], j.id
+			delete(steps, j.id)
+			if j.pendingParents != waiting || j.code == jobPending && waiting == 0 {
+				a.problemf("job %d is %s and counts %d parents that have not ended, but its edges give %d", j.id, j.code.state(), j.pendingParents, waiting)
+			}
+		}
+		return nil
+	})
+}

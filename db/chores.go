@@ -1,0 +1,215 @@
+package db
+
+import (
+	"context"
+	"time"
+
+	"example.com/sheaf/batch"
+)
+
+// How many rows one step of a chore removes, or cancels, while it holds a batch's lock.
+const (
+	choreRows  = 5000
+	cancelRows = 2000
+)
+
+// Chores lists some of the batches above after that have background work, in order of id.
+func (d *DB) Chores(ctx context.Context, after int64) (batchIDs []int64, err error) {
+	err = d.read(ctx, func(t *tx) error {
+		batchIDs, err = column[int64](t, "SELECT batch_id FROM chores WHERE batch_id > ? ORDER BY batch_id LIMIT 100", after)
+		return err
+	})
+	return batchIDs, err
+}
+
+// DoChore does one small step of a batch's background work and reports whether it found any.
+// Any number of servers may call it at once.
+func (d *DB) DoChore(ctx context.Context, batchID int64) (worked bool, err error) {
+	err = d.write(ctx, func(t *tx) error {
+		b, err := t.anyBatch(batchID, exclusive)
+		switch {
+		case err != nil:
+			return err
+		case b == nil:
+			worked = false
+		case b.visibility == deleted:
+			worked, err = true, t.purgeStep(b)
+		default:
+			if worked, err = t.discardStep(b); err == nil && !worked {
+				worked, err = t.cancelStep(b)
+			}
+		}
+		if err != nil || worked {
+			return err
+		}
+		return t.exec("DELETE FROM chores WHERE batch_id = ?", batchID)
+	})
+	return worked, err
+}
+
+// discardStep removes some rows of a discarded update, and reports whether there was such an update.
+func (t *tx) discardStep(b *batchRow) (bool, error) {
+	ids, err := t.updatesIn(b.id, updateDiscarding)
+	if err != nil || len(ids) == 0 {
+		return false, err
+	}
+	u, err := t.anyUpdate(b.id, ids[0], exclusive)
+	if err != nil {
+		return false, err
+	}
+	const rowsPerBunch = 50 // what the statements for one bunch cost, however small it is
+	for removed := int64(0); removed < choreRows; {
+		bunch, err := t.lastBunchIn(b.id, u.ids())
+		if err != nil {
+			return false, err
+		}
+		if bunch == nil {
+			u.state = updateDiscarded
+			return true, t.saveUpdate(u)
+		}
+		n, err := t.removeBunchStep(bunch)
+		if err != nil {
+			return false, err
+		}
+		removed += n + rowsPerBunch
+	}
+	return true, nil
+}
+
+// batchTables are the tables with rows of a batch. Jobs go before the bunches that hold their specs.
+var batchTables = []struct {
+	name, key  string
+	hasObjects bool
+}{
+	{"jobs", "batch_id, job_id", false},
+	{"edges", "batch_id, parent_id, bunch_start", false},
+	{"attempts", "batch_id, job_id, instance, attempt", false},
+	{"bunches", "batch_id, start_job_id", true},
+	{"replaced_specs", "batch_id, job_id, version", true},
+	{"job_groups", "batch_id, group_id", false},
+	{"batch_counters", "batch_id, group_id, pool", false},
+	{"request_keys", "batch_id, hash", false},
+	{"updates", "batch_id, update_id", false},
+}
+
+// purgeStep removes some rows of a deleted batch, and last the batch itself.
+func (t *tx) purgeStep(b *batchRow) error {
+	room := choreRows
+	for _, table := range batchTables {
+		if table.hasObjects {
+			names, err := column[string](t, "SELECT object_name FROM "+table.name+" WHERE batch_id = ? ORDER BY "+table.key+" LIMIT ?", b.id, room)
+			if err != nil {
+				return err
+			}
+			if err := t.releaseObjects(names); err != nil {
+				return err
+			}
+		}
+		n, err := t.count(t.deleteSome(table.name, table.key, "batch_id = ?", room), b.id)
+		if room -= int(n); err != nil || room == 0 {
+			return err
+		}
+	}
+	return t.exec("DELETE FROM batches WHERE id = ?", b.id)
+}
+
+// discardIf discards an update if it is still open and due holds under its lock.
+func (d *DB) discardIf(ctx context.Context, batchID, updateID int64, reason discardReason, due func(*tx, *updateRow) (bool, error)) (done bool, err error) {
+	err = d.write(ctx, func(t *tx) error {
+		done = false
+		b, err := t.anyBatch(batchID, exclusive)
+		if err != nil || b == nil || b.visibility == deleted {
+			return err
+		}
+		u, err := t.anyUpdate(batchID, updateID, exclusive)
+		if err != nil || u.state != updateOpen {
+			return err
+		}
+		if done, err = due(t, u); err != nil || !done {
+			return err
+		}
+		return firstError(func() error { return t.discard(b, u, reason) }, func() error { return t.saveBatch(b) })
+	})
+	return done, err
+}
+
+// privateIdle is how soon the update of a single request expires: only a dead server leaves one idle.
+const privateIdle = 10 * time.Minute
+
+// ExpireUpdates discards the open updates that have had no bunch for idle, and returns their number.
+func (d *DB) ExpireUpdates(ctx context.Context, idle time.Duration) (expired int, err error) {
+	cutoff := func(source idSource) int64 {
+		if source == idsPrivate {
+			return d.now() - privateIdle.Milliseconds()
+		}
+		return d.now() - idle.Milliseconds()
+	}
+	var old []updateRow
+	err = d.read(ctx, func(t *tx) (err error) {
+		old, err = collect(t, "SELECT batch_id, update_id FROM updates"+t.useIndex("updates_by_state")+
+			" WHERE state = ? AND created_at < CASE id_source WHEN ? THEN ? ELSE ? END", args{updateOpen, idsPrivate, cutoff(idsPrivate), cutoff(idsUndecided)},
+			func(u *updateRow) args { return args{&u.batchID, &u.id} })
+		return err
+	})
+	for _, u := range old {
+		done, err := d.discardIf(ctx, u.batchID, u.id, forIdleness, func(t *tx, u *updateRow) (bool, error) {
+			active, err := t.one("SELECT 1 FROM bunches WHERE batch_id = ? AND "+between("start_job_id", u.ids())+" AND touched_at >= ? LIMIT 1",
+				args{u.batchID, cutoff(u.source)}, new(int))
+			return !active, err
+		})
+		if err != nil {
+			return expired, err
+		}
+		expired += int(flag(done))
+	}
+	return expired, err
+}
+
+// ApplyRetention deletes the batches that ended longer ago than their project keeps them, and
+// returns their number. It spares a batch that someone is adding to.
+func (d *DB) ApplyRetention(ctx context.Context) (removed int, err error) {
+	type due struct{ id, endedAt int64 }
+	var batches []due
+	err = d.read(ctx, func(t *tx) error {
+		type project struct {
+			id        int64
+			retention batch.Duration
+		}
+		projects, err := collect(t, "SELECT id, retention FROM projects WHERE retention <> ''", nil,
+			func(p *project) args { return args{&p.id, &p.retention} })
+		for _, p := range projects {
+			keep, err := p.retention.Parse()
+			if err != nil {
+				return damaged("a project's retention", err)
+			}
+			ended, err := collect(t, "SELECT id, ended_at FROM batches"+t.useIndex("batches_by_project")+
+				" WHERE project_id = ? AND visibility < ? AND ended_at < ? LIMIT 10000", args{p.id, unborn, d.now() - keep.Milliseconds()},
+				func(b *due) args { return args{&b.id, &b.endedAt} })
+			if err != nil {
+				return err
+			}
+			batches = append(batches, ended...)
+		}
+		return err
+	})
+	for _, old := range batches {
+		var done bool
+		err := d.write(ctx, func(t *tx) error {
+			done = false
+			b, err := t.anyBatch(old.id, exclusive)
+			if err != nil || b == nil || b.visibility == deleted || b.endedAt == nil || *b.endedAt != old.endedAt {
+				return err
+			}
+			if open, err := t.updatesIn(b.id, updateOpen); err != nil || len(open) > 0 {
+				return err
+			}
+			done = true
+			return t.delete(b)
+		})
+		if err != nil {
+			return removed, err
+		}
+		removed += int(flag(done))
+	}
+	return removed, err
+}

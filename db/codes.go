@@ -1,0 +1,95 @@
+package db
+
+import (
+	"slices"
+
+	"example.com/sheaf/batch"
+)
+
+// The numbers in this file are stored. Add to them; never change one.
+
+// jobCode is jobs.state.
+type jobCode int
+
+const (
+	jobPending   jobCode = 0
+	jobReady     jobCode = 1
+	jobRunning   jobCode = 2
+	jobSuccess   jobCode = 3
+	jobFailed    jobCode = 4
+	jobError     jobCode = 5
+	jobCancelled jobCode = 6
+	// jobDoomed has no parent left to wait for and will not run. It shows as Pending until a chore
+	// cancels it, which keeps a cascade of any size out of the transaction that starts it.
+	jobDoomed jobCode = 7
+)
+
+var stateOfJobCode = []batch.JobState{
+	jobPending: batch.Pending, jobReady: batch.Ready, jobRunning: batch.Running, jobSuccess: batch.Success,
+	jobFailed: batch.Failed, jobError: batch.Errored, jobCancelled: batch.Cancelled, jobDoomed: batch.Pending,
+}
+
+func (c jobCode) known() bool { return c >= 0 && int(c) < len(stateOfJobCode) }
+
+func (c jobCode) state() batch.JobState { return stateOfJobCode[c] }
+
+// stateOfBatchCode is indexed by batches.state.
+var stateOfBatchCode = []batch.State{
+	0: batch.StateOpen, 1: batch.StateRunning, 2: batch.StateSuccess, 3: batch.StateFailure, 4: batch.StateCancelled,
+}
+
+func batchCode(s batch.State) int { return slices.Index(stateOfBatchCode, s) }
+
+// visibility is batches.visibility.
+type visibility int
+
+const (
+	listed   visibility = 0
+	archived visibility = 1
+	// unborn is a batch that one large request is still writing.
+	unborn  visibility = 2
+	deleted visibility = 3
+)
+
+// updateState is updates.state, and batches.opening, which never goes past updateDiscarding.
+type updateState int
+
+const (
+	updateOpen      updateState = 0
+	updateCommitted updateState = 1
+	// updateDiscarding will never be committed, and a chore is removing its rows.
+	updateDiscarding updateState = 2
+	updateDiscarded  updateState = 3
+)
+
+// discardReason is updates.discarded_for.
+type discardReason int
+
+const (
+	forIdleness discardReason = 1
+	forCancel   discardReason = 2
+	forDelete   discardReason = 3
+	forFailure  discardReason = 4
+)
+
+// idSource is updates.id_source: who gives the update's jobs their ids.
+type idSource int
+
+const (
+	idsUndecided  idSource = 0
+	idsFromCaller idSource = 1
+	idsFromServer idSource = 2
+	// idsPrivate marks an update that a single request opens, fills and commits.
+	idsPrivate idSource = 3
+)
+
+// bunchState is bunches.state.
+type bunchState int
+
+const (
+	bunchWhole bunchState = 0
+	// bunchClaimed holds its ids while a large request writes their rows. It is in no counter.
+	bunchClaimed bunchState = 1
+	// bunchEvicted is a claim that was given up or taken away, and whose rows are being removed.
+	bunchEvicted bunchState = 2
+)

@@ -1,0 +1,181 @@
+package db
+
+import (
+	"context"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/plan"
+)
+
+// Commit makes an update's jobs visible. expected, if set, must be their number. Committing again
+// returns the same receipt, marked as replayed.
+func (d *DB) Commit(ctx context.Context, batchID, updateID int64, expected *int64) (receipt Receipt, err error) {
+	err = d.pastClaims(ctx, func() error {
+		return d.write(ctx, func(t *tx) error {
+			b, err := t.batch(batchID, exclusive)
+			if err != nil {
+				return err
+			}
+			u, err := t.update(batchID, updateID, exclusive)
+			if err != nil {
+				return err
+			}
+			replayed := u.state == updateCommitted
+			if !replayed {
+				err = t.commit(b, u, expected)
+			} else if expected != nil && *expected != *u.size {
+				err = countMismatch(u, *u.size, *expected)
+			}
+			receipt = u.receipt()
+			receipt.Replayed = replayed
+			return err
+		})
+	})
+	return receipt, err
+}
+
+func countMismatch(u *updateRow, has, expected int64) error {
+	return batch.Errorf(batch.CodeCountMismatch, "the commit says n_jobs is %d, but update %d is of %d jobs", expected, u.id, has)
+}
+
+func (t *tx) commit(b *batchRow, u *updateRow, expected *int64) error {
+	if err := u.closed(); err != nil {
+		return err
+	}
+	staged, linked, err := t.staged(u)
+	if err != nil {
+		return err
+	}
+	size, err := t.finalSize(u, expected)
+	if err != nil {
+		return err
+	}
+	// Bunches lie within the update and never overlap, so the right count means that there is no gap.
+	if sum(staged).Jobs != size || expected != nil && *expected != size {
+		return t.explainRefusal(u, size, expected)
+	}
+	if u.size == nil {
+		u.size, b.reservedIDs = &size, size
+	}
+	var earlier batch.IDSet
+	if linked {
+		if earlier, err = t.earlierParents(u); err != nil {
+			return err
+		}
+	}
+	if err := t.publish(b, u, staged, earlier); err != nil {
+		return err
+	}
+	return t.clearStaged(u)
+}
+
+// finalSize is how many ids the update must fill.
+func (t *tx) finalSize(u *updateRow, expected *int64) (int64, error) {
+	if u.size != nil {
+		return *u.size, nil
+	}
+	last, err := t.lastTakenID(u)
+	if expected != nil {
+		last = max(last, *expected)
+	}
+	return last, err
+}
+
+func (t *tx) explainRefusal(u *updateRow, size int64, expected *int64) error {
+	whole, claims, err := t.survey(u)
+	if err != nil {
+		return err
+	}
+	for _, claim := range claims {
+		// Without it the update may be complete, if it was the last of an update of unknown size.
+		if t.db.abandoned(&claim) {
+			return &blockedError{claim}
+		}
+	}
+	if expected != nil && *expected != size {
+		return countMismatch(u, size, *expected)
+	}
+	missing := batch.IDSet{{First: u.start, Last: u.start + size - 1}}.Without(whole)
+	if len(missing) == 0 {
+		return damaged("an update's staging counter", nil)
+	}
+	e := batch.Errorf(batch.CodeMissingJobs, "update %d lacks %d of its %d jobs; the missing ids are %s", u.id, missing.Len(), size, abridge(missing))
+	e.MissingIDs = missing[:min(len(missing), batch.MaxFaults)].String()
+	return e
+}
+
+func abridge(ids batch.IDSet) string {
+	if len(ids) > batch.MaxFaults {
+		return ids[:batch.MaxFaults].String() + " and more"
+	}
+	return ids.String()
+}
+
+// earlierParents returns the parents of the update's jobs that lie in earlier updates.
+func (t *tx) earlierParents(u *updateRow) (batch.IDSet, error) {
+	var all []batch.IDRange
+	var packed []byte
+	merged := 0
+	err := t.each("SELECT outside_parents FROM bunches WHERE batch_id = ? AND "+between("start_job_id", u.ids())+" AND lowest_parent < ?",
+		args{u.batchID, u.start}, args{&packed}, func() error {
+			parents, err := plan.UnpackIDs(packed, 0)
+			if err != nil {
+				return damaged("a bunch", err)
+			}
+			// Bunches often repeat their parents, so merge now and then to keep the list short.
+			if all = append(all, parents.Within(batch.IDRange{First: 1, Last: u.start - 1})...); len(all) > 2*merged+1024 {
+				all = batch.NewIDSet(all)
+				merged = len(all)
+			}
+			return nil
+		})
+	return batch.NewIDSet(all), err
+}
+
+func requireCommitted(parents, visible batch.IDSet) error {
+	missing := parents.Without(visible)
+	if len(missing) == 0 {
+		return nil
+	}
+	e := batch.Errorf(batch.CodeParentMissing, "the parents %s are not committed jobs; their update must be committed first", abridge(missing))
+	e.MissingIDs = missing[:min(len(missing), batch.MaxFaults)].String()
+	return e
+}
+
+func (b *batchRow) countNew(jobs plan.Tally) {
+	b.counts.Ready += jobs.Ready
+	b.counts.Pending += jobs.Jobs - jobs.Ready
+}
+
+// publish commits an update whose rows are all written, and saves b. It needs the batch's lock,
+// which ending a job takes too: so a parent in an earlier update has either ended, and is settled
+// here, or will find the new edges visible when it does.
+func (t *tx) publish(b *batchRow, u *updateRow, added tallies, earlier batch.IDSet) error {
+	if u.state = updateCommitted; u.id == 1 {
+		b.opening = updateCommitted
+	}
+	if err := t.saveUpdate(u); err != nil {
+		return err
+	}
+	someEnded := b.counts.Total() > b.counts.Pending+b.counts.Ready+b.counts.Running
+	b.countNew(sum(added))
+	c := t.change(b)
+	for pool, tally := range added {
+		c.tallies[pool] = tally
+	}
+	if len(earlier) > 0 {
+		visible, err := c.visible()
+		if err != nil {
+			return err
+		}
+		if err := requireCommitted(earlier, visible); err != nil {
+			return err
+		}
+	}
+	if someEnded && len(earlier) > 0 {
+		if err := c.settle(earlier, u.ids()); err != nil {
+			return err
+		}
+	}
+	return c.save()
+}

@@ -1,0 +1,73 @@
+// Package db holds every SQL statement and transaction, for MySQL and SQLite. The lock order and
+// the meaning of the tables are written in sql/mysql/00001_schema.sql.
+//
+// Every error that it returns is a *batch.Error: the caller's fault, damaged data, or else
+// CodeUnavailable.
+package db
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"strings"
+	"time"
+
+	"example.com/sheaf/batch"
+)
+
+// DB is a connection pool to one database. It is safe for concurrent use.
+type DB struct {
+	// Now is the clock. Tests may replace it before first use.
+	Now func() time.Time
+
+	dialect dialect
+	// SQLite has a pool of one for writing. For MySQL the two are the same.
+	readers, writers *sql.DB
+	shapes           shapeCache
+}
+
+// Open connects to "mysql://user:pass@host:3306/name" or "sqlite://PATH". It does not migrate.
+func Open(ctx context.Context, url string) (*DB, error) {
+	var d *DB
+	var err error
+	if path, ok := strings.CutPrefix(url, "sqlite://"); ok {
+		d, err = openSQLite(ctx, path)
+	} else if strings.HasPrefix(url, "mysql://") {
+		d, err = openMySQL(ctx, url)
+	} else {
+		// The URL is not repeated, since it may hold a password.
+		err = errors.New("the database URL must be mysql://USER:PASSWORD@HOST:PORT/NAME or sqlite://PATH")
+	}
+	if err != nil {
+		return nil, err
+	}
+	d.Now = time.Now
+	return d, nil
+}
+
+// Close closes the connections.
+func (d *DB) Close() error { return errors.Join(d.readers.Close(), d.writers.Close()) }
+
+// Ping checks that the database answers a query.
+func (d *DB) Ping(ctx context.Context) error {
+	_, err := d.Setting(ctx, settingOldestSchema)
+	return err
+}
+
+// Stats describes the connections that writes go through.
+func (d *DB) Stats() sql.DBStats { return d.writers.Stats() }
+
+func (d *DB) now() int64 { return d.Now().UnixMilli() }
+
+func timeOf(millis int64) time.Time { return time.UnixMilli(millis).UTC() }
+
+func optionalTime(millis *int64) *time.Time {
+	if millis == nil {
+		return nil
+	}
+	return new(timeOf(*millis))
+}
+
+func damaged(what string, cause error) error {
+	return batch.Errorf(batch.CodeDamaged, "%s is damaged in the database; an administrator should run `sheaf admin check`", what).Because(cause)
+}

@@ -1,0 +1,154 @@
+package db
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"example.com/sheaf/batch"
+)
+
+// StoredJob is what the database knows of a job. Its spec is at Offset in Object.
+type StoredJob struct {
+	batch.JobSummary
+	Shape  batch.Shape
+	Object string
+	Offset int64
+}
+
+func noJob(batchID, jobID int64) error {
+	return batch.Errorf(batch.CodeNotFound, "batch %d has no committed job %d", batchID, jobID)
+}
+
+// eachJob reads the jobs that match a condition, in order of id.
+func (t *tx) eachJob(batchID int64, condition string, values args, limit int, visit func(j batch.JobSummary, size int) error) error {
+	j := batch.JobSummary{BatchID: batchID}
+	var l labels
+	var code jobCode
+	return t.each("SELECT job_id, name, attributes, state, priority, always_run, version FROM jobs"+t.useIndex(primaryKey)+
+		" WHERE batch_id = ? AND "+condition+" ORDER BY job_id LIMIT ?", slices.Concat(args{batchID}, values, args{limit}),
+		args{&j.JobID, &l.name, &l.attributes, &code, &j.Priority, &j.AlwaysRun, &j.Version}, func() error {
+			if !code.known() {
+				return damaged("a job's state", nil)
+			}
+			j.Name, j.Attributes = l.unpack()
+			j.State = code.state()
+			return visit(j, l.size())
+		})
+}
+
+// Job returns a committed job.
+func (d *DB) Job(ctx context.Context, batchID, jobID int64) (job StoredJob, err error) {
+	err = d.snapshot(ctx, func(t *tx) error {
+		b, err := t.batch(batchID, unlocked)
+		if err != nil {
+			return err
+		}
+		if visible, err := t.visibleIDs(b); err != nil {
+			return err
+		} else if !visible.Contains(jobID) {
+			return noJob(batchID, jobID)
+		}
+		err = t.eachJob(batchID, "job_id = ?", args{jobID}, 1, func(j batch.JobSummary, _ int) error { job.JobSummary = j; return nil })
+		if err != nil {
+			return err
+		}
+		found, err := t.one("SELECT "+shapeColumns+" FROM shapes WHERE id = (SELECT shape_id FROM jobs WHERE batch_id = ? AND job_id = ?)",
+			args{batchID, jobID}, shapeFields(&job.Shape)...)
+		if err != nil {
+			return err
+		}
+		bunch, err := t.lastBunchIn(batchID, single(jobID))
+		if err != nil {
+			return err
+		}
+		if !found || bunch == nil {
+			return damaged(fmt.Sprintf("job %d of batch %d", jobID, batchID), nil)
+		}
+		job.Object, job.Offset = bunch.object, jobID-bunch.ids.First
+		return nil
+	})
+	return job, err
+}
+
+// Jobs returns a page of a batch's committed jobs, and whether more follow.
+func (d *DB) Jobs(ctx context.Context, batchID int64, q batch.JobQuery) (_ []batch.JobSummary, more bool, err error) {
+	page := pager[batch.JobSummary]{limit: q.Limit, entries: []batch.JobSummary{}}
+	err = d.snapshot(ctx, func(t *tx) error {
+		b, err := t.batch(batchID, unlocked)
+		if err != nil {
+			return err
+		}
+		visible, err := t.visibleIDs(b)
+		if err != nil {
+			return err
+		}
+		visible = visible.Within(batch.IDRange{First: min(q.After, batch.MaxJobID) + 1, Last: batch.MaxJobID})
+		if len(q.States) > 0 {
+			ids, err := t.jobsInStates(b, visible, q)
+			if err != nil || len(ids) == 0 {
+				return err
+			}
+			return t.eachJob(batchID, "job_id IN ("+numberList(ids)+")", nil, len(ids), page.add)
+		}
+		search, values := searchFilter(q.Search)
+		for _, ids := range visible {
+			if err := t.eachJob(batchID, between("job_id", ids)+search, values, q.Limit+1-len(page.entries), page.add); err != nil || page.more {
+				return err
+			}
+		}
+		return nil
+	})
+	return page.entries, page.more, err
+}
+
+// jobsInStates returns the first q.Limit+1 matching ids. The index orders a state's jobs by
+// priority first, so it merges the head of each priority's range.
+func (t *tx) jobsInStates(b *batchRow, among batch.IDSet, q batch.JobQuery) (first []int64, err error) {
+	search, values := searchFilter(q.Search)
+	for code, state := range stateOfJobCode {
+		if !slices.Contains(q.States, state) || *b.counts.Of(state) == 0 {
+			continue
+		}
+		err := t.eachPriority(b.id, jobCode(code), func(lane string) error {
+			ids, err := t.laneIDs(lane+search, values, among, q.Limit+1)
+			first = append(first, ids...)
+			if slices.Sort(first); len(first) > q.Limit {
+				first = first[:q.Limit+1]
+				among = among.Within(batch.IDRange{First: 1, Last: first[q.Limit]})
+			}
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return first, nil
+}
+
+// eachPriority calls do, from the highest priority down, with the condition that selects the
+// batch's jobs of that priority in a state. do may return errStop.
+func (t *tx) eachPriority(batchID int64, code jobCode, do func(lane string) error) error {
+	inState := fmt.Sprintf("batch_id = %d AND state = %d", batchID, code)
+	for below := 127; ; {
+		found, err := t.one("SELECT priority FROM jobs"+t.useIndex("jobs_by_state")+" WHERE "+inState+" AND priority < ? ORDER BY priority DESC LIMIT 1", args{below}, &below)
+		if !found {
+			return err
+		}
+		if err := do(fmt.Sprintf("%s AND priority = %d", inState, below)); err != nil {
+			return err
+		}
+	}
+}
+
+// laneIDs returns the lowest ids in a lane, seeking past the staged rows that lie between among's ranges.
+func (t *tx) laneIDs(lane string, values args, among batch.IDSet, limit int) (ids []int64, err error) {
+	for _, r := range among {
+		found, err := column[int64](t, "SELECT job_id FROM jobs"+t.useIndex("jobs_by_state")+" WHERE "+lane+" AND "+between("job_id", r)+
+			" ORDER BY job_id LIMIT ?", append(slices.Clip(values), limit-len(ids))...)
+		if ids = append(ids, found...); err != nil || len(ids) == limit {
+			return ids, err
+		}
+	}
+	return ids, nil
+}

@@ -1,0 +1,99 @@
+package db
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/plan"
+)
+
+// Key is a request's Idempotency-Key. A nil *Key stands for a request without one.
+type Key struct {
+	// BatchID is the batch in the request's path, or 0.
+	BatchID int64
+	// Hash covers the user, the path and the key; Digest covers the request's content.
+	Hash, Digest [sha256.Size]byte
+}
+
+// Receipt is what a write gave out: enough, with the request itself, to give its reply again.
+// It is stored as JSON.
+type Receipt struct {
+	batch.Update
+	NReady      int64  `json:"n_ready,omitempty"`
+	Project     string `json:"project,omitempty"`
+	TokenID     int64  `json:"token_id,omitempty"`
+	Salt        string `json:"salt,omitempty"`
+	CreatedAt   int64  `json:"created_at,omitempty"`
+	CommittedAt int64  `json:"committed_at,omitempty"`
+
+	Replayed bool `json:"-"`
+}
+
+// ErrKeyTaken means that a twin of the request finished first. Replay has its receipt.
+var ErrKeyTaken = batch.Errorf(batch.CodeUnavailable, "another request with this Idempotency-Key finished first; send the request again")
+
+// remember records the key in the transaction that does the request's work, so a refusal leaves none.
+func (t *tx) remember(key *Key, receipt Receipt) error {
+	if key == nil {
+		return nil
+	}
+	text, err := json.Marshal(receipt)
+	if err != nil {
+		return err
+	}
+	err = t.exec("INSERT INTO request_keys (batch_id, hash, digest, receipt) VALUES (?, ?, ?, ?)", key.BatchID, key.Hash[:], key.Digest[:], string(text))
+	if t.classify(err) == duplicate {
+		return ErrKeyTaken
+	}
+	return err
+}
+
+func (t *tx) recall(key *Key) (*Receipt, error) {
+	if key == nil {
+		return nil, nil
+	}
+	var digest, text []byte
+	found, err := t.one("SELECT digest, receipt FROM request_keys WHERE batch_id = ? AND hash = ?", args{key.BatchID, key.Hash[:]}, &digest, &text)
+	if !found {
+		return nil, err
+	}
+	if !bytes.Equal(digest, key.Digest[:]) {
+		return nil, batch.Errorf(batch.CodeKeyReused, "this Idempotency-Key was used before with other content; send the same request, or use a new key")
+	}
+	receipt := &Receipt{Replayed: true}
+	if err := json.Unmarshal(text, receipt); err != nil {
+		return nil, damaged("the record of this Idempotency-Key", err)
+	}
+	return receipt, nil
+}
+
+// Replay returns the receipt of an earlier request with this key, or nil if there was none.
+func (d *DB) Replay(ctx context.Context, key *Key) (receipt *Receipt, err error) {
+	err = d.read(ctx, func(t *tx) error {
+		receipt, err = t.recall(key)
+		return err
+	})
+	return receipt, err
+}
+
+// ReplayBunch is Replay for a bunch, which is also recognised by its own ids and content.
+func (d *DB) ReplayBunch(ctx context.Context, batchID int64, p *plan.Plan, key *Key) (*Receipt, error) {
+	receipt, err := d.Replay(ctx, key)
+	if receipt != nil || err != nil || p.FirstID == 0 {
+		return receipt, err
+	}
+	err = d.read(ctx, func(t *tx) error {
+		var updateID int64
+		found, err := t.one(`SELECT b.update_id FROM bunches b JOIN updates u ON u.batch_id = b.batch_id AND u.update_id = b.update_id
+			WHERE b.batch_id = ? AND b.start_job_id = ? AND b.digest = ? AND b.state = ? AND u.state IN (?, ?)`,
+			args{batchID, p.FirstID, p.Digest[:], bunchWhole, updateOpen, updateCommitted}, &updateID)
+		if found {
+			receipt = &Receipt{Update: batch.Update{BatchID: batchID, UpdateID: updateID, StartJobID: p.FirstID, NJobs: p.Len}, Replayed: true}
+		}
+		return err
+	})
+	return receipt, err
+}

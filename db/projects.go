@@ -1,0 +1,125 @@
+package db
+
+import (
+	"context"
+
+	"example.com/sheaf/batch"
+)
+
+// DefaultProject is the project of a new database.
+const DefaultProject = "default"
+
+func (t *tx) createProject(p batch.NewProject) error {
+	_, err := t.insertNamed("project", p.Name, "INSERT INTO projects (name, retention) VALUES (?, ?)", p.Name, p.Retention)
+	return err
+}
+
+// CreateProject adds a project with no members.
+func (d *DB) CreateProject(ctx context.Context, p batch.NewProject, key *Key) error {
+	return d.write(ctx, func(t *tx) error {
+		return firstError(func() error { return t.createProject(p) }, func() error { return t.remember(key, Receipt{}) })
+	})
+}
+
+// ProjectID returns a project's id, or 0 if there is no such project.
+func (d *DB) ProjectID(ctx context.Context, name string) (id int64, err error) {
+	err = d.read(ctx, func(t *tx) error {
+		id, err = t.idOf("projects", name)
+		return err
+	})
+	return id, err
+}
+
+// Projects lists the projects with these ids, or all if ids is nil, by name.
+func (d *DB) Projects(ctx context.Context, ids []int64) (projects []batch.Project, err error) {
+	among := ""
+	if ids != nil {
+		among = " WHERE p.id IN (" + numberList(append([]int64{0}, ids...)) + ")"
+	}
+	err = d.snapshot(ctx, func(t *tx) error {
+		projects, err = collect(t, "SELECT p.name, p.retention FROM projects p"+among+" ORDER BY p.name", nil,
+			func(p *batch.Project) args {
+				p.Members, p.Secrets, p.ServiceAccounts = []string{}, []string{}, []string{}
+				return args{&p.Name, &p.Retention}
+			})
+		if err != nil {
+			return err
+		}
+		byName := map[string]*batch.Project{}
+		for i := range projects {
+			byName[projects[i].Name] = &projects[i]
+		}
+		var project, name string
+		var kind batch.GrantKind
+		return t.each("SELECT p.name, '', u.name FROM projects p JOIN members m ON m.project_id = p.id JOIN users u ON u.id = m.user_id"+among+
+			" UNION ALL SELECT p.name, g.kind, g.name FROM projects p JOIN grants g ON g.project_id = p.id"+among+" ORDER BY 3",
+			nil, args{&project, &kind, &name}, func() error {
+				switch p := byName[project]; kind {
+				case "":
+					p.Members = append(p.Members, name)
+				case batch.GrantSecret:
+					p.Secrets = append(p.Secrets, name)
+				case batch.GrantServiceAccount:
+					p.ServiceAccounts = append(p.ServiceAccounts, name)
+				}
+				return nil
+			})
+	})
+	return projects, err
+}
+
+func (d *DB) writeProject(ctx context.Context, project string, do func(t *tx, projectID int64) error) error {
+	return d.write(ctx, func(t *tx) error {
+		id, err := t.require("project", project)
+		if err != nil {
+			return err
+		}
+		return do(t, id)
+	})
+}
+
+// ChangeProject applies a change.
+func (d *DB) ChangeProject(ctx context.Context, project string, change batch.ProjectChange) error {
+	return d.writeProject(ctx, project, func(t *tx, id int64) error {
+		return t.exec("UPDATE projects SET retention = COALESCE(?, retention) WHERE id = ?", change.Retention, id)
+	})
+}
+
+func (t *tx) addMember(projectID, userID int64) error {
+	return t.exec("INSERT INTO members (user_id, project_id) VALUES (?, ?)"+t.onDuplicate("members", "user_id"), userID, projectID)
+}
+
+// SetMember makes a user a member of a project, or not one.
+func (d *DB) SetMember(ctx context.Context, project, user string, member bool) error {
+	return d.writeProject(ctx, project, func(t *tx, projectID int64) error {
+		userID, err := t.require("user", user)
+		if err != nil {
+			return err
+		}
+		if member {
+			return t.addMember(projectID, userID)
+		}
+		return t.exec("DELETE FROM members WHERE user_id = ? AND project_id = ?", userID, projectID)
+	})
+}
+
+// SetGrant gives a project a grant, or takes it away.
+func (d *DB) SetGrant(ctx context.Context, project string, grant batch.Grant, granted bool) error {
+	return d.writeProject(ctx, project, func(t *tx, id int64) error {
+		if granted {
+			return t.exec("INSERT INTO grants (project_id, kind, name) VALUES (?, ?, ?)"+t.onDuplicate("grants", "project_id"), id, grant.Kind, grant.Name)
+		}
+		return t.exec("DELETE FROM grants WHERE project_id = ? AND kind = ? AND name = ?", id, grant.Kind, grant.Name)
+	})
+}
+
+// Grants returns a project's grants as a set.
+func (d *DB) Grants(ctx context.Context, projectID int64) (map[batch.Grant]bool, error) {
+	grants := map[batch.Grant]bool{}
+	err := d.read(ctx, func(t *tx) error {
+		var g batch.Grant
+		return t.each("SELECT kind, name FROM grants WHERE project_id = ?", args{projectID}, args{&g.Kind, &g.Name},
+			func() error { grants[g] = true; return nil })
+	})
+	return grants, err
+}

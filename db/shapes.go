@@ -1,0 +1,107 @@
+package db
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"example.com/sheaf/batch"
+)
+
+const shapeColumns = "pool, cores_mcpu, memory_bytes, storage_bytes, gpu, preemptible"
+
+func shapeFields(s *batch.Shape) args {
+	return args{&s.Pool, &s.CoresMcpu, &s.MemoryBytes, &s.StorageBytes, &s.GPU, &s.Preemptible}
+}
+
+// shapeCache is safe because a shape's row never changes.
+type shapeCache struct {
+	mu  sync.RWMutex
+	ids map[batch.Shape]int64
+}
+
+func (c *shapeCache) get(s batch.Shape) int64 {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.ids[s]
+}
+
+func (c *shapeCache) put(s batch.Shape, id int64) {
+	const capacity = 50_000
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.ids == nil || len(c.ids) >= capacity {
+		c.ids = map[batch.Shape]int64{}
+	}
+	c.ids[s] = id
+}
+
+// shapeIDs returns the id of each shape. New shapes are committed by themselves, so that no
+// submission holds a lock on a row that all of them share.
+func (d *DB) shapeIDs(ctx context.Context, shapes []batch.Shape) ([]int64, error) {
+	ids := make([]int64, len(shapes))
+	var unknown []int
+	for i, s := range shapes {
+		if ids[i] = d.shapes.get(s); ids[i] == 0 {
+			unknown = append(unknown, i)
+		}
+	}
+	for some := range slices.Chunk(unknown, 200) {
+		var found map[batch.Shape]int64
+		err := d.write(ctx, func(t *tx) (err error) {
+			wanted := make([]batch.Shape, len(some))
+			for j, i := range some {
+				wanted[j] = shapes[i]
+			}
+			found, err = t.internShapes(wanted)
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+		for _, i := range some {
+			ids[i] = found[shapes[i]]
+			d.shapes.put(shapes[i], ids[i])
+		}
+	}
+	return ids, nil
+}
+
+// internShapes looks before it inserts, since an insert that meets a duplicate still uses up an id.
+func (t *tx) internShapes(shapes []batch.Shape) (map[batch.Shape]int64, error) {
+	found, err := t.findShapes(shapes)
+	missing := slices.DeleteFunc(slices.Clone(shapes), func(s batch.Shape) bool { return found[s] != 0 })
+	if err != nil || len(missing) == 0 {
+		return found, err
+	}
+	var values args
+	for _, s := range missing {
+		values = append(values, s.Pool, s.CoresMcpu, s.MemoryBytes, s.StorageBytes, s.GPU, s.Preemptible)
+	}
+	err = t.exec("INSERT INTO shapes ("+shapeColumns+") VALUES "+repeated("(?,?,?,?,?,?)", len(missing))+t.onDuplicate("shapes", "id"), values...)
+	if err != nil {
+		return nil, err
+	}
+	if found, err = t.findShapes(shapes); err == nil && len(found) != len(shapes) {
+		err = fmt.Errorf("%d of %d shapes were stored", len(found), len(shapes))
+	}
+	return found, err
+}
+
+func (t *tx) findShapes(shapes []batch.Shape) (map[batch.Shape]int64, error) {
+	const lookup = "SELECT id, " + shapeColumns + ` FROM shapes
+		WHERE pool = ? AND cores_mcpu = ? AND memory_bytes = ? AND storage_bytes = ? AND gpu = ? AND preemptible = ?`
+	query, values := "", args{}
+	for i, s := range shapes {
+		if i > 0 {
+			query += " UNION ALL "
+		}
+		query, values = query+lookup, append(values, s.Pool, s.CoresMcpu, s.MemoryBytes, s.StorageBytes, s.GPU, s.Preemptible)
+	}
+	found := map[batch.Shape]int64{}
+	var id int64
+	var s batch.Shape
+	err := t.each(query, values, append(args{&id}, shapeFields(&s)...), func() error { found[s] = id; return nil })
+	return found, err
+}

@@ -1,0 +1,135 @@
+package db
+
+import (
+	"encoding/hex"
+	"strconv"
+	"strings"
+
+	"example.com/sheaf/batch"
+)
+
+const primaryKey = "PRIMARY"
+
+// statementBytes keeps multi-row inserts well under the smallest usual max_allowed_packet, 4 MiB.
+const statementBytes = 512 << 10
+
+// inserter writes many rows in few statements. Values go in as numbers and hex literals, which mean
+// the same in both dialects and need no escaping.
+type inserter struct {
+	t    *tx
+	head string
+	text []byte
+	err  error
+}
+
+func (t *tx) inserter(table, columns string) *inserter {
+	return &inserter{t: t, head: "INSERT INTO " + table + " (" + columns + ") VALUES "}
+}
+
+// row adds the numbers and then the blobs. An empty blob is NULL.
+func (w *inserter) row(numbers []int64, blobs ...[]byte) {
+	if len(w.text) == 0 {
+		w.text = append(w.text, w.head...)
+	}
+	w.text = append(w.text, '(')
+	for _, n := range numbers {
+		w.text = append(strconv.AppendInt(w.text, n, 10), ',')
+	}
+	for _, blob := range blobs {
+		if len(blob) == 0 {
+			w.text = append(w.text, "NULL,"...)
+		} else {
+			w.text = append(hex.AppendEncode(append(w.text, "x'"...), blob), "',"...)
+		}
+	}
+	w.text = append(w.text[:len(w.text)-1], "),"...)
+	if len(w.text) >= statementBytes {
+		_ = w.flush()
+	}
+}
+
+// flush writes the remaining rows and returns the first error.
+func (w *inserter) flush() error {
+	if len(w.text) > 0 && w.err == nil {
+		w.err = w.t.exec(string(w.text[:len(w.text)-1]))
+	}
+	w.text = w.text[:0]
+	return w.err
+}
+
+// eachIDFilter calls do with conditions on column that between them select the set, in ascending
+// order. Each is a BETWEEN or an IN list, the two forms that both planners always turn into seeks.
+func eachIDFilter(column string, ids batch.IDSet, do func(condition string) error) error {
+	const shortRange, longestList = 64, 2000
+	var list []int64
+	flush := func() error {
+		if len(list) == 0 {
+			return nil
+		}
+		condition := column + " IN (" + numberList(list) + ")"
+		list = list[:0]
+		return do(condition)
+	}
+	for _, r := range ids {
+		if r.Len() > shortRange || len(list) >= longestList {
+			if err := flush(); err != nil {
+				return err
+			}
+		}
+		if r.Len() > shortRange {
+			if err := do(between(column, r)); err != nil {
+				return err
+			}
+			continue
+		}
+		for id := r.First; id <= r.Last; id++ {
+			list = append(list, id)
+		}
+	}
+	return flush()
+}
+
+func between(column string, r batch.IDRange) string {
+	return column + " BETWEEN " + strconv.FormatInt(r.First, 10) + " AND " + strconv.FormatInt(r.Last, 10)
+}
+
+func numberList(numbers []int64) string {
+	var text []byte
+	for i, n := range numbers {
+		if i > 0 {
+			text = append(text, ',')
+		}
+		text = strconv.AppendInt(text, n, 10)
+	}
+	return string(text)
+}
+
+// repeated joins n copies of a placeholder, or a row of them, with commas.
+func repeated(placeholder string, n int) string {
+	return strings.TrimSuffix(strings.Repeat(placeholder+",", n), ",")
+}
+
+func anys[T any](values []T) args {
+	all := make(args, len(values))
+	for i, v := range values {
+		all[i] = v
+	}
+	return all
+}
+
+// blobOrNull binds bytes so that none is stored as NULL by both drivers.
+func blobOrNull(b []byte) any {
+	if len(b) == 0 {
+		return nil
+	}
+	return b
+}
+
+func flag(b bool) int64 {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+func single(id int64) batch.IDRange { return batch.IDRange{First: id, Last: id} }

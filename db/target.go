@@ -1,0 +1,202 @@
+package db
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/plan"
+)
+
+// Target is where a bunch would go if it were stored now.
+type Target struct {
+	BatchID int64
+	Start   int64
+
+	// update is nil if the bunch would be an update of its own, committed at once.
+	update *updateRow
+	// named is true if the caller chose the update, so the bunch may go nowhere else.
+	named  bool
+	maxIDs int64
+}
+
+// Aim finds where a bunch would go, or why it would be refused. updateID is 0 unless the caller
+// named an update. Nothing is written or reserved.
+func (d *DB) Aim(ctx context.Context, batchID, updateID int64, p *plan.Plan, maxIDs int64) (Target, error) {
+	target := Target{BatchID: batchID, named: updateID != 0, maxIDs: maxIDs}
+	err := d.read(ctx, func(t *tx) error {
+		u, err := t.update(batchID, cmp.Or(updateID, 1), unlocked)
+		if err != nil {
+			return err
+		}
+		if !target.appends(u, p) {
+			target.update = u
+			target.Start, _, err = t.findRoom(u, p, maxIDs)
+			return err
+		}
+		b, err := t.batch(batchID, unlocked)
+		if err != nil {
+			return err
+		}
+		if u, err = b.reserve(p.Len, maxIDs, ""); err == nil {
+			target.Start = u.start
+		}
+		return err
+	})
+	return target, err
+}
+
+func (target Target) appends(first *updateRow, p *plan.Plan) bool {
+	return first.state == updateCommitted && !target.named && p.FirstID == 0
+}
+
+func sourceOf(p *plan.Plan) idSource {
+	if p.FirstID != 0 {
+		return idsFromCaller
+	}
+	return idsFromServer
+}
+
+// findRoom returns the first id that the plan gets in the update. If another request's claim must
+// end first, it returns that too, and the id is only a guess.
+func (t *tx) findRoom(u *updateRow, p *plan.Plan, maxIDs int64) (start int64, blocker *bunchRow, err error) {
+	if err := u.closed(); err != nil {
+		return 0, nil, err
+	}
+	if u.source != idsUndecided && u.source != sourceOf(p) {
+		return 0, nil, batch.Invalidf(p.IDPointer(0), "must be on all jobs of an update or on none, and the jobs already in update %d differ from these", u.id)
+	}
+	if p.FirstID != 0 {
+		blocker, err = t.checkOwnIDs(u, p, maxIDs)
+		return p.FirstID, blocker, err
+	}
+	if start, blocker, err = t.nextFreeIDs(u, p); err != nil || blocker != nil {
+		return start, blocker, err
+	}
+	switch last := start + p.Len - 1; {
+	case u.size != nil && last > u.ids().Last:
+		err = batch.Invalidf("", "update %d has room for %d more of its %d jobs, and this request has %d", u.id, u.ids().Last-start+1, *u.size, p.Len)
+	case last > maxIDs:
+		err = TooManyIDs("", maxIDs)
+	}
+	return start, nil, err
+}
+
+func (t *tx) checkOwnIDs(u *updateRow, p *plan.Plan, maxIDs int64) (*bunchRow, error) {
+	ids, room := batch.IDRange{First: p.FirstID, Last: p.FirstID + p.Len - 1}, u.ids()
+	switch {
+	case u.size == nil && ids.Last > maxIDs:
+		return nil, TooManyIDs(p.IDPointer(max(0, maxIDs+1-ids.First)), maxIDs)
+	case room.Len() == 0:
+		return nil, batch.Invalidf(p.IDPointer(0), "is out of range: update %d reserved no ids", u.id)
+	case ids.First < room.First || ids.Last > room.Last:
+		outside := ids.First
+		if outside >= room.First {
+			outside = max(outside, room.Last+1)
+		}
+		return nil, batch.Invalidf(p.IDPointer(outside-ids.First), "id %d is out of range: update %d has the ids %s", outside, u.id, room)
+	}
+	other, err := t.lastBunchIn(u.batchID, ids)
+	if other == nil || other.state != bunchWhole {
+		return other, err
+	}
+	return nil, batch.Errorf(batch.CodeIDConflict, "the ids %s overlap the bunch %s, which is already stored with other content; a bunch can only be repeated as it was", ids, other.ids)
+}
+
+// nextFreeIDs goes behind all that is taken, unless a large request that failed has left a gap of
+// just this size: then this is most likely its retry, and the gap would block the commit.
+func (t *tx) nextFreeIDs(u *updateRow, p *plan.Plan) (int64, *bunchRow, error) {
+	last, err := t.lastTakenID(u)
+	if err != nil {
+		return 0, nil, err
+	}
+	staged, _, err := t.staged(u)
+	if err != nil || sum(staged).Jobs == last-u.start+1 {
+		return last + 1, nil, err
+	}
+	taken, claims, err := t.survey(u)
+	if err != nil {
+		return 0, nil, err
+	}
+	for _, claim := range claims {
+		if claim.holds(p) {
+			return claim.ids.First, &claim, nil
+		}
+		if t.db.abandoned(&claim) {
+			return last + 1, &claim, nil
+		}
+		taken = append(taken, claim.ids)
+	}
+	gaps := batch.IDSet{{First: u.start, Last: last}}.Without(batch.NewIDSet(taken))
+	if i := slices.IndexFunc(gaps, func(gap batch.IDRange) bool { return gap.Len() == p.Len }); i >= 0 {
+		return gaps[i].First, nil, nil
+	}
+	return last + 1, nil, nil
+}
+
+// FindNames returns the ids of the jobs with these names that a bunch at the target may wait for:
+// the committed ones, and those staged in its own update. It scans the batch.
+func (d *DB) FindNames(ctx context.Context, target Target, names []string) (map[string]batch.IDSet, error) {
+	found := make(map[string]batch.IDSet, len(names))
+	if len(names) == 0 || target.BatchID == 0 {
+		return found, nil
+	}
+	query, values := "name IS NOT NULL", args{target.BatchID}
+	if size := len(slices.Concat(anyBlobs(names)...)); len(names) <= 1000 && size <= statementBytes {
+		query, values = "name IN ("+repeated("?", len(names))+")", append(values, anys(anyBlobs(names))...)
+	}
+	for _, name := range names {
+		found[name] = nil
+	}
+	err := d.snapshot(ctx, func(t *tx) error {
+		usable, err := t.usableParents(target)
+		if err != nil {
+			return err
+		}
+		var id int64
+		var name []byte
+		return t.each("SELECT job_id, name FROM jobs"+t.useIndex(primaryKey)+" WHERE batch_id = ? AND "+query+" ORDER BY job_id", values, args{&id, &name}, func() error {
+			if ids, wanted := found[string(name)]; wanted && usable.Contains(id) {
+				found[string(name)] = ids.Append(single(id))
+			}
+			return nil
+		})
+	})
+	return found, err
+}
+
+func anyBlobs(texts []string) [][]byte {
+	blobs := make([][]byte, len(texts))
+	for i, text := range texts {
+		blobs[i] = []byte(text)
+	}
+	return blobs
+}
+
+func (t *tx) usableParents(target Target) (batch.IDSet, error) {
+	b, err := t.batch(target.BatchID, unlocked)
+	if err != nil {
+		return nil, err
+	}
+	visible, err := t.visibleIDs(b)
+	if err != nil || target.update == nil {
+		return visible, err
+	}
+	staged, _, err := t.survey(target.update)
+	return batch.NewIDSet(append(visible, staged...)), err
+}
+
+// CheckParents returns the error that a bunch which is committed at once would get for its parents.
+func (d *DB) CheckParents(ctx context.Context, target Target, l *plan.Layout) error {
+	if target.BatchID == 0 || target.update != nil || len(l.Outside) == 0 {
+		return nil
+	}
+	return d.read(ctx, func(t *tx) error {
+		visible, err := t.usableParents(target)
+		if err != nil {
+			return err
+		}
+		return requireCommitted(l.Outside, visible)
+	})
+}

@@ -1,0 +1,184 @@
+package db
+
+import (
+	"context"
+
+	"example.com/sheaf/batch"
+)
+
+type updateRow struct {
+	batchID, id  int64
+	state        updateState
+	discardedFor discardReason
+	source       idSource
+	start        int64
+	size         *int64 // nil in an open first update whose commit will decide
+	createdAt    int64
+}
+
+// ids is the range in which the update's jobs lie.
+func (u *updateRow) ids() batch.IDRange {
+	if u.size == nil {
+		return batch.IDRange{First: u.start, Last: batch.MaxJobID}
+	}
+	return batch.IDRange{First: u.start, Last: u.start + *u.size - 1}
+}
+
+func (u *updateRow) receipt() Receipt {
+	r := Receipt{Update: batch.Update{BatchID: u.batchID, UpdateID: u.id, StartJobID: u.start}}
+	if u.size != nil {
+		r.NJobs = *u.size
+	}
+	return r
+}
+
+// closed says why the update takes nothing more, or returns nil if it is open.
+func (u *updateRow) closed() error {
+	switch {
+	case u.state == updateOpen:
+		return nil
+	case u.state == updateCommitted:
+		return batch.Errorf(batch.CodeUpdateCommitted, "update %d of batch %d is already committed and did not have these jobs; "+
+			"send them without job_id and ?update, or open a new update", u.id, u.batchID)
+	case u.discardedFor == forCancel:
+		return cancelledBatch(u.batchID)
+	case u.discardedFor == forDelete:
+		return NoBatch(u.batchID)
+	case u.source == idsPrivate:
+		return errClaimLost
+	}
+	return batch.Errorf(batch.CodeUpdateExpired, "update %d of batch %d expired because it was left open and idle, and its jobs were discarded; submit them again", u.id, u.batchID)
+}
+
+func (t *tx) anyUpdate(batchID, id int64, l lock) (*updateRow, error) {
+	u := &updateRow{batchID: batchID, id: id}
+	found, err := t.one(`SELECT state, discarded_for, id_source, start_job_id, n_jobs, created_at FROM updates
+		WHERE batch_id = ? AND update_id = ?`+t.lockClause(l), args{batchID, id},
+		&u.state, &u.discardedFor, &u.source, &u.start, &u.size, &u.createdAt)
+	if err == nil && !found {
+		err = u.unknown()
+	}
+	return u, err
+}
+
+// update hides the uncommitted updates that belong to a single request.
+func (t *tx) update(batchID, id int64, l lock) (*updateRow, error) {
+	u, err := t.anyUpdate(batchID, id, l)
+	if err == nil && u.source == idsPrivate && u.state != updateCommitted {
+		err = u.unknown()
+	}
+	return u, err
+}
+
+func (u *updateRow) unknown() error {
+	return batch.Errorf(batch.CodeNotFound, "batch %d has no update %d", u.batchID, u.id)
+}
+
+func (t *tx) insertUpdate(u *updateRow) error {
+	return t.exec("INSERT INTO updates (batch_id, update_id, state, id_source, start_job_id, n_jobs, created_at) VALUES (?, ?, ?, ?, ?, ?, ?)",
+		u.batchID, u.id, u.state, u.source, u.start, u.size, t.db.now())
+}
+
+func (t *tx) saveUpdate(u *updateRow) error {
+	return t.exec("UPDATE updates SET state = ?, discarded_for = ?, id_source = ?, n_jobs = ? WHERE batch_id = ? AND update_id = ?",
+		u.state, u.discardedFor, u.source, u.size, u.batchID, u.id)
+}
+
+// TooManyIDs is the error for a request whose jobs would pass the limit on a batch's ids.
+func TooManyIDs(pointer string, limit int64) error {
+	return batch.Invalidf(pointer, "takes the batch past the limit of %d job ids; use another batch", limit)
+}
+
+// reserve gives the next n ids to a new update, which the caller must store along with b.
+func (b *batchRow) reserve(n, maxIDs int64, pointer string) (*updateRow, error) {
+	switch {
+	case b.cancelled:
+		return nil, cancelledBatch(b.id)
+	case n > maxIDs-b.reservedIDs:
+		return nil, TooManyIDs(pointer, maxIDs)
+	}
+	b.nUpdates++
+	b.reservedIDs += n
+	return &updateRow{batchID: b.id, id: b.nUpdates, start: b.reservedIDs - n + 1, size: &n}, nil
+}
+
+// OpenUpdate reserves n ids behind every earlier reservation.
+func (d *DB) OpenUpdate(ctx context.Context, batchID, n, maxIDs int64, key *Key) (receipt Receipt, err error) {
+	err = d.write(ctx, func(t *tx) error {
+		b, err := t.batch(batchID, exclusive)
+		if err != nil {
+			return err
+		}
+		if b.opening == updateOpen {
+			if first, err := t.update(batchID, 1, unlocked); err != nil {
+				return err
+			} else if first.size == nil {
+				return batch.Errorf(batch.CodeBatchOpen, "batch %d is open and was created without n_jobs, so its first update has no end yet; commit it first", batchID)
+			}
+		}
+		u, err := b.reserve(n, maxIDs, "/n_jobs")
+		if err != nil {
+			return err
+		}
+		receipt = u.receipt()
+		return firstError(
+			func() error { return t.insertUpdate(u) },
+			func() error { return t.saveBatch(b) },
+			func() error { return t.remember(key, receipt) })
+	})
+	return receipt, err
+}
+
+// firstError runs the steps until one fails.
+func firstError(steps ...func() error) error {
+	for _, step := range steps {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// discard ends an open update for good and leaves its rows to a chore. It needs the locks of the
+// batch and the update, and the caller must save b.
+func (t *tx) discard(b *batchRow, u *updateRow, reason discardReason) error {
+	if u.size == nil {
+		last, err := t.lastTakenID(u)
+		if err != nil {
+			return err
+		}
+		u.size, b.reservedIDs = &last, last
+	}
+	u.state, u.discardedFor = updateDiscarding, reason
+	if u.id == 1 {
+		b.opening = updateDiscarding
+	}
+	if b.visibility == unborn {
+		b.visibility = deleted
+	}
+	return firstError(
+		func() error { return t.saveUpdate(u) },
+		func() error { return t.clearStaged(u) },
+		func() error { return t.addChore(b.id) })
+}
+
+func (t *tx) updatesIn(batchID int64, state updateState) ([]int64, error) {
+	return column[int64](t, "SELECT update_id FROM updates"+t.useIndex("updates_by_state")+" WHERE state = ? AND batch_id = ? ORDER BY update_id", state, batchID)
+}
+
+func (t *tx) discardOpenUpdates(b *batchRow, reason discardReason) error {
+	open, err := t.updatesIn(b.id, updateOpen)
+	if err != nil {
+		return err
+	}
+	for _, id := range open {
+		u, err := t.anyUpdate(b.id, id, exclusive)
+		if err != nil {
+			return err
+		}
+		if err := t.discard(b, u, reason); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,196 @@
+package db
+
+import (
+	"context"
+	"fmt"
+
+	"example.com/sheaf/batch"
+)
+
+// Caller is an authenticated user.
+type Caller struct {
+	batch.User
+	ID int64
+	// ProjectIDs goes with User.Projects.
+	ProjectIDs []int64
+}
+
+// users reads the users that match a condition on u, each with their projects.
+func (t *tx) users(condition string, values ...any) ([]Caller, error) {
+	var all []Caller
+	var c Caller
+	var projectID *int64
+	var project *string
+	err := t.each(`SELECT u.id, u.name, u.admin, u.disabled, u.credentials_secret, p.id, p.name FROM users u
+		LEFT JOIN members m ON m.user_id = u.id LEFT JOIN projects p ON p.id = m.project_id WHERE `+condition, values,
+		args{&c.ID, &c.Name, &c.Admin, &c.Disabled, &c.CredentialsSecret, &projectID, &project}, func() error {
+			if len(all) == 0 || all[len(all)-1].ID != c.ID {
+				c.Projects, c.ProjectIDs = []string{}, []int64{}
+				all = append(all, c)
+			}
+			if last := &all[len(all)-1]; project != nil {
+				last.Projects, last.ProjectIDs = append(last.Projects, *project), append(last.ProjectIDs, *projectID)
+			}
+			return nil
+		})
+	return all, err
+}
+
+// Authenticate returns the holder of a token that is in force, or nil. It is not cached, so that
+// revoking a token or a membership takes effect on every server at once.
+func (d *DB) Authenticate(ctx context.Context, tokenHash []byte) (caller *Caller, err error) {
+	err = d.read(ctx, func(t *tx) error {
+		found, err := t.users("u.id = (SELECT user_id FROM tokens WHERE hash = ? AND revoked_at IS NULL) AND NOT u.disabled", tokenHash)
+		if err == nil && len(found) > 0 {
+			caller = &found[0]
+		}
+		return err
+	})
+	return caller, err
+}
+
+// Users lists all users by name.
+func (d *DB) Users(ctx context.Context) (users []batch.User, err error) {
+	err = d.read(ctx, func(t *tx) error {
+		found, err := t.users("TRUE ORDER BY u.name, p.name")
+		for _, c := range found {
+			users = append(users, c.User)
+		}
+		return err
+	})
+	return users, err
+}
+
+// User returns one user.
+func (d *DB) User(ctx context.Context, name string) (user batch.User, err error) {
+	err = d.read(ctx, func(t *tx) error {
+		found, err := t.users("u.name = ? ORDER BY p.name", name)
+		if err != nil {
+			return err
+		}
+		if len(found) == 0 {
+			return noSuch("user", name)
+		}
+		user = found[0].User
+		return nil
+	})
+	return user, err
+}
+
+func noSuch(noun, name string) error {
+	return batch.Errorf(batch.CodeNotFound, "there is no %s %s", noun, batch.Quote(name))
+}
+
+// idOf returns the id of a user or a project, or 0.
+func (t *tx) idOf(table, name string) (id int64, err error) {
+	_, err = t.one("SELECT id FROM "+table+" WHERE name = ?", args{name}, &id)
+	return id, err
+}
+
+// require is idOf for a noun, "user" or "project", that must exist.
+func (t *tx) require(noun, name string) (int64, error) {
+	id, err := t.idOf(noun+"s", name)
+	if err == nil && id == 0 {
+		err = noSuch(noun, name)
+	}
+	return id, err
+}
+
+func (t *tx) insertNamed(noun, name, query string, values ...any) (int64, error) {
+	id, err := t.insert(query, values...)
+	if t.classify(err) == duplicate {
+		err = batch.Errorf(batch.CodeAlreadyExists, "the %s %s already exists", noun, batch.Quote(name))
+	}
+	return id, err
+}
+
+// CreateUser adds a user and their memberships.
+func (d *DB) CreateUser(ctx context.Context, user batch.NewUser, key *Key) error {
+	return d.write(ctx, func(t *tx) error {
+		if _, err := t.createUser(user); err != nil {
+			return err
+		}
+		return t.remember(key, Receipt{})
+	})
+}
+
+func (t *tx) createUser(user batch.NewUser) (int64, error) {
+	id, err := t.insertNamed("user", user.Name, "INSERT INTO users (name, admin, credentials_secret) VALUES (?, ?, ?)", user.Name, user.Admin, user.CredentialsSecret)
+	if err != nil {
+		return 0, err
+	}
+	var faults batch.Faults
+	for i, name := range user.Projects {
+		projectID, err := t.idOf("projects", name)
+		if err != nil {
+			return 0, err
+		}
+		if projectID == 0 {
+			faults.Addf(fmt.Sprintf("/projects/%d", i), "there is no project %s", batch.Quote(name))
+		} else if err := t.addMember(projectID, id); err != nil {
+			return 0, err
+		}
+	}
+	return id, faults.Err()
+}
+
+// ChangeUser applies a change, unless it would leave no administrator.
+func (d *DB) ChangeUser(ctx context.Context, name string, change batch.UserChange) error {
+	return d.write(ctx, func(t *tx) error {
+		const administrators = "SELECT id FROM users WHERE admin AND NOT disabled ORDER BY id"
+		// The locks keep two administrators from removing each other.
+		if _, err := column[int64](t, administrators+t.lockClause(exclusive)); err != nil {
+			return err
+		}
+		id, err := t.require("user", name)
+		if err != nil {
+			return err
+		}
+		err = t.exec(`UPDATE users SET admin = COALESCE(?, admin), disabled = COALESCE(?, disabled),
+			credentials_secret = COALESCE(?, credentials_secret) WHERE id = ?`, change.Admin, change.Disabled, change.CredentialsSecret, id)
+		if err != nil {
+			return err
+		}
+		left, err := column[int64](t, administrators)
+		if err == nil && len(left) == 0 {
+			return batch.Invalidf("", "this would leave no administrator; make another one first")
+		}
+		return err
+	})
+}
+
+// Bootstrap gives an empty database the user admin and the project default, and reports whether it
+// did. tokenHash is called only then, and before the commit, so a token is never in force unsaved.
+func (d *DB) Bootstrap(ctx context.Context, tokenHash func() ([]byte, error)) (created bool, err error) {
+	var hash []byte
+	var hashErr error
+	err = d.write(ctx, func(t *tx) error {
+		created = false
+		// Servers that start together take turns on this row.
+		if _, err := t.one("SELECT 1 FROM settings WHERE name = ?"+t.lockClause(exclusive), args{settingDatabaseID}, new(int)); err != nil {
+			return err
+		}
+		if exists, err := t.one("SELECT 1 FROM users LIMIT 1", nil, new(int)); exists || err != nil {
+			return err
+		}
+		if err := t.createProject(batch.NewProject{Name: DefaultProject}); err != nil {
+			return err
+		}
+		id, err := t.createUser(batch.NewUser{Name: "admin", Admin: true, Projects: []string{DefaultProject}})
+		if err != nil {
+			return err
+		}
+		if hash == nil {
+			if hash, hashErr = tokenHash(); hashErr != nil {
+				return hashErr
+			}
+		}
+		created = true
+		_, err = t.insertToken(id, "first", hash, d.now())
+		return err
+	})
+	if hashErr != nil {
+		err = hashErr
+	}
+	return created, err
+}

@@ -1,0 +1,251 @@
+-- The tables of ../mysql/00001_schema.sql, which explains them. Identifiers are TEXT and users'
+-- labels are BLOB; both compare exactly. There are no row locks: one writer runs at a time.
+
+-- +goose Up
+
+CREATE TABLE settings (
+  name  TEXT NOT NULL,
+  value TEXT NOT NULL,
+  PRIMARY KEY (name)
+) STRICT, WITHOUT ROWID;
+
+INSERT INTO settings (name, value) VALUES ('oldest_compatible_schema', '1');
+
+CREATE TABLE users (
+  id                 INTEGER PRIMARY KEY AUTOINCREMENT,
+  name               TEXT NOT NULL,
+  admin              INTEGER NOT NULL,
+  disabled           INTEGER NOT NULL DEFAULT 0,
+  credentials_secret TEXT NOT NULL
+) STRICT;
+CREATE UNIQUE INDEX users_by_name ON users (name);
+
+CREATE TABLE tokens (
+  id         INTEGER PRIMARY KEY AUTOINCREMENT,
+  user_id    INTEGER NOT NULL,
+  hash       BLOB NOT NULL,
+  name       TEXT NOT NULL,
+  created_at INTEGER NOT NULL,
+  revoked_at INTEGER
+) STRICT;
+CREATE UNIQUE INDEX tokens_by_hash ON tokens (hash);
+CREATE INDEX tokens_by_user ON tokens (user_id);
+
+CREATE TABLE projects (
+  id        INTEGER PRIMARY KEY AUTOINCREMENT,
+  name      TEXT NOT NULL,
+  retention TEXT NOT NULL
+) STRICT;
+CREATE UNIQUE INDEX projects_by_name ON projects (name);
+
+CREATE TABLE members (
+  user_id    INTEGER NOT NULL,
+  project_id INTEGER NOT NULL,
+  PRIMARY KEY (user_id, project_id)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX members_by_project ON members (project_id);
+
+CREATE TABLE grants (
+  project_id INTEGER NOT NULL,
+  kind       TEXT NOT NULL,
+  name       TEXT NOT NULL,
+  PRIMARY KEY (project_id, kind, name)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE shapes (
+  id            INTEGER PRIMARY KEY AUTOINCREMENT,
+  pool          TEXT NOT NULL,
+  cores_mcpu    INTEGER NOT NULL,
+  memory_bytes  INTEGER NOT NULL,
+  storage_bytes INTEGER NOT NULL,
+  gpu           INTEGER NOT NULL,
+  preemptible   INTEGER NOT NULL
+) STRICT;
+CREATE UNIQUE INDEX shapes_by_size ON shapes (memory_bytes, cores_mcpu, storage_bytes, gpu, preemptible, pool);
+
+CREATE TABLE batches (
+  id                      INTEGER PRIMARY KEY AUTOINCREMENT,
+  project_id              INTEGER NOT NULL,
+  user_id                 INTEGER NOT NULL,
+  visibility              INTEGER NOT NULL,
+  state                   INTEGER NOT NULL,
+  opening                 INTEGER NOT NULL,
+  cancelled               INTEGER NOT NULL DEFAULT 0,
+  n_updates               INTEGER NOT NULL,
+  reserved_ids            INTEGER NOT NULL,
+  n_pending               INTEGER NOT NULL,
+  n_ready                 INTEGER NOT NULL,
+  n_running               INTEGER NOT NULL DEFAULT 0,
+  n_success               INTEGER NOT NULL DEFAULT 0,
+  n_failed                INTEGER NOT NULL DEFAULT 0,
+  n_error                 INTEGER NOT NULL DEFAULT 0,
+  n_cancelled             INTEGER NOT NULL DEFAULT 0,
+  priority                INTEGER NOT NULL,
+  max_running             INTEGER,
+  cancel_after_n_failures INTEGER,
+  cost                    REAL NOT NULL DEFAULT 0,
+  version                 INTEGER NOT NULL DEFAULT 1,
+  created_at              INTEGER NOT NULL,
+  committed_at            INTEGER,
+  ended_at                INTEGER,
+  create_key              BLOB,
+  client_token            TEXT,
+  callback                TEXT,
+  name                    BLOB,
+  attributes              BLOB
+) STRICT;
+CREATE INDEX batches_by_state ON batches (visibility, state, id);
+CREATE INDEX batches_by_project ON batches (project_id, visibility, state, id);
+CREATE INDEX batches_by_user ON batches (user_id, visibility, state, id);
+
+CREATE TABLE deleted_batches (
+  id         INTEGER NOT NULL,
+  project_id INTEGER NOT NULL,
+  PRIMARY KEY (id)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE chores (
+  batch_id INTEGER NOT NULL,
+  PRIMARY KEY (batch_id)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE updates (
+  batch_id       INTEGER NOT NULL,
+  update_id      INTEGER NOT NULL,
+  state          INTEGER NOT NULL,
+  discarded_for  INTEGER NOT NULL DEFAULT 0,
+  id_source      INTEGER NOT NULL,
+  start_job_id   INTEGER NOT NULL,
+  n_jobs         INTEGER,
+  start_group_id INTEGER NOT NULL DEFAULT 1,
+  n_groups       INTEGER NOT NULL DEFAULT 0,
+  created_at     INTEGER NOT NULL,
+  PRIMARY KEY (batch_id, update_id)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX updates_by_state ON updates (state, batch_id);
+
+CREATE TABLE bunches (
+  batch_id        INTEGER NOT NULL,
+  start_job_id    INTEGER NOT NULL,
+  n_jobs          INTEGER NOT NULL,
+  update_id       INTEGER NOT NULL,
+  state           INTEGER NOT NULL,
+  touched_at      INTEGER NOT NULL,
+  object_name     TEXT NOT NULL,
+  digest          BLOB NOT NULL,
+  lowest_parent   INTEGER,
+  outside_parents BLOB,
+  PRIMARY KEY (batch_id, start_job_id)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX bunches_by_object ON bunches (object_name);
+
+CREATE TABLE jobs (
+  batch_id          INTEGER NOT NULL,
+  job_id            INTEGER NOT NULL,
+  state             INTEGER NOT NULL,
+  priority          INTEGER NOT NULL,
+  always_run        INTEGER NOT NULL,
+  parent_failed     INTEGER NOT NULL DEFAULT 0,
+  n_pending_parents INTEGER NOT NULL,
+  shape_id          INTEGER NOT NULL,
+  group_id          INTEGER NOT NULL DEFAULT 0,
+  n_attempts        INTEGER NOT NULL DEFAULT 0,
+  version           INTEGER NOT NULL DEFAULT 1,
+  not_before        INTEGER,
+  name              BLOB,
+  attributes        BLOB,
+  children          BLOB,
+  PRIMARY KEY (batch_id, job_id)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX jobs_by_state ON jobs (batch_id, state, priority DESC, job_id);
+
+CREATE TABLE edges (
+  batch_id    INTEGER NOT NULL,
+  parent_id   INTEGER NOT NULL,
+  bunch_start INTEGER NOT NULL,
+  children    BLOB NOT NULL,
+  PRIMARY KEY (batch_id, parent_id, bunch_start)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE staging_counters (
+  batch_id               INTEGER NOT NULL,
+  update_id              INTEGER NOT NULL,
+  group_id               INTEGER NOT NULL,
+  pool                   TEXT NOT NULL,
+  shard                  INTEGER NOT NULL,
+  n_jobs                 INTEGER NOT NULL,
+  n_ready                INTEGER NOT NULL,
+  ready_mcpu             INTEGER NOT NULL,
+  n_ready_cancellable    INTEGER NOT NULL,
+  ready_cancellable_mcpu INTEGER NOT NULL,
+  n_linked               INTEGER NOT NULL,
+  PRIMARY KEY (batch_id, update_id, group_id, pool, shard)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE batch_counters (
+  batch_id               INTEGER NOT NULL,
+  group_id               INTEGER NOT NULL,
+  pool                   TEXT NOT NULL,
+  n_jobs                 INTEGER NOT NULL,
+  n_ready                INTEGER NOT NULL,
+  ready_mcpu             INTEGER NOT NULL,
+  n_ready_cancellable    INTEGER NOT NULL,
+  ready_cancellable_mcpu INTEGER NOT NULL,
+  PRIMARY KEY (batch_id, group_id, pool)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE request_keys (
+  batch_id INTEGER NOT NULL,
+  hash     BLOB NOT NULL,
+  digest   BLOB NOT NULL,
+  receipt  TEXT NOT NULL,
+  PRIMARY KEY (batch_id, hash)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE released_objects (
+  object_name TEXT NOT NULL,
+  released_at INTEGER NOT NULL,
+  PRIMARY KEY (object_name)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE job_groups (
+  batch_id                INTEGER NOT NULL,
+  group_id                INTEGER NOT NULL,
+  parent_id               INTEGER NOT NULL,
+  update_id               INTEGER NOT NULL,
+  cancelled               INTEGER NOT NULL DEFAULT 0,
+  n_jobs                  INTEGER NOT NULL DEFAULT 0,
+  n_success               INTEGER NOT NULL DEFAULT 0,
+  n_failed                INTEGER NOT NULL DEFAULT 0,
+  n_cancelled             INTEGER NOT NULL DEFAULT 0,
+  cancel_after_n_failures INTEGER,
+  cost                    REAL NOT NULL DEFAULT 0,
+  created_at              INTEGER NOT NULL,
+  ended_at                INTEGER,
+  callback                TEXT,
+  attributes              BLOB,
+  PRIMARY KEY (batch_id, group_id)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX job_groups_by_parent ON job_groups (batch_id, parent_id, group_id);
+
+CREATE TABLE attempts (
+  batch_id   INTEGER NOT NULL,
+  job_id     INTEGER NOT NULL,
+  instance   INTEGER NOT NULL,
+  attempt    INTEGER NOT NULL,
+  state      INTEGER NOT NULL,
+  shape_id   INTEGER NOT NULL,
+  exit_code  INTEGER,
+  started_at INTEGER NOT NULL,
+  ended_at   INTEGER,
+  PRIMARY KEY (batch_id, job_id, instance, attempt)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE replaced_specs (
+  batch_id    INTEGER NOT NULL,
+  job_id      INTEGER NOT NULL,
+  version     INTEGER NOT NULL,
+  object_name TEXT NOT NULL,
+  PRIMARY KEY (batch_id, job_id, version)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX replaced_specs_by_object ON replaced_specs (object_name);
