@@ -93,52 +93,60 @@ func (t *tx) survey(u *updateRow) (whole batch.IDSet, claims []bunchRow, err err
 	return whole, claims, err
 }
 
-func (t *tx) insertBunch(u *updateRow, b *Bunch, state bunchState) error {
-	if t.db.Now().Sub(b.Written) > MaxObjectAge {
-		return batch.Errorf(batch.CodeUnavailable, "the request took too long to reach the database; send it again")
-	}
-	l := b.Layout
-	var lowestParent *int64
-	if len(l.Outside) > 0 {
-		lowestParent = &l.Outside[0].First
-	}
-	return t.exec(`INSERT INTO bunches (batch_id, start_job_id, n_jobs, update_id, state, touched_at, object_name, digest, lowest_parent, outside_parents)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
-		u.batchID, l.IDs.First, l.IDs.Len(), u.id, state, t.db.now(), b.Object, b.Plan.Digest[:], lowestParent, blobOrNull(plan.PackIDs(nil, l.Outside, 0)))
+// placedBunch is a bunch and the update that it goes in.
+type placedBunch struct {
+	*Bunch
+	update *updateRow
 }
 
-// insertRows writes the edges and jobs of one of the layout's steps.
-func (t *tx) insertRows(batchID int64, b *Bunch, step batch.IDRange) error {
-	if step.First < b.Layout.IDs.First {
-		edges := t.inserter("edges", "batch_id, parent_id, bunch_start, children")
-		for parent, children := range b.Layout.OutsideEdges(step) {
-			edges.row([]int64{batchID, parent, b.Layout.IDs.First}, children)
+func (t *tx) insertBunches(state bunchState, bunches ...placedBunch) error {
+	rows := &valueRows{table: "bunches", columns: "batch_id, start_job_id, n_jobs, update_id, state, touched_at, object_name, digest, lowest_parent, outside_parents"}
+	for _, b := range bunches {
+		if t.db.Now().Sub(b.Written) > MaxObjectAge {
+			return batch.Errorf(batch.CodeUnavailable, "the request took too long to reach the database; send it again")
 		}
-		return edges.flush()
+		l := b.Layout
+		var lowestParent *int64
+		if len(l.Outside) > 0 {
+			lowestParent = &l.Outside[0].First
+		}
+		rows.add(b.update.batchID, l.IDs.First, l.IDs.Len(), b.update.id, state, t.db.now(), b.Object, b.Plan.Digest[:],
+			lowestParent, blobOrNull(plan.PackIDs(nil, l.Outside, 0)))
 	}
+	return t.insertAll(rows, "")
+}
+
+// insertRows writes the edges and jobs of the bunches whose ids, or whose parent's, lie in step.
+func (t *tx) insertRows(step batch.IDRange, bunches ...placedBunch) error {
+	edges := t.inserter("edges", "batch_id, parent_id, bunch_start, children")
 	jobs := t.inserter("jobs", "batch_id, job_id, state, priority, always_run, n_pending_parents, shape_id, name, attributes, children")
-	for row := range b.Layout.Rows(step) {
-		state := jobReady
-		if row.Parents > 0 {
-			state = jobPending
+	for _, b := range bunches {
+		for row := range b.Layout.Rows(step) {
+			state := jobReady
+			if row.Parents > 0 {
+				state = jobPending
+			}
+			jobs.row([]int64{b.update.batchID, row.ID, int64(state), int64(row.Priority), flag(row.AlwaysRun), int64(row.Parents), b.shapeIDs[row.Shape]},
+				[]byte(row.Name), row.Attributes, row.Children)
 		}
-		jobs.row([]int64{batchID, row.ID, int64(state), int64(row.Priority), flag(row.AlwaysRun), int64(row.Parents), b.shapeIDs[row.Shape]},
-			[]byte(row.Name), row.Attributes, row.Children)
 	}
-	return jobs.flush()
-}
-
-// insertWhole writes a bunch that fits one transaction.
-func (t *tx) insertWhole(u *updateRow, b *Bunch) error {
-	if err := t.insertBunch(u, b, bunchWhole); err != nil {
+	if err := jobs.flush(); err != nil {
 		return err
 	}
-	for _, step := range b.Layout.Steps {
-		if err := t.insertRows(u.batchID, b, step); err != nil {
-			return err
+	for _, b := range bunches {
+		for parent, children := range b.Layout.OutsideEdges(step) {
+			edges.row([]int64{b.update.batchID, parent, b.Layout.IDs.First}, children)
 		}
 	}
-	return nil
+	return edges.flush()
+}
+
+// insertWhole writes bunches that fit one transaction.
+func (t *tx) insertWhole(bunches ...placedBunch) error {
+	if err := t.insertBunches(bunchWhole, bunches...); err != nil {
+		return err
+	}
+	return t.insertRows(everyID, bunches...)
 }
 
 // removeBunchStep removes some rows of a bunch that never became visible, and last the bunch itself.

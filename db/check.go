@@ -98,7 +98,7 @@ func (a *auditor) checkBunches() error {
 	if missing := a.visible.Without(a.whole); len(missing) > 0 {
 		a.problemf("the committed jobs %s are in no bunch", abridge(missing))
 	}
-	for _, gap := range (batch.IDSet{{First: 1, Last: batch.MaxJobID}}).Without(a.taken) {
+	for _, gap := range (batch.IDSet{everyID}).Without(a.taken) {
 		var id int64
 		if found, err := a.one("SELECT job_id FROM jobs WHERE batch_id = ? AND "+between("job_id", gap)+" LIMIT 1", args{a.BatchID}, &id); err != nil {
 			return err

@@ -30,7 +30,7 @@ func (t *tx) claim(u *updateRow, b *Bunch, key *Key) error {
 	} else if twin != nil {
 		return ErrKeyTaken
 	}
-	return t.insertBunch(u, b, bunchClaimed)
+	return t.insertBunches(bunchClaimed, placedBunch{b, u})
 }
 
 // holdClaim checks, until the transaction ends, that the update is open and the claim is still
@@ -61,7 +61,7 @@ func (d *DB) writeSteps(ctx context.Context, u *updateRow, b *Bunch, finish func
 			if err := t.holdClaim(u, b, bunchClaimed); err != nil {
 				return err
 			}
-			return t.insertRows(u.batchID, b, step)
+			return t.insertRows(step, placedBunch{b, u})
 		})
 		if err != nil {
 			return err

@@ -28,29 +28,29 @@ func sum(byPool tallies) (total plan.Tally) {
 }
 
 // addTallies adds one row for each pool, in order, so that two transactions lock them alike.
-func (t *tx) addTallies(table, keyColumns string, key args, byPool tallies, extraColumns []string, extra ...any) error {
-	if len(byPool) == 0 {
-		return nil
-	}
-	var values args
+func (r *valueRows) addTallies(key args, byPool tallies, extra ...any) *valueRows {
 	for _, pool := range slices.Sorted(maps.Keys(byPool)) {
 		n := byPool[pool]
-		values = slices.Concat(values, key, args{pool, n.Jobs, n.Ready, n.ReadyMcpu, n.ReadyCancellable, n.ReadyCancellableMcpu}, extra)
+		r.add(slices.Concat(key, args{pool, n.Jobs, n.Ready, n.ReadyMcpu, n.ReadyCancellable, n.ReadyCancellableMcpu}, extra)...)
 	}
-	counters := slices.Concat(tallyColumns, extraColumns)
-	row := "(" + repeated("?", len(values)/len(byPool)) + ")"
-	return t.exec("INSERT INTO "+table+" ("+keyColumns+", pool, "+strings.Join(counters, ", ")+") VALUES "+
-		repeated(row, len(byPool))+t.onDuplicate(table, "batch_id", counters...), values...)
+	return r
 }
 
 func (t *tx) addStaged(u *updateRow, l *plan.Layout) error {
 	linked := len(l.Outside) > 0 && l.Outside[0].First < u.start
-	return t.addTallies("staging_counters", "batch_id, update_id, group_id, shard", args{u.batchID, u.id, 0, rand.IntN(stagingShards)},
-		l.Tallies, []string{"n_linked"}, flag(linked))
+	counters := append(slices.Clip(tallyColumns), "n_linked")
+	rows := &valueRows{table: "staging_counters", columns: "batch_id, update_id, group_id, shard, pool, " + strings.Join(counters, ", ")}
+	rows.addTallies(args{u.batchID, u.id, 0, rand.IntN(stagingShards)}, l.Tallies, flag(linked))
+	return t.insertAll(rows, t.onDuplicate(rows.table, "batch_id", counters...))
 }
 
-func (t *tx) addCommitted(batchID int64, byPool tallies) error {
-	return t.addTallies("batch_counters", "batch_id, group_id", args{batchID, 0}, byPool, nil)
+// addCommitted adds to the counters of the batches with these ids.
+func (t *tx) addCommitted(byBatch map[int64]tallies) error {
+	rows := &valueRows{table: "batch_counters", columns: "batch_id, group_id, pool, " + strings.Join(tallyColumns, ", ")}
+	for batchID, byPool := range byBatch {
+		rows.addTallies(args{batchID, 0}, byPool)
+	}
+	return t.insertAll(rows, t.onDuplicate(rows.table, "batch_id", tallyColumns...))
 }
 
 // staged sums an open update's shards, and reports whether it has parents in earlier updates.

@@ -13,76 +13,135 @@ type NewBatch struct {
 	Settings          batch.Settings
 }
 
-// CreateBatch creates an open batch if b is nil, and otherwise a committed one with b's jobs.
-func (d *DB) CreateBatch(ctx context.Context, nb NewBatch, b *Bunch, key *Key) (receipt Receipt, err error) {
-	row := &batchRow{projectID: nb.ProjectID, userID: nb.UserID, nUpdates: 1}
-	u := &updateRow{id: 1, start: 1, size: nb.Settings.NJobs}
-	if b != nil {
-		u.source, u.size = idsPrivate, &b.Plan.Len
-	}
-	if u.size != nil {
-		row.reservedIDs = *u.size
-	}
-	createdAt := d.now()
-	create := func(t *tx) (err error) {
-		if u.batchID, err = t.insertBatch(row, nb.Settings, createdAt, key); err != nil {
-			return err
-		}
-		return t.insertUpdate(u)
-	}
-	finish := func(t *tx, row *batchRow) error {
-		receipt = u.receipt()
-		receipt.Project, receipt.CreatedAt = nb.Settings.Project, createdAt
-		if b != nil {
-			receipt.NReady, receipt.CommittedAt = b.Layout.Ready(), *row.committedAt
-		}
-		return t.remember(key, receipt)
-	}
-	if b == nil {
-		err = d.write(ctx, func(t *tx) error {
-			return firstError(func() error { return create(t) }, func() error { return finish(t, row) })
-		})
-		return receipt, err
-	}
-	if b.shapeIDs, err = d.shapeIDs(ctx, b.Plan.Shapes); err != nil {
-		return receipt, err
-	}
-	if !b.Layout.Large() {
-		// The rows are written as the commit would leave them, which spares updating them.
-		u.state, row.opening = updateCommitted, updateCommitted
-		row.countNew(sum(b.Layout.Tallies))
-		err = d.writeBunch(ctx, b, func(t *tx) error {
-			return firstError(
-				func() error { return create(t) },
-				func() error { return t.insertWhole(u, b) },
-				func() error { return t.addCommitted(u.batchID, b.Layout.Tallies) },
-				func() error { return finish(t, row) })
-		})
-		return receipt, err
-	}
-	row.visibility = unborn
-	err = d.writeBunch(ctx, b, func(t *tx) error {
-		return firstError(func() error { return create(t) }, func() error { return t.claim(u, b, key) })
-	})
-	if err == nil {
-		err = d.fillPrivateClaim(ctx, u, b, func(t *tx, row *batchRow) error {
-			row.visibility = listed
-			return firstError(func() error { return t.publish(row, u, b.Layout.Tallies, nil) }, func() error { return finish(t, row) })
-		})
-	}
-	return receipt, err
+// creation is a new batch with its first update, and maybe that update's only bunch.
+type creation struct {
+	settings         batch.Settings
+	name, attributes []byte
+	row              *batchRow
+	update           *updateRow
+	bunch            *Bunch
+	key              *Key
+	createdAt        int64
 }
 
-func (t *tx) insertBatch(b *batchRow, s batch.Settings, now int64, key *Key) (int64, error) {
-	var createKey []byte
-	if key != nil {
-		createKey = key.Hash[:]
+func (d *DB) newCreation(nb NewBatch, b *Bunch, key *Key) *creation {
+	c := &creation{
+		settings: nb.Settings, name: []byte(nb.Settings.Label()), attributes: plan.PackAttributes(nb.Settings.Attributes),
+		row:    &batchRow{projectID: nb.ProjectID, userID: nb.UserID, nUpdates: 1},
+		update: &updateRow{id: 1, start: 1, size: nb.Settings.NJobs},
+		bunch:  b, key: key, createdAt: d.now(),
 	}
-	b.stamp(now)
-	return t.insert(`INSERT INTO batches (project_id, user_id, visibility, state, opening, n_updates, reserved_ids, n_pending, n_ready,
-		priority, max_running, cancel_after_n_failures, created_at, committed_at, create_key, callback, name, attributes)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
-		b.projectID, b.userID, b.visibility, batchCode(b.state()), b.opening, b.nUpdates, b.reservedIDs, b.counts.Pending, b.counts.Ready,
-		s.Priority, s.MaxRunning, s.CancelAfterNFailures, now, b.committedAt, blobOrNull(createKey), s.Callback,
-		blobOrNull([]byte(s.Label())), blobOrNull(plan.PackAttributes(s.Attributes)))
+	if b != nil {
+		c.update.source, c.update.size = idsPrivate, &b.Plan.Len
+	}
+	if c.update.size != nil {
+		c.row.reservedIDs = *c.update.size
+	}
+	return c
+}
+
+func (c *creation) receipt() Receipt {
+	r := c.update.receipt()
+	r.Project, r.CreatedAt = c.settings.Project, c.createdAt
+	if c.bunch != nil && c.row.committedAt != nil {
+		r.NReady, r.CommittedAt = c.bunch.Layout.Ready(), *c.row.committedAt
+	}
+	return r
+}
+
+// CreateBatch creates an open batch if b is nil, and otherwise a committed one with b's jobs.
+func (d *DB) CreateBatch(ctx context.Context, nb NewBatch, b *Bunch, key *Key) (_ Receipt, err error) {
+	c := d.newCreation(nb, b, key)
+	if b != nil {
+		if b.shapeIDs, err = d.shapeIDs(ctx, b.Plan.Shapes); err != nil {
+			return Receipt{}, err
+		}
+		if b.Layout.Large() {
+			err = d.createInSteps(ctx, c)
+			return c.receipt(), err
+		}
+		// The rows are written as the commit would leave them, which spares updating them.
+		c.update.state, c.row.opening = updateCommitted, updateCommitted
+		c.row.countNew(sum(b.Layout.Tallies))
+	}
+	if c.small() {
+		err = d.createTogether(ctx, c)
+	} else {
+		_, err = d.createWhole(ctx, c)
+	}
+	return c.receipt(), err
+}
+
+// createWhole writes batches in one transaction. After an error, certain says that it was rolled back.
+func (d *DB) createWhole(ctx context.Context, all ...*creation) (certain bool, err error) {
+	certain = true
+	err = d.write(ctx, func(t *tx) error {
+		if err := t.insertBatches(all...); err != nil {
+			return err
+		}
+		var bunches []placedBunch
+		counters := map[int64]tallies{}
+		keys, receipts := make([]*Key, len(all)), make([]Receipt, len(all))
+		for i, c := range all {
+			if keys[i], receipts[i] = c.key, c.receipt(); c.bunch != nil {
+				bunches, counters[c.row.id] = append(bunches, placedBunch{c.bunch, c.update}), c.bunch.Layout.Tallies
+			}
+		}
+		err := firstError(
+			func() error { return t.insertWhole(bunches...) },
+			func() error { return t.addCommitted(counters) },
+			func() error { return t.rememberAll(keys, receipts) })
+		if err == nil {
+			certain = false
+			for _, b := range bunches {
+				b.Referenced = true
+			}
+		}
+		return err
+	})
+	return certain, err
+}
+
+// createInSteps keeps the batch hidden until all its rows are written.
+func (d *DB) createInSteps(ctx context.Context, c *creation) error {
+	c.row.visibility = unborn
+	err := d.writeBunch(ctx, c.bunch, func(t *tx) error {
+		return firstError(func() error { return t.insertBatches(c) }, func() error { return t.claim(c.update, c.bunch, c.key) })
+	})
+	if err != nil {
+		return err
+	}
+	return d.fillPrivateClaim(ctx, c.update, c.bunch, func(t *tx, row *batchRow) error {
+		c.row, row.visibility = row, listed
+		if err := t.publish(row, c.update, c.bunch.Layout.Tallies, nil); err != nil {
+			return err
+		}
+		return t.remember(c.key, c.receipt())
+	})
+}
+
+// insertBatches gives the batches their ids and writes their rows and those of their first updates.
+func (t *tx) insertBatches(all ...*creation) error {
+	rows := &valueRows{table: "batches", columns: `project_id, user_id, visibility, state, opening, n_updates, reserved_ids, n_pending, n_ready,
+		priority, max_running, cancel_after_n_failures, created_at, committed_at, create_key, callback, name, attributes`}
+	for _, c := range all {
+		var createKey []byte
+		if c.key != nil {
+			createKey = c.key.Hash[:]
+		}
+		b, s := c.row, c.settings
+		b.stamp(c.createdAt)
+		rows.add(b.projectID, b.userID, b.visibility, batchCode(b.state()), b.opening, b.nUpdates, b.reservedIDs, b.counts.Pending, b.counts.Ready,
+			s.Priority, s.MaxRunning, s.CancelAfterNFailures, c.createdAt, b.committedAt, blobOrNull(createKey), s.Callback, blobOrNull(c.name), blobOrNull(c.attributes))
+	}
+	reported, err := t.insert(rows.statement(), rows.values...)
+	if err != nil {
+		return err
+	}
+	updates := make([]*updateRow, len(all))
+	for i, c := range all {
+		c.row.id = t.firstInsertID(reported, len(all)) + int64(i)
+		c.update.batchID, updates[i] = c.row.id, c.update
+	}
+	return t.insertUpdates(updates)
 }

@@ -19,6 +19,8 @@ type dialect interface {
 	onDuplicate(table, key string, addTo ...string) string
 	// deleteSome deletes up to limit of the rows that match where. key lists the primary key.
 	deleteSome(table, key, where string, limit int) string
+	// firstInsertID is the first of the consecutive ids that an INSERT of some rows generated.
+	firstInsertID(reported int64, rows int) int64
 	classify(error) failure
 	// migrations returns what goose needs, holding a lock against other servers until done is called.
 	migrations(ctx context.Context) (name goose.Dialect, files fs.FS, pool *sql.DB, done func(), err error)

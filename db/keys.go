@@ -37,14 +37,22 @@ var ErrKeyTaken = batch.Errorf(batch.CodeUnavailable, "another request with this
 
 // remember records the key in the transaction that does the request's work, so a refusal leaves none.
 func (t *tx) remember(key *Key, receipt Receipt) error {
-	if key == nil {
-		return nil
+	return t.rememberAll([]*Key{key}, []Receipt{receipt})
+}
+
+func (t *tx) rememberAll(keys []*Key, receipts []Receipt) error {
+	rows := &valueRows{table: "request_keys", columns: "batch_id, hash, digest, receipt"}
+	for i, key := range keys {
+		if key == nil {
+			continue
+		}
+		text, err := json.Marshal(receipts[i])
+		if err != nil {
+			return err
+		}
+		rows.add(key.BatchID, key.Hash[:], key.Digest[:], string(text))
 	}
-	text, err := json.Marshal(receipt)
-	if err != nil {
-		return err
-	}
-	err = t.exec("INSERT INTO request_keys (batch_id, hash, digest, receipt) VALUES (?, ?, ?, ?)", key.BatchID, key.Hash[:], key.Digest[:], string(text))
+	err := t.insertAll(rows, "")
 	if t.classify(err) == duplicate {
 		return ErrKeyTaken
 	}

@@ -83,7 +83,9 @@ func mysqlConfig(rawURL string) (*mysql.Config, error) {
 	c.Logger = &mysql.NopLogger{}
 	c.Params = map[string]string{
 		// Reads after a lock see what its last holder wrote, and there are no gap locks to deadlock on.
-		"transaction_isolation":    "'READ-COMMITTED'",
+		"transaction_isolation": "'READ-COMMITTED'",
+		// The rows of one INSERT then get consecutive ids.
+		"auto_increment_increment": "1",
 		"autocommit":               "1",
 		"sql_mode":                 "'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION'",
 		"innodb_lock_wait_timeout": "10",
@@ -123,6 +125,8 @@ func (mysqlDialect) onDuplicate(_, key string, addTo ...string) string {
 func (mysqlDialect) deleteSome(table, key, where string, limit int) string {
 	return fmt.Sprintf("DELETE FROM %s WHERE %s ORDER BY %s LIMIT %d", table, where, key, limit)
 }
+
+func (mysqlDialect) firstInsertID(reported int64, _ int) int64 { return reported }
 
 func (mysqlDialect) classify(err error) failure {
 	e, ok := errors.AsType[*mysql.MySQLError](err)

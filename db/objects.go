@@ -9,13 +9,11 @@ import (
 // releaseObjects starts the backup window of objects whose rows this transaction removes.
 func (t *tx) releaseObjects(names []string) error {
 	for some := range slices.Chunk(names, 1000) {
-		var values args
+		rows := &valueRows{table: "released_objects", columns: "object_name, released_at"}
 		for _, name := range some {
-			values = append(values, name, t.db.now())
+			rows.add(name, t.db.now())
 		}
-		err := t.exec("INSERT INTO released_objects (object_name, released_at) VALUES "+repeated("(?,?)", len(some))+
-			t.onDuplicate("released_objects", "object_name"), values...)
-		if err != nil {
+		if err := t.insertAll(rows, t.onDuplicate(rows.table, "object_name")); err != nil {
 			return err
 		}
 	}

@@ -75,12 +75,11 @@ func (t *tx) internShapes(shapes []batch.Shape) (map[batch.Shape]int64, error) {
 	if err != nil || len(missing) == 0 {
 		return found, err
 	}
-	var values args
+	rows := &valueRows{table: "shapes", columns: shapeColumns}
 	for _, s := range missing {
-		values = append(values, s.Pool, s.CoresMcpu, s.MemoryBytes, s.StorageBytes, s.GPU, s.Preemptible)
+		rows.add(s.Pool, s.CoresMcpu, s.MemoryBytes, s.StorageBytes, s.GPU, s.Preemptible)
 	}
-	err = t.exec("INSERT INTO shapes ("+shapeColumns+") VALUES "+repeated("(?,?,?,?,?,?)", len(missing))+t.onDuplicate("shapes", "id"), values...)
-	if err != nil {
+	if err := t.insertAll(rows, t.onDuplicate(rows.table, "id")); err != nil {
 		return nil, err
 	}
 	if found, err = t.findShapes(shapes); err == nil && len(found) != len(shapes) {

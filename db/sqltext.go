@@ -57,6 +57,30 @@ func (w *inserter) flush() error {
 	return w.err
 }
 
+// valueRows is the rows of one INSERT whose values are bound, for tables of mixed types.
+type valueRows struct {
+	table, columns string
+	n              int
+	values         args
+}
+
+func (r *valueRows) add(values ...any) *valueRows {
+	r.n, r.values = r.n+1, append(r.values, values...)
+	return r
+}
+
+func (r *valueRows) statement() string {
+	return "INSERT INTO " + r.table + " (" + r.columns + ") VALUES " + repeated("("+repeated("?", len(r.values)/r.n)+")", r.n)
+}
+
+// insertAll writes the rows, if there are any. suffix may be an onDuplicate clause.
+func (t *tx) insertAll(r *valueRows, suffix string) error {
+	if r.n == 0 {
+		return nil
+	}
+	return t.exec(r.statement()+suffix, r.values...)
+}
+
 // eachIDFilter calls do with conditions on column that between them select the set, in ascending
 // order. Each is a BETWEEN or an IN list, the two forms that both planners always turn into seeks.
 func eachIDFilter(column string, ids batch.IDSet, do func(condition string) error) error {
@@ -131,5 +155,7 @@ func flag(b bool) int64 {
 	}
 	return 0
 }
+
+var everyID = batch.IDRange{First: 1, Last: batch.MaxJobID}
 
 func single(id int64) batch.IDRange { return batch.IDRange{First: id, Last: id} }

@@ -54,7 +54,7 @@ func (d *DB) stage(ctx context.Context, target Target, b *Bunch, key *Key) (rece
 			if large {
 				return t.claim(u, b, key)
 			}
-			return firstError(func() error { return t.insertWhole(u, b) }, func() error { return finish(t) })
+			return firstError(func() error { return t.insertWhole(placedBunch{b, u}) }, func() error { return finish(t) })
 		})
 	})
 	if err == nil && large {
@@ -111,7 +111,7 @@ func (d *DB) appendBunch(ctx context.Context, target Target, b *Bunch, key *Key)
 		if large {
 			return firstError(func() error { return t.saveBatch(row) }, func() error { return t.claim(u, b, key) })
 		}
-		return firstError(func() error { return t.insertWhole(u, b) }, func() error { return finish(t, row) })
+		return firstError(func() error { return t.insertWhole(placedBunch{b, u}) }, func() error { return finish(t, row) })
 	})
 	if err == nil && large {
 		err = d.fillPrivateClaim(ctx, u, b, finish)

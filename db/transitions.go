@@ -31,7 +31,7 @@ func (c *change) visible() (_ batch.IDSet, err error) {
 
 func (c *change) save() error {
 	maps.DeleteFunc(c.tallies, func(_ string, t plan.Tally) bool { return t == plan.Tally{} })
-	if err := c.addCommitted(c.b.id, c.tallies); err != nil {
+	if err := c.addCommitted(map[int64]tallies{c.b.id: c.tallies}); err != nil {
 		return err
 	}
 	if c.doomed {

@@ -75,8 +75,15 @@ func (u *updateRow) unknown() error {
 }
 
 func (t *tx) insertUpdate(u *updateRow) error {
-	return t.exec("INSERT INTO updates (batch_id, update_id, state, id_source, start_job_id, n_jobs, created_at) VALUES (?, ?, ?, ?, ?, ?, ?)",
-		u.batchID, u.id, u.state, u.source, u.start, u.size, t.db.now())
+	return t.insertUpdates([]*updateRow{u})
+}
+
+func (t *tx) insertUpdates(updates []*updateRow) error {
+	rows := &valueRows{table: "updates", columns: "batch_id, update_id, state, id_source, start_job_id, n_jobs, created_at"}
+	for _, u := range updates {
+		rows.add(u.batchID, u.id, u.state, u.source, u.start, u.size, t.db.now())
+	}
+	return t.insertAll(rows, "")
 }
 
 func (t *tx) saveUpdate(u *updateRow) error {

@@ -10,7 +10,7 @@ import (
 	"example.com/sheaf/batch"
 )
 
-// Job is one spec of a body. It and its Spec are valid only during the call that receives them.
+// Job is one spec of a body. It and its Spec.Attributes are reused after the call that receives them.
 type Job struct {
 	Spec batch.Spec
 	// Raw is the JSON as sent, but with an array's list of items emptied. It may be kept.
@@ -242,6 +242,10 @@ func (r *reader) jobs(more func() bool, limits batch.Limits, sink Sink) error {
 		}
 		if err := sink.Add(&job); err != nil {
 			return err
+		}
+		if labels := job.Spec.Attributes; len(labels) <= 8 { // clearing a large map costs its size every time
+			clear(labels)
+			r.spareLabels = labels
 		}
 	}
 	return r.syntaxError()

@@ -40,7 +40,7 @@ func (r *reader) stringMembers(take func(batch.Var)) {
 		return
 	}
 	for r.more() {
-		name := string(r.unquoted())
+		name := r.sharedString()
 		if r.skipped() {
 			continue
 		}
@@ -64,7 +64,9 @@ func (r *reader) variables(into []batch.Var) []batch.Var {
 }
 
 func readLabels(r *reader, labels *map[string]string) {
-	*labels = map[string]string{}
+	if *labels, r.spareLabels = r.spareLabels, nil; *labels == nil {
+		*labels = map[string]string{}
+	}
 	r.stringMembers(func(v batch.Var) { (*labels)[v.Name] = v.Value })
 }
 
@@ -138,7 +140,7 @@ func readItems(r *reader, items *batch.Items) {
 func readNumberOrString(r *reader, v reflect.Value) {
 	switch r.peek() {
 	case '"':
-		v.SetString(string(r.unquoted()))
+		v.SetString(r.sharedString())
 	case '0':
 		v.SetString(string(r.raw()))
 	default:

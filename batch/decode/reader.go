@@ -1,6 +1,8 @@
 // Package decode reads JSON request bodies into the types of package batch. Unlike an ordinary
 // unmarshaller it carries on past a wrong or unknown field, so that a caller hears of every fault
 // at once, each with its JSON Pointer. Only a syntax error stops it.
+//
+// Decoded strings share the body's memory, so the caller must not change a body afterwards.
 package decode
 
 import (
@@ -8,6 +10,7 @@ import (
 	"math"
 	"strings"
 	"sync"
+	"unsafe"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -29,6 +32,8 @@ type reader struct {
 	budget int64
 	// items is where the current job's array items lie in text, brackets excluded.
 	items span
+	// spareLabels is the emptied attributes of the job before, for the next to use.
+	spareLabels map[string]string
 	// maxItems stops a list of items from growing once it is certain to be refused.
 	maxItems int64
 }
@@ -47,7 +52,7 @@ func newReader(text []byte, faults *batch.Faults) *reader {
 }
 
 func (r *reader) release() {
-	r.text, r.faults, r.source = nil, nil, bytes.Buffer{}
+	r.text, r.faults, r.spareLabels, r.source = nil, nil, nil, bytes.Buffer{}
 	r.dec.Reset(&r.source)
 	readers.Put(r)
 }
@@ -90,6 +95,13 @@ func (r *reader) unquoted() []byte {
 	var content []byte
 	content, r.err = jsontext.AppendUnquote(make([]byte, 0, len(quoted)), quoted)
 	return content
+}
+
+// sharedString is unquoted as a string, without the copy that would be a fifth of decoding. It is
+// safe because a body is never changed once it has been read.
+func (r *reader) sharedString() string {
+	content := r.unquoted()
+	return unsafe.String(unsafe.SliceData(content), len(content))
 }
 
 // more reports whether the open list or object has another entry, and closes it if not.

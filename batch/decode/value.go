@@ -59,7 +59,7 @@ func (r *reader) string() (string, bool) {
 		r.wrongType("a string")
 		return "", false
 	}
-	return string(r.unquoted()), true
+	return r.sharedString(), true
 }
 
 func readBool(r *reader, v reflect.Value) {

@@ -28,6 +28,8 @@ type Layout struct {
 	Steps []batch.IDRange
 	// Tallies is by pool.
 	Tallies map[string]Tally
+	// LabelBytes is about what the rows' names and attributes take.
+	LabelBytes int
 
 	plan     *Plan
 	runs     []run   // by parent, then child
@@ -178,9 +180,11 @@ func (l *Layout) cutSteps() {
 				step.First, size = step.Last+1, 0
 			}
 			step.Last++
-			if size += len(e.name) + len(e.attributes); e.items != nil {
-				size += len(e.items.raw[j])
+			labels := len(e.name) + len(e.attributes)
+			if e.items != nil {
+				labels += len(e.items.raw[j])
 			}
+			size, l.LabelBytes = size+labels, l.LabelBytes+labels
 		}
 	}
 	l.Steps = append(l.Steps, step)

@@ -164,8 +164,13 @@ func serveUntilDone(ctx context.Context, server *http.Server, listener net.Liste
 	return nil
 }
 
+// heapFloor is never touched, so it takes no memory. It keeps the collector from running after
+// every other bunch, as it would on a heap that holds almost nothing between requests.
+var heapFloor []byte //nolint:unused // its size is its purpose
+
 // limitMemory makes the collector work harder before a burst of large requests can double the heap.
 func limitMemory(inFlightBytes int64) {
+	heapFloor = make([]byte, 16<<20)
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(256<<20 + 4*inFlightBytes)
 	}
