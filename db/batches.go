@@ -47,7 +47,7 @@ func (t *tx) eachBatch(ids []int64, visit func(b batch.Batch, size int) error) e
 	return t.each(`SELECT b.id, b.name, b.attributes, p.name, u.name, b.state, b.visibility, b.cancelled, b.priority, b.max_running,
 		b.cancel_after_n_failures, COALESCE(b.callback, ''), b.created_at, b.committed_at, b.ended_at, b.cost, b.version,
 		(SELECT COALESCE(SUM(s.n_jobs), 0) FROM staging_counters s WHERE s.batch_id = b.id), `+countColumns+`
-		FROM batches b`+t.useIndex(primaryKey)+` LEFT JOIN projects p ON p.id = b.project_id LEFT JOIN users u ON u.id = b.user_id
+		FROM batches b`+t.useIndex("batches", primaryKey)+` LEFT JOIN projects p ON p.id = b.project_id LEFT JOIN users u ON u.id = b.user_id
 		WHERE b.id IN (`+numberList(ids)+`) AND b.visibility < ? ORDER BY b.id DESC`, args{unborn},
 		append(args{&b.ID, &l.name, &l.attributes, &b.Project, &b.User, &state, &seen, &b.CancelRequested, &b.Priority, &b.MaxRunning,
 			&b.CancelAfterNFailures, &b.Callback, &createdAt, &committedAt, &endedAt, &b.Cost, &b.Version, &b.Staged}, countFields(&b.Counts)...),
@@ -124,13 +124,13 @@ func (t *tx) batchLanes(projectIDs []int64, q batch.BatchQuery) (lanes []string,
 		if userID == 0 {
 			return nil, err
 		}
-		heads = []string{fmt.Sprintf("%s WHERE user_id = %d%s AND", t.useIndex("batches_by_user"), userID, inProjects)}
+		heads = []string{fmt.Sprintf("%s WHERE user_id = %d%s AND", t.useIndex("batches", "batches_by_user"), userID, inProjects)}
 	case projectIDs != nil && len(projectIDs) <= mostProjectLanes:
 		for _, id := range projectIDs {
-			heads = append(heads, fmt.Sprintf("%s WHERE project_id = %d AND", t.useIndex("batches_by_project"), id))
+			heads = append(heads, fmt.Sprintf("%s WHERE project_id = %d AND", t.useIndex("batches", "batches_by_project"), id))
 		}
 	default:
-		heads = []string{t.useIndex("batches_by_state") + " WHERE TRUE" + inProjects + " AND"}
+		heads = []string{t.useIndex("batches", "batches_by_state") + " WHERE TRUE" + inProjects + " AND"}
 	}
 	seen := listed
 	if q.Archived {

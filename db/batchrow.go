@@ -95,7 +95,7 @@ func (t *tx) visibleIDs(b *batchRow) (batch.IDSet, error) {
 	if b.counts.Total() == b.reservedIDs {
 		return all, nil
 	}
-	hidden, err := collect(t, `SELECT start_job_id, start_job_id + n_jobs - 1 FROM updates`+t.useIndex("updates_by_state")+`
+	hidden, err := collect(t, `SELECT start_job_id, start_job_id + n_jobs - 1 FROM updates`+t.useIndex("updates", "updates_by_state")+`
 		WHERE state IN (?, ?, ?) AND batch_id = ? AND n_jobs > 0`, args{updateOpen, updateDiscarding, updateDiscarded, b.id},
 		func(r *batch.IDRange) args { return args{&r.First, &r.Last} })
 	return all.Without(batch.NewIDSet(hidden)), err

@@ -61,7 +61,7 @@ func (b *bunchRow) holds(p *plan.Plan) bool { return bytes.Equal(b.digest, p.Dig
 // lastBunchIn returns the highest bunch that overlaps ids, or nil.
 func (t *tx) lastBunchIn(batchID int64, ids batch.IDRange) (*bunchRow, error) {
 	var b bunchRow
-	found, err := t.one("SELECT "+bunchColumns+" FROM bunches"+t.useIndex(primaryKey)+
+	found, err := t.one("SELECT "+bunchColumns+" FROM bunches"+t.useIndex("bunches", primaryKey)+
 		" WHERE batch_id = ? AND start_job_id <= ? ORDER BY start_job_id DESC LIMIT 1", args{batchID, ids.Last}, bunchFields(&b)...)
 	if !found || b.ids.Last < ids.First {
 		return nil, err
@@ -155,7 +155,7 @@ func (t *tx) removeBunchStep(b *bunchRow) (int64, error) {
 	const where = " WHERE batch_id = ? AND start_job_id = ? AND object_name = ?"
 	identity := args{b.batchID, b.ids.First, b.object}
 	var packed []byte
-	if found, err := t.one("SELECT outside_parents FROM bunches"+t.useIndex(primaryKey)+where+t.lockClause(exclusive), identity, &packed); !found {
+	if found, err := t.one("SELECT outside_parents FROM bunches"+t.useIndex("bunches", primaryKey)+where+t.lockClause(exclusive), identity, &packed); !found {
 		return 0, err
 	}
 	parents, err := plan.UnpackIDs(packed, 0)

@@ -146,7 +146,7 @@ func (d *DB) ExpireUpdates(ctx context.Context, idle time.Duration) (expired int
 	}
 	var old []updateRow
 	err = d.read(ctx, func(t *tx) (err error) {
-		old, err = collect(t, "SELECT batch_id, update_id FROM updates"+t.useIndex("updates_by_state")+
+		old, err = collect(t, "SELECT batch_id, update_id FROM updates"+t.useIndex("updates", "updates_by_state")+
 			" WHERE state = ? AND created_at < CASE id_source WHEN ? THEN ? ELSE ? END", args{updateOpen, idsPrivate, cutoff(idsPrivate), cutoff(idsUndecided)},
 			func(u *updateRow) args { return args{&u.batchID, &u.id} })
 		return err
@@ -182,7 +182,7 @@ func (d *DB) ApplyRetention(ctx context.Context) (removed int, err error) {
 			if err != nil {
 				return damaged("a project's retention", err)
 			}
-			ended, err := collect(t, "SELECT id, ended_at FROM batches"+t.useIndex("batches_by_project")+
+			ended, err := collect(t, "SELECT id, ended_at FROM batches"+t.useIndex("batches", "batches_by_project")+
 				" WHERE project_id = ? AND visibility < ? AND ended_at < ? LIMIT 10000", args{p.id, unborn, d.now() - keep.Milliseconds()},
 				func(b *due) args { return args{&b.id, &b.endedAt} })
 			if err != nil {

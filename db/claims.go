@@ -25,10 +25,13 @@ func (d *DB) abandoned(claim *bunchRow) bool {
 // claim needs the update's lock, taken alone. It looks at the key so that a twin which has finished
 // meanwhile is found before the rows are written, not after.
 func (t *tx) claim(u *updateRow, b *Bunch, key *Key) error {
-	if twin, err := t.recall(key); err != nil {
-		return err
-	} else if twin != nil {
-		return ErrKeyTaken
+	if twin := (&keyLookup{key: key}); key != nil {
+		if err := t.lookUpKeys([]*keyLookup{twin}); err != nil {
+			return err
+		}
+		if twin.digest != nil {
+			return ErrKeyTaken
+		}
 	}
 	return t.insertBunches(bunchClaimed, placedBunch{b, u})
 }

@@ -2,16 +2,15 @@ package db
 
 import (
 	"context"
-	"errors"
+	"slices"
 	"sync"
 	"time"
-
-	"example.com/sheaf/batch"
 )
 
 // combiner lets requests that arrive while an earlier one is at the database go there together.
 // The cost of a small request is its statements and its commit, hardly its rows, so sharing them
-// multiplies the rate. A request that arrives alone waits for nothing. The zero value is ready.
+// multiplies the rate. A request that arrives alone waits for nothing, and none is answered by a
+// statement that began before it arrived. The zero value is ready.
 type combiner[T any] struct {
 	mu      sync.Mutex
 	waiting []combined[T]
@@ -25,7 +24,7 @@ type combined[T any] struct {
 
 const (
 	mostCombined    = 64
-	combinedTimeout = 30 * time.Second
+	combinedTimeout = 15 * time.Second
 )
 
 // do returns run's error for the request. It cannot be cancelled, since the request may be written
@@ -65,29 +64,9 @@ func (c *combiner[T]) drain(run func(context.Context, []T) []error) {
 	}
 }
 
-// small reports whether the creation can share a transaction without holding the others up.
-func (c *creation) small() bool {
-	jobs, bytes := int64(0), len(c.name)+len(c.attributes)
-	if c.bunch != nil {
-		jobs, bytes = c.bunch.Plan.Len, bytes+c.bunch.Layout.LabelBytes
-	}
-	return jobs <= 32 && bytes <= 8<<10
-}
-
-func (d *DB) createTogether(ctx context.Context, c *creation) error {
-	if err := ctx.Err(); err != nil {
-		return d.translate(err)
-	}
-	return d.creations.do(c, func(ctx context.Context, all []*creation) []error {
-		errs := make([]error, len(all))
-		rolledBack, err := d.createWhole(ctx, all...)
-		// An error with no cause in the driver is one request's own, such as a key that a twin took.
-		e, _ := errors.AsType[*batch.Error](err)
-		for i := range all {
-			if errs[i] = err; e != nil && e.Cause == nil && rolledBack && len(all) > 1 {
-				_, errs[i] = d.createWhole(ctx, all[i])
-			}
-		}
-		return errs
+// readTogether is do for a read, whose error all the requests share.
+func readTogether[T any](d *DB, c *combiner[T], request T, read func(*tx, []T) error) error {
+	return c.do(request, func(ctx context.Context, all []T) []error {
+		return slices.Repeat([]error{d.read(ctx, func(t *tx) error { return read(t, all) })}, len(all))
 	})
 }

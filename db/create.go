@@ -2,6 +2,7 @@ package db
 
 import (
 	"context"
+	"errors"
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/plan"
@@ -70,6 +71,33 @@ func (d *DB) CreateBatch(ctx context.Context, nb NewBatch, b *Bunch, key *Key) (
 		_, err = d.createWhole(ctx, c)
 	}
 	return c.receipt(), err
+}
+
+// small reports whether the creation can share a transaction without holding the others up.
+func (c *creation) small() bool {
+	jobs, bytes := int64(0), len(c.name)+len(c.attributes)
+	if c.bunch != nil {
+		jobs, bytes = c.bunch.Plan.Len, bytes+c.bunch.Layout.LabelBytes
+	}
+	return jobs <= 32 && bytes <= 8<<10
+}
+
+func (d *DB) createTogether(ctx context.Context, c *creation) error {
+	if err := ctx.Err(); err != nil {
+		return d.translate(err)
+	}
+	return d.creations.do(c, func(ctx context.Context, all []*creation) []error {
+		errs := make([]error, len(all))
+		rolledBack, err := d.createWhole(ctx, all...)
+		// An error with no cause in the driver is one request's own, such as a key that a twin took.
+		e, _ := errors.AsType[*batch.Error](err)
+		for i := range all {
+			if errs[i] = err; e != nil && e.Cause == nil && rolledBack && len(all) > 1 {
+				_, errs[i] = d.createWhole(ctx, all[i])
+			}
+		}
+		return errs
+	})
 }
 
 // createWhole writes batches in one transaction. After an error, certain says that it was rolled back.

@@ -24,7 +24,10 @@ type DB struct {
 	// SQLite has a pool of one for writing. For MySQL the two are the same.
 	readers, writers *sql.DB
 	shapes           shapeCache
-	creations        combiner[*creation]
+
+	creations    combiner[*creation]
+	tokenLookups combiner[*tokenLookup]
+	keyLookups   combiner[*keyLookup]
 }
 
 // Open connects to "mysql://user:pass@host:3306/name" or "sqlite://PATH". It does not migrate.

@@ -13,7 +13,7 @@ type dialect interface {
 	// lockClause ends a SELECT that takes row locks.
 	lockClause(lock) string
 	// useIndex follows a table's name. Stale statistics must not turn a seek into a scan.
-	useIndex(name string) string
+	useIndex(table, name string) string
 	// onDuplicate ends an INSERT. A row that exists has the new values of the columns added to it;
 	// with no columns it is left alone. key is any column of the primary key.
 	onDuplicate(table, key string, addTo ...string) string

@@ -25,7 +25,7 @@ func (t *tx) eachJob(batchID int64, condition string, values args, limit int, vi
 	j := batch.JobSummary{BatchID: batchID}
 	var l labels
 	var code jobCode
-	return t.each("SELECT job_id, name, attributes, state, priority, always_run, version FROM jobs"+t.useIndex(primaryKey)+
+	return t.each("SELECT job_id, name, attributes, state, priority, always_run, version FROM jobs"+t.useIndex("jobs", primaryKey)+
 		" WHERE batch_id = ? AND "+condition+" ORDER BY job_id LIMIT ?", slices.Concat(args{batchID}, values, args{limit}),
 		args{&j.JobID, &l.name, &l.attributes, &code, &j.Priority, &j.AlwaysRun, &j.Version}, func() error {
 			if !code.known() {
@@ -131,7 +131,7 @@ func (t *tx) jobsInStates(b *batchRow, among batch.IDSet, q batch.JobQuery) (fir
 func (t *tx) eachPriority(batchID int64, code jobCode, do func(lane string) error) error {
 	inState := fmt.Sprintf("batch_id = %d AND state = %d", batchID, code)
 	for below := 127; ; {
-		found, err := t.one("SELECT priority FROM jobs"+t.useIndex("jobs_by_state")+" WHERE "+inState+" AND priority < ? ORDER BY priority DESC LIMIT 1", args{below}, &below)
+		found, err := t.one("SELECT priority FROM jobs"+t.useIndex("jobs", "jobs_by_state")+" WHERE "+inState+" AND priority < ? ORDER BY priority DESC LIMIT 1", args{below}, &below)
 		if !found {
 			return err
 		}
@@ -144,7 +144,7 @@ func (t *tx) eachPriority(batchID int64, code jobCode, do func(lane string) erro
 // laneIDs returns the lowest ids in a lane, seeking past the staged rows that lie between among's ranges.
 func (t *tx) laneIDs(lane string, values args, among batch.IDSet, limit int) (ids []int64, err error) {
 	for _, r := range among {
-		found, err := column[int64](t, "SELECT job_id FROM jobs"+t.useIndex("jobs_by_state")+" WHERE "+lane+" AND "+between("job_id", r)+
+		found, err := column[int64](t, "SELECT job_id FROM jobs"+t.useIndex("jobs", "jobs_by_state")+" WHERE "+lane+" AND "+between("job_id", r)+
 			" ORDER BY job_id LIMIT ?", append(slices.Clip(values), limit-len(ids))...)
 		if ids = append(ids, found...); err != nil || len(ids) == limit {
 			return ids, err

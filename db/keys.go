@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/plan"
@@ -59,32 +60,51 @@ func (t *tx) rememberAll(keys []*Key, receipts []Receipt) error {
 	return err
 }
 
-func (t *tx) recall(key *Key) (*Receipt, error) {
-	if key == nil {
-		return nil, nil
+// keyLookup is a key and what is stored under it, if anything.
+type keyLookup struct {
+	key             *Key
+	digest, receipt []byte
+}
+
+// lookUpKeys needs keys of one batch.
+func (t *tx) lookUpKeys(all []*keyLookup) error {
+	values := args{all[0].key.BatchID}
+	for _, l := range all {
+		values = append(values, l.key.Hash[:])
 	}
-	var digest, text []byte
-	found, err := t.one("SELECT digest, receipt FROM request_keys WHERE batch_id = ? AND hash = ?", args{key.BatchID, key.Hash[:]}, &digest, &text)
-	if !found {
-		return nil, err
-	}
-	if !bytes.Equal(digest, key.Digest[:]) {
-		return nil, batch.Errorf(batch.CodeKeyReused, "this Idempotency-Key was used before with other content; send the same request, or use a new key")
-	}
-	receipt := &Receipt{Replayed: true}
-	if err := json.Unmarshal(text, receipt); err != nil {
-		return nil, damaged("the record of this Idempotency-Key", err)
-	}
-	return receipt, nil
+	var hash, digest, receipt []byte
+	return t.each("SELECT hash, digest, receipt FROM request_keys WHERE batch_id = ? AND hash IN ("+repeated("?", len(all))+")", values,
+		args{&hash, &digest, &receipt}, func() error {
+			for _, l := range all {
+				if bytes.Equal(hash, l.key.Hash[:]) {
+					l.digest, l.receipt = digest, receipt
+				}
+			}
+			return nil
+		})
 }
 
 // Replay returns the receipt of an earlier request with this key, or nil if there was none.
-func (d *DB) Replay(ctx context.Context, key *Key) (receipt *Receipt, err error) {
-	err = d.read(ctx, func(t *tx) error {
-		receipt, err = t.recall(key)
-		return err
-	})
-	return receipt, err
+func (d *DB) Replay(ctx context.Context, key *Key) (_ *Receipt, err error) {
+	l := &keyLookup{key: key}
+	switch {
+	case key == nil:
+	case key.BatchID == 0:
+		err = readTogether(d, &d.keyLookups, l, (*tx).lookUpKeys)
+	default:
+		err = d.read(ctx, func(t *tx) error { return t.lookUpKeys([]*keyLookup{l}) })
+	}
+	if err != nil || l.digest == nil {
+		return nil, err
+	}
+	if !bytes.Equal(l.digest, key.Digest[:]) {
+		return nil, batch.Errorf(batch.CodeKeyReused, "this Idempotency-Key was used before with other content; send the same request, or use a new key")
+	}
+	receipt := &Receipt{Replayed: true}
+	if err := json.Unmarshal(l.receipt, receipt); err != nil {
+		return nil, damaged("the record of this Idempotency-Key", err)
+	}
+	return receipt, nil
 }
 
 // ReplayBunch is Replay for a bunch, which is also recognised by its own ids and content.
@@ -103,5 +123,11 @@ func (d *DB) ReplayBunch(ctx context.Context, batchID int64, p *plan.Plan, key *
 		}
 		return err
 	})
+	if err == nil && receipt != nil && key != nil {
+		// A new key is bound to this content too. If a twin has just done that, all is well.
+		if err = d.write(ctx, func(t *tx) error { return t.remember(key, *receipt) }); errors.Is(err, ErrKeyTaken) {
+			return d.Replay(ctx, key)
+		}
+	}
 	return receipt, err
 }

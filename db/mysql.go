@@ -111,7 +111,7 @@ func (mysqlDialect) lockClause(l lock) string {
 	return [...]string{unlocked: "", shared: " FOR SHARE", exclusive: " FOR UPDATE"}[l]
 }
 
-func (mysqlDialect) useIndex(name string) string { return " FORCE INDEX (" + name + ")" }
+func (mysqlDialect) useIndex(_, name string) string { return " FORCE INDEX (" + name + ")" }
 
 // onDuplicate uses VALUES(), since the row alias that replaces it needs 8.0.19.
 func (mysqlDialect) onDuplicate(_, key string, addTo ...string) string {

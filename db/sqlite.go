@@ -78,9 +78,12 @@ func lockBeside(ctx context.Context, path string) (unlock func(), err error) {
 
 func (sqliteDialect) lockClause(lock) string { return "" }
 
-func (sqliteDialect) useIndex(name string) string {
-	if name == primaryKey {
-		return " NOT INDEXED"
+func (sqliteDialect) useIndex(table, name string) string {
+	switch {
+	case name == primaryKey && table == "batches":
+		return " NOT INDEXED" // its key is the row id
+	case name == primaryKey:
+		name = "sqlite_autoindex_" + table + "_1"
 	}
 	return " INDEXED BY " + name
 }

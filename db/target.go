@@ -156,7 +156,7 @@ func (d *DB) FindNames(ctx context.Context, target Target, names []string) (map[
 		}
 		var id int64
 		var name []byte
-		return t.each("SELECT job_id, name FROM jobs"+t.useIndex(primaryKey)+" WHERE batch_id = ? AND "+query+" ORDER BY job_id", values, args{&id, &name}, func() error {
+		return t.each("SELECT job_id, name FROM jobs"+t.useIndex("jobs", primaryKey)+" WHERE batch_id = ? AND "+query+" ORDER BY job_id", values, args{&id, &name}, func() error {
 			if ids, wanted := found[string(name)]; wanted && usable.Contains(id) {
 				found[string(name)] = ids.Append(single(id))
 			}

@@ -62,7 +62,7 @@ type jobRow struct {
 // jobRows loads the batch's jobs that match a condition on j, through the given index.
 func (t *tx) jobRows(batchID int64, index, condition string) ([]jobRow, error) {
 	rows, err := collect(t, `SELECT j.job_id, j.state, j.n_pending_parents, j.parent_failed, j.always_run, s.pool, s.cores_mcpu, j.children
-		FROM jobs j`+t.useIndex(index)+` LEFT JOIN shapes s ON s.id = j.shape_id WHERE j.batch_id = ? AND `+condition, args{batchID},
+		FROM jobs j`+t.useIndex("jobs", index)+` LEFT JOIN shapes s ON s.id = j.shape_id WHERE j.batch_id = ? AND `+condition, args{batchID},
 		func(j *jobRow) args {
 			return args{&j.id, &j.code, &j.pendingParents, &j.parentFailed, &j.alwaysRun, &j.pool, &j.mcpu, &j.children}
 		})
@@ -108,7 +108,7 @@ func (c *change) move(jobs []jobRow, next func(*jobRow) progress) error {
 	}
 	for to, ids := range groups {
 		err := eachIDFilter("job_id", batch.NewIDSet(ids), func(condition string) error {
-			return c.exec("UPDATE jobs"+c.useIndex(primaryKey)+" SET state = ?, n_pending_parents = ?, parent_failed = ? WHERE batch_id = ? AND "+condition,
+			return c.exec("UPDATE jobs"+c.useIndex("jobs", primaryKey)+" SET state = ?, n_pending_parents = ?, parent_failed = ? WHERE batch_id = ? AND "+condition,
 				to.code, to.pendingParents, to.parentFailed, c.b.id)
 		})
 		if err != nil {
@@ -194,7 +194,7 @@ func (c *change) settle(parents batch.IDSet, update batch.IDRange) error {
 	var id int64
 	var code jobCode
 	err := eachIDFilter("job_id", parents, func(condition string) error {
-		return c.each("SELECT job_id, state FROM jobs"+c.useIndex(primaryKey)+" WHERE batch_id = ? AND state IN (?, ?, ?, ?) AND "+condition,
+		return c.each("SELECT job_id, state FROM jobs"+c.useIndex("jobs", primaryKey)+" WHERE batch_id = ? AND state IN (?, ?, ?, ?) AND "+condition,
 			args{c.b.id, jobSuccess, jobFailed, jobError, jobCancelled}, args{&id, &code},
 			func() error { failed[id] = code != jobSuccess; return nil })
 	})

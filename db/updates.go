@@ -170,7 +170,7 @@ func (t *tx) discard(b *batchRow, u *updateRow, reason discardReason) error {
 }
 
 func (t *tx) updatesIn(batchID int64, state updateState) ([]int64, error) {
-	return column[int64](t, "SELECT update_id FROM updates"+t.useIndex("updates_by_state")+" WHERE state = ? AND batch_id = ? ORDER BY update_id", state, batchID)
+	return column[int64](t, "SELECT update_id FROM updates"+t.useIndex("updates", "updates_by_state")+" WHERE state = ? AND batch_id = ? ORDER BY update_id", state, batchID)
 }
 
 func (t *tx) discardOpenUpdates(b *batchRow, reason discardReason) error {

@@ -1,8 +1,10 @@
 package db
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"slices"
 
 	"example.com/sheaf/batch"
 )
@@ -15,44 +17,61 @@ type Caller struct {
 	ProjectIDs []int64
 }
 
-// users reads the users that match a condition on u, each with their projects.
-func (t *tx) users(condition string, values ...any) ([]Caller, error) {
-	var all []Caller
+// users reads users, u in from, with their projects. Rows with one value of the column tag, which
+// must come together, make one result.
+func (t *tx) users(tag, from, rest string, values ...any) (all []Caller, tags []string, err error) {
 	var c Caller
+	var rowTag string
 	var projectID *int64
 	var project *string
-	err := t.each(`SELECT u.id, u.name, u.admin, u.disabled, u.credentials_secret, p.id, p.name FROM users u
-		LEFT JOIN members m ON m.user_id = u.id LEFT JOIN projects p ON p.id = m.project_id WHERE `+condition, values,
-		args{&c.ID, &c.Name, &c.Admin, &c.Disabled, &c.CredentialsSecret, &projectID, &project}, func() error {
-			if len(all) == 0 || all[len(all)-1].ID != c.ID {
+	err = t.each(`SELECT `+tag+`, u.id, u.name, u.admin, u.disabled, u.credentials_secret, p.id, p.name FROM `+from+`
+		LEFT JOIN members m ON m.user_id = u.id LEFT JOIN projects p ON p.id = m.project_id `+rest, values,
+		args{&rowTag, &c.ID, &c.Name, &c.Admin, &c.Disabled, &c.CredentialsSecret, &projectID, &project}, func() error {
+			if len(all) == 0 || tags[len(tags)-1] != rowTag {
 				c.Projects, c.ProjectIDs = []string{}, []int64{}
-				all = append(all, c)
+				all, tags = append(all, c), append(tags, rowTag)
 			}
 			if last := &all[len(all)-1]; project != nil {
 				last.Projects, last.ProjectIDs = append(last.Projects, *project), append(last.ProjectIDs, *projectID)
 			}
 			return nil
 		})
-	return all, err
+	return all, tags, err
+}
+
+type tokenLookup struct {
+	hash   []byte
+	holder *Caller
 }
 
 // Authenticate returns the holder of a token that is in force, or nil. It is not cached, so that
-// revoking a token or a membership takes effect on every server at once.
-func (d *DB) Authenticate(ctx context.Context, tokenHash []byte) (caller *Caller, err error) {
-	err = d.read(ctx, func(t *tx) error {
-		found, err := t.users("u.id = (SELECT user_id FROM tokens WHERE hash = ? AND revoked_at IS NULL) AND NOT u.disabled", tokenHash)
-		if err == nil && len(found) > 0 {
-			caller = &found[0]
+// revoking a token or a membership takes effect on every server at once. The result is shared and
+// must not be changed.
+func (d *DB) Authenticate(_ context.Context, tokenHash []byte) (*Caller, error) {
+	lookup := &tokenLookup{hash: tokenHash}
+	err := readTogether(d, &d.tokenLookups, lookup, func(t *tx, all []*tokenLookup) error {
+		hashes := make([][]byte, len(all))
+		for i, l := range all {
+			hashes[i] = l.hash
+		}
+		slices.SortFunc(hashes, bytes.Compare)
+		hashes = slices.CompactFunc(hashes, bytes.Equal)
+		holders, tags, err := t.users("k.hash", "tokens k JOIN users u ON u.id = k.user_id",
+			"WHERE k.hash IN ("+repeated("?", len(hashes))+") AND k.revoked_at IS NULL AND NOT u.disabled ORDER BY k.hash", anys(hashes)...)
+		for _, l := range all {
+			if i := slices.Index(tags, string(l.hash)); i >= 0 && err == nil {
+				l.holder = &holders[i]
+			}
 		}
 		return err
 	})
-	return caller, err
+	return lookup.holder, err
 }
 
 // Users lists all users by name.
 func (d *DB) Users(ctx context.Context) (users []batch.User, err error) {
 	err = d.read(ctx, func(t *tx) error {
-		found, err := t.users("TRUE ORDER BY u.name, p.name")
+		found, _, err := t.users("u.name", "users u", "ORDER BY u.name, p.name")
 		for _, c := range found {
 			users = append(users, c.User)
 		}
@@ -64,7 +83,7 @@ func (d *DB) Users(ctx context.Context) (users []batch.User, err error) {
 // User returns one user.
 func (d *DB) User(ctx context.Context, name string) (user batch.User, err error) {
 	err = d.read(ctx, func(t *tx) error {
-		found, err := t.users("u.name = ? ORDER BY p.name", name)
+		found, _, err := t.users("u.name", "users u", "WHERE u.name = ? ORDER BY p.name", name)
 		if err != nil {
 			return err
 		}
