@@ -2,6 +2,7 @@ package db
 
 import (
 	"bytes"
+	"slices"
 	"time"
 
 	"example.com/sheaf/batch"
@@ -119,15 +120,20 @@ func (t *tx) insertBunches(state bunchState, bunches ...placedBunch) error {
 // insertRows writes the edges and jobs of the bunches whose ids, or whose parent's, lie in step.
 func (t *tx) insertRows(step batch.IDRange, bunches ...placedBunch) error {
 	edges := t.inserter("edges", "batch_id, parent_id, bunch_start, children")
-	jobs := t.inserter("jobs", "batch_id, job_id, state, priority, always_run, n_pending_parents, shape_id, name, attributes, children")
+	// Parsing values is a fifth of MySQL's work here, so the two that few jobs set are left to their defaults.
+	rare, nNumbers := "", 5
+	if slices.ContainsFunc(bunches, func(b placedBunch) bool { return b.Plan.SetsPriorityOrAlwaysRun() }) {
+		rare, nNumbers = "priority, always_run, ", 7
+	}
+	jobs := t.inserter("jobs", "batch_id, job_id, state, n_pending_parents, shape_id, "+rare+"name, attributes, children")
 	for _, b := range bunches {
 		for row := range b.Layout.Rows(step) {
 			state := jobReady
 			if row.Parents > 0 {
 				state = jobPending
 			}
-			jobs.row([]int64{b.update.batchID, row.ID, int64(state), int64(row.Priority), flag(row.AlwaysRun), int64(row.Parents), b.shapeIDs[row.Shape]},
-				[]byte(row.Name), row.Attributes, row.Children)
+			numbers := [...]int64{b.update.batchID, row.ID, int64(state), int64(row.Parents), b.shapeIDs[row.Shape], int64(row.Priority), flag(row.AlwaysRun)}
+			jobs.row(numbers[:nNumbers], []byte(row.Name), row.Attributes, row.Children)
 		}
 	}
 	if err := jobs.flush(); err != nil {

@@ -2,6 +2,7 @@ package db
 
 import (
 	"encoding/hex"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -29,7 +30,7 @@ func (t *tx) inserter(table, columns string) *inserter {
 // row adds the numbers and then the blobs. An empty blob is NULL.
 func (w *inserter) row(numbers []int64, blobs ...[]byte) {
 	if len(w.text) == 0 {
-		w.text = append(w.text, w.head...)
+		w.text = append(slices.Grow(w.text, 4<<10), w.head...)
 	}
 	w.text = append(w.text, '(')
 	for _, n := range numbers {

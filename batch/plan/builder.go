@@ -66,6 +66,7 @@ func (b *Builder) Add(job *decode.Job) error {
 		e.shape = b.size(spec, faults)
 		b.checkMaxMemory(spec, e.shape, faults)
 		e.name, e.priority, e.alwaysRun = spec.Label(), int8(spec.Priority), spec.AlwaysRun
+		b.plan.rareFields = b.plan.rareFields || e.priority != 0 || e.alwaysRun
 		b.vars = sortedAttributes(b.vars[:0], spec.Attributes)
 		e.attributes = appendAttributes(nil, b.vars)
 		if len(spec.ParentIDs)+len(spec.After)+len(spec.AfterEach) > 0 {

@@ -32,6 +32,7 @@ type Plan struct {
 	entries []entry // in the order of their offsets
 	// For each name that some job waits for, named has its offsets here, or else held its ids.
 	named, held map[string]batch.IDSet
+	rareFields  bool
 	edgeBound   int64
 	// unordered is true when a fault has made the offsets meaningless.
 	unordered bool
@@ -87,6 +88,9 @@ func (e *entry) names() iter.Seq2[string, batch.IDRange] {
 }
 
 func (p *Plan) pointer(e *entry) string { return p.form.Pointer(int(e.position)) }
+
+// SetsPriorityOrAlwaysRun reports whether any job departs from the defaults of those two fields.
+func (p *Plan) SetsPriorityOrAlwaysRun() bool { return p.rareFields }
 
 // IDPointer locates the job_id of the spec that holds the job at offset.
 func (p *Plan) IDPointer(offset int64) string {
