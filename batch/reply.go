@@ -121,15 +121,6 @@ type Granted struct {
 	Secrets []Secret `json:"secrets"`
 }
 
-// Attempt is one run of a job.
-type Attempt struct {
-	Number    int        `json:"attempt"`
-	State     JobState   `json:"state"`
-	ExitCode  *int       `json:"exit_code"`
-	StartedAt time.Time  `json:"started_at"`
-	EndedAt   *time.Time `json:"ended_at"`
-}
-
 // BatchPage is one page of batches. Next is the cursor of the following page, or nil on the last.
 type BatchPage struct {
 	Batches []Batch `json:"batches"`
