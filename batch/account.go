@@ -35,17 +35,26 @@ type Project struct {
 	ServiceAccounts []string `json:"service_accounts"`
 	// Retention is how long ended batches are kept. Empty means for ever.
 	Retention Duration `json:"retention"`
+	// Once Spent reaches SpendingLimit, new work is refused and what runs is cancelled.
+	SpendingLimit *float64 `json:"spending_limit"`
+	Spent         float64  `json:"spent"`
+	// WebhookSecret signs the callbacks of the project's batches.
+	WebhookSecret string `json:"webhook_secret"`
 }
 
 // NewProject creates a project.
 type NewProject struct {
-	Name      string   `json:"name" validate:"required,account"`
-	Retention Duration `json:"retention,omitempty" validate:"optional_duration"`
+	Name          string   `json:"name" validate:"required,account"`
+	Retention     Duration `json:"retention,omitempty" validate:"optional_duration"`
+	SpendingLimit *float64 `json:"spending_limit,omitempty" validate:"omitnil,min=0"`
 }
 
 // ProjectChange changes the fields that are set. An empty Retention keeps batches for ever.
 type ProjectChange struct {
-	Retention *Duration `json:"retention,omitempty" validate:"omitnil,optional_duration"`
+	Retention     *Duration `json:"retention,omitempty" validate:"omitnil,optional_duration"`
+	SpendingLimit *float64  `json:"spending_limit,omitempty" validate:"omitnil,min=0"`
+	// NoSpendingLimit removes the limit.
+	NoSpendingLimit bool `json:"no_spending_limit,omitempty"`
 }
 
 // GrantKind is a kind of thing that a project's jobs need a grant to use.

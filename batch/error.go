@@ -27,6 +27,12 @@ const (
 	CodeUpdateCommitted  Code = "update_committed"
 	CodeBatchOpen        Code = "batch_open"
 	CodeBatchCancelled   Code = "batch_cancelled"
+	CodeNotComplete      Code = "not_complete"
+	CodeWrongState       Code = "wrong_state"
+	CodeStaleVersion     Code = "stale_version"
+	CodeBadRange         Code = "bad_range"
+	CodeSpendingLimit    Code = "spending_limit"
+	CodeDrained          Code = "drained"
 	CodeUpdateExpired    Code = "update_expired"
 	CodeTooLarge         Code = "too_large"
 	CodeBadEncoding      Code = "unsupported_encoding"
@@ -53,6 +59,12 @@ var statusOfCode = map[Code]int{
 	CodeUpdateCommitted:  409,
 	CodeBatchOpen:        409,
 	CodeBatchCancelled:   409,
+	CodeNotComplete:      409,
+	CodeWrongState:       409,
+	CodeStaleVersion:     412,
+	CodeBadRange:         416,
+	CodeSpendingLimit:    403,
+	CodeDrained:          503,
 	CodeUpdateExpired:    410,
 	CodeTooLarge:         413,
 	CodeBadEncoding:      415,
@@ -72,7 +84,7 @@ func (c Code) Status() int {
 
 // Retryable reports whether the same request may succeed if it is sent again later.
 func (c Code) Retryable() bool {
-	return c == CodeOverloaded || c == CodeUnavailable || c == CodeBodyTimeout
+	return c == CodeOverloaded || c == CodeUnavailable || c == CodeBodyTimeout || c == CodeDrained
 }
 
 // Error is an error whose text is fit to show to the caller.

@@ -13,6 +13,8 @@ type Limits struct {
 	EdgesPerRequest int64
 	AttributeBytes  int64
 	IDsPerBatch     int64
+	// LogBytes is where an attempt's log is cut off. FileBytes bounds one of a batch's files.
+	LogBytes, FileBytes int64
 }
 
 // DefaultLimits are the limits of a server whose config sets none.
@@ -24,5 +26,7 @@ func DefaultLimits() Limits {
 		EdgesPerRequest: 2_000_000,
 		AttributeBytes:  256 << 20,
 		IDsPerBatch:     100_000_000,
+		LogBytes:        64 << 20,
+		FileBytes:       64 << 30,
 	}
 }

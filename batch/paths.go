@@ -3,7 +3,9 @@ package batch
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"iter"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -89,6 +91,20 @@ func (p Path) Check(text string) error {
 	return nil
 }
 
+// MaxFilePathBytes bounds the path of one of a batch's files.
+const MaxFilePathBytes = 1024
+
+// CheckFilePath returns why text cannot be a path in a batch's own folder. "." is the folder itself.
+func CheckFilePath(text string) error {
+	switch {
+	case len(text) > MaxFilePathBytes:
+		return fmt.Errorf("the path %s is longer than the limit of %d bytes", Quote(text), MaxFilePathBytes)
+	case !fs.ValidPath(text) || strings.ContainsAny(text, "\x00\r\n"):
+		return fmt.Errorf(`the path %s must be relative and UTF-8, with no line break and no empty, "." or ".." part`, Quote(text))
+	}
+	return nil
+}
+
 func checkRemotePath(text string) error {
 	if rest, ok := strings.CutPrefix(text, "gs://"); ok {
 		if bucket, _, _ := strings.Cut(rest, "/"); !bucketPattern.MatchString(bucket) {
@@ -97,7 +113,7 @@ func checkRemotePath(text string) error {
 		return nil
 	}
 	if rest, ok := strings.CutPrefix(text, "batch://"); ok && rest != "" && rest[0] != '/' {
-		return nil
+		return CheckFilePath(path.Clean(rest))
 	}
 	return fmt.Errorf("%s must be gs://BUCKET/PATH or batch://PATH", Quote(text))
 }

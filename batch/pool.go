@@ -18,7 +18,8 @@ type Pool struct {
 	// MemoryClass is the word for resources.memory that selects this pool, if any.
 	MemoryClass string `json:"memory_class,omitempty"`
 	// Image is for jobs that name none.
-	Image string `json:"image"`
+	Image            string  `json:"image"`
+	PricePerCoreHour float64 `json:"price_per_core_hour"`
 	// Projects may use the pool. If there are none, all may.
 	Projects []string `json:"-"`
 }
@@ -157,6 +158,23 @@ func (pools Pools) namesOpenTo(project string) string {
 		}
 	}
 	return strings.Join(names, ", ")
+}
+
+// WithMemory returns the shape with more memory in the same pool, or as much as its workers have.
+func (pools Pools) WithMemory(shape Shape, bytes int64) Shape {
+	p, ok := pools.Named(shape.Pool)
+	if bytes = min(bytes, p.Cores*p.MemoryPerCore); !ok || bytes <= shape.MemoryBytes {
+		return shape
+	}
+	return p.grant(demand{mcpu: shape.CoresMcpu, memory: bytes, storage: shape.StorageBytes, gpu: shape.GPU, preemptible: shape.Preemptible})
+}
+
+// Named returns the pool with a name, if there is one.
+func (pools Pools) Named(name string) (Pool, bool) {
+	if i := slices.IndexFunc(pools, func(p Pool) bool { return p.Name == name }); i >= 0 {
+		return pools[i], true
+	}
+	return Pool{}, false
 }
 
 // explainMisfit names each resource that no pool has enough of, or else the combination.

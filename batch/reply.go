@@ -33,6 +33,9 @@ type Batch struct {
 	EndedAt     *time.Time `json:"ended_at"`
 	Cost        float64    `json:"cost"`
 	Version     int64      `json:"version"`
+
+	// Trail is set when one batch is read: its first entry and the latest ones, oldest first.
+	Trail []TrailEntry `json:"trail,omitempty"`
 }
 
 // Names maps each job name in a request to the ids that the server gave, such as "2-97" or "1,5".
@@ -111,6 +114,10 @@ type Job struct {
 	Granted   Granted         `json:"granted"`
 	ParentIDs []int64         `json:"parent_ids"`
 	Attempts  []Attempt       `json:"attempts"`
+	// WaitingFor is nil unless the job is Pending or Ready.
+	WaitingFor *Waiting `json:"waiting_for"`
+	// Notes says what the executor of its latest attempt did not honour.
+	Notes []string `json:"notes"`
 }
 
 // Granted is what a job runs with.

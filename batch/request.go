@@ -11,7 +11,8 @@ type Settings struct {
 	CancelAfterNFailures *int64 `json:"cancel_after_n_failures,omitempty" validate:"omitnil,min=1,max=2147483647"`
 	Callback             string `json:"callback,omitempty" validate:"omitempty,max=2048,web_url"`
 	// NJobs is the size of the first update. Without it, the commit decides.
-	NJobs *int64 `json:"n_jobs,omitempty" validate:"omitnil,min=0"`
+	NJobs  *int64 `json:"n_jobs,omitempty" validate:"omitnil,min=0"`
+	Reason string `json:"reason,omitempty" validate:"max=1000"`
 }
 
 // Label is the batch's name, whether it was given as Name or as the attribute "name".
@@ -29,7 +30,8 @@ type UpdateRequest struct {
 
 // CommitRequest ends an update. NJobs, if set, must be the number of jobs that it holds.
 type CommitRequest struct {
-	NJobs *int64 `json:"n_jobs,omitempty" validate:"omitnil,min=0,max=2147483647"`
+	NJobs  *int64 `json:"n_jobs,omitempty" validate:"omitnil,min=0,max=2147483647"`
+	Reason string `json:"reason,omitempty" validate:"max=1000"`
 }
 
 // Search narrows a list of batches or jobs by their labels.

@@ -13,6 +13,7 @@ import (
 type Owner struct {
 	ProjectID, UserID int64
 	Project           string
+	OverLimit         bool
 	// Deleted batches have only a ProjectID.
 	Deleted bool
 }
@@ -20,8 +21,8 @@ type Owner struct {
 // Owner returns the owner of a batch, also a deleted one.
 func (d *DB) Owner(ctx context.Context, batchID int64) (o Owner, err error) {
 	err = d.read(ctx, func(t *tx) error {
-		found, err := t.one("SELECT b.project_id, b.user_id, p.name FROM batches b JOIN projects p ON p.id = b.project_id WHERE b.id = ? AND b.visibility < ?",
-			args{batchID, unborn}, &o.ProjectID, &o.UserID, &o.Project)
+		found, err := t.one("SELECT b.project_id, b.user_id, p.name, "+overLimit+" FROM batches b JOIN projects p ON p.id = b.project_id WHERE b.id = ? AND b.visibility < ?",
+			args{batchID, unborn}, &o.ProjectID, &o.UserID, &o.Project, &o.OverLimit)
 		if err != nil || found {
 			return err
 		}
@@ -45,7 +46,7 @@ func (t *tx) eachBatch(ids []int64, visit func(b batch.Batch, size int) error) e
 	var createdAt int64
 	var committedAt, endedAt *int64
 	return t.each(`SELECT b.id, b.name, b.attributes, p.name, u.name, b.state, b.visibility, b.cancelled, b.priority, b.max_running,
-		b.cancel_after_n_failures, COALESCE(b.callback, ''), b.created_at, b.committed_at, b.ended_at, b.cost, b.version,
+		b.cancel_after_n_failures, COALESCE(b.callback, ''), b.created_at, b.committed_at, b.ended_at, b.cost + b.running_cost, b.version,
 		(SELECT COALESCE(SUM(s.n_jobs), 0) FROM staging_counters s WHERE s.batch_id = b.id), `+countColumns+`
 		FROM batches b`+t.useIndex("batches", primaryKey)+` LEFT JOIN projects p ON p.id = b.project_id LEFT JOIN users u ON u.id = b.user_id
 		WHERE b.id IN (`+numberList(ids)+`) AND b.visibility < ? ORDER BY b.id DESC`, args{unborn},

@@ -13,6 +13,19 @@ type batchRow struct {
 	nUpdates, reservedIDs int64
 	counts                batch.Counts
 	committedAt, endedAt  *int64
+	batchSettings
+	cost, runningCost float64
+	lastSerial        int64
+
+	// news is what saveBatch will record as an event, if anything.
+	news *news
+}
+
+type batchSettings struct {
+	priority                         int
+	maxRunning, cancelAfterNFailures *int64
+	hasCallback                      bool
+	version                          int64
 }
 
 const countColumns = "n_pending, n_ready, n_running, n_success, n_failed, n_error, n_cancelled"
@@ -33,9 +46,11 @@ func cancelledBatch(id int64) error {
 // anyBatch also returns unborn and deleted batches, and nil if there is no row.
 func (t *tx) anyBatch(id int64, l lock) (*batchRow, error) {
 	b := &batchRow{id: id}
-	found, err := t.one(`SELECT project_id, user_id, visibility, opening, cancelled, n_updates, reserved_ids, committed_at, ended_at, `+
+	found, err := t.one(`SELECT project_id, user_id, visibility, opening, cancelled, n_updates, reserved_ids, committed_at, ended_at,
+		priority, max_running, cancel_after_n_failures, COALESCE(callback, '') <> '', version, cost, running_cost, last_serial, `+
 		countColumns+` FROM batches WHERE id = ?`+t.lockClause(l), args{id},
-		append(args{&b.projectID, &b.userID, &b.visibility, &b.opening, &b.cancelled, &b.nUpdates, &b.reservedIDs, &b.committedAt, &b.endedAt},
+		append(args{&b.projectID, &b.userID, &b.visibility, &b.opening, &b.cancelled, &b.nUpdates, &b.reservedIDs, &b.committedAt, &b.endedAt,
+			&b.priority, &b.maxRunning, &b.cancelAfterNFailures, &b.hasCallback, &b.version, &b.cost, &b.runningCost, &b.lastSerial},
 			countFields(&b.counts)...)...)
 	if !found {
 		return nil, err
@@ -69,20 +84,36 @@ func (b *batchRow) stamp(now int64) {
 	}
 	if !b.state().Complete() {
 		b.endedAt = nil
+		if b.visibility == archived {
+			b.visibility = listed // work must not go on out of sight
+		}
 	} else if b.endedAt == nil {
 		b.endedAt = &now
 	}
 }
 
-// saveBatch needs the batch's lock.
+// saveBatch writes the row and tells whoever should know: readers of events, the driver, the
+// callback. It needs the batch's lock.
 func (t *tx) saveBatch(b *batchRow) error {
+	wasComplete := b.endedAt != nil
 	b.stamp(t.db.now())
+	b.lastSerial += flag(b.news != nil)
 	c := b.counts
-	return t.exec(`UPDATE batches SET visibility = ?, state = ?, opening = ?, cancelled = ?, n_updates = ?, reserved_ids = ?,
-		committed_at = ?, ended_at = ?, n_pending = ?, n_ready = ?, n_running = ?, n_success = ?, n_failed = ?, n_error = ?, n_cancelled = ?
-		WHERE id = ?`,
+	err := t.exec(`UPDATE batches SET visibility = ?, state = ?, opening = ?, cancelled = ?, n_updates = ?, reserved_ids = ?,
+		committed_at = ?, ended_at = ?, n_pending = ?, n_ready = ?, n_running = ?, n_success = ?, n_failed = ?, n_error = ?, n_cancelled = ?,
+		priority = ?, max_running = ?, version = ?, cost = ?, running_cost = ?, last_serial = ? WHERE id = ?`,
 		b.visibility, batchCode(b.state()), b.opening, b.cancelled, b.nUpdates, b.reservedIDs,
-		b.committedAt, b.endedAt, c.Pending, c.Ready, c.Running, c.Success, c.Failed, c.Error, c.Cancelled, b.id)
+		b.committedAt, b.endedAt, c.Pending, c.Ready, c.Running, c.Success, c.Failed, c.Error, c.Cancelled,
+		b.priority, b.maxRunning, b.version, b.cost, b.runningCost, b.lastSerial, b.id)
+	if err != nil {
+		return err
+	}
+	if !wasComplete && b.endedAt != nil && b.hasCallback && b.visibility < unborn {
+		if err := t.queueWebhook(b); err != nil {
+			return err
+		}
+	}
+	return t.announce(b)
 }
 
 // visibleIDs returns the ids of the batch's committed jobs. It needs no lock: an update that opens
@@ -102,5 +133,6 @@ func (t *tx) visibleIDs(b *batchRow) (batch.IDSet, error) {
 }
 
 func (t *tx) addChore(batchID int64) error {
+	t.raised.chore = true
 	return t.exec("INSERT INTO chores (batch_id) VALUES (?)"+t.onDuplicate("chores", "batch_id"), batchID)
 }

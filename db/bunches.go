@@ -13,6 +13,13 @@ import (
 // leaves younger objects alone, so the two can never meet.
 const MaxObjectAge = time.Hour
 
+func (d *DB) requireFresh(written time.Time) error {
+	if d.Now().Sub(written) > MaxObjectAge {
+		return batch.Errorf(batch.CodeUnavailable, "the request took too long to reach the database; send it again")
+	}
+	return nil
+}
+
 // Bunch is the jobs of one request, whose specs are already in the store.
 type Bunch struct {
 	Plan *plan.Plan
@@ -103,8 +110,8 @@ type placedBunch struct {
 func (t *tx) insertBunches(state bunchState, bunches ...placedBunch) error {
 	rows := &valueRows{table: "bunches", columns: "batch_id, start_job_id, n_jobs, update_id, state, touched_at, object_name, digest, lowest_parent, outside_parents"}
 	for _, b := range bunches {
-		if t.db.Now().Sub(b.Written) > MaxObjectAge {
-			return batch.Errorf(batch.CodeUnavailable, "the request took too long to reach the database; send it again")
+		if err := t.db.requireFresh(b.Written); err != nil {
+			return err
 		}
 		l := b.Layout
 		var lowestParent *int64

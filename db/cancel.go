@@ -3,11 +3,17 @@ package db
 import (
 	"context"
 	"fmt"
+
+	"example.com/sheaf/batch"
 )
 
 // Cancel flags the batch, discards its open updates, and leaves its jobs to a chore. It reports
 // whether the batch had been cancelled before.
 func (d *DB) Cancel(ctx context.Context, batchID int64) (already bool, err error) {
+	return d.cancelBatch(ctx, batchID, actorOf(ctx), "")
+}
+
+func (d *DB) cancelBatch(ctx context.Context, batchID int64, actor Actor, detail string) (already bool, err error) {
 	err = d.write(ctx, func(t *tx) error {
 		b, err := t.batch(batchID, exclusive)
 		if err != nil {
@@ -16,17 +22,24 @@ func (d *DB) Cancel(ctx context.Context, batchID int64) (already bool, err error
 		if already = b.cancelled; already {
 			return nil
 		}
-		return t.cancel(b, forCancel)
+		b.act(actor, batch.ActCancel, noIDs, detail)
+		return firstError(func() error { return t.cancel(b, forCancel) }, func() error { return t.saveBatch(b) })
 	})
 	return already, err
 }
 
+// cancel leaves it to the caller to save b.
 func (t *tx) cancel(b *batchRow, reason discardReason) error {
 	b.cancelled = true
 	return firstError(
 		func() error { return t.discardOpenUpdates(b, reason) },
 		func() error { return t.addChore(b.id) },
-		func() error { return t.saveBatch(b) })
+		func() error {
+			if b.counts.Running == 0 {
+				return nil
+			}
+			return t.wakeDriver(b.id)
+		})
 }
 
 // Delete hides the batch at once and leaves its rows to a chore. It reports whether the batch had
@@ -46,6 +59,7 @@ func (t *tx) delete(b *batchRow) error {
 	b.visibility = deleted
 	return firstError(
 		func() error { return t.cancel(b, forDelete) },
+		func() error { return t.saveBatch(b) },
 		func() error {
 			return t.exec("INSERT INTO deleted_batches (id, project_id) VALUES (?, ?)", b.id, b.projectID)
 		},
@@ -69,11 +83,7 @@ func (t *tx) cancelStep(b *batchRow) (found bool, err error) {
 			break
 		}
 		found, room = true, room-len(jobs)
-		err = c.move(jobs, func(j *jobRow) progress { return progress{jobCancelled, j.pendingParents, j.parentFailed} })
-		if err != nil {
-			return false, err
-		}
-		if err := c.release(jobs); err != nil {
+		if err := c.cancelJobs(jobs); err != nil {
 			return false, err
 		}
 	}
@@ -83,6 +93,13 @@ func (t *tx) cancelStep(b *batchRow) (found bool, err error) {
 	return true, c.save()
 }
 
+func (c *change) cancelJobs(waiting []jobRow) error {
+	if err := c.move(waiting, "", func(j *jobRow) progress { return j.in(jobCancelled) }); err != nil {
+		return err
+	}
+	return c.release(waiting)
+}
+
 func (c *change) dueForCancel(limit int) ([]jobRow, error) {
 	// A doomed job is always committed, since only a change makes one.
 	jobs, err := c.jobRows(c.b.id, "jobs_by_state", fmt.Sprintf("j.state = %d LIMIT %d", jobDoomed, limit))
@@ -90,5 +107,5 @@ func (c *change) dueForCancel(limit int) ([]jobRow, error) {
 		return jobs, err
 	}
 	// A cancelled batch has no open update, and chores remove discarded rows first, so all that are left are committed.
-	return c.jobRows(c.b.id, "jobs_by_state", fmt.Sprintf("j.state = %d AND NOT j.always_run LIMIT %d", jobReady, limit))
+	return c.jobRows(c.b.id, "jobs_by_state", fmt.Sprintf("j.state IN (%d, %d) AND NOT j.always_run LIMIT %d", jobReady, jobBackingOff, limit))
 }

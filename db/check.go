@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 
 	"example.com/sheaf/batch"
@@ -17,6 +18,8 @@ type Audit struct {
 	Problems []string
 	// Objects are the objects that the batch's rows point at, with the number of jobs that each must hold.
 	Objects []StoredObject
+	// Parts are those of its files and logs.
+	Parts []Part
 }
 
 // StoredObject names an object and the number of jobs in it.
@@ -77,7 +80,7 @@ func (a *auditor) run(t *tx) (err error) {
 	if a.visible, err = t.visibleIDs(&batchRow{id: a.b.id, reservedIDs: a.b.reservedIDs}); err != nil {
 		return err
 	}
-	return firstError(a.checkBunches, a.checkCommitted, a.checkStaged, a.checkWaiting)
+	return firstError(a.checkBunches, a.checkCommitted, a.checkStaged, a.checkWaiting, a.checkAttempts, a.listOtherObjects)
 }
 
 func (a *auditor) checkBunches() error {
@@ -109,17 +112,43 @@ func (a *auditor) checkBunches() error {
 	return nil
 }
 
+func (a *auditor) listOtherObjects() (err error) {
+	replaced, err := column[string](a.tx, "SELECT object_name FROM replaced_specs WHERE batch_id = ?", a.BatchID)
+	if err != nil {
+		return err
+	}
+	for _, name := range replaced {
+		a.Objects = append(a.Objects, StoredObject{name, 1})
+	}
+	a.Parts, err = collect(a.tx, "SELECT "+partColumns+" FROM file_parts WHERE batch_id = ?", args{a.BatchID}, partFields)
+	return err
+}
+
+// checkAttempts verifies that each attempt that a job began, and is not running, was recorded.
+func (a *auditor) checkAttempts() error {
+	var begun, recorded int64
+	var cost float64
+	_, err := a.one(`SELECT (SELECT COALESCE(SUM(n_attempts), 0) FROM jobs WHERE batch_id = ?), COUNT(*), COALESCE(SUM(cost), 0)
+		FROM attempts WHERE batch_id = ?`, args{a.BatchID, a.BatchID}, &begun, &recorded, &cost)
+	if err != nil {
+		return err
+	}
+	if begun != recorded+a.b.counts.Running {
+		a.problemf("its jobs began %d attempts, but %d have ended and %d are running", begun, recorded, a.b.counts.Running)
+	}
+	if math.Abs(cost-a.b.cost) > 1e-6*cost+1e-12 {
+		a.problemf("its cost is %g, but its attempts add up to %g", a.b.cost, cost)
+	}
+	return nil
+}
+
 // recount counts the rows with these ids, and notes if any is missing.
 func (a *auditor) recount(ids batch.IDSet) (counts batch.Counts, byPool tallies, err error) {
 	byPool = tallies{}
 	err = a.eachJobRows(a.BatchID, ids, func(jobs []jobRow) error {
 		for _, j := range jobs {
 			*counts.Of(j.code.state())++
-			tally := byPool[j.pool]
-			if tally.Jobs++; j.code == jobReady {
-				tally.AddReady(1, j.mcpu, j.alwaysRun)
-			}
-			byPool[j.pool] = tally
+			byPool[j.shape.Pool] = byPool[j.shape.Pool].Plus(j.tally(1))
 		}
 		return nil
 	})
@@ -196,18 +225,10 @@ func (a *auditor) checkWaiting() error {
 	// steps[id] is how many more parents id waits for than id-1 does.
 	steps := map[int64]int64{}
 	var waiting, previous int64
-	return a.eachJobRows(a.BatchID, a.visible, func(jobs []jobRow) (err error) {
-		var credits []credit
-		unended := map[int64]bool{}
-		for _, j := range jobs {
-			if !j.code.state().Ended() {
-				unended[j.id] = false
-				if credits, err = addCredits(credits, j.children, j.id, false); err != nil {
-					return err
-				}
-			}
-		}
-		if credits, err = a.change(a.b).edgeCredits(credits, unended, a.visible); err != nil {
+	return a.eachJobRows(a.BatchID, a.visible, func(jobs []jobRow) error {
+		unended := slices.DeleteFunc(slices.Clone(jobs), func(j jobRow) bool { return j.code.state().Ended() })
+		credits, err := (&change{tx: a.tx, b: a.b, visibleSet: a.visible}).childCredits(nil, unended)
+		if err != nil {
 			return err
 		}
 		for _, c := range credits {

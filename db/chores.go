@@ -86,6 +86,11 @@ var batchTables = []struct {
 	{"attempts", "batch_id, job_id, instance, attempt", false},
 	{"bunches", "batch_id, start_job_id", true},
 	{"replaced_specs", "batch_id, job_id, version", true},
+	{"file_parts", "batch_id, kind, path, start", true},
+	{"log_tails", "batch_id, path, start", false},
+	{"events", "batch_id, serial", false},
+	{"trail", "batch_id, serial", false},
+	{"webhooks", "batch_id, serial", false},
 	{"job_groups", "batch_id, group_id", false},
 	{"batch_counters", "batch_id, group_id, pool", false},
 	{"request_keys", "batch_id, hash", false},
@@ -107,6 +112,12 @@ func (t *tx) purgeStep(b *batchRow) error {
 		}
 		n, err := t.count(t.deleteSome(table.name, table.key, "batch_id = ?", room), b.id)
 		if room -= int(n); err != nil || room == 0 {
+			return err
+		}
+	}
+	// The driver learns from the wakeup that it must stop the batch's jobs.
+	if b.counts.Running == 0 {
+		if err := t.exec("DELETE FROM wakeups WHERE batch_id = ?", b.id); err != nil {
 			return err
 		}
 	}

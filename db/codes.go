@@ -22,16 +22,37 @@ const (
 	// jobDoomed has no parent left to wait for and will not run. It shows as Pending until a chore
 	// cancels it, which keeps a cascade of any size out of the transaction that starts it.
 	jobDoomed jobCode = 7
+	// jobBackingOff shows as Ready, but is out of the driver's way until its retry is due.
+	jobBackingOff jobCode = 8
+	// jobStopping shows as Running. It was cancelled by itself, and the driver has yet to end it.
+	jobStopping jobCode = 9
 )
 
 var stateOfJobCode = []batch.JobState{
 	jobPending: batch.Pending, jobReady: batch.Ready, jobRunning: batch.Running, jobSuccess: batch.Success,
 	jobFailed: batch.Failed, jobError: batch.Errored, jobCancelled: batch.Cancelled, jobDoomed: batch.Pending,
+	jobBackingOff: batch.Ready, jobStopping: batch.Running,
 }
 
 func (c jobCode) known() bool { return c >= 0 && int(c) < len(stateOfJobCode) }
 
 func (c jobCode) state() batch.JobState { return stateOfJobCode[c] }
+
+func codeOfState(s batch.JobState) jobCode { return jobCode(slices.Index(stateOfJobCode, s)) }
+
+// outcomeOfCode is indexed by attempts.outcome.
+var outcomeOfCode = []batch.Outcome{
+	0: batch.OutcomeExited, 1: batch.OutcomeOutOfMemory, 2: batch.OutcomeCopyFailed, 3: batch.OutcomeTimedOut,
+	4: batch.OutcomeCancelled, 5: batch.OutcomeLost, 6: batch.OutcomeError,
+}
+
+// partKind is file_parts.kind.
+type partKind int
+
+const (
+	filePart partKind = 0
+	logPart  partKind = 1
+)
 
 // stateOfBatchCode is indexed by batches.state.
 var stateOfBatchCode = []batch.State{

@@ -2,6 +2,7 @@ package db
 
 import (
 	"context"
+	"fmt"
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/plan"
@@ -156,6 +157,9 @@ func (t *tx) publish(b *batchRow, u *updateRow, added tallies, earlier batch.IDS
 	}
 	if err := t.saveUpdate(u); err != nil {
 		return err
+	}
+	if b.news == nil {
+		b.act(actorOf(t.ctx), batch.ActCommit, u.ids(), fmt.Sprintf("update %d", u.id))
 	}
 	someEnded := b.counts.Total() > b.counts.Pending+b.counts.Ready+b.counts.Running
 	b.countNew(sum(added))

@@ -23,14 +23,15 @@ type creation struct {
 	bunch            *Bunch
 	key              *Key
 	createdAt        int64
+	actor            Actor
 }
 
-func (d *DB) newCreation(nb NewBatch, b *Bunch, key *Key) *creation {
+func (d *DB) newCreation(ctx context.Context, nb NewBatch, b *Bunch, key *Key) *creation {
 	c := &creation{
 		settings: nb.Settings, name: []byte(nb.Settings.Label()), attributes: plan.PackAttributes(nb.Settings.Attributes),
-		row:    &batchRow{projectID: nb.ProjectID, userID: nb.UserID, nUpdates: 1},
+		row:    &batchRow{projectID: nb.ProjectID, userID: nb.UserID, nUpdates: 1, lastSerial: 1},
 		update: &updateRow{id: 1, start: 1, size: nb.Settings.NJobs},
-		bunch:  b, key: key, createdAt: d.now(),
+		bunch:  b, key: key, createdAt: d.now(), actor: actorOf(ctx),
 	}
 	if b != nil {
 		c.update.source, c.update.size = idsPrivate, &b.Plan.Len
@@ -50,9 +51,19 @@ func (c *creation) receipt() Receipt {
 	return r
 }
 
+// created returns the batch's row with the news of its creation.
+func (c *creation) created() *batchRow {
+	ids := noIDs
+	if c.bunch != nil {
+		ids = c.bunch.Layout.IDs
+	}
+	c.row.act(c.actor, batch.ActCreate, ids, "")
+	return c.row
+}
+
 // CreateBatch creates an open batch if b is nil, and otherwise a committed one with b's jobs.
 func (d *DB) CreateBatch(ctx context.Context, nb NewBatch, b *Bunch, key *Key) (_ Receipt, err error) {
-	c := d.newCreation(nb, b, key)
+	c := d.newCreation(ctx, nb, b, key)
 	if b != nil {
 		if b.shapeIDs, err = d.shapeIDs(ctx, b.Plan.Shapes); err != nil {
 			return Receipt{}, err
@@ -108,9 +119,11 @@ func (d *DB) createWhole(ctx context.Context, all ...*creation) (certain bool, e
 			return err
 		}
 		var bunches []placedBunch
+		rows := make([]*batchRow, len(all))
 		counters := map[int64]tallies{}
 		keys, receipts := make([]*Key, len(all)), make([]Receipt, len(all))
 		for i, c := range all {
+			rows[i] = c.created()
 			if keys[i], receipts[i] = c.key, c.receipt(); c.bunch != nil {
 				bunches, counters[c.row.id] = append(bunches, placedBunch{c.bunch, c.update}), c.bunch.Layout.Tallies
 			}
@@ -118,6 +131,7 @@ func (d *DB) createWhole(ctx context.Context, all ...*creation) (certain bool, e
 		err := firstError(
 			func() error { return t.insertWhole(bunches...) },
 			func() error { return t.addCommitted(counters) },
+			func() error { return t.announce(rows...) },
 			func() error { return t.rememberAll(keys, receipts) })
 		if err == nil {
 			certain = false
@@ -141,6 +155,7 @@ func (d *DB) createInSteps(ctx context.Context, c *creation) error {
 	}
 	return d.fillPrivateClaim(ctx, c.update, c.bunch, func(t *tx, row *batchRow) error {
 		c.row, row.visibility = row, listed
+		c.created().lastSerial = 0 // saveBatch makes it 1
 		if err := t.publish(row, c.update, c.bunch.Layout.Tallies, nil); err != nil {
 			return err
 		}

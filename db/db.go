@@ -25,6 +25,8 @@ type DB struct {
 	readers, writers *sql.DB
 	shapes           shapeCache
 
+	signals signals
+
 	creations    combiner[*creation]
 	tokenLookups combiner[*tokenLookup]
 	keyLookups   combiner[*keyLookup]
@@ -45,7 +47,7 @@ func Open(ctx context.Context, url string) (*DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	d.Now = time.Now
+	d.Now, d.signals = time.Now, newSignals()
 	return d, nil
 }
 
@@ -57,6 +59,9 @@ func (d *DB) Ping(ctx context.Context) error {
 	_, err := d.Setting(ctx, settingOldestSchema)
 	return err
 }
+
+// Networked reports whether one server can be cut off from the database while another is not.
+func (d *DB) Networked() bool { return d.readers == d.writers }
 
 // Stats describes the connections that writes go through.
 func (d *DB) Stats() sql.DBStats { return d.writers.Stats() }

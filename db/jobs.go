@@ -2,19 +2,12 @@ package db
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
 	"example.com/sheaf/batch"
 )
-
-// StoredJob is what the database knows of a job. Its spec is at Offset in Object.
-type StoredJob struct {
-	batch.JobSummary
-	Shape  batch.Shape
-	Object string
-	Offset int64
-}
 
 func noJob(batchID, jobID int64) error {
 	return batch.Errorf(batch.CodeNotFound, "batch %d has no committed job %d", batchID, jobID)
@@ -25,9 +18,11 @@ func (t *tx) eachJob(batchID int64, condition string, values args, limit int, vi
 	j := batch.JobSummary{BatchID: batchID}
 	var l labels
 	var code jobCode
-	return t.each("SELECT job_id, name, attributes, state, priority, always_run, version FROM jobs"+t.useIndex("jobs", primaryKey)+
+	exitCode := fmt.Sprintf(`CASE WHEN state IN (%d, %d) THEN (SELECT a.exit_code FROM attempts a
+		WHERE a.batch_id = jobs.batch_id AND a.job_id = jobs.job_id AND a.instance = 0 AND a.attempt = jobs.n_attempts) END`, jobSuccess, jobFailed)
+	return t.each("SELECT job_id, name, attributes, state, priority, always_run, version, "+exitCode+" FROM jobs"+t.useIndex("jobs", primaryKey)+
 		" WHERE batch_id = ? AND "+condition+" ORDER BY job_id LIMIT ?", slices.Concat(args{batchID}, values, args{limit}),
-		args{&j.JobID, &l.name, &l.attributes, &code, &j.Priority, &j.AlwaysRun, &j.Version}, func() error {
+		args{&j.JobID, &l.name, &l.attributes, &code, &j.Priority, &j.AlwaysRun, &j.Version, &j.ExitCode}, func() error {
 			if !code.known() {
 				return damaged("a job's state", nil)
 			}
@@ -35,40 +30,6 @@ func (t *tx) eachJob(batchID int64, condition string, values args, limit int, vi
 			j.State = code.state()
 			return visit(j, l.size())
 		})
-}
-
-// Job returns a committed job.
-func (d *DB) Job(ctx context.Context, batchID, jobID int64) (job StoredJob, err error) {
-	err = d.snapshot(ctx, func(t *tx) error {
-		b, err := t.batch(batchID, unlocked)
-		if err != nil {
-			return err
-		}
-		if visible, err := t.visibleIDs(b); err != nil {
-			return err
-		} else if !visible.Contains(jobID) {
-			return noJob(batchID, jobID)
-		}
-		err = t.eachJob(batchID, "job_id = ?", args{jobID}, 1, func(j batch.JobSummary, _ int) error { job.JobSummary = j; return nil })
-		if err != nil {
-			return err
-		}
-		found, err := t.one("SELECT "+shapeColumns+" FROM shapes WHERE id = (SELECT shape_id FROM jobs WHERE batch_id = ? AND job_id = ?)",
-			args{batchID, jobID}, shapeFields(&job.Shape)...)
-		if err != nil {
-			return err
-		}
-		bunch, err := t.lastBunchIn(batchID, single(jobID))
-		if err != nil {
-			return err
-		}
-		if !found || bunch == nil {
-			return damaged(fmt.Sprintf("job %d of batch %d", jobID, batchID), nil)
-		}
-		job.Object, job.Offset = bunch.object, jobID-bunch.ids.First
-		return nil
-	})
-	return job, err
 }
 
 // Jobs returns a page of a batch's committed jobs, and whether more follow.
@@ -135,7 +96,9 @@ func (t *tx) eachPriority(batchID int64, code jobCode, do func(lane string) erro
 		if !found {
 			return err
 		}
-		if err := do(fmt.Sprintf("%s AND priority = %d", inState, below)); err != nil {
+		if err := do(fmt.Sprintf("%s AND priority = %d", inState, below)); errors.Is(err, errStop) {
+			return nil
+		} else if err != nil {
 			return err
 		}
 	}

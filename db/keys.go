@@ -24,6 +24,7 @@ type Key struct {
 type Receipt struct {
 	batch.Update
 	NReady      int64  `json:"n_ready,omitempty"`
+	NRerun      int64  `json:"n_rerun,omitempty"`
 	Project     string `json:"project,omitempty"`
 	TokenID     int64  `json:"token_id,omitempty"`
 	Salt        string `json:"salt,omitempty"`

@@ -13,6 +13,7 @@ import (
 const (
 	settingOldestSchema = "oldest_compatible_schema"
 	settingDatabaseID   = "database_id"
+	settingDrain        = "drain"
 	settingPaused       = "paused"
 )
 

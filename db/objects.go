@@ -31,8 +31,9 @@ func (d *DB) Unreferenced(ctx context.Context, names []string, since time.Time) 
 		among := " WHERE object_name IN (" + repeated("?", len(names)) + ")"
 		kept, err = column[string](t, "SELECT object_name FROM bunches"+among+
 			" UNION ALL SELECT object_name FROM replaced_specs"+among+
+			" UNION ALL SELECT object_name FROM file_parts"+among+
 			" UNION ALL SELECT object_name FROM released_objects"+among+" AND released_at >= ?",
-			slices.Concat(anys(names), anys(names), anys(names), args{since.UnixMilli()})...)
+			slices.Concat(slices.Repeat(anys(names), 4), args{since.UnixMilli()})...)
 		return err
 	})
 	if err != nil {

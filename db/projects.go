@@ -2,6 +2,8 @@ package db
 
 import (
 	"context"
+	"crypto/rand"
+	"encoding/base64"
 
 	"example.com/sheaf/batch"
 )
@@ -10,7 +12,10 @@ import (
 const DefaultProject = "default"
 
 func (t *tx) createProject(p batch.NewProject) error {
-	_, err := t.insertNamed("project", p.Name, "INSERT INTO projects (name, retention) VALUES (?, ?)", p.Name, p.Retention)
+	var secret [24]byte
+	_, _ = rand.Read(secret[:]) // documented never to fail
+	_, err := t.insertNamed("project", p.Name, "INSERT INTO projects (name, retention, spending_limit, webhook_secret) VALUES (?, ?, ?, ?)",
+		p.Name, p.Retention, p.SpendingLimit, "whsec_"+base64.StdEncoding.EncodeToString(secret[:]))
 	return err
 }
 
@@ -21,13 +26,16 @@ func (d *DB) CreateProject(ctx context.Context, p batch.NewProject, key *Key) er
 	})
 }
 
-// ProjectID returns a project's id, or 0 if there is no such project.
-func (d *DB) ProjectID(ctx context.Context, name string) (id int64, err error) {
+// overLimit is true of a project p that has spent its limit.
+const overLimit = "COALESCE(p.cost + p.running_cost >= p.spending_limit, FALSE)"
+
+// ProjectID returns a project's id, or 0 if there is no such project, and whether it has spent its limit.
+func (d *DB) ProjectID(ctx context.Context, name string) (id int64, spent bool, err error) {
 	err = d.read(ctx, func(t *tx) error {
-		id, err = t.idOf("projects", name)
+		_, err := t.one("SELECT p.id, "+overLimit+" FROM projects p WHERE p.name = ?", args{name}, &id, &spent)
 		return err
 	})
-	return id, err
+	return id, spent, err
 }
 
 // Projects lists the projects with these ids, or all if ids is nil, by name.
@@ -37,10 +45,10 @@ func (d *DB) Projects(ctx context.Context, ids []int64) (projects []batch.Projec
 		among = " WHERE p.id IN (" + numberList(append([]int64{0}, ids...)) + ")"
 	}
 	err = d.snapshot(ctx, func(t *tx) error {
-		projects, err = collect(t, "SELECT p.name, p.retention FROM projects p"+among+" ORDER BY p.name", nil,
+		projects, err = collect(t, "SELECT p.name, p.retention, p.spending_limit, p.cost + p.running_cost, p.webhook_secret FROM projects p"+among+" ORDER BY p.name", nil,
 			func(p *batch.Project) args {
 				p.Members, p.Secrets, p.ServiceAccounts = []string{}, []string{}, []string{}
-				return args{&p.Name, &p.Retention}
+				return args{&p.Name, &p.Retention, &p.SpendingLimit, &p.Spent, &p.WebhookSecret}
 			})
 		if err != nil {
 			return err
@@ -81,7 +89,9 @@ func (d *DB) writeProject(ctx context.Context, project string, do func(t *tx, pr
 // ChangeProject applies a change.
 func (d *DB) ChangeProject(ctx context.Context, project string, change batch.ProjectChange) error {
 	return d.writeProject(ctx, project, func(t *tx, id int64) error {
-		return t.exec("UPDATE projects SET retention = COALESCE(?, retention) WHERE id = ?", change.Retention, id)
+		return t.exec(`UPDATE projects SET retention = COALESCE(?, retention),
+			spending_limit = CASE WHEN ? THEN NULL ELSE COALESCE(?, spending_limit) END WHERE id = ?`,
+			change.Retention, change.NoSpendingLimit, change.SpendingLimit, id)
 	})
 }
 

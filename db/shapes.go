@@ -17,8 +17,9 @@ func shapeFields(s *batch.Shape) args {
 
 // shapeCache is safe because a shape's row never changes.
 type shapeCache struct {
-	mu  sync.RWMutex
-	ids map[batch.Shape]int64
+	mu     sync.RWMutex
+	ids    map[batch.Shape]int64
+	shapes map[int64]batch.Shape
 }
 
 func (c *shapeCache) get(s batch.Shape) int64 {
@@ -32,9 +33,28 @@ func (c *shapeCache) put(s batch.Shape, id int64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.ids == nil || len(c.ids) >= capacity {
-		c.ids = map[batch.Shape]int64{}
+		c.ids, c.shapes = map[batch.Shape]int64{}, map[int64]batch.Shape{}
 	}
-	c.ids[s] = id
+	c.ids[s], c.shapes[id] = id, s
+}
+
+func (t *tx) shape(id int64) (batch.Shape, error) {
+	cache := &t.db.shapes
+	cache.mu.RLock()
+	s, ok := cache.shapes[id]
+	cache.mu.RUnlock()
+	if ok {
+		return s, nil
+	}
+	found, err := t.one("SELECT "+shapeColumns+" FROM shapes WHERE id = ?", args{id}, shapeFields(&s)...)
+	if err != nil {
+		return s, err
+	}
+	if !found {
+		return s, damaged("a job's shape", nil)
+	}
+	cache.put(s, id)
+	return s, nil
 }
 
 // shapeIDs returns the id of each shape. New shapes are committed by themselves, so that no

@@ -157,6 +157,9 @@ func flag(b bool) int64 {
 	return 0
 }
 
-var everyID = batch.IDRange{First: 1, Last: batch.MaxJobID}
+var (
+	everyID = batch.IDRange{First: 1, Last: batch.MaxJobID}
+	noIDs   = batch.IDRange{First: 1}
+)
 
 func single(id int64) batch.IDRange { return batch.IDRange{First: id, Last: id} }

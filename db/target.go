@@ -47,6 +47,9 @@ func (d *DB) Aim(ctx context.Context, batchID, updateID int64, p *plan.Plan, max
 	return target, err
 }
 
+// OwnUpdate reports whether the bunch would be a new update and not a part of an open one.
+func (target Target) OwnUpdate() bool { return target.update == nil }
+
 func (target Target) appends(first *updateRow, p *plan.Plan) bool {
 	return first.state == updateCommitted && !target.named && p.FirstID == 0
 }

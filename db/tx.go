@@ -13,9 +13,13 @@ import (
 // tx runs statements for one call: inside a transaction, or for read, one by one on the pool.
 type tx struct {
 	dialect
-	db   *DB
-	ctx  context.Context
-	conn interface {
+	db *DB
+	// byDriver is true in the driver's own transactions, of which it needs no wakeup.
+	byDriver bool
+	// raised is who should hear of the transaction once it has committed.
+	raised raised
+	ctx    context.Context
+	conn   interface {
 		ExecContext(context.Context, string, ...any) (sql.Result, error)
 		QueryContext(context.Context, string, ...any) (*sql.Rows, error)
 	}
@@ -42,7 +46,7 @@ func (d *DB) write(ctx context.Context, do func(*tx) error) error {
 
 // read runs do with no transaction: each statement sees the latest committed data.
 func (d *DB) read(ctx context.Context, do func(*tx) error) error {
-	return d.translate(do(&tx{d.dialect, d, ctx, d.readers}))
+	return d.translate(do(&tx{dialect: d.dialect, db: d, ctx: ctx, conn: d.readers}))
 }
 
 // snapshot runs do against one unchanging view of the data.
@@ -56,9 +60,11 @@ func (d *DB) transact(ctx context.Context, pool *sql.DB, options *sql.TxOptions,
 		return err
 	}
 	defer func() { _ = conn.Rollback() }()
-	if err := do(&tx{d.dialect, d, ctx, conn}); err != nil {
+	t := &tx{dialect: d.dialect, db: d, ctx: ctx, conn: conn}
+	if err := do(t); err != nil {
 		return err
 	}
+	defer d.signals.send(&t.raised) // even after an error, since the commit may have happened
 	return conn.Commit()
 }
 

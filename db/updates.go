@@ -2,6 +2,7 @@ package db
 
 import (
 	"context"
+	"fmt"
 
 	"example.com/sheaf/batch"
 )
@@ -159,6 +160,9 @@ func (t *tx) discard(b *batchRow, u *updateRow, reason discardReason) error {
 	u.state, u.discardedFor = updateDiscarding, reason
 	if u.id == 1 {
 		b.opening = updateDiscarding
+	}
+	if reason == forIdleness && u.source != idsPrivate {
+		b.act(Actor{}, batch.ActExpire, u.ids(), fmt.Sprintf("update %d was left open and idle", u.id))
 	}
 	if b.visibility == unborn {
 		b.visibility = deleted

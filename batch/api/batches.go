@@ -1,7 +1,6 @@
 package api
 
 import (
-	"context"
 	"net/http"
 	"strconv"
 
@@ -16,6 +15,9 @@ func (p *params) submission() (service.Submission, []byte, error) {
 	if p.err != nil {
 		return sub, nil, p.err
 	}
+	if err := p.explain(""); err != nil {
+		return sub, nil, err
+	}
 	body, err := p.readBody(p.service.Limits().RequestBytes)
 	return sub, body, err
 }
@@ -29,6 +31,9 @@ func createBatch(c *call) error {
 	stop := c.steps.Time(service.StepDecode)
 	settings, sub.Jobs, err = decode.Create(body, c.service.Limits(), sub.Faults)
 	if stop(); err != nil {
+		return err
+	}
+	if err := c.explain(settings.Reason); err != nil {
 		return err
 	}
 	reply, err := c.service.Create(c.ctx, settings, sub)
@@ -94,22 +99,12 @@ func commit(c *call) error {
 	if err != nil {
 		return c.hideBehindAccess(batchID, err)
 	}
+	if err := c.explain(request.Reason); err != nil {
+		return err
+	}
 	stop := c.steps.Time(service.StepInsert)
 	reply, err := c.service.Commit(c.ctx, c.caller, batchID, updateID, request.NJobs)
 	stop()
-	return answer(c, http.StatusOK, reply, err)
-}
-
-func cancelBatch(c *call) error {
-	p := c.params()
-	batchID := p.batchID()
-	if p.err != nil {
-		return p.err
-	}
-	if _, err := readObject[struct{}](c); err != nil {
-		return c.hideBehindAccess(batchID, err)
-	}
-	reply, err := c.service.Cancel(c.ctx, c.caller, batchID)
 	return answer(c, http.StatusOK, reply, err)
 }
 
@@ -133,13 +128,10 @@ func getBatch(c *call) error {
 	if p.err != nil {
 		return p.err
 	}
-	var until <-chan struct{}
-	if wait > 0 {
-		waiting, cancel := context.WithTimeout(c.Stopping, wait)
-		defer cancel()
-		until = waiting.Done()
-	}
-	return c.ok(c.service.Batch(c.ctx, c.caller, batchID, until))
+	until, stop := c.patience(wait)
+	defer stop()
+	status, err := c.service.Batch(c.ctx, c.caller, batchID, until)
+	return c.answerBatch(service.Reply[batch.Batch]{Body: status}, err)
 }
 
 func listBatches(c *call) error {
@@ -158,7 +150,8 @@ func getJob(c *call) error {
 	if p.err != nil {
 		return p.err
 	}
-	return c.ok(c.service.Job(c.ctx, c.caller, batchID, jobID))
+	job, err := c.service.Job(c.ctx, c.caller, batchID, jobID)
+	return c.answerJob(service.Reply[batch.Job]{Body: job}, err)
 }
 
 func listJobs(c *call) error {

@@ -55,10 +55,13 @@ func (s *server) public(handle handler) http.HandlerFunc {
 		w.Header().Set("X-Request-Id", c.id)
 		c.body.begin(w, r, s.BodyTimeout)
 		err := c.guard(handle)
-		if err != nil && c.status == 0 {
+		cutOff := err != nil && c.status != 0
+		if err != nil && !cutOff {
 			c.problem(err)
 		}
-		c.record(err)
+		if c.record(err); cutOff {
+			panic(http.ErrAbortHandler) // the only way left to tell the client that the body is not whole
+		}
 		c.drain()
 	}
 }
@@ -114,7 +117,7 @@ func (c *call) record(err error) {
 	if err != nil {
 		attrs = append(attrs, slog.String("code", string(batch.CodeOf(err))))
 	}
-	if err != nil && c.status >= 500 {
+	if err != nil && (c.status >= 500 || batch.CodeOf(err) == batch.CodeDamaged) {
 		level, attrs = slog.LevelError, append(attrs, slog.String("error", err.Error()))
 	}
 	c.Log.LogAttrs(c.ctx, level, "request", attrs...)

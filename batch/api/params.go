@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"maps"
 	"math"
 	"net/url"
@@ -13,6 +14,7 @@ import (
 	"github.com/go-chi/chi/v5"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/service"
 )
 
 const (
@@ -122,6 +124,27 @@ func (p *params) key() string {
 		p.failf("the Idempotency-Key must be one header of 1 to %d bytes", maxKeyBytes)
 	}
 	return keys[0]
+}
+
+// ifMatch takes a version bare too, as people type it. It returns 0 for any version.
+func (p *params) ifMatch() int64 {
+	values := p.r.Header.Values("If-Match")
+	if len(values) == 0 || values[0] == "*" {
+		return 0
+	}
+	return p.number("If-Match", strings.Trim(strings.TrimPrefix(strings.Join(values, ", "), "W/"), `"`), math.MaxInt64)
+}
+
+// explain makes the request's writes enter the trail with the reason from its body or else its query.
+func (c *call) explain(fromBody string) error {
+	const longestReason, longestClient = 1000, 200
+	if utf8.RuneCountInString(c.query.Get("reason")) > longestReason {
+		return batch.Errorf(batch.CodeInvalid, "reason must be at most %d characters long", longestReason)
+	}
+	client := c.r.UserAgent()
+	client = strings.ToValidUTF8(client[:min(len(client), longestClient)], "\uFFFD")
+	c.ctx = service.Explain(c.ctx, c.caller, client, cmp.Or(fromBody, c.query.Get("reason")))
+	return nil
 }
 
 func (p *params) page() batch.Page {

@@ -37,18 +37,30 @@ func (c *call) writeHeader(status int) {
 	c.w.WriteHeader(status)
 }
 
-// send writes a whole reply, giving up on a client that stops reading.
+// send writes a whole reply.
 func (c *call) send(status int, contentType string, body []byte) error {
 	c.w.Header().Set("Content-Type", contentType)
 	c.w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 	c.writeHeader(status)
+	_, _ = c.Write(body) // an error is the client's loss, and the request's work stands
+	return nil
+}
+
+// Write sends a part of the reply's body, giving up on a client that stops reading.
+func (c *call) Write(body []byte) (written int, err error) {
 	for piece := range slices.Chunk(body, minBytesPerTimeout) {
 		_ = c.body.control.SetWriteDeadline(time.Now().Add(c.BodyTimeout))
-		if _, err := c.w.Write(piece); err != nil {
-			break // the client's loss, and the request's work stands
+		n, err := c.w.Write(piece)
+		if written += n; err != nil {
+			return written, err
 		}
 	}
-	return nil
+	// A stream may now be silent for long, and over HTTP/2 a deadline that passes ends it.
+	if c.w.Header().Get("Content-Length") == "" {
+		err = c.body.control.Flush()
+		_ = c.body.control.SetWriteDeadline(time.Time{})
+	}
+	return written, err
 }
 
 func (c *call) encode(status int, contentType string, body any) error {
@@ -104,7 +116,9 @@ func (c *call) problem(err error) {
 		e = batch.Errorf(batch.CodeInternal, "something went wrong in the server; its log has the cause under this request's id")
 	}
 	status := e.Code.Status()
-	if e.Code.Retryable() {
+	if e.Code == batch.CodeDrained {
+		c.w.Header().Set("Retry-After", "30")
+	} else if e.Code.Retryable() {
 		c.w.Header().Set("Retry-After", "1")
 	}
 	if status == http.StatusUnauthorized {

@@ -67,11 +67,11 @@ func (s *Service) Projects(ctx context.Context, c *Caller) ([]batch.Project, err
 
 // Project returns a project that the caller sees.
 func (s *Service) Project(ctx context.Context, c *Caller, name string) (batch.Project, error) {
-	id, err := s.projectID(ctx, c, name)
+	p, err := s.project(ctx, c, name)
 	if err != nil {
 		return batch.Project{}, err
 	}
-	found, err := s.db.Projects(ctx, []int64{id})
+	found, err := s.db.Projects(ctx, []int64{p.ProjectID})
 	if err != nil {
 		return batch.Project{}, err
 	}
@@ -94,7 +94,12 @@ func (s *Service) editProject(ctx context.Context, c *Caller, name string, edit 
 
 // ChangeProject is for administrators.
 func (s *Service) ChangeProject(ctx context.Context, c *Caller, name string, change batch.ProjectChange) (batch.Project, error) {
-	return s.editProject(ctx, c, name, func() error { return s.db.ChangeProject(ctx, name, change) })
+	return s.editProject(ctx, c, name, func() error {
+		if change.NoSpendingLimit && change.SpendingLimit != nil {
+			return batch.Invalidf("/no_spending_limit", "contradicts spending_limit; give one")
+		}
+		return s.db.ChangeProject(ctx, name, change)
+	})
 }
 
 // SetMember is for administrators.

@@ -3,7 +3,6 @@ package service
 import (
 	"context"
 	"strconv"
-	"time"
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/db"
@@ -11,11 +10,15 @@ import (
 
 // OpenUpdate reserves n job ids for a later update.
 func (s *Service) OpenUpdate(ctx context.Context, c *Caller, batchID, n int64, idempotencyKey string) (Reply[batch.Update], error) {
-	if _, err := s.asOwner(ctx, c, batchID); err != nil {
+	owner, err := s.asOwner(ctx, c, batchID)
+	if err != nil {
 		return Reply[batch.Update]{}, err
 	}
 	key := keyFor(c, idempotencyKey, batchID, "updates", n)
 	receipt, err := s.onceByKey(ctx, key, func() (db.Receipt, error) {
+		if err := s.admitWork(ctx, c, owner, true); err != nil {
+			return db.Receipt{}, err
+		}
 		return s.db.OpenUpdate(ctx, batchID, n, s.config.Limits.IDsPerBatch, key)
 	})
 	return Reply[batch.Update]{Body: receipt.Update, Replayed: receipt.Replayed}, err
@@ -27,7 +30,6 @@ func (s *Service) Commit(ctx context.Context, c *Caller, batchID, updateID int64
 		return Reply[batch.Update]{}, err
 	}
 	receipt, err := s.db.Commit(ctx, batchID, updateID, expected)
-	s.wakeHousekeeping()
 	return Reply[batch.Update]{Body: receipt.Update, Replayed: receipt.Replayed}, err
 }
 
@@ -39,8 +41,7 @@ func (s *Service) Cancel(ctx context.Context, c *Caller, batchID int64) (reply R
 	if reply.Replayed, err = s.db.Cancel(ctx, batchID); err != nil {
 		return reply, err
 	}
-	defer s.wakeHousekeeping()
-	reply.Body, err = s.db.Batch(ctx, batchID)
+	reply.Body, err = s.status(ctx, batchID)
 	return reply, err
 }
 
@@ -53,7 +54,6 @@ func (s *Service) Delete(ctx context.Context, c *Caller, batchID int64) (replaye
 	if !c.sees(owner.ProjectID) {
 		return false, db.NoBatch(batchID)
 	}
-	defer s.wakeHousekeeping()
 	return s.db.Delete(ctx, batchID)
 }
 
@@ -63,28 +63,35 @@ func (s *Service) Batch(ctx context.Context, c *Caller, batchID int64, until <-c
 	if _, err := s.asMember(ctx, c, batchID); err != nil {
 		return batch.Batch{}, err
 	}
-	for pause := 5 * time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
-		status, err := s.db.Batch(ctx, batchID)
-		if err != nil || status.Complete || until == nil {
-			return status, err
-		}
-		select {
-		case <-time.After(pause):
-		case <-until:
-			until = nil
+	if until != nil {
+		err := s.await(ctx, batchID, until, func() (bool, error) {
+			status, err := s.db.Batch(ctx, batchID)
+			return status.Complete, err
+		})
+		if err != nil {
+			return batch.Batch{}, err
 		}
 	}
+	return s.status(ctx, batchID)
+}
+
+func (s *Service) status(ctx context.Context, batchID int64) (batch.Batch, error) {
+	status, err := s.db.Batch(ctx, batchID)
+	if err == nil {
+		status.Trail, err = s.db.RecentTrail(ctx, batchID)
+	}
+	return status, err
 }
 
 // Batches lists the batches of the caller's projects, newest first.
 func (s *Service) Batches(ctx context.Context, c *Caller, q batch.BatchQuery) (page batch.BatchPage, err error) {
 	scope := c.scope()
 	if q.Project != "" {
-		id, err := s.projectID(ctx, c, q.Project)
+		p, err := s.project(ctx, c, q.Project)
 		if err != nil {
 			return page, err
 		}
-		scope = []int64{id} // 0 matches nothing
+		scope = []int64{p.ProjectID} // 0 matches nothing
 	}
 	var more bool
 	if page.Batches, more, err = s.db.Batches(ctx, scope, q); more {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"example.com/sheaf/batch"
 	"example.com/sheaf/db"
 	"example.com/sheaf/specstore"
 )
@@ -23,12 +24,19 @@ func (s *Service) Check(ctx context.Context, problem func(string)) (result Check
 				return err
 			}
 		}
+		for _, part := range audit.Parts {
+			if _, err := s.readPart(ctx, part); batch.CodeOf(err) == batch.CodeDamaged {
+				audit.Problems = append(audit.Problems, fmt.Sprintf("the object %s: %v", s.objectKey(part.Object), errors.Unwrap(err)))
+			} else if err != nil {
+				return err
+			}
+		}
 		for _, text := range audit.Problems {
 			problem(fmt.Sprintf("batch %d: %s", audit.BatchID, text))
 		}
 		result.Batches++
 		result.Jobs += audit.Jobs
-		result.Objects += int64(len(audit.Objects))
+		result.Objects += int64(len(audit.Objects) + len(audit.Parts))
 		result.Problems += int64(len(audit.Problems))
 		return nil
 	})
@@ -36,12 +44,9 @@ func (s *Service) Check(ctx context.Context, problem func(string)) (result Check
 }
 
 func (s *Service) verify(ctx context.Context, object db.StoredObject) error {
-	reader, err := specstore.OpenBunch(ctx, s.store, s.objectKey(object.Name))
+	reader, err := s.openBunch(ctx, 0, object.Name, batch.IDRange{First: 1, Last: object.Jobs})
 	if err != nil {
 		return err
-	}
-	if int64(reader.Jobs()) != object.Jobs {
-		return fmt.Errorf("%w: it holds %d jobs and its row says %d", specstore.ErrDamaged, reader.Jobs(), object.Jobs)
 	}
 	return reader.Verify(ctx)
 }

@@ -13,13 +13,6 @@ import (
 // chorePoll is how soon a server takes up a chore that another one left.
 const chorePoll = time.Second
 
-func (s *Service) wakeHousekeeping() {
-	select {
-	case s.choreAdded <- struct{}{}:
-	default:
-	}
-}
-
 // Housekeep does the background work until ctx ends. Every server may run it: each step is a
 // small transaction that checks its own grounds.
 func (s *Service) Housekeep(ctx context.Context) {
@@ -40,7 +33,8 @@ func (s *Service) Housekeep(ctx context.Context) {
 		})
 	}
 	interval := s.config.HousekeepingInterval
-	every("chores", 0, chorePoll, s.choreAdded, s.DoChores)
+	every("chores", 0, chorePoll, s.db.ChoreAdded(), s.DoChores)
+	every("callbacks", 0, min(chorePoll, s.config.CallbackBackoff), s.db.WebhookAdded(), s.DeliverCallbacks)
 	every("expiry", interval, interval, nil, s.Expire)
 	// The first sweep comes early, for servers that never stay up for a whole SweepInterval.
 	every("sweep", min(interval, s.config.SweepInterval), s.config.SweepInterval, nil, s.Sweep)
@@ -91,10 +85,13 @@ func (s *Service) Expire(ctx context.Context) error {
 	removed, retentionErr := s.db.ApplyRetention(ctx)
 	if expired+removed > 0 {
 		s.log.Info("expired", "idle_updates", expired, "batches_past_retention", removed)
-		s.wakeHousekeeping()
 	}
 	return errors.Join(expiryErr, retentionErr)
 }
+
+// sweepAge is how old an object must be to be swept. Rows accept objects of half that age at
+// most, which leaves the other half for clocks that disagree and transactions under way.
+func (s *Service) sweepAge() time.Duration { return max(s.config.BackupWindow, 2*db.MaxObjectAge) }
 
 // Sweep deletes this database's objects that no row has pointed at for the whole backup window.
 func (s *Service) Sweep(ctx context.Context) error {
@@ -103,8 +100,7 @@ func (s *Service) Sweep(ctx context.Context) error {
 	}
 	now := s.db.Now()
 	releasedBefore := now.Add(-s.config.BackupWindow)
-	// Twice MaxObjectAge leaves an hour for clocks that disagree and transactions under way.
-	writtenBefore := now.Add(-max(s.config.BackupWindow, 2*db.MaxObjectAge))
+	writtenBefore := now.Add(-s.sweepAge())
 	var old []string
 	swept := 0
 	sweepOld := func() error {

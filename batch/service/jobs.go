@@ -13,16 +13,26 @@ func (s *Service) Job(ctx context.Context, c *Caller, batchID, jobID int64) (bat
 	if _, err := s.asMember(ctx, c, batchID); err != nil {
 		return batch.Job{}, err
 	}
+	return s.job(ctx, batchID, jobID)
+}
+
+func (s *Service) job(ctx context.Context, batchID, jobID int64) (batch.Job, error) {
 	row, err := s.db.Job(ctx, batchID, jobID)
 	if err != nil {
 		return batch.Job{}, err
 	}
-	full, err := s.readSpec(ctx, row)
+	full, err := s.NewSpecReader().read(ctx, jobAt{batchID, jobID, row.Shape, row.Place})
 	if err != nil {
 		return batch.Job{}, err
 	}
+	if row.Waiting != nil && row.Waiting.Reason == batch.WaitingForParents {
+		if row.Waiting.ParentIDs, err = s.db.Unended(ctx, batchID, full.parents, 100); err != nil {
+			return batch.Job{}, err
+		}
+	}
 	return batch.Job{
-		JobSummary: row.JobSummary, Spec: full.json, Granted: full.granted, Attempts: []batch.Attempt{},
+		JobSummary: row.JobSummary, Spec: full.json, Granted: full.granted, Attempts: row.Attempts,
+		WaitingFor: row.Waiting, Notes: row.Caveats.Notes(),
 		ParentIDs: slices.AppendSeq([]int64{}, full.parents.All()),
 	}, nil
 }

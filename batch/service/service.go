@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/webhook"
 	"example.com/sheaf/db"
 	"example.com/sheaf/specstore"
 )
@@ -26,6 +27,10 @@ type Config struct {
 	UpdateExpiry         time.Duration
 	SweepInterval        time.Duration
 	BackupWindow         time.Duration
+
+	Callbacks webhook.Config
+	// CallbackBackoff is the pause after a callback's first failure. It doubles with each.
+	CallbackBackoff time.Duration
 }
 
 // DefaultConfig is the settings of a server with no config file.
@@ -39,6 +44,7 @@ func DefaultConfig() Config {
 		UpdateExpiry:         24 * time.Hour,
 		SweepInterval:        6 * time.Hour,
 		BackupWindow:         7 * 24 * time.Hour,
+		CallbackBackoff:      2 * time.Second,
 	}
 }
 
@@ -52,8 +58,7 @@ type Service struct {
 
 	admission *admission
 	twins     keyedLocks
-	// choreAdded wakes this server's housekeeping. Other servers find the chore when they next look.
-	choreAdded chan struct{}
+	webhooks  *webhook.Sender
 }
 
 // New returns a service over a migrated database. Its clock is the database's Now.
@@ -64,7 +69,7 @@ func New(ctx context.Context, database *db.DB, store specstore.Store, config Con
 	}
 	return &Service{
 		db: database, store: store, config: config, log: log, databaseID: id,
-		admission: newAdmission(config.InFlightBytes, config.AdmissionWait), choreAdded: make(chan struct{}, 1),
+		admission: newAdmission(config.InFlightBytes, config.AdmissionWait), webhooks: webhook.NewSender(config.Callbacks),
 	}, nil
 }
 
@@ -125,15 +130,20 @@ func (s *Service) asOwner(ctx context.Context, c *Caller, batchID int64) (db.Own
 	return owner, err
 }
 
-// projectID returns the id of a project that the caller sees, or 0.
-func (s *Service) projectID(ctx context.Context, c *Caller, name string) (int64, error) {
+// project returns a project that the caller sees, or one whose ProjectID is 0.
+func (s *Service) project(ctx context.Context, c *Caller, name string) (p db.Owner, err error) {
+	p.Project = name
 	if i := slices.Index(c.Projects, name); i >= 0 {
-		return c.ProjectIDs[i], nil
+		p.ProjectID, p.OverLimit = c.ProjectIDs[i], c.OverLimit[i]
+	} else if c.Admin {
+		p.ProjectID, p.OverLimit, err = s.db.ProjectID(ctx, name)
 	}
-	if c.Admin {
-		return s.db.ProjectID(ctx, name)
-	}
-	return 0, nil
+	return p, err
+}
+
+// Explain returns a context whose writes enter the reason trail under the caller's name.
+func Explain(ctx context.Context, c *Caller, client, reason string) context.Context {
+	return db.WithActor(ctx, db.Actor{User: c.Name, Client: client, Reason: reason})
 }
 
 // Pools returns the pools that one of the caller's projects may use.

@@ -1,20 +1,16 @@
 package service
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"time"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/decode"
 	"example.com/sheaf/batch/plan"
-	"example.com/sheaf/db"
 	"example.com/sheaf/specstore"
 )
 
@@ -86,72 +82,4 @@ func (s *Service) dropObject(ctx context.Context, name string) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 	defer cancel()
 	_ = s.store.Delete(ctx, s.objectKey(name))
-}
-
-// fullSpec is all that the store holds about one job.
-type fullSpec struct {
-	json    json.RawMessage
-	granted batch.Granted
-	parents batch.IDSet
-}
-
-func (s *Service) readSpec(ctx context.Context, job db.StoredJob) (full fullSpec, err error) {
-	damaged := func(cause error) error {
-		return batch.Errorf(batch.CodeDamaged, "the spec of job %d of batch %d is missing or damaged in the object store; an administrator should run `sheaf admin check`",
-			job.JobID, job.BatchID).Because(cause)
-	}
-	var stored specstore.Job
-	reader, err := specstore.OpenBunch(ctx, s.store, s.objectKey(job.Object))
-	if err == nil && job.Offset >= int64(reader.Jobs()) {
-		err = fmt.Errorf("%w: it has only %d jobs", specstore.ErrDamaged, reader.Jobs())
-	}
-	if err == nil {
-		stored, err = reader.Job(ctx, int(job.Offset))
-	}
-	switch {
-	case isLost(err):
-		return full, damaged(err)
-	case errors.Is(err, specstore.ErrNewerFormat):
-		return full, batch.Errorf(batch.CodeUnavailable, "this job was stored by a newer version of Sheaf than this server runs").Because(err)
-	case err != nil:
-		return full, storeUnavailable(err)
-	}
-	if full, err = assemble(job, reader.Meta(), stored); err != nil {
-		return full, damaged(err)
-	}
-	return full, nil
-}
-
-// isLost reports whether an error from the store is one that trying again will not mend.
-func isLost(err error) bool {
-	return errors.Is(err, specstore.ErrNotFound) || errors.Is(err, specstore.ErrDamaged)
-}
-
-func assemble(job db.StoredJob, metaJSON []byte, stored specstore.Job) (full fullSpec, err error) {
-	var meta bunchMeta
-	if err := json.Unmarshal(metaJSON, &meta); err != nil {
-		return full, err
-	}
-	spec, err := decode.Spec(stored.Spec)
-	if err != nil {
-		return full, err
-	}
-	parents, err := plan.UnpackParents(stored.Parents)
-	if err != nil {
-		return full, err
-	}
-	start := job.JobID - job.Offset
-	each := parents.Each(start, stored.Index)
-	full.json, full.parents = stored.Spec, batch.NewIDSet(slices.Concat(parents.Shared(start), each))
-	if spec.Array != nil {
-		full.json, err = plan.Expand(stored.Spec, plan.Element{Index: stored.Index, Item: stored.Item, EachParents: slices.Collect(each.All())})
-	}
-	full.granted = batch.Granted{Shape: job.Shape, Image: cmp.Or(spec.Image, meta.Images[job.Shape.Pool]), Secrets: []batch.Secret{}}
-	for _, secret := range spec.Secrets {
-		full.granted.Secrets = append(full.granted.Secrets, batch.Secret{Name: secret.Name, MountPath: secret.Path()})
-	}
-	if meta.CredentialsSecret != "" {
-		full.granted.Secrets = append(full.granted.Secrets, batch.Secret{Name: meta.CredentialsSecret, MountPath: batch.CredentialsPath})
-	}
-	return full, err
 }

@@ -30,7 +30,7 @@ type Submission struct {
 // Create makes a batch: committed if the submission has jobs, and open if not.
 func (s *Service) Create(ctx context.Context, settings batch.Settings, sub Submission) (reply Reply[batch.Created], err error) {
 	asSent := settings
-	nb, err := s.newBatch(ctx, sub, settings)
+	nb, project, err := s.newBatch(ctx, sub, settings)
 	if err != nil {
 		return reply, err
 	}
@@ -43,13 +43,21 @@ func (s *Service) Create(ctx context.Context, settings batch.Settings, sub Submi
 		jobsDigest = p.Digest[:]
 	}
 	s.checkFirstUpdate(settings, p, sub.Faults)
+	if err := s.webhooks.CheckURL(settings.Callback); err != nil {
+		sub.Faults.Addf("/callback", "%v", err)
+	}
 	target := db.Target{Start: 1}
 	if sub.DryRun {
-		reply.DryRun, err = s.dryRun(ctx, sub, p, target)
+		if err = s.admitWork(ctx, sub.Caller, project, true); err == nil {
+			reply.DryRun, err = s.dryRun(ctx, sub, p, target)
+		}
 		return reply, err
 	}
 	key := keyFor(sub.Caller, sub.Key, 0, "create", asSent, jobsDigest)
 	receipt, err := s.onceByKey(ctx, key, func() (db.Receipt, error) {
+		if err := s.admitWork(ctx, sub.Caller, project, true); err != nil {
+			return db.Receipt{}, err
+		}
 		if p != nil {
 			return s.storeAndInsert(ctx, sub, p, target, func(b *db.Bunch) (db.Receipt, error) { return s.db.CreateBatch(ctx, nb, b, key) })
 		}
@@ -66,7 +74,7 @@ func (s *Service) Create(ctx context.Context, settings batch.Settings, sub Submi
 }
 
 // newBatch settles the project: the one named, or else the caller's only one, or else the default.
-func (s *Service) newBatch(ctx context.Context, sub Submission, settings batch.Settings) (nb db.NewBatch, err error) {
+func (s *Service) newBatch(ctx context.Context, sub Submission, settings batch.Settings) (nb db.NewBatch, project db.Owner, err error) {
 	c := sub.Caller
 	nb = db.NewBatch{UserID: c.ID, Settings: settings}
 	switch {
@@ -77,15 +85,16 @@ func (s *Service) newBatch(ctx context.Context, sub Submission, settings batch.S
 		nb.Settings.Project = db.DefaultProject
 	case len(c.Projects) == 0:
 		sub.Faults.Forbidf("/project", "you are in no project; an administrator can add you to one")
-		return nb, nil
+		return nb, project, nil
 	default:
 		sub.Faults.Addf("/project", "is required, since you are in several: %s", strings.Join(slices.Sorted(slices.Values(c.Projects)), ", "))
-		return nb, nil
+		return nb, project, nil
 	}
-	if nb.ProjectID, err = s.projectID(ctx, c, nb.Settings.Project); err == nil && nb.ProjectID == 0 {
+	project, err = s.project(ctx, c, nb.Settings.Project)
+	if nb.ProjectID = project.ProjectID; err == nil && nb.ProjectID == 0 {
 		sub.Faults.Forbidf("/project", "%s is not one of your projects", batch.Quote(nb.Settings.Project))
 	}
-	return nb, err
+	return nb, project, err
 }
 
 func (s *Service) checkFirstUpdate(settings batch.Settings, p *plan.Plan, faults *batch.Faults) {
@@ -137,7 +146,7 @@ func (s *Service) Add(ctx context.Context, batchID, updateID int64, sub Submissi
 		return reply, sub.Faults.Err()
 	}
 	if sub.DryRun {
-		target, err := s.aim(ctx, sub, batchID, updateID, p)
+		target, err := s.aim(ctx, sub, owner, batchID, updateID, p)
 		if err == nil {
 			reply.DryRun, err = s.dryRun(ctx, sub, p, target)
 		}
@@ -149,7 +158,7 @@ func (s *Service) Add(ctx context.Context, batchID, updateID int64, sub Submissi
 		return s.db.ReplayBunch(ctx, batchID, p, key)
 	}
 	receipt, err := s.once(ctx, key, replay, func() (db.Receipt, error) {
-		target, err := s.aim(ctx, sub, batchID, updateID, p)
+		target, err := s.aim(ctx, sub, owner, batchID, updateID, p)
 		if err != nil {
 			return db.Receipt{}, err
 		}
@@ -158,7 +167,6 @@ func (s *Service) Add(ctx context.Context, batchID, updateID int64, sub Submissi
 	if err != nil {
 		return reply, err
 	}
-	s.wakeHousekeeping() // the new jobs may follow one that has failed
 	return Reply[batch.Added]{Body: batch.Added{Update: receipt.Update, Names: p.Names(receipt.StartJobID)}, Replayed: receipt.Replayed}, nil
 }
 
@@ -204,10 +212,13 @@ func (t *timedSink) Add(job *decode.Job) error {
 }
 
 // aim finds the bunch's place. If there is none and the body has faults too, those come first.
-func (s *Service) aim(ctx context.Context, sub Submission, batchID, updateID int64, p *plan.Plan) (db.Target, error) {
+func (s *Service) aim(ctx context.Context, sub Submission, owner db.Owner, batchID, updateID int64, p *plan.Plan) (db.Target, error) {
 	defer sub.Steps.Time(StepValidate)()
 	target, err := s.db.Aim(ctx, batchID, updateID, p, s.config.Limits.IDsPerBatch)
-	if err != nil && sub.Faults.Len() > 0 {
+	if err == nil {
+		return target, s.admitWork(ctx, sub.Caller, owner, target.OwnUpdate())
+	}
+	if sub.Faults.Len() > 0 {
 		sub.Faults.Absorb(err)
 		err = sub.Faults.Err()
 	}
@@ -252,6 +263,10 @@ func (s *Service) storeAndInsert(ctx context.Context, sub Submission, p *plan.Pl
 	if err != nil {
 		return db.Receipt{}, err
 	}
+	return s.storeLayout(ctx, sub, p, layout, insert)
+}
+
+func (s *Service) storeLayout(ctx context.Context, sub Submission, p *plan.Plan, layout *plan.Layout, insert func(*db.Bunch) (db.Receipt, error)) (_ db.Receipt, err error) {
 	b := &db.Bunch{Plan: p, Layout: layout, Written: s.db.Now()}
 	stop := sub.Steps.Time(StepStore)
 	b.Object, err = s.putSpecs(ctx, sub.Caller, p, b.Written)

@@ -4,10 +4,11 @@
 --   MySQL cannot roll back DDL, so every statement must be safe to run again after a crash.
 --
 -- Lock order
---   batches, updates, bunches, jobs and edges, counters, request_keys.
+--   lease, batches, updates, bunches, jobs and edges, counters, projects, request_keys.
 --   A transaction may start anywhere in that list. Staging starts at updates, so it never waits for
 --   the batch's lock: bunches with their own ids share the update's lock, and everything else that
 --   changes the update takes it alone. A committed job changes only under its batch's lock.
+--   Only the driver, of which there is one, locks several batches at once.
 --
 -- Visibility
 --   A job's row is written once, with the state that it will have at the commit. It is visible when
@@ -48,9 +49,13 @@ CREATE TABLE IF NOT EXISTS tokens (
 );
 
 CREATE TABLE IF NOT EXISTS projects (
-  id        INT NOT NULL AUTO_INCREMENT,
-  name      VARBINARY(100) NOT NULL,
-  retention BLOB NOT NULL,
+  id             INT NOT NULL AUTO_INCREMENT,
+  name           VARBINARY(100) NOT NULL,
+  retention      BLOB NOT NULL,
+  webhook_secret VARBINARY(100) NOT NULL,
+  spending_limit DOUBLE,
+  cost           DOUBLE NOT NULL DEFAULT 0,          -- of ended attempts, also those of deleted batches
+  running_cost   DOUBLE NOT NULL DEFAULT 0,          -- of running attempts so far; overwritten, never added to
   PRIMARY KEY (id),
   UNIQUE KEY projects_by_name (name)
 );
@@ -103,6 +108,8 @@ CREATE TABLE IF NOT EXISTS batches (
   max_running             INT,
   cancel_after_n_failures INT,
   cost                    DOUBLE NOT NULL DEFAULT 0,
+  running_cost            DOUBLE NOT NULL DEFAULT 0,
+  last_serial             BIGINT NOT NULL DEFAULT 1, -- of its events
   version                 BIGINT NOT NULL DEFAULT 1,
   created_at              BIGINT NOT NULL,
   committed_at            BIGINT,
@@ -174,7 +181,8 @@ CREATE TABLE IF NOT EXISTS jobs (
   group_id          INT NOT NULL DEFAULT 0,
   n_attempts        INT NOT NULL DEFAULT 0,
   version           INT NOT NULL DEFAULT 1,
-  not_before        BIGINT,                          -- a retry's earliest time
+  attempts_before   INT,                             -- those before the last rerun, which do not count against retry
+  since             BIGINT,                          -- when its running attempt began, or a retry's earliest time
   name              MEDIUMBLOB,
   attributes        LONGBLOB,
   children          LONGBLOB,                        -- packed ids: its children in the same bunch
@@ -257,17 +265,21 @@ CREATE TABLE IF NOT EXISTS job_groups (
   KEY job_groups_by_parent (batch_id, parent_id, group_id)
 );
 
--- A run of a job, or of one instance of a service.
+-- An ended run of a job, or of one instance of a service. A running attempt is recorded in its
+-- job's row alone, which spares every job a write.
 CREATE TABLE IF NOT EXISTS attempts (
   batch_id   BIGINT NOT NULL,
   job_id     INT NOT NULL,
   instance   INT NOT NULL,
   attempt    INT NOT NULL,
-  state      TINYINT NOT NULL,
+  outcome    TINYINT NOT NULL,
   shape_id   INT NOT NULL,
+  caveats    INT NOT NULL,
   exit_code  INT,
   started_at BIGINT NOT NULL,
-  ended_at   BIGINT,
+  ended_at   BIGINT NOT NULL,
+  cost       DOUBLE NOT NULL,
+  message    MEDIUMBLOB,
   PRIMARY KEY (batch_id, job_id, instance, attempt)
 );
 
@@ -279,4 +291,83 @@ CREATE TABLE IF NOT EXISTS replaced_specs (
   object_name VARBINARY(64) NOT NULL,
   PRIMARY KEY (batch_id, job_id, version),
   KEY replaced_specs_by_object (object_name)
+);
+
+-- One row. Whoever holds it is the driver, and checks its epoch in every transaction.
+CREATE TABLE IF NOT EXISTS lease (
+  id         INT NOT NULL,
+  holder     VARBINARY(100) NOT NULL,
+  epoch      BIGINT NOT NULL,
+  renewed_at BIGINT NOT NULL,
+  expires_at BIGINT NOT NULL,
+  caveats    INT NOT NULL,                           -- of the holder's executor
+  PRIMARY KEY (id)
+);
+
+INSERT IGNORE INTO lease (id, holder, epoch, renewed_at, expires_at, caveats) VALUES (1, '', 0, 0, 0, 0);
+
+-- Batches that someone other than the driver has changed since it last looked.
+CREATE TABLE IF NOT EXISTS wakeups (
+  batch_id BIGINT NOT NULL,
+  PRIMARY KEY (batch_id)
+);
+
+-- When back-offs end. A row whose job has moved on, or is gone, is dropped when it falls due.
+CREATE TABLE IF NOT EXISTS retries (
+  due_at   BIGINT NOT NULL,
+  batch_id BIGINT NOT NULL,
+  job_id   INT NOT NULL,
+  PRIMARY KEY (due_at, batch_id, job_id)
+);
+
+-- One for each transaction that changed a batch. Serials are taken under the batch's lock, so
+-- they commit in order and have no gaps.
+CREATE TABLE IF NOT EXISTS events (
+  batch_id BIGINT NOT NULL,
+  serial   BIGINT NOT NULL,
+  event    LONGBLOB NOT NULL,                        -- JSON
+  PRIMARY KEY (batch_id, serial)
+);
+
+-- Who did what to a batch, and why. Rows are never changed.
+CREATE TABLE IF NOT EXISTS trail (
+  batch_id BIGINT NOT NULL,
+  serial   BIGINT NOT NULL,                          -- of the event that went with it
+  entry    LONGBLOB NOT NULL,                        -- JSON
+  PRIMARY KEY (batch_id, serial)
+);
+
+-- Callbacks that have yet to be delivered.
+CREATE TABLE IF NOT EXISTS webhooks (
+  batch_id BIGINT NOT NULL,
+  serial   BIGINT NOT NULL,
+  due_at   BIGINT NOT NULL,
+  tries    INT NOT NULL,
+  payload  LONGBLOB NOT NULL,
+  PRIMARY KEY (batch_id, serial),
+  KEY webhooks_by_time (due_at)
+);
+
+-- A batch's files and its attempts' logs, each a row of consecutive objects.
+CREATE TABLE IF NOT EXISTS file_parts (
+  batch_id    BIGINT NOT NULL,
+  kind        TINYINT NOT NULL,
+  path        VARBINARY(1024) NOT NULL,
+  start       BIGINT NOT NULL,
+  size        INT NOT NULL,
+  checksum    BIGINT NOT NULL,                       -- CRC32C
+  executable  BOOL NOT NULL,
+  written_at  BIGINT NOT NULL,
+  object_name VARBINARY(64) NOT NULL,
+  PRIMARY KEY (batch_id, kind, path, start),
+  KEY file_parts_by_object (object_name)
+);
+
+-- The end of a running attempt's log that is not yet an object, so that any server can show it.
+CREATE TABLE IF NOT EXISTS log_tails (
+  batch_id BIGINT NOT NULL,
+  path     VARBINARY(64) NOT NULL,
+  start    BIGINT NOT NULL,
+  bytes    MEDIUMBLOB NOT NULL,
+  PRIMARY KEY (batch_id, path, start)
 );

@@ -32,9 +32,13 @@ CREATE UNIQUE INDEX tokens_by_hash ON tokens (hash);
 CREATE INDEX tokens_by_user ON tokens (user_id);
 
 CREATE TABLE projects (
-  id        INTEGER PRIMARY KEY AUTOINCREMENT,
-  name      TEXT NOT NULL,
-  retention TEXT NOT NULL
+  id             INTEGER PRIMARY KEY AUTOINCREMENT,
+  name           TEXT NOT NULL,
+  retention      TEXT NOT NULL,
+  webhook_secret TEXT NOT NULL,
+  spending_limit REAL,
+  cost           REAL NOT NULL DEFAULT 0,
+  running_cost   REAL NOT NULL DEFAULT 0
 ) STRICT;
 CREATE UNIQUE INDEX projects_by_name ON projects (name);
 
@@ -84,6 +88,8 @@ CREATE TABLE batches (
   max_running             INTEGER,
   cancel_after_n_failures INTEGER,
   cost                    REAL NOT NULL DEFAULT 0,
+  running_cost            REAL NOT NULL DEFAULT 0,
+  last_serial             INTEGER NOT NULL DEFAULT 1,
   version                 INTEGER NOT NULL DEFAULT 1,
   created_at              INTEGER NOT NULL,
   committed_at            INTEGER,
@@ -151,7 +157,8 @@ CREATE TABLE jobs (
   group_id          INTEGER NOT NULL DEFAULT 0,
   n_attempts        INTEGER NOT NULL DEFAULT 0,
   version           INTEGER NOT NULL DEFAULT 1,
-  not_before        INTEGER,
+  attempts_before   INTEGER,
+  since             INTEGER,
   name              BLOB,
   attributes        BLOB,
   children          BLOB,
@@ -233,11 +240,14 @@ CREATE TABLE attempts (
   job_id     INTEGER NOT NULL,
   instance   INTEGER NOT NULL,
   attempt    INTEGER NOT NULL,
-  state      INTEGER NOT NULL,
+  outcome    INTEGER NOT NULL,
   shape_id   INTEGER NOT NULL,
+  caveats    INTEGER NOT NULL,
   exit_code  INTEGER,
   started_at INTEGER NOT NULL,
-  ended_at   INTEGER,
+  ended_at   INTEGER NOT NULL,
+  cost       REAL NOT NULL,
+  message    BLOB,
   PRIMARY KEY (batch_id, job_id, instance, attempt)
 ) STRICT, WITHOUT ROWID;
 
@@ -249,3 +259,73 @@ CREATE TABLE replaced_specs (
   PRIMARY KEY (batch_id, job_id, version)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX replaced_specs_by_object ON replaced_specs (object_name);
+
+CREATE TABLE lease (
+  id         INTEGER NOT NULL,
+  holder     TEXT NOT NULL,
+  epoch      INTEGER NOT NULL,
+  renewed_at INTEGER NOT NULL,
+  expires_at INTEGER NOT NULL,
+  caveats    INTEGER NOT NULL,
+  PRIMARY KEY (id)
+) STRICT, WITHOUT ROWID;
+
+INSERT INTO lease (id, holder, epoch, renewed_at, expires_at, caveats) VALUES (1, '', 0, 0, 0, 0);
+
+CREATE TABLE wakeups (
+  batch_id INTEGER NOT NULL,
+  PRIMARY KEY (batch_id)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE retries (
+  due_at   INTEGER NOT NULL,
+  batch_id INTEGER NOT NULL,
+  job_id   INTEGER NOT NULL,
+  PRIMARY KEY (due_at, batch_id, job_id)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE events (
+  batch_id INTEGER NOT NULL,
+  serial   INTEGER NOT NULL,
+  event    BLOB NOT NULL,
+  PRIMARY KEY (batch_id, serial)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE trail (
+  batch_id INTEGER NOT NULL,
+  serial   INTEGER NOT NULL,
+  entry    BLOB NOT NULL,
+  PRIMARY KEY (batch_id, serial)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE webhooks (
+  batch_id INTEGER NOT NULL,
+  serial   INTEGER NOT NULL,
+  due_at   INTEGER NOT NULL,
+  tries    INTEGER NOT NULL,
+  payload  BLOB NOT NULL,
+  PRIMARY KEY (batch_id, serial)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX webhooks_by_time ON webhooks (due_at);
+
+CREATE TABLE file_parts (
+  batch_id    INTEGER NOT NULL,
+  kind        INTEGER NOT NULL,
+  path        TEXT NOT NULL,
+  start       INTEGER NOT NULL,
+  size        INTEGER NOT NULL,
+  checksum    INTEGER NOT NULL,
+  executable  INTEGER NOT NULL,
+  written_at  INTEGER NOT NULL,
+  object_name TEXT NOT NULL,
+  PRIMARY KEY (batch_id, kind, path, start)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX file_parts_by_object ON file_parts (object_name);
+
+CREATE TABLE log_tails (
+  batch_id INTEGER NOT NULL,
+  path     TEXT NOT NULL,
+  start    INTEGER NOT NULL,
+  bytes    BLOB NOT NULL,
+  PRIMARY KEY (batch_id, path, start)
+) STRICT, WITHOUT ROWID;

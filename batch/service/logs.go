@@ -1,0 +1,141 @@
+package service
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/db"
+)
+
+// Log is an attempt's log as it stands.
+type Log struct {
+	Content
+	// Attempt is 0 if none has begun. Growing is false once nothing more can come.
+	Attempt int
+	Growing bool
+}
+
+// LogQuery selects a log.
+type LogQuery struct {
+	BatchID, JobID int64
+	// Attempt is 0 for the latest, or, when following a job that waits, for its next.
+	Attempt int
+	// From is the offset below which the content is not needed.
+	From int64
+}
+
+// Log returns a job's log. If until is not nil, it first waits for the log to grow past q.From or
+// to end, or for until to close.
+func (s *Service) Log(ctx context.Context, c *Caller, q LogQuery, until <-chan struct{}) (log Log, err error) {
+	if _, err := s.asMember(ctx, c, q.BatchID); err != nil {
+		return log, err
+	}
+	err = s.await(ctx, q.BatchID, until, func() (bool, error) {
+		found, err := s.db.Log(ctx, q.BatchID, q.JobID, q.Attempt, until != nil, q.From)
+		log, q.Attempt = Log{Content{s, found.Parts, tryOnce}, found.Attempt, found.Growing}, found.Attempt
+		return len(found.Parts) > 0 || !found.Growing, err
+	})
+	return log, err
+}
+
+// logDelay is how far a live log may lag. Jobs shorter than this never write a tail.
+const logDelay = 500 * time.Millisecond
+
+// LogWriter takes a running attempt's output. Full parts go to the store, and what is left over
+// goes to the database now and then, so that any server can show it and a crash keeps it.
+type LogWriter struct {
+	s     *Service
+	ctx   context.Context
+	claim db.Claim
+
+	mu sync.Mutex
+	// buffer holds the log from the offset stored, and its first shown bytes are in the tail.
+	buffer  []byte
+	stored  int64
+	shown   int
+	hasTail bool
+	timer   *time.Timer
+	// closed is true once nothing more is taken, and err is set if some was lost.
+	closed bool
+	err    error
+}
+
+// NewLogWriter starts an attempt's log. ctx bounds its writes, and should outlast the attempt.
+func (s *Service) NewLogWriter(ctx context.Context, claim db.Claim) *LogWriter {
+	return &LogWriter{s: s, ctx: ctx, claim: claim}
+}
+
+// Write never fails, so that a job does not die of its log.
+func (w *LogWriter) Write(p []byte) (int, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.closed {
+		return len(p), nil
+	}
+	limit := w.s.config.Limits.LogBytes
+	room := limit - w.stored - int64(len(w.buffer))
+	if w.add(p[:min(int64(len(p)), room)]); int64(len(p)) > room {
+		w.add(fmt.Appendf(nil, "\n[sheaf: the log is truncated here, at its limit of %s]\n", batch.FormatBytes(limit)))
+		w.closed = true
+	}
+	if w.timer == nil {
+		w.timer = time.AfterFunc(logDelay, w.showTail)
+	}
+	return len(p), nil
+}
+
+func (w *LogWriter) add(p []byte) {
+	for len(p) > 0 && w.err == nil {
+		n := min(len(p), logPartBytes-len(w.buffer))
+		if w.buffer, p = append(w.buffer, p[:n]...), p[n:]; len(w.buffer) < logPartBytes {
+			return
+		}
+		part, err := w.storeBuffer()
+		if err == nil {
+			err = Persist(w.ctx, func() error { return w.s.db.AppendLog(w.ctx, w.claim, part) })
+		}
+		w.buffer, w.stored, w.shown, w.hasTail = w.buffer[:0], w.stored+logPartBytes, 0, false
+		w.closed, w.err = err != nil, err
+	}
+}
+
+func (w *LogWriter) storeBuffer() (part db.Part, err error) {
+	err = Persist(w.ctx, func() (err error) { part, err = w.s.putPart(w.ctx, w.stored, w.buffer); return err })
+	return part, err
+}
+
+func (w *LogWriter) showTail() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.timer = nil; w.shown >= len(w.buffer) {
+		return
+	}
+	w.hasTail = true // even after an error, the row may be there
+	err := w.s.db.AppendLog(w.ctx, w.claim, db.Part{Start: w.stored + int64(w.shown), Bytes: w.buffer[w.shown:]})
+	if err == nil {
+		w.shown = len(w.buffer)
+	} else if batch.CodeOf(err).Retryable() && w.ctx.Err() == nil {
+		w.timer = time.AfterFunc(logDelay, w.showTail)
+	}
+}
+
+// Finish stores the rest of the log and notes it in the ending, whose transaction makes it count.
+func (w *LogWriter) Finish(ending *db.Ending) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.timer != nil {
+		w.timer.Stop()
+	}
+	defer func() { w.closed, w.buffer = true, nil }()
+	if w.err != nil || len(w.buffer) == 0 {
+		return w.err
+	}
+	part, err := w.storeBuffer()
+	if err == nil {
+		ending.LogEnd, ending.HasTail = &part, w.hasTail
+	}
+	return err
+}

@@ -1,0 +1,43 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/db"
+)
+
+// Queue says whether the queue is drained.
+func (s *Service) Queue(ctx context.Context) (batch.Queue, error) { return s.db.Queue(ctx) }
+
+// SetQueue lets an administrator drain the queue or open it again.
+func (s *Service) SetQueue(ctx context.Context, c *Caller, change batch.QueueChange) (q batch.Queue, err error) {
+	if err := c.requireAdmin(); err != nil {
+		return q, err
+	}
+	if *change.Drained {
+		q = batch.Queue{Drained: true, Reason: change.Reason, User: c.Name, Since: new(s.db.Now().UTC().Truncate(time.Millisecond))}
+	}
+	if err = s.db.SetQueue(ctx, q); err == nil {
+		s.log.Info("queue set", "drained", q.Drained, "user", c.Name, "reason", change.Reason)
+	}
+	return q, err
+}
+
+// admitWork refuses work for a project that has spent its limit, and a new batch or update while
+// the queue is drained. Call it only once a replay has been ruled out.
+func (s *Service) admitWork(ctx context.Context, c *Caller, project db.Owner, newUpdate bool) error {
+	if project.OverLimit {
+		return batch.Errorf(batch.CodeSpendingLimit, "the project %s has reached its spending limit; an administrator can raise it", batch.Quote(project.Project))
+	}
+	if !c.Drained || !newUpdate {
+		return nil
+	}
+	q, err := s.db.Queue(ctx)
+	if err != nil || !q.Drained {
+		return err
+	}
+	return batch.Errorf(batch.CodeDrained, "the queue is drained, and takes no new batch or update: %s", cmp.Or(q.Reason, "no reason was given"))
+}

@@ -1,0 +1,153 @@
+package db
+
+import (
+	"cmp"
+	"slices"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/plan"
+)
+
+// credit is some children's news that one of their parents has ended.
+type credit struct {
+	children batch.IDRange
+	failed   bool
+}
+
+func addCredits(credits []credit, packed []byte, parent int64, failed bool) ([]credit, error) {
+	children, err := plan.UnpackIDs(packed, parent)
+	if err != nil {
+		return nil, damaged("a job's list of children", err)
+	}
+	for _, r := range children {
+		credits = append(credits, credit{r, failed})
+	}
+	return credits, nil
+}
+
+// edgeCredits adds the credits of ended parents' edges into the other bunches that start in into.
+func (c *change) edgeCredits(credits []credit, failed map[int64]bool, into batch.IDSet) ([]credit, error) {
+	if len(into) == 0 {
+		return credits, nil
+	}
+	parents := make([]batch.IDRange, 0, len(failed))
+	for id := range failed {
+		parents = append(parents, single(id))
+	}
+	bounds := between("bunch_start", batch.IDRange{First: into[0].First, Last: into[len(into)-1].Last})
+	var parent, bunchStart int64
+	var packed []byte
+	err := eachIDFilter("parent_id", batch.NewIDSet(parents), func(condition string) error {
+		return c.each("SELECT parent_id, bunch_start, children FROM edges WHERE batch_id = ? AND "+condition+" AND "+bounds,
+			args{c.b.id}, args{&parent, &bunchStart, &packed}, func() (err error) {
+				if into.Contains(bunchStart) {
+					credits, err = addCredits(credits, packed, parent, failed[parent])
+				}
+				return err
+			})
+	})
+	return credits, err
+}
+
+// release tells the committed children of jobs that have just ended.
+func (c *change) release(ended []jobRow) error {
+	credits, err := c.childCredits(nil, ended)
+	if err != nil {
+		return err
+	}
+	return c.applyCredits(credits)
+}
+
+// childCredits adds a credit for every edge from the parents to a committed job.
+func (c *change) childCredits(credits []credit, parents []jobRow) ([]credit, error) {
+	visible, err := c.visible()
+	if err != nil {
+		return nil, err
+	}
+	failed := make(map[int64]bool, len(parents))
+	for _, j := range parents {
+		failed[j.id] = j.code != jobSuccess
+		if credits, err = addCredits(credits, j.children, j.id, failed[j.id]); err != nil {
+			return nil, err
+		}
+	}
+	return c.edgeCredits(credits, failed, visible)
+}
+
+// settle tells the jobs of an update that is being committed which of their earlier parents have ended.
+func (c *change) settle(parents batch.IDSet, update batch.IDRange) error {
+	failed := map[int64]bool{}
+	var id int64
+	var code jobCode
+	err := eachIDFilter("job_id", parents, func(condition string) error {
+		return c.each("SELECT job_id, state FROM jobs"+c.useIndex("jobs", primaryKey)+" WHERE batch_id = ? AND state IN (?, ?, ?, ?) AND "+condition,
+			args{c.b.id, jobSuccess, jobFailed, jobError, jobCancelled}, args{&id, &code},
+			func() error { failed[id] = code != jobSuccess; return nil })
+	})
+	if err != nil {
+		return err
+	}
+	credits, err := c.edgeCredits(nil, failed, batch.IDSet{update})
+	if err != nil {
+		return err
+	}
+	return c.applyCredits(credits)
+}
+
+func (c *change) applyCredits(credits []credit) error {
+	totals := newCreditSweep(credits)
+	return c.eachJobRows(c.b.id, creditedIDs(credits), func(children []jobRow) error {
+		return c.move(children, "", func(j *jobRow) progress {
+			ended, failed := totals.at(j.id)
+			return j.afterParentsEnd(ended, failed, c.b.cancelled)
+		})
+	})
+}
+
+// afterParentsEnd is the rule by which a job stops waiting. A job waits for all its parents even
+// when one has failed, so that an always_run job behind it still comes after all of them.
+func (j *jobRow) afterParentsEnd(n int64, anyFailed, batchCancelled bool) progress {
+	p := progress{j.code, j.pendingParents - n, j.parentFailed || anyFailed}
+	switch {
+	case p.code != jobPending || p.pendingParents > 0:
+	case !j.alwaysRun && (p.parentFailed || batchCancelled):
+		p.code = jobDoomed
+	default:
+		p.code = jobReady
+	}
+	return p
+}
+
+func creditedIDs(credits []credit) batch.IDSet {
+	ranges := make([]batch.IDRange, len(credits))
+	for i, c := range credits {
+		ranges[i] = c.children
+	}
+	return batch.NewIDSet(ranges)
+}
+
+// creditSweep sums overlapping credits for ascending ids, at a cost that follows the number of
+// ranges and not their lengths.
+type creditSweep struct {
+	steps         []creditStep
+	ended, failed int64
+}
+
+type creditStep struct{ id, ended, failed int64 }
+
+func newCreditSweep(credits []credit) *creditSweep {
+	s := &creditSweep{}
+	for _, c := range credits {
+		s.steps = append(s.steps, creditStep{c.children.First, 1, flag(c.failed)}, creditStep{c.children.Last + 1, -1, -flag(c.failed)})
+	}
+	slices.SortFunc(s.steps, func(a, b creditStep) int { return cmp.Compare(a.id, b.id) })
+	return s
+}
+
+func (s *creditSweep) at(id int64) (ended int64, anyFailed bool) {
+	for ; len(s.steps) > 0 && s.steps[0].id <= id; s.steps = s.steps[1:] {
+		s.ended += s.steps[0].ended
+		s.failed += s.steps[0].failed
+	}
+	return s.ended, s.failed > 0
+}

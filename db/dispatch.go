@@ -1,0 +1,210 @@
+package db
+
+import (
+	"context"
+	"fmt"
+
+	"example.com/sheaf/batch"
+)
+
+// Round is one transaction of the driver, in which it records how attempts ended and claims jobs
+// to start. A job released by the first can be claimed by the second, so a chain costs one
+// transaction a link.
+type Round struct {
+	t       *tx
+	batches map[int64]*roundBatch
+	// spent is by project.
+	spent map[int64]float64
+}
+
+type roundBatch struct {
+	*change
+	// ready is the head of its queue as last peeked at.
+	ready []jobRow
+	dirty bool
+}
+
+// Dispatch runs a round under the lease's epoch. do may be called again after a deadlock, so it
+// must change nothing outside the round.
+func (d *DB) Dispatch(ctx context.Context, epoch int64, do func(*Round) error) error {
+	return d.asDriver(ctx, epoch, func(t *tx) error {
+		r := &Round{t: t, batches: map[int64]*roundBatch{}, spent: map[int64]float64{}}
+		if err := do(r); err != nil {
+			return err
+		}
+		for _, b := range r.batches {
+			if b != nil && b.dirty {
+				if err := b.save(); err != nil {
+					return err
+				}
+			}
+		}
+		for projectID, cost := range r.spent {
+			if err := t.exec("UPDATE projects SET cost = cost + ? WHERE id = ?", cost, projectID); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// batch locks a batch for the rest of the round. It returns nil for one that was deleted.
+func (r *Round) batch(id int64) (*roundBatch, error) {
+	if b, ok := r.batches[id]; ok {
+		return b, nil
+	}
+	row, err := r.t.anyBatch(id, exclusive)
+	if r.batches[id] = nil; err == nil && row != nil && row.visibility < unborn {
+		r.batches[id] = &roundBatch{change: r.t.change(row)}
+	}
+	return r.batches[id], err
+}
+
+// Standing returns a batch's standing as the round has left it so far, without Stopping.
+func (r *Round) Standing(batchID int64) (Standing, error) {
+	b, err := r.batch(batchID)
+	if b == nil {
+		return Standing{BatchID: batchID, Gone: true}, err
+	}
+	return Standing{BatchID: batchID, UserID: b.b.userID, Priority: b.b.priority,
+		HasReady: b.b.counts.Ready > 0, Running: b.b.counts.Running > 0, Cancelled: b.b.cancelled}, nil
+}
+
+// Peek returns the shapes of up to limit jobs that the batch could start now, best first.
+func (r *Round) Peek(batchID int64, limit int) ([]batch.Shape, error) {
+	b, err := r.batch(batchID)
+	if b == nil {
+		return nil, err
+	}
+	room := min(int64(limit), b.b.counts.Ready)
+	if b.b.maxRunning != nil {
+		room = min(room, *b.b.maxRunning-b.b.counts.Running)
+	}
+	if b.ready = nil; room > 0 {
+		b.ready, err = b.queueHead(int(room))
+	}
+	shapes := make([]batch.Shape, len(b.ready))
+	for i, j := range b.ready {
+		shapes[i] = j.shape
+	}
+	return shapes, err
+}
+
+func (c *change) queueHead(limit int) (head []jobRow, err error) {
+	filter := ""
+	if c.b.cancelled {
+		// Only always_run jobs may start. Until the chore has cancelled the others, finding them could mean reading a million.
+		byPool, err := c.committedTallies(c.b.id)
+		if err != nil || sum(byPool).ReadyCancellable > cancelRows {
+			return nil, err
+		}
+		filter = " AND j.always_run"
+	}
+	if c.b.counts.Total() == c.b.reservedIDs {
+		return c.jobRows(c.b.id, "jobs_by_state", fmt.Sprintf("j.state = %d%s ORDER BY j.priority DESC, j.job_id LIMIT %d", jobReady, filter, limit))
+	}
+	// Some rows are staged, so seek to the committed ranges within each priority.
+	visible, err := c.visible()
+	if err != nil {
+		return nil, err
+	}
+	err = c.eachPriority(c.b.id, jobReady, func(lane string) error {
+		for _, ids := range visible {
+			jobs, err := c.jobRows(c.b.id, "jobs_by_state", fmt.Sprintf("%s AND %s%s ORDER BY j.job_id LIMIT %d", lane, between("j.job_id", ids), filter, limit-len(head)))
+			if head = append(head, jobs...); err != nil {
+				return err
+			}
+			if len(head) == limit {
+				return errStop
+			}
+		}
+		return nil
+	})
+	return head, err
+}
+
+// Claim is an attempt that has been recorded as running.
+type Claim struct {
+	BatchID, JobID    int64
+	UserID, ProjectID int64
+	Number            int
+	// Try counts the attempts since the job was submitted or rerun, this one included.
+	Try       int
+	Shape     batch.Shape
+	AlwaysRun bool
+	// Changed is true if the job may have had its spec replaced.
+	Changed bool
+	// StartedAt is in Unix milliseconds.
+	StartedAt int64
+}
+
+func (b *batchRow) claimOf(j *jobRow) Claim {
+	return Claim{BatchID: b.id, JobID: j.id, UserID: b.userID, ProjectID: b.projectID, Number: j.attempts, Try: j.attempts - j.earlier,
+		Shape: j.shape, AlwaysRun: j.alwaysRun, Changed: j.version > 1, StartedAt: j.since}
+}
+
+// Start claims the first n of the jobs that Peek last returned for the batch.
+func (r *Round) Start(batchID int64, n int) ([]Claim, error) {
+	b, now := r.batches[batchID], r.t.db.now()
+	jobs, claims := b.ready[:n], make([]Claim, n)
+	b.ready, b.dirty = nil, true
+	for i := range jobs {
+		jobs[i].attempts, jobs[i].since = jobs[i].attempts+1, now
+		claims[i] = b.b.claimOf(&jobs[i])
+	}
+	return claims, b.move(jobs, fmt.Sprintf(", n_attempts = n_attempts + 1, since = %d", now), func(j *jobRow) progress { return j.in(jobRunning) })
+}
+
+// Claims returns a batch's running attempts.
+func (d *DB) Claims(ctx context.Context, batchID int64) (claims []Claim, err error) {
+	err = d.snapshot(ctx, func(t *tx) error {
+		b, err := t.anyBatch(batchID, unlocked)
+		if b == nil {
+			return err
+		}
+		jobs, err := t.jobRows(batchID, "jobs_by_state", fmt.Sprintf("j.state IN (%d, %d)", jobRunning, jobStopping))
+		for i := range jobs {
+			claims = append(claims, b.claimOf(&jobs[i]))
+		}
+		return err
+	})
+	return claims, err
+}
+
+// SetRunningCost records what the running attempts of batches and of projects have cost so far.
+// Projects that are not named have none running.
+func (r *Round) SetRunningCost(byBatch, byProject map[int64]float64) error {
+	for id, cost := range byBatch {
+		b, err := r.batch(id)
+		if err != nil {
+			return err
+		}
+		if b != nil && b.b.runningCost != cost {
+			b.b.runningCost, b.dirty = cost, true
+		}
+	}
+	ids := []int64{0}
+	for id, cost := range byProject {
+		ids = append(ids, id)
+		if err := r.t.exec("UPDATE projects SET running_cost = ? WHERE id = ?", cost, id); err != nil {
+			return err
+		}
+	}
+	return r.t.exec("UPDATE projects SET running_cost = 0 WHERE running_cost <> 0 AND id NOT IN (" + numberList(ids) + ")")
+}
+
+// Runner is whom a batch's jobs run as.
+type Runner struct {
+	User, Project string
+	Admin         bool
+}
+
+// Runner looks up a claim's user and project.
+func (d *DB) Runner(ctx context.Context, c Claim) (r Runner, err error) {
+	err = d.read(ctx, func(t *tx) error {
+		_, err := t.one("SELECT u.name, p.name, u.admin AND NOT u.disabled FROM users u, projects p WHERE u.id = ? AND p.id = ?",
+			args{c.UserID, c.ProjectID}, &r.User, &r.Project, &r.Admin)
+		return err
+	})
+	return r, err
+}

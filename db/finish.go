@@ -1,0 +1,158 @@
+package db
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"example.com/sheaf/batch"
+)
+
+// Ending is how an attempt ended, and what should follow.
+type Ending struct {
+	Claim
+	Result  batch.Result
+	Caveats batch.Caveats
+	EndedAt time.Time
+	Cost    float64
+	// Retry is nil if the result is the job's last. A cancel overrules it.
+	Retry *Retry
+	// LogEnd is the last part of the log, if there is one. HasTail says that it stands in for rows of AppendLog.
+	LogEnd  *Part
+	HasTail bool
+}
+
+// Retry is the next attempt of a job.
+type Retry struct {
+	Delay time.Duration
+	// ShapeID is from ShapeID, or 0 to keep the job's shape.
+	ShapeID int64
+}
+
+// ShapeID returns the id of a shape, storing it if it is new.
+func (d *DB) ShapeID(ctx context.Context, shape batch.Shape) (int64, error) {
+	ids, err := d.shapeIDs(ctx, []batch.Shape{shape})
+	if err != nil {
+		return 0, err
+	}
+	return ids[0], nil
+}
+
+// Finish records endings of one batch. One that has been recorded before is passed over, so a
+// round whose commit went unanswered can be repeated.
+func (r *Round) Finish(batchID int64, endings []Ending) error {
+	b, err := r.batch(batchID)
+	if err != nil {
+		return err
+	}
+	if b == nil {
+		for _, e := range endings {
+			r.spend(e) // deleting a batch does not undo what it cost
+		}
+		return nil
+	}
+	byJob, ids := make(map[int64]*Ending, len(endings)), make([]batch.IDRange, len(endings))
+	for i := range endings {
+		byJob[endings[i].JobID], ids[i] = &endings[i], single(endings[i].JobID)
+	}
+	return b.eachJobRows(batchID, batch.NewIDSet(ids), func(jobs []jobRow) error {
+		jobs = slices.DeleteFunc(jobs, func(j jobRow) bool { return j.code.state() != batch.Running || j.attempts != byJob[j.id].Number })
+		for _, j := range jobs {
+			r.spend(*byJob[j.id])
+			b.b.cost, b.dirty = b.b.cost+byJob[j.id].Cost, true
+		}
+		return firstError(
+			func() error { return b.recordAttempts(jobs, byJob) },
+			func() error { return b.endOrRetry(jobs, byJob) },
+			b.obeyFailureLimit)
+	})
+}
+
+func (r *Round) spend(e Ending) {
+	if e.Cost > 0 {
+		r.spent[e.ProjectID] += e.Cost
+	}
+}
+
+func (c *change) recordAttempts(jobs []jobRow, endings map[int64]*Ending) error {
+	const longestMessage = 2000
+	for some := range slices.Chunk(jobs, 500) {
+		attempts := &valueRows{table: "attempts", columns: "batch_id, job_id, instance, attempt, outcome, shape_id, caveats, exit_code, started_at, ended_at, cost, message"}
+		parts := newPartRows()
+		for _, j := range some {
+			e := endings[j.id]
+			message := strings.ToValidUTF8(e.Result.Message[:min(len(e.Result.Message), longestMessage)], "\uFFFD")
+			attempts.add(c.b.id, j.id, 0, e.Number, slices.Index(outcomeOfCode, e.Result.Outcome), j.shapeID, e.Caveats, e.Result.ExitCode,
+				j.since, max(j.since, e.EndedAt.UnixMilli()), e.Cost, blobOrNull([]byte(message)))
+			// After a long outage the sweeper may have had the object. The tail, if any, then stays.
+			if e.LogEnd == nil || c.db.requireFresh(e.LogEnd.Written) != nil {
+				continue
+			}
+			if parts.addPart(c.b.id, logPart, logPath(j.id, e.Number), *e.LogEnd, false); e.HasTail {
+				if err := c.dropLogTail(e.Claim); err != nil {
+					return err
+				}
+			}
+		}
+		if err := firstError(func() error { return c.insertAll(attempts, "") }, func() error { return c.insertAll(parts, "") }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// next is the state of a job whose attempt has ended.
+func (e *Ending) next(cancelled bool) jobCode {
+	switch {
+	case cancelled && e.Result.Outcome == batch.OutcomeLost:
+		return jobCancelled
+	case cancelled || e.Retry == nil:
+		return codeOfState(e.Result.State())
+	case e.Retry.Delay > 0:
+		return jobBackingOff
+	}
+	return jobReady
+}
+
+func (c *change) endOrRetry(jobs []jobRow, endings map[int64]*Ending) error {
+	err := c.move(jobs, "", func(j *jobRow) progress {
+		return j.in(endings[j.id].next(j.code == jobStopping || c.b.cancelled && !j.alwaysRun))
+	})
+	for i := 0; i < len(jobs) && err == nil; i++ {
+		if j := &jobs[i]; !j.code.state().Ended() {
+			err = c.prepareRetry(j, endings[j.id].Retry)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return c.release(slices.DeleteFunc(jobs, func(j jobRow) bool { return !j.code.state().Ended() }))
+}
+
+func (c *change) prepareRetry(j *jobRow, retry *Retry) error {
+	if retry.ShapeID != 0 {
+		if err := c.reshape(j, retry.ShapeID, j.alwaysRun); err != nil {
+			return err
+		}
+	}
+	if j.code != jobBackingOff {
+		return nil
+	}
+	due := c.db.now() + retry.Delay.Milliseconds()
+	if err := c.exec("UPDATE jobs SET since = ? WHERE batch_id = ? AND job_id = ?", due, c.b.id, j.id); err != nil {
+		return err
+	}
+	return c.exec("INSERT INTO retries (due_at, batch_id, job_id) VALUES (?, ?, ?)"+c.onDuplicate("retries", "due_at"), due, c.b.id, j.id)
+}
+
+// obeyFailureLimit runs before the round claims anything, so no job starts after the failure that reaches the limit.
+func (c *change) obeyFailureLimit() error {
+	failures, limit := c.b.counts.Failed+c.b.counts.Error, c.b.cancelAfterNFailures
+	if limit == nil || failures < *limit || c.b.cancelled {
+		return nil
+	}
+	c.b.act(Actor{}, batch.ActCancel, noIDs, fmt.Sprintf("cancel_after_n_failures is %d, and %d have failed", *limit, failures))
+	return c.cancel(c.b, forCancel)
+}

@@ -1,0 +1,187 @@
+package db
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"example.com/sheaf/batch"
+)
+
+// SpecPlace is where a job's spec is stored.
+type SpecPlace struct {
+	// Bunch is the object that holds the jobs IDs, and their parents.
+	Bunch string
+	IDs   batch.IDRange
+	// Replacement is the object of the spec that stands in for the one in Bunch, if any.
+	Replacement string
+}
+
+// StoredJob is what the database knows of a job.
+type StoredJob struct {
+	batch.JobSummary
+	Shape    batch.Shape
+	Place    SpecPlace
+	Attempts []batch.Attempt
+	// Caveats are those of the latest attempt.
+	Caveats batch.Caveats
+	// Waiting is nil unless the job is Pending or Ready. It has no ParentIDs.
+	Waiting *batch.Waiting
+}
+
+// committedJob returns a job's row, which may be changed if b is locked.
+func (t *tx) committedJob(b *batchRow, jobID int64) (*jobRow, error) {
+	visible, err := t.visibleIDs(b)
+	if err != nil {
+		return nil, err
+	}
+	if !visible.Contains(jobID) {
+		return nil, noJob(b.id, jobID)
+	}
+	jobs, err := t.jobRows(b.id, primaryKey, fmt.Sprintf("j.job_id = %d", jobID))
+	if err != nil {
+		return nil, err
+	}
+	if len(jobs) == 0 {
+		return nil, damaged(fmt.Sprintf("job %d of batch %d", jobID, b.id), nil)
+	}
+	return &jobs[0], nil
+}
+
+// readJob runs do on a snapshot of a committed job.
+func (d *DB) readJob(ctx context.Context, batchID, jobID int64, do func(*tx, *batchRow, *jobRow) error) error {
+	return d.snapshot(ctx, func(t *tx) error {
+		b, err := t.batch(batchID, unlocked)
+		if err != nil {
+			return err
+		}
+		j, err := t.committedJob(b, jobID)
+		if err != nil {
+			return err
+		}
+		return do(t, b, j)
+	})
+}
+
+// Job returns a committed job.
+func (d *DB) Job(ctx context.Context, batchID, jobID int64) (job StoredJob, err error) {
+	err = d.readJob(ctx, batchID, jobID, func(t *tx, b *batchRow, j *jobRow) (err error) {
+		job.Shape = j.shape
+		return firstError(
+			func() error {
+				return t.eachJob(batchID, "job_id = ?", args{jobID}, 1, func(s batch.JobSummary, _ int) error { job.JobSummary = s; return nil })
+			},
+			func() error { job.Place, err = t.specPlace(batchID, jobID, j.version > 1); return err },
+			func() error { job.Attempts, job.Caveats, err = t.attempts(batchID, j); return err },
+			func() error { job.Waiting, err = t.waiting(b, j); return err })
+	})
+	return job, err
+}
+
+func (t *tx) specPlace(batchID, jobID int64, changed bool) (place SpecPlace, err error) {
+	bunch, err := t.lastBunchIn(batchID, single(jobID))
+	if err != nil {
+		return place, err
+	}
+	if bunch == nil {
+		return place, damaged(fmt.Sprintf("job %d of batch %d", jobID, batchID), nil)
+	}
+	if place = (SpecPlace{Bunch: bunch.object, IDs: bunch.ids}); changed {
+		_, err = t.one("SELECT object_name FROM replaced_specs WHERE batch_id = ? AND job_id = ? ORDER BY version DESC LIMIT 1", args{batchID, jobID}, &place.Replacement)
+	}
+	return place, err
+}
+
+// SpecPlace returns where a claimed job's spec is.
+func (d *DB) SpecPlace(ctx context.Context, c Claim) (place SpecPlace, err error) {
+	err = d.read(ctx, func(t *tx) error {
+		place, err = t.specPlace(c.BatchID, c.JobID, c.Changed)
+		return err
+	})
+	return place, err
+}
+
+func (t *tx) attempts(batchID int64, j *jobRow) (all []batch.Attempt, caveats batch.Caveats, err error) {
+	all = []batch.Attempt{}
+	if j.attempts == 0 {
+		return all, 0, nil
+	}
+	var a batch.Attempt
+	var outcome int
+	var message []byte
+	var startedAt, endedAt int64
+	err = t.each(`SELECT a.attempt, a.outcome, a.message, a.exit_code, s.cores_mcpu, s.memory_bytes, a.started_at, a.ended_at, a.cost, a.caveats
+		FROM attempts a JOIN shapes s ON s.id = a.shape_id WHERE a.batch_id = ? AND a.job_id = ? AND a.instance = 0 ORDER BY a.attempt`, args{batchID, j.id},
+		args{&a.Number, &outcome, &message, &a.ExitCode, &a.CoresMcpu, &a.MemoryBytes, &startedAt, &endedAt, &a.Cost, &caveats}, func() error {
+			if outcome < 0 || outcome >= len(outcomeOfCode) {
+				return damaged("an attempt's outcome", nil)
+			}
+			a.Outcome, a.Message, a.StartedAt, a.EndedAt = outcomeOfCode[outcome], string(message), timeOf(startedAt), optionalTime(&endedAt)
+			a.State = batch.Result{Outcome: a.Outcome, ExitCode: a.ExitCode}.State()
+			all = append(all, a)
+			return nil
+		})
+	if err != nil || j.code.state() != batch.Running {
+		return all, caveats, err
+	}
+	lease, err := t.lease()
+	running := batch.Attempt{Number: j.attempts, State: batch.Running, CoresMcpu: j.shape.CoresMcpu, MemoryBytes: j.shape.MemoryBytes, StartedAt: timeOf(j.since)}
+	return append(all, running), lease.Caveats, err
+}
+
+func (t *tx) waiting(b *batchRow, j *jobRow) (*batch.Waiting, error) {
+	if state := j.code.state(); state != batch.Pending && state != batch.Ready {
+		return nil, nil
+	}
+	lease, err := t.lease()
+	if err != nil {
+		return nil, err
+	}
+	paused, err := t.one("SELECT 1 FROM settings WHERE name = ?", args{settingPaused}, new(int))
+	return whyWaiting(b, j, lease.Live, paused), err
+}
+
+// whyWaiting gives the first thing that stands between a job and its start.
+func whyWaiting(b *batchRow, j *jobRow, hasDriver, paused bool) *batch.Waiting {
+	because := func(reason batch.Hindrance, format string, values ...any) *batch.Waiting {
+		return &batch.Waiting{Reason: reason, Detail: fmt.Sprintf(format, values...)}
+	}
+	switch {
+	case j.code == jobPending:
+		w := because(batch.WaitingForParents, "%d of its parents have not ended", j.pendingParents)
+		if w.NParents = j.pendingParents; !j.alwaysRun && (j.parentFailed || b.cancelled) {
+			w.Detail += "; it will then be cancelled"
+		}
+		return w
+	case j.code == jobDoomed || b.cancelled && !j.alwaysRun:
+		return because(batch.WaitingForCancel, "it is about to be cancelled, because a parent did not succeed or the batch was cancelled")
+	case paused:
+		return because(batch.WaitingForResume, "the service is paused after a restore, until `sheaf admin check` passes")
+	case !hasDriver:
+		return because(batch.WaitingForExecutor, "no server is running jobs: each has --executor none, or the driver is being taken over")
+	case j.code == jobBackingOff:
+		w := because(batch.WaitingForBackoff, "attempt %d did not succeed, and the next is due at %s", j.attempts, timeOf(j.since).Format(time.RFC3339))
+		w.Until = optionalTime(&j.since)
+		return w
+	case b.maxRunning != nil && b.counts.Running >= *b.maxRunning:
+		return because(batch.WaitingForMaxRunning, "the batch's max_running is %d, and %d of its jobs are running", *b.maxRunning, b.counts.Running)
+	}
+	return because(batch.WaitingForCapacity, "it needs %s cores and %s of memory, and waits for room behind the jobs that run or go before it",
+		batch.FormatCores(j.shape.CoresMcpu), batch.FormatBytes(j.shape.MemoryBytes))
+}
+
+// Unended returns the first limit of the given jobs that have not ended.
+func (d *DB) Unended(ctx context.Context, batchID int64, ids batch.IDSet, limit int) (unended []int64, err error) {
+	err = d.read(ctx, func(t *tx) error {
+		return eachIDFilter("job_id", ids, func(condition string) error {
+			if len(unended) == limit {
+				return nil
+			}
+			found, err := column[int64](t, "SELECT job_id FROM jobs"+t.useIndex("jobs", primaryKey)+" WHERE batch_id = ? AND state NOT IN (?, ?, ?, ?) AND "+
+				condition+" ORDER BY job_id LIMIT ?", batchID, jobSuccess, jobFailed, jobError, jobCancelled, limit-len(unended))
+			unended = append(unended, found...)
+			return err
+		})
+	})
+	return unended, err
+}

@@ -1,0 +1,85 @@
+package db
+
+import (
+	"context"
+	"time"
+
+	"example.com/sheaf/batch"
+)
+
+// Lease is the right to be the driver. Each new holder raises Epoch, which fences off the old.
+type Lease struct {
+	// Holder is empty if the last one gave the lease up.
+	Holder    string
+	Epoch     int64
+	RenewedAt time.Time
+	// Term is how long the holder counts on the lease after it has renewed it.
+	Term time.Duration
+	// Live is by this server's clock, so it serves to inform users and never to decide a takeover.
+	Live    bool
+	Caveats batch.Caveats
+}
+
+// ErrNotLeader means that another server has taken the lease.
+var ErrNotLeader = batch.Errorf(batch.CodeUnavailable, "another server is now the driver")
+
+func (t *tx) lease() (l Lease, err error) {
+	var renewedAt, expiresAt int64
+	_, err = t.one("SELECT holder, epoch, renewed_at, expires_at, caveats FROM lease WHERE id = 1", nil, &l.Holder, &l.Epoch, &renewedAt, &expiresAt, &l.Caveats)
+	l.RenewedAt, l.Live = timeOf(renewedAt), l.Holder != "" && expiresAt > t.db.now()
+	l.Term = time.Duration(expiresAt-renewedAt) * time.Millisecond
+	return l, err
+}
+
+// Lease returns the lease as it stands.
+func (d *DB) Lease(ctx context.Context) (l Lease, err error) {
+	err = d.read(ctx, func(t *tx) error {
+		l, err = t.lease()
+		return err
+	})
+	return l, err
+}
+
+// TakeLease takes the lease if it is still exactly as it was seen, and returns the new epoch.
+func (d *DB) TakeLease(ctx context.Context, seen Lease, holder string, caveats batch.Caveats, term time.Duration) (epoch int64, err error) {
+	return seen.Epoch + 1, d.changeLease(ctx, "holder = ?, epoch = epoch + 1, caveats = ?, renewed_at = ?, expires_at = ? WHERE id = 1 AND epoch = ? AND renewed_at = ?",
+		holder, caveats, d.now(), d.now()+term.Milliseconds(), seen.Epoch, seen.RenewedAt.UnixMilli())
+}
+
+// RenewLease always changes RenewedAt, which is how rivals see that the holder lives.
+func (d *DB) RenewLease(ctx context.Context, epoch int64, term time.Duration) error {
+	now := d.now()
+	return d.changeLease(ctx, "renewed_at = CASE WHEN renewed_at = ? THEN ? ELSE ? END, expires_at = ? WHERE id = 1 AND epoch = ? AND holder <> ''",
+		now, now+1, now, now+term.Milliseconds(), epoch)
+}
+
+// ReleaseLease lets another server take over at once.
+func (d *DB) ReleaseLease(ctx context.Context, epoch int64) error {
+	return d.changeLease(ctx, "holder = '' WHERE id = 1 AND epoch = ?", epoch)
+}
+
+func (d *DB) changeLease(ctx context.Context, change string, values ...any) error {
+	return d.write(ctx, func(t *tx) error {
+		n, err := t.count("UPDATE lease SET "+change, values...)
+		if err == nil && n == 0 {
+			return ErrNotLeader
+		}
+		return err
+	})
+}
+
+// asDriver is write for the holder of an epoch. The shared lock makes a takeover wait for the
+// transaction, so a new leader sees all that the old one will ever write.
+func (d *DB) asDriver(ctx context.Context, epoch int64, do func(*tx) error) error {
+	return d.write(ctx, func(t *tx) error {
+		var current int64
+		if _, err := t.one("SELECT epoch FROM lease WHERE id = 1"+t.lockClause(shared), nil, &current); err != nil {
+			return err
+		}
+		if current != epoch {
+			return ErrNotLeader
+		}
+		t.byDriver = true
+		return do(t)
+	})
+}

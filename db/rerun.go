@@ -1,0 +1,62 @@
+package db
+
+import (
+	"context"
+	"fmt"
+
+	"example.com/sheaf/batch"
+)
+
+// Rerun clears a complete batch's cancel and makes what did not succeed, with all its descendants,
+// wait to run again. Its cost follows those jobs, not the batch.
+func (d *DB) Rerun(ctx context.Context, batchID int64, key *Key) (Receipt, error) {
+	return d.steer(ctx, batchID, key, func(c *change) (none Receipt, _ error) {
+		if !c.b.state().Complete() {
+			return none, notComplete(c.b, "rerun")
+		}
+		again, credits, err := c.rerunSet()
+		if err != nil {
+			return none, err
+		}
+		c.b.cancelled = false
+		c.b.act(actorOf(ctx), batch.ActRerun, noIDs, fmt.Sprintf("%d jobs", again.Len()))
+		// Every parent outside the set has succeeded, so a job waits for just its parents within it.
+		parents := newCreditSweep(credits)
+		return Receipt{NRerun: again.Len()}, c.eachJobRows(batchID, again, func(jobs []jobRow) error {
+			return c.move(jobs, ", attempts_before = n_attempts", func(j *jobRow) progress {
+				if n, _ := parents.at(j.id); n > 0 {
+					return progress{code: jobPending, pendingParents: n}
+				}
+				return progress{code: jobReady}
+			})
+		})
+	})
+}
+
+// rerunSet returns the jobs to run again, and a credit for each edge between them.
+func (c *change) rerunSet() (again batch.IDSet, credits []credit, err error) {
+	var unsuccessful []batch.IDRange
+	var id int64
+	err = c.each("SELECT job_id FROM jobs"+c.useIndex("jobs", "jobs_by_state")+" WHERE batch_id = ? AND state IN (?, ?, ?)",
+		args{c.b.id, jobFailed, jobError, jobCancelled}, args{&id}, func() error {
+			if last := len(unsuccessful) - 1; last >= 0 && unsuccessful[last].Last == id-1 {
+				unsuccessful[last].Last = id
+			} else {
+				unsuccessful = append(unsuccessful, single(id))
+			}
+			return nil
+		})
+	// A descendant has succeeded only if it is always_run or follows one, so there are few rounds.
+	for frontier := batch.NewIDSet(unsuccessful); len(frontier) > 0 && err == nil; {
+		again = batch.NewIDSet(append(again, frontier...))
+		known := len(credits)
+		err = c.eachJobRows(c.b.id, frontier, func(jobs []jobRow) (err error) {
+			credits, err = c.childCredits(credits, jobs)
+			return err
+		})
+		if err == nil {
+			frontier = creditedIDs(credits[known:]).Without(again)
+		}
+	}
+	return again, credits, err
+}

@@ -1,0 +1,80 @@
+package db
+
+import "sync"
+
+// signals tells this process of its own commits at once. What other servers commit is found by
+// polling, so a signal only ever saves time.
+type signals struct {
+	driver, chore, webhook chan struct{}
+	watchers               *watchers
+}
+
+type watchers struct {
+	mu      sync.Mutex
+	byBatch map[int64]map[chan struct{}]bool
+}
+
+func newSignals() signals {
+	signal := func() chan struct{} { return make(chan struct{}, 1) }
+	return signals{signal(), signal(), signal(), &watchers{byBatch: map[int64]map[chan struct{}]bool{}}}
+}
+
+// raised is the signals of one transaction.
+type raised struct {
+	driver, chore, webhook bool
+	batches                []int64
+}
+
+func nudge(signal chan struct{}, wanted bool) {
+	if !wanted {
+		return
+	}
+	select {
+	case signal <- struct{}{}:
+	default:
+	}
+}
+
+func (s signals) send(r *raised) {
+	nudge(s.driver, r.driver)
+	nudge(s.chore, r.chore)
+	nudge(s.webhook, r.webhook)
+	if len(r.batches) == 0 {
+		return
+	}
+	s.watchers.mu.Lock()
+	defer s.watchers.mu.Unlock()
+	for _, id := range r.batches {
+		for watcher := range s.watchers.byBatch[id] {
+			nudge(watcher, true)
+		}
+	}
+}
+
+// DriverWoken signals that there is a wakeup to take. It is for one receiver.
+func (d *DB) DriverWoken() <-chan struct{} { return d.signals.driver }
+
+// ChoreAdded signals that there is a chore. It is for one receiver.
+func (d *DB) ChoreAdded() <-chan struct{} { return d.signals.chore }
+
+// WebhookAdded signals that there is a callback to deliver. It is for one receiver.
+func (d *DB) WebhookAdded() <-chan struct{} { return d.signals.webhook }
+
+// Watch signals each change to a batch until stop is called. Watch first and read afterwards, or a
+// change in between goes unnoticed.
+func (d *DB) Watch(batchID int64) (changed <-chan struct{}, stop func()) {
+	w, signal := d.signals.watchers, make(chan struct{}, 1)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.byBatch[batchID] == nil {
+		w.byBatch[batchID] = map[chan struct{}]bool{}
+	}
+	w.byBatch[batchID][signal] = true
+	return signal, func() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if delete(w.byBatch[batchID], signal); len(w.byBatch[batchID]) == 0 {
+			delete(w.byBatch, batchID)
+		}
+	}
+}

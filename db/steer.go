@@ -1,0 +1,188 @@
+package db
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"example.com/sheaf/batch"
+)
+
+// Guard makes an act of steering conditional, and safe to repeat.
+type Guard struct {
+	// Version, unless 0, must be that of the batch or job.
+	Version int64
+	Key     *Key
+}
+
+func (g Guard) check(what string, version int64) error {
+	if g.Version == 0 || g.Version == version {
+		return nil
+	}
+	return batch.Errorf(batch.CodeStaleVersion, "%s is at version %d, not %d; read it again before you change it", what, version, g.Version)
+}
+
+func wrongState(format string, values ...any) error {
+	return batch.Errorf(batch.CodeWrongState, format, values...)
+}
+
+// steer changes a locked batch, and saves it if do left news.
+func (d *DB) steer(ctx context.Context, batchID int64, key *Key, do func(*change) (Receipt, error)) (receipt Receipt, err error) {
+	err = d.write(ctx, func(t *tx) error {
+		b, err := t.batch(batchID, exclusive)
+		if err != nil {
+			return err
+		}
+		c := t.change(b)
+		if receipt, err = do(c); err == nil && b.news != nil {
+			err = c.save()
+		}
+		if err != nil {
+			return err
+		}
+		return t.remember(key, receipt)
+	})
+	return receipt, err
+}
+
+// steerJob is steer for one committed job.
+func (d *DB) steerJob(ctx context.Context, batchID, jobID int64, g Guard, do func(*change, *jobRow) error) (Receipt, error) {
+	return d.steer(ctx, batchID, g.Key, func(c *change) (Receipt, error) {
+		j, err := c.committedJob(c.b, jobID)
+		if err != nil {
+			return Receipt{}, err
+		}
+		if err := g.check(fmt.Sprint("job ", jobID), j.version); err != nil {
+			return Receipt{}, err
+		}
+		return Receipt{}, do(c, j)
+	})
+}
+
+// Change sets a batch's priority or max_running.
+func (d *DB) Change(ctx context.Context, batchID int64, to batch.Change, g Guard) (Receipt, error) {
+	return d.steer(ctx, batchID, g.Key, func(c *change) (none Receipt, _ error) {
+		b := c.b
+		switch err := g.check(fmt.Sprint("batch ", batchID), b.version); {
+		case err != nil:
+			return none, err
+		case b.state().Complete():
+			return none, wrongState("batch %d has ended", batchID)
+		case b.cancelled:
+			return none, wrongState("batch %d is being cancelled", batchID)
+		case to.Priority != nil && b.opening != updateOpen && b.counts.Pending+b.counts.Ready == 0:
+			return none, wrongState("batch %d has nothing waiting: its last jobs are running, and priority never stops a job", batchID)
+		}
+		var details []string
+		if to.Priority != nil && *to.Priority != b.priority {
+			details, b.priority = append(details, fmt.Sprintf("priority from %d to %d", b.priority, *to.Priority)), *to.Priority
+		}
+		if to.MaxRunning != nil && (b.maxRunning == nil || *to.MaxRunning != *b.maxRunning) {
+			details, b.maxRunning = append(details, fmt.Sprintf("max_running to %d", *to.MaxRunning)), to.MaxRunning
+		}
+		if len(details) > 0 {
+			b.version++
+			b.act(actorOf(ctx), batch.ActChange, noIDs, strings.Join(details, ", "))
+		}
+		return none, nil
+	})
+}
+
+// Archive hides a complete batch from the ordinary list. The receipt says if it was hidden already.
+func (d *DB) Archive(ctx context.Context, batchID int64) (Receipt, error) {
+	return d.steer(ctx, batchID, nil, func(c *change) (Receipt, error) {
+		if c.b.visibility == archived {
+			return Receipt{Replayed: true}, nil
+		}
+		if !c.b.state().Complete() {
+			return Receipt{}, notComplete(c.b, "archived")
+		}
+		c.b.visibility = archived
+		c.b.act(actorOf(ctx), batch.ActArchive, noIDs, "")
+		return Receipt{}, nil
+	})
+}
+
+func notComplete(b *batchRow, participle string) error {
+	return batch.Errorf(batch.CodeNotComplete, "batch %d is still %s, and only a complete batch can be %s; wait for it or cancel it", b.id, b.state(), participle)
+}
+
+// ChangeJob sets the priority of a job that is waiting.
+func (d *DB) ChangeJob(ctx context.Context, batchID, jobID int64, priority int, g Guard) (Receipt, error) {
+	return d.steerJob(ctx, batchID, jobID, g, func(c *change, j *jobRow) error {
+		switch state := j.code.state(); {
+		case state.Ended():
+			return wrongState("job %d has ended", jobID)
+		case j.code == jobStopping || j.code == jobDoomed || c.b.cancelled && !j.alwaysRun:
+			return wrongState("job %d is being cancelled", jobID)
+		case state == batch.Running:
+			return wrongState("job %d is running, so it has nothing waiting; priority never stops a job", jobID)
+		}
+		n, err := c.count("UPDATE jobs SET priority = ?, version = version + 1 WHERE batch_id = ? AND job_id = ? AND priority <> ?", priority, batchID, jobID, priority)
+		if n > 0 {
+			c.b.act(actorOf(ctx), batch.ActChangeJob, single(jobID), fmt.Sprintf("priority to %d", priority))
+		}
+		return err
+	})
+}
+
+// CancelJob cancels one job, even an always_run one: at once if it waits, and through the driver if
+// it runs. It reports whether that had been done before. A job that has ended stays as it is.
+func (d *DB) CancelJob(ctx context.Context, batchID, jobID int64) (already bool, err error) {
+	_, err = d.steerJob(ctx, batchID, jobID, Guard{}, func(c *change, j *jobRow) error {
+		if already = j.code == jobCancelled || j.code == jobStopping; already || j.code.state().Ended() {
+			return nil
+		}
+		c.b.act(actorOf(ctx), batch.ActCancelJob, single(jobID), "")
+		jobs := []jobRow{*j}
+		if j.code == jobRunning {
+			return c.move(jobs, "", func(j *jobRow) progress { return j.in(jobStopping) })
+		}
+		return c.cancelJobs(jobs)
+	})
+	return already, err
+}
+
+// Replace gives a job the spec, labels and size of a bunch of one. Its parents stay.
+func (d *DB) Replace(ctx context.Context, batchID, jobID int64, b *Bunch, g Guard) (_ Receipt, err error) {
+	if b.shapeIDs, err = d.shapeIDs(ctx, b.Plan.Shapes); err != nil {
+		return Receipt{}, err
+	}
+	return d.steerJob(ctx, batchID, jobID, g, func(c *change, j *jobRow) error {
+		if state := j.code.state(); state == batch.Running || state == batch.Success {
+			return wrongState("job %d is in the state %s; only a job that has not started or did not succeed can be replaced", jobID, state)
+		}
+		if err := d.requireFresh(b.Written); err != nil {
+			return err
+		}
+		for row := range b.Layout.Rows(everyID) {
+			if err := c.reshape(j, b.shapeIDs[row.Shape], row.AlwaysRun); err != nil {
+				return err
+			}
+			err := c.exec("UPDATE jobs SET priority = ?, name = ?, attributes = ?, version = version + 1 WHERE batch_id = ? AND job_id = ?",
+				row.Priority, blobOrNull([]byte(row.Name)), blobOrNull(row.Attributes), batchID, jobID)
+			if err != nil {
+				return err
+			}
+		}
+		c.b.act(actorOf(ctx), batch.ActReplace, single(jobID), fmt.Sprintf("version %d", j.version+1))
+		b.Referenced = true
+		return firstError(
+			func() error { return c.reconsider(*j) },
+			func() error {
+				return c.exec("INSERT INTO replaced_specs (batch_id, job_id, version, object_name) VALUES (?, ?, ?, ?)", batchID, jobID, j.version+1, b.Object)
+			})
+	})
+}
+
+// reconsider decides again whether a job that waits for no parent will run, since always_run may have changed.
+func (c *change) reconsider(j jobRow) error {
+	if j.code != jobDoomed && j.code.state() != batch.Ready {
+		return nil
+	}
+	return c.move([]jobRow{j}, "", func(j *jobRow) progress {
+		waiting := *j
+		waiting.code = jobPending
+		return waiting.afterParentsEnd(0, false, c.b.cancelled)
+	})
+}

@@ -1,0 +1,82 @@
+package db
+
+import (
+	"context"
+	"time"
+
+	"example.com/sheaf/batch"
+)
+
+// queueWebhook keeps the status of a batch that has just completed until its callback has it.
+func (t *tx) queueWebhook(b *batchRow) error {
+	var payload []byte
+	if err := t.eachBatch([]int64{b.id}, func(status batch.Batch, _ int) error { payload = mustJSON(status); return nil }); err != nil {
+		return err
+	}
+	t.raised.webhook = true
+	return t.exec("INSERT INTO webhooks (batch_id, serial, due_at, tries, payload) VALUES (?, ?, ?, 0, ?)", b.id, b.lastSerial, t.db.now(), payload)
+}
+
+// Webhook is a callback to deliver.
+type Webhook struct {
+	BatchID, Serial int64
+	// Try counts from 1.
+	Try         int
+	URL, Secret string
+	Payload     []byte
+}
+
+// ClaimWebhooks returns up to limit callbacks that are due, and keeps them from other servers for hold.
+func (d *DB) ClaimWebhooks(ctx context.Context, limit int, hold time.Duration) (claimed []Webhook, err error) {
+	var due []Webhook
+	err = d.read(ctx, func(t *tx) error {
+		due, err = collect(t, `SELECT w.batch_id, w.serial, w.tries + 1, b.callback, p.webhook_secret, w.payload FROM webhooks w`+t.useIndex("webhooks", "webhooks_by_time")+`
+			JOIN batches b ON b.id = w.batch_id JOIN projects p ON p.id = b.project_id WHERE w.due_at <= ? AND b.visibility < ? ORDER BY w.due_at LIMIT ?`,
+			args{d.now(), unborn, limit}, func(w *Webhook) args { return args{&w.BatchID, &w.Serial, &w.Try, &w.URL, &w.Secret, &w.Payload} })
+		return err
+	})
+	if err != nil || len(due) == 0 {
+		return nil, err
+	}
+	err = d.write(ctx, func(t *tx) error {
+		claimed = nil
+		for _, w := range due {
+			n, err := t.count("UPDATE webhooks SET tries = ?, due_at = ? WHERE batch_id = ? AND serial = ? AND tries = ?",
+				w.Try, d.now()+hold.Milliseconds(), w.BatchID, w.Serial, w.Try-1)
+			if err != nil {
+				return err
+			}
+			if n > 0 {
+				claimed = append(claimed, w)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return claimed, nil
+}
+
+// PostponeWebhook sets the time of a callback's next try.
+func (d *DB) PostponeWebhook(ctx context.Context, w Webhook, delay time.Duration) error {
+	return d.write(ctx, func(t *tx) error {
+		return t.exec("UPDATE webhooks SET due_at = ? WHERE batch_id = ? AND serial = ? AND tries = ?", d.now()+delay.Milliseconds(), w.BatchID, w.Serial, w.Try)
+	})
+}
+
+// EndWebhook drops a callback. failure, unless empty, says in the batch's trail why it was not delivered.
+func (d *DB) EndWebhook(ctx context.Context, w Webhook, failure string) error {
+	return d.write(ctx, func(t *tx) error {
+		b, err := t.anyBatch(w.BatchID, exclusive)
+		if err != nil {
+			return err
+		}
+		n, err := t.count("DELETE FROM webhooks WHERE batch_id = ? AND serial = ?", w.BatchID, w.Serial)
+		if err != nil || n == 0 || failure == "" || b == nil || b.visibility == deleted {
+			return err
+		}
+		b.act(Actor{}, batch.ActCallbackFailed, noIDs, failure)
+		return t.saveBatch(b)
+	})
+}
