@@ -1,0 +1,112 @@
+package sheaftest
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// Env is one user's machine: a home directory and the variables that programs get.
+type Env struct {
+	// Home is also the working directory.
+	Home string
+	Vars map[string]string
+
+	t       testing.TB
+	program string
+}
+
+// NewEnv returns an empty home, where a server with no flags listens on a free port.
+func NewEnv(t testing.TB) *Env {
+	t.Helper()
+	program, home := Build(t, "example.com/sheaf/cmd/sheaf"), t.TempDir()
+	return &Env{t: t, program: program, Home: home, Vars: map[string]string{
+		"PATH":          binDir + string(os.PathListSeparator) + os.Getenv("PATH"),
+		"HOME":          home,
+		"XDG_DATA_HOME": filepath.Join(home, "data"),
+		"SHEAF_LISTEN":  "127.0.0.1:0",
+	}}
+}
+
+// DataDir is where a server with no flags keeps its files.
+func (e *Env) DataDir() string { return filepath.Join(e.Home, "data", "sheaf") }
+
+// Write makes a file in the home directory and returns its path.
+func (e *Env) Write(name, text string) string {
+	e.t.Helper()
+	path := filepath.Join(e.Home, name)
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		e.t.Fatal(err)
+	}
+	return path
+}
+
+// Token returns the administrator's token: the one given, or else the one in DataDir.
+func (e *Env) Token() string {
+	e.t.Helper()
+	if token := e.Vars["SHEAF_ADMIN_TOKEN"]; token != "" {
+		return token
+	}
+	saved, err := os.ReadFile(filepath.Join(e.DataDir(), "admin.token"))
+	if err != nil {
+		e.t.Fatal(err)
+	}
+	return strings.TrimSpace(string(saved))
+}
+
+func (e *Env) command(argv []string) *exec.Cmd {
+	e.t.Helper()
+	if argv[0] == "sheaf" {
+		argv = append([]string{e.program}, argv[1:]...)
+	}
+	cmd := exec.Command(argv[0], argv[1:]...)
+	cmd.Dir = e.Home
+	for name, value := range e.Vars {
+		cmd.Env = append(cmd.Env, name+"="+value)
+	}
+	namesBucket := func(text string) bool { return strings.Contains(text, "gs://") }
+	if e.Vars["STORAGE_EMULATOR_HOST"] == "" && slices.ContainsFunc(slices.Concat(argv, cmd.Env), namesBucket) {
+		e.t.Fatal("a gs:// store without STORAGE_EMULATOR_HOST would reach for the real service")
+	}
+	return cmd
+}
+
+// Result is how a program ended. Code is -1 after a signal.
+type Result struct {
+	Code           int
+	Stdout, Stderr string
+}
+
+// Output is all that the program wrote.
+func (r Result) Output() string { return r.Stdout + r.Stderr }
+
+// Run runs sheaf to its end.
+func (e *Env) Run(args ...string) Result {
+	e.t.Helper()
+	return e.Spawn(append([]string{"sheaf"}, args...)...).Wait()
+}
+
+// MustRun runs sheaf, which must succeed, and returns its standard output.
+func (e *Env) MustRun(args ...string) string {
+	e.t.Helper()
+	return e.MustExec(append([]string{"sheaf"}, args...)...)
+}
+
+// Shell runs a script, every command of which must succeed, and returns its standard output.
+func (e *Env) Shell(script string) string {
+	e.t.Helper()
+	return e.MustExec("sh", "-euc", script)
+}
+
+// MustExec runs any program, which must succeed, and returns its standard output.
+func (e *Env) MustExec(argv ...string) string {
+	e.t.Helper()
+	result := e.Spawn(argv...).Wait()
+	if result.Code != 0 {
+		e.t.Fatalf("%s\nexited with %d:\n%s", strings.Join(argv, " "), result.Code, result.Output())
+	}
+	return result.Stdout
+}
