@@ -1,1 +1,994 @@
 openapi: 3.0.3
+info:
+  title: Sheaf
+  version: "1"
+  description: |
+    Takes batches of jobs, checks and sizes them, and keeps them safely.
+
+    The body decides its own format, so Content-Type is ignored and gzip needs no header. In a
+    body, `null` means absent. An unknown field or query parameter is a 400. Every GET also answers
+    HEAD. An unknown path is a 404, and an unknown method a 405 with `Allow`. A request's
+    `X-Request-Id` (1 to 64 of `A-Za-z0-9._:-`) is kept as its id.
+security: [{token: []}]
+tags: [{name: batches}, {name: jobs}, {name: users}, {name: projects}, {name: server}]
+
+# What many operations share. OpenAPI has components for single responses and headers only.
+x-shared:
+  errors: &errors
+    "400": {$ref: "#/components/responses/BadRequest"}
+    "401": {$ref: "#/components/responses/Unauthenticated"}
+    "500": {$ref: "#/components/responses/Internal"}
+    "503": {$ref: "#/components/responses/Unavailable"}
+  body-errors: &body-errors
+    <<: *errors
+    "408": {$ref: "#/components/responses/BodyTimeout"}
+    "413": {$ref: "#/components/responses/TooLarge"}
+    "415": {$ref: "#/components/responses/BadEncoding"}
+    "429": {$ref: "#/components/responses/Overloaded"}
+  headers: &headers
+    X-Request-Id: {$ref: "#/components/headers/RequestID"}
+    Server-Timing: {$ref: "#/components/headers/ServerTiming"}
+  write-headers: &write-headers
+    <<: *headers
+    Idempotent-Replayed: {$ref: "#/components/headers/Replayed"}
+  retry-headers: &retry-headers
+    <<: *headers
+    Retry-After: {$ref: "#/components/headers/RetryAfter"}
+
+paths:
+  /batches:
+    post:
+      operationId: createBatch
+      tags: [batches]
+      summary: Create a batch
+      description: With `jobs` the batch is committed in the same step. Without, it is open.
+      parameters: [{$ref: "#/components/parameters/Key"}, {$ref: "#/components/parameters/DryRun"}]
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/NewBatch"}}}
+      responses:
+        <<: *body-errors
+        "200":
+          description: A dry run. Nothing was written.
+          headers: *headers
+          content: {application/json: {schema: {$ref: "#/components/schemas/DryRun"}}}
+        "201":
+          description: The batch as it was when it was created, in a replay too.
+          headers:
+            <<: *write-headers
+            Location: {required: true, schema: {type: string, pattern: "^/batches/[0-9]+$"}}
+          content: {application/json: {schema: {$ref: "#/components/schemas/CreatedBatch"}}}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "409": {$ref: "#/components/responses/Conflict"}
+    get:
+      operationId: listBatches
+      tags: [batches]
+      summary: List the batches of your projects, newest first
+      parameters:
+        - {$ref: "#/components/parameters/Cursor"}
+        - {$ref: "#/components/parameters/Limit"}
+        - {$ref: "#/components/parameters/Attr"}
+        - {$ref: "#/components/parameters/Text"}
+        - name: state
+          in: query
+          description: Any of these states. Repeat it or use commas; letter case is ignored.
+          schema: {type: array, maxItems: 50, items: {$ref: "#/components/schemas/BatchState"}}
+        - {name: project, in: query, description: Only this project's., schema: {type: string}}
+        - {name: user, in: query, description: Only this owner's., schema: {type: string}}
+        - {name: archived, in: query, description: The archived batches in place of the others., allowEmptyValue: true, schema: {type: boolean, default: false}}
+      responses:
+        <<: *errors
+        "200":
+          description: One page.
+          headers: *headers
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [batches, next]
+                properties:
+                  batches: {type: array, items: {$ref: "#/components/schemas/Batch"}}
+                  next: {$ref: "#/components/schemas/Next"}
+
+  /batches/{id}:
+    parameters: [{$ref: "#/components/parameters/BatchID"}]
+    get:
+      operationId: getBatch
+      tags: [batches]
+      summary: Get a batch's status
+      parameters:
+        - name: wait
+          in: query
+          description: Wait up to this long (seconds, or a duration) for the batch to complete. More than 10 minutes counts as 10.
+          schema: {type: string, example: 60s}
+      responses:
+        <<: *errors
+        "200":
+          description: The batch. After a wait it may still be incomplete.
+          headers: *headers
+          content: {application/json: {schema: {$ref: "#/components/schemas/Batch"}}}
+        "404": {$ref: "#/components/responses/NotFound"}
+    delete:
+      operationId: deleteBatch
+      tags: [batches]
+      summary: Cancel and delete a batch
+      responses:
+        <<: *errors
+        "204": {description: The batch is gone; its rows and specs are removed in the background., headers: *write-headers}
+        "404": {$ref: "#/components/responses/NotFound"}
+
+  /batches/{id}/jobs:
+    parameters: [{$ref: "#/components/parameters/BatchID"}]
+    post:
+      operationId: addJobs
+      tags: [jobs]
+      summary: Add one bunch of jobs
+      description: |
+        For the batch's owner. In an open batch, or with `update`, the jobs are staged until the
+        commit. In a committed batch, jobs without ids are committed at once, and jobs with ids are
+        a 409 unless they repeat a stored bunch.
+      parameters:
+        - {$ref: "#/components/parameters/Key"}
+        - {$ref: "#/components/parameters/DryRun"}
+        - {name: update, in: query, description: The open update to stage the jobs in., schema: {$ref: "#/components/schemas/SmallID"}}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              oneOf:
+                - {$ref: "#/components/schemas/JobList"}
+                - {type: object, additionalProperties: false, required: [jobs], properties: {jobs: {$ref: "#/components/schemas/JobList"}}}
+                - {$ref: "#/components/schemas/JobSpec"}
+          application/jsonl:
+            schema: {type: string, description: "Job specs in a row, with or without line ends. Pointers address them as a list."}
+      responses:
+        <<: *body-errors
+        "200":
+          description: The bunch's ids, or the result of a dry run.
+          headers: *write-headers
+          content:
+            application/json:
+              schema: {oneOf: [{$ref: "#/components/schemas/AddedJobs"}, {$ref: "#/components/schemas/DryRun"}]}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "410": {$ref: "#/components/responses/Expired"}
+    get:
+      operationId: listJobs
+      tags: [jobs]
+      summary: List a batch's committed jobs, in order of id
+      parameters:
+        - {$ref: "#/components/parameters/Cursor"}
+        - {$ref: "#/components/parameters/Limit"}
+        - {$ref: "#/components/parameters/Attr"}
+        - {$ref: "#/components/parameters/Text"}
+        - name: state
+          in: query
+          description: Any of these states. Repeat it or use commas; letter case is ignored.
+          schema: {type: array, maxItems: 50, items: {$ref: "#/components/schemas/JobState"}}
+      responses:
+        <<: *errors
+        "200":
+          description: One page.
+          headers: *headers
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [jobs, next]
+                properties:
+                  jobs: {type: array, items: {$ref: "#/components/schemas/JobSummary"}}
+                  next: {$ref: "#/components/schemas/Next"}
+        "404": {$ref: "#/components/responses/NotFound"}
+
+  /batches/{id}/jobs/{job_id}:
+    parameters:
+      - {$ref: "#/components/parameters/BatchID"}
+      - {name: job_id, in: path, required: true, schema: {$ref: "#/components/schemas/ID"}}
+    get:
+      operationId: getJob
+      tags: [jobs]
+      summary: Get a committed job, with its spec
+      responses:
+        <<: *errors
+        "200":
+          description: The job.
+          headers: *headers
+          content: {application/json: {schema: {$ref: "#/components/schemas/Job"}}}
+        "404": {$ref: "#/components/responses/NotFound"}
+
+  /batches/{id}/commit:
+    parameters: [{$ref: "#/components/parameters/BatchID"}]
+    post:
+      operationId: commitBatch
+      tags: [batches]
+      summary: Commit a batch's first update
+      description: For the batch's owner. Its staged jobs become visible together.
+      requestBody: {$ref: "#/components/requestBodies/Commit"}
+      responses: &commit-responses
+        <<: *body-errors
+        "200":
+          description: The update is committed.
+          headers: *write-headers
+          content: {application/json: {schema: {$ref: "#/components/schemas/Update"}}}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "410": {$ref: "#/components/responses/Expired"}
+
+  /batches/{id}/updates:
+    parameters: [{$ref: "#/components/parameters/BatchID"}]
+    post:
+      operationId: openUpdate
+      tags: [batches]
+      summary: Reserve job ids for a later update
+      description: For the batch's owner. The ids follow every earlier reservation, open or not.
+      parameters: [{$ref: "#/components/parameters/Key"}]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {type: object, additionalProperties: false, required: [n_jobs], properties: {n_jobs: {type: integer, format: int64, minimum: 1}}}
+      responses:
+        <<: *body-errors
+        "201":
+          description: The open update.
+          headers: *write-headers
+          content: {application/json: {schema: {$ref: "#/components/schemas/Update"}}}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+
+  /batches/{id}/updates/{update_id}/commit:
+    parameters:
+      - {$ref: "#/components/parameters/BatchID"}
+      - {name: update_id, in: path, required: true, schema: {$ref: "#/components/schemas/SmallID"}}
+    post:
+      operationId: commitUpdate
+      tags: [batches]
+      summary: Commit an update
+      description: For the batch's owner. Updates commit in any order, but not before the updates that hold their jobs' parents.
+      requestBody: {$ref: "#/components/requestBodies/Commit"}
+      responses: *commit-responses
+
+  /batches/{id}/cancel:
+    parameters: [{$ref: "#/components/parameters/BatchID"}]
+    post:
+      operationId: cancelBatch
+      tags: [batches]
+      summary: Cancel a batch
+      description: Open updates are discarded at once. Jobs are cancelled shortly afterwards, except those with `always_run`.
+      requestBody:
+        content: {application/json: {schema: {type: object, additionalProperties: false}}}
+      responses:
+        <<: *body-errors
+        "200":
+          description: The batch, with `cancel_requested` set.
+          headers: *write-headers
+          content: {application/json: {schema: {$ref: "#/components/schemas/Batch"}}}
+        "404": {$ref: "#/components/responses/NotFound"}
+
+  /me:
+    get:
+      operationId: getMe
+      tags: [users]
+      summary: Get the token's user
+      responses:
+        <<: *errors
+        "200": {$ref: "#/components/responses/User"}
+
+  /users:
+    get:
+      operationId: listUsers
+      tags: [users]
+      summary: List users (administrators)
+      responses:
+        <<: *errors
+        "200":
+          description: All users, by name.
+          headers: *headers
+          content:
+            application/json:
+              schema: {type: object, additionalProperties: false, required: [users], properties: {users: {type: array, items: {$ref: "#/components/schemas/User"}}}}
+        "403": {$ref: "#/components/responses/Forbidden"}
+    post:
+      operationId: createUser
+      tags: [users]
+      summary: Create a user (administrators)
+      parameters: [{$ref: "#/components/parameters/Key"}]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [name]
+              properties:
+                name: {$ref: "#/components/schemas/AccountName"}
+                projects: {type: array, nullable: true, items: {$ref: "#/components/schemas/AccountName"}}
+                admin: {type: boolean, nullable: true, default: false}
+                credentials_secret: {type: string, nullable: true, maxLength: 253, description: A secret that each of the user's jobs gets at /gsa-key.}
+      responses:
+        <<: *body-errors
+        "201":
+          description: The user, who has no token yet.
+          headers: *write-headers
+          content: {application/json: {schema: {$ref: "#/components/schemas/User"}}}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "409": {$ref: "#/components/responses/Conflict"}
+
+  /users/{user}:
+    parameters: [{$ref: "#/components/parameters/User"}]
+    get:
+      operationId: getUser
+      tags: [users]
+      summary: Get a user (that user, or administrators)
+      responses:
+        <<: *errors
+        "200": {$ref: "#/components/responses/User"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+    patch:
+      operationId: changeUser
+      tags: [users]
+      summary: Change a user (administrators)
+      description: Absent fields stay as they are. A change that would leave no administrator is a 400.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                admin: {type: boolean, nullable: true}
+                disabled: {type: boolean, nullable: true, description: A disabled user's tokens do not work.}
+                credentials_secret: {type: string, nullable: true, maxLength: 253, description: For jobs accepted from now on. Empty removes it.}
+      responses:
+        <<: *body-errors
+        "200": {$ref: "#/components/responses/User"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+
+  /users/{user}/tokens:
+    parameters: [{$ref: "#/components/parameters/User"}]
+    get:
+      operationId: listTokens
+      tags: [users]
+      summary: List a user's tokens (that user, or administrators)
+      responses:
+        <<: *errors
+        "200":
+          description: The tokens without their secrets, revoked ones too, oldest first.
+          headers: *headers
+          content:
+            application/json:
+              schema: {type: object, additionalProperties: false, required: [tokens], properties: {tokens: {type: array, items: {$ref: "#/components/schemas/Token"}}}}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+    post:
+      operationId: createToken
+      tags: [users]
+      summary: Make a token (that user, or administrators)
+      description: A replay gives the same token, and must be authenticated by the same token as the first request.
+      parameters: [{$ref: "#/components/parameters/Key"}]
+      requestBody:
+        content:
+          application/json:
+            schema: {type: object, additionalProperties: false, properties: {name: {type: string, nullable: true, maxLength: 100, description: What the token is for.}}}
+      responses:
+        <<: *body-errors
+        "201":
+          description: The token. No other route shows its secret.
+          headers: *write-headers
+          content: {application/json: {schema: {$ref: "#/components/schemas/CreatedToken"}}}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+
+  /users/{user}/tokens/{token_id}:
+    parameters:
+      - {$ref: "#/components/parameters/User"}
+      - {name: token_id, in: path, required: true, schema: {$ref: "#/components/schemas/ID"}}
+    delete:
+      operationId: revokeToken
+      tags: [users]
+      summary: Revoke a token (that user, or administrators)
+      responses:
+        <<: *errors
+        "204": {description: The token no longer works on any server., headers: *headers}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+
+  /projects:
+    get:
+      operationId: listProjects
+      tags: [projects]
+      summary: List your projects (for administrators, all)
+      responses:
+        <<: *errors
+        "200":
+          description: The projects, by name.
+          headers: *headers
+          content:
+            application/json:
+              schema: {type: object, additionalProperties: false, required: [projects], properties: {projects: {type: array, items: {$ref: "#/components/schemas/Project"}}}}
+    post:
+      operationId: createProject
+      tags: [projects]
+      summary: Create a project (administrators)
+      parameters: [{$ref: "#/components/parameters/Key"}]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [name]
+              properties: {name: {$ref: "#/components/schemas/AccountName"}, retention: {$ref: "#/components/schemas/Duration"}}
+      responses:
+        <<: *body-errors
+        "201":
+          description: The project, which has no members yet.
+          headers: *write-headers
+          content: {application/json: {schema: {$ref: "#/components/schemas/Project"}}}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "409": {$ref: "#/components/responses/Conflict"}
+
+  /projects/{project}:
+    parameters: [{$ref: "#/components/parameters/Project"}]
+    get:
+      operationId: getProject
+      tags: [projects]
+      summary: Get a project (members, or administrators)
+      responses:
+        <<: *errors
+        "200": {$ref: "#/components/responses/Project"}
+        "404": {$ref: "#/components/responses/NotFound"}
+    patch:
+      operationId: changeProject
+      tags: [projects]
+      summary: Change a project (administrators)
+      description: An empty `retention` keeps batches for ever.
+      requestBody:
+        content:
+          application/json:
+            schema: {type: object, additionalProperties: false, properties: {retention: {$ref: "#/components/schemas/Duration"}}}
+      responses:
+        <<: *body-errors
+        "200": {$ref: "#/components/responses/Project"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+
+  /projects/{project}/members/{user}:
+    parameters: [{$ref: "#/components/parameters/Project"}, {$ref: "#/components/parameters/User"}]
+    put:
+      operationId: addMember
+      tags: [projects]
+      summary: Add a member (administrators)
+      responses: &project-edit-responses
+        <<: *errors
+        "200": {$ref: "#/components/responses/Project"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+    delete: {operationId: removeMember, tags: [projects], summary: Remove a member (administrators), responses: *project-edit-responses}
+
+  /projects/{project}/secrets/{name}:
+    parameters: [{$ref: "#/components/parameters/Project"}, {$ref: "#/components/parameters/GrantName"}]
+    put: {operationId: grantSecret, tags: [projects], summary: Let the project's jobs use a secret (administrators), responses: *project-edit-responses}
+    delete: {operationId: revokeSecret, tags: [projects], summary: Refuse a secret to new jobs (administrators), responses: *project-edit-responses}
+
+  /projects/{project}/service_accounts/{name}:
+    parameters: [{$ref: "#/components/parameters/Project"}, {$ref: "#/components/parameters/GrantName"}]
+    put: {operationId: grantServiceAccount, tags: [projects], summary: Let the project's jobs use a service account (administrators), responses: *project-edit-responses}
+    delete: {operationId: revokeServiceAccount, tags: [projects], summary: Refuse a service account to new jobs (administrators), responses: *project-edit-responses}
+
+  /pools:
+    get:
+      operationId: listPools
+      tags: [server]
+      summary: List the pools that your projects may use
+      responses:
+        <<: *errors
+        "200":
+          description: The pools, in order of preference.
+          headers: *headers
+          content:
+            application/json:
+              schema: {type: object, additionalProperties: false, required: [pools], properties: {pools: {type: array, items: {$ref: "#/components/schemas/Pool"}}}}
+
+  /metrics:
+    get:
+      operationId: getMetrics
+      tags: [server]
+      summary: Get this server's metrics
+      responses:
+        <<: *errors
+        "200": {description: Prometheus's text format., headers: *headers, content: {text/plain: {schema: {type: string}}}}
+
+  /healthz:
+    get:
+      operationId: getHealth
+      tags: [server]
+      summary: Check that the process answers
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/Healthy"}
+
+  /readyz:
+    get:
+      operationId: getReadiness
+      tags: [server]
+      summary: Check that the database and the store answer, and that the server is not shutting down
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/Healthy"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /openapi.yaml:
+    get:
+      operationId: getOpenAPI
+      tags: [server]
+      summary: Get this document
+      security: []
+      responses:
+        "200": {description: This document., headers: *headers, content: {application/yaml: {}}}
+
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer}
+
+  parameters:
+    BatchID: {name: id, in: path, required: true, schema: {$ref: "#/components/schemas/ID"}}
+    User: {name: user, in: path, required: true, schema: {$ref: "#/components/schemas/AccountName"}}
+    Project: {name: project, in: path, required: true, schema: {$ref: "#/components/schemas/AccountName"}}
+    GrantName: {name: name, in: path, required: true, schema: {$ref: "#/components/schemas/ResourceName"}}
+    Key:
+      name: Idempotency-Key
+      in: header
+      description: Makes the request safe to repeat. A key belongs to a user and a path; with other content it is a 409.
+      schema: {type: string, minLength: 1, maxLength: 255}
+    DryRun: {name: dry_run, in: query, description: "Check and size the jobs, and write nothing.", allowEmptyValue: true, schema: {type: boolean, default: false}}
+    Cursor: {name: cursor, in: query, description: The `next` of the page before., schema: {type: string}}
+    Limit: {name: limit, in: query, description: The most entries in a page. Very large attributes end a page sooner., schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
+    Attr:
+      name: attr
+      in: query
+      description: "`KEY=VALUE`, matched exactly; all must hold. The name is the attribute `name`."
+      schema: {type: array, maxItems: 50, items: {type: string, pattern: "^[^=]+="}}
+    Text: {name: q, in: query, description: "Literal text in the name, or in an attribute's key or value. Letter case counts.", schema: {type: string}}
+
+  headers:
+    RequestID: {description: The request's id in the server's log., required: true, schema: {type: string, pattern: "^[A-Za-z0-9._:-]{1,64}$"}}
+    ServerTiming: {description: "Milliseconds in each step that ran (read, decode, validate, store, insert), and in `total`.", required: true, schema: {type: string}}
+    Replayed: {description: Present if an earlier request did the work., schema: {type: string, enum: ["true"]}}
+    RetryAfter: {description: Seconds to wait before sending the request again., required: true, schema: {type: integer, minimum: 1}}
+
+  requestBodies:
+    Commit:
+      content:
+        application/json:
+          schema:
+            type: object
+            additionalProperties: false
+            properties: {n_jobs: {type: integer, nullable: true, minimum: 0, maximum: 2147483647, description: The commit is refused unless the update has this many jobs.}}
+
+  responses:
+    User: {description: The user., headers: *headers, content: {application/json: {schema: {$ref: "#/components/schemas/User"}}}}
+    Project: {description: The project., headers: *headers, content: {application/json: {schema: {$ref: "#/components/schemas/Project"}}}}
+    Healthy:
+      description: All is well.
+      headers: *headers
+      content: {application/json: {schema: {type: object, additionalProperties: false, required: [status], properties: {status: {type: string, enum: [ok]}}}}}
+    BadRequest:
+      description: The body cannot be read, or the body, path, query or a header is not valid.
+      headers: *headers
+      content: {application/problem+json: {schema: {allOf: [{$ref: "#/components/schemas/Problem"}, {properties: {code: {enum: [malformed_body, invalid]}}}]}}}
+    Unauthenticated:
+      description: The token is missing, unknown or revoked, or its user is disabled.
+      headers:
+        <<: *headers
+        WWW-Authenticate: {required: true, schema: {type: string}}
+      content: {application/problem+json: {schema: {allOf: [{$ref: "#/components/schemas/Problem"}, {properties: {code: {enum: [unauthenticated]}}}]}}}
+    Forbidden:
+      description: This needs the batch's owner, an administrator, or a grant or pool that the project lacks.
+      headers: *headers
+      content: {application/problem+json: {schema: {allOf: [{$ref: "#/components/schemas/Problem"}, {properties: {code: {enum: [forbidden]}}}]}}}
+    NotFound:
+      description: It does not exist, or is not in your projects.
+      headers: *headers
+      content: {application/problem+json: {schema: {allOf: [{$ref: "#/components/schemas/Problem"}, {properties: {code: {enum: [not_found]}}}]}}}
+    BodyTimeout:
+      description: The body stopped arriving, or came too slowly.
+      headers: *retry-headers
+      content: {application/problem+json: {schema: {allOf: [{$ref: "#/components/schemas/Problem"}, {properties: {code: {enum: [body_timeout]}}}]}}}
+    Conflict:
+      description: The request clashes with what is stored, and changed nothing.
+      headers: *headers
+      content:
+        application/problem+json:
+          schema:
+            allOf:
+              - {$ref: "#/components/schemas/Problem"}
+              - properties:
+                  code: {enum: [already_exists, key_reused, id_conflict, missing_jobs, count_mismatch, parent_not_committed, update_committed, batch_open, batch_cancelled]}
+    Expired:
+      description: The update was left open and idle, and its jobs were discarded.
+      headers: *headers
+      content: {application/problem+json: {schema: {allOf: [{$ref: "#/components/schemas/Problem"}, {properties: {code: {enum: [update_expired]}}}]}}}
+    TooLarge:
+      description: The body is over the limit after decompression (by default 32 MiB, or 1 MiB on a route that takes no jobs).
+      headers: *headers
+      content: {application/problem+json: {schema: {allOf: [{$ref: "#/components/schemas/Problem"}, {properties: {code: {enum: [too_large]}}}]}}}
+    BadEncoding:
+      description: The Content-Encoding is neither gzip nor identity.
+      headers: *headers
+      content: {application/problem+json: {schema: {allOf: [{$ref: "#/components/schemas/Problem"}, {properties: {code: {enum: [unsupported_encoding]}}}]}}}
+    Overloaded:
+      description: The server has no room for the request now. Send it again.
+      headers: *retry-headers
+      content: {application/problem+json: {schema: {allOf: [{$ref: "#/components/schemas/Problem"}, {properties: {code: {enum: [overloaded]}}}]}}}
+    Internal:
+      description: Stored data is damaged, or the server has a bug. Repeating the request will not help.
+      headers: *headers
+      content: {application/problem+json: {schema: {allOf: [{$ref: "#/components/schemas/Problem"}, {properties: {code: {enum: [damaged, internal]}}}]}}}
+    Unavailable:
+      description: A passing fault. A write may or may not have happened, so send it again with the same key or ids.
+      headers: *retry-headers
+      content: {application/problem+json: {schema: {allOf: [{$ref: "#/components/schemas/Problem"}, {properties: {code: {enum: [unavailable]}}}]}}}
+
+  schemas:
+    ID: {type: integer, format: int64, minimum: 1}
+    SmallID: {type: integer, minimum: 1, maximum: 2147483647}
+    Count: {type: integer, format: int64, minimum: 0}
+    IDSet: {type: string, pattern: "^[0-9]+(-[0-9]+)?(,[0-9]+(-[0-9]+)?)*$", example: "1,3-97"}
+    Time: {type: string, format: date-time}
+    OptionalTime: {type: string, format: date-time, nullable: true}
+    Next: {type: string, nullable: true, description: "The `cursor` of the following page, or null on the last."}
+    AccountName: {type: string, pattern: "^[A-Za-z0-9][A-Za-z0-9._@+-]{0,99}$"}
+    ResourceName: {type: string, pattern: "^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?$"}
+    BatchState: {type: string, enum: [open, running, success, failure, cancelled]}
+    JobState: {type: string, enum: [Pending, Ready, Running, Success, Failed, Error, Cancelled]}
+    Attributes: {type: object, additionalProperties: {type: string}, description: "Labels, including the name if there is one."}
+    Names: {type: object, additionalProperties: {$ref: "#/components/schemas/IDSet"}, description: The ids that the server gave to each job name in the request.}
+    Strings: {type: object, nullable: true, additionalProperties: {type: string, nullable: true}}
+    Priority: {type: integer, nullable: true, minimum: -100, maximum: 100, default: 0, description: Higher goes first.}
+    Duration: {nullable: true, oneOf: [{type: number}, {type: string}], description: 'Seconds, or a duration such as "1h30m" or "7d".'}
+    Size: {nullable: true, oneOf: [{type: number}, {type: string}], description: 'Bytes, with one of K M G T P Ki Mi Gi Ti Pi, such as "8Gi".'}
+
+    NewBatch:
+      type: object
+      additionalProperties: false
+      properties:
+        name: {type: string, nullable: true, description: The same as the attribute `name`.}
+        project: {type: string, nullable: true, description: "By default your only project, or else `default` if you may use it."}
+        attributes: {$ref: "#/components/schemas/Strings"}
+        priority: {$ref: "#/components/schemas/Priority"}
+        max_running: {type: integer, nullable: true, minimum: 1, maximum: 2147483647, description: The most jobs that may run at once.}
+        cancel_after_n_failures: {type: integer, nullable: true, minimum: 1, maximum: 2147483647}
+        callback: {type: string, nullable: true, maxLength: 2048, description: An http or https URL.}
+        n_jobs: {type: integer, format: int64, nullable: true, minimum: 0, description: "The size of the first update. Without it, the commit decides."}
+        jobs: {$ref: "#/components/schemas/JobList"}
+
+    JobList: {type: array, nullable: true, minItems: 1, items: {$ref: "#/components/schemas/JobSpec"}}
+
+    JobSpec:
+      description: A job, or an array of jobs.
+      type: object
+      additionalProperties: false
+      required: [command]
+      properties:
+        command:
+          description: An argv, or a string for `sh -c`.
+          oneOf: [{type: string, minLength: 1}, {type: array, minItems: 1, items: {type: string}}]
+        image: {type: string, nullable: true, maxLength: 512, description: By default the pool's.}
+        name: {type: string, nullable: true, description: "The same as the attribute `name`. Jobs may share one."}
+        attributes: {$ref: "#/components/schemas/Strings"}
+        env:
+          nullable: true
+          oneOf:
+            - {$ref: "#/components/schemas/Strings"}
+            - type: array
+              items: {type: object, additionalProperties: false, required: [name], properties: {name: {type: string, minLength: 1}, value: {type: string, nullable: true}}}
+        job_id: {type: integer, nullable: true, minimum: 1, maximum: 2147483647, description: "On all jobs of an update or on none, rising by 1 within a request."}
+        parent_ids:
+          description: Ids in this batch, lower than the job's own, or ranges such as "1-50000".
+          type: array
+          nullable: true
+          items: {oneOf: [{$ref: "#/components/schemas/SmallID"}, {type: string}]}
+        after: {type: array, nullable: true, items: {type: string}, description: "Names in this request, or else in the batch. Waits for every job of each name."}
+        after_each: {type: array, nullable: true, items: {type: string}, description: Names of arrays as long as this one. Element i waits for their element i.}
+        array:
+          description: Either `count` or `items`. Each job gets SHEAF_ARRAY_INDEX and its item as environment variables, and its item as attributes.
+          type: object
+          nullable: true
+          additionalProperties: false
+          properties:
+            count: {type: integer, format: int64, nullable: true, minimum: 1}
+            items: {type: array, nullable: true, minItems: 1, items: {$ref: "#/components/schemas/Strings"}}
+        always_run: {type: boolean, nullable: true, default: false, description: "Runs however its parents ended, and survives a cancel."}
+        resources:
+          type: object
+          nullable: true
+          additionalProperties: false
+          properties:
+            cpu: {nullable: true, oneOf: [{type: number}, {type: string}], description: 'Cores, or millicores such as "250m". By default 1.'}
+            memory: {nullable: true, oneOf: [{type: number}, {type: string}], description: "A size such as 8Gi, or lowmem, standard or highmem. By default the cores' share."}
+            storage: {$ref: "#/components/schemas/Size"}
+            gpu: {type: integer, nullable: true, minimum: 0, default: 0}
+            preemptible: {type: boolean, nullable: true, default: true}
+            pool: {type: string, nullable: true, description: By default the first that fits.}
+        priority: {$ref: "#/components/schemas/Priority"}
+        timeout: {$ref: "#/components/schemas/Duration"}
+        retry:
+          type: object
+          nullable: true
+          additionalProperties: false
+          properties:
+            attempts: {type: integer, nullable: true, minimum: 1, maximum: 100, description: Counts the first.}
+            on_exit_codes: {type: array, nullable: true, items: {type: integer, minimum: 1, maximum: 255}}
+            memory_factor: {type: number, nullable: true, minimum: 1, maximum: 100}
+            max_memory: {$ref: "#/components/schemas/Size"}
+        input_files: {$ref: "#/components/schemas/FileCopies"}
+        output_files: {$ref: "#/components/schemas/FileCopies"}
+        secrets:
+          description: Secrets granted to the project. The default mount path is /secrets/NAME.
+          type: array
+          nullable: true
+          items:
+            oneOf:
+              - {$ref: "#/components/schemas/ResourceName"}
+              - {type: object, additionalProperties: false, required: [name], properties: {name: {$ref: "#/components/schemas/ResourceName"}, mount_path: {type: string, nullable: true}}}
+        service_account: {type: string, nullable: true, maxLength: 253, description: One granted to the project.}
+        port: {type: integer, nullable: true, minimum: 1, maximum: 65535}
+        pvc_size: {$ref: "#/components/schemas/Size"}
+        mount_docker_socket: {type: boolean, nullable: true, enum: [false, null], description: A docker socket is refused.}
+
+    FileCopies:
+      description: Copies between the job's scratch directory and gs://BUCKET/PATH or batch://PATH. In an array, ${VAR} is expanded.
+      type: array
+      nullable: true
+      items: {type: object, additionalProperties: false, required: [from, to], properties: {from: {type: string}, to: {type: string}}}
+
+    Batch:
+      type: object
+      additionalProperties: false
+      required: [id, name, project, user, attributes, state, complete, cancel_requested, archived, n_jobs, counts, staged, priority,
+                 max_running, cancel_after_n_failures, created_at, committed_at, ended_at, cost, version]
+      properties: &batch
+        id: {$ref: "#/components/schemas/ID"}
+        name: {type: string}
+        project: {type: string}
+        user: {type: string, description: The owner.}
+        attributes: {$ref: "#/components/schemas/Attributes"}
+        state: {$ref: "#/components/schemas/BatchState"}
+        complete: {type: boolean, description: "Not open, and every job has ended."}
+        cancel_requested: {type: boolean}
+        archived: {type: boolean}
+        n_jobs: {type: integer, format: int64, minimum: 0, description: Committed jobs.}
+        counts:
+          description: Committed jobs by state.
+          type: object
+          additionalProperties: false
+          required: [Pending, Ready, Running, Success, Failed, Error, Cancelled]
+          properties:
+            Pending: {$ref: "#/components/schemas/Count"}
+            Ready: {$ref: "#/components/schemas/Count"}
+            Running: {$ref: "#/components/schemas/Count"}
+            Success: {$ref: "#/components/schemas/Count"}
+            Failed: {$ref: "#/components/schemas/Count"}
+            Error: {$ref: "#/components/schemas/Count"}
+            Cancelled: {$ref: "#/components/schemas/Count"}
+        staged: {type: integer, format: int64, minimum: 0, description: Jobs that wait for a commit.}
+        priority: {type: integer, minimum: -100, maximum: 100}
+        max_running: {type: integer, nullable: true}
+        cancel_after_n_failures: {type: integer, nullable: true}
+        callback: {type: string}
+        created_at: {$ref: "#/components/schemas/Time"}
+        committed_at: {$ref: "#/components/schemas/OptionalTime"}
+        ended_at: {$ref: "#/components/schemas/OptionalTime"}
+        cost: {type: number, minimum: 0}
+        version: {$ref: "#/components/schemas/ID"}
+
+    CreatedBatch:
+      type: object
+      additionalProperties: false
+      required: [id, name, project, user, attributes, state, complete, cancel_requested, archived, n_jobs, counts, staged, priority,
+                 max_running, cancel_after_n_failures, created_at, committed_at, ended_at, cost, version, update_id, names]
+      properties:
+        <<: *batch
+        update_id: {$ref: "#/components/schemas/SmallID"}
+        names: {$ref: "#/components/schemas/Names"}
+
+    Update:
+      type: object
+      additionalProperties: false
+      required: [batch_id, update_id, start_job_id, n_jobs]
+      properties: &update
+        batch_id: {$ref: "#/components/schemas/ID"}
+        update_id: {$ref: "#/components/schemas/SmallID"}
+        start_job_id: {$ref: "#/components/schemas/SmallID"}
+        n_jobs: {$ref: "#/components/schemas/Count"}
+
+    AddedJobs:
+      description: "`start_job_id` and `n_jobs` are the bunch's own. `names` is absent if the caller gave the ids."
+      type: object
+      additionalProperties: false
+      required: [batch_id, update_id, start_job_id, n_jobs]
+      properties:
+        <<: *update
+        names: {$ref: "#/components/schemas/Names"}
+
+    DryRun:
+      description: What the request would add. The ids hold if nothing else is added first.
+      type: object
+      additionalProperties: false
+      required: [dry_run, start_job_id, n_jobs, n_edges, n_ready, totals, sizes]
+      properties:
+        dry_run: {type: boolean, enum: [true]}
+        start_job_id: {$ref: "#/components/schemas/SmallID"}
+        names: {$ref: "#/components/schemas/Names"}
+        n_jobs: {$ref: "#/components/schemas/Count"}
+        n_edges: {$ref: "#/components/schemas/Count"}
+        n_ready: {type: integer, format: int64, minimum: 0, description: Jobs that have no parent.}
+        totals:
+          type: object
+          additionalProperties: false
+          required: [cores_mcpu, memory_bytes, storage_bytes, gpu]
+          properties: &amounts
+            cores_mcpu: {$ref: "#/components/schemas/Count"}
+            memory_bytes: {$ref: "#/components/schemas/Count"}
+            storage_bytes: {$ref: "#/components/schemas/Count"}
+            gpu: {$ref: "#/components/schemas/Count"}
+        sizes:
+          description: Each distinct size, and the jobs that have it.
+          type: array
+          items:
+            type: object
+            additionalProperties: false
+            required: [pool, cores_mcpu, memory_bytes, storage_bytes, gpu, preemptible, n_jobs, job_ids]
+            properties:
+              <<: *amounts
+              pool: {type: string}
+              preemptible: {type: boolean}
+              n_jobs: {$ref: "#/components/schemas/Count"}
+              job_ids: {$ref: "#/components/schemas/IDSet"}
+
+    JobSummary:
+      type: object
+      additionalProperties: false
+      required: [batch_id, job_id, name, attributes, state, exit_code, priority, always_run, version]
+      properties: &job
+        batch_id: {$ref: "#/components/schemas/ID"}
+        job_id: {$ref: "#/components/schemas/SmallID"}
+        name: {type: string}
+        attributes: {$ref: "#/components/schemas/Attributes"}
+        state: {$ref: "#/components/schemas/JobState"}
+        exit_code: {type: integer, nullable: true}
+        priority: {type: integer, minimum: -100, maximum: 100}
+        always_run: {type: boolean}
+        version: {$ref: "#/components/schemas/ID"}
+
+    Job:
+      description: "`spec` is what was sent; for an element of an array, its own expansion."
+      type: object
+      additionalProperties: false
+      required: [batch_id, job_id, name, attributes, state, exit_code, priority, always_run, version, spec, granted, parent_ids, attempts]
+      properties:
+        <<: *job
+        spec: {$ref: "#/components/schemas/JobSpec"}
+        granted:
+          description: What the job runs with.
+          type: object
+          additionalProperties: false
+          required: [pool, cores_mcpu, memory_bytes, storage_bytes, gpu, preemptible, image, secrets]
+          properties:
+            <<: *amounts
+            pool: {type: string}
+            preemptible: {type: boolean, description: Whether the job may run on a worker that can be taken away.}
+            image: {type: string}
+            secrets:
+              description: Includes the owner's credentials secret.
+              type: array
+              items: {type: object, additionalProperties: false, required: [name, mount_path], properties: {name: {type: string}, mount_path: {type: string}}}
+        parent_ids: {type: array, items: {$ref: "#/components/schemas/SmallID"}, description: "Every parent, however it was given, in ascending order."}
+        attempts:
+          type: array
+          items:
+            type: object
+            additionalProperties: false
+            required: [attempt, state, exit_code, started_at, ended_at]
+            properties:
+              attempt: {$ref: "#/components/schemas/SmallID"}
+              state: {$ref: "#/components/schemas/JobState"}
+              exit_code: {type: integer, nullable: true}
+              started_at: {$ref: "#/components/schemas/Time"}
+              ended_at: {$ref: "#/components/schemas/OptionalTime"}
+
+    Pool:
+      description: The shape of one worker.
+      type: object
+      additionalProperties: false
+      required: [name, cores, memory_per_core_bytes, storage_bytes, gpu, preemptible, image]
+      properties:
+        name: {type: string}
+        cores: {$ref: "#/components/schemas/Count"}
+        memory_per_core_bytes: {$ref: "#/components/schemas/Count"}
+        storage_bytes: {$ref: "#/components/schemas/Count"}
+        gpu: {$ref: "#/components/schemas/Count"}
+        preemptible: {type: boolean}
+        memory_class: {type: string, enum: [lowmem, standard, highmem], description: The word for `resources.memory` that selects this pool.}
+        image: {type: string, description: For jobs that name none.}
+
+    User:
+      type: object
+      additionalProperties: false
+      required: [name, admin, disabled, projects, credentials_secret]
+      properties:
+        name: {$ref: "#/components/schemas/AccountName"}
+        admin: {type: boolean}
+        disabled: {type: boolean}
+        projects: {type: array, items: {type: string}}
+        credentials_secret: {type: string, description: Empty if there is none.}
+
+    Project:
+      type: object
+      additionalProperties: false
+      required: [name, members, secrets, service_accounts, retention]
+      properties:
+        name: {$ref: "#/components/schemas/AccountName"}
+        members: {type: array, items: {type: string}}
+        secrets: {type: array, items: {type: string}}
+        service_accounts: {type: array, items: {type: string}}
+        retention: {type: string, description: How long ended batches are kept. Empty means for ever.}
+
+    Token:
+      type: object
+      additionalProperties: false
+      required: [id, name, created_at, revoked_at]
+      properties: &token
+        id: {$ref: "#/components/schemas/ID"}
+        name: {type: string}
+        created_at: {$ref: "#/components/schemas/Time"}
+        revoked_at: {$ref: "#/components/schemas/OptionalTime"}
+
+    CreatedToken:
+      type: object
+      additionalProperties: false
+      required: [id, name, token, created_at, revoked_at]
+      properties:
+        <<: *token
+        token: {type: string}
+
+    Problem:
+      description: An RFC 9457 problem.
+      type: object
+      additionalProperties: false
+      required: [type, title, status, code, detail, request_id]
+      properties:
+        type: {type: string, enum: ["about:blank"]}
+        title: {type: string}
+        status: {type: integer, minimum: 400, maximum: 599}
+        code: {type: string, description: "Stable, so programs may switch on it."}
+        detail: {type: string, minLength: 1, description: For people. The wording may change.}
+        errors:
+          description: The first 100 faults in the body.
+          type: array
+          minItems: 1
+          maxItems: 100
+          items:
+            type: object
+            additionalProperties: false
+            required: [pointer, detail]
+            properties:
+              pointer: {type: string, description: A JSON Pointer into the body as it was sent.}
+              detail: {type: string, minLength: 1}
+        total_errors: {type: integer, minimum: 1}
+        line: {type: integer, minimum: 1, description: Where a syntax error is.}
+        column: {type: integer, minimum: 1}
+        missing_ids: {$ref: "#/components/schemas/IDSet"}
+        request_id: {type: string}
