@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -56,7 +58,7 @@ type poolFile struct {
 	Cores         count    `yaml:"cores"`
 	MemoryPerCore size     `yaml:"memory_per_core"`
 	Storage       size     `yaml:"storage"`
-	GPU           uint16   `yaml:"gpu"`
+	GPU           gpus     `yaml:"gpu"`
 	Preemptible   bool     `yaml:"preemptible"`
 	MemoryClass   string   `yaml:"memory_class"`
 	Image         string   `yaml:"image"`
@@ -70,6 +72,9 @@ type (
 	duration time.Duration
 )
 
+// gpus is a count that may be 0. As a plain integer, yaml.v3 would read 0.5 as 0.
+type gpus int64
+
 func (s *size) UnmarshalYAML(node *yaml.Node) error {
 	n, err := batch.Quantity(node.Value).Bytes()
 	if *s = size(n); err == nil && n == 0 {
@@ -79,11 +84,18 @@ func (s *size) UnmarshalYAML(node *yaml.Node) error {
 }
 
 func (c *count) UnmarshalYAML(node *yaml.Node) error {
-	var n float64
-	if err := node.Decode(&n); err != nil || n < 1 || n >= batch.MaxJobID || n != float64(int64(n)) {
-		return atLine(node, fmt.Errorf("%s is not a whole number from 1 to %d", batch.Quote(node.Value), batch.MaxJobID-1))
+	return readWhole(node, 1, batch.MaxJobID-1, (*int64)(c))
+}
+
+func (g *gpus) UnmarshalYAML(node *yaml.Node) error { return readWhole(node, 0, 1024, (*int64)(g)) }
+
+// readWhole reads the text itself, so that quotes make no difference and 010 is not octal.
+func readWhole(node *yaml.Node, least, most int64, into *int64) error {
+	n, err := strconv.ParseFloat(strings.ReplaceAll(node.Value, "_", ""), 64)
+	if err != nil || n < float64(least) || n > float64(most) || n != math.Trunc(n) {
+		return atLine(node, fmt.Errorf("%s is not a whole number from %d to %d", batch.Quote(node.Value), least, most))
 	}
-	*c = count(n)
+	*into = int64(n)
 	return nil
 }
 
@@ -132,11 +144,13 @@ func parseConfig(text []byte) (config, error) {
 		return c, errors.New(wrongKind.ReplaceAllString(text, "the value$2 is of the wrong kind ($1)"))
 	}
 	if err != nil && !errors.Is(err, io.EOF) {
-		return c, err
+		return c, explainSyntax(text, err)
 	}
-	var more any
-	if err := decoder.Decode(&more); more != nil || err != nil && !errors.Is(err, io.EOF) {
-		return c, errors.New("there is more after a --- line; the config must be one YAML document")
+	for err == nil {
+		var more any
+		if err = decoder.Decode(&more); more != nil || err != nil && !errors.Is(err, io.EOF) {
+			return c, errors.New("there is more after a --- line; the config must be one YAML document")
+		}
 	}
 	if file.Pools != nil {
 		if c.service.Pools, err = readPools(file.Pools); err != nil {
@@ -144,6 +158,19 @@ func parseConfig(text []byte) (config, error) {
 		}
 	}
 	return c, c.check()
+}
+
+// explainSyntax names the causes that cannot be seen in an editor.
+func explainSyntax(text []byte, err error) error {
+	for i, line := range strings.Split(string(text), "\n") {
+		switch setting, _, _ := strings.Cut(line, "#"); {
+		case strings.HasPrefix(strings.TrimLeft(setting, " "), "\t"):
+			return fmt.Errorf("%w (line %d is indented with a tab; use spaces)", err, i+1)
+		case strings.Contains(setting, "\u00a0"):
+			return fmt.Errorf("%w (line %d has a no-break space; use a plain one)", err, i+1)
+		}
+	}
+	return err
 }
 
 func (c *config) file() (f configFile) {
@@ -165,7 +192,7 @@ func (c *config) check() error {
 		return errors.New("limits.spec_bytes can be at most 8Mi")
 	case limits.EdgesPerRequest > 10_000_000:
 		return errors.New("limits.edges_per_request can be at most 10000000")
-	case c.service.InFlightBytes < 2*limits.RequestBytes:
+	case c.service.InFlightBytes/2 < limits.RequestBytes:
 		return fmt.Errorf("limits.in_flight_bytes (%s) must be at least twice limits.request_bytes (%s)",
 			batch.FormatBytes(c.service.InFlightBytes), batch.FormatBytes(limits.RequestBytes))
 	}
