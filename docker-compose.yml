@@ -35,7 +35,7 @@ services:
       timeout: 10s
       retries: 5
       start_period: 1m
-    stop_grace_period: 1m # requests in flight finish first
+    stop_grace_period: 70s # requests in flight get a minute to finish
     restart: unless-stopped
 
   mysql:

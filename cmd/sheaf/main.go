@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"regexp"
 	"strings"
 	"syscall"
 
@@ -14,14 +15,20 @@ import (
 )
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	// After the first signal the default handling is back, so a second one ends the program at once.
-	context.AfterFunc(ctx, stop)
+	signalled, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// The default handling is back before the shutdown begins, so a second signal ends the program at once.
+	ctx, cancel := context.WithCancel(context.Background())
+	context.AfterFunc(signalled, func() { stop(); cancel() })
 	if err := rootCommand().ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "sheaf:", err)
+		fmt.Fprintln(os.Stderr, "sheaf:", hidePasswords(err.Error()))
 		os.Exit(1)
 	}
 }
+
+var urlPassword = regexp.MustCompile(`(://[^:/\s]*):.*@`)
+
+// hidePasswords is for errors that quote an argument, which may be a database URL in the wrong place.
+func hidePasswords(text string) string { return urlPassword.ReplaceAllString(text, "$1:***@") }
 
 func rootCommand() *cobra.Command {
 	root := &cobra.Command{

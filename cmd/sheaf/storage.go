@@ -20,7 +20,7 @@ import (
 type storageFlags struct{ dataDir, db, store string }
 
 func (f *storageFlags) register(flags *pflag.FlagSet) {
-	flags.StringVar(&f.dataDir, "data-dir", "", "folder for the admin token, and for the database and specs unless --db and --store are set (default: the user's data directory)")
+	flags.StringVar(&f.dataDir, "data-dir", "", "folder for the admin token, and for the database and specs unless --db and --store are set (default: $XDG_DATA_HOME/sheaf or ~/.local/share/sheaf)")
 	flags.StringVar(&f.db, "db", "", "mysql://USER:PASSWORD@HOST:3306/NAME (default: SQLite in the data folder)")
 	flags.StringVar(&f.store, "store", "", "gs://BUCKET/PREFIX or a folder (default: a folder in the data folder)")
 }
@@ -44,7 +44,8 @@ func userDataDir() (string, error) {
 	if dir := os.Getenv("XDG_DATA_HOME"); filepath.IsAbs(dir) {
 		return filepath.Join(dir, "sheaf"), nil
 	}
-	if runtime.GOOS == "darwin" || runtime.GOOS == "windows" {
+	// macOS goes with Linux, so that one path in the docs and in scripts fits both.
+	if runtime.GOOS == "windows" {
 		dir, err := os.UserConfigDir()
 		return filepath.Join(dir, "sheaf"), err
 	}
