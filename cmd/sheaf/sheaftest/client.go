@@ -137,5 +137,5 @@ func (c *Client) BeginPost(path string, header ...string) *Conn {
 
 // Reply reads the next response.
 func (c *Conn) Reply() (Reply, error) {
-	return whole(http.ReadResponse(c.replies, nil)) //nolint:bodyclose // whole closes it
+	return whole(http.ReadResponse(c.replies, nil))
 }

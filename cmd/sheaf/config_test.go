@@ -1,0 +1,119 @@
+package main
+
+import (
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+	"unicode/utf16"
+
+	"example.com/sheaf/batch"
+)
+
+func mustParse(t *testing.T, text string) config {
+	t.Helper()
+	c, err := parseConfig([]byte(text))
+	must(t, err)
+	return c
+}
+
+func wantConfig(t *testing.T, text string, want config) {
+	t.Helper()
+	if got, err := parseConfig([]byte(text)); err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("%q:\ngot  %+v (error: %v)\nwant %+v", text, got, err, want)
+	}
+}
+
+func TestConfigWithNothingInItIsTheDefaults(t *testing.T) {
+	for _, text := range []string{"\n", "# a comment\n", "---\n", "{}", "limits:\n", "pools:\n", "limits:\n  request_bytes:\n"} {
+		wantConfig(t, text, mustParse(t, ""))
+	}
+}
+
+func TestEachConfigKeySetsItsOwnSetting(t *testing.T) {
+	want := config{bodyTimeout: time.Second, shutdownTimeout: 3 * time.Minute}
+	s := &want.service
+	s.Limits = batch.Limits{RequestBytes: 1 << 20, SpecBytes: 2000, AttributeBytes: 3e9, JobsPerRequest: 5000, EdgesPerRequest: 6e6, IDsPerBatch: 7}
+	s.InFlightBytes, s.AdmissionWait = 4<<20, 2*time.Second
+	s.HousekeepingInterval, s.UpdateExpiry, s.SweepInterval, s.BackupWindow = 500*time.Millisecond, 90*time.Minute, 5*time.Hour, 48*time.Hour
+	s.Pools = batch.Pools{{Name: "a-1", Cores: 2, MemoryPerCore: 3 << 29, StorageBytes: 1e10, GPU: 4, Preemptible: true,
+		MemoryClass: "lowmem", Image: "alpine", Projects: []string{"x", "y"}}}
+	wantConfig(t, `
+limits: {request_bytes: 1048576, spec_bytes: 2 kB, attribute_bytes: 3G, in_flight_bytes: 4MiB,
+         jobs_per_request: 5_000, edges_per_request: 6e6, ids_per_batch: "7"}
+timeouts: {body: 1, admission: 2s, shutdown: 3m}
+housekeeping: {interval: 500ms, update_expiry: 1h30m, sweep_interval: 5h, backup_window: 2d}
+pools:
+  - {name: a-1, cores: 2, memory_per_core: 1.5Gi, storage: 10G, gpu: 4, preemptible: yes, memory_class: lowmem, image: alpine, projects: [x, y]}
+`, want)
+}
+
+func TestPoolInheritsFromTheDefaultOfItsName(t *testing.T) {
+	want, defaults := mustParse(t, ""), batch.DefaultPools()
+	highmem, other := defaults[1], defaults[0]
+	highmem.Cores = 64
+	other.Name, other.MemoryClass = "other", ""
+	want.service.Pools = batch.Pools{highmem, other}
+	wantConfig(t, "pools: [{name: highmem, cores: 64}, {name: other}]", want)
+}
+
+func TestConfigAsEditorsSaveIt(t *testing.T) {
+	text := projectFile(t, "examples/sheaf.yaml")
+	wide := []byte{0xff, 0xfe}
+	for _, unit := range utf16.Encode([]rune(text)) {
+		wide = append(wide, byte(unit), byte(unit>>8))
+	}
+	for _, saved := range []string{
+		"\ufeff" + text, strings.ReplaceAll(text, "\n", "\r\n"), string(wide), strings.TrimSpace(text), "---\n" + text + "---\n",
+	} {
+		wantConfig(t, saved, mustParse(t, text))
+	}
+}
+
+func TestBadConfigSaysWhatIsWrong(t *testing.T) {
+	for text, want := range map[string]string{
+		"limit: {}":                                 `line 1: unknown key "limit"`,
+		"limits:\n  request_size: 1Mi":              `line 2: unknown key "request_size"`,
+		"pools:\n- name: a\n  cpu: 1":               `line 3: unknown key "cpu"`,
+		"limits: {request_bytes: 32m}":              `write "32M" or "32Mi"`,
+		"limits: {request_bytes: 32}":               "has no unit",
+		"limits: {request_bytes: 0}":                "more than 0",
+		"limits: {request_bytes: 100Mi}":            "must be at least twice limits.request_bytes (100Mi)",
+		"limits: {request_bytes: 8000P}":            "must be at least twice",
+		"limits: {spec_bytes: 9Mi}":                 "at most 8Mi",
+		"limits: {edges_per_request: 1e8}":          "at most 10000000",
+		"limits: {jobs_per_request: 0}":             `"0" is not a whole number`,
+		"limits: {jobs_per_request: 1.5}":           `"1.5" is not a whole number`,
+		"limits: {ids_per_batch: 3e9}":              `"3e9" is not a whole number`,
+		"limits:\n  ids_per_batch: 1,000":           `line 2: "1,000" is not a whole number`,
+		"timeouts: {body: -1s}":                     "not a positive length of time",
+		"timeouts: {body: soon}":                    "not a positive length of time",
+		"limits: 5":                                 "wrong kind",
+		"pools: {name: a}":                          "wrong kind",
+		"pools: [{name: a, gpu: -1}]":               "not a whole number",
+		"pools: [{name: a, gpu: 0.5}]":              "not a whole number",
+		"pools: []":                                 "pools is empty",
+		"pools: [{cores: 1}]":                       "pool 1 needs a name",
+		"pools: [{name: a}, {name: a}]":             "two pools are named a",
+		"pools: [{name: a, cores: 5000}]":           "at most 4096 cores",
+		"pools: [{name: a, memory_class: big}]":     "memory_class must be one of",
+		"pools: [{name: a, projects: []}]":          "projects is empty",
+		"limits: {}\nlimits: {}":                    "already defined",
+		"limits: {}\n---\ntimeouts: {}":             "one YAML document",
+		"limits: {}\n---\n---\ntimeouts: {}":        "one YAML document",
+		"limits:\n\trequest_bytes: 1Mi":             "line 2 is indented with a tab",
+		"limits:\n  spec_bytes:\u00a01Mi\n  a: 1":   "line 2 has a no-break space",
+		"timeouts: {body: x}\nlimits: {nothing: 1}": "line 2: unknown key",
+	} {
+		if _, err := parseConfig([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got the error %v, want %q in it", text, err, want)
+		}
+	}
+}
+
+func TestMissingConfigIsAnError(t *testing.T) {
+	if _, err := loadConfig(filepath.Join(t.TempDir(), "absent.yaml")); err == nil || !strings.Contains(err.Error(), "absent.yaml") {
+		t.Errorf("got %v, want an error that names the file", err)
+	}
+}

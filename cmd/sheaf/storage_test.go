@@ -1,0 +1,134 @@
+package main
+
+import (
+	"database/sql"
+	"net"
+	"net/http"
+	"net/url"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"example.com/sheaf/cmd/sheaf/sheaftest"
+	"example.com/sheaf/db/dbtest"
+	"example.com/sheaf/specstore/storetest"
+)
+
+// execSQL runs statements behind Sheaf's back, on a database from dbtest.
+func execSQL(t *testing.T, url string, statements ...string) {
+	t.Helper()
+	driver, source := "mysql", dbtest.DSN(url)
+	if path, ok := strings.CutPrefix(url, "sqlite://"); ok {
+		driver, source = "sqlite", path+"?_pragma=busy_timeout(10000)"
+	}
+	database, err := sql.Open(driver, source)
+	must(t, err)
+	defer database.Close()
+	for _, statement := range statements {
+		_, err := database.Exec(statement)
+		must(t, err)
+	}
+}
+
+func useFakeGCS(t *testing.T, env *sheaftest.Env) {
+	host, bucket := storetest.FakeGCS(t)
+	env.Vars["STORAGE_EMULATOR_HOST"], env.Vars["SHEAF_STORE"] = host, "gs://"+bucket+"/specs"
+}
+
+func TestWrongStoreIsRefused(t *testing.T) {
+	t.Parallel()
+	env := sheaftest.NewEnv(t)
+	useFakeGCS(t, env)
+	server := env.Serve()
+	id := submit(t, server.Admin(), "true")
+	server.Stop()
+
+	wrong := filepath.Join(env.Home, "elsewhere")
+	for _, store := range []string{wrong, env.Vars["SHEAF_STORE"] + "-typo"} {
+		wantFailure(t, env.Run("serve", "--store", store), store, "holds none of its objects", "check --store")
+	}
+	wantFailure(t, env.Run("serve", "--store", "gs://no-such-bucket/specs"), "no-such-bucket")
+	server.Restart()
+	wantSubmitted(t, server.Admin(), id, "true")
+	server.Stop()
+
+	// The way out that the message offers, for a store that is really lost.
+	env.MustRun("admin", "resume", "--store", wrong)
+	c := env.Serve("--store", wrong).Admin()
+	if reply := c.Must(http.StatusInternalServerError, "GET", "/batches/1/jobs/1", ""); reply.Code() != "damaged" {
+		t.Errorf("got %v, want the lost spec reported as damaged", reply)
+	}
+	wantSubmitted(t, c, submit(t, c, "again"), "again")
+}
+
+func wantNoPassword(t *testing.T, output string) {
+	t.Helper()
+	if strings.Contains(output, "hunter") {
+		t.Errorf("the password was printed:\n%s", output)
+	}
+}
+
+// hangsUp returns the address of a server that closes every connection.
+func hangsUp(t *testing.T) string {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	t.Cleanup(func() { _ = listener.Close() })
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			_ = conn.Close()
+		}
+	}()
+	return listener.Addr().String()
+}
+
+func TestMistakesDoNotPrintThePassword(t *testing.T) {
+	t.Parallel()
+	env := sheaftest.NewEnv(t)
+	at := "@" + hangsUp(t)
+	good := "mysql://sheaf:hunter2" + at + "/sheaf"
+	for _, args := range [][]string{
+		{"serve", "--db", good},
+		{"serve", "--db", good + "?parseTime=true"},
+		{"serve", "--db", "mysql://sheaf:hunter2" + at},
+		{"serve", "--db", "mysql://sheaf:hunter%zz" + at + "/sheaf"},
+		{"serve", "--db", "mysql://sheaf:hunter/2" + at + "/sheaf"},
+		{"serve", "--db", "mysql://sheaf:hunter#2" + at + "/sheaf"},
+		{"serve", "--db", "sheaf:hunter2" + at + "/sheaf"},
+		{"serve", "--store", good},
+		{"serve", "-db=" + good},
+		{"serve", good},
+		{"admin", "check", "--db", good},
+		{"admin", "migrate", "mysql://sheaf:a hunter@2" + at + "/sheaf"},
+	} {
+		result := env.Run(args...)
+		wantFailure(t, result, "sheaf: ")
+		wantNoPassword(t, result.Output())
+	}
+	env.Vars["SHEAF_DB"] = good
+	wantNoPassword(t, env.MustRun("serve", "--help"))
+}
+
+func TestMySQLPasswordWorksAndIsNotPrinted(t *testing.T) {
+	t.Parallel()
+	root := dbtest.MySQLURL(t)
+	u, err := url.Parse(root)
+	must(t, err)
+	const password = "hunter/2 @:?#%"
+	name := u.Path[1:]
+	execSQL(t, root, "CREATE USER "+name+" IDENTIFIED BY '"+password+"'", "GRANT ALL ON "+name+".* TO "+name)
+	env := sheaftest.NewEnv(t)
+
+	u.User = url.UserPassword(name, "hunter3")
+	result := env.Run("serve", "--db", u.String())
+	wantFailure(t, result, "Access denied")
+	wantNoPassword(t, result.Output())
+
+	u.User = url.UserPassword(name, password)
+	server := env.Serve("--db", u.String())
+	c := server.Admin()
+	submit(t, c, "true")
+	execSQL(t, root, "DROP DATABASE "+name)
+	reply := c.Must(http.StatusServiceUnavailable, "GET", "/readyz", "")
+	server.Stop()
+	wantNoPassword(t, reply.String()+server.Stdout()+server.Stderr())
+}
