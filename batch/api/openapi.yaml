@@ -50,7 +50,7 @@ paths:
         <<: *body-errors
         "200":
           description: A dry run. Nothing was written.
-          headers: *headers
+          headers: *write-headers
           content: {application/json: {schema: {$ref: "#/components/schemas/DryRun"}}}
         "201":
           description: The batch as it was when it was created, in a replay too.
@@ -824,7 +824,7 @@ components:
         names: {$ref: "#/components/schemas/Names"}
 
     DryRun:
-      description: What the request would add. The ids hold if nothing else is added first.
+      description: What the request would add, which for a replay is nothing. The ids hold if nothing else is added first.
       type: object
       additionalProperties: false
       required: [dry_run, start_job_id, n_jobs, n_edges, n_ready, totals, sizes]

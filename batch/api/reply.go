@@ -79,13 +79,13 @@ func (c *call) markReplayed(replayed bool) {
 
 // answer replies with the result of a write.
 func answer[T any](c *call, status int, reply service.Reply[T], err error) error {
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case reply.DryRun != nil:
-		return c.json(http.StatusOK, reply.DryRun)
 	}
 	c.markReplayed(reply.Replayed)
+	if reply.DryRun != nil {
+		return c.json(http.StatusOK, reply.DryRun)
+	}
 	return c.json(status, reply.Body)
 }
 

@@ -44,11 +44,14 @@ func (s *Service) Create(ctx context.Context, settings batch.Settings, sub Submi
 	}
 	s.checkFirstUpdate(settings, p, sub.Faults)
 	target := db.Target{Start: 1}
+	key := keyFor(sub.Caller, sub.Key, 0, "create", asSent, jobsDigest)
 	if sub.DryRun {
+		if first, err := s.db.Replay(ctx, key); first != nil || err != nil {
+			return dryReplay[batch.Created](first, err)
+		}
 		reply.DryRun, err = s.dryRun(ctx, sub, p, target)
 		return reply, err
 	}
-	key := keyFor(sub.Caller, sub.Key, 0, "create", asSent, jobsDigest)
 	receipt, err := s.onceByKey(ctx, key, func() (db.Receipt, error) {
 		if p != nil {
 			return s.storeAndInsert(ctx, sub, p, target, func(b *db.Bunch) (db.Receipt, error) { return s.db.CreateBatch(ctx, nb, b, key) })
@@ -136,17 +139,20 @@ func (s *Service) Add(ctx context.Context, batchID, updateID int64, sub Submissi
 	if p.Len == 0 {
 		return reply, sub.Faults.Err()
 	}
+	key := keyFor(sub.Caller, sub.Key, batchID, "jobs", max(updateID, 1), p.Digest[:])
+	replay := func() (*db.Receipt, error) {
+		defer sub.Steps.Time(StepValidate)()
+		return s.db.ReplayBunch(ctx, batchID, p, key)
+	}
 	if sub.DryRun {
+		if first, err := replay(); first != nil || err != nil {
+			return dryReplay[batch.Added](first, err)
+		}
 		target, err := s.aim(ctx, sub, batchID, updateID, p)
 		if err == nil {
 			reply.DryRun, err = s.dryRun(ctx, sub, p, target)
 		}
 		return reply, err
-	}
-	key := keyFor(sub.Caller, sub.Key, batchID, "jobs", max(updateID, 1), p.Digest[:])
-	replay := func() (*db.Receipt, error) {
-		defer sub.Steps.Time(StepValidate)()
-		return s.db.ReplayBunch(ctx, batchID, p, key)
 	}
 	receipt, err := s.once(ctx, key, replay, func() (db.Receipt, error) {
 		target, err := s.aim(ctx, sub, batchID, updateID, p)
@@ -244,6 +250,14 @@ func (s *Service) dryRun(ctx context.Context, sub Submission, p *plan.Plan, targ
 	result.NJobs, result.NEdges, result.NReady, result.Names = p.Len, layout.Edges, layout.Ready(), p.Names(target.Start)
 	result.Sizes, result.Totals = p.Sizes(target.Start)
 	return result, nil
+}
+
+// dryReplay is the dry run of a request that was made before, and so would add nothing.
+func dryReplay[T any](first *db.Receipt, err error) (Reply[T], error) {
+	if err != nil {
+		return Reply[T]{}, err
+	}
+	return Reply[T]{Replayed: true, DryRun: &batch.DryRun{DryRun: true, StartJobID: first.StartJobID, Sizes: []batch.Size{}}}, nil
 }
 
 // storeAndInsert writes the specs and then the rows, so that no row points at a missing object.
