@@ -36,11 +36,19 @@ func (s *Service) Cancel(ctx context.Context, c *Caller, batchID int64) (reply R
 	if _, err := s.asMember(ctx, c, batchID); err != nil {
 		return reply, err
 	}
+	before, err := s.db.Batch(ctx, batchID)
+	if err != nil {
+		return reply, err
+	}
 	if reply.Replayed, err = s.db.Cancel(ctx, batchID); err != nil {
 		return reply, err
 	}
 	defer s.wakeHousekeeping()
-	reply.Body, err = s.db.Batch(ctx, batchID)
+	if reply.Body, err = s.db.Batch(ctx, batchID); batch.CodeOf(err) == batch.CodeNotFound {
+		// A delete came right after. Others may have seen the cancel, so it must not look refused.
+		before.CancelRequested = true
+		reply.Body, err = before, nil
+	}
 	return reply, err
 }
 
