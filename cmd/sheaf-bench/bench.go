@@ -1,0 +1,83 @@
+package main
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"time"
+
+	"example.com/sheaf/db/dbtest"
+)
+
+// bench is what the sections of one run share.
+type bench struct {
+	options
+	dir     string
+	program string
+	mysql   *dbtest.MySQL
+	root    *sql.DB   // a connection with no default database
+	servers []*server // those of the current section
+	bulk    []pair    // see bulkRounds
+}
+
+func newBench(ctx context.Context, o options) (*bench, error) {
+	dir, err := os.MkdirTemp("", "sheaf-bench-")
+	if err != nil {
+		return nil, err
+	}
+	b := &bench{options: o, dir: dir, program: filepath.Join(dir, "sheaf")}
+	built := make(chan error)
+	go func() { built <- b.build(ctx) }()
+	b.mysql, err = dbtest.StartMySQL(filepath.Join(dir, "mysql"), o.mysqlFlags...)
+	if err = errors.Join(err, <-built); err == nil {
+		b.root, err = sql.Open("mysql", dbtest.DSN("mysql://root@"+b.mysql.Addr()))
+	}
+	if err != nil {
+		return nil, errors.Join(err, b.close())
+	}
+	return b, nil
+}
+
+func (b *bench) build(ctx context.Context) error {
+	cmd := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-ldflags=-w", "-o", b.program, "example.com/sheaf/cmd/sheaf")
+	// An interrupted build then leaves its files where close removes them.
+	cmd.Env = append(os.Environ(), "GOTMPDIR="+b.dir)
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("building the server: %w\n%s", err, output)
+	}
+	return nil
+}
+
+// close is the only place that removes scratch files, because some file systems are slow to create
+// files just after many were deleted.
+func (b *bench) close() error {
+	b.killServers()
+	if b.root != nil {
+		_ = b.root.Close()
+	}
+	if b.mysql != nil {
+		b.mysql.Kill() // its data is not wanted, and a shutdown takes seconds
+	}
+	return os.RemoveAll(b.dir)
+}
+
+// size scales a size, but keeps enough for a full page of a list in the commonest state.
+func (b *bench) size(full int) int {
+	return max(int(math.Round(float64(full)*b.scale)), 2*pageSize)
+}
+
+// rest comes before each timed part, and keeps the background work of the last one out of it.
+func (b *bench) rest(ctx context.Context) error { return sleep(ctx, b.settle) }
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+	return ctx.Err()
+}

@@ -1,0 +1,68 @@
+package main
+
+import (
+	"math"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	"example.com/sheaf/db/dbtest"
+)
+
+// It asserts no speed: it only keeps the benchmark in step with the server.
+func TestEverySectionGivesItsRows(t *testing.T) {
+	if testing.Short() || runtime.GOOS != "linux" {
+		t.Skip("too heavy for -short, and peak memory is read from Linux's /proc")
+	}
+	dbtest.RequireMySQL(t)
+	inputs, scratch := t.TempDir(), t.TempDir()
+	t.Setenv("TMPDIR", scratch)
+	t.Setenv("SHEAF_CONFIG", filepath.Join(inputs, "absent.yaml")) // would stop a server that inherited it
+	body := `{"jobs": [{"name": "a", "command": "true", "array": {"count": 99}}, {"command": "true", "after": ["a"]}]}`
+	if err := os.WriteFile(filepath.Join(inputs, "fan.json"), []byte(body), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	workflows, err := findWorkflows(inputs)
+	if err != nil {
+		t.Fatal(err)
+	}
+
+	r, err := run(t.Context(), options{
+		sections: sections, rounds: 1, repeats: 3, scale: 0.003, workflows: workflows,
+		// Durable tables are slow to create, and each section makes its own.
+		mysqlFlags: []string{"--skip-log-bin", "--innodb-flush-log-at-trx-commit=0", "--innodb-doublewrite=OFF",
+			"--innodb-file-per-table=OFF", "--performance-schema=OFF"},
+	}, t.Output())
+	if err != nil {
+		t.Fatal(err)
+	}
+	r.print(t.Output())
+
+	want := []string{
+		"`bulk`, share of floor", "`append`, share of floor", "`append`, commit", "`single`, share of floor", "`single`, p99",
+		"bytes a `bulk` job", "bytes a job of `fan.json`", "edges into an earlier update",
+		"3,000 jobs, share of the rate at 300", "3,000 jobs, server's peak RSS",
+		"status at", "first page at", "last page at", "filter by a common state at", "commit at", "cancel at",
+		"`count`, time a job", "`count`, server's peak RSS", "`items`, time a job", "`items`, server's peak RSS", "filter by a rare state at",
+		"listing, first page", "listing, last page", "listing by a common state", "listing by a rare state",
+		"embedded default",
+	}
+	if len(r.rows) != len(want) {
+		t.Fatalf("got %d rows, want %d", len(r.rows), len(want))
+	}
+	for i, got := range r.rows {
+		if !strings.Contains(got.work, want[i]) || len(got.numbers) == 0 || strings.Contains(got.String(), "%!") {
+			t.Errorf("got %v, want a well-formed row about %q", got, want[i])
+		}
+		for _, n := range got.numbers {
+			if n <= 0 || math.IsNaN(n) || math.IsInf(n, 0) {
+				t.Errorf("%s: %v is not finite and positive", got.work, n)
+			}
+		}
+	}
+	if left, err := os.ReadDir(scratch); err != nil || len(left) > 0 {
+		t.Errorf("left behind: %v (error: %v)", left, err)
+	}
+}

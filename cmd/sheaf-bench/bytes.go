@@ -1,0 +1,126 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+)
+
+func findWorkflows(dir string) (paths []string, err error) {
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		if filepath.Ext(entry.Name()) == ".json" {
+			paths = append(paths, filepath.Join(dir, entry.Name()))
+		}
+	}
+	if err == nil && len(paths) == 0 {
+		err = errors.New("it holds no *.json file")
+	}
+	return paths, err
+}
+
+func measureBytes(ctx context.Context, b *bench) ([]row, error) {
+	r, err := b.bytesRow(ctx, "bytes a `bulk` job", func(s *server) (int, error) {
+		uploaded, err := s.upload(ctx, b.bulkUpdate())
+		return uploaded.jobs, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	rows := []row{r.judged("300 or fewer", r.numbers[0] <= 300)}
+	for _, file := range b.workflows {
+		name := filepath.Base(file)
+		r, err := b.bytesRow(ctx, "bytes a job of `"+name+"`", func(s *server) (int, error) {
+			// As many jobs as bulk has, so that empty tables and part-filled pages weigh as little.
+			return s.submitRepeatedly(ctx, file, b.size(bulkJobs))
+		})
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+		rows = append(rows, r)
+	}
+	return rows, nil
+}
+
+func (c client) submitRepeatedly(ctx context.Context, file string, atLeast int) (jobs int, err error) {
+	body, err := os.ReadFile(file)
+	if err != nil {
+		return 0, err
+	}
+	for jobs < atLeast {
+		created, err := c.create(ctx, body)
+		if err != nil {
+			return 0, err
+		}
+		if created.NJobs == 0 {
+			return 0, errors.New("it has no jobs")
+		}
+		jobs += created.NJobs
+	}
+	return jobs, nil
+}
+
+// bytesRow divides all that a fresh database and store hold by the jobs that submit put there.
+func (b *bench) bytesRow(ctx context.Context, work string, submit func(*server) (jobs int, err error)) (row, error) {
+	s, err := b.serveMySQL(ctx)
+	if err != nil {
+		return row{}, err
+	}
+	defer s.kill()
+	jobs, err := submit(s)
+	if err != nil {
+		return row{}, err
+	}
+	pages, pagesErr := b.pageBytes(ctx, path.Base(s.database))
+	files, filesErr := fileBytes(s.store())
+	n := float64(jobs)
+	return newRow(work, "%s (%s in InnoDB pages, %s in the store's files; over %s jobs)", (pages+files)/n, pages/n, files/n, n),
+		errors.Join(pagesErr, filesErr)
+}
+
+// pageBytes counts the pages allotted to every index of every table. ANALYZE reads these sizes
+// from the tablespace; it is only the row counts that it estimates.
+func (b *bench) pageBytes(ctx context.Context, database string) (size float64, err error) {
+	var tables []string
+	rows, err := b.root.QueryContext(ctx, "SELECT table_name FROM information_schema.tables WHERE table_schema = ?", database)
+	if err != nil {
+		return 0, err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		var table string
+		if err := rows.Scan(&table); err != nil {
+			return 0, err
+		}
+		tables = append(tables, fmt.Sprintf("`%s`.`%s`", database, table))
+	}
+	if err := rows.Err(); err != nil {
+		return 0, err
+	}
+	if _, err := b.root.ExecContext(ctx, "ANALYZE TABLE "+strings.Join(tables, ", ")); err != nil {
+		return 0, err
+	}
+	err = b.root.QueryRowContext(ctx, `SELECT SUM(clustered_index_size + sum_of_other_index_sizes) * @@innodb_page_size
+		FROM mysql.innodb_table_stats WHERE database_name = ?`, database).Scan(&size)
+	return size, err
+}
+
+// fileBytes adds up lengths, as a bucket bills them, and not a file system's blocks.
+func fileBytes(dir string) (size float64, err error) {
+	err = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		info, err := entry.Info()
+		if err == nil {
+			size += float64(info.Size())
+		}
+		return err
+	})
+	return size, err
+}

@@ -1,0 +1,92 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+)
+
+// patience only ends a run that hangs.
+const patience = 5 * time.Minute
+
+var httpClient = &http.Client{
+	Timeout:   patience,
+	Transport: &http.Transport{MaxIdleConnsPerHost: 256, DisableCompression: true},
+}
+
+// client is plain HTTP, so that the figures are the server's and not an SDK's.
+type client struct{ url, token string }
+
+// send takes any reply but a success as an error. It never retries.
+func (c client) send(ctx context.Context, method, path string, body []byte) ([]byte, error) {
+	req, err := http.NewRequestWithContext(ctx, method, c.url+path, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	req.Header.Set("Content-Type", "application/json")
+	req.Header.Set("Authorization", "Bearer "+c.token)
+	if method == http.MethodPost {
+		req.Header.Set("Idempotency-Key", rand.Text())
+	}
+	resp, err := httpClient.Do(req)
+	if err != nil {
+		return nil, err
+	}
+	defer resp.Body.Close()
+	reply, err := io.ReadAll(resp.Body)
+	if err == nil && resp.StatusCode/100 != 2 {
+		err = fmt.Errorf("%s %s: %s %.300s", method, path, resp.Status, reply)
+	}
+	return reply, err
+}
+
+func (c client) post(ctx context.Context, path string, body []byte) error {
+	_, err := c.send(ctx, http.MethodPost, path, body)
+	return err
+}
+
+// reply has the fields that the benchmark reads, of any route.
+type reply struct {
+	ID       int               `json:"id"`
+	UpdateID int               `json:"update_id"`
+	NJobs    int               `json:"n_jobs"`
+	Complete bool              `json:"complete"`
+	Jobs     []json.RawMessage `json:"jobs"`
+	Batches  []json.RawMessage `json:"batches"`
+	Next     *string           `json:"next"`
+}
+
+func (r reply) batchPath() string { return fmt.Sprintf("/batches/%d", r.ID) }
+
+func (c client) call(ctx context.Context, method, path string, body []byte) (r reply, err error) {
+	text, err := c.send(ctx, method, path, body)
+	if err == nil {
+		err = json.Unmarshal(text, &r)
+	}
+	return r, err
+}
+
+func (c client) create(ctx context.Context, body []byte) (reply, error) {
+	return c.call(ctx, http.MethodPost, "/batches", body)
+}
+
+// verify checks that a batch has n jobs, and that the last one's spec can be read at once.
+func (c client) verify(ctx context.Context, batch string, n int, inLastSpec string) error {
+	status, err := c.call(ctx, http.MethodGet, batch, nil)
+	if err != nil {
+		return err
+	}
+	if status.NJobs != n {
+		return fmt.Errorf("%s has %d jobs, want %d", batch, status.NJobs, n)
+	}
+	last, err := c.send(ctx, http.MethodGet, fmt.Sprintf("%s/jobs/%d", batch, n), nil)
+	if err == nil && !bytes.Contains(last, []byte(inLastSpec)) {
+		err = fmt.Errorf("the last job's spec lacks %s: %.300s", inLastSpec, last)
+	}
+	return err
+}

@@ -1,0 +1,75 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+)
+
+const (
+	pageSize  = 100
+	smallSize = 1000 // jobs or batches, where a call's time is the reference
+	few       = 10   // jobs or batches in a rare state
+)
+
+// A probe is a read whose time should not grow with the data. Its reply is checked, since an empty
+// page would be fast at any size.
+type probe struct {
+	name, path string
+	entries    int
+	more       bool
+}
+
+// timings holds the times, in ms, of named calls at one size.
+type timings map[string][]float64
+
+// probe records the median of repeated calls of each probe.
+func (b *bench) probe(ctx context.Context, c client, t timings, probes ...probe) error {
+	for _, p := range probes {
+		page, err := c.call(ctx, http.MethodGet, p.path, nil)
+		if err != nil {
+			return err
+		}
+		if entries, more := len(page.Jobs)+len(page.Batches), page.Next != nil; entries != p.entries || more != p.more {
+			return fmt.Errorf("GET %s: got %d entries (more: %t), want %d (more: %t)", p.path, entries, more, p.entries, p.more)
+		}
+		times, err := inParallel(ctx, 1, b.repeats, func(int) error {
+			_, err := c.send(ctx, http.MethodGet, p.path, nil)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		t[p.name] = append(t[p.name], median(times))
+	}
+	return nil
+}
+
+// growth compares the same calls at two sizes.
+type growth struct {
+	unit         string
+	small, large int
+	atSmall      timings
+	atLarge      timings
+}
+
+func (b *bench) newGrowth(unit string, large int) growth {
+	return growth{unit, b.size(smallSize), b.size(large), timings{}, timings{}}
+}
+
+func (g growth) rows(names ...string) (rows []row) {
+	for _, name := range names {
+		small, large := median(g.atSmall[name]), median(g.atLarge[name])
+		work := fmt.Sprintf("%s at %s %s, against %s", name, count(g.large), g.unit, count(g.small))
+		rows = append(rows, newRow(work, "%s× (%s ms against %s)", large/small, large, small).
+			judged("within 2×, or 5 ms", large <= 2*small || large <= small+5))
+	}
+	return rows
+}
+
+func namesOf(probes []probe) (names []string) {
+	for _, p := range probes {
+		names = append(names, p.name)
+	}
+	return names
+}

@@ -1,0 +1,61 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+)
+
+// measureListing lists one database at two sizes. The oldest few batches, which a list shows last,
+// are running. The rest are open and empty: a list reads no jobs, and these are quick to make.
+func measureListing(ctx context.Context, b *bench) ([]row, error) {
+	s, err := b.serveMySQL(ctx)
+	if err != nil {
+		return nil, err
+	}
+	ids, err := s.createMany(ctx, few, oneJobBatch())
+	if err != nil {
+		return nil, err
+	}
+	growTo := func(n int, t timings) error {
+		more, err := s.createMany(ctx, n-len(ids), encode(object{"project": "default"}))
+		if err != nil {
+			return err
+		}
+		ids = append(ids, more...)
+		slices.Sort(ids)
+		if err := b.rest(ctx); err != nil {
+			return err
+		}
+		return b.probe(ctx, s.client, t, listingProbes(ids)...)
+	}
+	g := b.newGrowth("batches", 100_000)
+	if err := growTo(g.small, g.atSmall); err != nil {
+		return nil, err
+	}
+	if err := growTo(g.large, g.atLarge); err != nil {
+		return nil, err
+	}
+	return g.rows(namesOf(listingProbes(ids))...), nil
+}
+
+func (c client) createMany(ctx context.Context, n int, body []byte) (ids []int, err error) {
+	ids = make([]int, n)
+	_, err = inParallel(ctx, 4*singleConnections, n, func(i int) error {
+		created, err := c.create(ctx, body)
+		ids[i] = created.ID
+		return err
+	})
+	return ids, err
+}
+
+// listingProbes takes the ids in rising order; they may have gaps.
+func listingProbes(ids []int) []probe {
+	page := fmt.Sprintf("/batches?limit=%d", pageSize)
+	return []probe{
+		{name: "listing, first page", path: page, entries: pageSize, more: true},
+		{name: "listing, last page", path: fmt.Sprintf("%s&cursor=%d", page, ids[pageSize]), entries: pageSize},
+		{name: "listing by a common state", path: page + "&state=open", entries: pageSize, more: true},
+		{name: "listing by a rare state", path: page + "&state=running", entries: few},
+	}
+}

@@ -1,0 +1,133 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// server is a `sheaf serve` process with a database and a store of its own.
+type server struct {
+	client
+	database string // a mysql:// URL, or empty for the embedded default
+	dir      string
+	cmd      *exec.Cmd
+	ended    chan struct{}
+}
+
+// serveMySQL starts a server on an empty database. It lasts until the section ends.
+func (b *bench) serveMySQL(ctx context.Context) (*server, error) {
+	database, err := b.mysql.NewDatabase()
+	if err != nil {
+		return nil, err
+	}
+	return b.serve(ctx, database)
+}
+
+func (b *bench) serve(ctx context.Context, database string) (*server, error) {
+	dir, err := os.MkdirTemp(b.dir, "server-")
+	if err != nil {
+		return nil, err
+	}
+	s := &server{client: client{token: rand.Text()}, database: database, dir: dir, ended: make(chan struct{})}
+	s.cmd = exec.Command(b.program, "serve", "--executor", "none", "--listen", "127.0.0.1:0",
+		"--data-dir", dir, "--store", s.store(), "--db", database)
+	// The user's own settings could point the server at real data.
+	s.cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "SHEAF_") })
+	s.cmd.Env = append(s.cmd.Env, "SHEAF_ADMIN_TOKEN="+s.token)
+	if err := s.start(); err != nil {
+		return nil, err
+	}
+	b.servers = append(b.servers, s)
+	return s, s.await(ctx)
+}
+
+func (s *server) store() string   { return filepath.Join(s.dir, "store") }
+func (s *server) logPath() string { return filepath.Join(s.dir, "log") }
+
+func (s *server) start() error {
+	log, err := os.Create(s.logPath())
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	s.cmd.Stdout, s.cmd.Stderr, s.cmd.SysProcAttr = log, log, dieWithParent()
+	started := make(chan error)
+	go func() {
+		// To Linux the parent is the thread, so this one must outlast the child.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		defer close(s.ended)
+		err := s.cmd.Start()
+		if started <- err; err == nil {
+			_ = s.cmd.Wait() // an early end shows as a failed request
+		}
+	}()
+	return <-started
+}
+
+var greeting = regexp.MustCompile(`listening on (http://127\.0\.0\.1:\d+)\.`)
+
+func (s *server) await(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for {
+		log, err := os.ReadFile(s.logPath())
+		if err != nil {
+			return err
+		}
+		if match := greeting.FindSubmatch(log); match != nil {
+			s.url = string(match[1])
+			return nil
+		}
+		select {
+		case <-s.ended:
+			return errors.New("the server ended as it started")
+		case <-ctx.Done():
+			return fmt.Errorf("waiting for the server to listen: %w", ctx.Err())
+		case <-time.After(10 * time.Millisecond):
+		}
+	}
+}
+
+// kill also ends the server's background work, which would run beside the next timed part.
+func (s *server) kill() {
+	_ = s.cmd.Process.Kill() // fails only if it has ended
+	<-s.ended
+}
+
+func (b *bench) killServers() {
+	for _, s := range b.servers {
+		s.kill()
+	}
+	b.servers = nil
+}
+
+// serverLogs returns the end of each log, since the files will be gone when an error is read.
+func (b *bench) serverLogs() (text string) {
+	for _, s := range b.servers {
+		log, _ := os.ReadFile(s.logPath())
+		text += fmt.Sprintf("\n\na server's log ends:\n%s", log[max(0, len(log)-1000):])
+	}
+	return text
+}
+
+// peakMiB is the most memory that the process has had resident.
+func (s *server) peakMiB() (float64, error) {
+	value := procField(fmt.Sprintf("/proc/%d/status", s.cmd.Process.Pid), "VmHWM")
+	kib, err := strconv.ParseFloat(strings.TrimSuffix(value, " kB"), 64)
+	if err != nil {
+		return 0, fmt.Errorf("reading the server's VmHWM, which needs Linux: %w", err)
+	}
+	return kib / 1024, nil
+}

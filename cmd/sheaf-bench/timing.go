@@ -1,0 +1,90 @@
+package main
+
+import (
+	"context"
+	"math"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// A sample is one timed run of a workload.
+type sample struct {
+	jobs            int
+	batch           string // the path of the batch that it filled, if just one
+	elapsed, commit time.Duration
+	latencies       []float64 // of each request, in ms
+}
+
+func (s sample) rate() float64     { return float64(s.jobs) / s.elapsed.Seconds() }
+func (s sample) commitMs() float64 { return ms(s.commit) }
+func (s sample) uploadMs() float64 { return ms(s.elapsed - s.commit) }
+
+func (s sample) percentile(p float64) float64 {
+	return slices.Sorted(slices.Values(s.latencies))[int(math.Ceil(p*float64(len(s.latencies))))-1]
+}
+
+func ms(d time.Duration) float64 { return d.Seconds() * 1000 }
+
+// A pair is one round: a reference, and then what is measured against it. Taking the ratio within
+// a round cancels most of a machine's drift.
+type pair struct{ reference, subject sample }
+
+func (p pair) share() float64         { return p.subject.rate() / p.reference.rate() }
+func (p pair) referenceRate() float64 { return p.reference.rate() }
+func (p pair) subjectRate() float64   { return p.subject.rate() }
+func (p pair) commitMs() float64      { return p.subject.commitMs() }
+
+// alternate runs the rounds, and rests before each side.
+func (b *bench) alternate(ctx context.Context, reference, subject func() (sample, error)) ([]pair, error) {
+	rested := func(side func() (sample, error)) (sample, error) {
+		if err := b.rest(ctx); err != nil {
+			return sample{}, err
+		}
+		return side()
+	}
+	pairs := make([]pair, b.rounds)
+	for i := range pairs {
+		var err error
+		if pairs[i].reference, err = rested(reference); err != nil {
+			return nil, err
+		}
+		if pairs[i].subject, err = rested(subject); err != nil {
+			return nil, err
+		}
+	}
+	return pairs, nil
+}
+
+// inParallel calls do(0) … do(n-1) from several workers until one fails, and times each call in ms.
+func inParallel(ctx context.Context, workers, n int, do func(i int) error) ([]float64, error) {
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	latencies := make([]float64, n)
+	var next atomic.Int64
+	var wg sync.WaitGroup
+	for range workers {
+		wg.Go(func() {
+			for i := int(next.Add(1)) - 1; i < n && ctx.Err() == nil; i = int(next.Add(1)) - 1 {
+				start := time.Now()
+				if err := do(i); err != nil {
+					fail(err)
+				}
+				latencies[i] = ms(time.Since(start))
+			}
+		})
+	}
+	wg.Wait()
+	return latencies, context.Cause(ctx)
+}
+
+func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
+
+func medianOf[T any](items []T, figure func(T) float64) float64 {
+	values := make([]float64, len(items))
+	for i, item := range items {
+		values[i] = figure(item)
+	}
+	return median(values)
+}
