@@ -40,12 +40,12 @@ type Project struct {
 // NewProject creates a project.
 type NewProject struct {
 	Name      string   `json:"name" validate:"required,account"`
-	Retention Duration `json:"retention,omitempty" validate:"optional_duration"`
+	Retention Duration `json:"retention,omitempty" validate:"max=100,optional_duration"`
 }
 
 // ProjectChange changes the fields that are set. An empty Retention keeps batches for ever.
 type ProjectChange struct {
-	Retention *Duration `json:"retention,omitempty" validate:"omitnil,optional_duration"`
+	Retention *Duration `json:"retention,omitempty" validate:"omitnil,max=100,optional_duration"`
 }
 
 // GrantKind is a kind of thing that a project's jobs need a grant to use.

@@ -62,7 +62,7 @@ func (p Path) Expand(value func(name string) (string, bool)) (string, error) {
 		if !ok {
 			return "", fmt.Errorf("uses the variable %s, which is in neither the item nor env", Quote(name))
 		}
-		expanded.WriteString(text)
+		expanded.WriteString(text[:min(len(text), maxPathBytes+1)]) // enough for Check to refuse
 		rest = after
 	}
 	return expanded.String(), nil

@@ -1,0 +1,93 @@
+package batch_test
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"example.com/sheaf/batch"
+)
+
+var idRangeCases = []struct{ text, want, refusal string }{
+	{"7", "7", ""}, {"1-50000", "1-50000", ""}, {"3-3", "3", ""}, {" 1 - 2 ", "1-2", ""}, {"1-2147483647", "1-2147483647", ""},
+	{"0", "", "start at 1"}, {"0-5", "", "start at 1"}, {"5-1", "", `write "1-5"`}, {"1-2147483648", "", "exceeds 2147483647"},
+	{"", "", "not a job id"}, {"-1", "", "not a job id"}, {"1-", "", "not a job id"}, {"1-2-3", "", "not a job id"},
+	{"1,2", "", "not a job id"}, {"99999999999999999999", "", "not a job id"}, {"align", "", `names go in "after"`},
+}
+
+func TestParseIDRange(t *testing.T) {
+	for _, c := range idRangeCases {
+		got, err := batch.ParseIDRange(c.text)
+		if err == nil && got.String() != c.want || err != nil && (c.refusal == "" || !strings.Contains(err.Error(), c.refusal)) {
+			t.Errorf("%q is %v, %v; want %s%s", c.text, got, err, c.want, c.refusal)
+		}
+	}
+}
+
+func FuzzIDRange(f *testing.F) {
+	for _, c := range idRangeCases {
+		f.Add(c.text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		r, err := batch.ParseIDRange(text)
+		if err != nil {
+			return
+		}
+		if again, err := batch.ParseIDRange(r.String()); r.First < 1 || r.Last < r.First || r.Last > batch.MaxJobID || again != r {
+			t.Errorf("%q is %+v, which reads back as %+v, %v", text, r, again, err)
+		}
+	})
+}
+
+func drawRange(t *rapid.T) batch.IDRange {
+	first := rapid.Int64Range(1, 50).Draw(t, "first")
+	return batch.IDRange{First: first, Last: first + rapid.Int64Range(0, 9).Draw(t, "more")}
+}
+
+func drawSet(t *rapid.T) (batch.IDSet, map[int64]bool) {
+	ranges, members := rapid.SliceOfN(rapid.Custom(drawRange), 0, 8).Draw(t, "ranges"), map[int64]bool{}
+	for _, r := range ranges {
+		for id := r.First; id <= r.Last; id++ {
+			members[id] = true
+		}
+	}
+	return batch.NewIDSet(ranges), members
+}
+
+func TestIDSetAgreesWithAMap(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		set, members := drawSet(t)
+		other, inOther := drawSet(t)
+		bounds, size := drawRange(t), rapid.IntRange(1, 12).Draw(t, "chunk")
+		all := slices.Sorted(maps.Keys(members))
+		same := func(what string, got batch.IDSet, keep func(id int64) bool) {
+			want := slices.DeleteFunc(slices.Clone(all), func(id int64) bool { return !keep(id) })
+			if !slices.Equal(slices.Collect(got.All()), want) || got.Len() != int64(len(want)) {
+				t.Fatalf("%s is %s, want %v", what, got, want)
+			}
+			for i, r := range got {
+				if r.Len() < 1 || i > 0 && r.First <= got[i-1].Last+1 {
+					t.Fatalf("%s has ranges that are empty or touch: %s", what, got)
+				}
+			}
+		}
+		same("Within", set.Within(bounds), func(id int64) bool { return bounds.First <= id && id <= bounds.Last })
+		same("Without", set.Without(other), func(id int64) bool { return !inOther[id] })
+		chunks, want := slices.Collect(set.Chunks(int64(size))), slices.Collect(slices.Chunk(all, size))
+		if len(chunks) != len(want) {
+			t.Fatalf("the chunks are %v, want %v", chunks, want)
+		}
+		for i, chunk := range chunks {
+			same("a chunk", chunk, func(id int64) bool { return slices.Contains(want[i], id) })
+		}
+		same("the set", set, func(int64) bool { return true })
+		for id := range int64(62) {
+			if set.Contains(id) != members[id] {
+				t.Fatalf("%s: Contains(%d) is wrong", set, id)
+			}
+		}
+	})
+}
