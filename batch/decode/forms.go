@@ -161,7 +161,12 @@ func secretReader(t reflect.Type) readFunc {
 	return func(r *reader, v reflect.Value) {
 		switch r.peek() {
 		case '"':
-			v.Set(reflect.ValueOf(batch.Secret{Name: string(r.unquoted())}))
+			name := string(r.unquoted())
+			v.Set(reflect.ValueOf(batch.Secret{Name: name}))
+			// Spec.Check would blame a member, "name", that this form does not have.
+			if err := batch.CheckResourceName(name); err != nil {
+				r.faultf("%v", err)
+			}
 		case '{':
 			known.readObject(r, v)
 		default:

@@ -208,6 +208,9 @@ func suggest(name string, known []string) string {
 		if len(typed) >= 3 && (strings.HasPrefix(candidate, typed) || strings.HasPrefix(typed, candidate)) {
 			distance = min(distance, 2)
 		}
+		if distance == 2 && slices.Equal(slices.Sorted(slices.Values([]byte(typed))), slices.Sorted(slices.Values([]byte(candidate)))) {
+			distance = 1 // two letters swapped are one slip
+		}
 		if distance < least {
 			nearest, least = candidate, distance
 		}

@@ -1,0 +1,91 @@
+package decode_test
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"strings"
+	"testing"
+	"unicode/utf16"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/decode"
+)
+
+func asUTF16(text string, order binary.AppendByteOrder) string {
+	var encoded []byte
+	for _, unit := range utf16.Encode([]rune(text)) {
+		encoded = order.AppendUint16(encoded, unit)
+	}
+	return string(encoded)
+}
+
+func TestEncodings(t *testing.T) {
+	const command = "é \U0001F33E \uFFFD"
+	const job = `{"command":"` + command + `"}` + "\r\n"
+	for name, body := range map[string]string{
+		"byte-order mark":       "\uFEFF" + job,
+		"end-of-file mark":      job + "\x1A",
+		"UTF-16LE":              asUTF16("\uFEFF"+job, binary.LittleEndian),
+		"UTF-16BE":              asUTF16("\uFEFF"+job, binary.BigEndian),
+		"UTF-16LE with no mark": asUTF16(job, binary.LittleEndian),
+		"UTF-16BE with no mark": asUTF16(job, binary.BigEndian),
+	} {
+		if got, err := bunch(body, batch.DefaultLimits()); err != nil || len(got.specs) != 1 || got.specs[0].Command.Shell != command {
+			t.Errorf("%s: got %+v, %v", name, got.specs, err)
+		}
+	}
+}
+
+func TestSyntaxErrors(t *testing.T) {
+	for _, c := range []struct {
+		body, cause  string
+		line, column int
+	}{
+		{"", "is empty", 0, 0},
+		{"\uFEFF \r\n", "is empty", 0, 0},
+		{`{"jobs":[{"command":"a"`, "cut off", 1, 24},
+		{"{\r\n \"name\": \"é\" x}", "not valid JSON", 2, 14},
+		{"\uFEFF{'name': 1}", "not valid JSON", 1, 2},
+		{"{\"jobs\":[\n{\"name\":\"a\",\n \"name\":\"b\"}]}", `"name" is given twice`, 3, 2},
+		{`{"jobs":[{"array":{"items":[{"A":"","\u0041":""}]}}]}`, `"A" is given twice`, 1, 37},
+		{"{\"name\":\"a\xff\"}", "invalid UTF-8", 1, 11},
+		{`{"name":"\ud800"}`, "surrogate", 1, 10},
+		{"{\"jobs\":[{}]}\n ]", "more follows", 2, 2},
+		{`{"x":` + strings.Repeat("[", 100_000), "nested too deeply", 1, 10005},
+		{asUTF16("{}", binary.LittleEndian) + " ", "UTF-16", 1, 3},
+		{asUTF16(`{"`, binary.LittleEndian) + "\x00\xd8a\x00", "UTF-16", 1, 3},
+	} {
+		_, bunchErr := bunch(c.body, batch.DefaultLimits())
+		_, _, createErr := create(c.body, batch.DefaultLimits())
+		for _, err := range []error{bunchErr, createErr} {
+			e, ok := errors.AsType[*batch.Error](err)
+			if !ok || e.Code != batch.CodeMalformedBody || !strings.Contains(e.Detail, c.cause) || e.Line != c.line || e.Column != c.column {
+				t.Errorf("%.60q: got %v; want %q at %d:%d", c.body, err, c.cause, c.line, c.column)
+			}
+		}
+	}
+}
+
+func TestJSONLinesCountLinesFromTheTop(t *testing.T) {
+	_, err := bunch("{}\n{}\n{,}\n", batch.DefaultLimits())
+	if e, ok := errors.AsType[*batch.Error](err); !ok || e.Line != 3 || e.Column != 2 {
+		t.Errorf("got %v", err)
+	}
+}
+
+func FuzzAppendCompact(f *testing.F) {
+	for _, seed := range []string{` { "a b" : [ 1 , "\\" , "\" " , "\\\" " ] }` + "\r\n\t", `""`, `1`} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, text []byte) {
+		var want bytes.Buffer
+		if json.Compact(&want, text) != nil {
+			return
+		}
+		if got := decode.AppendCompact(nil, text); !bytes.Equal(got, want.Bytes()) {
+			t.Errorf("got %s, want %s", got, &want)
+		}
+	})
+}
