@@ -17,10 +17,12 @@ func (b *Builder) checkElements(e *entry, job *decode.Job) {
 	spec, limits := &job.Spec, b.rules.Limits
 	paths := newPathChecker(spec)
 	if len(spec.Array.Items) == 0 {
-		// Only the index varies, and the last is the longest.
-		paths.check(int(e.count)-1, nil, &job.Faults)
+		// Only the index varies, so the shortest and the longest stand for all.
+		b.labelBytes += paths.check(0, nil, &job.Faults) + paths.check(int(e.count)-1, nil, &job.Faults)
 		return
 	}
+	// Without their number, the last item would look the same as a job that follows the array.
+	_, _ = fmt.Fprintln(b.digest, "items", e.count)
 	e.items = &items{raw: spec.Array.Items, shared: slices.Clone(b.vars)}
 	for i, raw := range e.items.raw {
 		var faults batch.Faults

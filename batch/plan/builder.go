@@ -29,6 +29,7 @@ type Builder struct {
 	shapes     map[batch.Shape]int32
 	nextID     int64 // the job_id that must come next, or 0 if that is unknown
 	hasIDs     bool
+	idsKnown   bool // whether hasIDs is settled, by the first job that could be read
 	labelBytes int64
 
 	text []byte
@@ -173,9 +174,14 @@ func (b *Builder) checkGrants(spec *batch.Spec, faults *batch.Faults) {
 }
 
 func (b *Builder) checkID(e *entry, id *int64, faults *batch.Faults) {
-	if e.position == 0 && id != nil {
-		b.hasIDs, b.plan.FirstID = true, *id
+	if !b.idsKnown && id != nil {
+		if b.hasIDs = true; e.position == 0 {
+			b.plan.FirstID = *id
+		} else {
+			b.plan.unordered = true
+		}
 	}
+	b.idsKnown = true
 	before := faults.Len()
 	switch {
 	case id == nil && b.hasIDs:
