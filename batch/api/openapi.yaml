@@ -429,7 +429,7 @@ paths:
               type: object
               additionalProperties: false
               required: [name]
-              properties: {name: {$ref: "#/components/schemas/AccountName"}, retention: {$ref: "#/components/schemas/Duration"}}
+              properties: {name: {$ref: "#/components/schemas/AccountName"}, retention: {$ref: "#/components/schemas/Retention"}}
       responses:
         <<: *body-errors
         "201":
@@ -457,7 +457,7 @@ paths:
       requestBody:
         content:
           application/json:
-            schema: {type: object, additionalProperties: false, properties: {retention: {$ref: "#/components/schemas/Duration"}}}
+            schema: {type: object, additionalProperties: false, properties: {retention: {$ref: "#/components/schemas/Retention"}}}
       responses:
         <<: *body-errors
         "200": {$ref: "#/components/responses/Project"}
@@ -658,6 +658,7 @@ components:
     Strings: {type: object, nullable: true, additionalProperties: {type: string, nullable: true}}
     Priority: {type: integer, nullable: true, minimum: -100, maximum: 100, default: 0, description: Higher goes first.}
     Duration: {nullable: true, oneOf: [{type: number}, {type: string}], description: 'Seconds, or a duration such as "1h30m" or "7d".'}
+    Retention: {nullable: true, oneOf: [{type: number}, {type: string, maxLength: 100}], description: 'How long ended batches are kept, in seconds or as a duration such as "30d".'}
     Size: {nullable: true, oneOf: [{type: number}, {type: string}], description: 'Bytes, with one of K M G T P Ki Mi Gi Ti Pi, such as "8Gi".'}
 
     NewBatch:
