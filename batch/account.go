@@ -45,13 +45,13 @@ type Project struct {
 // NewProject creates a project.
 type NewProject struct {
 	Name          string   `json:"name" validate:"required,account"`
-	Retention     Duration `json:"retention,omitempty" validate:"optional_duration"`
+	Retention     Duration `json:"retention,omitempty" validate:"max=100,optional_duration"`
 	SpendingLimit *float64 `json:"spending_limit,omitempty" validate:"omitnil,min=0"`
 }
 
 // ProjectChange changes the fields that are set. An empty Retention keeps batches for ever.
 type ProjectChange struct {
-	Retention     *Duration `json:"retention,omitempty" validate:"omitnil,optional_duration"`
+	Retention     *Duration `json:"retention,omitempty" validate:"omitnil,max=100,optional_duration"`
 	SpendingLimit *float64  `json:"spending_limit,omitempty" validate:"omitnil,min=0"`
 	// NoSpendingLimit removes the limit.
 	NoSpendingLimit bool `json:"no_spending_limit,omitempty"`
