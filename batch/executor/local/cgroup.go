@@ -1,0 +1,272 @@
+//go:build linux || darwin
+
+package local
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+)
+
+const (
+	cgroupPrefix = "sheaf-"
+	// serverLeaf is where the server moves on v2, where a cgroup with processes cannot limit children.
+	serverLeaf = cgroupPrefix + "server"
+
+	maxIdleCgroups = 64
+	// maxLeftover bounds what one job leaves charged to the next, such as files in /dev/shm.
+	maxLeftover = 4 << 20
+)
+
+// cgroupPool hands out memory cgroups under the server's own. It reuses them, because making and
+// removing one costs more than a short job.
+type cgroupPool struct {
+	dir string
+	v2  bool
+	// home is the v1 "tasks" file of the server's cgroup.
+	home *os.File
+
+	mu   sync.Mutex
+	made int
+	idle []*cgroup
+}
+
+type cgroup struct {
+	pool  *cgroupPool
+	dir   string
+	limit int64
+	// door is the "tasks" file on v1 and the directory on v2.
+	door *os.File
+}
+
+func newCgroupPool(name string) (*cgroupPool, error) {
+	own, err := ownCgroup("memory")
+	if err != nil {
+		return nil, err
+	}
+	p := &cgroupPool{v2: own.v2}
+	if p.v2 {
+		own.dir, err = delegateMemory(own.dir)
+	} else {
+		p.home, err = os.OpenFile(own.dir+"/tasks", os.O_WRONLY, 0)
+	}
+	if err != nil {
+		return nil, err
+	}
+	p.dir = filepath.Join(own.dir, name)
+	if err = os.Mkdir(p.dir, 0o755); err == nil && p.v2 {
+		err = writeControl(p.dir, "cgroup.subtree_control", "+memory")
+	}
+	if err != nil {
+		return nil, errors.Join(err, p.close())
+	}
+	return p, nil
+}
+
+// delegateMemory returns a v2 cgroup, the server's own, whose children can have memory limits.
+func delegateMemory(own string) (string, error) {
+	if filepath.Base(own) == serverLeaf {
+		own = filepath.Dir(own)
+	}
+	const advice = "run the server in a cgroup of its own, as with systemd's Delegate=yes"
+	controllers, _ := os.ReadFile(own + "/cgroup.controllers")
+	if !slices.Contains(strings.Fields(string(controllers)), "memory") {
+		return "", fmt.Errorf("%s has no memory controller; %s", own, advice)
+	}
+	err := writeControl(own, "cgroup.subtree_control", "+memory")
+	if errors.Is(err, syscall.EBUSY) && len(cgroupPIDs(own)) == 0 {
+		leaf := filepath.Join(own, serverLeaf)
+		if err = os.MkdirAll(leaf, 0o755); err == nil {
+			err = writeControl(leaf, "cgroup.procs", "0")
+		}
+		if err == nil {
+			err = writeControl(own, "cgroup.subtree_control", "+memory")
+		}
+	}
+	if err != nil {
+		return "", fmt.Errorf("%w; %s", err, advice)
+	}
+	return own, nil
+}
+
+func (p *cgroupPool) take(limit int64) (*cgroup, error) {
+	p.mu.Lock()
+	if i := slices.IndexFunc(p.idle, func(c *cgroup) bool { return c.limit == limit }); i >= 0 {
+		defer p.mu.Unlock()
+		c := p.idle[i]
+		p.idle = slices.Delete(p.idle, i, i+1)
+		return c, nil
+	}
+	p.made++
+	c := &cgroup{pool: p, dir: filepath.Join(p.dir, strconv.Itoa(p.made)), limit: limit}
+	p.mu.Unlock()
+
+	if err := os.Mkdir(c.dir, 0o755); err != nil {
+		return nil, err
+	}
+	if err := c.setUp(); err != nil {
+		return nil, errors.Join(err, removeCgroup(c.dir))
+	}
+	return c, nil
+}
+
+func (c *cgroup) setUp() (err error) {
+	limit := strconv.FormatInt(c.limit, 10)
+	// The swap files are absent where the kernel does not account for swap.
+	if c.pool.v2 {
+		err = errors.Join(writeControl(c.dir, "memory.max", limit), ifExists(writeControl(c.dir, "memory.swap.max", "0")))
+		if err == nil {
+			c.door, err = os.Open(c.dir)
+		}
+		return err
+	}
+	err = errors.Join(
+		writeControl(c.dir, "memory.limit_in_bytes", limit),
+		ifExists(writeControl(c.dir, "memory.memsw.limit_in_bytes", limit)),
+		writeControl(c.dir, "memory.swappiness", "0"))
+	// A parent may have switched the OOM killer off, and the job would then hang at its limit.
+	if err == nil && counter(c.dir+"/memory.oom_control", "oom_kill_disable") != 0 {
+		err = writeControl(c.dir, "memory.oom_control", "0")
+	}
+	if err == nil {
+		c.door, err = os.OpenFile(c.dir+"/tasks", os.O_WRONLY, 0)
+	}
+	return err
+}
+
+// admit arranges for the next child of this locked thread to be born in the cgroup. Moving a
+// process in afterwards would be too late, and takes a machine-wide lock for milliseconds.
+func (c *cgroup) admit(attr *syscall.SysProcAttr) (leave func(), err error) {
+	if c.pool.v2 {
+		cloneIntoCgroup(attr, c.door)
+		return func() {}, nil
+	}
+	const thisThread = "0"
+	if _, err := c.door.WriteString(thisThread); err != nil {
+		return nil, err
+	}
+	// The way back is open: the server's cgroup cannot be removed while the server is in it.
+	return func() { _, _ = c.pool.home.WriteString(thisThread) }, nil
+}
+
+func (c *cgroup) sawOOMKill() bool {
+	if c.pool.v2 {
+		return counter(c.dir+"/memory.events", "oom_kill") > 0
+	}
+	return counter(c.dir+"/memory.oom_control", "oom_kill") > 0
+}
+
+func (c *cgroup) asNew() bool {
+	file := "/memory.usage_in_bytes"
+	if c.pool.v2 {
+		file = "/memory.current"
+	}
+	used, ok := readNumber(c.dir + file)
+	return ok && used <= min(maxLeftover, c.limit/16) && !c.sawOOMKill()
+}
+
+func (p *cgroupPool) release(c *cgroup, empty bool) error {
+	if empty && c.asNew() {
+		p.mu.Lock()
+		p.idle = append(p.idle, c)
+		if len(p.idle) <= maxIdleCgroups {
+			p.mu.Unlock()
+			return nil
+		}
+		c, p.idle = p.idle[0], p.idle[1:]
+		p.mu.Unlock()
+	}
+	return errors.Join(c.door.Close(), removeCgroup(c.dir))
+}
+
+func (p *cgroupPool) close() error {
+	for _, c := range p.idle {
+		c.door.Close()
+	}
+	if p.home != nil {
+		p.home.Close()
+	}
+	return removeCgroups(p.dir)
+}
+
+// childCgroups lists the cgroups right under dir, which may be "" or gone.
+func childCgroups(dir string) []string {
+	entries, _ := os.ReadDir(dir)
+	var children []string
+	for _, entry := range entries {
+		if entry.IsDir() {
+			children = append(children, filepath.Join(dir, entry.Name()))
+		}
+	}
+	return children
+}
+
+// cgroupPIDs lists a cgroup's processes, other than the server, which may have a thread there.
+func cgroupPIDs(dir string) []int {
+	text, _ := os.ReadFile(dir + "/cgroup.procs")
+	var pids []int
+	for field := range strings.FieldsSeq(string(text)) {
+		if pid, err := strconv.Atoi(field); err == nil && pid != os.Getpid() {
+			pids = append(pids, pid)
+		}
+	}
+	return pids
+}
+
+func removeCgroups(dir string) error {
+	if dir == "" {
+		return nil
+	}
+	for _, child := range childCgroups(dir) {
+		if err := removeCgroups(child); err != nil {
+			return err
+		}
+	}
+	return removeCgroup(dir)
+}
+
+// removeCgroup retries, because a process leaves its cgroup a little after it has ended.
+func removeCgroup(dir string) error {
+	for pause := time.Millisecond; ; pause *= 2 {
+		if err := os.Remove(dir); !errors.Is(err, syscall.EBUSY) || pause > time.Second {
+			return ifExists(err)
+		}
+		time.Sleep(pause)
+	}
+}
+
+func writeControl(dir, name, value string) error {
+	file, err := os.OpenFile(filepath.Join(dir, name), os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteString(value)
+	return errors.Join(err, file.Close())
+}
+
+// counter reads one "name value" line of a file, or returns 0.
+func counter(file, name string) int64 {
+	text, _ := os.ReadFile(file)
+	for line := range strings.Lines(string(text)) {
+		if value, ok := strings.CutPrefix(line, name+" "); ok {
+			n, _ := strconv.ParseInt(strings.TrimSpace(value), 10, 64)
+			return n
+		}
+	}
+	return 0
+}
+
+func ifExists(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}

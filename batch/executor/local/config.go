@@ -1,0 +1,39 @@
+// Package local runs attempts as processes on the server's machine, in a bubblewrap sandbox and a
+// memory cgroup where the machine has them. docs/local-executor.md says what a job sees.
+package local
+
+import "time"
+
+// DefaultKillGrace stands in for a Config.KillGrace of 0.
+const DefaultKillGrace = 10 * time.Second
+
+// Config sets up an Executor. Only Dir is required.
+type Config struct {
+	// Dir is the work folder. Each executor takes a numbered slot in it, so servers can share it.
+	Dir string
+	// Mcpu and MemoryBytes are what the driver may fill; 0 means what the server itself may use.
+	Mcpu, MemoryBytes int64
+	// PassEnv names the server's variables that jobs get besides PATH.
+	PassEnv []string
+	// Mounts is what non-administrators' jobs see besides the system folders.
+	Mounts []Mount
+	// Network gives non-administrators' jobs the machine's network.
+	Network bool
+	// SecretsDir holds a folder for each secret.
+	SecretsDir string
+	// Hide lists paths that non-administrators' jobs never see, even in a system folder or a
+	// mount. Dir and SecretsDir are always hidden.
+	Hide []string
+	// AllowUnsandboxed runs non-administrators' jobs even where they cannot be confined.
+	AllowUnsandboxed bool
+	// KillGrace is the time from SIGTERM to SIGKILL.
+	KillGrace time.Duration
+	// GCSEmulator is the value of STORAGE_EMULATOR_HOST, or "".
+	GCSEmulator string
+}
+
+// Mount is a file or folder of the machine that jobs see at the same path.
+type Mount struct {
+	Path     string
+	Writable bool
+}

@@ -1,0 +1,198 @@
+//go:build linux || darwin
+
+package local
+
+import (
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"example.com/sheaf/batch"
+)
+
+func TestExitCodes(t *testing.T) {
+	inModes(t, allModes, Config{}, func(_ *testing.T, r *rig) {
+		r.start(r.argv("true")).prints("")
+		r.start(r.attempt("exit 1")).ends(batch.OutcomeExited, 1)
+		r.start(r.attempt("echo 'bwrap: execvp x: No such file or directory'; exit 1")).ends(batch.OutcomeExited, 1)
+		r.start(r.attempt("exit 137")).ends(batch.OutcomeExited, 137)
+		r.start(r.attempt("kill -9 $$")).ends(batch.OutcomeExited, 137)
+		r.start(r.attempt("kill -TERM $$")).ends(batch.OutcomeExited, 143)
+		r.start(r.attempt("trap '' TERM; kill 0; echo spared")).prints("spared\n")
+		for _, missing := range []string{"no-such-program", "./no-such-program", "--version", "a=b"} {
+			r.start(r.argv(missing)).ends(batch.OutcomeExited, 127).logs(missing)
+		}
+		r.start(r.argv("/etc/passwd")).ends(batch.OutcomeExited, 126).logs("/etc/passwd", "ermission denied")
+		r.start(r.attempt(": "+strings.Repeat("x", 2<<20))).ends(batch.OutcomeError, noCode).logs("too long")
+	})
+}
+
+func TestOutputIsMergedAndUntouched(t *testing.T) {
+	inModes(t, allModes, Config{}, func(_ *testing.T, r *rig) {
+		r.start(r.attempt(`cat; printf 'a\377\000'; printf b >&2; printf 'c\r' >/dev/stderr`)).prints("a\xff\x00bc\r")
+		r.start(r.argv("printf", "%s|", "$HOME", "", "a b")).prints("$HOME||a b|")
+	})
+}
+
+type countingLog struct {
+	bytes int64
+	pause time.Duration // on the first write
+}
+
+func (c *countingLog) Write(p []byte) (int, error) {
+	if c.bytes == 0 {
+		time.Sleep(c.pause)
+	}
+	c.bytes += int64(len(p))
+	return len(p), nil
+}
+
+func TestMuchOutputTakesLittleMemory(t *testing.T) {
+	r, log := newRig(t, bareMode, Config{}), &countingLog{}
+	a := r.attempt("dd if=/dev/zero bs=1048576 count=512 2>/dev/null")
+	a.Log = log
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	r.start(a).succeeds()
+	runtime.ReadMemStats(&after)
+	if allocated := after.TotalAlloc - before.TotalAlloc; log.bytes != 512<<20 || allocated > 32<<20 {
+		t.Errorf("logged %d bytes and allocated %d", log.bytes, allocated)
+	}
+}
+
+func TestSlowLogLosesNothing(t *testing.T) {
+	t.Parallel()
+	r, log := newRig(t, bareMode, Config{}), &countingLog{pause: pipeWait + 300*time.Millisecond}
+	a := r.attempt("printf a; sleep 0.05; printf bc")
+	a.Log = log
+	if r.start(a).succeeds(); log.bytes != 3 {
+		t.Errorf("logged %d bytes, want 3", log.bytes)
+	}
+}
+
+func TestEnvironment(t *testing.T) {
+	t.Setenv("PASSED", "server")
+	t.Setenv("REPLACED", "server")
+	t.Setenv("PRIVATE", "server")
+	inModes(t, allModes, Config{PassEnv: []string{"PASSED", "REPLACED", "UNSET"}}, func(t *testing.T, r *rig) {
+		a := r.argv("env")
+		a.Spec.Env = batch.Env{
+			{Name: "REPLACED", Value: "first"}, {Name: "REPLACED", Value: "spec"}, {Name: "SHEAF_JOB_ID", Value: "forged"},
+			{Name: "-odd.name", Value: `a "b" ${PATH} \n #`}, {Name: "EMPTY"},
+		}
+		got := slices.DeleteFunc(strings.Split(r.start(a).succeeds().output(), "\n"), func(line string) bool {
+			return line == "" || line == "PWD=/io" || strings.HasPrefix(line, "SHEAF_IO=")
+		})
+		slices.Sort(got)
+		want := []string{`-odd.name=a "b" ${PATH} \n #`, "EMPTY=", "PASSED=server", "PATH=" + os.Getenv("PATH"),
+			"REPLACED=spec", "SHEAF_ATTEMPT=2", "SHEAF_BATCH_ID=7", "SHEAF_JOB_ID=8"}
+		if !slices.Equal(got, want) {
+			t.Errorf("the environment is\n%q, want\n%q", got, want)
+		}
+
+		a = r.attempt("echo ok")
+		a.Spec.Env = batch.Env{{Name: "PATH", Value: "/nowhere"}}
+		r.start(a).prints("ok\n")
+		a.Spec.Command.Argv = []string{"true"}
+		r.start(a).ends(batch.OutcomeExited, 127)
+	})
+}
+
+func TestScratchIsFreshAndThenRemoved(t *testing.T) {
+	inModes(t, allModes, Config{}, func(t *testing.T, r *rig) {
+		outside := tree(t, "kept", "")
+		for _, mess := range []string{"touch left", "chmod 500 .", "mkdir -p a/b; ln -s " + outside + " a/b/link; chmod 0 a/b a ."} {
+			r.holds(r.attempt(""), `test "$(pwd -P)" = "$SHEAF_IO"`, `test -z "$(ls -A)"`, "touch file", mess)
+			if left, err := os.ReadDir(r.scratches.dir); err != nil || len(left) > len(r.scratches.idle) {
+				t.Errorf("after %q there is %v (%v)", mess, left, err)
+			}
+		}
+		if !exists(filepath.Join(outside, "kept")) {
+			t.Error("the removal followed a link")
+		}
+	})
+}
+
+func TestJobsAtOnceDoNotMix(t *testing.T) {
+	inModes(t, allModes, Config{}, func(_ *testing.T, r *rig) {
+		var jobs []*job
+		for id := range 24 {
+			a := r.attempt("echo $SHEAF_JOB_ID >>id; cat id")
+			a.JobID = int64(id)
+			jobs = append(jobs, r.start(a))
+		}
+		for id, j := range jobs {
+			j.prints(strconv.Itoa(id) + "\n")
+		}
+	})
+}
+
+func TestWhoMayRun(t *testing.T) {
+	r := newRig(t, bareMode, Config{})
+	if want := batch.ImageNotUsed | batch.MemoryNotEnforced | batch.NoSandbox; r.Info().Caveats != want || r.SandboxPrefix("x") != nil {
+		t.Errorf("caveats %v and prefix %v", r.Info().Caveats.Notes(), r.SandboxPrefix("x"))
+	}
+	a := r.attempt("echo ran")
+	a.Admin = false
+	r.start(a).ends(batch.OutcomeError, noCode).logs("only administrators' jobs", errLacking.Error(), "executor.allow_unsandboxed")
+
+	r = newRig(t, bareMode, Config{AllowUnsandboxed: true})
+	r.start(a).prints("ran\n")
+	a.Granted.GPU = 1
+	r.start(a).ends(batch.OutcomeError, noCode).logs("GPU")
+	a.Admin = true
+	r.start(a).prints("ran\n")
+}
+
+func TestSlots(t *testing.T) {
+	cfg := Config{Dir: t.TempDir(), Mcpu: 1500}
+	first, second := newRig(t, bareMode, cfg), newRig(t, bareMode, cfg)
+	if first.Info().ID == second.Info().ID || first.Info().Mcpu != 1500 || first.Info().MemoryBytes <= 0 {
+		t.Errorf("two executors are %+v and %+v", first.Info(), second.Info())
+	}
+	other := second.start(second.attempt("echo ready; sleep 600")).await("ready")
+	running := first.start(first.attempt("echo ready; sleep 600")).await("ready")
+	must(t, first.Close())
+	running.ends(batch.OutcomeLost, noCode)
+	first.start(first.attempt("true")).ends(batch.OutcomeLost, noCode)
+	if next := newRig(t, bareMode, cfg); next.Info().ID != first.Info().ID {
+		t.Errorf("the successor is %s, want %s", next.Info().ID, first.Info().ID)
+	}
+	other.cancel()
+	other.ends(batch.OutcomeCancelled, noCode)
+}
+
+// BenchmarkTrue sets an attempt beside the same command started by hand, in turns, so that both
+// meet the same load.
+func BenchmarkTrue(b *testing.B) {
+	for _, m := range allModes {
+		b.Run(m.name, func(b *testing.B) {
+			r := newRig(b, m, Config{})
+			a, argv := r.argv("/bin/true"), append(r.SandboxPrefix(b.TempDir()), "/bin/true")
+			a.Log = io.Discard
+			var ours, bare []time.Duration
+			for b.Loop() {
+				start := time.Now()
+				if result := r.Run(b.Context(), a); result.State() != batch.Success {
+					b.Fatal(result)
+				}
+				ours, start = append(ours, time.Since(start)), time.Now()
+				// With a pipe, this too waits until the sandbox's last process has gone.
+				_, err := exec.Command(argv[0], argv[1:]...).Output()
+				must(b, err)
+				bare = append(bare, time.Since(start))
+			}
+			for unit, times := range map[string][]time.Duration{"median-µs/attempt": ours, "median-µs/bare": bare} {
+				slices.Sort(times)
+				b.ReportMetric(float64(times[len(times)/2].Microseconds()), unit)
+			}
+		})
+	}
+}

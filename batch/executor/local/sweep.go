@@ -1,0 +1,101 @@
+//go:build linux || darwin
+
+package local
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"slices"
+	"syscall"
+	"time"
+)
+
+// killWait is how long a killed process may take to go, as one stuck in a device can.
+const killWait = 10 * time.Second
+
+// proc is a live process. Its start time tells it from a later one with the same pid.
+type proc struct {
+	pid, parent, group int
+	start              int64
+}
+
+func (p proc) current() bool {
+	now, ok := readProc(p.pid)
+	return ok && now.start == p.start
+}
+
+// signal takes a handle first (a pidfd on Linux) and checks afterwards whose it is.
+func (p proc) signal(signal syscall.Signal) {
+	handle, err := os.FindProcess(p.pid)
+	if err != nil {
+		return
+	}
+	if p.current() {
+		_ = handle.Signal(signal) // it may have just ended
+	}
+	_ = handle.Release()
+}
+
+// marked reports whether the process was started for a scratch directory at or under dir.
+func (p proc) marked(dir string) bool {
+	for entry := range bytes.SplitSeq(readEnviron(p.pid), []byte{0}) {
+		if value, ok := bytes.CutPrefix(entry, []byte(scratchVar+"=")); ok && within(dir, string(value)) {
+			return true
+		}
+	}
+	return false
+}
+
+// withDescendants picks the processes that match and all their descendants, but never our own.
+func withDescendants(all []proc, match func(proc) bool) []proc {
+	var picked []proc
+	children, self := map[int][]proc{}, os.Getpid()
+	for _, p := range all {
+		switch {
+		case p.pid == self:
+		case match(p):
+			picked = append(picked, p)
+		default:
+			children[p.parent] = append(children[p.parent], p)
+		}
+	}
+	for i := 0; i < len(picked); i++ {
+		picked = append(picked, children[picked[i].pid]...)
+	}
+	return picked
+}
+
+// killUntilGone repeats, because a process may fork between being found and being killed.
+func killUntilGone(find func() []proc) error {
+	deadline := time.Now().Add(killWait)
+	for pause := time.Millisecond; ; pause = min(2*pause, pollInterval) {
+		found := find()
+		if len(found) == 0 {
+			return nil
+		}
+		for _, p := range found {
+			p.signal(syscall.SIGKILL)
+		}
+		// A dying process loses its mark before it has closed its files.
+		for ok := true; ok; ok = slices.ContainsFunc(found, proc.current) {
+			if time.Now().After(deadline) {
+				return fmt.Errorf("%d processes, among them %d, do not end on SIGKILL", len(found), found[0].pid)
+			}
+			time.Sleep(pause)
+		}
+	}
+}
+
+// killAll kills every job with its scratch under scratchDir or its cgroup under cgroupDir.
+func killAll(scratchDir, cgroupDir string) error {
+	return killUntilGone(func() []proc {
+		var inCgroups []int
+		for _, dir := range childCgroups(cgroupDir) {
+			inCgroups = append(inCgroups, cgroupPIDs(dir)...)
+		}
+		return withDescendants(listProcs(), func(p proc) bool {
+			return slices.Contains(inCgroups, p.pid) || p.marked(scratchDir)
+		})
+	})
+}

@@ -1,0 +1,89 @@
+package local
+
+import (
+	"errors"
+	"os"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+func ownProgram() (string, error) { return os.Executable() }
+
+func sessionAttr() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setsid: true} }
+
+// These serve only cgroups and bubblewrap, which macOS lacks.
+
+func onMainThread() bool                             { return false }
+func cloneIntoCgroup(*syscall.SysProcAttr, *os.File) {}
+func memoryFile([]byte) (*os.File, error)            { return nil, errors.ErrUnsupported }
+func endSandbox(sandboxStatus) bool                  { return false }
+
+// awaitExit waits for a child to end, and leaves it unreaped.
+func awaitExit(pid int) {
+	if queue, err := unix.Kqueue(); err == nil {
+		defer unix.Close(queue)
+		exit := []unix.Kevent_t{{Ident: uint64(pid), Filter: unix.EVFILT_PROC, Flags: unix.EV_ADD | unix.EV_ONESHOT, Fflags: unix.NOTE_EXIT}}
+		err := ignoringEINTR(func() error {
+			_, err := unix.Kevent(queue, exit, nil, nil)
+			if err == nil {
+				_, err = unix.Kevent(queue, nil, make([]unix.Kevent_t, 1), nil)
+			}
+			return err
+		})
+		if err == nil || errors.Is(err, unix.ESRCH) { // ESRCH: it has already ended
+			return
+		}
+	}
+	for _, alive := readProc(pid); alive; _, alive = readProc(pid) {
+		time.Sleep(pollInterval)
+	}
+}
+
+func physicalMemory() int64 {
+	size, _ := unix.SysctlUint64("hw.memsize")
+	return int64(size)
+}
+
+func listProcs() []proc {
+	infos, _ := unix.SysctlKinfoProcSlice("kern.proc.uid", os.Geteuid())
+	var all []proc
+	for i := range infos {
+		if p, ok := procOf(&infos[i]); ok {
+			all = append(all, p)
+		}
+	}
+	return all
+}
+
+// procsSince lists the processes that began after started.
+func procsSince(_ int, started time.Time) ([]proc, bool) {
+	var recent []proc
+	for _, p := range listProcs() {
+		if p.start >= started.UnixMicro() {
+			recent = append(recent, p)
+		}
+	}
+	return recent, true
+}
+
+func readProc(pid int) (proc, bool) {
+	info, err := unix.SysctlKinfoProc("kern.proc.pid", pid)
+	if err != nil {
+		return proc{}, false
+	}
+	return procOf(info)
+}
+
+func procOf(info *unix.KinfoProc) (proc, bool) {
+	const zombie = 5 // SZOMB
+	p := proc{pid: int(info.Proc.P_pid), parent: int(info.Eproc.Ppid), group: int(info.Eproc.Pgid), start: info.Proc.P_starttime.Nano() / 1000}
+	return p, p.pid > 0 && info.Proc.P_stat != zombie
+}
+
+// readEnviron returns the arguments and the environment, each ended by a NUL.
+func readEnviron(pid int) []byte {
+	environ, _ := unix.SysctlRaw("kern.procargs2", pid)
+	return environ
+}

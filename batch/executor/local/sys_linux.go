@@ -1,0 +1,139 @@
+package local
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// ownProgram works even after an upgrade has replaced the file.
+func ownProgram() (string, error) { return "/proc/self/exe", nil }
+
+func onMainThread() bool { return unix.Gettid() == unix.Getpid() }
+
+func sessionAttr() *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
+}
+
+func cloneIntoCgroup(attr *syscall.SysProcAttr, dir *os.File) {
+	attr.UseCgroupFD, attr.CgroupFD = true, int(dir.Fd())
+}
+
+// awaitExit waits for a child to end, and leaves it unreaped.
+func awaitExit(pid int) {
+	_ = ignoringEINTR(func() error { // any other error shows again when the child is reaped
+		return unix.Waitid(unix.P_PID, pid, new(unix.Siginfo), unix.WEXITED|unix.WNOWAIT, nil)
+	})
+}
+
+func physicalMemory() int64 {
+	var info unix.Sysinfo_t
+	_ = unix.Sysinfo(&info) // it fails only on a bad pointer
+	return int64(info.Totalram) * int64(info.Unit)
+}
+
+// memoryFile returns a file with no name that holds content, to be read from its start.
+func memoryFile(content []byte) (*os.File, error) {
+	fd, err := unix.MemfdCreate("sheaf", unix.MFD_CLOEXEC)
+	if err != nil {
+		return nil, os.NewSyscallError("memfd_create", err)
+	}
+	file := os.NewFile(uintptr(fd), "memfd")
+	if _, err := file.WriteAt(content, 0); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
+}
+
+// endSandbox waits for the sandbox's init, which the kernel lets end only after every process in
+// its namespace. It returns false if it cannot be sure.
+func endSandbox(status sandboxStatus) bool {
+	if status.ChildPID == 0 {
+		return false
+	}
+	fd, err := unix.PidfdOpen(status.ChildPID, 0)
+	if err != nil {
+		return errors.Is(err, unix.ESRCH)
+	}
+	defer unix.Close(fd)
+	if !readable(fd, pollInterval) {
+		// It missed its parent's death, or is slow to die. The namespace shows that it is still ours.
+		namespace, _ := os.Readlink(fmt.Sprintf("/proc/%d/ns/pid", status.ChildPID))
+		if namespace == fmt.Sprintf("pid:[%d]", status.PIDNamespace) {
+			_ = unix.PidfdSendSignal(fd, unix.SIGKILL, nil, 0) // it may have just ended
+		}
+		if !readable(fd, killWait) {
+			return false
+		}
+	}
+	if os.Getpid() == 1 { // in a container, orphans are ours to reap
+		_ = unix.Waitid(unix.P_PIDFD, fd, new(unix.Siginfo), unix.WEXITED|unix.WNOHANG, nil)
+	}
+	return true
+}
+
+func readable(fd int, timeout time.Duration) bool {
+	n, deadline := 0, time.Now().Add(timeout)
+	err := ignoringEINTR(func() (err error) {
+		n, err = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, int(max(0, time.Until(deadline).Milliseconds())))
+		return err
+	})
+	return err == nil && n > 0
+}
+
+func listProcs() []proc {
+	entries, _ := os.ReadDir("/proc")
+	var all []proc
+	for _, entry := range entries {
+		if pid, err := strconv.Atoi(entry.Name()); err == nil {
+			if p, ok := readProc(pid); ok {
+				all = append(all, p)
+			}
+		}
+	}
+	return all
+}
+
+// procsSince lists the processes that began after pid did, if that is cheap and sure: there were
+// few, in too short a time for pids to come round again.
+func procsSince(pid int, started time.Time) ([]proc, bool) {
+	last, ok := readNumber("/proc/sys/kernel/ns_last_pid")
+	if !ok || last < int64(pid) || last > int64(pid)+64 || time.Since(started) > 100*time.Millisecond {
+		return nil, false
+	}
+	var recent []proc
+	for next := pid + 1; next <= int(last); next++ {
+		if p, ok := readProc(next); ok {
+			recent = append(recent, p)
+		}
+	}
+	return recent, true
+}
+
+func readProc(pid int) (proc, bool) {
+	stat, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
+	// The fields of proc_pid_stat(5), counted from the one after the name, which may hold anything.
+	const state, parent, group, threads, start = 0, 1, 2, 17, 19
+	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	// A process whose first thread has ended looks like a zombie too.
+	if len(fields) <= start || fields[state] == "X" || fields[state] == "Z" && fields[threads] == "1" {
+		return proc{}, false
+	}
+	p := proc{pid: pid}
+	p.parent, _ = strconv.Atoi(fields[parent])
+	p.group, _ = strconv.Atoi(fields[group])
+	p.start, _ = strconv.ParseInt(fields[start], 10, 64)
+	return p, true
+}
+
+func readEnviron(pid int) []byte {
+	environ, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/environ") // another user's is not ours
+	return environ
+}

@@ -1,0 +1,215 @@
+//go:build linux || darwin
+
+package local
+
+import (
+	"cmp"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"example.com/sheaf/batch"
+)
+
+// systemFolders is what every non-administrator's job sees, read-only.
+var systemFolders = []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/opt"}
+
+// ownFolders are the sandbox's to fill, and closed to mounts and secrets.
+var ownFolders = []string{batch.ScratchPath, "/proc", "/dev"}
+
+// view is the file system that a job sees.
+type view struct {
+	confined bool
+	mounts   []mount
+	// sealed lists the folders, made in memory, that turn read-only once all is mounted.
+	sealed []string
+}
+
+type mount struct {
+	at      string
+	kind    mountKind
+	options []string
+}
+
+type mountKind int
+
+const (
+	fromSandbox mountKind = iota
+	fromMachine           // a folder or link that shows the machine's own files
+	fromConfig            // one of Config.Mounts, or a cover on a hidden path
+)
+
+func (v *view) add(kind mountKind, at string, options ...string) {
+	v.mounts = append(v.mounts, mount{at, kind, append(options, at)})
+}
+
+// mirror shows a file or folder of the machine at its own path, and a link as a link.
+func (v *view) mirror(name string, mode fs.FileMode) {
+	if mode&fs.ModeSymlink != 0 {
+		if target, err := os.Readlink(name); err == nil {
+			v.add(fromMachine, name, "--symlink", target)
+		}
+	} else if v.confined {
+		v.add(fromMachine, name, "--ro-bind-try", name)
+	} else {
+		v.add(fromMachine, name, "--dev-bind-try", name)
+	}
+}
+
+// machineView is an administrator's. The root is rebuilt entry by entry, since binding it whole
+// would leave no place for /io but the machine's own disk.
+func machineView() *view {
+	v := &view{}
+	entries, _ := os.ReadDir("/") // if that fails, so does the trial job
+	for _, entry := range entries {
+		if name := "/" + entry.Name(); name != batch.ScratchPath && name != "/proc" {
+			v.mirror(name, entry.Type())
+		}
+	}
+	return v
+}
+
+// options lists the view for bubblewrap, outer mounts first.
+func (v *view) options(scratch string) []string {
+	slices.SortStableFunc(v.mounts, func(a, b mount) int { return strings.Compare(a.at, b.at) })
+	options := []string{"--bind", scratch, batch.ScratchPath, "--proc", "/proc"}
+	for _, m := range v.mounts {
+		options = append(options, m.options...)
+	}
+	// A write to a folder that exists only in memory should fail, not vanish.
+	for _, dir := range append(v.sealed, "/") {
+		options = append(options, "--remount-ro", dir)
+	}
+	return options
+}
+
+// confinement is the part of the config that shapes a non-administrator's view.
+type confinement struct {
+	network bool
+	mounts  []binding
+	hidden  []string
+}
+
+// binding shows source, a path with no links in it, at another path or the same.
+type binding struct {
+	source, at string
+	writable   bool
+}
+
+func newConfinement(cfg Config) (*confinement, error) {
+	c := &confinement{network: cfg.Network}
+	for _, name := range append([]string{cfg.Dir, cfg.SecretsDir}, cfg.Hide...) {
+		if name != "" {
+			name, err := filepath.Abs(name)
+			if err != nil {
+				return nil, err
+			}
+			existing, rest := splitExisting(name)
+			c.hidden = append(c.hidden, filepath.Join(existing, rest))
+		}
+	}
+	slices.Sort(c.hidden)
+	for _, m := range cfg.Mounts {
+		at := filepath.Clean(m.Path)
+		if !filepath.IsAbs(at) || at == "/" || withinAny(ownFolders, at) {
+			return nil, fmt.Errorf("the mount %q must be an absolute path other than /, and outside %s", m.Path, strings.Join(ownFolders, ", "))
+		}
+		source, err := filepath.EvalSymlinks(at)
+		if err != nil {
+			return nil, fmt.Errorf("the mount %q: %w", m.Path, err)
+		}
+		if withinAny(c.hidden, source) {
+			return nil, fmt.Errorf("the mount %q is among the server's own files, which jobs may not see", m.Path)
+		}
+		c.mounts = append(c.mounts, binding{source, at, m.Writable})
+	}
+	return c, nil
+}
+
+// view is built for each job, because a hidden path may have appeared since the last.
+func (c *confinement) view() *view {
+	v := &view{confined: true}
+	v.add(fromSandbox, "/dev", "--dev")
+	v.add(fromSandbox, "/dev/shm", "--perms", "1777", "--tmpfs")
+	v.add(fromSandbox, "/tmp", "--perms", "1777", "--tmpfs")
+	var shown []binding
+	for _, name := range systemFolders {
+		if info, err := os.Lstat(name); err == nil {
+			v.mirror(name, info.Mode())
+			shown = append(shown, binding{source: name, at: name})
+		}
+	}
+	if c.network { // systemd makes it a link into /run
+		if file, err := filepath.EvalSymlinks("/etc/resolv.conf"); err == nil && !withinAny(systemFolders, file) {
+			v.mirror(file, 0)
+		}
+	}
+	for _, b := range c.mounts {
+		if b.writable {
+			v.add(fromConfig, b.at, "--bind", b.source)
+		} else {
+			v.add(fromConfig, b.at, "--ro-bind", b.source)
+		}
+	}
+	for _, b := range append(shown, c.mounts...) {
+		c.cover(v, b)
+	}
+	c.pin(v)
+	return v
+}
+
+// cover puts something empty over each hidden path that b would show.
+func (c *confinement) cover(v *view, b binding) {
+	var covered []string
+	for _, name := range c.hidden {
+		if !within(b.source, name) || withinAny(covered, name) {
+			continue
+		}
+		info, err := os.Lstat(name)
+		if err != nil {
+			continue
+		}
+		covered = append(covered, name)
+		if at := filepath.Join(b.at, strings.TrimPrefix(name, b.source)); info.IsDir() {
+			v.add(fromConfig, at, "--tmpfs")
+			v.sealed = append(v.sealed, at)
+		} else {
+			v.add(fromConfig, at, "--ro-bind", os.DevNull)
+		}
+	}
+}
+
+// pin makes a mount point of each folder between a writable mount and what is mounted within it.
+// Otherwise one job could rename such a folder, and the next would find a hidden path uncovered.
+func (c *confinement) pin(v *view) {
+	for _, m := range v.mounts {
+		for dir := filepath.Dir(m.at); m.kind == fromConfig && dir != "/"; dir = filepath.Dir(dir) {
+			var nearest binding
+			for _, b := range c.mounts {
+				if within(b.at, dir) && len(b.at) >= len(nearest.at) {
+					nearest = b
+				}
+			}
+			if nearest.writable && !slices.ContainsFunc(v.mounts, func(m mount) bool { return m.at == dir }) {
+				v.add(fromConfig, dir, "--bind", filepath.Join(nearest.source, strings.TrimPrefix(dir, nearest.at)))
+			}
+		}
+	}
+}
+
+// splitExisting returns the longest part of an absolute path that exists, with its links
+// resolved, and the rest.
+func splitExisting(name string) (existing, rest string) {
+	for ; ; name, rest = filepath.Dir(name), filepath.Join(filepath.Base(name), rest) {
+		if resolved, err := filepath.EvalSymlinks(name); err == nil || name == "/" {
+			return cmp.Or(resolved, name), rest
+		}
+	}
+}
+
+func withinAny(folders []string, name string) bool {
+	return slices.ContainsFunc(folders, func(folder string) bool { return within(folder, name) })
+}
