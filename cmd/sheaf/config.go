@@ -6,11 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
+	"net/netip"
 	"os"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -18,12 +17,16 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/api"
+	"example.com/sheaf/batch/driver"
+	"example.com/sheaf/batch/executor/local"
 	"example.com/sheaf/batch/service"
 )
 
 // config is the server's settings, with the defaults filled in.
 type config struct {
 	service                      service.Config
+	driver                       driver.Config
+	local                        local.Config
 	bodyTimeout, shutdownTimeout time.Duration
 }
 
@@ -39,6 +42,8 @@ type configFile struct {
 		JobsPerRequest  *count `yaml:"jobs_per_request"`
 		EdgesPerRequest *count `yaml:"edges_per_request"`
 		IDsPerBatch     *count `yaml:"ids_per_batch"`
+		LogBytes        *size  `yaml:"log_bytes"`
+		FileBytes       *size  `yaml:"file_bytes"`
 	} `yaml:"limits"`
 	Timeouts struct {
 		Body      *duration `yaml:"body"`
@@ -51,6 +56,24 @@ type configFile struct {
 		SweepInterval *duration `yaml:"sweep_interval"`
 		BackupWindow  *duration `yaml:"backup_window"`
 	} `yaml:"housekeeping"`
+	Driver struct {
+		Lease           *duration `yaml:"lease"`
+		Poll            *duration `yaml:"poll"`
+		RetryBackoff    *duration `yaml:"retry_backoff"`
+		MaxRetryBackoff *duration `yaml:"max_retry_backoff"`
+	} `yaml:"driver"`
+	Executor struct {
+		PassEnv          *[]string     `yaml:"pass_env"`
+		Mounts           []local.Mount `yaml:"mounts"`
+		Network          *bool         `yaml:"network"`
+		SecretsDir       *string       `yaml:"secrets_dir"`
+		AllowUnsandboxed *bool         `yaml:"allow_unsandboxed"`
+		KillGrace        *duration     `yaml:"kill_grace"`
+	} `yaml:"executor"`
+	Callbacks struct {
+		Allow   []network `yaml:"allow"`
+		Backoff *duration `yaml:"backoff"`
+	} `yaml:"callbacks"`
 }
 
 type poolFile struct {
@@ -63,53 +86,7 @@ type poolFile struct {
 	MemoryClass   string   `yaml:"memory_class"`
 	Image         string   `yaml:"image"`
 	Projects      []string `yaml:"projects"`
-}
-
-// size, count and duration are positive, and are written as they are in a job.
-type (
-	size     int64
-	count    int64
-	duration time.Duration
-)
-
-// gpus is a count that may be 0. As a plain integer, yaml.v3 would read 0.5 as 0.
-type gpus int64
-
-func (s *size) UnmarshalYAML(node *yaml.Node) error {
-	n, err := batch.Quantity(node.Value).Bytes()
-	if *s = size(n); err == nil && n == 0 {
-		err = errors.New("a size must be more than 0")
-	}
-	return atLine(node, err)
-}
-
-func (c *count) UnmarshalYAML(node *yaml.Node) error {
-	return readWhole(node, 1, batch.MaxJobID-1, (*int64)(c))
-}
-
-func (g *gpus) UnmarshalYAML(node *yaml.Node) error { return readWhole(node, 0, 1024, (*int64)(g)) }
-
-// readWhole reads the text itself, so that quotes make no difference and 010 is not octal.
-func readWhole(node *yaml.Node, least, most int64, into *int64) error {
-	n, err := strconv.ParseFloat(strings.ReplaceAll(node.Value, "_", ""), 64)
-	if err != nil || n < float64(least) || n > float64(most) || n != math.Trunc(n) {
-		return atLine(node, fmt.Errorf("%s is not a whole number from %d to %d", batch.Quote(node.Value), least, most))
-	}
-	*into = int64(n)
-	return nil
-}
-
-func (d *duration) UnmarshalYAML(node *yaml.Node) error {
-	length, err := batch.Duration(node.Value).Parse()
-	*d = duration(length)
-	return atLine(node, err)
-}
-
-func atLine(node *yaml.Node, err error) error {
-	if err == nil {
-		return nil
-	}
-	return &yaml.TypeError{Errors: []string{fmt.Sprintf("line %d: %v", node.Line, err)}}
+	Price         price    `yaml:"price_per_core_hour"`
 }
 
 func loadConfig(path string) (config, error) {
@@ -134,7 +111,8 @@ var (
 )
 
 func parseConfig(text []byte) (config, error) {
-	c := config{service: service.DefaultConfig(), bodyTimeout: api.DefaultBodyTimeout, shutdownTimeout: time.Minute}
+	c := config{service: service.DefaultConfig(), bodyTimeout: api.DefaultBodyTimeout, shutdownTimeout: time.Minute,
+		driver: driver.DefaultConfig(), local: local.Config{KillGrace: local.DefaultKillGrace}}
 	file := c.file()
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	decoder.KnownFields(true)
@@ -157,6 +135,11 @@ func parseConfig(text []byte) (config, error) {
 			return c, err
 		}
 	}
+	for _, allowed := range file.Callbacks.Allow {
+		c.service.Callbacks.Allow = append(c.service.Callbacks.Allow, netip.Prefix(allowed))
+	}
+	c.local.Mounts = append(c.local.Mounts, file.Executor.Mounts...)
+	c.driver.Pools, c.driver.StopTimeout = c.service.Pools, c.shutdownTimeout
 	return c, c.check()
 }
 
@@ -182,6 +165,12 @@ func (c *config) file() (f configFile) {
 	f.Timeouts.Body, f.Timeouts.Admission, f.Timeouts.Shutdown = (*duration)(&c.bodyTimeout), (*duration)(&s.AdmissionWait), (*duration)(&c.shutdownTimeout)
 	f.Housekeeping.Interval, f.Housekeeping.UpdateExpiry = (*duration)(&s.HousekeepingInterval), (*duration)(&s.UpdateExpiry)
 	f.Housekeeping.SweepInterval, f.Housekeeping.BackupWindow = (*duration)(&s.SweepInterval), (*duration)(&s.BackupWindow)
+	f.Limits.LogBytes, f.Limits.FileBytes = (*size)(&limits.LogBytes), (*size)(&limits.FileBytes)
+	f.Driver.Lease, f.Driver.Poll = (*duration)(&c.driver.Lease), (*duration)(&c.driver.Poll)
+	f.Driver.RetryBackoff, f.Driver.MaxRetryBackoff = (*duration)(&c.driver.Backoff), (*duration)(&c.driver.MaxBackoff)
+	f.Executor.PassEnv, f.Executor.Network, f.Executor.SecretsDir = &c.local.PassEnv, &c.local.Network, &c.local.SecretsDir
+	f.Executor.AllowUnsandboxed, f.Executor.KillGrace = &c.local.AllowUnsandboxed, (*duration)(&c.local.KillGrace)
+	f.Callbacks.Backoff = (*duration)(&s.CallbackBackoff)
 	return f
 }
 
@@ -192,6 +181,8 @@ func (c *config) check() error {
 		return errors.New("limits.spec_bytes can be at most 8Mi")
 	case limits.EdgesPerRequest > 10_000_000:
 		return errors.New("limits.edges_per_request can be at most 10000000")
+	case c.driver.Lease < time.Second:
+		return errors.New("driver.lease must be at least 1s")
 	case c.service.InFlightBytes/2 < limits.RequestBytes:
 		return fmt.Errorf("limits.in_flight_bytes (%s) must be at least twice limits.request_bytes (%s)",
 			batch.FormatBytes(c.service.InFlightBytes), batch.FormatBytes(limits.RequestBytes))
@@ -218,6 +209,7 @@ func readPools(files []poolFile) (pools batch.Pools, _ error) {
 			Name: f.Name, Cores: cmp.Or(int64(f.Cores), base.Cores), MemoryPerCore: cmp.Or(int64(f.MemoryPerCore), base.MemoryPerCore),
 			StorageBytes: cmp.Or(int64(f.Storage), base.StorageBytes), GPU: int(f.GPU), Preemptible: f.Preemptible,
 			MemoryClass: cmp.Or(f.MemoryClass, base.MemoryClass), Image: cmp.Or(f.Image, base.Image), Projects: f.Projects,
+			PricePerCoreHour: float64(f.Price),
 		}
 		switch {
 		case !poolNamePattern.MatchString(p.Name):

@@ -33,8 +33,8 @@ func hidePasswords(text string) string { return urlPassword.ReplaceAllString(tex
 func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:               "sheaf",
-		Short:             "Sheaf takes batches of jobs and keeps them safely",
-		Long:              "Sheaf takes batches of jobs and keeps them safely.\n\nEach flag has a variable: --data-dir is SHEAF_DATA_DIR.",
+		Short:             "Sheaf takes batches of jobs, keeps them safely and runs them",
+		Long:              "Sheaf takes batches of jobs, keeps them safely and runs them.\n\nEach flag has a variable: --data-dir is SHEAF_DATA_DIR.",
 		SilenceErrors:     true,
 		SilenceUsage:      true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return flagsFromEnvironment(cmd.Flags()) },

@@ -25,8 +25,9 @@ import (
 
 type serveFlags struct {
 	storageFlags
-	listen, executor, config, tlsCert, tlsKey, logFormat string
-	paused                                               bool
+	executorFlags
+	listen, config, tlsCert, tlsKey, logFormat string
+	paused                                     bool
 }
 
 func serveCommand() *cobra.Command {
@@ -38,10 +39,10 @@ func serveCommand() *cobra.Command {
 		},
 	}
 	flags := cmd.Flags()
-	f.register(flags)
+	f.storageFlags.register(flags)
+	f.executorFlags.register(flags)
 	flags.StringVar(&f.listen, "listen", "127.0.0.1:8080", "address to listen on")
-	flags.StringVar(&f.executor, "executor", "none", "what runs the jobs: none")
-	flags.StringVar(&f.config, "config", "", "YAML file of pools, limits and timings")
+	flags.StringVar(&f.config, "config", "", "YAML file of pools, limits, timings and executor settings")
 	flags.StringVar(&f.tlsCert, "tls-cert", "", "PEM certificate chain; with --tls-key, serve HTTPS")
 	flags.StringVar(&f.tlsKey, "tls-key", "", "PEM private key")
 	flags.StringVar(&f.logFormat, "log-format", "text", "text or json")
@@ -74,13 +75,10 @@ func (f serveFlags) tlsConfig() (*tls.Config, error) {
 }
 
 func serve(ctx context.Context, f serveFlags, stdout, stderr io.Writer) error {
-	if f.executor != "none" {
-		return fmt.Errorf("--executor must be none, not %q: this version accepts jobs and does not run them", f.executor)
-	}
 	log, logErr := f.logger(stderr)
 	config, configErr := loadConfig(f.config)
 	tlsConfig, tlsErr := f.tlsConfig()
-	if err := errors.Join(logErr, configErr, tlsErr); err != nil {
+	if err := errors.Join(logErr, configErr, tlsErr, f.executorFlags.apply(&config.local)); err != nil {
 		return err
 	}
 	limitMemory(config.service.InFlightBytes)
@@ -98,8 +96,13 @@ func serve(ctx context.Context, f serveFlags, stdout, stderr io.Writer) error {
 	if err != nil {
 		return err
 	}
+	registry := newRegistry(s)
+	drive, err := f.driver(s, svc, config, log, registry)
+	if err != nil {
+		return err
+	}
 	server := &http.Server{
-		Handler:           api.New(svc, api.Options{Log: log, Registry: newRegistry(s), BodyTimeout: config.bodyTimeout, Stopping: ctx}),
+		Handler:           api.New(svc, api.Options{Log: log, Registry: registry, BodyTimeout: config.bodyTimeout, Stopping: ctx}),
 		TLSConfig:         tlsConfig,
 		ReadHeaderTimeout: config.bodyTimeout,
 		IdleTimeout:       2 * time.Minute,
@@ -111,6 +114,7 @@ func serve(ctx context.Context, f serveFlags, stdout, stderr io.Writer) error {
 	defer background.Wait()
 	defer stop()
 	background.Go(func() { svc.Housekeep(ctx) })
+	background.Go(func() { drive(ctx) })
 	greet(ctx, stdout, svc, baseURL(listener.Addr().(*net.TCPAddr), tlsConfig != nil), f.dataDir)
 	return serveUntilDone(ctx, server, listener, config.shutdownTimeout, log)
 }

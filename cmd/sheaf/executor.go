@@ -1,0 +1,83 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/spf13/pflag"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/driver"
+	"example.com/sheaf/batch/executor/local"
+	"example.com/sheaf/batch/service"
+)
+
+// executorFlags say what runs the jobs, and how many at once.
+type executorFlags struct{ executor, cores, memory string }
+
+func (f *executorFlags) register(flags *pflag.FlagSet) {
+	flags.StringVar(&f.executor, "executor", "local", "what runs the jobs: local or none")
+	flags.StringVar(&f.cores, "cores", "", "cores that the local executor may fill (default: the machine's)")
+	flags.StringVar(&f.memory, "memory", "", "memory that the local executor may fill, such as 16Gi (default: the machine's)")
+}
+
+func (f *executorFlags) apply(to *local.Config) (err error) {
+	if f.executor != "local" && f.executor != "none" {
+		return fmt.Errorf("--executor must be local or none, not %q", f.executor)
+	}
+	if f.cores != "" {
+		if to.Mcpu, err = batch.Quantity(f.cores).Millicores(); err != nil {
+			return fmt.Errorf("--cores: %w", err)
+		}
+	}
+	if f.memory != "" {
+		if to.MemoryBytes, err = batch.Quantity(f.memory).Bytes(); err != nil {
+			return fmt.Errorf("--memory: %w", err)
+		} else if to.MemoryBytes == 0 {
+			return fmt.Errorf("--memory must be more than 0")
+		}
+	}
+	return nil
+}
+
+// driver returns what runs the jobs until its context ends. The caller must call it.
+func (f serveFlags) driver(s storage, svc *service.Service, c config, log *slog.Logger, registry prometheus.Registerer) (func(context.Context), error) {
+	if f.executor == "none" {
+		return func(context.Context) {}, nil
+	}
+	c.local.Dir = filepath.Join(f.dataDir, "work")
+	c.local.SecretsDir = cmp.Or(c.local.SecretsDir, filepath.Join(f.dataDir, "secrets"))
+	c.local.GCSEmulator = os.Getenv("STORAGE_EMULATOR_HOST")
+	c.local.Hide = f.privatePaths()
+	executor, err := local.New(c.local, log)
+	if err != nil {
+		return nil, fmt.Errorf("the local executor: %w; with --executor none, jobs are accepted and not run", err)
+	}
+	d := driver.New(s.db, svc, executor, c.driver, log, registry)
+	return func(ctx context.Context) {
+		d.Run(ctx)
+		if err := executor.Close(); err != nil {
+			log.Warn("the local executor did not close cleanly", "error", err)
+		}
+	}, nil
+}
+
+// privatePaths are the server's own files, which other users' jobs must not see.
+func (f serveFlags) privatePaths() (paths []string) {
+	candidates := []string{f.dataDir, f.store, f.config, f.tlsKey, os.Getenv("GOOGLE_APPLICATION_CREDENTIALS")}
+	if file, ok := strings.CutPrefix(f.db, "sqlite://"); ok {
+		candidates = append(candidates, file, file+"-wal", file+"-shm")
+	}
+	for _, path := range candidates {
+		if absolute, err := filepath.Abs(path); err == nil && path != "" && !strings.Contains(path, "://") {
+			paths = append(paths, absolute)
+		}
+	}
+	return paths
+}
