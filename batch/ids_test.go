@@ -1,6 +1,7 @@
 package batch_test
 
 import (
+	"flag"
 	"maps"
 	"slices"
 	"strings"
@@ -10,6 +11,13 @@ import (
 
 	"example.com/sheaf/batch"
 )
+
+// A fixed seed makes a run repeatable. Search further with -rapid.seed=0 -rapid.checks=100000.
+func init() {
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		panic(err)
+	}
+}
 
 var idRangeCases = []struct{ text, want, refusal string }{
 	{"7", "7", ""}, {"1-50000", "1-50000", ""}, {"3-3", "3", ""}, {" 1 - 2 ", "1-2", ""}, {"1-2147483647", "1-2147483647", ""},

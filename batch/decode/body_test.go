@@ -190,7 +190,7 @@ func TestCreate(t *testing.T) {
 		`{"jobs":{}}`:                            {"/jobs: a list of jobs"},
 		`{"job":[]}`:                             {`/job: did you mean "jobs"?`},
 		`{"command":"a"}`:                        {`/command: a job belongs in "jobs"`},
-		`{"jobs":[{"nmae":"a"}],"priority":101}`: {"/priority: at most 100", `/jobs/0/nmae: "name"`},
+		`{"jobs":[{"nmae":"a"}],"priority":101}`: {"/priority: at most 100", `/jobs/0/nmae: "name"`}, //nolint:misspell // the slip is the input
 	} {
 		t.Run(body, func(t *testing.T) {
 			_, _, err := create(body, batch.DefaultLimits())

@@ -2,6 +2,7 @@ package plan_test
 
 import (
 	"encoding/json"
+	"flag"
 	"fmt"
 	"maps"
 	"slices"
@@ -13,6 +14,13 @@ import (
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/plan"
 )
+
+// A fixed seed makes a run repeatable. Search further with -rapid.seed=0 -rapid.checks=100000.
+func init() {
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		panic(err)
+	}
+}
 
 type edge struct{ parent, child int64 }
 
