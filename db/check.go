@@ -181,11 +181,19 @@ func (a *auditor) checkStaged() error {
 		if err != nil {
 			return err
 		}
-		stored, _, err := a.staged(u)
+		stored, linked, err := a.staged(u)
 		if err != nil {
 			return err
 		}
 		a.compareTallies(fmt.Sprintf("the staging counters of update %d", id), stored, byPool)
+		hasLinks, err := a.one("SELECT 1 FROM bunches WHERE batch_id = ? AND "+between("start_job_id", u.ids())+" AND state = ? AND lowest_parent < ? LIMIT 1",
+			args{a.BatchID, bunchWhole, u.start}, new(int))
+		if err != nil {
+			return err
+		}
+		if hasLinks && !linked {
+			a.problemf("update %d has parents in earlier updates, but its staging counters say that it has none", id)
+		}
 	}
 	return nil
 }

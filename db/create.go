@@ -58,7 +58,9 @@ func (d *DB) CreateBatch(ctx context.Context, nb NewBatch, b *Bunch, key *Key) (
 			return Receipt{}, err
 		}
 		if b.Layout.Large() {
-			err = d.createInSteps(ctx, c)
+			if err = d.createInSteps(ctx, c); batch.CodeOf(err) == batch.CodeNotFound {
+				err = errClaimLost // it stalled until its hidden batch was purged
+			}
 			return c.receipt(), err
 		}
 		// The rows are written as the commit would leave them, which spares updating them.

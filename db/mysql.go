@@ -53,7 +53,7 @@ func openMySQL(ctx context.Context, rawURL string) (*DB, error) {
 func mysqlConfig(rawURL string) (*mysql.Config, error) {
 	// url.Parse's own errors repeat the URL, password and all.
 	u, err := url.Parse(rawURL)
-	if err != nil || u.Fragment != "" || strings.Contains(u.Path, "@") {
+	if err != nil || u.Fragment != "" || strings.Contains(u.Path, "@") || u.User == nil && strings.Contains(u.RawQuery, "@") {
 		return nil, errors.New("it cannot be read; percent-encode any / ? # % or space in the password")
 	}
 	c := mysql.NewConfig()
@@ -63,7 +63,12 @@ func mysqlConfig(rawURL string) (*mysql.Config, error) {
 	c.Net, c.Addr, c.User = "tcp", net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "3306")), u.User.Username()
 	c.Passwd, _ = u.User.Password()
 	c.TLSConfig = "false"
-	for name, values := range u.Query() {
+	// u.Query would drop what it cannot read, and with it perhaps the demand for TLS.
+	options, err := url.ParseQuery(u.RawQuery)
+	if err != nil {
+		return nil, errors.New("its options cannot be read; join them with & and percent-encode their values")
+	}
+	for name, values := range options {
 		switch value := values[0]; name {
 		case "socket":
 			c.Net, c.Addr = "unix", value
@@ -170,5 +175,8 @@ func (m mysqlDialect) migrations(ctx context.Context) (goose.Dialect, fs.FS, *sq
 		done()
 		return "", nil, nil, nil, errors.Join(errors.New("could not take the migration lock"), err)
 	}
+	// A crash between goose's CREATE TABLE and its first row would stop every later start. Any error
+	// here is either the missing table of a new database, or one that goose will meet and report.
+	_, _ = holder.ExecContext(ctx, "INSERT INTO schema_versions (version_id, is_applied) SELECT 0, TRUE FROM DUAL WHERE NOT EXISTS (SELECT 1 FROM schema_versions)")
 	return goose.DialectMySQL, files, pool, done, nil
 }

@@ -61,13 +61,13 @@ type jobRow struct {
 
 // jobRows loads the batch's jobs that match a condition on j, through the given index.
 func (t *tx) jobRows(batchID int64, index, condition string) ([]jobRow, error) {
-	rows, err := collect(t, `SELECT j.job_id, j.state, j.n_pending_parents, j.parent_failed, j.always_run, s.pool, s.cores_mcpu, j.children
+	rows, err := collect(t, `SELECT j.job_id, j.state, j.n_pending_parents, j.parent_failed, j.always_run, COALESCE(s.pool, ''), COALESCE(s.cores_mcpu, 0), j.children
 		FROM jobs j`+t.useIndex("jobs", index)+` LEFT JOIN shapes s ON s.id = j.shape_id WHERE j.batch_id = ? AND `+condition, args{batchID},
 		func(j *jobRow) args {
 			return args{&j.id, &j.code, &j.pendingParents, &j.parentFailed, &j.alwaysRun, &j.pool, &j.mcpu, &j.children}
 		})
-	if slices.ContainsFunc(rows, func(j jobRow) bool { return !j.code.known() }) {
-		return nil, damaged("a job's state", nil)
+	if slices.ContainsFunc(rows, func(j jobRow) bool { return !j.code.known() || j.pool == "" }) {
+		return nil, damaged("a job's state or shape", nil)
 	}
 	return rows, err
 }
