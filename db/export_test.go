@@ -1,0 +1,70 @@
+package db
+
+import (
+	"context"
+	"database/sql"
+
+	"example.com/sheaf/batch"
+)
+
+const (
+	ClaimPatience = claimPatience
+	PrivateIdle   = privateIdle
+)
+
+// Raw is for tests that look at the tables, or damage them.
+func (d *DB) Raw() *sql.DB { return d.writers }
+
+type hookedDialect struct {
+	dialect
+	hook func()
+}
+
+// write classifies the result of every transaction, once it has ended.
+func (h hookedDialect) classify(err error) failure {
+	h.hook()
+	return h.dialect.classify(err)
+}
+
+// AfterEachWrite calls hook after each transaction of a DB that one goroutine uses. No lock is held
+// then, so the hook can act as another server does while this one stalls.
+func (d *DB) AfterEachWrite(hook func()) {
+	d.dialect = hookedDialect{d.dialect, func() {
+		if d.writers.Stats().InUse == 0 {
+			hook()
+		}
+	}}
+}
+
+// EndJob ends a Ready job as a worker would.
+func (d *DB) EndJob(ctx context.Context, batchID, jobID int64, succeeded bool) error {
+	to := progress{code: jobFailed}
+	if succeeded {
+		to.code = jobSuccess
+	}
+	return d.write(ctx, func(t *tx) error {
+		b, err := t.batch(batchID, exclusive)
+		if err != nil {
+			return err
+		}
+		jobs, err := t.jobRows(batchID, primaryKey, between("j.job_id", single(jobID)))
+		if err != nil {
+			return err
+		}
+		if len(jobs) != 1 || jobs[0].code != jobReady {
+			return batch.Invalidf("", "job %d is not Ready", jobID)
+		}
+		c := t.change(b)
+		return firstError(
+			func() error { return c.move(jobs, func(*jobRow) progress { return to }) },
+			func() error { return c.release(jobs) },
+			c.save)
+	})
+}
+
+// CreationsWaiting is the number of creations that will share the next transaction.
+func (d *DB) CreationsWaiting() int {
+	d.creations.mu.Lock()
+	defer d.creations.mu.Unlock()
+	return len(d.creations.waiting)
+}
