@@ -144,11 +144,12 @@ func (c *confinement) view() *view {
 	}
 	if c.network { // systemd makes it a link into /run
 		if file, err := filepath.EvalSymlinks("/etc/resolv.conf"); err == nil && !withinAny(systemFolders, file) {
+			v.openParents(file)
 			v.mirror(file, 0)
 		}
 	}
 	for _, b := range c.mounts {
-		if b.writable {
+		if v.openParents(b.at); b.writable {
 			v.add(fromConfig, b.at, "--bind", b.source)
 		} else {
 			v.add(fromConfig, b.at, "--ro-bind", b.source)
@@ -159,6 +160,13 @@ func (c *confinement) view() *view {
 	}
 	c.pin(v)
 	return v
+}
+
+// openParents makes the folders above a mount, which bubblewrap would close to the user nobody.
+func (v *view) openParents(at string) {
+	if dir := filepath.Dir(at); dir != "/" && !withinAny(systemFolders, dir) {
+		v.mounts = append(v.mounts, mount{at, fromSandbox, []string{"--dir", dir}})
+	}
 }
 
 // cover puts something empty over each hidden path that b would show.
