@@ -11,6 +11,11 @@ import (
 	"example.com/sheaf/db/dbtest"
 )
 
+func TestMain(m *testing.M) {
+	becomeInstantServer()
+	m.Run()
+}
+
 // It asserts no speed: it only keeps the benchmark in step with the server.
 func TestEverySectionGivesItsRows(t *testing.T) {
 	if testing.Short() || runtime.GOOS != "linux" {
@@ -31,6 +36,7 @@ func TestEverySectionGivesItsRows(t *testing.T) {
 
 	r, err := run(t.Context(), options{
 		sections: sections, rounds: 1, repeats: 3, scale: 0.003, workflows: workflows,
+		databases: []string{onMySQL, onSQLite}, instantCores: 1000,
 		// Durable tables are slow to create, and each section makes its own.
 		mysqlFlags: []string{"--skip-log-bin", "--innodb-flush-log-at-trx-commit=0", "--innodb-doublewrite=OFF",
 			"--innodb-file-per-table=OFF", "--performance-schema=OFF"},
@@ -47,7 +53,10 @@ func TestEverySectionGivesItsRows(t *testing.T) {
 		"status at", "first page at", "last page at", "filter by a common state at", "commit at", "cancel at",
 		"`count`, time a job", "`count`, server's peak RSS", "`items`, time a job", "`items`, server's peak RSS", "filter by a rare state at",
 		"listing, first page", "listing, last page", "listing by a common state", "listing by a rare state",
-		"embedded default",
+		"embedded default", "`true` jobs on MySQL", "`true` jobs on SQLite",
+		"300 jobs on MySQL, share", "300 jobs on MySQL, peak", "3,000 jobs on MySQL, share", "3,000 jobs on MySQL, peak",
+		"300 jobs on SQLite, share", "300 jobs on SQLite, peak", "3,000 jobs on SQLite, share", "3,000 jobs on SQLite, peak",
+		"on MySQL, time added a link", "on SQLite, time added a link",
 	}
 	if len(r.rows) != len(want) {
 		t.Fatalf("got %d rows, want %d", len(r.rows), len(want))
@@ -55,6 +64,9 @@ func TestEverySectionGivesItsRows(t *testing.T) {
 	for i, got := range r.rows {
 		if !strings.Contains(got.work, want[i]) || len(got.numbers) == 0 || strings.Contains(got.String(), "%!") {
 			t.Errorf("got %v, want a well-formed row about %q", got, want[i])
+		}
+		if strings.Contains(got.work, "time added") {
+			got.numbers = got.numbers[1:] // a difference, which noise can make negative
 		}
 		for _, n := range got.numbers {
 			if n <= 0 || math.IsNaN(n) || math.IsInf(n, 0) {

@@ -52,13 +52,14 @@ func (c client) post(ctx context.Context, path string, body []byte) error {
 
 // reply has the fields that the benchmark reads, of any route.
 type reply struct {
-	ID       int               `json:"id"`
-	UpdateID int               `json:"update_id"`
-	NJobs    int               `json:"n_jobs"`
-	Complete bool              `json:"complete"`
-	Jobs     []json.RawMessage `json:"jobs"`
-	Batches  []json.RawMessage `json:"batches"`
-	Next     *string           `json:"next"`
+	ID       int                   `json:"id"`
+	UpdateID int                   `json:"update_id"`
+	NJobs    int                   `json:"n_jobs"`
+	Complete bool                  `json:"complete"`
+	Counts   struct{ Success int } `json:"counts"`
+	Jobs     []json.RawMessage     `json:"jobs"`
+	Batches  []json.RawMessage     `json:"batches"`
+	Next     *string               `json:"next"`
 }
 
 func (r reply) batchPath() string { return fmt.Sprintf("/batches/%d", r.ID) }

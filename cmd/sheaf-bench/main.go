@@ -38,6 +38,9 @@ var sections = []section{
 	{"array", measureArray},
 	{"listing", measureListing},
 	{"embedded", measureEmbedded},
+	{"true", onEachDatabase(measureTrue)},
+	{"dispatch", onEachDatabase(measureDispatch)},
+	{"chain", onEachDatabase(measureChain)},
 }
 
 type options struct {
@@ -48,10 +51,14 @@ type options struct {
 	settle     time.Duration
 	workflows  []string // paths of bodies for POST /batches
 	mysqlFlags []string
+	// databases and instantCores are for the sections that run jobs.
+	databases    []string
+	instantCores int64
 }
 
 func main() {
-	o := options{sections: sections, repeats: 51, mysqlFlags: []string{"--innodb-buffer-pool-size=2G"}}
+	becomeInstantServer()
+	o := options{sections: sections, databases: []string{onMySQL, onSQLite}, repeats: 51, mysqlFlags: []string{"--innodb-buffer-pool-size=2G"}}
 	flag.Func("only", "sections to run, such as bulk,single (default: "+strings.Join(sectionNames(), ",")+")", func(list string) (err error) {
 		o.sections, err = pickSections(list)
 		return err
@@ -60,12 +67,17 @@ func main() {
 		o.workflows, err = findWorkflows(dir)
 		return err
 	})
+	flag.Func("db", "mysql or sqlite: the one `database` for true, dispatch and chain (default: both)", func(name string) (err error) {
+		o.databases, err = pickDatabase(name)
+		return err
+	})
+	flag.Int64Var(&o.instantCores, "dispatch-cores", 1000, "cores that dispatch's executor claims to have, and so its jobs at once")
 	flag.IntVar(&o.rounds, "rounds", 3, "rounds to take the median of")
 	flag.Float64Var(&o.scale, "scale", 1, "shrinks all sizes; the targets are meant for 1")
 	flag.DurationVar(&o.settle, "settle", 3*time.Second, "pause before each timed part, which keeps earlier background work out of it")
 	flag.Parse()
-	if valid := flag.NArg() == 0 && o.rounds > 0 && o.scale > 0 && o.scale <= 1; !valid {
-		fmt.Fprintln(os.Stderr, "sheaf-bench takes no arguments, -rounds of 1 or more, and a -scale above 0 and up to 1")
+	if valid := flag.NArg() == 0 && o.rounds > 0 && o.instantCores > 0 && o.scale > 0 && o.scale <= 1; !valid {
+		fmt.Fprintln(os.Stderr, "sheaf-bench takes no arguments, -rounds and -dispatch-cores of 1 or more, and a -scale above 0 and up to 1")
 		os.Exit(2)
 	}
 

@@ -19,7 +19,7 @@ import (
 // server is a `sheaf serve` process with a database and a store of its own.
 type server struct {
 	client
-	database string // a mysql:// URL, or empty for the embedded default
+	database string // a URL, or empty for the embedded default
 	dir      string
 	cmd      *exec.Cmd
 	ended    chan struct{}
@@ -35,21 +35,30 @@ func (b *bench) serveMySQL(ctx context.Context) (*server, error) {
 }
 
 func (b *bench) serve(ctx context.Context, database string) (*server, error) {
+	return b.serveWith(ctx, "none", database)
+}
+
+func (b *bench) serveWith(ctx context.Context, executor, database string) (*server, error) {
 	dir, err := os.MkdirTemp(b.dir, "server-")
 	if err != nil {
 		return nil, err
 	}
-	s := &server{client: client{token: rand.Text()}, database: database, dir: dir, ended: make(chan struct{})}
-	s.cmd = exec.Command(b.program, "serve", "--executor", "none", "--listen", "127.0.0.1:0",
+	s := &server{client: client{token: rand.Text()}, database: database, dir: dir}
+	s.cmd = exec.Command(b.program, "serve", "--executor", executor, "--listen", "127.0.0.1:0",
 		"--data-dir", dir, "--store", s.store(), "--db", database)
 	// The user's own settings could point the server at real data.
 	s.cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "SHEAF_") })
 	s.cmd.Env = append(s.cmd.Env, "SHEAF_ADMIN_TOKEN="+s.token)
+	return s, b.launch(ctx, s)
+}
+
+func (b *bench) launch(ctx context.Context, s *server) error {
+	s.ended = make(chan struct{})
 	if err := s.start(); err != nil {
-		return nil, err
+		return err
 	}
 	b.servers = append(b.servers, s)
-	return s, s.await(ctx)
+	return s.await(ctx)
 }
 
 func (s *server) store() string   { return filepath.Join(s.dir, "store") }

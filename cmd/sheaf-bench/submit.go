@@ -117,7 +117,7 @@ func measureEdges(ctx context.Context, b *bench) ([]row, error) {
 }
 
 func measureEmbedded(ctx context.Context, b *bench) ([]row, error) {
-	onMySQL, err := b.serveMySQL(ctx)
+	reference, err := b.serveMySQL(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -127,7 +127,7 @@ func measureEmbedded(ctx context.Context, b *bench) ([]row, error) {
 	}
 	u := b.bulkUpdate()
 	pairs, err := b.alternate(ctx,
-		func() (sample, error) { return onMySQL.upload(ctx, u) },
+		func() (sample, error) { return reference.upload(ctx, u) },
 		func() (sample, error) { return embedded.upload(ctx, u) })
 	if err != nil {
 		return nil, err
