@@ -11,7 +11,10 @@ import (
 
 // onEveryBatchRoute sends a sound request to each documented route under a batch.
 func (c client) onEveryBatchRoute(b string) (replies []*reply) {
-	bodies := map[string]any{"POST /batches/{id}/jobs": oneJob, "POST /batches/{id}/updates": `{"n_jobs": 1}`}
+	bodies := map[string]any{
+		"POST /batches/{id}/jobs": oneJob, "POST /batches/{id}/updates": `{"n_jobs": 1}`, "PATCH /batches/{id}": `{"priority": 1}`,
+		"PATCH /batches/{id}/jobs/{job_id}": `{"priority": 1}`, "PUT /batches/{id}/jobs/{job_id}": `{"command": "true"}`,
+	}
 	for _, name := range slices.Sorted(maps.Keys(operations())) {
 		if strings.Contains(name, "/batches/{id}") {
 			method, path := sample(strings.Replace(name, "/batches/{id}", b, 1))
@@ -31,9 +34,15 @@ func TestStrangersColleaguesMissingGrantsAndRevokedTokensAreRefused(t *testing.T
 		for i, r := range stranger.onEveryBatchRoute(b) {
 			r.refused(batch.CodeNotFound, strings.Replace(absent[i].text("detail"), "999", strings.TrimPrefix(b, "/batches/"), 1))
 		}
-		for _, route := range []string{"/jobs", "/jobs?dry_run", "/commit", "/updates", "/cancel"} {
+		for _, route := range []string{"/jobs", "/jobs?dry_run", "/commit", "/updates", "/cancel", "/rerun", "/archive", "/jobs/1/cancel"} {
 			stranger.post(b+route, `{"bad`).refused(batch.CodeNotFound)
 		}
+		stranger.patch(b, `{"bad`).refused(batch.CodeNotFound)
+		stranger.patch(b, `{}`).refused(batch.CodeNotFound)
+		stranger.patch(b+"/jobs/1", `{"bad`).refused(batch.CodeNotFound)
+		stranger.do("PUT", b+"/jobs/1", `{"bad`).refused(batch.CodeNotFound)
+		stranger.get(b + "/jobs/1/log?follow").refused(batch.CodeNotFound)
+		stranger.with("Accept", "text/event-stream").get(b + "/events").refused(batch.CodeNotFound)
 
 		for _, c := range []client{colleague, h.client} {
 			c.post(b+"/jobs", oneJob).refused(batch.CodeForbidden, "owner")
@@ -41,6 +50,9 @@ func TestStrangersColleaguesMissingGrantsAndRevokedTokensAreRefused(t *testing.T
 			c.post(b+"/updates", `{"n_jobs": 1}`).refused(batch.CodeForbidden)
 			c.post(b+"/commit", nil).refused(batch.CodeForbidden)
 			c.post(b+"/updates/1/commit", nil).refused(batch.CodeForbidden)
+			c.post(b+"/rerun", nil).refused(batch.CodeForbidden, "owner")
+			c.do("PUT", b+"/jobs/1", `{"command": "true"}`).refused(batch.CodeForbidden, "owner")
+			c.do("PUT", b+"/files/a", "text").refused(batch.CodeForbidden, "owner")
 		}
 
 		h.put("/projects/other/secrets/db").is(200)
@@ -69,6 +81,21 @@ func TestMembersReadCancelAndDelete(t *testing.T) {
 		bob.post(b+"/cancel", nil).has(`{"user": "ann", "cancel_requested": true}`)
 		bob.delete(b).is(204)
 		ann.delete(b).refused(batch.CodeNotFound)
+	})
+}
+
+func TestColleaguesWatchAndSteer(t *testing.T) {
+	each(t, func(h *harness) {
+		ann, bob := h.newUser("ann", "lab"), h.newUser("bob", "lab")
+		b := ann.create(oneJobBatch)
+		ann.do("PUT", b+"/files/a", "text").is(200)
+		for _, route := range []string{"/events", "/trail", "/jobs/1/log", "/files", "/files/a"} {
+			bob.get(b + route).is(200)
+		}
+		bob.patch(b, `{"priority": 1}`).has(`{"priority": 1}`)
+		bob.patch(b+"/jobs/1", `{"priority": 2}`).has(`{"priority": 2}`)
+		bob.post(b+"/jobs/1/cancel", nil).has(`{"state": "Cancelled"}`)
+		bob.post(b+"/archive", nil).has(`{"archived": true}`)
 	})
 }
 

@@ -156,7 +156,7 @@ func TestUnknownRoutesAndMethods(t *testing.T) {
 	h.get("/batch").refused(batch.CodeNotFound, "/openapi.yaml")
 	h.as("").get("/batch").refused(batch.CodeUnauthenticated)
 	for _, path := range []string{"/batches/1", "/batches/1/"} {
-		if allow := h.put(path).refused(batch.CodeMethodNotAllowed).header.Values("Allow"); strings.Join(allow, " ") != "GET DELETE" {
+		if allow := h.put(path).refused(batch.CodeMethodNotAllowed).header.Values("Allow"); strings.Join(allow, " ") != "GET PATCH DELETE" {
 			t.Errorf("%s allows %q", path, allow)
 		}
 	}

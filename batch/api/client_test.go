@@ -39,10 +39,11 @@ func (c client) with(name, value string) client {
 	return c
 }
 
-func (c client) get(path string) *reply            { return c.do("GET", path, nil) }
-func (c client) put(path string) *reply            { return c.do("PUT", path, nil) }
-func (c client) delete(path string) *reply         { return c.do("DELETE", path, nil) }
-func (c client) post(path string, body any) *reply { return c.do("POST", path, body) }
+func (c client) get(path string) *reply             { return c.do("GET", path, nil) }
+func (c client) put(path string) *reply             { return c.do("PUT", path, nil) }
+func (c client) delete(path string) *reply          { return c.do("DELETE", path, nil) }
+func (c client) post(path string, body any) *reply  { return c.do("POST", path, body) }
+func (c client) patch(path string, body any) *reply { return c.do("PATCH", path, body) }
 
 // create makes a batch and returns its path.
 func (c client) create(body any) string {

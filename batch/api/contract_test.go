@@ -76,7 +76,9 @@ func (c *contract) check(request *http.Request, sent []byte, status int, header 
 		if route.Operation.RequestBody == nil {
 			return errors.New("the request has an undocumented body")
 		}
-		return matches(route.Operation.RequestBody.Value.Content["application/json"].Schema, sent)
+		if asJSON := route.Operation.RequestBody.Value.Content["application/json"]; asJSON != nil {
+			return matches(asJSON.Schema, sent)
+		}
 	}
 	return nil
 }
@@ -84,6 +86,10 @@ func (c *contract) check(request *http.Request, sent []byte, status int, header 
 func (c *contract) route(request *http.Request) (*routers.Route, error) {
 	asDocumented := request.Clone(context.Background())
 	asDocumented.URL.Path = strings.TrimSuffix(request.URL.EscapedPath(), "/")
+	// OpenAPI has no variable that spans segments.
+	if b, _, ok := strings.Cut(asDocumented.URL.Path, "/files/"); ok {
+		asDocumented.URL.Path = b + "/files/path"
+	}
 	if request.Method == http.MethodHead {
 		asDocumented.Method = http.MethodGet
 	}

@@ -37,6 +37,7 @@ type harness struct {
 	// config and options apply to the servers that start after a change.
 	config  service.Config
 	options api.Options
+	network network
 	log     logBuffer
 	elapsed atomic.Int64
 }
@@ -85,6 +86,7 @@ func openDir(t *testing.T, dir string) specstore.Store {
 func newHarness(t *testing.T, dbURL string, store specstore.Store) *harness {
 	t.Helper()
 	h := &harness{t: t, dbURL: dbURL, store: &faultyStore{Store: store}, config: service.DefaultConfig()}
+	h.config.Callbacks = h.network.config()
 	h.client = client{h: h, token: adminToken}
 	h.server = h.startServer()
 	t.Cleanup(func() {

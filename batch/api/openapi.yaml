@@ -3,14 +3,14 @@ info:
   title: Sheaf
   version: "1"
   description: |
-    Takes batches of jobs, checks and sizes them, and keeps them safely.
+    Takes batches of jobs, checks and sizes them, keeps them safely and runs them.
 
     The body decides its own format, so Content-Type is ignored and gzip needs no header. In a
     body, `null` means absent. An unknown field or query parameter is a 400. Every GET also answers
     HEAD. An unknown path is a 404, and an unknown method a 405 with `Allow`. A request's
     `X-Request-Id` (1 to 64 of `A-Za-z0-9._:-`) is kept as its id.
 security: [{token: []}]
-tags: [{name: batches}, {name: jobs}, {name: users}, {name: projects}, {name: server}]
+tags: [{name: batches}, {name: jobs}, {name: files}, {name: users}, {name: projects}, {name: server}]
 
 # What many operations share. OpenAPI has components for single responses and headers only.
 x-shared:
@@ -31,6 +31,14 @@ x-shared:
   write-headers: &write-headers
     <<: *headers
     Idempotent-Replayed: {$ref: "#/components/headers/Replayed"}
+  versioned-headers: &versioned-headers
+    <<: *write-headers
+    ETag: {$ref: "#/components/headers/ETag"}
+  content-headers: &content-headers
+    <<: *headers
+    Accept-Ranges: {schema: {type: string, enum: [bytes]}}
+    Content-Range: {description: On a 206., schema: {type: string}}
+    Content-Security-Policy: {schema: {type: string, enum: [sandbox]}}
   retry-headers: &retry-headers
     <<: *headers
     Retry-After: {$ref: "#/components/headers/RetryAfter"}
@@ -42,7 +50,7 @@ paths:
       tags: [batches]
       summary: Create a batch
       description: With `jobs` the batch is committed in the same step. Without, it is open.
-      parameters: [{$ref: "#/components/parameters/Key"}, {$ref: "#/components/parameters/DryRun"}]
+      parameters: [{$ref: "#/components/parameters/Key"}, {$ref: "#/components/parameters/DryRun"}, {$ref: "#/components/parameters/Reason"}]
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: "#/components/schemas/NewBatch"}}}
@@ -106,16 +114,39 @@ paths:
         <<: *errors
         "200":
           description: The batch. After a wait it may still be incomplete.
-          headers: *headers
+          headers: *versioned-headers
           content: {application/json: {schema: {$ref: "#/components/schemas/Batch"}}}
         "404": {$ref: "#/components/responses/NotFound"}
+    patch:
+      operationId: changeBatch
+      tags: [batches]
+      summary: Change a batch's priority or max_running
+      description: A 409 if the batch has ended or is being cancelled, or, for a priority, has nothing waiting. Running jobs are never stopped.
+      parameters: [{$ref: "#/components/parameters/Key"}, {$ref: "#/components/parameters/IfMatch"}, {$ref: "#/components/parameters/Reason"}]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                priority: {$ref: "#/components/schemas/Priority"}
+                max_running: {type: integer, nullable: true, minimum: 1, maximum: 2147483647}
+                reason: {$ref: "#/components/schemas/Reason"}
+      responses:
+        <<: *body-errors
+        "200": {$ref: "#/components/responses/Batch"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "412": {$ref: "#/components/responses/Stale"}
     delete:
       operationId: deleteBatch
       tags: [batches]
       summary: Cancel and delete a batch
       responses:
         <<: *errors
-        "204": {description: The batch is gone; its rows and specs are removed in the background., headers: *write-headers}
+        "204": {description: "The batch is gone; its rows, specs, logs and files are removed in the background.", headers: *write-headers}
         "404": {$ref: "#/components/responses/NotFound"}
 
   /batches/{id}/jobs:
@@ -131,6 +162,7 @@ paths:
       parameters:
         - {$ref: "#/components/parameters/Key"}
         - {$ref: "#/components/parameters/DryRun"}
+        - {$ref: "#/components/parameters/Reason"}
         - {name: update, in: query, description: The open update to stage the jobs in., schema: {$ref: "#/components/schemas/SmallID"}}
       requestBody:
         required: true
@@ -185,20 +217,98 @@ paths:
         "404": {$ref: "#/components/responses/NotFound"}
 
   /batches/{id}/jobs/{job_id}:
-    parameters:
-      - {$ref: "#/components/parameters/BatchID"}
-      - {name: job_id, in: path, required: true, schema: {$ref: "#/components/schemas/ID"}}
+    parameters: [{$ref: "#/components/parameters/BatchID"}, {$ref: "#/components/parameters/JobID"}]
     get:
       operationId: getJob
       tags: [jobs]
       summary: Get a committed job, with its spec
       responses:
         <<: *errors
-        "200":
-          description: The job.
-          headers: *headers
-          content: {application/json: {schema: {$ref: "#/components/schemas/Job"}}}
+        "200": {$ref: "#/components/responses/Job"}
         "404": {$ref: "#/components/responses/NotFound"}
+    patch:
+      operationId: changeJob
+      tags: [jobs]
+      summary: Change a waiting job's priority
+      description: A 409 if the job has ended, is being cancelled or is running.
+      parameters: [{$ref: "#/components/parameters/Key"}, {$ref: "#/components/parameters/IfMatch"}, {$ref: "#/components/parameters/Reason"}]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [priority]
+              properties: {priority: {type: integer, minimum: -100, maximum: 100}, reason: {$ref: "#/components/schemas/Reason"}}
+      responses:
+        <<: *body-errors
+        "200": {$ref: "#/components/responses/Job"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "412": {$ref: "#/components/responses/Stale"}
+    put:
+      operationId: replaceJob
+      tags: [jobs]
+      summary: Replace the spec of a job that is neither running nor successful
+      description: |
+        For the batch's owner. The spec is checked and sized as at submission. `job_id`, `parent_ids` and
+        `after` must be absent or as they were, and `array` and `after_each` absent. A job that has ended
+        stays so until a rerun.
+      parameters: [{$ref: "#/components/parameters/Key"}, {$ref: "#/components/parameters/IfMatch"}, {$ref: "#/components/parameters/Reason"}]
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/JobSpec"}}}
+      responses:
+        <<: *body-errors
+        "200": {$ref: "#/components/responses/Job"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "412": {$ref: "#/components/responses/Stale"}
+
+  /batches/{id}/jobs/{job_id}/cancel:
+    parameters: [{$ref: "#/components/parameters/BatchID"}, {$ref: "#/components/parameters/JobID"}]
+    post:
+      operationId: cancelJob
+      tags: [jobs]
+      summary: Cancel one job, even one with always_run
+      description: A waiting job is cancelled at once and a running one shortly afterwards. One that has ended stays as it is.
+      parameters: [{$ref: "#/components/parameters/Reason"}]
+      requestBody: {$ref: "#/components/requestBodies/Reasoned"}
+      responses:
+        <<: *body-errors
+        "200": {$ref: "#/components/responses/Job"}
+        "404": {$ref: "#/components/responses/NotFound"}
+
+  /batches/{id}/jobs/{job_id}/log:
+    parameters: [{$ref: "#/components/parameters/BatchID"}, {$ref: "#/components/parameters/JobID"}]
+    get:
+      operationId: getLog
+      tags: [jobs]
+      summary: Get an attempt's output and errors, merged
+      parameters:
+        - {$ref: "#/components/parameters/Range"}
+        - {name: attempt, in: query, description: By default the latest., schema: {$ref: "#/components/schemas/SmallID"}}
+        - name: follow
+          in: query
+          description: Stream the log until the attempt ends. For a job that waits, follow its next attempt. Range is ignored.
+          allowEmptyValue: true
+          schema: {type: boolean, default: false}
+        - {name: offset, in: query, description: "With `follow`, the byte to start at.", schema: {$ref: "#/components/schemas/Count"}}
+      responses:
+        <<: *errors
+        "200": &log
+          description: The bytes as the job wrote them, which need not be UTF-8. Empty before the first attempt.
+          headers:
+            <<: *content-headers
+            Sheaf-Attempt: {description: "The attempt, or 0 if it has not begun.", required: true, schema: {$ref: "#/components/schemas/Count"}}
+            X-Accel-Buffering: {$ref: "#/components/headers/Unbuffered"}
+          content: {text/plain: {}}
+        "206": *log
+        "404": {$ref: "#/components/responses/NotFound"}
+        "416": {$ref: "#/components/responses/BadRange"}
+        "429": {$ref: "#/components/responses/Overloaded"}
 
   /batches/{id}/commit:
     parameters: [{$ref: "#/components/parameters/BatchID"}]
@@ -207,6 +317,7 @@ paths:
       tags: [batches]
       summary: Commit a batch's first update
       description: For the batch's owner. Its staged jobs become visible together.
+      parameters: [{$ref: "#/components/parameters/Reason"}]
       requestBody: {$ref: "#/components/requestBodies/Commit"}
       responses: &commit-responses
         <<: *body-errors
@@ -251,6 +362,7 @@ paths:
       tags: [batches]
       summary: Commit an update
       description: For the batch's owner. Updates commit in any order, but not before the updates that hold their jobs' parents.
+      parameters: [{$ref: "#/components/parameters/Reason"}]
       requestBody: {$ref: "#/components/requestBodies/Commit"}
       responses: *commit-responses
 
@@ -261,15 +373,180 @@ paths:
       tags: [batches]
       summary: Cancel a batch
       description: Open updates are discarded at once. Jobs are cancelled shortly afterwards, except those with `always_run`.
-      requestBody:
-        content: {application/json: {schema: {type: object, additionalProperties: false}}}
+      parameters: [{$ref: "#/components/parameters/Reason"}]
+      requestBody: {$ref: "#/components/requestBodies/Reasoned"}
+      responses:
+        <<: *body-errors
+        "200": {$ref: "#/components/responses/Batch"}
+        "404": {$ref: "#/components/responses/NotFound"}
+
+  /batches/{id}/rerun:
+    parameters: [{$ref: "#/components/parameters/BatchID"}]
+    post:
+      operationId: rerunBatch
+      tags: [batches]
+      summary: Run again the jobs of a complete batch that did not succeed, with all their descendants
+      description: For the batch's owner. It clears the batch's cancel.
+      parameters: [{$ref: "#/components/parameters/Key"}, {$ref: "#/components/parameters/Reason"}]
+      requestBody: {$ref: "#/components/requestBodies/Reasoned"}
       responses:
         <<: *body-errors
         "200":
-          description: The batch, with `cancel_requested` set.
+          description: The batch, and how many jobs will run again.
           headers: *write-headers
-          content: {application/json: {schema: {$ref: "#/components/schemas/Batch"}}}
+          content: {application/json: {schema: {$ref: "#/components/schemas/RerunBatch"}}}
+        "403": {$ref: "#/components/responses/Forbidden"}
         "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+
+  /batches/{id}/archive:
+    parameters: [{$ref: "#/components/parameters/BatchID"}]
+    post:
+      operationId: archiveBatch
+      tags: [batches]
+      summary: Hide a complete batch from the ordinary list
+      description: It comes back if it runs again.
+      parameters: [{$ref: "#/components/parameters/Reason"}]
+      requestBody: {$ref: "#/components/requestBodies/Reasoned"}
+      responses:
+        <<: *body-errors
+        "200": {$ref: "#/components/responses/Batch"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+
+  /batches/{id}/events:
+    parameters: [{$ref: "#/components/parameters/BatchID"}]
+    get:
+      operationId: getEvents
+      tags: [batches]
+      summary: Get a batch's events, by long poll or as Server-Sent Events
+      parameters:
+        - {name: after, in: query, description: "The last serial that you have seen. One that the batch has not reached is a 400.", schema: {$ref: "#/components/schemas/Count"}}
+        - {name: Last-Event-ID, in: header, description: "Takes the place of `after`.", schema: {$ref: "#/components/schemas/Count"}}
+        - {name: wait, in: query, description: "Wait up to this long for an event. More than 10 minutes counts as 10.", schema: {type: string, example: 30s}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 1000}}
+      responses:
+        <<: *errors
+        "200":
+          description: "With `Accept: text/event-stream`, a stream that stays open, whose `id` is the serial and whose `data` is an Event."
+          headers:
+            <<: *headers
+            X-Accel-Buffering: {$ref: "#/components/headers/Unbuffered"}
+          content:
+            text/event-stream: {}
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [events, last_serial]
+                properties:
+                  events: {type: array, items: {$ref: "#/components/schemas/Event"}}
+                  last_serial: {type: integer, format: int64, minimum: 0, description: The `after` of the next request.}
+        "404": {$ref: "#/components/responses/NotFound"}
+
+  /batches/{id}/trail:
+    parameters: [{$ref: "#/components/parameters/BatchID"}]
+    get:
+      operationId: getTrail
+      tags: [batches]
+      summary: List who did what to a batch and why, oldest first
+      parameters: [{$ref: "#/components/parameters/Cursor"}, {$ref: "#/components/parameters/Limit"}]
+      responses:
+        <<: *errors
+        "200":
+          description: One page.
+          headers: *headers
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [trail, next]
+                properties:
+                  trail: {type: array, items: {$ref: "#/components/schemas/TrailEntry"}}
+                  next: {$ref: "#/components/schemas/Next"}
+        "404": {$ref: "#/components/responses/NotFound"}
+
+  /batches/{id}/files:
+    parameters: [{$ref: "#/components/parameters/BatchID"}]
+    get:
+      operationId: listFiles
+      tags: [files]
+      summary: List a batch's files, at any depth, by path
+      parameters: [{$ref: "#/components/parameters/Cursor"}, {$ref: "#/components/parameters/FileLimit"}]
+      responses:
+        <<: *errors
+        "200":
+          description: One page.
+          headers: *headers
+          content: {application/json: {schema: {$ref: "#/components/schemas/FilePage"}}}
+        "404": {$ref: "#/components/responses/NotFound"}
+
+  /batches/{id}/files/{path}:
+    parameters:
+      - {$ref: "#/components/parameters/BatchID"}
+      - name: path
+        in: path
+        required: true
+        description: 'What a job calls batch://PATH. It may have slashes. At most 1,024 bytes of UTF-8, with no line break and no empty, "." or ".." part.'
+        schema: {type: string}
+    get:
+      operationId: getFile
+      tags: [files]
+      summary: Download a file, or list a folder
+      description: A path that ends in a slash is always a folder.
+      parameters: [{$ref: "#/components/parameters/Range"}, {$ref: "#/components/parameters/Cursor"}, {$ref: "#/components/parameters/FileLimit"}]
+      responses:
+        <<: *errors
+        "200":
+          description: The file, or one page of the files at any depth under the folder.
+          headers: &file-headers
+            <<: *content-headers
+            Content-Disposition: {schema: {type: string}}
+          content:
+            application/octet-stream: {}
+            application/json: {schema: {$ref: "#/components/schemas/FilePage"}}
+        "206": {description: The range., headers: *file-headers, content: {application/octet-stream: {}}}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "416": {$ref: "#/components/responses/BadRange"}
+        "429": {$ref: "#/components/responses/Overloaded"}
+    put:
+      operationId: putFile
+      tags: [files]
+      summary: Upload or replace a file, all or nothing
+      description: For the batch's owner. The body is stored as it is sent, so it takes no Content-Encoding.
+      parameters:
+        - {name: executable, in: query, description: Jobs get the file with its execute bits set., allowEmptyValue: true, schema: {type: boolean, default: false}}
+      requestBody:
+        content: {application/octet-stream: {}}
+      responses:
+        <<: *body-errors
+        "200": {description: The file is stored., headers: *headers, content: {application/json: {schema: {$ref: "#/components/schemas/File"}}}}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+
+  /queue:
+    get:
+      operationId: getQueue
+      tags: [server]
+      summary: Get whether the queue is drained
+      responses:
+        <<: *errors
+        "200": {$ref: "#/components/responses/Queue"}
+    put:
+      operationId: setQueue
+      tags: [server]
+      summary: Drain the queue, or open it again (administrators)
+      description: While it is drained, every server refuses new batches and updates with a 503. Open uploads may finish, and accepted jobs run.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {type: object, additionalProperties: false, required: [drained], properties: {drained: {type: boolean}, reason: {$ref: "#/components/schemas/Reason"}}}
+      responses:
+        <<: *body-errors
+        "200": {$ref: "#/components/responses/Queue"}
+        "403": {$ref: "#/components/responses/Forbidden"}
 
   /me:
     get:
@@ -429,7 +706,10 @@ paths:
               type: object
               additionalProperties: false
               required: [name]
-              properties: {name: {$ref: "#/components/schemas/AccountName"}, retention: {$ref: "#/components/schemas/Retention"}}
+              properties:
+                name: {$ref: "#/components/schemas/AccountName"}
+                retention: {$ref: "#/components/schemas/Retention"}
+                spending_limit: {$ref: "#/components/schemas/SpendingLimit"}
       responses:
         <<: *body-errors
         "201":
@@ -457,7 +737,13 @@ paths:
       requestBody:
         content:
           application/json:
-            schema: {type: object, additionalProperties: false, properties: {retention: {$ref: "#/components/schemas/Retention"}}}
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                retention: {$ref: "#/components/schemas/Retention"}
+                spending_limit: {$ref: "#/components/schemas/SpendingLimit"}
+                no_spending_limit: {type: boolean, nullable: true, description: Removes the limit.}
       responses:
         <<: *body-errors
         "200": {$ref: "#/components/responses/Project"}
@@ -544,6 +830,7 @@ components:
 
   parameters:
     BatchID: {name: id, in: path, required: true, schema: {$ref: "#/components/schemas/ID"}}
+    JobID: {name: job_id, in: path, required: true, schema: {$ref: "#/components/schemas/ID"}}
     User: {name: user, in: path, required: true, schema: {$ref: "#/components/schemas/AccountName"}}
     Project: {name: project, in: path, required: true, schema: {$ref: "#/components/schemas/AccountName"}}
     GrantName: {name: name, in: path, required: true, schema: {$ref: "#/components/schemas/ResourceName"}}
@@ -552,6 +839,10 @@ components:
       in: header
       description: Makes the request safe to repeat. A key belongs to a user and a path; with other content it is a 409.
       schema: {type: string, minLength: 1, maxLength: 255}
+    IfMatch: {name: If-Match, in: header, description: "The `version` that you read, quoted as in the ETag or bare. A stale one is a 412.", schema: {type: string, example: '"3"'}}
+    Reason: {name: reason, in: query, description: "For the trail, unless the body has a `reason`.", schema: {type: string, maxLength: 1000}}
+    Range: {name: Range, in: header, description: "One range of bytes. Several, a malformed one, or one with If-Range is ignored.", schema: {type: string, example: bytes=-1000}}
+    FileLimit: {name: limit, in: query, description: The most files in a page., schema: {type: integer, minimum: 1, maximum: 1000, default: 1000}}
     DryRun: {name: dry_run, in: query, description: "Check and size the jobs, and write nothing.", allowEmptyValue: true, schema: {type: boolean, default: false}}
     Cursor: {name: cursor, in: query, description: The `next` of the page before., schema: {type: string}}
     Limit: {name: limit, in: query, description: The most entries in a page. Very large attributes end a page sooner., schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
@@ -566,6 +857,8 @@ components:
     RequestID: {description: The request's id in the server's log., required: true, schema: {type: string, pattern: "^[A-Za-z0-9._:-]{1,64}$"}}
     ServerTiming: {description: "Milliseconds in each step that ran (read, decode, validate, store, insert), and in `total`.", required: true, schema: {type: string}}
     Replayed: {description: Present if an earlier request did the work., schema: {type: string, enum: ["true"]}}
+    ETag: {description: "The `version`, for If-Match. Only PATCH and PUT move it.", required: true, schema: {type: string, pattern: '^"[0-9]+"$'}}
+    Unbuffered: {description: "On a stream, so that a proxy passes it on at once.", schema: {type: string, enum: ["no"]}}
     RetryAfter: {description: Seconds to wait before sending the request again., required: true, schema: {type: integer, minimum: 1}}
 
   requestBodies:
@@ -575,9 +868,16 @@ components:
           schema:
             type: object
             additionalProperties: false
-            properties: {n_jobs: {type: integer, nullable: true, minimum: 0, maximum: 2147483647, description: The commit is refused unless the update has this many jobs.}}
+            properties:
+              n_jobs: {type: integer, nullable: true, minimum: 0, maximum: 2147483647, description: The commit is refused unless the update has this many jobs.}
+              reason: {$ref: "#/components/schemas/Reason"}
+    Reasoned:
+      content: {application/json: {schema: {type: object, additionalProperties: false, properties: {reason: {$ref: "#/components/schemas/Reason"}}}}}
 
   responses:
+    Batch: {description: The batch as it is now., headers: *versioned-headers, content: {application/json: {schema: {$ref: "#/components/schemas/Batch"}}}}
+    Job: {description: The job as it is now., headers: *versioned-headers, content: {application/json: {schema: {$ref: "#/components/schemas/Job"}}}}
+    Queue: {description: The queue., headers: *headers, content: {application/json: {schema: {$ref: "#/components/schemas/Queue"}}}}
     User: {description: The user., headers: *headers, content: {application/json: {schema: {$ref: "#/components/schemas/User"}}}}
     Project: {description: The project., headers: *headers, content: {application/json: {schema: {$ref: "#/components/schemas/Project"}}}}
     Healthy:
@@ -595,9 +895,9 @@ components:
         WWW-Authenticate: {required: true, schema: {type: string}}
       content: {application/problem+json: {schema: {allOf: [{$ref: "#/components/schemas/Problem"}, {properties: {code: {enum: [unauthenticated]}}}]}}}
     Forbidden:
-      description: This needs the batch's owner, an administrator, or a grant or pool that the project lacks.
+      description: This needs the batch's owner, an administrator, or a grant or pool that the project lacks; or the project has reached its spending limit.
       headers: *headers
-      content: {application/problem+json: {schema: {allOf: [{$ref: "#/components/schemas/Problem"}, {properties: {code: {enum: [forbidden]}}}]}}}
+      content: {application/problem+json: {schema: {allOf: [{$ref: "#/components/schemas/Problem"}, {properties: {code: {enum: [forbidden, spending_limit]}}}]}}}
     NotFound:
       description: It does not exist, or is not in your projects.
       headers: *headers
@@ -615,17 +915,28 @@ components:
             allOf:
               - {$ref: "#/components/schemas/Problem"}
               - properties:
-                  code: {enum: [already_exists, key_reused, id_conflict, missing_jobs, count_mismatch, parent_not_committed, update_committed, batch_open, batch_cancelled]}
+                  code: {enum: [already_exists, key_reused, id_conflict, missing_jobs, count_mismatch, parent_not_committed, update_committed, batch_open, batch_cancelled,
+                                not_complete, wrong_state]}
     Expired:
       description: The update was left open and idle, and its jobs were discarded.
       headers: *headers
       content: {application/problem+json: {schema: {allOf: [{$ref: "#/components/schemas/Problem"}, {properties: {code: {enum: [update_expired]}}}]}}}
+    Stale:
+      description: If-Match is not the current version, and nothing was changed.
+      headers: *headers
+      content: {application/problem+json: {schema: {allOf: [{$ref: "#/components/schemas/Problem"}, {properties: {code: {enum: [stale_version]}}}]}}}
+    BadRange:
+      description: The range starts at or after the end.
+      headers:
+        <<: *headers
+        Content-Range: {required: true, schema: {type: string, pattern: '^bytes \*/[0-9]+$'}}
+      content: {application/problem+json: {schema: {allOf: [{$ref: "#/components/schemas/Problem"}, {properties: {code: {enum: [bad_range]}}}]}}}
     TooLarge:
-      description: The body is over the limit after decompression (by default 32 MiB, or 1 MiB on a route that takes no jobs).
+      description: The body is over the limit after decompression (by default 32 MiB with jobs, 64 GiB for a file, and otherwise 1 MiB).
       headers: *headers
       content: {application/problem+json: {schema: {allOf: [{$ref: "#/components/schemas/Problem"}, {properties: {code: {enum: [too_large]}}}]}}}
     BadEncoding:
-      description: The Content-Encoding is neither gzip nor identity.
+      description: The Content-Encoding is neither gzip nor identity, or for a file is not identity.
       headers: *headers
       content: {application/problem+json: {schema: {allOf: [{$ref: "#/components/schemas/Problem"}, {properties: {code: {enum: [unsupported_encoding]}}}]}}}
     Overloaded:
@@ -637,9 +948,9 @@ components:
       headers: *headers
       content: {application/problem+json: {schema: {allOf: [{$ref: "#/components/schemas/Problem"}, {properties: {code: {enum: [damaged, internal]}}}]}}}
     Unavailable:
-      description: A passing fault. A write may or may not have happened, so send it again with the same key or ids.
+      description: A passing fault, or the queue is drained. After a fault a write may have happened, so send it again with the same key or ids.
       headers: *retry-headers
-      content: {application/problem+json: {schema: {allOf: [{$ref: "#/components/schemas/Problem"}, {properties: {code: {enum: [unavailable]}}}]}}}
+      content: {application/problem+json: {schema: {allOf: [{$ref: "#/components/schemas/Problem"}, {properties: {code: {enum: [unavailable, drained]}}}]}}}
 
   schemas:
     ID: {type: integer, format: int64, minimum: 1}
@@ -659,6 +970,9 @@ components:
     Priority: {type: integer, nullable: true, minimum: -100, maximum: 100, default: 0, description: Higher goes first.}
     Duration: {nullable: true, oneOf: [{type: number}, {type: string}], description: 'Seconds, or a duration such as "1h30m" or "7d".'}
     Retention: {nullable: true, oneOf: [{type: number}, {type: string, maxLength: 100}], description: 'How long ended batches are kept, in seconds or as a duration such as "30d".'}
+    Reason: {type: string, nullable: true, maxLength: 1000, description: "Why, in your own words."}
+    SpendingLimit: {type: number, nullable: true, minimum: 0, description: "Once `spent` reaches it, new work is refused and the project's batches are cancelled."}
+    Act: {type: string, enum: [create, commit, expire, cancel, change, rerun, archive, cancel_job, change_job, replace, callback_failed, jobs]}
     Size: {nullable: true, oneOf: [{type: number}, {type: string}], description: 'Bytes, with one of K M G T P Ki Mi Gi Ti Pi, such as "8Gi".'}
 
     NewBatch:
@@ -671,7 +985,8 @@ components:
         priority: {$ref: "#/components/schemas/Priority"}
         max_running: {type: integer, nullable: true, minimum: 1, maximum: 2147483647, description: The most jobs that may run at once.}
         cancel_after_n_failures: {type: integer, nullable: true, minimum: 1, maximum: 2147483647}
-        callback: {type: string, nullable: true, maxLength: 2048, description: An http or https URL.}
+        callback: {type: string, nullable: true, maxLength: 2048, description: An http or https URL that gets a signed POST of the batch each time it completes.}
+        reason: {$ref: "#/components/schemas/Reason"}
         n_jobs: {type: integer, format: int64, nullable: true, minimum: 0, description: "The size of the first update. Without it, the commit decides."}
         jobs: {$ref: "#/components/schemas/JobList"}
 
@@ -771,19 +1086,7 @@ components:
         cancel_requested: {type: boolean}
         archived: {type: boolean}
         n_jobs: {type: integer, format: int64, minimum: 0, description: Committed jobs.}
-        counts:
-          description: Committed jobs by state.
-          type: object
-          additionalProperties: false
-          required: [Pending, Ready, Running, Success, Failed, Error, Cancelled]
-          properties:
-            Pending: {$ref: "#/components/schemas/Count"}
-            Ready: {$ref: "#/components/schemas/Count"}
-            Running: {$ref: "#/components/schemas/Count"}
-            Success: {$ref: "#/components/schemas/Count"}
-            Failed: {$ref: "#/components/schemas/Count"}
-            Error: {$ref: "#/components/schemas/Count"}
-            Cancelled: {$ref: "#/components/schemas/Count"}
+        counts: {$ref: "#/components/schemas/Counts"}
         staged: {type: integer, format: int64, minimum: 0, description: Jobs that wait for a commit.}
         priority: {type: integer, minimum: -100, maximum: 100}
         max_running: {type: integer, nullable: true}
@@ -794,6 +1097,87 @@ components:
         ended_at: {$ref: "#/components/schemas/OptionalTime"}
         cost: {type: number, minimum: 0}
         version: {$ref: "#/components/schemas/ID"}
+        trail: {type: array, items: {$ref: "#/components/schemas/TrailEntry"}, description: "The first entry and the latest 50. Absent in lists, callbacks and the reply that creates the batch."}
+
+    Counts:
+      description: Committed jobs by state.
+      type: object
+      additionalProperties: false
+      required: [Pending, Ready, Running, Success, Failed, Error, Cancelled]
+      properties:
+        Pending: {$ref: "#/components/schemas/Count"}
+        Ready: {$ref: "#/components/schemas/Count"}
+        Running: {$ref: "#/components/schemas/Count"}
+        Success: {$ref: "#/components/schemas/Count"}
+        Failed: {$ref: "#/components/schemas/Count"}
+        Error: {$ref: "#/components/schemas/Count"}
+        Cancelled: {$ref: "#/components/schemas/Count"}
+
+    RerunBatch:
+      type: object
+      additionalProperties: false
+      required: [id, name, project, user, attributes, state, complete, cancel_requested, archived, n_jobs, counts, staged, priority,
+                 max_running, cancel_after_n_failures, created_at, committed_at, ended_at, cost, version, n_rerun]
+      properties:
+        <<: *batch
+        n_rerun: {$ref: "#/components/schemas/Count"}
+
+    TrailEntry:
+      type: object
+      additionalProperties: false
+      required: [serial, time, action, user, client, reason]
+      properties:
+        serial: {type: integer, format: int64, minimum: 1, description: That of the act's event.}
+        time: {$ref: "#/components/schemas/Time"}
+        action: {$ref: "#/components/schemas/Act"}
+        user: {type: string, description: Empty for what the server did by itself.}
+        client: {type: string, description: The first 200 bytes of the User-Agent.}
+        reason: {type: string, description: The user's words.}
+        detail: {type: string, description: The server's words.}
+        job_ids: {$ref: "#/components/schemas/IDSet"}
+
+    Event:
+      description: One transaction's change to a batch. `state` and `counts` are the batch's afterwards.
+      type: object
+      additionalProperties: false
+      required: [serial, time, type, state, counts]
+      properties:
+        serial: {type: integer, format: int64, minimum: 1, description: Starts at 1 in each batch and has no gaps.}
+        time: {$ref: "#/components/schemas/Time"}
+        type: {$ref: "#/components/schemas/Act"}
+        state: {$ref: "#/components/schemas/BatchState"}
+        counts: {$ref: "#/components/schemas/Counts"}
+        job_ids: {$ref: "#/components/schemas/IDSet"}
+        jobs: {type: object, additionalProperties: {$ref: "#/components/schemas/IDSet"}, description: The ids that entered each job state.}
+
+    Queue:
+      description: The other fields are present only while it is drained.
+      type: object
+      additionalProperties: false
+      required: [drained]
+      properties:
+        drained: {type: boolean}
+        reason: {type: string}
+        user: {type: string}
+        since: {$ref: "#/components/schemas/Time"}
+
+    File:
+      type: object
+      additionalProperties: false
+      required: [path, size, executable, written_at]
+      properties:
+        path: {type: string}
+        size: {$ref: "#/components/schemas/Count"}
+        executable: {type: boolean}
+        written_at: {$ref: "#/components/schemas/Time"}
+
+    FilePage:
+      type: object
+      additionalProperties: false
+      required: [files, next]
+      properties:
+        files: {type: array, items: {$ref: "#/components/schemas/File"}}
+        next: {$ref: "#/components/schemas/Next"}
 
     CreatedBatch:
       type: object
@@ -878,7 +1262,7 @@ components:
       description: "`spec` is what was sent; for an element of an array, its own expansion."
       type: object
       additionalProperties: false
-      required: [batch_id, job_id, name, attributes, state, exit_code, priority, always_run, version, spec, granted, parent_ids, attempts]
+      required: [batch_id, job_id, name, attributes, state, exit_code, priority, always_run, version, spec, granted, parent_ids, attempts, waiting_for, notes]
       properties:
         <<: *job
         spec: {$ref: "#/components/schemas/JobSpec"}
@@ -902,19 +1286,37 @@ components:
           items:
             type: object
             additionalProperties: false
-            required: [attempt, state, exit_code, started_at, ended_at]
+            required: [attempt, state, exit_code, cores_mcpu, memory_bytes, started_at, ended_at, cost]
             properties:
               attempt: {$ref: "#/components/schemas/SmallID"}
               state: {$ref: "#/components/schemas/JobState"}
+              outcome: {type: string, enum: [exited, out_of_memory, copy_failed, timed_out, cancelled, lost, error], description: Absent while it runs.}
+              message: {type: string}
               exit_code: {type: integer, nullable: true}
+              cores_mcpu: {$ref: "#/components/schemas/Count"}
+              memory_bytes: {$ref: "#/components/schemas/Count"}
               started_at: {$ref: "#/components/schemas/Time"}
               ended_at: {$ref: "#/components/schemas/OptionalTime"}
+              cost: {type: number, minimum: 0, description: 0 until it ends.}
+        waiting_for:
+          description: The first thing that keeps the job from starting. Null unless it is Pending or Ready.
+          type: object
+          nullable: true
+          additionalProperties: false
+          required: [reason, detail]
+          properties:
+            reason: {type: string, enum: [parents, cancel, paused, no_executor, backoff, max_running, capacity]}
+            detail: {type: string}
+            parent_ids: {type: array, maxItems: 100, items: {$ref: "#/components/schemas/SmallID"}, description: The first 100 of the parents that have not ended.}
+            n_parents: {$ref: "#/components/schemas/Count"}
+            until: {$ref: "#/components/schemas/Time"}
+        notes: {type: array, items: {type: string}, description: What the executor of the latest attempt did not honour.}
 
     Pool:
       description: The shape of one worker.
       type: object
       additionalProperties: false
-      required: [name, cores, memory_per_core_bytes, storage_bytes, gpu, preemptible, image]
+      required: [name, cores, memory_per_core_bytes, storage_bytes, gpu, preemptible, image, price_per_core_hour]
       properties:
         name: {type: string}
         cores: {$ref: "#/components/schemas/Count"}
@@ -924,6 +1326,7 @@ components:
         preemptible: {type: boolean}
         memory_class: {type: string, enum: [lowmem, standard, highmem], description: The word for `resources.memory` that selects this pool.}
         image: {type: string, description: For jobs that name none.}
+        price_per_core_hour: {type: number, minimum: 0}
 
     User:
       type: object
@@ -939,13 +1342,16 @@ components:
     Project:
       type: object
       additionalProperties: false
-      required: [name, members, secrets, service_accounts, retention]
+      required: [name, members, secrets, service_accounts, retention, spending_limit, spent, webhook_secret]
       properties:
         name: {$ref: "#/components/schemas/AccountName"}
         members: {type: array, items: {type: string}}
         secrets: {type: array, items: {type: string}}
         service_accounts: {type: array, items: {type: string}}
         retention: {type: string, description: How long ended batches are kept. Empty means for ever.}
+        spending_limit: {$ref: "#/components/schemas/SpendingLimit"}
+        spent: {type: number, minimum: 0, description: Includes running jobs and deleted batches.}
+        webhook_secret: {type: string, pattern: "^whsec_", description: Signs the callbacks of the project's batches.}
 
     Token:
       type: object

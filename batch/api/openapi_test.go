@@ -41,7 +41,7 @@ func TestRoutesAndDocumentListTheSameOperations(t *testing.T) {
 	h := onSQLite(t)
 	var routed []string
 	h.must(chi.Walk(h.http.Config.Handler.(chi.Routes), func(method, path string, _ http.Handler, _ ...func(http.Handler) http.Handler) error {
-		routed = append(routed, method+" "+path)
+		routed = append(routed, method+" "+strings.Replace(path, "*", "{path}", 1))
 		return nil
 	}))
 	slices.Sort(routed)

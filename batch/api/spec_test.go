@@ -200,7 +200,9 @@ func TestBatchFieldsReadBack(t *testing.T) {
 			created := h.post("/batches", `{`+fields+`, "attributes": {"k": "v"}, `+jobs+`}`).is(201).
 				has(`{%s, "user": "admin", "update_id": 1, "created_at": "2030-01-01T00:00:00Z", "ended_at": null, "version": 1}`, fields).
 				equals("attributes", `{"name": "nightly", "k": "v"}`)
-			created.holds("%s", h.get(fmt.Sprint("/batches/", created.member("id"))).is(200).body)
+			read := decoded[object](h.get(fmt.Sprint("/batches/", created.member("id"))).is(200))
+			delete(read, "trail")
+			created.holds("%s", toJSON(read))
 		}
 		h.post("/batches", `{"priority": 101, "max_running": 0, "cancel_after_n_failures": 0, "callback": "ftp://x", "n_jobs": -1, "namee": "x"}`).
 			refused(batch.CodeInvalid, `"name"`).at("/namee", "/priority", "/max_running", "/cancel_after_n_failures", "/callback", "/n_jobs")
