@@ -1,0 +1,3 @@
+// Package runtest holds the tests that run jobs from end to end: real servers on loopback, real
+// processes, and both databases.
+package runtest

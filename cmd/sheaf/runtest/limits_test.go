@@ -1,0 +1,103 @@
+//go:build unix
+
+package runtest
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/cmd/sheaf/sheaftest"
+)
+
+const shortGrace = "executor: {kill_grace: 200ms}\n"
+
+func TestCancelEndsAShellThatIgnoresSIGTERM(t *testing.T) {
+	onBoth(t, func(t *testing.T, env *sheaftest.Env) {
+		c, tether := serve(t, env, shortGrace).Admin(), newTether(t)
+		wait, open := newGate(t)
+		id := submit(t, c,
+			object{"job_id": 1, "command": tether.stubborn()},
+			object{"job_id": 2, "command": "echo started; " + wait, "always_run": true},
+			object{"job_id": 3, "command": "true", "parent_ids": []int{1}},
+			object{"job_id": 4, "command": "true", "parent_ids": []int{3}, "always_run": true},
+		)
+		awaitLog(t, c, id, 1, 1, "started")
+		awaitLog(t, c, id, 2, 1, "started")
+		tether.want(true, "before the cancel")
+		c.Must(http.StatusOK, "POST", fmt.Sprintf("/batches/%d/cancel", id), "")
+		sheaftest.Eventually(t, "the job to be cancelled", func() bool { return c.Job(id, 1).State == batch.Cancelled })
+		tether.want(false, "after the cancel")
+		wantJob(t, c.Job(id, 2), batch.Running, "")
+
+		open()
+		c.Finish(id, batch.StateCancelled)
+		wantJob(t, c.Job(id, 1), batch.Cancelled, batch.OutcomeCancelled)
+		wantJob(t, c.Job(id, 2), batch.Success, batch.OutcomeExited)
+		wantJob(t, c.Job(id, 3), batch.Cancelled)
+		wantJob(t, c.Job(id, 4), batch.Success, batch.OutcomeExited)
+	})
+}
+
+func TestTimeoutEndsAJob(t *testing.T) {
+	onBoth(t, func(t *testing.T, env *sheaftest.Env) {
+		c, tether := serve(t, env, shortGrace).Admin(), newTether(t)
+		id := submit(t, c, object{"command": tether.stubborn(), "timeout": 1})
+		c.Finish(id, batch.StateFailure)
+		wantJob(t, c.Job(id, 1), batch.Errored, batch.OutcomeTimedOut)
+		tether.want(false, "after the timeout")
+	})
+}
+
+func TestLogOfFiveGiBIsCappedInFlatMemory(t *testing.T) {
+	sheaftest.Heavy(t)
+	onBoth(t, func(t *testing.T, env *sheaftest.Env) {
+		server := serve(t, env, "")
+		c := server.Admin()
+		before, _ := server.PeakRSS()
+		id := submit(t, c, object{"command": "dd if=/dev/zero bs=1048576 count=5120"})
+		c.Finish(id, batch.StateSuccess)
+		log, limit := c.Log(id, 1), batch.DefaultLimits().LogBytes
+		marker := strings.TrimLeft(log, "\x00")
+		if kept := int64(len(log) - len(marker)); kept != limit || len(marker) > 200 {
+			t.Fatalf("got %d bytes and %d more, want %d and a marker", kept, len(marker), limit)
+		}
+		wantIn(t, marker, "truncated", "64Mi")
+		// Holding even the part that is kept, to write or to send it, would go over this.
+		if after, known := server.PeakRSS(); known && after-before >= limit {
+			t.Errorf("the server's peak RSS rose from %d MiB to %d", before>>20, after>>20)
+		}
+	})
+}
+
+func TestLogKeepsBytesThatAreNotUTF8(t *testing.T) {
+	onBoth(t, func(t *testing.T, env *sheaftest.Env) {
+		c := serve(t, env, "").Admin()
+		id := submit(t, c, object{"command": `printf 'a\377\376\000\r\n'; printf '\303(' >&2`})
+		c.Finish(id, batch.StateSuccess)
+		if got, want := c.Log(id, 1), "a\xff\xfe\x00\r\n\xc3("; got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	})
+}
+
+func TestOutOfMemoryIsRetriedWithMore(t *testing.T) {
+	onBoth(t, func(t *testing.T, env *sheaftest.Env) {
+		c := serve(t, env, "").Admin()
+		require(t, c, batch.MemoryNotEnforced, "a memory cgroup that it can write")
+		id := submit(t, c, object{
+			"command":   "dd if=/dev/zero of=/dev/null bs=80M count=1",
+			"resources": object{"memory": "32Mi"}, "retry": object{"memory_factor": 2, "max_memory": "1Gi"},
+		})
+		c.Finish(id, batch.StateSuccess)
+		job := c.Job(id, 1)
+		wantJob(t, job, batch.Success, batch.OutcomeOutOfMemory, batch.OutcomeOutOfMemory, batch.OutcomeExited)
+		for i, attempt := range job.Attempts {
+			if want := int64(32<<20) << i; attempt.MemoryBytes != want {
+				t.Errorf("attempt %d had %d bytes, want %d", i+1, attempt.MemoryBytes, want)
+			}
+		}
+	})
+}
