@@ -89,4 +89,5 @@ func backUpAndRestore(t *testing.T, env *sheaftest.Env, heading string, disaster
 	wantIn(t, env.Shell(after[1]), "The check passed (batches: 3, jobs: 3,", "resumed")
 	sheaftest.Eventually(t, "housekeeping to go on", func() bool { return sheaftest.Get[batch.Batch](c, "/batches/3").Staged == 0 })
 	wantSubmitted(t, c, submit(t, c, "new"), "new")
+	server.Stop()
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/netip"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -143,12 +144,14 @@ func parseConfig(text []byte) (config, error) {
 	return c, c.check()
 }
 
-// explainSyntax names the causes that cannot be seen in an editor.
+// explainSyntax names the causes that copying and pasting brings.
 func explainSyntax(text []byte, err error) error {
 	for i, line := range strings.Split(string(text), "\n") {
 		switch setting, _, _ := strings.Cut(line, "#"); {
 		case strings.HasPrefix(strings.TrimLeft(setting, " "), "\t"):
 			return fmt.Errorf("%w (line %d is indented with a tab; use spaces)", err, i+1)
+		case strings.HasPrefix(setting, "```"):
+			return fmt.Errorf("%w (line %d is a Markdown fence; remove it)", err, i+1)
 		case strings.Contains(setting, "\u00a0"):
 			return fmt.Errorf("%w (line %d has a no-break space; use a plain one)", err, i+1)
 		}
@@ -183,9 +186,17 @@ func (c *config) check() error {
 		return errors.New("limits.edges_per_request can be at most 10000000")
 	case c.driver.Lease < time.Second:
 		return errors.New("driver.lease must be at least 1s")
+	case c.local.SecretsDir != "" && !filepath.IsAbs(c.local.SecretsDir):
+		return fmt.Errorf("executor.secrets_dir must be an absolute path, not %s", batch.Quote(c.local.SecretsDir))
 	case c.service.InFlightBytes/2 < limits.RequestBytes:
 		return fmt.Errorf("limits.in_flight_bytes (%s) must be at least twice limits.request_bytes (%s)",
 			batch.FormatBytes(c.service.InFlightBytes), batch.FormatBytes(limits.RequestBytes))
+	}
+	for _, name := range c.local.PassEnv {
+		// These would match no variable, and jobs would go without it in silence.
+		if name == "" || strings.ContainsAny(name, "=$*,; \t\u00a0") {
+			return fmt.Errorf("executor.pass_env: %s is not a variable's name; list whole names, such as [HOME, LANG]", batch.Quote(name))
+		}
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"net/netip"
 	"path/filepath"
 	"reflect"
 	"strings"
@@ -9,6 +10,8 @@ import (
 	"unicode/utf16"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/driver"
+	"example.com/sheaf/batch/executor/local"
 )
 
 func mustParse(t *testing.T, text string) config {
@@ -34,18 +37,30 @@ func TestConfigWithNothingInItIsTheDefaults(t *testing.T) {
 func TestEachConfigKeySetsItsOwnSetting(t *testing.T) {
 	want := config{bodyTimeout: time.Second, shutdownTimeout: 3 * time.Minute}
 	s := &want.service
-	s.Limits = batch.Limits{RequestBytes: 1 << 20, SpecBytes: 2000, AttributeBytes: 3e9, JobsPerRequest: 5000, EdgesPerRequest: 6e6, IDsPerBatch: 7}
+	s.Limits = batch.Limits{RequestBytes: 1 << 20, SpecBytes: 2000, AttributeBytes: 3e9, JobsPerRequest: 5000, EdgesPerRequest: 6e6, IDsPerBatch: 7,
+		LogBytes: 8 << 20, FileBytes: 9e9}
 	s.InFlightBytes, s.AdmissionWait = 4<<20, 2*time.Second
 	s.HousekeepingInterval, s.UpdateExpiry, s.SweepInterval, s.BackupWindow = 500*time.Millisecond, 90*time.Minute, 5*time.Hour, 48*time.Hour
 	s.Pools = batch.Pools{{Name: "a-1", Cores: 2, MemoryPerCore: 3 << 29, StorageBytes: 1e10, GPU: 4, Preemptible: true,
-		MemoryClass: "lowmem", Image: "alpine", Projects: []string{"x", "y"}}}
+		MemoryClass: "lowmem", Image: "alpine", Projects: []string{"x", "y"}, PricePerCoreHour: 0.04}}
+	s.CallbackBackoff = 7 * time.Second
+	s.Callbacks.Allow = []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8"), netip.MustParsePrefix("::1/128")}
+	want.driver = driver.Config{Pools: s.Pools, Lease: 20 * time.Second, Poll: 30 * time.Millisecond, Backoff: 4 * time.Second,
+		MaxBackoff: 6 * time.Minute, StopTimeout: want.shutdownTimeout}
+	want.local = local.Config{PassEnv: []string{"HOME", "LANG"}, Mounts: []local.Mount{{Path: "/data"}, {Path: "/out", Writable: true}},
+		Network: true, SecretsDir: "/keys", AllowUnsandboxed: true, KillGrace: 8 * time.Second}
 	wantConfig(t, `
 limits: {request_bytes: 1048576, spec_bytes: 2 kB, attribute_bytes: 3G, in_flight_bytes: 4MiB,
-         jobs_per_request: 5_000, edges_per_request: 6e6, ids_per_batch: "7"}
+         jobs_per_request: 5_000, edges_per_request: 6e6, ids_per_batch: "7", log_bytes: 8Mi, file_bytes: 9G}
+driver: {lease: 20s, poll: 30ms, retry_backoff: 4s, max_retry_backoff: 6m}
+executor: {pass_env: [HOME, LANG], mounts: [{path: /data}, {path: /out, writable: true}], network: true,
+           secrets_dir: /keys, allow_unsandboxed: true, kill_grace: 8s}
+callbacks: {allow: [127.0.0.0/8, "::1"], backoff: 7s}
 timeouts: {body: 1, admission: 2s, shutdown: 3m}
 housekeeping: {interval: 500ms, update_expiry: 1h30m, sweep_interval: 5h, backup_window: 2d}
 pools:
-  - {name: a-1, cores: 2, memory_per_core: 1.5Gi, storage: 10G, gpu: 4, preemptible: yes, memory_class: lowmem, image: alpine, projects: [x, y]}
+  - {name: a-1, cores: 2, memory_per_core: 1.5Gi, storage: 10G, gpu: 4, preemptible: yes, memory_class: lowmem, image: alpine, projects: [x, y],
+     price_per_core_hour: 0.04}
 `, want)
 }
 
@@ -55,6 +70,7 @@ func TestPoolInheritsFromTheDefaultOfItsName(t *testing.T) {
 	highmem.Cores = 64
 	other.Name, other.MemoryClass = "other", ""
 	want.service.Pools = batch.Pools{highmem, other}
+	want.driver.Pools = want.service.Pools
 	wantConfig(t, "pools: [{name: highmem, cores: 64}, {name: other}]", want)
 }
 
@@ -89,6 +105,20 @@ func TestBadConfigSaysWhatIsWrong(t *testing.T) {
 		"limits:\n  ids_per_batch: 1,000":           `line 2: "1,000" is not a whole number`,
 		"timeouts: {body: -1s}":                     "not a positive length of time",
 		"timeouts: {body: soon}":                    "not a positive length of time",
+		"driver: {lease: 500ms}":                    "at least 1s",
+		"driver: {poll: 0}":                         "not a positive length of time",
+		"executor: {mounts: [{path: /a, rw: 1}]}":   `unknown key "rw"`,
+		"executor: {mounts: [/data]}":               "wrong kind",
+		"executor: {network: host}":                 "wrong kind",
+		"executor: {pass_env: [LANG=C]}":            "not a variable's name",
+		"executor: {pass_env: [HOME LANG]}":         "not a variable's name",
+		"executor: {pass_env: [AWS_*]}":             "not a variable's name",
+		"executor: {secrets_dir: ~/keys}":           "must be an absolute path",
+		"callbacks: {allow: [localhost]}":           "not an address or a range",
+		"pools: [{price_per_core_hour: -1}]":        "not a price",
+		"pools: [{price_per_core_hour: $1}]":        "not a price",
+		"pools: [{price_per_core_hour: NaN}]":       "not a price",
+		"```yaml\nlimits: {}\n```":                  "line 1 is a Markdown fence",
 		"limits: 5":                                 "wrong kind",
 		"pools: {name: a}":                          "wrong kind",
 		"pools: [{name: a, gpu: -1}]":               "not a whole number",
@@ -109,6 +139,14 @@ func TestBadConfigSaysWhatIsWrong(t *testing.T) {
 		if _, err := parseConfig([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got the error %v, want %q in it", text, err, want)
 		}
+	}
+}
+
+func TestCoresAndMemoryAreWrittenAsInAJob(t *testing.T) {
+	var got local.Config
+	must(t, (&executorFlags{executor: "local", cores: "2.5", memory: "3 GiB"}).apply(&got))
+	if got.Mcpu != 2500 || got.MemoryBytes != 3<<30 {
+		t.Errorf("got %+v", got)
 	}
 }
 

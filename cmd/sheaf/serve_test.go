@@ -55,6 +55,8 @@ func TestServeWithNoFlags(t *testing.T) {
 	server.Restart()
 	wantSubmitted(t, c, id, "true")
 	runPrintedCurl(t, env, server)
+	c.Finish(id, batch.StateSuccess)
+	server.Stop()
 }
 
 func TestDefaultAddressIsLoopback(t *testing.T) {
@@ -121,6 +123,10 @@ func TestServeRefusesBadSettings(t *testing.T) {
 	for _, test := range [][]string{
 		{"--listen", taken, "choose another address with --listen"},
 		{"--executor", "slurm", "--executor must be"},
+		{"--cores", "0", "--cores: "},
+		{"--cores", "all", "--cores: "},
+		{"--memory", "0", "--memory must be more than 0"},
+		{"--memory", "16", "has no unit"},
 		{"--log-format", "xml", "text or json"},
 		{"--config", env.Write("bad.yaml", "limits:\n  jobs: 1\n"), `bad.yaml: line 2: unknown key "jobs"`},
 		{"--tls-cert", "cert.pem", "go together"},
@@ -135,6 +141,12 @@ func TestServeRefusesBadSettings(t *testing.T) {
 	wantFailure(t, env.Run("serve"), "SHEAF_ADMIN_TOKEN must be")
 	env.Vars["SHEAF_PAUSED"] = "maybe"
 	wantFailure(t, env.Run("serve"), "SHEAF_PAUSED")
+}
+
+func TestServeRefusesABadMount(t *testing.T) {
+	t.Parallel()
+	env := sheaftest.NewEnv(t)
+	wantFailure(t, env.Run("serve", "--config", env.Write("mount.yaml", "executor: {mounts: [{path: data}]}")), "must be an absolute path")
 }
 
 const lateBody = `{"jobs": [{"command":"late"}]}`
