@@ -3,6 +3,9 @@
 #   docker compose up --build --wait
 #   docker compose exec sheaf cat admin.token    # unless SHEAF_ADMIN_TOKEN was set
 #
+# Jobs run inside Sheaf's container, with BusyBox's tools and no sandbox, so only
+# administrators' jobs run.
+#
 # Only Sheaf's port is published, and only on loopback: the emulator has no
 # authentication, and MySQL's password is in this file.
 name: sheaf
@@ -35,7 +38,7 @@ services:
       timeout: 10s
       retries: 5
       start_period: 1m
-    stop_grace_period: 70s # requests in flight get a minute to finish
+    stop_grace_period: 70s # requests get a minute to finish, and jobs to stop
     restart: unless-stopped
 
   mysql:

@@ -12,6 +12,7 @@ pools:
     cores: 32
     memory_per_core: 8Gi
     preemptible: true
+    price_per_core_hour: 0.02
   - name: gpu
     cores: 12
     memory_per_core: 7Gi
@@ -21,6 +22,11 @@ pools:
 limits:
   request_bytes: 16Mi
   jobs_per_request: 200000
+  log_bytes: 16Mi
+
+executor:
+  pass_env: [LANG, TZ]
+  kill_grace: 30s
 
 housekeeping:
   update_expiry: 6h
