@@ -18,9 +18,13 @@ var ErrRefused = errors.New("callbacks may not go to loopback, link-local or pri
 // protocol assignments, benchmarking, the reserved range, and the IPv6 forms that carry an IPv4
 // address in a way that is not checked below.
 var notPublic = prefixes("0.0.0.0/8", "100.64.0.0/10", "192.0.0.0/24", "198.18.0.0/15", "240.0.0.0/4",
-	"::/96", "64:ff9b:1::/48", "2001::/32", "2002::/16", "fec0::/10")
+	"2001::/32", "2002::/16")
 
-var nat64 = netip.MustParsePrefix("64:ff9b::/96")
+var (
+	nat64 = netip.MustParsePrefix("64:ff9b::/96")
+	// global6 is all of IPv6 that is given out. netip counts reserved ranges as global too.
+	global6 = netip.MustParsePrefix("2000::/3")
+)
 
 func prefixes(texts ...string) (all []netip.Prefix) {
 	for _, text := range texts {
@@ -34,7 +38,7 @@ func (s *Sender) allows(addr netip.Addr) bool {
 		addr = netip.AddrFrom4([4]byte(addr.AsSlice()[12:]))
 	}
 	holds := func(p netip.Prefix) bool { return p.Contains(addr) }
-	public := addr.IsGlobalUnicast() && !addr.IsPrivate() && !slices.ContainsFunc(notPublic, holds)
+	public := addr.IsGlobalUnicast() && (addr.Is4() || holds(global6)) && !addr.IsPrivate() && !slices.ContainsFunc(notPublic, holds)
 	return public || slices.ContainsFunc(s.config.Allow, holds)
 }
 
@@ -63,6 +67,14 @@ func (s *Sender) dial(ctx context.Context, _, hostPort string) (net.Conn, error)
 	addrs := []netip.Addr{literal}
 	if err != nil {
 		if addrs, err = s.config.Resolve(ctx, host); err != nil {
+			if lookup, ok := errors.AsType[*net.DNSError](err); ok {
+				// Users read this in the trail, so it must not name the server's resolver.
+				reason := "the lookup failed"
+				if lookup.IsNotFound {
+					reason = "no such host"
+				}
+				err = fmt.Errorf("%s: %s", host, reason)
+			}
 			return nil, err
 		}
 	}
