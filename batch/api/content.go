@@ -174,7 +174,12 @@ func putFile(c *call) error {
 	case c.body.declared > c.service.Limits().FileBytes:
 		return c.service.FileTooLarge()
 	}
-	if err := c.hold.Cover(c.ctx, 2*service.TransferBytes); err != nil {
+	buffered := int64(service.TransferBytes)
+	if c.body.declared >= 0 {
+		buffered = min(buffered, c.body.declared)
+	}
+	// Twice, because the buffer grows by doubling.
+	if err := c.hold.Cover(c.ctx, requestOverhead+2*buffered); err != nil {
 		return err
 	}
 	file, err := c.service.PutFile(c.ctx, c.caller, batchID, file, &c.body)

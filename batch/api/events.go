@@ -91,7 +91,7 @@ func streamEvents(c *call, batchID int64, page batch.Page) error {
 			text = []byte(":\n\n")
 		}
 		_, err = c.Write(text)
-		return err != nil, nil
+		return err != nil || c.r.Method == http.MethodHead, nil
 	})
 	if c.status != 0 {
 		return nil // a stream of events may end at any time; its client resumes and is told what is wrong
