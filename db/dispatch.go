@@ -163,10 +163,13 @@ func (d *DB) Claims(ctx context.Context, batchID int64) (claims []Claim, err err
 			return err
 		}
 		jobs, err := t.jobRows(batchID, "jobs_by_state", fmt.Sprintf("j.state IN (%d, %d)", jobRunning, jobStopping))
+		if err != nil {
+			return err
+		}
 		for i := range jobs {
 			claims = append(claims, b.claimOf(&jobs[i]))
 		}
-		return err
+		return nil
 	})
 	return claims, err
 }

@@ -96,7 +96,11 @@ func (c *change) recordAttempts(jobs []jobRow, endings map[int64]*Ending) error 
 				}
 			}
 		}
-		if err := firstError(func() error { return c.insertAll(attempts, "") }, func() error { return c.insertAll(parts, "") }); err != nil {
+		err := firstError(func() error { return c.insertAll(attempts, "") }, func() error { return c.insertAll(parts, "") })
+		if c.classify(err) == duplicate {
+			// Under the batch's lock no twin can have written it, so trying again would fail for ever.
+			return damaged("the record of an attempt", nil)
+		} else if err != nil {
 			return err
 		}
 	}
@@ -120,6 +124,9 @@ func (c *change) endOrRetry(jobs []jobRow, endings map[int64]*Ending) error {
 	err := c.move(jobs, "", func(j *jobRow) progress {
 		return j.in(endings[j.id].next(j.code == jobStopping || c.b.cancelled && !j.alwaysRun))
 	})
+	if c.b.counts.Running == 0 {
+		c.b.runningCost = 0 // a leader that died may have left one
+	}
 	for i := 0; i < len(jobs) && err == nil; i++ {
 		if j := &jobs[i]; !j.code.state().Ended() {
 			err = c.prepareRetry(j, endings[j.id].Retry)
