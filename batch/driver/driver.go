@@ -61,8 +61,8 @@ func New(database *db.DB, svc *service.Service, exec executor.Executor, config C
 
 // Run leads whenever it can, until ctx ends. It then stops its attempts, which are retried as lost.
 func (d *Driver) Run(ctx context.Context) {
-	for {
-		l := d.awaitLease(ctx)
+	for justStarted := true; ; justStarted = false {
+		l := d.awaitLease(ctx, justStarted)
 		if l == nil {
 			return
 		}

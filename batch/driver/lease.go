@@ -38,7 +38,7 @@ type lease struct {
 }
 
 // awaitLease returns nil if ctx ends first.
-func (d *Driver) awaitLease(ctx context.Context) *lease {
+func (d *Driver) awaitLease(ctx context.Context, justStarted bool) *lease {
 	var watched db.Lease
 	var since time.Time
 	for first := true; ctx.Err() == nil && (first || pause(ctx, min(d.config.Lease/renewalsPerTerm, 500*time.Millisecond))); first = false {
@@ -53,7 +53,9 @@ func (d *Driver) awaitLease(ctx context.Context) *lease {
 			watched, since = current, time.Now()
 		}
 		// An executor's id is its own again only after it has killed what its predecessor left.
-		if current.Holder != "" && current.Holder != d.info.ID && time.Since(since) <= current.Term {
+		// Once deposed, though, a driver that sees its own id is looking at a copy of its data directory.
+		free := current.Holder == "" || justStarted && current.Holder == d.info.ID
+		if !free && time.Since(since) <= current.Term {
 			continue
 		}
 		asked := time.Now()

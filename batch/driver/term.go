@@ -33,6 +33,8 @@ type term struct {
 	// due is true if a round might achieve something.
 	due      bool
 	billedAt time.Time
+	// billInRound asks the next round to record running costs, even if its own endings are free.
+	billInRound bool
 	// damaged batches are left alone, so that they do not fail the rounds of all others.
 	damaged map[int64]bool
 }
@@ -221,7 +223,7 @@ func (t *term) quarantine(batchID int64, err error) bool {
 
 // round records the endings and starts what fits, in one transaction.
 func (t *term) round() error {
-	byBatch, priced := map[int64][]db.Ending{}, false
+	byBatch, priced := map[int64][]db.Ending{}, t.billInRound
 	for _, e := range t.endings {
 		if !t.damaged[e.BatchID] {
 			byBatch[e.BatchID], priced = append(byBatch[e.BatchID], e), priced || e.Cost > 0
@@ -265,7 +267,7 @@ func (t *term) round() error {
 		t.quarantine(current, err)
 		return err
 	}
-	t.endings, t.due = nil, chosen.cutShort || !t.mayStart()
+	t.endings, t.billInRound, t.due = nil, false, chosen.cutShort || !t.mayStart()
 	t.scheduler.settle(chosen)
 	for _, some := range claims {
 		t.launch(some, false)
@@ -300,7 +302,11 @@ func (t *term) bill() error {
 		return nil
 	}
 	first := t.billedAt.IsZero() // clears what an earlier leader left
-	if byBatch, byProject := t.runningCosts(nil); len(t.endings) == 0 && (first || len(byBatch) > 0) {
+	switch byBatch, byProject := t.runningCosts(nil); {
+	case !first && len(byBatch) == 0:
+	case len(t.endings) > 0:
+		t.billInRound = true // until they are recorded, the endings would be in neither sum
+	default:
 		if err := t.db.Dispatch(t.held, t.epoch, func(r *db.Round) error { return r.SetRunningCost(byBatch, byProject) }); err != nil {
 			return err
 		}
