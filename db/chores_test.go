@@ -111,7 +111,11 @@ func TestPurgeLeavesNoRow(t *testing.T) {
 			id := receipt.BatchID
 			f.done(f.OpenUpdate(ctx, id, 2, maxIDs, key(id, name, "")))
 			f.done(f.add(id, 2, `"parent_ids":[1]`))
-			f.exec("INSERT INTO attempts (batch_id, job_id, instance, attempt, state, shape_id, started_at) VALUES (?, 1, 0, 1, 2, 1, 0)", id)
+			f.exec("UPDATE jobs SET n_attempts = 1 WHERE batch_id = ? AND job_id = 1", id)
+			f.exec("INSERT INTO attempts (batch_id, job_id, instance, attempt, outcome, shape_id, caveats, started_at, ended_at, cost) VALUES (?, 1, 0, 1, 0, 1, 0, 0, 0, 0)", id)
+			f.exec("INSERT INTO file_parts (batch_id, kind, path, start, size, checksum, executable, written_at, object_name) VALUES (?, 0, 'a', 0, 0, 0, 0, 0, ?)", id, name+"-part")
+			f.exec("INSERT INTO log_tails (batch_id, path, start, bytes) VALUES (?, 'a', 0, X'00')", id)
+			f.exec("INSERT INTO webhooks (batch_id, serial, due_at, tries, payload) VALUES (?, 1, 0, 0, '{}')", id)
 			f.exec("INSERT INTO job_groups (batch_id, group_id, parent_id, update_id, created_at) VALUES (?, 1, 0, 1, 0)", id)
 			f.exec("INSERT INTO replaced_specs (batch_id, job_id, version, object_name) VALUES (?, 1, 2, ?)", id, name)
 			return id
@@ -127,7 +131,7 @@ func TestPurgeLeavesNoRow(t *testing.T) {
 		}
 		fill("kept", 1)
 		want := census()
-		want["deleted_batches"], want["released_objects"] = 1, 3
+		want["deleted_batches"], want["released_objects"] = 1, 4
 
 		id := fill("deleted", size)
 		for _, before := range []bool{false, true, true} {

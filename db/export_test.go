@@ -56,7 +56,7 @@ func (d *DB) EndJob(ctx context.Context, batchID, jobID int64, succeeded bool) e
 		}
 		c := t.change(b)
 		return firstError(
-			func() error { return c.move(jobs, func(*jobRow) progress { return to }) },
+			func() error { return c.move(jobs, "", func(*jobRow) progress { return to }) },
 			func() error { return c.release(jobs) },
 			c.save)
 	})

@@ -38,7 +38,7 @@ func TestBunchesInAnyOrder(t *testing.T) {
 		f.wantJobs(id, "Pending 5-6, Ready 1-4")
 		job, err := f.Job(t.Context(), id, 6)
 		f.ok(err)
-		f.equal("job 6", []any{job.Offset, job.Shape.Pool, job.Object}, []any{1, "standard", f.texts("SELECT object_name FROM bunches WHERE start_job_id = 5")[0]})
+		f.equal("job 6", []any{job.Place.IDs.String(), job.Shape.Pool, job.Place.Bunch}, []any{"5-6", "standard", f.texts("SELECT object_name FROM bunches WHERE start_job_id = 5")[0]})
 	})
 }
 

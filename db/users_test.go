@@ -46,8 +46,13 @@ func TestMembersAndGrants(t *testing.T) {
 		}
 		projects, err := f.Projects(ctx, nil)
 		f.ok(err)
+		secrets := map[string]bool{"": true}
+		for i := range projects {
+			f.equal("whether a webhook secret is empty or shared", secrets[projects[i].WebhookSecret], false)
+			secrets[projects[i].WebhookSecret], projects[i].WebhookSecret = true, ""
+		}
 		f.equal("the projects", projects, []batch.Project{{Name: "default"}, {Name: "lab", Members: []string{"admin"}, ServiceAccounts: []string{"x"}, Retention: "7d"}})
-		lab, err := f.ProjectID(ctx, "lab")
+		lab, _, err := f.ProjectID(ctx, "lab")
 		f.ok(err)
 		grants, err := f.Grants(ctx, lab)
 		f.ok(err)
