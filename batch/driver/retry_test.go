@@ -1,0 +1,79 @@
+package driver
+
+import (
+	"testing"
+	"time"
+
+	"example.com/sheaf/batch"
+)
+
+func TestWhichAttemptsAreRetried(t *testing.T) {
+	exit := func(code int) batch.Result { return batch.Result{Outcome: batch.OutcomeExited, ExitCode: &code} }
+	outcome := func(o batch.Outcome) batch.Result { return batch.Result{Outcome: o} }
+	three, on75 := &batch.Retry{Attempts: new(3)}, &batch.Retry{OnExitCodes: []int{75}}
+	doubling := &batch.Retry{MemoryFactor: new(2.0)}
+	const never = -1
+	for name, c := range map[string]struct {
+		policy *batch.Retry
+		try    int
+		result batch.Result
+		delay  time.Duration
+	}{
+		"success":                      {three, 1, exit(0), never},
+		"failure by default":           {nil, 1, exit(1), never},
+		"out of memory by default":     {nil, 1, outcome(batch.OutcomeOutOfMemory), never},
+		"first loss":                   {nil, 1, outcome(batch.OutcomeLost), 0},
+		"second loss":                  {nil, 2, outcome(batch.OutcomeLost), time.Second},
+		"last loss but one":            {nil, 19, outcome(batch.OutcomeLost), 5 * time.Minute},
+		"last loss":                    {nil, 20, outcome(batch.OutcomeLost), never},
+		"loss with no attempt left":    {three, 3, outcome(batch.OutcomeLost), never},
+		"first failure":                {three, 1, exit(1), time.Second},
+		"second failure":               {three, 2, exit(1), 2 * time.Second},
+		"attempts counts the first":    {three, 3, exit(1), never},
+		"failed copy":                  {three, 1, outcome(batch.OutcomeCopyFailed), time.Second},
+		"timeout":                      {three, 1, outcome(batch.OutcomeTimedOut), never},
+		"platform fault":               {three, 1, outcome(batch.OutcomeError), never},
+		"cancel":                       {three, 1, outcome(batch.OutcomeCancelled), never},
+		"listed code":                  {on75, 2, exit(75), 2 * time.Second},
+		"listed code a third time":     {on75, 3, exit(75), never},
+		"other code":                   {on75, 1, exit(1), never},
+		"no code":                      {on75, 1, outcome(batch.OutcomeCopyFailed), never},
+		"exit 137 is no proof of OOM":  {doubling, 1, exit(137), never},
+		"the back-off does not wrap":   {&batch.Retry{Attempts: new(100)}, 99, exit(1), 5 * time.Minute},
+		"failure with a memory factor": {&batch.Retry{Attempts: new(2), MemoryFactor: new(2.0)}, 1, exit(1), time.Second},
+	} {
+		shape := batch.Shape{Pool: "standard", CoresMcpu: 1000, MemoryBytes: 1 << 30}
+		again, delay, next := DefaultConfig().nextAttempt(c.policy, c.try, c.result, shape)
+		if !again {
+			delay = never
+		}
+		if delay != c.delay || next != shape {
+			t.Errorf("%s: delay %v and shape %+v, want %v and no change", name, delay, next, c.delay)
+		}
+	}
+}
+
+func TestMemoryGrowsWithinItsBounds(t *testing.T) {
+	for name, c := range map[string]struct {
+		policy         batch.Retry
+		from, to, mcpu int64 // to is 0 for no retry
+	}{
+		"by the factor":         {batch.Retry{MemoryFactor: new(1.5)}, 1e9, 1.5e9, 1000},
+		"cores follow":          {batch.Retry{MemoryFactor: new(2.0)}, 3.75e9, 7.5e9, 2000},
+		"up to max_memory":      {batch.Retry{MemoryFactor: new(4.0), MaxMemory: "3G"}, 1e9, 3e9, 1000},
+		"at max_memory":         {batch.Retry{MemoryFactor: new(2.0), MaxMemory: "3G"}, 3e9, 0, 0},
+		"never down":            {batch.Retry{MemoryFactor: new(2.0), MaxMemory: "1G"}, 3e9, 0, 0},
+		"up to the worker's":    {batch.Retry{MemoryFactor: new(100.0)}, 1e9, 60e9, 16000},
+		"at the worker's":       {batch.Retry{MemoryFactor: new(2.0)}, 60e9, 0, 0},
+		"with no attempts left": {batch.Retry{MemoryFactor: new(2.0), Attempts: new(1)}, 1e9, 0, 0},
+	} {
+		shape := batch.Shape{Pool: "standard", CoresMcpu: 1000, MemoryBytes: c.from}
+		again, delay, next := DefaultConfig().nextAttempt(&c.policy, 1, batch.Result{Outcome: batch.OutcomeOutOfMemory}, shape)
+		if !again {
+			next = batch.Shape{}
+		}
+		if next.MemoryBytes != c.to || next.CoresMcpu != c.mcpu || delay != 0 {
+			t.Errorf("%s: %+v after %v, want %d bytes and %d mcpu at once", name, next, delay, c.to, c.mcpu)
+		}
+	}
+}

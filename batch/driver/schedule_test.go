@@ -1,0 +1,233 @@
+package driver
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"example.com/sheaf/batch"
+)
+
+func cores(n int64) batch.Shape { return batch.Shape{CoresMcpu: 1000 * n, MemoryBytes: n} }
+
+func many(n int, shape batch.Shape) []batch.Shape { return slices.Repeat([]batch.Shape{shape}, n) }
+
+// bench is a scheduler with its queues in memory.
+type bench struct {
+	*scheduler
+	queues  map[int64][]batch.Shape
+	owners  map[int64]int64
+	running []placed // oldest first
+}
+
+type placed struct {
+	batchID int64
+	shape   batch.Shape
+}
+
+func newBench(nCores, memory int64) *bench {
+	return &bench{scheduler: newScheduler(room{1000 * nCores, memory}), queues: map[int64][]batch.Shape{}, owners: map[int64]int64{}}
+}
+
+func (b *bench) add(q queued, shapes ...batch.Shape) {
+	b.queues[q.batchID], b.owners[q.batchID] = append(b.queues[q.batchID], shapes...), q.userID
+	b.enqueue(q)
+}
+
+// round returns how many jobs each batch started.
+func (b *bench) round() (map[int64]int, choice) {
+	c, _ := b.choose(func(batchID int64, limit int) ([]batch.Shape, error) {
+		return b.queues[batchID][:min(limit, len(b.queues[batchID]))], nil
+	})
+	b.settle(c)
+	started := map[int64]int{}
+	for _, s := range c.starts {
+		for _, shape := range b.queues[s.batchID][:s.n] {
+			b.occupy(b.owners[s.batchID], shape)
+			b.running = append(b.running, placed{s.batchID, shape})
+		}
+		b.queues[s.batchID] = b.queues[s.batchID][s.n:]
+		started[s.batchID] += s.n
+	}
+	return started, c
+}
+
+func (b *bench) end(i int) {
+	b.vacate(b.owners[b.running[i].batchID], b.running[i].shape)
+	b.running = slices.Delete(b.running, i, i+1)
+}
+
+func (b *bench) wantRound(t *testing.T, want map[int64]int) {
+	t.Helper()
+	if got, _ := b.round(); !maps.Equal(got, want) {
+		t.Fatalf("the round started %v, want %v", got, want)
+	}
+}
+
+func TestUsersShareCoresNotJobs(t *testing.T) {
+	b := newBench(12, 1000)
+	b.add(queued{1, 1, 100}, many(50, cores(1))...)
+	b.add(queued{2, 1, 100}, many(50, cores(1))...) // neither priority nor a second batch buys a larger share
+	b.add(queued{3, 2, -100}, many(50, cores(2))...)
+	b.add(queued{4, 3, 0}, many(50, batch.Shape{CoresMcpu: 250})...)
+	b.wantRound(t, map[int64]int{1: 4, 3: 2, 4: 16})
+}
+
+func TestAShareThatIsNotWantedGoesToOthers(t *testing.T) {
+	b := newBench(8, 1000)
+	b.add(queued{1, 1, 0}, cores(1))
+	b.add(queued{2, 2, 0}, many(50, cores(1))...)
+	b.wantRound(t, map[int64]int{1: 1, 2: 7})
+}
+
+func TestANewcomerGetsFreedCoresUntilLevel(t *testing.T) {
+	b := newBench(4, 1000)
+	b.add(queued{1, 1, 0}, many(50, cores(1))...)
+	b.wantRound(t, map[int64]int{1: 4})
+	b.add(queued{2, 2, 0}, many(50, cores(1))...)
+	for _, next := range []int64{2, 2, 1, 1} {
+		b.end(0)
+		b.wantRound(t, map[int64]int{next: 1})
+	}
+}
+
+func TestUsersTakeTurnsOnOneCore(t *testing.T) {
+	b := newBench(1, 1000)
+	for id := range int64(3) {
+		b.add(queued{id + 1, id + 1, 0}, many(5, cores(1))...)
+	}
+	for _, next := range []int64{1, 2, 3, 1, 2, 3} {
+		b.wantRound(t, map[int64]int{next: 1})
+		b.end(0)
+	}
+}
+
+func TestAUsersBatchesGoByPriorityThenID(t *testing.T) {
+	b := newBench(1, 1000)
+	for id, priority := range map[int64]int{1: -1, 2: 0, 3: 0, 4: 5, 5: 0} {
+		b.add(queued{id, 1, priority}, cores(1))
+	}
+	b.enqueue(queued{5, 1, 1})
+	for _, next := range []int64{4, 5, 2, 3, 1} {
+		b.wantRound(t, map[int64]int{next: 1})
+		b.end(0)
+	}
+}
+
+func TestSmallJobsDoNotStarveALargeOne(t *testing.T) {
+	small := batch.Shape{CoresMcpu: 1000, MemoryBytes: 10}
+	for name, c := range map[string]struct {
+		owner queued
+		shape batch.Shape
+	}{
+		"same user":    {queued{2, 1, 1}, cores(4)},
+		"another user": {queued{2, 3, 0}, cores(4)},
+		"by memory":    {queued{2, 3, 0}, batch.Shape{CoresMcpu: 1000, MemoryBytes: 95}},
+		"oversized":    {queued{2, 3, 0}, cores(64)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := newBench(4, 100)
+			b.add(queued{1, 1, 0}, many(1000, small)...)
+			b.add(queued{3, 2, 0}, many(1000, small)...)
+			b.round()
+			b.add(c.owner, c.shape)
+			for ended := 0; len(b.queues[2]) > 0; ended++ {
+				if ended == 8 {
+					t.Fatal("the machine turned over twice, and the large job still waits")
+				}
+				b.end(0)
+				b.round()
+			}
+		})
+	}
+}
+
+func TestJobsOfABatchStartInOrder(t *testing.T) {
+	b := newBench(4, 100)
+	b.add(queued{1, 1, 0}, cores(1), cores(4), cores(1))
+	for range 3 {
+		b.wantRound(t, map[int64]int{1: 1})
+		b.wantRound(t, nil)
+		b.end(0)
+	}
+}
+
+func TestAnOversizedJobRunsAlone(t *testing.T) {
+	for _, shape := range []batch.Shape{cores(16), {CoresMcpu: 100, MemoryBytes: 101}} {
+		b := newBench(4, 100)
+		b.add(queued{1, 1, 0}, shape)
+		b.add(queued{2, 2, 0}, many(9, cores(1))...)
+		b.wantRound(t, map[int64]int{1: 1})
+		if b.hasWork() {
+			t.Errorf("there is room beside %+v", shape)
+		}
+		b.end(0)
+		b.wantRound(t, map[int64]int{2: 4})
+	}
+}
+
+func TestALongRoundIsCutShort(t *testing.T) {
+	wide, deep := newBench(1e6, 1e9), newBench(1e6, 1e9)
+	for id := range int64(mostBatchesPerRound + 1) {
+		wide.add(queued{id + 1, 1, 0}, cores(1))
+	}
+	deep.add(queued{1, 1, 0}, many(mostJobsPerRound+1, cores(1))...)
+	for b, most := range map[*bench]int{wide: mostBatchesPerRound, deep: mostJobsPerRound} {
+		if _, c := b.round(); !c.cutShort || len(b.running) != most {
+			t.Errorf("the first round started %d, want %d; cut short: %v", len(b.running), most, c.cutShort)
+		}
+		if _, c := b.round(); c.cutShort || len(b.running) != most+1 || b.hasWork() {
+			t.Errorf("two rounds started %d, want all %d; cut short: %v", len(b.running), most+1, c.cutShort)
+		}
+	}
+}
+
+func TestAFailedRoundChangesNothing(t *testing.T) {
+	b, broken := newBench(2, 100), errors.New("broken")
+	b.add(queued{1, 1, 0}, cores(1))
+	b.add(queued{2, 1, 0}, cores(1))
+	_, err := b.choose(func(batchID int64, _ int) ([]batch.Shape, error) {
+		if batchID == 2 {
+			return nil, broken
+		}
+		return b.queues[1], nil
+	})
+	if !errors.Is(err, broken) {
+		t.Fatalf("choose gave %v", err)
+	}
+	b.wantRound(t, map[int64]int{1: 1, 2: 1})
+}
+
+func TestEveryJobStartsAndNoneOverCapacity(t *testing.T) {
+	shapes := rapid.Custom(func(t *rapid.T) batch.Shape {
+		return batch.Shape{CoresMcpu: rapid.Int64Range(1, 10_000).Draw(t, "mcpu"), MemoryBytes: rapid.Int64Range(1, 120).Draw(t, "memory")}
+	})
+	rapid.Check(t, func(t *rapid.T) {
+		b := newBench(8, 100)
+		for id := range rapid.Int64Range(1, 8).Draw(t, "batches") {
+			q := queued{id + 1, rapid.Int64Range(1, 3).Draw(t, "user"), rapid.IntRange(-1, 1).Draw(t, "priority")}
+			b.add(q, rapid.SliceOfN(shapes, 0, 20).Draw(t, "jobs")...)
+		}
+		for b.round(); len(b.running) > 0; b.round() {
+			var used room
+			for _, p := range b.running {
+				used = used.plus(room{p.shape.CoresMcpu, p.shape.MemoryBytes})
+			}
+			if len(b.running) > 1 && !b.capacity.holds(used) {
+				t.Fatalf("%+v run together", b.running)
+			}
+			b.end(rapid.IntRange(0, len(b.running)-1).Draw(t, "ends"))
+		}
+		for id, left := range b.queues {
+			if len(left) > 0 {
+				t.Fatalf("the machine is idle, but batch %d has %v", id, left)
+			}
+		}
+		if b.used != (room{}) {
+			t.Fatalf("an idle machine counts %+v as used", b.used)
+		}
+	})
+}
