@@ -14,6 +14,9 @@ func (d *DB) Rerun(ctx context.Context, batchID int64, key *Key) (Receipt, error
 		if !c.b.state().Complete() {
 			return none, notComplete(c.b, "rerun")
 		}
+		if c.b.opening != updateCommitted && c.b.counts.Total() == 0 {
+			return none, batch.Errorf(batch.CodeBatchCancelled, "batch %d ended before its first commit, so it has nothing to rerun; submit a new one", batchID)
+		}
 		again, credits, err := c.rerunSet()
 		if err != nil {
 			return none, err

@@ -97,6 +97,11 @@ func TestARerunSentTwiceRunsOnce(t *testing.T) {
 		rerun(true)
 		h.probe()
 		h.wantStarts(id, 1, 2, 2, 3)
+
+		neverCommitted := h.submit(`{}`)
+		h.did(h.svc.Cancel(ctx, h.admin, neverCommitted))
+		_, err = h.svc.Rerun(ctx, h.admin, neverCommitted, "")
+		h.wantCode(err, batch.CodeBatchCancelled)
 	})
 }
 
