@@ -175,7 +175,7 @@ func TestABackoffOutlastsARestart(t *testing.T) {
 		h.config.Backoff, h.config.MaxBackoff = time.Hour, 24*time.Hour
 		kill := h.driveToKill("a")
 		id := h.submit(`{"jobs": [{"command": "false", "retry": {"attempts": 3}}]}`)
-		for i, hours := range []time.Duration{1, 2} {
+		for i, backoff := range []time.Duration{time.Hour, 2 * time.Hour} {
 			eventually(h, "the number of ended attempts", i+1, func() (n int) {
 				if job := h.job(id, 1); job.State == batch.Ready {
 					n = len(job.Attempts)
@@ -184,7 +184,7 @@ func TestABackoffOutlastsARestart(t *testing.T) {
 			})
 			kill()
 			kill = h.driveToKill("a")
-			h.advance(hours*time.Hour - 20*time.Minute)
+			h.advance(backoff - 20*time.Minute)
 			h.probe()
 			h.probe() // this one took a poll that began after the clock had moved
 			h.wantWaiting(id, 1, batch.WaitingForBackoff)
