@@ -3,8 +3,10 @@ package batch
 import (
 	"bytes"
 	"encoding/json"
+	"iter"
 	"path"
 	"slices"
+	"strconv"
 )
 
 // Spec describes a job, or an array of jobs. Only Command is required. docs/job-spec.md explains
@@ -44,6 +46,20 @@ func (s *Spec) Label() string {
 		return s.Name
 	}
 	return s.Attributes["name"]
+}
+
+// Grants yields each grant that the job needs, with its place in the spec.
+func (s *Spec) Grants() iter.Seq2[string, Grant] {
+	return func(yield func(string, Grant) bool) {
+		for i, secret := range s.Secrets {
+			if !yield("/secrets/"+strconv.Itoa(i), Grant{GrantSecret, secret.Name}) {
+				return
+			}
+		}
+		if s.ServiceAccount != "" {
+			yield("/service_account", Grant{GrantServiceAccount, s.ServiceAccount})
+		}
+	}
 }
 
 // Command is an argv, or a script for `sh -c`. Its JSON form is a list or a string.

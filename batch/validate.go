@@ -30,9 +30,15 @@ var textRules = map[string]struct {
 		"must be empty, or up to 253 lower-case letters, digits, '-' and '.'"},
 	"image": {func(s string) bool { return !strings.ContainsFunc(s, func(r rune) bool { return r <= ' ' || r > '~' }) },
 		`must be an image name such as "ubuntu:24.04", in ASCII and without spaces`},
-	"optional_duration": {func(s string) bool { _, err := Duration(s).Parse(); return s == "" || err == nil },
-		`must be empty, or a length of time such as "30d" or "12h"`},
-	"web_url": {isWebURL, "must be an http:// or https:// URL"},
+	"optional_duration": {isOptionalPeriod, `must be empty, or a length of time with its unit, such as "30d" or "12h"`},
+	"web_url":           {isWebURL, "must be an http:// or https:// URL"},
+}
+
+// isOptionalPeriod wants a unit, since a retention of 30 that meant seconds would delete everything.
+func isOptionalPeriod(text string) bool {
+	_, err := Duration(text).Parse()
+	_, unit, isAmount := splitAmount(text)
+	return text == "" || err == nil && (!isAmount || unit != "")
 }
 
 func isWebURL(text string) bool {

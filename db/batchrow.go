@@ -9,7 +9,7 @@ type batchRow struct {
 	id, projectID, userID int64
 	visibility            visibility
 	opening               updateState
-	cancelled             bool
+	cancelled, halted     bool
 	nUpdates, reservedIDs int64
 	counts                batch.Counts
 	committedAt, endedAt  *int64
@@ -46,10 +46,10 @@ func cancelledBatch(id int64) error {
 // anyBatch also returns unborn and deleted batches, and nil if there is no row.
 func (t *tx) anyBatch(id int64, l lock) (*batchRow, error) {
 	b := &batchRow{id: id}
-	found, err := t.one(`SELECT project_id, user_id, visibility, opening, cancelled, n_updates, reserved_ids, committed_at, ended_at,
+	found, err := t.one(`SELECT project_id, user_id, visibility, opening, cancelled, halted, n_updates, reserved_ids, committed_at, ended_at,
 		priority, max_running, cancel_after_n_failures, COALESCE(callback, '') <> '', version, cost, running_cost, last_serial, `+
 		countColumns+` FROM batches WHERE id = ?`+t.lockClause(l), args{id},
-		append(args{&b.projectID, &b.userID, &b.visibility, &b.opening, &b.cancelled, &b.nUpdates, &b.reservedIDs, &b.committedAt, &b.endedAt,
+		append(args{&b.projectID, &b.userID, &b.visibility, &b.opening, &b.cancelled, &b.halted, &b.nUpdates, &b.reservedIDs, &b.committedAt, &b.endedAt,
 			&b.priority, &b.maxRunning, &b.cancelAfterNFailures, &b.hasCallback, &b.version, &b.cost, &b.runningCost, &b.lastSerial},
 			countFields(&b.counts)...)...)
 	if !found {
@@ -77,6 +77,9 @@ func (b *batchRow) state() batch.State {
 	return state
 }
 
+// cancels reports whether the batch's cancel, if any, takes in the job.
+func (b *batchRow) cancels(j *jobRow) bool { return b.halted || b.cancelled && !j.alwaysRun }
+
 // stamp keeps the batch's times in step with its state.
 func (b *batchRow) stamp(now int64) {
 	if b.opening == updateCommitted && b.committedAt == nil {
@@ -99,10 +102,10 @@ func (t *tx) saveBatch(b *batchRow) error {
 	b.stamp(t.db.now())
 	b.lastSerial += flag(b.news != nil)
 	c := b.counts
-	err := t.exec(`UPDATE batches SET visibility = ?, state = ?, opening = ?, cancelled = ?, n_updates = ?, reserved_ids = ?,
+	err := t.exec(`UPDATE batches SET visibility = ?, state = ?, opening = ?, cancelled = ?, halted = ?, n_updates = ?, reserved_ids = ?,
 		committed_at = ?, ended_at = ?, n_pending = ?, n_ready = ?, n_running = ?, n_success = ?, n_failed = ?, n_error = ?, n_cancelled = ?,
 		priority = ?, max_running = ?, version = ?, cost = ?, running_cost = ?, last_serial = ? WHERE id = ?`,
-		b.visibility, batchCode(b.state()), b.opening, b.cancelled, b.nUpdates, b.reservedIDs,
+		b.visibility, batchCode(b.state()), b.opening, b.cancelled, b.halted, b.nUpdates, b.reservedIDs,
 		b.committedAt, b.endedAt, c.Pending, c.Ready, c.Running, c.Success, c.Failed, c.Error, c.Cancelled,
 		b.priority, b.maxRunning, b.version, b.cost, b.runningCost, b.lastSerial, b.id)
 	if err != nil {

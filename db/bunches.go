@@ -101,6 +101,11 @@ func (t *tx) survey(u *updateRow) (whole batch.IDSet, claims []bunchRow, err err
 	return whole, claims, err
 }
 
+// dropVacated frees the ids of the vacated bunches that start in a range. It needs the update's lock, taken alone.
+func (t *tx) dropVacated(batchID int64, starts batch.IDRange) error {
+	return t.exec("DELETE FROM bunches WHERE batch_id = ? AND state = ? AND "+between("start_job_id", starts), batchID, bunchVacated)
+}
+
 // placedBunch is a bunch and the update that it goes in.
 type placedBunch struct {
 	*Bunch
@@ -162,9 +167,10 @@ func (t *tx) insertWhole(bunches ...placedBunch) error {
 	return t.insertRows(everyID, bunches...)
 }
 
-// removeBunchStep removes some rows of a bunch that never became visible, and last the bunch itself.
-// It returns how many rows went, which is 0 if the bunch is gone.
-func (t *tx) removeBunchStep(b *bunchRow) (int64, error) {
+// removeBunchStep removes some rows of a bunch that never became visible, and last the bunch
+// itself, unless vacate says to leave its ids marked. It returns how many rows went, which is 0 if
+// the bunch is gone.
+func (t *tx) removeBunchStep(b *bunchRow, vacate bool) (int64, error) {
 	const where = " WHERE batch_id = ? AND start_job_id = ? AND object_name = ?"
 	identity := args{b.batchID, b.ids.First, b.object}
 	var packed []byte
@@ -191,6 +197,9 @@ func (t *tx) removeBunchStep(b *bunchRow) (int64, error) {
 	}
 	if err := t.releaseObjects([]string{b.object}); err != nil {
 		return 0, err
+	}
+	if vacate {
+		return n + 1, t.exec("UPDATE bunches SET object_name = '', state = ?"+where, append(args{bunchVacated}, identity...)...)
 	}
 	return n + 1, t.exec("DELETE FROM bunches"+where, identity...)
 }

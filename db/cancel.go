@@ -10,18 +10,20 @@ import (
 // Cancel flags the batch, discards its open updates, and leaves its jobs to a chore. It reports
 // whether the batch had been cancelled before.
 func (d *DB) Cancel(ctx context.Context, batchID int64) (already bool, err error) {
-	return d.cancelBatch(ctx, batchID, actorOf(ctx), "")
+	return d.cancelBatch(ctx, batchID, false, actorOf(ctx), "")
 }
 
-func (d *DB) cancelBatch(ctx context.Context, batchID int64, actor Actor, detail string) (already bool, err error) {
+// cancelBatch with halt spares no always_run job.
+func (d *DB) cancelBatch(ctx context.Context, batchID int64, halt bool, actor Actor, detail string) (already bool, err error) {
 	err = d.write(ctx, func(t *tx) error {
 		b, err := t.batch(batchID, exclusive)
 		if err != nil {
 			return err
 		}
-		if already = b.cancelled; already {
+		if already = b.halted || b.cancelled && !halt; already {
 			return nil
 		}
+		b.halted = halt
 		b.act(actor, batch.ActCancel, noIDs, detail)
 		return firstError(func() error { return t.cancel(b, forCancel) }, func() error { return t.saveBatch(b) })
 	})
@@ -102,10 +104,10 @@ func (c *change) cancelJobs(waiting []jobRow) error {
 
 func (c *change) dueForCancel(limit int) ([]jobRow, error) {
 	// A doomed job is always committed, since only a change makes one.
-	jobs, err := c.jobRows(c.b.id, "jobs_by_state", fmt.Sprintf("j.state = %d LIMIT %d", jobDoomed, limit))
+	jobs, err := c.jobRows(c.b.id, "jobs_by_state", fmt.Sprintf("j.state IN (%d, %d) LIMIT %d", jobDoomed, jobWithdrawnDue, limit))
 	if err != nil || len(jobs) > 0 || !c.b.cancelled || c.b.counts.Ready == 0 {
 		return jobs, err
 	}
 	// A cancelled batch has no open update, and chores remove discarded rows first, so all that are left are committed.
-	return c.jobRows(c.b.id, "jobs_by_state", fmt.Sprintf("j.state IN (%d, %d) AND NOT j.always_run LIMIT %d", jobReady, jobBackingOff, limit))
+	return c.jobRows(c.b.id, "jobs_by_state", fmt.Sprintf("j.state IN (%d, %d) AND (%t OR NOT j.always_run) LIMIT %d", jobReady, jobBackingOff, c.b.halted, limit))
 }

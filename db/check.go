@@ -92,7 +92,9 @@ func (a *auditor) checkBunches() error {
 		if a.taken = a.taken.Append(b.ids); b.state == bunchWhole {
 			a.whole = a.whole.Append(b.ids)
 		}
-		a.Objects = append(a.Objects, StoredObject{b.object, b.ids.Len()})
+		if b.state != bunchVacated {
+			a.Objects = append(a.Objects, StoredObject{b.object, b.ids.Len()})
+		}
 		return nil
 	})
 	if err != nil {
@@ -232,17 +234,25 @@ func (a *auditor) checkStaged() error {
 func (a *auditor) checkWaiting() error {
 	// steps[id] is how many more parents id waits for than id-1 does.
 	steps := map[int64]int64{}
-	var waiting, previous int64
-	return a.eachJobRows(a.BatchID, a.visible, func(jobs []jobRow) error {
-		unended := slices.DeleteFunc(slices.Clone(jobs), func(j jobRow) bool { return j.code.state().Ended() })
-		credits, err := (&change{tx: a.tx, b: a.b, visibleSet: a.visible}).childCredits(nil, unended)
-		if err != nil {
-			return err
-		}
+	add := func(credits []credit) {
 		for _, c := range credits {
 			steps[c.children.First]++
 			steps[c.children.Last+1]--
 		}
+	}
+	deferred, err := a.deferredCredits(a.BatchID)
+	if err != nil {
+		return err
+	}
+	add(deferred)
+	var waiting, previous int64
+	return a.eachJobRows(a.BatchID, a.visible, func(jobs []jobRow) error {
+		unended := slices.DeleteFunc(slices.Clone(jobs), func(j jobRow) bool { return j.code.released() })
+		credits, err := (&change{tx: a.tx, b: a.b, visibleSet: a.visible}).childCredits(nil, unended)
+		if err != nil {
+			return err
+		}
+		add(credits)
 		for _, j := range jobs {
 			if j.id != previous+1 {
 				waiting = 0 // no range of children spans ids that are not committed

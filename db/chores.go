@@ -35,8 +35,10 @@ func (d *DB) DoChore(ctx context.Context, batchID int64) (worked bool, err error
 		case b.visibility == deleted:
 			worked, err = true, t.purgeStep(b)
 		default:
-			if worked, err = t.discardStep(b); err == nil && !worked {
-				worked, err = t.cancelStep(b)
+			for _, step := range []func(*batchRow) (bool, error){t.discardStep, t.cancelStep, t.releaseStep} {
+				if worked, err = step(b); worked || err != nil {
+					break
+				}
 			}
 		}
 		if err != nil || worked {
@@ -67,7 +69,7 @@ func (t *tx) discardStep(b *batchRow) (bool, error) {
 			u.state = updateDiscarded
 			return true, t.saveUpdate(u)
 		}
-		n, err := t.removeBunchStep(bunch)
+		n, err := t.removeBunchStep(bunch, false)
 		if err != nil {
 			return false, err
 		}
@@ -83,6 +85,7 @@ var batchTables = []struct {
 }{
 	{"jobs", "batch_id, job_id", false},
 	{"edges", "batch_id, parent_id, bunch_start", false},
+	{"deferred_credits", "batch_id", false},
 	{"attempts", "batch_id, job_id, instance, attempt", false},
 	{"bunches", "batch_id, start_job_id", true},
 	{"replaced_specs", "batch_id, job_id, version", true},

@@ -134,7 +134,12 @@ func (d *DB) evict(ctx context.Context, claim *bunchRow) error {
 			if n == 0 {
 				return errStop
 			}
-			_, err = t.removeBunchStep(claim)
+			// Where the server gives the ids, only this mark can lead the retry back to them.
+			vacate, err := t.one(`SELECT 1 FROM bunches b JOIN updates u ON u.batch_id = b.batch_id AND u.update_id = b.update_id
+				WHERE b.batch_id = ? AND b.start_job_id = ? AND u.id_source = ?`, args{claim.batchID, claim.ids.First, idsFromServer}, new(int))
+			if err == nil {
+				_, err = t.removeBunchStep(claim, vacate)
+			}
 			return err
 		})
 		if errors.Is(err, errStop) {

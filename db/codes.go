@@ -26,17 +26,25 @@ const (
 	jobBackingOff jobCode = 8
 	// jobStopping shows as Running. It was cancelled by itself, and the driver has yet to end it.
 	jobStopping jobCode = 9
+	// jobWithdrawn shows as Cancelled. It was cancelled by itself while Pending, and its children
+	// are not told until its parents have ended, so that they still come after all their ancestors.
+	jobWithdrawn jobCode = 10
+	// jobWithdrawnDue is such a job whose parents have ended. A chore tells its children.
+	jobWithdrawnDue jobCode = 11
 )
 
 var stateOfJobCode = []batch.JobState{
 	jobPending: batch.Pending, jobReady: batch.Ready, jobRunning: batch.Running, jobSuccess: batch.Success,
 	jobFailed: batch.Failed, jobError: batch.Errored, jobCancelled: batch.Cancelled, jobDoomed: batch.Pending,
-	jobBackingOff: batch.Ready, jobStopping: batch.Running,
+	jobBackingOff: batch.Ready, jobStopping: batch.Running, jobWithdrawn: batch.Cancelled, jobWithdrawnDue: batch.Cancelled,
 }
 
 func (c jobCode) known() bool { return c >= 0 && int(c) < len(stateOfJobCode) }
 
 func (c jobCode) state() batch.JobState { return stateOfJobCode[c] }
+
+// released reports whether the job's children have been told that it ended.
+func (c jobCode) released() bool { return c >= jobSuccess && c <= jobCancelled }
 
 func codeOfState(s batch.JobState) jobCode { return jobCode(slices.Index(stateOfJobCode, s)) }
 
@@ -113,4 +121,6 @@ const (
 	bunchClaimed bunchState = 1
 	// bunchEvicted is a claim that was given up or taken away, and whose rows are being removed.
 	bunchEvicted bunchState = 2
+	// bunchVacated has no rows and no object. It keeps an evicted claim's ids for the request's retry.
+	bunchVacated bunchState = 3
 )

@@ -75,11 +75,23 @@ func (t *tx) finalSize(u *updateRow, expected *int64) (int64, error) {
 	if u.size != nil {
 		return *u.size, nil
 	}
-	last, err := t.lastTakenID(u)
-	if expected != nil {
-		last = max(last, *expected)
+	var last int64
+	// Ids vacated at the very end leave no gap, so the update simply ends before them.
+	for {
+		b, err := t.lastBunchIn(u.batchID, u.ids())
+		if err == nil && b != nil && b.state == bunchVacated {
+			if err = t.dropVacated(u.batchID, b.ids); err == nil {
+				continue
+			}
+		}
+		if b != nil {
+			last = b.ids.Last
+		}
+		if expected != nil {
+			last = max(last, *expected)
+		}
+		return last, err
 	}
-	return last, err
 }
 
 func (t *tx) explainRefusal(u *updateRow, size int64, expected *int64) error {
@@ -89,7 +101,7 @@ func (t *tx) explainRefusal(u *updateRow, size int64, expected *int64) error {
 	}
 	for _, claim := range claims {
 		// Without it the update may be complete, if it was the last of an update of unknown size.
-		if t.db.abandoned(&claim) {
+		if claim.state != bunchVacated && t.db.abandoned(&claim) {
 			return &blockedError{claim}
 		}
 	}
@@ -101,6 +113,9 @@ func (t *tx) explainRefusal(u *updateRow, size int64, expected *int64) error {
 		return damaged("an update's staging counter", nil)
 	}
 	e := batch.Errorf(batch.CodeMissingJobs, "update %d lacks %d of its %d jobs; the missing ids are %s", u.id, missing.Len(), size, abridge(missing))
+	if u.source == idsFromServer && len(claims) > 0 {
+		e.Detail += "; a request that took them has failed or is still under way, and gets them again when it is repeated"
+	}
 	e.MissingIDs = missing[:min(len(missing), batch.MaxFaults)].String()
 	return e
 }

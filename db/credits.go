@@ -94,23 +94,36 @@ func (c *change) settle(parents batch.IDSet, update batch.IDRange) error {
 	return c.applyCredits(credits)
 }
 
+// applyCredits tells a bounded number of children, and leaves the rest to a chore.
 func (c *change) applyCredits(credits []credit) error {
+	var ids batch.IDSet
+	for ids = range creditedIDs(credits).Chunks(releaseRows) {
+		break
+	}
+	if ids.Len() == releaseRows {
+		if err := c.deferCredits(creditsAbove(credits, ids[len(ids)-1].Last)); err != nil {
+			return err
+		}
+	}
 	totals := newCreditSweep(credits)
-	return c.eachJobRows(c.b.id, creditedIDs(credits), func(children []jobRow) error {
+	return c.eachJobRows(c.b.id, ids, func(children []jobRow) error {
 		return c.move(children, "", func(j *jobRow) progress {
 			ended, failed := totals.at(j.id)
-			return j.afterParentsEnd(ended, failed, c.b.cancelled)
+			return j.afterParentsEnd(ended, failed, c.b.cancels(j))
 		})
 	})
 }
 
 // afterParentsEnd is the rule by which a job stops waiting. A job waits for all its parents even
 // when one has failed, so that an always_run job behind it still comes after all of them.
-func (j *jobRow) afterParentsEnd(n int64, anyFailed, batchCancelled bool) progress {
+func (j *jobRow) afterParentsEnd(n int64, anyFailed, cancelled bool) progress {
 	p := progress{j.code, j.pendingParents - n, j.parentFailed || anyFailed}
 	switch {
-	case p.code != jobPending || p.pendingParents > 0:
-	case !j.alwaysRun && (p.parentFailed || batchCancelled):
+	case p.pendingParents > 0:
+	case p.code == jobWithdrawn:
+		p.code = jobWithdrawnDue
+	case p.code != jobPending:
+	case cancelled || p.parentFailed && !j.alwaysRun:
 		p.code = jobDoomed
 	default:
 		p.code = jobReady

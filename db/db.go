@@ -23,7 +23,9 @@ type DB struct {
 	dialect dialect
 	// SQLite has a pool of one for writing. For MySQL the two are the same.
 	readers, writers *sql.DB
-	shapes           shapeCache
+	// renewals is a connection that a flood of requests cannot keep from the lease. For SQLite it is writers.
+	renewals *sql.DB
+	shapes   shapeCache
 
 	signals signals
 
@@ -52,7 +54,9 @@ func Open(ctx context.Context, url string) (*DB, error) {
 }
 
 // Close closes the connections.
-func (d *DB) Close() error { return errors.Join(d.readers.Close(), d.writers.Close()) }
+func (d *DB) Close() error {
+	return errors.Join(d.readers.Close(), d.writers.Close(), d.renewals.Close())
+}
 
 // Ping checks that the database answers a query.
 func (d *DB) Ping(ctx context.Context) error {

@@ -67,7 +67,7 @@ func (r *Round) Standing(batchID int64) (Standing, error) {
 		return Standing{BatchID: batchID, Gone: true}, err
 	}
 	return Standing{BatchID: batchID, UserID: b.b.userID, Priority: b.b.priority,
-		HasReady: b.b.counts.Ready > 0, Running: b.b.counts.Running > 0, Cancelled: b.b.cancelled}, nil
+		HasReady: b.b.counts.Ready > 0, Running: b.b.counts.Running > 0, Cancelled: b.b.cancelled, Halted: b.b.halted}, nil
 }
 
 // Peek returns the shapes of up to limit jobs that the batch could start now, best first.
@@ -80,7 +80,7 @@ func (r *Round) Peek(batchID int64, limit int) ([]batch.Shape, error) {
 	if b.b.maxRunning != nil {
 		room = min(room, *b.b.maxRunning-b.b.counts.Running)
 	}
-	if b.ready = nil; room > 0 {
+	if b.ready = nil; room > 0 && !b.b.halted {
 		b.ready, err = b.queueHead(int(room))
 	}
 	shapes := make([]batch.Shape, len(b.ready))
@@ -132,15 +132,15 @@ type Claim struct {
 	Try       int
 	Shape     batch.Shape
 	AlwaysRun bool
-	// Changed is true if the job may have had its spec replaced.
-	Changed bool
+	// Changed is true if the job may have had its spec replaced, and Rerun if it is part of a rerun.
+	Changed, Rerun bool
 	// StartedAt is in Unix milliseconds.
 	StartedAt int64
 }
 
 func (b *batchRow) claimOf(j *jobRow) Claim {
-	return Claim{BatchID: b.id, JobID: j.id, UserID: b.userID, ProjectID: b.projectID, Number: j.attempts, Try: j.attempts - j.earlier,
-		Shape: j.shape, AlwaysRun: j.alwaysRun, Changed: j.version > 1, StartedAt: j.since}
+	return Claim{BatchID: b.id, JobID: j.id, UserID: b.userID, ProjectID: b.projectID, Number: j.attempts, Try: j.attempts - max(j.earlier, 0),
+		Shape: j.shape, AlwaysRun: j.alwaysRun, Changed: j.version > 1, Rerun: j.earlier >= 0, StartedAt: j.since}
 }
 
 // Start claims the first n of the jobs that Peek last returned for the batch.

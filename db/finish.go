@@ -122,7 +122,7 @@ func (e *Ending) next(cancelled bool) jobCode {
 
 func (c *change) endOrRetry(jobs []jobRow, endings map[int64]*Ending) error {
 	err := c.move(jobs, "", func(j *jobRow) progress {
-		return j.in(endings[j.id].next(j.code == jobStopping || c.b.cancelled && !j.alwaysRun))
+		return j.in(endings[j.id].next(j.code == jobStopping || c.b.cancels(j)))
 	})
 	if c.b.counts.Running == 0 {
 		c.b.runningCost = 0 // a leader that died may have left one

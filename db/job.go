@@ -15,6 +15,14 @@ type SpecPlace struct {
 	IDs   batch.IDRange
 	// Replacement is the object of the spec that stands in for the one in Bunch, if any.
 	Replacement string
+	// Rights is set for a job that was rerun, which gets what its owner has now and not what was granted at first.
+	Rights *Rights
+}
+
+// Rights is what a batch's jobs may use.
+type Rights struct {
+	CredentialsSecret string
+	Grants            map[batch.Grant]bool
 }
 
 // StoredJob is what the database knows of a job.
@@ -71,14 +79,15 @@ func (d *DB) Job(ctx context.Context, batchID, jobID int64) (job StoredJob, err 
 			func() error {
 				return t.eachJob(batchID, "job_id = ?", args{jobID}, 1, func(s batch.JobSummary, _ int) error { job.JobSummary = s; return nil })
 			},
-			func() error { job.Place, err = t.specPlace(batchID, jobID, j.version > 1); return err },
+			func() error { job.Place, err = t.specPlace(b.claimOf(j)); return err },
 			func() error { job.Attempts, job.Caveats, err = t.attempts(batchID, j); return err },
 			func() error { job.Waiting, err = t.waiting(b, j); return err })
 	})
 	return job, err
 }
 
-func (t *tx) specPlace(batchID, jobID int64, changed bool) (place SpecPlace, err error) {
+func (t *tx) specPlace(c Claim) (place SpecPlace, err error) {
+	batchID, jobID := c.BatchID, c.JobID
 	bunch, err := t.lastBunchIn(batchID, single(jobID))
 	if err != nil {
 		return place, err
@@ -86,8 +95,14 @@ func (t *tx) specPlace(batchID, jobID int64, changed bool) (place SpecPlace, err
 	if bunch == nil {
 		return place, damaged(fmt.Sprintf("job %d of batch %d", jobID, batchID), nil)
 	}
-	if place = (SpecPlace{Bunch: bunch.object, IDs: bunch.ids}); changed {
+	if place = (SpecPlace{Bunch: bunch.object, IDs: bunch.ids}); c.Changed {
 		_, err = t.one("SELECT object_name FROM replaced_specs WHERE batch_id = ? AND job_id = ? ORDER BY version DESC LIMIT 1", args{batchID, jobID}, &place.Replacement)
+	}
+	if err == nil && c.Rerun {
+		place.Rights = &Rights{}
+		if _, err = t.one("SELECT credentials_secret FROM users WHERE id = ?", args{c.UserID}, &place.Rights.CredentialsSecret); err == nil {
+			place.Rights.Grants, err = t.grants(c.ProjectID)
+		}
 	}
 	return place, err
 }
@@ -95,7 +110,7 @@ func (t *tx) specPlace(batchID, jobID int64, changed bool) (place SpecPlace, err
 // SpecPlace returns where a claimed job's spec is.
 func (d *DB) SpecPlace(ctx context.Context, c Claim) (place SpecPlace, err error) {
 	err = d.read(ctx, func(t *tx) error {
-		place, err = t.specPlace(c.BatchID, c.JobID, c.Changed)
+		place, err = t.specPlace(c)
 		return err
 	})
 	return place, err
@@ -149,11 +164,11 @@ func whyWaiting(b *batchRow, j *jobRow, hasDriver, paused bool) *batch.Waiting {
 	switch {
 	case j.code == jobPending:
 		w := because(batch.WaitingForParents, "%d of its parents have not ended", j.pendingParents)
-		if w.NParents = j.pendingParents; !j.alwaysRun && (j.parentFailed || b.cancelled) {
+		if w.NParents = j.pendingParents; j.parentFailed && !j.alwaysRun || b.cancels(j) {
 			w.Detail += "; it will then be cancelled"
 		}
 		return w
-	case j.code == jobDoomed || b.cancelled && !j.alwaysRun:
+	case j.code == jobDoomed || b.cancels(j):
 		return because(batch.WaitingForCancel, "it is about to be cancelled, because a parent did not succeed or the batch was cancelled")
 	case paused:
 		return because(batch.WaitingForResume, "the service is paused after a restore, until `sheaf admin check` passes")
@@ -166,7 +181,7 @@ func whyWaiting(b *batchRow, j *jobRow, hasDriver, paused bool) *batch.Waiting {
 	case b.maxRunning != nil && b.counts.Running >= *b.maxRunning:
 		return because(batch.WaitingForMaxRunning, "the batch's max_running is %d, and %d of its jobs are running", *b.maxRunning, b.counts.Running)
 	}
-	return because(batch.WaitingForCapacity, "it needs %s cores and %s of memory, and waits for room behind the jobs that run or go before it",
+	return because(batch.WaitingForCapacity, "it needs cpu %s and memory %s, and waits for running jobs to end, or behind a larger job that room is being kept for",
 		batch.FormatCores(j.shape.CoresMcpu), batch.FormatBytes(j.shape.MemoryBytes))
 }
 

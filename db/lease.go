@@ -42,38 +42,44 @@ func (d *DB) Lease(ctx context.Context) (l Lease, err error) {
 
 // TakeLease takes the lease if it is still exactly as it was seen, and returns the new epoch.
 func (d *DB) TakeLease(ctx context.Context, seen Lease, holder string, caveats batch.Caveats, term time.Duration) (epoch int64, err error) {
-	return seen.Epoch + 1, d.changeLease(ctx, "holder = ?, epoch = epoch + 1, caveats = ?, renewed_at = ?, expires_at = ? WHERE id = 1 AND epoch = ? AND renewed_at = ?",
-		holder, caveats, d.now(), d.now()+term.Milliseconds(), seen.Epoch, seen.RenewedAt.UnixMilli())
+	return seen.Epoch + 1, d.write(ctx, func(t *tx) error {
+		err := t.changeLease("holder = ?, epoch = epoch + 1, caveats = ?, renewed_at = ?, expires_at = ? WHERE id = 1 AND epoch = ? AND renewed_at = ?",
+			holder, caveats, d.now(), d.now()+term.Milliseconds(), seen.Epoch, seen.RenewedAt.UnixMilli())
+		if err != nil {
+			return err
+		}
+		return t.exec("UPDATE fence SET epoch = ? WHERE id = 1", seen.Epoch+1)
+	})
 }
 
 // RenewLease always changes RenewedAt, which is how rivals see that the holder lives.
 func (d *DB) RenewLease(ctx context.Context, epoch int64, term time.Duration) error {
-	now := d.now()
-	return d.changeLease(ctx, "renewed_at = CASE WHEN renewed_at = ? THEN ? ELSE ? END, expires_at = ? WHERE id = 1 AND epoch = ? AND holder <> ''",
-		now, now+1, now, now+term.Milliseconds(), epoch)
+	return d.translate(d.transact(ctx, d.renewals, nil, func(t *tx) error {
+		now := d.now()
+		return t.changeLease("renewed_at = CASE WHEN renewed_at = ? THEN ? ELSE ? END, expires_at = ? WHERE id = 1 AND epoch = ? AND holder <> ''",
+			now, now+1, now, now+term.Milliseconds(), epoch)
+	}))
 }
 
 // ReleaseLease lets another server take over at once.
 func (d *DB) ReleaseLease(ctx context.Context, epoch int64) error {
-	return d.changeLease(ctx, "holder = '' WHERE id = 1 AND epoch = ?", epoch)
+	return d.write(ctx, func(t *tx) error { return t.changeLease("holder = '' WHERE id = 1 AND epoch = ?", epoch) })
 }
 
-func (d *DB) changeLease(ctx context.Context, change string, values ...any) error {
-	return d.write(ctx, func(t *tx) error {
-		n, err := t.count("UPDATE lease SET "+change, values...)
-		if err == nil && n == 0 {
-			return ErrNotLeader
-		}
-		return err
-	})
+func (t *tx) changeLease(change string, values ...any) error {
+	n, err := t.count("UPDATE lease SET "+change, values...)
+	if err == nil && n == 0 {
+		return ErrNotLeader
+	}
+	return err
 }
 
-// asDriver is write for the holder of an epoch. The shared lock makes a takeover wait for the
-// transaction, so a new leader sees all that the old one will ever write.
+// asDriver is write for the holder of an epoch. The lock on the fence makes a takeover wait for
+// the transaction, so a new leader sees all that the old one will ever write.
 func (d *DB) asDriver(ctx context.Context, epoch int64, do func(*tx) error) error {
 	return d.write(ctx, func(t *tx) error {
 		var current int64
-		if _, err := t.one("SELECT epoch FROM lease WHERE id = 1"+t.lockClause(shared), nil, &current); err != nil {
+		if _, err := t.one("SELECT epoch FROM fence WHERE id = 1"+t.lockClause(exclusive), nil, &current); err != nil {
 			return err
 		}
 		if current != epoch {
@@ -82,4 +88,9 @@ func (d *DB) asDriver(ctx context.Context, epoch int64, do func(*tx) error) erro
 		t.byDriver = true
 		return do(t)
 	})
+}
+
+// AwaitRounds returns once no earlier transaction of the driver can still commit.
+func (d *DB) AwaitRounds(ctx context.Context, epoch int64) error {
+	return d.asDriver(ctx, epoch, func(*tx) error { return nil })
 }

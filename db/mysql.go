@@ -47,7 +47,9 @@ func openMySQL(ctx context.Context, rawURL string) (*DB, error) {
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("MySQL at %s: %w", config.Addr, err), pool.Close())
 	}
-	return &DB{dialect: mysqlDialect{config}, readers: pool, writers: pool}, nil
+	renewals := sql.OpenDB(connector)
+	renewals.SetConnMaxIdleTime(time.Minute)
+	return &DB{dialect: mysqlDialect{config}, readers: pool, writers: pool, renewals: renewals}, nil
 }
 
 func mysqlConfig(rawURL string) (*mysql.Config, error) {

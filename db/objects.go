@@ -8,6 +8,7 @@ import (
 
 // releaseObjects starts the backup window of objects whose rows this transaction removes.
 func (t *tx) releaseObjects(names []string) error {
+	names = slices.DeleteFunc(names, func(name string) bool { return name == "" }) // of vacated bunches
 	for some := range slices.Chunk(names, 1000) {
 		rows := &valueRows{table: "released_objects", columns: "object_name, released_at"}
 		for _, name := range some {

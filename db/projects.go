@@ -124,12 +124,18 @@ func (d *DB) SetGrant(ctx context.Context, project string, grant batch.Grant, gr
 }
 
 // Grants returns a project's grants as a set.
-func (d *DB) Grants(ctx context.Context, projectID int64) (map[batch.Grant]bool, error) {
-	grants := map[batch.Grant]bool{}
-	err := d.read(ctx, func(t *tx) error {
-		var g batch.Grant
-		return t.each("SELECT kind, name FROM grants WHERE project_id = ?", args{projectID}, args{&g.Kind, &g.Name},
-			func() error { grants[g] = true; return nil })
+func (d *DB) Grants(ctx context.Context, projectID int64) (grants map[batch.Grant]bool, err error) {
+	err = d.read(ctx, func(t *tx) error {
+		grants, err = t.grants(projectID)
+		return err
 	})
+	return grants, err
+}
+
+func (t *tx) grants(projectID int64) (map[batch.Grant]bool, error) {
+	grants := map[batch.Grant]bool{}
+	var g batch.Grant
+	err := t.each("SELECT kind, name FROM grants WHERE project_id = ?", args{projectID}, args{&g.Kind, &g.Name},
+		func() error { grants[g] = true; return nil })
 	return grants, err
 }

@@ -21,7 +21,11 @@ func (d *DB) Rerun(ctx context.Context, batchID int64, key *Key) (Receipt, error
 		if err != nil {
 			return none, err
 		}
-		c.b.cancelled = false
+		// In a complete batch they can only be for cancelled jobs, whose parents are counted anew.
+		if _, err := c.takeDeferred(); err != nil {
+			return none, err
+		}
+		c.b.cancelled, c.b.halted = false, false
 		c.b.act(actorOf(ctx), batch.ActRerun, noIDs, fmt.Sprintf("%d jobs", again.Len()))
 		// Every parent outside the set has succeeded, so a job waits for just its parents within it.
 		parents := newCreditSweep(credits)
@@ -40,8 +44,8 @@ func (d *DB) Rerun(ctx context.Context, batchID int64, key *Key) (Receipt, error
 func (c *change) rerunSet() (again batch.IDSet, credits []credit, err error) {
 	var unsuccessful []batch.IDRange
 	var id int64
-	err = c.each("SELECT job_id FROM jobs"+c.useIndex("jobs", "jobs_by_state")+" WHERE batch_id = ? AND state IN (?, ?, ?)",
-		args{c.b.id, jobFailed, jobError, jobCancelled}, args{&id}, func() error {
+	err = c.each("SELECT job_id FROM jobs"+c.useIndex("jobs", "jobs_by_state")+" WHERE batch_id = ? AND state IN (?, ?, ?, ?, ?)",
+		args{c.b.id, jobFailed, jobError, jobCancelled, jobWithdrawn, jobWithdrawnDue}, args{&id}, func() error {
 			if last := len(unsuccessful) - 1; last >= 0 && unsuccessful[last].Last == id-1 {
 				unsuccessful[last].Last = id
 			} else {

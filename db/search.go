@@ -6,7 +6,7 @@ import (
 )
 
 // pageBytes ends a page early when its entries' labels are very large.
-const pageBytes = 8 << 20
+const pageBytes = 4 << 20
 
 // searchFilter returns conditions, each led by AND, on a table with name and attributes.
 func searchFilter(s batch.Search) (conditions string, values args) {
@@ -42,7 +42,10 @@ func (p *pager[T]) add(entry T, size int) error {
 // labels is a name and attributes as scanned.
 type labels struct{ name, attributes []byte }
 
-func (l labels) size() int { return len(l.name) + len(l.attributes) }
+// size is about what the labels take once unpacked, where each attribute has its place in a map.
+func (l labels) size() int {
+	return len(l.name) + len(l.attributes) + 100*plan.CountAttributes(l.attributes)
+}
 
 func (l labels) unpack() (string, map[string]string) {
 	return string(l.name), plan.UnpackAttributes(string(l.name), l.attributes)

@@ -20,7 +20,7 @@ import (
 	schema "example.com/sheaf/sql"
 )
 
-const sqliteReaders = 8
+const sqliteReaders = 24
 
 type sqliteDialect struct {
 	path    string
@@ -65,7 +65,7 @@ func openSQLite(ctx context.Context, path string) (*DB, error) {
 	if err != nil {
 		return nil, errors.Join(err, writers.Close())
 	}
-	return &DB{dialect: sqliteDialect{path, writers}, readers: readers, writers: writers}, nil
+	return &DB{dialect: sqliteDialect{path, writers}, readers: readers, writers: writers, renewals: writers}, nil
 }
 
 func lockBeside(ctx context.Context, path string) (unlock func(), err error) {

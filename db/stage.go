@@ -78,8 +78,11 @@ func (t *tx) takeRoom(target Target, b *Bunch, mode lock) (*updateRow, error) {
 	if blocker != nil {
 		return nil, &blockedError{*blocker}
 	}
-	if err := b.placeAt(start); err != nil || u.source != idsUndecided {
+	if err := b.placeAt(start); err != nil || u.source == idsFromCaller {
 		return u, err
+	}
+	if u.source == idsFromServer {
+		return u, t.dropVacated(u.batchID, b.Layout.IDs)
 	}
 	u.source = sourceOf(b.Plan)
 	return u, t.saveUpdate(u)

@@ -113,7 +113,7 @@ func (d *DB) ChangeJob(ctx context.Context, batchID, jobID int64, priority int, 
 		switch state := j.code.state(); {
 		case state.Ended():
 			return wrongState("job %d has ended", jobID)
-		case j.code == jobStopping || j.code == jobDoomed || c.b.cancelled && !j.alwaysRun:
+		case j.code == jobStopping || j.code == jobDoomed || c.b.cancels(j):
 			return wrongState("job %d is being cancelled", jobID)
 		case state == batch.Running:
 			return wrongState("job %d is running, so it has nothing waiting; priority never stops a job", jobID)
@@ -130,21 +130,25 @@ func (d *DB) ChangeJob(ctx context.Context, batchID, jobID int64, priority int, 
 // it runs. It reports whether that had been done before. A job that has ended stays as it is.
 func (d *DB) CancelJob(ctx context.Context, batchID, jobID int64) (already bool, err error) {
 	_, err = d.steerJob(ctx, batchID, jobID, Guard{}, func(c *change, j *jobRow) error {
-		if already = j.code == jobCancelled || j.code == jobStopping; already || j.code.state().Ended() {
+		if already = j.code.state() == batch.Cancelled || j.code == jobStopping; already || j.code.state().Ended() {
 			return nil
 		}
 		c.b.act(actorOf(ctx), batch.ActCancelJob, single(jobID), "")
 		jobs := []jobRow{*j}
-		if j.code == jobRunning {
+		switch j.code {
+		case jobRunning:
 			return c.move(jobs, "", func(j *jobRow) progress { return j.in(jobStopping) })
+		case jobPending:
+			return c.move(jobs, "", func(j *jobRow) progress { return j.in(jobWithdrawn) })
 		}
 		return c.cancelJobs(jobs)
 	})
 	return already, err
 }
 
-// Replace gives a job the spec, labels and size of a bunch of one. Its parents stay.
-func (d *DB) Replace(ctx context.Context, batchID, jobID int64, b *Bunch, g Guard) (_ Receipt, err error) {
+// Replace gives a job the spec, labels and size of a bunch of one. Its parents stay, and with
+// keepPriority so does its priority.
+func (d *DB) Replace(ctx context.Context, batchID, jobID int64, b *Bunch, keepPriority bool, g Guard) (_ Receipt, err error) {
 	if b.shapeIDs, err = d.shapeIDs(ctx, b.Plan.Shapes); err != nil {
 		return Receipt{}, err
 	}
@@ -159,8 +163,8 @@ func (d *DB) Replace(ctx context.Context, batchID, jobID int64, b *Bunch, g Guar
 			if err := c.reshape(j, b.shapeIDs[row.Shape], row.AlwaysRun); err != nil {
 				return err
 			}
-			err := c.exec("UPDATE jobs SET priority = ?, name = ?, attributes = ?, version = version + 1 WHERE batch_id = ? AND job_id = ?",
-				row.Priority, blobOrNull([]byte(row.Name)), blobOrNull(row.Attributes), batchID, jobID)
+			err := c.exec("UPDATE jobs SET priority = CASE WHEN ? THEN priority ELSE ? END, name = ?, attributes = ?, version = version + 1 WHERE batch_id = ? AND job_id = ?",
+				keepPriority, row.Priority, blobOrNull([]byte(row.Name)), blobOrNull(row.Attributes), batchID, jobID)
 			if err != nil {
 				return err
 			}
@@ -183,6 +187,6 @@ func (c *change) reconsider(j jobRow) error {
 	return c.move([]jobRow{j}, "", func(j *jobRow) progress {
 		waiting := *j
 		waiting.code = jobPending
-		return waiting.afterParentsEnd(0, false, c.b.cancelled)
+		return waiting.afterParentsEnd(0, false, c.b.cancels(j))
 	})
 }

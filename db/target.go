@@ -107,8 +107,8 @@ func (t *tx) checkOwnIDs(u *updateRow, p *plan.Plan, maxIDs int64) (*bunchRow, e
 	return nil, batch.Errorf(batch.CodeIDConflict, "the ids %s overlap the bunch %s, which is already stored with other content; a bunch can only be repeated as it was", ids, other.ids)
 }
 
-// nextFreeIDs goes behind all that is taken, unless a large request that failed has left a gap of
-// just this size: then this is most likely its retry, and the gap would block the commit.
+// nextFreeIDs goes behind all that is taken, unless a large request that failed has left ids free,
+// which would block the commit.
 func (t *tx) nextFreeIDs(u *updateRow, p *plan.Plan) (int64, *bunchRow, error) {
 	last, err := t.lastTakenID(u)
 	if err != nil {
@@ -118,24 +118,41 @@ func (t *tx) nextFreeIDs(u *updateRow, p *plan.Plan) (int64, *bunchRow, error) {
 	if err != nil || sum(staged).Jobs == last-u.start+1 {
 		return last + 1, nil, err
 	}
-	taken, claims, err := t.survey(u)
+	taken, unfinished, err := t.survey(u)
 	if err != nil {
 		return 0, nil, err
 	}
-	for _, claim := range claims {
-		if claim.holds(p) {
-			return claim.ids.First, &claim, nil
+	var vacated []bunchRow
+	for _, b := range unfinished {
+		switch {
+		case b.state == bunchVacated:
+			vacated = append(vacated, b)
+		case b.holds(p):
+			return b.ids.First, &b, nil
+		case t.db.abandoned(&b):
+			return last + 1, &b, nil
+		default:
+			taken = append(taken, b.ids)
 		}
-		if t.db.abandoned(&claim) {
-			return last + 1, &claim, nil
-		}
-		taken = append(taken, claim.ids)
 	}
-	gaps := batch.IDSet{{First: u.start, Last: last}}.Without(batch.NewIDSet(taken))
-	if i := slices.IndexFunc(gaps, func(gap batch.IDRange) bool { return gap.Len() == p.Len }); i >= 0 {
-		return gaps[i].First, nil, nil
+	return chooseIDs(u, p, last, batch.NewIDSet(taken), vacated), nil, nil
+}
+
+// chooseIDs gives a retry the ids that it had. Another request takes vacated ids only if it fills
+// them exactly, and has no parent that could lie above them, or if there is no room anywhere else.
+func chooseIDs(u *updateRow, p *plan.Plan, last int64, taken batch.IDSet, vacated []bunchRow) int64 {
+	at := slices.IndexFunc(vacated, func(b bunchRow) bool { return b.holds(p) })
+	if at < 0 && !p.MayWaitOutside() {
+		at = slices.IndexFunc(vacated, func(b bunchRow) bool { return b.ids.Len() == p.Len })
 	}
-	return last + 1, nil, nil
+	if at >= 0 {
+		return vacated[at].ids.First
+	}
+	free := batch.IDSet{u.ids()}.Without(taken)
+	if at = slices.IndexFunc(free, func(gap batch.IDRange) bool { return gap.Len() >= p.Len }); at >= 0 && last+p.Len > u.ids().Last {
+		return free[at].First
+	}
+	return last + 1
 }
 
 // FindNames returns the ids of the jobs with these names that a bunch at the target may wait for:

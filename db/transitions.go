@@ -13,8 +13,8 @@ type change struct {
 	*tx
 	b       *batchRow
 	tallies tallies
-	// doomed is true if the change left jobs for a chore to cancel.
-	doomed     bool
+	// needsChore is true if the change left jobs to cancel or to release.
+	needsChore bool
 	visibleSet batch.IDSet
 }
 
@@ -32,7 +32,7 @@ func (c *change) save() error {
 	if err := c.addCommitted(map[int64]tallies{c.b.id: c.tallies}); err != nil {
 		return err
 	}
-	if c.doomed {
+	if c.needsChore {
 		if err := c.addChore(c.b.id); err != nil {
 			return err
 		}
@@ -60,7 +60,7 @@ type jobRow struct {
 	shapeID   int64
 	shape     batch.Shape
 	children  []byte
-	// attempts counts those begun, and earlier those of them before the last rerun.
+	// attempts counts those begun, and earlier those of them before the last rerun, or is -1.
 	attempts, earlier int
 	since, version    int64
 }
@@ -68,7 +68,7 @@ type jobRow struct {
 // jobRows loads the batch's jobs that match a condition on j, through the given index.
 func (t *tx) jobRows(batchID int64, index, condition string) ([]jobRow, error) {
 	rows, err := collect(t, `SELECT j.job_id, j.state, j.n_pending_parents, j.parent_failed, j.always_run, j.children,
-		j.n_attempts, COALESCE(j.attempts_before, 0), COALESCE(j.since, 0), j.version, j.shape_id
+		j.n_attempts, COALESCE(j.attempts_before, -1), COALESCE(j.since, 0), j.version, j.shape_id
 		FROM jobs j`+t.useIndex("jobs", index)+` WHERE j.batch_id = ? AND `+condition, args{batchID},
 		func(j *jobRow) args {
 			return args{&j.id, &j.code, &j.pendingParents, &j.parentFailed, &j.alwaysRun, &j.children, &j.attempts, &j.earlier, &j.since, &j.version, &j.shapeID}
@@ -119,7 +119,7 @@ func (c *change) move(jobs []jobRow, alsoSet string, next func(*jobRow) progress
 		c.addUp(j, -1)
 		j.progress = to
 		c.addUp(j, +1)
-		c.doomed = c.doomed || to.code == jobDoomed
+		c.needsChore = c.needsChore || to.code == jobDoomed || to.code == jobWithdrawnDue
 		groups[to] = append(groups[to], single(j.id))
 	}
 	for state, ids := range entered {

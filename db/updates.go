@@ -110,6 +110,9 @@ func (b *batchRow) reserve(n, maxIDs int64, pointer string) (*updateRow, error) 
 	return &updateRow{batchID: b.id, id: b.nUpdates, start: b.reservedIDs - n + 1, size: &n}, nil
 }
 
+// mostOpenUpdates is a limit because lists must seek past each open update, and a cancel must close it.
+const mostOpenUpdates = 256
+
 // OpenUpdate reserves n ids behind every earlier reservation.
 func (d *DB) OpenUpdate(ctx context.Context, batchID, n, maxIDs int64, key *Key) (receipt Receipt, err error) {
 	err = d.write(ctx, func(t *tx) error {
@@ -123,6 +126,11 @@ func (d *DB) OpenUpdate(ctx context.Context, batchID, n, maxIDs int64, key *Key)
 			} else if first.size == nil {
 				return batch.Errorf(batch.CodeBatchOpen, "batch %d is open and was created without n_jobs, so its first update has no end yet; commit it first", batchID)
 			}
+		}
+		if open, err := t.updatesIn(batchID, updateOpen); err != nil {
+			return err
+		} else if len(open) >= mostOpenUpdates {
+			return wrongState("batch %d has %d open updates, which is the limit; commit some first", batchID, len(open))
 		}
 		u, err := b.reserve(n, maxIDs, "/n_jobs")
 		if err != nil {

@@ -23,16 +23,16 @@ type Standing struct {
 	BatchID, UserID   int64
 	Priority          int
 	HasReady, Running bool
-	// Gone is true for a deleted batch, whose always_run jobs stop too.
-	Cancelled, Gone bool
+	// A Halted batch, and one that is Gone (deleted), stop their always_run jobs too.
+	Cancelled, Halted, Gone bool
 	// Stopping are its running jobs that were cancelled one by one.
 	Stopping []int64
 }
 
 func (t *tx) standings(from string, values ...any) ([]Standing, error) {
-	all, err := collect(t, fmt.Sprintf("SELECT id, user_id, priority, n_ready > 0, n_running > 0, cancelled, visibility = %d FROM batches", deleted)+from, values,
+	all, err := collect(t, fmt.Sprintf("SELECT id, user_id, priority, n_ready > 0, n_running > 0, cancelled, halted, visibility = %d FROM batches", deleted)+from, values,
 		func(s *Standing) args {
-			return args{&s.BatchID, &s.UserID, &s.Priority, &s.HasReady, &s.Running, &s.Cancelled, &s.Gone}
+			return args{&s.BatchID, &s.UserID, &s.Priority, &s.HasReady, &s.Running, &s.Cancelled, &s.Halted, &s.Gone}
 		})
 	for i := 0; i < len(all) && err == nil; i++ {
 		if s := &all[i]; s.Running {
@@ -123,7 +123,8 @@ func (d *DB) EndBackoffs(ctx context.Context) error {
 	return err
 }
 
-// CancelOverspent cancels the unfinished batches of projects that have spent their limit.
+// CancelOverspent cancels the unfinished batches of projects that have spent their limit. Their
+// always_run jobs go too, or marking every job so would lift the limit.
 func (d *DB) CancelOverspent(ctx context.Context) error {
 	var ids []int64
 	err := d.read(ctx, func(t *tx) error {
@@ -132,12 +133,12 @@ func (d *DB) CancelOverspent(ctx context.Context) error {
 			return err
 		}
 		ids, err = column[int64](t, "SELECT id FROM batches"+t.useIndex("batches", "batches_by_project")+" WHERE project_id IN ("+numberList(projects)+
-			") AND visibility = ? AND state IN (?, ?) AND n_pending + n_ready + n_running > 0 AND NOT cancelled ORDER BY n_running DESC LIMIT 100",
+			") AND visibility = ? AND state IN (?, ?) AND n_pending + n_ready + n_running > 0 AND NOT halted ORDER BY n_running DESC LIMIT 100",
 			listed, batchCode(batch.StateOpen), batchCode(batch.StateRunning))
 		return err
 	})
 	for _, id := range ids {
-		_, err := d.cancelBatch(ctx, id, Actor{}, "the project has reached its spending limit")
+		_, err := d.cancelBatch(ctx, id, true, Actor{}, "the project has reached its spending limit")
 		if err != nil && batch.CodeOf(err) != batch.CodeNotFound {
 			return err
 		}

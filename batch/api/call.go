@@ -87,6 +87,18 @@ func (s *server) private(handle handler, parameters ...string) http.HandlerFunc 
 	})
 }
 
+// inTurn is for a handler whose reply can be far larger, or slower to find, than its request.
+func inTurn(handle handler) handler {
+	return func(c *call) error {
+		done, err := c.service.TakeTurn(c.ctx, c.caller)
+		if err != nil {
+			return err
+		}
+		defer done()
+		return handle(c)
+	}
+}
+
 func (c *call) guard(handle handler) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -117,7 +129,7 @@ func (c *call) record(err error) {
 	if err != nil {
 		attrs = append(attrs, slog.String("code", string(batch.CodeOf(err))))
 	}
-	if err != nil && (c.status >= 500 || batch.CodeOf(err) == batch.CodeDamaged) {
+	if err != nil && (c.status >= 500 && batch.CodeOf(err) != batch.CodeDrained || batch.CodeOf(err) == batch.CodeDamaged) {
 		level, attrs = slog.LevelError, append(attrs, slog.String("error", err.Error()))
 	}
 	c.Log.LogAttrs(c.ctx, level, "request", attrs...)

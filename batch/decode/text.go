@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -59,6 +60,11 @@ func malformedAt(text []byte, offset int, cause string) *batch.Error {
 	return e
 }
 
+var (
+	trailingComma = regexp.MustCompile(`^,\s*[}\]]`)
+	fileName      = regexp.MustCompile(`^[\w./~-]{1,200}\.(json|jsonl|gz)$`)
+)
+
 // syntaxError words the error that stopped the reader, or returns nil.
 func (r *reader) syntaxError() error {
 	if r.err == nil {
@@ -78,6 +84,10 @@ func (r *reader) syntaxError() error {
 		cause = "the JSON is nested too deeply"
 	case strings.Contains(cause, "invalid UTF-8"):
 		cause = "invalid UTF-8; save the file as UTF-8"
+	case offset < len(r.text) && trailingComma.Match(r.text[offset:]):
+		cause = "not valid JSON: a comma cannot follow the last entry"
+	case fileName.Match(r.text):
+		cause = "not valid JSON, but it looks like a file's name; with curl, write @ before the name"
 	default:
 		cause = "not valid JSON: " + cause
 	}
@@ -91,7 +101,7 @@ func (r *reader) atEnd() bool { return r.err != nil || r.dec.InputOffset() == in
 func (r *reader) finish() error {
 	if !r.atEnd() {
 		rest := bytes.TrimLeft(r.text[r.dec.InputOffset():], jsonSpace)
-		return malformedAt(r.text, len(r.text)-len(rest), "more follows the end of the JSON")
+		return malformedAt(r.text, len(r.text)-len(rest), "more follows the end of the JSON; only POST /batches/ID/jobs takes jobs in a row")
 	}
 	return r.syntaxError()
 }

@@ -102,7 +102,9 @@ func (t *term) run(a *attempt, job executor.Attempt, loadErr error) db.Ending {
 	case a.ctx.Err() != nil:
 		e.Result.Outcome = batch.OutcomeCancelled
 	case loadErr != nil:
-		t.log.Error("a job's spec could not be read", "batch", a.BatchID, "job", a.JobID, "error", loadErr)
+		if batch.CodeOf(loadErr) != batch.CodeForbidden {
+			t.log.Error("a job's spec could not be read", "batch", a.BatchID, "job", a.JobID, "error", loadErr)
+		}
 		e.Result = batch.Result{Outcome: batch.OutcomeError, Message: publicText(loadErr)}
 		if batch.CodeOf(loadErr).Retryable() {
 			e.Result.Outcome = batch.OutcomeLost

@@ -100,7 +100,7 @@ func (l *lease) keep() {
 	for pause(l.held, l.config.Lease/renewalsPerTerm) {
 		asked := time.Now()
 		ctx, cancel := context.WithTimeout(l.held, l.config.Lease/3)
-		if err := l.renew(ctx); err == nil {
+		if err := l.noteLoss(l.db.RenewLease(ctx, l.epoch, l.config.Lease)); err == nil {
 			l.trustFrom(asked)
 			if paused, err := l.db.Paused(ctx); err == nil {
 				l.paused.Store(paused)
@@ -108,10 +108,6 @@ func (l *lease) keep() {
 		}
 		cancel()
 	}
-}
-
-func (l *lease) renew(ctx context.Context) error {
-	return l.noteLoss(l.db.RenewLease(ctx, l.epoch, l.config.Lease))
 }
 
 // noteLoss ends the lease if err says that it is lost, and returns err.

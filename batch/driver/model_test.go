@@ -43,12 +43,15 @@ func (m *model) complete() bool { return !slices.ContainsFunc(m.committed(), une
 func unended(j *modelJob) bool      { return !j.state.Ended() }
 func unsuccessful(j *modelJob) bool { return j.state != batch.Success }
 
+// holdsUp is unended as a child sees it: a job cancelled while it waited still stands for its parents.
+func holdsUp(j *modelJob) bool { return unended(j) || slices.ContainsFunc(j.parents, holdsUp) }
+
 func (m *model) unwanted(j *modelJob) bool { return j.stopping || m.cancelled && !j.alwaysRun }
 
 // settle lets everything happen that needs no outside event. Parents come first, so one pass does it.
 func (m *model) settle() {
 	for _, j := range m.jobs {
-		if j.state == batch.Pending && !slices.ContainsFunc(j.parents, unended) {
+		if j.state == batch.Pending && !slices.ContainsFunc(j.parents, holdsUp) {
 			if j.state = batch.Ready; !j.alwaysRun && slices.ContainsFunc(j.parents, unsuccessful) {
 				j.state = batch.Cancelled
 			}

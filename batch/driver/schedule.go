@@ -27,9 +27,11 @@ func compareQueued(a, b queued) int {
 // scheduler decides which jobs start. It does no I/O.
 type scheduler struct {
 	capacity, used room
-	users          map[int64]*user
-	batches        map[int64]queued
-	turn           int64
+	// leastMcpu is what the smallest job counts as.
+	leastMcpu int64
+	users     map[int64]*user
+	batches   map[int64]queued
+	turn      int64
 }
 
 type user struct {
@@ -42,6 +44,15 @@ type user struct {
 
 func newScheduler(capacity room) *scheduler {
 	return &scheduler{capacity: capacity, users: map[int64]*user{}, batches: map[int64]queued{}}
+}
+
+// capAttempts lets at most n jobs run at once, unless n is 0. Counting each as an n-th of the cores
+// keeps the shares fair under the cap too.
+func (s *scheduler) capAttempts(n int64) *scheduler {
+	if n > 0 {
+		s.leastMcpu = (s.capacity.mcpu + n - 1) / n
+	}
+	return s
 }
 
 func (s *scheduler) user(id int64) *user {
@@ -74,7 +85,7 @@ func (s *scheduler) dequeue(batchID int64) {
 
 // need is what a job takes. One that asks for more than there is takes all, and so runs alone.
 func (s *scheduler) need(shape batch.Shape) room {
-	if need := (room{shape.CoresMcpu, shape.MemoryBytes}); s.capacity.holds(need) {
+	if need := (room{max(shape.CoresMcpu, s.leastMcpu), shape.MemoryBytes}); s.capacity.holds(need) {
 		return need
 	}
 	return s.capacity

@@ -41,7 +41,7 @@ type term struct {
 
 func (d *Driver) newTerm(l *lease) *term {
 	return &term{
-		lease: l, scheduler: newScheduler(room{d.info.Mcpu, d.info.MemoryBytes}), specs: d.service.NewSpecReader(),
+		lease: l, scheduler: newScheduler(room{d.info.Mcpu, d.info.MemoryBytes}).capAttempts(d.info.MostAttempts), specs: d.service.NewSpecReader(),
 		live: map[int64]map[int64]*attempt{}, ended: make(chan db.Ending, mostJobsPerRound), damaged: map[int64]bool{},
 	}
 }
@@ -148,7 +148,7 @@ func (t *term) heed(s db.Standing) {
 	t.due = true
 	t.requeue(s)
 	if s.Gone || s.Cancelled {
-		t.stop(s.BatchID, errCancelled, func(a *attempt) bool { return s.Gone || !a.AlwaysRun })
+		t.stop(s.BatchID, errCancelled, func(a *attempt) bool { return s.Gone || s.Halted || !a.AlwaysRun })
 	}
 	for _, jobID := range s.Stopping {
 		if a := t.live[s.BatchID][jobID]; a != nil {
@@ -169,8 +169,7 @@ func (t *term) requeue(s db.Standing) {
 // call, left by an earlier leader, and is lost; later, it is a claim of ours whose commit went
 // unanswered, and has yet to start.
 func (t *term) sync() error {
-	// Renewing waits for the lease's row, and so for any round of ours that is still committing.
-	if err := t.renew(t.held); err != nil {
+	if err := t.db.AwaitRounds(t.held, t.epoch); err != nil {
 		return err
 	}
 	standings, err := t.db.Standings(t.held)

@@ -28,7 +28,9 @@ type Info struct {
 	ID string
 	// Mcpu and MemoryBytes are what the driver may fill.
 	Mcpu, MemoryBytes int64
-	Caveats           batch.Caveats
+	// MostAttempts bounds the attempts at one time, however small they are. 0 is no bound.
+	MostAttempts int64
+	Caveats      batch.Caveats
 }
 
 // Attempt is one run of a job.

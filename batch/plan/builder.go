@@ -3,7 +3,6 @@ package plan
 import (
 	"bytes"
 	"crypto/sha256"
-	"fmt"
 	"hash"
 
 	"example.com/sheaf/batch"
@@ -160,16 +159,10 @@ func (b *Builder) checkMaxMemory(spec *batch.Spec, shape int32, faults *batch.Fa
 }
 
 func (b *Builder) checkGrants(spec *batch.Spec, faults *batch.Faults) {
-	require := func(pointer string, grant batch.Grant) {
+	for pointer, grant := range spec.Grants() {
 		if !b.rules.Granted(grant) {
 			faults.Forbidf(pointer, "the %s %s is not granted to the project %s", grant.Kind, batch.Quote(grant.Name), batch.Quote(b.rules.Project))
 		}
-	}
-	for i, secret := range spec.Secrets {
-		require(fmt.Sprintf("/secrets/%d", i), batch.Grant{Kind: batch.GrantSecret, Name: secret.Name})
-	}
-	if spec.ServiceAccount != "" {
-		require("/service_account", batch.Grant{Kind: batch.GrantServiceAccount, Name: spec.ServiceAccount})
 	}
 }
 

@@ -54,7 +54,7 @@ type nameNode struct {
 // order gives each entry its offset. When the server gives the ids, entries keep the order of the
 // request, except that one moves behind those it names.
 func (p *Plan) order(faults *batch.Faults) {
-	nodes := p.nameNodes()
+	nodes := p.nameNodes(faults)
 	if len(nodes) > 0 {
 		sequence, blocked := p.sequence(nodes)
 		if len(sequence) < len(p.entries) {
@@ -81,10 +81,26 @@ func (p *Plan) order(faults *batch.Faults) {
 	}
 }
 
-func (p *Plan) nameNodes() map[string]*nameNode {
-	nodes := map[string]*nameNode{}
+// mostHeldNames bounds the names that a request waits for beyond as many as it bears. A name takes
+// a few bytes to send, and hundreds to look up.
+const mostHeldNames = 100_000
+
+func (p *Plan) nameNodes(faults *batch.Faults) map[string]*nameNode {
+	nodes, most := map[string]*nameNode{}, mostHeldNames
+	for i := range p.entries {
+		for range p.entries[i].names() {
+			most++
+		}
+	}
 	for i := range p.entries {
 		for ref := range p.entries[i].references() {
+			if nodes[ref.name] == nil && len(nodes) == most {
+				faults.Addf(p.referencePointer(&p.entries[i], ref), "takes the request past the limit of %d different names of jobs outside it; use parent_ids", mostHeldNames)
+				for i := range p.entries {
+					p.entries[i].links = nil
+				}
+				return nil
+			}
 			if nodes[ref.name] == nil {
 				nodes[ref.name] = &nameNode{}
 			}

@@ -113,6 +113,9 @@ func PackAttributes(attributes map[string]string) []byte {
 	return appendAttributes(nil, sortedAttributes(nil, attributes))
 }
 
+// CountAttributes is the number of attributes that are packed.
+func CountAttributes(packed []byte) int { return bytes.Count(packed, []byte{keyEnd}) }
+
 // UnpackAttributes reverses PackAttributes and puts the name back.
 func UnpackAttributes(name string, packed []byte) map[string]string {
 	attributes := map[string]string{}

@@ -50,6 +50,12 @@ func (p *Plan) WantedNames() []string {
 	return slices.Sorted(maps.Keys(wanted))
 }
 
+// MayWaitOutside reports whether any job could have a parent that is not in the request.
+func (p *Plan) MayWaitOutside() bool {
+	hasIDs := func(e entry) bool { return e.links != nil && len(e.links.ids) > 0 }
+	return slices.ContainsFunc(p.entries, hasIDs) || len(p.WantedNames()) > 0
+}
+
 // Resolve turns names and ranges into Parents, given the ids that the batch holds for WantedNames.
 func (p *Plan) Resolve(held map[string]batch.IDSet, faults *batch.Faults) {
 	p.held = held

@@ -1,10 +1,10 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"example.com/sheaf/batch/webhook"
@@ -12,32 +12,42 @@ import (
 )
 
 const (
-	parallelCallbacks = 16
+	parallelCallbacks = 64
 	// With the default back-off, the last try comes about ten hours after the first.
 	callbackTries      = 20
 	maxCallbackBackoff = time.Hour
 )
 
-// DeliverCallbacks sends the callbacks that are due. Any number of servers may call it at once.
-func (s *Service) DeliverCallbacks(ctx context.Context) error {
-	for {
-		if paused, err := s.db.Paused(ctx); paused || err != nil {
+// DeliverCallbacks sends the callbacks that are due, and those that fall due while it waits for a
+// slow receiver. Any number of servers may call it at once.
+func (s *Service) DeliverCallbacks(ctx context.Context) (err error) {
+	done := make(chan error)
+	for sending := 0; ; {
+		if err == nil && sending < parallelCallbacks {
+			var due []db.Webhook
+			due, err = s.claimCallbacks(ctx, parallelCallbacks-sending)
+			for _, w := range due {
+				sending++
+				go func() { done <- s.deliver(ctx, w) }()
+			}
+		}
+		if sending == 0 {
 			return err
 		}
-		due, err := s.db.ClaimWebhooks(ctx, parallelCallbacks, 3*webhook.Timeout)
-		if err != nil || len(due) == 0 {
-			return err
-		}
-		errs := make([]error, len(due))
-		var wg sync.WaitGroup
-		for i, w := range due {
-			wg.Go(func() { errs[i] = s.deliver(ctx, w) })
-		}
-		wg.Wait()
-		if err := errors.Join(errs...); err != nil {
-			return err
+		select {
+		case failure := <-done:
+			sending, err = sending-1, cmp.Or(err, failure)
+		case <-s.db.WebhookAdded():
+		case <-time.After(chorePoll):
 		}
 	}
+}
+
+func (s *Service) claimCallbacks(ctx context.Context, limit int) ([]db.Webhook, error) {
+	if paused, err := s.db.Paused(ctx); paused || err != nil {
+		return nil, err
+	}
+	return s.db.ClaimWebhooks(ctx, limit, 3*webhook.Timeout)
 }
 
 func (s *Service) deliver(ctx context.Context, w db.Webhook) error {

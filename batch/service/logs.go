@@ -44,6 +44,9 @@ func (s *Service) Log(ctx context.Context, c *Caller, q LogQuery, until <-chan s
 // logDelay is how far a live log may lag. Jobs shorter than this never write a tail.
 const logDelay = 500 * time.Millisecond
 
+// mostTailRows keeps the log of a job that prints a little all the time cheap to read.
+const mostTailRows = 64
+
 // LogWriter takes a running attempt's output. Full parts go to the store, and what is left over
 // goes to the database now and then, so that any server can show it and a crash keeps it.
 type LogWriter struct {
@@ -53,11 +56,12 @@ type LogWriter struct {
 
 	mu sync.Mutex
 	// buffer holds the log from the offset stored, and its first shown bytes are in the tail.
-	buffer  []byte
-	stored  int64
-	shown   int
-	hasTail bool
-	timer   *time.Timer
+	buffer []byte
+	stored int64
+	shown  int
+	// tailRows counts the tries to add to the tail. Even one that failed may have left a row.
+	tailRows int
+	timer    *time.Timer
 	// closed is true once nothing more is taken, and err is set if some was lost.
 	closed bool
 	err    error
@@ -97,7 +101,7 @@ func (w *LogWriter) add(p []byte) {
 		if err == nil {
 			err = Persist(w.ctx, func() error { return w.s.db.AppendLog(w.ctx, w.claim, part) })
 		}
-		w.buffer, w.stored, w.shown, w.hasTail = w.buffer[:0], w.stored+logPartBytes, 0, false
+		w.buffer, w.stored, w.shown, w.tailRows = w.buffer[:0], w.stored+logPartBytes, 0, 0
 		w.closed, w.err = err != nil, err
 	}
 }
@@ -113,7 +117,9 @@ func (w *LogWriter) showTail() {
 	if w.timer = nil; w.shown >= len(w.buffer) {
 		return
 	}
-	w.hasTail = true // even after an error, the row may be there
+	if w.tailRows++; w.tailRows%mostTailRows == 0 {
+		w.shown = 0 // writes the whole tail again as one row
+	}
 	err := w.s.db.AppendLog(w.ctx, w.claim, db.Part{Start: w.stored + int64(w.shown), Bytes: w.buffer[w.shown:]})
 	if err == nil {
 		w.shown = len(w.buffer)
@@ -135,7 +141,7 @@ func (w *LogWriter) Finish(ending *db.Ending) error {
 	}
 	part, err := w.storeBuffer()
 	if err == nil {
-		ending.LogEnd, ending.HasTail = &part, w.hasTail
+		ending.LogEnd, ending.HasTail = &part, w.tailRows > 0
 	}
 	return err
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"log/slog"
 	"slices"
+	"sync"
 	"time"
 
 	"example.com/sheaf/batch"
@@ -57,6 +58,7 @@ type Service struct {
 	databaseID string
 
 	admission *admission
+	turns     sync.Map // user id to a channel with one element for each read under way
 	twins     keyedLocks
 	webhooks  *webhook.Sender
 }

@@ -57,12 +57,19 @@ func (r *SpecReader) Runnable(ctx context.Context, c db.Claim) (_ *batch.Spec, _
 	holds := func(b *openBunch) bool {
 		return b.batchID == c.BatchID && b.ids.First <= c.JobID && c.JobID <= b.ids.Last
 	}
-	if b := r.find(holds); b != nil && !c.Changed {
+	if b := r.find(holds); b != nil && !c.Changed && !c.Rerun {
 		at.place = db.SpecPlace{Bunch: b.object, IDs: b.ids}
 	} else if at.place, err = r.s.db.SpecPlace(ctx, c); err != nil {
 		return nil, batch.Granted{}, err
 	}
 	full, err := r.read(ctx, at)
+	if err == nil && at.place.Rights != nil {
+		for _, grant := range full.spec.Grants() {
+			if !at.place.Rights.Grants[grant] {
+				err = batch.Errorf(batch.CodeForbidden, "the %s %s is no longer granted to the project", grant.Kind, batch.Quote(grant.Name))
+			}
+		}
+	}
 	return full.spec, full.granted, err
 }
 
@@ -140,7 +147,11 @@ func (b *openBunch) spec(ctx context.Context, at jobAt) (fullSpec, error) {
 	if err != nil {
 		return fullSpec{}, err
 	}
-	full, err := assemble(stored, b.ids.First, at.shape, b.meta)
+	meta := b.meta
+	if at.place.Rights != nil {
+		meta.CredentialsSecret = at.place.Rights.CredentialsSecret
+	}
+	full, err := assemble(stored, b.ids.First, at.shape, meta)
 	return full, asDamage(err)
 }
 

@@ -111,15 +111,21 @@ func (s *Service) Replace(ctx context.Context, batchID, jobID, version int64, su
 	if err != nil {
 		return none, err
 	}
-	// The job as it was submitted says what its place in the graph may be called.
-	row.Place.Replacement = ""
-	original, err := s.NewSpecReader().read(ctx, jobAt{batchID, jobID, row.Shape, row.Place})
+	specs := s.NewSpecReader()
+	current, err := specs.read(ctx, jobAt{batchID, jobID, row.Shape, row.Place})
 	if err != nil {
 		return none, err
 	}
-	feed := sub.Jobs
+	// The job as it was submitted says what its place in the graph may be called.
+	row.Place.Replacement = ""
+	original, err := specs.read(ctx, jobAt{batchID, jobID, row.Shape, row.Place})
+	if err != nil {
+		return none, err
+	}
+	feed, replacement := sub.Jobs, &replacementSink{jobID: jobID, original: original}
 	sub.Jobs = func(sink decode.Sink) error {
-		return feed(&replacementSink{Sink: sink, jobID: jobID, original: original})
+		replacement.Sink = sink
+		return feed(replacement)
 	}
 	p, err := s.readJobs(ctx, sub, owner.ProjectID, owner.Project)
 	if err != nil {
@@ -131,7 +137,8 @@ func (s *Service) Replace(ctx context.Context, batchID, jobID, version int64, su
 			return db.Receipt{}, err
 		}
 		return s.storeLayout(ctx, sub, p, p.Place(jobID, sub.Faults), func(b *db.Bunch) (db.Receipt, error) {
-			return s.db.Replace(ctx, batchID, jobID, b, db.Guard{Version: version, Key: key})
+			// A spec that was read and sent back must not undo a priority that was set since.
+			return s.db.Replace(ctx, batchID, jobID, b, replacement.priority == current.spec.Priority, db.Guard{Version: version, Key: key})
 		})
 	}, s.readJob(ctx, batchID, jobID))
 }
@@ -143,6 +150,7 @@ type replacementSink struct {
 	jobID    int64
 	original fullSpec
 	form     decode.Form
+	priority int
 }
 
 func (r *replacementSink) Begin(form decode.Form) {
@@ -173,5 +181,6 @@ func (r *replacementSink) Add(job *decode.Job) error {
 		job.Faults.Addf("/array", "cannot be given: a replacement is one job, also for an element of an array")
 	}
 	spec.JobID, spec.ParentIDs, spec.After, spec.AfterEach, spec.Array = nil, nil, nil, nil, nil
+	r.priority = spec.Priority
 	return r.Sink.Add(job)
 }

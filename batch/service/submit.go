@@ -239,7 +239,7 @@ func (s *Service) aim(ctx context.Context, sub Submission, owner db.Owner, batch
 // layOut finishes the checks that depend on the batch and on the ids.
 func (s *Service) layOut(ctx context.Context, sub Submission, p *plan.Plan, target db.Target) (*plan.Layout, error) {
 	defer sub.Steps.Time(StepValidate)()
-	held, err := s.db.FindNames(ctx, target, p.WantedNames())
+	held, err := s.findNames(ctx, sub.Caller, target, p.WantedNames())
 	if err != nil {
 		return nil, err
 	}
@@ -252,6 +252,18 @@ func (s *Service) layOut(ctx context.Context, sub Submission, p *plan.Plan, targ
 		return nil, sub.Faults.Err()
 	}
 	return layout, s.db.CheckParents(ctx, target, layout)
+}
+
+func (s *Service) findNames(ctx context.Context, c *Caller, target db.Target, names []string) (map[string]batch.IDSet, error) {
+	if len(names) == 0 {
+		return nil, nil
+	}
+	done, err := s.TakeTurn(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	defer done()
+	return s.db.FindNames(ctx, target, names)
 }
 
 func (s *Service) dryRun(ctx context.Context, sub Submission, p *plan.Plan, target db.Target) (*batch.DryRun, error) {

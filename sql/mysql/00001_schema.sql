@@ -4,7 +4,7 @@
 --   MySQL cannot roll back DDL, so every statement must be safe to run again after a crash.
 --
 -- Lock order
---   lease, batches, updates, bunches, jobs and edges, counters, projects, request_keys.
+--   lease, fence, batches, updates, bunches, jobs and edges, counters, projects, request_keys.
 --   A transaction may start anywhere in that list. Staging starts at updates, so it never waits for
 --   the batch's lock: bunches with their own ids share the update's lock, and everything else that
 --   changes the update takes it alone. A committed job changes only under its batch's lock.
@@ -95,6 +95,7 @@ CREATE TABLE IF NOT EXISTS batches (
   state                   TINYINT NOT NULL,          -- follows from opening and the counts
   opening                 TINYINT NOT NULL,          -- the state of the first update
   cancelled               BOOL NOT NULL DEFAULT 0,
+  halted                  BOOL NOT NULL DEFAULT 0,   -- cancelled for its cost, which stops always_run jobs too
   n_updates               INT NOT NULL,
   reserved_ids            INT NOT NULL,              -- no update holds a higher id, but for an open first one of unknown size
   n_pending               INT NOT NULL,
@@ -199,6 +200,13 @@ CREATE TABLE IF NOT EXISTS edges (
   PRIMARY KEY (batch_id, parent_id, bunch_start)
 );
 
+-- Children that have yet to be told that a parent ended, because there were too many for one transaction.
+CREATE TABLE IF NOT EXISTS deferred_credits (
+  batch_id BIGINT NOT NULL,
+  credits  LONGBLOB NOT NULL,                        -- three varints for each range: first id, length, 1 if the parent failed
+  PRIMARY KEY (batch_id)
+);
+
 -- What an open update holds. Parallel bunches add to random shards; the commit sums and removes them.
 CREATE TABLE IF NOT EXISTS staging_counters (
   batch_id               BIGINT NOT NULL,
@@ -293,7 +301,7 @@ CREATE TABLE IF NOT EXISTS replaced_specs (
   KEY replaced_specs_by_object (object_name)
 );
 
--- One row. Whoever holds it is the driver, and checks its epoch in every transaction.
+-- One row. Whoever holds it is the driver.
 CREATE TABLE IF NOT EXISTS lease (
   id         INT NOT NULL,
   holder     VARBINARY(100) NOT NULL,
@@ -305,6 +313,16 @@ CREATE TABLE IF NOT EXISTS lease (
 );
 
 INSERT IGNORE INTO lease (id, holder, epoch, renewed_at, expires_at, caveats) VALUES (1, '', 0, 0, 0, 0);
+
+-- The lease's epoch again, which the driver locks in every transaction. It is a row of its own so
+-- that a long transaction does not hold up the renewal of the lease.
+CREATE TABLE IF NOT EXISTS fence (
+  id    INT NOT NULL,
+  epoch BIGINT NOT NULL,
+  PRIMARY KEY (id)
+);
+
+INSERT IGNORE INTO fence (id, epoch) VALUES (1, 0);
 
 -- Batches that someone other than the driver has changed since it last looked.
 CREATE TABLE IF NOT EXISTS wakeups (

@@ -75,6 +75,7 @@ CREATE TABLE batches (
   state                   INTEGER NOT NULL,
   opening                 INTEGER NOT NULL,
   cancelled               INTEGER NOT NULL DEFAULT 0,
+  halted                  INTEGER NOT NULL DEFAULT 0,
   n_updates               INTEGER NOT NULL,
   reserved_ids            INTEGER NOT NULL,
   n_pending               INTEGER NOT NULL,
@@ -174,6 +175,12 @@ CREATE TABLE edges (
   PRIMARY KEY (batch_id, parent_id, bunch_start)
 ) STRICT, WITHOUT ROWID;
 
+CREATE TABLE deferred_credits (
+  batch_id INTEGER NOT NULL,
+  credits  BLOB NOT NULL,
+  PRIMARY KEY (batch_id)
+) STRICT, WITHOUT ROWID;
+
 CREATE TABLE staging_counters (
   batch_id               INTEGER NOT NULL,
   update_id              INTEGER NOT NULL,
@@ -271,6 +278,14 @@ CREATE TABLE lease (
 ) STRICT, WITHOUT ROWID;
 
 INSERT INTO lease (id, holder, epoch, renewed_at, expires_at, caveats) VALUES (1, '', 0, 0, 0, 0);
+
+CREATE TABLE fence (
+  id    INTEGER NOT NULL,
+  epoch INTEGER NOT NULL,
+  PRIMARY KEY (id)
+) STRICT, WITHOUT ROWID;
+
+INSERT INTO fence (id, epoch) VALUES (1, 0);
 
 CREATE TABLE wakeups (
   batch_id INTEGER NOT NULL,

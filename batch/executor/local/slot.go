@@ -4,6 +4,8 @@ package local
 
 import (
 	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -44,7 +46,7 @@ func takeSlot(workDir string) (*slot, error) {
 		} else if !free {
 			continue
 		}
-		id, err := lastingID(filepath.Join(dir, "id"))
+		id, err := lastingID(dir)
 		if err != nil {
 			return nil, errors.Join(err, lock.Close())
 		}
@@ -52,16 +54,18 @@ func takeSlot(workDir string) (*slot, error) {
 	}
 }
 
-func lastingID(file string) (string, error) {
-	id, err := os.ReadFile(file)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return "", err
+// lastingID mixes a stored random name with where the slot is, so that a copy of the folder, on
+// this machine or another, cannot pass for the executor that still runs in the original.
+func lastingID(dir string) (string, error) {
+	file := filepath.Join(dir, "id")
+	seed, err := os.ReadFile(file)
+	if len(seed) != idLength && (err == nil || errors.Is(err, fs.ErrNotExist)) {
+		seed = []byte(randomName(idLength))
+		err = os.WriteFile(file, seed, 0o600)
 	}
-	if len(id) == idLength {
-		return string(id), nil
-	}
-	fresh := randomName(idLength)
-	return fresh, os.WriteFile(file, []byte(fresh), 0o600)
+	host, hostErr := os.Hostname()
+	sum := sha256.Sum256(fmt.Appendf(seed, "\x00%s\x00%s", host, dir))
+	return hex.EncodeToString(sum[:])[:idLength], errors.Join(err, hostErr)
 }
 
 func randomName(length int) string { return strings.ToLower(rand.Text()[:length]) }

@@ -94,7 +94,7 @@ func (c *Copier) input(ctx context.Context, file batch.FileCopy) error {
 		return err
 	}
 	if !isFolder(from) {
-		if err := c.download(ctx, store, from, to); !errors.Is(err, executor.ErrNoFile) {
+		if err := c.download(ctx, store, from, fileTarget(file.To, to, from)); !errors.Is(err, executor.ErrNoFile) {
 			return err
 		}
 	}
@@ -122,7 +122,7 @@ func (c *Copier) downloadFolder(ctx context.Context, store remote, folder, to st
 		}
 	}
 	if !found {
-		return errors.New("there is no such file or folder")
+		return errors.New("there is no such file or folder; an empty folder is not stored")
 	}
 	return nil
 }
@@ -147,7 +147,7 @@ func (c *Copier) output(ctx context.Context, file batch.FileCopy) error {
 	}
 	to = strings.TrimSuffix(to, "/")
 	return c.scratch.walk(ctx, from, func(name string, content *os.File, info os.FileInfo) error {
-		target := to
+		target := fileTarget(file.To, to, from)
 		if name != "" {
 			target = join(to, name)
 		}
@@ -156,6 +156,15 @@ func (c *Copier) output(ctx context.Context, file batch.FileCopy) error {
 		}
 		return store.put(ctx, executor.File{Path: target, Executable: info.Mode()&0o100 != 0}, cancellable{ctx, content}, info.Size())
 	})
+}
+
+// fileTarget is where a single file goes: to, or into it if it was written with a final slash.
+// Otherwise two files sent to "results/" would overwrite each other.
+func fileTarget(written, to, from string) string {
+	if strings.HasSuffix(written, "/") {
+		return join(to, path.Base(from))
+	}
+	return to
 }
 
 // locate splits a URL into its store and a name there, which is "" for the whole store.

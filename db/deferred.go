@@ -1,0 +1,74 @@
+package db
+
+import (
+	"encoding/binary"
+
+	"example.com/sheaf/batch"
+)
+
+// releaseRows is how many children one transaction tells that a parent has ended. A parent of a
+// million would otherwise hold up the driver, and on SQLite every writer, for many seconds.
+const releaseRows = 10_000
+
+func creditsAbove(credits []credit, id int64) (rest []credit) {
+	for _, c := range credits {
+		if c.children.First = max(c.children.First, id+1); c.children.Len() > 0 {
+			rest = append(rest, c)
+		}
+	}
+	return rest
+}
+
+func (t *tx) deferredCredits(batchID int64) (credits []credit, err error) {
+	var packed []byte
+	_, err = t.one("SELECT credits FROM deferred_credits WHERE batch_id = ?", args{batchID}, &packed)
+	for len(packed) > 0 {
+		var fields [3]int64
+		for i := range fields {
+			n, size := binary.Uvarint(packed)
+			if size <= 0 || n > batch.MaxJobID {
+				return nil, damaged("a batch's list of children to release", nil)
+			}
+			fields[i], packed = int64(n), packed[size:]
+		}
+		credits = append(credits, credit{batch.IDRange{First: fields[0], Last: fields[0] + fields[1] - 1}, fields[2] == 1})
+	}
+	return credits, err
+}
+
+// takeDeferred returns the batch's deferred credits and removes them.
+func (c *change) takeDeferred() ([]credit, error) {
+	credits, err := c.deferredCredits(c.b.id)
+	if err != nil || len(credits) == 0 {
+		return nil, err
+	}
+	return credits, c.exec("DELETE FROM deferred_credits WHERE batch_id = ?", c.b.id)
+}
+
+func (c *change) deferCredits(credits []credit) error {
+	if len(credits) == 0 {
+		return nil
+	}
+	earlier, err := c.takeDeferred()
+	if err != nil {
+		return err
+	}
+	var packed []byte
+	for _, credit := range append(earlier, credits...) {
+		for _, n := range []int64{credit.children.First, credit.children.Len(), flag(credit.failed)} {
+			packed = binary.AppendUvarint(packed, uint64(n))
+		}
+	}
+	c.needsChore = true
+	return c.exec("INSERT INTO deferred_credits (batch_id, credits) VALUES (?, ?)", c.b.id, packed)
+}
+
+// releaseStep applies some deferred credits, and reports whether there were any.
+func (t *tx) releaseStep(b *batchRow) (bool, error) {
+	c := t.change(b)
+	credits, err := c.takeDeferred()
+	if err != nil || len(credits) == 0 {
+		return false, err
+	}
+	return true, firstError(func() error { return c.applyCredits(credits) }, c.save)
+}
