@@ -18,7 +18,7 @@ type Spec struct {
 	Attributes map[string]string `json:"attributes,omitempty" validate:"-"`
 	Env        Env               `json:"env,omitempty" validate:"-"`
 
-	JobID     *int64    `json:"job_id,omitempty" validate:"omitnil,min=1,max=2147483647"`
+	JobID     *int64    `json:"job_id,omitempty" validate:"-"`
 	ParentIDs []IDRange `json:"parent_ids,omitempty" validate:"-"`
 	After     []string  `json:"after,omitempty" validate:"-"`
 	AfterEach []string  `json:"after_each,omitempty" validate:"-"`

@@ -8,16 +8,47 @@ import (
 )
 
 var specChecks = []func(*Spec, *Faults){
-	checkCommand, checkLabels, checkEnv, checkArray, checkTimeout, checkRetry,
+	checkJobID, checkCommand, checkLabels, checkEnv, checkArray, checkTimeout, checkRetry,
 	checkFiles, checkSecretPaths, checkHailFields,
 }
 
 // Check adds every fault that can be seen in the spec alone, with pointers relative to it. Its
 // resources are checked by Pools.Size, and its ids and names against the rest of the batch.
-func (s *Spec) Check(faults *Faults) {
-	CheckFields(s, faults)
+func (s *Spec) Check(faults *Faults) { new(Checker).Check(s, faults) }
+
+// Checker is Spec.Check for many specs in a row. Most repeat the tagged fields of the one before,
+// and it does not ask the validator again what it has just passed. The zero value is ready.
+type Checker struct {
+	passed taggedFields
+}
+
+// taggedFields is all that the validator sees of a spec with no array, retry, secrets or port.
+// Its zero value is valid.
+type taggedFields struct {
+	image, serviceAccount string
+	priority, gpu         int
+}
+
+// Check is Spec.Check.
+func (c *Checker) Check(s *Spec, faults *Faults) {
+	fields := taggedFields{s.Image, s.ServiceAccount, s.Priority, s.Resources.GPU}
+	if fields != c.passed || s.Array != nil || s.Retry != nil || len(s.Secrets) > 0 || s.Port != nil {
+		if CheckFields(s, faults); faults.Len() == 0 {
+			c.passed = fields
+		}
+	}
 	for _, check := range specChecks {
 		check(s, faults)
+	}
+}
+
+func checkJobID(s *Spec, faults *Faults) {
+	switch {
+	case s.JobID == nil:
+	case *s.JobID < 1:
+		faults.Addf("/job_id", "must be at least 1, not %d", *s.JobID)
+	case *s.JobID > MaxJobID:
+		faults.Addf("/job_id", "must be at most %d, not %d", MaxJobID, *s.JobID)
 	}
 }
 

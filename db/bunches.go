@@ -106,6 +106,22 @@ func (t *tx) dropVacated(batchID int64, starts batch.IDRange) error {
 	return t.exec("DELETE FROM bunches WHERE batch_id = ? AND state = ? AND "+between("start_job_id", starts), batchID, bunchVacated)
 }
 
+// trimVacated frees the vacated ids at the very end of an update, which leave no gap, and returns lastTakenID.
+func (t *tx) trimVacated(u *updateRow) (int64, error) {
+	for {
+		last, err := t.lastBunchIn(u.batchID, u.ids())
+		if last == nil {
+			return u.start - 1, err
+		}
+		if last.state != bunchVacated {
+			return last.ids.Last, nil
+		}
+		if err := t.dropVacated(u.batchID, last.ids); err != nil {
+			return 0, err
+		}
+	}
+}
+
 // placedBunch is a bunch and the update that it goes in.
 type placedBunch struct {
 	*Bunch

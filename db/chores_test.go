@@ -201,3 +201,15 @@ func TestObjectsOutliveTheirRows(t *testing.T) {
 		f.equal("the records left", f.rows("released_objects"), 0)
 	})
 }
+
+func TestManyChildrenAreReleasedInSteps(t *testing.T) {
+	each(t, func(t *testing.T, f *fixture) {
+		id := f.create(jobs(``, ``, array(10_001)+`,"parent_ids":[1]`, array(10_001)+`,"parent_ids":[2]`))
+		f.ok(f.EndJob(t.Context(), id, 1, true))
+		f.ok(f.EndJob(t.Context(), id, 2, false))
+		f.equal("the counts before the chores", f.status(id).Counts, batch.Counts{Success: 1, Failed: 1, Ready: 10_000, Pending: 10_002})
+		f.audit()
+		f.doChores()
+		f.equal("the counts", f.status(id).Counts, batch.Counts{Success: 1, Failed: 1, Ready: 10_001, Cancelled: 10_001})
+	})
+}

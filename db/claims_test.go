@@ -147,6 +147,39 @@ func TestARetryFillsTheGapThatItLeft(t *testing.T) {
 	})
 }
 
+func TestRetriesGetTheirOwnIDsOutOfGapsThatTouch(t *testing.T) {
+	each(t, func(t *testing.T, f *fixture) {
+		for _, size := range []int64{0, 26} {
+			id := f.open(size)
+			for _, n := range []int{8, 10} {
+				f.dieHalfWay(func(s *fixture) (db.Receipt, error) { return s.add(id, 0, array(n)) })
+			}
+			f.equal("the start of another bunch", f.startOf(f.add(id, 0, ``)), 19)
+			f.advance(pastPatience)
+			f.equal("the start of a bunch that would split a gap", f.startOf(f.add(id, 0, array(7))), 20)
+			f.audit()
+			f.refused(batch.CodeMissingJobs, "are 1-18", "repeated")(f.commit(id, 1))
+			f.equal("the start of the second retry", f.startOf(f.add(id, 0, array(10))), 9)
+			f.equal("the start of the first retry", f.startOf(f.add(id, 0, array(8))), 1)
+			f.done(f.commit(id, 1))
+			f.wantJobs(id, "Ready 1-26")
+		}
+	})
+}
+
+func TestOpenUpdatesAreLimited(t *testing.T) {
+	each(t, func(t *testing.T, f *fixture) {
+		id := f.create(jobs(``))
+		for range 256 {
+			f.done(f.reserve(id, 1))
+		}
+		f.refused(batch.CodeWrongState, "256 open updates")(f.reserve(id, 1))
+		f.done(f.add(id, 2, ``))
+		f.done(f.commit(id, 2))
+		f.done(f.reserve(id, 1))
+	})
+}
+
 func TestAStalledWriterIsFenced(t *testing.T) {
 	each(t, func(t *testing.T, f *fixture) {
 		var id int64

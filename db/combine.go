@@ -12,6 +12,9 @@ import (
 // multiplies the rate. A request that arrives alone waits for nothing, and none is answered by a
 // statement that began before it arrived. The zero value is ready.
 type combiner[T any] struct {
+	// linger is the longest pause after a crowd, which is likely to be followed by more, to let them gather.
+	linger time.Duration
+
 	mu      sync.Mutex
 	waiting []combined[T]
 	busy    bool
@@ -57,10 +60,13 @@ func (c *combiner[T]) drain(run func(context.Context, []T) []error) {
 			requests[i] = group[i].request
 		}
 		ctx, cancel := context.WithTimeout(context.Background(), combinedTimeout)
+		start := time.Now()
 		for i, err := range run(ctx, requests) {
 			group[i].done <- err
 		}
-		cancel()
+		if cancel(); n > 1 && n < mostCombined {
+			time.Sleep(min(time.Since(start), c.linger))
+		}
 	}
 }
 

@@ -75,23 +75,11 @@ func (t *tx) finalSize(u *updateRow, expected *int64) (int64, error) {
 	if u.size != nil {
 		return *u.size, nil
 	}
-	var last int64
-	// Ids vacated at the very end leave no gap, so the update simply ends before them.
-	for {
-		b, err := t.lastBunchIn(u.batchID, u.ids())
-		if err == nil && b != nil && b.state == bunchVacated {
-			if err = t.dropVacated(u.batchID, b.ids); err == nil {
-				continue
-			}
-		}
-		if b != nil {
-			last = b.ids.Last
-		}
-		if expected != nil {
-			last = max(last, *expected)
-		}
-		return last, err
+	last, err := t.trimVacated(u)
+	if expected != nil {
+		last = max(last, *expected)
 	}
+	return last, err
 }
 
 func (t *tx) explainRefusal(u *updateRow, size int64, expected *int64) error {

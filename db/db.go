@@ -50,6 +50,7 @@ func Open(ctx context.Context, url string) (*DB, error) {
 		return nil, err
 	}
 	d.Now, d.signals = time.Now, newSignals()
+	d.creations.linger = 3 * time.Millisecond
 	return d, nil
 }
 

@@ -69,7 +69,8 @@ func TestProjects(t *testing.T) {
 	each(t, func(h *harness) {
 		h.post("/projects", `{"name": "lab"}`).is(201).has(`{"name": "lab", "members": [], "secrets": [], "service_accounts": [], "retention": ""}`)
 		h.post("/projects", `{"name": "lab"}`).refused(batch.CodeAlreadyExists)
-		h.post("/projects", `{"name": "Lab", "retention": 3600}`).has(`{"retention": "3600"}`)
+		h.post("/projects", `{"name": "Lab", "retention": 30}`).refused(batch.CodeInvalid).at("/retention")
+		h.post("/projects", `{"name": "Lab", "retention": "1h"}`).has(`{"retention": "1h"}`)
 		h.post("/projects", `{"retention": "long"}`).refused(batch.CodeInvalid).at("/name", "/retention")
 		h.do("PATCH", "/projects/lab", `{"retention": "7d"}`).has(`{"retention": "7d"}`)
 		h.do("PATCH", "/projects/lab", `{}`).has(`{"retention": "7d"}`)

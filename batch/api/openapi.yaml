@@ -969,7 +969,7 @@ components:
     Strings: {type: object, nullable: true, additionalProperties: {type: string, nullable: true}}
     Priority: {type: integer, nullable: true, minimum: -100, maximum: 100, default: 0, description: Higher goes first.}
     Duration: {nullable: true, oneOf: [{type: number}, {type: string}], description: 'Seconds, or a duration such as "1h30m" or "7d".'}
-    Retention: {nullable: true, oneOf: [{type: number}, {type: string, maxLength: 100}], description: 'How long ended batches are kept, in seconds or as a duration such as "30d".'}
+    Retention: {nullable: true, type: string, maxLength: 100, description: 'How long ended batches are kept, with a unit, such as "30d".'}
     Reason: {type: string, nullable: true, maxLength: 1000, description: "Why, in your own words."}
     SpendingLimit: {type: number, nullable: true, minimum: 0, description: "Once `spent` reaches it, new work is refused and the project's batches are cancelled."}
     Act: {type: string, enum: [create, commit, expire, cancel, change, rerun, archive, cancel_job, change_job, replace, callback_failed, jobs]}

@@ -92,9 +92,20 @@ func (r *reader) unquoted() []byte {
 	if bytes.IndexByte(quoted, '\\') < 0 {
 		return quoted[1 : len(quoted)-1]
 	}
-	var content []byte
-	content, r.err = jsontext.AppendUnquote(make([]byte, 0, len(quoted)), quoted)
-	return content
+	content := make([]byte, 0, len(quoted))
+	// Scripts are long and have a few plain escapes, so copy what lies between those whole.
+	for rest := quoted[1 : len(quoted)-1]; ; {
+		before, after, found := bytes.Cut(rest, []byte{'\\'})
+		if content = append(content, before...); !found {
+			return content
+		}
+		plain := strings.IndexByte(`"\/bfnrt`, after[0])
+		if plain < 0 {
+			content, r.err = jsontext.AppendUnquote(content[:0], quoted)
+			return content
+		}
+		content, rest = append(content, "\"\\/\b\f\n\r\t"[plain]), after[1:]
+	}
 }
 
 // sharedString is unquoted as a string, without the copy that would be a fifth of decoding. It is

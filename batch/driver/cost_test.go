@@ -58,12 +58,14 @@ func TestTheSpendingLimitCancelsAndRefuses(t *testing.T) {
 		h.did(h.svc.ChangeProject(ctx, h.admin, "default", batch.ProjectChange{SpendingLimit: new(1.5)}))
 		h.did(h.svc.CreateProject(ctx, h.admin, batch.NewProject{Name: "other"}, ""))
 		h.drive()
-		id := h.submit(`{"project": "default", "jobs": [{"command": "wait"}, {"command": "true", "parent_ids": [1]}]}`)
+		id := h.submit(`{"project": "default", "jobs": [{"command": "wait", "always_run": true}, {"command": "true", "parent_ids": [1]},
+			{"command": "true", "parent_ids": [1], "always_run": true}]}`)
 		other := h.submit(`{"project": "other", "jobs": [{"command": "wait"}]}`)
 		h.running(id, 1)
 		spared := h.running(other, 1)
 		h.advance(2 * day)
-		h.await(id, "Cancelled Cancelled")
+		h.await(id, "Cancelled Cancelled Cancelled")
+		h.wantStarts(id, 1)
 		h.did(h.svc.Delete(ctx, h.admin, id))
 		h.must(h.svc.DoChores(ctx))
 		const body = `{"project": "default", "jobs": [{"command": "true"}]}`

@@ -206,3 +206,11 @@ func TestNothingStartsWhilePaused(t *testing.T) {
 		h.await(id, "Success")
 	})
 }
+
+func TestALongRoundDoesNotHoldUpTheLease(t *testing.T) {
+	t.Parallel()
+	h := newHarness(t, dbtest.MySQLURL(t))
+	epoch, err := h.db.TakeLease(ctx, h.lease(), "a", 0, time.Minute)
+	h.must(err)
+	h.must(h.db.Dispatch(ctx, epoch, func(*db.Round) error { return h.db.RenewLease(ctx, epoch, time.Minute) }))
+}

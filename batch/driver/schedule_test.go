@@ -231,3 +231,11 @@ func TestEveryJobStartsAndNoneOverCapacity(t *testing.T) {
 		}
 	})
 }
+
+func TestTinyJobsAreCappedInNumberAndStillShared(t *testing.T) {
+	b := newBench(16, 1000)
+	b.capAttempts(100)
+	b.add(queued{batchID: 1, userID: 1}, many(500, batch.Shape{CoresMcpu: 1})...)
+	b.add(queued{batchID: 2, userID: 2}, many(500, batch.Shape{CoresMcpu: 100})...)
+	b.wantRound(t, map[int64]int{1: 50, 2: 50})
+}

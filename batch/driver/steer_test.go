@@ -138,3 +138,54 @@ func TestDeleteStopsEvenAlwaysRunAndFreesTheCores(t *testing.T) {
 		h.wantStarts(id, 1, 2)
 	})
 }
+
+func TestCancellingAPendingJobKeepsItsDescendantsBehindItsAncestors(t *testing.T) {
+	each(t, func(h harness) {
+		h.drive()
+		id := h.submit(`{"jobs": [{"command": "wait"}, {"command": "true", "parent_ids": [1]}, {"command": "true", "parent_ids": [2], "always_run": true}]}`)
+		first := h.running(id, 1)
+		h.did(h.svc.CancelJob(ctx, h.admin, id, 2))
+		h.probe()
+		h.await(id, "Running Cancelled Pending")
+		h.check()
+		first.end(exit(0))
+		h.await(id, "Success Cancelled Success")
+	})
+}
+
+func TestARerunUsesTheRightsOfToday(t *testing.T) {
+	each(t, func(h harness) {
+		grant := batch.Grant{Kind: batch.GrantSecret, Name: "db"}
+		h.did(h.svc.SetGrant(ctx, h.admin, "default", grant, true))
+		h.drive()
+		id := h.submit(`{"jobs": [{"command": "false", "secrets": ["db"]}, {"command": "wait"}]}`)
+		h.running(id, 2).end(exit(1))
+		h.await(id, "Failed Failed")
+		h.did(h.svc.SetGrant(ctx, h.admin, "default", grant, false))
+		h.did(h.svc.ChangeUser(ctx, h.admin, "admin", batch.UserChange{CredentialsSecret: new("key")}))
+		h.did(h.svc.Rerun(ctx, h.admin, id, ""))
+		h.await(id, "Error Running")
+		want := batch.Secret{Name: "key", MountPath: batch.CredentialsPath}
+		for _, granted := range []batch.Granted{h.running(id, 2).Granted, h.job(id, 2).Granted} {
+			if len(granted.Secrets) != 1 || granted.Secrets[0] != want {
+				h.t.Errorf("the secrets are %v, want %v", granted.Secrets, want)
+			}
+		}
+		if got := h.job(id, 1).Attempts[1].Message; got != `the secret "db" is no longer granted to the project` {
+			h.t.Errorf("the refused attempt says %q", got)
+		}
+	})
+}
+
+func TestAReplacementChangesThePriorityOnlyIfItsSpecDoes(t *testing.T) {
+	each(t, func(h harness) {
+		id := h.submit(`{"jobs": [{"command": "false", "priority": 1}]}`)
+		h.did(h.svc.ChangeJob(ctx, h.admin, id, 1, 50, service.Guard{}))
+		for _, c := range []struct{ sent, want int }{{1, 50}, {2, 2}} {
+			h.did(h.svc.Replace(ctx, id, 1, 0, h.bunch("", `{"command": "true", "priority": %d}`, c.sent)))
+			if got := h.job(id, 1).Priority; got != c.want {
+				h.t.Errorf("after a spec with priority %d the job has %d, want %d", c.sent, got, c.want)
+			}
+		}
+	})
+}

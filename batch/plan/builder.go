@@ -23,6 +23,7 @@ type Builder struct {
 	faults *batch.Faults
 	plan   Plan
 
+	checker    batch.Checker
 	digest     hash.Hash
 	sized      map[sizeRequest]int32
 	shapes     map[batch.Shape]int32
@@ -61,7 +62,7 @@ func (b *Builder) Add(job *decode.Job) error {
 	if job.Unread {
 		b.nextID = 0
 	} else {
-		spec.Check(faults)
+		b.checker.Check(spec, faults)
 		b.checkGrants(spec, faults)
 		e.shape = b.size(spec, faults)
 		b.checkMaxMemory(spec, e.shape, faults)

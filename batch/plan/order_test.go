@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 
 	"example.com/sheaf/batch"
@@ -69,4 +70,12 @@ func TestALongCycleIsAbridged(t *testing.T) {
 		members[i] = fmt.Sprintf(`"name":"%d","after":["%d"]`, i, (i+1)%len(members))
 	}
 	request{body: jobs(members...)}.refused(t, `/0/after/0: "19" → (980 more) → "0"`)
+}
+
+func TestNamesOutsideTheRequestAreLimited(t *testing.T) {
+	names := make([]string, 100_001)
+	for i := range names {
+		names[i] = fmt.Sprintf(`"%d"`, i)
+	}
+	request{body: jobs(`"after":[` + strings.Join(names, ",") + `]`)}.refused(t, "/0/after/100000: limit of 100000 different names")
 }

@@ -24,6 +24,8 @@ const (
 func newObjectName(now time.Time) string {
 	var random [nameRandomBytes]byte
 	_, _ = rand.Read(random[:]) // documented never to fail
+	// The last digit is the folder. Objects of one moment share it, and so share its fsync.
+	random[nameRandomBytes-1] = byte(now.UnixMilli() >> 6)
 	return fmt.Sprintf("%0*x-%x", nameTimeDigits, now.UnixMilli(), random)
 }
 
@@ -38,7 +40,7 @@ func objectTime(name string) (time.Time, bool) {
 
 func (s *Service) bunchPrefix() string { return s.databaseID + "/bunches/" }
 
-// objectKey spreads objects over 16 folders, since GCS slows down on keys that only ascend.
+// objectKey spreads objects over 16 folders in turn, since GCS slows down on keys that only ascend.
 func (s *Service) objectKey(name string) string {
 	return s.bunchPrefix() + name[max(0, len(name)-1):] + "/" + name
 }

@@ -196,3 +196,12 @@ func BenchmarkTrue(b *testing.B) {
 		})
 	}
 }
+
+func TestACopiedWorkFolderHasAnotherID(t *testing.T) {
+	original, copied := t.TempDir(), t.TempDir()
+	first := newRig(t, bareMode, Config{Dir: original})
+	must(t, os.CopyFS(copied, os.DirFS(original)))
+	if second := newRig(t, bareMode, Config{Dir: copied}); second.Info().ID == first.Info().ID {
+		t.Errorf("both executors are %s", first.Info().ID)
+	}
+}

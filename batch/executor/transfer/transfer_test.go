@@ -59,6 +59,18 @@ func TestRoundTrip(t *testing.T) {
 	wantError(t, c.Outputs(t.Context(), one("z", "batch://.")), "needs a file name")
 }
 
+func TestATargetWithASlashIsAFolder(t *testing.T) {
+	a, b := transfertest.File{Content: "a"}, transfertest.File{Content: "b"}
+	store := files{"in/a": a, "b": b}
+	c := newCopier(t, Config{Files: store})
+	must(t, c.Inputs(t.Context(), append(one("batch://in/a", "data/"), one("batch://b", "./")...)))
+	clear(store)
+	must(t, c.Outputs(t.Context(), append(one("data/a", "batch://results/"), one("b", "batch://results/")...)))
+	if want := (files{"results/a": a, "results/b": b}); !maps.Equal(store, want) {
+		t.Errorf("got %v, want %v", store, want)
+	}
+}
+
 func TestInputsStayInScratch(t *testing.T) {
 	c := newCopier(t, Config{Files: files{"a": {}, "bad/../../outside": {}}})
 	must(t, os.Symlink("..", c.cfg.Scratch+"/up"))
