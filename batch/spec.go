@@ -12,7 +12,7 @@ import (
 // Spec describes a job, or an array of jobs. Only Command is required. docs/job-spec.md explains
 // each field.
 type Spec struct {
-	Name       string            `json:"name,omitempty"`
+	Name       string            `json:"name,omitempty" validate:"-"`
 	Command    Command           `json:"command" validate:"-"`
 	Image      string            `json:"image,omitempty" validate:"omitempty,max=512,image"`
 	Attributes map[string]string `json:"attributes,omitempty" validate:"-"`

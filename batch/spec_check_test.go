@@ -19,7 +19,7 @@ func TestSpecCheck(t *testing.T) {
 		{"at the bounds", spec{Priority: -100, Port: new(65535), JobID: new(int64(batch.MaxJobID)), Timeout: "2h", Image: "gcr.io/a/b@sha256:00",
 			Retry: &batch.Retry{Attempts: new(100), OnExitCodes: []int{1, 255}, MemoryFactor: new(1.0), MaxMemory: "4Gi"}}, nil},
 		{"past the bounds", spec{Priority: 101, Port: new(0), JobID: new(int64(0)), Resources: batch.Resources{GPU: -1}},
-			[]string{"/job_id: at least 1, not 0", "/resources/gpu: at least 0", "/priority: at most 100, not 101", "/port: at least 1"}},
+			[]string{"/resources/gpu: at least 0", "/priority: at most 100, not 101", "/port: at least 1", "/job_id: at least 1, not 0"}},
 		{"retry", spec{Retry: &batch.Retry{Attempts: new(0), OnExitCodes: []int{1, 256}, MemoryFactor: new(0.5), MaxMemory: "4"}},
 			[]string{"/retry/attempts", "/retry/on_exit_codes/1", "/retry/memory_factor", "/retry/max_memory: no unit"}},
 		{"a blank script", spec{Command: batch.Command{Shell: " \n"}}, []string{"/command: is required"}},

@@ -71,6 +71,11 @@ func (t *tx) takeRoom(target Target, b *Bunch, mode lock) (*updateRow, error) {
 	if err != nil {
 		return nil, err
 	}
+	if u.source == idsFromServer && u.state == updateOpen {
+		if _, err := t.trimVacated(u); err != nil {
+			return nil, err
+		}
+	}
 	start, blocker, err := t.findRoom(u, b.Plan, target.maxIDs)
 	if err != nil {
 		return nil, err

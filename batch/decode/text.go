@@ -61,7 +61,7 @@ func malformedAt(text []byte, offset int, cause string) *batch.Error {
 }
 
 var (
-	trailingComma = regexp.MustCompile(`^,\s*[}\]]`)
+	trailingComma = regexp.MustCompile(`^.?\s*,\s*[}\]]`)
 	fileName      = regexp.MustCompile(`^[\w./~-]{1,200}\.(json|jsonl|gz)$`)
 )
 
@@ -84,7 +84,7 @@ func (r *reader) syntaxError() error {
 		cause = "the JSON is nested too deeply"
 	case strings.Contains(cause, "invalid UTF-8"):
 		cause = "invalid UTF-8; save the file as UTF-8"
-	case offset < len(r.text) && trailingComma.Match(r.text[offset:]):
+	case trailingComma.Match(r.text[max(0, len(bytes.TrimRight(r.text[:min(offset, len(r.text))], jsonSpace))-1):]):
 		cause = "not valid JSON: a comma cannot follow the last entry"
 	case fileName.Match(r.text):
 		cause = "not valid JSON, but it looks like a file's name; with curl, write @ before the name"

@@ -1,6 +1,7 @@
 package driver_test
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -340,9 +341,10 @@ func (h harness) wantOutcomes(id, jobID int64, want string) {
 
 func (h harness) wantWaiting(id, jobID int64, want batch.Hindrance) {
 	h.t.Helper()
-	if got := h.job(id, jobID).WaitingFor; got == nil || got.Reason != want {
-		h.t.Fatalf("job %d waits for %+v, want %s", jobID, got, want)
-	}
+	// A clock that a test has moved makes the lease look expired until it is next renewed.
+	eventually(h, fmt.Sprintf("what job %d waits for", jobID), want, func() batch.Hindrance {
+		return cmp.Or(h.job(id, jobID).WaitingFor, &batch.Waiting{}).Reason
+	})
 }
 
 func (h harness) wantCode(err error, want batch.Code) {

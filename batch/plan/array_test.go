@@ -54,24 +54,24 @@ func TestElementsAreLabelledByTheirItems(t *testing.T) {
 func TestElementFaults(t *testing.T) {
 	input := func(from string) string { return `"input_files":[{"from":"` + from + `","to":"in"}],` }
 	for members, want := range map[string][]string{
-		`"array":{"items":[{},"a",{"A":1},{"A=":""},null]}`:                          {"/0/array/items/1", "/0/array/items/2/A", "/0/array/items/3/A=", "/0/array/items/4"},
-		`"array":{"items":[{"SHEAF_ARRAY_INDEX":"1"}]}`:                              {"/0/array/items/0/SHEAF_ARRAY_INDEX: set by the server"},
-		input("batch://${S}") + `"array":{"items":[{"S":"a"},{},{}]}`:                {`/0/input_files/0/from: element 1: uses the variable "S"`},
-		input("batch://${S}") + `"array":{"items":[{"S":"../2"}]}`:                   {`/0/input_files/0/from: cannot have ".."`},
-		input("batch://${S") + `"array":{"count":2}`:                                 {`/0/input_files/0/from: no "}"`},
-		input("gs://${SHEAF_ARRAY_INDEX}/a") + `"array":{"count":1000}`:              {"/0/input_files/0/from: element 0"},
-		input("batch://${A}${SHEAF_ARRAY_INDEX}") + longEnv + `"array":{"count":11}`: {"/0/input_files/0/from: element 10: is longer"},
+		`"array":{"items":[{},"a",{"A":1},{"A=":""},null]}`:                           {"/0/array/items/1", "/0/array/items/2/A", "/0/array/items/3/A=", "/0/array/items/4"},
+		`"array":{"items":[{"SHEAF_ARRAY_INDEX":"1"}]}`:                               {"/0/array/items/0/SHEAF_ARRAY_INDEX: set by the server"},
+		input("batch://${S}") + `"array":{"items":[{"S":"a"},{},{}]}`:                 {`/0/input_files/0/from: element 1: uses the variable "S"`},
+		input("batch://${S}") + `"array":{"items":[{"S":"../2"}]}`:                    {`/0/input_files/0/from: cannot have ".."`},
+		input("batch://${S") + `"array":{"count":2}`:                                  {`/0/input_files/0/from: no "}"`},
+		input("gs://${SHEAF_ARRAY_INDEX}/a") + `"array":{"count":1000}`:               {"/0/input_files/0/from: element 0"},
+		input("gs://bkt/${A}${SHEAF_ARRAY_INDEX}") + longEnv + `"array":{"count":11}`: {"/0/input_files/0/from: element 10: is longer"},
 	} {
 		request{body: jobs(members)}.refused(t, want...)
 	}
 }
 
-// longEnv leaves room in a path for "batch://" and one digit.
-var longEnv = `"env":{"A":"` + strings.Repeat("a", 4096-len("batch://0")) + `"},`
+// longEnv leaves room in a path for "gs://bkt/" and one digit.
+var longEnv = `"env":{"A":"` + strings.Repeat("a", 4096-len("gs://bkt/0")) + `"},`
 
 func TestExpandedPathsCountAgainstTheLimit(t *testing.T) {
 	for _, array := range []string{`{"count":2}`, `{"items":[{},{}]}`} {
-		body := jobs(longEnv + `"output_files":[{"from":"${A}","to":"batch://${A}"}],"array":` + array)
+		body := jobs(longEnv + `"output_files":[{"from":"${A}","to":"gs://bkt/${A}"}],"array":` + array)
 		request{body: body}.accepted(t)
 		if _, _, err := (request{body: body, limits: func(l *batch.Limits) { l.AttributeBytes = 10_000 }}).plan(); batch.CodeOf(err) != batch.CodeInvalid {
 			t.Errorf("%s: got %v", array, err)
