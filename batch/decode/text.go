@@ -61,7 +61,7 @@ func malformedAt(text []byte, offset int, cause string) *batch.Error {
 }
 
 var (
-	trailingComma = regexp.MustCompile(`^.?\s*,\s*[}\]]`)
+	trailingComma = regexp.MustCompile(`^,\s*[}\]]`)
 	fileName      = regexp.MustCompile(`^[\w./~-]{1,200}\.(json|jsonl|gz)$`)
 )
 
@@ -75,6 +75,9 @@ func (r *reader) syntaxError() error {
 	if syntax != nil && syntax.Err != nil {
 		offset, cause = int(syntax.ByteOffset), syntax.Err.Error()
 	}
+	// jsontext blames a trailing comma or the bracket behind it, depending on how it was reading.
+	offset = min(offset, len(r.text))
+	comma := bytes.LastIndexByte(r.text[:min(offset+1, len(r.text))], ',')
 	switch {
 	case errors.Is(r.err, io.ErrUnexpectedEOF), errors.Is(r.err, io.EOF):
 		offset, cause = len(r.text), "the JSON is cut off before its end"
@@ -84,8 +87,8 @@ func (r *reader) syntaxError() error {
 		cause = "the JSON is nested too deeply"
 	case strings.Contains(cause, "invalid UTF-8"):
 		cause = "invalid UTF-8; save the file as UTF-8"
-	case trailingComma.Match(r.text[max(0, len(bytes.TrimRight(r.text[:min(offset, len(r.text))], jsonSpace))-1):]):
-		cause = "not valid JSON: a comma cannot follow the last entry"
+	case comma >= 0 && trailingComma.Match(r.text[comma:]) && len(bytes.TrimRight(r.text[comma:max(comma, offset)], jsonSpace)) <= 1:
+		offset, cause = comma, "not valid JSON: a comma cannot follow the last entry"
 	case fileName.Match(r.text):
 		cause = "not valid JSON, but it looks like a file's name; with curl, write @ before the name"
 	default:

@@ -53,7 +53,7 @@ func TestSyntaxErrors(t *testing.T) {
 		{"{\"name\":\"a\xff\"}", "invalid UTF-8", 1, 11},
 		{`{"name":"\ud800"}`, "surrogate", 1, 10},
 		{"{\"jobs\":[{}]}\n ]", "more follows", 2, 2},
-		{`[{}, ]`, "a comma cannot follow", 1, 6},
+		{`[{}, ]`, "a comma cannot follow", 1, 4},
 		{`examples/jobs.json`, "write @", 1, 1},
 		{`{"x":` + strings.Repeat("[", 100_000), "nested too deeply", 1, 10005},
 		{asUTF16("{}", binary.LittleEndian) + " ", "UTF-16", 1, 3},
