@@ -29,10 +29,13 @@ type UserChange struct {
 
 // Project is a group of users who see each other's batches, and what their jobs may use.
 type Project struct {
-	Name            string   `json:"name"`
-	Members         []string `json:"members"`
-	Secrets         []string `json:"secrets"`
-	ServiceAccounts []string `json:"service_accounts"`
+	Name            string        `json:"name"`
+	Members         []string      `json:"members"`
+	Secrets         []string      `json:"secrets"`
+	ServiceAccounts []string      `json:"service_accounts"`
+	Tiers           []string      `json:"tiers"`
+	Dedicated       []string      `json:"dedicated"`
+	Status          ProjectStatus `json:"status"`
 	// Retention is how long ended batches are kept. Empty means for ever.
 	Retention Duration `json:"retention"`
 	// Once Spent reaches SpendingLimit, new work is refused and what runs is cancelled.
@@ -41,6 +44,17 @@ type Project struct {
 	// WebhookSecret signs the callbacks of the project's batches.
 	WebhookSecret string `json:"webhook_secret"`
 }
+
+// ProjectStatus says whether a project takes new work.
+type ProjectStatus string
+
+// Only a project with no unfinished batch can be closed, and only a closed one deleted. A deleted
+// project keeps its name, batches and spending, and is never opened again.
+const (
+	ProjectOpen    ProjectStatus = "open"
+	ProjectClosed  ProjectStatus = "closed"
+	ProjectDeleted ProjectStatus = "deleted"
+)
 
 // NewProject creates a project.
 type NewProject struct {
@@ -54,7 +68,8 @@ type ProjectChange struct {
 	Retention     *Duration `json:"retention,omitempty" validate:"omitnil,max=100,optional_duration"`
 	SpendingLimit *float64  `json:"spending_limit,omitempty" validate:"omitnil,min=0"`
 	// NoSpendingLimit removes the limit.
-	NoSpendingLimit bool `json:"no_spending_limit,omitempty"`
+	NoSpendingLimit bool          `json:"no_spending_limit,omitempty"`
+	Status          ProjectStatus `json:"status,omitempty" validate:"omitempty,oneof=open closed deleted"`
 }
 
 // GrantKind is a kind of thing that a project's jobs need a grant to use.
@@ -64,6 +79,8 @@ type GrantKind string
 const (
 	GrantSecret         GrantKind = "secret"
 	GrantServiceAccount GrantKind = "service account"
+	GrantTier           GrantKind = "tier"
+	GrantDedicated      GrantKind = "dedicated node set"
 )
 
 // Grant lets a project's jobs use one named thing.

@@ -16,6 +16,13 @@ type Attempt struct {
 	StartedAt   time.Time  `json:"started_at"`
 	EndedAt     *time.Time `json:"ended_at"`
 	Cost        float64    `json:"cost"`
+	Usage
+}
+
+// Usage is what an attempt's command was measured to use. A field is nil if the executor cannot tell.
+type Usage struct {
+	PeakMemoryBytes *int64 `json:"peak_memory_bytes,omitempty"`
+	CPUMillis       *int64 `json:"cpu_ms,omitempty"`
 }
 
 // Outcome is why an attempt ended.
@@ -42,6 +49,7 @@ type Result struct {
 	// ExitCode is 128+n for a command that signal n killed, and nil if it did not end by itself.
 	ExitCode *int
 	Message  string
+	Usage
 }
 
 // State is the state of an attempt, and of a job that is not retried, with this result.

@@ -32,6 +32,9 @@ const (
 	CodeStaleVersion     Code = "stale_version"
 	CodeBadRange         Code = "bad_range"
 	CodeSpendingLimit    Code = "spending_limit"
+	CodeProjectClosed    Code = "project_closed"
+	CodeGroupCancelled   Code = "group_cancelled"
+	CodeRolloutActive    Code = "rollout_active"
 	CodeDrained          Code = "drained"
 	CodeUpdateExpired    Code = "update_expired"
 	CodeTooLarge         Code = "too_large"
@@ -64,6 +67,9 @@ var statusOfCode = map[Code]int{
 	CodeStaleVersion:     412,
 	CodeBadRange:         416,
 	CodeSpendingLimit:    403,
+	CodeProjectClosed:    403,
+	CodeGroupCancelled:   409,
+	CodeRolloutActive:    409,
 	CodeDrained:          503,
 	CodeUpdateExpired:    410,
 	CodeTooLarge:         413,

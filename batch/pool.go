@@ -22,6 +22,9 @@ type Pool struct {
 	PricePerCoreHour float64 `json:"price_per_core_hour"`
 	// Projects may use the pool. If there are none, all may.
 	Projects []string `json:"-"`
+	Scaling  Scaling  `json:"-"`
+	// Shares is by project. If there are any, a project that is not named has a weight of 1 and nothing else.
+	Shares map[string]Share `json:"-"`
 }
 
 // Pools is the configured pools, in order of preference.
@@ -33,7 +36,7 @@ var MemoryClasses = []string{"lowmem", "standard", "highmem"}
 // DefaultPools are the pools of a server whose config names none.
 func DefaultPools() Pools {
 	pool := func(name, class string, memoryPerCore int64) Pool {
-		return Pool{Name: name, Cores: 16, MemoryPerCore: memoryPerCore, StorageBytes: 1 << 40, MemoryClass: class, Image: "ubuntu:24.04"}
+		return Pool{Name: name, Cores: 16, MemoryPerCore: memoryPerCore, StorageBytes: 1 << 40, MemoryClass: class, Image: "ubuntu:24.04", Scaling: DefaultScaling()}
 	}
 	return Pools{pool("standard", "standard", 3.75e9), pool("highmem", "highmem", 6.5e9), pool("highcpu", "lowmem", 0.9e9)}
 }
@@ -52,7 +55,12 @@ type Shape struct {
 	GPU          int    `json:"gpu"`
 	// Preemptible says whether the job may run on a worker that can be taken away.
 	Preemptible bool `json:"preemptible"`
+	// Instances is 0 unless the job is a service. The other fields are then for each instance.
+	Instances int `json:"instances,omitempty"`
 }
+
+// Copies is how many times over the job takes its resources.
+func (s Shape) Copies() int64 { return int64(max(1, s.Instances)) }
 
 // demand is a job's resources as numbers.
 type demand struct {

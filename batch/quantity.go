@@ -124,3 +124,14 @@ func (d Duration) Parse() (time.Duration, error) {
 	}
 	return length, nil
 }
+
+// ParseOr is Parse for a length of time that may be 0, or be left out and have a default.
+func (d Duration) ParseOr(byDefault time.Duration) (time.Duration, error) {
+	if d == "" {
+		return byDefault, nil
+	}
+	if length, err := time.ParseDuration(string(d)); err == nil && length == 0 {
+		return 0, nil
+	}
+	return d.Parse()
+}

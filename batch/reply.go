@@ -32,7 +32,11 @@ type Batch struct {
 	CommittedAt *time.Time `json:"committed_at"`
 	EndedAt     *time.Time `json:"ended_at"`
 	Cost        float64    `json:"cost"`
-	Version     int64      `json:"version"`
+	// McpuMillis is the millicores of each ended attempt times its milliseconds.
+	McpuMillis int64 `json:"mcpu_ms"`
+	Version    int64 `json:"version"`
+	// ClientToken is Settings.ClientToken.
+	ClientToken string `json:"-"`
 
 	// Trail is set when one batch is read: its first entry and the latest ones, oldest first.
 	Trail []TrailEntry `json:"trail,omitempty"`
@@ -54,6 +58,8 @@ type Update struct {
 	UpdateID   int64 `json:"update_id"`
 	StartJobID int64 `json:"start_job_id"`
 	NJobs      int64 `json:"n_jobs"`
+	// StartGroupID is the id of the update's first job group, if it has any, or else the next one's.
+	StartGroupID int64 `json:"-"`
 }
 
 // Added is the reply to a bunch of jobs. StartJobID and NJobs are the bunch's own.
@@ -72,9 +78,10 @@ type DryRun struct {
 	NJobs      int64 `json:"n_jobs"`
 	NEdges     int64 `json:"n_edges"`
 	// NReady counts the jobs that have no parent.
-	NReady int64  `json:"n_ready"`
-	Totals Totals `json:"totals"`
-	Sizes  []Size `json:"sizes"`
+	NReady   int64     `json:"n_ready"`
+	Totals   Totals    `json:"totals"`
+	Sizes    []Size    `json:"sizes"`
+	Estimate *Estimate `json:"estimate,omitempty"`
 }
 
 // Totals is the sum of the resources of many jobs.
@@ -114,7 +121,9 @@ type Job struct {
 	Granted   Granted         `json:"granted"`
 	ParentIDs []int64         `json:"parent_ids"`
 	Attempts  []Attempt       `json:"attempts"`
-	// WaitingFor is nil unless the job is Pending or Ready.
+	// GroupID is 0 unless the job was submitted into a job group.
+	GroupID int64 `json:"-"`
+	// WaitingFor is nil once the job's command has started.
 	WaitingFor *Waiting `json:"waiting_for"`
 	// Notes says what the executor of its latest attempt did not honour.
 	Notes []string `json:"notes"`

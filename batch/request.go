@@ -13,6 +13,11 @@ type Settings struct {
 	// NJobs is the size of the first update. Without it, the commit decides.
 	NJobs  *int64 `json:"n_jobs,omitempty" validate:"omitnil,min=0"`
 	Reason string `json:"reason,omitempty" validate:"max=1000"`
+
+	// NGroups is the number of job groups in the first update.
+	NGroups int64 `json:"-"`
+	// ClientToken is for a protocol that reads its token back. It marks the batch as that protocol's.
+	ClientToken string `json:"-"`
 }
 
 // Label is the batch's name, whether it was given as Name or as the attribute "name".

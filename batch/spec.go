@@ -16,7 +16,9 @@ type Spec struct {
 	Command    Command           `json:"command" validate:"-"`
 	Image      string            `json:"image,omitempty" validate:"omitempty,max=512,image"`
 	Attributes map[string]string `json:"attributes,omitempty" validate:"-"`
-	Env        Env               `json:"env,omitempty" validate:"-"`
+	// Annotations are kept with the spec for the caller's own use, and cannot be searched.
+	Annotations map[string]string `json:"annotations,omitempty" validate:"-"`
+	Env         Env               `json:"env,omitempty" validate:"-"`
 
 	JobID     *int64    `json:"job_id,omitempty" validate:"-"`
 	ParentIDs []IDRange `json:"parent_ids,omitempty" validate:"-"`
@@ -30,10 +32,15 @@ type Spec struct {
 	Timeout   Duration  `json:"timeout,omitempty" validate:"-"`
 	Retry     *Retry    `json:"retry,omitempty"`
 
-	InputFiles     []FileCopy `json:"input_files,omitempty" validate:"-"`
-	OutputFiles    []FileCopy `json:"output_files,omitempty" validate:"-"`
-	Secrets        []Secret   `json:"secrets,omitempty" validate:"dive"`
-	ServiceAccount string     `json:"service_account,omitempty" validate:"omitempty,dns_name"`
+	InputFiles  []FileCopy `json:"input_files,omitempty" validate:"-"`
+	OutputFiles []FileCopy `json:"output_files,omitempty" validate:"-"`
+	// AlwaysCopyOutput copies the output files after a command that failed, too.
+	AlwaysCopyOutput bool     `json:"always_copy_output,omitempty" validate:"-"`
+	Secrets          []Secret `json:"secrets,omitempty" validate:"dive"`
+	ServiceAccount   string   `json:"service_account,omitempty" validate:"omitempty,dns_name"`
+
+	Service   *Service   `json:"service,omitempty"`
+	Placement *Placement `json:"placement,omitempty"`
 
 	Port              *int     `json:"port,omitempty" validate:"omitnil,min=1,max=65535"`
 	PVCSize           Quantity `json:"pvc_size,omitempty" validate:"-"`
@@ -56,8 +63,11 @@ func (s *Spec) Grants() iter.Seq2[string, Grant] {
 				return
 			}
 		}
-		if s.ServiceAccount != "" {
-			yield("/service_account", Grant{GrantServiceAccount, s.ServiceAccount})
+		named := func(pointer string, kind GrantKind, name string) bool {
+			return name == "" || yield(pointer, Grant{kind, name})
+		}
+		if p := s.Placement; named("/service_account", GrantServiceAccount, s.ServiceAccount) && p != nil {
+			_ = named("/placement/tier", GrantTier, p.Tier) && named("/placement/dedicated", GrantDedicated, p.Dedicated)
 		}
 	}
 }
@@ -127,10 +137,12 @@ type Resources struct {
 // Retry says when a job that did not succeed runs again.
 type Retry struct {
 	// Attempts counts the first attempt too.
-	Attempts     *int     `json:"attempts,omitempty" validate:"omitnil,min=1,max=100"`
-	OnExitCodes  []int    `json:"on_exit_codes,omitempty" validate:"dive,min=1,max=255"`
-	MemoryFactor *float64 `json:"memory_factor,omitempty" validate:"omitnil,min=1,max=100"`
-	MaxMemory    Quantity `json:"max_memory,omitempty" validate:"-"`
+	Attempts *int `json:"attempts,omitempty" validate:"omitnil,min=1,max=100"`
+	// AttemptsWhenLost takes the place of Attempts after a lost worker.
+	AttemptsWhenLost *int     `json:"attempts_when_lost,omitempty" validate:"omitnil,min=1"`
+	OnExitCodes      []int    `json:"on_exit_codes,omitempty" validate:"dive,min=1,max=255"`
+	MemoryFactor     *float64 `json:"memory_factor,omitempty" validate:"omitnil,min=1,max=100"`
+	MaxMemory        Quantity `json:"max_memory,omitempty" validate:"-"`
 }
 
 // FileCopy moves a file or folder between a job's scratch directory and gs:// or batch://.

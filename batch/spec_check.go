@@ -9,7 +9,7 @@ import (
 
 var specChecks = []func(*Spec, *Faults){
 	checkJobID, checkCommand, checkLabels, checkEnv, checkArray, checkTimeout, checkRetry,
-	checkFiles, checkSecretPaths, checkHailFields,
+	checkFiles, checkSecretPaths, checkHailFields, checkService, checkPlacement,
 }
 
 // Check adds every fault that can be seen in the spec alone, with pointers relative to it. Its
@@ -22,7 +22,7 @@ type Checker struct {
 	passed taggedFields
 }
 
-// taggedFields is all that the validator sees of a spec with no array, retry, secrets or port.
+// taggedFields is all that the validator sees of a spec with no array, retry, secrets, port, service or placement.
 // Its zero value is valid.
 type taggedFields struct {
 	image, serviceAccount string
@@ -32,7 +32,7 @@ type taggedFields struct {
 // Check is Spec.Check.
 func (c *Checker) Check(s *Spec, faults *Faults) {
 	fields := taggedFields{s.Image, s.ServiceAccount, s.Priority, s.Resources.GPU}
-	if fields != c.passed || s.Array != nil || s.Retry != nil || len(s.Secrets) > 0 || s.Port != nil {
+	if fields != c.passed || s.Array != nil || s.Retry != nil || len(s.Secrets) > 0 || s.Port != nil || s.Service != nil || s.Placement != nil {
 		if CheckFields(s, faults); faults.Len() == 0 {
 			c.passed = fields
 		}

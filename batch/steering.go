@@ -7,16 +7,20 @@ type Act string
 
 // The acts. Each but ActJobs, which is jobs running their course, enters the reason trail.
 const (
-	ActCreate    Act = "create"
-	ActCommit    Act = "commit"
-	ActExpire    Act = "expire"
-	ActCancel    Act = "cancel"
-	ActChange    Act = "change"
-	ActRerun     Act = "rerun"
-	ActArchive   Act = "archive"
-	ActCancelJob Act = "cancel_job"
-	ActChangeJob Act = "change_job"
-	ActReplace   Act = "replace"
+	ActCreate      Act = "create"
+	ActCommit      Act = "commit"
+	ActExpire      Act = "expire"
+	ActCancel      Act = "cancel"
+	ActChange      Act = "change"
+	ActRerun       Act = "rerun"
+	ActArchive     Act = "archive"
+	ActCancelJob   Act = "cancel_job"
+	ActChangeJob   Act = "change_job"
+	ActReplace     Act = "replace"
+	ActCancelGroup Act = "cancel_group"
+	// ActService is a service becoming ready, or one of its instances ending unasked.
+	ActService Act = "service"
+	ActRollout Act = "rollout"
 	// ActCallbackFailed is the server giving up on a callback.
 	ActCallbackFailed Act = "callback_failed"
 	ActJobs           Act = "jobs"
@@ -112,6 +116,8 @@ const (
 	WaitingForBackoff    Hindrance = "backoff"
 	WaitingForMaxRunning Hindrance = "max_running"
 	WaitingForCapacity   Hindrance = "capacity"
+	// WaitingForCluster is for a Running job whose pod has not started.
+	WaitingForCluster Hindrance = "cluster"
 )
 
 // Waiting says why a job is not running.

@@ -80,6 +80,10 @@ func describeBrokenTag(e validator.FieldError) string {
 		return "is required"
 	case e.Tag() == "max" && e.Kind() == reflect.String:
 		return fmt.Sprintf("must be at most %s characters long", e.Param())
+	case e.Tag() == "max" && e.Kind() == reflect.Slice:
+		return fmt.Sprintf("must have at most %s entries", e.Param())
+	case e.Tag() == "oneof":
+		return "must be one of " + strings.ReplaceAll(e.Param(), " ", ", ")
 	case e.Tag() == "max":
 		return fmt.Sprintf("must be at most %s, not %v", e.Param(), e.Value())
 	case e.Tag() == "min":

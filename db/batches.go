@@ -13,7 +13,7 @@ import (
 type Owner struct {
 	ProjectID, UserID int64
 	Project           string
-	OverLimit         bool
+	Bar               Bar
 	// Deleted batches have only a ProjectID.
 	Deleted bool
 }
@@ -21,8 +21,8 @@ type Owner struct {
 // Owner returns the owner of a batch, also a deleted one.
 func (d *DB) Owner(ctx context.Context, batchID int64) (o Owner, err error) {
 	err = d.read(ctx, func(t *tx) error {
-		found, err := t.one("SELECT b.project_id, b.user_id, p.name, "+overLimit+" FROM batches b JOIN projects p ON p.id = b.project_id WHERE b.id = ? AND b.visibility < ?",
-			args{batchID, unborn}, &o.ProjectID, &o.UserID, &o.Project, &o.OverLimit)
+		found, err := t.one("SELECT b.project_id, b.user_id, p.name, "+barColumn+" FROM batches b JOIN projects p ON p.id = b.project_id WHERE b.id = ? AND b.visibility < ?",
+			args{batchID, unborn}, &o.ProjectID, &o.UserID, &o.Project, &o.Bar)
 		if err != nil || found {
 			return err
 		}
@@ -47,11 +47,11 @@ func (t *tx) eachBatch(ids []int64, visit func(b batch.Batch, size int) error) e
 	var committedAt, endedAt *int64
 	return t.each(`SELECT b.id, b.name, b.attributes, p.name, u.name, b.state, b.visibility, b.cancelled, b.priority, b.max_running,
 		b.cancel_after_n_failures, COALESCE(b.callback, ''), b.created_at, b.committed_at, b.ended_at, b.cost + b.running_cost, b.version,
-		(SELECT COALESCE(SUM(s.n_jobs), 0) FROM staging_counters s WHERE s.batch_id = b.id), `+countColumns+`
+		b.mcpu_ms, COALESCE(b.client_token, ''),		(SELECT COALESCE(SUM(s.n_jobs), 0) FROM staging_counters s WHERE s.batch_id = b.id), `+countColumns+`
 		FROM batches b`+t.useIndex("batches", primaryKey)+` LEFT JOIN projects p ON p.id = b.project_id LEFT JOIN users u ON u.id = b.user_id
 		WHERE b.id IN (`+numberList(ids)+`) AND b.visibility < ? ORDER BY b.id DESC`, args{unborn},
 		append(args{&b.ID, &l.name, &l.attributes, &b.Project, &b.User, &state, &seen, &b.CancelRequested, &b.Priority, &b.MaxRunning,
-			&b.CancelAfterNFailures, &b.Callback, &createdAt, &committedAt, &endedAt, &b.Cost, &b.Version, &b.Staged}, countFields(&b.Counts)...),
+			&b.CancelAfterNFailures, &b.Callback, &createdAt, &committedAt, &endedAt, &b.Cost, &b.Version, &b.McpuMillis, &b.ClientToken, &b.Staged}, countFields(&b.Counts)...),
 		func() error {
 			if state < 0 || state >= len(stateOfBatchCode) {
 				return damaged("a batch's state", nil)

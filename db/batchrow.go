@@ -11,10 +11,12 @@ type batchRow struct {
 	opening               updateState
 	cancelled, halted     bool
 	nUpdates, reservedIDs int64
+	reservedGroups        int64
 	counts                batch.Counts
 	committedAt, endedAt  *int64
 	batchSettings
 	cost, runningCost float64
+	mcpuMillis        int64
 	lastSerial        int64
 
 	// news is what saveBatch will record as an event, if anything.
@@ -24,7 +26,7 @@ type batchRow struct {
 type batchSettings struct {
 	priority                         int
 	maxRunning, cancelAfterNFailures *int64
-	hasCallback                      bool
+	hasCallback, hasClientToken      bool
 	version                          int64
 }
 
@@ -47,10 +49,12 @@ func cancelledBatch(id int64) error {
 func (t *tx) anyBatch(id int64, l lock) (*batchRow, error) {
 	b := &batchRow{id: id}
 	found, err := t.one(`SELECT project_id, user_id, visibility, opening, cancelled, halted, n_updates, reserved_ids, committed_at, ended_at,
-		priority, max_running, cancel_after_n_failures, COALESCE(callback, '') <> '', version, cost, running_cost, last_serial, `+
+		priority, max_running, cancel_after_n_failures, COALESCE(callback, '') <> '', version, cost, running_cost, last_serial,
+		client_token IS NOT NULL, reserved_groups, mcpu_ms, `+
 		countColumns+` FROM batches WHERE id = ?`+t.lockClause(l), args{id},
 		append(args{&b.projectID, &b.userID, &b.visibility, &b.opening, &b.cancelled, &b.halted, &b.nUpdates, &b.reservedIDs, &b.committedAt, &b.endedAt,
-			&b.priority, &b.maxRunning, &b.cancelAfterNFailures, &b.hasCallback, &b.version, &b.cost, &b.runningCost, &b.lastSerial},
+			&b.priority, &b.maxRunning, &b.cancelAfterNFailures, &b.hasCallback, &b.version, &b.cost, &b.runningCost, &b.lastSerial,
+			&b.hasClientToken, &b.reservedGroups, &b.mcpuMillis},
 			countFields(&b.counts)...)...)
 	if !found {
 		return nil, err
@@ -77,8 +81,10 @@ func (b *batchRow) state() batch.State {
 	return state
 }
 
-// cancels reports whether the batch's cancel, if any, takes in the job.
-func (b *batchRow) cancels(j *jobRow) bool { return b.halted || b.cancelled && !j.alwaysRun }
+// cancels reports whether the cancel of the batch or of its group, if any, takes in the job.
+func (b *batchRow) cancels(j *jobRow) bool {
+	return b.halted || (b.cancelled || j.groupCancelled) && !j.alwaysRun
+}
 
 // stamp keeps the batch's times in step with its state.
 func (b *batchRow) stamp(now int64) {
@@ -104,14 +110,15 @@ func (t *tx) saveBatch(b *batchRow) error {
 	c := b.counts
 	err := t.exec(`UPDATE batches SET visibility = ?, state = ?, opening = ?, cancelled = ?, halted = ?, n_updates = ?, reserved_ids = ?,
 		committed_at = ?, ended_at = ?, n_pending = ?, n_ready = ?, n_running = ?, n_success = ?, n_failed = ?, n_error = ?, n_cancelled = ?,
-		priority = ?, max_running = ?, version = ?, cost = ?, running_cost = ?, last_serial = ? WHERE id = ?`,
+		priority = ?, max_running = ?, version = ?, cost = ?, running_cost = ?, last_serial = ?, reserved_groups = ?, mcpu_ms = ? WHERE id = ?`,
 		b.visibility, batchCode(b.state()), b.opening, b.cancelled, b.halted, b.nUpdates, b.reservedIDs,
 		b.committedAt, b.endedAt, c.Pending, c.Ready, c.Running, c.Success, c.Failed, c.Error, c.Cancelled,
-		b.priority, b.maxRunning, b.version, b.cost, b.runningCost, b.lastSerial, b.id)
+		b.priority, b.maxRunning, b.version, b.cost, b.runningCost, b.lastSerial, b.reservedGroups, b.mcpuMillis, b.id)
 	if err != nil {
 		return err
 	}
-	if !wasComplete && b.endedAt != nil && b.hasCallback && b.visibility < unborn {
+	// To other protocols, a batch with no job was complete all along.
+	if !wasComplete && b.endedAt != nil && b.hasCallback && b.visibility < unborn && (!b.hasClientToken || c.Total() > 0) {
 		if err := t.queueWebhook(b); err != nil {
 			return err
 		}

@@ -27,6 +27,8 @@ type Bunch struct {
 	Layout  *plan.Layout
 	Object  string
 	Written time.Time
+	// Groups are the job groups of a bunch that is a whole update.
+	Groups []batch.NewGroup
 	// Referenced is set once a row may point at Object. While it is false the object can be deleted.
 	Referenced bool
 
@@ -46,7 +48,7 @@ func (b *Bunch) placeAt(start int64) error {
 }
 
 func (b *Bunch) receipt(u *updateRow) Receipt {
-	return Receipt{Update: batch.Update{BatchID: u.batchID, UpdateID: u.id, StartJobID: b.Layout.IDs.First, NJobs: b.Plan.Len}}
+	return Receipt{Update: batch.Update{BatchID: u.batchID, UpdateID: u.id, StartJobID: b.Layout.IDs.First, NJobs: b.Plan.Len}, StartGroup: u.startGroup}
 }
 
 type bunchRow struct {
@@ -134,6 +136,9 @@ func (t *tx) insertBunches(state bunchState, bunches ...placedBunch) error {
 		if err := t.db.requireFresh(b.Written); err != nil {
 			return err
 		}
+		if err := t.checkGroups(b); err != nil {
+			return err
+		}
 		l := b.Layout
 		var lowestParent *int64
 		if len(l.Outside) > 0 {
@@ -148,10 +153,10 @@ func (t *tx) insertBunches(state bunchState, bunches ...placedBunch) error {
 // insertRows writes the edges and jobs of the bunches whose ids, or whose parent's, lie in step.
 func (t *tx) insertRows(step batch.IDRange, bunches ...placedBunch) error {
 	edges := t.inserter("edges", "batch_id, parent_id, bunch_start, children")
-	// Parsing values is a fifth of MySQL's work here, so the two that few jobs set are left to their defaults.
+	// Parsing values is a fifth of MySQL's work here, so those that few jobs set are left to their defaults.
 	rare, nNumbers := "", 5
-	if slices.ContainsFunc(bunches, func(b placedBunch) bool { return b.Plan.SetsPriorityOrAlwaysRun() }) {
-		rare, nNumbers = "priority, always_run, ", 7
+	if slices.ContainsFunc(bunches, func(b placedBunch) bool { return b.Plan.SetsRareFields() }) {
+		rare, nNumbers = "priority, always_run, group_id, ", 8
 	}
 	jobs := t.inserter("jobs", "batch_id, job_id, state, n_pending_parents, shape_id, "+rare+"name, attributes, children")
 	for _, b := range bunches {
@@ -160,7 +165,7 @@ func (t *tx) insertRows(step batch.IDRange, bunches ...placedBunch) error {
 			if row.Parents > 0 {
 				state = jobPending
 			}
-			numbers := [...]int64{b.update.batchID, row.ID, int64(state), int64(row.Parents), b.shapeIDs[row.Shape], int64(row.Priority), flag(row.AlwaysRun)}
+			numbers := [...]int64{b.update.batchID, row.ID, int64(state), int64(row.Parents), b.shapeIDs[row.Shape], int64(row.Priority), flag(row.AlwaysRun), row.Group.In(b.update.startGroup)}
 			jobs.row(numbers[:nNumbers], []byte(row.Name), row.Attributes, row.Children)
 		}
 	}

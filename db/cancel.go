@@ -105,8 +105,11 @@ func (c *change) cancelJobs(waiting []jobRow) error {
 func (c *change) dueForCancel(limit int) ([]jobRow, error) {
 	// A doomed job is always committed, since only a change makes one.
 	jobs, err := c.jobRows(c.b.id, "jobs_by_state", fmt.Sprintf("j.state IN (%d, %d) LIMIT %d", jobDoomed, jobWithdrawnDue, limit))
-	if err != nil || len(jobs) > 0 || !c.b.cancelled || c.b.counts.Ready == 0 {
+	if err != nil || len(jobs) > 0 || c.b.counts.Ready == 0 {
 		return jobs, err
+	}
+	if !c.b.cancelled {
+		return c.readyInCancelledGroups(limit)
 	}
 	// A cancelled batch has no open update, and chores remove discarded rows first, so all that are left are committed.
 	return c.jobRows(c.b.id, "jobs_by_state", fmt.Sprintf("j.state IN (%d, %d) AND (%t OR NOT j.always_run) LIMIT %d", jobReady, jobBackingOff, c.b.halted, limit))

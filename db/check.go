@@ -63,6 +63,15 @@ func (d *DB) Audit(ctx context.Context, report func(Audit) error) error {
 	}
 }
 
+// ProjectParts returns the parts of all projects' files.
+func (d *DB) ProjectParts(ctx context.Context) (parts []Part, err error) {
+	err = d.read(ctx, func(t *tx) error {
+		parts, err = collect(t, "SELECT "+partColumns+" FROM file_parts WHERE batch_id < 0", nil, partFields)
+		return err
+	})
+	return parts, err
+}
+
 type auditor struct {
 	Audit
 	*tx
@@ -80,7 +89,7 @@ func (a *auditor) run(t *tx) (err error) {
 	if a.visible, err = t.visibleIDs(&batchRow{id: a.b.id, reservedIDs: a.b.reservedIDs}); err != nil {
 		return err
 	}
-	return firstError(a.checkBunches, a.checkCommitted, a.checkStaged, a.checkWaiting, a.checkAttempts, a.listOtherObjects)
+	return firstError(a.checkBunches, a.checkCommitted, a.checkGroupCounts, a.checkStaged, a.checkWaiting, a.checkAttempts, a.listOtherObjects)
 }
 
 func (a *auditor) checkBunches() error {
@@ -115,7 +124,7 @@ func (a *auditor) checkBunches() error {
 }
 
 func (a *auditor) listOtherObjects() (err error) {
-	replaced, err := column[string](a.tx, "SELECT object_name FROM replaced_specs WHERE batch_id = ?", a.BatchID)
+	replaced, err := column[string](a.tx, "SELECT object_name FROM replaced_specs WHERE batch_id = ? AND object_name <> ''", a.BatchID)
 	if err != nil {
 		return err
 	}
@@ -131,7 +140,7 @@ func (a *auditor) checkAttempts() error {
 	var begun, recorded int64
 	var cost float64
 	_, err := a.one(`SELECT (SELECT COALESCE(SUM(n_attempts), 0) FROM jobs WHERE batch_id = ?), COUNT(*), COALESCE(SUM(cost), 0)
-		FROM attempts WHERE batch_id = ?`, args{a.BatchID, a.BatchID}, &begun, &recorded, &cost)
+		FROM attempts WHERE batch_id = ? AND instance = 0`, args{a.BatchID, a.BatchID}, &begun, &recorded, &cost)
 	if err != nil {
 		return err
 	}
@@ -150,7 +159,7 @@ func (a *auditor) recount(ids batch.IDSet) (counts batch.Counts, byPool tallies,
 	err = a.eachJobRows(a.BatchID, ids, func(jobs []jobRow) error {
 		for _, j := range jobs {
 			*counts.Of(j.code.state())++
-			byPool[j.shape.Pool] = byPool[j.shape.Pool].Plus(j.tally(1))
+			byPool[j.bucket()] = byPool[j.bucket()].Plus(j.tally(1))
 		}
 		return nil
 	})
@@ -161,7 +170,7 @@ func (a *auditor) recount(ids batch.IDSet) (counts batch.Counts, byPool tallies,
 }
 
 func (a *auditor) compareTallies(what string, stored, recounted tallies) {
-	maps.DeleteFunc(stored, func(_ string, t plan.Tally) bool { return t == plan.Tally{} })
+	maps.DeleteFunc(stored, func(_ plan.Bucket, t plan.Tally) bool { return t == plan.Tally{} })
 	if !maps.Equal(stored, recounted) {
 		a.problemf("%s are %+v, but a recount gives %+v", what, stored, recounted)
 	}

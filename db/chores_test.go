@@ -109,7 +109,7 @@ func TestPurgeLeavesNoRow(t *testing.T) {
 			receipt, err := f.CreateBatch(ctx, plainBatch, f.firstBunch(jobs(array(size))), key(0, name, ""))
 			f.ok(err)
 			id := receipt.BatchID
-			f.done(f.OpenUpdate(ctx, id, 2, maxIDs, key(id, name, "")))
+			f.done(f.OpenUpdate(ctx, id, 2, 0, maxIDs, key(id, name, "")))
 			f.done(f.add(id, 2, `"parent_ids":[1]`))
 			f.exec("UPDATE jobs SET n_attempts = 1 WHERE batch_id = ? AND job_id = 1", id)
 			f.exec("INSERT INTO attempts (batch_id, job_id, instance, attempt, outcome, shape_id, caveats, started_at, ended_at, cost) VALUES (?, 1, 0, 1, 0, 1, 0, 0, 0, 0)", id)

@@ -31,20 +31,32 @@ const (
 	jobWithdrawn jobCode = 10
 	// jobWithdrawnDue is such a job whose parents have ended. A chore tells its children.
 	jobWithdrawnDue jobCode = 11
+	// jobServing shows as Running. It is a service that has been ready, which its children were told.
+	jobServing jobCode = 12
+	// jobServingStopping is to jobServing what jobStopping is to jobRunning.
+	jobServingStopping jobCode = 13
 )
 
 var stateOfJobCode = []batch.JobState{
 	jobPending: batch.Pending, jobReady: batch.Ready, jobRunning: batch.Running, jobSuccess: batch.Success,
 	jobFailed: batch.Failed, jobError: batch.Errored, jobCancelled: batch.Cancelled, jobDoomed: batch.Pending,
 	jobBackingOff: batch.Ready, jobStopping: batch.Running, jobWithdrawn: batch.Cancelled, jobWithdrawnDue: batch.Cancelled,
+	jobServing: batch.Running, jobServingStopping: batch.Running,
 }
 
 func (c jobCode) known() bool { return c >= 0 && int(c) < len(stateOfJobCode) }
 
 func (c jobCode) state() batch.JobState { return stateOfJobCode[c] }
 
-// released reports whether the job's children have been told that it ended.
-func (c jobCode) released() bool { return c >= jobSuccess && c <= jobCancelled }
+// released reports whether the job's children have been told that they need wait for it no more.
+func (c jobCode) released() bool { return c >= jobSuccess && c <= jobCancelled || c.serving() }
+
+func (c jobCode) serving() bool { return c == jobServing || c == jobServingStopping }
+
+func (c jobCode) stopping() bool { return c == jobStopping || c == jobServingStopping }
+
+// statusOfProjectCode is indexed by projects.status.
+var statusOfProjectCode = []batch.ProjectStatus{0: batch.ProjectOpen, 1: batch.ProjectClosed, 2: batch.ProjectDeleted}
 
 func codeOfState(s batch.JobState) jobCode { return jobCode(slices.Index(stateOfJobCode, s)) }
 

@@ -3,6 +3,7 @@ package db
 import (
 	"context"
 	"fmt"
+	"maps"
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/plan"
@@ -161,15 +162,17 @@ func (t *tx) publish(b *batchRow, u *updateRow, added tallies, earlier batch.IDS
 	if err := t.saveUpdate(u); err != nil {
 		return err
 	}
+	if err := t.publishGroups(u); err != nil {
+		return err
+	}
 	if b.news == nil {
 		b.act(actorOf(t.ctx), batch.ActCommit, u.ids(), fmt.Sprintf("update %d", u.id))
 	}
 	someEnded := b.counts.Total() > b.counts.Pending+b.counts.Ready+b.counts.Running
 	b.countNew(sum(added))
 	c := t.change(b)
-	for pool, tally := range added {
-		c.tallies[pool] = tally
-	}
+	maps.Copy(c.tallies, added)
+	c.countNewInGroups(added)
 	if len(earlier) > 0 {
 		visible, err := c.visible()
 		if err != nil {

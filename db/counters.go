@@ -1,18 +1,29 @@
 package db
 
 import (
+	"cmp"
 	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
 
+	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/plan"
 )
 
 const stagingShards = 16
 
-// tallies is counters by pool.
-type tallies = map[string]plan.Tally
+// tallies is counters by group and pool. Here a group always has its id in the batch.
+type tallies = map[plan.Bucket]plan.Tally
+
+func (b placedBunch) tallies() tallies {
+	placed := make(tallies, len(b.Layout.Tallies))
+	for bucket, tally := range b.Layout.Tallies {
+		bucket.Group = batch.GroupRef{ID: bucket.Group.In(b.update.startGroup)}
+		placed[bucket] = placed[bucket].Plus(tally)
+	}
+	return placed
+}
 
 var tallyColumns = []string{"n_jobs", "n_ready", "ready_mcpu", "n_ready_cancellable", "ready_cancellable_mcpu"}
 
@@ -27,20 +38,24 @@ func sum(byPool tallies) (total plan.Tally) {
 	return total
 }
 
-// addTallies adds one row for each pool, in order, so that two transactions lock them alike.
+// addTallies adds one row for each bucket, in order, so that two transactions lock them alike.
 func (r *valueRows) addTallies(key args, byPool tallies, extra ...any) *valueRows {
-	for _, pool := range slices.Sorted(maps.Keys(byPool)) {
-		n := byPool[pool]
-		r.add(slices.Concat(key, args{pool, n.Jobs, n.Ready, n.ReadyMcpu, n.ReadyCancellable, n.ReadyCancellableMcpu}, extra)...)
+	inOrder := func(a, b plan.Bucket) int {
+		return cmp.Or(cmp.Compare(a.Group.ID, b.Group.ID), cmp.Compare(a.Pool, b.Pool))
+	}
+	for _, bucket := range slices.SortedFunc(maps.Keys(byPool), inOrder) {
+		n := byPool[bucket]
+		r.add(slices.Concat(key, args{bucket.Group.ID, bucket.Pool, n.Jobs, n.Ready, n.ReadyMcpu, n.ReadyCancellable, n.ReadyCancellableMcpu}, extra)...)
 	}
 	return r
 }
 
-func (t *tx) addStaged(u *updateRow, l *plan.Layout) error {
+func (t *tx) addStaged(b placedBunch) error {
+	u, l := b.update, b.Layout
 	linked := len(l.Outside) > 0 && l.Outside[0].First < u.start
 	counters := append(slices.Clip(tallyColumns), "n_linked")
-	rows := &valueRows{table: "staging_counters", columns: "batch_id, update_id, group_id, shard, pool, " + strings.Join(counters, ", ")}
-	rows.addTallies(args{u.batchID, u.id, 0, rand.IntN(stagingShards)}, l.Tallies, flag(linked))
+	rows := &valueRows{table: "staging_counters", columns: "batch_id, update_id, shard, group_id, pool, " + strings.Join(counters, ", ")}
+	rows.addTallies(args{u.batchID, u.id, rand.IntN(stagingShards)}, b.tallies(), flag(linked))
 	return t.insertAll(rows, t.onDuplicate(rows.table, "batch_id", counters...))
 }
 
@@ -48,7 +63,7 @@ func (t *tx) addStaged(u *updateRow, l *plan.Layout) error {
 func (t *tx) addCommitted(byBatch map[int64]tallies) error {
 	rows := &valueRows{table: "batch_counters", columns: "batch_id, group_id, pool, " + strings.Join(tallyColumns, ", ")}
 	for batchID, byPool := range byBatch {
-		rows.addTallies(args{batchID, 0}, byPool)
+		rows.addTallies(args{batchID}, byPool)
 	}
 	return t.insertAll(rows, t.onDuplicate(rows.table, "batch_id", tallyColumns...))
 }
@@ -65,12 +80,12 @@ func (t *tx) committedTallies(batchID int64) (tallies, error) {
 
 func (t *tx) readTallies(linkedAndSource string, values ...any) (byPool tallies, linked bool, err error) {
 	byPool = tallies{}
-	var pool string
+	var bucket plan.Bucket
 	var row plan.Tally
 	var nLinked int64
-	err = t.each("SELECT pool, "+strings.Join(tallyColumns, ", ")+", "+linkedAndSource, values,
-		slices.Concat(args{&pool}, tallyFields(&row), args{&nLinked}), func() error {
-			byPool[pool], linked = byPool[pool].Plus(row), linked || nLinked > 0
+	err = t.each("SELECT group_id, pool, "+strings.Join(tallyColumns, ", ")+", "+linkedAndSource, values,
+		slices.Concat(args{&bucket.Group.ID, &bucket.Pool}, tallyFields(&row), args{&nLinked}), func() error {
+			byPool[bucket], linked = byPool[bucket].Plus(row), linked || nLinked > 0
 			return nil
 		})
 	return byPool, linked, err

@@ -2,6 +2,7 @@ package db
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 
 	"example.com/sheaf/batch"
@@ -12,6 +13,9 @@ import (
 type NewBatch struct {
 	ProjectID, UserID int64
 	Settings          batch.Settings
+	// Whole commits a batch that has no jobs. Groups go with that, or with a bunch.
+	Whole  bool
+	Groups []batch.NewGroup
 }
 
 // creation is a new batch with its first update, and maybe that update's only bunch.
@@ -21,6 +25,7 @@ type creation struct {
 	row              *batchRow
 	update           *updateRow
 	bunch            *Bunch
+	groups           []batch.NewGroup
 	key              *Key
 	createdAt        int64
 	actor            Actor
@@ -29,12 +34,14 @@ type creation struct {
 func (d *DB) newCreation(ctx context.Context, nb NewBatch, b *Bunch, key *Key) *creation {
 	c := &creation{
 		settings: nb.Settings, name: []byte(nb.Settings.Label()), attributes: plan.PackAttributes(nb.Settings.Attributes),
-		row:    &batchRow{projectID: nb.ProjectID, userID: nb.UserID, nUpdates: 1, lastSerial: 1},
-		update: &updateRow{id: 1, start: 1, size: nb.Settings.NJobs},
-		bunch:  b, key: key, createdAt: d.now(), actor: actorOf(ctx),
+		row:    &batchRow{projectID: nb.ProjectID, userID: nb.UserID, nUpdates: 1, lastSerial: 1, reservedGroups: nb.Settings.NGroups},
+		update: &updateRow{id: 1, start: 1, size: nb.Settings.NJobs, startGroup: 1, nGroups: nb.Settings.NGroups},
+		bunch:  b, groups: nb.Groups, key: key, createdAt: d.now(), actor: actorOf(ctx),
 	}
 	if b != nil {
 		c.update.source, c.update.size = idsPrivate, &b.Plan.Len
+	} else if nb.Whole {
+		c.update.size, c.update.state, c.row.opening = new(int64(0)), updateCommitted, updateCommitted
 	}
 	if c.update.size != nil {
 		c.row.reservedIDs = *c.update.size
@@ -92,7 +99,7 @@ func (c *creation) small() bool {
 	if c.bunch != nil {
 		jobs, bytes = c.bunch.Plan.Len, bytes+c.bunch.Layout.LabelBytes
 	}
-	return jobs <= 32 && bytes <= 8<<10
+	return jobs <= 32 && bytes <= 8<<10 && len(c.groups) == 0
 }
 
 func (d *DB) createTogether(ctx context.Context, c *creation) error {
@@ -127,12 +134,14 @@ func (d *DB) createWhole(ctx context.Context, all ...*creation) (certain bool, e
 		for i, c := range all {
 			rows[i] = c.created()
 			if keys[i], receipts[i] = c.key, c.receipt(); c.bunch != nil {
-				bunches, counters[c.row.id] = append(bunches, placedBunch{c.bunch, c.update}), c.bunch.Layout.Tallies
+				placed := placedBunch{c.bunch, c.update}
+				bunches, counters[c.row.id] = append(bunches, placed), placed.tallies()
 			}
 		}
 		err := firstError(
 			func() error { return t.insertWhole(bunches...) },
 			func() error { return t.addCommitted(counters) },
+			func() error { return t.countInNewGroups(rows, counters) },
 			func() error { return t.announce(rows...) },
 			func() error { return t.rememberAll(keys, receipts) })
 		if err == nil {
@@ -144,6 +153,17 @@ func (d *DB) createWhole(ctx context.Context, all ...*creation) (certain bool, e
 		return err
 	})
 	return certain, err
+}
+
+func (t *tx) countInNewGroups(rows []*batchRow, counters map[int64]tallies) error {
+	for _, b := range rows {
+		c := t.change(b)
+		c.countNewInGroups(counters[b.id])
+		if err := c.saveGroups(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // createInSteps keeps the batch hidden until all its rows are written.
@@ -158,26 +178,28 @@ func (d *DB) createInSteps(ctx context.Context, c *creation) error {
 	return d.fillPrivateClaim(ctx, c.update, c.bunch, func(t *tx, row *batchRow) error {
 		c.row, row.visibility = row, listed
 		c.created().lastSerial = 0 // saveBatch makes it 1
-		if err := t.publish(row, c.update, c.bunch.Layout.Tallies, nil); err != nil {
+		if err := t.publish(row, c.update, placedBunch{c.bunch, c.update}.tallies(), nil); err != nil {
 			return err
 		}
 		return t.remember(c.key, c.receipt())
 	})
 }
 
-// insertBatches gives the batches their ids and writes their rows and those of their first updates.
+// insertBatches gives the batches their ids and writes their rows and those of their first updates and job groups.
 func (t *tx) insertBatches(all ...*creation) error {
 	rows := &valueRows{table: "batches", columns: `project_id, user_id, visibility, state, opening, n_updates, reserved_ids, n_pending, n_ready,
-		priority, max_running, cancel_after_n_failures, created_at, committed_at, create_key, callback, name, attributes`}
+		priority, max_running, cancel_after_n_failures, created_at, committed_at, ended_at, create_key, callback, name, attributes, reserved_groups, client_token`}
 	for _, c := range all {
 		var createKey []byte
 		if c.key != nil {
 			createKey = c.key.Hash[:]
 		}
 		b, s := c.row, c.settings
+		clientToken := sql.NullString{String: s.ClientToken, Valid: s.ClientToken != ""}
 		b.stamp(c.createdAt)
 		rows.add(b.projectID, b.userID, b.visibility, batchCode(b.state()), b.opening, b.nUpdates, b.reservedIDs, b.counts.Pending, b.counts.Ready,
-			s.Priority, s.MaxRunning, s.CancelAfterNFailures, c.createdAt, b.committedAt, blobOrNull(createKey), s.Callback, blobOrNull(c.name), blobOrNull(c.attributes))
+			s.Priority, s.MaxRunning, s.CancelAfterNFailures, c.createdAt, b.committedAt, b.endedAt, blobOrNull(createKey), s.Callback, blobOrNull(c.name), blobOrNull(c.attributes),
+			b.reservedGroups, clientToken)
 	}
 	reported, err := t.insert(rows.statement(), rows.values...)
 	if err != nil {
@@ -188,5 +210,11 @@ func (t *tx) insertBatches(all ...*creation) error {
 		c.row.id = t.firstInsertID(reported, len(all)) + int64(i)
 		c.update.batchID, updates[i] = c.row.id, c.update
 	}
-	return t.insertUpdates(updates)
+	err = t.insertUpdates(updates)
+	for i := 0; i < len(all) && err == nil; i++ {
+		if len(all[i].groups) > 0 {
+			err = t.insertGroups(all[i].update, all[i].groups)
+		}
+	}
+	return err
 }

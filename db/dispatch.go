@@ -3,6 +3,7 @@ package db
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"example.com/sheaf/batch"
 )
@@ -82,6 +83,8 @@ func (r *Round) Peek(batchID int64, limit int) ([]batch.Shape, error) {
 	}
 	if b.ready = nil; room > 0 && !b.b.halted {
 		b.ready, err = b.queueHead(int(room))
+		// These are in a cancelled group. The chore that ends them wakes the driver for those behind.
+		b.ready = slices.DeleteFunc(b.ready, func(j jobRow) bool { return b.b.cancels(&j) })
 	}
 	shapes := make([]batch.Shape, len(b.ready))
 	for i, j := range b.ready {

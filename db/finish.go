@@ -60,13 +60,16 @@ func (r *Round) Finish(batchID int64, endings []Ending) error {
 	return b.eachJobRows(batchID, batch.NewIDSet(ids), func(jobs []jobRow) error {
 		jobs = slices.DeleteFunc(jobs, func(j jobRow) bool { return j.code.state() != batch.Running || j.attempts != byJob[j.id].Number })
 		for _, j := range jobs {
-			r.spend(*byJob[j.id])
-			b.b.cost, b.dirty = b.b.cost+byJob[j.id].Cost, true
+			e := byJob[j.id]
+			r.spend(*e)
+			b.countInGroup(j.group, groupCounts{cost: e.Cost})
+			b.b.mcpuMillis += j.shape.CoresMcpu * j.shape.Copies() * max(0, e.EndedAt.UnixMilli()-j.since)
+			b.b.cost, b.dirty = b.b.cost+e.Cost, true
 		}
 		return firstError(
 			func() error { return b.recordAttempts(jobs, byJob) },
 			func() error { return b.endOrRetry(jobs, byJob) },
-			b.obeyFailureLimit)
+			b.saveGroups, b.obeyFailureLimit)
 	})
 }
 
@@ -76,16 +79,20 @@ func (r *Round) spend(e Ending) {
 	}
 }
 
+// clip bounds a message from an executor.
+func clip(message string) string {
+	const longest = 2000
+	return strings.ToValidUTF8(message[:min(len(message), longest)], "\uFFFD")
+}
+
 func (c *change) recordAttempts(jobs []jobRow, endings map[int64]*Ending) error {
-	const longestMessage = 2000
 	for some := range slices.Chunk(jobs, 500) {
-		attempts := &valueRows{table: "attempts", columns: "batch_id, job_id, instance, attempt, outcome, shape_id, caveats, exit_code, started_at, ended_at, cost, message"}
+		attempts := &valueRows{table: "attempts", columns: "batch_id, job_id, instance, attempt, outcome, shape_id, caveats, exit_code, started_at, ended_at, cost, peak_bytes, cpu_ms, message"}
 		parts := newPartRows()
 		for _, j := range some {
 			e := endings[j.id]
-			message := strings.ToValidUTF8(e.Result.Message[:min(len(e.Result.Message), longestMessage)], "\uFFFD")
 			attempts.add(c.b.id, j.id, 0, e.Number, slices.Index(outcomeOfCode, e.Result.Outcome), j.shapeID, e.Caveats, e.Result.ExitCode,
-				j.since, max(j.since, e.EndedAt.UnixMilli()), e.Cost, blobOrNull([]byte(message)))
+				j.since, max(j.since, e.EndedAt.UnixMilli()), e.Cost, e.Result.PeakMemoryBytes, e.Result.CPUMillis, blobOrNull([]byte(clip(e.Result.Message))))
 			// After a long outage the sweeper may have had the object. The tail, if any, then stays.
 			if e.LogEnd == nil || c.db.requireFresh(e.LogEnd.Written) != nil {
 				continue

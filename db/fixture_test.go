@@ -179,7 +179,7 @@ func (f *fixture) open(size int64) int64 {
 }
 
 func (f *fixture) reserve(id, n int64) (db.Receipt, error) {
-	return f.OpenUpdate(f.t.Context(), id, n, maxIDs, nil)
+	return f.OpenUpdate(f.t.Context(), id, n, 0, maxIDs, nil)
 }
 
 // aim returns the rest of a request, so that a test can put something in between.

@@ -28,12 +28,13 @@ type Rights struct {
 // StoredJob is what the database knows of a job.
 type StoredJob struct {
 	batch.JobSummary
+	GroupID  int64
 	Shape    batch.Shape
 	Place    SpecPlace
 	Attempts []batch.Attempt
 	// Caveats are those of the latest attempt.
 	Caveats batch.Caveats
-	// Waiting is nil unless the job is Pending or Ready. It has no ParentIDs.
+	// Waiting is nil once the job's command has started. It has no ParentIDs.
 	Waiting *batch.Waiting
 }
 
@@ -74,7 +75,7 @@ func (d *DB) readJob(ctx context.Context, batchID, jobID int64, do func(*tx, *ba
 // Job returns a committed job.
 func (d *DB) Job(ctx context.Context, batchID, jobID int64) (job StoredJob, err error) {
 	err = d.readJob(ctx, batchID, jobID, func(t *tx, b *batchRow, j *jobRow) (err error) {
-		job.Shape = j.shape
+		job.Shape, job.GroupID = j.shape, j.group
 		return firstError(
 			func() error {
 				return t.eachJob(batchID, "job_id = ?", args{jobID}, 1, func(s batch.JobSummary, _ int) error { job.JobSummary = s; return nil })
@@ -125,9 +126,9 @@ func (t *tx) attempts(batchID int64, j *jobRow) (all []batch.Attempt, caveats ba
 	var outcome int
 	var message []byte
 	var startedAt, endedAt int64
-	err = t.each(`SELECT a.attempt, a.outcome, a.message, a.exit_code, s.cores_mcpu, s.memory_bytes, a.started_at, a.ended_at, a.cost, a.caveats
+	err = t.each(`SELECT a.attempt, a.outcome, a.message, a.exit_code, s.cores_mcpu, s.memory_bytes, a.started_at, a.ended_at, a.cost, a.caveats, a.peak_bytes, a.cpu_ms
 		FROM attempts a JOIN shapes s ON s.id = a.shape_id WHERE a.batch_id = ? AND a.job_id = ? AND a.instance = 0 ORDER BY a.attempt`, args{batchID, j.id},
-		args{&a.Number, &outcome, &message, &a.ExitCode, &a.CoresMcpu, &a.MemoryBytes, &startedAt, &endedAt, &a.Cost, &caveats}, func() error {
+		args{&a.Number, &outcome, &message, &a.ExitCode, &a.CoresMcpu, &a.MemoryBytes, &startedAt, &endedAt, &a.Cost, &caveats, &a.PeakMemoryBytes, &a.CPUMillis}, func() error {
 			if outcome < 0 || outcome >= len(outcomeOfCode) {
 				return damaged("an attempt's outcome", nil)
 			}
@@ -145,8 +146,14 @@ func (t *tx) attempts(batchID int64, j *jobRow) (all []batch.Attempt, caveats ba
 }
 
 func (t *tx) waiting(b *batchRow, j *jobRow) (*batch.Waiting, error) {
-	if state := j.code.state(); state != batch.Pending && state != batch.Ready {
+	if state := j.code.state(); state.Ended() {
 		return nil, nil
+	} else if state == batch.Running {
+		w := &batch.Waiting{Reason: batch.WaitingForCluster}
+		if found, err := t.one("SELECT detail FROM waits WHERE batch_id = ? AND job_id = ? AND attempt = ?", args{b.id, j.id, j.attempts}, &w.Detail); !found {
+			return nil, err
+		}
+		return w, nil
 	}
 	lease, err := t.lease()
 	if err != nil {

@@ -23,6 +23,7 @@ type Key struct {
 // It is stored as JSON.
 type Receipt struct {
 	batch.Update
+	StartGroup  int64  `json:"start_group,omitempty"`
 	NReady      int64  `json:"n_ready,omitempty"`
 	NRerun      int64  `json:"n_rerun,omitempty"`
 	Project     string `json:"project,omitempty"`
@@ -32,6 +33,12 @@ type Receipt struct {
 	CommittedAt int64  `json:"committed_at,omitempty"`
 
 	Replayed bool `json:"-"`
+}
+
+// Reply is the update that the write opened, added to or committed.
+func (r Receipt) Reply() batch.Update {
+	r.StartGroupID = r.StartGroup
+	return r.Update
 }
 
 // ErrKeyTaken means that a twin of the request finished first. Replay has its receipt.

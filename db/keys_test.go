@@ -23,7 +23,7 @@ func TestAKeyLastsAsLongAsItsBatch(t *testing.T) {
 		f.refused(batch.CodeKeyReused)(f.Replay(ctx, key(0, "k", "other content")))
 
 		refusedKey := key(first.BatchID, "k", "content")
-		f.refused(batch.CodeInvalid)(f.OpenUpdate(ctx, first.BatchID, maxIDs, maxIDs, refusedKey))
+		f.refused(batch.CodeInvalid)(f.OpenUpdate(ctx, first.BatchID, maxIDs, 0, maxIDs, refusedKey))
 		f.done(f.Delete(ctx, first.BatchID))
 		for _, k := range []*db.Key{k, refusedKey} {
 			again, err = f.Replay(ctx, k)

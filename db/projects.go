@@ -4,6 +4,8 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/base64"
+	"fmt"
+	"slices"
 
 	"example.com/sheaf/batch"
 )
@@ -29,13 +31,24 @@ func (d *DB) CreateProject(ctx context.Context, p batch.NewProject, key *Key) er
 // overLimit is true of a project p that has spent its limit.
 const overLimit = "COALESCE(p.cost + p.running_cost >= p.spending_limit, FALSE)"
 
-// ProjectID returns a project's id, or 0 if there is no such project, and whether it has spent its limit.
-func (d *DB) ProjectID(ctx context.Context, name string) (id int64, spent bool, err error) {
+// Bar is why a project takes no new work, or 0.
+type Bar int
+
+// The bars.
+const (
+	BarClosed    Bar = 1
+	BarOverLimit Bar = 2
+)
+
+const barColumn = "CASE WHEN p.status <> 0 THEN 1 WHEN " + overLimit + " THEN 2 ELSE 0 END"
+
+// ProjectID returns a project's id, or 0 if there is no such project, and its bar.
+func (d *DB) ProjectID(ctx context.Context, name string) (id int64, bar Bar, err error) {
 	err = d.read(ctx, func(t *tx) error {
-		_, err := t.one("SELECT p.id, "+overLimit+" FROM projects p WHERE p.name = ?", args{name}, &id, &spent)
+		_, err := t.one("SELECT p.id, "+barColumn+" FROM projects p WHERE p.name = ?", args{name}, &id, &bar)
 		return err
 	})
-	return id, spent, err
+	return id, bar, err
 }
 
 // Projects lists the projects with these ids, or all if ids is nil, by name.
@@ -45,10 +58,11 @@ func (d *DB) Projects(ctx context.Context, ids []int64) (projects []batch.Projec
 		among = " WHERE p.id IN (" + numberList(append([]int64{0}, ids...)) + ")"
 	}
 	err = d.snapshot(ctx, func(t *tx) error {
-		projects, err = collect(t, "SELECT p.name, p.retention, p.spending_limit, p.cost + p.running_cost, p.webhook_secret FROM projects p"+among+" ORDER BY p.name", nil,
+		projects, err = collect(t, "SELECT p.name, p.retention, p.spending_limit, p.cost + p.running_cost, p.webhook_secret, "+statusColumn+" FROM projects p"+among+" ORDER BY p.name", nil,
 			func(p *batch.Project) args {
 				p.Members, p.Secrets, p.ServiceAccounts = []string{}, []string{}, []string{}
-				return args{&p.Name, &p.Retention, &p.SpendingLimit, &p.Spent, &p.WebhookSecret}
+				p.Tiers, p.Dedicated = []string{}, []string{}
+				return args{&p.Name, &p.Retention, &p.SpendingLimit, &p.Spent, &p.WebhookSecret, &p.Status}
 			})
 		if err != nil {
 			return err
@@ -69,6 +83,10 @@ func (d *DB) Projects(ctx context.Context, ids []int64) (projects []batch.Projec
 					p.Secrets = append(p.Secrets, name)
 				case batch.GrantServiceAccount:
 					p.ServiceAccounts = append(p.ServiceAccounts, name)
+				case batch.GrantTier:
+					p.Tiers = append(p.Tiers, name)
+				case batch.GrantDedicated:
+					p.Dedicated = append(p.Dedicated, name)
 				}
 				return nil
 			})
@@ -89,10 +107,38 @@ func (d *DB) writeProject(ctx context.Context, project string, do func(t *tx, pr
 // ChangeProject applies a change.
 func (d *DB) ChangeProject(ctx context.Context, project string, change batch.ProjectChange) error {
 	return d.writeProject(ctx, project, func(t *tx, id int64) error {
+		if change.Status != "" {
+			if err := t.setStatus(project, id, change.Status); err != nil {
+				return err
+			}
+		}
 		return t.exec(`UPDATE projects SET retention = COALESCE(?, retention),
 			spending_limit = CASE WHEN ? THEN NULL ELSE COALESCE(?, spending_limit) END WHERE id = ?`,
 			change.Retention, change.NoSpendingLimit, change.SpendingLimit, id)
 	})
+}
+
+var statusColumn = fmt.Sprintf("CASE p.status WHEN 0 THEN '%s' WHEN 1 THEN '%s' ELSE '%s' END", anys(statusOfProjectCode)...)
+
+func (t *tx) setStatus(project string, id int64, to batch.ProjectStatus) error {
+	var from batch.ProjectStatus
+	if _, err := t.one("SELECT "+statusColumn+" FROM projects p WHERE id = ?"+t.lockClause(exclusive), args{id}, &from); err != nil || from == to {
+		return err
+	}
+	var batchID int64
+	busy, err := t.one("SELECT id FROM batches"+t.useIndex("batches", "batches_by_project")+" WHERE project_id = ? AND visibility = ? AND state IN (?, ?) AND n_pending + n_ready + n_running > 0 LIMIT 1",
+		args{id, listed, batchCode(batch.StateOpen), batchCode(batch.StateRunning)}, &batchID)
+	switch name := batch.Quote(project); {
+	case err != nil:
+		return err
+	case from == batch.ProjectDeleted:
+		return wrongState("the project %s was deleted", name)
+	case to == batch.ProjectDeleted && from == batch.ProjectOpen:
+		return wrongState("the project %s is open; close it first", name)
+	case to == batch.ProjectClosed && busy:
+		return wrongState("the project %s has running batches, such as %d; wait for them or cancel them", name, batchID)
+	}
+	return t.exec("UPDATE projects SET status = ? WHERE id = ?", slices.Index(statusOfProjectCode, to), id)
 }
 
 func (t *tx) addMember(projectID, userID int64) error {

@@ -284,7 +284,7 @@ func (r *run) commit(t *rapid.T) {
 func (r *run) reserve(t *rapid.T) {
 	m, key, size := r.pick(t), drawKey(t), between(t, 1, 5, "n_jobs")
 	r.send(t, m, fmt.Sprintf("reserve %d in %d %q", size, m.id, key), func() (batch.Update, bool, error) {
-		reply, err := r.s.OpenUpdate(r.ctx, r.caller, m.id, size, key)
+		reply, err := r.s.OpenUpdate(r.ctx, r.caller, m.id, size, 0, key)
 		return reply.Body, reply.Replayed, err
 	}, func() outcome {
 		return m.otherKeys.once(key, fmt.Sprint(size), func() outcome { return m.reserve(size) })

@@ -25,6 +25,9 @@ func (d *DB) Rerun(ctx context.Context, batchID int64, key *Key) (Receipt, error
 		if _, err := c.takeDeferred(); err != nil {
 			return none, err
 		}
+		if err := c.exec("UPDATE job_groups SET cancelled = FALSE WHERE batch_id = ?", batchID); err != nil {
+			return none, err
+		}
 		c.b.cancelled, c.b.halted = false, false
 		c.b.act(actorOf(ctx), batch.ActRerun, noIDs, fmt.Sprintf("%d jobs", again.Len()))
 		// Every parent outside the set has succeeded, so a job waits for just its parents within it.

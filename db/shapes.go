@@ -9,10 +9,10 @@ import (
 	"example.com/sheaf/batch"
 )
 
-const shapeColumns = "pool, cores_mcpu, memory_bytes, storage_bytes, gpu, preemptible"
+const shapeColumns = "pool, cores_mcpu, memory_bytes, storage_bytes, gpu, preemptible, instances"
 
 func shapeFields(s *batch.Shape) args {
-	return args{&s.Pool, &s.CoresMcpu, &s.MemoryBytes, &s.StorageBytes, &s.GPU, &s.Preemptible}
+	return args{&s.Pool, &s.CoresMcpu, &s.MemoryBytes, &s.StorageBytes, &s.GPU, &s.Preemptible, &s.Instances}
 }
 
 // shapeCache is safe because a shape's row never changes.
@@ -97,7 +97,7 @@ func (t *tx) internShapes(shapes []batch.Shape) (map[batch.Shape]int64, error) {
 	}
 	rows := &valueRows{table: "shapes", columns: shapeColumns}
 	for _, s := range missing {
-		rows.add(s.Pool, s.CoresMcpu, s.MemoryBytes, s.StorageBytes, s.GPU, s.Preemptible)
+		rows.add(s.Pool, s.CoresMcpu, s.MemoryBytes, s.StorageBytes, s.GPU, s.Preemptible, s.Instances)
 	}
 	if err := t.insertAll(rows, t.onDuplicate(rows.table, "id")); err != nil {
 		return nil, err
@@ -110,13 +110,13 @@ func (t *tx) internShapes(shapes []batch.Shape) (map[batch.Shape]int64, error) {
 
 func (t *tx) findShapes(shapes []batch.Shape) (map[batch.Shape]int64, error) {
 	const lookup = "SELECT id, " + shapeColumns + ` FROM shapes
-		WHERE pool = ? AND cores_mcpu = ? AND memory_bytes = ? AND storage_bytes = ? AND gpu = ? AND preemptible = ?`
+		WHERE pool = ? AND cores_mcpu = ? AND memory_bytes = ? AND storage_bytes = ? AND gpu = ? AND preemptible = ? AND instances = ?`
 	query, values := "", args{}
 	for i, s := range shapes {
 		if i > 0 {
 			query += " UNION ALL "
 		}
-		query, values = query+lookup, append(values, s.Pool, s.CoresMcpu, s.MemoryBytes, s.StorageBytes, s.GPU, s.Preemptible)
+		query, values = query+lookup, append(values, s.Pool, s.CoresMcpu, s.MemoryBytes, s.StorageBytes, s.GPU, s.Preemptible, s.Instances)
 	}
 	found := map[batch.Shape]int64{}
 	var id int64

@@ -76,10 +76,23 @@ func (r *valueRows) statement() string {
 
 // insertAll writes the rows, if there are any. suffix may be an onDuplicate clause.
 func (t *tx) insertAll(r *valueRows, suffix string) error {
-	if r.n == 0 {
-		return nil
+	const mostValues = 20_000 // SQLite binds at most 32,766
+	for at := 0; at < len(r.values); {
+		width := len(r.values) / r.n
+		some := valueRows{table: r.table, columns: r.columns}
+		for size := 0; at < len(r.values) && len(some.values) < mostValues && size < statementBytes; at += width {
+			row := r.values[at : at+width]
+			some.add(row...)
+			for _, value := range row {
+				blob, _ := value.([]byte)
+				size += len(blob)
+			}
+		}
+		if err := t.exec(some.statement()+suffix, some.values...); err != nil {
+			return err
+		}
 	}
-	return t.exec(r.statement()+suffix, r.values...)
+	return nil
 }
 
 // eachIDFilter calls do with conditions on column that between them select the set, in ascending

@@ -41,7 +41,7 @@ func (d *DB) stage(ctx context.Context, target Target, b *Bunch, key *Key) (rece
 	var u *updateRow
 	finish := func(t *tx) error {
 		receipt = b.receipt(u)
-		if err := t.addStaged(u, b.Layout); err != nil {
+		if err := t.addStaged(placedBunch{b, u}); err != nil {
 			return err
 		}
 		return t.remember(key, receipt)
@@ -99,7 +99,7 @@ func (d *DB) appendBunch(ctx context.Context, target Target, b *Bunch, key *Key)
 	var u *updateRow
 	finish := func(t *tx, row *batchRow) error {
 		receipt = b.receipt(u)
-		if err := t.publish(row, u, b.Layout.Tallies, b.Layout.Outside); err != nil {
+		if err := t.publish(row, u, placedBunch{b, u}.tallies(), b.Layout.Outside); err != nil {
 			return err
 		}
 		return t.remember(key, receipt)
@@ -109,11 +109,12 @@ func (d *DB) appendBunch(ctx context.Context, target Target, b *Bunch, key *Key)
 		if err != nil {
 			return err
 		}
-		if u, err = row.reserve(b.Plan.Len, target.maxIDs, ""); err != nil {
+		if u, err = t.reserve(row, b.Plan.Len, int64(len(b.Groups)), target.maxIDs, ""); err != nil {
 			return err
 		}
 		u.source = idsPrivate
-		if err := firstError(func() error { return b.placeAt(u.start) }, func() error { return t.insertUpdate(u) }); err != nil {
+		if err := firstError(func() error { return b.placeAt(u.start) }, func() error { return t.insertUpdate(u) },
+			func() error { return t.insertGroups(u, b.Groups) }); err != nil {
 			return err
 		}
 		if large {

@@ -1,7 +1,6 @@
 package db
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -21,16 +20,19 @@ type Target struct {
 	maxIDs int64
 }
 
+// NewUpdate, as the update of Aim, makes the bunch an update of its own even if the batch is open.
+const NewUpdate = -1
+
 // Aim finds where a bunch would go, or why it would be refused. updateID is 0 unless the caller
 // named an update. Nothing is written or reserved.
 func (d *DB) Aim(ctx context.Context, batchID, updateID int64, p *plan.Plan, maxIDs int64) (Target, error) {
-	target := Target{BatchID: batchID, named: updateID != 0, maxIDs: maxIDs}
+	target := Target{BatchID: batchID, named: updateID > 0, maxIDs: maxIDs}
 	err := d.read(ctx, func(t *tx) error {
-		u, err := t.update(batchID, cmp.Or(updateID, 1), unlocked)
+		u, err := t.update(batchID, max(updateID, 1), unlocked)
 		if err != nil {
 			return err
 		}
-		if !target.appends(u, p) {
+		if updateID != NewUpdate && !target.appends(u, p) {
 			target.update = u
 			target.Start, _, err = t.findRoom(u, p, maxIDs)
 			return err
@@ -39,7 +41,7 @@ func (d *DB) Aim(ctx context.Context, batchID, updateID int64, p *plan.Plan, max
 		if err != nil {
 			return err
 		}
-		if u, err = b.reserve(p.Len, maxIDs, ""); err == nil {
+		if u, err = t.reserve(b, p.Len, 0, maxIDs, ""); err == nil {
 			target.Start = u.start
 		}
 		return err

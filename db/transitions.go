@@ -13,6 +13,7 @@ type change struct {
 	*tx
 	b       *batchRow
 	tallies tallies
+	groups  map[int64]groupCounts
 	// needsChore is true if the change left jobs to cancel or to release.
 	needsChore bool
 	visibleSet batch.IDSet
@@ -28,7 +29,10 @@ func (c *change) visible() (_ batch.IDSet, err error) {
 }
 
 func (c *change) save() error {
-	maps.DeleteFunc(c.tallies, func(_ string, t plan.Tally) bool { return t == plan.Tally{} })
+	if err := c.saveGroups(); err != nil {
+		return err
+	}
+	maps.DeleteFunc(c.tallies, func(_ plan.Bucket, t plan.Tally) bool { return t == plan.Tally{} })
 	if err := c.addCommitted(map[int64]tallies{c.b.id: c.tallies}); err != nil {
 		return err
 	}
@@ -56,10 +60,12 @@ func (p progress) in(code jobCode) progress {
 type jobRow struct {
 	id int64
 	progress
-	alwaysRun bool
-	shapeID   int64
-	shape     batch.Shape
-	children  []byte
+	alwaysRun      bool
+	group          int64
+	groupCancelled bool
+	shapeID        int64
+	shape          batch.Shape
+	children       []byte
 	// attempts counts those begun, and earlier those of them before the last rerun, or is -1.
 	attempts, earlier int
 	since, version    int64
@@ -68,10 +74,10 @@ type jobRow struct {
 // jobRows loads the batch's jobs that match a condition on j, through the given index.
 func (t *tx) jobRows(batchID int64, index, condition string) ([]jobRow, error) {
 	rows, err := collect(t, `SELECT j.job_id, j.state, j.n_pending_parents, j.parent_failed, j.always_run, j.children,
-		j.n_attempts, COALESCE(j.attempts_before, -1), COALESCE(j.since, 0), j.version, j.shape_id
+		j.n_attempts, COALESCE(j.attempts_before, -1), COALESCE(j.since, 0), j.version, j.shape_id, j.group_id
 		FROM jobs j`+t.useIndex("jobs", index)+` WHERE j.batch_id = ? AND `+condition, args{batchID},
 		func(j *jobRow) args {
-			return args{&j.id, &j.code, &j.pendingParents, &j.parentFailed, &j.alwaysRun, &j.children, &j.attempts, &j.earlier, &j.since, &j.version, &j.shapeID}
+			return args{&j.id, &j.code, &j.pendingParents, &j.parentFailed, &j.alwaysRun, &j.children, &j.attempts, &j.earlier, &j.since, &j.version, &j.shapeID, &j.group}
 		})
 	for i := 0; i < len(rows) && err == nil; i++ {
 		if j := &rows[i]; !j.code.known() {
@@ -79,6 +85,9 @@ func (t *tx) jobRows(batchID int64, index, condition string) ([]jobRow, error) {
 		} else {
 			j.shape, err = t.shape(j.shapeID)
 		}
+	}
+	if err == nil {
+		err = t.markCancelledGroups(batchID, rows)
 	}
 	return rows, err
 }
@@ -139,14 +148,26 @@ func (c *change) move(jobs []jobRow, alsoSet string, next func(*jobRow) progress
 
 func (c *change) addUp(j *jobRow, n int64) {
 	*c.b.counts.Of(j.code.state()) += n
-	c.tallies[j.shape.Pool] = c.tallies[j.shape.Pool].Plus(j.tally(n))
+	c.tallies[j.bucket()] = c.tallies[j.bucket()].Plus(j.tally(n))
+	c.countInGroup(j.group, countsOfJobs(j.code.state(), n))
 }
 
-// tally is what n such jobs add to their pool's counters.
+func (j *jobRow) bucket() plan.Bucket {
+	return plan.Bucket{Group: batch.GroupRef{ID: j.group}, Pool: j.shape.Pool}
+}
+
+// countNewInGroups counts jobs that are being committed.
+func (c *change) countNewInGroups(added tallies) {
+	for bucket, tally := range added {
+		c.countInGroup(bucket.Group.ID, groupCounts{jobs: tally.Jobs})
+	}
+}
+
+// tally is what n such jobs add to their bucket's counters.
 func (j *jobRow) tally(n int64) plan.Tally {
 	tally := plan.Tally{Jobs: n}
 	if j.code.state() == batch.Ready {
-		tally.AddReady(n, j.shape.CoresMcpu, j.alwaysRun)
+		tally.AddReady(n, j.shape.CoresMcpu*j.shape.Copies(), j.alwaysRun)
 	}
 	return tally
 }

@@ -8,13 +8,14 @@ import (
 )
 
 type updateRow struct {
-	batchID, id  int64
-	state        updateState
-	discardedFor discardReason
-	source       idSource
-	start        int64
-	size         *int64 // nil in an open first update whose commit will decide
-	createdAt    int64
+	batchID, id         int64
+	state               updateState
+	discardedFor        discardReason
+	source              idSource
+	start               int64
+	size                *int64 // nil in an open first update whose commit will decide
+	startGroup, nGroups int64
+	createdAt           int64
 }
 
 // ids is the range in which the update's jobs lie.
@@ -26,7 +27,7 @@ func (u *updateRow) ids() batch.IDRange {
 }
 
 func (u *updateRow) receipt() Receipt {
-	r := Receipt{Update: batch.Update{BatchID: u.batchID, UpdateID: u.id, StartJobID: u.start}}
+	r := Receipt{Update: batch.Update{BatchID: u.batchID, UpdateID: u.id, StartJobID: u.start}, StartGroup: u.startGroup}
 	if u.size != nil {
 		r.NJobs = *u.size
 	}
@@ -53,9 +54,9 @@ func (u *updateRow) closed() error {
 
 func (t *tx) anyUpdate(batchID, id int64, l lock) (*updateRow, error) {
 	u := &updateRow{batchID: batchID, id: id}
-	found, err := t.one(`SELECT state, discarded_for, id_source, start_job_id, n_jobs, created_at FROM updates
+	found, err := t.one(`SELECT state, discarded_for, id_source, start_job_id, n_jobs, start_group_id, n_groups, created_at FROM updates
 		WHERE batch_id = ? AND update_id = ?`+t.lockClause(l), args{batchID, id},
-		&u.state, &u.discardedFor, &u.source, &u.start, &u.size, &u.createdAt)
+		&u.state, &u.discardedFor, &u.source, &u.start, &u.size, &u.startGroup, &u.nGroups, &u.createdAt)
 	if err == nil && !found {
 		err = u.unknown()
 	}
@@ -80,9 +81,9 @@ func (t *tx) insertUpdate(u *updateRow) error {
 }
 
 func (t *tx) insertUpdates(updates []*updateRow) error {
-	rows := &valueRows{table: "updates", columns: "batch_id, update_id, state, id_source, start_job_id, n_jobs, created_at"}
+	rows := &valueRows{table: "updates", columns: "batch_id, update_id, state, id_source, start_job_id, n_jobs, start_group_id, n_groups, created_at"}
 	for _, u := range updates {
-		rows.add(u.batchID, u.id, u.state, u.source, u.start, u.size, t.db.now())
+		rows.add(u.batchID, u.id, u.state, u.source, u.start, u.size, u.startGroup, u.nGroups, t.db.now())
 	}
 	return t.insertAll(rows, "")
 }
@@ -97,42 +98,74 @@ func TooManyIDs(pointer string, limit int64) error {
 	return batch.Invalidf(pointer, "takes the batch past the limit of %d job ids; use another batch", limit)
 }
 
-// reserve gives the next n ids to a new update, which the caller must store along with b.
-func (b *batchRow) reserve(n, maxIDs int64, pointer string) (*updateRow, error) {
+// reserve gives the next ids to a new update, which the caller must store along with b.
+func (t *tx) reserve(b *batchRow, n, nGroups, maxIDs int64, pointer string) (*updateRow, error) {
+	if b.opening == updateOpen {
+		if first, err := t.update(b.id, 1, unlocked); err != nil {
+			return nil, err
+		} else if first.size == nil {
+			return nil, batch.Errorf(batch.CodeBatchOpen, "batch %d is open and was created without n_jobs, so its first update has no end yet; commit it first", b.id)
+		}
+	}
 	switch {
 	case b.cancelled:
 		return nil, cancelledBatch(b.id)
-	case n > maxIDs-b.reservedIDs:
+	case n > maxIDs-b.reservedIDs || nGroups > maxIDs-b.reservedGroups:
 		return nil, TooManyIDs(pointer, maxIDs)
 	}
 	b.nUpdates++
 	b.reservedIDs += n
-	return &updateRow{batchID: b.id, id: b.nUpdates, start: b.reservedIDs - n + 1, size: &n}, nil
+	b.reservedGroups += nGroups
+	return &updateRow{batchID: b.id, id: b.nUpdates, start: b.reservedIDs - n + 1, size: &n, startGroup: b.reservedGroups - nGroups + 1, nGroups: nGroups}, nil
 }
 
 // mostOpenUpdates is a limit because lists must seek past each open update, and a cancel must close it.
 const mostOpenUpdates = 256
 
-// OpenUpdate reserves n ids behind every earlier reservation.
-func (d *DB) OpenUpdate(ctx context.Context, batchID, n, maxIDs int64, key *Key) (receipt Receipt, err error) {
+// Update returns an update that a caller opened. NJobs is 0 if its size is not yet known.
+func (d *DB) Update(ctx context.Context, batchID, updateID int64) (receipt Receipt, err error) {
+	err = d.read(ctx, func(t *tx) error {
+		u, err := t.update(batchID, updateID, unlocked)
+		receipt = u.receipt()
+		return err
+	})
+	return receipt, err
+}
+
+// AppendGroups commits an update of job groups alone.
+func (d *DB) AppendGroups(ctx context.Context, batchID int64, groups []batch.NewGroup, maxIDs int64, key *Key) (receipt Receipt, err error) {
 	err = d.write(ctx, func(t *tx) error {
 		b, err := t.batch(batchID, exclusive)
 		if err != nil {
 			return err
 		}
-		if b.opening == updateOpen {
-			if first, err := t.update(batchID, 1, unlocked); err != nil {
-				return err
-			} else if first.size == nil {
-				return batch.Errorf(batch.CodeBatchOpen, "batch %d is open and was created without n_jobs, so its first update has no end yet; commit it first", batchID)
-			}
+		u, err := t.reserve(b, 0, int64(len(groups)), maxIDs, "")
+		if err != nil {
+			return err
+		}
+		receipt = u.receipt()
+		return firstError(
+			func() error { return t.insertUpdate(u) },
+			func() error { return t.insertGroups(u, groups) },
+			func() error { return t.publish(b, u, nil, nil) },
+			func() error { return t.remember(key, receipt) })
+	})
+	return receipt, err
+}
+
+// OpenUpdate reserves ids for jobs and job groups behind every earlier reservation.
+func (d *DB) OpenUpdate(ctx context.Context, batchID, n, nGroups, maxIDs int64, key *Key) (receipt Receipt, err error) {
+	err = d.write(ctx, func(t *tx) error {
+		b, err := t.batch(batchID, exclusive)
+		if err != nil {
+			return err
 		}
 		if open, err := t.updatesIn(batchID, updateOpen); err != nil {
 			return err
 		} else if len(open) >= mostOpenUpdates {
 			return wrongState("batch %d has %d open updates, which is the limit; commit some first", batchID, len(open))
 		}
-		u, err := b.reserve(n, maxIDs, "/n_jobs")
+		u, err := t.reserve(b, n, nGroups, maxIDs, "/n_jobs")
 		if err != nil {
 			return err
 		}

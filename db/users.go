@@ -13,9 +13,9 @@ import (
 type Caller struct {
 	batch.User
 	ID int64
-	// ProjectIDs and OverLimit go with User.Projects.
+	// ProjectIDs and Bars go with User.Projects.
 	ProjectIDs []int64
-	OverLimit  []bool
+	Bars       []Bar
 	// Drained comes with the caller so that a submission needs no further query for it.
 	Drained bool
 }
@@ -27,18 +27,18 @@ func (t *tx) users(tag, from, rest string, values ...any) (all []Caller, tags []
 	var rowTag string
 	var projectID *int64
 	var project *string
-	var spent bool
-	err = t.each(`SELECT `+tag+`, u.id, u.name, u.admin, u.disabled, u.credentials_secret, p.id, p.name, `+overLimit+`,
+	var bar Bar
+	err = t.each(`SELECT `+tag+`, u.id, u.name, u.admin, u.disabled, u.credentials_secret, p.id, p.name, `+barColumn+`,
 		EXISTS (SELECT 1 FROM settings WHERE name = '`+settingDrain+`') FROM `+from+`
 		LEFT JOIN members m ON m.user_id = u.id LEFT JOIN projects p ON p.id = m.project_id `+rest, values,
-		args{&rowTag, &c.ID, &c.Name, &c.Admin, &c.Disabled, &c.CredentialsSecret, &projectID, &project, &spent, &c.Drained}, func() error {
+		args{&rowTag, &c.ID, &c.Name, &c.Admin, &c.Disabled, &c.CredentialsSecret, &projectID, &project, &bar, &c.Drained}, func() error {
 			if len(all) == 0 || tags[len(tags)-1] != rowTag {
 				c.Projects, c.ProjectIDs = []string{}, []int64{}
 				all, tags = append(all, c), append(tags, rowTag)
 			}
 			if last := &all[len(all)-1]; project != nil {
 				last.Projects, last.ProjectIDs = append(last.Projects, *project), append(last.ProjectIDs, *projectID)
-				last.OverLimit = append(last.OverLimit, spent)
+				last.Bars = append(last.Bars, bar)
 			}
 			return nil
 		})

@@ -13,13 +13,20 @@ func (t *tx) queueWebhook(b *batchRow) error {
 	if err := t.eachBatch([]int64{b.id}, func(status batch.Batch, _ int) error { payload = mustJSON(status); return nil }); err != nil {
 		return err
 	}
+	return t.insertWebhook(b.id, b.lastSerial, 0, payload)
+}
+
+func (t *tx) insertWebhook(batchID, serial, groupID int64, payload []byte) error {
 	t.raised.webhook = true
-	return t.exec("INSERT INTO webhooks (batch_id, serial, due_at, tries, payload) VALUES (?, ?, ?, 0, ?)", b.id, b.lastSerial, t.db.now(), payload)
+	return t.exec("INSERT INTO webhooks (batch_id, serial, group_id, due_at, tries, payload) VALUES (?, ?, ?, ?, 0, ?)", batchID, serial, groupID, t.db.now(), payload)
 }
 
 // Webhook is a callback to deliver.
 type Webhook struct {
 	BatchID, Serial int64
+	// Payload is a batch.Batch if GroupID is 0, and otherwise a batch.Group.
+	GroupID     int64
+	ClientToken string
 	// Try counts from 1.
 	Try         int
 	URL, Secret string
@@ -30,9 +37,13 @@ type Webhook struct {
 func (d *DB) ClaimWebhooks(ctx context.Context, limit int, hold time.Duration) (claimed []Webhook, err error) {
 	var due []Webhook
 	err = d.read(ctx, func(t *tx) error {
-		due, err = collect(t, `SELECT w.batch_id, w.serial, w.tries + 1, b.callback, p.webhook_secret, w.payload FROM webhooks w`+t.useIndex("webhooks", "webhooks_by_time")+`
-			JOIN batches b ON b.id = w.batch_id JOIN projects p ON p.id = b.project_id WHERE w.due_at <= ? AND b.visibility < ? ORDER BY w.due_at LIMIT ?`,
-			args{d.now(), unborn, limit}, func(w *Webhook) args { return args{&w.BatchID, &w.Serial, &w.Try, &w.URL, &w.Secret, &w.Payload} })
+		due, err = collect(t, `SELECT w.batch_id, w.serial, w.group_id, COALESCE(b.client_token, ''), w.tries + 1, COALESCE(g.callback, b.callback),
+		 p.webhook_secret, w.payload FROM webhooks w`+t.useIndex("webhooks", "webhooks_by_time")+`
+			JOIN batches b ON b.id = w.batch_id JOIN projects p ON p.id = b.project_id
+			LEFT JOIN job_groups g ON g.batch_id = w.batch_id AND g.group_id = w.group_id WHERE w.due_at <= ? AND b.visibility < ? ORDER BY w.due_at LIMIT ?`,
+			args{d.now(), unborn, limit}, func(w *Webhook) args {
+				return args{&w.BatchID, &w.Serial, &w.GroupID, &w.ClientToken, &w.Try, &w.URL, &w.Secret, &w.Payload}
+			})
 		return err
 	})
 	if err != nil || len(due) == 0 {
@@ -41,8 +52,8 @@ func (d *DB) ClaimWebhooks(ctx context.Context, limit int, hold time.Duration) (
 	err = d.write(ctx, func(t *tx) error {
 		claimed = nil
 		for _, w := range due {
-			n, err := t.count("UPDATE webhooks SET tries = ?, due_at = ? WHERE batch_id = ? AND serial = ? AND tries = ?",
-				w.Try, d.now()+hold.Milliseconds(), w.BatchID, w.Serial, w.Try-1)
+			n, err := t.count("UPDATE webhooks SET tries = ?, due_at = ? WHERE batch_id = ? AND serial = ? AND group_id = ? AND tries = ?",
+				w.Try, d.now()+hold.Milliseconds(), w.BatchID, w.Serial, w.GroupID, w.Try-1)
 			if err != nil {
 				return err
 			}
@@ -61,7 +72,7 @@ func (d *DB) ClaimWebhooks(ctx context.Context, limit int, hold time.Duration) (
 // PostponeWebhook sets the time of a callback's next try.
 func (d *DB) PostponeWebhook(ctx context.Context, w Webhook, delay time.Duration) error {
 	return d.write(ctx, func(t *tx) error {
-		return t.exec("UPDATE webhooks SET due_at = ? WHERE batch_id = ? AND serial = ? AND tries = ?", d.now()+delay.Milliseconds(), w.BatchID, w.Serial, w.Try)
+		return t.exec("UPDATE webhooks SET due_at = ? WHERE batch_id = ? AND serial = ? AND group_id = ? AND tries = ?", d.now()+delay.Milliseconds(), w.BatchID, w.Serial, w.GroupID, w.Try)
 	})
 }
 
@@ -72,7 +83,7 @@ func (d *DB) EndWebhook(ctx context.Context, w Webhook, failure string) error {
 		if err != nil {
 			return err
 		}
-		n, err := t.count("DELETE FROM webhooks WHERE batch_id = ? AND serial = ?", w.BatchID, w.Serial)
+		n, err := t.count("DELETE FROM webhooks WHERE batch_id = ? AND serial = ? AND group_id = ?", w.BatchID, w.Serial, w.GroupID)
 		if err != nil || n == 0 || failure == "" || b == nil || b.visibility == deleted {
 			return err
 		}

@@ -19,6 +19,9 @@ import (
 //go:embed openapi.yaml
 var openAPI []byte
 
+// OpenAPI returns the document that describes the native routes. It must not be changed.
+func OpenAPI() []byte { return openAPI }
+
 // Options are the settings of the API. All may be left zero.
 type Options struct {
 	Log *slog.Logger
@@ -28,6 +31,7 @@ type Options struct {
 	BodyTimeout time.Duration
 	// Stopping ends when the server begins to shut down. Waits then return at once, and /readyz fails.
 	Stopping context.Context
+	Guests   []Guest
 }
 
 // DefaultBodyTimeout is the default of Options.BodyTimeout.
@@ -57,10 +61,21 @@ func New(svc *service.Service, options Options) http.Handler {
 	r := chi.NewRouter()
 	r.Use(middleware.StripSlashes, middleware.GetHead)
 	s.routes(r)
-	r.NotFound(s.private(func(c *call) error {
+	unknown := s.private(func(c *call) error {
 		return batch.Errorf(batch.CodeNotFound, "there is no route %s; GET /openapi.yaml lists them", batch.Quote(c.r.URL.Path))
-	}, anyParameter))
+	}, anyParameter)
+	home := s.orPage(unknown)
+	r.NotFound(func(w http.ResponseWriter, request *http.Request) {
+		if request.URL.Path == "/" {
+			home(w, request)
+		} else {
+			unknown(w, request)
+		}
+	})
 	r.MethodNotAllowed(s.private(func(c *call) error { return refuseMethod(r, c) }, anyParameter))
+	for _, guest := range options.Guests {
+		guest(r, Host{s})
+	}
 	return r
 }
 
@@ -75,11 +90,11 @@ func (s *server) routes(r chi.Router) {
 
 	r.Post("/batches", s.private(createBatch, "dry_run", "reason"))
 	r.Get("/batches", s.private(inTurn(listBatches), "cursor", "limit", "state", "attr", "q", "project", "user", "archived"))
-	r.Get("/batches/{id}", s.private(getBatch, "wait"))
+	r.Get("/batches/{id}", s.orPage(s.private(getBatch, "wait")))
 	r.Delete("/batches/{id}", s.private(deleteBatch))
 	r.Post("/batches/{id}/jobs", s.private(addJobs, "update", "dry_run", "reason"))
 	r.Get("/batches/{id}/jobs", s.private(inTurn(listJobs), "cursor", "limit", "state", "attr", "q"))
-	r.Get("/batches/{id}/jobs/{job_id}", s.private(inTurn(getJob)))
+	r.Get("/batches/{id}/jobs/{job_id}", s.orPage(s.private(inTurn(getJob))))
 	r.Post("/batches/{id}/commit", s.private(commit, "reason"))
 	r.Post("/batches/{id}/updates", s.private(openUpdate))
 	r.Post("/batches/{id}/updates/{update_id}/commit", s.private(commit, "reason"))
@@ -97,9 +112,12 @@ func (s *server) routes(r chi.Router) {
 	r.Get("/batches/{id}/events", s.private(getEvents, "after", "wait", "limit"))
 	r.Get("/batches/{id}/trail", s.private(getTrail, "cursor", "limit"))
 	r.Get("/batches/{id}/jobs/{job_id}/log", s.private(getLog, "attempt", "follow", "offset"))
-	r.Get("/batches/{id}/files", s.private(getFile, "cursor", "limit"))
-	r.Get("/batches/{id}/files/*", s.private(getFile, "cursor", "limit"))
-	r.Put("/batches/{id}/files/*", s.private(putFile, "executable"))
+	for _, folder := range []string{"/batches/{id}/files", "/projects/{project}/files"} {
+		r.Get(folder, s.private(getFile, "cursor", "limit"))
+		r.Get(folder+"/*", s.private(getFile, "cursor", "limit"))
+		r.Put(folder+"/*", s.private(putFile, "executable"))
+	}
+	r.Delete("/projects/{project}/files/*", s.private(deleteFiles))
 
 	r.Get("/me", s.private(getMe))
 	r.Get("/users", s.private(listUsers))
@@ -118,6 +136,8 @@ func (s *server) routes(r chi.Router) {
 		r.Method(method, "/projects/{project}/members/{user}", s.private(setMember))
 		r.Method(method, "/projects/{project}/secrets/{name}", s.private(setGrant(batch.GrantSecret)))
 		r.Method(method, "/projects/{project}/service_accounts/{name}", s.private(setGrant(batch.GrantServiceAccount)))
+		r.Method(method, "/projects/{project}/tiers/{name}", s.private(setGrant(batch.GrantTier)))
+		r.Method(method, "/projects/{project}/dedicated/{name}", s.private(setGrant(batch.GrantDedicated)))
 	}
 }
 

@@ -74,7 +74,7 @@ func openUpdate(c *call) error {
 	if err != nil {
 		return c.hideBehindAccess(batchID, err)
 	}
-	reply, err := c.service.OpenUpdate(c.ctx, c.caller, batchID, *request.NJobs, key)
+	reply, err := c.service.OpenUpdate(c.ctx, c.caller, batchID, *request.NJobs, 0, key)
 	return answer(c, http.StatusCreated, reply, err)
 }
 

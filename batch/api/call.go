@@ -37,6 +37,8 @@ type call struct {
 	status int
 	// jobs is how many new jobs the request brought.
 	jobs int64
+	// refuse is set if an error is not to be written as a problem.
+	refuse func(error)
 }
 
 type handler func(*call) error
@@ -56,7 +58,11 @@ func (s *server) public(handle handler) http.HandlerFunc {
 		c.body.begin(w, r, s.BodyTimeout)
 		err := c.guard(handle)
 		cutOff := err != nil && c.status != 0
-		if err != nil && !cutOff {
+		switch {
+		case err == nil || cutOff:
+		case c.refuse != nil:
+			c.refuse(err)
+		default:
 			c.problem(err)
 		}
 		if c.record(err); cutOff {
@@ -69,9 +75,9 @@ func (s *server) public(handle handler) http.HandlerFunc {
 // private is public for a route that needs a token and takes only the named query parameters.
 func (s *server) private(handle handler, parameters ...string) http.HandlerFunc {
 	return s.public(func(c *call) (err error) {
-		scheme, token, _ := strings.Cut(c.r.Header.Get("Authorization"), " ")
-		if token = strings.TrimSpace(token); !strings.EqualFold(scheme, "Bearer") || token == "" {
-			return batch.Errorf(batch.CodeUnauthenticated, `this route needs the header "Authorization: Bearer TOKEN"`)
+		token, err := c.bearer()
+		if err != nil {
+			return err
 		}
 		if c.caller, err = s.service.Authenticate(c.ctx, token); err != nil {
 			return err
@@ -85,6 +91,29 @@ func (s *server) private(handle handler, parameters ...string) http.HandlerFunc 
 		defer c.hold.Release()
 		return handle(c)
 	})
+}
+
+func (c *call) bearer() (string, error) {
+	scheme, token, _ := strings.Cut(c.r.Header.Get("Authorization"), " ")
+	if token = strings.TrimSpace(token); !strings.EqualFold(scheme, "Bearer") || token == "" {
+		return "", batch.Errorf(batch.CodeUnauthenticated, `this route needs the header "Authorization: Bearer TOKEN"`)
+	}
+	return token, nil
+}
+
+// orPage sends a browser, which has no token to give, to the dashboard's page for the same thing.
+func (s *server) orPage(route http.HandlerFunc) http.HandlerFunc {
+	redirect := s.public(func(c *call) error {
+		c.w.Header().Set("Location", "/ui"+c.r.URL.EscapedPath())
+		return c.send(http.StatusSeeOther, "text/plain", nil)
+	})
+	return func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Authorization") == "" && strings.Contains(r.Header.Get("Accept"), "text/html") {
+			redirect(w, r)
+		} else {
+			route(w, r)
+		}
+	}
 }
 
 // inTurn is for a handler whose reply can be far larger, or slower to find, than its request.

@@ -134,22 +134,42 @@ func followLog(c *call, q service.LogQuery) error {
 
 // filePath is the path after /files/, decoded once. It is not cleaned, so that ".." is refused.
 func (p *params) filePath() string {
-	_, escaped, _ := strings.Cut(p.r.URL.EscapedPath(), "/files")
-	text, err := url.PathUnescape(strings.TrimSuffix(strings.TrimPrefix(escaped, "/"), "/"))
+	segments := strings.SplitN(p.r.URL.EscapedPath(), "/", 5) // "", batches or projects, which, files, the path
+	text, err := url.PathUnescape(strings.TrimSuffix(strings.Join(segments[4:], ""), "/"))
 	if err != nil {
 		p.failf("the path cannot be read: %v", err)
 	}
 	return cmp.Or(text, ".")
 }
 
+func (p *params) folder() service.Folder {
+	if project := p.name("project"); project != "" {
+		return service.Folder{Project: project}
+	}
+	return service.Folder{BatchID: p.batchID()}
+}
+
+func deleteFiles(c *call) error {
+	p := c.params()
+	folder, name := p.folder(), p.filePath()
+	if p.err != nil {
+		return p.err
+	}
+	err := c.service.DeleteFiles(c.ctx, c.caller, folder, name)
+	if err == nil {
+		c.writeHeader(http.StatusNoContent)
+	}
+	return err
+}
+
 func getFile(c *call) error {
 	p := c.params()
-	batchID, name, limit := p.batchID(), p.filePath(), p.optional("limit", maxPageSize, maxPageSize)
+	folder, name, limit := p.folder(), p.filePath(), p.optional("limit", maxPageSize, maxPageSize)
 	if p.err != nil {
 		return p.err
 	}
 	if !strings.HasSuffix(c.r.URL.Path, "/") {
-		content, err := c.service.File(c.ctx, c.caller, batchID, name)
+		content, err := c.service.File(c.ctx, c.caller, folder, name)
 		if err != nil {
 			return err
 		}
@@ -158,12 +178,12 @@ func getFile(c *call) error {
 				"Content-Disposition": mime.FormatMediaType("attachment", map[string]string{"filename": path.Base(name)})})
 		}
 	}
-	return c.ok(c.service.Files(c.ctx, c.caller, batchID, name, c.query.Get("cursor"), int(limit)))
+	return c.ok(c.service.Files(c.ctx, c.caller, folder, name, c.query.Get("cursor"), int(limit)))
 }
 
 func putFile(c *call) error {
 	p := c.params()
-	batchID, file := p.batchID(), batch.File{Path: p.filePath(), Executable: p.flag("executable")}
+	folder, file := p.folder(), batch.File{Path: p.filePath(), Executable: p.flag("executable")}
 	switch encoding := c.r.Header.Get("Content-Encoding"); {
 	case p.err != nil:
 		return p.err
@@ -182,7 +202,7 @@ func putFile(c *call) error {
 	if err := c.hold.Cover(c.ctx, requestOverhead+2*buffered); err != nil {
 		return err
 	}
-	file, err := c.service.PutFile(c.ctx, c.caller, batchID, file, &c.body)
+	file, err := c.service.PutFile(c.ctx, c.caller, folder, file, &c.body)
 	if err != nil && c.body.unfinished() && errors.Is(err, c.body.err) {
 		err = c.unreadable(err, math.MaxInt64)
 	}

@@ -19,6 +19,14 @@ type Job struct {
 	Faults batch.Faults
 	// Unread is true if Spec is incomplete, because the job is no object or is too large.
 	Unread bool
+
+	// The rest is for a protocol that is translated into specs, and is zero otherwise.
+
+	// Sent takes the place of Raw in deciding whether a request repeats an earlier one.
+	Sent []byte
+	// Siblings are further parents, as offsets from 0 in the same request, each below the job's own.
+	Siblings []batch.IDRange
+	Group    batch.GroupRef
 }
 
 // Form is how a body holds its jobs.

@@ -155,7 +155,9 @@ func fieldsOf(t reflect.Type) fields {
 	known := fields{}
 	for i := range t.NumField() {
 		name, _, _ := strings.Cut(t.Field(i).Tag.Get("json"), ",")
-		known[name] = field{i, compile(t.Field(i).Type)}
+		if name != "-" {
+			known[name] = field{i, compile(t.Field(i).Type)}
+		}
 	}
 	return known
 }

@@ -67,7 +67,8 @@ func (t *term) launch(claims []db.Claim, lost bool) {
 	t.workers.Go(func() {
 		var runner db.Runner
 		for _, a := range attempts {
-			job := executor.Attempt{BatchID: a.BatchID, JobID: a.JobID, Number: a.Number, Files: t.service.JobFiles(a.BatchID), Abort: a.abort}
+			id := executor.ID{BatchID: a.BatchID, JobID: a.JobID, Number: a.Number}
+			job := executor.Attempt{ID: id, Files: t.service.JobFiles(id), Abort: a.abort}
 			err := service.Persist(a.ctx, func() (err error) {
 				if runner.User == "" {
 					runner, err = t.db.Runner(t.held, a.Claim)

@@ -27,12 +27,14 @@ type Config struct {
 	Poll time.Duration
 	// StopTimeout bounds the wait, at shutdown, for attempts to stop and be recorded.
 	StopTimeout time.Duration
+	// DeadlockAfter is how long services may keep a batch's own jobs from starting before it fails.
+	DeadlockAfter time.Duration
 }
 
 // DefaultConfig is the settings of a server with no config file.
 func DefaultConfig() Config {
 	return Config{Pools: batch.DefaultPools(), Lease: 15 * time.Second, Backoff: time.Second, MaxBackoff: 5 * time.Minute,
-		Poll: 100 * time.Millisecond, StopTimeout: time.Minute}
+		Poll: 100 * time.Millisecond, StopTimeout: time.Minute, DeadlockAfter: time.Minute}
 }
 
 // Driver runs jobs while it leads.

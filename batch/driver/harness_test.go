@@ -254,7 +254,7 @@ func (h harness) bunch(key, format string, values ...any) service.Submission {
 // stage opens an update and uploads its one job, which has these fields.
 func (h harness) stage(id int64, fields string) (updateID int64) {
 	h.t.Helper()
-	update, err := h.svc.OpenUpdate(ctx, h.admin, id, 1, "")
+	update, err := h.svc.OpenUpdate(ctx, h.admin, id, 1, 0, "")
 	h.must(err)
 	h.did(h.svc.Add(ctx, id, update.Body.UpdateID, h.bunch("", `{"job_id": %d, %s}`, update.Body.StartJobID, fields)))
 	return update.Body.UpdateID

@@ -186,7 +186,7 @@ func (r *trial) stageOrCommit() {
 		r.staged = nil
 	case !r.cancelled:
 		jobs, body := r.drawJobs(4, true)
-		reply, err := r.svc.OpenUpdate(ctx, r.admin, r.id, int64(len(jobs)), "")
+		reply, err := r.svc.OpenUpdate(ctx, r.admin, r.id, int64(len(jobs)), 0, "")
 		r.must(err)
 		r.staged, r.update = jobs, reply.Body.UpdateID
 		r.did(r.svc.Add(ctx, r.id, r.update, r.bunch("", "%s", body)))

@@ -27,6 +27,8 @@ func (c Config) nextAttempt(policy *batch.Retry, try int, result batch.Result, s
 		return try < byDefault
 	}
 	switch {
+	case result.Outcome == batch.OutcomeLost && policy.AttemptsWhenLost != nil:
+		return try < *policy.AttemptsWhenLost, c.backoff(try - 1), shape
 	case result.Outcome == batch.OutcomeLost:
 		// The first loss is not the job's doing; a row of them may be.
 		return hasTriesLeft(defaultAttemptsWhenLost), c.backoff(try - 1), shape

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"iter"
+	"strconv"
 
 	"example.com/sheaf/batch"
 )
@@ -14,42 +15,113 @@ import (
 type Executor interface {
 	Info() Info
 	// Run runs an attempt to its end: input files, the command, output files. When it returns, no
-	// process and no scratch file of the attempt is left, and it writes no more to the log.
+	// process of the attempt is left, and it writes no more to the log.
 	//
 	// If ctx ends first, Run stops the attempt: with a grace period, which Attempt.Abort cuts
 	// short. The outcome is then OutcomeCancelled, unless the attempt had already ended.
 	Run(ctx context.Context, a Attempt) batch.Result
 }
 
+// Cluster is the further contract of an executor whose attempts outlive the server.
+//
+// Its Run takes up an attempt that has been started before, and writes its log from the beginning.
+// When Attempt.Abort closes, which it does before ctx ends, Run returns at once and leaves the
+// attempt running for the next leader; its result is dropped.
+type Cluster interface {
+	// Lead is called in a goroutine of its own whenever this server becomes the driver, and returns
+	// when ctx ends. It removes what was left behind by attempts for which running returns false.
+	// An attempt is recorded as running before Run is called, and never again once it has ended.
+	Lead(ctx context.Context, running func(context.Context, ID) (bool, error))
+	// Release says that an attempt's result and log are recorded. Until then the executor keeps
+	// the evidence that it ran, so that a new leader does not run it again. It must not block.
+	Release(ID)
+	// Workers is how many workers a pool has now, if that is known.
+	Workers(pool string) (int64, bool)
+}
+
 // Info describes an executor. It does not change.
 type Info struct {
-	// ID stays the same across a restart, and no two live executors have the same. An executor
-	// has made sure that nothing is left running under its ID.
+	// ID is different for any two live executors. If it stays the same across a restart, the
+	// executor has made sure that nothing is left running under it, or else has a Cluster.
 	ID string
-	// Mcpu and MemoryBytes are what the driver may fill.
+	// Mcpu and MemoryBytes are what the driver may fill. With a Cluster the pools decide that instead.
 	Mcpu, MemoryBytes int64
 	// MostAttempts bounds the attempts at one time, however small they are. 0 is no bound.
 	MostAttempts int64
 	Caveats      batch.Caveats
+	// Cluster is nil if attempts end with the server.
+	Cluster Cluster
 }
 
-// Attempt is one run of a job.
-type Attempt struct {
+// ID names an attempt.
+type ID struct {
 	BatchID, JobID int64
-	Number         int
-	User, Project  string
+	// Instance is 0 for a job's own attempt, and n+1 for a run of instance n of a service.
+	Instance int
+	// Number counts from 1 for each job, and for each instance.
+	Number int
+}
+
+// Attempt is one run of a job, or of one instance of a service.
+type Attempt struct {
+	ID
+	User, Project string
 	// Admin is true if the batch's owner is an administrator.
 	Admin bool
 	// Spec is the job's own: for an array element, its expansion. It must not be changed.
-	Spec    *batch.Spec
+	Spec *batch.Spec
+	// Granted is what this one process or pod gets.
 	Granted batch.Granted
+	// Env comes after the spec's.
+	Env []batch.Var
+	// Serving is set for an instance of a service.
+	Serving *Serving
 
 	// Log takes the command's output and errors, merged, from one goroutine at a time. It never
 	// fails, and drops what is past its cap.
 	Log   io.Writer
 	Files Files
-	// Abort closes when attempts must be gone at once, because another server is about to retry them.
+	// Waiting, which may be nil, tells users why the command has not started yet, or with "" that
+	// it now has. It writes to the database, so it is for waits that last.
+	Waiting func(detail string)
+	// Abort closes when this server must let go of its attempts at once, because another takes over.
 	Abort <-chan struct{}
+}
+
+// Identity is the variables that tell a job which it is.
+func (a Attempt) Identity() []batch.Var {
+	vars := []batch.Var{
+		{Name: "SHEAF_BATCH_ID", Value: strconv.FormatInt(a.BatchID, 10)},
+		{Name: "SHEAF_JOB_ID", Value: strconv.FormatInt(a.JobID, 10)},
+		{Name: "SHEAF_ATTEMPT", Value: strconv.Itoa(a.Number)},
+	}
+	if a.Instance > 0 {
+		vars = append(vars, batch.Var{Name: "SHEAF_INSTANCE", Value: strconv.Itoa(a.Instance - 1)})
+	}
+	return vars
+}
+
+// Serving is what an instance has beyond an ordinary attempt. The executor gives it a number for
+// each of Spec.Service.Ports, in batch.PortVar, and probes it with Spec.Service.Ready while it runs.
+type Serving struct {
+	// Job is the service's own attempt, which spans all runs of its instances and never reaches Run.
+	// What keeps an instance's addresses the same from run to run belongs to it, and is released with it.
+	Job ID
+	// Previous is the last report of an earlier run of the instance, if any. Dependents were given
+	// those addresses, so the executor keeps them.
+	Previous Endpoint
+	// InPlace asks for Previous.Host, if that can be had.
+	InPlace bool
+	// Report takes the endpoint once it is known, and whenever it changes. It does not block.
+	Report func(Endpoint)
+}
+
+// Endpoint is where an instance can be reached, and whether it answers.
+type Endpoint struct {
+	// Addresses has a host:port for each port's name.
+	Addresses map[string]string
+	Host      string
+	Ready     bool
 }
 
 // ErrNoFile means that a batch has no file at a path.
@@ -70,4 +142,6 @@ type Files interface {
 	List(ctx context.Context, folder string) iter.Seq2[File, error]
 	// Put writes or replaces a file, all or nothing.
 	Put(ctx context.Context, file File, content io.Reader) error
+	// Token lets another process reach the same files, through any server, while the attempt runs.
+	Token() string
 }

@@ -15,6 +15,8 @@ type Rules struct {
 	Pools   batch.Pools
 	Project string
 	Granted func(batch.Grant) bool
+	// Refuse, which may be nil, adds what the executor cannot honour.
+	Refuse func(*batch.Spec, *batch.Faults)
 }
 
 // Builder is the decode.Sink that makes a Plan. It keeps little of each job beside its text.
@@ -41,6 +43,7 @@ type sizeRequest struct {
 	resources   batch.Resources
 	pvcSize     batch.Quantity
 	preemptible bool
+	instances   int
 }
 
 // NewBuilder returns a Builder that adds what it finds to faults.
@@ -58,20 +61,31 @@ func (b *Builder) Begin(form decode.Form) { b.plan.form = form }
 // reading on would cost more than the caller is due.
 func (b *Builder) Add(job *decode.Job) error {
 	spec, faults := &job.Spec, &job.Faults
-	e := entry{raw: b.record(job.Raw), position: int32(len(b.plan.entries)), count: 1}
+	e := entry{raw: job.Raw, position: int32(len(b.plan.entries)), count: 1, group: int32(job.Group.ID)}
+	if job.Group.InUpdate {
+		e.group = -e.group
+	}
+	if job.Sent == nil {
+		e.raw = b.record(job.Raw)
+	} else {
+		b.addToDigest(job.Sent)
+	}
 	if job.Unread {
 		b.nextID = 0
 	} else {
 		b.checker.Check(spec, faults)
 		b.checkGrants(spec, faults)
+		if b.rules.Refuse != nil {
+			b.rules.Refuse(spec, faults)
+		}
 		e.shape = b.size(spec, faults)
 		b.checkMaxMemory(spec, e.shape, faults)
 		e.name, e.priority, e.alwaysRun = spec.Label(), int8(spec.Priority), spec.AlwaysRun
-		b.plan.rareFields = b.plan.rareFields || e.priority != 0 || e.alwaysRun
+		b.plan.rareFields = b.plan.rareFields || e.priority != 0 || e.alwaysRun || e.group != 0
 		b.vars = sortedAttributes(b.vars[:0], spec.Attributes)
 		e.attributes = appendAttributes(nil, b.vars)
-		if len(spec.ParentIDs)+len(spec.After)+len(spec.AfterEach) > 0 {
-			e.links = &links{ids: spec.ParentIDs, after: spec.After, afterEach: spec.AfterEach}
+		if len(spec.ParentIDs)+len(spec.After)+len(spec.AfterEach)+len(job.Siblings) > 0 {
+			e.links = &links{ids: spec.ParentIDs, siblings: job.Siblings, after: spec.After, afterEach: spec.AfterEach}
 		}
 	}
 	within := b.expand(&e, job)
@@ -91,13 +105,17 @@ func (b *Builder) Add(job *decode.Job) error {
 
 // record adds JSON to the digest and returns it compacted.
 func (b *Builder) record(raw []byte) []byte {
-	b.text = decode.AppendCompact(b.text[:0], raw)
-	if len(b.text) < len(raw) {
-		raw = bytes.Clone(b.text)
+	if compact := b.addToDigest(raw); len(compact) < len(raw) {
+		return bytes.Clone(compact)
 	}
-	b.text = append(b.text, '\n')
-	b.digest.Write(b.text)
 	return raw
+}
+
+// addToDigest returns the JSON compacted, valid until the next call.
+func (b *Builder) addToDigest(raw []byte) []byte {
+	b.text = append(decode.AppendCompact(b.text[:0], raw), '\n')
+	b.digest.Write(b.text)
+	return b.text[:len(b.text)-1]
 }
 
 // expand sets the entry's count and reports whether the request is still within its limits.
@@ -127,7 +145,7 @@ func (b *Builder) expand(e *entry, job *decode.Job) bool {
 }
 
 func (b *Builder) size(spec *batch.Spec, faults *batch.Faults) int32 {
-	request := sizeRequest{spec.Resources, spec.PVCSize, spec.Resources.Preemptible == nil || *spec.Resources.Preemptible}
+	request := sizeRequest{spec.Resources, spec.PVCSize, spec.Resources.Preemptible == nil || *spec.Resources.Preemptible, spec.Service.Count()}
 	request.resources.Preemptible = nil
 	if index, ok := b.sized[request]; ok {
 		return index
@@ -136,6 +154,7 @@ func (b *Builder) size(spec *batch.Spec, faults *batch.Faults) int32 {
 	if !ok {
 		return -1
 	}
+	shape.Instances = request.instances
 	index, ok := b.shapes[shape]
 	if !ok {
 		index = int32(len(b.plan.Shapes))

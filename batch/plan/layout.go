@@ -25,9 +25,8 @@ type Layout struct {
 	// Outside is the parents that are not in the bunch.
 	Outside batch.IDSet
 	// Steps cuts Outside and IDs into ranges whose rows each suit one transaction.
-	Steps []batch.IDRange
-	// Tallies is by pool.
-	Tallies map[string]Tally
+	Steps   []batch.IDRange
+	Tallies map[Bucket]Tally
 	// LabelBytes is about what the rows' names and attributes take.
 	LabelBytes int
 
@@ -38,6 +37,12 @@ type Layout struct {
 
 // run is the edges from one parent to consecutive children.
 type run struct{ parent, firstChild, count int32 }
+
+// Bucket is the jobs that share a counter.
+type Bucket struct {
+	Group batch.GroupRef
+	Pool  string
+}
 
 // Tally counts jobs for the staging counters. Cancellable jobs are those without always_run.
 type Tally struct {
@@ -138,18 +143,15 @@ func (l *Layout) link(e *entry) {
 }
 
 func (l *Layout) tally() {
-	byShape := make([]Tally, len(l.plan.Shapes))
+	l.Tallies = map[Bucket]Tally{}
 	for i := range l.plan.entries {
 		e := &l.plan.entries[i]
-		byShape[e.shape].Jobs += int64(e.count)
+		shape, t := l.plan.Shapes[e.shape], Tally{Jobs: int64(e.count)}
 		if e.links == nil {
-			byShape[e.shape].AddReady(int64(e.count), l.plan.Shapes[e.shape].CoresMcpu, e.alwaysRun)
+			t.AddReady(int64(e.count), shape.CoresMcpu*shape.Copies(), e.alwaysRun)
 		}
-	}
-	l.Tallies = map[string]Tally{}
-	for i, t := range byShape {
-		pool := l.plan.Shapes[i].Pool
-		l.Tallies[pool] = l.Tallies[pool].Plus(t)
+		bucket := Bucket{e.groupRef(), shape.Pool}
+		l.Tallies[bucket] = l.Tallies[bucket].Plus(t)
 	}
 }
 
@@ -242,6 +244,7 @@ type Row struct {
 	Name                     string
 	// Children, packed relative to ID, are those in the same bunch.
 	Attributes, Children []byte
+	Group                batch.GroupRef
 }
 
 // Rows yields the bunch's jobs in step. A row's bytes are valid until the next row.
@@ -257,7 +260,7 @@ func (l *Layout) Rows(step batch.IDRange) iter.Seq[Row] {
 				entries = entries[1:]
 			}
 			e := &entries[0]
-			row := Row{id, int(e.shape), int(e.priority), int(l.nParents[id-start]), e.alwaysRun, e.name, e.attributes, children.of(id)}
+			row := Row{id, int(e.shape), int(e.priority), int(l.nParents[id-start]), e.alwaysRun, e.name, e.attributes, children.of(id), e.groupRef()}
 			if e.items != nil {
 				labels.fill(&row, e.items, int(id-start)-int(e.offset))
 			}

@@ -89,7 +89,8 @@ func (p *Plan) tooManyEdges(e *entry, faults *batch.Faults) {
 }
 
 func (p *Plan) resolve(e *entry, faults *batch.Faults) Parents {
-	var local, absolute, eachLocal, eachHeld []batch.IDRange
+	var absolute, eachLocal, eachHeld []batch.IDRange
+	local := slices.Clone(e.links.siblings)
 	for _, ids := range e.links.ids {
 		if ids.First > 0 { // 0 stands in for a faulty one
 			absolute = append(absolute, ids)

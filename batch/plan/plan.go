@@ -51,6 +51,8 @@ type entry struct {
 	shape         int32
 	priority      int8
 	alwaysRun     bool
+	// group is negative if it counts within the update.
+	group int32
 }
 
 type items struct {
@@ -63,7 +65,7 @@ type items struct {
 
 // links is what an entry waits for, as sent and as resolved.
 type links struct {
-	ids              []batch.IDRange
+	ids, siblings    []batch.IDRange
 	after, afterEach []string
 	parents          Parents
 }
@@ -89,8 +91,12 @@ func (e *entry) names() iter.Seq2[string, batch.IDRange] {
 
 func (p *Plan) pointer(e *entry) string { return p.form.Pointer(int(e.position)) }
 
-// SetsPriorityOrAlwaysRun reports whether any job departs from the defaults of those two fields.
-func (p *Plan) SetsPriorityOrAlwaysRun() bool { return p.rareFields }
+func (e *entry) groupRef() batch.GroupRef {
+	return batch.GroupRef{ID: int64(max(e.group, -e.group)), InUpdate: e.group < 0}
+}
+
+// SetsRareFields reports whether any job has a priority, always_run or a group.
+func (p *Plan) SetsRareFields() bool { return p.rareFields }
 
 // IDPointer locates the job_id of the spec that holds the job at offset.
 func (p *Plan) IDPointer(offset int64) string {
@@ -130,6 +136,7 @@ func (p *Plan) Sizes(start int64) (sizes []batch.Size, totals batch.Totals) {
 	for i, shape := range p.Shapes {
 		n := ids[i].Len()
 		sizes = append(sizes, batch.Size{Shape: shape, NJobs: n, JobIDs: ids[i].String()})
+		n *= shape.Copies()
 		addProduct(&totals.CoresMcpu, n, shape.CoresMcpu)
 		addProduct(&totals.MemoryBytes, n, shape.MemoryBytes)
 		addProduct(&totals.StorageBytes, n, shape.StorageBytes)

@@ -190,11 +190,11 @@ func TestSizesAndTallies(t *testing.T) {
 	if !slices.Equal(sizes, wantSizes) || totals != (batch.Totals{CoresMcpu: 7000, MemoryBytes: 37.25e9, StorageBytes: 2e9}) {
 		t.Errorf("got %+v and %+v", sizes, totals)
 	}
-	want := map[string]plan.Tally{
-		"standard": {Jobs: 3, Ready: 2, ReadyMcpu: 2000, ReadyCancellable: 1, ReadyCancellableMcpu: 1000},
-		"highmem":  {Jobs: 2, Ready: 2, ReadyMcpu: 4000, ReadyCancellable: 2, ReadyCancellableMcpu: 4000},
+	want := map[plan.Bucket]plan.Tally{
+		{Pool: "standard"}: {Jobs: 3, Ready: 2, ReadyMcpu: 2000, ReadyCancellable: 1, ReadyCancellableMcpu: 1000},
+		{Pool: "highmem"}:  {Jobs: 2, Ready: 2, ReadyMcpu: 4000, ReadyCancellable: 2, ReadyCancellableMcpu: 4000},
 	}
-	if !maps.Equal(l.Tallies, want) || l.Ready() != 4 || !p.SetsPriorityOrAlwaysRun() {
+	if !maps.Equal(l.Tallies, want) || l.Ready() != 4 || !p.SetsRareFields() {
 		t.Errorf("got %+v", l.Tallies)
 	}
 }

@@ -76,9 +76,13 @@ func (s *Service) Project(ctx context.Context, c *Caller, name string) (batch.Pr
 		return batch.Project{}, err
 	}
 	if len(found) == 0 {
-		return batch.Project{}, batch.Errorf(batch.CodeNotFound, "there is no project %s among yours", batch.Quote(name))
+		return batch.Project{}, noProject(name)
 	}
 	return found[0], nil
+}
+
+func noProject(name string) error {
+	return batch.Errorf(batch.CodeNotFound, "there is no project %s among yours", batch.Quote(name))
 }
 
 // editProject lets an administrator make a change, and returns the project afterwards.

@@ -8,20 +8,29 @@ import (
 	"example.com/sheaf/db"
 )
 
-// OpenUpdate reserves n job ids for a later update.
-func (s *Service) OpenUpdate(ctx context.Context, c *Caller, batchID, n int64, idempotencyKey string) (Reply[batch.Update], error) {
+// Update returns an update of one of the caller's own batches.
+func (s *Service) Update(ctx context.Context, c *Caller, batchID, updateID int64) (batch.Update, error) {
+	if _, err := s.asOwner(ctx, c, batchID); err != nil {
+		return batch.Update{}, err
+	}
+	receipt, err := s.db.Update(ctx, batchID, updateID)
+	return receipt.Reply(), err
+}
+
+// OpenUpdate reserves ids for n jobs and nGroups job groups in a later update.
+func (s *Service) OpenUpdate(ctx context.Context, c *Caller, batchID, n, nGroups int64, idempotencyKey string) (Reply[batch.Update], error) {
 	owner, err := s.asOwner(ctx, c, batchID)
 	if err != nil {
 		return Reply[batch.Update]{}, err
 	}
-	key := keyFor(c, idempotencyKey, batchID, "updates", n)
+	key := keyFor(c, idempotencyKey, batchID, "updates", n, nGroups)
 	receipt, err := s.onceByKey(ctx, key, func() (db.Receipt, error) {
 		if err := s.admitWork(ctx, c, owner, true); err != nil {
 			return db.Receipt{}, err
 		}
-		return s.db.OpenUpdate(ctx, batchID, n, s.config.Limits.IDsPerBatch, key)
+		return s.db.OpenUpdate(ctx, batchID, n, nGroups, s.config.Limits.IDsPerBatch, key)
 	})
-	return Reply[batch.Update]{Body: receipt.Update, Replayed: receipt.Replayed}, err
+	return Reply[batch.Update]{Body: receipt.Reply(), Replayed: receipt.Replayed}, err
 }
 
 // Commit makes an update's jobs visible. expected, if set, must be their number.
@@ -30,7 +39,7 @@ func (s *Service) Commit(ctx context.Context, c *Caller, batchID, updateID int64
 		return Reply[batch.Update]{}, err
 	}
 	receipt, err := s.db.Commit(ctx, batchID, updateID, expected)
-	return Reply[batch.Update]{Body: receipt.Update, Replayed: receipt.Replayed}, err
+	return Reply[batch.Update]{Body: receipt.Reply(), Replayed: receipt.Replayed}, err
 }
 
 // Cancel stops a batch. Its jobs end shortly afterwards.

@@ -3,10 +3,12 @@ package service
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
 
+	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/webhook"
 	"example.com/sheaf/db"
 )
@@ -50,10 +52,32 @@ func (s *Service) claimCallbacks(ctx context.Context, limit int) ([]db.Webhook, 
 	return s.db.ClaimWebhooks(ctx, limit, 3*webhook.Timeout)
 }
 
+func (s *Service) callbackBody(w db.Webhook) ([]byte, error) {
+	if s.config.CallbackBody == nil || w.ClientToken == "" && w.GroupID == 0 {
+		return w.Payload, nil
+	}
+	status := batch.Batch{ID: w.BatchID, ClientToken: w.ClientToken}
+	var group *batch.Group
+	var into any = &status
+	if w.GroupID != 0 {
+		into = &group
+	}
+	if err := json.Unmarshal(w.Payload, into); err != nil {
+		return nil, err
+	}
+	return s.config.CallbackBody(status, group), nil
+}
+
 func (s *Service) deliver(ctx context.Context, w db.Webhook) error {
-	err := s.webhooks.Send(ctx, webhook.Message{
-		URL: w.URL, Secret: w.Secret, ID: fmt.Sprintf("%s-%d-%d", s.databaseID, w.BatchID, w.Serial), Time: s.db.Now(), Body: w.Payload,
-	})
+	id := fmt.Sprintf("%s-%d-%d", s.databaseID, w.BatchID, w.Serial)
+	if w.GroupID != 0 {
+		id += fmt.Sprint("-", w.GroupID)
+	}
+	body, err := s.callbackBody(w)
+	if err != nil {
+		return s.db.EndWebhook(ctx, w, "the stored callback is damaged")
+	}
+	err = s.webhooks.Send(ctx, webhook.Message{URL: w.URL, Secret: w.Secret, ID: id, Time: s.db.Now(), Body: body})
 	switch {
 	case err == nil:
 		return s.db.EndWebhook(ctx, w, "")

@@ -16,7 +16,7 @@ type CheckResult struct{ Batches, Jobs, Objects, Problems int64 }
 // Check recounts every counter and reads every object that a row points at, and calls problem for
 // each thing that is wrong. It changes nothing, and servers may be running.
 func (s *Service) Check(ctx context.Context, problem func(string)) (result CheckResult, err error) {
-	err = s.db.Audit(ctx, func(audit db.Audit) error {
+	readAll := func(whose string, audit db.Audit) error {
 		for _, object := range audit.Objects {
 			if err := s.verify(ctx, object); isLost(err) {
 				audit.Problems = append(audit.Problems, fmt.Sprintf("the object %s: %v", s.objectKey(object.Name), err))
@@ -32,14 +32,24 @@ func (s *Service) Check(ctx context.Context, problem func(string)) (result Check
 			}
 		}
 		for _, text := range audit.Problems {
-			problem(fmt.Sprintf("batch %d: %s", audit.BatchID, text))
+			problem(whose + ": " + text)
 		}
-		result.Batches++
 		result.Jobs += audit.Jobs
 		result.Objects += int64(len(audit.Objects) + len(audit.Parts))
 		result.Problems += int64(len(audit.Problems))
 		return nil
+	}
+	err = s.db.Audit(ctx, func(audit db.Audit) error {
+		result.Batches++
+		return readAll(fmt.Sprint("batch ", audit.BatchID), audit)
 	})
+	if err != nil {
+		return result, err
+	}
+	parts, err := s.db.ProjectParts(ctx)
+	if err == nil {
+		err = readAll("a project's files", db.Audit{Parts: parts})
+	}
 	return result, err
 }
 

@@ -2,14 +2,14 @@ package service
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/base64"
+	"fmt"
 	"io"
-	"iter"
 	"time"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/executor"
 	"example.com/sheaf/db"
 )
 
@@ -23,12 +23,55 @@ func checkPath(path string) error {
 	return nil
 }
 
-// PutFile writes or replaces one of a batch's files, all or nothing. An error from content is returned as it is.
-func (s *Service) PutFile(ctx context.Context, c *Caller, batchID int64, file batch.File, content io.Reader) (batch.File, error) {
-	if _, err := s.asOwner(ctx, c, batchID); err != nil {
+// Folder names the files of a batch or, if Project is set, those that a project's batches share.
+type Folder struct {
+	BatchID int64
+	Project string
+}
+
+func (f Folder) String() string {
+	if f.Project != "" {
+		return "the project " + batch.Quote(f.Project)
+	}
+	return fmt.Sprint("batch ", f.BatchID)
+}
+
+// folder checks access. Any member may write to a project's folder, and only its owner to a batch's.
+func (s *Service) folder(ctx context.Context, c *Caller, f Folder, write bool) (_ db.Folder, err error) {
+	switch {
+	case f.Project != "":
+		p, err := s.project(ctx, c, f.Project)
+		if err == nil && p.ProjectID == 0 {
+			err = noProject(f.Project)
+		}
+		return db.ProjectFolder(p.ProjectID), err
+	case write:
+		_, err = s.asOwner(ctx, c, f.BatchID)
+	default:
+		_, err = s.asMember(ctx, c, f.BatchID)
+	}
+	return db.BatchFolder(f.BatchID), err
+}
+
+// DeleteFiles removes the file at a path, and all files under it.
+func (s *Service) DeleteFiles(ctx context.Context, c *Caller, in Folder, path string) error {
+	folder, err := s.folder(ctx, c, in, true)
+	if err = cmp.Or(err, checkPath(path)); err != nil {
+		return err
+	}
+	if path == "." {
+		return batch.Errorf(batch.CodeInvalid, "name the file or folder to delete")
+	}
+	return s.db.DeleteFiles(ctx, folder, path)
+}
+
+// PutFile writes or replaces a file, all or nothing. An error from content is returned as it is.
+func (s *Service) PutFile(ctx context.Context, c *Caller, in Folder, file batch.File, content io.Reader) (batch.File, error) {
+	folder, err := s.folder(ctx, c, in, true)
+	if err != nil {
 		return file, err
 	}
-	return s.putFile(ctx, batchID, file, content, tryOnce)
+	return s.putFile(ctx, folder, file, content, tryOnce)
 }
 
 // FileTooLarge is the error for a file above the limit.
@@ -37,7 +80,7 @@ func (s *Service) FileTooLarge() error {
 	return batch.Errorf(batch.CodeTooLarge, "the file is larger than the limit of %d bytes (%s)", limit, batch.FormatBytes(limit))
 }
 
-func (s *Service) putFile(ctx context.Context, batchID int64, file batch.File, content io.Reader, try retrier) (_ batch.File, err error) {
+func (s *Service) putFile(ctx context.Context, folder db.Folder, file batch.File, content io.Reader, try retrier) (_ batch.File, err error) {
 	if err := checkPath(file.Path); err != nil {
 		return file, err
 	}
@@ -65,29 +108,28 @@ func (s *Service) putFile(ctx context.Context, batchID int64, file batch.File, c
 	}
 	file.WrittenAt = parts[len(parts)-1].Written.UTC().Truncate(time.Millisecond)
 	return file, try(ctx, func() error {
-		return s.db.PutFile(ctx, batchID, file.Path, file.Executable, parts, s.db.Now().Add(-s.sweepAge()/2))
+		return s.db.PutFile(ctx, folder, file.Path, file.Executable, parts, s.db.Now().Add(-s.sweepAge()/2))
 	})
 }
 
-// File returns the content of one of a batch's files, or nil if there is no file at the path.
-func (s *Service) File(ctx context.Context, c *Caller, batchID int64, path string) (*Content, error) {
-	if _, err := s.asMember(ctx, c, batchID); err != nil {
+// File returns a file's content, or nil if there is no file at the path.
+func (s *Service) File(ctx context.Context, c *Caller, in Folder, path string) (*Content, error) {
+	folder, err := s.folder(ctx, c, in, false)
+	if err = cmp.Or(err, checkPath(path)); err != nil {
 		return nil, err
 	}
-	if err := checkPath(path); err != nil {
-		return nil, err
-	}
-	parts, _, err := s.db.File(ctx, batchID, path)
+	parts, _, err := s.db.File(ctx, folder, path)
 	if err != nil || len(parts) == 0 {
 		return nil, err
 	}
 	return &Content{s, parts, tryOnce}, nil
 }
 
-// Files lists the files at any depth under a folder of a batch, "." for all. A folder exists only
+// Files lists the files at any depth under a folder, "." for all. A folder exists only
 // while a file is in it.
-func (s *Service) Files(ctx context.Context, c *Caller, batchID int64, folder, cursor string, limit int) (page batch.FilePage, err error) {
-	if _, err := s.asMember(ctx, c, batchID); err != nil {
+func (s *Service) Files(ctx context.Context, c *Caller, in Folder, folder, cursor string, limit int) (page batch.FilePage, err error) {
+	owner, err := s.folder(ctx, c, in, false)
+	if err != nil {
 		return page, err
 	}
 	after, err := base64.RawURLEncoding.DecodeString(cursor)
@@ -98,54 +140,11 @@ func (s *Service) Files(ctx context.Context, c *Caller, batchID int64, folder, c
 		return page, err
 	}
 	var more bool
-	if page.Files, more, err = s.db.Files(ctx, batchID, folder, string(after), limit); more {
+	if page.Files, more, err = s.db.Files(ctx, owner, folder, string(after), limit); more {
 		page.Next = new(base64.RawURLEncoding.EncodeToString([]byte(page.Files[len(page.Files)-1].Path)))
 	}
 	if err == nil && len(page.Files) == 0 && folder != "." && cursor == "" {
-		err = batch.Errorf(batch.CodeNotFound, "batch %d has no file or folder %s", batchID, batch.Quote(folder))
+		err = batch.Errorf(batch.CodeNotFound, "%s has no file or folder %s", in, batch.Quote(folder))
 	}
 	return page, err
-}
-
-// JobFiles returns a batch's folder for its own jobs, which need no further permission.
-func (s *Service) JobFiles(batchID int64) executor.Files { return jobFiles{s, batchID} }
-
-type jobFiles struct {
-	s       *Service
-	batchID int64
-}
-
-func (f jobFiles) Open(ctx context.Context, path string) (_ io.ReadCloser, file executor.File, err error) {
-	var parts []db.Part
-	file.Path = path
-	err = Persist(ctx, func() (err error) { parts, file.Executable, err = f.s.db.File(ctx, f.batchID, path); return err })
-	if err == nil && len(parts) == 0 {
-		err = executor.ErrNoFile
-	}
-	if err != nil {
-		return nil, file, err
-	}
-	return io.NopCloser(Content{f.s, parts, Persist}.Reader(ctx, 0)), file, nil
-}
-
-func (f jobFiles) List(ctx context.Context, folder string) iter.Seq2[executor.File, error] {
-	return func(yield func(executor.File, error) bool) {
-		for after, more := "", true; more; {
-			var page []batch.File
-			if err := Persist(ctx, func() (err error) { page, more, err = f.s.db.Files(ctx, f.batchID, folder, after, 1000); return err }); err != nil {
-				yield(executor.File{}, err)
-				return
-			}
-			for _, file := range page {
-				if after = file.Path; !yield(executor.File{Path: file.Path, Executable: file.Executable}, nil) {
-					return
-				}
-			}
-		}
-	}
-}
-
-func (f jobFiles) Put(ctx context.Context, file executor.File, content io.Reader) error {
-	_, err := f.s.putFile(ctx, f.batchID, batch.File{Path: file.Path, Executable: file.Executable}, content, Persist)
-	return err
 }

@@ -32,7 +32,7 @@ func (s *Service) job(ctx context.Context, batchID, jobID int64) (batch.Job, err
 	}
 	return batch.Job{
 		JobSummary: row.JobSummary, Spec: full.json, Granted: full.granted, Attempts: row.Attempts,
-		WaitingFor: row.Waiting, Notes: row.Caveats.Notes(),
+		GroupID: row.GroupID, WaitingFor: row.Waiting, Notes: row.Caveats.Notes(),
 		ParentIDs: slices.AppendSeq([]int64{}, full.parents.All()),
 	}, nil
 }

@@ -26,10 +26,13 @@ func (s *Service) SetQueue(ctx context.Context, c *Caller, change batch.QueueCha
 	return q, err
 }
 
-// admitWork refuses work for a project that has spent its limit, and a new batch or update while
-// the queue is drained. Call it only once a replay has been ruled out.
+// admitWork refuses work for a project that is closed or has spent its limit, and a new batch or
+// update while the queue is drained. Call it only once a replay has been ruled out.
 func (s *Service) admitWork(ctx context.Context, c *Caller, project db.Owner, newUpdate bool) error {
-	if project.OverLimit {
+	switch project.Bar {
+	case db.BarClosed:
+		return batch.Errorf(batch.CodeProjectClosed, "the project %s is closed, and takes no new work", batch.Quote(project.Project))
+	case db.BarOverLimit:
 		return batch.Errorf(batch.CodeSpendingLimit, "the project %s has reached its spending limit; an administrator can raise it", batch.Quote(project.Project))
 	}
 	if !c.Drained || !newUpdate {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/executor"
 	"example.com/sheaf/batch/webhook"
 	"example.com/sheaf/db"
 	"example.com/sheaf/specstore"
@@ -32,7 +33,17 @@ type Config struct {
 	Callbacks webhook.Config
 	// CallbackBackoff is the pause after a callback's first failure. It doubles with each.
 	CallbackBackoff time.Duration
+	// CallbackBody gives the callbacks of batches that have a ClientToken their protocol's shape.
+	// The group is nil when it is the batch that completed, and otherwise the batch has only its ID.
+	CallbackBody func(batch.Batch, *batch.Group) []byte
+
+	// PlanInterval is how often the driver works out how many workers the queue needs.
+	PlanInterval time.Duration
 }
+
+// Refusals adds a fault for each part of a spec that an executor cannot honour. admin is true if
+// the job is an administrator's.
+type Refusals func(spec *batch.Spec, admin bool, faults *batch.Faults)
 
 // DefaultConfig is the settings of a server with no config file.
 func DefaultConfig() Config {
@@ -45,6 +56,7 @@ func DefaultConfig() Config {
 		UpdateExpiry:         24 * time.Hour,
 		SweepInterval:        6 * time.Hour,
 		BackupWindow:         7 * 24 * time.Hour,
+		PlanInterval:         10 * time.Second,
 		CallbackBackoff:      2 * time.Second,
 	}
 }
@@ -56,6 +68,9 @@ type Service struct {
 	config     Config
 	log        *slog.Logger
 	databaseID string
+	attemptKey string
+	executor   *executor.Info
+	refusals   Refusals
 
 	admission *admission
 	turns     sync.Map // user id to a channel with one element for each read under way
@@ -69,11 +84,18 @@ func New(ctx context.Context, database *db.DB, store specstore.Store, config Con
 	if err != nil {
 		return nil, err
 	}
+	attemptKey, err := database.AttemptKey(ctx)
+	if err != nil {
+		return nil, err
+	}
 	return &Service{
-		db: database, store: store, config: config, log: log, databaseID: id,
+		db: database, store: store, config: config, log: log, databaseID: id, attemptKey: attemptKey,
 		admission: newAdmission(config.InFlightBytes, config.AdmissionWait), webhooks: webhook.NewSender(config.Callbacks),
 	}, nil
 }
+
+// DatabaseID tells this installation from others that share a store or a cluster.
+func (s *Service) DatabaseID() string { return s.databaseID }
 
 // Limits returns the limits on a request.
 func (s *Service) Limits() batch.Limits { return s.config.Limits }
@@ -136,9 +158,9 @@ func (s *Service) asOwner(ctx context.Context, c *Caller, batchID int64) (db.Own
 func (s *Service) project(ctx context.Context, c *Caller, name string) (p db.Owner, err error) {
 	p.Project = name
 	if i := slices.Index(c.Projects, name); i >= 0 {
-		p.ProjectID, p.OverLimit = c.ProjectIDs[i], c.OverLimit[i]
+		p.ProjectID, p.Bar = c.ProjectIDs[i], c.Bars[i]
 	} else if c.Admin {
-		p.ProjectID, p.OverLimit, err = s.db.ProjectID(ctx, name)
+		p.ProjectID, p.Bar, err = s.db.ProjectID(ctx, name)
 	}
 	return p, err
 }

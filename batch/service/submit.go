@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -20,6 +21,10 @@ type Submission struct {
 	DryRun bool
 	// Jobs feeds the jobs to a sink. It is nil for a new batch that stays open.
 	Jobs func(decode.Sink) error
+	// Whole is for Create: it commits a batch that has no jobs. Groups are for a request that
+	// commits, which is Append, and Create with Jobs or Whole.
+	Whole  bool
+	Groups []batch.NewGroup
 	// Faults holds what decoding has found, and takes the rest, so that one reply has them all.
 	Faults *batch.Faults
 	// Hold and Steps may be nil.
@@ -29,6 +34,9 @@ type Submission struct {
 
 // Create makes a batch: committed if the submission has jobs, and open if not.
 func (s *Service) Create(ctx context.Context, settings batch.Settings, sub Submission) (reply Reply[batch.Created], err error) {
+	if sub.Jobs != nil || sub.Whole {
+		settings.NGroups = int64(len(sub.Groups))
+	}
 	asSent := settings
 	nb, project, err := s.newBatch(ctx, sub, settings)
 	if err != nil {
@@ -46,8 +54,9 @@ func (s *Service) Create(ctx context.Context, settings batch.Settings, sub Submi
 	if err := s.webhooks.CheckURL(settings.Callback); err != nil {
 		sub.Faults.Addf("/callback", "%v", err)
 	}
+	s.checkGroups(sub.Groups, true, sub.Faults)
 	target := db.Target{Start: 1}
-	key := keyFor(sub.Caller, sub.Key, 0, "create", asSent, jobsDigest)
+	key := keyFor(sub.Caller, sub.Key, 0, "create", asSent, jobsDigest, settings.NGroups, sub.Whole, sub.Groups)
 	if sub.DryRun {
 		if first, err := s.db.Replay(ctx, key); first != nil || err != nil {
 			return dryReplay[batch.Created](first, err)
@@ -79,7 +88,7 @@ func (s *Service) Create(ctx context.Context, settings batch.Settings, sub Submi
 // newBatch settles the project: the one named, or else the caller's only one, or else the default.
 func (s *Service) newBatch(ctx context.Context, sub Submission, settings batch.Settings) (nb db.NewBatch, project db.Owner, err error) {
 	c := sub.Caller
-	nb = db.NewBatch{UserID: c.ID, Settings: settings}
+	nb = db.NewBatch{UserID: c.ID, Settings: settings, Whole: sub.Whole, Groups: sub.Groups}
 	switch {
 	case settings.Project != "":
 	case len(c.Projects) == 1:
@@ -105,6 +114,8 @@ func (s *Service) checkFirstUpdate(settings batch.Settings, p *plan.Plan, faults
 	switch {
 	case n != nil && *n > limit:
 		faults.Addf("/n_jobs", "is more than the limit of %d job ids in a batch", limit)
+	case settings.NGroups > limit:
+		faults.Addf("/n_job_groups", "is more than the limit of %d in a batch", limit)
 	case p == nil || p.Len == 0:
 		return
 	case p.Len > limit:
@@ -135,6 +146,27 @@ func created(c *Caller, s batch.Settings, p *plan.Plan, r db.Receipt) batch.Crea
 	return reply
 }
 
+// Append commits a whole update at once, also while others are open. Its jobs have no ids, and it
+// may have job groups alone.
+func (s *Service) Append(ctx context.Context, batchID int64, sub Submission) (reply Reply[batch.Update], err error) {
+	if s.checkGroups(sub.Groups, true, sub.Faults); sub.Jobs != nil {
+		added, err := s.Add(ctx, batchID, db.NewUpdate, sub)
+		return Reply[batch.Update]{Body: added.Body.Update, Replayed: added.Replayed}, err
+	}
+	owner, err := s.asOwner(ctx, sub.Caller, batchID)
+	if err = cmp.Or(err, sub.Faults.Err()); err != nil {
+		return reply, err
+	}
+	key := keyFor(sub.Caller, sub.Key, batchID, "jobs", sub.Groups)
+	receipt, err := s.onceByKey(ctx, key, func() (db.Receipt, error) {
+		if err := s.admitWork(ctx, sub.Caller, owner, true); err != nil {
+			return db.Receipt{}, err
+		}
+		return s.db.AppendGroups(ctx, batchID, sub.Groups, s.config.Limits.IDsPerBatch, key)
+	})
+	return Reply[batch.Update]{Body: receipt.Reply(), Replayed: receipt.Replayed}, err
+}
+
 // Add takes one bunch for a batch. updateID is 0 unless the caller names an update.
 func (s *Service) Add(ctx context.Context, batchID, updateID int64, sub Submission) (reply Reply[batch.Added], err error) {
 	owner, err := s.asOwner(ctx, sub.Caller, batchID)
@@ -148,7 +180,7 @@ func (s *Service) Add(ctx context.Context, batchID, updateID int64, sub Submissi
 	if p.Len == 0 {
 		return reply, sub.Faults.Err()
 	}
-	key := keyFor(sub.Caller, sub.Key, batchID, "jobs", max(updateID, 1), p.Digest[:])
+	key := keyFor(sub.Caller, sub.Key, batchID, "jobs", max(updateID, 1), p.Digest[:], sub.Groups)
 	replay := func() (*db.Receipt, error) {
 		defer sub.Steps.Time(StepValidate)()
 		return s.db.ReplayBunch(ctx, batchID, p, key)
@@ -178,7 +210,7 @@ func (s *Service) Add(ctx context.Context, batchID, updateID int64, sub Submissi
 	if err != nil {
 		return reply, err
 	}
-	return Reply[batch.Added]{Body: batch.Added{Update: receipt.Update, Names: p.Names(receipt.StartJobID)}, Replayed: receipt.Replayed}, nil
+	return Reply[batch.Added]{Body: batch.Added{Update: receipt.Reply(), Names: p.Names(receipt.StartJobID)}, Replayed: receipt.Replayed}, nil
 }
 
 // readJobs decodes, checks and sizes the jobs. What is wrong with them goes to sub.Faults.
@@ -193,6 +225,11 @@ func (s *Service) readJobs(ctx context.Context, sub Submission, projectID int64,
 				grants, grantsErr = s.db.Grants(ctx, projectID)
 			}
 			return grants[g]
+		},
+		Refuse: func(spec *batch.Spec, faults *batch.Faults) {
+			if s.refusals != nil {
+				s.refusals(spec, sub.Caller.Admin, faults)
+			}
 		},
 	}, sub.Faults)}
 	start := time.Now()
@@ -298,7 +335,7 @@ func (s *Service) storeAndInsert(ctx context.Context, sub Submission, p *plan.Pl
 }
 
 func (s *Service) storeLayout(ctx context.Context, sub Submission, p *plan.Plan, layout *plan.Layout, insert func(*db.Bunch) (db.Receipt, error)) (_ db.Receipt, err error) {
-	b := &db.Bunch{Plan: p, Layout: layout, Written: s.db.Now()}
+	b := &db.Bunch{Plan: p, Layout: layout, Written: s.db.Now(), Groups: sub.Groups}
 	stop := sub.Steps.Time(StepStore)
 	b.Object, err = s.putSpecs(ctx, sub.Caller, p, b.Written)
 	if stop(); err != nil {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -10,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"time"
 
@@ -28,6 +26,8 @@ type config struct {
 	service                      service.Config
 	driver                       driver.Config
 	local                        local.Config
+	kubernetes                   kubernetesFile
+	hail                         hailFile
 	bodyTimeout, shutdownTimeout time.Duration
 }
 
@@ -62,6 +62,8 @@ type configFile struct {
 		Poll            *duration `yaml:"poll"`
 		RetryBackoff    *duration `yaml:"retry_backoff"`
 		MaxRetryBackoff *duration `yaml:"max_retry_backoff"`
+		PlanInterval    *duration `yaml:"plan_interval"`
+		DeadlockAfter   *duration `yaml:"deadlock_after"`
 	} `yaml:"driver"`
 	Executor struct {
 		PassEnv          *[]string     `yaml:"pass_env"`
@@ -75,19 +77,8 @@ type configFile struct {
 		Allow   []network `yaml:"allow"`
 		Backoff *duration `yaml:"backoff"`
 	} `yaml:"callbacks"`
-}
-
-type poolFile struct {
-	Name          string   `yaml:"name"`
-	Cores         count    `yaml:"cores"`
-	MemoryPerCore size     `yaml:"memory_per_core"`
-	Storage       size     `yaml:"storage"`
-	GPU           gpus     `yaml:"gpu"`
-	Preemptible   bool     `yaml:"preemptible"`
-	MemoryClass   string   `yaml:"memory_class"`
-	Image         string   `yaml:"image"`
-	Projects      []string `yaml:"projects"`
-	Price         price    `yaml:"price_per_core_hour"`
+	Kubernetes kubernetesFile `yaml:"kubernetes"`
+	Hail       hailFile       `yaml:"hail"`
 }
 
 func loadConfig(path string) (config, error) {
@@ -141,7 +132,8 @@ func parseConfig(text []byte) (config, error) {
 	}
 	c.local.Mounts = append(c.local.Mounts, file.Executor.Mounts...)
 	c.driver.Pools, c.driver.StopTimeout = c.service.Pools, c.shutdownTimeout
-	return c, c.check()
+	c.kubernetes, c.hail = file.Kubernetes, file.Hail
+	return c, errors.Join(c.check(), c.kubernetes.check(c.service.Pools), c.hail.configure(&c.service))
 }
 
 // explainSyntax names the causes that copying and pasting brings.
@@ -171,6 +163,7 @@ func (c *config) file() (f configFile) {
 	f.Limits.LogBytes, f.Limits.FileBytes = (*size)(&limits.LogBytes), (*size)(&limits.FileBytes)
 	f.Driver.Lease, f.Driver.Poll = (*duration)(&c.driver.Lease), (*duration)(&c.driver.Poll)
 	f.Driver.RetryBackoff, f.Driver.MaxRetryBackoff = (*duration)(&c.driver.Backoff), (*duration)(&c.driver.MaxBackoff)
+	f.Driver.PlanInterval, f.Driver.DeadlockAfter = (*duration)(&s.PlanInterval), (*duration)(&c.driver.DeadlockAfter)
 	f.Executor.PassEnv, f.Executor.Network, f.Executor.SecretsDir = &c.local.PassEnv, &c.local.Network, &c.local.SecretsDir
 	f.Executor.AllowUnsandboxed, f.Executor.KillGrace = &c.local.AllowUnsandboxed, (*duration)(&c.local.KillGrace)
 	f.Callbacks.Backoff = (*duration)(&s.CallbackBackoff)
@@ -199,42 +192,4 @@ func (c *config) check() error {
 		}
 	}
 	return nil
-}
-
-var poolNamePattern = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`)
-
-// readPools takes what a pool leaves out from the default pool of its name, or else from the first.
-func readPools(files []poolFile) (pools batch.Pools, _ error) {
-	if len(files) == 0 {
-		return nil, errors.New("pools is empty; leave it out to get the default pools")
-	}
-	defaults := batch.DefaultPools()
-	for i, f := range files {
-		named := func(p batch.Pool) bool { return p.Name == f.Name }
-		base := defaults[0]
-		base.MemoryClass = ""
-		if at := slices.IndexFunc(defaults, named); at >= 0 {
-			base = defaults[at]
-		}
-		p := batch.Pool{
-			Name: f.Name, Cores: cmp.Or(int64(f.Cores), base.Cores), MemoryPerCore: cmp.Or(int64(f.MemoryPerCore), base.MemoryPerCore),
-			StorageBytes: cmp.Or(int64(f.Storage), base.StorageBytes), GPU: int(f.GPU), Preemptible: f.Preemptible,
-			MemoryClass: cmp.Or(f.MemoryClass, base.MemoryClass), Image: cmp.Or(f.Image, base.Image), Projects: f.Projects,
-			PricePerCoreHour: float64(f.Price),
-		}
-		switch {
-		case !poolNamePattern.MatchString(p.Name):
-			return nil, fmt.Errorf("pool %d needs a name of up to 63 lower-case letters, digits and '-', not %s", i+1, batch.Quote(p.Name))
-		case slices.ContainsFunc(pools, named):
-			return nil, fmt.Errorf("two pools are named %s", p.Name)
-		case p.Cores > 4096 || p.MemoryPerCore > 1<<40 || p.MemoryPerCore < 1e6:
-			return nil, fmt.Errorf("the pool %s can have at most 4096 cores, each with 1M to 1Ti of memory", p.Name)
-		case p.MemoryClass != "" && !slices.Contains(batch.MemoryClasses, p.MemoryClass):
-			return nil, fmt.Errorf("the pool %s: memory_class must be one of %s", p.Name, strings.Join(batch.MemoryClasses, ", "))
-		case p.Projects != nil && len(p.Projects) == 0:
-			return nil, fmt.Errorf("the pool %s: projects is empty; leave it out to open the pool to all", p.Name)
-		}
-		pools = append(pools, p)
-	}
-	return pools, nil
 }

@@ -14,6 +14,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/driver"
+	"example.com/sheaf/batch/executor"
 	"example.com/sheaf/batch/executor/local"
 	"example.com/sheaf/batch/service"
 )
@@ -22,14 +23,14 @@ import (
 type executorFlags struct{ executor, cores, memory string }
 
 func (f *executorFlags) register(flags *pflag.FlagSet) {
-	flags.StringVar(&f.executor, "executor", "local", "what runs the jobs: local or none")
+	flags.StringVar(&f.executor, "executor", "local", "what runs the jobs: local, kubernetes or none")
 	flags.StringVar(&f.cores, "cores", "", "cores that the local executor may fill (default: the machine's)")
 	flags.StringVar(&f.memory, "memory", "", "memory that the local executor may fill, such as 16Gi (default: the machine's)")
 }
 
 func (f *executorFlags) apply(to *local.Config) (err error) {
-	if f.executor != "local" && f.executor != "none" {
-		return fmt.Errorf("--executor must be local or none, not %q", f.executor)
+	if f.executor != "local" && f.executor != "kubernetes" && f.executor != "none" {
+		return fmt.Errorf("--executor must be local, kubernetes or none, not %q", f.executor)
 	}
 	if f.cores != "" {
 		if to.Mcpu, err = batch.Quantity(f.cores).Millicores(); err != nil {
@@ -51,18 +52,29 @@ func (f serveFlags) driver(s storage, svc *service.Service, c config, log *slog.
 	if f.executor == "none" {
 		return func(context.Context) {}, nil
 	}
+	drive := func(e executor.Executor, refusals service.Refusals) func(context.Context) {
+		svc.SetExecutor(e.Info(), refusals)
+		return driver.New(s.db, svc, c.hail.wrap(e, svc), c.driver, log, registry).Run
+	}
+	if f.executor == "kubernetes" {
+		cluster, refusals, err := c.kubernetes.open(c.service.Pools, svc.DatabaseID(), log)
+		if err != nil {
+			return nil, fmt.Errorf("the Kubernetes executor: %w", err)
+		}
+		return drive(cluster, refusals), nil
+	}
 	c.local.Dir = filepath.Join(f.dataDir, "work")
 	c.local.SecretsDir = cmp.Or(c.local.SecretsDir, filepath.Join(f.dataDir, "secrets"))
 	c.local.GCSEmulator = os.Getenv("STORAGE_EMULATOR_HOST")
 	c.local.Hide = f.privatePaths()
-	executor, err := local.New(c.local, log)
+	machine, err := local.New(c.local, log)
 	if err != nil {
 		return nil, fmt.Errorf("the local executor: %w; with --executor none, jobs are accepted and not run", err)
 	}
-	d := driver.New(s.db, svc, executor, c.driver, log, registry)
+	run := drive(machine, machine.Refuse)
 	return func(ctx context.Context) {
-		d.Run(ctx)
-		if err := executor.Close(); err != nil {
+		run(ctx)
+		if err := machine.Close(); err != nil {
 			log.Warn("the local executor did not close cleanly", "error", err)
 		}
 	}, nil

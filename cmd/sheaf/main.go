@@ -1,4 +1,4 @@
-// Command sheaf is the Sheaf server and its administration commands.
+// Command sheaf is the Sheaf server and its command line.
 package main
 
 import (
@@ -21,7 +21,7 @@ func main() {
 	context.AfterFunc(signalled, func() { stop(); cancel() })
 	if err := rootCommand().ExecuteContext(ctx); err != nil {
 		fmt.Fprintln(os.Stderr, "sheaf:", hidePasswords(err.Error()))
-		os.Exit(1)
+		os.Exit(exitCode(err))
 	}
 }
 
@@ -39,7 +39,9 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:      true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return flagsFromEnvironment(cmd.Flags()) },
 	}
-	root.AddCommand(serveCommand(), adminCommand())
+	admin := adminCommand()
+	root.AddCommand(append(podCommands(), serveCommand(), admin)...)
+	addClientCommands(root, admin)
 	return root
 }
 

@@ -101,8 +101,9 @@ func serve(ctx context.Context, f serveFlags, stdout, stderr io.Writer) error {
 	if err != nil {
 		return err
 	}
+	guests := []api.Guest{config.hail.routes(svc), dashboardRoutes(svc), attemptRoutes(svc)}
 	server := &http.Server{
-		Handler:           api.New(svc, api.Options{Log: log, Registry: registry, BodyTimeout: config.bodyTimeout, Stopping: ctx}),
+		Handler:           api.New(svc, api.Options{Log: log, Registry: registry, BodyTimeout: config.bodyTimeout, Stopping: ctx, Guests: guests}),
 		TLSConfig:         tlsConfig,
 		ReadHeaderTimeout: config.bodyTimeout,
 		IdleTimeout:       2 * time.Minute,

@@ -51,6 +51,7 @@ CREATE TABLE IF NOT EXISTS tokens (
 CREATE TABLE IF NOT EXISTS projects (
   id             INT NOT NULL AUTO_INCREMENT,
   name           VARBINARY(100) NOT NULL,
+  status         TINYINT NOT NULL DEFAULT 0,
   retention      BLOB NOT NULL,
   webhook_secret VARBINARY(100) NOT NULL,
   spending_limit DOUBLE,
@@ -83,8 +84,9 @@ CREATE TABLE IF NOT EXISTS shapes (
   storage_bytes BIGINT NOT NULL,
   gpu           INT NOT NULL,
   preemptible   BOOL NOT NULL,
+  instances     INT NOT NULL,                        -- 0 unless the job is a service
   PRIMARY KEY (id),
-  UNIQUE KEY shapes_by_size (memory_bytes, cores_mcpu, storage_bytes, gpu, preemptible, pool)
+  UNIQUE KEY shapes_by_size (memory_bytes, cores_mcpu, storage_bytes, gpu, preemptible, instances, pool)
 );
 
 CREATE TABLE IF NOT EXISTS batches (
@@ -98,6 +100,7 @@ CREATE TABLE IF NOT EXISTS batches (
   halted                  BOOL NOT NULL DEFAULT 0,   -- cancelled for its cost, which stops always_run jobs too
   n_updates               INT NOT NULL,
   reserved_ids            INT NOT NULL,              -- no update holds a higher id, but for an open first one of unknown size
+  reserved_groups         INT NOT NULL DEFAULT 0,
   n_pending               INT NOT NULL,
   n_ready                 INT NOT NULL,
   n_running               INT NOT NULL DEFAULT 0,
@@ -110,6 +113,7 @@ CREATE TABLE IF NOT EXISTS batches (
   cancel_after_n_failures INT,
   cost                    DOUBLE NOT NULL DEFAULT 0,
   running_cost            DOUBLE NOT NULL DEFAULT 0,
+  mcpu_ms                 BIGINT NOT NULL DEFAULT 0,
   last_serial             BIGINT NOT NULL DEFAULT 1, -- of its events
   version                 BIGINT NOT NULL DEFAULT 1,
   created_at              BIGINT NOT NULL,
@@ -258,6 +262,8 @@ CREATE TABLE IF NOT EXISTS job_groups (
   group_id                INT NOT NULL,
   parent_id               INT NOT NULL,
   update_id               INT NOT NULL,
+  depth                   TINYINT NOT NULL,
+  committed               BOOL NOT NULL,
   cancelled               BOOL NOT NULL DEFAULT 0,
   n_jobs                  INT NOT NULL DEFAULT 0,
   n_success               INT NOT NULL DEFAULT 0,
@@ -268,6 +274,7 @@ CREATE TABLE IF NOT EXISTS job_groups (
   created_at              BIGINT NOT NULL,
   ended_at                BIGINT,
   callback                BLOB,
+  name                    MEDIUMBLOB,
   attributes              LONGBLOB,
   PRIMARY KEY (batch_id, group_id),
   KEY job_groups_by_parent (batch_id, parent_id, group_id)
@@ -287,11 +294,14 @@ CREATE TABLE IF NOT EXISTS attempts (
   started_at BIGINT NOT NULL,
   ended_at   BIGINT NOT NULL,
   cost       DOUBLE NOT NULL,
+  peak_bytes BIGINT,
+  cpu_ms     BIGINT,
   message    MEDIUMBLOB,
   PRIMARY KEY (batch_id, job_id, instance, attempt)
 );
 
--- A spec that stands in for the one in the job's bunch, from this version of the job on.
+-- A spec that stands in for the one in the job's bunch, from this version of the job on. An empty
+-- object_name, which a rollback can leave, means the bunch's again.
 CREATE TABLE IF NOT EXISTS replaced_specs (
   batch_id    BIGINT NOT NULL,
   job_id      INT NOT NULL,
@@ -359,14 +369,16 @@ CREATE TABLE IF NOT EXISTS trail (
 CREATE TABLE IF NOT EXISTS webhooks (
   batch_id BIGINT NOT NULL,
   serial   BIGINT NOT NULL,
+  group_id INT NOT NULL,
   due_at   BIGINT NOT NULL,
   tries    INT NOT NULL,
   payload  LONGBLOB NOT NULL,
-  PRIMARY KEY (batch_id, serial),
+  PRIMARY KEY (batch_id, serial, group_id),
   KEY webhooks_by_time (due_at)
 );
 
--- A batch's files and its attempts' logs, each a row of consecutive objects.
+-- A batch's files and its attempts' logs, each a row of consecutive objects. A project's files
+-- have the negative of its id as batch_id.
 CREATE TABLE IF NOT EXISTS file_parts (
   batch_id    BIGINT NOT NULL,
   kind        TINYINT NOT NULL,
@@ -388,4 +400,39 @@ CREATE TABLE IF NOT EXISTS log_tails (
   start    BIGINT NOT NULL,
   bytes    MEDIUMBLOB NOT NULL,
   PRIMARY KEY (batch_id, path, start)
+);
+
+-- Why a running attempt's command has not started. A row of an earlier attempt means nothing.
+CREATE TABLE IF NOT EXISTS waits (
+  batch_id BIGINT NOT NULL,
+  job_id   INT NOT NULL,
+  attempt  INT NOT NULL,
+  detail   BLOB NOT NULL,
+  PRIMARY KEY (batch_id, job_id)
+);
+
+-- The instances and the latest rollout of a service that has started. Changed under the batch's lock.
+CREATE TABLE IF NOT EXISTS services (
+  batch_id BIGINT NOT NULL,
+  job_id   INT NOT NULL,
+  state    LONGBLOB NOT NULL,                        -- JSON
+  PRIMARY KEY (batch_id, job_id)
+);
+
+-- How long a project's jobs of one name have run, for capacity planning.
+CREATE TABLE IF NOT EXISTS runtimes (
+  project_id INT NOT NULL,
+  name_hash  BIGINT NOT NULL,
+  n_runs     BIGINT NOT NULL,
+  total_ms   BIGINT NOT NULL,
+  touched_at BIGINT NOT NULL,
+  PRIMARY KEY (project_id, name_hash)
+);
+
+-- Browsers that are signed in to the dashboard. A session lasts no longer than its token.
+CREATE TABLE IF NOT EXISTS sessions (
+  hash       VARBINARY(32) NOT NULL,
+  token_id   BIGINT NOT NULL,
+  expires_at BIGINT NOT NULL,
+  PRIMARY KEY (hash)
 );

@@ -34,6 +34,7 @@ CREATE INDEX tokens_by_user ON tokens (user_id);
 CREATE TABLE projects (
   id             INTEGER PRIMARY KEY AUTOINCREMENT,
   name           TEXT NOT NULL,
+  status         INTEGER NOT NULL DEFAULT 0,
   retention      TEXT NOT NULL,
   webhook_secret TEXT NOT NULL,
   spending_limit REAL,
@@ -64,8 +65,9 @@ CREATE TABLE shapes (
   storage_bytes INTEGER NOT NULL,
   gpu           INTEGER NOT NULL,
   preemptible   INTEGER NOT NULL
+  instances     INTEGER NOT NULL,
 ) STRICT;
-CREATE UNIQUE INDEX shapes_by_size ON shapes (memory_bytes, cores_mcpu, storage_bytes, gpu, preemptible, pool);
+CREATE UNIQUE INDEX shapes_by_size ON shapes (memory_bytes, cores_mcpu, storage_bytes, gpu, preemptible, instances, pool);
 
 CREATE TABLE batches (
   id                      INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -78,6 +80,7 @@ CREATE TABLE batches (
   halted                  INTEGER NOT NULL DEFAULT 0,
   n_updates               INTEGER NOT NULL,
   reserved_ids            INTEGER NOT NULL,
+  reserved_groups         INTEGER NOT NULL DEFAULT 0,
   n_pending               INTEGER NOT NULL,
   n_ready                 INTEGER NOT NULL,
   n_running               INTEGER NOT NULL DEFAULT 0,
@@ -90,6 +93,7 @@ CREATE TABLE batches (
   cancel_after_n_failures INTEGER,
   cost                    REAL NOT NULL DEFAULT 0,
   running_cost            REAL NOT NULL DEFAULT 0,
+  mcpu_ms                 INTEGER NOT NULL DEFAULT 0,
   last_serial             INTEGER NOT NULL DEFAULT 1,
   version                 INTEGER NOT NULL DEFAULT 1,
   created_at              INTEGER NOT NULL,
@@ -227,6 +231,8 @@ CREATE TABLE job_groups (
   group_id                INTEGER NOT NULL,
   parent_id               INTEGER NOT NULL,
   update_id               INTEGER NOT NULL,
+  depth                   INTEGER NOT NULL,
+  committed               INTEGER NOT NULL,
   cancelled               INTEGER NOT NULL DEFAULT 0,
   n_jobs                  INTEGER NOT NULL DEFAULT 0,
   n_success               INTEGER NOT NULL DEFAULT 0,
@@ -237,6 +243,7 @@ CREATE TABLE job_groups (
   created_at              INTEGER NOT NULL,
   ended_at                INTEGER,
   callback                TEXT,
+  name                    BLOB,
   attributes              BLOB,
   PRIMARY KEY (batch_id, group_id)
 ) STRICT, WITHOUT ROWID;
@@ -254,6 +261,8 @@ CREATE TABLE attempts (
   started_at INTEGER NOT NULL,
   ended_at   INTEGER NOT NULL,
   cost       REAL NOT NULL,
+  peak_bytes INTEGER,
+  cpu_ms     INTEGER,
   message    BLOB,
   PRIMARY KEY (batch_id, job_id, instance, attempt)
 ) STRICT, WITHOUT ROWID;
@@ -316,10 +325,11 @@ CREATE TABLE trail (
 CREATE TABLE webhooks (
   batch_id INTEGER NOT NULL,
   serial   INTEGER NOT NULL,
+  group_id INTEGER NOT NULL,
   due_at   INTEGER NOT NULL,
   tries    INTEGER NOT NULL,
   payload  BLOB NOT NULL,
-  PRIMARY KEY (batch_id, serial)
+  PRIMARY KEY (batch_id, serial, group_id)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX webhooks_by_time ON webhooks (due_at);
 
@@ -343,4 +353,35 @@ CREATE TABLE log_tails (
   start    INTEGER NOT NULL,
   bytes    BLOB NOT NULL,
   PRIMARY KEY (batch_id, path, start)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE waits (
+  batch_id INTEGER NOT NULL,
+  job_id   INTEGER NOT NULL,
+  attempt  INTEGER NOT NULL,
+  detail   BLOB NOT NULL,
+  PRIMARY KEY (batch_id, job_id)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE services (
+  batch_id INTEGER NOT NULL,
+  job_id   INTEGER NOT NULL,
+  state    BLOB NOT NULL,
+  PRIMARY KEY (batch_id, job_id)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE runtimes (
+  project_id INTEGER NOT NULL,
+  name_hash  INTEGER NOT NULL,
+  n_runs     INTEGER NOT NULL,
+  total_ms   INTEGER NOT NULL,
+  touched_at INTEGER NOT NULL,
+  PRIMARY KEY (project_id, name_hash)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE sessions (
+  hash       BLOB NOT NULL,
+  token_id   INTEGER NOT NULL,
+  expires_at INTEGER NOT NULL,
+  PRIMARY KEY (hash)
 ) STRICT, WITHOUT ROWID;

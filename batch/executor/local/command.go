@@ -9,7 +9,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"syscall"
 
@@ -42,17 +41,13 @@ func serverEnv(pass []string) []batch.Var {
 
 // environment lists each variable once, PATH first. The folders are as the job sees them.
 func (r *run) environment(scratchDir, credentials string, extra ...batch.Var) []batch.Var {
-	own := append(extra,
-		batch.Var{Name: "SHEAF_BATCH_ID", Value: strconv.FormatInt(r.BatchID, 10)},
-		batch.Var{Name: "SHEAF_JOB_ID", Value: strconv.FormatInt(r.JobID, 10)},
-		batch.Var{Name: "SHEAF_ATTEMPT", Value: strconv.Itoa(r.Number)},
-		batch.Var{Name: scratchVar, Value: scratchDir})
+	own := append(append(extra, r.Identity()...), batch.Var{Name: scratchVar, Value: scratchDir})
 	if credentialsDir(r.secrets) != "" {
 		own = append(own, batch.Var{Name: "GOOGLE_APPLICATION_CREDENTIALS", Value: path.Join(credentials, transfer.KeyFile)})
 	}
 	var env []batch.Var
 	index := map[string]int{}
-	for _, layer := range [][]batch.Var{r.e.baseEnv, r.Spec.Env, own} {
+	for _, layer := range [][]batch.Var{r.e.baseEnv, r.Spec.Env, r.Env, own} {
 		for _, v := range layer {
 			if i, ok := index[v.Name]; ok {
 				env[i] = v

@@ -242,3 +242,10 @@ func isClosed(c <-chan struct{}) bool {
 		return false
 	}
 }
+
+// Refuse adds a fault for each part of a spec that this executor cannot honour.
+func (e *Executor) Refuse(spec *batch.Spec, _ bool, faults *batch.Faults) {
+	if spec.Placement != nil {
+		faults.Addf("/placement", "is for a cluster, and this server runs jobs on its own machine; leave it out")
+	}
+}

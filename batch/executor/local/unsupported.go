@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"runtime"
 
+	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
 )
 
@@ -23,3 +24,6 @@ func (*Executor) Close() error { return nil }
 
 // SandboxPrefix returns nil.
 func (*Executor) SandboxPrefix(string) []string { return nil }
+
+// Refuse is never reached, since New fails.
+func (*Executor) Refuse(*batch.Spec, bool, *batch.Faults) {}

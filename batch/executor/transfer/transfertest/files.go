@@ -50,3 +50,6 @@ func (f Files) Put(_ context.Context, file executor.File, content io.Reader) err
 	}
 	return err
 }
+
+// Token implements executor.Files. No other process can reach these files.
+func (Files) Token() string { return "" }
