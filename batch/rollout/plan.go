@@ -1,0 +1,151 @@
+package rollout
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"example.com/sheaf/batch"
+)
+
+// Begin plans a rollout after which instances 0 to count-1 run the target version and no others
+// exist, as far as the settings' ranges allow. An error is a *batch.Error that points at a setting.
+func Begin(settings batch.RolloutSettings, instances map[int]Instance, target int64, count int, now time.Time) (State, error) {
+	if err := checkRanges(settings.Ranges, instances, count); err != nil {
+		return State{}, err
+	}
+	s := State{Settings: settings, Target: target, StartedAt: now.UTC(), Plan: plan(settings, instances, target, count)}
+	for _, instance := range instances {
+		if instance.Wanted != 0 {
+			s.Before++
+		}
+	}
+	if len(s.Plan) == 0 {
+		s.end(batch.RolledForward, "rolled forward: no instance had to change", now)
+		return s, nil
+	}
+	after := s.Before
+	for _, c := range s.Plan {
+		if c.From == 0 {
+			after++
+		} else if c.To == 0 {
+			after--
+		}
+	}
+	if settings.MinReady >= after && slices.ContainsFunc(s.Plan, func(c Change) bool { return c.From != 0 }) {
+		return State{}, batch.Invalidf("/service/rollout/min_ready",
+			"must be below the %d instances that this rollout leaves, or none could ever be stopped", after)
+	}
+	s.Detail = fmt.Sprintf("rolling %s forward to version %d", plural(len(s.Plan), "instance"), target)
+	s.proceed(now)
+	if settings.StartPaused {
+		s.pause()
+		s.Detail = "paused before the first instance, as start_paused asks"
+	} else if s.awaitsPulse() {
+		s.Detail = "waiting for the first pulse"
+	}
+	return s, nil
+}
+
+func checkRanges(ranges []batch.InstanceRange, instances map[int]Instance, count int) error {
+	var faults batch.Faults
+	for i, ids := range ranges {
+		for id := max(ids.First, count); id <= ids.Last; id++ {
+			if instances[id].Wanted == 0 {
+				faults.Addf(fmt.Sprintf("/service/rollout/ranges/%d", i),
+					"names instance %d, which the service neither has nor will have; instances count from 0", id)
+				break
+			}
+		}
+	}
+	return faults.Err()
+}
+
+// plan lists creations, then changes, then removals, so that there are never fewer instances than need be.
+func plan(settings batch.RolloutSettings, instances map[int]Instance, target int64, count int) []Change {
+	var all []Change
+	for id := range count {
+		all = append(all, Change{Instance: id, From: instances[id].Wanted, To: target})
+	}
+	for id, instance := range instances {
+		if id >= count {
+			all = append(all, Change{Instance: id, From: instance.Wanted})
+		}
+	}
+	all = slices.DeleteFunc(all, func(c Change) bool { return c.From == c.To || !inRanges(settings.Ranges, c.Instance) })
+	rank := func(c Change) int {
+		switch {
+		case c.From == 0:
+			return 0
+		case c.To == 0:
+			return 2
+		}
+		return 1
+	}
+	slices.SortFunc(all, func(a, b Change) int { return cmp.Or(rank(a)-rank(b), a.Instance-b.Instance) })
+	cutWaves(settings, all)
+	return all
+}
+
+func inRanges(ranges []batch.InstanceRange, id int) bool {
+	return len(ranges) == 0 || slices.ContainsFunc(ranges, func(r batch.InstanceRange) bool { return r.First <= id && id <= r.Last })
+}
+
+func isQueue(settings batch.RolloutSettings) bool {
+	return settings.Strategy == "" || settings.Strategy == batch.StrategyQueue
+}
+
+func waveSize(settings batch.RolloutSettings, wave int) int {
+	switch {
+	case len(settings.WaveSizes) > 0:
+		return settings.WaveSizes[min(wave, len(settings.WaveSizes)-1)]
+	case settings.WaveSize != nil:
+		return *settings.WaveSize
+	}
+	return 1
+}
+
+// cutWaves numbers the waves of a plan. A queue is one wave, of which only a part is in flight.
+func cutWaves(settings batch.RolloutSettings, plan []Change) {
+	wave, members := 0, 0
+	for i := range plan {
+		if !isQueue(settings) && members == waveSize(settings, wave) {
+			wave, members = wave+1, 0
+		}
+		plan[i].Wave = wave
+		members++
+	}
+}
+
+// turnBack replaces the plan with its undoing, with fresh counts. Instances that were never
+// touched count when the waves are cut, and are then left out.
+func (s *State) turnBack(why string, now time.Time) {
+	var back []Change
+	for _, c := range slices.Backward(s.Plan) {
+		c.From, c.To = c.To, c.From
+		c.Wave = s.Plan[len(s.Plan)-1].Wave - c.Wave
+		back = append(back, c)
+	}
+	if s.Settings.Strategy == batch.StrategyBatch {
+		cutWaves(s.Settings, back)
+	}
+	back = slices.DeleteFunc(back, func(c Change) bool { return c.Phase == pending })
+	for i := range back {
+		back[i].Phase, back[i].Failures = pending, 0
+	}
+	s.Back, s.Plan = true, back
+	if len(back) == 0 {
+		s.end(batch.RolledBack, "rolled back: no instance had been changed", now)
+		return
+	}
+	s.Wave, s.Detail = back[0].Wave, why
+	s.proceed(now)
+}
+
+func plural(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
