@@ -1,0 +1,125 @@
+// Package jobfile reads the files in which people write jobs: YAML, JSON, JSON Lines, or one shell
+// command a line. It turns them into the JSON that the server takes, and traces a JSON Pointer in
+// the server's reply back to a line. Checking the jobs is left to the server.
+//
+// What is wrong with a file's text is a *batch.Error, whose Line is set and not repeated in Detail.
+package jobfile
+
+import (
+	"io"
+	"iter"
+	"slices"
+	"strings"
+
+	"example.com/sheaf/batch"
+)
+
+// Value is a job, or a batch's own fields, and its place in a file.
+type Value struct {
+	// JSON is compact.
+	JSON   []byte
+	locate func(path []string) int
+}
+
+var pointerUnescapes = strings.NewReplacer("~1", "/", "~0", "~")
+
+// Line returns the line of what a JSON Pointer names, or else of its nearest ancestor.
+func (v Value) Line(pointer string) int {
+	path := strings.Split(pointer, "/")[1:]
+	for i, token := range path {
+		path[i] = pointerUnescapes.Replace(token)
+	}
+	return v.locate(path)
+}
+
+func onLine(line int) func([]string) int { return func([]string) int { return line } }
+
+// File is a jobs file. YAML is held in memory; the other formats are read again for each pass.
+type File struct {
+	// Settings is an object of the batch's own fields, and {} if the file has only jobs.
+	Settings Value
+	walk     walker
+}
+
+// A walker hands each job to take, and stops at the first error, take's included.
+type walker func(take func(Value) error) error
+
+// Open reads as much of content as it needs to find the batch's settings. If format is "", the
+// name's extension or else the text decides it.
+func Open(name string, format Format, content *io.SectionReader) (*File, error) {
+	text := func() io.Reader { return plainText(io.NewSectionReader(content, 0, content.Size())) }
+	if format == "" {
+		var err error
+		if format, err = formatOf(name, text()); err != nil {
+			return nil, err
+		}
+	}
+	f := &File{Settings: Value{[]byte("{}"), onLine(1)}}
+	switch format {
+	case YAML:
+		return f, f.openYAML(text())
+	case JSON:
+		return f, f.openJSON(text)
+	case Commands:
+		f.walk = func(take func(Value) error) error { return walkCommands(text(), take) }
+		return f, nil
+	}
+	return nil, batch.Errorf(batch.CodeInvalid, "%s is not a format; choose %s, %s or %s", batch.Quote(string(format)), YAML, JSON, Commands)
+}
+
+var errStopped = batch.Errorf(batch.CodeInternal, "the caller wants no more jobs")
+
+// Jobs yields the jobs in order, then an error if the file has a fault or no job. It may be used
+// any number of times.
+func (f *File) Jobs() iter.Seq2[Value, error] {
+	return func(yield func(Value, error) bool) {
+		found, stopped := false, false
+		err := f.walk(func(job Value) error {
+			if found, stopped = true, !yield(job, nil); stopped {
+				return errStopped
+			}
+			return nil
+		})
+		if err == nil && !found {
+			err = errorAt(f.Settings.Line("/jobs"), "there are no jobs")
+		}
+		if err != nil && !stopped {
+			yield(Value{}, err)
+		}
+	}
+}
+
+func errorAt(line int, format string, args ...any) *batch.Error {
+	e := batch.Errorf(batch.CodeMalformedBody, format, args...)
+	e.Line = line
+	return e
+}
+
+const jobsField = "jobs"
+
+// isBatch tells a batch from a job, by the names of an object's members.
+func isBatch(names []string, line int) (bool, error) {
+	if slices.Contains(names, jobsField) {
+		return true, nil
+	}
+	if slices.Contains(names, "command") {
+		return false, nil
+	}
+	for _, name := range names {
+		batchOnly := settingsFields()[name] != nil && specFields()[name] == nil
+		if batchOnly || strings.EqualFold(strings.TrimSuffix(strings.ToLower(name), "s"), "job") {
+			return false, errorAt(line, `a batch needs "jobs", with the list of its jobs`)
+		}
+	}
+	return false, nil
+}
+
+func errJobsNotList(line int) error { return errorAt(line, `"jobs" must be a list`) }
+
+func errSecondBatch(line int) error {
+	return errorAt(line, `a batch starts here, but a file holds only one, at its top; give each batch its own file`)
+}
+
+func errNotJob(line int) error {
+	return errorAt(line, `a job must be an object with a "command"`)
+}

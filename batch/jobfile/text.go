@@ -1,0 +1,53 @@
+package jobfile
+
+import (
+	"io"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// plainText gives valid UTF-8 whose lines end in "\n", whichever editor saved the file.
+func plainText(r io.Reader) io.Reader {
+	decoded := transform.NewReader(r, unicode.BOMOverride(transform.Nop))
+	return transform.NewReader(decoded, &lineCleaner{line: 1})
+}
+
+const (
+	byteOrderMark = '\uFEFF'
+	dosEndOfFile  = '\x1A'
+)
+
+// lineCleaner refuses what is not text, where a decoder would quietly replace characters.
+type lineCleaner struct {
+	transform.NopResetter
+	line     int
+	midLine  bool
+	previous rune
+}
+
+func (c *lineCleaner) Transform(dst, src []byte, atEOF bool) (written, read int, _ error) {
+	for read < len(src) {
+		r, size := utf8.DecodeRune(src[read:])
+		switch {
+		case written+size > len(dst):
+			return written, read, transform.ErrShortDst
+		case !atEOF && (!utf8.FullRune(src[read:]) || r == dosEndOfFile && read+1 == len(src)):
+			return written, read, transform.ErrShortSrc
+		case r == 0:
+			return written, read, errorAt(c.line, "this is not text, or is UTF-16 without a byte-order mark; save it as UTF-8")
+		case r == utf8.RuneError && size == 1:
+			return written, read, errorAt(c.line, "the byte 0x%02X is not UTF-8; save the file as UTF-8", src[read])
+		case r == '\n' && c.previous == '\r', r == dosEndOfFile && read+1 == len(src):
+		case r == byteOrderMark && !c.midLine: // where files were joined
+		case r == '\n', r == '\r':
+			dst[written] = '\n'
+			written, c.line, c.midLine = written+1, c.line+1, false
+		default:
+			written, c.midLine = written+utf8.EncodeRune(dst[written:], r), true
+		}
+		read, c.previous = read+size, r
+	}
+	return written, read, nil
+}
