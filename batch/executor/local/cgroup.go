@@ -45,6 +45,7 @@ type cgroup struct {
 	limit int64
 	// door is the "tasks" file on v1 and the directory on v2.
 	door *os.File
+	peak peakGauge
 }
 
 func newCgroupPool(name string) (*cgroupPool, error) {
@@ -103,6 +104,7 @@ func (p *cgroupPool) take(limit int64) (*cgroup, error) {
 		defer p.mu.Unlock()
 		c := p.idle[i]
 		p.idle = slices.Delete(p.idle, i, i+1)
+		c.peak.reset()
 		return c, nil
 	}
 	p.made++
@@ -115,7 +117,17 @@ func (p *cgroupPool) take(limit int64) (*cgroup, error) {
 	if err := c.setUp(); err != nil {
 		return nil, errors.Join(err, removeCgroup(c.dir))
 	}
+	peak := "/memory.max_usage_in_bytes"
+	if p.v2 {
+		peak = "/memory.peak"
+	}
+	c.peak = openPeakGauge(c.dir + peak)
 	return c, nil
+}
+
+func (c *cgroup) closeFiles() {
+	c.door.Close()
+	c.peak.file.Close()
 }
 
 func (c *cgroup) setUp() (err error) {
@@ -184,12 +196,13 @@ func (p *cgroupPool) release(c *cgroup, empty bool) error {
 		c, p.idle = p.idle[0], p.idle[1:]
 		p.mu.Unlock()
 	}
-	return errors.Join(c.door.Close(), removeCgroup(c.dir))
+	c.closeFiles()
+	return removeCgroup(c.dir)
 }
 
 func (p *cgroupPool) close() error {
 	for _, c := range p.idle {
-		c.door.Close()
+		c.closeFiles()
 	}
 	if p.home != nil {
 		p.home.Close()

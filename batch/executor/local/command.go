@@ -9,6 +9,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -41,7 +42,7 @@ func serverEnv(pass []string) []batch.Var {
 
 // environment lists each variable once, PATH first. The folders are as the job sees them.
 func (r *run) environment(scratchDir, credentials string, extra ...batch.Var) []batch.Var {
-	own := append(append(extra, r.Identity()...), batch.Var{Name: scratchVar, Value: scratchDir})
+	own := slices.Concat(extra, r.Identity(), r.portVars(), []batch.Var{{Name: scratchVar, Value: scratchDir}})
 	if credentialsDir(r.secrets) != "" {
 		own = append(own, batch.Var{Name: "GOOGLE_APPLICATION_CREDENTIALS", Value: path.Join(credentials, transfer.KeyFile)})
 	}
@@ -71,11 +72,14 @@ func (r *run) argv() []string {
 func (r *run) preparePlain(p *process) (err error) {
 	var extra []batch.Var
 	if len(r.secrets) > 0 {
-		p.secretLinks = r.scratch.dir + ".secrets"
-		if err := linkSecrets(p.secretLinks, r.secrets); err != nil {
-			return err
+		links := r.scratch.dir + ".secrets"
+		extra = []batch.Var{{Name: secretsVar, Value: links}}
+		if !p.guest {
+			p.secretLinks = links
+			if err := linkSecrets(links, r.secrets); err != nil {
+				return err
+			}
 		}
-		extra = []batch.Var{{Name: secretsVar, Value: p.secretLinks}}
 	}
 	env := r.environment(r.scratch.dir, credentialsDir(r.secrets), extra...)
 	for _, v := range env {

@@ -21,7 +21,7 @@ import (
 	"example.com/sheaf/batch/executor"
 )
 
-const probeTimeout = 30 * time.Second
+const trialTimeout = 30 * time.Second
 
 // Executor runs attempts on this machine.
 type Executor struct {
@@ -34,6 +34,7 @@ type Executor struct {
 	slot      *slot
 	scratches *scratchPool
 	watchdog  *watchdog
+	ports     portBook
 	cgroups   *cgroupPool // nil if memory is not enforced
 	sandbox   *sandbox    // nil if bubblewrap does not work
 	// unconfined is why non-administrators' jobs cannot be confined, or nil.
@@ -158,6 +159,7 @@ func (e *Executor) probeSandbox(confined *confinement, err error) {
 		e.log.Warn("jobs run without a sandbox", "administrators_only", !e.cfg.AllowUnsandboxed, "reason", e.unconfined)
 		return
 	}
+	adoptSandboxes(1)
 	if err = e.sandbox.prepareToDropRoot(); err == nil {
 		err = e.trial(false)
 	}
@@ -167,7 +169,7 @@ func (e *Executor) probeSandbox(confined *confinement, err error) {
 }
 
 func (e *Executor) trial(admin bool) error {
-	ctx, cancel := context.WithTimeout(context.Background(), probeTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), trialTimeout)
 	defer cancel()
 	var log bytes.Buffer
 	result := e.Run(ctx, executor.Attempt{
@@ -215,6 +217,9 @@ func (e *Executor) Close() error {
 	e.mu.Unlock()
 	e.running.Wait()
 
+	if e.sandbox != nil {
+		adoptSandboxes(-1)
+	}
 	var errs []error
 	if e.cgroups != nil {
 		errs = append(errs, e.cgroups.close())
@@ -244,8 +249,11 @@ func isClosed(c <-chan struct{}) bool {
 }
 
 // Refuse adds a fault for each part of a spec that this executor cannot honour.
-func (e *Executor) Refuse(spec *batch.Spec, _ bool, faults *batch.Faults) {
+func (e *Executor) Refuse(spec *batch.Spec, admin bool, faults *batch.Faults) {
 	if spec.Placement != nil {
 		faults.Addf("/placement", "is for a cluster, and this server runs jobs on its own machine; leave it out")
+	}
+	if spec.Service != nil && len(spec.Service.Ports) > 0 && e.lacksNetwork(admin) {
+		faults.Addf("/service/ports", "cannot be used: %v", errNoNetwork)
 	}
 }

@@ -52,6 +52,24 @@ func TestFailedStepSkipsTheRest(t *testing.T) {
 	}
 }
 
+func TestAlwaysCopyOutput(t *testing.T) {
+	r := newRig(t, bareMode, Config{})
+	for _, c := range []struct {
+		end     string
+		timeout batch.Duration
+		outcome batch.Outcome
+		code    int
+	}{{"exit 3", "", batch.OutcomeExited, 3}, {"exec sleep 300", "2", batch.OutcomeTimedOut, noCode}} {
+		a, files := r.attempt("echo half >out; "+c.end), transfertest.Files{}
+		a.Files, a.Spec.AlwaysCopyOutput, a.Spec.Timeout = files, true, c.timeout
+		a.Spec.OutputFiles = append(copying("never-made", "batch://other"), copying("out", "batch://out")...)
+		r.start(a).ends(c.outcome, c.code).logs(`sheaf: copying the output "never-made"`)
+		if want := (transfertest.Files{"out": {Content: "half\n"}}); !maps.Equal(files, want) {
+			t.Errorf("after %q the batch has %v, want %v", c.end, files, want)
+		}
+	}
+}
+
 // slowFiles opens an empty file after a delay.
 type slowFiles struct {
 	transfertest.Files

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 const (
@@ -29,6 +31,8 @@ type process struct {
 	files     []*os.File // descriptors 3 and up
 	scratch   *scratch
 	cgroup    *cgroup // or nil
+	// guest is true if scratch is another process's, so that its mark does not tell what is ours.
+	guest bool
 
 	// status is where bubblewrap reports; nil without a sandbox.
 	status *os.File
@@ -42,6 +46,9 @@ type process struct {
 	exited  chan struct{}
 	output  *os.File
 	drained chan struct{}
+
+	// finish sets these, for the process itself and for its sandbox's init.
+	rusage, initRusage unix.Rusage
 }
 
 // pass hands a file to the child, and returns its number there.
@@ -211,7 +218,7 @@ func (p *process) owns() func(proc) bool {
 		inCgroup = cgroupPIDs(p.cgroup.dir)
 	}
 	return func(m proc) bool {
-		return m.group == p.pid || slices.Contains(inCgroup, m.pid) || m.marked(p.scratch.dir)
+		return m.group == p.pid || slices.Contains(inCgroup, m.pid) || !p.guest && m.marked(p.scratch.dir)
 	}
 }
 
@@ -233,8 +240,8 @@ func (p *process) finish() (code int, err error) {
 	if p.watchdog != nil {
 		p.watchdog.tell(forgetGroup, p.pid)
 	}
-	var status syscall.WaitStatus
-	if waitErr := ignoringEINTR(func() error { _, err := syscall.Wait4(p.pid, &status, 0, nil); return err }); waitErr != nil {
+	var status unix.WaitStatus
+	if waitErr := ignoringEINTR(func() error { _, err := unix.Wait4(p.pid, &status, 0, &p.rusage); return err }); waitErr != nil {
 		return exitKilled, errors.Join(err, waitErr)
 	}
 	if status.Signaled() {
@@ -247,7 +254,7 @@ func (p *process) finish() (code int, err error) {
 func (p *process) surelyAlone() bool {
 	switch {
 	case p.status != nil:
-		return endSandbox(readStatus(p.status))
+		return endSandbox(readStatus(p.status), &p.initRusage)
 	case p.cgroup != nil:
 		return len(cgroupPIDs(p.cgroup.dir)) == 0
 	}

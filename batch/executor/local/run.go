@@ -28,6 +28,12 @@ type run struct {
 	scratch  *scratch
 	// strays is true if some process could not be ended.
 	strays bool
+
+	// ports are an instance's, by name. unready is why its last probe left it not ready.
+	ports   map[string]uint16
+	unready error
+	// isProbe is true for the run of an instance's probe command, beside the instance's own.
+	isProbe bool
 }
 
 // Run runs an attempt to its end.
@@ -38,6 +44,9 @@ func (e *Executor) Run(ctx context.Context, a executor.Attempt) batch.Result {
 	}
 	defer e.running.Done()
 	result := r.steps(ctx)
+	if r.unready != nil {
+		r.out.note("the instance was not ready; its last probe: " + r.unready.Error())
+	}
 	if result.Message != "" {
 		r.out.note(result.Message)
 	}
@@ -90,6 +99,12 @@ func (r *run) steps(ctx context.Context) batch.Result {
 	if err != nil {
 		return platformError(err)
 	}
+	if r.Serving != nil {
+		defer func() { r.e.ports.release(r.ports) }()
+		if err := r.takePorts(); err != nil {
+			return platformError(err)
+		}
+	}
 	if r.scratch, err = r.e.scratches.take(r.confined && r.e.sandbox.dropRoot != nil); err != nil {
 		return platformError(fmt.Errorf("making the scratch directory: %w", err))
 	}
@@ -127,9 +142,16 @@ func (r *run) commandWithFiles(ctx context.Context) batch.Result {
 		return platformError(err)
 	}
 	result := r.command(ctx)
-	if result.State() == batch.Success {
+	switch state := result.State(); {
+	case state == batch.Success:
 		if err := copier.Outputs(copying, r.Spec.OutputFiles); err != nil {
-			return r.copyFailed(ctx, err, result.ExitCode)
+			failure := r.copyFailed(ctx, err, result.ExitCode)
+			failure.Usage = result.Usage
+			return failure
+		}
+	case r.Spec.AlwaysCopyOutput && (state == batch.Failed || result.Outcome == batch.OutcomeTimedOut):
+		for _, err := range copier.Salvage(copying, r.Spec.OutputFiles) {
+			r.out.note(err.Error())
 		}
 	}
 	return result
@@ -147,7 +169,7 @@ func (r *run) command(ctx context.Context) batch.Result {
 	if result, ok := r.interrupted(ctx); ok {
 		return result
 	}
-	p := &process{scratch: r.scratch}
+	p := &process{scratch: r.scratch, guest: r.isProbe}
 	defer p.close()
 	prepare := r.preparePlain
 	if r.e.sandbox != nil {
@@ -167,13 +189,20 @@ func (r *run) command(ctx context.Context) batch.Result {
 		return startFailure(err)
 	}
 
-	stopped, wasStopped := r.supervise(ctx, p)
+	result, wasStopped := r.supervise(ctx, p)
 	code, err := p.finish()
 	r.strays = err != nil
 	r.warn("cannot end all of a job's processes", err)
+	if !wasStopped {
+		result = r.ownEnd(p, code)
+	}
+	result.Usage = p.usage()
+	return result
+}
+
+// ownEnd is the result of a command that ended by itself.
+func (r *run) ownEnd(p *process, code int) batch.Result {
 	switch {
-	case wasStopped:
-		return stopped
 	case code != 0 && p.cgroup != nil && p.cgroup.sawOOMKill():
 		return batch.Result{Outcome: batch.OutcomeOutOfMemory, ExitCode: new(exitKilled),
 			Message: fmt.Sprintf("out of memory: the job's limit is %d bytes", r.Granted.MemoryBytes)}
@@ -189,6 +218,7 @@ func (r *run) supervise(ctx context.Context, p *process) (result batch.Result, s
 	if r.timeout > 0 {
 		timeout = time.After(r.timeout)
 	}
+	stopProbing := r.startProbing(ctx)
 	select {
 	case <-p.exited:
 	case <-timeout:
@@ -196,6 +226,7 @@ func (r *run) supervise(ctx context.Context, p *process) (result batch.Result, s
 	case <-r.Abort:
 	case <-r.e.closing:
 	}
+	stopProbing()
 	if isClosed(p.exited) {
 		return result, false
 	}
@@ -203,7 +234,7 @@ func (r *run) supervise(ctx context.Context, p *process) (result batch.Result, s
 	if !stopped {
 		result = batch.Result{Outcome: batch.OutcomeTimedOut, Message: fmt.Sprintf("timed out after %s", r.timeout)}
 	}
-	p.terminate(r.e.cfg.KillGrace, func() bool { return isClosed(r.Abort) || isClosed(r.e.closing) })
+	p.terminate(r.e.cfg.KillGrace, func() bool { return r.isProbe || isClosed(r.Abort) || isClosed(r.e.closing) })
 	return result, true
 }
 

@@ -18,7 +18,8 @@ func sessionAttr() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setsid: tr
 func onMainThread() bool                             { return false }
 func cloneIntoCgroup(*syscall.SysProcAttr, *os.File) {}
 func memoryFile([]byte) (*os.File, error)            { return nil, errors.ErrUnsupported }
-func endSandbox(sandboxStatus) bool                  { return false }
+func adoptSandboxes(int)                             {}
+func endSandbox(sandboxStatus, *unix.Rusage) bool    { return false }
 
 // awaitExit waits for a child to end, and leaves it unreaped.
 func awaitExit(pid int) {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -52,9 +53,25 @@ func memoryFile(content []byte) (*os.File, error) {
 	return file, nil
 }
 
+// adopters counts the open executors that have a sandbox, since adopting is a mode of the whole process.
+var adopters struct {
+	sync.Mutex
+	n int
+}
+
+// adoptSandboxes, with a change of 1, makes the server the parent of each sandbox's init once
+// bubblewrap has ended, which does not wait for it: only who reaps the init learns what the job
+// used. A change of -1 undoes that.
+func adoptSandboxes(change int) {
+	adopters.Lock()
+	defer adopters.Unlock()
+	adopters.n += change
+	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, uintptr(adopters.n), 0, 0, 0) // without it only the usage is lost
+}
+
 // endSandbox waits for the sandbox's init, which the kernel lets end only after every process in
 // its namespace. It returns false if it cannot be sure.
-func endSandbox(status sandboxStatus) bool {
+func endSandbox(status sandboxStatus, used *unix.Rusage) bool {
 	if status.ChildPID == 0 {
 		return false
 	}
@@ -73,9 +90,7 @@ func endSandbox(status sandboxStatus) bool {
 			return false
 		}
 	}
-	if os.Getpid() == 1 { // in a container, orphans are ours to reap
-		_ = unix.Waitid(unix.P_PIDFD, fd, new(unix.Siginfo), unix.WEXITED|unix.WNOHANG, nil)
-	}
+	_ = unix.Waitid(unix.P_PIDFD, fd, new(unix.Siginfo), unix.WEXITED|unix.WNOHANG, used) // bubblewrap may have reaped it
 	return true
 }
 

@@ -75,6 +75,17 @@ func (c *Copier) Outputs(ctx context.Context, copies []batch.FileCopy) error {
 	return each(ctx, "output", copies, c.output)
 }
 
+// Salvage is Outputs after a command that failed, which may have made only some of them. It copies
+// all that it can, and returns an error for each of the rest.
+func (c *Copier) Salvage(ctx context.Context, copies []batch.FileCopy) (failures []error) {
+	for i := 0; i < len(copies) && ctx.Err() == nil; i++ {
+		if err := c.Outputs(ctx, copies[i:i+1]); err != nil {
+			failures = append(failures, err)
+		}
+	}
+	return failures
+}
+
 func each(ctx context.Context, kind string, copies []batch.FileCopy, do func(context.Context, batch.FileCopy) error) error {
 	for _, file := range copies {
 		if err := do(ctx, file); err != nil {
