@@ -1,0 +1,208 @@
+package capacity
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"example.com/sheaf/batch"
+)
+
+// Queue is the Ready and Running jobs of one batch in one pool.
+type Queue struct {
+	ProjectID     int64
+	Project, Pool string
+	MaxRunning    *int64
+	// NReady and ReadyMcpu are exact. Ready holds all of those jobs, a sample, or none.
+	NReady, ReadyMcpu int64
+	Ready, Running    []Seen
+}
+
+// Seen is a job whose row was read.
+type Seen struct {
+	Shape batch.Shape
+	Name  Name
+	// Age is how long it has been running.
+	Age time.Duration
+	// Weight is about how many Ready jobs it stands for.
+	Weight float64
+}
+
+// load is equal jobs, of which a sample or a limit can leave a fraction.
+type load struct {
+	shape jobShape
+	// jobs counts a service once, and each of them takes the shape copies times.
+	jobs, copies float64
+	running      bool
+}
+
+// demand is what one pool's queues come to.
+type demand struct {
+	pool  batch.Pool
+	loads map[jobShape]float64
+	// mcpu is running plus Ready, by project.
+	mcpu map[string]int64
+
+	nReady, nRunning, nSampled int64
+	// unknown is the jobs whose name has no history, and unguided those whose project has none.
+	unknown, unguided float64
+	restrained        bool
+}
+
+func demandOf(pool batch.Pool, queues []*Queue, histories map[int64]History) *demand {
+	d := &demand{pool: pool, loads: map[jobShape]float64{}, mcpu: map[string]int64{}}
+	byProject := map[int64][]*Queue{}
+	for _, q := range queues {
+		if q.Pool == pool.Name {
+			byProject[q.ProjectID] = append(byProject[q.ProjectID], q)
+		}
+	}
+	for _, id := range slices.Sorted(maps.Keys(byProject)) {
+		d.addProject(byProject[id], histories[id])
+	}
+	return d
+}
+
+func (d *demand) addProject(queues []*Queue, history History) {
+	project, target := queues[0].Project, typeOf(d.pool).target()
+	guess := newGuesser(history, target, queues)
+	var all []load
+	add := func(job Seen, jobs float64, running bool) {
+		shape := jobShape{resourcesOf(job.Shape), guess.seconds(job), job.Shape.Preemptible, d.pool.Name}
+		all = append(all, load{shape, jobs, float64(job.Shape.Copies()), running})
+		switch {
+		case job.Shape.Instances > 0 || history.knows(job.Name):
+		case history.empty():
+			d.unguided += jobs
+		default:
+			d.unknown += jobs
+		}
+	}
+	addReady := func(sample []Seen, mcpu int64) {
+		var sampled float64
+		for _, job := range sample {
+			sampled += job.Weight * float64(job.Shape.CoresMcpu*job.Shape.Copies())
+		}
+		for _, job := range sample {
+			add(job, job.Weight*(float64(mcpu)/sampled), false)
+		}
+	}
+	// Batches that were not sampled are taken to be like the project's others.
+	var samples []Seen
+	var unseen Queue
+	for _, q := range queues {
+		first := len(all)
+		for _, job := range q.Running {
+			add(job, 1, true)
+			d.mcpu[project] += job.Shape.CoresMcpu * job.Shape.Copies()
+		}
+		switch {
+		case len(q.Ready) > 0:
+			addReady(q.Ready, q.ReadyMcpu)
+			samples = append(samples, q.Ready...)
+		case q.MaxRunning != nil && q.NReady > 0:
+			addReady(d.meanJob(q), q.ReadyMcpu)
+		default:
+			unseen.NReady, unseen.ReadyMcpu = unseen.NReady+q.NReady, unseen.ReadyMcpu+q.ReadyMcpu
+		}
+		if q.MaxRunning != nil {
+			d.restrain(all[first:], target, *q.MaxRunning, func(load) float64 { return 1 })
+		}
+		d.mcpu[project] += q.StartableMcpu(int64(len(q.Running)))
+		d.nReady, d.nRunning, d.nSampled = d.nReady+q.NReady, d.nRunning+int64(len(q.Running)), d.nSampled+int64(len(q.Ready))
+	}
+	if unseen.NReady > 0 {
+		if len(samples) == 0 {
+			samples = d.meanJob(&unseen)
+		}
+		addReady(samples, unseen.ReadyMcpu)
+	}
+	if limit := d.pool.Shares[project].LimitMcpu; limit > 0 {
+		d.restrain(all, target, limit, func(l load) float64 { return float64(l.shape.Mcpu) * l.copies })
+	}
+	for _, l := range all {
+		d.loads[l.shape] += l.jobs * l.copies
+	}
+}
+
+// StartableMcpu is the part of ReadyMcpu that max_running lets start beside the batch's running jobs.
+func (q *Queue) StartableMcpu(running int64) int64 {
+	if q.MaxRunning == nil || q.NReady <= max(0, *q.MaxRunning-running) {
+		return q.ReadyMcpu
+	}
+	return max(0, *q.MaxRunning-running) * divideUp(q.ReadyMcpu, q.NReady)
+}
+
+// meanJob is a sample made from the counters alone.
+func (d *demand) meanJob(q *Queue) []Seen {
+	mcpu := max(1, min(q.ReadyMcpu/q.NReady, d.pool.Cores*1000))
+	shape := batch.Shape{CoresMcpu: mcpu, MemoryBytes: mcpu * d.pool.MemoryPerCore / 1000, GPU: min(1, d.pool.GPU), Preemptible: true}
+	return []Seen{{Shape: shape, Weight: 1}}
+}
+
+// restrain keeps only the Ready jobs that can start within the target time, when the sizes of those
+// that run at once may add up to limit. More workers would not start the others any sooner.
+func (d *demand) restrain(loads []load, target, limit int64, size func(load) float64) {
+	room, wanted := float64(limit), 0.0
+	for _, l := range loads {
+		if abreast := l.jobs * size(l) / float64(inARow(l.shape.seconds, target)); l.running {
+			room -= abreast
+		} else {
+			wanted += abreast
+		}
+	}
+	if room = max(0, room); wanted <= room {
+		return
+	}
+	d.restrained = true
+	for i := range loads {
+		if !loads[i].running {
+			loads[i].jobs *= room / wanted
+		}
+	}
+}
+
+// counts rounds the loads to whole jobs, carrying the fractions so that the total holds.
+func (d *demand) counts() jobCounts {
+	counts := make(jobCounts, len(d.loads))
+	var sum float64
+	var rounded int64
+	for _, shape := range slices.SortedFunc(maps.Keys(d.loads), largerFirst) {
+		sum += d.loads[shape]
+		counts[shape] = int64(math.Ceil(sum-1e-3)) - rounded
+		rounded += counts[shape]
+	}
+	return counts
+}
+
+// withReservations returns the workers that both hold the packed jobs and honour the reservations.
+// Cores that a static reservation keeps idle are no use to the jobs of others, so they come on top.
+func (d *demand) withReservations(packed int64) int64 {
+	var reserved, idle int64
+	for project, share := range d.pool.Shares {
+		now := reservedNow(share, d.mcpu[project])
+		reserved, idle = reserved+now, idle+max(0, now-d.mcpu[project])
+	}
+	perWorker := d.pool.Cores * 1000
+	return max(packed+divideUp(idle, perWorker), divideUp(reserved, perWorker))
+}
+
+// notes name no project or job, since all who may use the pool can read them.
+func (d *demand) notes() []string {
+	notes := []string{}
+	if d.nSampled < d.nReady {
+		notes = append(notes, fmt.Sprintf("The sizes and names of the Ready jobs come from a sample of %d of the %d. Their total of cores is exact.", d.nSampled, d.nReady))
+	}
+	if d.unguided > 0 {
+		notes = append(notes, fmt.Sprintf("Jobs with no history to go by: %.0f. Each is taken to run as long as the running ones have so far, and at least 1 s.", max(1, d.unguided)))
+	}
+	if d.unknown > 0 {
+		notes = append(notes, fmt.Sprintf("Jobs with no name, or one that has not run before: %.0f. Each is taken to run at least as long as its project's mean.", max(1, d.unknown)))
+	}
+	if d.restrained {
+		notes = append(notes, "Some Ready jobs are left out, because a batch's max_running or a project's limit holds them back.")
+	}
+	return notes
+}

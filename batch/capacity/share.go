@@ -1,0 +1,89 @@
+package capacity
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+
+	"example.com/sheaf/batch"
+)
+
+// Divide splits a pool's millicores between projects: first the reservations, then the rest by
+// weight up to each demand, then what is still left by weight up to each limit.
+//
+// demand is running plus queued. A project that has no share has a weight of 1. One whose weight is
+// 0 gets, beyond its reservation, only what no other wants. Reservations that come to more than the
+// total shrink in proportion.
+func Divide(totalMcpu int64, shares map[string]batch.Share, demand map[string]int64) map[string]int64 {
+	all := make(map[string]batch.Share, len(shares)+len(demand))
+	for project := range demand {
+		all[project] = batch.Share{Weight: 1}
+	}
+	maps.Copy(all, shares)
+	d := division{left: max(0, totalMcpu), parts: make(map[string]int64, len(all))}
+	for project := range all {
+		d.parts[project] = 0
+	}
+	reserved := func(project string) int64 { return reservedNow(all[project], demand[project]) }
+	wanted := func(project string) int64 { return withinLimit(all[project], demand[project]) }
+	weight := func(project string) float64 { return all[project].Weight }
+
+	d.raise(reserved, func(project string) float64 { return float64(reserved(project)) })
+	d.raise(wanted, weight)
+	d.raise(wanted, func(string) float64 { return 1 })
+	d.raise(func(project string) int64 { return withinLimit(all[project], totalMcpu) }, weight)
+	return d.parts
+}
+
+func withinLimit(s batch.Share, mcpu int64) int64 {
+	if s.LimitMcpu > 0 {
+		return min(mcpu, s.LimitMcpu)
+	}
+	return mcpu
+}
+
+// reservedNow is the part of a reservation that is not lent out.
+func reservedNow(s batch.Share, demand int64) int64 {
+	if s.Static {
+		return s.ReservedMcpu
+	}
+	return min(s.ReservedMcpu, demand)
+}
+
+type division struct {
+	left  int64
+	parts map[string]int64
+}
+
+// raise hands out what is left by weight, taking no project past its ceiling. Those that fill
+// soonest go first, so that what they cannot take falls to the others in a single pass.
+func (d *division) raise(ceiling func(string) int64, weight func(string) float64) {
+	type claim struct {
+		project string
+		room    int64
+		// behind is the weight of this claim and all later ones.
+		weight, behind float64
+	}
+	var claims []claim
+	for project, part := range d.parts {
+		if c := (claim{project: project, room: ceiling(project) - part, weight: weight(project)}); c.room > 0 && c.weight > 0 {
+			claims = append(claims, c)
+		}
+	}
+	slices.SortFunc(claims, func(a, b claim) int {
+		return cmp.Or(cmp.Compare(float64(a.room)/a.weight, float64(b.room)/b.weight), cmp.Compare(a.project, b.project))
+	})
+	for i, sum := len(claims)-1, 0.0; i >= 0; i-- {
+		sum += claims[i].weight
+		claims[i].behind = sum
+	}
+	for _, c := range claims {
+		given := min(c.room, d.left)
+		if due := math.Ceil(float64(d.left)*c.weight/c.behind - 1e-6); due < float64(given) {
+			given = int64(due)
+		}
+		d.parts[c.project] += given
+		d.left -= given
+	}
+}

@@ -1,0 +1,114 @@
+// Package capacity works out how many workers a queue needs, and how projects share a pool's cores.
+// It does no I/O. The packing follows Toil's cluster scaler, and the sharing Peloton's resource
+// pools; docs/capacity.md explains both.
+package capacity
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"example.com/sheaf/batch"
+)
+
+// Resources is what a job takes or a worker has. Memory and Storage are bytes.
+type Resources struct{ Mcpu, Memory, Storage, GPU int64 }
+
+func resourcesOf(s batch.Shape) Resources {
+	return Resources{s.CoresMcpu, s.MemoryBytes, s.StorageBytes, int64(s.GPU)}
+}
+
+func (r Resources) holds(need Resources) bool {
+	return need.Mcpu <= r.Mcpu && need.Memory <= r.Memory && need.Storage <= r.Storage && need.GPU <= r.GPU
+}
+
+// copies is how many times over r holds need.
+func (r Resources) copies(need Resources) int64 {
+	times := func(has, takes int64) int64 {
+		if takes == 0 {
+			return math.MaxInt64
+		}
+		return has / takes
+	}
+	return min(times(r.Mcpu, need.Mcpu), times(r.Memory, need.Memory), times(r.Storage, need.Storage), times(r.GPU, need.GPU))
+}
+
+func (r Resources) minus(n int64, need Resources) Resources {
+	return Resources{r.Mcpu - n*need.Mcpu, r.Memory - n*need.Memory, r.Storage - n*need.Storage, r.GPU - n*need.GPU}
+}
+
+func (r Resources) atMost(o Resources) Resources {
+	return Resources{min(r.Mcpu, o.Mcpu), min(r.Memory, o.Memory), min(r.Storage, o.Storage), min(r.GPU, o.GPU)}
+}
+
+func (r Resources) atLeast(o Resources) Resources {
+	return Resources{max(r.Mcpu, o.Mcpu), max(r.Memory, o.Memory), max(r.Storage, o.Storage), max(r.GPU, o.GPU)}
+}
+
+// lacks names the resources of which r has less than need.
+func (r Resources) lacks(need Resources) (names []string) {
+	for i, short := range []bool{r.Mcpu < need.Mcpu, r.Memory < need.Memory, r.Storage < need.Storage, r.GPU < need.GPU} {
+		if short {
+			names = append(names, []string{"cores", "memory", "storage", "GPUs"}[i])
+		}
+	}
+	return names
+}
+
+// compareShapes puts the preemptible first, and then the smaller.
+func compareShapes(a, b Resources, aPreemptible, bPreemptible bool) int {
+	if aPreemptible != bPreemptible {
+		if aPreemptible {
+			return -1
+		}
+		return 1
+	}
+	return cmp.Or(cmp.Compare(a.Memory, b.Memory), cmp.Compare(a.Mcpu, b.Mcpu), cmp.Compare(a.Storage, b.Storage), cmp.Compare(a.GPU, b.GPU))
+}
+
+// workerType is a pool as packing sees it.
+type workerType struct {
+	name string
+	Resources
+	preemptible bool
+	batch.Scaling
+}
+
+func typeOf(p batch.Pool) workerType {
+	return workerType{p.Name, Resources{p.Cores * 1000, p.Cores * p.MemoryPerCore, p.StorageBytes, int64(p.GPU)},
+		p.Preemptible, cmp.Or(p.Scaling, batch.DefaultScaling())}
+}
+
+func ascending(types []workerType) []workerType {
+	return slices.SortedStableFunc(slices.Values(types), func(a, b workerType) int {
+		return compareShapes(a.Resources, b.Resources, a.preemptible, b.preemptible)
+	})
+}
+
+// usable is what a worker has for jobs. A byte is always left, so that a job which is cut down to
+// fit still keeps others off.
+func (w workerType) usable() Resources {
+	r := w.Resources
+	if w.Overhead {
+		r.Memory = max(1, r.Memory-memoryOverhead(r.Memory))
+		r.Storage = max(1, r.Storage-5e9-r.Storage/20)
+	}
+	return r
+}
+
+func memoryOverhead(memory int64) int64 {
+	const mi, gi = 1 << 20, 1 << 30
+	if memory < gi {
+		return 255 * mi
+	}
+	overhead := int64(100 * mi)
+	for _, band := range []struct{ size, percent int64 }{{4 * gi, 25}, {4 * gi, 20}, {8 * gi, 10}, {112 * gi, 6}, {math.MaxInt64, 2}} {
+		part := min(memory, band.size)
+		overhead, memory = overhead+part*band.percent/100, memory-part
+	}
+	return overhead
+}
+
+func (w workerType) bound(workers int64) int64 { return max(w.MinWorkers, min(workers, w.MaxWorkers)) }
+
+func divideUp(a, b int64) int64 { return (a + b - 1) / b }

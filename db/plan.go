@@ -1,0 +1,50 @@
+package db
+
+import (
+	"context"
+	"encoding/json"
+	"math"
+	"slices"
+
+	"example.com/sheaf/batch"
+)
+
+const settingCapacity = "capacity"
+
+// CapacityPlan returns the plan that was stored last, or one with no pools.
+func (d *DB) CapacityPlan(ctx context.Context) (plan batch.Capacity, err error) {
+	text, err := d.Setting(ctx, settingCapacity)
+	if err != nil || text == "" {
+		return plan, err
+	}
+	if err := json.Unmarshal([]byte(text), &plan); err != nil {
+		return plan, damaged("the capacity plan", err)
+	}
+	return plan, nil
+}
+
+// SetCapacityPlan stores the plan for every server. If it is too long for a setting, the last
+// pools lose their notes.
+func (d *DB) SetCapacityPlan(ctx context.Context, plan batch.Capacity) error {
+	plan.Pools = slices.Clone(plan.Pools)
+	text := mustJSON(plan)
+	for i := len(plan.Pools) - 1; i >= 0 && len(text) > math.MaxUint16; i-- {
+		plan.Pools[i].Notes = []string{}
+		text = mustJSON(plan)
+	}
+	return d.write(ctx, func(t *tx) error {
+		if err := t.exec("INSERT INTO settings (name, value) VALUES (?, '')"+t.onDuplicate("settings", "name"), settingCapacity); err != nil {
+			return err
+		}
+		return t.exec("UPDATE settings SET value = ? WHERE name = ?", string(text), settingCapacity)
+	})
+}
+
+// ProjectName returns the name of the project with an id, or "".
+func (d *DB) ProjectName(ctx context.Context, id int64) (name string, err error) {
+	err = d.read(ctx, func(t *tx) error {
+		_, err := t.one("SELECT name FROM projects WHERE id = ?", args{id}, &name)
+		return err
+	})
+	return name, err
+}
