@@ -29,7 +29,7 @@ const DefaultWatch = 45 * time.Second
 type RolloutSettings struct {
 	Strategy       Strategy `json:"strategy,omitempty"`
 	WaveSize       *int     `json:"wave_size,omitempty" validate:"omitnil,min=1"`
-	WaveSizes      []int    `json:"wave_sizes,omitempty" validate:"dive,min=1"`
+	WaveSizes      []int    `json:"wave_sizes,omitempty" validate:"max=1000,dive,min=1"`
 	PauseAfterWave bool     `json:"pause_after_wave,omitempty"`
 	StartPaused    bool     `json:"start_paused,omitempty"`
 	// Watch may be 0.
@@ -41,7 +41,7 @@ type RolloutSettings struct {
 	// RollbackOnFailure is true unless it is set.
 	RollbackOnFailure *bool `json:"rollback_on_failure,omitempty"`
 	// Ranges, if any, are the only instances that the rollout touches.
-	Ranges        []InstanceRange `json:"ranges,omitempty"`
+	Ranges        []InstanceRange `json:"ranges,omitempty" validate:"max=1000"`
 	PulseInterval Duration        `json:"pulse_interval,omitempty"`
 	// An instance is stopped only while MinReady others have been ready for MinReadyFor.
 	MinReady    int      `json:"min_ready,omitempty" validate:"min=0"`
