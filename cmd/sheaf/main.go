@@ -12,6 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"example.com/sheaf/cmd/sheaf/cli"
 )
 
 func main() {
@@ -20,8 +22,8 @@ func main() {
 	ctx, cancel := context.WithCancel(context.Background())
 	context.AfterFunc(signalled, func() { stop(); cancel() })
 	if err := rootCommand().ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "sheaf:", hidePasswords(err.Error()))
-		os.Exit(exitCode(err))
+		fmt.Fprintln(os.Stderr, "sheaf:", hidePasswords(cli.Explain(err)))
+		os.Exit(cli.ExitCode(err))
 	}
 }
 
@@ -34,7 +36,7 @@ func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:               "sheaf",
 		Short:             "Sheaf takes batches of jobs, keeps them safely and runs them",
-		Long:              "Sheaf takes batches of jobs, keeps them safely and runs them.\n\nEach flag has a variable: --data-dir is SHEAF_DATA_DIR.",
+		Long:              "Sheaf takes batches of jobs, keeps them safely and runs them.\n\nEach flag of the server has a variable: --data-dir is SHEAF_DATA_DIR.\nThe client commands find a server by SHEAF_URL and SHEAF_TOKEN, or else use the local one.",
 		SilenceErrors:     true,
 		SilenceUsage:      true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return flagsFromEnvironment(cmd.Flags()) },

@@ -1,0 +1,129 @@
+package client
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"example.com/sheaf/batch"
+)
+
+// DryRun makes every check of [Client.Submit], stores nothing, and says what the jobs would get.
+// It does not use Key or BeforeCommit.
+func (c *Client) DryRun(ctx context.Context, submission Submission) (result batch.DryRun, err error) {
+	s, err := c.prepare(ctx, submission)
+	if err != nil {
+		return result, err
+	}
+	defer s.graph.spool.close()
+	// A committed batch takes jobs with ids only in an open update, which a dry run must not make.
+	if s.single != nil && (s.BatchID == 0 || s.graph.ownStart == 0) {
+		result, err = s.dryRun(ctx, s.single)
+	} else {
+		result, err = s.dryRunInBunches(ctx)
+	}
+	return result, s.graph.finish(err)
+}
+
+func (s *sender) dryRun(ctx context.Context, b *bunch) (batch.DryRun, error) {
+	var r *request
+	if s.BatchID != 0 {
+		r = b.into(post("batches", s.BatchID, "jobs"), nil)
+	} else {
+		r = b.into(post("batches"), &s.Settings)
+	}
+	result, err := call[batch.DryRun](ctx, s.client, r.flag("dry_run", true))
+	return result, b.attribute(err)
+}
+
+func (s *sender) dryRunInBunches(ctx context.Context) (batch.DryRun, error) {
+	if s.graph.faults.TotalFaults > 0 {
+		return batch.DryRun{}, &s.graph.faults
+	}
+	s.Settings.NJobs, s.Parallel = nil, 1 // one at a time, so that the ids come in order
+	sum := dryRunSum{DryRun: batch.DryRun{DryRun: true, StartJobID: 1}, ids: map[batch.Shape]batch.IDSet{}}
+	if s.BatchID != 0 {
+		// Only a dry run tells where the next ids are.
+		probe, err := s.dryRun(ctx, &bunch{text: []byte(`{"command":"true","resources":{"cpu":"1m"}}`)})
+		if err != nil {
+			return probe, err
+		}
+		sum.StartJobID = probe.StartJobID
+	}
+	if err := s.graph.checkStart(sum.StartJobID); err != nil {
+		return batch.DryRun{}, err
+	}
+	c := &cutter{resolver: s.resolver(sum.StartJobID), dry: true}
+	err := s.inBunches(ctx, c, func(ctx context.Context, b *bunch) error {
+		one, err := s.dryRun(ctx, b)
+		sum.add(one, sum.StartJobID+b.offset-one.StartJobID)
+		return err
+	})
+	if err != nil {
+		return batch.DryRun{}, err
+	}
+	sum.NEdges, sum.NReady = sum.NEdges+c.ownEdges, c.nReady
+	return sum.result(), nil
+}
+
+// dryRunSum adds up the dry runs of a submission's bunches.
+type dryRunSum struct {
+	batch.DryRun
+	ids     map[batch.Shape]batch.IDSet
+	bunches int
+}
+
+// add takes a bunch whose real ids would be higher by shift.
+func (d *dryRunSum) add(one batch.DryRun, shift int64) {
+	d.NJobs, d.NEdges, d.bunches = d.NJobs+one.NJobs, d.NEdges+one.NEdges, d.bunches+1
+	d.Totals.CoresMcpu += one.Totals.CoresMcpu
+	d.Totals.MemoryBytes += one.Totals.MemoryBytes
+	d.Totals.StorageBytes += one.Totals.StorageBytes
+	d.Totals.GPU += one.Totals.GPU
+	for _, size := range one.Sizes {
+		i := slices.IndexFunc(d.Sizes, func(known batch.Size) bool { return known.Shape == size.Shape })
+		if i < 0 {
+			i, d.Sizes = len(d.Sizes), append(d.Sizes, batch.Size{Shape: size.Shape})
+		}
+		d.Sizes[i].NJobs += size.NJobs
+		for text := range strings.SplitSeq(size.JobIDs, ",") {
+			if ids, err := batch.ParseIDRange(text); err == nil {
+				d.ids[size.Shape] = d.ids[size.Shape].Append(batch.IDRange{First: ids.First + shift, Last: ids.Last + shift})
+			}
+		}
+	}
+	if d.Estimate == nil {
+		d.Estimate = one.Estimate
+	} else if one.Estimate != nil {
+		addEstimate(d.Estimate, one.Estimate)
+	}
+}
+
+// addEstimate supposes that the bunches run one after another.
+func addEstimate(sum, one *batch.Estimate) {
+	plus := func(a, b *float64) *float64 {
+		if a == nil || b == nil {
+			return nil
+		}
+		return new(*a + *b)
+	}
+	sum.Seconds, sum.Cost, sum.NWithHistory = plus(sum.Seconds, one.Seconds), plus(sum.Cost, one.Cost), sum.NWithHistory+one.NWithHistory
+	if sum.Workers == nil {
+		sum.Workers = map[string]int64{}
+	}
+	for pool, n := range one.Workers {
+		sum.Workers[pool] = max(sum.Workers[pool], n)
+	}
+}
+
+func (d *dryRunSum) result() batch.DryRun {
+	for i, size := range d.Sizes {
+		d.Sizes[i].JobIDs = d.ids[size.Shape].String()
+	}
+	if e := d.Estimate; e != nil && d.bunches > 1 {
+		e.Basis = fmt.Sprintf("%d of %d jobs have a history to go by; their %d bunches are taken to run one after another, and edges between jobs are left out",
+			e.NWithHistory, d.NJobs, d.bunches)
+	}
+	return d.DryRun
+}

@@ -1,0 +1,119 @@
+package cli
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"unicode"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"golang.org/x/term"
+)
+
+// steers reports whether a terminal would obey the character and not show it.
+func steers(r rune) bool {
+	return unicode.IsControl(r) || unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
+}
+
+// clean makes anyone's text safe to print on one line, by spelling out its control characters.
+func clean(text string) string { return escape(text, "") }
+
+// escape is clean, but for the characters in keep.
+func escape(text, keep string) string {
+	var out strings.Builder
+	for len(text) > 0 {
+		r, size := utf8.DecodeRuneInString(text)
+		if r == utf8.RuneError && size == 1 || steers(r) && !strings.ContainsRune(keep, r) {
+			quoted := strconv.QuoteToASCII(text[:size])
+			out.WriteString(quoted[1 : len(quoted)-1])
+		} else {
+			out.WriteString(text[:size])
+		}
+		text = text[size:]
+	}
+	return out.String()
+}
+
+// print writes value under --json, and otherwise calls forPeople.
+func (s *session) print(value any, forPeople func()) error {
+	if s.json {
+		return s.printJSON(value)
+	}
+	forPeople()
+	return nil
+}
+
+// printJSON writes one line. It also escapes the control characters that JSON allows as they are.
+func (s *session) printJSON(value any) error {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	line := make([]byte, 0, text.Len())
+	for _, r := range text.String() {
+		if r != '\n' && steers(r) {
+			line = fmt.Appendf(line, `\u%04x`, utf16.AppendRune(nil, r)[0])
+		} else {
+			line = utf8.AppendRune(line, r)
+		}
+	}
+	_, err := s.out.Write(line)
+	return err
+}
+
+// printf writes a line of the result. Others' text must have been through clean.
+func (s *session) printf(format string, args ...any) { fmt.Fprintf(s.out, format+"\n", args...) }
+
+// notef writes a line that is no part of the result, over a progress bar if there is one.
+func (s *session) notef(format string, args ...any) {
+	if isTerminal(s.log) {
+		format = clearLine + format
+	}
+	fmt.Fprintf(s.log, format+"\n", args...)
+}
+
+func isTerminal(w io.Writer) bool {
+	file, ok := w.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb"
+}
+
+// table aligns its cells, each of which it cleans.
+type table struct{ writer *tabwriter.Writer }
+
+// newTable starts a table, with a row of headings if there are any. It must be flushed.
+func (s *session) newTable(headings ...any) table {
+	t := table{tabwriter.NewWriter(s.out, 0, 0, 2, ' ', 0)}
+	if len(headings) > 0 {
+		t.row(headings...)
+	}
+	return t
+}
+
+// row shows an empty cell as a dash, so that columns can be split at spaces.
+func (t table) row(cells ...any) {
+	texts := make([]string, len(cells))
+	for i, cell := range cells {
+		if texts[i] = clean(fmt.Sprint(cell)); texts[i] == "" {
+			texts[i] = "-"
+		}
+	}
+	fmt.Fprintln(t.writer, strings.Join(texts, "\t"))
+}
+
+func (t table) flush() { _ = t.writer.Flush() }
+
+// count is such as "1 job" or "2 jobs".
+func count[N int | int64](n N, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}

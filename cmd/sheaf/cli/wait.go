@@ -1,0 +1,157 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/client"
+)
+
+const (
+	failuresShown = 3
+	tailLines     = 10
+	tailBytes     = 4096
+)
+
+func (a *app) waitCommand() *cobra.Command {
+	var timeout time.Duration
+	cmd := a.command(&cobra.Command{
+		Use: "wait BATCH", Short: "Wait for a batch to end; exit 0 only if it succeeded", Args: cobra.ExactArgs(1),
+	}, func(s *session, args []string) error {
+		batchID, err := parseID("batch", args[0])
+		if err != nil {
+			return err
+		}
+		return s.within(timeout, func() error { return s.wait(batchID) })
+	})
+	cmd.Flags().DurationVar(&timeout, "timeout", 0, "give up after this long, such as 90s or 2h; the batch runs on")
+	return cmd
+}
+
+// within bounds a wait, unless timeout is 0.
+func (s *session) within(timeout time.Duration, wait func() error) error {
+	if timeout <= 0 {
+		return wait()
+	}
+	ctx, cancel := context.WithTimeout(s.ctx, timeout)
+	defer cancel()
+	s.ctx = ctx
+	err := wait()
+	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() != nil {
+		return exitError{fmt.Errorf("gave up waiting after %s", timeout), exitTimedOut}
+	}
+	return err
+}
+
+// wait follows a batch to its end and prints how it went. It returns nil only for a success.
+func (s *session) wait(batchID int64) error {
+	bar := s.newProgressBar()
+	status, err := s.client.Wait(s.ctx, batchID, func(c batch.Counts) {
+		bar.show(c.Total()-c.Pending-c.Ready-c.Running, c.Total(), describeCounts(c))
+	})
+	if bar.clear(); err != nil {
+		return err
+	}
+	if err := s.print(status, func() { s.printf("Batch %d: %s (%s).", batchID, status.State, describeCounts(status.Counts)) }); err != nil {
+		return err
+	}
+	if status.State == batch.StateSuccess {
+		return nil
+	}
+	if failed := status.Counts.Failed + status.Counts.Error; failed > 0 {
+		if err := s.showFailures(batchID, failed); err != nil {
+			s.notef("The failed jobs cannot be shown: %s", clean(err.Error()))
+		}
+	}
+	return exitError{fmt.Errorf("batch %d did not succeed", batchID), exitUnsuccessful}
+}
+
+// describeCounts is such as "2 Running, 5 Success".
+func describeCounts(counts batch.Counts) string {
+	var parts []string
+	for _, state := range batch.JobStates {
+		if n := *counts.Of(state); n > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", n, state))
+		}
+	}
+	if len(parts) == 0 {
+		return "no jobs"
+	}
+	return strings.Join(parts, ", ")
+}
+
+func (s *session) showFailures(batchID, failed int64) error {
+	shown := int64(0)
+	q := batch.JobQuery{States: []batch.JobState{batch.Failed, batch.Errored}, Page: batch.Page{Limit: failuresShown}}
+	for summary, err := range s.client.Jobs(s.ctx, batchID, q) {
+		if err != nil {
+			return err
+		}
+		job, err := s.client.Job(s.ctx, batchID, summary.JobID)
+		if err != nil {
+			return err
+		}
+		s.notef("\n%s: %s", nameJob(job.JobSummary), describeEnd(job))
+		if err := s.showTail(s.log, job); err != nil {
+			return err
+		}
+		if shown++; shown == failuresShown {
+			break
+		}
+	}
+	if failed > shown {
+		s.notef("\n%d more failed; see `sheaf jobs %d --state failed,error`.", failed-shown, batchID)
+	}
+	return nil
+}
+
+func nameJob(job batch.JobSummary) string {
+	if job.Name == "" {
+		return fmt.Sprintf("Job %d", job.JobID)
+	}
+	return fmt.Sprintf("Job %d (%s)", job.JobID, clean(job.Name))
+}
+
+// describeEnd is a job's state and how its latest attempt ended.
+func describeEnd(job batch.Job) string {
+	if len(job.Attempts) == 0 {
+		return string(job.State)
+	}
+	return fmt.Sprintf("%s, %s", job.State, clean(describeOutcome(job.Attempts[len(job.Attempts)-1])))
+}
+
+func describeOutcome(attempt batch.Attempt) string {
+	text := strings.ReplaceAll(string(attempt.Outcome), "_", " ")
+	if attempt.Outcome == batch.OutcomeExited && attempt.ExitCode != nil {
+		text = fmt.Sprintf("exit code %d", *attempt.ExitCode)
+	}
+	if attempt.Message != "" {
+		text += ": " + attempt.Message
+	}
+	return text
+}
+
+// showTail prints the last lines of a job's log, indented and cleaned.
+func (s *session) showTail(to io.Writer, job batch.Job) error {
+	log, err := s.client.Log(s.ctx, job.BatchID, job.JobID, client.LogOptions{Tail: tailBytes})
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	text, err := io.ReadAll(log)
+	if err != nil || len(text) == 0 {
+		return err
+	}
+	lines := strings.Split(strings.TrimRight(string(text), "\r\n"), "\n")
+	for _, line := range lines[max(0, len(lines)-tailLines):] {
+		fmt.Fprintln(to, "  | "+escape(strings.TrimSuffix(line, "\r"), "\t"))
+	}
+	return nil
+}
