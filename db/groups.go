@@ -3,6 +3,7 @@ package db
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -74,9 +75,11 @@ func (g *groupRow) admits(u *updateRow, id int64) error {
 // checkGroups checks the groups that a bunch's jobs go in. One that is cancelled later is seen at the commit.
 func (t *tx) checkGroups(b placedBunch) error {
 	var ids []int64
-	for bucket := range b.tallies() {
-		if bucket.Group.ID != 0 {
-			ids = append(ids, bucket.Group.ID)
+	for bucket := range b.Layout.Tallies {
+		if g := bucket.Group; g.InUpdate && g.ID > b.update.nGroups {
+			return batch.Errorf(batch.CodeInvalid, "the job group id %d is out of range: update %d reserved %d", g.ID, b.update.id, b.update.nGroups)
+		} else if g.ID != 0 {
+			ids = append(ids, g.In(b.update.startGroup))
 		}
 	}
 	found, err := t.groupsByID(b.update.batchID, ids)
@@ -165,8 +168,17 @@ func (d *DB) AddGroups(ctx context.Context, batchID, updateID int64, groups []ba
 	return replayed, err
 }
 
+// GroupOfJob returns the id of the group that holds a job.
+func (d *DB) GroupOfJob(ctx context.Context, batchID, jobID int64) (id int64, err error) {
+	err = d.read(ctx, func(t *tx) error {
+		_, err := t.one("SELECT group_id FROM jobs WHERE batch_id = ? AND job_id = ?", args{batchID, jobID}, &id)
+		return err
+	})
+	return id, err
+}
+
 // ErrGroupsMissing is the cause of the error for a commit that lacks some of its job groups.
-var ErrGroupsMissing = fmt.Errorf("job groups are missing")
+var ErrGroupsMissing = errors.New("job groups are missing")
 
 func (t *tx) publishGroups(u *updateRow) error {
 	if u.nGroups == 0 {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/executor"
 )
 
 // checkGroups checks what can be seen in the groups alone. Pointers are /job_groups/N/FIELD.
@@ -72,4 +73,10 @@ func (s *Service) CancelGroup(ctx context.Context, c *Caller, batchID, groupID i
 		return s.db.Cancel(ctx, batchID)
 	}
 	return s.db.CancelGroup(ctx, batchID, groupID)
+}
+
+// GroupOfAttempt returns the id of the group that holds a running job.
+func (s *Service) GroupOfAttempt(ctx context.Context, attempt executor.ID) (id int64, err error) {
+	err = Persist(ctx, func() (err error) { id, err = s.db.GroupOfJob(ctx, attempt.BatchID, attempt.JobID); return err })
+	return id, err
 }

@@ -1,0 +1,155 @@
+package hailapi
+
+import (
+	"net/http"
+	"net/url"
+	"strconv"
+
+	"example.com/sheaf/batch"
+)
+
+const pageSize = 50
+
+func getBatch(c *call) error {
+	b, err := c.service.BatchSummary(c.Context(), c.caller, c.batchID)
+	if err != nil {
+		return err
+	}
+	return c.ok(statusOfBatch(b))
+}
+
+func deleteBatch(c *call) error {
+	before, err := c.service.Delete(c.Context(), c.caller, c.batchID)
+	switch {
+	case err != nil:
+		return err
+	case before:
+		return refusef(http.StatusNotFound, "batch %d was deleted", c.batchID)
+	}
+	return c.text("")
+}
+
+func getGroup(c *call) error {
+	if c.groupID != 0 {
+		g, err := c.service.Group(c.Context(), c.caller, c.batchID, c.groupID)
+		if err != nil {
+			return err
+		}
+		return c.ok(statusOfGroup(g))
+	}
+	b, err := c.service.BatchSummary(c.Context(), c.caller, c.batchID)
+	if err != nil {
+		return err
+	}
+	return c.ok(statusOfGroup(rootGroup(b)))
+}
+
+// forbidUnknownGroup is for the routes where Hail answers 403 if the batch is there and the group is not.
+func (c *call) forbidUnknownGroup(err error) error {
+	if batch.CodeOf(err) != batch.CodeNotFound {
+		return err
+	}
+	if _, batchErr := c.service.BatchSummary(c.Context(), c.caller, c.batchID); batchErr != nil {
+		return batchErr
+	}
+	return recast(err, batch.CodeNotFound, http.StatusForbidden)
+}
+
+func cancelGroup(c *call) error {
+	before, err := c.service.CancelGroup(c.Context(), c.caller, c.batchID, c.groupID)
+	if err != nil {
+		return c.forbidUnknownGroup(err)
+	}
+	c.written(before, 0)
+	return c.text("")
+}
+
+// listing is a request for a page, and the names in its reply.
+type listing struct {
+	batch.Page
+	query        url.Values
+	list, cursor string
+}
+
+func (c *call) listing(list, cursor string) (l listing, err error) {
+	l = listing{Page: batch.Page{Limit: pageSize}, list: list, cursor: cursor}
+	if l.query, err = c.query(); err != nil || !l.query.Has(cursor) {
+		return l, err
+	}
+	if l.After, err = strconv.ParseInt(l.query.Get(cursor), 10, 64); err != nil || l.After < 0 {
+		return l, refusef(http.StatusBadRequest, "%s must be an id, not %s", cursor, batch.Quote(l.query.Get(cursor)))
+	}
+	return l, nil
+}
+
+// page makes the reply. show returns an entry's id and its shape.
+func page[T any](l listing, entries []T, more bool, show func(T) (int64, any)) object {
+	shown, last := make([]any, len(entries)), int64(0)
+	for i, entry := range entries {
+		last, shown[i] = show(entry)
+	}
+	if more {
+		return object{l.list: shown, l.cursor: last}
+	}
+	return object{l.list: shown}
+}
+
+func listGroups(c *call) error {
+	l, err := c.listing("job_groups", "last_job_group_id")
+	if err != nil {
+		return err
+	}
+	groups, more, err := c.service.Groups(c.Context(), c.caller, c.batchID, c.groupID, l.Page)
+	if err != nil {
+		return c.forbidUnknownGroup(err)
+	}
+	return c.ok(page(l, groups, more, func(g batch.Group) (int64, any) { return g.ID, statusOfGroup(g) }))
+}
+
+func (lang language) listBatches(c *call) error {
+	l, err := c.listing("batches", "last_batch_id")
+	if err != nil {
+		return err
+	}
+	filter := batch.Filter{is(batch.Condition{Field: batch.FieldUser, Text: c.caller.Name})}
+	if l.query.Has("q") {
+		if filter, err = lang.parse(l.query.Get("q"), batchVocabulary); err != nil {
+			return err
+		}
+	}
+	if l.query.Has(l.cursor) && l.After == 0 {
+		l.After = 1 // nothing lies below either, and to the service 0 is no cursor
+	}
+	batches, more, err := c.service.FindBatches(c.Context(), c.caller, filter, l.Page)
+	if err != nil {
+		return err
+	}
+	return c.ok(page(l, batches, more, func(b batch.Batch) (int64, any) { return b.ID, statusOfBatch(b) }))
+}
+
+func (lang language) listJobs(c *call) error {
+	b, err := c.service.BatchSummary(c.Context(), c.caller, c.batchID)
+	if err != nil {
+		return err
+	}
+	l, err := c.listing("jobs", "last_job_id")
+	if err != nil {
+		return err
+	}
+	q := batch.JobFilter{Page: l.Page, GroupID: c.groupID}
+	switch recursive := l.query.Get("recursive"); recursive {
+	case "True", "true", "1":
+		q.Recursive = true
+	case "False", "false", "0", "":
+	default:
+		return refusef(http.StatusBadRequest, "recursive must be true or false, not %s", batch.Quote(recursive))
+	}
+	if q.Filter, err = lang.parse(l.query.Get("q"), jobVocabulary(c.config.Worker)); err != nil {
+		return err
+	}
+	jobs, more, err := c.service.FindJobs(c.Context(), c.caller, c.batchID, q)
+	if err != nil {
+		return err
+	}
+	return c.ok(page(l, jobs, more, func(r batch.JobRecord) (int64, any) { return r.JobID, entryOf(b, r) }))
+}

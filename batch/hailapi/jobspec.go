@@ -1,0 +1,240 @@
+package hailapi
+
+import (
+	"slices"
+	"strings"
+
+	"example.com/sheaf/batch"
+)
+
+// defaultMaxAttempts is Hail's, and also what a native job gets after lost workers.
+const defaultMaxAttempts = 20
+
+// sentJob is what a job says beyond the fields of a native spec. The byte slices are JSON as it
+// was sent, which is the same in both forms.
+type sentJob struct {
+	id                                         int64
+	absoluteParents, updateParents, oldParents []batch.IDRange
+	group                                      groupChoice
+
+	hasProcess, hasOldCommand, hasOldParents bool
+
+	command, image, attributes, env, inputs, outputs []byte
+
+	request          request
+	pvcSize          string
+	sized            *sized
+	alwaysCopyOutput bool
+	maxAttempts      int64
+	// notes are annotations.
+	notes []batch.Var
+}
+
+func (t *translator) readMember(name string) bool {
+	s, spec := &t.sent, &t.job.Spec
+	switch name {
+	case "job_id":
+		s.id = t.whole(1)
+	case "process":
+		s.hasProcess = true
+		t.readProcess()
+	case "command", "image":
+		s.hasOldCommand = true
+		t.readProcessMember(name)
+	case "absolute_parent_ids":
+		s.absoluteParents = t.readParents()
+	case "in_update_parent_ids":
+		s.updateParents = t.readParents()
+	case "parent_ids":
+		s.oldParents, s.hasOldParents = t.readParents(), true
+	case "absolute_job_group_id", "in_update_job_group_id":
+		s.group.read(t.parser, name == "absolute_job_group_id")
+	case "always_run":
+		spec.AlwaysRun = t.flag()
+	case "always_copy_output":
+		s.alwaysCopyOutput = t.flag()
+	case "n_max_attempts":
+		s.maxAttempts = t.whole(1)
+	case "resources":
+		t.object(t.readResource)
+	case "attributes":
+		s.attributes = t.labels(spec.Attributes)
+	case "env":
+		s.env = t.list(func() {
+			name, value := t.pair("name", "value")
+			spec.Env = append(spec.Env, batch.Var{Name: name, Value: value})
+		})
+	case "input_files":
+		spec.InputFiles, s.inputs = t.readCopies()
+	case "output_files":
+		spec.OutputFiles, s.outputs = t.readCopies()
+	default:
+		return t.readRareMember(name) || t.readRefusable(name)
+	}
+	return true
+}
+
+func (t *translator) readRareMember(name string) bool {
+	s, spec := &t.sent, &t.job.Spec
+	switch name {
+	case "timeout":
+		if t.expect('0', "a number of seconds") {
+			spec.Timeout = batch.Duration(t.skip())
+		}
+	case "port":
+		spec.Port = new(int(t.whole(1)))
+	case "pvc_size":
+		s.pvcSize = t.word()
+	case "regions":
+		t.readRegions()
+	case "secrets":
+		t.list(func() { spec.Secrets = append(spec.Secrets, t.readSecret()) })
+	case "service_account":
+		if _, spec.ServiceAccount = t.pair("namespace", "name"); spec.ServiceAccount == "" {
+			t.failf("/name", "cannot be empty")
+		}
+	case "user_code", "requester_pays_project":
+		s.notes = append(s.notes, batch.Var{Name: notePrefix + name, Value: t.str()})
+	default:
+		return false
+	}
+	return true
+}
+
+// readRefusable reads the keys that are accepted only when they ask for nothing.
+func (t *translator) readRefusable(name string) bool {
+	switch name {
+	case "mount_docker_socket":
+		if t.flag() {
+			t.failf("", "is refused: mount_docker_socket is no longer supported but was set to True in request. Please upgrade.")
+		}
+	case "unconfined", "mount_tokens":
+		if t.flag() {
+			t.failf("", "is not supported by Sheaf; leave it out")
+		}
+	case "network":
+		if network := t.str(); network == "private" {
+			t.failf("", "is refused: unauthorized network private")
+		} else if network != "public" {
+			t.failf("", "must be public or private")
+		}
+	case "cloudfuse", "gcsfuse":
+		mounts := 0
+		if t.list(func() { t.skip(); mounts++ }); mounts > 0 {
+			t.failf("", "is not supported by Sheaf, which mounts no buckets; copy the files with input_files")
+		}
+	default:
+		return false
+	}
+	return true
+}
+
+func (t *translator) readProcess() {
+	var kind string
+	var jarKey string
+	t.object(func(name string) bool {
+		switch name {
+		case "type":
+			kind = t.str()
+		case "jar_spec", "profile":
+			jarKey = name
+			t.skip()
+		default:
+			return t.readProcessMember(name) || name == "mount_docker_socket" && t.readRefusable(name)
+		}
+		return true
+	}, "type", "command")
+	switch {
+	case kind == "jvm":
+		t.failf("/type", "jvm is not supported by Sheaf, which cannot run Hail Query's jobs; use docker")
+	case kind != "docker":
+		t.failf("/type", "must be docker")
+	case jarKey != "":
+		t.failf("/"+jarKey, "is only for a jvm process")
+	case t.sent.image == nil:
+		t.failf("/image", "is required")
+	}
+}
+
+func (t *translator) readProcessMember(name string) bool {
+	spec := &t.job.Spec
+	switch name {
+	case "command":
+		t.sent.command = t.list(func() { spec.Command.Argv = append(spec.Command.Argv, t.str()) })
+		if len(spec.Command.Argv) == 0 {
+			t.failf("", "must name a program")
+		}
+	case "image":
+		if spec.Image, t.sent.image = t.quoted(); spec.Image == "" {
+			t.failf("", "cannot be empty")
+		}
+	default:
+		return false
+	}
+	return true
+}
+
+func (t *translator) readParents() (ids []batch.IDRange) {
+	t.list(func() { ids = append(ids, single(t.whole(1))) })
+	return ids
+}
+
+func (t *translator) readResource(name string) bool {
+	switch r := &t.sent.request; name {
+	case "cpu":
+		r.cpu = t.word()
+	case "memory":
+		r.memory = t.word()
+	case "storage":
+		r.storage = t.word()
+	case "preemptible":
+		r.dedicated = !t.flag()
+	case "machine_type":
+		t.skip()
+		t.failf("", "is not supported by Sheaf, so resource requests with it are unsatisfiable; give cpu and memory")
+	default:
+		return false
+	}
+	return true
+}
+
+func (t *translator) readCopies() (copies []batch.FileCopy, text []byte) {
+	text = t.list(func() {
+		from, to := t.pair("from", "to")
+		copies = append(copies, batch.FileCopy{From: from, To: to})
+	})
+	return copies, text
+}
+
+func (t *translator) readRegions() {
+	var regions []string
+	t.list(func() {
+		if region := t.str(); !slices.Contains(t.regions, region) {
+			t.failf("", "is an invalid region: %s is not one of %s", batch.Quote(region), strings.Join(t.regions, ", "))
+		} else if !slices.Contains(regions, region) {
+			regions = append(regions, region)
+		}
+	})
+	if len(regions) == 0 && !t.faults.Covers("/regions/0") {
+		t.failf("", "must not be an empty list")
+	}
+	t.sent.notes = append(t.sent.notes, batch.Var{Name: noteRegions, Value: strings.Join(regions, " ")})
+}
+
+// readSecret drops the namespace: secrets are those granted to the project, wherever the operator keeps them.
+func (t *translator) readSecret() (secret batch.Secret) {
+	t.object(func(name string) bool {
+		switch name {
+		case "namespace":
+			t.word()
+		case "name":
+			secret.Name = t.word()
+		case "mount_path":
+			secret.MountPath = t.word()
+		default:
+			return false
+		}
+		return true
+	}, "namespace", "name", "mount_path")
+	return secret
+}

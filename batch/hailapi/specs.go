@@ -1,0 +1,148 @@
+package hailapi
+
+import (
+	"bytes"
+	"strings"
+
+	"example.com/sheaf/batch"
+)
+
+// updateSpec is what a batch's spec and an update's have in common.
+type updateSpec struct {
+	token          string
+	nJobs, nGroups int64
+}
+
+func (u *updateSpec) readMember(p *parser, name string) bool {
+	const longestToken = 1000
+	switch name {
+	case "token":
+		if u.token = strings.Clone(p.word()); len(u.token) > longestToken {
+			p.failf("", "must be at most %d bytes long", longestToken)
+		}
+	case "n_jobs":
+		u.nJobs = p.whole(0)
+	case "n_job_groups":
+		u.nGroups = p.whole(0)
+	default:
+		return false
+	}
+	return true
+}
+
+func (u *updateSpec) read(p *parser) {
+	before := p.faults.Len()
+	p.object(func(name string) bool { return u.readMember(p, name) }, "token", "n_jobs")
+	if p.faults.Len() == before && u.nJobs+u.nGroups == 0 {
+		p.failf("", "must reserve at least one job or job group")
+	}
+}
+
+// readGroupMember reads the keys that a batch has as the root of its job groups.
+func readGroupMember(p *parser, name string, g *batch.NewGroup) bool {
+	if name != "attributes" && name != "callback" && name != "cancel_after_n_failures" {
+		return false
+	}
+	switch {
+	case p.null():
+	case name == "attributes":
+		g.Attributes = map[string]string{}
+		p.labels(g.Attributes)
+	case name == "callback":
+		g.Callback = p.str()
+	default:
+		g.CancelAfterNFailures = new(p.whole(1))
+	}
+	return true
+}
+
+type batchSpec struct {
+	updateSpec
+	settings batch.Settings
+}
+
+func (b *batchSpec) read(p *parser, limits batch.Limits) {
+	var root batch.NewGroup
+	var project string
+	text := p.object(func(name string) bool {
+		if name == "billing_project" {
+			project = p.word()
+			return true
+		}
+		return b.readMember(p, name) || readGroupMember(p, name, &root)
+	}, "billing_project", "token", "n_jobs")
+	if int64(len(text)) > limits.SpecBytes {
+		p.failf("", "takes %d bytes, more than the limit of %d", len(text), limits.SpecBytes)
+	}
+	b.settings = batch.Settings{
+		Project: project, Attributes: root.Attributes, Callback: root.Callback, CancelAfterNFailures: root.CancelAfterNFailures,
+		NJobs: &b.nJobs, NGroups: b.nGroups, ClientToken: b.token,
+	}
+	batch.CheckFields(&b.settings, p.faults)
+	batch.CheckLabels("", root.Attributes, p.faults)
+}
+
+// groupChoice is a group that a spec may name in two ways, of which the absolute wins.
+type groupChoice struct {
+	batch.GroupRef
+	given, absolute bool
+}
+
+func (g *groupChoice) read(p *parser, absolute bool) {
+	id := p.whole(0)
+	if g.given = true; !g.absolute {
+		g.GroupRef, g.absolute = batch.GroupRef{ID: id, InUpdate: !absolute && id != 0}, absolute
+	}
+}
+
+func readGroups(p *parser) (groups []batch.NewGroup) {
+	p.list(func() {
+		var g batch.NewGroup
+		var parent groupChoice
+		p.object(func(name string) bool {
+			switch name {
+			case "job_group_id":
+				g.ID = p.whole(1)
+			case "absolute_parent_id", "in_update_parent_id":
+				parent.read(p, name == "absolute_parent_id")
+			default:
+				return readGroupMember(p, name, &g)
+			}
+			return true
+		}, "job_group_id")
+		if !parent.given {
+			p.failf("", "needs absolute_parent_id or in_update_parent_id")
+		}
+		if g.Parent = parent.GroupRef; p.faults.Len() == 0 {
+			groups = append(groups, g)
+		}
+	})
+	return groups
+}
+
+// wholeUpdate is the body of create-fast or update-fast.
+type wholeUpdate struct {
+	// bunch is left as text, since sizing depends on the project, which the client sends after it.
+	bunch  []byte
+	groups []batch.NewGroup
+}
+
+func (w *wholeUpdate) read(p *parser, specKey string, readSpec func()) {
+	p.object(func(name string) bool {
+		switch name {
+		case specKey:
+			readSpec()
+		case "job_groups":
+			w.groups = readGroups(p)
+		case "bunch":
+			if p.expect('[', "a list") {
+				w.bunch = p.skip()
+			}
+		default:
+			return false
+		}
+		return true
+	}, specKey, "bunch")
+}
+
+func (w *wholeUpdate) hasJobs() bool { return len(bytes.TrimSpace(w.bunch[1:len(w.bunch)-1])) > 0 }
