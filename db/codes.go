@@ -1,6 +1,7 @@
 package db
 
 import (
+	"fmt"
 	"slices"
 
 	"example.com/sheaf/batch"
@@ -50,6 +51,17 @@ func (c jobCode) state() batch.JobState { return stateOfJobCode[c] }
 
 // released reports whether the job's children have been told that they need wait for it no more.
 func (c jobCode) released() bool { return c >= jobSuccess && c <= jobCancelled || c.serving() }
+
+// releasedCodes lists them for SQL.
+var releasedCodes = fmt.Sprintf("(%d, %d, %d, %d, %d, %d)", jobSuccess, jobFailed, jobError, jobCancelled, jobServing, jobServingStopping)
+
+// stopped is the code of a running job once it has been told to stop.
+func (c jobCode) stopped() jobCode {
+	if c.serving() {
+		return jobServingStopping
+	}
+	return jobStopping
+}
 
 func (c jobCode) serving() bool { return c == jobServing || c == jobServingStopping }
 

@@ -168,7 +168,7 @@ func (t *tx) publish(b *batchRow, u *updateRow, added tallies, earlier batch.IDS
 	if b.news == nil {
 		b.act(actorOf(t.ctx), batch.ActCommit, u.ids(), fmt.Sprintf("update %d", u.id))
 	}
-	someEnded := b.counts.Total() > b.counts.Pending+b.counts.Ready+b.counts.Running
+	someStarted := b.counts.Total() > b.counts.Pending+b.counts.Ready
 	b.countNew(sum(added))
 	c := t.change(b)
 	maps.Copy(c.tallies, added)
@@ -182,7 +182,7 @@ func (t *tx) publish(b *batchRow, u *updateRow, added tallies, earlier batch.IDS
 			return err
 		}
 	}
-	if someEnded && len(earlier) > 0 {
+	if someStarted && len(earlier) > 0 {
 		if err := c.settle(earlier, u.ids()); err != nil {
 			return err
 		}

@@ -66,7 +66,7 @@ func (c *change) childCredits(credits []credit, parents []jobRow) ([]credit, err
 	}
 	failed := make(map[int64]bool, len(parents))
 	for _, j := range parents {
-		failed[j.id] = j.code != jobSuccess
+		failed[j.id] = j.code != jobSuccess && j.code != jobServing
 		if credits, err = addCredits(credits, j.children, j.id, failed[j.id]); err != nil {
 			return nil, err
 		}
@@ -74,15 +74,26 @@ func (c *change) childCredits(credits []credit, parents []jobRow) ([]credit, err
 	return c.edgeCredits(credits, failed, visible)
 }
 
-// settle tells the jobs of an update that is being committed which of their earlier parents have ended.
+// settle tells the jobs of an update that is being committed which of their earlier parents have
+// ended, or are services that are ready.
 func (c *change) settle(parents batch.IDSet, update batch.IDRange) error {
 	failed := map[int64]bool{}
-	var id int64
-	var code jobCode
+	type parent struct {
+		id, shapeID int64
+		code        jobCode
+	}
 	err := eachIDFilter("job_id", parents, func(condition string) error {
-		return c.each("SELECT job_id, state FROM jobs"+c.useIndex("jobs", primaryKey)+" WHERE batch_id = ? AND state IN (?, ?, ?, ?) AND "+condition,
-			args{c.b.id, jobSuccess, jobFailed, jobError, jobCancelled}, args{&id, &code},
-			func() error { failed[id] = code != jobSuccess; return nil })
+		released, err := collect(c.tx, "SELECT job_id, shape_id, state FROM jobs"+c.useIndex("jobs", primaryKey)+" WHERE batch_id = ? AND state IN "+releasedCodes+" AND "+condition,
+			args{c.b.id}, func(p *parent) args { return args{&p.id, &p.shapeID, &p.code} })
+		for _, p := range released {
+			shape, err := c.shape(p.shapeID)
+			if err != nil {
+				return err
+			}
+			// A service that has stopped is of no use, however well it did.
+			failed[p.id] = p.code != jobServing && (p.code != jobSuccess || shape.Instances > 0)
+		}
+		return err
 	})
 	if err != nil {
 		return err

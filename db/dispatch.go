@@ -3,9 +3,9 @@ package db
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/executor"
 )
 
 // Round is one transaction of the driver, in which it records how attempts ended and claims jobs
@@ -20,9 +20,9 @@ type Round struct {
 
 type roundBatch struct {
 	*change
-	// ready is the head of its queue as last peeked at.
-	ready []jobRow
-	dirty bool
+	// peeked has the jobs that Peek has returned, by id.
+	peeked map[int64]*jobRow
+	dirty  bool
 }
 
 // Dispatch runs a round under the lease's epoch. do may be called again after a deadlock, so it
@@ -67,70 +67,16 @@ func (r *Round) Standing(batchID int64) (Standing, error) {
 	if b == nil {
 		return Standing{BatchID: batchID, Gone: true}, err
 	}
-	return Standing{BatchID: batchID, UserID: b.b.userID, Priority: b.b.priority,
+	return Standing{BatchID: batchID, UserID: b.b.userID, ProjectID: b.b.projectID, Priority: b.b.priority,
 		HasReady: b.b.counts.Ready > 0, Running: b.b.counts.Running > 0, Cancelled: b.b.cancelled, Halted: b.b.halted}, nil
-}
-
-// Peek returns the shapes of up to limit jobs that the batch could start now, best first.
-func (r *Round) Peek(batchID int64, limit int) ([]batch.Shape, error) {
-	b, err := r.batch(batchID)
-	if b == nil {
-		return nil, err
-	}
-	room := min(int64(limit), b.b.counts.Ready)
-	if b.b.maxRunning != nil {
-		room = min(room, *b.b.maxRunning-b.b.counts.Running)
-	}
-	if b.ready = nil; room > 0 && !b.b.halted {
-		b.ready, err = b.queueHead(int(room))
-		// These are in a cancelled group. The chore that ends them wakes the driver for those behind.
-		b.ready = slices.DeleteFunc(b.ready, func(j jobRow) bool { return b.b.cancels(&j) })
-	}
-	shapes := make([]batch.Shape, len(b.ready))
-	for i, j := range b.ready {
-		shapes[i] = j.shape
-	}
-	return shapes, err
-}
-
-func (c *change) queueHead(limit int) (head []jobRow, err error) {
-	filter := ""
-	if c.b.cancelled {
-		// Only always_run jobs may start. Until the chore has cancelled the others, finding them could mean reading a million.
-		byPool, err := c.committedTallies(c.b.id)
-		if err != nil || sum(byPool).ReadyCancellable > cancelRows {
-			return nil, err
-		}
-		filter = " AND j.always_run"
-	}
-	if c.b.counts.Total() == c.b.reservedIDs {
-		return c.jobRows(c.b.id, "jobs_by_state", fmt.Sprintf("j.state = %d%s ORDER BY j.priority DESC, j.job_id LIMIT %d", jobReady, filter, limit))
-	}
-	// Some rows are staged, so seek to the committed ranges within each priority.
-	visible, err := c.visible()
-	if err != nil {
-		return nil, err
-	}
-	err = c.eachPriority(c.b.id, jobReady, func(lane string) error {
-		for _, ids := range visible {
-			jobs, err := c.jobRows(c.b.id, "jobs_by_state", fmt.Sprintf("%s AND %s%s ORDER BY j.job_id LIMIT %d", lane, between("j.job_id", ids), filter, limit-len(head)))
-			if head = append(head, jobs...); err != nil {
-				return err
-			}
-			if len(head) == limit {
-				return errStop
-			}
-		}
-		return nil
-	})
-	return head, err
 }
 
 // Claim is an attempt that has been recorded as running.
 type Claim struct {
 	BatchID, JobID    int64
 	UserID, ProjectID int64
-	Number            int
+	// Instance is as in executor.ID.
+	Instance, Number int
 	// Try counts the attempts since the job was submitted or rerun, this one included.
 	Try       int
 	Shape     batch.Shape
@@ -141,17 +87,23 @@ type Claim struct {
 	StartedAt int64
 }
 
+// ID names the attempt.
+func (c Claim) ID() executor.ID {
+	return executor.ID{BatchID: c.BatchID, JobID: c.JobID, Instance: c.Instance, Number: c.Number}
+}
+
 func (b *batchRow) claimOf(j *jobRow) Claim {
 	return Claim{BatchID: b.id, JobID: j.id, UserID: b.userID, ProjectID: b.projectID, Number: j.attempts, Try: j.attempts - max(j.earlier, 0),
 		Shape: j.shape, AlwaysRun: j.alwaysRun, Changed: j.version > 1, Rerun: j.earlier >= 0, StartedAt: j.since}
 }
 
-// Start claims the first n of the jobs that Peek last returned for the batch.
-func (r *Round) Start(batchID int64, n int) ([]Claim, error) {
+// Start claims jobs that Peek returned for the batch.
+func (r *Round) Start(batchID int64, jobIDs []int64) ([]Claim, error) {
 	b, now := r.batches[batchID], r.t.db.now()
-	jobs, claims := b.ready[:n], make([]Claim, n)
-	b.ready, b.dirty = nil, true
-	for i := range jobs {
+	jobs, claims := make([]jobRow, len(jobIDs)), make([]Claim, len(jobIDs))
+	b.dirty = true
+	for i, id := range jobIDs {
+		jobs[i] = *b.peeked[id]
 		jobs[i].attempts, jobs[i].since = jobs[i].attempts+1, now
 		claims[i] = b.b.claimOf(&jobs[i])
 	}
@@ -165,7 +117,7 @@ func (d *DB) Claims(ctx context.Context, batchID int64) (claims []Claim, err err
 		if b == nil {
 			return err
 		}
-		jobs, err := t.jobRows(batchID, "jobs_by_state", fmt.Sprintf("j.state IN (%d, %d)", jobRunning, jobStopping))
+		jobs, err := t.jobRows(batchID, "jobs_by_state", "j.state IN "+runningCodes)
 		if err != nil {
 			return err
 		}
@@ -213,4 +165,14 @@ func (d *DB) Runner(ctx context.Context, c Claim) (r Runner, err error) {
 		return err
 	})
 	return r, err
+}
+
+// ProjectNames returns every project's name by its id.
+func (d *DB) ProjectNames(ctx context.Context) (names map[int64]string, err error) {
+	var id int64
+	var name string
+	names = map[int64]string{}
+	return names, d.read(ctx, func(t *tx) error {
+		return t.each("SELECT id, name FROM projects", nil, args{&id, &name}, func() error { names[id] = name; return nil })
+	})
 }

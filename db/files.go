@@ -2,7 +2,6 @@ package db
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"example.com/sheaf/batch"
@@ -123,79 +122,4 @@ func (d *DB) Files(ctx context.Context, owner Folder, folder, after string, limi
 		})
 	})
 	return page.entries, page.more, err
-}
-
-func logPath(jobID int64, attempt int) string { return fmt.Sprintf("%d/%d", jobID, attempt) }
-
-func (t *tx) dropLogTail(c Claim) error {
-	return t.exec("DELETE FROM log_tails WHERE batch_id = ? AND path = ?", c.BatchID, logPath(c.JobID, c.Number))
-}
-
-// AppendLog adds to the log of an attempt, unless it has been recorded as ended. A part with Bytes
-// joins the tail; one with an Object takes the whole tail's place. Repeating a call does no harm.
-func (d *DB) AppendLog(ctx context.Context, c Claim, p Part) error {
-	path := logPath(c.JobID, c.Number)
-	return d.write(ctx, func(t *tx) error {
-		if _, err := t.batch(c.BatchID, shared); err != nil {
-			return err
-		}
-		running, err := t.one("SELECT 1 FROM jobs WHERE batch_id = ? AND job_id = ? AND n_attempts = ? AND state IN (?, ?)",
-			args{c.BatchID, c.JobID, c.Number, jobRunning, jobStopping}, new(int))
-		if !running {
-			return err
-		}
-		t.raised.batches = append(t.raised.batches, c.BatchID)
-		if p.Object == "" {
-			// A repeat may bring more bytes than the call whose reply was lost.
-			if err := t.exec("DELETE FROM log_tails WHERE batch_id = ? AND path = ? AND start >= ?", c.BatchID, path, p.Start); err != nil {
-				return err
-			}
-			return t.exec("INSERT INTO log_tails (batch_id, path, start, bytes) VALUES (?, ?, ?, ?)", c.BatchID, path, p.Start, p.Bytes)
-		}
-		return firstError(
-			func() error { return d.requireFresh(p.Written) },
-			func() error {
-				return t.insertAll(newPartRows().addPart(c.BatchID, logPart, path, p, false), t.onDuplicate("file_parts", "batch_id"))
-			},
-			func() error { return t.dropLogTail(c) })
-	})
-}
-
-// Log is an attempt's log as it stands.
-type Log struct {
-	// Attempt is 0 if the job has not begun one.
-	Attempt int
-	// Growing is false once nothing more can come.
-	Growing bool
-	Parts   []Part
-}
-
-// Log returns the parts of a log that end after the offset from. attempt is 0 for the latest, or,
-// with next, for the one that runs or is yet to run.
-func (d *DB) Log(ctx context.Context, batchID, jobID int64, attempt int, next bool, from int64) (log Log, err error) {
-	err = d.readJob(ctx, batchID, jobID, func(t *tx, _ *batchRow, j *jobRow) error {
-		state := j.code.state()
-		waits := state == batch.Pending || state == batch.Ready
-		switch log.Attempt = attempt; {
-		case attempt > j.attempts:
-			return batch.Errorf(batch.CodeNotFound, "job %d has had %d attempts, so there is no log of attempt %d", jobID, j.attempts, attempt)
-		case attempt == 0 && waits && (next || j.attempts == 0):
-			log.Growing = true
-			return nil
-		case attempt == 0:
-			log.Attempt = j.attempts
-		}
-		log.Growing = log.Attempt == j.attempts && state == batch.Running
-		path := logPath(jobID, log.Attempt)
-		stored, err := collect(t, "SELECT "+partColumns+" FROM file_parts WHERE batch_id = ? AND kind = ? AND path = ? AND start + size > ? ORDER BY start",
-			args{batchID, logPart, path, from}, partFields)
-		if err != nil {
-			return err
-		}
-		tail, err := collect(t, "SELECT start, LENGTH(bytes), bytes FROM log_tails WHERE batch_id = ? AND path = ? AND start + LENGTH(bytes) > ? ORDER BY start",
-			args{batchID, path, from}, func(p *Part) args { return args{&p.Start, &p.Size, &p.Bytes} })
-		log.Parts = append(stored, tail...)
-		return err
-	})
-	return log, err
 }

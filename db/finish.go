@@ -59,15 +59,17 @@ func (r *Round) Finish(batchID int64, endings []Ending) error {
 	}
 	return b.eachJobRows(batchID, batch.NewIDSet(ids), func(jobs []jobRow) error {
 		jobs = slices.DeleteFunc(jobs, func(j jobRow) bool { return j.code.state() != batch.Running || j.attempts != byJob[j.id].Number })
-		for _, j := range jobs {
+		records := make([]attemptRecord, len(jobs))
+		for i, j := range jobs {
 			e := byJob[j.id]
+			records[i] = attemptRecord{e, j.shapeID}
 			r.spend(*e)
 			b.countInGroup(j.group, groupCounts{cost: e.Cost})
 			b.b.mcpuMillis += j.shape.CoresMcpu * j.shape.Copies() * max(0, e.EndedAt.UnixMilli()-j.since)
 			b.b.cost, b.dirty = b.b.cost+e.Cost, true
 		}
 		return firstError(
-			func() error { return b.recordAttempts(jobs, byJob) },
+			func() error { return b.recordAttempts(records) },
 			func() error { return b.endOrRetry(jobs, byJob) },
 			b.saveGroups, b.obeyFailureLimit)
 	})
@@ -85,33 +87,33 @@ func clip(message string) string {
 	return strings.ToValidUTF8(message[:min(len(message), longest)], "\uFFFD")
 }
 
-func (c *change) recordAttempts(jobs []jobRow, endings map[int64]*Ending) error {
-	for some := range slices.Chunk(jobs, 500) {
-		attempts := &valueRows{table: "attempts", columns: "batch_id, job_id, instance, attempt, outcome, shape_id, caveats, exit_code, started_at, ended_at, cost, peak_bytes, cpu_ms, message"}
-		parts := newPartRows()
-		for _, j := range some {
-			e := endings[j.id]
-			attempts.add(c.b.id, j.id, 0, e.Number, slices.Index(outcomeOfCode, e.Result.Outcome), j.shapeID, e.Caveats, e.Result.ExitCode,
-				j.since, max(j.since, e.EndedAt.UnixMilli()), e.Cost, e.Result.PeakMemoryBytes, e.Result.CPUMillis, blobOrNull([]byte(clip(e.Result.Message))))
-			// After a long outage the sweeper may have had the object. The tail, if any, then stays.
-			if e.LogEnd == nil || c.db.requireFresh(e.LogEnd.Written) != nil {
-				continue
-			}
-			if parts.addPart(c.b.id, logPart, logPath(j.id, e.Number), *e.LogEnd, false); e.HasTail {
-				if err := c.dropLogTail(e.Claim); err != nil {
-					return err
-				}
-			}
+type attemptRecord struct {
+	*Ending
+	shapeID int64
+}
+
+func (c *change) recordAttempts(records []attemptRecord) error {
+	attempts := &valueRows{table: "attempts", columns: "batch_id, job_id, instance, attempt, outcome, shape_id, caveats, exit_code, started_at, ended_at, cost, peak_bytes, cpu_ms, message"}
+	parts := newPartRows()
+	for _, e := range records {
+		attempts.add(c.b.id, e.JobID, e.Instance, e.Number, slices.Index(outcomeOfCode, e.Result.Outcome), e.shapeID, e.Caveats, e.Result.ExitCode,
+			e.StartedAt, max(e.StartedAt, e.EndedAt.UnixMilli()), e.Cost, e.Result.PeakMemoryBytes, e.Result.CPUMillis, blobOrNull([]byte(clip(e.Result.Message))))
+		// After a long outage the sweeper may have had the object. The tail, if any, then stays.
+		if e.LogEnd == nil || c.db.requireFresh(e.LogEnd.Written) != nil {
+			continue
 		}
-		err := firstError(func() error { return c.insertAll(attempts, "") }, func() error { return c.insertAll(parts, "") })
-		if c.classify(err) == duplicate {
-			// Under the batch's lock no twin can have written it, so trying again would fail for ever.
-			return damaged("the record of an attempt", nil)
-		} else if err != nil {
-			return err
+		if parts.addPart(c.b.id, logPart, logPath(e.ID()), *e.LogEnd, false); e.HasTail {
+			if err := c.dropLogTail(e.ID()); err != nil {
+				return err
+			}
 		}
 	}
-	return nil
+	err := firstError(func() error { return c.insertAll(attempts, "") }, func() error { return c.insertAll(parts, "") })
+	if c.classify(err) == duplicate {
+		// Under the batch's lock no twin can have written it, so trying again would fail for ever.
+		return damaged("the record of an attempt", nil)
+	}
+	return err
 }
 
 // next is the state of a job whose attempt has ended.
@@ -128,8 +130,13 @@ func (e *Ending) next(cancelled bool) jobCode {
 }
 
 func (c *change) endOrRetry(jobs []jobRow, endings map[int64]*Ending) error {
+	var served []jobRow
 	err := c.move(jobs, "", func(j *jobRow) progress {
-		return j.in(endings[j.id].next(j.code == jobStopping || c.b.cancels(j)))
+		if j.code.serving() {
+			served = append(served, *j)
+		}
+		// A job can be running although a parent has failed, if that was its service.
+		return j.in(endings[j.id].next(j.code.stopping() || c.b.cancels(j) || j.parentFailed && !j.alwaysRun))
 	})
 	if c.b.counts.Running == 0 {
 		c.b.runningCost = 0 // a leader that died may have left one
@@ -138,6 +145,10 @@ func (c *change) endOrRetry(jobs []jobRow, endings map[int64]*Ending) error {
 		if j := &jobs[i]; !j.code.state().Ended() {
 			err = c.prepareRetry(j, endings[j.id].Retry)
 		}
+	}
+	for i := 0; i < len(served) && err == nil; i++ {
+		err = c.abandonDependents(served[i])
+		jobs = slices.DeleteFunc(jobs, func(j jobRow) bool { return j.id == served[i].id })
 	}
 	if err != nil {
 		return err

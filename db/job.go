@@ -3,6 +3,7 @@ package db
 import (
 	"context"
 	"fmt"
+	"math"
 	"time"
 
 	"example.com/sheaf/batch"
@@ -97,7 +98,7 @@ func (t *tx) specPlace(c Claim) (place SpecPlace, err error) {
 		return place, damaged(fmt.Sprintf("job %d of batch %d", jobID, batchID), nil)
 	}
 	if place = (SpecPlace{Bunch: bunch.object, IDs: bunch.ids}); c.Changed {
-		_, err = t.one("SELECT object_name FROM replaced_specs WHERE batch_id = ? AND job_id = ? ORDER BY version DESC LIMIT 1", args{batchID, jobID}, &place.Replacement)
+		place.Replacement, err = t.replacement(batchID, jobID, math.MaxInt32)
 	}
 	if err == nil && c.Rerun {
 		place.Rights = &Rights{}
@@ -106,6 +107,12 @@ func (t *tx) specPlace(c Claim) (place SpecPlace, err error) {
 		}
 	}
 	return place, err
+}
+
+// replacement returns the object of the spec that a job had at a version, or "" for the one in its bunch.
+func (t *tx) replacement(batchID, jobID, version int64) (object string, err error) {
+	_, err = t.one("SELECT object_name FROM replaced_specs WHERE batch_id = ? AND job_id = ? AND version <= ? ORDER BY version DESC LIMIT 1", args{batchID, jobID, version}, &object)
+	return object, err
 }
 
 // SpecPlace returns where a claimed job's spec is.
@@ -170,7 +177,7 @@ func whyWaiting(b *batchRow, j *jobRow, hasDriver, paused bool) *batch.Waiting {
 	}
 	switch {
 	case j.code == jobPending:
-		w := because(batch.WaitingForParents, "%d of its parents have not ended", j.pendingParents)
+		w := because(batch.WaitingForParents, "%d of its parents have not ended, or are services that are not ready", j.pendingParents)
 		if w.NParents = j.pendingParents; j.parentFailed && !j.alwaysRun || b.cancels(j) {
 			w.Detail += "; it will then be cancelled"
 		}
@@ -188,8 +195,8 @@ func whyWaiting(b *batchRow, j *jobRow, hasDriver, paused bool) *batch.Waiting {
 	case b.maxRunning != nil && b.counts.Running >= *b.maxRunning:
 		return because(batch.WaitingForMaxRunning, "the batch's max_running is %d, and %d of its jobs are running", *b.maxRunning, b.counts.Running)
 	}
-	return because(batch.WaitingForCapacity, "it needs cpu %s and memory %s, and waits for running jobs to end, or behind a larger job that room is being kept for",
-		batch.FormatCores(j.shape.CoresMcpu), batch.FormatBytes(j.shape.MemoryBytes))
+	return because(batch.WaitingForCapacity, "it needs cpu %s and memory %s, and waits for room in the pool %s or in its project's share of it, or behind a larger job that room is being kept for",
+		batch.FormatCores(j.shape.CoresMcpu*j.shape.Copies()), batch.FormatBytes(j.shape.MemoryBytes*j.shape.Copies()), j.shape.Pool)
 }
 
 // Unended returns the first limit of the given jobs that have not ended.
@@ -199,8 +206,8 @@ func (d *DB) Unended(ctx context.Context, batchID int64, ids batch.IDSet, limit 
 			if len(unended) == limit {
 				return nil
 			}
-			found, err := column[int64](t, "SELECT job_id FROM jobs"+t.useIndex("jobs", primaryKey)+" WHERE batch_id = ? AND state NOT IN (?, ?, ?, ?) AND "+
-				condition+" ORDER BY job_id LIMIT ?", batchID, jobSuccess, jobFailed, jobError, jobCancelled, limit-len(unended))
+			found, err := column[int64](t, "SELECT job_id FROM jobs"+t.useIndex("jobs", primaryKey)+" WHERE batch_id = ? AND state NOT IN "+releasedCodes+" AND "+
+				condition+" ORDER BY job_id LIMIT ?", batchID, limit-len(unended))
 			unended = append(unended, found...)
 			return err
 		})

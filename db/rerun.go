@@ -7,8 +7,8 @@ import (
 	"example.com/sheaf/batch"
 )
 
-// Rerun clears a complete batch's cancel and makes what did not succeed, with all its descendants,
-// wait to run again. Its cost follows those jobs, not the batch.
+// Rerun clears a complete batch's cancel and makes what did not succeed, with all its descendants
+// and the services that they need, wait to run again. Its cost follows those jobs, not the batch.
 func (d *DB) Rerun(ctx context.Context, batchID int64, key *Key) (Receipt, error) {
 	return d.steer(ctx, batchID, key, func(c *change) (none Receipt, _ error) {
 		if !c.b.state().Complete() {
@@ -21,7 +21,15 @@ func (d *DB) Rerun(ctx context.Context, batchID int64, key *Key) (Receipt, error
 		if err != nil {
 			return none, err
 		}
-		// In a complete batch they can only be for cancelled jobs, whose parents are counted anew.
+		services, serviceCredits, err := c.servicesToRerun(again)
+		if err != nil {
+			return none, err
+		}
+		again, credits = batch.NewIDSet(append(again, services...)), append(credits, serviceCredits...)
+		if err := c.countAgain(serviceCredits, again); err != nil {
+			return none, err
+		}
+		// In a complete batch they can only be for jobs whose parents are counted anew.
 		if _, err := c.takeDeferred(); err != nil {
 			return none, err
 		}

@@ -113,7 +113,7 @@ func (d *DB) ChangeJob(ctx context.Context, batchID, jobID int64, priority int, 
 		switch state := j.code.state(); {
 		case state.Ended():
 			return wrongState("job %d has ended", jobID)
-		case j.code == jobStopping || j.code == jobDoomed || c.b.cancels(j):
+		case j.code.stopping() || j.code == jobDoomed || c.b.cancels(j):
 			return wrongState("job %d is being cancelled", jobID)
 		case state == batch.Running:
 			return wrongState("job %d is running, so it has nothing waiting; priority never stops a job", jobID)
@@ -130,14 +130,14 @@ func (d *DB) ChangeJob(ctx context.Context, batchID, jobID int64, priority int, 
 // it runs. It reports whether that had been done before. A job that has ended stays as it is.
 func (d *DB) CancelJob(ctx context.Context, batchID, jobID int64) (already bool, err error) {
 	_, err = d.steerJob(ctx, batchID, jobID, Guard{}, func(c *change, j *jobRow) error {
-		if already = j.code.state() == batch.Cancelled || j.code == jobStopping; already || j.code.state().Ended() {
+		if already = j.code.state() == batch.Cancelled || j.code.stopping(); already || j.code.state().Ended() {
 			return nil
 		}
 		c.b.act(actorOf(ctx), batch.ActCancelJob, single(jobID), "")
 		jobs := []jobRow{*j}
 		switch j.code {
-		case jobRunning:
-			return c.move(jobs, "", func(j *jobRow) progress { return j.in(jobStopping) })
+		case jobRunning, jobServing:
+			return c.move(jobs, "", func(j *jobRow) progress { return j.in(j.code.stopped()) })
 		case jobPending:
 			return c.move(jobs, "", func(j *jobRow) progress { return j.in(jobWithdrawn) })
 		}
@@ -147,14 +147,21 @@ func (d *DB) CancelJob(ctx context.Context, batchID, jobID int64) (already bool,
 }
 
 // Replace gives a job the spec, labels and size of a bunch of one. Its parents stay, and with
-// keepPriority so does its priority.
-func (d *DB) Replace(ctx context.Context, batchID, jobID int64, b *Bunch, keepPriority bool, g Guard) (_ Receipt, err error) {
+// keepPriority so does its priority. For a running service it begins a rollout.
+func (d *DB) Replace(ctx context.Context, batchID, jobID int64, b *Bunch, keepPriority bool, r Replacement, g Guard) (_ Receipt, err error) {
 	if b.shapeIDs, err = d.shapeIDs(ctx, b.Plan.Shapes); err != nil {
 		return Receipt{}, err
 	}
-	return d.steerJob(ctx, batchID, jobID, g, func(c *change, j *jobRow) error {
-		if state := j.code.state(); state == batch.Running || state == batch.Success {
-			return wrongState("job %d is in the state %s; only a job that has not started or did not succeed can be replaced", jobID, state)
+	return d.steerJob(ctx, batchID, jobID, g, func(c *change, j *jobRow) (err error) {
+		var service *Service
+		detail := fmt.Sprintf("version %d", j.version+1)
+		if state := j.code.state(); state == batch.Running && j.shape.Instances > 0 {
+			if service, err = c.beginRollout(j, b.Plan.Shapes[0], r); err != nil {
+				return err
+			}
+			detail += ", whose rollout is " + string(service.Rollout.Progress().State)
+		} else if state == batch.Running || state == batch.Success {
+			return wrongState("job %d is in the state %s; only a running service, or a job that has not started or did not succeed, can be replaced", jobID, state)
 		}
 		if err := d.requireFresh(b.Written); err != nil {
 			return err
@@ -169,14 +176,22 @@ func (d *DB) Replace(ctx context.Context, batchID, jobID int64, b *Bunch, keepPr
 				return err
 			}
 		}
-		c.b.act(actorOf(ctx), batch.ActReplace, single(jobID), fmt.Sprintf("version %d", j.version+1))
+		c.b.act(actorOf(ctx), batch.ActReplace, single(jobID), detail)
 		b.Referenced = true
 		return firstError(
 			func() error { return c.reconsider(*j) },
+			func() error { return c.insertReplacement(jobID, j.version+1, b.Object) },
 			func() error {
-				return c.exec("INSERT INTO replaced_specs (batch_id, job_id, version, object_name) VALUES (?, ?, ?, ?)", batchID, jobID, j.version+1, b.Object)
+				if service == nil {
+					return nil
+				}
+				return c.saveService(j, service)
 			})
 	})
+}
+
+func (c *change) insertReplacement(jobID, version int64, object string) error {
+	return c.exec("INSERT INTO replaced_specs (batch_id, job_id, version, object_name) VALUES (?, ?, ?, ?)", c.b.id, jobID, version, object)
 }
 
 // reconsider decides again whether a job that waits for no parent will run, since always_run may have changed.

@@ -20,9 +20,9 @@ func (t *tx) wakeDriver(batchIDs ...int64) error {
 
 // Standing is what the driver keeps in mind of a batch.
 type Standing struct {
-	BatchID, UserID   int64
-	Priority          int
-	HasReady, Running bool
+	BatchID, UserID, ProjectID int64
+	Priority                   int
+	HasReady, Running          bool
 	// A Halted batch, and one that is Gone (deleted), stop their always_run jobs too.
 	Cancelled, Halted, Gone bool
 	// Stopping are its running jobs that were cancelled one by one.
@@ -30,13 +30,13 @@ type Standing struct {
 }
 
 func (t *tx) standings(from string, values ...any) ([]Standing, error) {
-	all, err := collect(t, fmt.Sprintf("SELECT id, user_id, priority, n_ready > 0, n_running > 0, cancelled, halted, visibility = %d FROM batches", deleted)+from, values,
+	all, err := collect(t, fmt.Sprintf("SELECT id, user_id, project_id, priority, n_ready > 0, n_running > 0, cancelled, halted, visibility = %d FROM batches", deleted)+from, values,
 		func(s *Standing) args {
-			return args{&s.BatchID, &s.UserID, &s.Priority, &s.HasReady, &s.Running, &s.Cancelled, &s.Halted, &s.Gone}
+			return args{&s.BatchID, &s.UserID, &s.ProjectID, &s.Priority, &s.HasReady, &s.Running, &s.Cancelled, &s.Halted, &s.Gone}
 		})
 	for i := 0; i < len(all) && err == nil; i++ {
 		if s := &all[i]; s.Running {
-			s.Stopping, err = column[int64](t, "SELECT job_id FROM jobs"+t.useIndex("jobs", "jobs_by_state")+" WHERE batch_id = ? AND state = ?", s.BatchID, jobStopping)
+			s.Stopping, err = column[int64](t, "SELECT job_id FROM jobs"+t.useIndex("jobs", "jobs_by_state")+" WHERE batch_id = ? AND state IN (?, ?)", s.BatchID, jobStopping, jobServingStopping)
 		}
 	}
 	return all, err

@@ -87,6 +87,7 @@ func (s *server) routes(r chi.Router) {
 	r.Get("/openapi.yaml", s.public(func(c *call) error { return c.send(http.StatusOK, "application/yaml", openAPI) }))
 	r.Get("/metrics", s.private(serveMetrics))
 	r.Get("/pools", s.private(listPools))
+	r.Get("/capacity", s.private(getCapacity))
 
 	r.Post("/batches", s.private(createBatch, "dry_run", "reason"))
 	r.Get("/batches", s.private(inTurn(listBatches), "cursor", "limit", "state", "attr", "q", "project", "user", "archived"))
@@ -106,12 +107,16 @@ func (s *server) routes(r chi.Router) {
 	r.Patch("/batches/{id}/jobs/{job_id}", s.private(inTurn(changeJob), "reason"))
 	r.Put("/batches/{id}/jobs/{job_id}", s.private(replaceJob, "reason"))
 	r.Post("/batches/{id}/jobs/{job_id}/cancel", s.private(inTurn(cancelJob), "reason"))
+	r.Get("/batches/{id}/jobs/{job_id}/rollout", s.private(getRollout))
+	for _, action := range batch.RolloutActions {
+		r.Post("/batches/{id}/jobs/{job_id}/rollout/"+string(action), s.private(steerRollout(action), "reason"))
+	}
 	r.Get("/queue", s.private(getQueue))
 	r.Put("/queue", s.private(setQueue))
 
 	r.Get("/batches/{id}/events", s.private(getEvents, "after", "wait", "limit"))
 	r.Get("/batches/{id}/trail", s.private(getTrail, "cursor", "limit"))
-	r.Get("/batches/{id}/jobs/{job_id}/log", s.private(getLog, "attempt", "follow", "offset"))
+	r.Get("/batches/{id}/jobs/{job_id}/log", s.private(getLog, "attempt", "instance", "follow", "offset"))
 	for _, folder := range []string{"/batches/{id}/files", "/projects/{project}/files"} {
 		r.Get(folder, s.private(getFile, "cursor", "limit"))
 		r.Get(folder+"/*", s.private(getFile, "cursor", "limit"))

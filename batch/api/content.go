@@ -91,6 +91,11 @@ func logHeaders(log service.Log) map[string]string {
 func getLog(c *call) error {
 	p := c.params()
 	q := service.LogQuery{BatchID: p.batchID(), JobID: p.jobID(), Attempt: int(p.optional("attempt", 0, math.MaxInt32))}
+	if text := c.query.Get("instance"); text == "0" {
+		q.Instance = new(0)
+	} else if text != "" {
+		q.Instance = new(int(p.number("instance", text, math.MaxInt16)))
+	}
 	follow := p.flag("follow") && c.r.Method != http.MethodHead
 	if offset := c.query.Get("offset"); offset != "" && !follow {
 		p.failf("offset goes with follow=true; without it, use a Range header")

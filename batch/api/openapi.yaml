@@ -10,7 +10,7 @@ info:
     HEAD. An unknown path is a 404, and an unknown method a 405 with `Allow`. A request's
     `X-Request-Id` (1 to 64 of `A-Za-z0-9._:-`) is kept as its id.
 security: [{token: []}]
-tags: [{name: batches}, {name: jobs}, {name: files}, {name: users}, {name: projects}, {name: server}]
+tags: [{name: batches}, {name: jobs}, {name: services}, {name: files}, {name: users}, {name: projects}, {name: server}]
 
 # What many operations share. OpenAPI has components for single responses and headers only.
 x-shared:
@@ -250,11 +250,11 @@ paths:
     put:
       operationId: replaceJob
       tags: [jobs]
-      summary: Replace the spec of a job that is neither running nor successful
+      summary: Replace the spec of a job that is neither running nor successful, or of a running service
       description: |
         For the batch's owner. The spec is checked and sized as at submission. `job_id`, `parent_ids` and
         `after` must be absent or as they were, and `array` and `after_each` absent. A job that has ended
-        stays so until a rerun.
+        stays so until a rerun. A running service begins a rollout, with the settings in `service.rollout`.
       parameters: [{$ref: "#/components/parameters/Key"}, {$ref: "#/components/parameters/IfMatch"}, {$ref: "#/components/parameters/Reason"}]
       requestBody:
         required: true
@@ -290,6 +290,7 @@ paths:
       parameters:
         - {$ref: "#/components/parameters/Range"}
         - {name: attempt, in: query, description: By default the latest., schema: {$ref: "#/components/schemas/SmallID"}}
+        - {name: instance, in: query, description: "One of a service's instances, counted from 0. `attempt` then counts its runs.", schema: {$ref: "#/components/schemas/Count"}}
         - name: follow
           in: query
           description: Stream the log until the attempt ends. For a job that waits, follow its next attempt. Range is ignored.
@@ -309,6 +310,63 @@ paths:
         "404": {$ref: "#/components/responses/NotFound"}
         "416": {$ref: "#/components/responses/BadRange"}
         "429": {$ref: "#/components/responses/Overloaded"}
+
+  /batches/{id}/jobs/{job_id}/rollout:
+    parameters: [{$ref: "#/components/parameters/BatchID"}, {$ref: "#/components/parameters/JobID"}]
+    get:
+      operationId: getRollout
+      tags: [services]
+      summary: Get a service's instances and its latest rollout
+      description: A 409 if the job is not a service.
+      responses:
+        <<: *errors
+        "200": {$ref: "#/components/responses/Rollout"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+
+  /batches/{id}/jobs/{job_id}/rollout/pause:
+    parameters: [{$ref: "#/components/parameters/BatchID"}, {$ref: "#/components/parameters/JobID"}]
+    post: &rollout-action
+      operationId: pauseRollout
+      tags: [services]
+      summary: Start no further instance until a resume
+      description: A repeat, or an act on a rollout that has ended, changes nothing. A service that has had no rollout is a 404.
+      parameters: [{$ref: "#/components/parameters/Key"}, {$ref: "#/components/parameters/IfMatch"}, {$ref: "#/components/parameters/Reason"}]
+      requestBody: {$ref: "#/components/requestBodies/Reasoned"}
+      responses:
+        <<: *body-errors
+        "200": {$ref: "#/components/responses/Rollout"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "412": {$ref: "#/components/responses/Stale"}
+
+  /batches/{id}/jobs/{job_id}/rollout/resume:
+    parameters: [{$ref: "#/components/parameters/BatchID"}, {$ref: "#/components/parameters/JobID"}]
+    post:
+      <<: *rollout-action
+      operationId: resumeRollout
+      summary: Carry on a paused rollout
+
+  /batches/{id}/jobs/{job_id}/rollout/abort:
+    parameters: [{$ref: "#/components/parameters/BatchID"}, {$ref: "#/components/parameters/JobID"}]
+    post:
+      <<: *rollout-action
+      operationId: abortRollout
+      summary: End a rollout, and leave the instances as they are
+
+  /batches/{id}/jobs/{job_id}/rollout/rollback:
+    parameters: [{$ref: "#/components/parameters/BatchID"}, {$ref: "#/components/parameters/JobID"}]
+    post:
+      <<: *rollout-action
+      operationId: rollbackRollout
+      summary: Take every instance back to what it ran before the rollout
+
+  /batches/{id}/jobs/{job_id}/rollout/pulse:
+    parameters: [{$ref: "#/components/parameters/BatchID"}, {$ref: "#/components/parameters/JobID"}]
+    post:
+      <<: *rollout-action
+      operationId: pulseRollout
+      summary: Let a rollout with a pulse_interval go on for one more interval
 
   /batches/{id}/commit:
     parameters: [{$ref: "#/components/parameters/BatchID"}]
@@ -469,7 +527,7 @@ paths:
 
   /batches/{id}/files:
     parameters: [{$ref: "#/components/parameters/BatchID"}]
-    get:
+    get: &list-files
       operationId: listFiles
       tags: [files]
       summary: List a batch's files, at any depth, by path
@@ -490,7 +548,7 @@ paths:
         required: true
         description: 'What a job calls batch://PATH. It may have slashes. At most 1,024 bytes of UTF-8, with no line break and no empty, "." or ".." part.'
         schema: {type: string}
-    get:
+    get: &get-file
       operationId: getFile
       tags: [files]
       summary: Download a file, or list a folder
@@ -510,7 +568,7 @@ paths:
         "404": {$ref: "#/components/responses/NotFound"}
         "416": {$ref: "#/components/responses/BadRange"}
         "429": {$ref: "#/components/responses/Overloaded"}
-    put:
+    put: &put-file
       operationId: putFile
       tags: [files]
       summary: Upload or replace a file, all or nothing
@@ -523,6 +581,33 @@ paths:
         <<: *body-errors
         "200": {description: The file is stored., headers: *headers, content: {application/json: {schema: {$ref: "#/components/schemas/File"}}}}
         "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+
+  /projects/{project}/files:
+    parameters: [{$ref: "#/components/parameters/Project"}]
+    get:
+      <<: *list-files
+      operationId: listProjectFiles
+      summary: List the files that a project's batches share
+
+  /projects/{project}/files/{path}:
+    parameters:
+      - {$ref: "#/components/parameters/Project"}
+      - {name: path, in: path, required: true, description: As for a batch's file., schema: {type: string}}
+    get:
+      <<: *get-file
+      operationId: getProjectFile
+    put:
+      <<: *put-file
+      operationId: putProjectFile
+      description: For the project's members. The body is stored as it is sent, so it takes no Content-Encoding.
+    delete:
+      operationId: deleteProjectFiles
+      tags: [files]
+      summary: Delete a project's file, or a folder with all that is in it
+      responses:
+        <<: *errors
+        "204": {description: Nothing is at the path any more., headers: *headers}
         "404": {$ref: "#/components/responses/NotFound"}
 
   /queue:
@@ -744,7 +829,9 @@ paths:
                 retention: {$ref: "#/components/schemas/Retention"}
                 spending_limit: {$ref: "#/components/schemas/SpendingLimit"}
                 no_spending_limit: {type: boolean, nullable: true, description: Removes the limit.}
+                status: {type: string, nullable: true, enum: [open, closed, deleted, null], description: "A project with unfinished jobs cannot be closed, nor an open one deleted, nor a deleted one changed back."}
       responses:
+        "409": {$ref: "#/components/responses/Conflict"}
         <<: *body-errors
         "200": {$ref: "#/components/responses/Project"}
         "403": {$ref: "#/components/responses/Forbidden"}
@@ -772,6 +859,25 @@ paths:
     parameters: [{$ref: "#/components/parameters/Project"}, {$ref: "#/components/parameters/GrantName"}]
     put: {operationId: grantServiceAccount, tags: [projects], summary: Let the project's jobs use a service account (administrators), responses: *project-edit-responses}
     delete: {operationId: revokeServiceAccount, tags: [projects], summary: Refuse a service account to new jobs (administrators), responses: *project-edit-responses}
+
+  /projects/{project}/tiers/{name}:
+    parameters: [{$ref: "#/components/parameters/Project"}, {$ref: "#/components/parameters/GrantName"}]
+    put: {operationId: grantTier, tags: [projects], summary: Let the project's jobs use a tier (administrators), responses: *project-edit-responses}
+    delete: {operationId: revokeTier, tags: [projects], summary: Refuse a tier to new jobs (administrators), responses: *project-edit-responses}
+
+  /projects/{project}/dedicated/{name}:
+    parameters: [{$ref: "#/components/parameters/Project"}, {$ref: "#/components/parameters/GrantName"}]
+    put: {operationId: grantDedicated, tags: [projects], summary: Let the project's jobs use a set of dedicated nodes (administrators), responses: *project-edit-responses}
+    delete: {operationId: revokeDedicated, tags: [projects], summary: Refuse a set of dedicated nodes to new jobs (administrators), responses: *project-edit-responses}
+
+  /capacity:
+    get:
+      operationId: getCapacity
+      tags: [server]
+      summary: Get how many workers the queue needs, in the pools that your projects may use
+      responses:
+        <<: *errors
+        "200": {description: The latest plan., headers: *headers, content: {application/json: {schema: {$ref: "#/components/schemas/Capacity"}}}}
 
   /pools:
     get:
@@ -857,7 +963,7 @@ components:
     RequestID: {description: The request's id in the server's log., required: true, schema: {type: string, pattern: "^[A-Za-z0-9._:-]{1,64}$"}}
     ServerTiming: {description: "Milliseconds in each step that ran (read, decode, validate, store, insert), and in `total`.", required: true, schema: {type: string}}
     Replayed: {description: Present if an earlier request did the work., schema: {type: string, enum: ["true"]}}
-    ETag: {description: "The `version`, for If-Match. Only PATCH and PUT move it.", required: true, schema: {type: string, pattern: '^"[0-9]+"$'}}
+    ETag: {description: "The `version`, for If-Match. Only PATCH, PUT and a rollback move it.", required: true, schema: {type: string, pattern: '^"[0-9]+"$'}}
     Unbuffered: {description: "On a stream, so that a proxy passes it on at once.", schema: {type: string, enum: ["no"]}}
     RetryAfter: {description: Seconds to wait before sending the request again., required: true, schema: {type: integer, minimum: 1}}
 
@@ -877,6 +983,7 @@ components:
   responses:
     Batch: {description: The batch as it is now., headers: *versioned-headers, content: {application/json: {schema: {$ref: "#/components/schemas/Batch"}}}}
     Job: {description: The job as it is now., headers: *versioned-headers, content: {application/json: {schema: {$ref: "#/components/schemas/Job"}}}}
+    Rollout: {description: The service as it is now., headers: *versioned-headers, content: {application/json: {schema: {$ref: "#/components/schemas/Rollout"}}}}
     Queue: {description: The queue., headers: *headers, content: {application/json: {schema: {$ref: "#/components/schemas/Queue"}}}}
     User: {description: The user., headers: *headers, content: {application/json: {schema: {$ref: "#/components/schemas/User"}}}}
     Project: {description: The project., headers: *headers, content: {application/json: {schema: {$ref: "#/components/schemas/Project"}}}}
@@ -895,9 +1002,9 @@ components:
         WWW-Authenticate: {required: true, schema: {type: string}}
       content: {application/problem+json: {schema: {allOf: [{$ref: "#/components/schemas/Problem"}, {properties: {code: {enum: [unauthenticated]}}}]}}}
     Forbidden:
-      description: This needs the batch's owner, an administrator, or a grant or pool that the project lacks; or the project has reached its spending limit.
+      description: This needs the batch's owner, an administrator, or a grant or pool that the project lacks; or the project is closed or has reached its spending limit.
       headers: *headers
-      content: {application/problem+json: {schema: {allOf: [{$ref: "#/components/schemas/Problem"}, {properties: {code: {enum: [forbidden, spending_limit]}}}]}}}
+      content: {application/problem+json: {schema: {allOf: [{$ref: "#/components/schemas/Problem"}, {properties: {code: {enum: [forbidden, spending_limit, project_closed]}}}]}}}
     NotFound:
       description: It does not exist, or is not in your projects.
       headers: *headers
@@ -916,7 +1023,7 @@ components:
               - {$ref: "#/components/schemas/Problem"}
               - properties:
                   code: {enum: [already_exists, key_reused, id_conflict, missing_jobs, count_mismatch, parent_not_committed, update_committed, batch_open, batch_cancelled,
-                                not_complete, wrong_state]}
+                                not_complete, wrong_state, rollout_active]}
     Expired:
       description: The update was left open and idle, and its jobs were discarded.
       headers: *headers
@@ -972,7 +1079,7 @@ components:
     Retention: {nullable: true, type: string, maxLength: 100, description: 'How long ended batches are kept, with a unit, such as "30d".'}
     Reason: {type: string, nullable: true, maxLength: 1000, description: "Why, in your own words."}
     SpendingLimit: {type: number, nullable: true, minimum: 0, description: "Once `spent` reaches it, new work is refused and the project's batches are cancelled."}
-    Act: {type: string, enum: [create, commit, expire, cancel, change, rerun, archive, cancel_job, change_job, replace, callback_failed, jobs]}
+    Act: {type: string, enum: [create, commit, expire, cancel, change, rerun, archive, cancel_job, change_job, replace, cancel_group, service, rollout, callback_failed, jobs]}
     Size: {nullable: true, oneOf: [{type: number}, {type: string}], description: 'Bytes, with one of K M G T P Ki Mi Gi Ti Pi, such as "8Gi".'}
 
     NewBatch:
@@ -998,12 +1105,13 @@ components:
       additionalProperties: false
       required: [command]
       properties:
-        command:
+        command: &command
           description: An argv, or a string for `sh -c`.
           oneOf: [{type: string, minLength: 1}, {type: array, minItems: 1, items: {type: string}}]
         image: {type: string, nullable: true, maxLength: 512, description: By default the pool's.}
         name: {type: string, nullable: true, description: "The same as the attribute `name`. Jobs may share one."}
         attributes: {$ref: "#/components/schemas/Strings"}
+        annotations: {type: object, nullable: true, additionalProperties: {type: string, nullable: true}, description: "Kept with the spec for your own use, and not searched."}
         env:
           nullable: true
           oneOf:
@@ -1046,11 +1154,49 @@ components:
           additionalProperties: false
           properties:
             attempts: {type: integer, nullable: true, minimum: 1, maximum: 100, description: Counts the first.}
+            attempts_when_lost: {type: integer, nullable: true, minimum: 1, description: Takes the place of `attempts` after a lost worker.}
             on_exit_codes: {type: array, nullable: true, items: {type: integer, minimum: 1, maximum: 255}}
             memory_factor: {type: number, nullable: true, minimum: 1, maximum: 100}
             max_memory: {$ref: "#/components/schemas/Size"}
         input_files: {$ref: "#/components/schemas/FileCopies"}
         output_files: {$ref: "#/components/schemas/FileCopies"}
+        always_copy_output: {type: boolean, nullable: true, default: false, description: Copy the output files after a command that failed too.}
+        service:
+          description: Makes the job run beside its dependents, which start once all its instances are ready.
+          type: object
+          nullable: true
+          additionalProperties: false
+          properties:
+            instances: {type: integer, nullable: true, minimum: 1, maximum: 1000, default: 1}
+            ports: {type: array, nullable: true, maxItems: 16, items: {type: string, maxLength: 15}, description: "Names. An instance finds each port's number in SHEAF_PORT_<PORT>."}
+            ready:
+              description: "`{port}` for TCP, `{port, path}` for HTTP, or `{command}`. Without it, an instance is ready once it runs."
+              type: object
+              nullable: true
+              additionalProperties: false
+              properties: {port: {type: string, nullable: true}, path: {type: string, nullable: true}, command: *command}
+            start_timeout: {$ref: "#/components/schemas/Duration"}
+            keep: {type: boolean, nullable: true, default: false, description: Run until cancelled.}
+            rollout: {$ref: "#/components/schemas/RolloutSettings"}
+        placement:
+          description: Which nodes of a cluster the job may run on. The local executor refuses it.
+          type: object
+          nullable: true
+          additionalProperties: false
+          properties:
+            nodes:
+              description: Conditions on the node's labels, each with `in` or `not_in`.
+              type: array
+              nullable: true
+              items:
+                type: object
+                additionalProperties: false
+                required: [label]
+                properties: {label: {type: string}, in: {type: array, nullable: true, items: {type: string}}, not_in: {type: array, nullable: true, items: {type: string}}}
+            one_per: {type: array, nullable: true, items: {type: string}, description: "Topology keys, or `host`. At most one instance, or one of the batch's jobs of this name, runs in each place."}
+            dedicated: {type: string, nullable: true, maxLength: 63, description: A set of nodes granted to the project.}
+            tier: {type: string, nullable: true, description: A tier granted to the project.}
+            unreachable: {nullable: true, oneOf: [{type: number}, {type: string}], description: "How long to wait on a node that cannot be reached: a duration, 0 or `forever`."}
         secrets:
           description: Secrets granted to the project. The default mount path is /secrets/NAME.
           type: array
@@ -1064,6 +1210,93 @@ components:
         pvc_size: {$ref: "#/components/schemas/Size"}
         mount_docker_socket: {type: boolean, nullable: true, enum: [false, null], description: A docker socket is refused.}
 
+    RolloutSettings:
+      description: How a running service moves to this spec.
+      type: object
+      nullable: true
+      additionalProperties: false
+      properties:
+        strategy: {type: string, nullable: true, enum: [queue, batch, variable_batch, null], default: queue}
+        wave_size: {type: integer, nullable: true, minimum: 1, default: 1}
+        wave_sizes: {type: array, nullable: true, items: {type: integer, minimum: 1}, description: For variable_batch. The last repeats.}
+        pause_after_wave: {type: boolean, nullable: true, default: false}
+        start_paused: {type: boolean, nullable: true, default: false}
+        watch: {nullable: true, oneOf: [{type: number}, {type: string}], description: How long a new instance must stay ready. By default 45 seconds.}
+        max_instance_failures: {type: integer, nullable: true, minimum: -1, default: 0, description: An instance fails with more exits than this. -1 is no limit.}
+        max_failed_instances: {type: integer, nullable: true, minimum: -1, default: 0, description: The rollout fails with more failed instances than this. -1 is no limit.}
+        rollback_on_failure: {type: boolean, nullable: true, default: true}
+        ranges:
+          description: The only instances that the rollout touches.
+          type: array
+          nullable: true
+          items: {type: object, additionalProperties: false, properties: {first: {$ref: "#/components/schemas/Count"}, last: {$ref: "#/components/schemas/Count"}}}
+        pulse_interval: {$ref: "#/components/schemas/Duration"}
+        min_ready: {type: integer, nullable: true, minimum: 0, default: 0, description: An instance is stopped only while this many others have been ready for `min_ready_for`.}
+        min_ready_for: {$ref: "#/components/schemas/Duration"}
+        in_place: {type: boolean, nullable: true, default: false, description: Try to start each instance on the host that it had.}
+        supersede: {type: boolean, nullable: true, default: false, description: Abort a rollout that is under way.}
+
+    Rollout:
+      description: The counts are for the rollout's present direction.
+      type: object
+      additionalProperties: false
+      required: [batch_id, job_id, version, state, detail, settings, to_version, done, failed, remaining, in_flight, started_at, ended_at, pulsed_at, instances]
+      properties:
+        batch_id: {$ref: "#/components/schemas/ID"}
+        job_id: {$ref: "#/components/schemas/SmallID"}
+        version: {$ref: "#/components/schemas/ID"}
+        state:
+          type: string
+          enum: [none, rolling_forward, rolling_back, roll_forward_paused, roll_back_paused, roll_forward_awaiting_pulse, roll_back_awaiting_pulse,
+                 rolled_forward, rolled_back, aborted, failed]
+        detail: {type: string}
+        settings: {$ref: "#/components/schemas/RolloutSettings"}
+        to_version: {$ref: "#/components/schemas/Count"}
+        done: {$ref: "#/components/schemas/Count"}
+        failed: {$ref: "#/components/schemas/Count"}
+        remaining: {$ref: "#/components/schemas/Count"}
+        in_flight: {type: array, items: {$ref: "#/components/schemas/Count"}}
+        started_at: {$ref: "#/components/schemas/OptionalTime"}
+        ended_at: {$ref: "#/components/schemas/OptionalTime"}
+        pulsed_at: {$ref: "#/components/schemas/OptionalTime"}
+        instances:
+          type: array
+          items:
+            type: object
+            additionalProperties: false
+            required: [instance, version, state, since, attempt, addresses]
+            properties:
+              instance: {$ref: "#/components/schemas/Count"}
+              version: {type: integer, format: int64, minimum: 1, description: That of the job when it first had the spec which the instance runs.}
+              state: {type: string, enum: [waiting, starting, ready, stopping, stopped]}
+              since: {$ref: "#/components/schemas/Time"}
+              attempt: {$ref: "#/components/schemas/Count"}
+              addresses: {type: object, additionalProperties: {type: string}, description: "A host:port for each port's name."}
+              host: {type: string}
+              message: {type: string}
+
+    Capacity:
+      type: object
+      additionalProperties: false
+      required: [planned_at, pools]
+      properties:
+        planned_at: {$ref: "#/components/schemas/OptionalTime"}
+        pools:
+          type: array
+          items:
+            type: object
+            additionalProperties: false
+            required: [pool, n_ready, n_running, needed, workers, min_workers, max_workers, notes]
+            properties:
+              pool: {type: string}
+              n_ready: {$ref: "#/components/schemas/Count"}
+              n_running: {$ref: "#/components/schemas/Count"}
+              needed: {type: integer, format: int64, minimum: 0, description: What packing the jobs gave.}
+              workers: {type: integer, format: int64, minimum: 0, description: "The same after inertia, compensation and the bounds."}
+              min_workers: {$ref: "#/components/schemas/Count"}
+              max_workers: {$ref: "#/components/schemas/Count"}
+              notes: {type: array, items: {type: string}, description: What the plan had to guess or leave out.}
+
     FileCopies:
       description: Copies between the job's scratch directory and gs://BUCKET/PATH or batch://PATH. In an array, ${VAR} is expanded.
       type: array
@@ -1074,7 +1307,7 @@ components:
       type: object
       additionalProperties: false
       required: [id, name, project, user, attributes, state, complete, cancel_requested, archived, n_jobs, counts, staged, priority,
-                 max_running, cancel_after_n_failures, created_at, committed_at, ended_at, cost, version]
+                 max_running, cancel_after_n_failures, created_at, committed_at, ended_at, cost, mcpu_ms, version]
       properties: &batch
         id: {$ref: "#/components/schemas/ID"}
         name: {type: string}
@@ -1096,6 +1329,7 @@ components:
         committed_at: {$ref: "#/components/schemas/OptionalTime"}
         ended_at: {$ref: "#/components/schemas/OptionalTime"}
         cost: {type: number, minimum: 0}
+        mcpu_ms: {type: integer, format: int64, minimum: 0, description: The millicores of each ended attempt times its milliseconds.}
         version: {$ref: "#/components/schemas/ID"}
         trail: {type: array, items: {$ref: "#/components/schemas/TrailEntry"}, description: "The first entry and the latest 50. Absent in lists, callbacks and the reply that creates the batch."}
 
@@ -1117,7 +1351,7 @@ components:
       type: object
       additionalProperties: false
       required: [id, name, project, user, attributes, state, complete, cancel_requested, archived, n_jobs, counts, staged, priority,
-                 max_running, cancel_after_n_failures, created_at, committed_at, ended_at, cost, version, n_rerun]
+                 max_running, cancel_after_n_failures, created_at, committed_at, ended_at, cost, mcpu_ms, version, n_rerun]
       properties:
         <<: *batch
         n_rerun: {$ref: "#/components/schemas/Count"}
@@ -1183,7 +1417,7 @@ components:
       type: object
       additionalProperties: false
       required: [id, name, project, user, attributes, state, complete, cancel_requested, archived, n_jobs, counts, staged, priority,
-                 max_running, cancel_after_n_failures, created_at, committed_at, ended_at, cost, version, update_id, names]
+                 max_running, cancel_after_n_failures, created_at, committed_at, ended_at, cost, mcpu_ms, version, update_id, names]
       properties:
         <<: *batch
         update_id: {$ref: "#/components/schemas/SmallID"}
@@ -1229,6 +1463,17 @@ components:
             memory_bytes: {$ref: "#/components/schemas/Count"}
             storage_bytes: {$ref: "#/components/schemas/Count"}
             gpu: {$ref: "#/components/schemas/Count"}
+        estimate:
+          description: What the jobs are expected to need. `seconds` and `cost` are null with no history to go by.
+          type: object
+          additionalProperties: false
+          required: [workers, seconds, cost, n_with_history, basis]
+          properties:
+            workers: {type: object, additionalProperties: {$ref: "#/components/schemas/Count"}, description: By pool.}
+            seconds: {type: number, nullable: true, minimum: 0}
+            cost: {type: number, nullable: true, minimum: 0}
+            n_with_history: {type: integer, format: int64, minimum: 0, description: Jobs whose name has run before.}
+            basis: {type: string}
         sizes:
           description: Each distinct size, and the jobs that have it.
           type: array
@@ -1240,6 +1485,7 @@ components:
               <<: *amounts
               pool: {type: string}
               preemptible: {type: boolean}
+              instances: &instances {type: integer, minimum: 1, description: Present for a service. The amounts are then for each instance.}
               n_jobs: {$ref: "#/components/schemas/Count"}
               job_ids: {$ref: "#/components/schemas/IDSet"}
 
@@ -1275,6 +1521,7 @@ components:
             <<: *amounts
             pool: {type: string}
             preemptible: {type: boolean, description: Whether the job may run on a worker that can be taken away.}
+            instances: *instances
             image: {type: string}
             secrets:
               description: Includes the owner's credentials secret.
@@ -1298,14 +1545,16 @@ components:
               started_at: {$ref: "#/components/schemas/Time"}
               ended_at: {$ref: "#/components/schemas/OptionalTime"}
               cost: {type: number, minimum: 0, description: 0 until it ends.}
+              peak_memory_bytes: {$ref: "#/components/schemas/Count"}
+              cpu_ms: {$ref: "#/components/schemas/Count"}
         waiting_for:
-          description: The first thing that keeps the job from starting. Null unless it is Pending or Ready.
+          description: The first thing that keeps the job from starting. Null once its command has started.
           type: object
           nullable: true
           additionalProperties: false
           required: [reason, detail]
           properties:
-            reason: {type: string, enum: [parents, cancel, paused, no_executor, backoff, max_running, capacity]}
+            reason: {type: string, enum: [parents, cancel, paused, no_executor, backoff, max_running, capacity, cluster]}
             detail: {type: string}
             parent_ids: {type: array, maxItems: 100, items: {$ref: "#/components/schemas/SmallID"}, description: The first 100 of the parents that have not ended.}
             n_parents: {$ref: "#/components/schemas/Count"}
@@ -1342,12 +1591,15 @@ components:
     Project:
       type: object
       additionalProperties: false
-      required: [name, members, secrets, service_accounts, retention, spending_limit, spent, webhook_secret]
+      required: [name, members, secrets, service_accounts, tiers, dedicated, status, retention, spending_limit, spent, webhook_secret]
       properties:
         name: {$ref: "#/components/schemas/AccountName"}
         members: {type: array, items: {type: string}}
         secrets: {type: array, items: {type: string}}
         service_accounts: {type: array, items: {type: string}}
+        tiers: {type: array, items: {type: string}}
+        dedicated: {type: array, items: {type: string}}
+        status: {type: string, enum: [open, closed, deleted], description: Only an open project takes new work.}
         retention: {type: string, description: How long ended batches are kept. Empty means for ever.}
         spending_limit: {$ref: "#/components/schemas/SpendingLimit"}
         spent: {type: number, minimum: 0, description: Includes running jobs and deleted batches.}

@@ -84,11 +84,16 @@ func TestDocumentHasEveryFieldOfARequest(t *testing.T) {
 		{spec["resources"], reflect.TypeFor[batch.Resources](), nil},
 		{spec["retry"], reflect.TypeFor[batch.Retry](), nil},
 		{spec["array"], reflect.TypeFor[batch.Array](), nil},
+		{spec["service"], reflect.TypeFor[batch.Service](), nil},
+		{spec["placement"], reflect.TypeFor[batch.Placement](), nil},
+		{schemas["RolloutSettings"], reflect.TypeFor[batch.RolloutSettings](), nil},
 	} {
 		fields := c.extra
 		for field := range c.model.Fields() {
 			name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-			fields = append(fields, name)
+			if name != "-" {
+				fields = append(fields, name)
+			}
 		}
 		slices.Sort(fields)
 		if documented := slices.Sorted(maps.Keys(c.schema.Value.Properties)); !slices.Equal(fields, documented) {

@@ -112,6 +112,31 @@ func replaceJob(c *call) error {
 	return c.answerJob(c.service.Replace(c.ctx, batchID, jobID, version, sub))
 }
 
+func getRollout(c *call) error {
+	p := c.params()
+	batchID, jobID := p.batchID(), p.jobID()
+	if p.err != nil {
+		return p.err
+	}
+	status, err := c.service.Rollout(c.ctx, c.caller, batchID, jobID)
+	c.tag(status.Version)
+	return c.ok(status, err)
+}
+
+func steerRollout(action batch.RolloutAction) handler {
+	return func(c *call) error {
+		a, err := readPlainAct(c)
+		if err != nil {
+			return err
+		}
+		reply, err := c.service.SteerRollout(c.ctx, c.caller, a.batchID, a.jobID, action, a.guard)
+		c.tag(reply.Body.Version)
+		return answer(c, http.StatusOK, reply, err)
+	}
+}
+
+func getCapacity(c *call) error { return c.ok(c.service.Capacity(c.ctx, c.caller)) }
+
 func getQueue(c *call) error { return c.ok(c.service.Queue(c.ctx)) }
 
 func setQueue(c *call) error {

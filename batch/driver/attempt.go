@@ -3,6 +3,7 @@ package driver
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -23,8 +24,33 @@ type attempt struct {
 	ctx   context.Context
 	stop  context.CancelCauseFunc
 	abort <-chan struct{}
-	// lost is true for an attempt of an earlier leader, which is only to be recorded.
-	lost bool
+	// inherited is true for an attempt of an earlier leader, and lost if it ended with that leader
+	// and is only to be recorded.
+	inherited, lost bool
+	// holds is what the scheduler counts for it. It belongs to the term's goroutine.
+	holds batch.Shape
+	// supervisor is set if the job is a service.
+	supervisor *supervisor
+}
+
+// report is the end of an attempt. One that is left to the next leader has nothing to record.
+type report struct {
+	db.Ending
+	left bool
+}
+
+// newAttempt ties an attempt to the lease's trust if it would run beside its own retry after a takeover.
+func (t *term) newAttempt(c db.Claim, inherited bool) *attempt {
+	isService := c.Shape.Instances > 0
+	outlives, life := t.info.Cluster != nil || isService, t.held
+	if !outlives {
+		life = t.trust()
+	}
+	a := &attempt{Claim: c, abort: life.Done(), inherited: inherited, lost: inherited && !outlives, holds: c.Shape}
+	if a.ctx, a.stop = context.WithCancelCause(life); isService {
+		a.supervisor = t.newSupervisor(a)
+	}
+	return a
 }
 
 func (t *term) stop(batchID int64, cause error, which func(*attempt) bool) {
@@ -36,71 +62,156 @@ func (t *term) stop(batchID int64, cause error, which func(*attempt) bool) {
 }
 
 func (t *term) forget(c db.Claim) {
+	a := t.live[c.BatchID][c.JobID]
+	t.scheduler.occupy(a.UserID, a.ProjectID, a.holds, -1)
 	if delete(t.live[c.BatchID], c.JobID); len(t.live[c.BatchID]) == 0 {
 		delete(t.live, c.BatchID)
+	}
+	if delete(t.idleSince, c.BatchID); a.supervisor != nil {
+		// Goroutines may hold the old list.
+		t.services[c.BatchID] = slices.DeleteFunc(slices.Clone(t.services[c.BatchID]), func(other *attempt) bool { return other == a })
+		if len(t.services[c.BatchID]) == 0 {
+			delete(t.services, c.BatchID)
+		}
 	}
 	t.nLive--
 	t.running.Dec()
 }
 
-// launch starts claims of one batch. Each will send one ending, unless the lease is lost first.
-func (t *term) launch(claims []db.Claim, lost bool) {
+func (t *term) releaseFromCluster(id executor.ID) {
+	if t.info.Cluster != nil {
+		t.info.Cluster.Release(id)
+	}
+}
+
+// launch starts claims of one batch. Each will send one report, unless the lease is lost first.
+func (t *term) launch(claims []db.Claim, inherited bool) {
 	if len(claims) == 0 {
 		return
 	}
-	batchID, trusted := claims[0].BatchID, t.trust()
+	batchID := claims[0].BatchID
 	if t.live[batchID] == nil {
 		t.live[batchID] = map[int64]*attempt{}
 	}
 	attempts := make([]*attempt, len(claims))
 	for i, c := range claims {
-		a := &attempt{Claim: c, abort: trusted.Done(), lost: lost}
-		if a.ctx, a.stop = context.WithCancelCause(trusted); t.stopping {
+		a := t.newAttempt(c, inherited)
+		if t.stopping && t.info.Cluster == nil {
 			a.stop(errShutdown)
 		}
-		t.scheduler.occupy(c.UserID, c.Shape)
+		if a.supervisor != nil {
+			t.services[batchID] = append(t.services[batchID], a)
+		}
+		t.scheduler.occupy(c.UserID, c.ProjectID, c.Shape, 1)
 		attempts[i], t.live[batchID][c.JobID] = a, a
 	}
 	t.nLive += len(claims)
 	t.running.Add(float64(len(claims)))
+	services := t.services[batchID]
 	// One goroutine reads the specs in order, so that each block of a bunch is read once.
 	t.workers.Go(func() {
-		var runner db.Runner
 		for _, a := range attempts {
-			id := executor.ID{BatchID: a.BatchID, JobID: a.JobID, Number: a.Number}
-			job := executor.Attempt{ID: id, Files: t.service.JobFiles(id), Abort: a.abort}
-			err := service.Persist(a.ctx, func() (err error) {
-				if runner.User == "" {
-					runner, err = t.db.Runner(t.held, a.Claim)
+			job, parents, err := t.load(a)
+			t.workers.Go(func() {
+				if !a.lost {
+					job.Env = a.findServices(services, parents)
 				}
-				if err == nil {
-					job.Spec, job.Granted, err = t.specs.Runnable(t.held, a.Claim)
-				}
-				return err
+				t.send(t.runJob(a, job, err))
 			})
-			job.User, job.Project, job.Admin = runner.User, runner.Project, runner.Admin
-			t.workers.Go(func() { t.report(t.run(a, job, err)) })
 		}
 	})
 }
 
-func (t *term) report(e db.Ending) {
-	t.attempts.WithLabelValues(string(e.Result.State())).Inc()
+// load returns an error if the job's spec cannot be read.
+func (t *term) load(a *attempt) (job executor.Attempt, parents batch.IDSet, err error) {
+	var runner db.Runner
+	var runnable service.Runnable
+	patience := a.ctx
+	if a.supervisor != nil {
+		patience = t.held // even a cancelled service has instances to stop
+	}
+	err = service.Persist(patience, func() (err error) {
+		if runner, err = t.runners.of(t.held, t.db, a.Claim); err == nil {
+			runnable, err = t.specs.Runnable(t.held, a.Claim)
+		}
+		return err
+	})
+	return executor.Attempt{
+		ID: a.ID(), User: runner.User, Project: runner.Project, Admin: runner.Admin, Spec: runnable.Spec, Granted: runnable.Granted,
+		Files: t.service.JobFiles(a.ID()), Abort: a.abort,
+		Waiting: func(detail string) {
+			_ = service.Persist(a.ctx, func() error { return t.db.SetWait(a.ctx, a.ID(), detail) })
+		},
+	}, runnable.Parents, err
+}
+
+// findServices returns the addresses of the services among a job's parents, and cancels the job if one is stopping.
+func (a *attempt) findServices(services []*attempt, parents batch.IDSet) (env []batch.Var) {
+	for _, other := range services {
+		if parents.Contains(other.JobID) {
+			vars, up := other.supervisor.addresses(a.ctx)
+			if env = append(env, vars...); !up && !a.AlwaysRun && !a.inherited {
+				a.stop(errCancelled)
+			}
+		}
+	}
+	return env
+}
+
+func (t *term) send(r report) {
+	if t.held.Err() != nil {
+		return
+	}
+	if !r.left {
+		t.attempts.WithLabelValues(string(r.Result.State())).Inc()
+	}
 	select {
-	case t.ended <- e:
+	case t.ended <- r:
 	case <-t.held.Done():
 	}
 }
 
-// run takes an attempt to its end. loadErr is why its spec could not be read, if it could not.
+func (t *term) runJob(a *attempt, job executor.Attempt, loadErr error) report {
+	if a.supervisor != nil {
+		return t.runService(a, job)
+	}
+	e := t.run(a, job, loadErr)
+	if outcome := e.Result.Outcome; loadErr == nil && outcome != batch.OutcomeLost && outcome != batch.OutcomeCancelled {
+		t.planner.Observe(a.ProjectID, job.Spec.Label(), e.EndedAt.Sub(time.UnixMilli(a.StartedAt)))
+	}
+	e.Retry = t.planRetry(a, job.Spec, e.Result)
+	return report{Ending: e}
+}
+
+func (t *term) runService(a *attempt, job executor.Attempt) report {
+	defer a.stop(nil)
+	log := t.service.NewLogWriter(t.held, a.ID())
+	if job.Log = log; a.inherited {
+		log.Resume(false)
+	}
+	result, ended := a.supervisor.run(job)
+	e := db.Ending{Claim: a.Claim, Caveats: t.info.Caveats, Result: result, EndedAt: t.db.Now()}
+	if e.Cost = a.supervisor.cost(e.EndedAt); ended {
+		finishLog(log, &e)
+	} else {
+		log.Flush()
+	}
+	return report{Ending: e, left: !ended}
+}
+
+// run takes a job's attempt, or a run of an instance, to its end. loadErr is why its spec could
+// not be read, if it could not.
 func (t *term) run(a *attempt, job executor.Attempt, loadErr error) db.Ending {
 	defer a.stop(nil)
 	e := db.Ending{Claim: a.Claim, Caveats: t.info.Caveats}
-	log := t.service.NewLogWriter(t.held, a.Claim)
+	log := t.service.NewLogWriter(t.held, a.ID())
+	if a.inherited && !a.lost {
+		log.Resume(true)
+	}
 	switch job.Log = log; {
 	case a.lost:
 		e.Result = batch.Result{Outcome: batch.OutcomeLost, Message: "the server that ran it went away"}
-	case a.ctx.Err() != nil:
+	case a.ctx.Err() != nil && (!a.inherited || loadErr != nil):
 		e.Result.Outcome = batch.OutcomeCancelled
 	case loadErr != nil:
 		if batch.CodeOf(loadErr) != batch.CodeForbidden {
@@ -115,19 +226,22 @@ func (t *term) run(a *attempt, job executor.Attempt, loadErr error) db.Ending {
 	}
 	if cause := context.Cause(a.ctx); e.Result.Outcome == batch.OutcomeCancelled && !errors.Is(cause, errCancelled) {
 		e.Result = batch.Result{Outcome: batch.OutcomeLost, Message: "the server lost touch with the database"}
-		if errors.Is(cause, errShutdown) {
-			e.Result.Message = errShutdown.Error()
+		if errors.Is(cause, errShutdown) || errors.Is(cause, errEvicted) {
+			e.Result.Message = cause.Error()
 		}
 	}
 	if e.EndedAt = t.db.Now(); a.lost {
 		e.EndedAt = t.predecessorSeen
 	}
 	e.Cost = t.config.cost(a.Shape, time.Duration(e.EndedAt.UnixMilli()-a.StartedAt)*time.Millisecond)
-	if err := log.Finish(&e); err != nil {
+	finishLog(log, &e)
+	return e
+}
+
+func finishLog(log *service.LogWriter, e *db.Ending) {
+	if err := log.Finish(e); err != nil {
 		e.Result.Message = strings.TrimPrefix(e.Result.Message+"; the end of the log could not be stored", "; ")
 	}
-	e.Retry = t.planRetry(a, job.Spec, e.Result)
-	return e
 }
 
 func publicText(err error) string {

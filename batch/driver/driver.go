@@ -45,6 +45,7 @@ type Driver struct {
 	info     executor.Info
 	config   Config
 	log      *slog.Logger
+	planner  *service.Planner
 
 	leading, running prometheus.Gauge
 	attempts         *prometheus.CounterVec
@@ -54,14 +55,15 @@ type Driver struct {
 func New(database *db.DB, svc *service.Service, exec executor.Executor, config Config, log *slog.Logger, registry prometheus.Registerer) *Driver {
 	with := promauto.With(registry)
 	return &Driver{
-		db: database, service: svc, executor: exec, info: exec.Info(), config: config, log: log,
+		db: database, service: svc, executor: exec, info: exec.Info(), config: config, log: log, planner: svc.NewPlanner(registry),
 		leading:  with.NewGauge(prometheus.GaugeOpts{Name: "sheaf_driver_leading", Help: "1 while this server is the driver."}),
 		running:  with.NewGauge(prometheus.GaugeOpts{Name: "sheaf_attempts_running", Help: "Attempts that this server is running."}),
 		attempts: with.NewCounterVec(prometheus.CounterOpts{Name: "sheaf_attempts_ended_total", Help: "Attempts that ended on this server."}, []string{"state"}),
 	}
 }
 
-// Run leads whenever it can, until ctx ends. It then stops its attempts, which are retried as lost.
+// Run leads whenever it can, until ctx ends. It then stops its attempts, which are retried as lost,
+// or on a cluster leaves them to the next leader.
 func (d *Driver) Run(ctx context.Context) {
 	for justStarted := true; ; justStarted = false {
 		l := d.awaitLease(ctx, justStarted)

@@ -2,22 +2,18 @@ package driver
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/db"
 )
-
-// room is an amount of an executor's capacity.
-type room struct{ mcpu, memory int64 }
-
-func (r room) plus(o room) room  { return room{r.mcpu + o.mcpu, r.memory + o.memory} }
-func (r room) minus(o room) room { return room{r.mcpu - o.mcpu, r.memory - o.memory} }
-func (r room) holds(o room) bool { return o.mcpu <= r.mcpu && o.memory <= r.memory }
 
 // queued is a batch that may have a job to start.
 type queued struct {
 	batchID, userID int64
 	priority        int
+	projectID       int64
 }
 
 func compareQueued(a, b queued) int {
@@ -26,12 +22,13 @@ func compareQueued(a, b queued) int {
 
 // scheduler decides which jobs start. It does no I/O.
 type scheduler struct {
-	capacity, used room
-	// leastMcpu is what the smallest job counts as.
-	leastMcpu int64
-	users     map[int64]*user
-	batches   map[int64]queued
-	turn      int64
+	bounds
+	ledger
+	users   map[int64]*user
+	batches map[int64]queued
+	// stuck has the batches whose jobs were all passed over, and why, so that they cost no query while that holds.
+	stuck map[int64]obstacles
+	turn  int64
 }
 
 type user struct {
@@ -43,7 +40,7 @@ type user struct {
 }
 
 func newScheduler(capacity room) *scheduler {
-	return &scheduler{capacity: capacity, users: map[int64]*user{}, batches: map[int64]queued{}}
+	return &scheduler{bounds: bounds{capacity: capacity, quotas: map[tenant]quota{}}, stuck: map[int64]obstacles{}, users: map[int64]*user{}, batches: map[int64]queued{}}
 }
 
 // capAttempts lets at most n jobs run at once, unless n is 0. Counting each as an n-th of the cores
@@ -63,7 +60,7 @@ func (s *scheduler) user(id int64) *user {
 }
 
 func (s *scheduler) enqueue(q queued) {
-	if s.batches[q.batchID] == q {
+	if delete(s.stuck, q.batchID); s.batches[q.batchID] == q {
 		return
 	}
 	s.dequeue(q.batchID)
@@ -81,24 +78,13 @@ func (s *scheduler) dequeue(batchID int64) {
 	at, _ := slices.BinarySearchFunc(u.batches, q, compareQueued)
 	u.batches = slices.Delete(u.batches, at, at+1)
 	delete(s.batches, batchID)
+	delete(s.stuck, batchID)
 }
 
-// need is what a job takes. One that asks for more than there is takes all, and so runs alone.
-func (s *scheduler) need(shape batch.Shape) room {
-	if need := (room{max(shape.CoresMcpu, s.leastMcpu), shape.MemoryBytes}); s.capacity.holds(need) {
-		return need
-	}
-	return s.capacity
-}
-
-func (s *scheduler) occupy(userID int64, shape batch.Shape) {
-	s.used = s.used.plus(s.need(shape))
-	s.user(userID).mcpu += s.need(shape).mcpu
-}
-
-func (s *scheduler) vacate(userID int64, shape batch.Shape) {
-	s.used = s.used.minus(s.need(shape))
-	s.user(userID).mcpu -= s.need(shape).mcpu
+// occupy counts a running job in, or with n of -1 out.
+func (s *scheduler) occupy(userID, projectID int64, shape batch.Shape, n int64) {
+	s.enter(&s.bounds, projectID, shape, n)
+	s.user(userID).mcpu += n * s.need(shape).mcpu
 }
 
 // hasWork reports whether choose could start anything.
@@ -110,14 +96,15 @@ func (s *scheduler) hasWork() bool {
 const (
 	mostJobsPerRound    = 2000
 	mostBatchesPerRound = 100
+	mostShapesSkipped   = 1000
 )
 
 // choice is what one round should start.
 type choice struct {
-	// starts has, for each batch, how many to take from the head of its queue.
 	starts []start
 	// drained are the batches that have nothing more to start until something changes.
 	drained []int64
+	stuck   map[int64]obstacles
 	// turns lists the users in the order in which they got a job.
 	turns []int64
 	// cutShort is true if a next round could start more.
@@ -126,68 +113,165 @@ type choice struct {
 
 type start struct {
 	batchID int64
-	n       int
+	jobIDs  []int64
 }
 
-// peekFunc returns the shapes of up to limit jobs that a batch could start, best first.
-type peekFunc func(batchID int64, limit int) ([]batch.Shape, error)
+// obstacles is why a batch's jobs were passed over.
+type obstacles struct {
+	pools []string
+	// shapes has one job of each shape that does not fit beside the services.
+	shapes []db.Candidate
+}
 
-// contender is a user's place in one round.
+// peekFunc returns up to limit jobs that a batch could start, best first.
+type peekFunc func(batchID int64, limit int, skip db.Skip) ([]db.Candidate, error)
+
+// contender is a user's place in one round. All but user is about its first batch.
 type contender struct {
 	user
-	head         []batch.Shape
-	asked, taken int
+	visit
+}
+
+type visit struct {
+	head   []db.Candidate
+	asked  int
+	chosen []int64
+	obstacles
+	// seenAll is true if there is nothing behind head.
+	seenAll bool
+}
+
+// auction is one run of choose.
+type auction struct {
+	*scheduler
+	choice
+	ledger ledger
+	// closed are the tenants whose next job did not fit.
+	closed     map[tenant]bool
+	newlyStuck int
 }
 
 // choose hands out jobs one by one: to the user with the fewest cores, and between equals to the
-// one who has waited longest. It stops at the first job that does not fit. Passing over it would
-// fill the room that it is waiting for, and small jobs could then keep it out for ever.
-// It changes nothing; settle does, once the choice has been committed.
-func (s *scheduler) choose(peek peekFunc) (c choice, err error) {
+// one who has waited longest. A job that does not fit closes what it waits for: its project's
+// share, its pool, or the machine. Passing over it would fill that room, and small jobs could then
+// keep it out for ever. It changes nothing; settle does, once the choice has been committed.
+func (s *scheduler) choose(peek peekFunc) (choice, error) {
+	a := &auction{scheduler: s, ledger: s.clone(), closed: map[tenant]bool{}, choice: choice{stuck: map[int64]obstacles{}}}
 	var contenders []*contender
 	for _, u := range s.users {
 		if len(u.batches) > 0 {
 			contenders = append(contenders, &contender{user: *u})
 		}
 	}
-	note := func(u *contender) {
-		if u.taken > 0 {
-			c.starts = append(c.starts, start{u.batches[0].batchID, u.taken})
-		}
-	}
-	for free := s.capacity.minus(s.used); len(contenders) > 0 && free.mcpu > 0; {
-		if c.cutShort = len(c.turns) == mostJobsPerRound || len(c.drained) == mostBatchesPerRound; c.cutShort {
+	for len(contenders) > 0 && a.ledger.used.mcpu < s.capacity.mcpu {
+		if a.cutShort = len(a.turns) == mostJobsPerRound || len(a.drained)+a.newlyStuck == mostBatchesPerRound; a.cutShort {
 			break
 		}
 		u := slices.MinFunc(contenders, func(a, b *contender) int {
 			return cmp.Or(cmp.Compare(a.mcpu, b.mcpu), cmp.Compare(a.lastTurn, b.lastTurn), cmp.Compare(a.batches[0].batchID, b.batches[0].batchID))
 		})
-		if u.taken == u.asked {
-			// Guess at a core a job, and look further if they are smaller.
-			u.asked = max(4*u.asked, int(min((free.mcpu+999)/1000, mostJobsPerRound)))
-			if u.head, err = peek(u.batches[0].batchID, u.asked); err != nil {
-				return c, err
+		if len(u.head) == 0 {
+			if err := a.lookFurther(u, peek); err != nil {
+				return choice{}, err
 			}
 		}
-		if u.taken == len(u.head) {
-			note(u)
-			c.drained = append(c.drained, u.batches[0].batchID)
-			if u.batches, u.asked, u.taken = u.batches[1:], 0, 0; len(u.batches) == 0 {
+		if len(u.head) == 0 {
+			if a.leaveBatch(u); len(u.batches) == 0 {
 				contenders = slices.DeleteFunc(contenders, func(other *contender) bool { return other == u })
 			}
-			continue
-		}
-		need := s.need(u.head[u.taken])
-		if !free.holds(need) {
+		} else if !a.offer(u) {
 			break
 		}
-		free, c.turns = free.minus(need), append(c.turns, u.id)
-		u.taken, u.mcpu, u.lastTurn = u.taken+1, u.mcpu+need.mcpu, s.turn+int64(len(c.turns))
 	}
 	for _, u := range contenders {
-		note(u)
+		a.noteChosen(u)
 	}
-	return c, nil
+	return a.choice, nil
+}
+
+func (a *auction) isClosed(pool string, projectID int64) bool {
+	return a.closed[tenant{pool, wholePool}] || a.closed[tenant{pool, projectID}]
+}
+
+func (a *auction) stillHolds(o obstacles, projectID int64) bool {
+	return !slices.ContainsFunc(o.pools, func(pool string) bool { return !a.isClosed(pool, projectID) }) &&
+		!slices.ContainsFunc(o.shapes, func(job db.Candidate) bool { return a.ledger.fitsBesideServices(&a.bounds, projectID, job.Shape) })
+}
+
+// lookFurther leaves the head empty if the batch has no more to offer.
+func (a *auction) lookFurther(u *contender, peek peekFunc) (err error) {
+	q := u.batches[0]
+	if known, ok := a.scheduler.stuck[q.batchID]; ok && u.asked == 0 && a.stillHolds(known, q.projectID) {
+		u.obstacles, u.seenAll = known, true
+	}
+	if u.seenAll || len(u.shapes) > mostShapesSkipped {
+		return nil
+	}
+	for who := range a.closed {
+		if a.isClosed(who.pool, q.projectID) && !slices.Contains(u.pools, who.pool) {
+			u.pools = append(u.pools, who.pool)
+		}
+	}
+	skip := db.Skip{Chosen: u.chosen, Pools: u.pools}
+	for _, job := range u.shapes {
+		skip.ShapeIDs = append(skip.ShapeIDs, job.ShapeID)
+	}
+	// Guess at a core a job, and look further if they are smaller.
+	free := a.capacity.mcpu - a.ledger.used.mcpu
+	if len(a.quotas) > 0 {
+		free = min(free, 16_000)
+	}
+	u.asked = min(max(4*u.asked, int(min((free+999)/1000, mostJobsPerRound))), mostJobsPerRound)
+	u.head, err = peek(q.batchID, u.asked, skip)
+	u.seenAll = len(u.head) < u.asked
+	return err
+}
+
+// offer takes the job at the user's head or passes over it. It returns false if the machine is full.
+func (a *auction) offer(u *contender) bool {
+	job, projectID := u.head[0], u.batches[0].projectID
+	u.head = u.head[1:]
+	switch verdict := a.ledger.judge(&a.bounds, projectID, job.Shape); {
+	case verdict == behindServices:
+		if !slices.ContainsFunc(u.shapes, func(other db.Candidate) bool { return other.ShapeID == job.ShapeID }) {
+			u.shapes = append(u.shapes, job)
+		}
+	case a.isClosed(job.Shape.Pool, projectID):
+	case verdict == poolFull:
+		a.closed[tenant{job.Shape.Pool, wholePool}] = true
+	case verdict == shareUsed:
+		a.closed[tenant{job.Shape.Pool, projectID}] = true
+	case verdict == machineFull:
+		return false
+	default:
+		a.ledger.enter(&a.bounds, projectID, job.Shape, 1)
+		a.turns, u.chosen = append(a.turns, u.id), append(u.chosen, job.JobID)
+		u.mcpu, u.lastTurn = u.mcpu+a.need(job.Shape).mcpu, a.turn+int64(len(a.turns))
+		return true
+	}
+	u.seenAll = false // under max_running, the job took the place of one behind it
+	return true
+}
+
+func (a *auction) noteChosen(u *contender) {
+	if len(u.chosen) > 0 {
+		a.starts = append(a.starts, start{u.batches[0].batchID, u.chosen})
+	}
+}
+
+func (a *auction) leaveBatch(u *contender) {
+	a.noteChosen(u)
+	if id := u.batches[0].batchID; len(u.pools)+len(u.shapes) == 0 {
+		a.drained = append(a.drained, id)
+	} else if a.choice.stuck[id] = u.obstacles; !a.wasStuck(id) {
+		a.newlyStuck++
+	}
+	u.batches, u.visit = u.batches[1:], visit{}
+}
+
+func (s *scheduler) wasStuck(batchID int64) bool {
+	_, ok := s.stuck[batchID]
+	return ok
 }
 
 func (s *scheduler) settle(c choice) {
@@ -198,4 +282,5 @@ func (s *scheduler) settle(c choice) {
 	for _, batchID := range c.drained {
 		s.dequeue(batchID)
 	}
+	maps.Copy(s.stuck, c.stuck)
 }

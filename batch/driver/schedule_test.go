@@ -9,6 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/db"
 )
 
 func cores(n int64) batch.Shape { return batch.Shape{CoresMcpu: 1000 * n, MemoryBytes: n} }
@@ -19,8 +20,9 @@ func many(n int, shape batch.Shape) []batch.Shape { return slices.Repeat([]batch
 type bench struct {
 	*scheduler
 	queues  map[int64][]batch.Shape
-	owners  map[int64]int64
+	owners  map[int64]queued
 	running []placed // oldest first
+	peeks   int
 }
 
 type placed struct {
@@ -29,34 +31,50 @@ type placed struct {
 }
 
 func newBench(nCores, memory int64) *bench {
-	return &bench{scheduler: newScheduler(room{1000 * nCores, memory}), queues: map[int64][]batch.Shape{}, owners: map[int64]int64{}}
+	return &bench{scheduler: newScheduler(room{1000 * nCores, memory}), queues: map[int64][]batch.Shape{}, owners: map[int64]queued{}}
 }
 
 func (b *bench) add(q queued, shapes ...batch.Shape) {
-	b.queues[q.batchID], b.owners[q.batchID] = append(b.queues[q.batchID], shapes...), q.userID
+	b.queues[q.batchID], b.owners[q.batchID] = append(b.queues[q.batchID], shapes...), q
 	b.enqueue(q)
+}
+
+// peek takes a job's place in its queue as its id, and its cores as the id of its shape.
+func (b *bench) peek(batchID int64, limit int, skip db.Skip) (head []db.Candidate, _ error) {
+	b.peeks++
+	for at, shape := range b.queues[batchID] {
+		if len(head) < limit && !slices.Contains(skip.Chosen, int64(at)) && !slices.Contains(skip.Pools, shape.Pool) && !slices.Contains(skip.ShapeIDs, shape.CoresMcpu) {
+			head = append(head, db.Candidate{JobID: int64(at), ShapeID: shape.CoresMcpu, Shape: shape})
+		}
+	}
+	return head, nil
 }
 
 // round returns how many jobs each batch started.
 func (b *bench) round() (map[int64]int, choice) {
-	c, _ := b.choose(func(batchID int64, limit int) ([]batch.Shape, error) {
-		return b.queues[batchID][:min(limit, len(b.queues[batchID]))], nil
-	})
+	c, _ := b.choose(b.peek)
 	b.settle(c)
 	started := map[int64]int{}
 	for _, s := range c.starts {
-		for _, shape := range b.queues[s.batchID][:s.n] {
-			b.occupy(b.owners[s.batchID], shape)
+		owner := b.owners[s.batchID]
+		var left []batch.Shape
+		for at, shape := range b.queues[s.batchID] {
+			if !slices.Contains(s.jobIDs, int64(at)) {
+				left = append(left, shape)
+				continue
+			}
+			b.occupy(owner.userID, owner.projectID, shape, 1)
 			b.running = append(b.running, placed{s.batchID, shape})
 		}
-		b.queues[s.batchID] = b.queues[s.batchID][s.n:]
-		started[s.batchID] += s.n
+		b.queues[s.batchID] = left
+		started[s.batchID] += len(s.jobIDs)
 	}
 	return started, c
 }
 
 func (b *bench) end(i int) {
-	b.vacate(b.owners[b.running[i].batchID], b.running[i].shape)
+	owner := b.owners[b.running[i].batchID]
+	b.occupy(owner.userID, owner.projectID, b.running[i].shape, -1)
 	b.running = slices.Delete(b.running, i, i+1)
 }
 
@@ -69,25 +87,25 @@ func (b *bench) wantRound(t *testing.T, want map[int64]int) {
 
 func TestUsersShareCoresNotJobs(t *testing.T) {
 	b := newBench(12, 1000)
-	b.add(queued{1, 1, 100}, many(50, cores(1))...)
-	b.add(queued{2, 1, 100}, many(50, cores(1))...) // neither priority nor a second batch buys a larger share
-	b.add(queued{3, 2, -100}, many(50, cores(2))...)
-	b.add(queued{4, 3, 0}, many(50, batch.Shape{CoresMcpu: 250})...)
+	b.add(queued{1, 1, 100, 1}, many(50, cores(1))...)
+	b.add(queued{2, 1, 100, 1}, many(50, cores(1))...) // neither priority nor a second batch buys a larger share
+	b.add(queued{3, 2, -100, 1}, many(50, cores(2))...)
+	b.add(queued{4, 3, 0, 1}, many(50, batch.Shape{CoresMcpu: 250})...)
 	b.wantRound(t, map[int64]int{1: 4, 3: 2, 4: 16})
 }
 
 func TestAShareThatIsNotWantedGoesToOthers(t *testing.T) {
 	b := newBench(8, 1000)
-	b.add(queued{1, 1, 0}, cores(1))
-	b.add(queued{2, 2, 0}, many(50, cores(1))...)
+	b.add(queued{1, 1, 0, 1}, cores(1))
+	b.add(queued{2, 2, 0, 1}, many(50, cores(1))...)
 	b.wantRound(t, map[int64]int{1: 1, 2: 7})
 }
 
 func TestANewcomerGetsFreedCoresUntilLevel(t *testing.T) {
 	b := newBench(4, 1000)
-	b.add(queued{1, 1, 0}, many(50, cores(1))...)
+	b.add(queued{1, 1, 0, 1}, many(50, cores(1))...)
 	b.wantRound(t, map[int64]int{1: 4})
-	b.add(queued{2, 2, 0}, many(50, cores(1))...)
+	b.add(queued{2, 2, 0, 1}, many(50, cores(1))...)
 	for _, next := range []int64{2, 2, 1, 1} {
 		b.end(0)
 		b.wantRound(t, map[int64]int{next: 1})
@@ -97,7 +115,7 @@ func TestANewcomerGetsFreedCoresUntilLevel(t *testing.T) {
 func TestUsersTakeTurnsOnOneCore(t *testing.T) {
 	b := newBench(1, 1000)
 	for id := range int64(3) {
-		b.add(queued{id + 1, id + 1, 0}, many(5, cores(1))...)
+		b.add(queued{id + 1, id + 1, 0, 1}, many(5, cores(1))...)
 	}
 	for _, next := range []int64{1, 2, 3, 1, 2, 3} {
 		b.wantRound(t, map[int64]int{next: 1})
@@ -108,9 +126,9 @@ func TestUsersTakeTurnsOnOneCore(t *testing.T) {
 func TestAUsersBatchesGoByPriorityThenID(t *testing.T) {
 	b := newBench(1, 1000)
 	for id, priority := range map[int64]int{1: -1, 2: 0, 3: 0, 4: 5, 5: 0} {
-		b.add(queued{id, 1, priority}, cores(1))
+		b.add(queued{id, 1, priority, 1}, cores(1))
 	}
-	b.enqueue(queued{5, 1, 1})
+	b.enqueue(queued{5, 1, 1, 1})
 	for _, next := range []int64{4, 5, 2, 3, 1} {
 		b.wantRound(t, map[int64]int{next: 1})
 		b.end(0)
@@ -123,15 +141,15 @@ func TestSmallJobsDoNotStarveALargeOne(t *testing.T) {
 		owner queued
 		shape batch.Shape
 	}{
-		"same user":    {queued{2, 1, 1}, cores(4)},
-		"another user": {queued{2, 3, 0}, cores(4)},
-		"by memory":    {queued{2, 3, 0}, batch.Shape{CoresMcpu: 1000, MemoryBytes: 95}},
-		"oversized":    {queued{2, 3, 0}, cores(64)},
+		"same user":    {queued{2, 1, 1, 1}, cores(4)},
+		"another user": {queued{2, 3, 0, 1}, cores(4)},
+		"by memory":    {queued{2, 3, 0, 1}, batch.Shape{CoresMcpu: 1000, MemoryBytes: 95}},
+		"oversized":    {queued{2, 3, 0, 1}, cores(64)},
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := newBench(4, 100)
-			b.add(queued{1, 1, 0}, many(1000, small)...)
-			b.add(queued{3, 2, 0}, many(1000, small)...)
+			b.add(queued{1, 1, 0, 1}, many(1000, small)...)
+			b.add(queued{3, 2, 0, 1}, many(1000, small)...)
 			b.round()
 			b.add(c.owner, c.shape)
 			for ended := 0; len(b.queues[2]) > 0; ended++ {
@@ -147,7 +165,7 @@ func TestSmallJobsDoNotStarveALargeOne(t *testing.T) {
 
 func TestJobsOfABatchStartInOrder(t *testing.T) {
 	b := newBench(4, 100)
-	b.add(queued{1, 1, 0}, cores(1), cores(4), cores(1))
+	b.add(queued{1, 1, 0, 1}, cores(1), cores(4), cores(1))
 	for range 3 {
 		b.wantRound(t, map[int64]int{1: 1})
 		b.wantRound(t, nil)
@@ -158,8 +176,8 @@ func TestJobsOfABatchStartInOrder(t *testing.T) {
 func TestAnOversizedJobRunsAlone(t *testing.T) {
 	for _, shape := range []batch.Shape{cores(16), {CoresMcpu: 100, MemoryBytes: 101}} {
 		b := newBench(4, 100)
-		b.add(queued{1, 1, 0}, shape)
-		b.add(queued{2, 2, 0}, many(9, cores(1))...)
+		b.add(queued{1, 1, 0, 1}, shape)
+		b.add(queued{2, 2, 0, 1}, many(9, cores(1))...)
 		b.wantRound(t, map[int64]int{1: 1})
 		if b.hasWork() {
 			t.Errorf("there is room beside %+v", shape)
@@ -172,9 +190,9 @@ func TestAnOversizedJobRunsAlone(t *testing.T) {
 func TestALongRoundIsCutShort(t *testing.T) {
 	wide, deep := newBench(1e6, 1e9), newBench(1e6, 1e9)
 	for id := range int64(mostBatchesPerRound + 1) {
-		wide.add(queued{id + 1, 1, 0}, cores(1))
+		wide.add(queued{id + 1, 1, 0, 1}, cores(1))
 	}
-	deep.add(queued{1, 1, 0}, many(mostJobsPerRound+1, cores(1))...)
+	deep.add(queued{1, 1, 0, 1}, many(mostJobsPerRound+1, cores(1))...)
 	for b, most := range map[*bench]int{wide: mostBatchesPerRound, deep: mostJobsPerRound} {
 		if _, c := b.round(); !c.cutShort || len(b.running) != most {
 			t.Errorf("the first round started %d, want %d; cut short: %v", len(b.running), most, c.cutShort)
@@ -187,13 +205,13 @@ func TestALongRoundIsCutShort(t *testing.T) {
 
 func TestAFailedRoundChangesNothing(t *testing.T) {
 	b, broken := newBench(2, 100), errors.New("broken")
-	b.add(queued{1, 1, 0}, cores(1))
-	b.add(queued{2, 1, 0}, cores(1))
-	_, err := b.choose(func(batchID int64, _ int) ([]batch.Shape, error) {
+	b.add(queued{1, 1, 0, 1}, cores(1))
+	b.add(queued{2, 1, 0, 1}, cores(1))
+	_, err := b.choose(func(batchID int64, limit int, skip db.Skip) ([]db.Candidate, error) {
 		if batchID == 2 {
 			return nil, broken
 		}
-		return b.queues[1], nil
+		return b.peek(batchID, limit, skip)
 	})
 	if !errors.Is(err, broken) {
 		t.Fatalf("choose gave %v", err)
@@ -208,7 +226,7 @@ func TestEveryJobStartsAndNoneOverCapacity(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		b := newBench(8, 100)
 		for id := range rapid.Int64Range(1, 8).Draw(t, "batches") {
-			q := queued{id + 1, rapid.Int64Range(1, 3).Draw(t, "user"), rapid.IntRange(-1, 1).Draw(t, "priority")}
+			q := queued{id + 1, rapid.Int64Range(1, 3).Draw(t, "user"), rapid.IntRange(-1, 1).Draw(t, "priority"), 1}
 			b.add(q, rapid.SliceOfN(shapes, 0, 20).Draw(t, "jobs")...)
 		}
 		for b.round(); len(b.running) > 0; b.round() {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"example.com/sheaf/batch"
@@ -23,9 +24,16 @@ type term struct {
 	// live has the attempts that have not ended, by batch and job.
 	live  map[int64]map[int64]*attempt
 	nLive int
+	// services has those of them that are services, by batch, and idleSince when a batch last ran anything else.
+	services  map[int64][]*attempt
+	idleSince map[int64]time.Time
+	runners   runners
+	// planned is the workers of a plan that has yet to be taken in.
+	planned   atomic.Pointer[map[string]int64]
+	dividedAt time.Time
 	// endings have yet to be recorded.
 	endings []db.Ending
-	ended   chan db.Ending
+	ended   chan report
 	workers sync.WaitGroup
 
 	// recovered is true once what earlier leaders left running has been dealt with.
@@ -41,14 +49,22 @@ type term struct {
 
 func (d *Driver) newTerm(l *lease) *term {
 	return &term{
-		lease: l, scheduler: newScheduler(room{d.info.Mcpu, d.info.MemoryBytes}).capAttempts(d.info.MostAttempts), specs: d.service.NewSpecReader(),
-		live: map[int64]map[int64]*attempt{}, ended: make(chan db.Ending, mostJobsPerRound), damaged: map[int64]bool{},
+		lease: l, scheduler: d.newScheduler(), specs: d.service.NewSpecReader(),
+		live: map[int64]map[int64]*attempt{}, ended: make(chan report, mostJobsPerRound), damaged: map[int64]bool{},
+		services: map[int64][]*attempt{}, idleSince: map[int64]time.Time{},
 	}
 }
 
 // lead returns when the lease is lost, or ctx has ended, and no attempt is left.
 func (t *term) lead(ctx context.Context) {
 	t.workers.Go(t.keep)
+	var obtained func(string) (int64, bool)
+	if cluster := t.info.Cluster; cluster != nil {
+		obtained = cluster.Workers
+		t.workers.Go(func() { cluster.Lead(t.held, t.db.Running) })
+	}
+	t.admit(nil)
+	t.workers.Go(func() { t.planner.Run(t.held, obtained, func(workers map[string]int64) { t.planned.Store(&workers) }) })
 	defer t.release()
 	defer t.workers.Wait()
 	defer t.end()
@@ -59,16 +75,18 @@ func (t *term) lead(ctx context.Context) {
 		if err := t.noteLoss(t.step(woken, polled)); err != nil && t.held.Err() == nil {
 			t.inSync = false
 			t.log.Warn("the driver met an error, and will try again", "error", err)
-			if t.stopping && t.nLive == 0 {
+			if t.mayLeave() {
 				return // the next leader will retry what could not be recorded
 			}
 			pause(t.held, min(t.config.Lease/renewalsPerTerm, time.Second))
 		}
-		if t.stopping && t.nLive == 0 && len(t.endings) == 0 {
+		if t.mayLeave() && len(t.endings) == 0 {
 			return
 		}
 	}
 }
+
+func (t *term) mayLeave() bool { return t.stopping && (t.nLive == 0 || t.info.Cluster != nil) }
 
 // wait returns when there is something to do, with all that has happened meanwhile taken in.
 func (t *term) wait(ctx context.Context, poll <-chan time.Time) (woken, polled bool) {
@@ -76,10 +94,10 @@ func (t *term) wait(ctx context.Context, poll <-chan time.Time) (woken, polled b
 	if t.stopping {
 		shutdown = nil
 	}
-	note := func(e db.Ending) {
-		t.scheduler.vacate(e.UserID, e.Shape)
-		t.forget(e.Claim)
-		t.endings, t.due = append(t.endings, e), true
+	note := func(r report) {
+		if t.forget(r.Claim); !r.left {
+			t.endings, t.due = append(t.endings, r.Ending), true
+		}
 	}
 	if t.inSync && (!t.due || !t.canRound()) {
 		select {
@@ -106,7 +124,7 @@ func (t *term) wait(ctx context.Context, poll <-chan time.Time) (woken, polled b
 	if !t.stopping && ctx.Err() != nil {
 		t.stopping = true
 		for batchID := range t.live {
-			t.stop(batchID, errShutdown, func(*attempt) bool { return true })
+			t.stop(batchID, errShutdown, func(*attempt) bool { return t.info.Cluster == nil })
 		}
 	}
 	return woken, polled
@@ -123,7 +141,10 @@ func (t *term) step(woken, polled bool) error {
 		}
 	}
 	if polled {
-		if err := errors.Join(t.db.EndBackoffs(t.held), t.bill()); err != nil {
+		if workers := t.planned.Swap(nil); workers != nil {
+			t.admit(*workers)
+		}
+		if err := errors.Join(t.db.EndBackoffs(t.held), t.bill(), t.divide(), t.tendServices()); err != nil {
 			return err
 		}
 	}
@@ -159,14 +180,14 @@ func (t *term) heed(s db.Standing) {
 
 func (t *term) requeue(s db.Standing) {
 	if s.HasReady && !s.Gone && !t.damaged[s.BatchID] {
-		t.scheduler.enqueue(queued{s.BatchID, s.UserID, s.Priority})
+		t.scheduler.enqueue(queued{s.BatchID, s.UserID, s.Priority, s.ProjectID})
 	} else {
 		t.scheduler.dequeue(s.BatchID)
 	}
 }
 
 // sync reads every active batch. A running attempt that the term does not know was, on the first
-// call, left by an earlier leader, and is lost; later, it is a claim of ours whose commit went
+// call, left by an earlier leader; later, it is a claim of ours whose commit went
 // unanswered, and has yet to start.
 func (t *term) sync() error {
 	if err := t.db.AwaitRounds(t.held, t.epoch); err != nil {
@@ -252,19 +273,22 @@ func (t *term) round() error {
 		if !t.mayStart() {
 			return nil
 		}
-		chosen, err = t.scheduler.choose(func(batchID int64, limit int) ([]batch.Shape, error) {
+		chosen, err = t.scheduler.choose(func(batchID int64, limit int, skip db.Skip) ([]db.Candidate, error) {
 			current = batchID
-			return r.Peek(batchID, limit)
+			return r.Peek(batchID, limit, skip)
 		})
 		for i := 0; i < len(chosen.starts) && err == nil; i++ {
 			claims = append(claims, nil)
-			claims[i], err = r.Start(chosen.starts[i].batchID, chosen.starts[i].n)
+			claims[i], err = r.Start(chosen.starts[i].batchID, chosen.starts[i].jobIDs)
 		}
 		return err
 	})
 	if err != nil {
 		t.quarantine(current, err)
 		return err
+	}
+	for _, e := range t.endings {
+		t.releaseFromCluster(e.ID())
 	}
 	t.endings, t.billInRound, t.due = nil, false, chosen.cutShort || !t.mayStart()
 	t.scheduler.settle(chosen)
@@ -286,7 +310,11 @@ func (t *term) runningCosts(ended map[int64][]db.Ending) (byBatch, byProject map
 	now := t.db.Now()
 	for batchID, attempts := range t.live {
 		for _, a := range attempts {
-			if cost := t.config.cost(a.Shape, now.Sub(time.UnixMilli(a.StartedAt))); cost > 0 && !a.lost {
+			cost := t.config.cost(a.Shape, now.Sub(time.UnixMilli(a.StartedAt)))
+			if a.supervisor != nil {
+				cost = a.supervisor.cost(now)
+			}
+			if cost > 0 && !a.lost {
 				byBatch[batchID] += cost
 				byProject[a.ProjectID] += cost
 			}

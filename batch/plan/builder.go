@@ -49,7 +49,7 @@ type sizeRequest struct {
 // NewBuilder returns a Builder that adds what it finds to faults.
 func NewBuilder(rules Rules, faults *batch.Faults) *Builder {
 	return &Builder{
-		rules: rules, faults: faults, plan: Plan{limits: rules.Limits},
+		rules: rules, faults: faults, plan: Plan{Project: rules.Project, limits: rules.Limits},
 		digest: sha256.New(), sized: map[sizeRequest]int32{}, shapes: map[batch.Shape]int32{},
 	}
 }

@@ -24,6 +24,8 @@ type Plan struct {
 	FirstID int64
 	// Digest identifies the jobs whatever the body's form, white space or compression.
 	Digest [sha256.Size]byte
+	// Project is the one that the jobs were sized for.
+	Project string
 	// Shapes holds each distinct shape once.
 	Shapes []batch.Shape
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/executor"
 	"example.com/sheaf/db"
 )
 
@@ -23,6 +24,8 @@ type LogQuery struct {
 	BatchID, JobID int64
 	// Attempt is 0 for the latest, or, when following a job that waits, for its next.
 	Attempt int
+	// Instance, if set, selects one of a service's, and Attempt then counts its runs.
+	Instance *int
 	// From is the offset below which the content is not needed.
 	From int64
 }
@@ -34,7 +37,11 @@ func (s *Service) Log(ctx context.Context, c *Caller, q LogQuery, until <-chan s
 		return log, err
 	}
 	err = s.await(ctx, q.BatchID, until, func() (bool, error) {
-		found, err := s.db.Log(ctx, q.BatchID, q.JobID, q.Attempt, until != nil, q.From)
+		id := executor.ID{BatchID: q.BatchID, JobID: q.JobID, Number: q.Attempt}
+		if q.Instance != nil {
+			id.Instance = *q.Instance + 1
+		}
+		found, err := s.db.Log(ctx, id, until != nil, q.From)
 		log, q.Attempt = Log{Content{s, found.Parts, tryOnce}, found.Attempt, found.Growing}, found.Attempt
 		return len(found.Parts) > 0 || !found.Growing, err
 	})
@@ -50,9 +57,9 @@ const mostTailRows = 64
 // LogWriter takes a running attempt's output. Full parts go to the store, and what is left over
 // goes to the database now and then, so that any server can show it and a crash keeps it.
 type LogWriter struct {
-	s     *Service
-	ctx   context.Context
-	claim db.Claim
+	s       *Service
+	ctx     context.Context
+	attempt executor.ID
 
 	mu sync.Mutex
 	// buffer holds the log from the offset stored, and its first shown bytes are in the tail.
@@ -62,22 +69,43 @@ type LogWriter struct {
 	// tailRows counts the tries to add to the tail. Even one that failed may have left a row.
 	tailRows int
 	timer    *time.Timer
+	// repeated is how much of what comes next is in the log already.
+	repeated int64
 	// closed is true once nothing more is taken, and err is set if some was lost.
 	closed bool
 	err    error
 }
 
 // NewLogWriter starts an attempt's log. ctx bounds its writes, and should outlast the attempt.
-func (s *Service) NewLogWriter(ctx context.Context, claim db.Claim) *LogWriter {
-	return &LogWriter{s: s, ctx: ctx, claim: claim}
+func (s *Service) NewLogWriter(ctx context.Context, attempt executor.ID) *LogWriter {
+	return &LogWriter{s: s, ctx: ctx, attempt: attempt}
+}
+
+// Resume carries on the log that an earlier leader left. With replayed, the output will be written
+// again from its beginning, and what has been kept already is dropped.
+func (w *LogWriter) Resume(replayed bool) {
+	var log db.Log
+	w.err = Persist(w.ctx, func() (err error) { log, err = w.s.db.Log(w.ctx, w.attempt, false, 0); return err })
+	for _, part := range log.Parts {
+		if part.Object != "" {
+			w.stored = part.Start + part.Size
+		} else {
+			w.buffer, w.tailRows = append(w.buffer, part.Bytes...), w.tailRows+1
+		}
+	}
+	size := w.stored + int64(len(w.buffer))
+	if w.shown, w.closed = len(w.buffer), w.err != nil || size > w.s.config.Limits.LogBytes; replayed {
+		w.repeated = size
+	}
 }
 
 // Write never fails, so that a job does not die of its log.
 func (w *LogWriter) Write(p []byte) (int, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.closed {
-		return len(p), nil
+	taken, known := len(p), min(int64(len(p)), w.repeated)
+	if p, w.repeated = p[known:], w.repeated-known; w.closed {
+		return taken, nil
 	}
 	limit := w.s.config.Limits.LogBytes
 	room := limit - w.stored - int64(len(w.buffer))
@@ -88,7 +116,7 @@ func (w *LogWriter) Write(p []byte) (int, error) {
 	if w.timer == nil {
 		w.timer = time.AfterFunc(logDelay, w.showTail)
 	}
-	return len(p), nil
+	return taken, nil
 }
 
 func (w *LogWriter) add(p []byte) {
@@ -99,7 +127,7 @@ func (w *LogWriter) add(p []byte) {
 		}
 		part, err := w.storeBuffer()
 		if err == nil {
-			err = Persist(w.ctx, func() error { return w.s.db.AppendLog(w.ctx, w.claim, part) })
+			err = Persist(w.ctx, func() error { return w.s.db.AppendLog(w.ctx, w.attempt, part) })
 		}
 		w.buffer, w.stored, w.shown, w.tailRows = w.buffer[:0], w.stored+logPartBytes, 0, 0
 		w.closed, w.err = err != nil, err
@@ -111,6 +139,9 @@ func (w *LogWriter) storeBuffer() (part db.Part, err error) {
 	return part, err
 }
 
+// Flush keeps what has been written so far, for a log that the next leader will carry on.
+func (w *LogWriter) Flush() { w.showTail() }
+
 func (w *LogWriter) showTail() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -120,7 +151,7 @@ func (w *LogWriter) showTail() {
 	if w.tailRows++; w.tailRows%mostTailRows == 0 {
 		w.shown = 0 // writes the whole tail again as one row
 	}
-	err := w.s.db.AppendLog(w.ctx, w.claim, db.Part{Start: w.stored + int64(w.shown), Bytes: w.buffer[w.shown:]})
+	err := w.s.db.AppendLog(w.ctx, w.attempt, db.Part{Start: w.stored + int64(w.shown), Bytes: w.buffer[w.shown:]})
 	if err == nil {
 		w.shown = len(w.buffer)
 	} else if batch.CodeOf(err).Retryable() && w.ctx.Err() == nil {

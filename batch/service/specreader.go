@@ -51,8 +51,24 @@ type fullSpec struct {
 	parents batch.IDSet
 }
 
+// Runnable is what a job runs, and after what.
+type Runnable struct {
+	Spec    *batch.Spec
+	Granted batch.Granted
+	Parents batch.IDSet
+}
+
+// RunnableAt returns what a claimed service ran at a version.
+func (r *SpecReader) RunnableAt(ctx context.Context, c db.Claim, version int64) (_ Runnable, err error) {
+	at := jobAt{batchID: c.BatchID, jobID: c.JobID, shape: c.Shape}
+	if at.place, err = r.s.db.ServiceSpecPlace(ctx, c, version); err != nil {
+		return Runnable{}, err
+	}
+	return r.runnable(ctx, at)
+}
+
 // Runnable returns what a claimed job runs.
-func (r *SpecReader) Runnable(ctx context.Context, c db.Claim) (_ *batch.Spec, _ batch.Granted, err error) {
+func (r *SpecReader) Runnable(ctx context.Context, c db.Claim) (_ Runnable, err error) {
 	at := jobAt{batchID: c.BatchID, jobID: c.JobID, shape: c.Shape}
 	holds := func(b *openBunch) bool {
 		return b.batchID == c.BatchID && b.ids.First <= c.JobID && c.JobID <= b.ids.Last
@@ -60,8 +76,12 @@ func (r *SpecReader) Runnable(ctx context.Context, c db.Claim) (_ *batch.Spec, _
 	if b := r.find(holds); b != nil && !c.Changed && !c.Rerun {
 		at.place = db.SpecPlace{Bunch: b.object, IDs: b.ids}
 	} else if at.place, err = r.s.db.SpecPlace(ctx, c); err != nil {
-		return nil, batch.Granted{}, err
+		return Runnable{}, err
 	}
+	return r.runnable(ctx, at)
+}
+
+func (r *SpecReader) runnable(ctx context.Context, at jobAt) (Runnable, error) {
 	full, err := r.read(ctx, at)
 	if err == nil && at.place.Rights != nil {
 		for _, grant := range full.spec.Grants() {
@@ -70,7 +90,7 @@ func (r *SpecReader) Runnable(ctx context.Context, c db.Claim) (_ *batch.Spec, _
 			}
 		}
 	}
-	return full.spec, full.granted, err
+	return Runnable{full.spec, full.granted, full.parents}, err
 }
 
 func (r *SpecReader) find(matches func(*openBunch) bool) *openBunch {

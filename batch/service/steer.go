@@ -136,9 +136,21 @@ func (s *Service) Replace(ctx context.Context, batchID, jobID, version int64, su
 		if err := sub.Faults.Err(); err != nil {
 			return db.Receipt{}, err
 		}
+		var r db.Replacement
+		if row.State == batch.Running && row.Shape.Instances > 0 {
+			if r.SameAs, err = s.versionsLike(ctx, specs, row, replacement.spec); err != nil {
+				return db.Receipt{}, err
+			}
+		}
+		if s.checkServicesFit(p, jobID, sub.Faults); sub.Faults.Len() > 0 {
+			return db.Receipt{}, sub.Faults.Err()
+		}
+		if service := replacement.spec.Service; service != nil && service.Rollout != nil {
+			r.Settings = *service.Rollout
+		}
 		return s.storeLayout(ctx, sub, p, p.Place(jobID, sub.Faults), func(b *db.Bunch) (db.Receipt, error) {
 			// A spec that was read and sent back must not undo a priority that was set since.
-			return s.db.Replace(ctx, batchID, jobID, b, replacement.priority == current.spec.Priority, db.Guard{Version: version, Key: key})
+			return s.db.Replace(ctx, batchID, jobID, b, replacement.spec.Priority == current.spec.Priority, r, db.Guard{Version: version, Key: key})
 		})
 	}, s.readJob(ctx, batchID, jobID))
 }
@@ -150,7 +162,8 @@ type replacementSink struct {
 	jobID    int64
 	original fullSpec
 	form     decode.Form
-	priority int
+	// spec is the last one added, without its attributes but with its name.
+	spec batch.Spec
 }
 
 func (r *replacementSink) Begin(form decode.Form) {
@@ -181,6 +194,7 @@ func (r *replacementSink) Add(job *decode.Job) error {
 		job.Faults.Addf("/array", "cannot be given: a replacement is one job, also for an element of an array")
 	}
 	spec.JobID, spec.ParentIDs, spec.After, spec.AfterEach, spec.Array = nil, nil, nil, nil, nil
-	r.priority = spec.Priority
+	r.spec = *spec
+	r.spec.Name, r.spec.Attributes = spec.Label(), nil
 	return r.Sink.Add(job)
 }

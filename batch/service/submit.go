@@ -62,7 +62,7 @@ func (s *Service) Create(ctx context.Context, settings batch.Settings, sub Submi
 			return dryReplay[batch.Created](first, err)
 		}
 		if err = s.admitWork(ctx, sub.Caller, project, true); err == nil {
-			reply.DryRun, err = s.dryRun(ctx, sub, p, target)
+			reply.DryRun, err = s.dryRun(ctx, sub, nb.ProjectID, p, target)
 		}
 		return reply, err
 	}
@@ -196,7 +196,7 @@ func (s *Service) Add(ctx context.Context, batchID, updateID int64, sub Submissi
 		}
 		target, err := s.aim(ctx, sub, owner, batchID, updateID, p)
 		if err == nil {
-			reply.DryRun, err = s.dryRun(ctx, sub, p, target)
+			reply.DryRun, err = s.dryRun(ctx, sub, owner.ProjectID, p, target)
 		}
 		return reply, err
 	}
@@ -281,6 +281,7 @@ func (s *Service) layOut(ctx context.Context, sub Submission, p *plan.Plan, targ
 		return nil, err
 	}
 	p.Resolve(held, sub.Faults)
+	s.checkServicesFit(p, target.Start, sub.Faults)
 	if err := sub.Hold.Cover(ctx, sub.Hold.Bytes()+p.LayoutBytes()); err != nil {
 		return nil, err
 	}
@@ -303,7 +304,7 @@ func (s *Service) findNames(ctx context.Context, c *Caller, target db.Target, na
 	return s.db.FindNames(ctx, target, names)
 }
 
-func (s *Service) dryRun(ctx context.Context, sub Submission, p *plan.Plan, target db.Target) (*batch.DryRun, error) {
+func (s *Service) dryRun(ctx context.Context, sub Submission, projectID int64, p *plan.Plan, target db.Target) (*batch.DryRun, error) {
 	result := &batch.DryRun{DryRun: true, StartJobID: target.Start, Sizes: []batch.Size{}}
 	if p == nil {
 		return result, sub.Faults.Err()
@@ -314,7 +315,8 @@ func (s *Service) dryRun(ctx context.Context, sub Submission, p *plan.Plan, targ
 	}
 	result.NJobs, result.NEdges, result.NReady, result.Names = p.Len, layout.Edges, layout.Ready(), p.Names(target.Start)
 	result.Sizes, result.Totals = p.Sizes(target.Start)
-	return result, nil
+	result.Estimate, err = s.estimate(ctx, projectID, p, layout)
+	return result, err
 }
 
 // dryReplay is the dry run of a request that was made before, and so would add nothing.

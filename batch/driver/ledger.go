@@ -1,0 +1,127 @@
+package driver
+
+import (
+	"maps"
+
+	"example.com/sheaf/batch"
+)
+
+// room is an amount of an executor's capacity.
+type room struct{ mcpu, memory int64 }
+
+func (r room) plus(o room) room   { return room{r.mcpu + o.mcpu, r.memory + o.memory} }
+func (r room) minus(o room) room  { return room{r.mcpu - o.mcpu, r.memory - o.memory} }
+func (r room) times(n int64) room { return room{r.mcpu * n, r.memory * n} }
+func (r room) holds(o room) bool  { return o.mcpu <= r.mcpu && o.memory <= r.memory }
+
+func roomOf(shape batch.Shape) room {
+	return room{shape.CoresMcpu, shape.MemoryBytes}.times(shape.Copies())
+}
+
+// tenant is a project in a pool. With wholePool as its project, it is the pool itself.
+type tenant struct {
+	pool    string
+	project int64
+}
+
+const wholePool = 0
+
+// quota bounds a tenant's millicores: now by part, and ever by limit. A limit of 0 is none.
+type quota struct{ part, limit int64 }
+
+// bounds is what jobs must stay within.
+type bounds struct {
+	capacity room
+	// leastMcpu is what the smallest job counts as.
+	leastMcpu int64
+	// quotas lacks the pools that have no bound of their own. In a shared pool, a project with no quota has no part.
+	quotas map[tenant]quota
+	shared map[string]bool
+}
+
+// ledger is what running jobs take.
+type ledger struct {
+	// held is the part of used that services have, for which it is no use to wait.
+	used, held room
+	mcpu       map[tenant]taken
+}
+
+type taken struct{ used, held int64 }
+
+func (l ledger) clone() ledger {
+	l.mcpu = maps.Clone(l.mcpu)
+	return l
+}
+
+// need is what a job takes. One that asks for more than there is takes all, and so runs alone.
+func (b *bounds) need(shape batch.Shape) room {
+	need := roomOf(shape)
+	if need.mcpu = max(need.mcpu, b.leastMcpu*shape.Copies()); b.capacity.holds(need) {
+		return need
+	}
+	return b.capacity
+}
+
+// enter counts a job in, or with n of -1 out.
+func (l *ledger) enter(b *bounds, projectID int64, shape batch.Shape, n int64) {
+	service := int64(min(shape.Instances, 1))
+	need, mcpu := b.need(shape).times(n), roomOf(shape).mcpu*n
+	if l.used, l.held = l.used.plus(need), l.held.plus(need.times(service)); l.mcpu == nil {
+		l.mcpu = map[tenant]taken{}
+	}
+	for _, who := range [...]tenant{{shape.Pool, wholePool}, {shape.Pool, projectID}} {
+		l.mcpu[who] = taken{l.mcpu[who].used + mcpu, l.mcpu[who].held + mcpu*service}
+	}
+}
+
+// verdict is what keeps a job from starting.
+type verdict int
+
+const (
+	fits verdict = iota
+	// behindServices means that there will be no room until a service ends.
+	behindServices
+	poolFull
+	shareUsed
+	machineFull
+)
+
+// fitsBesideServices reports whether the job could start if all but the services ended.
+func (l *ledger) fitsBesideServices(b *bounds, projectID int64, shape batch.Shape) bool {
+	for _, who := range [...]tenant{{shape.Pool, wholePool}, {shape.Pool, projectID}} {
+		if held, limit := l.mcpu[who].held, b.quotas[who].limit; held > 0 && limit > 0 && held+roomOf(shape).mcpu > limit {
+			return false
+		}
+	}
+	return b.capacity.minus(l.held).holds(b.need(shape))
+}
+
+// judge lets one job past a part that only services fill, since they may be waiting for it. A
+// project may also pass its part by one job, or parts smaller than a job would leave cores idle.
+func (l *ledger) judge(b *bounds, projectID int64, shape batch.Shape) verdict {
+	mcpu := roomOf(shape).mcpu
+	pool, project := l.mcpu[tenant{shape.Pool, wholePool}], l.mcpu[tenant{shape.Pool, projectID}]
+	admitted, bounded := b.quotas[tenant{shape.Pool, wholePool}]
+	share := b.quotas[tenant{shape.Pool, projectID}]
+	switch {
+	case !l.fitsBesideServices(b, projectID, shape):
+		return behindServices
+	case b.shared[shape.Pool] && (share.part == 0 || project.used > project.held && (project.used >= share.part || share.limit > 0 && project.used+mcpu > share.limit)):
+		return shareUsed
+	case bounded && (admitted.part == 0 || pool.used > pool.held && pool.used+mcpu > admitted.part):
+		return poolFull
+	case !b.capacity.minus(l.used).holds(b.need(shape)):
+		return machineFull
+	}
+	return fits
+}
+
+// overdrawn reports whether more is counted in than may ever run, which a service that grows can bring about.
+func (l *ledger) overdrawn(b *bounds, projectID int64, pool string) bool {
+	for _, who := range [...]tenant{{pool, wholePool}, {pool, projectID}} {
+		if limit := b.quotas[who].limit; limit > 0 && l.mcpu[who].used > limit {
+			return true
+		}
+	}
+	return !b.capacity.holds(l.used)
+}

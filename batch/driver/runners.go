@@ -1,0 +1,34 @@
+package driver
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"example.com/sheaf/db"
+)
+
+// runnerAge is how long a job may still start with the rights of a user who has just lost them.
+const runnerAge = time.Second
+
+// runners remembers whom batches run as, which spares each job of a busy batch a query before it starts.
+type runners struct {
+	mu      sync.Mutex
+	since   time.Time
+	byBatch map[int64]db.Runner
+}
+
+func (r *runners) of(ctx context.Context, database *db.DB, c db.Claim) (runner db.Runner, err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if time.Since(r.since) > runnerAge {
+		r.since, r.byBatch = time.Now(), map[int64]db.Runner{}
+	}
+	runner, ok := r.byBatch[c.BatchID]
+	if !ok {
+		if runner, err = database.Runner(ctx, c); err == nil {
+			r.byBatch[c.BatchID] = runner
+		}
+	}
+	return runner, err
+}

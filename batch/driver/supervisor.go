@@ -1,0 +1,334 @@
+package driver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"reflect"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/service"
+	"example.com/sheaf/db"
+)
+
+// supervisor runs the instances of one service for as long as the job's own attempt lasts. That
+// attempt outlives a leader: the next one reads the state and carries on.
+type supervisor struct {
+	t *term
+	a *attempt
+
+	// wants is the room that the instances need, as one shape, and granted what the term has cleared for them.
+	wants   atomic.Pointer[batch.Shape]
+	granted atomic.Pointer[room]
+	// deadlock is set by the term to why the service must fail.
+	deadlock atomic.Pointer[string]
+	kept     atomic.Bool
+	// published is the last state, and the spec that goes with it. up closes when all instances
+	// have been ready under this leader, and down when the service begins to stop.
+	published atomic.Pointer[published]
+	up, down  chan struct{}
+
+	// mu guards sights, which the runs write. changed tells of that.
+	mu      sync.Mutex
+	sights  map[int]sighting
+	changed chan struct{}
+
+	// The rest belongs to the goroutine in run.
+	job   executor.Attempt
+	specs map[int64]service.Runnable
+	runs  map[int]*attempt
+	need  db.Need
+}
+
+type published struct {
+	*db.Service
+	spec *batch.Spec
+}
+
+func (t *term) newSupervisor(a *attempt) *supervisor {
+	s := &supervisor{t: t, a: a, up: make(chan struct{}), down: make(chan struct{}), changed: make(chan struct{}, 1),
+		sights: map[int]sighting{}, specs: map[int64]service.Runnable{}, runs: map[int]*attempt{}}
+	s.granted.Store(new(roomOf(a.Shape)))
+	return s
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
+
+func closeIf(condition bool, c chan struct{}) {
+	if condition && !isClosed(c) {
+		close(c)
+	}
+}
+
+func (s *supervisor) isUp() bool { return isClosed(s.up) && !isClosed(s.down) }
+
+// cost is what the service has cost so far.
+func (s *supervisor) cost(now time.Time) (cost float64) {
+	p := s.published.Load()
+	if p == nil {
+		return 0
+	}
+	for _, in := range p.Instances {
+		if in.Running != 0 {
+			cost += s.t.config.cost(oneInstance(p.Shapes[in.Running]), now.Sub(in.StartedAt))
+		}
+	}
+	return cost + p.Cost
+}
+
+func oneInstance(shape batch.Shape) batch.Shape {
+	shape.Instances = 0
+	return shape
+}
+
+// addresses waits until the service is up, and returns a dependent's variables. It returns false if it never will be.
+func (s *supervisor) addresses(ctx context.Context) ([]batch.Var, bool) {
+	select {
+	case <-s.up:
+	case <-s.down:
+	case <-ctx.Done():
+	}
+	if !s.isUp() {
+		return nil, false
+	}
+	p := s.published.Load()
+	return addressVars(p.spec, p.Service), true
+}
+
+// run returns how the service ended, or false if it is left to the next leader.
+func (s *supervisor) run(job executor.Attempt) (_ batch.Result, ended bool) {
+	s.job = job
+	tick := time.NewTicker(2 * s.t.config.Poll)
+	defer tick.Stop()
+	for stopped := s.a.ctx.Done(); s.t.held.Err() == nil; {
+		state, err := s.step()
+		leaving := errors.Is(context.Cause(s.a.ctx), errShutdown)
+		switch code := batch.CodeOf(s.t.noteLoss(err)); {
+		case err == nil && state.Verdict != nil && len(s.runs) == 0:
+			return batch.Result{Outcome: state.Verdict.Outcome, ExitCode: state.Verdict.ExitCode, Message: state.Verdict.Message}, true
+		case code == batch.CodeNotFound:
+			s.stopRuns(errCancelled)
+			return batch.Result{Outcome: batch.OutcomeCancelled}, true
+		case err != nil && !code.Retryable():
+			s.stopRuns(errCancelled)
+			return batch.Result{Outcome: batch.OutcomeError, Message: publicText(err)}, true
+		case leaving:
+			s.stopRuns(errShutdown)
+			_, _ = s.step() // what it cannot record, the next leader finds lost
+			return batch.Result{}, false
+		}
+		select {
+		case <-tick.C:
+		case <-s.changed:
+		case <-stopped:
+			stopped = nil
+		}
+	}
+	return batch.Result{}, false
+}
+
+// stopRuns stops the instances without asking the database, and waits for them.
+func (s *supervisor) stopRuns(cause error) {
+	closeIf(errors.Is(cause, errCancelled), s.down)
+	for _, run := range s.runs {
+		run.stop(cause)
+	}
+	for i, run := range s.runs {
+		for s.sightings()[i].ending == nil && s.t.held.Err() == nil {
+			select {
+			case <-s.changed:
+			case <-s.t.held.Done():
+			}
+		}
+		if errors.Is(cause, errCancelled) {
+			s.t.releaseFromCluster(run.ID())
+		}
+	}
+}
+
+func (s *supervisor) sightings() map[int]sighting {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return maps.Clone(s.sights)
+}
+
+func (s *supervisor) see(instance, run int, change func(*sighting)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if sight := s.sights[instance]; run >= sight.run {
+		if run > sight.run {
+			sight = sighting{run: run}
+		}
+		change(&sight)
+		s.sights[instance] = sight
+	}
+	select {
+	case s.changed <- struct{}{}:
+	default:
+	}
+}
+
+func (s *supervisor) spec(version int64, shape batch.Shape) (_ service.Runnable, err error) {
+	runnable, ok := s.specs[version]
+	if !ok {
+		claim := s.a.Claim
+		claim.Shape = oneInstance(shape)
+		if runnable, err = s.t.specs.RunnableAt(s.t.held, claim, version); err == nil {
+			s.specs[version] = runnable
+		}
+	}
+	return runnable, err
+}
+
+// step reads the state, and writes only if a look at it finds something to change.
+func (s *supervisor) step() (*db.Service, error) {
+	t := s.t
+	state, err := t.db.Service(t.held, s.a.BatchID, s.a.JobID)
+	if err != nil {
+		return nil, err
+	}
+	if s.published.Load() == nil && t.info.Cluster == nil {
+		s.markLost(state)
+	}
+	l, err := s.look(state)
+	if err != nil {
+		return nil, err
+	}
+	trial := *state
+	trial.Instances = slices.Clone(state.Instances)
+	if did := l.advance(&trial).did; did.Release || !reflect.DeepEqual(&trial, state) {
+		var done *step
+		seen := state.Version
+		state, err = t.db.Supervise(t.held, t.epoch, s.a.Claim, func(fresh *db.Service) db.Supervision {
+			if fresh.Version != seen {
+				l.need = nil // the new spec may say keep
+			}
+			done = l.advance(fresh)
+			return done.did
+		})
+		if err != nil {
+			return nil, err
+		}
+		for _, line := range append(done.chatter, done.notes...) {
+			_, _ = io.WriteString(s.job.Log, l.now.Format(time.RFC3339)+" "+line+"\n")
+		}
+	}
+	s.publish(state, l.spec)
+	s.obey(state)
+	return state, nil
+}
+
+// markLost is for the runs that ended with the leader before.
+func (s *supervisor) markLost(state *db.Service) {
+	for i, in := range state.Instances {
+		if in.Running != 0 && s.a.inherited {
+			run := s.t.newAttempt(s.claimOf(state, i), true)
+			e := s.t.run(run, executor.Attempt{}, nil)
+			s.see(i, in.Run, func(sight *sighting) { sight.ending = &e })
+		}
+	}
+}
+
+func (s *supervisor) look(state *db.Service) (l look, err error) {
+	latest, ok := s.specs[-state.Version] // apart from the instances' specs, which carry their own shapes
+	if !ok {
+		if latest, err = s.t.specs.RunnableAt(s.t.held, s.a.Claim, state.Version); err != nil {
+			return l, err
+		}
+		s.specs[-state.Version] = latest
+	}
+	l = look{now: s.t.db.Now().UTC().Truncate(time.Millisecond), spec: latest.Spec, sights: s.sightings(), backoff: s.t.config.backoff}
+	if s.a.ctx.Err() == nil && (s.t.info.Cluster != nil || s.t.trust().Err() == nil) {
+		l.granted = *s.granted.Load()
+	}
+	if why := s.deadlock.Load(); why != nil {
+		l.verdict = &db.Verdict{Outcome: batch.OutcomeExited, Message: *why}
+	}
+	if errors.Is(context.Cause(s.a.ctx), errCancelled) {
+		l.verdict = &db.Verdict{Outcome: batch.OutcomeCancelled, Message: "it was cancelled"}
+	}
+	if !l.spec.Service.Keep && state.Verdict == nil {
+		need, err := s.t.db.ServiceNeed(s.t.held, s.a.Claim, s.need)
+		if err != nil {
+			return l, err
+		}
+		s.need, l.need = need, &need
+	}
+	return l, nil
+}
+
+func (s *supervisor) publish(state *db.Service, spec *batch.Spec) {
+	total, wants := footprint(state), s.a.Shape
+	wants.CoresMcpu, wants.MemoryBytes, wants.Instances = total.mcpu, total.memory, 1
+	s.wants.Store(&wants)
+	s.kept.Store(spec.Service.Keep)
+	s.published.Store(&published{state, spec})
+	// On a cluster the stored addresses hold across leaders, whatever a rollout is doing.
+	closeIf(state.Serving && (s.t.info.Cluster != nil || allReady(state)), s.up)
+	closeIf(state.Verdict != nil, s.down)
+}
+
+func (s *supervisor) claimOf(state *db.Service, i int) db.Claim {
+	in, claim := state.Instances[i], s.a.Claim
+	claim.Instance, claim.Number, claim.Shape, claim.StartedAt = i+1, in.Run, oneInstance(state.Shapes[in.Running]), in.StartedAt.UnixMilli()
+	return claim
+}
+
+// obey starts and stops runs as a committed state says, so a commit whose reply was lost does no harm.
+func (s *supervisor) obey(state *db.Service) {
+	for i, in := range state.Instances {
+		if run := s.runs[i]; run != nil && (in.Running == 0 || in.Run != run.Number) {
+			s.t.releaseFromCluster(run.ID())
+			delete(s.runs, i)
+		}
+		if in.Running != 0 && s.runs[i] == nil {
+			s.start(state, i)
+		}
+		if in.State == batch.InstanceStopping {
+			s.runs[i].stop(errCancelled)
+		}
+	}
+}
+
+func (s *supervisor) start(state *db.Service, i int) {
+	in, job := state.Instances[i], s.job
+	run := s.t.newAttempt(s.claimOf(state, i), false)
+	run.inherited = s.a.inherited && s.t.info.Cluster != nil
+	s.runs[i] = run
+	var runnable service.Runnable
+	err := service.Persist(s.a.ctx, func() (err error) { runnable, err = s.spec(in.Running, run.Shape); return err })
+	job.ID, job.Spec, job.Granted, job.Files, job.Abort = run.ID(), runnable.Spec, runnable.Granted, s.t.service.JobFiles(run.ID()), run.abort
+	job.Waiting = func(detail string) {
+		s.see(i, in.Run, func(sight *sighting) { sight.waiting = detail })
+		if detail != "" {
+			detail = fmt.Sprintf("instance %d: %s", i, detail)
+		}
+		s.job.Waiting(detail)
+	}
+	job.Serving = &executor.Serving{
+		Job: s.a.ID(), Previous: executor.Endpoint{Addresses: in.Addresses, Host: in.Host},
+		Report: func(e executor.Endpoint) { s.see(i, in.Run, func(sight *sighting) { sight.endpoint = &e }) },
+	}
+	if state.Rollout != nil {
+		settings := state.Rollout.Progress().Settings
+		job.Serving.InPlace = settings != nil && settings.InPlace
+	}
+	s.t.workers.Go(func() {
+		e := s.t.run(run, job, err)
+		s.see(i, in.Run, func(sight *sighting) { sight.ending = &e })
+	})
+}

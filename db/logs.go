@@ -1,0 +1,92 @@
+package db
+
+import (
+	"context"
+	"fmt"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/executor"
+)
+
+func logPath(id executor.ID) string {
+	if id.Instance > 0 {
+		return fmt.Sprintf("%d.%d/%d", id.JobID, id.Instance-1, id.Number)
+	}
+	return fmt.Sprintf("%d/%d", id.JobID, id.Number)
+}
+
+func (t *tx) dropLogTail(c executor.ID) error {
+	return t.exec("DELETE FROM log_tails WHERE batch_id = ? AND path = ?", c.BatchID, logPath(c))
+}
+
+// AppendLog adds to the log of an attempt, unless it has been recorded as ended. A part with Bytes
+// joins the tail; one with an Object takes the whole tail's place. Repeating a call does no harm.
+func (d *DB) AppendLog(ctx context.Context, c executor.ID, p Part) error {
+	path := logPath(c)
+	return d.write(ctx, func(t *tx) error {
+		if _, err := t.batch(c.BatchID, shared); err != nil {
+			return err
+		}
+		if running, err := t.running(c); !running {
+			return err
+		}
+		t.raised.batches = append(t.raised.batches, c.BatchID)
+		if p.Object == "" {
+			// A repeat may bring more bytes than the call whose reply was lost.
+			if err := t.exec("DELETE FROM log_tails WHERE batch_id = ? AND path = ? AND start >= ?", c.BatchID, path, p.Start); err != nil {
+				return err
+			}
+			return t.exec("INSERT INTO log_tails (batch_id, path, start, bytes) VALUES (?, ?, ?, ?)", c.BatchID, path, p.Start, p.Bytes)
+		}
+		return firstError(
+			func() error { return d.requireFresh(p.Written) },
+			func() error {
+				return t.insertAll(newPartRows().addPart(c.BatchID, logPart, path, p, false), t.onDuplicate("file_parts", "batch_id"))
+			},
+			func() error { return t.dropLogTail(c) })
+	})
+}
+
+// Log is an attempt's log as it stands.
+type Log struct {
+	// Attempt is 0 if the job has not begun one.
+	Attempt int
+	// Growing is false once nothing more can come.
+	Growing bool
+	Parts   []Part
+}
+
+// Log returns the parts of a log that end after the offset from. id.Number is 0 for the latest
+// attempt, or, with next, for the one that runs or is yet to run.
+func (d *DB) Log(ctx context.Context, id executor.ID, next bool, from int64) (log Log, err error) {
+	err = d.readJob(ctx, id.BatchID, id.JobID, func(t *tx, _ *batchRow, j *jobRow) (err error) {
+		whose, begun, state := fmt.Sprint("job ", j.id), j.attempts, j.code.state()
+		if id.Instance > 0 {
+			whose = fmt.Sprintf("instance %d of %s", id.Instance-1, whose)
+			if begun, state, err = t.instanceRuns(id.BatchID, j, id.Instance-1); err != nil {
+				return err
+			}
+		}
+		waits := state == batch.Pending || state == batch.Ready
+		switch {
+		case id.Number > begun:
+			return batch.Errorf(batch.CodeNotFound, "%s has had %d attempts, so there is no log of attempt %d", whose, begun, id.Number)
+		case id.Number == 0 && waits && (next || begun == 0):
+			log.Growing = true
+			return nil
+		case id.Number == 0:
+			id.Number = begun
+		}
+		log.Attempt, log.Growing = id.Number, id.Number == begun && state == batch.Running
+		stored, err := collect(t, "SELECT "+partColumns+" FROM file_parts WHERE batch_id = ? AND kind = ? AND path = ? AND start + size > ? ORDER BY start",
+			args{id.BatchID, logPart, logPath(id), from}, partFields)
+		if err != nil {
+			return err
+		}
+		tail, err := collect(t, "SELECT start, LENGTH(bytes), bytes FROM log_tails WHERE batch_id = ? AND path = ? AND start + LENGTH(bytes) > ? ORDER BY start",
+			args{id.BatchID, logPath(id), from}, func(p *Part) args { return args{&p.Start, &p.Size, &p.Bytes} })
+		log.Parts = append(stored, tail...)
+		return err
+	})
+	return log, err
+}

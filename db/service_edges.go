@@ -1,0 +1,118 @@
+package db
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"example.com/sheaf/batch"
+)
+
+// An edge from a service is satisfied when the service is ready. So its children are told then,
+// once, and when it ends those that have not run are told only that they cannot.
+
+// serve releases the dependents of a service that has become ready.
+func (c *change) serve(j *jobRow) error {
+	jobs := []jobRow{*j}
+	return firstError(
+		func() error { return c.move(jobs, "", func(j *jobRow) progress { return j.in(jobServing) }) },
+		func() error { *j = jobs[0]; return c.release(jobs) },
+		func() error { return c.wakeDriver(c.b.id) })
+}
+
+func (c *change) dependents(j jobRow) (batch.IDSet, error) {
+	credits, err := c.childCredits(nil, []jobRow{j})
+	return creditedIDs(credits), err
+}
+
+// unendedCodes is the codes of the jobs that are running or may yet run.
+var unendedCodes = fmt.Sprintf("(%d, %d, %d, %d, %d, %d, %d)", jobPending, jobReady, jobBackingOff, jobRunning, jobStopping, jobServing, jobServingStopping)
+
+// abandonDependents keeps the dependents of a service that has ended from starting, or starting again.
+func (c *change) abandonDependents(service jobRow) error {
+	ids, err := c.dependents(service)
+	if n := c.b.counts; err != nil || n.Pending+n.Ready+n.Running == 0 {
+		return err
+	}
+	for some := range ids.Chunks(releaseRows) {
+		err := eachIDFilter("j.job_id", some, func(condition string) error {
+			jobs, err := c.jobRows(c.b.id, primaryKey, condition+" AND NOT j.always_run AND j.state IN "+unendedCodes)
+			if err != nil {
+				return err
+			}
+			return c.move(jobs, "", func(j *jobRow) progress {
+				p := j.progress
+				if p.parentFailed = true; p.code.state() == batch.Ready {
+					p.code = jobDoomed
+				}
+				return p
+			})
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Need is whether a service is still of use.
+type Need struct {
+	HasDependents bool
+	// Witness is a dependent that runs or may yet run, or 0 if there is none.
+	Witness int64
+}
+
+// ServiceNeed looks at the last witness first, so that asking often is cheap however many dependents there are.
+func (d *DB) ServiceNeed(ctx context.Context, claim Claim, last Need) (need Need, err error) {
+	err = d.readJob(ctx, claim.BatchID, claim.JobID, func(t *tx, b *batchRow, j *jobRow) error {
+		find := func(condition string) error {
+			_, err := t.one("SELECT job_id FROM jobs"+t.useIndex("jobs", primaryKey)+" WHERE batch_id = ? AND "+condition+" AND state IN "+unendedCodes+
+				" AND (always_run OR NOT parent_failed OR state IN "+runningCodes+") ORDER BY job_id DESC LIMIT 1", args{b.id}, &need.Witness)
+			return err
+		}
+		if need.HasDependents = last.Witness != 0; need.HasDependents {
+			if err := find(fmt.Sprint("job_id = ", last.Witness)); err != nil || need.Witness != 0 {
+				return err
+			}
+		}
+		ids, err := t.change(b).dependents(*j)
+		if need.HasDependents = len(ids) > 0; err != nil {
+			return err
+		}
+		return eachIDFilter("job_id", ids, find)
+	})
+	return need, err
+}
+
+// servicesToRerun returns the services that succeeded but are needed again by jobs in again, or by
+// each other, with a credit for each of their edges.
+func (c *change) servicesToRerun(again batch.IDSet) (services batch.IDSet, credits []credit, err error) {
+	jobs, err := c.jobRows(c.b.id, primaryKey, fmt.Sprintf("j.job_id IN (SELECT s.job_id FROM services s WHERE s.batch_id = %d) ORDER BY j.job_id", c.b.id))
+	if err != nil {
+		return nil, nil, err
+	}
+	// Dependents have higher ids, so going down meets each service after all that may need it.
+	for _, j := range slices.Backward(jobs) {
+		own, err := c.childCredits(nil, []jobRow{j})
+		if err != nil {
+			return nil, nil, err
+		}
+		ids := creditedIDs(own)
+		if j.shape.Instances > 0 && !again.Contains(j.id) && ids.Without(again).Without(services).Len() < ids.Len() {
+			services, credits = batch.NewIDSet(append(services, single(j.id))), append(credits, own...)
+		}
+	}
+	return services, credits, nil
+}
+
+// countAgain makes jobs that stay as they ended count their services as parents once more, since
+// those will tell all their children when they are ready.
+func (c *change) countAgain(credits []credit, again batch.IDSet) error {
+	parents := newCreditSweep(credits)
+	return c.eachJobRows(c.b.id, creditedIDs(credits).Without(again), func(jobs []jobRow) error {
+		return c.move(jobs, "", func(j *jobRow) progress {
+			n, _ := parents.at(j.id)
+			return progress{code: j.code, pendingParents: n}
+		})
+	})
+}

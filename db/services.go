@@ -1,0 +1,301 @@
+package db
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"time"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rollout"
+)
+
+// Service is a service job and what is kept of it, so that any leader can carry on.
+type Service struct {
+	ServiceState
+	// Version is the job's. Serving is true once its dependents have been released.
+	Version          int64
+	Running, Serving bool
+}
+
+// ServiceState is stored as JSON.
+type ServiceState struct {
+	// Attempt is the job's own attempt that the rest belongs to.
+	Attempt int `json:"attempt"`
+	// Instances keeps those that were removed too, since their runs are numbered for good.
+	Instances []Instance `json:"instances"`
+	// Shapes has the resources of one instance, by version.
+	Shapes  map[int64]batch.Shape `json:"shapes"`
+	Rollout *rollout.State        `json:"rollout,omitempty"`
+	// Before is what a rollback makes the job's spec again.
+	Before *priorSpec `json:"before,omitempty"`
+	// Cost is that of the runs that have ended.
+	Cost float64 `json:"cost"`
+	// Verdict is set once the service is stopping, and is how it will end.
+	Verdict *Verdict `json:"verdict,omitempty"`
+}
+
+// Verdict is a batch.Result as it is stored.
+type Verdict struct {
+	Outcome  batch.Outcome `json:"outcome"`
+	ExitCode *int          `json:"exit_code,omitempty"`
+	Message  string        `json:"message"`
+}
+
+// Instance is one instance of a service. Its place in ServiceState.Instances is its number.
+type Instance struct {
+	// Wanted is the version that it should run and Running the one that it does. 0 is none.
+	Wanted  int64 `json:"wanted"`
+	Running int64 `json:"running"`
+	// Run counts its runs. One is recorded here before it starts.
+	Run       int                 `json:"run"`
+	StartedAt time.Time           `json:"started_at,omitzero"`
+	State     batch.InstanceState `json:"state"`
+	Since     time.Time           `json:"since"`
+	// Overdue is true while a run is being stopped because it was not ready in time.
+	Overdue bool `json:"overdue,omitempty"`
+	// Failures counts against the job's retry limit, and NotBefore ends a back-off.
+	Failures  int               `json:"failures,omitempty"`
+	NotBefore time.Time         `json:"not_before,omitzero"`
+	Addresses map[string]string `json:"addresses,omitempty"`
+	Host      string            `json:"host,omitempty"`
+	Message   string            `json:"message,omitempty"`
+}
+
+type priorSpec struct {
+	Object     string `json:"object"`
+	ShapeID    int64  `json:"shape_id"`
+	AlwaysRun  bool   `json:"always_run"`
+	Attributes []byte `json:"attributes"`
+}
+
+// ForRollout is the instances as a rollout sees them.
+func (s *ServiceState) ForRollout() map[int]rollout.Instance {
+	seen := map[int]rollout.Instance{}
+	for i, in := range s.Instances {
+		view := rollout.Instance{Wanted: in.Wanted, Running: in.Running}
+		if in.State == batch.InstanceReady {
+			view.ReadySince = in.Since
+		}
+		if view != (rollout.Instance{}) {
+			seen[i] = view
+		}
+	}
+	return seen
+}
+
+// Want sets the version that an instance should run, and gives it a fresh start.
+func (s *ServiceState) Want(instance int, version int64, now time.Time) {
+	for len(s.Instances) <= instance {
+		s.Instances = append(s.Instances, Instance{State: batch.InstanceStopped, Since: now})
+	}
+	in := &s.Instances[instance]
+	if in.Wanted, in.Failures, in.NotBefore = version, 0, (time.Time{}); in.Running == 0 && version != 0 {
+		in.State, in.Since = batch.InstanceWaiting, now
+	} else if in.Running == 0 {
+		in.State, in.Since = batch.InstanceStopped, now
+	}
+}
+
+// service makes up the state of an attempt that has stored none yet.
+func (t *tx) service(batchID int64, j *jobRow) (*Service, error) {
+	if j.shape.Instances == 0 {
+		return nil, wrongState("job %d is not a service", j.id)
+	}
+	s := &Service{Version: j.version, Running: j.code.state() == batch.Running, Serving: j.code.serving()}
+	var text []byte
+	if found, err := t.one("SELECT state FROM services WHERE batch_id = ? AND job_id = ?", args{batchID, j.id}, &text); err != nil {
+		return nil, err
+	} else if found {
+		if err := json.Unmarshal(text, &s.ServiceState); err != nil {
+			return nil, damaged("the state of a service", err)
+		}
+	}
+	if s.Running && s.Attempt != j.attempts {
+		earlier := s.Instances
+		s.ServiceState = ServiceState{Attempt: j.attempts, Shapes: map[int64]batch.Shape{j.version: j.shape}}
+		for i := range max(len(earlier), j.shape.Instances) {
+			if s.Want(i, j.version*flag(i < j.shape.Instances), timeOf(j.since)); i < len(earlier) {
+				s.Instances[i].Run = earlier[i].Run
+			}
+		}
+	}
+	return s, nil
+}
+
+// Service returns a committed job that is a service.
+func (d *DB) Service(ctx context.Context, batchID, jobID int64) (s *Service, err error) {
+	err = d.readJob(ctx, batchID, jobID, func(t *tx, _ *batchRow, j *jobRow) error {
+		s, err = t.service(batchID, j)
+		return err
+	})
+	return s, err
+}
+
+func (c *change) saveService(j *jobRow, s *Service) error {
+	if s.Before != nil && s.Rollout != nil && goesBack(s.Rollout.Progress().State) {
+		if err := c.restoreSpec(j, s); err != nil {
+			return err
+		}
+	}
+	c.raised.batches = append(c.raised.batches, c.b.id)
+	if err := c.exec("DELETE FROM services WHERE batch_id = ? AND job_id = ?", c.b.id, j.id); err != nil {
+		return err
+	}
+	return c.exec("INSERT INTO services (batch_id, job_id, state) VALUES (?, ?, ?)", c.b.id, j.id, mustJSON(s.ServiceState))
+}
+
+func goesBack(state batch.RolloutState) bool {
+	return slices.Contains([]batch.RolloutState{batch.RollingBack, batch.RollBackPaused, batch.RollBackAwaitingPulse, batch.RolledBack}, state)
+}
+
+// restoreSpec makes the spec from before the rollout the job's next version.
+func (c *change) restoreSpec(j *jobRow, s *Service) error {
+	before := s.Before
+	s.Before, s.Version = nil, j.version+1
+	return firstError(
+		func() error { return c.reshape(j, before.ShapeID, before.AlwaysRun) },
+		func() error {
+			return c.exec("UPDATE jobs SET attributes = ?, version = ? WHERE batch_id = ? AND job_id = ?", blobOrNull(before.Attributes), s.Version, c.b.id, j.id)
+		},
+		func() error { return c.insertReplacement(j.id, s.Version, before.Object) })
+}
+
+// Replacement is what a new spec means for a running service.
+type Replacement struct {
+	Settings batch.RolloutSettings
+	// SameAs are versions whose instances need no restart, because they run just what the new spec says.
+	SameAs []int64
+}
+
+// beginRollout is called before the job's row takes the new spec. It returns what to save afterwards.
+func (c *change) beginRollout(j *jobRow, shape batch.Shape, r Replacement) (*Service, error) {
+	s, err := c.service(c.b.id, j)
+	switch {
+	case err != nil:
+		return nil, err
+	case s.Verdict != nil || j.code.stopping() || c.b.cancels(j):
+		return nil, wrongState("the service %d is stopping", j.id)
+	case shape.Instances == 0:
+		return nil, batch.Invalidf("/service", "is required, since the job is running as a service")
+	case shape.Pool != j.shape.Pool:
+		return nil, batch.Invalidf("/resources", "would move the service from the pool %s to %s, and a running service stays in its pool", j.shape.Pool, shape.Pool)
+	case s.Rollout != nil && s.Rollout.Progress().State.Active() && !r.Settings.Supersede:
+		return nil, batch.Errorf(batch.CodeRolloutActive, "job %d is in a rollout (%s); wait for it, abort it, or set service.rollout.supersede", j.id, s.Rollout.Progress().State)
+	}
+	target := j.version + 1
+	for _, in := range s.Instances {
+		if slices.Contains(r.SameAs, in.Wanted) {
+			target = in.Wanted
+		}
+	}
+	begun, err := rollout.Begin(r.Settings, s.ForRollout(), target, shape.Instances, timeOf(c.db.now()))
+	if err != nil {
+		return nil, err
+	}
+	for version := range s.Shapes {
+		if !slices.ContainsFunc(s.Instances, func(in Instance) bool { return in.Wanted == version || in.Running == version }) {
+			delete(s.Shapes, version)
+		}
+	}
+	s.Rollout, s.Shapes[target], s.Before = &begun, shape, &priorSpec{ShapeID: j.shapeID, AlwaysRun: j.alwaysRun}
+	if s.Before.Object, err = c.replacement(c.b.id, j.id, j.version); err == nil {
+		_, err = c.one("SELECT attributes FROM jobs WHERE batch_id = ? AND job_id = ?", args{c.b.id, j.id}, &s.Before.Attributes)
+	}
+	return s, err
+}
+
+// SteerRollout acts on a service's latest rollout.
+func (d *DB) SteerRollout(ctx context.Context, batchID, jobID int64, action batch.RolloutAction, g Guard) (Receipt, error) {
+	return d.steerJob(ctx, batchID, jobID, g, func(c *change, j *jobRow) error {
+		s, err := c.service(batchID, j)
+		if err != nil {
+			return err
+		}
+		if s.Rollout == nil {
+			return batch.Errorf(batch.CodeNotFound, "the service %d has had no rollout; replace its spec to start one", jobID)
+		}
+		next, note := rollout.Act(*s.Rollout, action, timeOf(d.now()))
+		if s.Rollout = &next; note != "" {
+			c.b.act(actorOf(ctx), batch.ActRollout, single(jobID), note)
+		}
+		return c.saveService(j, s)
+	})
+}
+
+// Supervision is what the driver did in one look at a service, beside changing its state.
+type Supervision struct {
+	// Ended are runs of instances.
+	Ended []Ending
+	// Release tells the dependents that the service is ready.
+	Release bool
+	// Act and Note, unless Note is empty, enter the reason trail.
+	Act  batch.Act
+	Note string
+}
+
+// Supervise lets the driver change a running service. look may be called again after a deadlock.
+func (d *DB) Supervise(ctx context.Context, epoch int64, claim Claim, look func(*Service) Supervision) (s *Service, err error) {
+	err = d.asDriver(ctx, epoch, func(t *tx) error {
+		b, err := t.batch(claim.BatchID, exclusive)
+		if err != nil {
+			return err
+		}
+		c := t.change(b)
+		j, err := c.committedJob(b, claim.JobID)
+		if err != nil {
+			return err
+		}
+		if s, err = c.service(b.id, j); err != nil {
+			return err
+		}
+		did := look(s)
+		if did.Note != "" {
+			b.act(Actor{}, did.Act, single(j.id), clip(did.Note))
+		}
+		records := make([]attemptRecord, len(did.Ended))
+		for i := range did.Ended {
+			records[i] = attemptRecord{&did.Ended[i], j.shapeID}
+		}
+		if did.Release && j.code == jobRunning {
+			s.Serving, err = true, c.serve(j)
+		}
+		if err != nil {
+			return err
+		}
+		return firstError(func() error { return c.recordAttempts(records) }, func() error { return c.saveService(j, s) }, c.save)
+	})
+	return s, err
+}
+
+// ServiceSpecPlace returns where the spec is that a service had at a version.
+func (d *DB) ServiceSpecPlace(ctx context.Context, c Claim, version int64) (place SpecPlace, err error) {
+	err = d.read(ctx, func(t *tx) error {
+		if place, err = t.specPlace(c); err == nil {
+			place.Replacement, err = t.replacement(c.BatchID, c.JobID, version)
+		}
+		return err
+	})
+	return place, err
+}
+
+// instanceRuns is how many runs an instance has begun, and whether the last goes on.
+func (t *tx) instanceRuns(batchID int64, j *jobRow, instance int) (runs int, state batch.JobState, err error) {
+	s, err := t.service(batchID, j)
+	switch {
+	case err != nil:
+		return 0, "", err
+	case instance >= max(len(s.Instances), j.shape.Instances):
+		return 0, "", batch.Errorf(batch.CodeNotFound, "the service %d has no instance %d; they count from 0", j.id, instance)
+	case instance >= len(s.Instances):
+		return 0, j.code.state(), nil
+	}
+	switch in := s.Instances[instance]; {
+	case in.Running != 0:
+		return in.Run, batch.Running, nil
+	case in.State == batch.InstanceWaiting:
+		return in.Run, batch.Ready, nil
+	default:
+		return in.Run, batch.Success, nil
+	}
+}
