@@ -179,7 +179,7 @@ func (t *term) runJob(a *attempt, job executor.Attempt, loadErr error) report {
 	if outcome := e.Result.Outcome; loadErr == nil && outcome != batch.OutcomeLost && outcome != batch.OutcomeCancelled {
 		t.planner.Observe(a.ProjectID, job.Spec.Label(), e.EndedAt.Sub(time.UnixMilli(a.StartedAt)))
 	}
-	e.Retry = t.planRetry(a, job.Spec, e.Result)
+	e.Retry = t.planRetry(a, job, e.Result)
 	return report{Ending: e}
 }
 
@@ -251,10 +251,10 @@ func publicText(err error) string {
 	return "the job's spec could not be read"
 }
 
-func (t *term) planRetry(a *attempt, spec *batch.Spec, result batch.Result) *db.Retry {
+func (t *term) planRetry(a *attempt, job executor.Attempt, result batch.Result) *db.Retry {
 	var policy *batch.Retry
-	if spec != nil {
-		policy = spec.Retry
+	if job.Spec != nil && job.Spec.Retry != nil {
+		policy = new(t.config.withinLimit(*job.Spec.Retry, a.Shape.Pool, job.Project))
 	}
 	again, delay, shape := t.config.nextAttempt(policy, a.Try, result, a.Shape)
 	if !again {

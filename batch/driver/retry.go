@@ -3,6 +3,7 @@ package driver
 import (
 	"math"
 	"slices"
+	"strconv"
 	"time"
 
 	"example.com/sheaf/batch"
@@ -42,6 +43,16 @@ func (c Config) nextAttempt(policy *batch.Retry, try int, result batch.Result, s
 		return listed && hasTriesLeft(defaultAttemptsByExitCode), c.backoff(try), shape
 	}
 	return hasTriesLeft(1), c.backoff(try), shape
+}
+
+// withinLimit keeps a retry's memory to what the project's limit in the pool allows.
+func (c Config) withinLimit(policy batch.Retry, poolName, project string) batch.Retry {
+	pool, _ := c.Pools.Named(poolName)
+	most := min(pool.Shares[project].LimitMcpu, pool.Cores*1000) * pool.MemoryPerCore / 1000
+	if own, err := policy.MaxMemory.Bytes(); most > 0 && (err != nil || own > most) {
+		policy.MaxMemory = batch.Quantity(strconv.FormatInt(most, 10))
+	}
+	return policy
 }
 
 func grownMemory(policy *batch.Retry, bytes int64) int64 {

@@ -41,7 +41,7 @@ func serveCommand() *cobra.Command {
 	flags := cmd.Flags()
 	f.storageFlags.register(flags)
 	f.executorFlags.register(flags)
-	flags.StringVar(&f.listen, "listen", "127.0.0.1:8080", "address to listen on")
+	flags.StringVar(&f.listen, "listen", defaultListen, "address to listen on")
 	flags.StringVar(&f.config, "config", "", "YAML file of pools, limits, timings and executor settings")
 	flags.StringVar(&f.tlsCert, "tls-cert", "", "PEM certificate chain; with --tls-key, serve HTTPS")
 	flags.StringVar(&f.tlsKey, "tls-key", "", "PEM private key")

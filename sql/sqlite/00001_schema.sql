@@ -64,8 +64,8 @@ CREATE TABLE shapes (
   memory_bytes  INTEGER NOT NULL,
   storage_bytes INTEGER NOT NULL,
   gpu           INTEGER NOT NULL,
-  preemptible   INTEGER NOT NULL
-  instances     INTEGER NOT NULL,
+  preemptible   INTEGER NOT NULL,
+  instances     INTEGER NOT NULL
 ) STRICT;
 CREATE UNIQUE INDEX shapes_by_size ON shapes (memory_bytes, cores_mcpu, storage_bytes, gpu, preemptible, instances, pool);
 
