@@ -1,0 +1,70 @@
+package kube
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Config is the executor's settings, which docs/kubernetes.md explains. A zero field has its default.
+type Config struct {
+	// Installation is the database's id. Objects that bear another are never touched.
+	Installation string
+	// Home is for the projects, and the fields of a project, that Projects leaves out.
+	Home     Project
+	Projects map[string]Project
+	Pools    map[string]Pool
+	// Tiers gives each tier's priority class.
+	Tiers map[string]string
+
+	// HelperImage has sheaf as its entry point. It copies files through the server at ServerURL,
+	// trusting the PEM certificates in ServerCA, if there are any.
+	HelperImage, ServerURL, ServerCA string
+	// GCSEmulator is a value of STORAGE_EMULATOR_HOST that pods can reach, or "".
+	GCSEmulator string
+
+	// ClaimAbove is the most storage that comes from the node's own disk.
+	ClaimAbove   int64
+	StorageClass string
+
+	PullPolicy             corev1.PullPolicy
+	PullTimeout, KillGrace time.Duration
+}
+
+// Project is where a project's pods run, and as whom unless they say.
+type Project struct{ Namespace, ServiceAccount string }
+
+// Pool is the nodes of a pool.
+type Pool struct {
+	NodeSelector map[string]string
+	Tolerations  []corev1.Toleration
+	GPUResource  corev1.ResourceName
+}
+
+const defaultGPUResource = "nvidia.com/gpu"
+
+func (c Config) withDefaults() Config {
+	c.Home.Namespace = cmp.Or(c.Home.Namespace, "sheaf-jobs")
+	c.ClaimAbove = cmp.Or(c.ClaimAbove, 10<<30)
+	c.PullTimeout = cmp.Or(c.PullTimeout, 5*time.Minute)
+	c.KillGrace = cmp.Or(c.KillGrace, 10*time.Second)
+	return c
+}
+
+func (c Config) project(name string) Project {
+	p := c.Projects[name]
+	return Project{cmp.Or(p.Namespace, c.Home.Namespace), cmp.Or(p.ServiceAccount, c.Home.ServiceAccount)}
+}
+
+func (c Config) namespaces() []string {
+	all := []string{c.Home.Namespace}
+	for name := range c.Projects {
+		all = append(all, c.project(name).Namespace)
+	}
+	slices.Sort(all)
+	return slices.Compact(all)
+}
+
+func (c Config) copiesFiles() bool { return c.HelperImage != "" && c.ServerURL != "" }

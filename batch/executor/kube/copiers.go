@@ -1,0 +1,67 @@
+package kube
+
+import (
+	"errors"
+	"path"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/executor/kube/podfiles"
+)
+
+const signalVolume = "signal"
+
+// addCopiers adds the containers that copy files. Only they get the attempt's token.
+//
+// The one for outputs starts with the job's and waits for annotationOutputs, which it sees as a
+// file. It could not simply come after the job: Kubernetes starts nothing after a container that
+// failed, and a wrapper round the command would need the token inside the job's container.
+func (c Config) addCopiers(pod *corev1.Pod, a executor.Attempt) error {
+	inputs, outputs := a.Spec.InputFiles, a.Spec.OutputFiles
+	if len(inputs)+len(outputs) > 0 && !c.copiesFiles() {
+		return errors.New("the job's files " + cannotCopy)
+	}
+	if len(inputs) > 0 {
+		pod.Spec.InitContainers = []corev1.Container{c.copier(pod, a, inputsContainer, podfiles.InputsCommand, inputs)}
+	}
+	if len(outputs) > 0 {
+		folder, file := path.Split(podfiles.SignalPath)
+		pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: signalVolume, VolumeSource: corev1.VolumeSource{
+			DownwardAPI: &corev1.DownwardAPIVolumeSource{Items: []corev1.DownwardAPIVolumeFile{
+				{Path: file, FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.annotations['" + annotationOutputs + "']"}},
+			}},
+		}})
+		copier := c.copier(pod, a, outputsContainer, podfiles.OutputsCommand, outputs)
+		copier.VolumeMounts = append(copier.VolumeMounts, corev1.VolumeMount{Name: signalVolume, MountPath: path.Clean(folder), ReadOnly: true})
+		pod.Spec.Containers = append(pod.Spec.Containers, copier)
+	}
+	return nil
+}
+
+func (c Config) copier(pod *corev1.Pod, a executor.Attempt, name, command string, copies []batch.FileCopy) corev1.Container {
+	access := podfiles.Access{ServerURL: c.ServerURL, ServerCA: c.ServerCA, Token: a.Files.Token(), GCSEmulator: c.GCSEmulator}
+	copier := corev1.Container{
+		Name: name, Image: c.HelperImage, ImagePullPolicy: c.PullPolicy, WorkingDir: "/",
+		Args: literals(podfiles.Args(command, copies)), Env: envVars(access.Vars()),
+		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+		// It asks for little, because it works only while the job's own share is idle.
+		Resources: corev1.ResourceRequirements{
+			Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1m"), corev1.ResourceMemory: bytesOf(32 << 20)},
+			Limits:   corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1"), corev1.ResourceMemory: bytesOf(256 << 20)},
+		},
+		// Root with this one capability can read what the job's user wrote, whoever that is.
+		SecurityContext: &corev1.SecurityContext{
+			RunAsUser: new(int64(0)), AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true),
+			Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}, Add: []corev1.Capability{"DAC_OVERRIDE"}},
+		},
+	}
+	for _, mount := range pod.Spec.Containers[0].VolumeMounts {
+		if mount.MountPath == batch.ScratchPath || mount.MountPath == batch.CredentialsPath {
+			copier.VolumeMounts = append(copier.VolumeMounts, mount)
+		}
+	}
+	return copier
+}

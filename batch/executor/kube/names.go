@@ -1,0 +1,91 @@
+package kube
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"strconv"
+
+	"example.com/sheaf/batch/executor"
+)
+
+// These marks are how a server knows the objects of earlier servers, so they cannot change.
+const (
+	labelInstallation = "sheaf/installation"
+	labelBatch        = "sheaf/batch"
+	labelJob          = "sheaf/job"
+	labelInstance     = "sheaf/instance"
+	labelAttempt      = "sheaf/attempt"
+	// labelName holds a digest of the job's name, which may be any text.
+	labelName = "sheaf/name"
+	// labelServes is on a Service, and holds the instance that it leads to.
+	labelServes = "sheaf/serves"
+	// labelDedicated is on nodes, as both a label and a taint.
+	labelDedicated = "sheaf/dedicated"
+
+	annotationName = "sheaf/job-name"
+	annotationUser = "sheaf/user"
+	// annotationStopped and annotationWhy are the outcome and message of a pod that Sheaf stopped.
+	annotationStopped = "sheaf/stopped"
+	annotationWhy     = "sheaf/stopped-because"
+	// annotationOutputs tells the container that copies the outputs whether to.
+	annotationOutputs = "sheaf/outputs"
+
+	// finalizer keeps a pod that someone deletes until its result is recorded. Without it a new
+	// leader could not tell an attempt that has run from one that was never started.
+	finalizer = "sheaf/result"
+)
+
+func digest(text string, bytes int) string {
+	sum := sha256.Sum256([]byte(text))
+	return fmt.Sprintf("%x", sum[:bytes])
+}
+
+func (c Config) jobPrefix(id executor.ID) string {
+	return fmt.Sprintf("sheaf-%s-%d-%d", digest(c.Installation, 4), id.BatchID, id.JobID)
+}
+
+func (c Config) podName(id executor.ID) string {
+	if id.Instance > 0 {
+		return fmt.Sprintf("%s-i%d-%d", c.jobPrefix(id), id.Instance-1, id.Number)
+	}
+	return fmt.Sprintf("%s-%d", c.jobPrefix(id), id.Number)
+}
+
+func (c Config) serviceName(a executor.Attempt) string {
+	return fmt.Sprintf("%s-i%d", c.podName(a.Serving.Job), a.Instance-1)
+}
+
+func (c Config) batchLabels(id executor.ID) map[string]string {
+	return map[string]string{labelInstallation: c.Installation, labelBatch: strconv.FormatInt(id.BatchID, 10)}
+}
+
+// jobLabels are common to all attempts of a job, or to all runs of an instance.
+func (c Config) jobLabels(id executor.ID) map[string]string {
+	labels := c.batchLabels(id)
+	labels[labelJob] = strconv.FormatInt(id.JobID, 10)
+	if id.Instance > 0 {
+		labels[labelInstance] = strconv.Itoa(id.Instance - 1)
+	}
+	return labels
+}
+
+func (c Config) attemptLabels(id executor.ID) map[string]string {
+	labels := c.jobLabels(id)
+	labels[labelAttempt] = strconv.Itoa(id.Number)
+	return labels
+}
+
+// ownerOf is the inverse of attemptLabels.
+func ownerOf(labels map[string]string) (id executor.ID, ok bool) {
+	ok = true
+	number := func(label string) int64 {
+		n, err := strconv.ParseInt(labels[label], 10, 64)
+		ok = ok && err == nil
+		return n
+	}
+	id = executor.ID{BatchID: number(labelBatch), JobID: number(labelJob), Number: int(number(labelAttempt))}
+	if _, has := labels[labelInstance]; has {
+		id.Instance = int(number(labelInstance)) + 1
+	}
+	return id, ok
+}

@@ -1,0 +1,160 @@
+package kube
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/executor/transfer"
+)
+
+// A pod has the job's container and, only if it has such files, one before it and one beside it.
+const (
+	jobContainer     = "job"
+	inputsContainer  = "inputs"
+	outputsContainer = "outputs"
+
+	scratchVolume = "io"
+	// scratchGroup owns a claimed disk and is added to every container, so any user can write there.
+	scratchGroup = 10001
+)
+
+// pod describes an attempt's pod. ports are those of a service's instance.
+func (c Config) pod(a executor.Attempt, ports []port) (*corev1.Pod, error) {
+	project := c.project(a.Project)
+	pod := &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{
+			Name: c.podName(a.ID), Namespace: project.Namespace, Labels: c.attemptLabels(a.ID), Finalizers: []string{finalizer},
+			Annotations: map[string]string{
+				annotationName: fmt.Sprintf("%.200s", a.Spec.Label()), annotationUser: a.User,
+				// Otherwise the autoscaler might end a job in order to empty its node.
+				"cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+			},
+		},
+		Spec: corev1.PodSpec{
+			RestartPolicy:                 corev1.RestartPolicyNever,
+			ServiceAccountName:            cmp.Or(a.Spec.ServiceAccount, project.ServiceAccount),
+			AutomountServiceAccountToken:  new(a.Spec.ServiceAccount != ""),
+			EnableServiceLinks:            new(false),
+			TerminationGracePeriodSeconds: new(wholeSeconds(c.KillGrace)),
+		},
+	}
+	pod.Labels[labelName] = digest(a.Spec.Label(), 16)
+	job := corev1.Container{
+		Name: jobContainer, Image: a.Granted.Image, ImagePullPolicy: c.PullPolicy, Command: argv(a.Spec.Command),
+		WorkingDir: batch.ScratchPath, Env: environment(a, ports), Resources: c.resources(a.Granted.Shape),
+		VolumeMounts: []corev1.VolumeMount{{Name: scratchVolume, MountPath: batch.ScratchPath}},
+	}
+	c.addScratch(pod, a)
+	for i, secret := range a.Granted.Secrets {
+		name := "secret-" + strconv.Itoa(i)
+		pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: secret.Name}}})
+		job.VolumeMounts = append(job.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: secret.Path(), ReadOnly: true})
+	}
+	if a.Spec.Port != nil {
+		job.Ports = []corev1.ContainerPort{{ContainerPort: int32(*a.Spec.Port)}}
+	}
+	if a.Serving != nil {
+		serve(&job, a.Spec.Service, ports)
+	}
+	pod.Spec.Containers = []corev1.Container{job}
+	return pod, errors.Join(c.addCopiers(pod, a), c.place(pod, a))
+}
+
+func wholeSeconds(d time.Duration) int64 { return int64((d + time.Second - 1) / time.Second) }
+
+// literal keeps Kubernetes from expanding $(VAR), and from reading $$ as $.
+func literal(text string) string { return strings.ReplaceAll(text, "$", "$$") }
+
+func literals(texts []string) []string {
+	escaped := make([]string, len(texts))
+	for i, text := range texts {
+		escaped[i] = literal(text)
+	}
+	return escaped
+}
+
+func argv(command batch.Command) []string {
+	if len(command.Argv) > 0 {
+		return literals(command.Argv)
+	}
+	return []string{"/bin/sh", "-c", literal(command.Shell)}
+}
+
+func environment(a executor.Attempt, ports []port) []corev1.EnvVar {
+	own := append(a.Identity(), batch.Var{Name: "SHEAF_IO", Value: batch.ScratchPath})
+	if slices.ContainsFunc(a.Granted.Secrets, func(s batch.Secret) bool { return s.Path() == batch.CredentialsPath }) {
+		own = append(own, batch.Var{Name: "GOOGLE_APPLICATION_CREDENTIALS", Value: path.Join(batch.CredentialsPath, transfer.KeyFile)})
+	}
+	for _, p := range ports {
+		own = append(own, batch.Var{Name: batch.PortVar(p.name), Value: strconv.Itoa(int(p.number))})
+	}
+	return envVars(slices.Concat(a.Spec.Env, a.Env, own))
+}
+
+// envVars keeps the last value of each name.
+func envVars(vars []batch.Var) (env []corev1.EnvVar) {
+	index := map[string]int{}
+	for _, v := range vars {
+		if _, seen := index[v.Name]; !seen {
+			index[v.Name] = len(env)
+			env = append(env, corev1.EnvVar{Name: v.Name})
+		}
+		env[index[v.Name]].Value = literal(v.Value)
+	}
+	return env
+}
+
+func bytesOf(n int64) resource.Quantity { return *resource.NewQuantity(n, resource.BinarySI) }
+
+func (c Config) claims(shape batch.Shape) bool { return shape.StorageBytes > c.ClaimAbove }
+
+func (c Config) resources(shape batch.Shape) corev1.ResourceRequirements {
+	limits := corev1.ResourceList{
+		corev1.ResourceCPU: *resource.NewMilliQuantity(shape.CoresMcpu, resource.DecimalSI), corev1.ResourceMemory: bytesOf(shape.MemoryBytes),
+	}
+	if shape.GPU > 0 {
+		limits[cmp.Or(c.Pools[shape.Pool].GPUResource, defaultGPUResource)] = *resource.NewQuantity(int64(shape.GPU), resource.DecimalSI)
+	}
+	requests := limits.DeepCopy()
+	if shape.StorageBytes > 0 && !c.claims(shape) {
+		// Not a limit, which would count the log and the image's own folders too. The volume has that.
+		requests[corev1.ResourceEphemeralStorage] = bytesOf(shape.StorageBytes)
+	}
+	return corev1.ResourceRequirements{Requests: requests, Limits: limits}
+}
+
+func (c Config) addScratch(pod *corev1.Pod, a executor.Attempt) {
+	volume, size := corev1.Volume{Name: scratchVolume}, bytesOf(a.Granted.StorageBytes)
+	switch {
+	case c.claims(a.Granted.Shape):
+		claim := &corev1.PersistentVolumeClaimTemplate{
+			ObjectMeta: metav1.ObjectMeta{Labels: c.attemptLabels(a.ID)},
+			Spec: corev1.PersistentVolumeClaimSpec{
+				AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
+				Resources:   corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: size}},
+			},
+		}
+		if c.StorageClass != "" {
+			claim.Spec.StorageClassName = &c.StorageClass
+		}
+		volume.Ephemeral = &corev1.EphemeralVolumeSource{VolumeClaimTemplate: claim}
+		pod.Spec.SecurityContext = &corev1.PodSecurityContext{FSGroup: new(int64(scratchGroup))}
+	case size.IsZero():
+		volume.EmptyDir = &corev1.EmptyDirVolumeSource{}
+	default:
+		volume.EmptyDir = &corev1.EmptyDirVolumeSource{SizeLimit: &size}
+	}
+	pod.Spec.Volumes = append(pod.Spec.Volumes, volume)
+}

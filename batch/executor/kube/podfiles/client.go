@@ -1,0 +1,131 @@
+package podfiles
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/executor"
+)
+
+// remoteFiles is a batch's folder through the routes. A fault that may pass has a code that is
+// Retryable: an upload cannot be rewound here, so the caller does the trying again.
+type remoteFiles struct {
+	access Access
+	http   *http.Client
+}
+
+func newRemoteFiles(access Access) (remoteFiles, error) {
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.ResponseHeaderTimeout = patience
+	if access.ServerCA != "" {
+		roots := x509.NewCertPool()
+		if !roots.AppendCertsFromPEM([]byte(access.ServerCA)) {
+			return remoteFiles{}, errors.New("kubernetes.server_ca holds no PEM certificate")
+		}
+		transport.TLSClientConfig = &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}
+	}
+	return remoteFiles{access, &http.Client{Transport: transport}}, nil
+}
+
+// send returns a reply of 2xx, whose body the caller must close.
+func (f remoteFiles) send(ctx context.Context, method, route string, file executor.File, body io.Reader) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(f.access.ServerURL, "/")+route+"?path="+url.QueryEscape(file.Path), body)
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Authorization", "Bearer "+f.access.Token)
+	request.Header.Set(executableHeader, strconv.FormatBool(file.Executable))
+	if body != nil {
+		request.Header.Set("Expect", "100-continue") // so that a refusal arrives as one, and not as a broken pipe
+	}
+	reply, err := f.http.Do(request)
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+		return nil, fmt.Errorf("%w; check kubernetes.server_url and kubernetes.server_ca", err)
+	} else if err != nil {
+		return nil, brokenConnection(err)
+	}
+	if reply.StatusCode < http.StatusMultipleChoices {
+		return reply, nil
+	}
+	defer reply.Body.Close()
+	var problem batch.Error
+	if json.NewDecoder(io.LimitReader(reply.Body, 1<<20)).Decode(&problem) == nil && problem.Code != "" {
+		return nil, &problem
+	}
+	err = fmt.Errorf("kubernetes.server_url answered %s", reply.Status)
+	if reply.StatusCode >= http.StatusInternalServerError || reply.StatusCode == http.StatusTooManyRequests {
+		err = brokenConnection(err) // a proxy in front of a server that is down
+	}
+	return nil, err
+}
+
+func (f remoteFiles) Open(ctx context.Context, path string) (io.ReadCloser, executor.File, error) {
+	file := executor.File{Path: path}
+	reply, err := f.send(ctx, http.MethodGet, fileRoute, file, nil)
+	if err != nil {
+		return nil, file, err
+	}
+	if reply.StatusCode == http.StatusNoContent {
+		reply.Body.Close()
+		return nil, file, executor.ErrNoFile
+	}
+	file.Executable = reply.Header.Get(executableHeader) == "true"
+	return struct {
+		io.Reader
+		io.Closer
+	}{passingReader{reply.Body}, reply.Body}, file, nil
+}
+
+// List reads the whole listing first. The server would not wait while the files are copied.
+func (f remoteFiles) List(ctx context.Context, folder string) iter.Seq2[executor.File, error] {
+	return func(yield func(executor.File, error) bool) {
+		files, err := f.list(ctx, folder)
+		if err != nil {
+			yield(executor.File{}, err)
+			return
+		}
+		for _, file := range files {
+			if !yield(file, nil) {
+				return
+			}
+		}
+	}
+}
+
+func (f remoteFiles) list(ctx context.Context, folder string) (files []executor.File, _ error) {
+	reply, err := f.send(ctx, http.MethodGet, folderRoute, executor.File{Path: folder}, nil)
+	if err != nil {
+		return nil, err
+	}
+	defer reply.Body.Close()
+	for lines := json.NewDecoder(passingReader{reply.Body}); ; {
+		var line listed
+		if err := lines.Decode(&line); errors.Is(err, io.EOF) {
+			return files, nil
+		} else if err != nil {
+			return nil, err
+		}
+		files = append(files, executor.File(line))
+	}
+}
+
+func (f remoteFiles) Put(ctx context.Context, file executor.File, content io.Reader) error {
+	reply, err := f.send(ctx, http.MethodPut, fileRoute, file, content)
+	if err != nil {
+		return err
+	}
+	return reply.Body.Close()
+}
+
+func (f remoteFiles) Token() string { return f.access.Token }

@@ -1,0 +1,120 @@
+// Package podfiles moves a pod's files: the commands that run in the pod, and the routes through
+// which they reach the batch's folder with their attempt's token.
+package podfiles
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"strconv"
+
+	"github.com/go-chi/chi/v5"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/api"
+	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/service"
+)
+
+// Pods outlive an upgrade of the server, so these and listed may only be added to. Both routes take ?path=.
+const (
+	fileRoute        = "/attempt/file"
+	folderRoute      = "/attempt/folder"
+	executableHeader = "Sheaf-Executable"
+)
+
+// listed is one line of a folder's listing.
+type listed struct {
+	Path       string `json:"path"`
+	Executable bool   `json:"executable"`
+}
+
+// Routes serves the files of running attempts.
+func Routes(svc *service.Service) api.Guest {
+	// All pods together get the share of memory of one user, so they cannot crowd submissions out.
+	pods := &service.Caller{}
+	pods.Name = "(attempt)"
+	return func(r chi.Router, host api.Host) {
+		handle := func(serve func(api.Exchange, executor.Files, string) error) http.HandlerFunc {
+			return host.Handle(func(e api.Exchange) error {
+				token, err := e.Bearer()
+				if err != nil {
+					return err
+				}
+				files, err := svc.FilesOfToken(e.Context(), token)
+				if err != nil {
+					return err
+				}
+				e.Admit(pods)
+				return serve(e, files, e.Request().URL.Query().Get("path"))
+			}, nil)
+		}
+		r.Get(fileRoute, handle(getFile))
+		r.Put(fileRoute, handle(putFile))
+		r.Get(folderRoute, handle(listFolder))
+	}
+}
+
+func getFile(e api.Exchange, files executor.Files, path string) error {
+	if err := e.Hold().Cover(e.Context(), service.TransferBytes); err != nil {
+		return err
+	}
+	content, file, err := files.Open(e.Context(), path)
+	if errors.Is(err, executor.ErrNoFile) {
+		// Not a 404, which could come from anything at a mistaken server_url.
+		return e.Send(http.StatusNoContent, "application/octet-stream", nil)
+	} else if err != nil {
+		return err
+	}
+	defer content.Close()
+	// A first read before the headers lets most faults of the store be told properly.
+	reader := bufio.NewReader(content)
+	if _, err := reader.Peek(1); err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	e.Header().Set(executableHeader, strconv.FormatBool(file.Executable))
+	_, err = reader.WriteTo(e.Stream(http.StatusOK, "application/octet-stream"))
+	return err
+}
+
+func putFile(e api.Exchange, files executor.Files, path string) error {
+	// Twice, because the buffer grows by doubling.
+	if err := e.Hold().Cover(e.Context(), 2*service.TransferBytes); err != nil {
+		return err
+	}
+	file := executor.File{Path: path, Executable: e.Request().Header.Get(executableHeader) == "true"}
+	if err := files.Put(e.Context(), file, passingReader{e.Body()}); err != nil {
+		return err
+	}
+	return e.JSON(http.StatusOK, listed(file))
+}
+
+func listFolder(e api.Exchange, files executor.Files, path string) error {
+	lines := json.NewEncoder(e.Stream(http.StatusOK, "application/jsonl"))
+	for file, err := range files.List(e.Context(), path) {
+		if err == nil {
+			err = lines.Encode(listed(file))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// passingReader marks the faults of a connection as worth another try.
+type passingReader struct{ io.Reader }
+
+func (r passingReader) Read(p []byte) (int, error) {
+	n, err := r.Reader.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		err = brokenConnection(err)
+	}
+	return n, err
+}
+
+func brokenConnection(cause error) error {
+	return batch.Errorf(batch.CodeUnavailable, "the connection between the pod and the server failed").Because(cause)
+}

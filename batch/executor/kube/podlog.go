@@ -1,0 +1,156 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"sync"
+	"time"
+)
+
+const (
+	// logPatience is how long a node may fail to give the log of a command that has ended. An API
+	// server that is down does not count against it.
+	logPatience = time.Minute
+	// followPatience is how long a silent stream may stay open after the command has ended.
+	followPatience = 3 * time.Second
+)
+
+// podLog copies the log of a pod's job container, through any number of broken connections.
+type podLog struct {
+	client client
+	pod    object
+	ctx    context.Context
+	cancel context.CancelFunc
+	// lines belongs to the follower while that runs.
+	lines     logLines
+	following sync.WaitGroup
+	started   bool
+	// ended closes when the command has.
+	ended chan struct{}
+}
+
+func newPodLog(ctx context.Context, c client, pod object, to io.Writer) *podLog {
+	l := &podLog{client: c, pod: pod, lines: logLines{to: to}, ended: make(chan struct{})}
+	l.ctx, l.cancel = context.WithCancel(ctx)
+	return l
+}
+
+// follow streams the log in the background, unless it already does.
+func (l *podLog) follow() {
+	if l.started {
+		return
+	}
+	l.started = true
+	l.following.Go(func() {
+		for pause := backoff(); ; {
+			delay := time.Second // a stream that ends well most likely ended with the command
+			if err := l.read(true, followPatience); err != nil {
+				delay = pause()
+			}
+			select {
+			case <-time.After(delay):
+			case <-l.ended:
+				return
+			case <-l.ctx.Done():
+				return
+			}
+		}
+	})
+}
+
+// finish copies what is left of the log of a command that has ended. Only a request made after
+// the end is sure to reach it. doomed is true if the node may have removed the log.
+func (l *podLog) finish(doomed bool) {
+	close(l.ended)
+	l.following.Wait()
+	var failingSince time.Time
+	var failure error
+	_ = backoff().Until(l.ctx, true, true, func(context.Context) (bool, error) {
+		failure = l.read(false, requestTimeout)
+		status := statusOf(failure)
+		switch {
+		case failure == nil || doomed:
+			return true, nil
+		case status != nil && status.Code == http.StatusNotFound:
+			return true, nil
+		case status != nil && status.Code != http.StatusInternalServerError && passing(failure),
+			status == nil && !errors.Is(failure, errNotALog) && !l.apiServerAnswers():
+			failingSince = time.Time{}
+		case failingSince.IsZero():
+			failingSince = time.Now()
+		}
+		return !failingSince.IsZero() && time.Since(failingSince) > logPatience, nil
+	})
+	if failure != nil && l.ctx.Err() == nil {
+		l.note("the end of the log may be missing, because the node did not give it")
+	}
+}
+
+func (l *podLog) apiServerAnswers() bool {
+	return !passing(l.pod.of(l.client.Get()).Timeout(requestTimeout).Do(l.ctx).Error())
+}
+
+// read makes one request for what has not been copied. After the command's end, it gives up on a
+// stream that is silent for longer than patience.
+func (l *podLog) read(follow bool, patience time.Duration) error {
+	request := l.pod.of(l.client.Get()).SubResource("log").Param("container", jobContainer).Param("timestamps", "true")
+	if follow {
+		request.Param("follow", "true")
+	}
+	if since := l.lines.since(); !since.IsZero() {
+		request.Param("sinceTime", since.UTC().Format(time.RFC3339))
+	}
+	ctx, cancel := context.WithCancel(l.ctx)
+	defer cancel()
+	progress := make(chan struct{}, 1)
+	go func() {
+		defer cancel()
+		select {
+		case <-l.ended:
+		case <-ctx.Done():
+		}
+		for ctx.Err() == nil {
+			select {
+			case <-progress:
+			case <-ctx.Done():
+			case <-time.After(patience):
+				return
+			}
+		}
+	}()
+	stream, err := request.Stream(ctx)
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	return l.lines.copyFrom(progressReader{stream, progress})
+}
+
+type progressReader struct {
+	io.Reader
+	progress chan<- struct{}
+}
+
+func (r progressReader) Read(p []byte) (int, error) {
+	select {
+	case r.progress <- struct{}{}:
+	default:
+	}
+	return r.Reader.Read(p)
+}
+
+// close ends any request. After it only note writes to the log.
+func (l *podLog) close() {
+	l.cancel()
+	l.following.Wait()
+}
+
+// note adds a line of our own.
+func (l *podLog) note(message string) {
+	if l.lines.midLine {
+		l.lines.write([]byte("\n"))
+	}
+	l.lines.write([]byte("sheaf: " + message + "\n"))
+}

@@ -1,0 +1,264 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/executor/kube/podfiles"
+)
+
+const (
+	// How long a wait lasts before users are told of it.
+	blockedAfter = 2 * time.Second
+	routineAfter = 10 * time.Second
+	// nodePatience is how long after its grace period a pod is waited for. Then its node is taken to be gone.
+	nodePatience = 30 * time.Second
+	// watchPatience is how long the watch may say nothing of a new pod before the pod is read directly.
+	watchPatience = 10 * time.Second
+)
+
+var cancelled = batch.Result{Outcome: batch.OutcomeCancelled}
+
+// run is one attempt in progress. Only the goroutine of Run uses it.
+type run struct {
+	executor.Attempt
+	*Executor
+	limits
+	object   object
+	follower *follower
+	out      *podLog
+	began    time.Time
+
+	// pod is the last that is known of the pod, and gone is true if it no longer exists.
+	pod  *corev1.Pod
+	gone bool
+	// read is when the pod was last read directly.
+	read time.Time
+	// wake is the next time at which there is something to do without news.
+	wake time.Time
+
+	// verdict is the result of a pod that Sheaf has told to stop, and giveUp the end of the wait for it.
+	verdict *batch.Result
+	giveUp  time.Time
+	// failingSince is when the pod first failed to start.
+	failingSince time.Time
+	// waitingFor is what users were last told, and is nil if an earlier leader may have told them something.
+	waitingFor *string
+	signalled  bool
+
+	// For an instance: routed is when its addresses lead to this pod.
+	addresses map[string]string
+	routed    time.Time
+	reported  *executor.Endpoint
+}
+
+// Run implements executor.Executor, as executor.Cluster qualifies it.
+func (e *Executor) Run(ctx context.Context, a executor.Attempt) batch.Result {
+	// A pod must be stopped and its log read after ctx has ended, so requests run under held.
+	held, letGo := context.WithCancel(e.open)
+	defer letGo()
+	go func() {
+		select {
+		case <-a.Abort:
+			letGo()
+		case <-held.Done():
+		}
+	}()
+	r := &run{Attempt: a, Executor: e, began: time.Now(), waitingFor: new(string), object: object{pods, e.config.project(a.Project).Namespace, e.config.podName(a.ID)}}
+	var unfollow func()
+	r.follower, unfollow = e.view().follow(r.object)
+	defer unfollow()
+	r.out = newPodLog(held, e.client, r.object, a.Log)
+	defer r.out.close()
+
+	result, err := r.toEnd(ctx, held)
+	if r.aborted(held) {
+		return cancelled
+	} else if err != nil {
+		result = platformError("%v", err)
+	}
+	r.out.close()
+	if result.Message != "" {
+		r.out.note(result.Message)
+	}
+	return result
+}
+
+// aborted looks at Abort itself, because held ends a moment later.
+func (r *run) aborted(held context.Context) bool {
+	select {
+	case <-r.Abort:
+		return true
+	default:
+		return held.Err() != nil
+	}
+}
+
+func (r *run) toEnd(ctx, held context.Context) (_ batch.Result, err error) {
+	r.memoryBytes = r.Granted.MemoryBytes
+	if r.timeout, err = r.Spec.Timeout.ParseOr(0); err != nil {
+		return batch.Result{}, err
+	}
+	if err := r.start(ctx, held); errors.Is(err, errNeverStarted) {
+		return cancelled, nil
+	} else if errors.Is(err, errExists) {
+		return lost("the pod was deleted"), nil
+	} else if err != nil {
+		return batch.Result{}, err
+	}
+	for stop := ctx.Done(); ; {
+		stopping := ctx.Err() != nil
+		if r.aborted(held) {
+			return cancelled, nil
+		} else if stopping {
+			stop = nil
+		}
+		now := time.Now()
+		r.wake = now.Add(time.Hour)
+		r.refresh(held, now)
+		r.reportEndpoint(now)
+		if r.over(now) {
+			return r.finish(), nil
+		}
+		if err := r.step(held, stopping, now); err != nil {
+			return batch.Result{}, err
+		}
+		select {
+		case <-r.follower.changed:
+		case <-time.After(time.Until(r.wake)):
+		case <-stop:
+		case <-held.Done():
+		}
+	}
+}
+
+// reached reports whether a time has come, and if not sees to it that the loop wakes then.
+func (r *run) reached(t, now time.Time) bool {
+	if now.Before(t) && t.Before(r.wake) {
+		r.wake = t
+	}
+	return !now.Before(t)
+}
+
+// refresh brings r.pod up to date.
+func (r *run) refresh(held context.Context, now time.Time) {
+	if last := r.view().removed(r.follower); last != nil && last.UID == r.pod.UID {
+		r.pod, r.gone = last, true
+	} else if known := r.view().pod(r.object); known != nil && known.UID == r.pod.UID {
+		r.pod = known
+	} else if r.reached(r.read.Add(watchPatience), now) {
+		// A pod that came and went while the watch was broken would never be told of.
+		current := &corev1.Pod{}
+		if err := r.client.get(held, r.object, current); err == nil && current.UID == r.pod.UID {
+			r.pod = current
+		} else if err == nil || apierrors.IsNotFound(err) {
+			r.gone = true
+		}
+		r.read = time.Now()
+		r.reached(r.read.Add(watchPatience), now)
+	}
+}
+
+// over reports whether nothing of the pod runs any more, or its node has been waited for enough.
+func (r *run) over(now time.Time) bool {
+	deleted := r.pod.DeletionTimestamp
+	return r.gone || hasEnded(r.pod) ||
+		deleted != nil && (r.pod.Spec.NodeName == "" || r.reached(deleted.Add(nodePatience), now)) ||
+		r.verdict != nil && r.reached(r.giveUp, now)
+}
+
+func (r *run) finish() batch.Result {
+	if commandBegan(r.pod) {
+		r.out.finish(r.gone || r.pod.DeletionTimestamp != nil || r.pod.Status.Reason == "Evicted")
+	}
+	if r.verdict == nil {
+		r.verdict = verdictOn(r.pod)
+	}
+	if r.verdict != nil {
+		return *r.verdict
+	}
+	return resultOf(r.pod, r.limits)
+}
+
+// step does what the state of a pod that has not ended calls for.
+func (r *run) step(held context.Context, stopping bool, now time.Time) error {
+	job, delay := stateOf(r.pod, jobContainer), delayOf(r.pod, r.view().warning(r.pod))
+	if job.Running != nil {
+		r.out.follow()
+	}
+	if r.verdict != nil {
+		return nil
+	}
+	if delay.kind == failing && r.failingSince.IsZero() {
+		r.failingSince = now
+	}
+	end, copies := endOf(r.pod, jobContainer), len(r.Spec.OutputFiles) > 0
+	switch earlier := verdictOn(r.pod); {
+	case earlier != nil:
+		return r.stop(held, *earlier)
+	case stopping && (end == nil || copies):
+		return r.stop(held, cancelled)
+	case r.pod.DeletionTimestamp != nil:
+		return nil
+	case delay.kind == hopeless, delay.kind == failing && r.reached(r.failingSince.Add(r.config.PullTimeout), now):
+		return r.stop(held, platformError("%s", delay.detail))
+	case job.Running != nil && r.timeout > 0 && r.reached(job.Running.StartedAt.Add(r.timeout+clockStep), now):
+		return r.stop(held, timedOut(r.timeout))
+	case job.Terminated != nil && copies && !r.signalled:
+		return r.signalOutputs(held, end)
+	case commandBegan(r.pod):
+		r.tellWaiting("")
+	case delay.kind != routine && r.reached(r.began.Add(blockedAfter), now), r.reached(r.began.Add(routineAfter), now):
+		r.tellWaiting(delay.detail)
+	}
+	return nil
+}
+
+func (r *run) tellWaiting(detail string) {
+	if r.Waiting != nil && (r.waitingFor == nil || *r.waitingFor != detail) {
+		r.waitingFor = &detail
+		r.Waiting(detail)
+	}
+}
+
+func (r *run) change(held context.Context, change fields) error {
+	return unlessGone(persist(held, func() error { return r.client.patch(held, r.object, types.MergePatchType, change) }))
+}
+
+// signalOutputs lets the container that copies the outputs go on. end is the job's, if it was seen.
+func (r *run) signalOutputs(held context.Context, end *corev1.ContainerStateTerminated) error {
+	signal := podfiles.SignalSkip
+	if end != nil && conditionOf(r.pod, corev1.DisruptionTarget).Status != corev1.ConditionTrue {
+		if state := commandResult(end, r.limits).State(); state == batch.Success || state == batch.Failed && r.Spec.AlwaysCopyOutput {
+			signal = podfiles.SignalCopy
+		}
+	}
+	r.signalled = true
+	return r.change(held, fields{"metadata": fields{"annotations": fields{annotationOutputs: signal}}})
+}
+
+// stop ends the pod's processes, and writes the verdict on the pod for any later leader. Deleting
+// the pod would take its log too, so it is given a deadline that has passed.
+func (r *run) stop(held context.Context, verdict batch.Result) error {
+	err := r.change(held, fields{
+		"metadata": fields{"annotations": fields{annotationStopped: verdict.Outcome, annotationWhy: verdict.Message}},
+		"spec":     fields{"activeDeadlineSeconds": 1},
+	})
+	if err == nil && !commandBegan(r.pod) {
+		// Only a kubelet heeds the deadline, and not during a pull. The finalizer keeps the verdict.
+		err = persist(held, func() error { return r.client.delete(held, r.object) })
+	}
+	if err != nil {
+		return fmt.Errorf("the pod could not be stopped: %w", err)
+	}
+	r.verdict, r.giveUp, r.wake = &verdict, time.Now().Add(r.config.KillGrace+nodePatience), time.Now()
+	return nil
+}

@@ -1,0 +1,70 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+var (
+	errNeverStarted = errors.New("the attempt was stopped before it had a pod")
+	errExists       = errors.New("the pod exists")
+)
+
+// start gives the attempt its pod, however long the cluster cannot.
+func (r *run) start(ctx, held context.Context) error {
+	var final error
+	err := persist(held, func() error {
+		refusal, err := r.createPod(ctx, held)
+		if final = refusal; refusal != nil {
+			// Admission comes before the check of the name, so any refusal may hide a pod that exists.
+			if err = r.client.get(held, r.object, r.pod); err == nil {
+				final, r.waitingFor = nil, nil
+			}
+		}
+		if passing(err) && time.Since(r.began) > blockedAfter && !r.aborted(held) {
+			r.tellWaiting("the pod cannot be created yet: " + briefly(err))
+		}
+		return unlessGone(err)
+	})
+	return cmp.Or(err, final)
+}
+
+// createPod returns as refusal why it will not create the pod, and as err a fault that may pass.
+func (r *run) createPod(ctx, held context.Context) (refusal, err error) {
+	r.pod, r.read = &corev1.Pod{}, time.Now()
+	var ports []port
+	if r.Serving != nil {
+		ports, r.addresses = choosePorts(r.Attempt), r.Serving.Previous.Addresses
+	}
+	if ctx.Err() != nil || r.aborted(held) {
+		return errNeverStarted, nil
+	}
+	want, refusal := r.config.pod(r.Attempt, ports)
+	if refusal != nil {
+		return refusal, nil
+	}
+	if err = r.ensureService(held, ports); err == nil {
+		if r.view().pod(r.object) != nil {
+			return errExists, nil // a full quota would refuse a second pod, and be waited for
+		}
+		err = r.client.create(held, r.object, want, r.pod)
+	}
+	if err == nil || passing(err) {
+		return nil, err
+	}
+	return fmt.Errorf("the cluster refused the job: %w", err), nil
+}
+
+// briefly keeps the cluster's addresses from users, and keeps the text the same from try to try.
+func briefly(err error) string {
+	if status := statusOf(err); status != nil {
+		return status.Message
+	}
+	return "the Kubernetes API server does not answer"
+}
+
