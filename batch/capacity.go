@@ -3,6 +3,7 @@ package batch
 import "time"
 
 // Scaling says how many workers a pool may have, and how they are planned. docs/capacity.md explains each field.
+// The zero Scaling stands for DefaultScaling.
 type Scaling struct {
 	MinWorkers, MaxWorkers int64
 	// TargetTime is how soon every queued job should start.
@@ -40,7 +41,7 @@ type PoolCapacity struct {
 	Pool     string `json:"pool"`
 	NReady   int64  `json:"n_ready"`
 	NRunning int64  `json:"n_running"`
-	// Needed is what packing gave, and Workers that after inertia, compensation and the bounds.
+	// Needed is what packing and the reservations ask for, and Workers that after inertia, compensation and the bounds.
 	Needed     int64 `json:"needed"`
 	Workers    int64 `json:"workers"`
 	MinWorkers int64 `json:"min_workers"`

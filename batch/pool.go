@@ -113,14 +113,40 @@ func (pools Pools) Size(s *Spec, project string, faults *Faults) (Shape, bool) {
 	if !readable || len(candidates) == 0 {
 		return Shape{}, false
 	}
+	copies := int64(max(1, s.Service.Count()))
+	var limited []string
 	for _, p := range candidates {
-		if d.mcpu <= p.Cores*1000 && d.memory <= p.Cores*p.MemoryPerCore && d.storage <= p.StorageBytes && d.gpu <= p.GPU {
-			return p.grant(d), true
+		if d.mcpu > p.Cores*1000 || d.memory > p.Cores*p.MemoryPerCore || d.storage > p.StorageBytes || d.gpu > p.GPU {
+			continue
 		}
+		shape, limit := p.grant(d), p.Shares[project].LimitMcpu
+		if limit == 0 || shape.CoresMcpu <= limit/copies {
+			return shape, true
+		}
+		limited = append(limited, p.explainLimit(shape, d, copies, project))
 	}
-	candidates.explainMisfit(d, faults)
+	if len(limited) > 0 {
+		faults.Addf("/resources", "%s", strings.Join(limited, "; "))
+	} else {
+		candidates.explainMisfit(d, faults)
+	}
 	return Shape{}, false
 }
+
+func (p Pool) explainLimit(shape Shape, d demand, copies int64, project string) string {
+	needs := FormatCores(shape.CoresMcpu) + " cores"
+	if shape.CoresMcpu > d.mcpu {
+		needs += " (for its memory)"
+	}
+	if copies > 1 {
+		needs += fmt.Sprintf(" for each of %d instances", copies)
+	}
+	return fmt.Sprintf("needs %s in the pool %s, where the limit of the project %s is %s cores in all",
+		needs, p.Name, Quote(project), FormatCores(p.Shares[project].LimitMcpu))
+}
+
+// closed reports whether the pool may have no worker. A Scaling that is not set at all means the default.
+func (p Pool) closed() bool { return p.Scaling.MaxWorkers == 0 && p.Scaling != Scaling{} }
 
 // grant sizes a demand that fits the pool, which also keeps the products from overflowing.
 func (p Pool) grant(d demand) Shape {
@@ -154,8 +180,10 @@ func (pools Pools) candidates(name, project string, d demand, faults *Faults) Po
 		faults.Addf("/resources/preemptible", "is false, but %s has workers that are not preemptible", which)
 	case !keep(func(p Pool) bool { return name != "" || d.gpu > 0 || p.GPU == 0 }):
 		faults.Addf("/resources", "asks for no GPU, but only GPU pools are open to it; name one in resources.pool")
+	case !slices.ContainsFunc(left, func(p Pool) bool { return !p.closed() }):
+		faults.Addf("/resources/pool", "the job would never start, since max_workers is 0 in every pool that suits it: %s", left.namesOpenTo(project))
 	}
-	return left
+	return slices.DeleteFunc(left, Pool.closed)
 }
 
 func (pools Pools) namesOpenTo(project string) string {

@@ -60,6 +60,10 @@ func (p *Planner) Run(ctx context.Context, obtained func(pool string) (int64, bo
 	term := &planning{Planner: p, obtained: obtained, publish: publish}
 	ticker := time.NewTicker(cmp.Or(p.s.config.PlanInterval, DefaultConfig().PlanInterval))
 	defer ticker.Stop()
+	for _, pool := range p.s.config.Pools {
+		p.workers.WithLabelValues(pool.Name).Set(float64(pool.Scaling.MinWorkers))
+		p.needed.WithLabelValues(pool.Name).Set(0)
+	}
 	for ctx.Err() == nil {
 		if err := term.cycle(ctx); err != nil && ctx.Err() == nil {
 			p.failures.Inc()
@@ -72,7 +76,7 @@ func (p *Planner) Run(ctx context.Context, obtained func(pool string) (int64, bo
 	}
 	p.workers.Reset()
 	p.needed.Reset()
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
 	defer cancel()
 	if err := p.flush(ctx); err != nil {
 		p.s.log.Warn("the latest runtimes were not stored", "error", err)

@@ -1,0 +1,53 @@
+package batch_test
+
+import (
+	"testing"
+
+	"example.com/sheaf/batch"
+)
+
+func limitedPools() batch.Pools {
+	pools := batch.DefaultPools()
+	pools[0].Shares = map[string]batch.Share{"lab": {LimitMcpu: 4000}}
+	pools[1].Shares = map[string]batch.Share{"lab": {LimitMcpu: 6000}}
+	pools[2].Scaling.MaxWorkers = 0
+	return pools
+}
+
+func TestAJobGoesToAPoolWhereItCanStart(t *testing.T) {
+	closedFirst := batch.Pools{limitedPools()[2], limitedPools()[0]}
+	for _, c := range []struct {
+		pools   batch.Pools
+		project string
+		cpu     batch.Quantity
+		want    string
+	}{
+		{limitedPools(), "lab", "4", "standard"},
+		{limitedPools(), "lab", "4001m", "highmem"},
+		{limitedPools(), "other", "16", "standard"},
+		{closedFirst, "lab", "1", "standard"},
+	} {
+		var faults batch.Faults
+		if got, ok := c.pools.Size(&batch.Spec{Resources: batch.Resources{CPU: c.cpu}}, c.project, &faults); !ok || got.Pool != c.want || faults.Len() > 0 {
+			t.Errorf("cpu %s of %s: got %+v, %v; want the pool %s", c.cpu, c.project, got, faults.Err(), c.want)
+		}
+	}
+}
+
+func TestAJobThatCouldNeverStartIsRefused(t *testing.T) {
+	type r = batch.Resources
+	for want, spec := range map[string]batch.Spec{
+		`/resources: needs 7 cores in the pool standard, where the limit of the project "lab" is 4 cores in all; needs 7 cores in the pool highmem`: {Resources: r{CPU: "7"}},
+
+		"/resources: needs 8 cores (for its memory) in the pool standard":        {Resources: r{Memory: "30G", Pool: "standard"}},
+		"/resources: needs 1 cores for each of 5 instances in the pool standard": {Resources: r{Pool: "standard"}, Service: &batch.Service{Instances: new(5)}},
+		"/resources/pool: max_workers is 0 in every pool that suits it: highcpu": {Resources: r{Pool: "highcpu"}},
+		"/resources/pool: would never start":                                     {Resources: r{Memory: "lowmem"}},
+	} {
+		var faults batch.Faults
+		if shape, ok := limitedPools().Size(&spec, "lab", &faults); ok {
+			t.Errorf("%+v was granted %+v", spec.Resources, shape)
+		}
+		wantFaults(t, &faults, want)
+	}
+}
