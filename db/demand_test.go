@@ -20,10 +20,15 @@ func (f *fixture) inRound(id int64, n int, then func(*db.Round, []db.Claim) erro
 	lease, err := f.Lease(f.t.Context())
 	f.ok(err)
 	f.ok(f.Dispatch(f.t.Context(), lease.Epoch, func(r *db.Round) error {
-		if _, err := r.Peek(id, n); err != nil {
+		head, err := r.Peek(id, n, db.Skip{})
+		if err != nil {
 			return err
 		}
-		claims, err := r.Start(id, n)
+		var ids []int64
+		for _, job := range head {
+			ids = append(ids, job.JobID)
+		}
+		claims, err := r.Start(id, ids)
 		if err != nil || then == nil {
 			return err
 		}

@@ -39,12 +39,3 @@ func (d *DB) SetCapacityPlan(ctx context.Context, plan batch.Capacity) error {
 		return t.exec("UPDATE settings SET value = ? WHERE name = ?", string(text), settingCapacity)
 	})
 }
-
-// ProjectName returns the name of the project with an id, or "".
-func (d *DB) ProjectName(ctx context.Context, id int64) (name string, err error) {
-	err = d.read(ctx, func(t *tx) error {
-		_, err := t.one("SELECT name FROM projects WHERE id = ?", args{id}, &name)
-		return err
-	})
-	return name, err
-}

@@ -34,7 +34,7 @@ func (s *Service) Capacity(ctx context.Context, c *Caller) (batch.Capacity, erro
 }
 
 // estimate is what a dry run's jobs are expected to need. It is nil if there are none.
-func (s *Service) estimate(ctx context.Context, projectID int64, p *plan.Plan, l *plan.Layout) (_ *batch.Estimate, err error) {
+func (s *Service) estimate(ctx context.Context, projectID int64, p *plan.Plan, l *plan.Layout) (*batch.Estimate, error) {
 	if p.Len == 0 {
 		return nil, nil
 	}
@@ -42,9 +42,11 @@ func (s *Service) estimate(ctx context.Context, projectID int64, p *plan.Plan, l
 	if info := s.Executor(); info != nil && info.Cluster == nil {
 		f.Machine = &capacity.Machine{Mcpu: info.Mcpu, Memory: info.MemoryBytes, Attempts: info.MostAttempts}
 	}
-	if f.Project, err = s.db.ProjectName(ctx, projectID); err != nil {
+	names, err := s.db.ProjectNames(ctx)
+	if err != nil {
 		return nil, err
 	}
+	f.Project = names[projectID]
 	if f.History, err = s.db.Runtimes(ctx, projectID, nil); err != nil {
 		return nil, err
 	}
