@@ -1,0 +1,91 @@
+package outline
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+)
+
+const (
+	// Up to fewNames are shown as they are, numbered or not.
+	fewNames = 16
+	// MostNodes bounds an outline.
+	MostNodes = 80
+	// A name that sharedName jobs bear is probably an array's, and a step of its own even if numbered.
+	sharedName = 4
+	// Others is the label of the node that takes whatever no folding could bring under MostNodes.
+	Others = "*"
+)
+
+// folding maps names to the keys of their nodes.
+type folding struct {
+	apart   map[string]bool
+	pattern func(string) string
+	// only is nil, or has the keys that are not folded into Others.
+	only map[string]bool
+}
+
+func (f folding) key(name string) string {
+	if !f.apart[name] {
+		name = f.pattern(name)
+	}
+	if f.only != nil && !f.only[name] {
+		return Others
+	}
+	return name
+}
+
+// chooseFolding returns the finest folding that gives few enough nodes.
+func chooseFolding(jobs []Job) folding {
+	bearers, shared := map[string]int{}, map[string]bool{}
+	for _, job := range jobs {
+		if bearers[job.Name]++; bearers[job.Name] == sharedName {
+			shared[job.Name] = true
+		}
+	}
+	if len(bearers) <= fewNames {
+		return folding{pattern: func(name string) string { return name }}
+	}
+	var f folding
+	var sizes map[string]int
+	for _, f = range []folding{{apart: shared, pattern: withoutNumbers}, {pattern: withoutNumbers}, {pattern: firstWord}} {
+		sizes = map[string]int{}
+		for name, n := range bearers {
+			sizes[f.key(name)] += n
+		}
+		if len(sizes) <= MostNodes && len(f.apart) <= MostNodes/2 {
+			return f
+		}
+	}
+	largest := slices.SortedFunc(maps.Keys(sizes), func(a, b string) int { return cmp.Or(sizes[b]-sizes[a], strings.Compare(a, b)) })
+	f.only = map[string]bool{}
+	for _, key := range largest[:fewNames] {
+		f.only[key] = true
+	}
+	return f
+}
+
+// withoutNumbers turns "chr2-shard-017" into "chr*-shard-*".
+func withoutNumbers(name string) string {
+	pattern, inNumber := make([]byte, 0, len(name)), false
+	for _, c := range []byte(name) {
+		digit := '0' <= c && c <= '9'
+		if !digit {
+			pattern = append(pattern, c)
+		} else if !inNumber {
+			pattern = append(pattern, '*')
+		}
+		inNumber = digit
+	}
+	return string(pattern)
+}
+
+// firstWord turns "align sample-a" into "align *".
+func firstWord(name string) string {
+	pattern := withoutNumbers(name)
+	if end := strings.IndexAny(pattern, " _-.:/(["); end >= 0 {
+		return pattern[:end+1] + "*"
+	}
+	return pattern
+}

@@ -1,0 +1,133 @@
+package outline
+
+import (
+	"cmp"
+	"math/rand/v2"
+	"slices"
+	"sort"
+
+	"example.com/sheaf/batch"
+)
+
+// The bounds on what is read of a large batch.
+const (
+	firstSample = 128
+	mostJobs    = 2000
+	mostRounds  = 40
+	// Beyond mostGaps, names are taken to be interleaved, and their runs are not looked for.
+	mostGaps = 48
+	// Of each node, the children of a few jobs are looked up, which finds edges and small nodes.
+	followedJobs, followedRanges = 6, 8
+)
+
+// survey is the jobs that have been read, in order of id.
+type survey struct {
+	ids    batch.IDSet
+	source Source
+	jobs   []Job
+	whole  bool
+}
+
+func (s *survey) read(ids batch.IDSet) error {
+	if len(ids) == 0 {
+		return nil
+	}
+	jobs, whole, err := s.source(ids)
+	s.jobs, s.whole = append(s.jobs, jobs...), s.whole && whole
+	slices.SortFunc(s.jobs, func(a, b Job) int { return cmp.Compare(a.ID, b.ID) })
+	return err
+}
+
+// from is the index of the first job that was read whose id is at least the given one.
+func (s *survey) from(id int64) int {
+	return sort.Search(len(s.jobs), func(i int) bool { return s.jobs[i].ID >= id })
+}
+
+// explore reads a spread of jobs, and then narrows each gap between two that fold differently,
+// until it knows where every run ends.
+func (s *survey) explore() error {
+	first, last := s.ids[0].First, s.ids[len(s.ids)-1].Last
+	wanted := append(spread(s.ids, firstSample), one(first), one(last))
+	followed, followedOf := map[int64]bool{}, map[string]int{}
+	for round := 0; round < mostRounds && len(wanted) > 0 && len(s.jobs)+len(wanted) <= mostJobs; round++ {
+		if err := s.read(batch.NewIDSet(wanted)); err != nil {
+			return err
+		}
+		wanted = nil
+		folding := chooseFolding(s.jobs)
+		if gaps := s.gaps(folding); len(gaps) <= mostGaps {
+			for _, gap := range gaps {
+				wanted = append(wanted, spread(gap, min(15, firstSample/int64(len(gaps))))...)
+			}
+		}
+		for _, job := range s.jobs {
+			if len(job.Children) == 0 || followed[job.ID] {
+				continue
+			}
+			if key := folding.key(job.Name); followedOf[key] < followedJobs {
+				followed[job.ID] = true
+				followedOf[key]++
+				wanted = append(wanted, s.unreadChildren(job)...)
+			}
+		}
+	}
+	return nil
+}
+
+func (s *survey) unreadChildren(job Job) (ids []batch.IDRange) {
+	for _, r := range job.Children[:min(len(job.Children), followedRanges)] {
+		for _, id := range slices.Compact([]int64{r.First, r.Last}) {
+			if i := s.from(id); s.ids.Contains(id) && (i == len(s.jobs) || s.jobs[i].ID != id) {
+				ids = append(ids, one(id))
+			}
+		}
+	}
+	return ids
+}
+
+// gaps returns the unread ids between each two neighbours that fold differently.
+func (s *survey) gaps(f folding) (gaps []batch.IDSet) {
+	for i := 1; i < len(s.jobs); i++ {
+		a, b := s.jobs[i-1], s.jobs[i]
+		if b.ID-a.ID == 1 || a.Name == b.Name || f.key(a.Name) == f.key(b.Name) {
+			continue
+		}
+		if gap := s.ids.Within(batch.IDRange{First: a.ID + 1, Last: b.ID - 1}); len(gap) > 0 {
+			gaps = append(gaps, gap)
+		}
+	}
+	return gaps
+}
+
+// eachEdge visits, by index and in order of parent, the edges whose ends were both read.
+func (s *survey) eachEdge(visit func(parent, child int)) {
+	for parent, job := range s.jobs {
+		for _, r := range job.Children {
+			for child := s.from(r.First); child < len(s.jobs) && s.jobs[child].ID <= r.Last; child++ {
+				visit(parent, child)
+			}
+		}
+	}
+}
+
+func one(id int64) batch.IDRange { return batch.IDRange{First: id, Last: id} }
+
+// spread picks an id from each of n equal parts of a set, or all ids if there are no more than n.
+// The places within the parts vary, or names that repeat with a period could hide; they are the same
+// at every call, so that a drawing does not flicker.
+func spread(ids batch.IDSet, n int64) (picked []batch.IDRange) {
+	total := ids.Len()
+	if total <= n {
+		return slices.Clone(ids)
+	}
+	random, passed := rand.New(rand.NewPCG(1, uint64(total))), int64(0)
+	for i := range n {
+		low, high := i*total/n, (i+1)*total/n
+		rank := low + random.Int64N(high-low)
+		for rank >= passed+ids[0].Len() {
+			passed, ids = passed+ids[0].Len(), ids[1:]
+		}
+		picked = append(picked, one(ids[0].First+rank-passed))
+	}
+	return picked
+}

@@ -1,0 +1,167 @@
+package db
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/outline"
+	"example.com/sheaf/batch/plan"
+)
+
+// shortName bounds what is read of a name, which may be as long as a spec.
+const shortName = "SUBSTR(name, 1, 300)"
+
+// cutText drops the half character that SUBSTR can leave.
+func cutText(text []byte) string { return strings.ToValidUTF8(string(text), "") }
+
+// readBatch runs do on a snapshot of a batch, with the ids of its committed jobs.
+func (d *DB) readBatch(ctx context.Context, batchID int64, do func(*tx, *batchRow, batch.IDSet) error) error {
+	return d.snapshot(ctx, func(t *tx) error {
+		b, err := t.batch(batchID, unlocked)
+		if err != nil {
+			return err
+		}
+		visible, err := t.visibleIDs(b)
+		if err != nil {
+			return err
+		}
+		return do(t, b, visible)
+	})
+}
+
+// Outline folds a batch's graph, reading a bounded number of its rows.
+func (d *DB) Outline(ctx context.Context, batchID int64) (o *outline.Outline, err error) {
+	err = d.readBatch(ctx, batchID, func(t *tx, _ *batchRow, visible batch.IDSet) (err error) {
+		o, err = outline.Read(visible, func(ids batch.IDSet) ([]outline.Job, bool, error) { return t.linkedJobs(batchID, ids) })
+		return err
+	})
+	return o, err
+}
+
+// linkedJobs is an outline.Source. Children may be staged.
+func (t *tx) linkedJobs(batchID int64, ids batch.IDSet) (jobs []outline.Job, whole bool, err error) {
+	var id int64
+	var name, packed []byte
+	children := map[int64][]batch.IDRange{}
+	addChildren := func() error {
+		more, err := plan.UnpackIDs(packed, id)
+		if err != nil {
+			return damaged("a job's list of children", err)
+		}
+		if len(more) > 0 {
+			children[id] = append(children[id], more...)
+		}
+		return nil
+	}
+	room := 2000 + 4*ids.Len() // a parent has a row for every other bunch that it has children in
+	err = eachIDFilter("job_id", ids, func(condition string) error {
+		return t.each("SELECT job_id, "+shortName+", children FROM jobs"+t.useIndex("jobs", primaryKey)+" WHERE batch_id = ? AND "+condition,
+			args{batchID}, args{&id, &name, &packed}, func() error {
+				jobs = append(jobs, outline.Job{ID: id, Name: cutText(name)})
+				return addChildren()
+			})
+	})
+	if err != nil {
+		return nil, false, err
+	}
+	err = eachIDFilter("parent_id", ids, func(condition string) error {
+		return t.each("SELECT parent_id, children FROM edges"+t.useIndex("edges", primaryKey)+" WHERE batch_id = ? AND "+condition+" LIMIT ?",
+			args{batchID, room}, args{&id, &packed}, func() error { room--; return addChildren() })
+	})
+	for i := range jobs {
+		jobs[i].Children = batch.NewIDSet(children[jobs[i].ID])
+	}
+	return jobs, room > 0, err
+}
+
+// Tally counts the jobs of each of an outline's nodes by state, reading a bounded number of rows.
+func (d *DB) Tally(ctx context.Context, batchID int64, o *outline.Outline) (tallies []outline.Tally, err error) {
+	err = d.readBatch(ctx, batchID, func(t *tx, b *batchRow, _ batch.IDSet) (err error) {
+		tallies, err = o.Tally(b.counts, stateReader{t, batchID, o.Rough})
+		return err
+	})
+	return tallies, err
+}
+
+// stateReader is an outline.States. Without names, the index by state answers alone.
+type stateReader struct {
+	t         *tx
+	batchID   int64
+	withNames bool
+}
+
+func (r stateReader) In(state batch.JobState, limit int) ([]outline.Seen, error) {
+	var codes []int64
+	for code, shown := range stateOfJobCode {
+		if shown == state {
+			codes = append(codes, int64(code))
+		}
+	}
+	return r.read(nil, "jobs_by_state", "state IN ("+numberList(codes)+") LIMIT ?", limit)
+}
+
+func (r stateReader) Of(ids batch.IDSet) (seen []outline.Seen, err error) {
+	err = eachIDFilter("job_id", ids, func(condition string) (err error) {
+		seen, err = r.read(seen, primaryKey, condition)
+		return err
+	})
+	return seen, err
+}
+
+func (r stateReader) read(seen []outline.Seen, index, condition string, values ...any) ([]outline.Seen, error) {
+	var id int64
+	var code jobCode
+	var name []byte
+	nameColumn := "NULL"
+	if r.withNames {
+		nameColumn = shortName
+	}
+	err := r.t.each("SELECT job_id, state, "+nameColumn+" FROM jobs"+r.t.useIndex("jobs", index)+" WHERE batch_id = ? AND "+condition,
+		slices.Concat(args{r.batchID}, values), args{&id, &code, &name}, func() error {
+			if !code.known() {
+				return damaged("a job's state", nil)
+			}
+			seen = append(seen, outline.Seen{ID: id, Name: cutText(name), State: code.state()})
+			return nil
+		})
+	return seen, err
+}
+
+// Relatives is the first of a job's parents and of its committed children.
+type Relatives struct {
+	Parents, Children []batch.JobSummary
+	NChildren         int64
+	// MoreChildren is true if NChildren is only as far as they were counted.
+	MoreChildren bool
+}
+
+// Relatives reads up to limit of the given parents, and of the job's children.
+func (d *DB) Relatives(ctx context.Context, batchID, jobID int64, parentIDs []int64, limit int) (r Relatives, err error) {
+	err = d.readBatch(ctx, batchID, func(t *tx, _ *batchRow, visible batch.IDSet) error {
+		jobs, whole, err := t.linkedJobs(batchID, visible.Within(single(jobID)))
+		if err != nil || len(jobs) == 0 {
+			return err
+		}
+		children := jobs[0].Children.Without(jobs[0].Children.Without(visible))
+		r.NChildren, r.MoreChildren = children.Len(), !whole
+		ids := slices.Clone(parentIDs[:min(len(parentIDs), limit)])
+		for first := range children.Chunks(int64(limit)) {
+			ids = slices.AppendSeq(ids, first.All())
+			break
+		}
+		if len(ids) == 0 {
+			return nil
+		}
+		return t.eachJob(batchID, "job_id IN ("+numberList(ids)+")", nil, len(ids), func(j batch.JobSummary, _ int) error {
+			if j.Attributes = nil; j.JobID < jobID {
+				r.Parents = append(r.Parents, j)
+			} else {
+				r.Children = append(r.Children, j)
+			}
+			return nil
+		})
+	})
+	return r, err
+}

@@ -1,0 +1,34 @@
+package db
+
+import (
+	"context"
+	"time"
+)
+
+// CreateSession starts a session for a token, and removes those that have expired.
+func (d *DB) CreateSession(ctx context.Context, hash, tokenHash []byte, lifetime time.Duration) error {
+	return d.write(ctx, func(t *tx) error {
+		if err := t.exec("DELETE FROM sessions WHERE expires_at <= ?", d.now()); err != nil {
+			return err
+		}
+		return t.exec("INSERT INTO sessions (hash, token_id, expires_at) SELECT ?, id, ? FROM tokens WHERE hash = ?", hash, d.now()+lifetime.Milliseconds(), tokenHash)
+	})
+}
+
+// SessionHolder is Authenticate for a session, which is in force only while its token is.
+func (d *DB) SessionHolder(ctx context.Context, hash []byte) (holder *Caller, err error) {
+	err = d.read(ctx, func(t *tx) error {
+		found, _, err := t.users("u.name", "sessions s JOIN tokens k ON k.id = s.token_id JOIN users u ON u.id = k.user_id",
+			"WHERE s.hash = ? AND s.expires_at > ? AND k.revoked_at IS NULL AND NOT u.disabled ORDER BY p.name", hash, d.now())
+		if err == nil && len(found) > 0 {
+			holder = &found[0]
+		}
+		return err
+	})
+	return holder, err
+}
+
+// DeleteSession ends a session, if there is one.
+func (d *DB) DeleteSession(ctx context.Context, hash []byte) error {
+	return d.write(ctx, func(t *tx) error { return t.exec("DELETE FROM sessions WHERE hash = ?", hash) })
+}
