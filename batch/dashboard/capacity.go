@@ -1,0 +1,30 @@
+package dashboard
+
+import (
+	"slices"
+	"time"
+
+	"example.com/sheaf/batch"
+)
+
+type poolView struct {
+	batch.Pool
+	// Plan is nil if the driver has made none for the pool.
+	Plan *batch.PoolCapacity
+}
+
+func showCapacity(v *visit) error {
+	capacity, err := v.service.Capacity(v.ctx(), v.caller)
+	var pools []poolView
+	for _, pool := range v.service.Pools(v.caller) {
+		view := poolView{Pool: pool}
+		if i := slices.IndexFunc(capacity.Pools, func(p batch.PoolCapacity) bool { return p.Pool == pool.Name }); i >= 0 && capacity.PlannedAt != nil {
+			view.Plan = &capacity.Pools[i]
+		}
+		pools = append(pools, view)
+	}
+	return v.show(err, "capacity", "Capacity", struct {
+		PlannedAt *time.Time
+		Pools     []poolView
+	}{capacity.PlannedAt, pools})
+}

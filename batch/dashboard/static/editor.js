@@ -1,0 +1,144 @@
+import { fieldsOf, followed, refusal, send, unreachable } from "./server.js";
+
+class Editor {
+  /** @type {Set<number>} */
+  faultyLines = new Set();
+
+  /**
+   * @param {HTMLFormElement} form
+   * @param {HTMLTextAreaElement} text
+   * @param {HTMLElement} gutter
+   * @param {HTMLElement} result
+   */
+  constructor(form, text, gutter, result) {
+    this.form = form;
+    this.text = text;
+    this.gutter = gutter;
+    this.result = result;
+    this.lineHeight = parseFloat(getComputedStyle(text).lineHeight);
+  }
+
+  /** Numbers only the lines in sight, so that a long text costs no more than a short one. */
+  drawGutter() {
+    const first = Math.floor(this.text.scrollTop / this.lineHeight) + 1;
+    const last = this.text.value.split("\n", first + Math.ceil(this.text.clientHeight / this.lineHeight)).length;
+    const numbers = [];
+    for (let line = first; line <= last; line++) {
+      const number = document.createElement("div");
+      number.textContent = String(line);
+      number.classList.toggle("faulty", this.faultyLines.has(line));
+      numbers.push(number);
+    }
+    this.gutter.replaceChildren(...numbers);
+    this.gutter.style.marginTop = `${-(this.text.scrollTop % this.lineHeight)}px`;
+  }
+
+  /** @param {number} line */
+  selectLine(line) {
+    const lines = this.text.value.split("\n", line);
+    const end = lines.join("\n").length;
+    this.text.focus();
+    this.text.setSelectionRange(end - (lines.at(-1) ?? "").length, end);
+    this.text.scrollTop = (line - 4) * this.lineHeight;
+  }
+
+  /** @param {...Node} nodes */
+  showResult(...nodes) {
+    this.result.replaceChildren(...nodes);
+    this.faultyLines = new Set([...this.result.querySelectorAll("[data-line]")].map((button) => Number(button.getAttribute("data-line"))));
+    this.drawGutter();
+    this.result.firstElementChild?.scrollIntoView({ block: "nearest" });
+  }
+
+  /** @param {string} message */
+  showProblem(message) {
+    const problem = document.createElement("p");
+    problem.className = "problem";
+    problem.textContent = message;
+    this.showResult(problem);
+  }
+
+  /** @param {HTMLElement | null} button */
+  async post(button) {
+    if (this.form.ariaBusy) return;
+    this.form.ariaBusy = this.result.ariaBusy = "true";
+    try {
+      const reply = await send(`${this.form.action}?${fieldsOf(this.form, button)}`, { method: "POST", body: this.text.value });
+      if (followed(reply)) return;
+      if (reply.ok) this.showResult(...new DOMParser().parseFromString(await reply.text(), "text/html").body.children);
+      else this.showProblem(await refusal(reply));
+    } catch {
+      this.showProblem(`${unreachable} Sending the same text again does nothing twice.`);
+    }
+    this.form.ariaBusy = this.result.ariaBusy = null;
+  }
+
+  /** @param {string} text */
+  load(text) {
+    this.text.value = text;
+    this.text.scrollTop = 0;
+    void this.post(document.getElementById("check"));
+  }
+
+  /** @param {File | undefined} file */
+  async open(file) {
+    if (!file) return;
+    if (file.size > Number(this.form.dataset.mostBytes)) {
+      this.showProblem(`${file.name} is too large for this page. Submit it with: sheaf submit ${file.name}`);
+      return;
+    }
+    try {
+      const bytes = new Uint8Array(await file.arrayBuffer());
+      // Some Windows tools save UTF-16, always behind a byte-order mark.
+      const encoding = bytes[0] === 0xff ? "utf-16le" : bytes[0] === 0xfe ? "utf-16be" : "utf-8";
+      this.load(new TextDecoder(encoding, { fatal: true }).decode(bytes));
+    } catch {
+      this.showProblem(`${file.name} cannot be read as text. Save it as UTF-8, and open it again.`);
+    }
+  }
+
+  /** @param {HTMLInputElement} picker */
+  takeFiles(picker) {
+    picker.addEventListener("change", () => this.open(picker.files?.[0]).then(() => (picker.value = "")));
+    for (const type of /** @type {const} */ (["dragover", "dragleave", "drop"])) {
+      document.addEventListener(type, (event) => {
+        if (!event.dataTransfer?.types.includes("Files")) return;
+        event.preventDefault();
+        this.form.classList.toggle("dropping", type === "dragover");
+        if (type === "drop") void this.open(event.dataTransfer.files[0]);
+      });
+    }
+  }
+}
+
+/** @param {HTMLFormElement} form */
+export function startEditor(form) {
+  const text = form.querySelector("textarea");
+  const gutter = form.querySelector(".gutter");
+  const result = document.getElementById("result");
+  if (!text || !(gutter instanceof HTMLElement) || !result) return;
+  const editor = new Editor(form, text, gutter, result);
+
+  new ResizeObserver(() => editor.drawGutter()).observe(text);
+  text.addEventListener("scroll", () => editor.drawGutter());
+  text.addEventListener("input", () => editor.drawGutter());
+  text.addEventListener("keydown", (event) => {
+    if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) document.getElementById("check")?.click();
+  });
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    void editor.post(event.submitter);
+  });
+  document.addEventListener("click", ({ target }) => {
+    if (!(target instanceof HTMLElement)) return;
+    if (target.dataset.line) editor.selectLine(Number(target.dataset.line));
+    if (target.dataset.example) {
+      const typed = text.value !== text.defaultValue;
+      if (typed && !confirm("Replace your text with this example?")) return;
+      text.defaultValue = target.dataset.example;
+      editor.load(target.dataset.example);
+    }
+  });
+  const picker = document.getElementById("file");
+  if (picker instanceof HTMLInputElement) editor.takeFiles(picker);
+}
