@@ -82,8 +82,11 @@ func (c *Client) Trail(ctx context.Context, batchID int64) iter.Seq2[batch.Trail
 		func(p batch.TrailPage) ([]batch.TrailEntry, *string) { return p.Trail, p.Next })
 }
 
-func (c *Client) nextEvents(ctx context.Context, batchID, after int64) (batch.EventPage, error) {
-	return call[batch.EventPage](ctx, c, get("batches", batchID, "events").set("after", number(after)).set("wait", "30s"))
+// longPoll is below the minute after which proxies tend to give up.
+const longPoll = "30s"
+
+func (c *Client) nextEvents(ctx context.Context, batchID, after int64, wait string) (batch.EventPage, error) {
+	return call[batch.EventPage](ctx, c, get("batches", batchID, "events").set("after", number(after)).set("wait", wait))
 }
 
 // Events yields a batch's events after a serial, as they come. It ends only with an error, since a
@@ -91,7 +94,7 @@ func (c *Client) nextEvents(ctx context.Context, batchID, after int64) (batch.Ev
 func (c *Client) Events(ctx context.Context, batchID, after int64) iter.Seq2[batch.Event, error] {
 	return func(yield func(batch.Event, error) bool) {
 		for last := after; ; {
-			page, err := c.nextEvents(ctx, batchID, last)
+			page, err := c.nextEvents(ctx, batchID, last, longPoll)
 			if err != nil {
 				yield(batch.Event{}, err)
 				return
@@ -119,12 +122,9 @@ func (c *Client) Wait(ctx context.Context, batchID int64, progress func(batch.Co
 		if progress(status.Counts); status.Complete {
 			return status, nil
 		}
-		// Nothing before the latest act matters, and a rerun's history can be long.
-		if n := len(status.Trail); n > 0 {
-			after = max(after, status.Trail[n-1].Serial)
-		}
+		after = max(after, latestAct(status))
 		for ended := false; !ended; {
-			page, err := c.nextEvents(ctx, batchID, after)
+			page, err := c.nextEvents(ctx, batchID, after, longPoll)
 			if err != nil {
 				return status, err
 			}
@@ -135,4 +135,12 @@ func (c *Client) Wait(ctx context.Context, batchID int64, progress func(batch.Co
 			}
 		}
 	}
+}
+
+// latestAct is a serial to follow a batch from, which spares reading most of its history.
+func latestAct(status batch.Batch) int64 {
+	if len(status.Trail) == 0 {
+		return 0
+	}
+	return status.Trail[len(status.Trail)-1].Serial
 }

@@ -86,3 +86,26 @@ func (c *Client) SteerRollout(ctx context.Context, batchID, jobID int64, action 
 	r.json(batch.Reasoned{Reason: r.query.Get("reason")}).query.Del("reason")
 	return call[batch.Rollout](ctx, c, r)
 }
+
+// WaitRollout follows a service's rollout until none is active, and returns how it ended. A paused
+// one is still active. progress, which may be nil, gets it after each of the batch's changes.
+func (c *Client) WaitRollout(ctx context.Context, batchID, jobID int64, progress func(batch.Rollout)) (batch.Rollout, error) {
+	status, err := c.Batch(ctx, batchID)
+	for after := latestAct(status); err == nil; {
+		var rollout batch.Rollout
+		if rollout, err = c.Rollout(ctx, batchID, jobID); err != nil {
+			break
+		}
+		if progress != nil {
+			progress(rollout)
+		}
+		if !rollout.State.Active() {
+			return rollout, nil
+		}
+		// Not every change of an instance is an event, so the wait is short.
+		var page batch.EventPage
+		page, err = c.nextEvents(ctx, batchID, after, "2s")
+		after = max(after, page.LastSerial)
+	}
+	return batch.Rollout{}, err
+}

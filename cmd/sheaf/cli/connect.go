@@ -84,11 +84,7 @@ func (a *app) findServer(flags *pflag.FlagSet) (server, error) {
 	return s, err
 }
 
-func (s server) connect(flags *pflag.FlagSet, onRetry func(error, time.Duration)) (*client.Client, error) {
-	retryFor, err := flags.GetDuration("retry-for")
-	if err != nil {
-		return nil, err
-	}
+func (s server) connect(retryFor time.Duration, onRetry func(error, time.Duration)) (*client.Client, error) {
 	return client.New(client.Config{URL: s.url, Token: s.token, UserAgent: "sheaf/" + version(), RetryFor: cmp.Or(retryFor, -1), OnRetry: onRetry})
 }
 

@@ -5,10 +5,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"iter"
 	"os"
 	"strconv"
 	"strings"
 	"text/tabwriter"
+	"time"
 	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -116,4 +118,78 @@ func count[N int | int64](n N, noun string) string {
 		return "1 " + noun
 	}
 	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// when shows a time in the user's zone.
+func when(t *time.Time) string {
+	if t == nil {
+		return ""
+	}
+	return t.Local().Format(time.DateTime)
+}
+
+// optional shows a value that may be absent.
+func optional[T any](value *T) string {
+	if value == nil {
+		return ""
+	}
+	return fmt.Sprint(*value)
+}
+
+// lister prints a list as it comes: a table, or under --json a line for each entry.
+type lister[T any] struct {
+	headings []any
+	cells    func(T) []any
+	// limit is 0 for all.
+	limit int
+}
+
+func (l lister[T]) print(s *session, entries iter.Seq2[T, error]) error {
+	const rowsAligned = 5000 // a table is held in memory until it is flushed
+	t, n := s.newTable(), 0
+	defer t.flush()
+	for entry, err := range entries {
+		if err != nil {
+			return err
+		}
+		if n == l.limit && l.limit > 0 {
+			t.flush()
+			s.notef("These are the first %d; --limit 0 lists all.", n)
+			break
+		}
+		if n%rowsAligned == 0 && !s.json {
+			t.flush()
+			t.row(l.headings...)
+		}
+		n++
+		if err := s.print(entry, func() { t.row(l.cells(entry)...) }); err != nil {
+			return err
+		}
+	}
+	if n == 0 && !s.json {
+		t.row(l.headings...)
+	}
+	return nil
+}
+
+// each turns the result of a call into a list.
+func each[T any](entries []T, err error) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		if err != nil {
+			yield(*new(T), err)
+			return
+		}
+		for _, entry := range entries {
+			if !yield(entry, nil) {
+				return
+			}
+		}
+	}
+}
+
+// field is row for a table of names and values, which leaves out an empty value.
+func (t table) field(name string, value any) {
+	if fmt.Sprint(value) != "" {
+		t.row(name+":", value)
+	}
 }

@@ -22,14 +22,8 @@ const (
 
 func (a *app) waitCommand() *cobra.Command {
 	var timeout time.Duration
-	cmd := a.command(&cobra.Command{
-		Use: "wait BATCH", Short: "Wait for a batch to end; exit 0 only if it succeeded", Args: cobra.ExactArgs(1),
-	}, func(s *session, args []string) error {
-		batchID, err := parseID("batch", args[0])
-		if err != nil {
-			return err
-		}
-		return s.within(timeout, func() error { return s.wait(batchID) })
+	cmd := a.targeted("wait BATCH", "Wait for a batch to end; exit 0 only if it succeeded", func(s *session, t target) error {
+		return s.within(timeout, func() error { return s.wait(t.batch) })
 	})
 	cmd.Flags().DurationVar(&timeout, "timeout", 0, "give up after this long, such as 90s or 2h; the batch runs on")
 	return cmd
@@ -54,7 +48,7 @@ func (s *session) within(timeout time.Duration, wait func() error) error {
 func (s *session) wait(batchID int64) error {
 	bar := s.newProgressBar()
 	status, err := s.client.Wait(s.ctx, batchID, func(c batch.Counts) {
-		bar.show(c.Total()-c.Pending-c.Ready-c.Running, c.Total(), describeCounts(c))
+		bar.show(ended(c), c.Total(), describeCounts(c))
 	})
 	if bar.clear(); err != nil {
 		return err
