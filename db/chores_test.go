@@ -115,8 +115,10 @@ func TestPurgeLeavesNoRow(t *testing.T) {
 			f.exec("INSERT INTO attempts (batch_id, job_id, instance, attempt, outcome, shape_id, caveats, started_at, ended_at, cost) VALUES (?, 1, 0, 1, 0, 1, 0, 0, 0, 0)", id)
 			f.exec("INSERT INTO file_parts (batch_id, kind, path, start, size, checksum, executable, written_at, object_name) VALUES (?, 0, 'a', 0, 0, 0, 0, 0, ?)", id, name+"-part")
 			f.exec("INSERT INTO log_tails (batch_id, path, start, bytes) VALUES (?, 'a', 0, X'00')", id)
-			f.exec("INSERT INTO webhooks (batch_id, serial, due_at, tries, payload) VALUES (?, 1, 0, 0, X'00')", id)
-			f.exec("INSERT INTO job_groups (batch_id, group_id, parent_id, update_id, created_at) VALUES (?, 1, 0, 1, 0)", id)
+			f.exec("INSERT INTO webhooks (batch_id, serial, group_id, due_at, tries, payload) VALUES (?, 1, 0, 0, 0, X'00')", id)
+			f.exec("INSERT INTO job_groups (batch_id, group_id, parent_id, update_id, depth, committed, created_at) VALUES (?, 1, 0, 1, 1, 1, 0)", id)
+			f.exec("INSERT INTO waits (batch_id, job_id, attempt, detail) VALUES (?, 1, 1, X'00')", id)
+			f.exec("INSERT INTO services (batch_id, job_id, state) VALUES (?, 1, X'00')", id)
 			f.exec("INSERT INTO replaced_specs (batch_id, job_id, version, object_name) VALUES (?, 1, 2, ?)", id, name)
 			return id
 		}

@@ -87,6 +87,7 @@ func must(t *rapid.T, err error) {
 func (r *run) send(t *rapid.T, m *modelBatch, what string, real func() (batch.Update, bool, error), model func() outcome) {
 	request := func(t *rapid.T) {
 		update, replayed, err := real()
+		update.StartGroupID = 0 // the model has no job groups
 		got, want := outcome{"", update, replayed}, outcome{code: batch.CodeNotFound}
 		if err != nil {
 			got = outcome{code: batch.CodeOf(err)}

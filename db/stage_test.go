@@ -30,7 +30,7 @@ func TestBunchesInAnyOrder(t *testing.T) {
 		for _, replayed := range []bool{false, true} {
 			receipt, err := f.commit(id, 1)
 			f.ok(err)
-			f.equal("the receipt", receipt, db.Receipt{Update: batch.Update{BatchID: id, UpdateID: 1, StartJobID: 1, NJobs: 6}, Replayed: replayed})
+			f.equal("the receipt", receipt, db.Receipt{Update: batch.Update{BatchID: id, UpdateID: 1, StartJobID: 1, NJobs: 6}, StartGroup: 1, Replayed: replayed})
 		}
 		f.refused(batch.CodeCountMismatch)(f.Commit(t.Context(), id, 1, new(int64(7))))
 		f.refused(batch.CodeUpdateCommitted)(f.add(id, 0, span(7, 7)))

@@ -51,7 +51,8 @@ func TestMembersAndGrants(t *testing.T) {
 			f.equal("whether a webhook secret is empty or shared", secrets[projects[i].WebhookSecret], false)
 			secrets[projects[i].WebhookSecret], projects[i].WebhookSecret = true, ""
 		}
-		f.equal("the projects", projects, []batch.Project{{Name: "default"}, {Name: "lab", Members: []string{"admin"}, ServiceAccounts: []string{"x"}, Retention: "7d"}})
+		f.equal("the projects", projects, []batch.Project{{Name: "default", Status: batch.ProjectOpen},
+			{Name: "lab", Status: batch.ProjectOpen, Members: []string{"admin"}, ServiceAccounts: []string{"x"}, Retention: "7d"}})
 		lab, _, err := f.ProjectID(ctx, "lab")
 		f.ok(err)
 		grants, err := f.Grants(ctx, lab)

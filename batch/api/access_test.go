@@ -124,7 +124,7 @@ func TestAdministrationIsForAdministrators(t *testing.T) {
 	ann := h.newUser("ann", "default")
 	own := []string{"GET /projects", "GET /projects/{project}"}
 	for name := range operations() {
-		if !strings.Contains(name, " /users") && !strings.Contains(name, " /projects") || slices.Contains(own, name) {
+		if !strings.Contains(name, " /users") && !strings.Contains(name, " /projects") || slices.Contains(own, name) || strings.Contains(name, "/files") {
 			continue
 		}
 		method, path := sample(strings.NewReplacer("{project}", "default", "{user}", "admin").Replace(name))

@@ -56,7 +56,9 @@ type cluster struct {
 	// config and cores apply to the drivers that start after a change.
 	config driver.Config
 	cores  int64
-	skew   atomic.Int64
+	// pods, if set, makes the drivers' executor a cluster.
+	pods *pods
+	skew atomic.Int64
 	// damaged excuses the test from the closing check.
 	damaged bool
 }
@@ -146,7 +148,11 @@ func (h harness) startServer(url string) *server {
 	if h.server == nil {
 		h.did(database.Migrate(ctx))
 	}
-	svc, err := service.New(ctx, database, h.store, service.DefaultConfig(), h.logger())
+	config := service.DefaultConfig()
+	if config.Pools = h.config.Pools; h.pods != nil {
+		config.PlanInterval = 20 * time.Millisecond
+	}
+	svc, err := service.New(ctx, database, h.store, config, h.logger())
 	h.must(err)
 	s := &server{db: database, svc: svc, stopChores: background(svc.Housekeep), stopDriver: func() {}}
 	h.test.Cleanup(func() {
@@ -159,7 +165,11 @@ func (h harness) startServer(url string) *server {
 
 func (h harness) driveOn(s *server, executorID string) *server {
 	info := executor.Info{ID: executorID, Mcpu: 1000 * h.cores, MemoryBytes: 1 << 50}
-	s.stopDriver = background(driver.New(s.db, s.svc, machine{h.script, info}, h.config, h.logger(), nil).Run)
+	var runs executor.Executor = machine{h.script, info}
+	if h.pods != nil {
+		runs = podRunner{h.pods, executorID}
+	}
+	s.stopDriver = background(driver.New(s.db, s.svc, runs, h.config, h.logger(), nil).Run)
 	return s
 }
 

@@ -257,3 +257,45 @@ func TestTinyJobsAreCappedInNumberAndStillShared(t *testing.T) {
 	b.add(queued{batchID: 2, userID: 2}, many(500, batch.Shape{CoresMcpu: 100})...)
 	b.wantRound(t, map[int64]int{1: 50, 2: 50})
 }
+
+func inPool(name string, n int64) batch.Shape { return batch.Shape{Pool: name, CoresMcpu: 1000 * n} }
+
+func TestAFullPoolKeepsRoomForItsLargeJobAndHoldsUpNoOther(t *testing.T) {
+	b := newBench(100, 100)
+	b.quotas[tenant{"a", wholePool}] = quota{4000, 4000}
+	b.add(queued{1, 1, 0, 1}, inPool("a", 1), inPool("a", 4), inPool("a", 1), inPool("b", 1))
+	b.add(queued{2, 1, 0, 1}, inPool("a", 1), inPool("b", 1))
+	b.wantRound(t, map[int64]int{1: 2, 2: 1})
+	b.end(0)
+	b.wantRound(t, map[int64]int{1: 1})
+	if last := b.running[len(b.running)-1].shape; last != inPool("a", 4) {
+		t.Errorf("%+v took the room", last)
+	}
+}
+
+func TestBatchesBehindAFullPoolCostNoQuery(t *testing.T) {
+	b := newBench(100, 100)
+	b.quotas[tenant{"a", wholePool}] = quota{1000, 1000}
+	for id := range int64(3 * mostBatchesPerRound) {
+		b.add(queued{id + 1, 1, 0, 1}, inPool("a", 1))
+	}
+	for _, c := b.round(); c.cutShort; {
+		_, c = b.round()
+	}
+	b.peeks = 0
+	b.end(0)
+	if b.wantRound(t, map[int64]int{2: 1}); b.peeks > 4 {
+		t.Errorf("starting one job took %d looks", b.peeks)
+	}
+}
+
+func TestAJobThatCannotFitBesideAServiceHoldsUpNoOther(t *testing.T) {
+	b := newBench(4, 100)
+	b.add(queued{1, 1, 0, 1}, batch.Shape{CoresMcpu: 1000, Instances: 2}, cores(3), cores(1))
+	b.add(queued{2, 1, 0, 1}, cores(64), cores(1))
+	b.wantRound(t, map[int64]int{1: 2, 2: 1})
+	for range 3 {
+		b.end(0)
+	}
+	b.wantRound(t, map[int64]int{1: 1})
+}

@@ -1,0 +1,140 @@
+package driver_test
+
+import (
+	"context"
+	"io"
+	"strings"
+	"sync"
+	"testing"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/service"
+)
+
+// pods keeps attempts alive between drivers, as executor.Cluster describes.
+type pods struct {
+	mu      sync.Mutex
+	byID    map[executor.ID]*pod
+	created int
+}
+
+type pod struct {
+	output string
+	ended  chan struct{}
+}
+
+type podRunner struct {
+	*pods
+	id string
+}
+
+func (r podRunner) Info() executor.Info { return executor.Info{ID: r.id, Cluster: r.pods} }
+
+func (p *pods) Lead(ctx context.Context, _ func(context.Context, executor.ID) (bool, error)) {
+	<-ctx.Done()
+}
+
+func (p *pods) Workers(string) (int64, bool) { return 0, false }
+
+func (p *pods) Release(id executor.ID) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.byID, id)
+}
+
+func (p *pods) Run(ctx context.Context, a executor.Attempt) batch.Result {
+	p.mu.Lock()
+	own := p.byID[a.ID]
+	if own == nil {
+		own = &pod{ended: make(chan struct{})}
+		p.byID[a.ID], p.created = own, p.created+1
+	}
+	own.output += strings.Repeat("x", 300<<10) + "\n" // so that a second leader's log passes a whole part
+	output := own.output
+	p.mu.Unlock()
+	if a.Spec.Command.Shell == "unschedulable" {
+		a.Waiting("no node has room")
+	}
+	_, _ = io.WriteString(a.Log, output)
+	select {
+	case <-own.ended:
+		return exit(0)
+	case <-ctx.Done():
+		return batch.Result{Outcome: batch.OutcomeCancelled}
+	}
+}
+
+func (p *pods) count() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.byID)
+}
+
+func (p *pods) endAll() (created int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, own := range p.byID {
+		close(own.ended)
+	}
+	return p.created
+}
+
+func (h harness) useCluster() { h.pods = &pods{byID: map[executor.ID]*pod{}} }
+
+func (h harness) logSize(id int64) int64 {
+	log, err := h.svc.Log(ctx, h.admin, service.LogQuery{BatchID: id, JobID: 1}, nil)
+	h.must(err)
+	return log.Size()
+}
+
+func TestANewLeaderAdoptsAClustersAttempts(t *testing.T) {
+	each(t, func(h harness) {
+		const line = 300<<10 + 1
+		h.useCluster()
+		kill := h.driveToKill("a")
+		id := h.submit(`{"jobs": [{"command": "wait"}]}`)
+		eventually(h, "the log", line, func() int64 { return h.logSize(id) })
+		kill()
+		second := h.driveOn(h.startServer(h.url), "a")
+		eventually(h, "the log after a kill", 2*line, func() int64 { return h.logSize(id) })
+		second.stopDriver()
+		h.drive()
+		eventually(h, "the log after a shutdown", 3*line, func() int64 { return h.logSize(id) })
+		if created := h.pods.endAll(); created != 1 {
+			h.t.Errorf("%d pods were created", created)
+		}
+		h.await(id, "Success")
+		h.wantOutcomes(id, 1, "exited")
+		eventually(h, "the pods left", 0, h.pods.count)
+		if size := h.logSize(id); size != 3*line {
+			h.t.Errorf("the log has %d bytes, want %d", size, 3*line)
+		}
+	})
+}
+
+func TestAClusterSaysWhyAPodWaits(t *testing.T) {
+	each(t, func(h harness) {
+		h.useCluster()
+		h.drive()
+		id := h.submit(`{"jobs": [{"command": "unschedulable"}]}`)
+		h.wantWaiting(id, 1, batch.WaitingForCluster)
+		h.did(h.svc.Cancel(ctx, h.admin, id))
+		h.await(id, "Cancelled")
+		h.wantWaiting(id, 1, "")
+		eventually(h, "the pods left", 0, h.pods.count)
+	})
+}
+
+func TestAPoolAdmitsItsPlannedWorkersAndHoldsUpNoOther(t *testing.T) {
+	each(t, func(h harness) {
+		h.useCluster()
+		h.config.Pools[0].Cores, h.config.Pools[0].Scaling = 2, batch.Scaling{MaxWorkers: 3, TargetTime: 1}
+		h.driveOn(h.startServer(h.url), "a")
+		id := h.submit(`{"jobs": [{"command": "wait", "array": {"count": 50}}, {"command": "wait", "resources": {"pool": "highmem"}}]}`)
+		h.awaitCounts(id, batch.Counts{Running: 3*2 + 1, Ready: 44})
+		h.await(h.submit(`{"priority": -100, "jobs": [{"command": "wait", "resources": {"pool": "highcpu"}}]}`), "Running")
+		h.awaitCounts(id, batch.Counts{Running: 7, Ready: 44})
+		h.wantWaiting(id, 50, batch.WaitingForCapacity)
+	})
+}

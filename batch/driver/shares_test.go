@@ -1,0 +1,56 @@
+package driver_test
+
+import (
+	"testing"
+
+	"example.com/sheaf/batch"
+)
+
+func (h harness) share(shares map[string]batch.Share) {
+	h.cores, h.config.Pools[0].Shares = 10, shares
+	for name := range shares {
+		h.did(h.svc.CreateProject(ctx, h.admin, batch.NewProject{Name: name}, ""))
+	}
+}
+
+func (h harness) flood(project string, preemptible bool) int64 {
+	return h.submit(`{"project": %q, "jobs": [{"command": "wait", "resources": {"preemptible": %t}, "array": {"count": 20}}]}`, project, preemptible)
+}
+
+func TestProjectsGetTheirReservationsAndShareTheRest(t *testing.T) {
+	each(t, func(h harness) {
+		h.share(map[string]batch.Share{"a": {ReservedMcpu: 1000, Weight: 1}, "b": {ReservedMcpu: 1000, Weight: 3}})
+		a, b := h.flood("a", true), h.flood("b", true)
+		h.drive()
+		h.awaitCounts(a, batch.Counts{Running: 3, Ready: 17})
+		h.awaitCounts(b, batch.Counts{Running: 7, Ready: 13})
+	})
+}
+
+func TestAProjectStaysWithinItsLimitAndOthersPassIt(t *testing.T) {
+	each(t, func(h harness) {
+		h.share(map[string]batch.Share{"a": {LimitMcpu: 4000, Weight: 1}})
+		h.drive()
+		a := h.flood("a", true)
+		h.awaitCounts(a, batch.Counts{Running: 4, Ready: 16})
+		h.await(h.submit(`{"project": "default", "priority": -100, "jobs": [{"command": "true"}]}`), "Success")
+		h.running(a, 1).end(exit(0))
+		h.awaitCounts(a, batch.Counts{Success: 1, Running: 4, Ready: 15})
+	})
+}
+
+func TestBorrowedCoresAreTakenBackOnlyFromPreemptibleJobs(t *testing.T) {
+	each(t, func(h harness) {
+		h.share(map[string]batch.Share{"owner": {ReservedMcpu: 4000, Weight: 1}, "borrower": {Weight: 1}})
+		h.drive()
+		firm := h.submit(`{"project": "borrower", "jobs": [{"command": "wait", "resources": {"preemptible": false}, "array": {"count": 5}}]}`)
+		loose := h.flood("borrower", true)
+		h.awaitCounts(loose, batch.Counts{Running: 5, Ready: 15})
+		owner := h.submit(`{"project": "owner", "jobs": [{"command": "wait", "array": {"count": 4}}]}`)
+		h.awaitCounts(owner, batch.Counts{Running: 4})
+		h.awaitCounts(loose, batch.Counts{Running: 1, Ready: 19})
+		h.wantOutcomes(loose, 5, "lost")
+		h.wantStarts(firm, 1, 2, 3, 4, 5)
+		h.awaitCounts(firm, batch.Counts{Running: 5})
+	})
+}
