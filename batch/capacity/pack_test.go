@@ -29,8 +29,8 @@ func (w workerType) with(s batch.Scaling) workerType {
 	return w
 }
 
-func (w workerType) targeting(seconds time.Duration) workerType {
-	return w.with(batch.Scaling{TargetTime: seconds * time.Second})
+func (w workerType) targeting(seconds int64) workerType {
+	return w.with(batch.Scaling{TargetTime: time.Duration(seconds) * time.Second})
 }
 
 func spot(r Resources, seconds int64) jobShape {
@@ -73,7 +73,7 @@ func TestToil2To5TargetTime(t *testing.T) {
 	for _, c := range []struct {
 		name   string
 		job    jobShape
-		target time.Duration
+		target int64
 		want   int64
 	}{
 		{"Toil 2: low target", spot(size(1, 1, 1), 300), 0, 1000},

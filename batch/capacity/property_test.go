@@ -3,7 +3,6 @@ package capacity
 import (
 	"slices"
 	"testing"
-	"time"
 
 	"pgregory.net/rapid"
 )
@@ -81,7 +80,7 @@ func TestCountedPackingEqualsPackingJobByJob(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		draw := func(name string, most int64) int64 { return rapid.Int64Range(0, most).Draw(t, name) }
 		w := workerType{name: "w", Resources: Resources{1 + draw("cores", 7), 1 + draw("memory", 15), draw("storage", 5), draw("gpu", 2)}}
-		w = w.targeting(time.Duration(rapid.OneOf(rapid.Just[int64](0), rapid.Just[int64](1800), seconds).Draw(t, "target")))
+		w = w.targeting(rapid.OneOf(rapid.Just[int64](0), rapid.Just[int64](1800), seconds).Draw(t, "target"))
 		jobs := jobCounts{}
 		for range 1 + draw("shapes", 8) {
 			need := Resources{draw("cores", w.Mcpu), draw("memory", w.Memory), draw("storage", w.Storage), draw("gpu", w.GPU)}
