@@ -75,6 +75,9 @@ func checkService(s *Spec, faults *Faults) {
 	if len(s.OutputFiles) > 0 {
 		faults.Addf("/output_files", "cannot be given for a service, which runs until it is stopped")
 	}
+	if s.Retry != nil && s.Retry.MemoryFactor != nil {
+		faults.Addf("/retry/memory_factor", "cannot be given for a service, whose instances all have one size; replace its spec to give it more")
+	}
 	for i, port := range service.Ports {
 		if at := fmt.Sprintf("/service/ports/%d", i); len(port) > 15 || !portNamePattern.MatchString(port) {
 			faults.Addf(at, `must be a name such as "http", of up to 15 lower-case letters, digits and '-'; the number is chosen for you`)

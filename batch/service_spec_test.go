@@ -40,8 +40,8 @@ func TestServiceCheck(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) { wantFaults(t, checked(batch.Spec{Name: "web", Service: &c.service}), c.want...) })
 	}
-	wantFaults(t, checked(batch.Spec{Service: &service{}, Array: &batch.Array{Count: new(int64(2))}, OutputFiles: []batch.FileCopy{{From: "a", To: "batch://a"}}}),
-		"/name: is required", "/array: service.instances", "/output_files")
+	wantFaults(t, checked(batch.Spec{Service: &service{}, Array: &batch.Array{Count: new(int64(2))}, OutputFiles: []batch.FileCopy{{From: "a", To: "batch://a"}},
+		Retry: &batch.Retry{MemoryFactor: new(2.0)}}), "/name: is required", "/array: service.instances", "/output_files", "/retry/memory_factor")
 }
 
 func TestRolloutSettingsCheck(t *testing.T) {

@@ -54,6 +54,9 @@ type Instance struct {
 	Since     time.Time           `json:"since"`
 	// Overdue is true while a run is being stopped because it was not ready in time.
 	Overdue bool `json:"overdue,omitempty"`
+	// Unproven is true if its version comes from an earlier rollout that did not pass it. Its
+	// failures then stop it alone, and not the service.
+	Unproven bool `json:"unproven,omitempty"`
 	// Failures counts against the job's retry limit, and NotBefore ends a back-off.
 	Failures  int               `json:"failures,omitempty"`
 	NotBefore time.Time         `json:"not_before,omitzero"`
@@ -90,7 +93,8 @@ func (s *ServiceState) Want(instance int, version int64, now time.Time) {
 		s.Instances = append(s.Instances, Instance{State: batch.InstanceStopped, Since: now})
 	}
 	in := &s.Instances[instance]
-	if in.Wanted, in.Failures, in.NotBefore = version, 0, (time.Time{}); in.Running == 0 && version != 0 {
+	in.Wanted, in.Failures, in.NotBefore, in.Unproven = version, 0, time.Time{}, false
+	if in.Running == 0 && version != 0 {
 		in.State, in.Since = batch.InstanceWaiting, now
 	} else if in.Running == 0 {
 		in.State, in.Since = batch.InstanceStopped, now
@@ -193,6 +197,7 @@ func (c *change) beginRollout(j *jobRow, shape batch.Shape, r Replacement) (*Ser
 	if err != nil {
 		return nil, err
 	}
+	s.handOver(target, timeOf(c.db.now()))
 	for version := range s.Shapes {
 		if !slices.ContainsFunc(s.Instances, func(in Instance) bool { return in.Wanted == version || in.Running == version }) {
 			delete(s.Shapes, version)
@@ -203,6 +208,19 @@ func (c *change) beginRollout(j *jobRow, shape batch.Shape, r Replacement) (*Ser
 		_, err = c.one("SELECT attributes FROM jobs WHERE batch_id = ? AND job_id = ?", args{c.b.id, j.id}, &s.Before.Attributes)
 	}
 	return s, err
+}
+
+// handOver keeps what the last rollout knew of the instances, before the next takes its place. One
+// that was given up on, and that the next will leave out because it has the target, starts afresh.
+func (s *ServiceState) handOver(target int64, now time.Time) {
+	for i := range s.Instances {
+		in := &s.Instances[i]
+		unproven := in.Unproven || s.Rollout != nil && (s.Rollout.InFlight(i) || s.Rollout.GaveUpOn(i))
+		if in.Wanted == target && in.State == batch.InstanceStopped {
+			s.Want(i, target, now)
+		}
+		in.Unproven = unproven
+	}
 }
 
 // SteerRollout acts on a service's latest rollout.

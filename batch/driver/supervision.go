@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -18,6 +19,8 @@ const (
 	defaultInstanceAttempts = 3
 	// provenAfter is how long an instance must be ready for its earlier failures to be forgotten.
 	provenAfter = 10 * time.Minute
+
+	waitsForRoom = "waits for room"
 )
 
 // sighting is what is known of one run of an instance.
@@ -67,10 +70,10 @@ func (l look) advance(service *db.Service) *step {
 	if s.Rollout != nil && s.Rollout.Progress().State.Active() {
 		s.roll()
 	}
-	mayStart := l.granted.holds(footprint(s.Service))
-	for i := range s.Instances {
-		s.reconcile(i, mayStart)
+	for i, fits := range s.shareRoom() {
+		s.reconcile(i, fits)
 	}
+	s.stopIfNoneLeft()
 	if !s.Serving && s.Verdict == nil && allReady(s.Service) {
 		s.did.Release = true
 		s.notef("the service is ready")
@@ -138,7 +141,7 @@ func (s *step) ended(i int, e db.Ending) {
 	in := &s.Instances[i]
 	version, overdue, asked := in.Running, in.Overdue, in.State == batch.InstanceStopping && !in.Overdue
 	if in.State == batch.InstanceReady && s.now.Sub(in.Since) >= provenAfter {
-		in.Failures = 0
+		in.Failures, in.Unproven = 0, false
 	}
 	s.did.Ended, s.Cost = append(s.did.Ended, e), s.Cost+e.Cost
 	in.Running, in.Overdue = 0, false
@@ -155,19 +158,23 @@ func (s *step) ended(i int, e db.Ending) {
 	}
 	in.Failures++
 	in.NotBefore = s.now.Add(s.backoff(in.Failures))
-	attempts := defaultInstanceAttempts
-	if retry := s.spec.Retry; retry != nil && retry.Attempts != nil {
-		attempts = *retry.Attempts
-	}
 	switch {
 	case s.Rollout != nil && s.Rollout.InFlight(i):
 		s.Rollout = new(rollout.Exited(*s.Rollout, i, version))
-	case in.Failures < attempts && e.Result.Outcome != batch.OutcomeTimedOut && (s.Serving || !overdue):
-	case s.Rollout != nil && s.Rollout.GaveUpOn(i):
+	case mayRestart(s.spec.Retry, in.Failures, e.Result) && (s.Serving || !overdue):
+	case in.Unproven || s.Rollout != nil && s.Rollout.GaveUpOn(i):
 		s.enter(i, batch.InstanceStopped)
 	default:
 		s.stop(failure(e.Result, s.Serving, fmt.Sprintf("instance %d %s, on its attempt %d", i, in.Message, in.Failures)))
 	}
+}
+
+func mayRestart(retry *batch.Retry, failures int, last batch.Result) bool {
+	retry = cmp.Or(retry, &batch.Retry{})
+	if last.ExitCode != nil && len(retry.OnExitCodes) > 0 && !slices.Contains(retry.OnExitCodes, *last.ExitCode) {
+		return false
+	}
+	return last.Outcome != batch.OutcomeTimedOut && failures < *cmp.Or(retry.Attempts, new(defaultInstanceAttempts))
 }
 
 // failure is the verdict on a service whose instance has had its last chance. Even a run that
@@ -194,10 +201,21 @@ func (s *step) decideToStop() {
 	}
 }
 
+// stopIfNoneLeft fails a service whose every instance a rollout has given up on.
+func (s *step) stopIfNoneLeft() {
+	if s.Rollout == nil || s.Rollout.Progress().State.Active() ||
+		slices.ContainsFunc(s.Instances, func(in db.Instance) bool { return in.State != batch.InstanceStopped }) {
+		return
+	}
+	if i := slices.IndexFunc(s.Instances, func(in db.Instance) bool { return in.Wanted != 0 }); i >= 0 {
+		s.stop(failure(batch.Result{Outcome: batch.OutcomeExited}, s.Serving, fmt.Sprintf("no instance is left: instance %d %s", i, s.Instances[i].Message)))
+	}
+}
+
 func (s *step) roll() {
 	if s.Verdict != nil {
 		next, note := rollout.Act(*s.Rollout, batch.RolloutAbort, s.now)
-		s.Rollout, s.notes = &next, append(s.notes, note)
+		s.Rollout, s.notes, s.did.Act = &next, append(s.notes, note), batch.ActRollout
 		return
 	}
 	next, wanted, notes := rollout.Step(*s.Rollout, s.ForRollout(), s.now)
@@ -209,37 +227,75 @@ func (s *step) roll() {
 	}
 }
 
-func (s *step) reconcile(i int, mayStart bool) {
+// shareRoom reports for each instance whether the version that it should run fits in what is granted.
+// The lower go first, so that an instance being added does not take the room of one between two runs.
+func (s *step) shareRoom() []bool {
+	var taken room
+	for _, in := range s.Instances {
+		taken = taken.plus(roomAt(s.Service, in.Running))
+	}
+	fits := make([]bool, len(s.Instances))
+	for i, in := range s.Instances {
+		with := taken.minus(roomAt(s.Service, in.Running)).plus(roomFor(s.Service, in))
+		if fits[i] = s.granted.holds(with); fits[i] {
+			taken = with
+		}
+	}
+	return fits
+}
+
+// reconcile stops no run for a version that could not then start.
+func (s *step) reconcile(i int, fits bool) {
 	switch in := &s.Instances[i]; {
+	case in.Running != 0 && (in.Wanted == 0 || s.Verdict != nil || in.Running != in.Wanted && fits):
+		s.enter(i, batch.InstanceStopping)
 	case in.Running != 0:
-		if in.Running != in.Wanted || s.Verdict != nil {
-			s.enter(i, batch.InstanceStopping)
+		if in.Running != in.Wanted {
+			in.Message = waitsForRoom
 		}
 	case in.Wanted == 0 || s.Verdict != nil:
 		s.enter(i, batch.InstanceStopped)
 	case in.State == batch.InstanceStopped || s.now.Before(in.NotBefore):
-	case !mayStart:
-		in.Message = "waits for room"
+	case !fits:
+		in.Message = waitsForRoom
 	default:
+		if in.Message == waitsForRoom {
+			in.Message = ""
+		}
 		in.Running, in.Run, in.StartedAt = in.Wanted, in.Run+1, s.now
 		s.enter(i, batch.InstanceStarting)
 	}
 }
 
-// footprint is the room that the instances need, each for the larger of what it runs and what it should.
+func roomAt(s *db.Service, version int64) room { return roomOf(oneInstance(s.Shapes[version])) }
+
+// roomFor is the larger of what an instance runs and what it should.
+func roomFor(s *db.Service, in db.Instance) room {
+	running, wanted := roomAt(s, in.Running), roomAt(s, in.Wanted)
+	return room{max(running.mcpu, wanted.mcpu), max(running.memory, wanted.memory)}
+}
+
+// footprint is the room that the instances need.
 func footprint(s *db.Service) (total room) {
 	for _, in := range s.Instances {
-		running, wanted := s.Shapes[in.Running], s.Shapes[in.Wanted]
-		total = total.plus(room{max(running.CoresMcpu, wanted.CoresMcpu), max(running.MemoryBytes, wanted.MemoryBytes)})
+		total = total.plus(roomFor(s, in))
 	}
 	return total
 }
 
 // allReady leaves out the instances that a rollout has given up on.
-func allReady(s *db.Service) bool {
+func allReady(s *db.Service) bool { return readyExcept(s, func(int) bool { return false }) }
+
+// readyAgain is for a service that was restarted with its server. An instance that a rollout has in
+// flight may never be ready, and would not have held up a dependent before either.
+func readyAgain(s *db.Service) bool {
+	return readyExcept(s, func(i int) bool { return s.Rollout != nil && s.Rollout.InFlight(i) })
+}
+
+func readyExcept(s *db.Service, excused func(instance int) bool) bool {
 	some := false
-	for _, in := range s.Instances {
-		if in.Wanted != 0 && in.State != batch.InstanceStopped && in.State != batch.InstanceReady {
+	for i, in := range s.Instances {
+		if in.Wanted != 0 && in.State != batch.InstanceStopped && in.State != batch.InstanceReady && !excused(i) {
 			return false
 		}
 		some = some || in.State == batch.InstanceReady

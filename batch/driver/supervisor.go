@@ -30,8 +30,8 @@ type supervisor struct {
 	// deadlock is set by the term to why the service must fail.
 	deadlock atomic.Pointer[string]
 	kept     atomic.Bool
-	// published is the last state, and the spec that goes with it. up closes when all instances
-	// have been ready under this leader, and down when the service begins to stop.
+	// published is the last state, and the spec that goes with it. up closes when the service has
+	// been ready under this leader, and down when the service begins to stop.
 	published atomic.Pointer[published]
 	up, down  chan struct{}
 
@@ -45,6 +45,9 @@ type supervisor struct {
 	specs map[int64]service.Runnable
 	runs  map[int]*attempt
 	need  db.Need
+	// latest is the job's own spec, which may differ from its instances' in what needs no restart.
+	latest        *batch.Spec
+	latestVersion int64
 }
 
 type published struct {
@@ -244,14 +247,15 @@ func (s *supervisor) markLost(state *db.Service) {
 }
 
 func (s *supervisor) look(state *db.Service) (l look, err error) {
-	latest, ok := s.specs[-state.Version] // apart from the instances' specs, which carry their own shapes
-	if !ok {
-		if latest, err = s.t.specs.RunnableAt(s.t.held, s.a.Claim, state.Version); err != nil {
+	if s.latestVersion != state.Version {
+		latest, err := s.t.specs.RunnableAt(s.t.held, s.a.Claim, state.Version)
+		if err != nil {
 			return l, err
 		}
-		s.specs[-state.Version] = latest
+		s.latest, s.latestVersion = latest.Spec, state.Version
+		maps.DeleteFunc(s.specs, func(version int64, _ service.Runnable) bool { _, inUse := state.Shapes[version]; return !inUse })
 	}
-	l = look{now: s.t.db.Now().UTC().Truncate(time.Millisecond), spec: latest.Spec, sights: s.sightings(), backoff: s.t.config.backoff}
+	l = look{now: s.t.db.Now().UTC().Truncate(time.Millisecond), spec: s.latest, sights: s.sightings(), backoff: s.t.config.backoff}
 	if s.a.ctx.Err() == nil && (s.t.info.Cluster != nil || s.t.trust().Err() == nil) {
 		l.granted = *s.granted.Load()
 	}
@@ -278,7 +282,7 @@ func (s *supervisor) publish(state *db.Service, spec *batch.Spec) {
 	s.kept.Store(spec.Service.Keep)
 	s.published.Store(&published{state, spec})
 	// On a cluster the stored addresses hold across leaders, whatever a rollout is doing.
-	closeIf(state.Serving && (s.t.info.Cluster != nil || allReady(state)), s.up)
+	closeIf(state.Serving && (s.t.info.Cluster != nil || !s.a.inherited || readyAgain(state)), s.up)
 	closeIf(state.Verdict != nil, s.down)
 }
 

@@ -7,6 +7,10 @@ import (
 	"example.com/sheaf/batch"
 )
 
+// mostServiceSteps bounds CheckServicesFit, whose work grows with the square of a chain of services.
+// What it then leaves unchecked is found as a deadlock.
+const mostServiceSteps = 2_000_000
+
 // CheckServicesFit adds a fault for each job that could never run together with the services of the
 // request that it needs, directly or through other services. tooMuch says why the shapes cannot all
 // run at once, or returns "". It must follow Resolve, and start is the first job's id.
@@ -17,13 +21,26 @@ func (p *Plan) CheckServicesFit(start int64, tooMuch func([]batch.Shape) string,
 	// services ascend by offset, and needs has for each of them all that it needs, itself included.
 	var services []*entry
 	needs := map[*entry][]*entry{}
-	for i := range p.entries {
+	for i, steps := 0, 0; i < len(p.entries) && steps < mostServiceSteps; i++ {
 		e, isService := &p.entries[i], p.Shapes[p.entries[i].shape].Instances > 0
-		together := e.withItsServices(start, services, needs)
+		parents := e.parentsAmong(services, start)
+		if len(parents) == 0 && !isService {
+			continue
+		}
+		if len(parents) > 1 {
+			p.checkServiceNames(e, parents, faults)
+		}
+		together, seen := []*entry{e}, map[*entry]bool{}
+		for _, parent := range parents {
+			steps += len(needs[parent])
+			for _, needed := range needs[parent] {
+				if !seen[needed] {
+					seen[needed], together = true, append(together, needed)
+				}
+			}
+		}
 		if isService {
 			services, needs[e] = append(services, e), together
-		} else if len(together) == 1 {
-			continue
 		}
 		shapes, names := make([]batch.Shape, len(together)), []string{}
 		for j, member := range together {
@@ -41,21 +58,30 @@ func (p *Plan) CheckServicesFit(start int64, tooMuch func([]batch.Shape) string,
 	}
 }
 
-func (e *entry) withItsServices(start int64, services []*entry, needs map[*entry][]*entry) []*entry {
-	together := []*entry{e}
+// parentsAmong returns the job's parents that are in services, which ascend by offset.
+func (e *entry) parentsAmong(services []*entry, start int64) (found []*entry) {
 	if e.links == nil {
-		return together
+		return nil
 	}
-	seen := map[*entry]bool{}
 	for _, parents := range e.links.parents.Shared(start) {
 		at, _ := slices.BinarySearchFunc(services, parents.First-start, func(s *entry, offset int64) int { return int(int64(s.offset) - offset) })
 		for ; at < len(services) && int64(services[at].offset) <= parents.Last-start; at++ {
-			for _, needed := range needs[services[at]] {
-				if !seen[needed] {
-					seen[needed], together = true, append(together, needed)
-				}
-			}
+			found = append(found, services[at])
 		}
 	}
-	return together
+	return found
+}
+
+// checkServiceNames refuses a job that would get the addresses of two services in one variable.
+func (p *Plan) checkServiceNames(e *entry, services []*entry, faults *batch.Faults) {
+	byPrefix := map[string]*entry{}
+	for _, service := range services {
+		prefix := batch.ServiceVar(service.name, "")
+		if other := byPrefix[prefix]; other != nil && other != service {
+			faults.Addf(p.pointer(e), "depends on the services %s and %s, whose addresses would both be in %s*; rename one",
+				batch.Quote(other.name), batch.Quote(service.name), prefix)
+			return
+		}
+		byPrefix[prefix] = service
+	}
 }
