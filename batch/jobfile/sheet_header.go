@@ -1,0 +1,92 @@
+package jobfile
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"example.com/sheaf/batch"
+)
+
+var (
+	notInName  = regexp.MustCompile(`[^\pL\pM\pN_]+`)
+	numberLike = regexp.MustCompile(`^[-+]?\d[\d.,:/-]*$`)
+)
+
+// variableFor turns a header such as "Sample ID" into a name that a shell can use.
+func variableFor(header string) string {
+	return strings.Join(strings.Fields(notInName.ReplaceAllString(header, " ")), "_")
+}
+
+func (r row) namesAny(used map[string]bool) bool {
+	return slices.ContainsFunc(r.cells, func(cell string) bool { return used[variableFor(cell)] })
+}
+
+func (r row) startsWithHash() bool { return !r.quoted && strings.HasPrefix(r.cells[0], "#") }
+
+// maxTitleRows is how far down a header is looked for.
+const maxTitleRows = 50
+
+// headerOfColumns finds the header of a sheet with several columns, or returns -1. It passes over
+// only what cannot be a header, so that a faulty header is reported and never replaced by a row of values.
+func headerOfColumns(rows []row, used map[string]bool) int {
+	for i, r := range rows[:min(len(rows), maxTitleRows)] {
+		below := rows[i+1:]
+		switch {
+		case r.filled == 1 && (len(r.cells) == 1 || !r.namesAny(used)):
+		case r.namesAny(used):
+			return i
+		case r.startsWithHash() && (r.cells[0] == "#" || r.cells[0][1] == ' ' || len(below) > 0 && len(below[0].cells) != len(r.cells)):
+		case !inTitleBlock(r, below, used):
+			return i
+		}
+	}
+	return -1
+}
+
+// inTitleBlock is for lines such as "Exported,2024-05-01": an empty row parts them from a header
+// that is wider, or that has the jobs' variables.
+func inTitleBlock(r row, below []row, used map[string]bool) bool {
+	gap := slices.IndexFunc(below[:min(len(below), maxTitleRows)], func(b row) bool { return b.afterGap })
+	if gap < 0 || gap == len(below)-1 {
+		return false
+	}
+	header := below[gap]
+	if slices.ContainsFunc(below[:gap], func(b row) bool { return b.filled >= header.filled }) {
+		return false
+	}
+	return header.filled > r.filled && (header.namesAny(used) || strings.HasSuffix(r.first(), ":"))
+}
+
+// headerOfColumn is for a sheet of one column, where a title has the same shape as a header.
+func headerOfColumn(rows []row, used map[string]bool) (int, error) {
+	top := rows[:min(len(rows), maxTitleRows)]
+	if i := slices.IndexFunc(top, func(r row) bool { return r.namesAny(used) }); i >= 0 {
+		return i, nil
+	}
+	i := max(0, slices.IndexFunc(top, func(r row) bool { return !r.startsWithHash() }))
+	if name := rows[i].first(); name != variableFor(name) || i+1 < len(rows) && rows[i+1].afterGap {
+		return 0, errorAt(rows[i].line, "cannot tell whether %s is a title, a header or a value, since no job uses $%s; start the sheet with "+
+			"the column's name in one word, or part its columns with commas, semicolons or tabs", batch.Quote(name), variableFor(name))
+	}
+	return i, nil
+}
+
+// variablesOf returns the variable of each column, or "" for a column without a header.
+func variablesOf(header row) ([]string, error) {
+	names := make([]string, len(header.cells))
+	for i, cell := range header.cells {
+		names[i] = variableFor(cell)
+		switch earlier := slices.Index(names, names[i]); {
+		case cell == "":
+		case names[i] == "" || numberLike.MatchString(cell):
+			return nil, errorAt(header.line, "%s cannot name a variable; the sheet must start with a header that names each column", batch.Quote(cell))
+		case earlier < i:
+			return nil, errorAt(header.line, "columns %d and %d would both be the variable %s; rename one", earlier+1, i+1, names[i])
+		}
+	}
+	for names[len(names)-1] == "" {
+		names = names[:len(names)-1]
+	}
+	return names, nil
+}
