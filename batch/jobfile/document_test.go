@@ -167,6 +167,8 @@ func TestFaultyFiles(t *testing.T) {
 		{"", "a\x00\n\x00", 1, "UTF-16"},
 		{"", "a\nb \\\n", 2, "backslash"},
 		{"", "#!/bin/sh\ncd a\nrm *", 1, "script"},
+		{"", "a\n\x1b[32mb", 2, "colour"},
+		{"a.yaml", "name:\u00a0a\njobs: []", 2, "no-break space"},
 		{"a.csv", "a,b", 1, "--each"},
 	} {
 		_, err := jobfile.Parse(c.name, []byte(c.text))

@@ -39,12 +39,23 @@ const batchScheme = "batch://"
 
 func isRemote(from string) bool { return from == "" || strings.Contains(from, "://") }
 
+// HasLocalInputs reports whether the job has an input that is, or may expand to, a local path.
+func (v Value) HasLocalInputs() bool {
+	return slices.ContainsFunc(v.inputs(), func(c batch.FileCopy) bool { return !isRemote(c.From) })
+}
+
+// inputs leaves a faulty list for the server to report.
+func (v Value) inputs() (copies []batch.FileCopy) {
+	if list := v.member("input_files"); list == nil || json.Unmarshal(list, &copies) != nil {
+		return nil
+	}
+	return copies
+}
+
 // Rewrite points a job's local inputs at the batch's folder, and adds them to Uploads. Its error
 // has faults with pointers into the job.
 func (in *Inputs) Rewrite(job Value) (Value, error) {
-	var copies []batch.FileCopy
-	list := job.member("input_files")
-	if list == nil || json.Unmarshal(list, &copies) != nil || !slices.ContainsFunc(copies, func(c batch.FileCopy) bool { return !isRemote(c.From) }) {
+	if !job.HasLocalInputs() {
 		return job, nil
 	}
 	spec, err := decode.Spec(job.JSON)
@@ -52,7 +63,7 @@ func (in *Inputs) Rewrite(job Value) (Value, error) {
 		return job, err
 	}
 	var faults batch.Faults
-	elements := elementsOf(spec, &faults)
+	copies, elements := spec.InputFiles, elementsOf(spec, &faults)
 	for i := 0; i < len(copies) && faults.Len() == 0; i++ {
 		from, err := in.rewrite(copies[i].From, elements, "SHEAF_INPUT_"+strconv.Itoa(i))
 		if copies[i].From = from; err != nil {
@@ -62,7 +73,7 @@ func (in *Inputs) Rewrite(job Value) (Value, error) {
 	if faults.Len() > 0 {
 		return job, faults.Err()
 	}
-	list, _ = json.Marshal(copies)
+	list, _ := json.Marshal(copies)
 	if job = job.with("input_files", list); elements != nil && elements.changed {
 		array, _ := json.Marshal(map[string]any{"items": elements.items})
 		job = job.with("array", array)

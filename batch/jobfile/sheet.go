@@ -3,7 +3,6 @@ package jobfile
 import (
 	"bytes"
 	"io"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -39,7 +38,7 @@ func (v Value) with(name string, value []byte) Value {
 }
 
 // ReadSheet reads comma-, semicolon- or tab-separated values for the jobs that take them. The
-// variables that those use help to tell the header from a title.
+// variables that those use help to tell the header from a title, and decide how a name is spelt.
 func ReadSheet(r io.Reader, jobs []Value) (*Sheet, error) {
 	saved, err := io.ReadAll(r)
 	if err != nil {
@@ -52,7 +51,7 @@ func ReadSheet(r io.Reader, jobs []Value) (*Sheet, error) {
 	if err != nil {
 		return nil, err
 	}
-	used := variablesIn(jobs)
+	used := usageOf(jobs)
 	rows, err := fromHeader(string(text), used)
 	if err != nil {
 		return nil, err
@@ -61,52 +60,14 @@ func ReadSheet(r io.Reader, jobs []Value) (*Sheet, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := checkSpelling(names, used, rows[0].line); err != nil {
+	if err := used.respell(names, rows[0].line); err != nil {
 		return nil, err
 	}
 	return sheetOf(names, rows[0], rows[1:])
 }
 
-var (
-	variableUse = regexp.MustCompile(`\$\{?([\pL_][\pL\pN_]*)`)
-	// variableSet finds an assignment, a loop's variable or a name in env, in a job's JSON.
-	variableSet = regexp.MustCompile(`(?:\\[nt]|\b)(\w+)=|for (\w+) in|"(\w+)":"|"name":"(\w+)","value"`)
-)
-
-// variablesIn returns the variables that the jobs use and would not have without a sheet.
-func variablesIn(jobs []Value) map[string]bool {
-	used := map[string]bool{}
-	for _, job := range jobs {
-		for _, match := range variableUse.FindAllSubmatch(job.JSON, -1) {
-			used[string(match[1])] = true
-		}
-	}
-	for _, name := range []string{"PATH", "HOME", "USER", "PWD", "TMPDIR", "HOSTNAME", "SHELL", "LANG", "RANDOM"} {
-		delete(used, name)
-	}
-	for _, job := range jobs {
-		for _, match := range variableSet.FindAllSubmatch(slices.Concat(job.member("command"), job.member("env")), -1) {
-			delete(used, string(bytes.Join(match[1:], nil)))
-		}
-	}
-	return used
-}
-
-// checkSpelling catches a job that would run with an empty variable for want of a capital letter.
-func checkSpelling(names []string, used map[string]bool, line int) error {
-	loosely := func(name string) string { return strings.ToLower(strings.ReplaceAll(name, "_", "")) }
-	for _, wanted := range slices.Sorted(maps.Keys(used)) {
-		for _, name := range names {
-			if name != "" && !used[name] && loosely(name) == loosely(wanted) && !slices.Contains(names, wanted) {
-				return errorAt(line, "a job uses $%s, but this header gives $%s; spell them alike", wanted, name)
-			}
-		}
-	}
-	return nil
-}
-
 // fromHeader returns the header and the rows below it.
-func fromHeader(text string, used map[string]bool) ([]row, error) {
+func fromHeader(text string, used usage) ([]row, error) {
 	rows, err := tableOf(text)
 	if err != nil {
 		return nil, err
@@ -134,6 +95,9 @@ func sheetOf(names []string, header row, rows []row) (*Sheet, error) {
 		if isComment || slices.Equal(r.cells, header.cells) { // sheets that were joined repeat their header
 			continue
 		}
+		if i == 0 && isUnits(r) {
+			return nil, errorAt(r.line, "this looks like a second header, of units or dashes; remove it")
+		}
 		if err := checkRow(names, header, rows[i:]); err != nil {
 			return nil, err
 		}
@@ -155,7 +119,18 @@ func sheetOf(names []string, header row, rows []row) (*Sheet, error) {
 	return s, nil
 }
 
-var totalLabel = regexp.MustCompile(`(?i)^(grand )?(totals?|sum):?$`)
+var (
+	totalLabel = regexp.MustCompile(`(?i)^(grand )?(totals?|sum):?$`)
+	unitLabel  = regexp.MustCompile(`^(|:?-+:?|\(.*\)|\[[^\d]*\])$`)
+	// shortUnit is a unit only in a row that does not name a sample.
+	shortUnit = regexp.MustCompile(`^([µmknc]?([gmlLsM]|mol)(/\w+)?|%|°C|h|min|bp)$`)
+)
+
+func isUnits(r row) bool {
+	return !r.quoted && !slices.ContainsFunc(r.cells, func(cell string) bool {
+		return !unitLabel.MatchString(cell) && (r.cells[0] != "" || !shortUnit.MatchString(cell))
+	})
+}
 
 // checkRow refuses the first of rest if it does not fit the header, or may not be meant as a job.
 func checkRow(names []string, header row, rest []row) error {

@@ -18,8 +18,8 @@ func variableFor(header string) string {
 	return strings.Join(strings.Fields(notInName.ReplaceAllString(header, " ")), "_")
 }
 
-func (r row) namesAny(used map[string]bool) bool {
-	return slices.ContainsFunc(r.cells, func(cell string) bool { return used[variableFor(cell)] })
+func (r row) namesAny(used usage) bool {
+	return slices.ContainsFunc(r.cells, func(cell string) bool { return cell != "" && used[loosely(variableFor(cell))] != nil })
 }
 
 func (r row) startsWithHash() bool { return !r.quoted && strings.HasPrefix(r.cells[0], "#") }
@@ -29,11 +29,11 @@ const maxTitleRows = 50
 
 // headerOfColumns finds the header of a sheet with several columns, or returns -1. It passes over
 // only what cannot be a header, so that a faulty header is reported and never replaced by a row of values.
-func headerOfColumns(rows []row, used map[string]bool) int {
+func headerOfColumns(rows []row, used usage) int {
 	for i, r := range rows[:min(len(rows), maxTitleRows)] {
 		below := rows[i+1:]
 		switch {
-		case r.filled == 1 && (len(r.cells) == 1 || !r.namesAny(used)):
+		case r.filled == 1 && !slices.Contains(used[loosely(r.first())], r.first()), len(r.cells) == 1:
 		case r.namesAny(used):
 			return i
 		case r.startsWithHash() && (r.cells[0] == "#" || r.cells[0][1] == ' ' || len(below) > 0 && len(below[0].cells) != len(r.cells)):
@@ -46,7 +46,7 @@ func headerOfColumns(rows []row, used map[string]bool) int {
 
 // inTitleBlock is for lines such as "Exported,2024-05-01": an empty row parts them from a header
 // that is wider, or that has the jobs' variables.
-func inTitleBlock(r row, below []row, used map[string]bool) bool {
+func inTitleBlock(r row, below []row, used usage) bool {
 	gap := slices.IndexFunc(below[:min(len(below), maxTitleRows)], func(b row) bool { return b.afterGap })
 	if gap < 0 || gap == len(below)-1 {
 		return false
@@ -59,9 +59,12 @@ func inTitleBlock(r row, below []row, used map[string]bool) bool {
 }
 
 // headerOfColumn is for a sheet of one column, where a title has the same shape as a header.
-func headerOfColumn(rows []row, used map[string]bool) (int, error) {
+func headerOfColumn(rows []row, used usage) (int, error) {
 	top := rows[:min(len(rows), maxTitleRows)]
 	if i := slices.IndexFunc(top, func(r row) bool { return r.namesAny(used) }); i >= 0 {
+		if i+1 < len(rows) && rows[i+1].namesAny(used) { // the title "Sample" over the header "sample"
+			i++
+		}
 		return i, nil
 	}
 	i := max(0, slices.IndexFunc(top, func(r row) bool { return !r.startsWithHash() }))

@@ -87,7 +87,9 @@ func TestCellsStayAsTyped(t *testing.T) {
 	wantItems(t, "run", "a,Size (mm)\n\" x \",5\"\n\"#1\",\"two\nlines\"\n", `{"a":" x ","Size_mm":"5\""},{"a":"#1","Size_mm":"two\nlines"}`)
 }
 
-func TestVariablesThatJobsSetAreNotMisspelt(t *testing.T) {
+func TestColumnsTakeTheJobsSpelling(t *testing.T) {
+	wantItems(t, "run $SAMPLE_ID ${read1}", "Sample ID,Read 1,Lane No\na,b,c", `{"SAMPLE_ID":"a","read1":"b","Lane_No":"c"}`)
+	wantItems(t, "run $SAMPLE", "Sample,\nsample,b\n1,2", `{"SAMPLE":"1","b":"2"}`)
 	wantItems(t, "OUT=1; for I in a; do ls $PATH $OUT $I; done", "path,out,i\n1,2,3", `{"path":"1","out":"2","i":"3"}`)
 }
 
@@ -112,7 +114,9 @@ func TestFaultySheets(t *testing.T) {
 		{"run", "a,b\nx,2\nTotal,2", 3, "totals"},
 		{"run", "a,b\nx,2\n,\nfrom lab 3,", 4, "note"},
 		{"run", "My samples\nS\na", 1, "cannot tell"},
-		{"run $SAMPLE_ID", "Sample ID,b\n1,2", 1, "$SAMPLE_ID, but this header gives $Sample_ID"},
+		{"run $AB", "a b,Ab\n1,2", 1, "not clear whether $AB"},
+		{"run", "a,b,c\n,mg,-\nx,1,2", 2, "units"},
+		{"run $a", "```\na\nb\n```", 1, "Markdown"},
 	} {
 		_, err := fill(t, c.command, c.text)
 		t.Run(c.text, func(t *testing.T) { wantError(t, err, c.line, c.cause) })

@@ -1,6 +1,7 @@
 package jobfile
 
 import (
+	"bytes"
 	"io"
 	"unicode/utf8"
 
@@ -17,6 +18,7 @@ func plainText(r io.Reader) io.Reader {
 const (
 	byteOrderMark = '\uFEFF'
 	dosEndOfFile  = '\x1A'
+	escape        = '\x1B'
 )
 
 // lineCleaner refuses what is not text, where a decoder would quietly replace characters.
@@ -39,6 +41,10 @@ func (c *lineCleaner) Transform(dst, src []byte, atEOF bool) (written, read int,
 			return written, read, errorAt(c.line, "this is not text, or is UTF-16 without a byte-order mark; save it as UTF-8")
 		case r == utf8.RuneError && size == 1:
 			return written, read, errorAt(c.line, "the byte 0x%02X is not UTF-8; save the file as UTF-8", src[read])
+		case !c.midLine && r == escape:
+			return written, read, errorAt(c.line, "this line starts with a terminal's colour code; save the text without colours")
+		case !c.midLine && c.line == 1 && r == '`' && bytes.HasPrefix(src[read:], []byte("```")):
+			return written, read, errorAt(c.line, "this is Markdown; remove the lines of ``` around the text")
 		case r == '\n' && c.previous == '\r', r == dosEndOfFile && read+1 == len(src):
 		case r == byteOrderMark && !c.midLine: // where files were joined
 		case r == '\n', r == '\r':

@@ -130,6 +130,8 @@ func explainYAML(text []byte, failure error) error {
 	switch line := lines[at]; {
 	case tabIndent.Match(line):
 		cause = "this line is indented with a tab; use spaces"
+	case bytes.Contains(line, []byte("\u00A0")), at > 0 && bytes.Contains(lines[at-1], []byte(":\u00A0")):
+		cause += "; this line or the one above has a no-break space, as text from a web page does"
 	case strings.Contains(cause, "mapping values are not allowed"):
 		cause += `; check the indentation, and put text that holds ": " in quotes`
 	case strings.Contains(cause, "expected ',' or") && bytes.Contains(line, []byte("${")):
