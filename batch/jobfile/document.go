@@ -47,14 +47,14 @@ func (d *Document) Body() []byte { return d.body }
 
 // Line returns the line of what a JSON Pointer names in Body, or else of its nearest ancestor.
 func (d *Document) Line(pointer string) int {
-	if index, rest, ok := CutJob(pointer); ok && index < len(d.jobs) {
+	if index, rest, ok := cutJob(pointer); ok && index < len(d.jobs) {
 		return d.jobs[index].Line(rest)
 	}
 	return d.settings.Line(pointer)
 }
 
-// CutJob splits a pointer such as "/jobs/3/command" into 3 and "/command".
-func CutJob(pointer string) (index int, rest string, ok bool) {
+// cutJob splits a pointer such as "/jobs/3/command" into 3 and "/command".
+func cutJob(pointer string) (index int, rest string, ok bool) {
 	rest, ok = strings.CutPrefix(pointer, "/"+jobsField+"/")
 	digits, _, _ := strings.Cut(rest, "/")
 	index, err := strconv.Atoi(digits)

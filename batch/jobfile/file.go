@@ -6,6 +6,7 @@
 package jobfile
 
 import (
+	"encoding/json"
 	"io"
 	"iter"
 	"slices"
@@ -30,6 +31,17 @@ func (v Value) Line(pointer string) int {
 		path[i] = pointerUnescapes.Replace(token)
 	}
 	return v.locate(path)
+}
+
+// Label is a job's name, whether it was given as "name" or as an attribute.
+func (v Value) Label() string {
+	var label string
+	for _, text := range [][]byte{v.member("attributes"), v.JSON} {
+		if name := (Value{JSON: text}).member("name"); name != nil {
+			_ = json.Unmarshal(name, &label) // one that is no string is left for the server to report
+		}
+	}
+	return label
 }
 
 func onLine(line int) func([]string) int { return func([]string) int { return line } }

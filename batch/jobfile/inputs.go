@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/decode"
@@ -22,6 +23,7 @@ type Upload struct {
 	Source, Path string
 	Size         int64
 	Executable   bool
+	Changed      time.Time
 }
 
 // Inputs gathers the local files that jobs name.
@@ -212,7 +214,7 @@ func (in *Inputs) walk(source, target string, parents []fs.FileInfo) (found bool
 	switch {
 	case err != nil:
 	case info.Mode().IsRegular():
-		found, err = true, in.addFile(Upload{source, target, info.Size(), info.Mode()&0o100 != 0})
+		found, err = true, in.addFile(Upload{source, target, info.Size(), info.Mode()&0o100 != 0, info.ModTime()})
 	case !info.IsDir():
 		err = fmt.Errorf("%q is neither a file nor a folder", source)
 	case slices.ContainsFunc(parents, func(parent fs.FileInfo) bool { return os.SameFile(parent, info) }):

@@ -1,5 +1,280 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
 
-func (a *app) replaceCommand() *cobra.Command { return &cobra.Command{Use: "replace", Hidden: true} }
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"golang.org/x/sync/errgroup"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/client"
+	"example.com/sheaf/batch/jobfile"
+)
+
+// replacer is one run of replace.
+type replacer struct {
+	*session
+	name, reason string
+	format       jobfile.Format
+
+	batchID int64
+	// fields has the value of each of fieldFlags that was given.
+	fields map[string]string
+	// src, job and template are unset without a file.
+	src      *source
+	job      jobfile.Value
+	template *template
+
+	// mu guards what follows. It is held during an upload, so that no job is given a file before it is there.
+	mu                          sync.Mutex
+	inputs                      jobfile.Inputs
+	uploaded                    int
+	replaced, skipped, rollouts []batch.IDRange
+	nEnded                      int
+}
+
+func (a *app) replaceCommand() *cobra.Command {
+	r := &replacer{fields: map[string]string{}}
+	cmd := a.command(&cobra.Command{
+		Use: "replace BATCH {JOB | --name NAME} [FILE|-]", Short: "Give jobs a new spec, or roll one out to a service", Args: cobra.RangeArgs(1, 3),
+		Long: "Give a new spec to one job, or to every unstarted or failed job of a name.\n\n" +
+			"The file has the job, alone or among others. An array's elements keep their own variables. A job that\n" +
+			"has ended stays so until `sheaf rerun`. For a running service this starts a rollout.",
+		Example: "  sheaf replace 7 --name align jobs.yaml && sheaf rerun 7\n  sheaf replace 7 12 --memory 16Gi",
+	}, func(s *session, args []string) error {
+		r.session = s
+		return r.run(args)
+	})
+	flags := cmd.Flags()
+	flags.StringVar(&r.name, "name", "", "replace every job of this name that is not running and has not succeeded")
+	formatFlag(flags, &r.format)
+	flags.StringVar(&r.reason, "reason", "", "why, for the batch's trail")
+	for flag, path := range fieldFlags {
+		flags.String(flag, "", "set the job's "+strings.Join(path, ".")+", with or without a file")
+	}
+	return cmd
+}
+
+func (r *replacer) run(args []string) (err error) {
+	if r.batchID, err = parseID("batch", args[0]); err != nil {
+		return err
+	}
+	r.cmd.Flags().Visit(func(flag *pflag.Flag) {
+		if fieldFlags[flag.Name] != nil {
+			r.fields[flag.Name] = flag.Value.String()
+		}
+	})
+	ids, name, args, err := r.targets(args[1:])
+	switch {
+	case err != nil:
+		return err
+	case len(args) == 0 && len(r.fields) == 0:
+		return errors.New("give a file with the new spec, or one of --command, --image, --cpu and --memory")
+	case len(args) > 0:
+		if r.src, err = r.openSource(args[0], r.format); err != nil {
+			return err
+		}
+		defer r.src.close()
+		if err := r.readTemplate(name); err != nil {
+			return err
+		}
+	}
+	if err := r.replaceAll(ids); err != nil {
+		if len(r.replaced) > 0 {
+			r.notef("Replaced before this error: %s.", describeIDs(r.replaced))
+		}
+		return r.explain(err)
+	}
+	return r.report()
+}
+
+// targets returns the jobs that may be replaced, their name, and the arguments that follow.
+func (r *replacer) targets(args []string) (ids []int64, name string, rest []string, _ error) {
+	if r.name == "" && len(args) == 0 || r.name != "" && len(args) > 1 {
+		return nil, "", nil, errors.New("give either a job's id or --name")
+	}
+	if r.name == "" {
+		id, err := parseID("job", args[0])
+		if err != nil {
+			return nil, "", nil, fmt.Errorf("%w; to choose jobs by name, use --name", err)
+		}
+		job, err := r.client.Job(r.ctx, r.batchID, id)
+		return []int64{id}, job.Name, args[1:], err
+	}
+	q := batch.JobQuery{Search: batch.Search{Attributes: []batch.Var{{Name: "name", Value: r.name}}}, Page: batch.Page{Limit: 1000}}
+	found := false
+	for job, err := range r.client.Jobs(r.ctx, r.batchID, q) {
+		if err != nil {
+			return nil, "", nil, err
+		}
+		if found = true; job.State != batch.Success {
+			ids = append(ids, job.JobID)
+		}
+	}
+	if !found {
+		return nil, "", nil, fmt.Errorf("batch %d has no job named %s", r.batchID, batch.Quote(r.name))
+	}
+	return ids, r.name, args, nil
+}
+
+// readTemplate takes the file's job of that name, or else its only job.
+func (r *replacer) readTemplate(name string) (err error) {
+	total, named, label := 0, 0, ""
+	for job, err := range r.src.file.Jobs() {
+		if err != nil {
+			return inFile(r.src.name, err)
+		}
+		total, label = total+1, job.Label()
+		if label == name && name != "" {
+			r.job, named = job, named+1
+		} else if total == 1 {
+			r.job = job
+		}
+	}
+	switch file := clean(r.src.name); {
+	case named > 1:
+		return fmt.Errorf("%s has %d jobs named %s; give a file with the one to use", file, named, batch.Quote(name))
+	case named == 0 && name == "" && total > 1:
+		return fmt.Errorf("%s has %d jobs, and the job to replace has no name to choose by; give a file with one", file, total)
+	case named == 0 && (total > 1 || r.name != "" && label != ""):
+		return fmt.Errorf("%s has no job named %s", file, batch.Quote(name))
+	}
+	r.inputs = jobfile.Inputs{Dir: r.src.dir, Folder: laterUploadsFolder("")}
+	if r.template, err = newTemplate(r.job.JSON); err != nil {
+		return r.explain(err)
+	}
+	return nil
+}
+
+// replaceAll does the first job alone, so that a fault in the spec stops it before anything is changed.
+func (r *replacer) replaceAll(ids []int64) error {
+	bar := r.newProgressBar()
+	defer bar.clear()
+	group, ctx := errgroup.WithContext(r.ctx)
+	group.SetLimit(requestsAtOnce)
+	for i, alone := 0, true; i < len(ids) && ctx.Err() == nil; i++ {
+		if bar.show(int64(i), int64(len(ids)), "jobs replaced"); !alone {
+			group.Go(func() error { return r.replace(ctx, ids[i]) })
+		} else if err := r.replace(ctx, ids[i]); err != nil {
+			return err
+		} else {
+			alone = len(r.replaced) == 0
+		}
+	}
+	return cmp.Or(group.Wait(), r.ctx.Err())
+}
+
+func (r *replacer) replace(ctx context.Context, id int64) error {
+	const mostConflicts = 5
+	for conflicts := 0; ; conflicts++ {
+		job, err := r.client.Job(ctx, r.batchID, id)
+		if err != nil {
+			return err
+		}
+		spec, err := r.specFor(ctx, job)
+		if err == nil {
+			job, err = r.client.PutSpec(ctx, r.batchID, id, spec, client.IfVersion(job.Version), client.WithReason(r.reason))
+		}
+		switch code := batch.CodeOf(err); {
+		case code == batch.CodeStaleVersion && conflicts < mostConflicts:
+			continue
+		case err == nil, code == batch.CodeWrongState && r.name != "":
+			r.record(id, job, err == nil)
+			return nil
+		}
+		return err
+	}
+}
+
+func (r *replacer) specFor(ctx context.Context, job batch.Job) (spec []byte, err error) {
+	if spec = job.Spec; r.template != nil {
+		if spec, err = r.template.specFor(job); err != nil {
+			return nil, err
+		}
+		if spec, err = r.withUploads(ctx, spec); err != nil {
+			return nil, err
+		}
+	}
+	for flag, value := range r.fields {
+		spec = withField(spec, fieldFlags[flag], value)
+	}
+	return spec, nil
+}
+
+func (r *replacer) withUploads(ctx context.Context, spec []byte) ([]byte, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	job, err := r.inputs.Rewrite(jobfile.Value{JSON: spec})
+	if err == nil {
+		err = r.upload(ctx, r.batchID, r.inputs.Uploads[r.uploaded:], &progressBar{})
+	}
+	if err == nil {
+		r.uploaded = len(r.inputs.Uploads)
+	}
+	return job.JSON, err
+}
+
+func (r *replacer) record(id int64, job batch.Job, replaced bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	one := batch.IDRange{First: id, Last: id}
+	if !replaced {
+		r.skipped = append(r.skipped, one)
+		return
+	}
+	if r.replaced = append(r.replaced, one); job.State.Ended() {
+		r.nEnded++
+	} else if job.State == batch.Running && job.Granted.Instances > 0 {
+		r.rollouts = append(r.rollouts, one)
+	}
+}
+
+// explain places each fault at the flag or the line that it comes from.
+func (r *replacer) explain(err error) error {
+	if e, ok := errors.AsType[*batch.Error](err); !ok || len(e.Faults) == 0 {
+		return err
+	}
+	return listFaults(addFaults(&client.Error{}, -1, err), func(f client.Fault) string {
+		for flag := range r.fields {
+			if f.Pointer == "/"+strings.Join(fieldFlags[flag], "/") {
+				return "--" + flag + ": " + f.Detail
+			}
+		}
+		if r.src == nil {
+			return f.String()
+		}
+		return r.src.place(r.job, f)
+	})
+}
+
+// describeIDs is such as "3 jobs (1-2,7)".
+func describeIDs(ids []batch.IDRange) string {
+	return fmt.Sprintf("%s (%s)", count(len(ids), "job"), firstIDs(batch.NewIDSet(ids).String()))
+}
+
+func (r *replacer) report() error {
+	if len(r.replaced) == 0 {
+		return fmt.Errorf("every job named %s is running or has succeeded, so none was replaced", batch.Quote(r.name))
+	}
+	set := func(ids []batch.IDRange) string { return batch.NewIDSet(ids).String() }
+	return r.print(map[string]any{
+		"batch_id": r.batchID, "n_replaced": len(r.replaced), "replaced": set(r.replaced), "skipped": set(r.skipped), "rollouts": set(r.rollouts),
+	}, func() {
+		r.printf("Batch %d: %s replaced.", r.batchID, describeIDs(r.replaced))
+		if len(r.skipped) > 0 {
+			r.printf("Left alone, since they had started: %s.", describeIDs(r.skipped))
+		}
+		for _, id := range r.rollouts {
+			r.printf("Job %d is a running service, so a rollout has begun.", id.First)
+		}
+		if r.nEnded > 0 {
+			r.printf("To run those that had ended: sheaf rerun %d", r.batchID)
+		}
+	})
+}

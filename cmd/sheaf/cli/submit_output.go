@@ -1,0 +1,81 @@
+package cli
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/client"
+	"example.com/sheaf/batch/jobfile"
+)
+
+func (s *session) printSubmitted(result client.Submitted, o *submitOptions, uploads []jobfile.Upload) error {
+	// As in a batch's status, which --wait prints, "id" is the batch's.
+	return s.print(struct {
+		ID int64 `json:"id"`
+		client.Submitted
+	}{result.BatchID, result}, func() {
+		jobs := count(result.NJobs, "job")
+		if o.batch != "" {
+			jobs += fmt.Sprintf(" (%s)", batch.IDRange{First: result.StartJobID, Last: result.StartJobID + result.NJobs - 1})
+		}
+		switch {
+		case o.quiet:
+			s.printf("%d", result.BatchID)
+		case result.Replayed:
+			s.printf("Batch %d: %s submitted earlier with this key; nothing was added.", result.BatchID, jobs)
+		case len(uploads) > 0:
+			s.printf("Batch %d: %s submitted, %s uploaded.", result.BatchID, jobs, describeUploads(uploads))
+		default:
+			s.printf("Batch %d: %s submitted.", result.BatchID, jobs)
+		}
+	})
+}
+
+func (s *session) printDryRun(result batch.DryRun, src *source, uploads []jobfile.Upload) error {
+	return s.print(result, func() {
+		s.printf("Dry run: %s, %s, %d ready at once. Nothing was stored.", count(result.NJobs, "job"), count(result.NEdges, "edge"), result.NReady)
+		if src.sheet != nil {
+			s.printf("Sheet: %s of %s.", count(len(src.sheet.Lines), "row"), clean(strings.Join(src.sheet.Variables, ", ")))
+		}
+		if len(uploads) > 0 {
+			s.printf("To upload: %s.", describeUploads(uploads))
+		}
+		s.printf("")
+		t := s.newTable("JOBS", "POOL", "CPU", "MEMORY", "STORAGE", "GPU", "IDS")
+		for _, size := range result.Sizes {
+			t.row(size.NJobs, size.Pool, batch.FormatCores(size.CoresMcpu), batch.FormatBytes(size.MemoryBytes), batch.FormatBytes(size.StorageBytes), size.GPU, firstIDs(size.JobIDs))
+		}
+		sum := result.Totals
+		t.row("total", "", batch.FormatCores(sum.CoresMcpu), batch.FormatBytes(sum.MemoryBytes), batch.FormatBytes(sum.StorageBytes), sum.GPU, "")
+		if t.flush(); result.Estimate != nil {
+			s.printf("\nEstimate: %s\n%s", clean(describeEstimate(result.Estimate)), clean(result.Estimate.Basis))
+		}
+	})
+}
+
+// firstIDs shortens a list such as "1,3-4,9".
+func firstIDs(ids string) string {
+	const shown = 6
+	if ranges := strings.SplitN(ids, ",", shown+1); len(ranges) > shown {
+		return strings.Join(ranges[:shown], ",") + ",…"
+	}
+	return ids
+}
+
+func describeEstimate(e *batch.Estimate) string {
+	var parts []string
+	for _, pool := range slices.Sorted(maps.Keys(e.Workers)) {
+		parts = append(parts, count(e.Workers[pool], "worker")+" in "+pool)
+	}
+	if e.Seconds != nil {
+		parts = append(parts, "about "+max(time.Second, time.Duration(*e.Seconds*float64(time.Second)).Round(time.Second)).String())
+	}
+	if e.Cost != nil {
+		parts = append(parts, fmt.Sprintf("a cost of %.2f", *e.Cost))
+	}
+	return strings.Join(parts, ", ")
+}

@@ -1,0 +1,258 @@
+package cli
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/client"
+	"example.com/sheaf/batch/jobfile"
+)
+
+// source is a jobs file and its sample sheet.
+type source struct {
+	// name is for messages. dir is where the jobs' local inputs start from.
+	name, dir string
+	content   *os.File
+	temporary bool
+	file      *jobfile.File
+
+	sheetName string
+	sheet     *jobfile.Sheet
+	// hasLocalInputs and forSheet are set by survey.
+	hasLocalInputs bool
+	forSheet       []jobfile.Value
+}
+
+const (
+	fromStdin = "-"
+	stdinName = "(standard input)"
+)
+
+func formatFlag(flags *pflag.FlagSet, format *jobfile.Format) {
+	flags.StringVar((*string)(format), "format", "", "yaml, json or commands (default: by the file's name or text)")
+}
+
+// openSource returns a source that must be closed.
+func (s *session) openSource(name string, format jobfile.Format) (_ *source, err error) {
+	src, content := &source{name: stdinName, dir: "."}, s.cmd.InOrStdin()
+	defer func() {
+		if err != nil {
+			src.close()
+		}
+	}()
+	if name != fromStdin {
+		if src.content, err = os.Open(name); err != nil {
+			return nil, err
+		}
+		src.name, content = name, src.content
+	}
+	info, err := src.content.Stat()
+	if err == nil && info.Mode().IsRegular() {
+		src.dir = filepath.Dir(name)
+	} else if info, err = s.keep(src, content); err != nil {
+		return nil, err
+	}
+	src.file, err = jobfile.Open(src.name, format, io.NewSectionReader(src.content, 0, info.Size()))
+	return src, inFile(src.name, err)
+}
+
+// keep copies a stream to a temporary file, since jobs are read more than once.
+func (s *session) keep(src *source, stream io.Reader) (os.FileInfo, error) {
+	kept, err := os.CreateTemp("", "sheaf-input-")
+	if err != nil {
+		return nil, err
+	}
+	defer src.content.Close()
+	src.content, src.temporary = kept, os.Remove(kept.Name()) != nil // Windows cannot remove an open file
+	if err := s.copyUnlessInterrupted(kept, stream); err != nil {
+		return nil, err
+	}
+	return kept.Stat()
+}
+
+// copyUnlessInterrupted lets Ctrl-C end a read from a terminal or a silent pipe.
+func (s *session) copyUnlessInterrupted(to io.Writer, from io.Reader) error {
+	done := make(chan error, 1)
+	go func() {
+		_, err := io.Copy(to, from)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return err
+	case <-s.ctx.Done():
+		return s.ctx.Err()
+	}
+}
+
+func (src *source) close() {
+	if src.content.Close(); src.temporary {
+		os.Remove(src.content.Name())
+	}
+}
+
+// inFile puts a file's name and line before an error of package jobfile.
+func inFile(name string, err error) error {
+	if e, ok := errors.AsType[*batch.Error](err); ok && e.Line > 0 {
+		return fmt.Errorf("%s:%d: %w", clean(name), e.Line, err)
+	}
+	return err
+}
+
+// survey reads all the jobs once, to learn what they need beside themselves.
+func (s *session) survey(src *source) error {
+	for job, err := range src.file.Jobs() {
+		if err != nil {
+			return inFile(src.name, err)
+		}
+		if err := s.ctx.Err(); err != nil {
+			return err
+		}
+		if src.hasLocalInputs = src.hasLocalInputs || job.HasLocalInputs(); job.TakesSheet() {
+			src.forSheet = append(src.forSheet, job)
+		}
+	}
+	return nil
+}
+
+// readSheet reads the sheet, if there is a name, for a source that was surveyed.
+func (s *session) readSheet(src *source, name string) (err error) {
+	switch {
+	case name == "" && len(src.forSheet) > 0:
+		return fmt.Errorf("%s:%d: `array: each` needs a sample sheet; give one with --each", clean(src.name), src.forSheet[0].Line("/array"))
+	case name == "":
+		return nil
+	case len(src.forSheet) == 0:
+		return fmt.Errorf("no job in %s is marked `array: each`, so --each has nothing to fill", clean(src.name))
+	}
+	text, content := new(bytes.Buffer), s.cmd.InOrStdin()
+	if src.sheetName = stdinName; name != fromStdin {
+		file, err := os.Open(name)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		src.sheetName, content = name, file
+	}
+	if err := s.copyUnlessInterrupted(text, content); err != nil {
+		return err
+	}
+	src.sheet, err = jobfile.ReadSheet(text, src.forSheet)
+	return inFile(src.sheetName, err)
+}
+
+// jobs yields the jobs as they are to be sent. It goes on past a missing input, to report them all.
+func (src *source) jobs(inputs *jobfile.Inputs) iter.Seq2[client.Job, error] {
+	return func(yield func(client.Job, error) bool) {
+		refusal, index := &client.Error{}, 0
+		for job, err := range src.file.Jobs() {
+			if err != nil {
+				yield(client.Job{}, inFile(src.name, err))
+				return
+			}
+			if src.sheet != nil {
+				job = src.sheet.Fill(job)
+			}
+			if job, err = inputs.Rewrite(job); err != nil {
+				addFaults(refusal, index, err)
+			} else if refusal.TotalFaults == 0 && !yield(client.Job{JSON: job.JSON}, nil) {
+				return
+			}
+			index++
+		}
+		if refusal.TotalFaults > 0 {
+			yield(client.Job{}, refusal)
+		}
+	}
+}
+
+// addFaults blames a job, or with -1 the batch's settings, for what err lists.
+func addFaults(to *client.Error, job int, err error) *client.Error {
+	faults, total := []batch.Fault{{Detail: err.Error()}}, 1
+	if e, ok := errors.AsType[*batch.Error](err); ok && len(e.Faults) > 0 {
+		faults, total = e.Faults, e.TotalFaults
+	}
+	for _, f := range faults[:min(len(faults), batch.MaxFaults-len(to.Faults))] {
+		to.Faults = append(to.Faults, client.Fault{Job: job, Pointer: f.Pointer, Detail: f.Detail})
+	}
+	to.TotalFaults += total
+	return to
+}
+
+// explain words a refusal with the file and line of each fault. flagFor returns the flag, if any,
+// that set what a pointer into the batch's settings names.
+func (src *source) explain(err error, flagFor func(pointer string) string) error {
+	refusal, ok := errors.AsType[*client.Error](err)
+	if !ok || len(refusal.Faults) == 0 {
+		return err
+	}
+	// Reading the file again spares a submission from keeping a line for each job.
+	jobs, last, index := map[int]jobfile.Value{-1: src.file.Settings}, -1, 0
+	for _, f := range refusal.Faults {
+		jobs[f.Job], last = src.file.Settings, max(last, f.Job)
+	}
+	for job, err := range src.file.Jobs() {
+		if err != nil || index > last {
+			break
+		}
+		if _, wanted := jobs[index]; wanted {
+			jobs[index] = job
+		}
+		index++
+	}
+	return listFaults(refusal, func(f client.Fault) string {
+		if flag := flagFor(f.Pointer); f.Job < 0 && flag != "" {
+			return flag + ": " + f.Detail
+		}
+		return src.place(jobs[f.Job], f)
+	})
+}
+
+var (
+	itemPointer   = regexp.MustCompile(`^/array/items/(\d+)/?(.*)`)
+	elementDetail = regexp.MustCompile(`^for element (\d+): (.*)`)
+)
+
+// place words a fault, at the sheet's row if that is its cause.
+func (src *source) place(job jobfile.Value, f client.Fault) string {
+	row := func(match []string) (string, bool) {
+		if match == nil || src.sheet == nil || !job.TakesSheet() {
+			return "", false
+		}
+		i, _ := strconv.Atoi(match[1])
+		return fmt.Sprintf("%s:%d", src.sheetName, src.sheet.Lines[min(i, len(src.sheet.Lines)-1)]), true
+	}
+	f.Job, f.Origin = 0, fmt.Sprintf("%s:%d", src.name, job.Line(f.Pointer))
+	item, element := itemPointer.FindStringSubmatch(f.Pointer), elementDetail.FindStringSubmatch(f.Detail)
+	if at, ok := row(item); ok {
+		f.Origin, f.Pointer = at, item[2]
+	} else if at, ok := row(element); ok {
+		f.Detail = "for " + at + ": " + element[2]
+	}
+	return f.String()
+}
+
+func listFaults(refusal *client.Error, word func(client.Fault) string) error {
+	var lines []string
+	if refusal.TotalFaults > 1 {
+		lines = append(lines, count(refusal.TotalFaults, "fault")+":")
+	}
+	for _, f := range refusal.Faults {
+		lines = append(lines, clean(word(f)))
+	}
+	if more := refusal.TotalFaults - len(refusal.Faults); more > 0 {
+		lines = append(lines, fmt.Sprintf("and %d more", more))
+	}
+	return errors.New(strings.Join(lines, "\n  "))
+}
