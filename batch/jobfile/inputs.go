@@ -37,6 +37,9 @@ type Inputs struct {
 	seen    map[string]bool
 }
 
+// InputVarPrefix and an input's index name the variable that an array's items may get for its path.
+const InputVarPrefix = "SHEAF_INPUT_"
+
 const batchScheme = "batch://"
 
 func isRemote(from string) bool { return from == "" || strings.Contains(from, "://") }
@@ -67,7 +70,7 @@ func (in *Inputs) Rewrite(job Value) (Value, error) {
 	var faults batch.Faults
 	copies, elements := spec.InputFiles, elementsOf(spec, &faults)
 	for i := 0; i < len(copies) && faults.Len() == 0; i++ {
-		from, err := in.rewrite(copies[i].From, elements, "SHEAF_INPUT_"+strconv.Itoa(i))
+		from, err := in.rewrite(copies[i].From, elements, InputVarPrefix+strconv.Itoa(i))
 		if copies[i].From = from; err != nil {
 			faults.Addf(fmt.Sprintf("/input_files/%d/from", i), "%v", err)
 		}

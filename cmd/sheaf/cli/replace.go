@@ -146,7 +146,7 @@ func (r *replacer) readTemplate(name string) (err error) {
 		return fmt.Errorf("%s has no job named %s", file, batch.Quote(name))
 	}
 	r.inputs = jobfile.Inputs{Dir: r.src.dir, Folder: laterUploadsFolder("")}
-	if r.template, err = newTemplate(r.job.JSON); err != nil {
+	if r.template, err = newTemplate(r.job.JSON, r.name == ""); err != nil {
 		return r.explain(err)
 	}
 	return nil
@@ -261,6 +261,9 @@ func describeIDs(ids []batch.IDRange) string {
 func (r *replacer) report() error {
 	if len(r.replaced) == 0 {
 		return fmt.Errorf("every job named %s is running or has succeeded, so none was replaced", batch.Quote(r.name))
+	}
+	if r.template != nil && r.template.itemsDiffer.Load() {
+		r.notef("The items in %s were not used: each element keeps its variables. To change one, replace that job by its id, with env and no array.", clean(r.src.name))
 	}
 	set := func(ids []batch.IDRange) string { return batch.NewIDSet(ids).String() }
 	return r.print(map[string]any{

@@ -3,11 +3,15 @@ package cli
 import (
 	"bytes"
 	"encoding/json"
+	"maps"
 	"slices"
 	"strconv"
+	"strings"
+	"sync/atomic"
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/decode"
+	"example.com/sheaf/batch/jobfile"
 	"example.com/sheaf/batch/plan"
 )
 
@@ -37,11 +41,17 @@ type template struct {
 	text    []byte
 	spec    *batch.Spec
 	isArray bool
+	// forOneJob lets env change an element's own variables.
+	forOneJob bool
+	items     []map[string]string
+	// itemsDiffer is set once an element's own variables are found not to be those in items.
+	itemsDiffer atomic.Bool
 }
 
-func newTemplate(text []byte) (*template, error) {
+func newTemplate(text []byte, forOneJob bool) (*template, error) {
 	members := objectOf(text)
-	t := &template{isArray: members["array"] != nil && string(members["array"]) != "null"}
+	t := &template{forOneJob: forOneJob, isArray: members["array"] != nil && string(members["array"]) != "null"}
+	_ = json.Unmarshal(objectOf(members["array"])["items"], &t.items) // they are only compared
 	delete(members, "array")
 	delete(members, "after_each")
 	var err error
@@ -61,8 +71,18 @@ func (t *template) specFor(job batch.Job) ([]byte, error) {
 	if t.spec.Label() == "" && job.Name != "" && (old.Name != "" || item["name"] != job.Name) {
 		members["name"] = encodeJSON(job.Name)
 	}
-	if !isElement {
+	switch {
+	case !isElement && t.isArray:
+		return nil, batch.Invalidf("/array", "cannot be given, since job %d is no element of an array", job.JobID)
+	case !isElement:
 		return encodeJSON(members), nil
+	case index < len(t.items) && !maps.Equal(t.items[index], withoutInputs(item)):
+		t.itemsDiffer.Store(true)
+	}
+	for _, v := range t.spec.Env {
+		if _, own := item[v.Name]; own && t.forOneJob && !t.isArray {
+			item[v.Name] = v.Value
+		}
 	}
 	// The template has the first element's id, and not the parents that after_each gave.
 	delete(members, "job_id")
@@ -101,7 +121,7 @@ func (t *template) elementOf(old *batch.Spec) (index int, item map[string]string
 		switch {
 		case v.Name == batch.ArrayIndexVar:
 			n, err := strconv.Atoi(v.Value)
-			index, isElement = n, err == nil
+			index, isElement = n, err == nil && n >= 0
 		case inTemplate && t.setsVariable(v.Name):
 		// An item's "name" is no attribute in an array that has a name of its own.
 		case isAttribute && attribute == v.Value, v.Name == "name" && !t.setsVariable(v.Name):
@@ -112,6 +132,13 @@ func (t *template) elementOf(old *batch.Spec) (index int, item map[string]string
 		return 0, nil, false
 	}
 	return index, item, true
+}
+
+// withoutInputs leaves out the variables that submit added for local inputs.
+func withoutInputs(item map[string]string) map[string]string {
+	item = maps.Clone(item)
+	maps.DeleteFunc(item, func(name, _ string) bool { return strings.HasPrefix(name, jobfile.InputVarPrefix) })
+	return item
 }
 
 func areParents(ids []batch.IDRange, parents []int64) bool {
