@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -20,8 +21,10 @@ import (
 // replacer is one run of replace.
 type replacer struct {
 	*session
-	name, reason string
-	format       jobfile.Format
+	name    string
+	format  jobfile.Format
+	wait    bool
+	timeout time.Duration
 
 	batchID int64
 	// fields has the value of each of fieldFlags that was given.
@@ -51,17 +54,22 @@ func (a *app) replaceCommand() *cobra.Command {
 		r.session = s
 		return r.run(args)
 	})
+	cmd.ValidArgsFunction = a.complete([]string{"BATCH", "LOCAL", "LOCAL"})
 	flags := cmd.Flags()
 	flags.StringVar(&r.name, "name", "", "replace every job of this name that is not running and has not succeeded")
 	formatFlag(flags, &r.format)
-	flags.StringVar(&r.reason, "reason", "", "why, for the batch's trail")
+	flags.BoolVar(&r.wait, "wait", false, "follow a service's rollout to its end; exit 0 only if it rolled forward")
+	flags.DurationVar(&r.timeout, "timeout", 0, "with --wait, give up after this long; the rollout goes on")
 	for flag, path := range fieldFlags {
 		flags.String(flag, "", "set the job's "+strings.Join(path, ".")+", with or without a file")
 	}
-	return cmd
+	return withReason(cmd)
 }
 
 func (r *replacer) run(args []string) (err error) {
+	if r.timeout != 0 && !r.wait {
+		return errTimeoutAlone
+	}
 	if r.batchID, err = parseID("batch", args[0]); err != nil {
 		return err
 	}
@@ -70,7 +78,7 @@ func (r *replacer) run(args []string) (err error) {
 			r.fields[flag.Name] = flag.Value.String()
 		}
 	})
-	ids, name, args, err := r.targets(args[1:])
+	ids, name, args, err := r.targets(args)
 	switch {
 	case err != nil:
 		return err
@@ -87,25 +95,35 @@ func (r *replacer) run(args []string) (err error) {
 	}
 	if err := r.replaceAll(ids); err != nil {
 		if len(r.replaced) > 0 {
-			r.notef("Replaced before this error: %s.", describeIDs(r.replaced))
+			r.notef("Replaced before this error: %s.", describeJobSet(r.replaced))
 		}
 		return r.explain(err)
 	}
-	return r.report()
+	if err := r.report(); err != nil || !r.wait {
+		return err
+	}
+	return r.within(r.timeout, func() (err error) {
+		for _, service := range r.rollouts {
+			err = cmp.Or(err, r.watchRollout(r.batchID, service.First))
+		}
+		return err
+	})
 }
 
 // targets returns the jobs that may be replaced, their name, and the arguments that follow.
 func (r *replacer) targets(args []string) (ids []int64, name string, rest []string, _ error) {
-	if r.name == "" && len(args) == 0 || r.name != "" && len(args) > 1 {
+	if r.name == "" && len(args) == 1 || r.name != "" && len(args) > 2 {
 		return nil, "", nil, errors.New("give either a job's id or --name")
 	}
 	if r.name == "" {
-		id, err := parseID("job", args[0])
-		if err != nil {
-			return nil, "", nil, fmt.Errorf("%w; to choose jobs by name, use --name", err)
+		t, err := r.parseTarget(args[:2])
+		if _, refused := errors.AsType[*client.Error](err); err != nil && !refused {
+			return nil, "", nil, fmt.Errorf("%w (JOB is one job, and --name every job of a name)", err)
+		} else if err != nil {
+			return nil, "", nil, err
 		}
-		job, err := r.client.Job(r.ctx, r.batchID, id)
-		return []int64{id}, job.Name, args[1:], err
+		job, err := r.client.Job(r.ctx, t.batch, t.job)
+		return []int64{t.job}, job.Name, args[2:], err
 	}
 	q := batch.JobQuery{Search: batch.Search{Attributes: []batch.Var{{Name: "name", Value: r.name}}}, Page: batch.Page{Limit: 1000}}
 	found := false
@@ -120,7 +138,7 @@ func (r *replacer) targets(args []string) (ids []int64, name string, rest []stri
 	if !found {
 		return nil, "", nil, fmt.Errorf("batch %d has no job named %s", r.batchID, batch.Quote(r.name))
 	}
-	return ids, r.name, args, nil
+	return ids, r.name, args[1:], nil
 }
 
 // readTemplate takes the file's job of that name, or else its only job.
@@ -179,7 +197,7 @@ func (r *replacer) replace(ctx context.Context, id int64) error {
 		}
 		spec, err := r.specFor(ctx, job)
 		if err == nil {
-			job, err = r.client.PutSpec(ctx, r.batchID, id, spec, client.IfVersion(job.Version), client.WithReason(r.reason))
+			job, err = r.client.PutSpec(ctx, r.batchID, id, spec, client.IfVersion(job.Version), r.reason())
 		}
 		switch code := batch.CodeOf(err); {
 		case code == batch.CodeStaleVersion && conflicts < mostConflicts:
@@ -253,8 +271,8 @@ func (r *replacer) explain(err error) error {
 	})
 }
 
-// describeIDs is such as "3 jobs (1-2,7)".
-func describeIDs(ids []batch.IDRange) string {
+// describeJobSet is such as "3 jobs (1-2,7)".
+func describeJobSet(ids []batch.IDRange) string {
 	return fmt.Sprintf("%s (%s)", count(len(ids), "job"), firstIDs(batch.NewIDSet(ids).String()))
 }
 
@@ -269,12 +287,12 @@ func (r *replacer) report() error {
 	return r.print(map[string]any{
 		"batch_id": r.batchID, "n_replaced": len(r.replaced), "replaced": set(r.replaced), "skipped": set(r.skipped), "rollouts": set(r.rollouts),
 	}, func() {
-		r.printf("Batch %d: %s replaced.", r.batchID, describeIDs(r.replaced))
+		r.printf("Batch %d: %s replaced.", r.batchID, describeJobSet(r.replaced))
 		if len(r.skipped) > 0 {
-			r.printf("Left alone, since they had started: %s.", describeIDs(r.skipped))
+			r.printf("Left alone, since they had started: %s.", describeJobSet(r.skipped))
 		}
 		for _, id := range r.rollouts {
-			r.printf("Job %d is a running service, so a rollout has begun.", id.First)
+			r.printf("Job %d is a running service, so a rollout has begun: sheaf rollout status %d %[1]d", id.First, r.batchID)
 		}
 		if r.nEnded > 0 {
 			r.printf("To run those that had ended: sheaf rerun %d", r.batchID)

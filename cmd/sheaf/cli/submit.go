@@ -66,6 +66,8 @@ func (a *app) submitCommand() *cobra.Command {
 	return cmd
 }
 
+var errTimeoutAlone = errors.New(`--timeout needs --wait; a job's own limit is its field "timeout"`)
+
 func (o *submitOptions) check(name string, flags *pflag.FlagSet) error {
 	for _, flag := range []string{"each", "batch", "key"} {
 		if flags.Changed(flag) && flags.Lookup(flag).Value.String() == "" { // most often a shell variable that was not set
@@ -79,7 +81,7 @@ func (o *submitOptions) check(name string, flags *pflag.FlagSet) error {
 	}
 	switch {
 	case o.timeout != 0 && !o.wait:
-		return errors.New(`--timeout needs --wait; a job's own limit is its field "timeout"`)
+		return errTimeoutAlone
 	case name == fromStdin && o.each == fromStdin:
 		return errors.New("the jobs and the sheet cannot both come from standard input")
 	}
