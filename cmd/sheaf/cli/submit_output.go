@@ -50,11 +50,20 @@ func (s *session) printDryRun(result batch.DryRun, src *source, uploads []jobfil
 			t.row(size.NJobs, size.Pool, batch.FormatCores(size.CoresMcpu), batch.FormatBytes(size.MemoryBytes), batch.FormatBytes(size.StorageBytes), size.GPU, firstIDs(size.JobIDs))
 		}
 		sum := result.Totals
-		t.row("total", "", batch.FormatCores(sum.CoresMcpu), batch.FormatBytes(sum.MemoryBytes), batch.FormatBytes(sum.StorageBytes), sum.GPU, "")
+		t.row("total", "", batch.FormatCores(sum.CoresMcpu), roughBytes(sum.MemoryBytes), roughBytes(sum.StorageBytes), sum.GPU, "")
 		if t.flush(); result.Estimate != nil {
 			s.printf("\nEstimate: %s\n%s", clean(describeEstimate(result.Estimate)), clean(result.Estimate.Basis))
 		}
 	})
+}
+
+// roughBytes is for sums, which seldom have a short exact form.
+func roughBytes(n int64) string {
+	size, units := float64(n), "BKMGTPE"
+	for ; size >= 999.5; units = units[1:] {
+		size /= 1000
+	}
+	return fmt.Sprintf("%.3g%c", size, units[0])
 }
 
 // firstIDs shortens a list such as "1,3-4,9".

@@ -83,11 +83,11 @@ func (s *session) stillToUpload(ctx context.Context, batchID int64, uploads []jo
 	return left, nil
 }
 
-// describeUploads is such as "2 files (300 bytes)".
+// describeUploads is such as "2 files (1.5M)".
 func describeUploads(uploads []jobfile.Upload) string {
 	var size int64
 	for _, u := range uploads {
 		size += u.Size
 	}
-	return fmt.Sprintf("%s (%s)", count(len(uploads), "file"), count(size, "byte"))
+	return fmt.Sprintf("%s (%s)", count(len(uploads), "file"), roughBytes(size))
 }
