@@ -19,5 +19,6 @@ WORKDIR /var/lib/sheaf
 ENV SHEAF_LISTEN=0.0.0.0:8080 SHEAF_DATA_DIR=/var/lib/sheaf
 VOLUME /var/lib/sheaf
 EXPOSE 8080
+# Also the image that copies a job's files in its pod, which gives only arguments.
 ENTRYPOINT ["sheaf"]
 CMD ["serve"]

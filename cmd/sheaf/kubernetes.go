@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"crypto/x509"
 	"encoding/pem"
@@ -167,9 +168,9 @@ func (f kubernetesFile) settings(databaseID string) (kube.Config, error) {
 
 // readCertificates leaves out whatever else a PEM file holds, so that no key reaches a pod.
 func readCertificates(path string) (string, error) {
-	rest, err := os.ReadFile(path)
+	text, err := os.ReadFile(path)
 	var certificates []byte
-	for block, rest := pem.Decode(rest); block != nil; block, rest = pem.Decode(rest) {
+	for block, rest := pem.Decode(bytes.TrimPrefix(text, []byte("\ufeff"))); block != nil; block, rest = pem.Decode(rest) {
 		if block.Type == "CERTIFICATE" {
 			certificates = append(certificates, pem.EncodeToMemory(block)...)
 		}

@@ -182,7 +182,7 @@ func (r *run) finish() batch.Result {
 	if r.verdict == nil {
 		r.verdict = verdictOn(r.pod)
 	}
-	if r.verdict != nil {
+	if r.verdict != nil && (r.verdict.Outcome != batch.OutcomeTimedOut || !endedInTime(r.pod, r.timeout)) {
 		return *r.verdict
 	}
 	return resultOf(r.pod, r.limits)
@@ -229,8 +229,16 @@ func (r *run) tellWaiting(detail string) {
 	}
 }
 
-func (r *run) change(held context.Context, change fields) error {
-	return unlessGone(persist(held, func() error { return r.client.patch(held, r.object, types.MergePatchType, change) }))
+// change patches the pod. stale is true if the patch named a version that the pod no longer has.
+func (r *run) change(held context.Context, change fields) (stale bool, _ error) {
+	err := persist(held, func() error {
+		err := r.client.patch(held, r.object, types.MergePatchType, change)
+		if stale = apierrors.IsConflict(err); stale {
+			return nil
+		}
+		return unlessGone(err)
+	})
+	return stale, err
 }
 
 // signalOutputs lets the container that copies the outputs go on. end is the job's, if it was seen.
@@ -241,17 +249,23 @@ func (r *run) signalOutputs(held context.Context, end *corev1.ContainerStateTerm
 			signal = podfiles.SignalCopy
 		}
 	}
-	r.signalled = true
-	return r.change(held, fields{"metadata": fields{"annotations": fields{annotationOutputs: signal}}})
+	stale, err := r.change(held, fields{"metadata": fields{"annotations": fields{annotationOutputs: signal}}})
+	r.signalled = !stale
+	return err
 }
 
 // stop ends the pod's processes, and writes the verdict on the pod for any later leader. Deleting
 // the pod would take its log too, so it is given a deadline that has passed.
 func (r *run) stop(held context.Context, verdict batch.Result) error {
-	err := r.change(held, fields{
-		"metadata": fields{"annotations": fields{annotationStopped: verdict.Outcome, annotationWhy: verdict.Message}},
-		"spec":     fields{"activeDeadlineSeconds": 1},
-	})
+	metadata := fields{"annotations": fields{annotationStopped: verdict.Outcome, annotationWhy: verdict.Message}}
+	if verdict.Outcome != batch.OutcomeCancelled {
+		// The verdict rests on what the watch has told, which after an outage may be long past.
+		metadata["resourceVersion"] = r.pod.ResourceVersion
+	}
+	stale, err := r.change(held, fields{"metadata": metadata, "spec": fields{"activeDeadlineSeconds": 1}})
+	if stale {
+		return nil // the watch will bring the news
+	}
 	if err == nil && !commandBegan(r.pod) {
 		// Only a kubelet heeds the deadline, and not during a pull. The finalizer keeps the verdict.
 		err = persist(held, func() error { return r.client.delete(held, r.object) })

@@ -67,4 +67,3 @@ func briefly(err error) string {
 	}
 	return "the Kubernetes API server does not answer"
 }
-

@@ -82,6 +82,12 @@ func verdictOn(pod *corev1.Pod) *batch.Result {
 	return nil
 }
 
+// endedInTime is true of a command that was stopped for its timeout only because its node was late with the news.
+func endedInTime(pod *corev1.Pod, timeout time.Duration) bool {
+	end := endOf(pod, jobContainer)
+	return end != nil && pod.Status.Reason == "" && end.FinishedAt.Sub(end.StartedAt.Time) < timeout-clockStep
+}
+
 // limits are what the result of a pod depends on besides the pod.
 type limits struct {
 	timeout     time.Duration

@@ -59,7 +59,7 @@ func TestKilledServerRunsNoJobTwice(t *testing.T) {
 		return metav1.Now().Unix() > tidied.Status.ContainerStatuses[0].State.Terminated.FinishedAt.Unix()
 	})
 	s.send(http.MethodDelete, "/pods/"+tidied.Name, nil)
-	s.server.Restart()
+	s.restart()
 
 	s.finish(id, batch.StateFailure)
 	s.wantOneRunEach(5)
@@ -91,7 +91,7 @@ func TestStoppedServerLeavesItsPodsAndTheNextSweepsOrphans(t *testing.T) {
 	claims := func() int { return len(list[struct{}](s.namespace, "/persistentvolumeclaims")) }
 	eventually(t, "their claims", func() bool { return claims() == 2 })
 
-	s.server.Restart()
+	s.restart()
 	eventually(t, "the orphan's claim to go", func() bool { return claims() == 1 })
 	s.desk.openGate()
 	s.finish(id, batch.StateSuccess)
@@ -117,7 +117,7 @@ func newFaultyAPI(t *testing.T) (*faultyAPI, settings) {
 	proxy.Transport, err = rest.TransportFor(rest.AnonymousClientConfig(cluster.connection))
 	must(t, err)
 	api := &faultyAPI{}
-	api.Server = httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	api.Server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch {
 		case api.down.Load():
 			api.refused.Add(1)
@@ -133,6 +133,8 @@ func newFaultyAPI(t *testing.T) (*faultyAPI, settings) {
 			proxy.ServeHTTP(w, r)
 		}
 	}))
+	api.Config.ErrorLog = proxy.ErrorLog
+	api.StartTLS()
 	t.Cleanup(func() { api.CloseClientConnections(); api.Close() })
 	certificate := filepath.Join(t.TempDir(), "proxy.pem")
 	must(t, os.WriteFile(certificate, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: api.Certificate().Raw}), 0o600))
@@ -149,7 +151,7 @@ func TestAPIServerThatIsDownOrThrottlingLosesNothing(t *testing.T) {
 
 	api.down.Store(true)
 	api.CloseClientConnections()
-	s.Must(http.StatusCreated, http.MethodPost, fmt.Sprintf("/batches/%d/jobs", id), encode(t, s.small(object{"command": countedRun})))
+	s.Must(http.StatusOK, http.MethodPost, fmt.Sprintf("/batches/%d/jobs", id), encode(t, s.small(object{"command": countedRun})))
 	s.desk.openGate()
 	s.awaitWaiting(id, 2, "API server does not answer")
 	eventually(t, "the first pod to end", func() bool { return s.pod(id, 1).Status.Phase == corev1.PodSucceeded })

@@ -5,9 +5,11 @@ package kubetest
 import (
 	"fmt"
 	"net/http"
+	"os"
 	"strings"
 	"testing"
 
+	"github.com/fsouza/fake-gcs-server/fakestorage"
 	corev1 "k8s.io/api/core/v1"
 
 	"example.com/sheaf/batch"
@@ -36,6 +38,21 @@ func TestGraphPassesFiles(t *testing.T) {
 	s.wantLog(id, 3, "ran\n900000\nodd\n")
 	if got := s.Text("/batches/%d/files/made/deep/numbers", id); len(got) != 6188895 {
 		t.Errorf("the file has %d bytes", len(got))
+	}
+}
+
+func TestFilesInABucket(t *testing.T) {
+	t.Parallel()
+	needCluster(t)
+	gcs, err := fakestorage.NewServerWithOptions(fakestorage.Options{Scheme: "http", Host: os.Getenv("KUBE_NODE_IP"), InitialObjects: []fakestorage.Object{
+		{ObjectAttrs: fakestorage.ObjectAttrs{BucketName: "data", Name: "in"}, Content: []byte("abc")},
+	}})
+	must(t, err)
+	t.Cleanup(gcs.Stop)
+	s := startSite(t, settings{gcsEmulator: gcs.URL()})
+	s.finish(s.submit(object{"command": "tr a-z A-Z <in >out", "input_files": copies("gs://data/in", "in"), "output_files": copies("out", "gs://data/out")}), batch.StateSuccess)
+	if out, err := gcs.GetObject("data", "out"); err != nil || string(out.Content) != "ABC" {
+		t.Errorf("got %q, %v", out.Content, err)
 	}
 }
 
@@ -181,6 +198,13 @@ func TestDeletedOrEvictedPodIsRetried(t *testing.T) {
 	if got := s.Text("/batches/%d/jobs/1/log?attempt=1", id); !strings.HasPrefix(got, "started\n") {
 		t.Errorf("the lost attempt's log is %q", got)
 	}
+}
+
+func TestFullScratchIsNotRetried(t *testing.T) {
+	s := newSite(t, settings{})
+	id := s.submit(object{"command": "head -c 4000000 /dev/zero >big; " + untilStopped, "resources": object{"storage": "2Mi"}})
+	s.finish(id, batch.StateFailure)
+	s.wantAttempts(id, 1, "error - the job wrote more than its resources.storage allows")
 }
 
 // The cluster has no provisioner, so the test supplies the disk.

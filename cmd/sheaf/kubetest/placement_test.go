@@ -42,7 +42,7 @@ func TestPlacement(t *testing.T) {
 	twin := object{"name": "twin", "command": "echo started; " + atGate, "placement": object{"one_per": []string{"host"}}}
 	twins := s.submit(twin)
 	s.awaitLog(twins, 1, "started")
-	s.Must(http.StatusCreated, http.MethodPost, fmt.Sprintf("/batches/%d/jobs", twins), encode(t, s.small(twin)))
+	s.Must(http.StatusOK, http.MethodPost, fmt.Sprintf("/batches/%d/jobs", twins), encode(t, s.small(twin)))
 	s.awaitWaiting(twins, 2, "anti-affinity")
 	s.desk.openGate()
 	s.finish(id, batch.StateSuccess)

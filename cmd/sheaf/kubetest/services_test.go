@@ -144,7 +144,7 @@ func TestKilledServerFinishesItsRollout(t *testing.T) {
 	if got := ask(addresses[2]); got != "v1 2" {
 		t.Fatalf("with no server the last instance answers %q", got)
 	}
-	s.server.Restart()
+	s.restart()
 	s.awaitRollout(id, batch.RolledForward, "v2", addresses)
 	for _, instance := range s.rollout(id).Instances {
 		if instance.Attempt != 2 {

@@ -33,7 +33,8 @@ type site struct {
 	env    *sheaftest.Env
 	server *sheaftest.Server
 	// desk is a web server that jobs can reach at $DESK.
-	desk *desk
+	desk       *desk
+	checkAtEnd func()
 }
 
 // settings are what a test adds to a site. kubernetes is lines of the config's section, not indented.
@@ -41,6 +42,7 @@ type settings struct {
 	kubernetes string
 	// apiServer and its certificate are the cluster's own unless they are given.
 	apiServer, certificate string
+	gcsEmulator            string
 }
 
 const configText = `
@@ -78,12 +80,12 @@ func startSite(t testing.TB, with settings) *site {
 	}
 	// The port must outlast a restart, and nothing else listens in the cluster's network.
 	address := fmt.Sprintf("%s:%d", os.Getenv("KUBE_NODE_IP"), 18000+serial.Add(1))
-	s.env.Vars["SHEAF_LISTEN"] = address
+	s.env.Vars["SHEAF_LISTEN"], s.env.Vars["STORAGE_EMULATOR_HOST"] = address, with.gcsEmulator
 	s.env.Vars["KUBECONFIG"] = s.env.Write("kubeconfig", fmt.Sprintf(kubeconfigText, with.apiServer, with.certificate, cluster.token))
 	config := fmt.Sprintf(configText, busybox, s.name, sheafImage, address, strings.ReplaceAll(with.kubernetes, "\n", "\n  "))
 	s.server = s.env.Launch("sheaf", "serve", "--executor", "kubernetes", "--config", s.env.Write("sheaf.yaml", config)).Await()
 	s.Client = s.server.Admin()
-	t.Cleanup(func() {
+	s.checkAtEnd = sync.OnceFunc(func() {
 		defer s.explainFailure()
 		if !t.Failed() {
 			s.awaitEmpty()
@@ -91,7 +93,14 @@ func startSite(t testing.TB, with settings) *site {
 			s.env.MustRun("admin", "check")
 		}
 	})
+	t.Cleanup(s.checkAtEnd)
 	return s
+}
+
+func (s *site) restart() {
+	s.t.Helper()
+	s.server.Restart()
+	s.t.Cleanup(s.checkAtEnd) // before the new process is killed
 }
 
 // explainFailure also frees the node for the other tests.

@@ -1,0 +1,116 @@
+package kube
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+	"testing"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/executor/transfer/transfertest"
+)
+
+var testConfig = Config{
+	Installation: "db1", HelperImage: "sheaf", ServerURL: "http://sheaf", Pools: map[string]Pool{"amd": {GPUResource: "amd.com/gpu"}},
+}.withDefaults()
+
+func attemptOf(spec batch.Spec) executor.Attempt {
+	spec.Command.Shell = "true"
+	return executor.Attempt{ID: executor.ID{BatchID: 7, JobID: 8, Number: 2}, Spec: &spec, Files: transfertest.Files{}}
+}
+
+func instanceOf(previous executor.Endpoint, ports ...string) executor.Attempt {
+	a := attemptOf(batch.Spec{Service: &batch.Service{Ports: ports}})
+	a.Serving = &executor.Serving{Job: executor.ID{BatchID: 7, JobID: 8, Number: 1}, Previous: previous}
+	a.Instance = 1
+	return a
+}
+
+func wantInJSON(t *testing.T, value any, parts ...string) {
+	t.Helper()
+	text, err := json.Marshal(value)
+	for _, part := range parts {
+		if err != nil || !strings.Contains(string(text), part) {
+			t.Errorf("no %s in %s (%v)", part, text, err)
+		}
+	}
+}
+
+func wantInPod(t *testing.T, a executor.Attempt, parts ...string) {
+	t.Helper()
+	pod, err := testConfig.pod(a, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	wantInJSON(t, pod, parts...)
+}
+
+func TestNamesAndLabelsLeadBackToTheAttempt(t *testing.T) {
+	names := map[string]bool{}
+	for _, id := range []executor.ID{{BatchID: 1, JobID: 11, Number: 1}, {BatchID: 11, JobID: 1, Number: 1}, {BatchID: 1, JobID: 11, Instance: 1, Number: 1}} {
+		if got, ok := ownerOf(testConfig.attemptLabels(id)); got != id || !ok {
+			t.Errorf("%v came back as %v", id, got)
+		}
+		names[testConfig.podName(id)], names[Config{Installation: "db2"}.podName(id)] = true, true
+	}
+	if _, ok := ownerOf(map[string]string{labelBatch: "1"}); ok || len(names) != 6 {
+		t.Errorf("half the labels were read (%v), or names clash: %v", ok, names)
+	}
+}
+
+func TestPodOfAPlainJobHasOneContainer(t *testing.T) {
+	pod, err := testConfig.pod(attemptOf(batch.Spec{}), nil)
+	if err != nil || len(pod.Spec.InitContainers) != 0 || len(pod.Spec.Containers) != 1 || len(pod.Spec.Volumes) != 1 {
+		t.Errorf("got %v, %v", pod, err)
+	}
+}
+
+func TestPodAsksForWhatWasGranted(t *testing.T) {
+	a := attemptOf(batch.Spec{Env: batch.Env{{Name: "A", Value: "spec"}}, InputFiles: []batch.FileCopy{{From: "gs://b/f", To: "f"}}})
+	a.Env = []batch.Var{{Name: "A", Value: "driver"}}
+	a.Granted.Shape = batch.Shape{Pool: "amd", CoresMcpu: 1500, MemoryBytes: 1 << 30, StorageBytes: 10 << 30, GPU: 2}
+	a.Granted.Secrets = []batch.Secret{{Name: "db"}, {Name: "key", MountPath: batch.CredentialsPath}}
+	wantInPod(t, a,
+		`"limits":{"amd.com/gpu":"2","cpu":"1500m","memory":"1Gi"},"requests":{"amd.com/gpu":"2","cpu":"1500m","ephemeral-storage":"10Gi","memory":"1Gi"}`,
+		`"env":[{"name":"A","value":"driver"},{"name":"SHEAF_BATCH_ID"`, `{"name":"GOOGLE_APPLICATION_CREDENTIALS","value":"/gsa-key/key.json"}`,
+		// The copier gets the user's credentials, and no other secret.
+		`"volumeMounts":[{"name":"io","mountPath":"/io"},{"name":"secret-1","readOnly":true,"mountPath":"/gsa-key"}]`)
+}
+
+func TestPlacementThatOneNodeCannotShow(t *testing.T) {
+	a := instanceOf(executor.Endpoint{Host: "n2"})
+	a.Serving.InPlace = true
+	a.Spec.Placement = &batch.Placement{OnePer: []string{"zone"}, Dedicated: "lab", Unreachable: batch.Forever}
+	wantInPod(t, a,
+		`{"weight":100,"preference":{"matchFields":[{"key":"metadata.name","operator":"In","values":["n2"]}]}}`,
+		`{"labelSelector":{"matchLabels":{"sheaf/batch":"7","sheaf/installation":"db1","sheaf/job":"8"}},"topologyKey":"zone"}`,
+		`{"key":"sheaf/dedicated","operator":"Equal","value":"lab"}`, `{"key":"node.kubernetes.io/unreachable","operator":"Exists","effect":"NoExecute"}`)
+	wantInPod(t, attemptOf(batch.Spec{Placement: &batch.Placement{Unreachable: "0"}}), `"effect":"NoExecute","tolerationSeconds":0}`)
+}
+
+func TestInstanceKeepsItsAddressesWhenItsPortsChange(t *testing.T) {
+	a := instanceOf(executor.Endpoint{Addresses: map[string]string{"old": "[fd00::5]:20000", "http": "[fd00::5]:20001"}}, "new", "http")
+	ports := choosePorts(a)
+	if want := []port{{"new", 20002}, {"http", 20001}}; !slices.Equal(ports, want) {
+		t.Errorf("got %v, want %v", ports, want)
+	}
+	service := testConfig.service(a, ports)
+	if owner, _ := ownerOf(service.Labels); owner != a.Serving.Job || service.Spec.ClusterIP != "fd00::5" {
+		t.Errorf("got %v", service)
+	}
+}
+
+func TestRefusals(t *testing.T) {
+	files := []batch.FileCopy{{From: "a", To: "b"}}
+	var faults batch.Faults
+	Config{}.refuse(&batch.Spec{
+		Command: batch.Command{Shell: strings.Repeat("x", 128<<10)}, Env: batch.Env{{Name: "É"}},
+		InputFiles: files, OutputFiles: files, Placement: &batch.Placement{Tier: "urgent"},
+	}, &faults)
+	for _, pointer := range []string{"/command", "/env", "/input_files", "/output_files", "/placement/tier"} {
+		if !faults.Covers(pointer) {
+			t.Errorf("%s was not refused", pointer)
+		}
+	}
+}

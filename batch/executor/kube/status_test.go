@@ -1,0 +1,80 @@
+package kube
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/yaml"
+)
+
+func podFrom(t *testing.T, text string) *corev1.Pod {
+	t.Helper()
+	var pod corev1.Pod
+	if err := yaml.UnmarshalStrict([]byte("{"+text+"}"), &pod); err != nil {
+		t.Fatal(err)
+	}
+	return &pod
+}
+
+// ended is the status of a container that ran from 00:00 to 00:10.
+func ended(name, more string) string {
+	return fmt.Sprintf(`{name: %s, state: {terminated: {startedAt: "2026-01-01T00:00:00Z", finishedAt: "2026-01-01T00:00:10Z", %s}}}`, name, more)
+}
+
+// These are the ends that one node cannot be brought to, or not at will.
+func TestResultOf(t *testing.T) {
+	succeeded := "containerStatuses: [" + ended("job", "exitCode: 0") + "]"
+	deleted := func(second int) string {
+		return fmt.Sprintf(`metadata: {deletionTimestamp: "2026-01-01T00:00:%dZ", deletionGracePeriodSeconds: 30}, `, second+30)
+	}
+	for _, c := range []struct {
+		name, pod string
+		timeout   time.Duration
+		want      string
+	}{
+		{"exit 0 after an OOM kill", "status: {phase: Succeeded, containerStatuses: [" + ended("job", "exitCode: 0, reason: OOMKilled") + "]}", 0, "out_of_memory"},
+		{"too little memory to start", "status: {phase: Failed, containerStatuses: [" + ended("job", "exitCode: 128, reason: StartError, message: container init was OOM-killed") + "]}", 0, "out_of_memory"},
+		{"a broken runtime", "status: {phase: Failed, containerStatuses: [" + ended("job", "exitCode: 128, reason: StartError, message: no shim") + "]}", 0, "error the container could not be started: no shim"},
+		{"node pressure", "status: {phase: Failed, reason: Evicted, message: The node was low on memory, " + succeeded + "}", 0, "lost the node ended the pod (Evicted)"},
+		{"a full scratch disk", `status: {phase: Failed, reason: Evicted, message: 'Usage of EmptyDir volume "io" exceeds the limit "1Gi".'}`, 0, "error the job wrote more"},
+		{"refused by the kubelet", "status: {phase: Failed, reason: OutOfcpu}", 0, "lost"},
+		{"preempted", `status: {phase: Succeeded, conditions: [{type: DisruptionTarget, status: "True", reason: PreemptionByScheduler, lastTransitionTime: "2026-01-01T00:00:09Z"}], ` + succeeded + "}", 0, "lost the pod was evicted (PreemptionByScheduler)"},
+		{"a node that restarted", "status: {phase: Failed, containerStatuses: [" + ended("job", "exitCode: 255, reason: Unknown") + "]}", 0, "lost the node lost track"},
+		{"a node that never answers", deleted(5) + "status: {phase: Running, containerStatuses: [{name: job, state: {running: {}}}]}", 0, "lost the pod was deleted"},
+		{"deleted before its end", deleted(10) + "status: {phase: Succeeded, " + succeeded + "}", 0, "lost the pod was deleted"},
+		{"deleted after its end", deleted(11) + "status: {phase: Succeeded, " + succeeded + "}", 0, "exited"},
+		{"too slow while no server led", "status: {phase: Succeeded, " + succeeded + "}", 8 * time.Second, "timed_out"},
+		{"within the clock's step of its timeout", "status: {phase: Succeeded, " + succeeded + "}", 9500 * time.Millisecond, "exited"},
+		{"a copier that was killed", "status: {phase: Failed, containerStatuses: [" + ended("job", "exitCode: 0") + ", " + ended("outputs", "exitCode: 137, reason: OOMKilled") + "]}", 0, "error the container that copies"},
+		{"a failed command's outputs", "status: {phase: Failed, containerStatuses: [" + ended("job", "exitCode: 2") + ", " + ended("outputs", `exitCode: 1, message: "sheaf: no file\n"`) + "]}", 0, "exited no file"},
+	} {
+		result := resultOf(podFrom(t, c.pod), limits{timeout: c.timeout})
+		if got := fmt.Sprint(result.Outcome, " ", result.Message); !strings.HasPrefix(got, c.want) {
+			t.Errorf("%s: got %q, want %q", c.name, got, c.want)
+		}
+	}
+}
+
+func TestDelayOf(t *testing.T) {
+	waiting := func(state string) string {
+		return "spec: {nodeName: n1}, status: {containerStatuses: [{name: job, image: img, state: {waiting: {" + state + "}}}]}"
+	}
+	for _, c := range []struct {
+		pod, warning, detail string
+		kind                 delayKind
+	}{
+		{waiting("reason: ContainerCreating"), "", "the node n1 is pulling the image", routine},
+		{waiting("reason: ContainerCreating"), "AttachVolume.Attach failed", "the pod cannot start on n1 yet: AttachVolume", blocked},
+		{waiting("reason: ContainerCreating"), "failed to sync secret cache: timed out", "the pod cannot start", blocked},
+		{waiting("reason: ErrImagePull, message: 429 Too Many Requests"), "", `cannot get the image "img": 429`, failing},
+		{waiting("reason: ErrImagePull, message: 'img: not found'"), "", `cannot get the image "img"`, hopeless},
+		{waiting("reason: ImagePullBackOff, message: pull access denied"), "", `cannot get the image "img"`, hopeless},
+	} {
+		if got := delayOf(podFrom(t, c.pod), c.warning); got.kind != c.kind || !strings.HasPrefix(got.detail, c.detail) {
+			t.Errorf("%s with %q: got %+v", c.pod, c.warning, got)
+		}
+	}
+}
