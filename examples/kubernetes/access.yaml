@@ -32,7 +32,7 @@ rules:
     resources: [events]
     verbs: [list, watch]
 ---
-# Optional: lets GET /capacity say how many workers each pool has.
+# Optional: lets the server count the workers that a preemptible pool could not get.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

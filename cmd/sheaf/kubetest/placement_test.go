@@ -4,13 +4,16 @@ package kubetest
 
 import (
 	"fmt"
+	"log/slog"
 	"net/http"
 	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/rest"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/executor/kube"
 	"example.com/sheaf/cmd/sheaf/sheaftest"
 )
 
@@ -84,5 +87,24 @@ func TestServerSaysWhichRightsItLacks(t *testing.T) {
 	result := env.Run("serve", "--executor", "kubernetes", "--config", env.Write("sheaf.yaml", "kubernetes: {namespace: default}"))
 	if result.Code == 0 || !strings.Contains(result.Stderr, "cannot list pods in the namespace default") {
 		t.Errorf("got %+v", result)
+	}
+}
+
+func TestWorkersAreThePoolsNodes(t *testing.T) {
+	t.Parallel()
+	needCluster(t)
+	connection := rest.AnonymousClientConfig(cluster.connection)
+	connection.BearerToken = cluster.token
+	e, err := kube.New(kube.Config{Installation: "counting", Home: kube.Project{Namespace: newNamespace(t).name}, Pools: map[string]kube.Pool{
+		"standard": {NodeSelector: map[string]string{"pool": "standard"}}, "spot": {NodeSelector: map[string]string{"pool": "spot"}},
+	}}, connection, slog.New(slog.DiscardHandler))
+	must(t, err)
+	defer e.Close()
+	eventually(t, "the node to be counted", func() bool { n, known := e.Workers("standard"); return n == 1 && known })
+	if n, known := e.Workers("spot"); n != 0 || !known {
+		t.Errorf("a pool with no nodes has %d workers (known: %v)", n, known)
+	}
+	if _, known := e.Workers("highmem"); known {
+		t.Error("a pool with no selector has a count")
 	}
 }
