@@ -74,7 +74,9 @@ func (t *translator) translate(position int64) error {
 	}
 	t.job = decode.Job{Spec: batch.Spec{Attributes: labels, Command: batch.Command{Argv: last.Command.Argv[:0]}, Env: last.Env[:0]}}
 	t.sent = sentJob{alwaysCopyOutput: true, maxAttempts: defaultMaxAttempts, notes: t.sent.notes[:0]}
-	t.job.Sent = t.object(t.readMember, "job_id")
+	if t.job.Sent = t.object(t.readMember, "job_id"); t.err != nil {
+		return nil // feed reports it
+	}
 	if size := int64(len(t.job.Sent)); size > t.limits.SpecBytes {
 		t.failf("", "is %d bytes, more than the limit of %d (%s)", size, t.limits.SpecBytes, batch.FormatBytes(t.limits.SpecBytes))
 	}

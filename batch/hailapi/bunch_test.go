@@ -57,6 +57,7 @@ func FuzzWhatIsStoredIsWhatWasChecked(f *testing.F) {
 	}
 	f.Add([]byte(`[{"job_id":1,"command":["a\n"],"image":"b","env":[ ],"pvc_size":"1G","user_code":"\u00e9","timeout":1e-3,
 		"secrets":[{"namespace":"a","name":"b","mount_path":"/c"}],"service_account":{"namespace":"a","name":"b"}}]`))
+	f.Add([]byte(`[{"job_id":1,]`))
 	f.Fuzz(func(t *testing.T, bunch []byte) {
 		var faults batch.Faults
 		if err := newTranslator().feed(bunch, &faults, comparing{newBuilder(&faults), t}); err != nil && batch.CodeOf(err).Status() != 400 {

@@ -61,6 +61,28 @@ func TestCapturesReplay(t *testing.T) {
 	})
 }
 
+// The client would retry a 500 for ever.
+func TestNoDamagedBodyIsAServerError(t *testing.T) {
+	h := onSQLite(t)
+	b := h.open(1, 1)
+	sent := job(1, "true", `"in_update_job_group_id":1,"absolute_parent_ids":[],"resources":{"cpu":"1","memory":"1Gi"},"timeout":1.5`,
+		`"env":[{"name":"a","value":"\n"}],"attributes":{"a":"b"},"regions":["far"],"always_run":true`)
+	groups := []string{group(1, 0, `"attributes":null`)}
+	for path, body := range map[string]string{
+		"/batches/create-fast":             whole("batch", `"billing_project":"test","token":"t"`, groups, sent),
+		b + "/updates/1/jobs/create":       list(sent),
+		b + "/updates/1/job-groups/create": list(groups...),
+	} {
+		for i := range body {
+			for _, damaged := range []string{body[:i], body[:i] + body[i+1:], body[:i] + "]" + body[i+1:], body[:i] + "}" + body[i+1:], body[:i] + "9" + body[i+1:]} {
+				if r := h.post(path, damaged); r.status >= 500 {
+					t.Fatalf("%s\ngave %s", r.request, r.body)
+				}
+			}
+		}
+	}
+}
+
 func keysOf(value any) (keys []string) {
 	for key := range value.(map[string]any) {
 		keys = append(keys, key)

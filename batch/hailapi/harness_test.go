@@ -253,7 +253,7 @@ func (h harness) drive() {
 	h.t.Cleanup(func() { stop(); running.Wait() })
 }
 
-// scripted knows the commands "exit N", "end OUTCOME [N]", "hold", and "show", which prints what it was given.
+// scripted knows the commands "exit N", "end OUTCOME [N]", "hold", "repeat TEXT", and "show", which prints what it was given.
 type scripted struct{}
 
 func (scripted) Info() executor.Info {
@@ -268,6 +268,8 @@ func (scripted) Run(ctx context.Context, a executor.Attempt) batch.Result {
 		_, _ = io.WriteString(a.Log, "é\xc3")
 		<-ctx.Done()
 		return batch.Result{Outcome: batch.OutcomeCancelled}
+	case "repeat":
+		fmt.Fprint(a.Log, strings.Repeat(words[1], 100_000))
 	case "show":
 		fmt.Fprint(a.Log, a.Env, a.Spec.InputFiles, a.Spec.OutputFiles)
 	case "end":

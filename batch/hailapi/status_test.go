@@ -90,6 +90,17 @@ func TestLiveLog(t *testing.T) {
 	h.get(b+"/jobs/1/log").fails(400, "not valid UTF-8")
 }
 
+func TestLongLog(t *testing.T) {
+	h := onSQLite(t)
+	b := h.createFast(nil, job(1, `repeat "€€`)).path()
+	h.drive()
+	h.until(b, `{"complete":true}`)
+	want := strings.Repeat(`"€€`, 100_000)
+	if h.get(b+"/jobs/1/log").is(200).at("main") != want || h.get(b+"/jobs/1/log/main").body != want {
+		t.Error("a log of many pieces, with characters across their ends, came back changed")
+	}
+}
+
 func TestBilling(t *testing.T) {
 	onBoth(t, func(h harness) {
 		const p, limit = "/billing_projects/lab", "/billing_limits/lab/edit"

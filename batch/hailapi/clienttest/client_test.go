@@ -31,6 +31,10 @@ func TestHailClient(t *testing.T) {
 	if err != nil || len(modules) == 0 {
 		t.Fatalf("found no Python tests (%v)", err)
 	}
+	manual, err := os.ReadFile(filepath.Join(sheaftest.Root(t), "docs", "hail.md"))
+	if err != nil {
+		t.Fatal(err)
+	}
 	for _, module := range modules {
 		t.Run(module, func(t *testing.T) {
 			t.Parallel()
@@ -42,9 +46,12 @@ func TestHailClient(t *testing.T) {
 			if err := os.CopyFS(filepath.Join(env.Home, "tests"), os.DirFS(".")); err != nil {
 				t.Fatal(err)
 			}
+			env.Write("hail.md", string(manual))
 			env.Write("tokens.json", `{"default": "token-of-the-administrator"}`)
 			maps.Copy(env.Vars, map[string]string{
 				"SHEAF_ADMIN_TOKEN": "token-of-the-administrator", "SHEAF_LISTEN": "127.0.0.1:8080",
+				// No test uses GCS. A bucket that is not mapped by mistake would be refused by the server itself.
+				"STORAGE_EMULATOR_HOST": "127.0.0.1:8080",
 
 				"HAIL_TERRA": "1", "HAIL_LOCATION": "gce", "HAIL_DOMAIN": "127.0.0.1:8080", "HAIL_DEFAULT_NAMESPACE": "default",
 				"HAIL_TOKENS_FILE": filepath.Join(env.Home, "tokens.json"), "HAIL_GCS_BUCKET_ALLOW_LIST": "scratch",
@@ -55,6 +62,7 @@ func TestHailClient(t *testing.T) {
 			if result.Code != 0 || !allPassed.MatchString(result.Stderr) {
 				t.Errorf("exited with %d:\n%s", result.Code, result.Output())
 			}
+			t.Log(allPassed.FindString(result.Stderr))
 		})
 	}
 }

@@ -7,6 +7,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 from hailtop.batch_client.aioclient import BatchNotAuthenticatedError
 from hailtop.batch_client.client import Job
+
 from harness import IMAGE, ClientTest, eventually, finish, native, shell, start_server, states, submit
 
 

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import hailtop.batch as hb
+
 from harness import ClientTest, finish, native, shell, start_server, states, submit
 
 BUCKET = "/projects/default/files/buckets/scratch"
@@ -33,8 +34,14 @@ class Pipelines(ClientTest):
         finish(b)
         self.assertEqual(states(b), ["Success"] * 4, b.debug_info())
         self.assertEqual(native("GET", BUCKET + "/out/result.txt"), b"b\na\na\nb\n")
-        left = [file["path"] for file in native("GET", BUCKET)["files"]]
-        self.assertEqual(left, ["buckets/scratch/in/words.txt", "buckets/scratch/out/result.txt"])
+        folders = {file["path"].split("/")[2] for file in native("GET", BUCKET)["files"]}
+        self.assertIn("in", folders)
+        self.assertNotIn("tmp", folders)
+
+    def test_example_in_the_manual(self):
+        example = Path("hail.md").read_text().split("```python")[1].split("```")[0]
+        subprocess.run([sys.executable, "-c", example], check=True, timeout=90)
+        self.assertEqual(native("GET", BUCKET + "/hello.txt"), b"HELLO\n")
 
 
 def hailctl(*args):
