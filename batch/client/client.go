@@ -4,6 +4,15 @@
 // [Client.Replace] changes a job's spec. [NewBatch] and [NewJob] build what they take. Every other
 // route has a method of its own, whose types are those of package batch.
 //
+//	c, err := client.New(client.Config{URL: url, Token: token})
+//	…
+//	submitted, err := c.Submit(ctx, client.NewBatch("hello").Add(
+//		client.NewJob("greet").Shell("echo hello"),
+//		client.NewJob("part").Shell("echo goodbye").After("greet"),
+//	).Submission())
+//	…
+//	status, err := c.Wait(ctx, submitted.BatchID, nil)
+//
 // Each call is sent again after a passing fault. Writes carry an idempotency key, so a reply that
 // is lost on its way never makes anything happen twice. A refusal is an [*Error].
 package client
@@ -44,7 +53,8 @@ type Client struct {
 	config Config
 	http   http.Client
 	// reached is true once the server has answered.
-	reached atomic.Bool
+	reached       atomic.Bool
+	mostConflicts int
 }
 
 // New returns a client. It does not contact the server.
@@ -58,7 +68,7 @@ func New(config Config) (*Client, error) {
 		return nil, errors.New("the token must be printable ASCII with no spaces")
 	}
 	config.UserAgent, config.RetryFor = cmp.Or(config.UserAgent, "sheaf-go"), cmp.Or(config.RetryFor, DefaultRetryFor)
-	c := &Client{config: config}
+	c := &Client{config: config, mostConflicts: mostConflicts}
 	if config.HTTPClient != nil {
 		c.http = *config.HTTPClient
 	} else {

@@ -66,7 +66,7 @@ func (c *Client) Replace(ctx context.Context, batchID, jobID int64, change func(
 			r.version = job.Version
 		}
 		job, err = call[batch.Job](ctx, c, r)
-		if batch.CodeOf(err) != batch.CodeStaleVersion || pinned != 0 || conflicts == mostConflicts {
+		if batch.CodeOf(err) != batch.CodeStaleVersion || pinned != 0 || conflicts == c.mostConflicts {
 			return job, err
 		}
 		if err := sleep(ctx, rand.N(firstPause<<min(conflicts, 4))); err != nil {

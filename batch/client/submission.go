@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"iter"
+	"sync/atomic"
 
 	"example.com/sheaf/batch"
 )
@@ -89,6 +90,9 @@ type sender struct {
 	graph  *graph
 	// single is all the jobs, if they can go as they are in one request.
 	single *bunch
+	// catchingUp is true while a repeat sends bunches that are already stored. They go one at a time,
+	// so that other content is refused before any of it is stored beside the first.
+	catchingUp atomic.Bool
 }
 
 // prepare reads the jobs and, unless one request will do, finds their order and their faults. The

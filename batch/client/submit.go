@@ -67,6 +67,7 @@ func (s *sender) inSteps(ctx context.Context) (result Submitted, err error) {
 	if err != nil {
 		return result, err
 	}
+	s.catchingUp.Store(resumed)
 	if result.Names, err = s.stage(ctx, update, key); err == nil && s.BeforeCommit != nil {
 		err = s.beforeCommit(ctx, update, resumed)
 	}
@@ -104,18 +105,21 @@ func (s *sender) open(ctx context.Context, key string) (update batch.Update, res
 
 // stage sends every bunch, also on a repeat: only the server can tell that they are the same.
 func (s *sender) stage(ctx context.Context, update batch.Update, key string) (batch.Names, error) {
+	if err := s.graph.checkStart(update.StartJobID); err != nil {
+		return nil, err
+	}
 	send := func(ctx context.Context, b *bunch, key string) (batch.Added, error) {
 		r := b.into(post("batches", update.BatchID, "jobs"), nil).set("update", number(update.UpdateID)).with(WithKey(key))
 		added, err := call[batch.Added](ctx, s.client, r)
+		if err == nil && !r.replayed {
+			s.catchingUp.Store(false)
+		}
 		return added, b.attribute(err)
 	}
 	if s.single != nil {
 		added, err := send(ctx, s.single, key)
 		s.report(added.NJobs)
 		return added.Names, err
-	}
-	if err := s.graph.checkStart(update.StartJobID); err != nil {
-		return nil, err
 	}
 	return nil, s.inBunches(ctx, &cutter{resolver: s.resolver(update.StartJobID)}, func(ctx context.Context, b *bunch) error {
 		_, err := send(ctx, b, "") // its ids make it safe to repeat
@@ -132,7 +136,7 @@ func (s *sender) inBunches(ctx context.Context, c *cutter, send func(context.Con
 	var sent int64
 	c.usual, c.most = s.bounds()
 	c.send = func(b *bunch) error {
-		if b.needsEarlier {
+		if b.needsEarlier || s.catchingUp.Load() {
 			inFlight.Wait()
 		}
 		inFlight.Add(1)

@@ -1,0 +1,166 @@
+package client_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/client"
+	"example.com/sheaf/batch/decode"
+	"example.com/sheaf/cmd/sheaf/sheaftest"
+)
+
+// randomGraph has shared names, arrays, elements named by their items, and edges in both directions.
+// It also uses the names in older, and names some jobs after them.
+func randomGraph(random *rand.Rand, older ...string) *client.BatchBuilder {
+	const length = 4
+	var jobs []*client.JobBuilder
+	var arrays []string
+	names := slices.Clone(older)
+	for level := range 7 {
+		name, size := fmt.Sprint("n", level), batch.Quantity(fmt.Sprint(1+random.IntN(2)))
+		link := func(j *client.JobBuilder) *client.JobBuilder {
+			for range random.IntN(3) * min(1, len(names)) {
+				j.After(names[random.IntN(len(names))])
+			}
+			return j.CPU(size)
+		}
+		switch kind := random.IntN(4); kind {
+		case 0:
+			for range 1 + random.IntN(3) {
+				jobs = append(jobs, link(job(name)))
+			}
+		case 1:
+			jobs = append(jobs, link(job("")).Items(map[string]string{"name": name}, nil, map[string]string{"name": name}))
+		default:
+			array := link(job(name)).Output("out", "batch://${SHEAF_ARRAY_INDEX}")
+			if array.Count(length); kind == 3 {
+				array.With(func(s *batch.Spec) { s.Array = nil }).Items(slices.Repeat([]map[string]string{{"S": name}}, length)...)
+			}
+			if len(arrays) > 0 {
+				array.AfterEach(arrays[random.IntN(len(arrays))])
+			}
+			jobs, arrays = append(jobs, array), append(arrays, name)
+		}
+		names = append(names, name)
+	}
+	random.Shuffle(len(jobs), func(i, j int) { jobs[i], jobs[j] = jobs[j], jobs[i] })
+	return client.NewBatch("").Add(jobs...)
+}
+
+// describe has all that matters of each job, whatever way it was sent.
+func (w *world) describe(t *testing.T, batchID int64) (jobs []string) {
+	for _, summary := range all(t, w.Jobs(t.Context(), batchID, batch.JobQuery{})) {
+		j := got(w.Job(t.Context(), batchID, summary.JobID))(t)
+		spec := got(decode.Spec(j.Spec))(t)
+		slices.SortFunc(spec.Env, func(a, b batch.Var) int { return strings.Compare(a.Name, b.Name) })
+		jobs = append(jobs, fmt.Sprintln(j.JobID, j.Name, j.State, j.Attributes, j.ParentIDs, j.Granted.Shape, spec.Env, spec.OutputFiles))
+	}
+	return jobs
+}
+
+// The server's handling of one request is the oracle for the SDK's of many.
+func TestBunchesGiveTheSameBatchAsOneRequest(t *testing.T) {
+	w := idle(t)
+	for seed := range uint64(24) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			random, adding := rand.New(rand.NewPCG(seed, 0)), seed%2 == 1
+			var older []string
+			if adding {
+				older = []string{"old"}
+			}
+			whole := randomGraph(random, older...).Submission()
+			cut := whole
+			cut.BunchSpecs = 1 + random.IntN(4)
+			cut.Limits = []batch.Limits{{}, {JobsPerRequest: 3}, {EdgesPerRequest: 6}}[seed%3]
+			if adding {
+				whole.BatchID, cut.BatchID = w.submit(job("old"), job("n0"), job("n1"), job("n2")), w.submit(job("old"), job("n0"), job("n1"), job("n2"))
+			}
+			wantDry, gotDry := got(w.DryRun(t.Context(), whole))(t), got(w.DryRun(t.Context(), cut))(t)
+			for _, dry := range []*batch.DryRun{&wantDry, &gotDry} {
+				dry.Names, dry.Estimate = nil, nil
+				slices.SortFunc(dry.Sizes, func(a, b batch.Size) int { return int(a.CoresMcpu - b.CoresMcpu) })
+			}
+			equal(t, "dry run", gotDry, wantDry)
+			want := w.describe(t, got(w.Submit(t.Context(), whole))(t).BatchID)
+			equal(t, "jobs", w.describe(t, got(w.Submit(t.Context(), cut))(t).BatchID), want)
+		})
+	}
+}
+
+func TestASubmissionKeepsWithinAServersLimits(t *testing.T) {
+	t.Parallel()
+	env := sheaftest.NewEnv(t)
+	w := newWorld(t, env, "--executor", "none", "--config", env.Write("sheaf.yaml", "limits: {request_bytes: 1Mi, spec_bytes: 64Ki, jobs_per_request: 500, edges_per_request: 700}"))
+	sheet := job("align").After("a", "b")
+	for i := range 400 {
+		sheet.Items(map[string]string{"S": fmt.Sprint(i), "PAD": strings.Repeat("x", 3000)})
+	}
+	s := client.NewBatch("").Add(job("sort").Count(400).AfterEach("align"), sheet, job("a"), job("b"), job("many").Count(1200)).Submission()
+	_, err := w.Submit(t.Context(), s)
+	refusal(t, err, batch.CodeTooLarge)
+	s.Limits = batch.Limits{RequestBytes: 1 << 20, JobsPerRequest: 500, EdgesPerRequest: 700}
+	result := got(w.Submit(t.Context(), s))(t)
+	equal(t, "jobs", result.NJobs, 2002)
+	equal(t, "the last sort's parent", got(w.Job(t.Context(), result.BatchID, 802))(t).ParentIDs, []int64{402})
+	if spec := got(w.Job(t.Context(), result.BatchID, 2002))(t).Spec; !strings.Contains(string(spec), `"SHEAF_ARRAY_INDEX":"1199"`) {
+		t.Errorf("the last element has lost its index: %s", spec)
+	}
+}
+
+// As ranges, the ids of every other job would not fit in a spec.
+func TestAJobFollowsVeryManyScatteredJobs(t *testing.T) {
+	t.Parallel()
+	const pairs = 25_000
+	env := sheaftest.NewEnv(t)
+	w := newWorld(t, env, "--executor", "none", "--config", env.Write("sheaf.yaml", "limits: {spec_bytes: 100Ki}"))
+	b := client.NewBatch("").Add(job("gather").After("odd"))
+	for range pairs {
+		b.Add(job("even"), job("odd").Env("PAD", strings.Repeat("x", 200)))
+	}
+	id := got(w.Submit(t.Context(), b.Submission()))(t).BatchID
+	gather := got(w.Job(t.Context(), id, 2*pairs+1))(t)
+	if parents := gather.ParentIDs; gather.Name != "gather" || len(parents) != pairs || parents[0] != 2 || parents[pairs-1] != 2*pairs {
+		t.Errorf("%s has %d parents", gather.Name, len(parents))
+	}
+}
+
+// The worst case: each job has a name of its own, and waits for the one on the next line.
+func TestMemoryDoesNotGrowWithTheJobsText(t *testing.T) {
+	sheaftest.Heavy(t)
+	const n, mostPerJob = 100_000, 60
+	w := newWorld(t, sheaftest.NewEnv(t), "--executor", "none")
+	live := func() int64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int64(stats.HeapAlloc)
+	}
+	padding, before, held := strings.Repeat("x", 100), live(), int64(0)
+	dry := got(w.DryRun(t.Context(), client.Submission{
+		Jobs: func(yield func(client.Job, error) bool) {
+			for i := 0; i < n; i++ {
+				j := job(fmt.Sprint(padding, i))
+				if i+1 < n {
+					j.After(fmt.Sprint(padding, i+1))
+				}
+				if !yield(client.Job{Spec: new(j.Spec()), Origin: fmt.Sprint(padding, i)}, nil) {
+					return
+				}
+			}
+		},
+		Progress: func(p client.Progress) {
+			if p.Total > 0 && p.Sent == 0 {
+				held = live() - before
+			}
+		},
+	}))(t)
+	equal(t, "jobs, edges and ready jobs", []int64{dry.NJobs, dry.NEdges, dry.NReady}, []int64{n, n - 1, 1})
+	if most := int64(n*mostPerJob + 6<<20); held > most {
+		t.Errorf("%d jobs hold %d bytes, want at most %d", n, held, most)
+	}
+}
