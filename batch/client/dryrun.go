@@ -26,14 +26,15 @@ func (c *Client) DryRun(ctx context.Context, submission Submission) (result batc
 	return result, s.graph.finish(err)
 }
 
-func (s *sender) dryRun(ctx context.Context, b *bunch) (batch.DryRun, error) {
-	var r *request
+func (s *sender) dryRequest(b *bunch) *request {
 	if s.BatchID != 0 {
-		r = b.into(post("batches", s.BatchID, "jobs"), nil)
-	} else {
-		r = b.into(post("batches"), &s.Settings)
+		return b.into(post("batches", s.BatchID, "jobs"), nil).flag("dry_run", true)
 	}
-	result, err := call[batch.DryRun](ctx, s.client, r.flag("dry_run", true))
+	return b.into(post("batches"), &s.Settings).flag("dry_run", true)
+}
+
+func (s *sender) dryRun(ctx context.Context, b *bunch) (batch.DryRun, error) {
+	result, err := call[batch.DryRun](ctx, s.client, s.dryRequest(b))
 	return result, b.attribute(err)
 }
 

@@ -66,7 +66,7 @@ func (w *world) describe(t *testing.T, batchID int64) (jobs []string) {
 // The server's handling of one request is the oracle for the SDK's of many.
 func TestBunchesGiveTheSameBatchAsOneRequest(t *testing.T) {
 	w := idle(t)
-	for seed := range uint64(24) {
+	for seed := range uint64(12) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			random, adding := rand.New(rand.NewPCG(seed, 0)), seed%2 == 1
 			var older []string

@@ -100,7 +100,7 @@ func (l links) edges(count int64) int64 {
 // members is a spec's fields, as text.
 type members map[string]json.RawMessage
 
-// set writes a field, or removes it if the list is empty.
+// setList writes a field, or removes it if the list is empty.
 func setList[T any](m members, name string, list []T) {
 	if delete(m, name); len(list) > 0 {
 		m[name], _ = marshal(list) // names and ids cannot fail

@@ -55,11 +55,11 @@ func (s *sender) inOneStep(ctx context.Context) (Submitted, error) {
 
 func (s *sender) inSteps(ctx context.Context) (result Submitted, err error) {
 	if s.single != nil {
-		// Faults that are found now leave no open update behind.
-		// Any other refusal may not hold for a repeat, so the real request decides.
-		_, err := s.dryRun(ctx, s.single)
-		if e, ok := errors.AsType[*Error](err); err != nil && (!ok || len(e.Faults) > 0 || e.Code.Retryable() && s.Key == "") {
-			return result, err
+		// Faults that are found now leave no open update behind. Any other refusal may not hold for a
+		// repeat, so the real request decides.
+		_, err := s.client.tryWhole(ctx, s.dryRequest(s.single))
+		if _, ok := faulted(err); ok {
+			return result, s.single.attribute(err)
 		}
 	}
 	key := cmp.Or(s.Key, rand.Text())
