@@ -70,7 +70,7 @@ func (l *logReader) request() *request {
 
 func (l *logReader) open() error {
 	for {
-		reply, err := l.client.try(l.ctx, l.request()) //nolint:bodyclose // it ends with l.ctx
+		reply, err := l.client.try(l.ctx, l.request())
 		if err != nil {
 			if err = l.retries.pause(l.ctx, err); err != nil {
 				return err

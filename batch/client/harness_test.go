@@ -153,13 +153,13 @@ func equal[T any](t *testing.T, what string, got, want T) {
 	}
 }
 
-func refusal(t *testing.T, err error, code batch.Code) *client.Error {
+func refusal(t *testing.T, err error, code batch.Code) client.Error {
 	t.Helper()
 	e, ok := errors.AsType[*client.Error](err)
 	if !ok || e.Code != code || batch.CodeOf(err) != code {
 		t.Fatalf("got the error %#v (%[1]v), want a refusal with the code %s", err, code)
 	}
-	return e
+	return *e
 }
 
 // lines yields jobs as JSON, each with an origin such as "line b" for the second.

@@ -70,7 +70,7 @@ func TestFaultsPointAtTheCallersJob(t *testing.T) {
 	for name, test := range map[string]struct {
 		last, pointer, detail string
 	}{
-		"unknown field":  {`{"command": "true", "nmae": "x"}`, "/nmae", `did you mean "name"`},
+		"unknown field":  {`{"command": "true", "namr": "x"}`, "/namr", `did you mean "name"`},
 		"no command":     {`{}`, "/command", "required"},
 		"no object":      {`5`, "", "object"},
 		"syntax":         {`{"command": "true",}`, "", ""},
@@ -107,7 +107,7 @@ func TestFaultsPointAtTheCallersJob(t *testing.T) {
 					}
 					equal(t, "faults", e.Faults, []client.Fault{want})
 					if !strings.HasPrefix(e.Error(), want.Origin+": ") || !strings.Contains(e.Error(), test.detail) {
-						t.Errorf("the error %q lacks the origin or %q", e, test.detail)
+						t.Errorf("the error %q lacks the origin or %q", err, test.detail)
 					}
 				}
 			})
@@ -209,7 +209,7 @@ func TestNothingIsSentIfTheJobsCannotBeRead(t *testing.T) {
 	w := idle(t)
 	failure := errors.New("the disk failed")
 	_, err := w.Submit(t.Context(), client.Submission{BunchSpecs: 1, Jobs: func(yield func(client.Job, error) bool) {
-		_ = yield(client.Job{Spec: new(job("").Spec())}, nil) && yield(client.Job{Spec: new(job("").Spec())}, nil) && yield(client.Job{}, failure)
+		_ = yield(client.Job{Spec: new(job("a").Spec())}, nil) && yield(client.Job{Spec: new(job("b").Spec())}, nil) && yield(client.Job{}, failure)
 	}})
 	if _, noJobs := w.Submit(t.Context(), client.Submission{}); !errors.Is(err, failure) || noJobs == nil || len(w.requests) > 0 {
 		t.Errorf("got %v and %v, and sent %v", err, noJobs, w.requests)
