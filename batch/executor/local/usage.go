@@ -29,18 +29,21 @@ func (p *process) usage() batch.Usage {
 
 func (p *process) largestResidentSet() *int64 {
 	if runtime.GOOS == "darwin" {
-		return new(int64(p.rusage.Maxrss))
+		return inBytes(p.rusage.Maxrss, 1)
 	}
 	if p.initRusage.Maxrss > 0 {
-		return new(int64(p.initRusage.Maxrss) << 10)
+		return inBytes(p.initRusage.Maxrss, 1024)
 	}
 	// Our own child shared the server's memory until its exec, and Linux counts that as its own.
 	var server unix.Rusage
 	if unix.Getrusage(unix.RUSAGE_SELF, &server) != nil || p.rusage.Maxrss <= server.Maxrss {
 		return nil
 	}
-	return new(int64(p.rusage.Maxrss) << 10)
+	return inBytes(p.rusage.Maxrss, 1024)
 }
+
+// inBytes takes a field whose width depends on the machine.
+func inBytes[N int32 | int64](n N, unit int64) *int64 { return new(int64(n) * unit) }
 
 // peakGauge reads a cgroup's highest use of memory. Its file stays open, because on v2 a reset
 // holds only for the descriptor that asked for it. The file is nil if the kernel has none.

@@ -29,9 +29,7 @@ func TestTheManualsSessionRuns(t *testing.T) {
 	script, _, _ = strings.Cut(script, "```")
 	r.env.Vars["SHEAF_LISTEN"] = strings.TrimPrefix(r.server.URL(), "http://")
 	r.env.MustExec("cp", "-R", filepath.Join(sheaftest.Root(t), "examples"), ".")
-	output := r.env.Shell(script)
-	t.Log(output)
-	wantIn(t, output, "success", "hello from instance 0\nhello from instance 1\nhello from instance 2\n", "rolled_forward (3 done")
+	wantIn(t, r.env.Shell(script), "success", "hello from instance 0\nhello from instance 1\nhello from instance 2\n", "rolled_forward (3 done")
 	r.Finish(2, batch.StateCancelled)
 }
 

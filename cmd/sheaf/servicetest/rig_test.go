@@ -17,7 +17,7 @@ import (
 	"example.com/sheaf/db/dbtest"
 )
 
-// rig is a server with 4 cores, and its administrator.
+// rig is a server with 4 cores that cost 1 a second, and its administrator.
 type rig struct {
 	*sheaftest.Client
 	t      *testing.T
@@ -31,7 +31,7 @@ func newRig(t *testing.T, database, driver string) *rig {
 	t.Helper()
 	env := sheaftest.NewEnv(t)
 	env.Vars["SHEAF_DB"], env.Vars["SHEAF_CORES"], env.Vars["SHEAF_MEMORY"] = database, "4", "64Gi"
-	config := env.Write("sheaf.yaml", "executor: {kill_grace: 1s}\ndriver: {retry_backoff: 50ms, "+driver+"}")
+	config := env.Write("sheaf.yaml", "pools: [{name: standard, price_per_core_hour: 3600}]\nexecutor: {kill_grace: 1s}\ndriver: {retry_backoff: 50ms, "+driver+"}")
 	r := &rig{t: t, env: env, server: env.Launch("sheaf", "serve", "--config", config).Await()}
 	r.Client = r.server.Admin()
 	t.Cleanup(func() {

@@ -100,6 +100,17 @@ func TestStartTimeout(t *testing.T) {
 	s.job(2).reaches(batch.Cancelled)
 }
 
+func TestATimeoutEndsTheServiceAndEveryInstanceIsPaidFor(t *testing.T) {
+	r := onSQLite(t)
+	spec := withCPU("1", kept("v1", 2))
+	spec.Timeout = "1s"
+	s := r.submit(spec).reaches(batch.Errored, "timed out")
+	cost, attempt := r.Finish(s.batchID, batch.StateFailure).Cost, s.get().Attempts[0]
+	if most := 2 * attempt.EndedAt.Sub(attempt.StartedAt).Seconds(); cost != attempt.Cost || cost < 1.5 || cost > most+0.01 {
+		t.Errorf("two cores for a second, and at most %g, cost the batch %g and the attempt %g", most, cost, attempt.Cost)
+	}
+}
+
 func TestASlowServiceHoldsUpNoOtherBatch(t *testing.T) {
 	r := onSQLite(t)
 	slow := r.submit(web("web", "", 1, "sleep 600"), job("true", "web")).shows("none: 1/starting#1")
