@@ -1,7 +1,6 @@
 package hailapi
 
 import (
-	"bytes"
 	"slices"
 
 	"example.com/sheaf/batch"
@@ -25,10 +24,10 @@ type translator struct {
 	sizer   sizer
 
 	*parser
-	job    decode.Job
-	sent   sentJob
-	id     int64
-	stored []byte
+	job   decode.Job
+	sent  sentJob
+	id    int64
+	spare []byte
 }
 
 // feed reads a list of jobs into the sink, and adds what is wrong with them to faults.
@@ -89,10 +88,20 @@ func (t *translator) translate(position int64) error {
 	}
 	// The sink's own checks would only repeat these faults, under the native names.
 	if t.job.Unread = t.faults.Len() > 0; !t.job.Unread {
-		t.stored = t.appendStored(t.stored[:0])
-		t.job.Raw, t.job.Group = bytes.Clone(t.stored), t.sent.group.GroupRef
+		t.job.Raw, t.job.Group = t.store(), t.sent.group.GroupRef
 	}
 	return nil
+}
+
+// store returns the job's native JSON, cut from a block that many jobs share.
+func (t *translator) store() []byte {
+	const blockBytes, mostAdded = 64 << 10, 256
+	if room := len(t.job.Sent) + mostAdded; cap(t.spare) < room {
+		t.spare = make([]byte, 0, max(room, min(len(t.text), blockBytes)))
+	}
+	stored := t.appendStored(t.spare)
+	t.spare = stored[len(stored):]
+	return slices.Clip(stored)
 }
 
 func (t *translator) settleCommand() {

@@ -55,7 +55,7 @@ func FuzzWhatIsStoredIsWhatWasChecked(f *testing.F) {
 		}
 		f.Add(regexp.MustCompile(`(?s)"bunch": (.*?\n    \])`).FindSubmatch(capture)[1])
 	}
-	f.Add([]byte(`[{"job_id":1,"command":["a\n"],"image":"b","env":[ ],"pvc_size":"1G","user_code":"\u00e9","timeout":1e-3,
+	f.Add([]byte(`[{"job_id":1,"command":["a\n\t\"b\\c","\n\r\/\u00e9"],"image":"b","env":[ ],"pvc_size":"1G","user_code":"\u00e9","timeout":1e-3,
 		"secrets":[{"namespace":"a","name":"b","mount_path":"/c"}],"service_account":{"namespace":"a","name":"b"}}]`))
 	f.Add([]byte(`[{"job_id":1,]`))
 	f.Fuzz(func(t *testing.T, bunch []byte) {

@@ -142,9 +142,26 @@ func (p *parser) unquote(quoted []byte) string {
 	}
 	content := quoted[1 : len(quoted)-1]
 	if bytes.IndexByte(content, '\\') >= 0 {
-		content, p.err = jsontext.AppendUnquote(make([]byte, 0, len(content)), quoted)
+		content = unescape(quoted)
 	}
 	return unsafe.String(unsafe.SliceData(content), len(content))
+}
+
+var commonEscapes = [256]byte{'"': '"', '\\': '\\', 'n': '\n', 't': '\t'}
+
+// unescape takes a string that the decoder has checked. Scripts are long and their escapes few, so
+// it does not look at the bytes between those again, as jsontext would.
+func unescape(quoted []byte) []byte {
+	plain, rest := make([]byte, 0, len(quoted)), quoted[1:len(quoted)-1]
+	for at := bytes.IndexByte(rest, '\\'); at >= 0; at = bytes.IndexByte(rest, '\\') {
+		meant := commonEscapes[rest[at+1]]
+		if meant == 0 {
+			plain, _ = jsontext.AppendUnquote(plain[:0], quoted)
+			return plain
+		}
+		plain, rest = append(append(plain, rest[:at]...), meant), rest[at+2:]
+	}
+	return append(plain, rest...)
 }
 
 // quoted returns a string and its JSON.
