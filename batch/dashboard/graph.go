@@ -7,23 +7,31 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/text/width"
+
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/outline"
 )
 
 // The measures of a drawing, in pixels. Labels are in a fixed-width font, so that they can be measured here.
 const (
-	nodeHeight, nodePadding = 54, 10
-	rowGap, columnGap       = 12, 40
-	letterWidth             = 7.3
-	longestLabel            = 22
-	narrowestNode           = 104
-	margin                  = 4
+	nodePadding   = 10
+	rowGap        = 10
+	columnGap     = 36
+	letterWidth   = 7.3
+	longestLabel  = 22
+	narrowestNode = 104
+	margin        = 4
+	// Beyond roomyNodes, each node is one line high.
+	roomyNodes                 = 20
+	roomyHeight, compactHeight = 54, 30
 )
 
 // drawing is an outline laid out for SVG.
 type drawing struct {
 	Width, Height             int
+	NodeHeight, BarY          int
+	Compact                   bool
 	Nodes                     []drawnNode
 	Edges                     []drawnEdge
 	Sampled, Rough, Estimated bool
@@ -47,7 +55,10 @@ type drawnEdge struct {
 
 // draw makes a preview if there are no tallies.
 func draw(o *outline.Outline, tallies []outline.Tally, batchID int64) drawing {
-	d := drawing{Nodes: make([]drawnNode, len(o.Nodes)), Sampled: o.Sampled, Rough: o.Rough}
+	d := drawing{Nodes: make([]drawnNode, len(o.Nodes)), Sampled: o.Sampled, Rough: o.Rough, NodeHeight: roomyHeight, BarY: roomyHeight - 12}
+	if d.Compact = len(o.Nodes) > roomyNodes; d.Compact {
+		d.NodeHeight, d.BarY = compactHeight, compactHeight-8
+	}
 	for i, node := range o.Nodes {
 		n := &d.Nodes[i]
 		if n.Label, n.Size = shortLabel(node), plural(node.IDs.Len(), "job"); o.Rough {
@@ -55,6 +66,9 @@ func draw(o *outline.Outline, tallies []outline.Tally, batchID int64) drawing {
 		}
 		if n.Description = cut(200, node.Label) + ": " + n.Size; node.Chained {
 			n.Size, n.Description = n.Size+" ↻", n.Description+", some of which wait for others"
+		}
+		if d.Compact {
+			n.Size = strings.NewReplacer(" jobs", "", " job", "").Replace(n.Size)
 		}
 		if tallies != nil {
 			n.colour(tallies[i])
@@ -64,9 +78,9 @@ func draw(o *outline.Outline, tallies []outline.Tally, batchID int64) drawing {
 	l := layOut(len(o.Nodes), o.Edges)
 	d.place(l.columns)
 	for i, e := range slices.Concat(l.forward, l.backward) {
-		d.Edges = append(d.Edges, drawnEdge{e, curve(d.Nodes[e.From], d.Nodes[e.To]), i >= len(l.forward)})
+		d.Edges = append(d.Edges, drawnEdge{e, d.curve(d.Nodes[e.From], d.Nodes[e.To]), i >= len(l.forward)})
 	}
-	d.Large = d.Width > 1150 || d.Height > 520
+	d.Large = d.Width > 1150
 	return d
 }
 
@@ -87,10 +101,10 @@ func (n *drawnNode) colour(t outline.Tally) {
 }
 
 func (d *drawing) place(columns [][]int) {
-	const tallestLone = 8
+	const across = 5
 	// Nodes with no edges at all would make one tall column.
 	if len(columns) == 1 {
-		columns = slices.Collect(slices.Chunk(columns[0], min(tallestLone, (len(columns[0])+4)/5)))
+		columns = slices.Collect(slices.Chunk(columns[0], (len(columns[0])+across-1)/across))
 	}
 	rows, x := 0, margin
 	for _, column := range columns {
@@ -99,24 +113,41 @@ func (d *drawing) place(columns [][]int) {
 	for _, column := range columns {
 		width := narrowestNode
 		for _, i := range column {
-			letters := max(len([]rune(d.Nodes[i].Label)), len([]rune(d.Nodes[i].Size)))
+			label, size := textWidth(d.Nodes[i].Label), textWidth(d.Nodes[i].Size)
+			letters := max(label, size)
+			if d.Compact {
+				letters = label + 1 + size
+			}
 			width = max(width, int(float64(letters)*letterWidth)+2*nodePadding)
 		}
 		for row, i := range column {
 			n := &d.Nodes[i]
-			n.X, n.Y = x, margin+(2*row+rows-len(column))*(nodeHeight+rowGap)/2
+			// A large drawing is seen from its top left corner, which centring would leave empty.
+			if n.X, n.Y = x, margin+row*(d.NodeHeight+rowGap); !d.Compact {
+				n.Y += (rows - len(column)) * (d.NodeHeight + rowGap) / 2
+			}
 			n.Width, n.BarWidth = width, width-2*nodePadding
 		}
 		x += width + columnGap
 	}
-	d.Width, d.Height = x-columnGap+margin, rows*(nodeHeight+rowGap)-rowGap+2*margin
+	d.Width, d.Height = x-columnGap+margin, rows*(d.NodeHeight+rowGap)-rowGap+2*margin
 }
 
-func curve(from, to drawnNode) string {
-	x1, y1, x2, y2 := from.X+from.Width, from.Y+nodeHeight/2, to.X-1, to.Y+nodeHeight/2
+// textWidth counts East Asian letters twice, as a fixed-width font draws them.
+func textWidth(text string) (letters int) {
+	for _, r := range text {
+		if letters++; width.LookupRune(r).Kind() == width.EastAsianWide {
+			letters++
+		}
+	}
+	return letters
+}
+
+func (d *drawing) curve(from, to drawnNode) string {
+	x1, y1, x2, y2 := from.X+from.Width, from.Y+d.NodeHeight/2, to.X-1, to.Y+d.NodeHeight/2
 	bend := max(columnGap*2/3, (x2-x1)/2)
 	if to.X <= from.X { // back to the parent's right side, below the edges that go forward
-		x1, y1, x2, y2 = from.X, y1+nodeHeight/4, to.X+to.Width+1, y2+nodeHeight/4
+		x1, y1, x2, y2 = from.X, y1+d.NodeHeight/4, to.X+to.Width+1, y2+d.NodeHeight/4
 		bend = -bend
 	}
 	return fmt.Sprintf("M%d %dC%d %d %d %d %d %d", x1, y1, x1+bend, y1, x2-bend, y2, x2, y2)

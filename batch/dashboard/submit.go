@@ -18,7 +18,7 @@ const mostEditorBytes, yamlGrowth = 4 << 20, 50
 
 type example struct{ Title, File, Text string }
 
-var examples = []example{{Title: "Pipeline", File: "pipeline.yaml"}, {Title: "Sweep", File: "sweep.yaml"}, {Title: "One job, in JSON", File: "hello.json"}}
+var examples = []example{{Title: "Pipeline", File: "pipeline.yaml"}, {Title: "Sweep", File: "sweep.yaml"}, {Title: "JSON", File: "hello.json"}}
 
 func showSubmit(v *visit) (err error) {
 	view := struct {

@@ -61,7 +61,7 @@ func (s *survey) explore() error {
 			}
 		}
 		for _, job := range s.jobs {
-			if len(job.Children) == 0 || followed[job.ID] {
+			if followed[job.ID] || len(job.Children) == 0 || len(s.ids.Within(job.Children[0])) == 0 {
 				continue
 			}
 			if key := folding.key(job.Name); followedOf[key] < followedJobs {

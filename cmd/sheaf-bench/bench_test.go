@@ -53,6 +53,7 @@ func TestEverySectionGivesItsRows(t *testing.T) {
 		"status at", "first page at", "last page at", "filter by a common state at", "commit at", "cancel at",
 		"`count`, time a job", "`count`, server's peak RSS", "`items`, time a job", "`items`, server's peak RSS", "filter by a rare state at",
 		"listing, first page", "listing, last page", "listing by a common state", "listing by a rare state",
+		"the batch page at", "the batch page just after a commit at",
 		"embedded default", "`true` jobs on MySQL", "`true` jobs on SQLite",
 		"300 jobs on MySQL, share", "300 jobs on MySQL, peak", "3,000 jobs on MySQL, share", "3,000 jobs on MySQL, peak",
 		"300 jobs on SQLite, share", "300 jobs on SQLite, peak", "3,000 jobs on SQLite, share", "3,000 jobs on SQLite, peak",

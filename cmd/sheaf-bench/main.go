@@ -37,6 +37,7 @@ var sections = []section{
 	{"million", measureMillion},
 	{"array", measureArray},
 	{"listing", measureListing},
+	{"page", measurePage},
 	{"embedded", measureEmbedded},
 	{"true", onEachDatabase(measureTrue)},
 	{"dispatch", onEachDatabase(measureDispatch)},

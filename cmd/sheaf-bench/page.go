@@ -1,0 +1,155 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/cookiejar"
+	"net/url"
+	"regexp"
+	"time"
+
+	"example.com/sheaf/batch"
+)
+
+const (
+	pageAgain       = "the batch page"
+	pageAfterCommit = "the batch page just after a commit"
+	pageRunning     = 4
+)
+
+// measurePage times the dashboard's page of a batch that is under way, with everything that it refers
+// to and an empty browser cache. The server keeps a batch's folded graph until its next commit, so
+// the page is timed both with and without that.
+func measurePage(ctx context.Context, b *bench) ([]row, error) {
+	database, err := b.mysql.NewDatabase()
+	if err != nil {
+		return nil, err
+	}
+	s, err := b.serveWith(ctx, "local", database)
+	if err != nil {
+		return nil, err
+	}
+	jar, _ := cookiejar.New(nil)
+	browser := &http.Client{Timeout: patience, Jar: jar}
+	signedIn, err := browser.PostForm(s.url+"/ui/signin", url.Values{"token": {s.token}})
+	if err != nil {
+		return nil, err
+	}
+	_ = signedIn.Body.Close()
+
+	g := b.newGrowth("jobs", millionJobs)
+	sides := []struct {
+		jobs  int
+		times timings
+		path  string
+	}{{jobs: g.small, times: g.atSmall}, {jobs: g.large, times: g.atLarge}}
+	for i := range sides {
+		if sides[i].path, err = s.startPipeline(ctx, sides[i].jobs, g.small/2); err != nil {
+			return nil, err
+		}
+	}
+	if err := b.rest(ctx); err != nil {
+		return nil, err
+	}
+	for range b.repeats {
+		for _, side := range sides {
+			if err := s.post(ctx, side.path+"/jobs", encode(object{"name": "late", "command": "true", "parent_ids": []int{side.jobs}})); err != nil {
+				return nil, err
+			}
+			for _, name := range []string{pageAfterCommit, pageAgain} {
+				start := time.Now()
+				if err := loadPage(browser, s.url, "/ui"+side.path); err != nil {
+					return nil, err
+				}
+				side.times[name] = append(side.times[name], ms(time.Since(start)))
+			}
+		}
+	}
+	// Jobs that outlive the server would keep its folder from being removed.
+	for _, side := range sides {
+		if err := s.post(ctx, side.path+"/cancel", nil); err != nil {
+			return nil, err
+		}
+		if err := s.awaitCounts(ctx, side.path, func(c batch.Counts) bool { return c.Running == 0 }); err != nil {
+			return nil, err
+		}
+	}
+	rows := g.rows(pageAgain, pageAfterCommit)
+	for i, r := range rows {
+		rows[i] = r.judged("within 2×", r.numbers[0] <= 2)
+	}
+	return rows, nil
+}
+
+// startPipeline submits n jobs, and waits until the quick ones have ended, a tenth of them badly, and
+// the next few run. The rest are half Ready and half Pending, so the page has every kind of work to do.
+func (c client) startPipeline(ctx context.Context, n, quick int) (string, error) {
+	step := func(name, command string, count int) object {
+		return object{"name": name, "command": command, "array": object{"count": count}, "resources": object{"cpu": "100m", "memory": "64Mi"}}
+	}
+	wide := (n - quick - 1) / 2
+	align, call, merge := step("align", "sleep 3600", wide), step("call", "true", wide), step("merge", "true", n-quick-2*wide)
+	call["after_each"], merge["after"] = []string{"align"}, []string{"call"}
+	created, err := c.create(ctx, encode(object{"max_running": pageRunning,
+		"jobs": []object{step("check", "exit $((SHEAF_ARRAY_INDEX % 10 == 0))", quick), align, call, merge}}))
+	if err != nil {
+		return "", err
+	}
+	return created.batchPath(), c.awaitCounts(ctx, created.batchPath(), func(c batch.Counts) bool {
+		return c.Success+c.Failed == int64(quick) && c.Running == pageRunning
+	})
+}
+
+func (c client) awaitCounts(ctx context.Context, path string, done func(batch.Counts) bool) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for {
+		var status batch.Batch
+		text, err := c.send(ctx, http.MethodGet, path, nil)
+		if err == nil {
+			err = json.Unmarshal(text, &status)
+		}
+		if err != nil || done(status.Counts) {
+			return err
+		}
+		if err := sleep(ctx, 50*time.Millisecond); err != nil {
+			return fmt.Errorf("%s stays at %+v: %w", path, status.Counts, err)
+		}
+	}
+}
+
+// references finds a page's static files, and what a script imports.
+var references = regexp.MustCompile(`"(/ui/static/[^"]+)"|from "(\./[^"]+)"`)
+
+// loadPage fetches a batch's page and what it needs, and checks that no part of it is missing.
+func loadPage(browser *http.Client, origin, path string) error {
+	fetched := map[string]bool{}
+	for next := []string{origin + path}; len(next) > 0; next = next[1:] {
+		reply, err := browser.Get(next[0])
+		if err != nil {
+			return err
+		}
+		body, err := io.ReadAll(reply.Body)
+		if _ = reply.Body.Close(); err != nil {
+			return err
+		}
+		if reply.StatusCode != http.StatusOK {
+			return fmt.Errorf("GET %s: %s", next[0], reply.Status)
+		}
+		for _, part := range []string{`id="failures"`, `id="chart"`, `id="jobs"`, "<title>check: ", "<title>align: ", "<title>call: ", "<title>merge: ", "<title>late: "} {
+			if len(fetched) == 0 && !bytes.Contains(body, []byte(part)) {
+				return fmt.Errorf("%s lacks %s", path, part)
+			}
+		}
+		for _, match := range references.FindAllSubmatch(body, -1) {
+			if to := reply.Request.URL.ResolveReference(&url.URL{Path: string(match[1]) + string(match[2])}).String(); !fetched[to] {
+				fetched[to], next = true, append(next, to)
+			}
+		}
+	}
+	return nil
+}
