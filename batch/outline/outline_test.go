@@ -136,8 +136,8 @@ func TestOneJobInsideALongRunIsFoundThroughItsParents(t *testing.T) {
 
 func TestIDsThatAreNotCommittedAreLeftOut(t *testing.T) {
 	g := pipeline(100_000)
-	g.ids = g.ids.Without(ids(50_002, 150_002))
-	wantOutline(t, g.outline(t), "index=1; align_ID*=50000; call=50000; merge=1; 0>1; 1>2; 2>3")
+	g.ids = g.ids.Without(ids(50_002, 125_002))
+	wantOutline(t, g.outline(t), "index=1; align_ID*=50000; call=75000; merge=1; 0>1; 1>2; 2>3")
 }
 
 func TestInterleavedNamesAreEstimatedAndSaidToBe(t *testing.T) {
