@@ -63,6 +63,9 @@ func (t *tx) announce(batches ...*batchRow) error {
 	var woken []int64
 	for _, b := range batches {
 		t.raised.batches = append(t.raised.batches, b.id)
+		if b.endedAt != nil || b.visibility == deleted {
+			t.raised.ended = append(t.raised.ended, b.id)
+		}
 		n := b.news
 		if b.news = nil; n == nil {
 			continue

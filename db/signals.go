@@ -1,6 +1,9 @@
 package db
 
-import "sync"
+import (
+	"slices"
+	"sync"
+)
 
 // signals tells this process of its own commits at once. What other servers commit is found by
 // polling, so a signal only ever saves time.
@@ -10,7 +13,8 @@ type signals struct {
 }
 
 type watchers struct {
-	mu      sync.Mutex
+	mu sync.Mutex
+	// byBatch says of each signal whether it is for every change, or only for the batch's end.
 	byBatch map[int64]map[chan struct{}]bool
 }
 
@@ -22,7 +26,8 @@ func newSignals() signals {
 // raised is the signals of one transaction.
 type raised struct {
 	driver, chore, webhook bool
-	batches                []int64
+	// ended are those of the batches that are complete or deleted.
+	batches, ended []int64
 }
 
 func nudge(signal chan struct{}, wanted bool) {
@@ -45,8 +50,8 @@ func (s signals) send(r *raised) {
 	s.watchers.mu.Lock()
 	defer s.watchers.mu.Unlock()
 	for _, id := range r.batches {
-		for watcher := range s.watchers.byBatch[id] {
-			nudge(watcher, true)
+		for watcher, everyChange := range s.watchers.byBatch[id] {
+			nudge(watcher, everyChange || slices.Contains(r.ended, id))
 		}
 	}
 }
@@ -60,16 +65,16 @@ func (d *DB) ChoreAdded() <-chan struct{} { return d.signals.chore }
 // WebhookAdded signals that there is a callback to deliver. It is for one receiver.
 func (d *DB) WebhookAdded() <-chan struct{} { return d.signals.webhook }
 
-// Watch signals each change to a batch until stop is called. Watch first and read afterwards, or a
-// change in between goes unnoticed.
-func (d *DB) Watch(batchID int64) (changed <-chan struct{}, stop func()) {
+// Watch signals every change to a batch, or only its end, until stop is called. Watch first and
+// read afterwards, or a change in between goes unnoticed.
+func (d *DB) Watch(batchID int64, everyChange bool) (changed <-chan struct{}, stop func()) {
 	w, signal := d.signals.watchers, make(chan struct{}, 1)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.byBatch[batchID] == nil {
 		w.byBatch[batchID] = map[chan struct{}]bool{}
 	}
-	w.byBatch[batchID][signal] = true
+	w.byBatch[batchID][signal] = everyChange
 	return signal, func() {
 		w.mu.Lock()
 		defer w.mu.Unlock()

@@ -81,7 +81,7 @@ func (s *Service) Batch(ctx context.Context, c *Caller, batchID int64, until <-c
 		return batch.Batch{}, err
 	}
 	if until != nil {
-		err := s.await(ctx, batchID, until, func() (bool, error) {
+		err := s.await(ctx, batchID, onTheEnd, until, func() (bool, error) {
 			status, err := s.db.Batch(ctx, batchID)
 			return status.Complete, err
 		})

@@ -15,9 +15,15 @@ const (
 	watchRest = 10 * time.Millisecond
 )
 
-// await calls look after each change to a batch, until it returns true or until closes.
-func (s *Service) await(ctx context.Context, batchID int64, until <-chan struct{}, look func() (bool, error)) error {
-	changed, stop := s.db.Watch(batchID)
+// What a wait is woken by, beside its polls.
+const (
+	onEveryChange = true
+	onTheEnd      = false
+)
+
+// await calls look whenever it is woken, until look returns true or until closes.
+func (s *Service) await(ctx context.Context, batchID int64, wake bool, until <-chan struct{}, look func() (bool, error)) error {
+	changed, stop := s.db.Watch(batchID, wake)
 	defer stop()
 	for {
 		if done, err := look(); done || err != nil || until == nil {
@@ -41,7 +47,7 @@ func (s *Service) Events(ctx context.Context, c *Caller, batchID int64, p batch.
 	if _, err := s.asMember(ctx, c, batchID); err != nil {
 		return page, err
 	}
-	err = s.await(ctx, batchID, until, func() (_ bool, err error) {
+	err = s.await(ctx, batchID, onEveryChange, until, func() (_ bool, err error) {
 		page, err = s.db.Events(ctx, batchID, p.After, p.Limit)
 		return len(page.Events) > 0, err
 	})

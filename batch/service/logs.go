@@ -36,7 +36,7 @@ func (s *Service) Log(ctx context.Context, c *Caller, q LogQuery, until <-chan s
 	if _, err := s.asMember(ctx, c, q.BatchID); err != nil {
 		return log, err
 	}
-	err = s.await(ctx, q.BatchID, until, func() (bool, error) {
+	err = s.await(ctx, q.BatchID, onEveryChange, until, func() (bool, error) {
 		id := executor.ID{BatchID: q.BatchID, JobID: q.JobID, Number: q.Attempt}
 		if q.Instance != nil {
 			id.Instance = *q.Instance + 1
