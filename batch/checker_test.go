@@ -19,6 +19,8 @@ func TestACheckerPassesNothingOnTheStrengthOfTheSpecBefore(t *testing.T) {
 		"Secrets":        func(s *batch.Spec) { s.Secrets = []batch.Secret{{Name: "Bad"}} },
 		"ServiceAccount": func(s *batch.Spec) { s.ServiceAccount = "Bad" },
 		"Port":           func(s *batch.Spec) { s.Port = new(0) },
+		"Service":        func(s *batch.Spec) { s.Name, s.Service = "a", &batch.Service{Instances: new(0)} },
+		"Placement":      func(s *batch.Spec) { s.Placement = &batch.Placement{Tier: "Bad"} },
 	}
 	for _, field := range slices.Concat(reflect.VisibleFields(reflect.TypeFor[batch.Spec]()), reflect.VisibleFields(reflect.TypeFor[batch.Resources]())) {
 		if field.Tag.Get("validate") == "-" || field.Name == "Resources" {

@@ -23,7 +23,9 @@ func mustParse(t *testing.T, text string) config {
 
 func wantConfig(t *testing.T, text string, want config) {
 	t.Helper()
-	if got, err := parseConfig([]byte(text)); err != nil || !reflect.DeepEqual(got, want) {
+	got, err := parseConfig([]byte(text))
+	got.service.CallbackBody, want.service.CallbackBody = nil, nil // functions cannot be compared
+	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("%q:\ngot  %+v (error: %v)\nwant %+v", text, got, err, want)
 	}
 }
@@ -42,17 +44,17 @@ func TestEachConfigKeySetsItsOwnSetting(t *testing.T) {
 	s.InFlightBytes, s.AdmissionWait = 4<<20, 2*time.Second
 	s.HousekeepingInterval, s.UpdateExpiry, s.SweepInterval, s.BackupWindow = 500*time.Millisecond, 90*time.Minute, 5*time.Hour, 48*time.Hour
 	s.Pools = batch.Pools{{Name: "a-1", Cores: 2, MemoryPerCore: 3 << 29, StorageBytes: 1e10, GPU: 4, Preemptible: true,
-		MemoryClass: "lowmem", Image: "alpine", Projects: []string{"x", "y"}, PricePerCoreHour: 0.04}}
-	s.CallbackBackoff = 7 * time.Second
+		MemoryClass: "lowmem", Image: "alpine", Projects: []string{"x", "y"}, PricePerCoreHour: 0.04, Scaling: batch.DefaultScaling()}}
+	s.CallbackBackoff, s.PlanInterval = 7*time.Second, 9*time.Second
 	s.Callbacks.Allow = []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8"), netip.MustParsePrefix("::1/128")}
 	want.driver = driver.Config{Pools: s.Pools, Lease: 20 * time.Second, Poll: 30 * time.Millisecond, Backoff: 4 * time.Second,
-		MaxBackoff: 6 * time.Minute, StopTimeout: want.shutdownTimeout}
+		MaxBackoff: 6 * time.Minute, StopTimeout: want.shutdownTimeout, DeadlockAfter: 11 * time.Second}
 	want.local = local.Config{PassEnv: []string{"HOME", "LANG"}, Mounts: []local.Mount{{Path: "/data"}, {Path: "/out", Writable: true}},
 		Network: true, SecretsDir: "/keys", AllowUnsandboxed: true, KillGrace: 8 * time.Second}
 	wantConfig(t, `
 limits: {request_bytes: 1048576, spec_bytes: 2 kB, attribute_bytes: 3G, in_flight_bytes: 4MiB,
          jobs_per_request: 5_000, edges_per_request: 6e6, ids_per_batch: "7", log_bytes: 8Mi, file_bytes: 9G}
-driver: {lease: 20s, poll: 30ms, retry_backoff: 4s, max_retry_backoff: 6m}
+driver: {lease: 20s, poll: 30ms, retry_backoff: 4s, max_retry_backoff: 6m, plan_interval: 9s, deadlock_after: 11s}
 executor: {pass_env: [HOME, LANG], mounts: [{path: /data}, {path: /out, writable: true}], network: true,
            secrets_dir: /keys, allow_unsandboxed: true, kill_grace: 8s}
 callbacks: {allow: [127.0.0.0/8, "::1"], backoff: 7s}

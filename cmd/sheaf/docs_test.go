@@ -69,21 +69,27 @@ func TestExamplesSession(t *testing.T) {
 func TestDocsGiveEveryConfigKeyWithItsDefault(t *testing.T) {
 	text := blocks(t, operating, "Config file", 1)[0]
 	wantConfig(t, text, mustParse(t, ""))
-	var wantKeys func(reflect.Type)
-	wantKeys = func(kind reflect.Type) {
-		if kind.Kind() == reflect.Slice {
+	ownPages := map[string]string{"kubernetes": "docs/kubernetes.md", "hail": "docs/hail.md"}
+	var wantKeys func(string, reflect.Type)
+	wantKeys = func(text string, kind reflect.Type) {
+		for kind.Kind() == reflect.Slice || kind.Kind() == reflect.Map {
 			kind = kind.Elem()
 		}
 		if kind.Kind() == reflect.Struct {
 			for field := range kind.Fields() {
-				if field.IsExported() {
-					wantIn(t, text, cmp.Or(field.Tag.Get("yaml"), strings.ToLower(field.Name))+":")
-					wantKeys(field.Type)
+				if !field.IsExported() {
+					continue
+				}
+				key := cmp.Or(field.Tag.Get("yaml"), strings.ToLower(field.Name))
+				if wantIn(t, text, key+":"); ownPages[key] != "" {
+					wantKeys(section(t, ownPages[key], "Settings"), field.Type)
+				} else {
+					wantKeys(text, field.Type)
 				}
 			}
 		}
 	}
-	wantKeys(reflect.TypeFor[configFile]())
+	wantKeys(text, reflect.TypeFor[configFile]())
 }
 
 func TestDocsGiveEveryCommandAndFlag(t *testing.T) {
@@ -99,6 +105,7 @@ func TestDocsGiveEveryMetric(t *testing.T) {
 	defer server.Stop()
 	c := server.Admin()
 	c.Finish(submit(t, c, "true"), batch.StateSuccess)
+	sheaftest.Eventually(t, "the first plan", func() bool { return strings.Contains(c.Text("/metrics"), "sheaf_pool_workers_needed{") })
 	names := func(pattern, text string) map[string]bool {
 		found := map[string]bool{}
 		for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
