@@ -4,6 +4,8 @@ package cli
 import (
 	"context"
 	"io"
+	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -50,6 +52,9 @@ func (a *app) command(cmd *cobra.Command, run func(s *session, args []string) er
 	asJSON := flags.Bool("json", false, "print JSON, for programs")
 	cmd.PersistentPreRunE = ignoreEnvironment
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if os.Getenv("GOGC") == "" {
+			debug.SetGCPercent(40) // or the garbage of a large submission would be as large as its index
+		}
 		s := &session{ctx: cmd.Context(), cmd: cmd, json: *asJSON, out: cmd.OutOrStdout(), log: cmd.ErrOrStderr()}
 		server, err := a.findServer(cmd.Flags())
 		if err != nil {
