@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"runtime/debug"
 	"strings"
 	"time"
 
@@ -133,6 +135,10 @@ func (s *session) flagFor(pointer string) string {
 func (s *session) submit(name string, o *submitOptions) error {
 	if err := o.check(name, s.cmd.Flags()); err != nil {
 		return err
+	}
+	if os.Getenv("GOGC") == "" {
+		// By default the heap may grow to twice what is kept. That has few pointers, so collecting often is cheap.
+		debug.SetGCPercent(25)
 	}
 	src, err := s.openSource(name, o.format)
 	if err != nil {
