@@ -165,7 +165,7 @@ func (src *source) jobs(inputs *jobfile.Inputs) iter.Seq2[client.Job, error] {
 				job = src.sheet.Fill(job)
 			}
 			if job, err = inputs.Rewrite(job); err != nil {
-				addFaults(refusal, index, err)
+				refusal = addFaults(refusal, index, err)
 			} else if refusal.TotalFaults == 0 && !yield(client.Job{JSON: job.JSON}, nil) {
 				return
 			}
