@@ -44,7 +44,7 @@ func TestGraphPassesFiles(t *testing.T) {
 func TestFilesInABucket(t *testing.T) {
 	t.Parallel()
 	needCluster(t)
-	gcs, err := fakestorage.NewServerWithOptions(fakestorage.Options{Scheme: "http", Host: os.Getenv("KUBE_NODE_IP"), InitialObjects: []fakestorage.Object{
+	gcs, err := fakestorage.NewServerWithOptions(fakestorage.Options{Scheme: "http", Host: os.Getenv("KUBE_NODE_IP"), Port: fixedPort(), InitialObjects: []fakestorage.Object{
 		{ObjectAttrs: fakestorage.ObjectAttrs{BucketName: "data", Name: "in"}, Content: []byte("abc")},
 	}})
 	must(t, err)

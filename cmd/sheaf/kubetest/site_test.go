@@ -26,6 +26,9 @@ type object = map[string]any
 
 var serial atomic.Int32
 
+// fixedPort is free, since nothing else listens in the cluster's network, and outlasts a restart.
+func fixedPort() uint16 { return uint16(18000 + serial.Add(1)) }
+
 // site is one installation of Sheaf, with a namespace of its own. When its test ends, nothing may be left there.
 type site struct {
 	*sheaftest.Client
@@ -78,8 +81,7 @@ func startSite(t testing.TB, with settings) *site {
 	if with.apiServer == "" {
 		with.apiServer, with.certificate = cluster.connection.Host, cluster.connection.CAFile
 	}
-	// The port must outlast a restart, and nothing else listens in the cluster's network.
-	address := fmt.Sprintf("%s:%d", os.Getenv("KUBE_NODE_IP"), 18000+serial.Add(1))
+	address := fmt.Sprintf("%s:%d", os.Getenv("KUBE_NODE_IP"), fixedPort())
 	s.env.Vars["SHEAF_LISTEN"], s.env.Vars["STORAGE_EMULATOR_HOST"] = address, with.gcsEmulator
 	s.env.Vars["KUBECONFIG"] = s.env.Write("kubeconfig", fmt.Sprintf(kubeconfigText, with.apiServer, with.certificate, cluster.token))
 	config := fmt.Sprintf(configText, busybox, s.name, sheafImage, address, strings.ReplaceAll(with.kubernetes, "\n", "\n  "))
@@ -173,7 +175,12 @@ func (s *site) awaitWaiting(id, jobID int64, text string) {
 func (s *site) wantLog(id, jobID int64, want string) {
 	s.t.Helper()
 	if got := s.Log(id, jobID); got != want {
-		s.t.Errorf("job %d logged %.2000q, want %.2000q", jobID, got, want)
+		same := 0
+		for same < min(len(got), len(want)) && got[same] == want[same] {
+			same++
+		}
+		from := max(0, same-40)
+		s.t.Errorf("job %d logged %d bytes, want %d; from byte %d: got %.200q, want %.200q", jobID, len(got), len(want), from, got[from:], want[from:])
 	}
 }
 
