@@ -1,0 +1,74 @@
+package podfiles
+
+import (
+	"encoding/pem"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+)
+
+// podBehindFaults returns a pod whose server, over TLS, first sends a proxy's 502, then cuts a
+// reply short, and then serves. cmd/sheaf/kubetest has the real routes.
+func podBehindFaults(t *testing.T, serve http.HandlerFunc) Pod {
+	var requests atomic.Int32
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch requests.Add(1) {
+		case 1:
+			http.Error(w, "no upstream", http.StatusBadGateway)
+		case 2:
+			if r.Method == http.MethodGet {
+				_, _ = io.WriteString(w, "the start of a longer text")
+				w.(http.Flusher).Flush()
+			}
+			panic(http.ErrAbortHandler)
+		default:
+			serve(w, r)
+		}
+	}))
+	server.Config.ErrorLog = log.New(io.Discard, "", 0)
+	server.StartTLS()
+	t.Cleanup(server.Close)
+	certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+	return Pod{Access: Access{ServerURL: server.URL + "/", ServerCA: string(certificate), Token: "t"}, Scratch: t.TempDir(), Signal: filepath.Join(t.TempDir(), "signal")}
+}
+
+func TestInputsOutlastFaultsOfTheServer(t *testing.T) {
+	pod := podBehindFaults(t, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "whole") })
+	err := pod.Inputs(t.Context(), []string{"batch://a", "a"})
+	if got, _ := os.ReadFile(filepath.Join(pod.Scratch, "a")); err != nil || string(got) != "whole" {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
+
+func TestOutputsOutlastFaultsOfTheServer(t *testing.T) {
+	var stored atomic.Value
+	pod := podBehindFaults(t, func(_ http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		stored.Store(r.URL.Query().Get("path") + ": " + string(body))
+	})
+	for path, text := range map[string]string{filepath.Join(pod.Scratch, "a"): "whole", pod.Signal: SignalCopy} {
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if err := pod.Outputs(t.Context(), []string{"a", "batch://b"}); err != nil || stored.Load() != "b: whole" {
+		t.Errorf("got %q, %v", stored.Load(), err)
+	}
+}
+
+func TestWrongServerIsNamedAndNotWaitedFor(t *testing.T) {
+	pod := podBehindFaults(t, http.NotFound)
+	if err := pod.Inputs(t.Context(), []string{"batch://a", "a"}); err == nil || !strings.Contains(err.Error(), "kubernetes.server_url answered 404") {
+		t.Errorf("got %v", err)
+	}
+	pod.ServerCA = ""
+	if err := pod.Inputs(t.Context(), []string{"batch://a", "a"}); err == nil || !strings.Contains(err.Error(), "kubernetes.server_ca") {
+		t.Errorf("got %v", err)
+	}
+}
