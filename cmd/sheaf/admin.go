@@ -14,7 +14,7 @@ import (
 
 func adminCommand() *cobra.Command {
 	admin := &cobra.Command{
-		Use: "admin", Short: "Look after the database and the store", Args: cobra.NoArgs,
+		Use: "admin", Short: "Look after users, projects, the queue, the database and the store", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	admin.AddCommand(

@@ -25,7 +25,6 @@ func runSession(t *testing.T, scripts ...string) (*sheaftest.Client, []string) {
 	t.Cleanup(server.Stop)
 	env.Vars["SHEAF_LISTEN"] = strings.TrimPrefix(server.URL(), "http://")
 	must(t, os.CopyFS(filepath.Join(env.Home, "examples"), os.DirFS(filepath.Join(sheaftest.Root(t), "examples"))))
-	submit(t, server.Admin(), "echo hello") // a reader will have tried the printed line
 	return server.Admin(), strings.Split(strings.TrimSpace(env.Shell(strings.Join(scripts, ""))), "\n")
 }
 
@@ -41,27 +40,24 @@ func wantLines(t *testing.T, lines []string, want ...[]string) {
 
 func TestReadmeSession(t *testing.T) {
 	t.Parallel()
-	if got := blocks(t, "README.md", "Sheaf", 1)[0]; got != "go run ./cmd/sheaf serve\ngo test ./...\n" {
+	if got := blocks(t, "README.md", "Sheaf", 1)[0]; got != "go install ./cmd/sheaf\nsheaf serve\ngo test ./...\n" {
 		t.Errorf("the README opens with %q", got)
 	}
-	_, lines := runSession(t, blocks(t, "README.md", "A first session", 1)...)
-	wantLines(t, lines,
-		[]string{`"dry_run":true`, `"n_jobs":6`},
-		[]string{`"batch_id":2`, `"notify":"7"`},
-		[]string{`"name":"count-digits"`, `"n_jobs":7`, `"state":"success"`},
-		[]string{`"echo done"`, `"parent_ids":[5]`, `"outcome":"exited"`},
-		[]string{"done"},
-		[]string{"139719"},
+	_, lines := runSession(t, blocks(t, "README.md", "A first session", 2)...)
+	wantIn(t, strings.Join(lines[:len(lines)-3], "\n")+"\n", "6 jobs", "\n139719\n", "\ndone\n", "count-motifs")
+	wantLines(t, lines[len(lines)-3:],
+		[]string{`"id":3`, `"n_jobs":1`},
+		[]string{`"id":3`, `"state":"success"`},
 		[]string{`"status":400`, `/jobs/0/comand`, `/jobs/0/resources/memory`},
 	)
 }
 
 func TestExamplesSession(t *testing.T) {
 	t.Parallel()
-	setUp, _, _ := strings.Cut(blocks(t, "README.md", "A first session", 1)[0], "\n\n")
+	setUp, _, _ := strings.Cut(blocks(t, "README.md", "A first session", 2)[1], "\n\n")
 	c, lines := runSession(t, setUp+"\n", blocks(t, "examples/README.md", "Examples", 1)[0])
 	wantLines(t, lines, []string{`"n_jobs":21`}, []string{`"n_jobs":4`}, []string{`"n_jobs":4`})
-	if b := c.Finish(3, batch.StateSuccess); b.Name != "survey" {
+	if b := c.Finish(2, batch.StateSuccess); b.Name != "survey" {
 		t.Errorf("got %+v", b)
 	}
 }
