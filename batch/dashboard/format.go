@@ -39,6 +39,7 @@ var functions = template.FuncMap{
 	"percent":   percent,
 	"batchPath": batchPath,
 	"jobPath":   jobPath,
+	"jobIDs":    jobIDs,
 }
 
 func batchPath(id int64) string { return fmt.Sprint("/ui/batches/", id) }
@@ -48,6 +49,13 @@ func jobPath(batchID, jobID int64) string { return fmt.Sprint(batchPath(batchID)
 func batchTitle(b batch.Batch) string { return cmp.Or(b.Name, fmt.Sprint("Batch ", b.ID)) }
 
 func jobTitle(j batch.Job) string { return cmp.Or(j.Name, fmt.Sprint("Job ", j.JobID)) }
+
+func jobIDs(set string) string {
+	if strings.ContainsAny(set, ",-") {
+		return "jobs " + cut(60, set)
+	}
+	return "job " + set
+}
 
 func count(n int64) string {
 	digits := strconv.FormatInt(n, 10)

@@ -122,7 +122,7 @@ func TestABatchAndItsJobs(t *testing.T) {
 		v.see("/ui/batches/1?q=absent", "No job matches")
 		v.want(v.get(400, "/ui/batches/1?state=done"), "State: must be one of")
 		v.see("/ui/batches/1/jobs/2", "Parents · 1 1 page Success", "Children · the first 20 of 30", "Cores default 1", "Exited with 7")
-		v.see("/ui/batches/1/trail", "Create")
+		v.see("/ui/batches/1/trail", "Create · jobs 1-35")
 
 		link := regexp.MustCompile(`/ui/batches/1/file\?[^"]*`).Find(v.get(200, "/ui/batches/1").Body)
 		for _, path := range []string{html.UnescapeString(string(link)), "/ui/batches/1/jobs/1/log"} {
