@@ -155,7 +155,7 @@ func TestFaultsOfABunch(t *testing.T) {
 		`{"Command":"x"}`:                   {`/Command: did you mean "command"?`},
 		`{"environment":{}}`:                {`/environment: did you mean "env"?`},
 		`{"memory":"1Gi"}`:                  {`/memory: belongs in "resources"`},
-		`{"retry":{"zzzzz":1}}`:             {"/retry/zzzzz: the fields here are attempts, max_memory, memory_factor, on_exit_codes"},
+		`{"retry":{"zzzzz":1}}`:             {"/retry/zzzzz: the fields here are attempts, attempts_when_lost, max_memory, memory_factor, on_exit_codes"},
 		`{"attributes":{"a/b~":{},"c":1}}`:  {"/attributes/a~1b~0: not an object", "/attributes/c: quotes"},
 		`{"command":["a",1,null]}`:          {"/command/1", "/command/2"},
 		`{"command":{},"env":"A=1"}`:        {"/command: a string or a list", "/env: an object of strings or a list"},

@@ -44,7 +44,7 @@ func TestReadmeSession(t *testing.T) {
 		t.Errorf("the README opens with %q", got)
 	}
 	_, lines := runSession(t, blocks(t, "README.md", "A first session", 2)...)
-	wantIn(t, strings.Join(lines[:len(lines)-3], "\n")+"\n", "6 jobs", "\n139719\n", "\ndone\n", "count-motifs")
+	wantIn(t, strings.Join(lines[:len(lines)-3], "\n")+"\n", "6 jobs", "\n139719\n", "\ndone\n", "Batch 2: success (4 Success)")
 	wantLines(t, lines[len(lines)-3:],
 		[]string{`"id":3`, `"n_jobs":1`},
 		[]string{`"id":3`, `"state":"success"`},
