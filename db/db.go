@@ -25,7 +25,9 @@ type DB struct {
 	readers, writers *sql.DB
 	// renewals is a connection that a flood of requests cannot keep from the lease. For SQLite it is writers.
 	renewals *sql.DB
-	shapes   shapeCache
+	// rounds is the driver's own connection, which alone takes several statements at once. For SQLite it is nil.
+	rounds *sql.DB
+	shapes shapeCache
 
 	signals signals
 
@@ -56,7 +58,11 @@ func Open(ctx context.Context, url string) (*DB, error) {
 
 // Close closes the connections.
 func (d *DB) Close() error {
-	return errors.Join(d.readers.Close(), d.writers.Close(), d.renewals.Close())
+	err := errors.Join(d.readers.Close(), d.writers.Close(), d.renewals.Close())
+	if d.rounds != nil {
+		err = errors.Join(err, d.rounds.Close())
+	}
+	return err
 }
 
 // Ping checks that the database answers a query.

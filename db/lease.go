@@ -77,7 +77,7 @@ func (t *tx) changeLease(change string, values ...any) error {
 // asDriver is write for the holder of an epoch. The lock on the fence makes a takeover wait for
 // the transaction, so a new leader sees all that the old one will ever write.
 func (d *DB) asDriver(ctx context.Context, epoch int64, do func(*tx) error) error {
-	return d.write(ctx, func(t *tx) error {
+	fenced := func(t *tx) error {
 		var current int64
 		if _, err := t.one("SELECT epoch FROM fence WHERE id = 1"+t.lockClause(exclusive), nil, &current); err != nil {
 			return err
@@ -87,7 +87,14 @@ func (d *DB) asDriver(ctx context.Context, epoch int64, do func(*tx) error) erro
 		}
 		t.byDriver = true
 		return do(t)
-	})
+	}
+	if d.rounds != nil {
+		// Further tries send each statement alone, so that an error comes from the one at fault.
+		if err := d.transact(ctx, d.rounds, nil, fenced); !d.worthRetrying(err) {
+			return d.translate(err)
+		}
+	}
+	return d.write(ctx, fenced)
 }
 
 // AwaitRounds returns once no earlier transaction of the driver can still commit.

@@ -35,6 +35,12 @@ func openMySQL(ctx context.Context, rawURL string) (*DB, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the database URL: %w", err)
 	}
+	pipelined := config.Clone()
+	pipelined.MultiStatements = true
+	roundsConnector, err := mysql.NewConnector(pipelined)
+	if err != nil {
+		return nil, fmt.Errorf("the database URL: %w", err)
+	}
 	pool := sql.OpenDB(connector)
 	pool.SetMaxOpenConns(mysqlConnections)
 	pool.SetMaxIdleConns(mysqlConnections)
@@ -47,9 +53,11 @@ func openMySQL(ctx context.Context, rawURL string) (*DB, error) {
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("MySQL at %s: %w", config.Addr, err), pool.Close())
 	}
-	renewals := sql.OpenDB(connector)
+	renewals, rounds := sql.OpenDB(connector), sql.OpenDB(roundsConnector)
+	rounds.SetMaxOpenConns(1) // the fence lets one round through at a time
+	rounds.SetConnMaxIdleTime(time.Minute)
 	renewals.SetConnMaxIdleTime(time.Minute)
-	return &DB{dialect: mysqlDialect{config}, readers: pool, writers: pool, renewals: renewals}, nil
+	return &DB{dialect: mysqlDialect{config}, readers: pool, writers: pool, renewals: renewals, rounds: rounds}, nil
 }
 
 func mysqlConfig(rawURL string) (*mysql.Config, error) {

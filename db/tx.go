@@ -18,8 +18,10 @@ type tx struct {
 	byDriver bool
 	// raised is who should hear of the transaction once it has committed.
 	raised raised
-	ctx    context.Context
-	conn   interface {
+	// held is nil unless the connection takes several statements at once.
+	held *pipeline
+	ctx  context.Context
+	conn interface {
 		ExecContext(context.Context, string, ...any) (sql.Result, error)
 		QueryContext(context.Context, string, ...any) (*sql.Rows, error)
 	}
@@ -35,13 +37,18 @@ const maxTries = 8
 func (d *DB) write(ctx context.Context, do func(*tx) error) error {
 	for try := 1; ; try++ {
 		err := d.transact(ctx, d.writers, nil, do)
-		if kind := d.dialect.classify(err); kind != contended && kind != duplicate || try == maxTries {
+		if !d.worthRetrying(err) || try == maxTries {
 			return d.translate(err)
 		}
 		if err := sleep(ctx, rand.N(time.Millisecond<<try)); err != nil {
 			return d.translate(err)
 		}
 	}
+}
+
+func (d *DB) worthRetrying(err error) bool {
+	kind := d.dialect.classify(err)
+	return kind == contended || kind == duplicate
 }
 
 // read runs do with no transaction: each statement sees the latest committed data.
@@ -61,8 +68,16 @@ func (d *DB) transact(ctx context.Context, pool *sql.DB, options *sql.TxOptions,
 	}
 	defer func() { _ = conn.Rollback() }()
 	t := &tx{dialect: d.dialect, db: d, ctx: ctx, conn: conn}
+	if pool == d.rounds {
+		t.held = new(pipeline)
+	}
 	if err := do(t); err != nil {
 		return err
+	}
+	if !t.held.empty() {
+		if _, err := t.send("", nil); err != nil {
+			return err
+		}
 	}
 	defer d.signals.send(&t.raised) // even after an error, since the commit may have happened
 	return conn.Commit()
@@ -88,14 +103,21 @@ func sleep(ctx context.Context, d time.Duration) error {
 	}
 }
 
-func (t *tx) exec(query string, values ...any) error {
-	_, err := t.conn.ExecContext(t.ctx, query, values...)
+func (t *tx) send(query string, values args) (sql.Result, error) {
+	query, values = t.held.before(query, values)
+	return t.conn.ExecContext(t.ctx, query, values...)
+}
+
+func (t *tx) exec(query string, values ...any) (err error) {
+	if !t.held.hold(query, values) {
+		_, err = t.send(query, values)
+	}
 	return err
 }
 
 // count runs a statement and returns the number of rows that it matched.
 func (t *tx) count(query string, values ...any) (int64, error) {
-	result, err := t.conn.ExecContext(t.ctx, query, values...)
+	result, err := t.send(query, values)
 	if err != nil {
 		return 0, err
 	}
@@ -104,7 +126,7 @@ func (t *tx) count(query string, values ...any) (int64, error) {
 
 // insert adds one row and returns its generated id.
 func (t *tx) insert(query string, values ...any) (int64, error) {
-	result, err := t.conn.ExecContext(t.ctx, query, values...)
+	result, err := t.send(query, values)
 	if err != nil {
 		return 0, err
 	}
@@ -116,6 +138,7 @@ var errStop = errors.New("stop")
 
 // each scans every row into the same destinations and calls visit, which must run no statement.
 func (t *tx) each(query string, values args, into args, visit func() error) error {
+	query, values = t.held.before(query, values)
 	rows, err := t.conn.QueryContext(t.ctx, query, values...)
 	if err != nil {
 		return err

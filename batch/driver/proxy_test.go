@@ -70,7 +70,7 @@ func (p *proxy) relay(client net.Conn, target string) {
 			return
 		case isQuery(packet, "START TRANSACTION"):
 			changedJobs = false
-		case isQuery(packet, "UPDATE jobs"):
+		case bytes.Contains(packet, []byte("UPDATE jobs")):
 			changedJobs = true
 		case !changedJobs || !isQuery(packet, "COMMIT"):
 		case take(&p.loseCommits):
