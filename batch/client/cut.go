@@ -25,10 +25,13 @@ type cutter struct {
 	send  func(*bunch) error
 }
 
+// elements is the n of an array's that are to go as plain jobs, unless first is wholeEntry.
+type elements struct{ first, n int32 }
+
 func (c *cutter) run() error {
 	c.bunch = &bunch{}
 	for _, index := range c.sequence {
-		if err := c.cut(index); err != nil {
+		if err := c.cut(index, elements{first: wholeEntry}); err != nil {
 			return err
 		}
 	}
@@ -69,14 +72,14 @@ func (c *cutter) add(text []byte, p part, l load, named []batch.IDSet) error {
 	return nil
 }
 
-func (c *cutter) cut(index int32) error {
+func (c *cutter) cut(index int32, only elements) error {
 	r, err := c.record(index)
 	if err != nil {
 		return err
 	}
 	id := c.start + int64(c.entries[index].offset)
 	if !r.plain {
-		return c.rewrite(index, id)
+		return c.rewrite(index, id, only)
 	}
 	if c.nReady++; !c.dry {
 		r.text = slices.Concat(strconv.AppendInt([]byte(`{"job_id":`), id, 10), []byte(","), r.text[1:])
@@ -85,7 +88,7 @@ func (c *cutter) cut(index int32) error {
 }
 
 // rewrite gives a spec its id, and its parents' ids for their names.
-func (c *cutter) rewrite(index int32, id int64) error {
+func (c *cutter) rewrite(index int32, id int64, only elements) error {
 	spec, r, err := c.spec(index)
 	if err != nil {
 		return err
@@ -113,6 +116,9 @@ func (c *cutter) rewrite(index int32, id int64) error {
 	}
 	setList(m, "after", pick(spec.After, l.left))
 	setList(m, "parent_ids", slices.Concat(l.given, l.resolved))
+	if only.first != wholeEntry {
+		return c.expand(spec, m, l, p, only)
+	}
 	text, err := marshal(m)
 	if err != nil {
 		return err
@@ -130,18 +136,18 @@ func (c *cutter) rewrite(index int32, id int64) error {
 	if len(l.foreignEach) > 0 {
 		return c.fatal(Fault{int(index), "", fmt.Sprintf("/after_each/%d", l.foreignEach[0]), "names an array of an earlier submission, so this one must fit in one request, and it does not"})
 	}
-	return c.expand(spec, m.without("array", "after_each"), l, p)
+	return c.expand(spec, m, l, p, elements{0, int32(count)})
 }
 
 // expand sends an array as plain jobs, each as the server would show it. A part of an array cannot
 // be sent as an array, because its indexes would start from 0.
-func (c *cutter) expand(spec *batch.Spec, m members, l links, p part) error {
-	template, err := marshal(m)
+func (c *cutter) expand(spec *batch.Spec, m members, l links, p part, only elements) error {
+	template, err := marshal(m.without("array", "after_each"))
 	if err != nil {
 		return err
 	}
 	size := load{jobs: 1, edges: l.common().Len() + int64(len(l.each))}
-	for p.element = 0; p.element < c.entries[p.entry].count; p.element++ {
+	for p.element = only.first; p.element < only.first+only.n; p.element++ {
 		element, pointer := plan.Element{Index: int(p.element)}, "/array"
 		if len(spec.Array.Items) > 0 {
 			element.Item, pointer = spec.Array.Items[p.element], "/array/items/"+strconv.Itoa(element.Index)

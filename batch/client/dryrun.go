@@ -19,10 +19,11 @@ func (c *Client) DryRun(ctx context.Context, submission Submission) (result batc
 	defer s.graph.spool.close()
 	// A committed batch takes jobs with ids only in an open update, which a dry run must not make.
 	if s.single != nil && (s.BatchID == 0 || s.graph.ownStart == 0) {
-		result, err = s.dryRun(ctx, s.single)
-	} else {
-		result, err = s.dryRunInBunches(ctx)
+		if result, err = s.dryRun(ctx, s.single); !s.mustCut(err) {
+			return result, s.graph.finish(err)
+		}
 	}
+	result, err = s.dryRunInBunches(ctx)
 	return result, s.graph.finish(err)
 }
 
@@ -58,7 +59,9 @@ func (s *sender) dryRunInBunches(ctx context.Context) (batch.DryRun, error) {
 	c := &cutter{resolver: s.resolver(sum.StartJobID), dry: true}
 	err := s.inBunches(ctx, c, func(ctx context.Context, b *bunch) error {
 		one, err := s.dryRun(ctx, b)
-		sum.add(one, sum.StartJobID+b.offset-one.StartJobID)
+		if err == nil {
+			sum.add(one, sum.StartJobID+b.offset-one.StartJobID)
+		}
 		return err
 	})
 	if err != nil {

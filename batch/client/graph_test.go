@@ -65,7 +65,8 @@ func (w *world) describe(t *testing.T, batchID int64) (jobs []string) {
 
 // The server's handling of one request is the oracle for the SDK's of many.
 func TestBunchesGiveTheSameBatchAsOneRequest(t *testing.T) {
-	w := idle(t)
+	roomy := idle(t)
+	cutters := []*world{roomy, limited(t, "jobs_per_request: 4"), limited(t, "edges_per_request: 10")}
 	for seed := range uint64(12) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			random, adding := rand.New(rand.NewPCG(seed, 0)), seed%2 == 1
@@ -75,18 +76,21 @@ func TestBunchesGiveTheSameBatchAsOneRequest(t *testing.T) {
 			}
 			whole := randomGraph(random, older...).Submission()
 			cut := whole
-			cut.BunchSpecs = 1 + random.IntN(4)
-			cut.Limits = []batch.Limits{{}, {JobsPerRequest: 3}, {EdgesPerRequest: 6}}[seed%3]
-			if adding {
-				whole.BatchID, cut.BatchID = w.submit(job("old"), job("n0"), job("n1"), job("n2")), w.submit(job("old"), job("n0"), job("n1"), job("n2"))
+			w := cutters[seed%3]
+			if w == roomy || seed >= 6 {
+				cut.BunchSpecs = 1 + random.IntN(4)
 			}
-			wantDry, gotDry := got(w.DryRun(t.Context(), whole))(t), got(w.DryRun(t.Context(), cut))(t)
+			if adding {
+				old := []*client.JobBuilder{job("old"), job("n0"), job("n1"), job("n2")}
+				whole.BatchID, cut.BatchID = roomy.submit(old...), w.submit(old...)
+			}
+			wantDry, gotDry := got(roomy.DryRun(t.Context(), whole))(t), got(w.DryRun(t.Context(), cut))(t)
 			for _, dry := range []*batch.DryRun{&wantDry, &gotDry} {
 				dry.Names, dry.Estimate = nil, nil
 				slices.SortFunc(dry.Sizes, func(a, b batch.Size) int { return int(a.CoresMcpu - b.CoresMcpu) })
 			}
 			equal(t, "dry run", gotDry, wantDry)
-			want := w.describe(t, got(w.Submit(t.Context(), whole))(t).BatchID)
+			want := roomy.describe(t, got(roomy.Submit(t.Context(), whole))(t).BatchID)
 			equal(t, "jobs", w.describe(t, got(w.Submit(t.Context(), cut))(t).BatchID), want)
 		})
 	}
@@ -94,30 +98,48 @@ func TestBunchesGiveTheSameBatchAsOneRequest(t *testing.T) {
 
 func TestASubmissionKeepsWithinAServersLimits(t *testing.T) {
 	t.Parallel()
-	env := sheaftest.NewEnv(t)
-	w := newWorld(t, env, "--executor", "none", "--config", env.Write("sheaf.yaml", "limits: {request_bytes: 1Mi, spec_bytes: 64Ki, jobs_per_request: 500, edges_per_request: 700}"))
+	w := limited(t, "request_bytes: 1Mi, spec_bytes: 64Ki, jobs_per_request: 500, edges_per_request: 700, attribute_bytes: 1Mi")
 	sheet := job("align").After("a", "b")
 	for i := range 400 {
 		sheet.Items(map[string]string{"S": fmt.Sprint(i), "PAD": strings.Repeat("x", 3000)})
 	}
-	s := client.NewBatch("").Add(job("sort").Count(400).AfterEach("align"), sheet, job("a"), job("b"), job("many").Count(1200)).Submission()
-	_, err := w.Submit(t.Context(), s)
-	refusal(t, err, batch.CodeTooLarge)
-	s.Limits = batch.Limits{RequestBytes: 1 << 20, JobsPerRequest: 500, EdgesPerRequest: 700}
+	s := client.NewBatch("").Add(job("sort").Count(400).AfterEach("align"), sheet, job("a"), job("b"), job("many").Count(1200)).Key("k").Submission()
 	result := got(w.Submit(t.Context(), s))(t)
 	equal(t, "jobs", result.NJobs, 2002)
 	equal(t, "the last sort's parent", got(w.Job(t.Context(), result.BatchID, 802))(t).ParentIDs, []int64{402})
 	if spec := got(w.Job(t.Context(), result.BatchID, 2002))(t).Spec; !strings.Contains(string(spec), `"SHEAF_ARRAY_INDEX":"1199"`) {
 		t.Errorf("the last element has lost its index: %s", spec)
 	}
+	equal(t, "a repeat", got(w.Submit(t.Context(), s))(t), client.Submitted{Update: result.Update, Replayed: true})
+
+	// Here the first refusal is not a 413, but of too many items or jobs.
+	items := job("items")
+	for i := range 501 {
+		items.Items(map[string]string{"S": fmt.Sprint(i)})
+	}
+	for i, array := range []*client.JobBuilder{items, job("count").Count(501)} {
+		for _, target := range []int64{0, result.BatchID} {
+			s := client.NewBatch("").Add(array).Key(fmt.Sprint(i, target)).Submission()
+			s.BatchID = target
+			first := got(w.Submit(t.Context(), s))(t)
+			equal(t, "jobs", first.NJobs, 501)
+			equal(t, "a repeat", got(w.Submit(t.Context(), s))(t), client.Submitted{Update: first.Update, Replayed: true})
+		}
+	}
+
+	// No cutting helps one job that is over a limit.
+	_, err := w.Submit(t.Context(), client.NewBatch("").Add(job("part").Count(701), job("gather").After("part")).Submission())
+	if f := refusal(t, err, batch.CodeInvalid).Faults[0]; f.Job != 1 || !strings.Contains(f.Detail, "700 edges") {
+		t.Errorf("got %+v", f)
+	}
+	equal(t, "batches", len(w.batches()), 3)
 }
 
 // As ranges, the ids of every other job would not fit in a spec.
 func TestAJobFollowsVeryManyScatteredJobs(t *testing.T) {
 	t.Parallel()
 	const pairs = 25_000
-	env := sheaftest.NewEnv(t)
-	w := newWorld(t, env, "--executor", "none", "--config", env.Write("sheaf.yaml", "limits: {spec_bytes: 100Ki}"))
+	w := limited(t, "spec_bytes: 100Ki")
 	b := client.NewBatch("").Add(job("gather").After("odd"))
 	for range pairs {
 		b.Add(job("even"), job("odd").Env("PAD", strings.Repeat("x", 200)))

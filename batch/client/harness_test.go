@@ -47,6 +47,12 @@ func running(t *testing.T) *world {
 	return newWorld(t, sheaftest.NewEnv(t))
 }
 
+// limited is idle with lower limits. It leaves t.Parallel to its caller.
+func limited(t *testing.T, limits string) *world {
+	env := sheaftest.NewEnv(t)
+	return newWorld(t, env, "--executor", "none", "--config", env.Write("sheaf.yaml", "limits: {"+limits+"}"))
+}
+
 func newWorld(t *testing.T, env *sheaftest.Env, flags ...string) *world {
 	w := &world{t: t, env: env, server: env.Launch(append([]string{"sheaf", "serve"}, flags...)...).Await()}
 	pass := &httputil.ReverseProxy{

@@ -51,9 +51,8 @@ type Submission struct {
 	// Parallel is how many bunches are in flight; by default 4.
 	Parallel int
 	// BunchSpecs and BunchBytes bound a bunch of several specs; by default 10,000 and 4 MiB.
+	// One that the server refuses as too large is cut smaller.
 	BunchSpecs, BunchBytes int
-	// Limits is for a server whose limits are below batch.DefaultLimits. A field of 0 is the default.
-	Limits batch.Limits
 }
 
 // Progress is how far a submission has come, in jobs. Total is 0 until all are read.
@@ -73,10 +72,10 @@ func (s *Submission) bounds() (usual, most load) {
 	standard := batch.DefaultLimits()
 	most = load{
 		specs:  1,
-		bytes:  cmp.Or(s.Limits.RequestBytes, standard.RequestBytes) * 15 / 16, // leaves room for a batch's own fields
-		jobs:   cmp.Or(s.Limits.JobsPerRequest, standard.JobsPerRequest),
-		edges:  cmp.Or(s.Limits.EdgesPerRequest, standard.EdgesPerRequest),
-		labels: cmp.Or(s.Limits.AttributeBytes, standard.AttributeBytes) / 2, // and for items and paths
+		bytes:  standard.RequestBytes * 15 / 16, // leaves room for a batch's own fields
+		jobs:   standard.JobsPerRequest,
+		edges:  standard.EdgesPerRequest,
+		labels: standard.AttributeBytes / 2, // and for items and paths
 	}
 	usual = most
 	usual.specs, usual.bytes = int64(cmp.Or(s.BunchSpecs, 10_000)), min(int64(cmp.Or(s.BunchBytes, 4<<20)), most.bytes)

@@ -29,18 +29,29 @@ func (c *Client) Submit(ctx context.Context, submission Submission) (Submitted, 
 		return Submitted{}, err
 	}
 	defer s.graph.spool.close()
-	var result Submitted
-	if s.single != nil && s.BatchID == 0 && s.BeforeCommit == nil {
-		result, err = s.inOneStep(ctx)
-	} else {
-		result, err = s.inSteps(ctx)
-	}
+	result, err := s.submit(ctx)
 	if code := batch.CodeOf(err); s.Key != "" && (code == batch.CodeKeyReused || code == batch.CodeIDConflict || code == batch.CodeUpdateCommitted) {
 		if e, ok := errors.AsType[*Error](err); ok {
 			e.Code, e.Detail = batch.CodeKeyReused, fmt.Sprintf("the key %s was used for other jobs or settings; repeat those unchanged, or use a new key", batch.Quote(s.Key))
 		}
 	}
 	return result, s.graph.finish(err)
+}
+
+func (s *sender) submit(ctx context.Context) (Submitted, error) {
+	if s.single != nil && s.BatchID == 0 && s.BeforeCommit == nil {
+		result, err := s.inOneStep(ctx)
+		if !s.mustCut(err) {
+			return result, err
+		}
+		s.single = nil
+	}
+	return s.inSteps(ctx)
+}
+
+// mustCut reports whether err refuses the single request for its size, and bunches can be made of its jobs.
+func (s *sender) mustCut(err error) bool {
+	return s.single.outgrew(err) && s.graph.faults.TotalFaults == 0
 }
 
 func (s *sender) inOneStep(ctx context.Context) (Submitted, error) {
@@ -58,7 +69,7 @@ func (s *sender) inSteps(ctx context.Context) (result Submitted, err error) {
 		// Faults that are found now leave no open update behind. Any other refusal may not hold for a
 		// repeat, so the real request decides.
 		_, err := s.client.tryWhole(ctx, s.dryRequest(s.single))
-		if _, ok := faulted(err); ok {
+		if _, ok := faulted(err); ok && !s.mustCut(err) {
 			return result, s.single.attribute(err)
 		}
 	}
@@ -118,8 +129,10 @@ func (s *sender) stage(ctx context.Context, update batch.Update, key string) (ba
 	}
 	if s.single != nil {
 		added, err := send(ctx, s.single, key)
-		s.report(added.NJobs)
-		return added.Names, err
+		if !s.mustCut(err) {
+			s.report(added.NJobs)
+			return added.Names, err
+		}
 	}
 	return nil, s.inBunches(ctx, &cutter{resolver: s.resolver(update.StartJobID)}, func(ctx context.Context, b *bunch) error {
 		_, err := send(ctx, b, "") // its ids make it safe to repeat
@@ -135,13 +148,15 @@ func (s *sender) inBunches(ctx context.Context, c *cutter, send func(context.Con
 	var mu sync.Mutex
 	var sent int64
 	c.usual, c.most = s.bounds()
+	spare := *c
+	spare.resolver = c.clone()
 	c.send = func(b *bunch) error {
 		if b.needsEarlier || s.catchingUp.Load() {
 			inFlight.Wait()
 		}
 		inFlight.Add(1)
 		group.Go(func() error {
-			if err := send(ctx, b); err != nil {
+			if err := spare.deliver(b, func(b *bunch) error { return send(ctx, b) }); err != nil {
 				// Done comes after the group has ended, or a bunch that needs this one would be sent.
 				context.AfterFunc(ctx, inFlight.Done)
 				return err

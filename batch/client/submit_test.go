@@ -65,7 +65,8 @@ func TestBunchesGoInParallelCompressedAndReportProgress(t *testing.T) {
 
 func TestFaultsPointAtTheCallersJob(t *testing.T) {
 	w := idle(t)
-	old := w.submit(job("old"))
+	narrow := limited(t, "jobs_per_request: 3") // so that arrays go as plain jobs
+	old, oldInNarrow := w.submit(job("old")), narrow.submit(job("old"))
 	const good, tooBig = `{"name": "good", "command": "true"}`, `"resources": {"cpu": 99}`
 	for name, test := range map[string]struct {
 		last, pointer, detail string
@@ -92,10 +93,14 @@ func TestFaultsPointAtTheCallersJob(t *testing.T) {
 			mover = `{"name": "mover", "command": "true", "after": ["first"]}`
 		}
 		for way, s := range map[string]client.Submission{
-			"one request": {}, "bunches": {BunchSpecs: 2, Limits: batch.Limits{JobsPerRequest: 3}},
-			"added": {BatchID: old}, "added in bunches": {BatchID: old, BunchSpecs: 2, Limits: batch.Limits{JobsPerRequest: 3}},
+			"one request": {}, "bunches": {BunchSpecs: 2},
+			"added": {BatchID: old}, "added in bunches": {BatchID: oldInNarrow, BunchSpecs: 2},
 		} {
 			t.Run(name+"/"+way, func(t *testing.T) {
+				w := w
+				if s.BunchSpecs > 0 {
+					w = narrow
+				}
 				s.Jobs = lines(mover, good, good, good, test.last)
 				_, submitErr := w.Submit(t.Context(), s)
 				_, dryErr := w.DryRun(t.Context(), s)
@@ -113,8 +118,10 @@ func TestFaultsPointAtTheCallersJob(t *testing.T) {
 			})
 		}
 	}
-	if left := w.batches(); len(left) != 1 || left[0].NJobs != 1 {
-		t.Errorf("refusals left something behind: %+v", left)
+	for _, w := range []*world{w, narrow} {
+		if left := w.batches(); len(left) != 1 || left[0].NJobs != 1 {
+			t.Errorf("refusals left something behind: %+v", left)
+		}
 	}
 }
 
