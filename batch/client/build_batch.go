@@ -51,8 +51,8 @@ func (b *BatchBuilder) Priority(priority int) *BatchBuilder { b.settings.Priorit
 // MaxRunning bounds how many of its jobs run at a time.
 func (b *BatchBuilder) MaxRunning(n int64) *BatchBuilder { b.settings.MaxRunning = &n; return b }
 
-// CancelAfterFailures cancels the batch once n jobs have failed.
-func (b *BatchBuilder) CancelAfterFailures(n int64) *BatchBuilder {
+// CancelAfterNFailures cancels the batch once n jobs have failed.
+func (b *BatchBuilder) CancelAfterNFailures(n int64) *BatchBuilder {
 	b.settings.CancelAfterNFailures = &n
 	return b
 }

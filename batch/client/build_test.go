@@ -35,7 +35,7 @@ func TestTheBuildersSetEveryField(t *testing.T) {
 		new(batch.Checker).Check(&spec, faults)
 		must(t, faults.Err())
 	}
-	s := client.NewBatch("n").Key("k").Project("p").Attribute("a", "b").Priority(1).MaxRunning(2).CancelAfterFailures(3).Callback("c").Reason("r").Submission()
+	s := client.NewBatch("n").Key("k").Project("p").Attribute("a", "b").Priority(1).MaxRunning(2).CancelAfterNFailures(3).Callback("c").Reason("r").Submission()
 	equal(t, "batch", s.Key+string(got(json.Marshal(s.Settings))(t)),
 		`k{"name":"n","project":"p","attributes":{"a":"b"},"priority":1,"max_running":2,"cancel_after_n_failures":3,"callback":"c","reason":"r"}`)
 }

@@ -174,10 +174,16 @@ func (f Folder) Open(ctx context.Context, path string) (io.ReadCloser, error) {
 	}
 }
 
+// PutOptions says how a file is stored.
+type PutOptions struct {
+	// Executable makes it so where a job takes it as an input.
+	Executable bool
+}
+
 // Put stores or replaces a file, all or nothing. It is sent again after a passing fault only if
 // content can seek, as an *os.File can.
-func (f Folder) Put(ctx context.Context, path string, content io.Reader, executable bool) (batch.File, error) {
-	r := f.request(http.MethodPut, path).flag("executable", executable)
+func (f Folder) Put(ctx context.Context, path string, content io.Reader, options PutOptions) (batch.File, error) {
+	r := f.request(http.MethodPut, path).flag("executable", options.Executable)
 	var start int64
 	seeker, canSeek := content.(io.Seeker)
 	if canSeek {

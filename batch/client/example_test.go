@@ -69,7 +69,7 @@ func ExampleClient_Submit() {
 			}
 		},
 		BeforeCommit: func(ctx context.Context, batchID int64) error {
-			_, err := c.BatchFiles(batchID).Put(ctx, "model", strings.NewReader("y = ax + b"), false)
+			_, err := c.BatchFiles(batchID).Put(ctx, "model", strings.NewReader("y = ax + b"), client.PutOptions{})
 			return err
 		},
 	})

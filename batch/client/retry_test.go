@@ -51,7 +51,7 @@ func TestNothingHappensTwiceWhenRepliesAreLost(t *testing.T) {
 	got(w.CreateToken(ctx, "admin", batch.NewToken{}))(t)
 	content := strings.NewReader("skipped, sent")
 	got(content.Seek(9, io.SeekStart))(t)
-	got(w.BatchFiles(small.BatchID).Put(ctx, "f", content, false))(t)
+	got(w.BatchFiles(small.BatchID).Put(ctx, "f", content, client.PutOptions{}))(t)
 	equal(t, "file", text(t, got(w.BatchFiles(small.BatchID).Open(ctx, "f"))(t)), "sent")
 	equal(t, "tries of a create", w.seen("POST /batches"), 2*4)
 
@@ -102,7 +102,7 @@ func TestRetriesEnd(t *testing.T) {
 	w.setFault(refuse(502, ""))
 	_, err = w.client(client.Config{RetryFor: 200 * time.Millisecond}).Me(t.Context())
 	refusal(t, err, batch.CodeUnavailable)
-	_, err = w.BatchFiles(1).Put(t.Context(), "f", io.MultiReader(strings.NewReader("cannot seek")), false)
+	_, err = w.BatchFiles(1).Put(t.Context(), "f", io.MultiReader(strings.NewReader("cannot seek")), client.PutOptions{})
 	refusal(t, err, batch.CodeUnavailable)
 	equal(t, "tries of a stream", w.seen("PUT /batches/1/files/f"), 1)
 

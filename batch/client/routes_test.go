@@ -94,14 +94,14 @@ func useFiles(t *testing.T, w *world) {
 	const odd = "dir/a%2Fb?c#d é+.txt"
 	project := w.ProjectFiles("default")
 	for _, folder := range []client.Folder{w.BatchFiles(w.submit(job(""))), project} {
-		got(folder.Put(ctx, odd, strings.NewReader(`{"a": 1}`), true))(t)
-		got(folder.Put(ctx, "empty", strings.NewReader(""), false))(t)
+		got(folder.Put(ctx, odd, strings.NewReader(`{"a": 1}`), client.PutOptions{Executable: true}))(t)
+		got(folder.Put(ctx, "empty", strings.NewReader(""), client.PutOptions{}))(t)
 		equal(t, "content", text(t, got(folder.Open(ctx, odd))(t)), `{"a": 1}`)
 		under := all(t, folder.List(ctx, "dir"))
 		equal(t, "listed", fmt.Sprint(len(all(t, folder.List(ctx, ""))), len(under), under[0].Path, under[0].Executable), fmt.Sprint(2, 1, odd, true))
 		_, err := folder.Open(ctx, "dir")
 		refusal(t, err, batch.CodeNotFound)
-		_, err = folder.Put(ctx, "../x", strings.NewReader(""), false)
+		_, err = folder.Put(ctx, "../x", strings.NewReader(""), client.PutOptions{})
 		refusal(t, err, batch.CodeInvalid)
 	}
 	must(t, project.Delete(ctx, "dir"))

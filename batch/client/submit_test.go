@@ -204,7 +204,7 @@ func TestFilesAreUploadedBeforeAnyJobIsVisible(t *testing.T) {
 	}
 	s.BeforeCommit = func(ctx context.Context, id int64) error {
 		equal(t, "staged", got(w.Batch(ctx, id))(t).Staged, 1)
-		_, err := w.BatchFiles(id).Put(ctx, "a b/é.txt", strings.NewReader("content"), false)
+		_, err := w.BatchFiles(id).Put(ctx, "a b/é.txt", strings.NewReader("content"), client.PutOptions{})
 		return err
 	}
 	id := got(w.Submit(t.Context(), s))(t).BatchID

@@ -150,6 +150,6 @@ func (s *session) uploadOne(folder client.Folder, name string, rest []string) er
 	if name == "" || strings.HasSuffix(name, "/") {
 		name += info.Name()
 	}
-	file, err := folder.Put(s.ctx, name, content, info.Mode()&0o100 != 0)
+	file, err := folder.Put(s.ctx, name, content, client.PutOptions{Executable: info.Mode()&0o100 != 0})
 	return s.result(file, err, func() { s.printf("batch://%s has %s.", clean(file.Path), count(file.Size, "byte")) })
 }

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/client"
 	"example.com/sheaf/batch/jobfile"
 )
 
@@ -47,7 +48,7 @@ func (s *session) upload(ctx context.Context, batchID int64, uploads []jobfile.U
 				return err
 			}
 			defer file.Close()
-			if _, err := s.client.BatchFiles(batchID).Put(groupCtx, u.Path, file, u.Executable); err != nil {
+			if _, err := s.client.BatchFiles(batchID).Put(groupCtx, u.Path, file, client.PutOptions{Executable: u.Executable}); err != nil {
 				return fmt.Errorf("uploading %s: %w", clean(u.Source), err)
 			}
 			mu.Lock()
