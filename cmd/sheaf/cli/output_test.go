@@ -4,6 +4,8 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+	"testing/synctest"
+	"time"
 )
 
 func TestACharacterThatArrivesInPiecesIsNotEscaped(t *testing.T) {
@@ -14,6 +16,31 @@ func TestACharacterThatArrivesInPiecesIsNotEscaped(t *testing.T) {
 	if want := "é€😀\t" + `\u009b\xff\x1b` + "\n" + `\xe2\x82`; out.String() != want {
 		t.Errorf("got %q, want %q", out.String(), want)
 	}
+}
+
+func TestAProgressBarEndsOnWhatItWasLastTold(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var out strings.Builder
+		bar := &progressBar{to: &out, width: 40}
+		expect := func(lines ...string) {
+			t.Helper()
+			time.Sleep(time.Second)
+			synctest.Wait()
+			if want := clearLine + strings.Join(lines, clearLine); out.String() != want {
+				t.Errorf("got %q, want %q", out.String(), want)
+			}
+			out.Reset()
+		}
+		bar.show(0, 0, "read\x1b")
+		bar.show(1, 2, "jobs sent")
+		bar.show(1, 4, "files uploaded")
+		expect(`read\x1b`, "[======                  ] 1/4 files up")
+
+		bar.show(0, 0, "drawn")
+		bar.show(0, 0, "never drawn")
+		bar.clear()
+		expect("drawn", "")
+	})
 }
 
 func TestTheLocalServerFollowsItsVariables(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/term"
@@ -16,6 +17,10 @@ const clearLine = "\r\x1b[K"
 type progressBar struct {
 	to    io.Writer
 	width int
+
+	mu sync.Mutex
+	// next is the line that waits to be drawn, if any.
+	next  string
 	drawn time.Time
 }
 
@@ -31,23 +36,43 @@ func (s *session) newProgressBar() *progressBar {
 	return &progressBar{to: s.log, width: width}
 }
 
-// show draws the bar with a text after it. With a total of 0 it draws the text alone.
+// show draws the bar with a text after it. With a total of 0 it draws the text alone. What comes
+// right after a drawing is held back but never dropped, since nothing may follow it for hours.
 func (p *progressBar) show(done, total int64, text string) {
-	const cells, shortestGap = 24, 20 * time.Millisecond
-	if p.to == nil || time.Since(p.drawn) < shortestGap {
+	const cells, shortestGap = 24, 50 * time.Millisecond
+	if p.to == nil {
 		return
 	}
-	if p.drawn = time.Now(); total > 0 {
+	if total > 0 {
 		full := int(cells * min(done, total) / total)
 		text = fmt.Sprintf("[%s%s] %d/%d %s", strings.Repeat("=", full), strings.Repeat(" ", cells-full), done, total, text)
 	}
-	line := []rune(clean(text))
-	fmt.Fprint(p.to, clearLine+string(line[:min(len(line), p.width-1)])) // a line that wraps cannot be cleared
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	scheduled, wait := p.next != "", time.Until(p.drawn.Add(shortestGap))
+	if p.next = text; wait <= 0 {
+		p.draw()
+	} else if !scheduled {
+		time.AfterFunc(wait, func() {
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			p.draw()
+		})
+	}
+}
+
+func (p *progressBar) draw() {
+	if line := []rune(clean(p.next)); len(line) > 0 {
+		fmt.Fprint(p.to, clearLine+string(line[:min(len(line), p.width-1)])) // a line that wraps cannot be cleared
+		p.next, p.drawn = "", time.Now()
+	}
 }
 
 func (p *progressBar) clear() {
-	if p.to != nil && !p.drawn.IsZero() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.drawn.IsZero() {
 		fmt.Fprint(p.to, clearLine)
-		p.drawn = time.Time{}
 	}
+	p.next, p.drawn = "", time.Time{}
 }
