@@ -4,8 +4,6 @@ package cli
 import (
 	"context"
 	"io"
-	"os"
-	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -23,6 +21,20 @@ func AddCommands(root, admin *cobra.Command, local Local) {
 		a.filesCommand(), a.waitCommand(), a.whyCommand(), a.cancelCommand(), a.rerunCommand(), a.priorityCommand(), a.archiveCommand(),
 		a.deleteCommand(), a.capacityCommand(), a.rolloutCommand(), versionCommand())
 	admin.AddCommand(a.usersCommand(), a.tokensCommand(), a.projectsCommand(), a.drainCommand())
+	root.Version = version()
+	root.SetVersionTemplate("sheaf {{.Version}}\n")
+	passJSONOn(root)
+}
+
+// passJSONOn lets --json come before a command's name, which cobra would take for the flag's value.
+func passJSONOn(cmd *cobra.Command) {
+	if cmd.HasSubCommands() && cmd.Flags().Lookup("json") == nil {
+		cmd.Flags().Bool("json", false, "")
+		_ = cmd.Flags().MarkHidden("json")
+	}
+	for _, below := range cmd.Commands() {
+		passJSONOn(below)
+	}
 }
 
 // group is a command that only holds others. Unlike cobra's own, it fails on a mistyped one.
@@ -52,9 +64,6 @@ func (a *app) command(cmd *cobra.Command, run func(s *session, args []string) er
 	asJSON := flags.Bool("json", false, "print JSON, for programs")
 	cmd.PersistentPreRunE = ignoreEnvironment
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if os.Getenv("GOGC") == "" {
-			debug.SetGCPercent(40) // or the garbage of a large submission would be as large as its index
-		}
 		s := &session{ctx: cmd.Context(), cmd: cmd, json: *asJSON, out: cmd.OutOrStdout(), log: cmd.ErrOrStderr()}
 		server, err := a.findServer(cmd.Flags())
 		if err != nil {

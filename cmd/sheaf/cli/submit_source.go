@@ -58,6 +58,9 @@ func (s *session) openSource(name string, format jobfile.Format) (_ *source, err
 		src.name, content = name, src.content
 	}
 	info, err := src.content.Stat()
+	if err == nil && info.IsDir() {
+		return nil, fmt.Errorf("%s is a folder, not a jobs file", clean(name))
+	}
 	if err == nil && info.Mode().IsRegular() {
 		src.dir = filepath.Dir(name)
 	} else if info, err = s.keep(src, content); err != nil {
