@@ -3,6 +3,7 @@ package client_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"net/http"
 	"runtime"
 	"slices"
 	"strings"
@@ -133,6 +134,26 @@ func TestASubmissionKeepsWithinAServersLimits(t *testing.T) {
 		t.Errorf("got %+v", f)
 	}
 	equal(t, "batches", len(w.batches()), 3)
+}
+
+func TestASubmissionPassesAProxyThatBoundsBodies(t *testing.T) {
+	w := idle(t)
+	w.setFault(func(rw http.ResponseWriter, r *http.Request, pass http.Handler) {
+		if r.ContentLength > 1000 {
+			rw.WriteHeader(http.StatusRequestEntityTooLarge)
+		} else {
+			pass.ServeHTTP(rw, r)
+		}
+	})
+	random, b := rand.New(rand.NewPCG(1, 2)), client.NewBatch("")
+	for range 300 {
+		b.Add(job(fmt.Sprint(random.Uint64())))
+	}
+	s := b.Submission()
+	s.BunchSpecs = 100
+	id := got(w.Submit(t.Context(), s))(t).BatchID
+	equal(t, "jobs", got(w.Batch(t.Context(), id))(t).NJobs, 300)
+	equal(t, "requests", w.seen("POST /batches/1/jobs"), 3*(1+4))
 }
 
 // As ranges, the ids of every other job would not fit in a spec.
