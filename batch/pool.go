@@ -120,10 +120,14 @@ func (pools Pools) Size(s *Spec, project string, faults *Faults) (Shape, bool) {
 			continue
 		}
 		shape, limit := p.grant(d), p.Shares[project].LimitMcpu
-		if limit == 0 || shape.CoresMcpu <= limit/copies {
+		switch workers := p.workersFor(shape, copies); {
+		case limit > 0 && shape.CoresMcpu > limit/copies:
+			limited = append(limited, p.explainLimit(shape, d, copies, project))
+		case p.Scaling.MaxWorkers > 0 && workers > p.Scaling.MaxWorkers:
+			limited = append(limited, fmt.Sprintf("needs %d workers for its %d instances in the pool %s, whose max_workers is %d", workers, copies, p.Name, p.Scaling.MaxWorkers))
+		default:
 			return shape, true
 		}
-		limited = append(limited, p.explainLimit(shape, d, copies, project))
 	}
 	if len(limited) > 0 {
 		faults.Addf("/resources", "%s", strings.Join(limited, "; "))
@@ -131,6 +135,17 @@ func (pools Pools) Size(s *Spec, project string, faults *Faults) (Shape, bool) {
 		candidates.explainMisfit(d, faults)
 	}
 	return Shape{}, false
+}
+
+// workersFor is the fewest workers that hold some copies of a shape that fits one. Its cores stand for its memory too.
+func (p Pool) workersFor(shape Shape, copies int64) int64 {
+	each := copies
+	for _, r := range [][2]int64{{p.Cores * 1000, shape.CoresMcpu}, {p.StorageBytes, shape.StorageBytes}, {int64(p.GPU), int64(shape.GPU)}} {
+		if has, takes := r[0], r[1]; takes > 0 {
+			each = min(each, has/takes)
+		}
+	}
+	return (copies-1)/each + 1
 }
 
 func (p Pool) explainLimit(shape Shape, d demand, copies int64, project string) string {

@@ -51,3 +51,17 @@ func TestAJobThatCouldNeverStartIsRefused(t *testing.T) {
 		wantFaults(t, &faults, want)
 	}
 }
+
+func TestAServiceMustFitThePoolsWorkers(t *testing.T) {
+	pools := batch.DefaultPools()[:1]
+	pools[0].GPU, pools[0].Scaling.MaxWorkers = 2, 3
+	for most, resources := range map[int]batch.Resources{48: {}, 3: {CPU: "9"}, 6: {GPU: 1}, 12: {Storage: "256Gi"}} {
+		resources.Pool = "standard"
+		var faults batch.Faults
+		if _, ok := pools.Size(&batch.Spec{Resources: resources, Service: &batch.Service{Instances: &most}}, "lab", &faults); !ok {
+			t.Errorf("%d of %+v: %v", most, resources, faults.Err())
+		}
+		pools.Size(&batch.Spec{Resources: resources, Service: &batch.Service{Instances: new(most + 1)}}, "lab", &faults)
+		wantFaults(t, &faults, "/resources: needs 4 workers")
+	}
+}

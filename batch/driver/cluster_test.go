@@ -138,3 +138,33 @@ func TestAPoolAdmitsItsPlannedWorkersAndHoldsUpNoOther(t *testing.T) {
 		h.wantWaiting(id, 50, batch.WaitingForCapacity)
 	})
 }
+
+func TestAPoolAdmitsNoMoreThanItsWorkersHaveGPUsOrDiskFor(t *testing.T) {
+	each(t, func(h harness) {
+		h.useCluster()
+		for i := range 2 {
+			h.config.Pools[i].Scaling = batch.Scaling{MaxWorkers: 2, TargetTime: 1}
+		}
+		h.config.Pools[1].GPU = 3
+		h.driveOn(h.startServer(h.url), "a")
+		gpus := h.submit(`{"jobs": [{"command": "wait", "array": {"count": 20}, "resources": {"gpu": 1}}]}`)
+		disks := h.submit(`{"jobs": [{"command": "wait", "array": {"count": 20}, "resources": {"storage": "400Gi"}}]}`)
+		h.awaitCounts(gpus, batch.Counts{Running: 6, Ready: 14})
+		h.awaitCounts(disks, batch.Counts{Running: 5, Ready: 15})
+	})
+}
+
+func TestJobsOfAPoolThatLeftTheConfigWaitForIt(t *testing.T) {
+	each(t, func(h harness) {
+		h.useCluster()
+		id := h.submit(`{"jobs": [{"command": "wait", "array": {"count": 3}, "resources": {"pool": "highcpu"}}, {"command": "wait"}]}`)
+		all := h.config.Pools
+		h.config.Pools = all[:2]
+		without := h.driveOn(h.startServer(h.url), "a")
+		h.awaitCounts(id, batch.Counts{Running: 1, Ready: 3})
+		without.stopDriver()
+		h.config.Pools = all
+		h.driveOn(h.startServer(h.url), "a")
+		h.awaitCounts(id, batch.Counts{Running: 4})
+	})
+}

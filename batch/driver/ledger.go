@@ -34,10 +34,26 @@ type bounds struct {
 	capacity room
 	// leastMcpu is what the smallest job counts as.
 	leastMcpu int64
-	// quotas lacks the pools that have no bound of their own. In a shared pool, a project with no quota has no part.
+	// pools is set on a cluster, where only they bound what runs.
+	pools batch.Pools
+	// quotas lacks the pools that have no bound of their own. On a cluster a pool with no quota has
+	// no part, and nor has a project with none in a shared pool.
 	quotas map[tenant]quota
 	shared map[string]bool
 }
+
+// charge is the millicores that a job counts as for a tenant. A pool's stand for its workers, so
+// there a job that takes half of a worker's GPUs or disk counts as at least half of its cores.
+func (b *bounds) charge(who tenant, shape batch.Shape) int64 {
+	mcpu := shape.CoresMcpu
+	if pool, ok := b.pools.Named(who.pool); ok && who.project == wholePool {
+		part := max(fraction(int64(shape.GPU), int64(pool.GPU)), fraction(shape.StorageBytes, pool.StorageBytes))
+		mcpu = max(mcpu, int64(part*float64(pool.Cores*1000)))
+	}
+	return mcpu * shape.Copies()
+}
+
+func fraction(part, whole int64) float64 { return float64(min(part, whole)) / float64(max(whole, 1)) }
 
 // ledger is what running jobs take.
 type ledger struct {
@@ -65,11 +81,12 @@ func (b *bounds) need(shape batch.Shape) room {
 // enter counts a job in, or with n of -1 out.
 func (l *ledger) enter(b *bounds, projectID int64, shape batch.Shape, n int64) {
 	service := int64(min(shape.Instances, 1))
-	need, mcpu := b.need(shape).times(n), roomOf(shape).mcpu*n
+	need := b.need(shape).times(n)
 	if l.used, l.held = l.used.plus(need), l.held.plus(need.times(service)); l.mcpu == nil {
 		l.mcpu = map[tenant]taken{}
 	}
 	for _, who := range [...]tenant{{shape.Pool, wholePool}, {shape.Pool, projectID}} {
+		mcpu := b.charge(who, shape) * n
 		l.mcpu[who] = taken{l.mcpu[who].used + mcpu, l.mcpu[who].held + mcpu*service}
 	}
 }
@@ -89,7 +106,7 @@ const (
 // fitsBesideServices reports whether the job could start if all but the services ended.
 func (l *ledger) fitsBesideServices(b *bounds, projectID int64, shape batch.Shape) bool {
 	for _, who := range [...]tenant{{shape.Pool, wholePool}, {shape.Pool, projectID}} {
-		if held, limit := l.mcpu[who].held, b.quotas[who].limit; held > 0 && limit > 0 && held+roomOf(shape).mcpu > limit {
+		if held, limit := l.mcpu[who].held, b.quotas[who].limit; held > 0 && limit > 0 && held+b.charge(who, shape) > limit {
 			return false
 		}
 	}
@@ -99,16 +116,16 @@ func (l *ledger) fitsBesideServices(b *bounds, projectID int64, shape batch.Shap
 // judge lets one job past a part that only services fill, since they may be waiting for it. A
 // project may also pass its part by one job, or parts smaller than a job would leave cores idle.
 func (l *ledger) judge(b *bounds, projectID int64, shape batch.Shape) verdict {
-	mcpu := roomOf(shape).mcpu
-	pool, project := l.mcpu[tenant{shape.Pool, wholePool}], l.mcpu[tenant{shape.Pool, projectID}]
-	admitted, bounded := b.quotas[tenant{shape.Pool, wholePool}]
+	mcpu, whole := roomOf(shape).mcpu, tenant{shape.Pool, wholePool}
+	pool, project := l.mcpu[whole], l.mcpu[tenant{shape.Pool, projectID}]
+	admitted, bounded := b.quotas[whole]
 	share := b.quotas[tenant{shape.Pool, projectID}]
 	switch {
 	case !l.fitsBesideServices(b, projectID, shape):
 		return behindServices
 	case b.shared[shape.Pool] && (share.part == 0 || project.used > project.held && (project.used >= share.part || share.limit > 0 && project.used+mcpu > share.limit)):
 		return shareUsed
-	case bounded && (admitted.part == 0 || pool.used > pool.held && pool.used+mcpu > admitted.part):
+	case (bounded || b.pools != nil) && (admitted.part == 0 || pool.used > pool.held && pool.used+b.charge(whole, shape) > admitted.part):
 		return poolFull
 	case !b.capacity.minus(l.used).holds(b.need(shape)):
 		return machineFull

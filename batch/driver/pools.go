@@ -24,6 +24,8 @@ func (d *Driver) newScheduler() *scheduler {
 	s := newScheduler(boundless)
 	if d.info.Cluster == nil {
 		s = newScheduler(room{d.info.Mcpu, d.info.MemoryBytes}).capAttempts(d.info.MostAttempts)
+	} else {
+		s.pools = d.config.Pools
 	}
 	s.shared = map[string]bool{}
 	for _, pool := range d.config.Pools {
