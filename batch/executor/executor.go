@@ -31,6 +31,7 @@ type Cluster interface {
 	// Lead is called in a goroutine of its own whenever this server becomes the driver, and returns
 	// when ctx ends. It removes what was left behind by attempts for which running returns false.
 	// An attempt is recorded as running before Run is called, and never again once it has ended.
+	// Run starts nothing unless running has just returned true, since Abort may close late.
 	Lead(ctx context.Context, running func(context.Context, ID) (bool, error))
 	// Release says that an attempt's result and log are recorded. Until then the executor keeps
 	// the evidence that it ran, so that a new leader does not run it again. It must not block.

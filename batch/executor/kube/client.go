@@ -120,7 +120,8 @@ func passing(err error) bool {
 	case http.StatusForbidden:
 		return containsAny(status.Message, "exceeded quota", "status unknown for quota", "not yet ready to handle request", `in API group ""`)
 	}
-	return status.Code >= http.StatusInternalServerError
+	// An object that the API server takes and etcd does not is a 500 too.
+	return status.Code >= http.StatusInternalServerError && !containsAny(status.Message, "request is too large", "message larger than max")
 }
 
 func containsAny(text string, parts ...string) bool {

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -34,6 +35,8 @@ type Executor struct {
 	view func() *view
 	// removing holds each object whose removal is under way.
 	removing sync.Map
+	// running is what Lead was last given.
+	running atomic.Pointer[func(context.Context, executor.ID) (bool, error)]
 }
 
 // New refuses credentials that the cluster refuses. A cluster that is down is not an error.

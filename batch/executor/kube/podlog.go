@@ -92,14 +92,24 @@ func (l *podLog) apiServerAnswers() bool {
 	return !passing(l.pod.of(l.client.Get()).Timeout(requestTimeout).Do(l.ctx).Error())
 }
 
-// read makes one request for what has not been copied. After the command's end, it gives up on a
-// stream that is silent for longer than patience.
+// read copies what is new. After the command's end, it gives up on a stream that is silent for
+// longer than patience.
 func (l *podLog) read(follow bool, patience time.Duration) error {
+	since := l.lines.since()
+	err := l.readSince(since, follow, patience)
+	if errors.Is(err, errNotALog) && !since.IsZero() {
+		// The node keeps a long line in pieces, and one that it serves from the middle has no time.
+		return l.readSince(time.Time{}, follow, patience)
+	}
+	return err
+}
+
+func (l *podLog) readSince(since time.Time, follow bool, patience time.Duration) error {
 	request := l.pod.of(l.client.Get()).SubResource("log").Param("container", jobContainer).Param("timestamps", "true")
 	if follow {
 		request.Param("follow", "true")
 	}
-	if since := l.lines.since(); !since.IsZero() {
+	if !since.IsZero() {
 		request.Param("sinceTime", since.UTC().Format(time.RFC3339))
 	}
 	ctx, cancel := context.WithCancel(l.ctx)

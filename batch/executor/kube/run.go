@@ -245,8 +245,10 @@ func (r *run) change(held context.Context, change fields) (stale bool, _ error) 
 func (r *run) signalOutputs(held context.Context, end *corev1.ContainerStateTerminated) error {
 	signal := podfiles.SignalSkip
 	if end != nil && conditionOf(r.pod, corev1.DisruptionTarget).Status != corev1.ConditionTrue {
-		if state := commandResult(end, r.limits).State(); state == batch.Success || state == batch.Failed && r.Spec.AlwaysCopyOutput {
+		if state := commandResult(end, r.limits).State(); state == batch.Success {
 			signal = podfiles.SignalCopy
+		} else if state == batch.Failed && r.Spec.AlwaysCopyOutput {
+			signal = podfiles.SignalSalvage
 		}
 	}
 	stale, err := r.change(held, fields{"metadata": fields{"annotations": fields{annotationOutputs: signal}}})

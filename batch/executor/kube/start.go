@@ -13,6 +13,7 @@ import (
 var (
 	errNeverStarted = errors.New("the attempt was stopped before it had a pod")
 	errExists       = errors.New("the pod exists")
+	errNoDatabase   = errors.New("the database does not answer")
 )
 
 // start gives the attempt its pod, however long the cluster cannot.
@@ -48,6 +49,12 @@ func (r *run) createPod(ctx, held context.Context) (refusal, err error) {
 	if refusal != nil {
 		return refusal, nil
 	}
+	// A server that was cut off may not know yet that another has run the attempt and removed its pod.
+	if running, err := r.isRunning(held); err != nil {
+		return nil, err
+	} else if !running {
+		return errNeverStarted, nil
+	}
 	if err = r.ensureService(held, ports); err == nil {
 		if r.view().pod(r.object) != nil {
 			return errExists, nil // a full quota would refuse a second pod, and be waited for
@@ -60,10 +67,21 @@ func (r *run) createPod(ctx, held context.Context) (refusal, err error) {
 	return fmt.Errorf("the cluster refused the job: %w", err), nil
 }
 
+func (r *run) isRunning(ctx context.Context) (bool, error) {
+	if ask := r.running.Load(); ask != nil {
+		if running, err := (*ask)(ctx, r.ID); err == nil {
+			return running, nil
+		}
+	}
+	return false, errNoDatabase
+}
+
 // briefly keeps the cluster's addresses from users, and keeps the text the same from try to try.
 func briefly(err error) string {
 	if status := statusOf(err); status != nil {
 		return status.Message
+	} else if errors.Is(err, errNoDatabase) {
+		return err.Error()
 	}
 	return "the Kubernetes API server does not answer"
 }

@@ -15,6 +15,7 @@ const sweepInterval = 15 * time.Second
 
 // Lead implements executor.Cluster. It reads only what the watches have brought.
 func (e *Executor) Lead(ctx context.Context, running func(context.Context, executor.ID) (bool, error)) {
+	e.running.Store(&running)
 	v := e.view()
 	if !cache.WaitForCacheSync(ctx.Done(), v.synced) {
 		return

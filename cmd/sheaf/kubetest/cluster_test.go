@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
 	"os"
 	"os/exec"
@@ -110,6 +111,18 @@ func newNamespace(t testing.TB) namespace {
 	n := namespace{t, fmt.Sprintf("jobs-%d-%d", os.Getpid(), serial.Add(1))}
 	apply(t, manifest(t, "jobs.yaml", "sheaf-jobs", n.name))
 	return n
+}
+
+// executor is one that runs in the test's own process, with no server.
+func (n namespace) executor(pools map[string]kube.Pool) *kube.Executor {
+	n.t.Helper()
+	connection := rest.AnonymousClientConfig(cluster.connection)
+	connection.BearerToken = cluster.token
+	config := kube.Config{Installation: n.name, Home: kube.Project{Namespace: n.name, ServiceAccount: "job"}, Pools: pools}
+	e, err := kube.New(config, connection, slog.New(slog.DiscardHandler))
+	must(n.t, err)
+	n.t.Cleanup(e.Close)
+	return e
 }
 
 // open sends a request as the cluster's administrator. path follows the namespace's own.

@@ -3,6 +3,7 @@
 package kubetest
 
 import (
+	"context"
 	"encoding/pem"
 	"fmt"
 	"io"
@@ -22,6 +23,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/executor"
 )
 
 const countedRun = `wget -qO- "$DESK/run/$SHEAF_JOB_ID"; echo started; `
@@ -98,6 +100,28 @@ func TestStoppedServerLeavesItsPodsAndTheNextSweepsOrphans(t *testing.T) {
 	s.wantOneRunEach(1)
 	s.wantLog(id, 1, "started\nended\n")
 	s.send(http.MethodDelete, "/pods/foreign", nil) // fails if it has gone
+}
+
+// While this server was cut off from the database, another ran the attempt and removed its pod.
+func TestDeposedServerStartsNoAttemptThatHasEnded(t *testing.T) {
+	t.Parallel()
+	needCluster(t)
+	n := newNamespace(t)
+	e := n.executor(nil)
+	var asked atomic.Int32
+	go e.Lead(t.Context(), func(context.Context, executor.ID) (bool, error) {
+		if asked.Add(1) < 3 {
+			return true, io.ErrUnexpectedEOF
+		}
+		return false, nil
+	})
+	result := e.Run(t.Context(), executor.Attempt{
+		ID: executor.ID{BatchID: 1, JobID: 1, Number: 1}, Spec: &batch.Spec{Command: batch.Command{Shell: "true"}}, Log: io.Discard,
+		Granted: batch.Granted{Image: busybox, Shape: batch.Shape{CoresMcpu: 100, MemoryBytes: 64 << 20}},
+	})
+	if pods := list[struct{}](n, "/pods"); result.Outcome != batch.OutcomeCancelled || len(pods) > 0 {
+		t.Errorf("got %+v and %d pods", result, len(pods))
+	}
 }
 
 // faultyAPI stands between a server and the real API server.

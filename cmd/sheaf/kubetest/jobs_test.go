@@ -61,13 +61,13 @@ func TestFilesThatCannotBeCopied(t *testing.T) {
 	id := s.submit(
 		object{"command": "echo ran", "input_files": copies("batch://absent", "a")},
 		object{"command": "echo ran", "output_files": copies("absent", "batch://a")},
-		object{"command": "echo kept >f; exit 3", "output_files": copies("f", "batch://kept"), "always_copy_output": true},
+		object{"command": "echo kept >f; exit 3", "output_files": copies("absent", "batch://a", "f", "batch://kept"), "always_copy_output": true},
 		object{"command": "echo dropped >f; exit 3", "output_files": copies("f", "batch://dropped")},
 	)
 	s.finish(id, batch.StateFailure)
 	s.wantAttempts(id, 1, `copy_failed - copying the input "batch://absent" to "a": there is no such file`)
 	s.wantAttempts(id, 2, `copy_failed 0 copying the output "absent" to "batch://a": there is no file`)
-	s.wantAttempts(id, 3, "exited 3")
+	s.wantAttempts(id, 3, `exited 3 copying the output "absent"`)
 	s.wantAttempts(id, 4, "exited 3")
 	if got := s.Text("/batches/%d/files/kept", id); got != "kept\n" {
 		t.Errorf("always_copy_output copied %q", got)
@@ -146,6 +146,27 @@ func TestFailures(t *testing.T) {
 	s.wantAttempts(id, 4, `error - cannot get the image "localhost:1/absent:test"`)
 	s.wantAttempts(id, 5, `error - cannot get the image`)
 	s.wantAttempts(id, 6)
+}
+
+// The node stores a long line in pieces, and gives no time to a log that it serves from the middle of one.
+func TestLogWithAProgressBar(t *testing.T) {
+	s := newSite(t, settings{})
+	id := s.submit(object{"command": `printf '%40000s\r' 1%; sleep 3; echo 100%; echo done; ` + atGate})
+	s.awaitLog(id, 1, "done")
+	s.desk.openGate()
+	s.finish(id, batch.StateSuccess)
+	s.wantLog(id, 1, fmt.Sprintf("%40000s\r100%%\ndone\n", "1%"))
+}
+
+func TestPodTooLargeForTheClusterFails(t *testing.T) {
+	s := newSite(t, settings{})
+	env := object{}
+	for i := range 8 {
+		env[fmt.Sprint("V", i)] = strings.Repeat("$", 120_000) // each is doubled in the pod
+	}
+	id := s.submit(object{"command": "true", "env": env})
+	s.finish(id, batch.StateFailure)
+	s.wantAttempts(id, 1, "error - the cluster refused the job")
 }
 
 // untilStopped prints a line, and another when it is asked to stop, which it does with exit code 0.

@@ -4,13 +4,11 @@ package kubetest
 
 import (
 	"fmt"
-	"log/slog"
 	"net/http"
 	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/rest"
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor/kube"
@@ -93,13 +91,9 @@ func TestServerSaysWhichRightsItLacks(t *testing.T) {
 func TestWorkersAreThePoolsNodes(t *testing.T) {
 	t.Parallel()
 	needCluster(t)
-	connection := rest.AnonymousClientConfig(cluster.connection)
-	connection.BearerToken = cluster.token
-	e, err := kube.New(kube.Config{Installation: "counting", Home: kube.Project{Namespace: newNamespace(t).name}, Pools: map[string]kube.Pool{
+	e := newNamespace(t).executor(map[string]kube.Pool{
 		"standard": {NodeSelector: map[string]string{"pool": "standard"}}, "spot": {NodeSelector: map[string]string{"pool": "spot"}},
-	}}, connection, slog.New(slog.DiscardHandler))
-	must(t, err)
-	defer e.Close()
+	})
 	eventually(t, "the node to be counted", func() bool { n, known := e.Workers("standard"); return n == 1 && known })
 	if n, known := e.Workers("spot"); n != 0 || !known {
 		t.Errorf("a pool with no nodes has %d workers (known: %v)", n, known)
@@ -107,4 +101,22 @@ func TestWorkersAreThePoolsNodes(t *testing.T) {
 	if _, known := e.Workers("highmem"); known {
 		t.Error("a pool with no selector has a count")
 	}
+}
+
+func TestPlanSetsWhatAPoolAdmits(t *testing.T) {
+	s := newSite(t, settings{standard: "cores: 1, max_workers: 3, target_time: 1s, inertia: 0, overhead: false"})
+	// The pods wait for a node that does not exist, so that the real one stays free for other tests.
+	nowhere := object{"nodes": []object{{"label": "zone", "in": []string{"none"}}}}
+	id := s.submit(object{"command": "true", "resources": object{"cpu": 0.5}, "placement": nowhere, "array": object{"count": 1000}})
+	plan := func() batch.PoolCapacity { return sheaftest.Get[batch.Capacity](s.Client, "/capacity").Pools[0] }
+	pods := func() int { return len(list[struct{}](s.namespace, "/pods")) }
+	eventually(t, "a plan that has seen three full workers", func() bool { p := plan(); return p.Workers == 3 && p.NRunning >= 6 })
+	eventually(t, "their pods", func() bool { return pods() >= 6 })
+	s.awaitWaiting(id, 6, "no node can take the pod")
+	if p, n := plan(), pods(); n != 6 || p.NRunning != 6 || p.NReady != 994 || p.Needed <= 3 {
+		t.Errorf("there are %d pods under the plan %+v", n, p)
+	}
+	s.cancel(id)
+	s.finish(id, batch.StateCancelled)
+	eventually(t, "the plan to shrink", func() bool { return plan().Workers == 0 })
 }

@@ -43,16 +43,18 @@ type site struct {
 // settings are what a test adds to a site. kubernetes is lines of the config's section, not indented.
 type settings struct {
 	kubernetes string
+	// standard is further keys of that pool.
+	standard string
 	// apiServer and its certificate are the cluster's own unless they are given.
 	apiServer, certificate string
 	gcsEmulator            string
 }
 
 const configText = `
-pools: [{name: standard, image: %s, gpu: 0}, {name: gpus, image: %[1]s, gpu: 2}]
-driver: {lease: 3s, retry_backoff: 100ms}
+pools: [{name: standard, image: %s, %s}, {name: gpus, image: %[1]s, gpu: 2}]
+driver: {lease: 3s, retry_backoff: 100ms, plan_interval: 1s}
 kubernetes:
-  namespace: %s
+  namespace: %[3]s
   service_account: job
   helper_image: %s
   server_url: http://%s
@@ -84,7 +86,7 @@ func startSite(t testing.TB, with settings) *site {
 	address := fmt.Sprintf("%s:%d", os.Getenv("KUBE_NODE_IP"), fixedPort())
 	s.env.Vars["SHEAF_LISTEN"], s.env.Vars["STORAGE_EMULATOR_HOST"] = address, with.gcsEmulator
 	s.env.Vars["KUBECONFIG"] = s.env.Write("kubeconfig", fmt.Sprintf(kubeconfigText, with.apiServer, with.certificate, cluster.token))
-	config := fmt.Sprintf(configText, busybox, s.name, sheafImage, address, strings.ReplaceAll(with.kubernetes, "\n", "\n  "))
+	config := fmt.Sprintf(configText, busybox, with.standard, s.name, sheafImage, address, strings.ReplaceAll(with.kubernetes, "\n", "\n  "))
 	s.server = s.env.Launch("sheaf", "serve", "--executor", "kubernetes", "--config", s.env.Write("sheaf.yaml", config)).Await()
 	s.Client = s.server.Admin()
 	s.checkAtEnd = sync.OnceFunc(func() {

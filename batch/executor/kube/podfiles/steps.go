@@ -1,6 +1,7 @@
 package podfiles
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -26,6 +27,8 @@ const (
 	SignalPath = "/sheaf/outputs"
 	SignalCopy = "copy"
 	SignalSkip = "skip"
+	// SignalSalvage is for a command that failed, and so may have made only some of its outputs.
+	SignalSalvage = "salvage"
 )
 
 // patience is how long one copy is tried again, from its first failure.
@@ -103,10 +106,18 @@ func (p Pod) Outputs(ctx context.Context, ends []string) error {
 		}
 		return len(signal) > 0, err
 	})
-	if err != nil || string(signal) != SignalCopy {
-		return err
+	switch string(signal) {
+	case SignalCopy:
+		return p.copy(ctx, ends, (*transfer.Copier).Outputs)
+	case SignalSalvage:
+		for pair := range slices.Chunk(ends, 2) {
+			failure := p.copy(ctx, pair, (*transfer.Copier).Outputs)
+			if err = cmp.Or(err, failure); batch.CodeOf(failure).Retryable() {
+				break // it has had all its patience
+			}
+		}
 	}
-	return p.copy(ctx, ends, (*transfer.Copier).Outputs)
+	return err
 }
 
 func (p Pod) copy(ctx context.Context, ends []string, step func(*transfer.Copier, context.Context, []batch.FileCopy) error) error {
