@@ -19,12 +19,16 @@ const (
 )
 
 // search takes KEY=VALUE for an attribute, and anything else for a part of a name or an attribute.
-func (v *visit) search() batch.Search {
+// So is KEY=VALUE if that finds nothing, since a sweep's jobs have names such as "rate=0.1".
+func (v *visit) search(find func(batch.Search) (found int, err error)) error {
 	text := v.text("q")
 	if name, value, ok := strings.Cut(text, "="); ok && name != "" {
-		return batch.Search{Attributes: []batch.Var{{Name: name, Value: value}}}
+		if found, err := find(batch.Search{Attributes: []batch.Var{{Name: name, Value: value}}}); found > 0 || err != nil {
+			return err
+		}
 	}
-	return batch.Search{Text: text}
+	_, err := find(batch.Search{Text: text})
+	return err
 }
 
 func wantedStates[S ~string](v *visit, known []S) []S {
@@ -42,12 +46,17 @@ func wantedStates[S ~string](v *visit, known []S) []S {
 }
 
 func showBatches(v *visit) error {
-	q := batch.BatchQuery{Page: batch.Page{After: v.number("cursor"), Limit: batchesPerPage}, Search: v.search(),
+	q := batch.BatchQuery{Page: batch.Page{After: v.number("cursor"), Limit: batchesPerPage},
 		States: wantedStates(v, batch.States), Project: v.text("project"), User: v.text("user"), Archived: v.flag("archived")}
 	if err := v.faults.Err(); err != nil {
 		return err
 	}
-	found, err := v.service.Batches(v.ctx(), v.caller, q)
+	var found batch.BatchPage
+	err := v.search(func(s batch.Search) (_ int, err error) {
+		q.Search = s
+		found, err = v.service.Batches(v.ctx(), v.caller, q)
+		return len(found.Batches), err
+	})
 	return v.show(err, "batches", "Batches", struct {
 		batch.BatchPage
 		Filtered bool
@@ -65,12 +74,24 @@ type batchView struct {
 	LongTrail bool
 }
 
+// AnyAttributes reports whether a job in the table has an attribute besides its name.
+func (b batchView) AnyAttributes() bool {
+	for _, job := range b.Jobs.Jobs {
+		for key := range job.Attributes {
+			if key != "name" {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 func showBatch(v *visit) (err error) {
 	var b batchView
 	if b.Batch, err = v.service.Batch(v.ctx(), v.caller, v.batchID(), nil); err != nil {
 		return err
 	}
-	q := batch.JobQuery{Page: batch.Page{After: v.number("cursor"), Limit: jobsPerPage}, Search: v.search(), States: wantedStates(v, batch.JobStates)}
+	q := batch.JobQuery{Page: batch.Page{After: v.number("cursor"), Limit: jobsPerPage}, States: wantedStates(v, batch.JobStates)}
 	if err := v.faults.Err(); err != nil {
 		return err
 	}
@@ -82,7 +103,12 @@ func showBatch(v *visit) (err error) {
 	if err != nil {
 		return err
 	}
-	if b.Jobs, err = v.service.Jobs(v.ctx(), v.caller, b.ID, q); err != nil {
+	err = v.search(func(s batch.Search) (_ int, err error) {
+		q.Search = s
+		b.Jobs, err = v.service.Jobs(v.ctx(), v.caller, b.ID, q)
+		return len(b.Jobs.Jobs), err
+	})
+	if err != nil {
 		return err
 	}
 	if b.Files, err = v.service.Files(v.ctx(), v.caller, v.folder(), ".", v.text("files"), filesPerPage); err != nil {

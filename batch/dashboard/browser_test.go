@@ -37,7 +37,11 @@ func TestSubmitWatchMendAndCancel(t *testing.T) {
 	b.click(".empty a")
 	b.see("h1", "Submit a batch")
 
-	b.fill("#text", faulty)
+	const warnsOfLeaving = `!dispatchEvent(new Event("beforeunload", {cancelable: true}))`
+	untouched := eval[bool](b, warnsOfLeaving)
+	if b.fill("#text", faulty); untouched || !eval[bool](b, warnsOfLeaving) {
+		t.Error("leaving must be warned of once there is text to lose, and no sooner")
+	}
 	b.click("#send")
 	b.see("#faults", "Line 4 /jobs/0/comand", "Line 8 /jobs/1/resources/memory")
 	b.see(".gutter .faulty", "4 8")
@@ -181,6 +185,22 @@ func TestTheListIsLiveAndWorksFromTheKeyboard(t *testing.T) {
 	for _, path := range []string{"", "batches/1", "batches/1/jobs/1", "submit", "capacity", "projects", "projects/default", "admin", "users/admin", "api"} {
 		if b.open("/ui/%s", path); !eval[bool](b, `document.documentElement.scrollWidth <= innerWidth`) {
 			t.Errorf("/ui/%s is wider than a phone", path)
+		}
+	}
+
+	// A graph that is too wide is shrunk or, where that would be too small, scrolled to its failure.
+	chain := `{"name": "step 0", "command": "true"}`
+	for i := 1; i < 12; i++ {
+		chain += fmt.Sprintf(`, {"name": "step %d", "after": ["step %d"], "command": "test %[1]d != 10"}`, i, i-1)
+	}
+	wide := b.admin.Submit(`{"jobs": [` + chain + `]}`)
+	b.admin.Finish(wide, batch.StateFailure)
+	for width, want := range map[int64]string{390: "full size, in sight", 1280: "shrunk, in sight"} {
+		b.do(chromedp.EmulateViewport(width, 800))
+		b.open("/ui/batches/%d", wide)
+		if got := eval[string](b, `{ const { left, right } = document.querySelector(".node.s-failed").getBoundingClientRect();
+			(document.querySelector(".fit").checked ? "shrunk" : "full size") + (left > 0 && right < innerWidth ? ", in sight" : "") }`); got != want {
+			t.Errorf("at a width of %d the graph is %q", width, got)
 		}
 	}
 

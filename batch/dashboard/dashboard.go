@@ -64,6 +64,7 @@ func (d *dashboard) routes(r chi.Router) {
 	post("/users", createUser)
 	get("/users/{user}", showUser)
 	post("/users/{user}", changeUser)
+	get("/users/{user}/tokens", showUser) // where the browser is left by createToken
 	post("/users/{user}/tokens", createToken)
 	post("/users/{user}/tokens/{token_id}/revoke", revokeToken)
 	get("/projects", showProjects)

@@ -73,6 +73,8 @@ func TestLabelsAndFigures(t *testing.T) {
 		{size(8 << 30), "8 GiB"},
 		{size(1234567), "1.2 MB"},
 		{size(999), "999 B"},
+		{size(972 << 10), "972.0 KiB"},
+		{size(20000<<20 + 1<<10), "19.5 GiB"},
 		{money(1234.567), "1,234.57"},
 		{money(0.001), "<0.01"},
 		{duration(3725 * time.Second), "1 h 2 min"},

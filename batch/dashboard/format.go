@@ -83,6 +83,10 @@ func size(bytes int64) string {
 	if number := strings.TrimSuffix(exact, unit); len(number) <= 4 && bytes >= 1e6 || bytes < 1000 {
 		return number + " " + strings.TrimSuffix(unit, "B") + "B"
 	}
+	if bytes%1024 == 0 && bytes%1000 != 0 { // memory, which is shown beside limits in such units
+		power := int(math.Log2(float64(bytes))) / 10
+		return fmt.Sprintf("%.1f %ciB", float64(bytes)/math.Pow(1024, float64(power)), " KMGTPE"[power])
+	}
 	power := min(6, int(math.Log10(float64(bytes)))/3)
 	return fmt.Sprintf("%.1f %cB", float64(bytes)/math.Pow(1000, float64(power)), " KMGTPE"[power])
 }

@@ -73,7 +73,8 @@ func TestASessionIsGuardedAndEndsWithItsToken(t *testing.T) {
 	if cookie := stranger.post(200, "/ui/signin", form, "Origin", "https://sheaf.test", "Sec-Fetch-Site", "same-origin").Header.Get("Set-Cookie"); !strings.Contains(cookie, "Secure") {
 		t.Errorf("behind TLS the cookie is %s", cookie)
 	}
-	for next, want := range map[string]string{"/ui/batches/1?q=a": "/ui/batches/1?q=a", "//other.test/ui/": "/ui/", "https://other.test/ui/": "/ui/", "/ui/../metrics": "/ui/"} {
+	for next, want := range map[string]string{"/ui/batches/1?q=a": "/ui/batches/1?q=a", "//other.test/ui/": "/ui/", "https://other.test/ui/": "/ui/", "/ui/../metrics": "/ui/",
+		"/ui/%2e%2e/metrics": "/ui/", `/ui/..\metrics`: "/ui/", "/ui/.\t./metrics": "/ui/", "/ui/..#a": "/ui/"} {
 		if got := stranger.post(200, "/ui/signin", form+"&next="+url.QueryEscape(next)).Header.Get("Sheaf-Location"); got != want {
 			t.Errorf("next=%s leads to %s", next, got)
 		}
@@ -118,7 +119,7 @@ func TestABatchAndItsJobs(t *testing.T) {
 		v.see("/ui/batches/1", "Exit code 7 · 2 jobs fail #2 fail #3", "Exit code 8 · 1 job fail #4", "Timed out · 1 job slow #5",
 			"never: 30 jobs Cancelled: 30", "Over time", "25 never Cancelled kind= late Next page", "out/a&b #1.html 14 B")
 		v.see("/ui/batches/1?cursor=25&q=kind%3Dlate", "Attributes 26 never", "35 never Cancelled kind= late First page")
-		v.see("/ui/batches/1?state=error", "Attributes 5 slow Error Files")
+		v.see("/ui/batches/1?state=error", "Exit 5 slow Error Files")
 		v.see("/ui/batches/1?q=absent", "No job matches")
 		v.want(v.get(400, "/ui/batches/1?state=done"), "State: must be one of")
 		v.see("/ui/batches/1/jobs/2", "Parents · 1 1 page Success", "Children · the first 20 of 30", "Cores default 1", "Exited with 7")
@@ -137,13 +138,20 @@ func TestABatchAndItsJobs(t *testing.T) {
 		v.post(200, "/ui/batches/1/jobs/5/edit", `{"name": "renamed", "command": "true"}`)
 		v.see("/ui/batches/1", "renamed: 1 job")
 		v.want(v.post(412, "/ui/batches/1/jobs/5/edit?version=1", `{"command": "false"}`), "version")
-		s.admin.Must(200, "POST", "/batches/1/jobs", `{"name": "added", "command": "true"}`)
-		v.see("/ui/batches/1", "added: 1 job")
+		s.admin.Must(200, "POST", "/batches/1/jobs", `{"name": "added rate=0.1", "command": "true"}`)
+		v.see("/ui/batches/1", "added rate=0.1: 1 job")
+		v.see("/ui/batches/1?q=rate%3D0.1", "Exit 36 added rate=0.1")
 
 		outsider := s.visit(s.outsider().Token)
 		for _, path := range []string{"", "/trail", "/file?path=a", "/jobs/1", "/jobs/1/log", "/jobs/1/edit"} {
 			outsider.want(outsider.get(404, "/ui/batches/1"+path), "There is no batch 1")
 		}
+		for _, path := range []string{"/ui/", "/ui/?user=admin", "/ui/?q=survey", "/ui/projects", "/ui/capacity"} {
+			if page := outsider.see(path); strings.Contains(page, "survey") || strings.Contains(page, "default") {
+				t.Errorf("%s tells of another project: %s", path, page)
+			}
+		}
+		outsider.get(404, "/ui/projects/default")
 		for _, path := range []string{"/cancel", "/rerun", "/priority", "/archive", "/delete", "/jobs/1/cancel", "/jobs/1/priority", "/jobs/1/edit", "/jobs/1/rollout/pause"} {
 			outsider.post(404, "/ui/batches/1"+path, "priority=1")
 		}
@@ -212,7 +220,7 @@ func TestAdministration(t *testing.T) {
 	made := regexp.MustCompile(`sheaf_[\w-]+`)
 	token := made.FindString(v.want(v.post(200, "/ui/users/ana+x@lab/tokens", "name=laptop&key=k"), "Copy this token now"))
 	v.want(v.post(200, "/ui/users/ana+x@lab/tokens", "name=laptop&key=k"), token)
-	if made.MatchString(v.see("/ui/users/ana+x@lab", "laptop")) {
+	if made.MatchString(v.see("/ui/users/ana+x@lab/tokens", "laptop")) {
 		t.Error("the token is shown again")
 	}
 	ana := s.visit(token)

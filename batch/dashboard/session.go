@@ -1,9 +1,9 @@
 package dashboard
 
 import (
-	"cmp"
 	"net/http"
-	"path"
+	"net/url"
+	"slices"
 	"strings"
 
 	"example.com/sheaf/batch"
@@ -42,11 +42,12 @@ func showSignIn(v *visit) error {
 // next is where to go after signing in, which is never outside the dashboard.
 func (v *visit) next() string {
 	next := v.text("next")
-	where, _, _ := strings.Cut(next, "?")
-	if !strings.HasPrefix(next, "/ui/") || !strings.HasPrefix(path.Clean(where)+"/", "/ui/") {
-		next = ""
+	// A browser takes a backslash for a slash and %2e for a dot, and drops tabs, which Parse refuses.
+	where, err := url.Parse(next)
+	if err != nil || !strings.HasPrefix(next, "/ui/") || strings.Contains(where.Path, `\`) || slices.Contains(strings.Split(where.Path, "/"), "..") {
+		return "/ui/"
 	}
-	return cmp.Or(next, "/ui/")
+	return next
 }
 
 func signIn(v *visit) error {

@@ -1,8 +1,11 @@
+import { frameGraph } from "./graph.js";
 import { fieldsOf, followed, refusal, send, unreachable } from "./server.js";
 
 class Editor {
   /** @type {Set<number>} */
   faultyLines = new Set();
+  /** Whether the server has taken the text. */
+  taken = false;
 
   /**
    * @param {HTMLFormElement} form
@@ -45,6 +48,8 @@ class Editor {
   /** @param {...Node} nodes */
   showResult(...nodes) {
     this.result.replaceChildren(...nodes);
+    this.result.classList.remove("stale");
+    frameGraph();
     this.faultyLines = new Set([...this.result.querySelectorAll("[data-line]")].map((button) => Number(button.getAttribute("data-line"))));
     this.drawGutter();
     this.result.firstElementChild?.scrollIntoView({ block: "nearest" });
@@ -64,6 +69,7 @@ class Editor {
     this.form.ariaBusy = this.result.ariaBusy = "true";
     try {
       const reply = await send(`${this.form.action}?${fieldsOf(this.form, button)}`, { method: "POST", body: this.text.value });
+      this.taken = reply.headers.has("Sheaf-Location");
       if (followed(reply)) return;
       if (reply.ok) this.showResult(...new DOMParser().parseFromString(await reply.text(), "text/html").body.children);
       else this.showProblem(await refusal(reply));
@@ -121,7 +127,13 @@ export function startEditor(form) {
 
   new ResizeObserver(() => editor.drawGutter()).observe(text);
   text.addEventListener("scroll", () => editor.drawGutter());
-  text.addEventListener("input", () => editor.drawGutter());
+  text.addEventListener("input", () => {
+    result.classList.add("stale");
+    editor.drawGutter();
+  });
+  addEventListener("beforeunload", (event) => {
+    if (!editor.taken && text.value !== text.defaultValue) event.preventDefault();
+  });
   text.addEventListener("keydown", (event) => {
     if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) document.getElementById("check")?.click();
   });

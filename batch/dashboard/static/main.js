@@ -1,9 +1,11 @@
 import { startEditor } from "./editor.js";
 import { handleForms } from "./forms.js";
+import { frameGraph } from "./graph.js";
 import { keepLive } from "./live.js";
 import { followLog } from "./log.js";
 
 handleForms();
+frameGraph();
 followLog();
 keepLive(followLog);
 
