@@ -233,7 +233,9 @@ func (p *process) finish() (code int, err error) {
 	_ = syscall.Kill(-p.pid, syscall.SIGKILL) // it may have ended
 	<-p.exited
 	if !p.surelyAlone() {
-		err = killUntilGone(p.strays)
+		if err = killUntilGone(p.strays); p.status != nil {
+			reapSandbox(p.pid, readStatus(p.status), &p.initRusage)
+		}
 	}
 	err = errors.Join(err, p.drain())
 

@@ -19,6 +19,7 @@ func onMainThread() bool                             { return false }
 func cloneIntoCgroup(*syscall.SysProcAttr, *os.File) {}
 func memoryFile([]byte) (*os.File, error)            { return nil, errors.ErrUnsupported }
 func adoptSandboxes(int)                             {}
+func reapSandbox(int, sandboxStatus, *unix.Rusage)   {}
 func endSandbox(sandboxStatus, *unix.Rusage) bool    { return false }
 
 // awaitExit waits for a child to end, and leaves it unreaped.

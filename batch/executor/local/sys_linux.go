@@ -90,8 +90,18 @@ func endSandbox(status sandboxStatus, used *unix.Rusage) bool {
 			return false
 		}
 	}
-	_ = unix.Waitid(unix.P_PIDFD, fd, new(unix.Siginfo), unix.WEXITED|unix.WNOHANG, used) // bubblewrap may have reaped it
-	return true
+	err = unix.Waitid(unix.P_PIDFD, fd, new(unix.Siginfo), unix.WEXITED|unix.WNOHANG, used)
+	return err == nil || errors.Is(err, unix.ECHILD) // bubblewrap may have reaped it
+}
+
+// reapSandbox collects an init that endSandbox could not, once it has ended. One that bubblewrap
+// never reported is still in the group of bubblewrap, which must be unreaped.
+func reapSandbox(bubblewrap int, status sandboxStatus, used *unix.Rusage) {
+	for _, pid := range listPIDs() {
+		if group, _ := unix.Getpgid(pid); pid != bubblewrap && (group == bubblewrap || pid == status.ChildPID) {
+			_, _ = unix.Wait4(pid, nil, unix.WNOHANG, used) // it may not be ours
+		}
+	}
 }
 
 func readable(fd int, timeout time.Duration) bool {
@@ -103,14 +113,20 @@ func readable(fd int, timeout time.Duration) bool {
 	return err == nil && n > 0
 }
 
-func listProcs() []proc {
+func listPIDs() (pids []int) {
 	entries, _ := os.ReadDir("/proc")
-	var all []proc
 	for _, entry := range entries {
 		if pid, err := strconv.Atoi(entry.Name()); err == nil {
-			if p, ok := readProc(pid); ok {
-				all = append(all, p)
-			}
+			pids = append(pids, pid)
+		}
+	}
+	return pids
+}
+
+func listProcs() (all []proc) {
+	for _, pid := range listPIDs() {
+		if p, ok := readProc(pid); ok {
+			all = append(all, p)
 		}
 	}
 	return all
