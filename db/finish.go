@@ -65,7 +65,7 @@ func (r *Round) Finish(batchID int64, endings []Ending) error {
 			records[i] = attemptRecord{e, j.shapeID}
 			r.spend(*e)
 			b.countInGroup(j.group, groupCounts{cost: e.Cost})
-			b.b.mcpuMillis += j.shape.CoresMcpu * j.shape.Copies() * max(0, e.EndedAt.UnixMilli()-j.since)
+			b.b.mcpuMillis += e.mcpuMillis()
 			b.b.cost, b.dirty = b.b.cost+e.Cost, true
 		}
 		return firstError(
@@ -73,6 +73,11 @@ func (r *Round) Finish(batchID int64, endings []Ending) error {
 			func() error { return b.endOrRetry(jobs, byJob) },
 			b.saveGroups, b.obeyFailureLimit)
 	})
+}
+
+// mcpuMillis is 0 for a service's own attempt, since each run of its instances is counted.
+func (e *Ending) mcpuMillis() int64 {
+	return flag(e.Shape.Instances == 0) * e.Shape.CoresMcpu * max(0, e.EndedAt.UnixMilli()-e.StartedAt)
 }
 
 func (r *Round) spend(e Ending) {

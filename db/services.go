@@ -68,7 +68,6 @@ type Instance struct {
 type priorSpec struct {
 	Object     string `json:"object"`
 	ShapeID    int64  `json:"shape_id"`
-	AlwaysRun  bool   `json:"always_run"`
 	Attributes []byte `json:"attributes"`
 }
 
@@ -158,7 +157,7 @@ func (c *change) restoreSpec(j *jobRow, s *Service) error {
 	before := s.Before
 	s.Before, s.Version = nil, j.version+1
 	return firstError(
-		func() error { return c.reshape(j, before.ShapeID, before.AlwaysRun) },
+		func() error { return c.reshape(j, before.ShapeID, j.alwaysRun) },
 		func() error {
 			return c.exec("UPDATE jobs SET attributes = ?, version = ? WHERE batch_id = ? AND job_id = ?", blobOrNull(before.Attributes), s.Version, c.b.id, j.id)
 		},
@@ -173,7 +172,7 @@ type Replacement struct {
 }
 
 // beginRollout is called before the job's row takes the new spec. It returns what to save afterwards.
-func (c *change) beginRollout(j *jobRow, shape batch.Shape, r Replacement) (*Service, error) {
+func (c *change) beginRollout(j *jobRow, shape batch.Shape, alwaysRun bool, r Replacement) (*Service, error) {
 	s, err := c.service(c.b.id, j)
 	switch {
 	case err != nil:
@@ -184,6 +183,8 @@ func (c *change) beginRollout(j *jobRow, shape batch.Shape, r Replacement) (*Ser
 		return nil, batch.Invalidf("/service", "is required, since the job is running as a service")
 	case shape.Pool != j.shape.Pool:
 		return nil, batch.Invalidf("/resources", "would move the service from the pool %s to %s, and a running service stays in its pool", j.shape.Pool, shape.Pool)
+	case alwaysRun != j.alwaysRun:
+		return nil, batch.Invalidf("/always_run", "must stay %t while the service runs", j.alwaysRun)
 	case s.Rollout != nil && s.Rollout.Progress().State.Active() && !r.Settings.Supersede:
 		return nil, batch.Errorf(batch.CodeRolloutActive, "job %d is in a rollout (%s); wait for it, abort it, or set service.rollout.supersede", j.id, s.Rollout.Progress().State)
 	}
@@ -203,7 +204,7 @@ func (c *change) beginRollout(j *jobRow, shape batch.Shape, r Replacement) (*Ser
 			delete(s.Shapes, version)
 		}
 	}
-	s.Rollout, s.Shapes[target], s.Before = &begun, shape, &priorSpec{ShapeID: j.shapeID, AlwaysRun: j.alwaysRun}
+	s.Rollout, s.Shapes[target], s.Before = &begun, shape, &priorSpec{ShapeID: j.shapeID}
 	if s.Before.Object, err = c.replacement(c.b.id, j.id, j.version); err == nil {
 		_, err = c.one("SELECT attributes FROM jobs WHERE batch_id = ? AND job_id = ?", args{c.b.id, j.id}, &s.Before.Attributes)
 	}
@@ -274,6 +275,7 @@ func (d *DB) Supervise(ctx context.Context, epoch int64, claim Claim, look func(
 		records := make([]attemptRecord, len(did.Ended))
 		for i := range did.Ended {
 			records[i] = attemptRecord{&did.Ended[i], j.shapeID}
+			b.mcpuMillis += did.Ended[i].mcpuMillis()
 		}
 		if did.Release && j.code == jobRunning {
 			s.Serving, err = true, c.serve(j)

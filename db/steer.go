@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/plan"
 )
 
 // Guard makes an act of steering conditional, and safe to repeat.
@@ -153,10 +154,14 @@ func (d *DB) Replace(ctx context.Context, batchID, jobID int64, b *Bunch, keepPr
 		return Receipt{}, err
 	}
 	return d.steerJob(ctx, batchID, jobID, g, func(c *change, j *jobRow) (err error) {
+		var row plan.Row
+		for row = range b.Layout.Rows(everyID) {
+			break
+		}
 		var service *Service
 		detail := fmt.Sprintf("version %d", j.version+1)
 		if state := j.code.state(); state == batch.Running && j.shape.Instances > 0 {
-			if service, err = c.beginRollout(j, b.Plan.Shapes[0], r); err != nil {
+			if service, err = c.beginRollout(j, b.Plan.Shapes[0], row.AlwaysRun, r); err != nil {
 				return err
 			}
 			detail += ", whose rollout is " + string(service.Rollout.Progress().State)
@@ -166,19 +171,14 @@ func (d *DB) Replace(ctx context.Context, batchID, jobID int64, b *Bunch, keepPr
 		if err := d.requireFresh(b.Written); err != nil {
 			return err
 		}
-		for row := range b.Layout.Rows(everyID) {
-			if err := c.reshape(j, b.shapeIDs[row.Shape], row.AlwaysRun); err != nil {
-				return err
-			}
-			err := c.exec("UPDATE jobs SET priority = CASE WHEN ? THEN priority ELSE ? END, name = ?, attributes = ?, version = version + 1 WHERE batch_id = ? AND job_id = ?",
-				keepPriority, row.Priority, blobOrNull([]byte(row.Name)), blobOrNull(row.Attributes), batchID, jobID)
-			if err != nil {
-				return err
-			}
-		}
 		c.b.act(actorOf(ctx), batch.ActReplace, single(jobID), detail)
 		b.Referenced = true
 		return firstError(
+			func() error { return c.reshape(j, b.shapeIDs[row.Shape], row.AlwaysRun) },
+			func() error {
+				return c.exec("UPDATE jobs SET priority = CASE WHEN ? THEN priority ELSE ? END, name = ?, attributes = ?, version = version + 1 WHERE batch_id = ? AND job_id = ?",
+					keepPriority, row.Priority, blobOrNull([]byte(row.Name)), blobOrNull(row.Attributes), batchID, jobID)
+			},
 			func() error { return c.reconsider(*j) },
 			func() error { return c.insertReplacement(jobID, j.version+1, b.Object) },
 			func() error {

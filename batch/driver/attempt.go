@@ -149,6 +149,9 @@ func (t *term) load(a *attempt) (job executor.Attempt, parents batch.IDSet, err 
 func (a *attempt) findServices(services []*attempt, parents batch.IDSet) (env []batch.Var) {
 	for _, other := range services {
 		if parents.Contains(other.JobID) {
+			if a.supervisor != nil {
+				a.supervisor.parents = append(a.supervisor.parents, other.supervisor)
+			}
 			vars, up := other.supervisor.addresses(a.ctx)
 			if env = append(env, vars...); !up && !a.AlwaysRun && !a.inherited {
 				a.stop(errCancelled)

@@ -13,7 +13,7 @@ type proxy struct {
 	url string
 	// cut makes every statement fail before it reaches MySQL.
 	cut atomic.Bool
-	// Of the next commits that change jobs, loseCommits never arrive, and loseReplies go unanswered.
+	// Of the next commits that change jobs or services, loseCommits never arrive, and loseReplies go unanswered.
 	loseCommits, loseReplies atomic.Int64
 }
 
@@ -70,7 +70,7 @@ func (p *proxy) relay(client net.Conn, target string) {
 			return
 		case isQuery(packet, "START TRANSACTION"):
 			changedJobs = false
-		case bytes.Contains(packet, []byte("UPDATE jobs")):
+		case bytes.Contains(packet, []byte("UPDATE jobs")), bytes.Contains(packet, []byte("INSERT INTO services")):
 			changedJobs = true
 		case !changedJobs || !isQuery(packet, "COMMIT"):
 		case take(&p.loseCommits):

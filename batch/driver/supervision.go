@@ -20,7 +20,8 @@ const (
 	// provenAfter is how long an instance must be ready for its earlier failures to be forgotten.
 	provenAfter = 10 * time.Minute
 
-	waitsForRoom = "waits for room"
+	waitsForRoom    = "waits for room"
+	waitsForParents = "waits for the services that it needs"
 )
 
 // sighting is what is known of one run of an instance.
@@ -45,7 +46,9 @@ type look struct {
 	need *db.Need
 	// granted is the room that the instances may fill, and none if no run may start.
 	granted room
-	backoff func(failures int) time.Duration
+	// awaitsParents is true while a service that this one needs is starting again.
+	awaitsParents bool
+	backoff       func(failures int) time.Duration
 }
 
 // step is one use of a look. It does no I/O, and changes nothing but the service that it is given.
@@ -258,8 +261,10 @@ func (s *step) reconcile(i int, fits bool) {
 	case in.State == batch.InstanceStopped || s.now.Before(in.NotBefore):
 	case !fits:
 		in.Message = waitsForRoom
+	case s.awaitsParents:
+		in.Message = waitsForParents
 	default:
-		if in.Message == waitsForRoom {
+		if in.Message == waitsForRoom || in.Message == waitsForParents {
 			in.Message = ""
 		}
 		in.Running, in.Run, in.StartedAt = in.Wanted, in.Run+1, s.now
@@ -286,7 +291,7 @@ func footprint(s *db.Service) (total room) {
 // allReady leaves out the instances that a rollout has given up on.
 func allReady(s *db.Service) bool { return readyExcept(s, func(int) bool { return false }) }
 
-// readyAgain is for a service that was restarted with its server. An instance that a rollout has in
+// readyAgain is for a service whose instances were lost together. An instance that a rollout has in
 // flight may never be ready, and would not have held up a dependent before either.
 func readyAgain(s *db.Service) bool {
 	return readyExcept(s, func(i int) bool { return s.Rollout != nil && s.Rollout.InFlight(i) })

@@ -30,10 +30,9 @@ type supervisor struct {
 	// deadlock is set by the term to why the service must fail.
 	deadlock atomic.Pointer[string]
 	kept     atomic.Bool
-	// published is the last state, and the spec that goes with it. up closes when the service has
-	// been ready under this leader, and down when the service begins to stop.
+	// published is the last state, and down closes when the service begins to stop.
 	published atomic.Pointer[published]
-	up, down  chan struct{}
+	down      chan struct{}
 
 	// mu guards sights, which the runs write. changed tells of that.
 	mu      sync.Mutex
@@ -45,6 +44,10 @@ type supervisor struct {
 	specs map[int64]service.Runnable
 	runs  map[int]*attempt
 	need  db.Need
+	// parents are the services that this one depends on.
+	parents []*supervisor
+	// lookedForLost is true once the runs that the leader before left have been marked.
+	lookedForLost bool
 	// latest is the job's own spec, which may differ from its instances' in what needs no restart.
 	latest        *batch.Spec
 	latestVersion int64
@@ -53,10 +56,13 @@ type supervisor struct {
 type published struct {
 	*db.Service
 	spec *batch.Spec
+	// upWhile is nil until the service has been ready under this leader. It ends with the lease's
+	// trust if the instances do, and the service must then become ready again.
+	upWhile context.Context
 }
 
 func (t *term) newSupervisor(a *attempt) *supervisor {
-	s := &supervisor{t: t, a: a, up: make(chan struct{}), down: make(chan struct{}), changed: make(chan struct{}, 1),
+	s := &supervisor{t: t, a: a, down: make(chan struct{}), changed: make(chan struct{}, 1),
 		sights: map[int]sighting{}, specs: map[int64]service.Runnable{}, runs: map[int]*attempt{}}
 	s.granted.Store(new(roomOf(a.Shape)))
 	return s
@@ -77,7 +83,12 @@ func closeIf(condition bool, c chan struct{}) {
 	}
 }
 
-func (s *supervisor) isUp() bool { return isClosed(s.up) && !isClosed(s.down) }
+func (s *supervisor) isUp() bool {
+	p := s.published.Load()
+	return p != nil && p.upWhile != nil && p.upWhile.Err() == nil && !isClosed(s.down)
+}
+
+func (s *supervisor) isComingUp() bool { return !s.isUp() && !isClosed(s.down) }
 
 // cost is what the service has cost so far.
 func (s *supervisor) cost(now time.Time) (cost float64) {
@@ -100,13 +111,10 @@ func oneInstance(shape batch.Shape) batch.Shape {
 
 // addresses waits until the service is up, and returns a dependent's variables. It returns false if it never will be.
 func (s *supervisor) addresses(ctx context.Context) ([]batch.Var, bool) {
-	select {
-	case <-s.up:
-	case <-s.down:
-	case <-ctx.Done():
-	}
-	if !s.isUp() {
-		return nil, false
+	for !s.isUp() {
+		if isClosed(s.down) || !pause(ctx, s.t.config.Poll/4) {
+			return nil, false
+		}
 	}
 	p := s.published.Load()
 	return addressVars(p.spec, p.Service), true
@@ -204,9 +212,10 @@ func (s *supervisor) step() (*db.Service, error) {
 	if err != nil {
 		return nil, err
 	}
-	if s.published.Load() == nil && t.info.Cluster == nil {
+	if !s.lookedForLost && s.a.inherited && t.info.Cluster == nil {
 		s.markLost(state)
 	}
+	s.lookedForLost = true
 	l, err := s.look(state)
 	if err != nil {
 		return nil, err
@@ -238,7 +247,7 @@ func (s *supervisor) step() (*db.Service, error) {
 // markLost is for the runs that ended with the leader before.
 func (s *supervisor) markLost(state *db.Service) {
 	for i, in := range state.Instances {
-		if in.Running != 0 && s.a.inherited {
+		if in.Running != 0 {
 			run := s.t.newAttempt(s.claimOf(state, i), true)
 			e := s.t.run(run, executor.Attempt{}, nil)
 			s.see(i, in.Run, func(sight *sighting) { sight.ending = &e })
@@ -259,6 +268,7 @@ func (s *supervisor) look(state *db.Service) (l look, err error) {
 	if s.a.ctx.Err() == nil && (s.t.info.Cluster != nil || s.t.trust().Err() == nil) {
 		l.granted = *s.granted.Load()
 	}
+	l.awaitsParents = slices.ContainsFunc(s.parents, (*supervisor).isComingUp)
 	if why := s.deadlock.Load(); why != nil {
 		l.verdict = &db.Verdict{Outcome: batch.OutcomeExited, Message: *why}
 	}
@@ -280,10 +290,30 @@ func (s *supervisor) publish(state *db.Service, spec *batch.Spec) {
 	wants.CoresMcpu, wants.MemoryBytes, wants.Instances = total.mcpu, total.memory, 1
 	s.wants.Store(&wants)
 	s.kept.Store(spec.Service.Keep)
-	s.published.Store(&published{state, spec})
-	// On a cluster the stored addresses hold across leaders, whatever a rollout is doing.
-	closeIf(state.Serving && (s.t.info.Cluster != nil || !s.a.inherited || readyAgain(state)), s.up)
 	closeIf(state.Verdict != nil, s.down)
+	s.published.Store(&published{state, spec, s.upWhile(state)})
+}
+
+func (s *supervisor) upWhile(state *db.Service) context.Context {
+	if !state.Serving {
+		return nil
+	}
+	if s.t.info.Cluster != nil {
+		return s.t.held // the stored addresses hold across leaders, whatever a rollout is doing
+	}
+	if last := s.published.Load(); last != nil && last.upWhile != nil && last.upWhile.Err() == nil {
+		return last.upWhile
+	}
+	trust := s.t.trust()
+	for _, run := range s.runs {
+		if isClosed(run.abort) { // the state may still call it ready
+			return nil
+		}
+	}
+	if !readyAgain(state) {
+		return nil
+	}
+	return trust
 }
 
 func (s *supervisor) claimOf(state *db.Service, i int) db.Claim {

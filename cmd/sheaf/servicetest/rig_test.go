@@ -23,6 +23,7 @@ type rig struct {
 	t      *testing.T
 	env    *sheaftest.Env
 	server *sheaftest.Server
+	config string
 }
 
 // newRig ends its test with the check of what is left in the database and the store. driver has
@@ -32,7 +33,7 @@ func newRig(t *testing.T, database, driver string) *rig {
 	env := sheaftest.NewEnv(t)
 	env.Vars["SHEAF_DB"], env.Vars["SHEAF_CORES"], env.Vars["SHEAF_MEMORY"] = database, "4", "64Gi"
 	config := env.Write("sheaf.yaml", "pools: [{name: standard, price_per_core_hour: 3600}]\nexecutor: {kill_grace: 1s}\ndriver: {retry_backoff: 50ms, "+driver+"}")
-	r := &rig{t: t, env: env, server: env.Launch("sheaf", "serve", "--config", config).Await()}
+	r := &rig{t: t, env: env, config: config, server: env.Launch("sheaf", "serve", "--config", config).Await()}
 	r.Client = r.server.Admin()
 	t.Cleanup(func() {
 		if r.stop(); t.Failed() {
