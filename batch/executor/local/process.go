@@ -5,6 +5,7 @@ package local
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"runtime"
 	"slices"
@@ -46,6 +47,8 @@ type process struct {
 	exited  chan struct{}
 	output  *os.File
 	drained chan struct{}
+	// outputEnded, once drained is closed, is true if no process had the output open any more.
+	outputEnded bool
 
 	// finish sets these, for the process itself and for its sandbox's init.
 	rusage, initRusage unix.Rusage
@@ -152,6 +155,7 @@ func (p *process) copyOutput(log *jobLog) {
 	for n := 0; err == nil; log.write(buffer[:n]) {
 		n, err = p.output.Read(buffer[:])
 	}
+	p.outputEnded = errors.Is(err, io.EOF)
 	raw, rawErr := p.output.SyscallConn()
 	if !errors.Is(err, os.ErrDeadlineExceeded) || rawErr != nil {
 		return
@@ -160,7 +164,7 @@ func (p *process) copyOutput(log *jobLog) {
 	_ = raw.Control(func(fd uintptr) {
 		for left := maxPipeBytes; left > 0; {
 			n, _ := syscall.Read(int(fd), buffer[:])
-			if n <= 0 {
+			if p.outputEnded = n == 0; n <= 0 {
 				return
 			}
 			log.write(buffer[:n])
@@ -204,7 +208,7 @@ func (p *process) terminate(grace time.Duration, aborted func() bool) {
 
 // members lists the job's live processes, without bubblewrap's two.
 func (p *process) members() []proc {
-	all := listProcs()
+	all := allProcs()
 	if p.status == nil {
 		return withDescendants(all, p.owns())
 	}
@@ -264,10 +268,10 @@ func (p *process) surelyAlone() bool {
 	return ok && !slices.ContainsFunc(recent, p.owns())
 }
 
-func (p *process) strays() []proc { return withDescendants(listProcs(), p.owns()) }
+func (p *process) strays() []proc { return withDescendants(allProcs(), p.owns()) }
 
-// drain waits for the end of the output. It looks for strays again meanwhile, because a process
-// shows no environment in the middle of an exec.
+// drain waits for the end of the output. Without a sandbox it looks for strays again meanwhile,
+// because a process shows no environment in the middle of an exec.
 func (p *process) drain() (err error) {
 	defer p.output.Close()
 	for deadline := time.Now().Add(pipeWait); err == nil && time.Now().Before(deadline); {
@@ -275,11 +279,15 @@ func (p *process) drain() (err error) {
 		case <-p.drained:
 			return nil
 		case <-time.After(pollInterval):
-			err = killUntilGone(p.strays)
+			if p.status == nil {
+				err = killUntilGone(p.strays)
+			}
 		}
 	}
 	_ = p.output.SetReadDeadline(time.Now()) // pipes have deadlines
-	<-p.drained
+	if <-p.drained; p.outputEnded {          // the log or the machine was slow
+		return err
+	}
 	return errors.Join(err, errors.New("its output was still open after it ended"))
 }
 

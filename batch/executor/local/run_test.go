@@ -4,6 +4,7 @@ package local
 
 import (
 	"io"
+	"log/slog"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -71,9 +72,10 @@ func TestSlowLogLosesNothing(t *testing.T) {
 	t.Parallel()
 	r, log := newRig(t, bareMode, Config{}), &countingLog{pause: pipeWait + 300*time.Millisecond}
 	a := r.attempt("printf a; sleep 0.05; printf bc")
-	a.Log = log
-	if r.start(a).succeeds(); log.bytes != 3 {
-		t.Errorf("logged %d bytes, want 3", log.bytes)
+	var warnings strings.Builder
+	a.Log, r.log = log, slog.New(slog.NewTextHandler(&warnings, nil))
+	if r.start(a).succeeds(); log.bytes != 3 || warnings.Len() > 0 {
+		t.Errorf("logged %d bytes, want 3; the server warned: %s", log.bytes, &warnings)
 	}
 }
 

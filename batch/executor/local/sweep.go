@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"sync"
 	"syscall"
 	"time"
 )
@@ -45,6 +46,25 @@ func (p proc) marked(dir string) bool {
 		}
 	}
 	return false
+}
+
+var lastScan struct {
+	sync.Mutex
+	begun time.Time
+	found []proc
+}
+
+// allProcs returns a scan that began after the call, and must not be changed. Callers share scans,
+// or stopping n jobs would read every process n times.
+func allProcs() []proc {
+	asked := time.Now()
+	lastScan.Lock()
+	defer lastScan.Unlock()
+	if !lastScan.begun.After(asked) {
+		lastScan.begun = time.Now()
+		lastScan.found = listProcs()
+	}
+	return lastScan.found
 }
 
 // withDescendants picks the processes that match and all their descendants, but never our own.
