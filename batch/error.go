@@ -100,6 +100,8 @@ type Error struct {
 	// Faults holds the first MaxFaults of TotalFaults.
 	Faults      []Fault `json:"errors,omitempty"`
 	TotalFaults int     `json:"total_errors,omitempty"`
+	// OverLimit is true if the jobs were too many for one request, and may be taken in several.
+	OverLimit bool `json:"over_limit,omitempty"`
 	// Line and Column, counted from 1, place a syntax error.
 	Line   int `json:"line,omitempty"`
 	Column int `json:"column,omitempty"`

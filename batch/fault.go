@@ -23,6 +23,7 @@ type Faults struct {
 	list      []Fault
 	total     int
 	forbidden int
+	overLimit bool
 }
 
 // Addf records a fault, unless one is already listed at or above the pointer: a field of the wrong
@@ -44,6 +45,12 @@ func (f *Faults) Forbidf(pointer, format string, args ...any) {
 	f.forbidden += f.total - before
 }
 
+// OverLimitf records that a job takes the request past a limit.
+func (f *Faults) OverLimitf(pointer, format string, args ...any) {
+	f.Addf(pointer, "takes the request past the limit of "+format, args...)
+	f.overLimit = true
+}
+
 // Covers reports whether a fault is listed at the pointer or at a value that contains it.
 func (f *Faults) Covers(pointer string) bool {
 	return slices.ContainsFunc(f.list, func(fault Fault) bool {
@@ -59,6 +66,7 @@ func (f *Faults) Merge(prefix string, part *Faults) {
 	}
 	f.total += part.total
 	f.forbidden += part.forbidden
+	f.overLimit = f.overLimit || part.overLimit
 }
 
 // Absorb adds the faults that err lists, if it lists any.
@@ -83,7 +91,7 @@ func (f *Faults) Err() error {
 		return nil
 	}
 	first := f.list[0]
-	e := &Error{Code: CodeInvalid, Detail: first.Detail, Faults: f.list, TotalFaults: f.total}
+	e := &Error{Code: CodeInvalid, Detail: first.Detail, Faults: f.list, TotalFaults: f.total, OverLimit: f.overLimit}
 	if first.Pointer != "" {
 		e.Detail = first.Pointer + ": " + first.Detail
 	}

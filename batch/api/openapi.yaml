@@ -1647,6 +1647,7 @@ components:
               pointer: {type: string, description: A JSON Pointer into the body as it was sent.}
               detail: {type: string, minLength: 1}
         total_errors: {type: integer, minimum: 1}
+        over_limit: {type: boolean, description: "The jobs were too many for one request, and may be taken in several."}
         line: {type: integer, minimum: 1, description: Where a syntax error is.}
         column: {type: integer, minimum: 1}
         missing_ids: {$ref: "#/components/schemas/IDSet"}

@@ -28,6 +28,8 @@ type Error struct {
 	RequestID string
 	// RetryAfter is the pause that the server asked for, if any.
 	RetryAfter time.Duration
+
+	overLimit bool
 }
 
 // Fault is one thing wrong with what was sent.
@@ -88,6 +90,7 @@ func readRefusal(reply *http.Response) *Error {
 	defer reply.Body.Close()
 	e := &Error{Status: reply.StatusCode, RequestID: reply.Header.Get("X-Request-Id"), RetryAfter: retryAfter(reply.Header.Get("Retry-After"))}
 	var problem batch.Error
+	e.overLimit = problem.OverLimit
 	if json.NewDecoder(io.LimitReader(reply.Body, 64<<20)).Decode(&problem) == nil && problem.Code != "" {
 		e.Code, e.Detail, e.TotalFaults, e.MissingIDs = problem.Code, problem.Detail, problem.TotalFaults, problem.MissingIDs
 		for _, f := range problem.Faults {

@@ -2,8 +2,6 @@ package client
 
 import (
 	"errors"
-	"slices"
-	"strings"
 
 	"example.com/sheaf/batch"
 )
@@ -12,9 +10,7 @@ import (
 // or a proxy before it, may have lower limits than the default.
 func (b *bunch) outgrew(err error) bool {
 	e, ok := errors.AsType[*Error](err)
-	return ok && b.jobs > 1 && (e.Code == batch.CodeTooLarge || slices.ContainsFunc(e.Faults, func(f Fault) bool {
-		return strings.Contains(f.Detail, "takes the request past the limit")
-	}))
+	return ok && b.jobs > 1 && (e.Code == batch.CodeTooLarge || e.overLimit)
 }
 
 // deliver sends a bunch or, if it is too large, its jobs in smaller ones, in order. Those depend on

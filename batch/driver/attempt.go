@@ -126,16 +126,17 @@ func (t *term) launch(claims []db.Claim, inherited bool) {
 func (t *term) load(a *attempt) (job executor.Attempt, parents batch.IDSet, err error) {
 	var runner db.Runner
 	var runnable service.Runnable
-	patience := a.ctx
-	if a.supervisor != nil {
-		patience = t.held // even a cancelled service has instances to stop
-	}
-	err = service.Persist(patience, func() (err error) {
+	read := func() (err error) {
 		if runner, err = t.runners.of(t.held, t.db, a.Claim); err == nil {
 			runnable, err = t.specs.Runnable(t.held, a.Claim)
 		}
 		return err
-	})
+	}
+	err = service.Persist(a.ctx, read)
+	// A service cannot give up: even a cancelled one has instances to stop.
+	for a.supervisor != nil && batch.CodeOf(err).Retryable() && t.held.Err() == nil {
+		err = service.Persist(t.held, read)
+	}
 	return executor.Attempt{
 		ID: a.ID(), User: runner.User, Project: runner.Project, Admin: runner.Admin, Spec: runnable.Spec, Granted: runnable.Granted,
 		Files: t.service.JobFiles(a.ID()), Abort: a.abort,

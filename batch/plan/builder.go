@@ -128,7 +128,7 @@ func (b *Builder) expand(e *entry, job *decode.Job) bool {
 		}
 	}
 	if count > limits.JobsPerRequest-b.plan.Len {
-		job.Faults.Addf(pointer, "takes the request past the limit of %d jobs; send the rest in another request", limits.JobsPerRequest)
+		job.Faults.OverLimitf(pointer, "%d jobs; send the rest in another request", limits.JobsPerRequest)
 		return false
 	}
 	e.count = int32(count)
@@ -137,7 +137,7 @@ func (b *Builder) expand(e *entry, job *decode.Job) bool {
 		b.checkElements(e, job)
 	}
 	if b.labelBytes > limits.AttributeBytes {
-		job.Faults.Addf(pointer, "takes the request past the limit of %d bytes (%s) of names, attributes and expanded paths",
+		job.Faults.OverLimitf(pointer, "%d bytes (%s) of names, attributes and expanded paths",
 			limits.AttributeBytes, batch.FormatBytes(limits.AttributeBytes))
 		return false
 	}

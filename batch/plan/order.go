@@ -95,7 +95,7 @@ func (p *Plan) nameNodes(faults *batch.Faults) map[string]*nameNode {
 	for i := range p.entries {
 		for ref := range p.entries[i].references() {
 			if nodes[ref.name] == nil && len(nodes) == most {
-				faults.Addf(p.referencePointer(&p.entries[i], ref), "takes the request past the limit of %d different names of jobs outside it; use parent_ids", mostHeldNames)
+				faults.OverLimitf(p.referencePointer(&p.entries[i], ref), "%d different names of jobs outside it; use parent_ids", mostHeldNames)
 				for i := range p.entries {
 					p.entries[i].links = nil
 				}

@@ -85,7 +85,7 @@ func (p *Plan) tooManyEdges(e *entry, faults *batch.Faults) {
 	} else if len(e.links.after) > 0 {
 		field = "/after"
 	}
-	faults.Addf(p.pointer(e)+field, "takes the request past the limit of %d edges; to join two large sets of jobs, put one job between them", p.limits.EdgesPerRequest)
+	faults.OverLimitf(p.pointer(e)+field, "%d edges; to join two large sets of jobs, put one job between them", p.limits.EdgesPerRequest)
 }
 
 func (p *Plan) resolve(e *entry, faults *batch.Faults) Parents {
