@@ -90,9 +90,9 @@ func readRefusal(reply *http.Response) *Error {
 	defer reply.Body.Close()
 	e := &Error{Status: reply.StatusCode, RequestID: reply.Header.Get("X-Request-Id"), RetryAfter: retryAfter(reply.Header.Get("Retry-After"))}
 	var problem batch.Error
-	e.overLimit = problem.OverLimit
 	if json.NewDecoder(io.LimitReader(reply.Body, 64<<20)).Decode(&problem) == nil && problem.Code != "" {
 		e.Code, e.Detail, e.TotalFaults, e.MissingIDs = problem.Code, problem.Detail, problem.TotalFaults, problem.MissingIDs
+		e.overLimit = problem.OverLimit
 		for _, f := range problem.Faults {
 			e.Faults = append(e.Faults, Fault{Job: -1, Pointer: f.Pointer, Detail: f.Detail})
 		}
