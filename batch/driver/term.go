@@ -114,6 +114,7 @@ func (t *term) wait(ctx context.Context, poll <-chan time.Time) (woken, polled b
 	for len(t.endings) < 2*mostJobsPerRound && len(t.ended) > 0 {
 		note(<-t.ended)
 	}
+	t.awaitCompany(note)
 	select {
 	case <-t.db.DriverWoken():
 		woken = true
