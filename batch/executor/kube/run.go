@@ -124,6 +124,7 @@ func (r *run) toEnd(ctx, held context.Context) (_ batch.Result, err error) {
 		now := time.Now()
 		r.wake = now.Add(time.Hour)
 		r.refresh(held, now)
+		r.pod = r.view().withEviction(r.pod)
 		r.reportEndpoint(now)
 		if r.over(now) {
 			return r.finish(), nil
@@ -244,7 +245,7 @@ func (r *run) change(held context.Context, change fields) (stale bool, _ error) 
 // signalOutputs lets the container that copies the outputs go on. end is the job's, if it was seen.
 func (r *run) signalOutputs(held context.Context, end *corev1.ContainerStateTerminated) error {
 	signal := podfiles.SignalSkip
-	if end != nil && conditionOf(r.pod, corev1.DisruptionTarget).Status != corev1.ConditionTrue {
+	if end != nil && r.pod.Status.Reason == "" && conditionOf(r.pod, corev1.DisruptionTarget).Status != corev1.ConditionTrue {
 		if state := commandResult(end, r.limits).State(); state == batch.Success {
 			signal = podfiles.SignalCopy
 		} else if state == batch.Failed && r.Spec.AlwaysCopyOutput {

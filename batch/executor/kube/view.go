@@ -169,11 +169,15 @@ func (v *view) pod(o object) *corev1.Pod {
 	return nil
 }
 
+func (v *view) warningsAbout(pod *corev1.Pod) []any {
+	items, _ := v.warnings[pod.Namespace].GetIndexer().ByIndex(ownerIndex, string(pod.UID)) // the index exists
+	return items
+}
+
 // warning is the latest about a pod, or "".
 func (v *view) warning(pod *corev1.Pod) string {
-	items, _ := v.warnings[pod.Namespace].GetIndexer().ByIndex(ownerIndex, string(pod.UID)) // the index exists
 	latest := &corev1.Event{}
-	for _, item := range items {
+	for _, item := range v.warningsAbout(pod) {
 		if event := item.(*corev1.Event); !event.LastTimestamp.Before(&latest.LastTimestamp) {
 			latest = event
 		}
@@ -234,4 +238,16 @@ func (v *view) countNodes(selector labels.Set) (n int64, known bool) {
 		}
 	}
 	return n, true
+}
+
+// withEviction restores the reason that the kubelet drops from the status of an evicted pod whose
+// command exits with 0 on SIGTERM. Only an event then tells it from one that succeeded.
+func (v *view) withEviction(pod *corev1.Pod) *corev1.Pod {
+	for _, item := range v.warningsAbout(pod) {
+		if event := item.(*corev1.Event); event.Reason == "Evicted" && pod.Status.Reason == "" {
+			pod = pod.DeepCopy()
+			pod.Status.Reason, pod.Status.Message = event.Reason, event.Message
+		}
+	}
+	return pod
 }
