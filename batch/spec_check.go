@@ -84,7 +84,7 @@ func (v Var) Problem() string {
 	switch {
 	case v.Name == "":
 		return "a variable needs a name"
-	case strings.ContainsAny(v.Name, "=\x00"):
+	case strings.IndexByte(v.Name, '=') >= 0 || hasNUL(v.Name):
 		return "a variable's name cannot hold '=' or a NUL character"
 	case hasNUL(v.Value):
 		return fmt.Sprintf("the value of %s holds a NUL character, which cannot be passed to a program", Quote(v.Name))

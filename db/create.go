@@ -88,7 +88,7 @@ func (d *DB) CreateBatch(ctx context.Context, nb NewBatch, b *Bunch, key *Key) (
 	if c.small() {
 		err = d.createTogether(ctx, c)
 	} else {
-		_, err = d.createWhole(ctx, c)
+		_, err = d.createWhole(ctx, nil, c)
 	}
 	return c.receipt(), err
 }
@@ -108,12 +108,12 @@ func (d *DB) createTogether(ctx context.Context, c *creation) error {
 	}
 	return d.creations.do(c, func(ctx context.Context, all []*creation) []error {
 		errs := make([]error, len(all))
-		rolledBack, err := d.createWhole(ctx, all...)
+		rolledBack, err := d.createWhole(ctx, d.smallCreations, all...)
 		// An error with no cause in the driver is one request's own, such as a key that a twin took.
 		e, _ := errors.AsType[*batch.Error](err)
 		for i := range all {
 			if errs[i] = err; e != nil && e.Cause == nil && rolledBack && len(all) > 1 {
-				_, errs[i] = d.createWhole(ctx, all[i])
+				_, errs[i] = d.createWhole(ctx, nil, all[i])
 			}
 		}
 		return errs
@@ -121,9 +121,9 @@ func (d *DB) createTogether(ctx context.Context, c *creation) error {
 }
 
 // createWhole writes batches in one transaction. After an error, certain says that it was rolled back.
-func (d *DB) createWhole(ctx context.Context, all ...*creation) (certain bool, err error) {
+func (d *DB) createWhole(ctx context.Context, pipelined *sql.DB, all ...*creation) (certain bool, err error) {
 	certain = true
-	err = d.write(ctx, func(t *tx) error {
+	err = d.writePipelined(ctx, pipelined, func(t *tx) error {
 		if err := t.insertBatches(all...); err != nil {
 			return err
 		}
@@ -143,7 +143,8 @@ func (d *DB) createWhole(ctx context.Context, all ...*creation) (certain bool, e
 			func() error { return t.addCommitted(counters) },
 			func() error { return t.countInNewGroups(rows, counters) },
 			func() error { return t.announce(rows...) },
-			func() error { return t.rememberAll(keys, receipts) })
+			func() error { return t.rememberAll(keys, receipts) },
+			t.sendHeld)
 		if err == nil {
 			certain = false
 			for _, b := range bunches {

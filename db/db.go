@@ -25,8 +25,9 @@ type DB struct {
 	readers, writers *sql.DB
 	// renewals is a connection that a flood of requests cannot keep from the lease. For SQLite it is writers.
 	renewals *sql.DB
-	// rounds is the driver's own connection, which alone takes several statements at once. For SQLite it is nil.
-	rounds *sql.DB
+	// rounds, the driver's own connection, and smallCreations alone take several statements at once. For SQLite they are nil.
+	rounds, smallCreations *sql.DB
+
 	shapes shapeCache
 
 	signals signals
@@ -60,7 +61,7 @@ func Open(ctx context.Context, url string) (*DB, error) {
 func (d *DB) Close() error {
 	err := errors.Join(d.readers.Close(), d.writers.Close(), d.renewals.Close())
 	if d.rounds != nil {
-		err = errors.Join(err, d.rounds.Close())
+		err = errors.Join(err, d.rounds.Close(), d.smallCreations.Close())
 	}
 	return err
 }

@@ -88,13 +88,7 @@ func (d *DB) asDriver(ctx context.Context, epoch int64, do func(*tx) error) erro
 		t.byDriver = true
 		return do(t)
 	}
-	if d.rounds != nil {
-		// Further tries send each statement alone, so that an error comes from the one at fault.
-		if err := d.transact(ctx, d.rounds, nil, fenced); !d.worthRetrying(err) {
-			return d.translate(err)
-		}
-	}
-	return d.write(ctx, fenced)
+	return d.writePipelined(ctx, d.rounds, fenced)
 }
 
 // AwaitRounds returns once no earlier transaction of the driver can still commit.

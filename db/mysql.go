@@ -37,7 +37,7 @@ func openMySQL(ctx context.Context, rawURL string) (*DB, error) {
 	}
 	pipelined := config.Clone()
 	pipelined.MultiStatements = true
-	roundsConnector, err := mysql.NewConnector(pipelined)
+	pipelinedConnector, err := mysql.NewConnector(pipelined)
 	if err != nil {
 		return nil, fmt.Errorf("the database URL: %w", err)
 	}
@@ -53,11 +53,13 @@ func openMySQL(ctx context.Context, rawURL string) (*DB, error) {
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("MySQL at %s: %w", config.Addr, err), pool.Close())
 	}
-	renewals, rounds := sql.OpenDB(connector), sql.OpenDB(roundsConnector)
-	rounds.SetMaxOpenConns(1) // the fence lets one round through at a time
-	rounds.SetConnMaxIdleTime(time.Minute)
-	renewals.SetConnMaxIdleTime(time.Minute)
-	return &DB{dialect: mysqlDialect{config}, readers: pool, writers: pool, renewals: renewals, rounds: rounds}, nil
+	d := &DB{dialect: mysqlDialect{config}, readers: pool, writers: pool,
+		renewals: sql.OpenDB(connector), rounds: sql.OpenDB(pipelinedConnector), smallCreations: sql.OpenDB(pipelinedConnector)}
+	d.rounds.SetMaxOpenConns(1) // the fence lets one round through at a time
+	for _, own := range []*sql.DB{d.renewals, d.rounds, d.smallCreations} {
+		own.SetConnMaxIdleTime(time.Minute)
+	}
+	return d, nil
 }
 
 func mysqlConfig(rawURL string) (*mysql.Config, error) {

@@ -30,7 +30,10 @@ func (t *tx) inserter(table, columns string) *inserter {
 // row adds the numbers and then the blobs. An empty blob is NULL.
 func (w *inserter) row(numbers []int64, blobs ...[]byte) {
 	if len(w.text) == 0 {
-		w.text = append(slices.Grow(w.text, 4<<10), w.head...)
+		w.text = append(w.text, w.head...)
+	}
+	if cap(w.text)-len(w.text) < 256 {
+		w.text = slices.Grow(w.text, max(2<<10, 3*len(w.text))) // append would grow it by a quarter at a time
 	}
 	w.text = append(w.text, '(')
 	for _, n := range numbers {
@@ -77,22 +80,31 @@ func (r *valueRows) statement() string {
 // insertAll writes the rows, if there are any. suffix may be an onDuplicate clause.
 func (t *tx) insertAll(r *valueRows, suffix string) error {
 	const mostValues = 20_000 // SQLite binds at most 32,766
-	for at := 0; at < len(r.values); {
+	for rest := r.values; len(rest) > 0; {
 		width := len(r.values) / r.n
 		some := valueRows{table: r.table, columns: r.columns}
-		for size := 0; at < len(r.values) && len(some.values) < mostValues && size < statementBytes; at += width {
-			row := r.values[at : at+width]
-			some.add(row...)
-			for _, value := range row {
-				blob, _ := value.([]byte)
-				size += len(blob)
+		for size := 0; some.n*width < min(len(rest), mostValues) && size < statementBytes; some.n++ {
+			for _, value := range rest[some.n*width:][:width] {
+				size += valueBytes(value)
 			}
 		}
+		some.values, rest = rest[:some.n*width], rest[some.n*width:]
 		if err := t.exec(some.statement()+suffix, some.values...); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// valueBytes is the length of a text or a blob, and 0 for any other value.
+func valueBytes(value any) int {
+	switch v := value.(type) {
+	case []byte:
+		return len(v)
+	case string:
+		return len(v)
+	}
+	return 0
 }
 
 // eachIDFilter calls do with conditions on column that between them select the set, in ascending

@@ -68,16 +68,14 @@ func (d *DB) transact(ctx context.Context, pool *sql.DB, options *sql.TxOptions,
 	}
 	defer func() { _ = conn.Rollback() }()
 	t := &tx{dialect: d.dialect, db: d, ctx: ctx, conn: conn}
-	if pool == d.rounds {
+	if pool == d.rounds || pool == d.smallCreations {
 		t.held = new(pipeline)
 	}
 	if err := do(t); err != nil {
 		return err
 	}
-	if !t.held.empty() {
-		if _, err := t.send("", nil); err != nil {
-			return err
-		}
+	if err := t.sendHeld(); err != nil {
+		return err
 	}
 	defer d.signals.send(&t.raised) // even after an error, since the commit may have happened
 	return conn.Commit()

@@ -3,6 +3,7 @@ package specstore
 import (
 	"fmt"
 	"hash/crc32"
+	"slices"
 )
 
 // targetBlockBytes weighs compression against the cost of reading one spec.
@@ -72,10 +73,13 @@ func (w *BunchWriter) blockFor(kind blockKind, valueBytes int) *fillingBlock {
 	if valueBytes > MaxEntryBytes {
 		panic(fmt.Sprintf("specstore: a record of %d bytes; the most is %d", valueBytes, MaxEntryBytes))
 	}
-	if len(w.filling[kind].raw)+numberBytes+valueBytes > targetBlockBytes {
+	b := &w.filling[kind]
+	if size := len(b.raw) + numberBytes + valueBytes; size > targetBlockBytes {
 		w.flush(kind)
+	} else if size > targetBlockBytes/16 {
+		b.raw = slices.Grow(b.raw, targetBlockBytes-len(b.raw)) // once, and not a quarter at a time
 	}
-	return &w.filling[kind]
+	return b
 }
 
 func (w *BunchWriter) flush(kind blockKind) {

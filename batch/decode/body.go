@@ -10,11 +10,14 @@ import (
 	"example.com/sheaf/batch"
 )
 
-// Job is one spec of a body. It and its Spec.Attributes are reused after the call that receives them.
+// Job is one spec of a body. It is reused after the call that receives it, and so are the
+// attributes, command and env of its Spec.
 type Job struct {
 	Spec batch.Spec
 	// Raw is the JSON as sent, but with an array's list of items emptied. It may be kept.
 	Raw []byte
+	// Compact is true if Raw is known to have no white space between its tokens.
+	Compact bool
 	// Faults has pointers relative to the job.
 	Faults batch.Faults
 	// Unread is true if Spec is incomplete, because the job is no object or is too large.
@@ -227,20 +230,23 @@ func (r *reader) jobList(pointer string, limits batch.Limits, sink Sink) error {
 	return r.jobs(r.more, limits, sink)
 }
 
+var specReader = sync.OnceValue(func() readFunc { return compile(reflect.TypeFor[batch.Spec]()) })
+
 func (r *reader) jobs(more func() bool, limits batch.Limits, sink Sink) error {
 	var job Job
+	readSpec, spec := specReader(), reflect.ValueOf(&job.Spec).Elem()
 	outer := r.faults
 	r.faults, r.base, r.maxItems = &job.Faults, r.dec.StackDepth(), limits.JobsPerRequest
 	defer func() { r.faults, r.base, r.budget = outer, 0, math.MaxInt64 }()
 	for more() {
 		job = Job{Unread: r.peek() != '{'}
 		first := r.nextOffset()
-		r.budget, r.items = first+limits.SpecBytes, span{}
-		r.read(&job.Spec)
+		r.budget, r.items, r.spaced = first+limits.SpecBytes, span{}, false
+		readSpec(r, spec)
 		if r.err != nil {
 			break
 		}
-		job.Raw = r.text[first:r.dec.InputOffset()]
+		job.Raw, job.Compact = r.text[first:r.dec.InputOffset()], !r.spaced
 		if r.items.end > r.items.start {
 			job.Raw = slices.Concat(r.text[first:r.items.start], r.text[r.items.end:r.dec.InputOffset()])
 		}
@@ -253,7 +259,7 @@ func (r *reader) jobs(more func() bool, limits batch.Limits, sink Sink) error {
 		}
 		if labels := job.Spec.Attributes; len(labels) <= 8 { // clearing a large map costs its size every time
 			clear(labels)
-			r.spareLabels = labels
+			r.spare.labels = labels
 		}
 	}
 	return r.syntaxError()

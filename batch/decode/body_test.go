@@ -27,7 +27,7 @@ func (r *received) Begin(form decode.Form) { r.form = form }
 func (r *received) Add(job *decode.Job) error {
 	r.faults.Merge(r.form.Pointer(len(r.specs)), &job.Faults)
 	spec := job.Spec
-	spec.Attributes = maps.Clone(spec.Attributes)
+	spec.Attributes, spec.Command.Argv, spec.Env = maps.Clone(spec.Attributes), slices.Clone(spec.Command.Argv), slices.Clone(spec.Env)
 	r.specs, r.raw = append(r.specs, spec), append(r.raw, string(job.Raw))
 	return nil
 }

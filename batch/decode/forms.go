@@ -3,6 +3,7 @@ package decode
 import (
 	"reflect"
 	"strconv"
+	"unsafe"
 
 	"example.com/sheaf/batch"
 )
@@ -15,7 +16,7 @@ func specialForm(t reflect.Type) readFunc {
 	case reflect.TypeFor[batch.Command]():
 		return typed(readCommand)
 	case reflect.TypeFor[batch.Env]():
-		return envReader(t)
+		return envReader()
 	case reflect.TypeFor[batch.IDRange]():
 		return typed(readIDRange)
 	case reflect.TypeFor[batch.Items]():
@@ -31,7 +32,7 @@ func specialForm(t reflect.Type) readFunc {
 }
 
 func typed[T any](read func(*reader, *T)) readFunc {
-	return func(r *reader, v reflect.Value) { read(r, v.Addr().Interface().(*T)) }
+	return func(r *reader, v reflect.Value) { read(r, (*T)(unsafe.Pointer(v.UnsafeAddr()))) }
 }
 
 // stringMembers consumes an object of strings.
@@ -64,7 +65,7 @@ func (r *reader) variables(into []batch.Var) []batch.Var {
 }
 
 func readLabels(r *reader, labels *map[string]string) {
-	if *labels, r.spareLabels = r.spareLabels, nil; *labels == nil {
+	if *labels, r.spare.labels = r.spare.labels, nil; *labels == nil {
 		*labels = map[string]string{}
 	}
 	r.stringMembers(func(v batch.Var) { (*labels)[v.Name] = v.Value })
@@ -75,24 +76,38 @@ func readCommand(r *reader, c *batch.Command) {
 	case '"':
 		c.Shell, _ = r.string()
 	case '[':
-		r.read(&c.Argv)
+		argv := r.spare.argv
+		for r.delimiter(); r.nextElement(); {
+			argument, _ := r.string()
+			argv = append(argv, argument)
+		}
+		if len(argv) > 0 {
+			c.Argv, r.spare.argv = argv, argv[:0]
+		}
 	default:
 		r.wrongType("a string or a list of strings")
 	}
 }
 
-func envReader(t reflect.Type) readFunc {
-	readList := listReader(t)
-	return func(r *reader, v reflect.Value) {
+func envReader() readFunc {
+	readVar := compile(reflect.TypeFor[batch.Var]())
+	return typed(func(r *reader, into *batch.Env) {
+		env := r.spare.env
 		switch r.peek() {
 		case '[':
-			readList(r, v)
+			for r.delimiter(); r.nextElement(); {
+				env = append(env, batch.Var{})
+				readVar(r, reflect.ValueOf(&env[len(env)-1]).Elem())
+			}
 		case '{':
-			v.Set(reflect.ValueOf(batch.Env(r.variables(nil))))
+			env = r.variables(env)
 		default:
 			r.wrongType("an object of strings or a list of {name, value}")
 		}
-	}
+		if len(env) > 0 {
+			*into, r.spare.env = env, env[:0]
+		}
+	})
 }
 
 func readIDRange(r *reader, ids *batch.IDRange) {

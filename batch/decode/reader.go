@@ -32,13 +32,21 @@ type reader struct {
 	budget int64
 	// items is where the current job's array items lie in text, brackets excluded.
 	items span
-	// spareLabels is the emptied attributes of the job before, for the next to use.
-	spareLabels map[string]string
+	// spare is what the job before has left for the next to fill.
+	spare spareParts
+	// spaced is set by every token that white space precedes, or may lie within.
+	spaced bool
 	// maxItems stops a list of items from growing once it is certain to be refused.
 	maxItems int64
 }
 
 type span struct{ start, end int64 }
+
+type spareParts struct {
+	labels map[string]string
+	argv   []string
+	env    batch.Env
+}
 
 var readers = sync.Pool{New: func() any { return new(reader) }}
 
@@ -52,15 +60,35 @@ func newReader(text []byte, faults *batch.Faults) *reader {
 }
 
 func (r *reader) release() {
-	r.text, r.faults, r.spareLabels, r.source = nil, nil, nil, bytes.Buffer{}
+	r.text, r.faults, r.spare, r.source = nil, nil, spareParts{}, bytes.Buffer{}
 	r.dec.Reset(&r.source)
 	readers.Put(r)
 }
 
+var kindOfByte = func() (kinds [256]jsontext.Kind) {
+	for _, c := range []byte(`ntf"{}[]`) {
+		kinds[c] = jsontext.Kind(c)
+	}
+	for _, c := range []byte("-0123456789") {
+		kinds[c] = '0'
+	}
+	return kinds
+}()
+
+// peek goes by the next token's first byte where it can. PeekKind also checks the syntax up to
+// there, which reading the token does anyway.
 func (r *reader) peek() jsontext.Kind {
 	if r.err != nil {
 		return 0
 	}
+	rest := r.text[r.dec.InputOffset():]
+	if len(rest) > 0 && (rest[0] == ',' || rest[0] == ':') {
+		rest = rest[1:]
+	}
+	if len(rest) > 0 && kindOfByte[rest[0]] != 0 {
+		return kindOfByte[rest[0]]
+	}
+	r.spaced = true
 	kind := r.dec.PeekKind()
 	if kind == 0 {
 		_, r.err = r.dec.ReadToken()
@@ -79,6 +107,7 @@ func (r *reader) delimiter() {
 func (r *reader) raw() (value []byte) {
 	if r.err == nil {
 		value, r.err = r.dec.ReadValue()
+		r.spaced = r.spaced || len(value) > 0 && (value[0] == '{' || value[0] == '[')
 	}
 	return value
 }
@@ -144,6 +173,17 @@ func (r *reader) skipped() bool {
 	}
 	r.raw()
 	return true
+}
+
+// nextElement is more for a list. It skips the elements that lie past the budget.
+func (r *reader) nextElement() bool {
+	for r.more() {
+		if !r.overBudget() {
+			return true
+		}
+		r.raw()
+	}
+	return false
 }
 
 func (r *reader) overBudget() bool { return r.dec.InputOffset() > r.budget }

@@ -1,7 +1,6 @@
 package decode
 
 import (
-	"maps"
 	"math"
 	"reflect"
 	"slices"
@@ -131,11 +130,7 @@ func listReader(t reflect.Type) readFunc {
 		if !r.open('[', "a list") {
 			return
 		}
-		for n := 0; r.more(); n++ {
-			if r.overBudget() {
-				r.raw()
-				continue
-			}
+		for n := 0; r.nextElement(); n++ {
 			v.Grow(max(1, 2-n))
 			v.SetLen(n + 1)
 			read(r, v.Index(n))
@@ -144,19 +139,20 @@ func listReader(t reflect.Type) readFunc {
 }
 
 type field struct {
+	name  string
 	index int
 	read  readFunc
 }
 
-// fields is a struct's fields by their JSON names.
-type fields map[string]field
+// fields is a struct's fields. They are too few for a map to be faster.
+type fields []field
 
 func fieldsOf(t reflect.Type) fields {
-	known := fields{}
+	var known fields
 	for i := range t.NumField() {
 		name, _, _ := strings.Cut(t.Field(i).Tag.Get("json"), ",")
 		if name != "-" {
-			known[name] = field{i, compile(t.Field(i).Type)}
+			known = append(known, field{name, i, compile(t.Field(i).Type)})
 		}
 	}
 	return known
@@ -172,19 +168,25 @@ func (known fields) readObject(r *reader, v reflect.Value) {
 }
 
 func (known fields) readMember(r *reader, name []byte, v reflect.Value, alsoKnown ...string) {
-	f, ok := known[string(name)]
-	switch {
-	case r.skipped():
-	case ok:
-		f.read(r, v.Field(f.index))
-	default:
-		r.raw()
-		hint := ""
-		if !r.faults.Full() {
-			hint = suggest(string(name), append(slices.Collect(maps.Keys(known)), alsoKnown...))
-		}
-		r.faultf("unknown field; %s", hint)
+	if r.skipped() {
+		return
 	}
+	for i := range known {
+		if f := &known[i]; f.name == string(name) {
+			f.read(r, v.Field(f.index))
+			return
+		}
+	}
+	r.raw()
+	hint := ""
+	if !r.faults.Full() {
+		names := slices.Clone(alsoKnown)
+		for _, f := range known {
+			names = append(names, f.name)
+		}
+		hint = suggest(string(name), names)
+	}
+	r.faultf("unknown field; %s", hint)
 }
 
 // misplaced says where fields belong that people often put one level too high.

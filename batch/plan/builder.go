@@ -65,10 +65,14 @@ func (b *Builder) Add(job *decode.Job) error {
 	if job.Group.InUpdate {
 		e.group = -e.group
 	}
-	if job.Sent == nil {
-		e.raw = b.record(job.Raw)
-	} else {
+	switch {
+	case job.Sent != nil:
 		b.addToDigest(job.Sent)
+	case job.Compact:
+		b.digest.Write(job.Raw)
+		b.digest.Write(newline)
+	default:
+		e.raw = b.record(job.Raw)
 	}
 	if job.Unread {
 		b.nextID = 0
@@ -102,6 +106,8 @@ func (b *Builder) Add(job *decode.Job) error {
 	b.plan.Len += int64(e.count)
 	return nil
 }
+
+var newline = []byte{'\n'}
 
 // record adds JSON to the digest and returns it compacted.
 func (b *Builder) record(raw []byte) []byte {

@@ -39,8 +39,9 @@ func keyFor(c *Caller, key string, batchID int64, action string, content ...any)
 }
 
 // once does a write unless replay finds that it has been done. It looks again after a refusal,
-// because a twin that ran at the same time, on any server, may be the very reason for it.
-func (s *Service) once(ctx context.Context, key *db.Key, replay func() (*db.Receipt, error), write func() (db.Receipt, error)) (db.Receipt, error) {
+// because a twin that ran at the same time, on any server, may be the very reason for it. A write
+// that refusesRepeat, before it does any work, needs only that second look.
+func (s *Service) once(ctx context.Context, key *db.Key, refusesRepeat bool, replay func() (*db.Receipt, error), write func() (db.Receipt, error)) (_ db.Receipt, err error) {
 	if key != nil {
 		// Twins on this server take turns, which spares all but the first their work.
 		unlock, err := s.twins.lock(ctx, key.Hash)
@@ -49,7 +50,10 @@ func (s *Service) once(ctx context.Context, key *db.Key, replay func() (*db.Rece
 		}
 		defer unlock()
 	}
-	first, err := replay()
+	var first *db.Receipt
+	if !refusesRepeat {
+		first, err = replay()
+	}
 	if first == nil && err == nil {
 		var receipt db.Receipt
 		receipt, err = write()
@@ -69,7 +73,7 @@ func (s *Service) once(ctx context.Context, key *db.Key, replay func() (*db.Rece
 
 // onceByKey is once for a write that only its key can identify.
 func (s *Service) onceByKey(ctx context.Context, key *db.Key, write func() (db.Receipt, error)) (db.Receipt, error) {
-	return s.once(ctx, key, func() (*db.Receipt, error) { return s.db.Replay(ctx, key) }, write)
+	return s.once(ctx, key, false, func() (*db.Receipt, error) { return s.db.Replay(ctx, key) }, write)
 }
 
 // keyedLocks is a lock for each hash. The zero value is ready to use.

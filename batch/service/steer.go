@@ -196,5 +196,6 @@ func (r *replacementSink) Add(job *decode.Job) error {
 	spec.JobID, spec.ParentIDs, spec.After, spec.AfterEach, spec.Array = nil, nil, nil, nil, nil
 	r.spec = *spec
 	r.spec.Name, r.spec.Attributes = spec.Label(), nil
+	r.spec.Command.Argv, r.spec.Env = slices.Clone(spec.Command.Argv), slices.Clone(spec.Env)
 	return r.Sink.Add(job)
 }

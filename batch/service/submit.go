@@ -200,7 +200,8 @@ func (s *Service) Add(ctx context.Context, batchID, updateID int64, sub Submissi
 		}
 		return reply, err
 	}
-	receipt, err := s.once(ctx, key, replay, func() (db.Receipt, error) {
+	hasOwnIDs := p.FirstID != 0 // which aim finds taken, if this is a repeat
+	receipt, err := s.once(ctx, key, hasOwnIDs, replay, func() (db.Receipt, error) {
 		target, err := s.aim(ctx, sub, owner, batchID, updateID, p)
 		if err != nil {
 			return db.Receipt{}, err
