@@ -76,7 +76,7 @@ func (c *change) queueFilter(skip Skip) (filter string, worthLooking bool, err e
 		worthLooking = worthLooking || tally.Ready > 0 && !slices.Contains(skip.Pools, bucket.Pool)
 	}
 	for _, pool := range skip.Pools {
-		filter += fmt.Sprintf(" AND (SELECT s.pool FROM shapes s WHERE s.id = j.shape_id) <> %s", c.textLiteral(pool))
+		filter += fmt.Sprintf(" AND (SELECT s.pool FROM shapes s WHERE s.id = j.shape_id) <> %s", textLiteral(pool))
 	}
 	if c.b.cancelled {
 		// Only always_run jobs may start, and the chore will soon have cancelled the others.
@@ -86,7 +86,7 @@ func (c *change) queueFilter(skip Skip) (filter string, worthLooking bool, err e
 }
 
 // textLiteral needs no escaping, and compares equal to a text column in both dialects.
-func (t *tx) textLiteral(text string) string { return fmt.Sprintf("CAST(x'%x' AS CHAR)", text) }
+func textLiteral(text string) string { return fmt.Sprintf("CAST(x'%x' AS CHAR)", text) }
 
 func (c *change) queueHead(limit int, filter string) (head []jobRow, err error) {
 	if c.b.counts.Total() == c.b.reservedIDs {

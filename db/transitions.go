@@ -74,7 +74,7 @@ type jobRow struct {
 // jobRows loads the batch's jobs that match a condition on j, through the given index.
 func (t *tx) jobRows(batchID int64, index, condition string) ([]jobRow, error) {
 	rows, err := collect(t, `SELECT j.job_id, j.state, j.n_pending_parents, j.parent_failed, j.always_run, j.children,
-		j.n_attempts, COALESCE(j.attempts_before, -1), COALESCE(j.since, 0), j.version, j.shape_id, j.group_id
+		j.n_attempts, COALESCE(j.attempts_before, -1), j.since, j.version, j.shape_id, j.group_id
 		FROM jobs j`+t.useIndex("jobs", index)+` WHERE j.batch_id = ? AND `+condition, args{batchID},
 		func(j *jobRow) args {
 			return args{&j.id, &j.code, &j.pendingParents, &j.parentFailed, &j.alwaysRun, &j.children, &j.attempts, &j.earlier, &j.since, &j.version, &j.shapeID, &j.group}

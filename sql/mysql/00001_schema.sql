@@ -187,7 +187,8 @@ CREATE TABLE IF NOT EXISTS jobs (
   n_attempts        INT NOT NULL DEFAULT 0,
   version           INT NOT NULL DEFAULT 1,
   attempts_before   INT,                             -- those before the last rerun, which do not count against retry
-  since             BIGINT,                          -- when its running attempt began, or a retry's earliest time
+  -- When its running attempt began, or a retry's earliest time. A NULL would make the row grow, and its page split, as the job starts.
+  since             BIGINT NOT NULL DEFAULT 0,
   name              MEDIUMBLOB,
   attributes        LONGBLOB,
   children          LONGBLOB,                        -- packed ids: its children in the same bunch

@@ -163,7 +163,7 @@ CREATE TABLE jobs (
   n_attempts        INTEGER NOT NULL DEFAULT 0,
   version           INTEGER NOT NULL DEFAULT 1,
   attempts_before   INTEGER,
-  since             INTEGER,
+  since             INTEGER NOT NULL DEFAULT 0,
   name              BLOB,
   attributes        BLOB,
   children          BLOB,
