@@ -35,15 +35,7 @@ func (t *tx) eachJob(batchID int64, condition string, values args, limit int, vi
 // Jobs returns a page of a batch's committed jobs, and whether more follow.
 func (d *DB) Jobs(ctx context.Context, batchID int64, q batch.JobQuery) (_ []batch.JobSummary, more bool, err error) {
 	page := pager[batch.JobSummary]{limit: q.Limit, entries: []batch.JobSummary{}}
-	err = d.snapshot(ctx, func(t *tx) error {
-		b, err := t.batch(batchID, unlocked)
-		if err != nil {
-			return err
-		}
-		visible, err := t.visibleIDs(b)
-		if err != nil {
-			return err
-		}
+	err = d.readBatch(ctx, batchID, func(t *tx, b *batchRow, visible batch.IDSet) error {
 		visible = visible.Within(batch.IDRange{First: min(q.After, batch.MaxJobID) + 1, Last: batch.MaxJobID})
 		if len(q.States) > 0 {
 			ids, err := t.jobsInStates(b, visible, q)

@@ -3,6 +3,7 @@ package db
 import (
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"fmt"
 	"strconv"
 	"strings"
@@ -103,4 +104,16 @@ func (d *DB) SetPaused(ctx context.Context, paused bool) error {
 		return d.addSetting(ctx, settingPaused, "1")
 	}
 	return d.write(ctx, func(t *tx) error { return t.exec("DELETE FROM settings WHERE name = ?", settingPaused) })
+}
+
+// jsonSetting returns the zero value for a setting that is absent. what names it in an error.
+func jsonSetting[T any](ctx context.Context, d *DB, name, what string) (value T, err error) {
+	text, err := d.Setting(ctx, name)
+	if err != nil || text == "" {
+		return value, err
+	}
+	if err := json.Unmarshal([]byte(text), &value); err != nil {
+		return value, damaged(what, err)
+	}
+	return value, nil
 }

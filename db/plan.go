@@ -2,7 +2,6 @@ package db
 
 import (
 	"context"
-	"encoding/json"
 	"math"
 	"slices"
 
@@ -12,15 +11,8 @@ import (
 const settingCapacity = "capacity"
 
 // CapacityPlan returns the plan that was stored last, or one with no pools.
-func (d *DB) CapacityPlan(ctx context.Context) (plan batch.Capacity, err error) {
-	text, err := d.Setting(ctx, settingCapacity)
-	if err != nil || text == "" {
-		return plan, err
-	}
-	if err := json.Unmarshal([]byte(text), &plan); err != nil {
-		return plan, damaged("the capacity plan", err)
-	}
-	return plan, nil
+func (d *DB) CapacityPlan(ctx context.Context) (batch.Capacity, error) {
+	return jsonSetting[batch.Capacity](ctx, d, settingCapacity, "the capacity plan")
 }
 
 // SetCapacityPlan stores the plan for every server. If it is too long for a setting, the last

@@ -2,21 +2,13 @@ package db
 
 import (
 	"context"
-	"encoding/json"
 
 	"example.com/sheaf/batch"
 )
 
 // Queue returns whether the queue is drained.
-func (d *DB) Queue(ctx context.Context) (q batch.Queue, err error) {
-	text, err := d.Setting(ctx, settingDrain)
-	if err != nil || text == "" {
-		return q, err
-	}
-	if err := json.Unmarshal([]byte(text), &q); err != nil {
-		return q, damaged("the queue's drain", err)
-	}
-	return q, nil
+func (d *DB) Queue(ctx context.Context) (batch.Queue, error) {
+	return jsonSetting[batch.Queue](ctx, d, settingDrain, "the queue's drain")
 }
 
 // SetQueue drains the queue or opens it, for every server.

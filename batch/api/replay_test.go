@@ -156,6 +156,7 @@ func TestSameKeyOrIDsWithOtherContentConflict(t *testing.T) {
 		b = h.create(`{}`)
 		h.key("k").post(b+"/jobs", numbered(1, 2)).fresh()
 		h.key("k").post(b+"/jobs", changed).refused(batch.CodeKeyReused)
+		h.key("k").post(b+"/jobs", numbered(3, 4)).refused(batch.CodeKeyReused)
 		h.post(b+"/jobs", changed).refused(batch.CodeIDConflict, "1-2")
 		h.post(b+"/commit", nil).fresh()
 		h.key("k").post(b+"/jobs", changed).refused(batch.CodeKeyReused)

@@ -3,7 +3,6 @@ package decode
 import (
 	"reflect"
 	"strconv"
-	"unsafe"
 
 	"example.com/sheaf/batch"
 )
@@ -32,7 +31,7 @@ func specialForm(t reflect.Type) readFunc {
 }
 
 func typed[T any](read func(*reader, *T)) readFunc {
-	return func(r *reader, v reflect.Value) { read(r, (*T)(unsafe.Pointer(v.UnsafeAddr()))) }
+	return func(r *reader, v reflect.Value) { read(r, v.Addr().Interface().(*T)) }
 }
 
 // stringMembers consumes an object of strings.

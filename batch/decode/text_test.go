@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"errors"
+	"reflect"
 	"strings"
 	"testing"
 	"unicode/utf16"
@@ -90,4 +91,56 @@ func FuzzAppendCompact(f *testing.F) {
 			t.Errorf("got %s, want %s", got, &want)
 		}
 	})
+}
+
+type compactJobs struct {
+	t *testing.T
+	n int
+}
+
+func (*compactJobs) Begin(decode.Form) {}
+
+func (c *compactJobs) Add(job *decode.Job) error {
+	if job.Compact {
+		c.n++
+		if want := decode.AppendCompact(nil, job.Raw); !bytes.Equal(job.Raw, want) {
+			c.t.Errorf("%q passes for compact", job.Raw)
+		}
+	}
+	return nil
+}
+
+func TestNoSpacedJobPassesForCompact(t *testing.T) {
+	const job = `{"command":["a b",""],"env":[{"name":"A","value":"1"}],"attributes":{"k":"v"},"after":[],"retry":null,` +
+		`"parent_ids":[1,"2-3"],"always_run":true,"resources":{"cpu":1}`
+	count := func(body string) int {
+		sink := &compactJobs{t: t}
+		_ = decode.Bunch([]byte("["+body+"]"), batch.DefaultLimits(), new(batch.Faults), sink) // a space inside a literal is an error
+		return sink.n
+	}
+	if n := count(job + "}," + job + "}"); n != 2 {
+		t.Errorf("%d of 2 compact jobs are known as such", n)
+	}
+	for _, whole := range []string{job + "}", job + `,"array":{"items":[{"A":"1"}]}}`, job + `,"unknown":{"a":[1]}}`} {
+		for at := range whole {
+			for _, space := range " \t\r\n" {
+				count(whole[:at] + string(space) + whole[at:])
+			}
+		}
+	}
+}
+
+func TestNoJobInheritsFromTheOneBefore(t *testing.T) {
+	got, err := bunch(`[{"command": ["a", "b"], "env": {"A": "1", "B": "2"}}, {"command": "c"}, {"command": ["d"], "env": [{"name": "C"}]}]`, batch.DefaultLimits())
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := []batch.Spec{
+		{Command: batch.Command{Argv: []string{"a", "b"}}, Env: batch.Env{{Name: "A", Value: "1"}, {Name: "B", Value: "2"}}},
+		{Command: batch.Command{Shell: "c"}},
+		{Command: batch.Command{Argv: []string{"d"}}, Env: batch.Env{{Name: "C"}}},
+	}
+	if !reflect.DeepEqual(got.specs, want) {
+		t.Errorf("got %+v, want %+v", got.specs, want)
+	}
 }
