@@ -257,6 +257,7 @@ func (r *reader) jobs(more func() bool, limits batch.Limits, sink Sink) error {
 		if err := sink.Add(&job); err != nil {
 			return err
 		}
+		r.spare.argv, r.spare.env = job.Spec.Command.Argv[:0], job.Spec.Env[:0]
 		if labels := job.Spec.Attributes; len(labels) <= 8 { // clearing a large map costs its size every time
 			clear(labels)
 			r.spare.labels = labels

@@ -35,7 +35,7 @@ func typed[T any](read func(*reader, *T)) readFunc {
 }
 
 // stringMembers consumes an object of strings.
-func (r *reader) stringMembers(take func(batch.Var)) {
+func (r *reader) stringMembers(visit func(batch.Var)) {
 	if !r.open('{', "an object of strings") {
 		return
 	}
@@ -45,7 +45,7 @@ func (r *reader) stringMembers(take func(batch.Var)) {
 			continue
 		}
 		if value, ok := r.string(); ok {
-			take(batch.Var{Name: name, Value: value})
+			visit(batch.Var{Name: name, Value: value})
 		}
 	}
 }
@@ -64,7 +64,7 @@ func (r *reader) variables(into []batch.Var) []batch.Var {
 }
 
 func readLabels(r *reader, labels *map[string]string) {
-	if *labels, r.spare.labels = r.spare.labels, nil; *labels == nil {
+	if *labels = take(&r.spare.labels); *labels == nil {
 		*labels = map[string]string{}
 	}
 	r.stringMembers(func(v batch.Var) { (*labels)[v.Name] = v.Value })
@@ -75,13 +75,13 @@ func readCommand(r *reader, c *batch.Command) {
 	case '"':
 		c.Shell, _ = r.string()
 	case '[':
-		argv := r.spare.argv
+		argv := take(&r.spare.argv)
 		for r.delimiter(); r.nextElement(); {
 			argument, _ := r.string()
 			argv = append(argv, argument)
 		}
 		if len(argv) > 0 {
-			c.Argv, r.spare.argv = argv, argv[:0]
+			c.Argv = argv
 		}
 	default:
 		r.wrongType("a string or a list of strings")
@@ -91,7 +91,7 @@ func readCommand(r *reader, c *batch.Command) {
 func envReader() readFunc {
 	readVar := compile(reflect.TypeFor[batch.Var]())
 	return typed(func(r *reader, into *batch.Env) {
-		env := r.spare.env
+		env := take(&r.spare.env)
 		switch r.peek() {
 		case '[':
 			for r.delimiter(); r.nextElement(); {
@@ -104,7 +104,7 @@ func envReader() readFunc {
 			r.wrongType("an object of strings or a list of {name, value}")
 		}
 		if len(env) > 0 {
-			*into, r.spare.env = env, env[:0]
+			*into = env
 		}
 	})
 }

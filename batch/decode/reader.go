@@ -48,6 +48,12 @@ type spareParts struct {
 	env    batch.Env
 }
 
+// take hands out a spare part once, since one job may have two of its kind: a command and a probe's.
+func take[T any](spare *T) (part T) {
+	part, *spare = *spare, part
+	return part
+}
+
 var readers = sync.Pool{New: func() any { return new(reader) }}
 
 func newReader(text []byte, faults *batch.Faults) *reader {

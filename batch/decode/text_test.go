@@ -144,3 +144,22 @@ func TestNoJobInheritsFromTheOneBefore(t *testing.T) {
 		t.Errorf("got %+v, want %+v", got.specs, want)
 	}
 }
+
+func TestAProbesCommandAndItsJobsStayApart(t *testing.T) {
+	const command, service = `"command": ["sleep", "20"]`, `"service": {"ready": {"command": ["true"]}}`
+	for _, job := range []string{"{" + command + "," + service + "}", "{" + service + "," + command + "}"} {
+		got, err := bunch(`[{"command": ["a", "b", "c"]}, `+job+`]`, batch.DefaultLimits())
+		if err != nil {
+			t.Fatal(err)
+		}
+		stored, err := decode.Spec([]byte(job))
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, spec := range []*batch.Spec{&got.specs[1], stored} {
+			if own, probe := spec.Command.Argv, spec.Service.Ready.Command.Argv; !reflect.DeepEqual([][]string{own, probe}, [][]string{{"sleep", "20"}, {"true"}}) {
+				t.Errorf("%s runs %q, and probes with %q", job, own, probe)
+			}
+		}
+	}
+}

@@ -27,7 +27,7 @@ func (s *Service) SetQueue(ctx context.Context, c *Caller, change batch.QueueCha
 }
 
 // admitWork refuses work for a project that is closed or has spent its limit, and a new batch or
-// update while the queue is drained. Call it only once a replay has been ruled out.
+// update while the queue is drained. Call it inside once, so that a replay is answered all the same.
 func (s *Service) admitWork(ctx context.Context, c *Caller, project db.Owner, newUpdate bool) error {
 	switch project.Bar {
 	case db.BarClosed:
