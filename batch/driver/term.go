@@ -253,6 +253,8 @@ func (t *term) round() error {
 	var chosen choice
 	var claims [][]db.Claim
 	var current int64 // the batch to blame for an error
+	// A renewal may end the bar before the round does, and another round is due all the same.
+	var barred bool
 	err := t.db.Dispatch(t.held, t.epoch, func(r *db.Round) (err error) {
 		chosen, claims = choice{}, nil
 		for current = range byBatch {
@@ -271,7 +273,7 @@ func (t *term) round() error {
 				return err
 			}
 		}
-		if !t.mayStart() {
+		if barred = !t.mayStart(); barred {
 			return nil
 		}
 		chosen, err = t.scheduler.choose(func(batchID int64, limit int, skip db.Skip) ([]db.Candidate, error) {
@@ -291,7 +293,7 @@ func (t *term) round() error {
 	for _, e := range t.endings {
 		t.releaseFromCluster(e.ID())
 	}
-	t.endings, t.billInRound, t.due = nil, false, chosen.cutShort || !t.mayStart()
+	t.endings, t.billInRound, t.due = nil, false, chosen.cutShort || barred
 	t.scheduler.settle(chosen)
 	for _, some := range claims {
 		t.launch(some, false)
