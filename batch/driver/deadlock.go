@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -22,8 +23,8 @@ func (t *term) tendServices() error {
 			t.idleSince[batchID] = time.Now()
 		}
 	}
-	// The youngest batch gives way first, and the others then get a whole new wait.
-	for _, batchID := range slices.Backward(slices.Sorted(maps.Keys(t.idleSince))) {
+	// Once a batch has given way, the others get a whole new wait.
+	for _, batchID := range slices.Sorted(maps.Keys(t.idleSince)) {
 		if time.Since(t.idleSince[batchID]) < t.config.DeadlockAfter || !t.mayStart() {
 			continue
 		}
@@ -57,40 +58,93 @@ func (t *term) resize(a *attempt) {
 	}
 }
 
-// whyDeadlocked is for a batch that runs nothing but services. Its jobs are deadlocked if those
-// leave them no room, with the help of services whose own batches are stuck too. A service that
-// another batch keeps is only something to wait for.
+// idleBatch is a batch that runs nothing but ready services.
+type idleBatch struct {
+	id, projectID int64
+	// services is what they hold, and waiting has each shape of its Ready jobs.
+	services, waiting []batch.Shape
+	// atMaxRunning leaves waiting empty: the batch fails by itself, whatever the others do.
+	atMaxRunning bool
+}
+
+// whyDeadlocked returns "" unless this idle batch is the one that must give way.
 func (t *term) whyDeadlocked(batchID int64) (why string, err error) {
-	var stuck ledger
-	for other := range t.idleSince {
-		for _, a := range t.services[other] {
-			if other == batchID || !a.supervisor.kept.Load() {
-				stuck.enter(&t.scheduler.bounds, a.ProjectID, a.holds, 1)
-			}
-		}
-	}
-	projectID := t.services[batchID][0].ProjectID
 	err = t.db.Dispatch(t.held, t.epoch, func(r *db.Round) error {
-		if full, err := r.AtMaxRunning(batchID); full || err != nil {
+		why = ""
+		own, err := t.readIdle(r, batchID)
+		if own.atMaxRunning {
 			why = "the batch is deadlocked on its services: they fill its max_running, so no other job can start"
+		}
+		if err != nil || own.atMaxRunning || len(own.waiting) == 0 {
 			return err
 		}
-		why = ""
-		var skip db.Skip
-		for len(skip.ShapeIDs) < mostShapesSkipped {
-			head, err := r.Peek(batchID, 1, skip)
-			if err != nil || len(head) == 0 {
-				return err
+		all := []idleBatch{own}
+		for id := range t.idleSince {
+			if id != batchID {
+				other, err := t.readIdle(r, id)
+				if err != nil {
+					return err
+				}
+				all = append(all, other)
 			}
-			if stuck.fitsBesideServices(&t.scheduler.bounds, projectID, head[0].Shape) {
-				why = ""
-				return nil
-			}
+		}
+		if victim(&t.scheduler.bounds, all) == batchID {
+			need := roomOf(own.waiting[0])
 			why = "the batch is deadlocked on services: they leave no room for any of its waiting jobs, of which one needs " +
-				batch.FormatCores(roomOf(head[0].Shape).mcpu) + " cores and " + batch.FormatBytes(roomOf(head[0].Shape).memory) + " of memory"
-			skip.ShapeIDs = append(skip.ShapeIDs, head[0].ShapeID)
+				batch.FormatCores(need.mcpu) + " cores and " + batch.FormatBytes(need.memory) + " of memory"
 		}
 		return nil
 	})
 	return why, err
+}
+
+func (t *term) readIdle(r *db.Round, batchID int64) (b idleBatch, err error) {
+	b.id = batchID
+	for _, a := range t.services[batchID] {
+		b.projectID, b.services = a.ProjectID, append(b.services, a.holds)
+	}
+	if b.atMaxRunning, err = r.AtMaxRunning(batchID); b.atMaxRunning || err != nil {
+		return b, err
+	}
+	for skip := (db.Skip{}); len(b.waiting) < mostShapesSkipped; {
+		head, err := r.Peek(batchID, 1, skip)
+		if err != nil || len(head) == 0 {
+			return b, err
+		}
+		b.waiting, skip.ShapeIDs = append(b.waiting, head[0].Shape), append(skip.ShapeIDs, head[0].ShapeID)
+	}
+	return b, nil
+}
+
+// victim returns the batch to fail, or 0. A batch is stuck if the services of stuck batches leave
+// no room for any of its jobs. Those of a batch that can go on are only something to wait for.
+func victim(b *bounds, idle []idleBatch) int64 {
+	stuck := slices.Clone(idle)
+	for before := -1; len(stuck) != before; {
+		held := heldBy(b, stuck...)
+		before = len(stuck)
+		stuck = slices.DeleteFunc(stuck, func(i idleBatch) bool { return !i.blockedBy(b, held) })
+	}
+	if len(stuck) == 0 {
+		return 0
+	}
+	// One that blocks itself must fail anyway, which may free the rest.
+	if doomed := slices.DeleteFunc(slices.Clone(stuck), func(i idleBatch) bool { return !i.blockedBy(b, heldBy(b, i)) }); len(doomed) > 0 {
+		stuck = doomed
+	}
+	return slices.MaxFunc(stuck, func(x, y idleBatch) int { return cmp.Compare(x.id, y.id) }).id
+}
+
+func heldBy(b *bounds, batches ...idleBatch) *ledger {
+	var held ledger
+	for _, i := range batches {
+		for _, shape := range i.services {
+			held.enter(b, i.projectID, shape, 1)
+		}
+	}
+	return &held
+}
+
+func (i idleBatch) blockedBy(b *bounds, held *ledger) bool {
+	return len(i.waiting) > 0 && !slices.ContainsFunc(i.waiting, func(shape batch.Shape) bool { return held.fitsBesideServices(b, i.projectID, shape) })
 }

@@ -29,7 +29,6 @@ type supervisor struct {
 	granted atomic.Pointer[room]
 	// deadlock is set by the term to why the service must fail.
 	deadlock atomic.Pointer[string]
-	kept     atomic.Bool
 	// published is the last state, and down closes when the service begins to stop.
 	published atomic.Pointer[published]
 	down      chan struct{}
@@ -289,7 +288,6 @@ func (s *supervisor) publish(state *db.Service, spec *batch.Spec) {
 	total, wants := footprint(state), s.a.Shape
 	wants.CoresMcpu, wants.MemoryBytes, wants.Instances = total.mcpu, total.memory, 1
 	s.wants.Store(&wants)
-	s.kept.Store(spec.Service.Keep)
 	closeIf(state.Verdict != nil, s.down)
 	s.published.Store(&published{state, spec, s.upWhile(state)})
 }

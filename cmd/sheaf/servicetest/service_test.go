@@ -211,6 +211,17 @@ func TestADeadlockedBatchFailsAlone(t *testing.T) {
 	bystander.up(1).answers(bystander.addresses(), "v1@0")
 }
 
+func TestOfTwoBatchesWhoseKeptServicesBlockEachOtherTheYoungerFails(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "", "deadlock_after: 500ms")
+	wait, open := r.gate()
+	submit := func() ref { return r.submit(withCPU("1.5", kept("v1", 1, wait)), withCPU("2", job("true", "web"))) }
+	older, younger := submit().reaches(batch.Running), submit().reaches(batch.Running)
+	open()
+	younger.reaches(batch.Failed, "deadlocked")
+	older.up(1).job(2).reaches(batch.Success)
+}
+
 func TestPortsAreRefusedToAUserWithNoNetwork(t *testing.T) {
 	r := onSQLite(t)
 	trial := r.submit(job("true")).reaches(batch.Success).get()
