@@ -3,7 +3,7 @@ package db
 import (
 	"context"
 	"encoding/json"
-	"slices"
+	"strings"
 	"time"
 
 	"example.com/sheaf/batch"
@@ -148,109 +148,15 @@ func (c *change) saveService(j *jobRow, s *Service) error {
 	return c.exec("INSERT INTO services (batch_id, job_id, state) VALUES (?, ?, ?)", c.b.id, j.id, mustJSON(s.ServiceState))
 }
 
-func goesBack(state batch.RolloutState) bool {
-	return slices.Contains([]batch.RolloutState{batch.RollingBack, batch.RollBackPaused, batch.RollBackAwaitingPulse, batch.RolledBack}, state)
-}
-
-// restoreSpec makes the spec from before the rollout the job's next version.
-func (c *change) restoreSpec(j *jobRow, s *Service) error {
-	before := s.Before
-	s.Before, s.Version = nil, j.version+1
-	return firstError(
-		func() error { return c.reshape(j, before.ShapeID, j.alwaysRun) },
-		func() error {
-			return c.exec("UPDATE jobs SET attributes = ?, version = ? WHERE batch_id = ? AND job_id = ?", blobOrNull(before.Attributes), s.Version, c.b.id, j.id)
-		},
-		func() error { return c.insertReplacement(j.id, s.Version, before.Object) })
-}
-
-// Replacement is what a new spec means for a running service.
-type Replacement struct {
-	Settings batch.RolloutSettings
-	// SameAs are versions whose instances need no restart, because they run just what the new spec says.
-	SameAs []int64
-}
-
-// beginRollout is called before the job's row takes the new spec. It returns what to save afterwards.
-func (c *change) beginRollout(j *jobRow, shape batch.Shape, alwaysRun bool, r Replacement) (*Service, error) {
-	s, err := c.service(c.b.id, j)
-	switch {
-	case err != nil:
-		return nil, err
-	case s.Verdict != nil || j.code.stopping() || c.b.cancels(j):
-		return nil, wrongState("the service %d is stopping", j.id)
-	case shape.Instances == 0:
-		return nil, batch.Invalidf("/service", "is required, since the job is running as a service")
-	case shape.Pool != j.shape.Pool:
-		return nil, batch.Invalidf("/resources", "would move the service from the pool %s to %s, and a running service stays in its pool", j.shape.Pool, shape.Pool)
-	case alwaysRun != j.alwaysRun:
-		return nil, batch.Invalidf("/always_run", "must stay %t while the service runs", j.alwaysRun)
-	case s.Rollout != nil && s.Rollout.Progress().State.Active() && !r.Settings.Supersede:
-		return nil, batch.Errorf(batch.CodeRolloutActive, "job %d is in a rollout (%s); wait for it, abort it, or set service.rollout.supersede", j.id, s.Rollout.Progress().State)
-	}
-	target := j.version + 1
-	for _, in := range s.Instances {
-		if slices.Contains(r.SameAs, in.Wanted) {
-			target = in.Wanted
-		}
-	}
-	begun, err := rollout.Begin(r.Settings, s.ForRollout(), target, shape.Instances, timeOf(c.db.now()))
-	if err != nil {
-		return nil, err
-	}
-	s.handOver(target, timeOf(c.db.now()))
-	for version := range s.Shapes {
-		if !slices.ContainsFunc(s.Instances, func(in Instance) bool { return in.Wanted == version || in.Running == version }) {
-			delete(s.Shapes, version)
-		}
-	}
-	s.Rollout, s.Shapes[target], s.Before = &begun, shape, &priorSpec{ShapeID: j.shapeID}
-	if s.Before.Object, err = c.replacement(c.b.id, j.id, j.version); err == nil {
-		_, err = c.one("SELECT attributes FROM jobs WHERE batch_id = ? AND job_id = ?", args{c.b.id, j.id}, &s.Before.Attributes)
-	}
-	return s, err
-}
-
-// handOver keeps what the last rollout knew of the instances, before the next takes its place. One
-// that was given up on, and that the next will leave out because it has the target, starts afresh.
-func (s *ServiceState) handOver(target int64, now time.Time) {
-	for i := range s.Instances {
-		in := &s.Instances[i]
-		unproven := in.Unproven || s.Rollout != nil && (s.Rollout.InFlight(i) || s.Rollout.GaveUpOn(i))
-		if in.Wanted == target && in.State == batch.InstanceStopped {
-			s.Want(i, target, now)
-		}
-		in.Unproven = unproven
-	}
-}
-
-// SteerRollout acts on a service's latest rollout.
-func (d *DB) SteerRollout(ctx context.Context, batchID, jobID int64, action batch.RolloutAction, g Guard) (Receipt, error) {
-	return d.steerJob(ctx, batchID, jobID, g, func(c *change, j *jobRow) error {
-		s, err := c.service(batchID, j)
-		if err != nil {
-			return err
-		}
-		if s.Rollout == nil {
-			return batch.Errorf(batch.CodeNotFound, "the service %d has had no rollout; replace its spec to start one", jobID)
-		}
-		next, note := rollout.Act(*s.Rollout, action, timeOf(d.now()))
-		if s.Rollout = &next; note != "" {
-			c.b.act(actorOf(ctx), batch.ActRollout, single(jobID), note)
-		}
-		return c.saveService(j, s)
-	})
-}
-
 // Supervision is what the driver did in one look at a service, beside changing its state.
 type Supervision struct {
 	// Ended are runs of instances.
 	Ended []Ending
 	// Release tells the dependents that the service is ready.
 	Release bool
-	// Act and Note, unless Note is empty, enter the reason trail.
-	Act  batch.Act
-	Note string
+	// Act and Notes, if there are any, make one entry of the reason trail.
+	Act   batch.Act
+	Notes []string
 }
 
 // Supervise lets the driver change a running service. look may be called again after a deadlock.
@@ -269,8 +175,12 @@ func (d *DB) Supervise(ctx context.Context, epoch int64, claim Claim, look func(
 			return err
 		}
 		did := look(s)
-		if did.Note != "" {
-			b.act(Actor{}, did.Act, single(j.id), clip(did.Note))
+		if len(did.Notes) > 0 {
+			notes := make([]string, len(did.Notes))
+			for i, note := range did.Notes {
+				notes[i] = clip(note)
+			}
+			b.act(Actor{}, did.Act, single(j.id), strings.Join(notes, "; "))
 		}
 		records := make([]attemptRecord, len(did.Ended))
 		for i := range did.Ended {

@@ -81,7 +81,7 @@ func (l look) advance(service *db.Service) *step {
 		s.did.Release = true
 		s.notef("the service is ready")
 	}
-	s.did.Note = strings.Join(s.notes, "; ")
+	s.did.Notes = s.notes
 	return s
 }
 
@@ -91,6 +91,10 @@ func (s *step) notef(format string, values ...any) {
 
 func (s *step) enter(i int, state batch.InstanceState) {
 	if in := &s.Instances[i]; in.State != state {
+		// Not only at an exit, which an executor may announce by calling the run not ready.
+		if in.State == batch.InstanceReady && s.now.Sub(in.Since) >= provenAfter {
+			in.Failures, in.Unproven = 0, false
+		}
 		in.State, in.Since = state, s.now
 		s.chatter = append(s.chatter, fmt.Sprintf("instance %d is %s (version %d, attempt %d)", i, state, cmp.Or(in.Running, in.Wanted), in.Run))
 	}
@@ -143,9 +147,6 @@ func describe(r batch.Result) string {
 func (s *step) ended(i int, e db.Ending) {
 	in := &s.Instances[i]
 	version, overdue, asked := in.Running, in.Overdue, in.State == batch.InstanceStopping && !in.Overdue
-	if in.State == batch.InstanceReady && s.now.Sub(in.Since) >= provenAfter {
-		in.Failures, in.Unproven = 0, false
-	}
 	s.did.Ended, s.Cost = append(s.did.Ended, e), s.Cost+e.Cost
 	in.Running, in.Overdue = 0, false
 	if s.enter(i, batch.InstanceWaiting); asked || s.Verdict != nil || version != in.Wanted {
@@ -308,16 +309,23 @@ func readyExcept(s *db.Service, excused func(instance int) bool) bool {
 	return some
 }
 
-// addressVars is what a service's dependents get in their environment.
+// addressVars is what a service's dependents get in their environment. Instances on an earlier
+// version may have ports that the latest spec no longer names.
 func addressVars(spec *batch.Spec, s *db.Service) (vars []batch.Var) {
+	addresses := map[string][]string{}
 	for _, port := range spec.Service.Ports {
-		var addresses []string
-		for _, in := range s.Instances {
-			if address := in.Addresses[port]; in.Wanted != 0 && in.State != batch.InstanceStopped && address != "" {
-				addresses = append(addresses, address)
+		addresses[batch.ServiceVar(spec.Label(), port)] = nil
+	}
+	for _, in := range s.Instances {
+		for port, address := range in.Addresses {
+			if in.Wanted != 0 && in.State != batch.InstanceStopped {
+				name := batch.ServiceVar(spec.Label(), port)
+				addresses[name] = append(addresses[name], address)
 			}
 		}
-		vars = append(vars, batch.Var{Name: batch.ServiceVar(spec.Label(), port), Value: strings.Join(addresses, ",")})
+	}
+	for _, name := range slices.Sorted(maps.Keys(addresses)) {
+		vars = append(vars, batch.Var{Name: name, Value: strings.Join(addresses[name], ",")})
 	}
 	return vars
 }

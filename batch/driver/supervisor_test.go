@@ -115,6 +115,28 @@ func TestASupervisorWhoseCommitsGoUnanswered(t *testing.T) {
 	h.awaitCost("what was spent", 1, h.spent)
 }
 
+func TestAnInstanceThatWasLongReadyHasItsFailuresForgotten(t *testing.T) {
+	each(t, func(h harness) {
+		h.drive()
+		id := h.submit(`{"jobs": [{"name": "web", "command": "wait", "retry": {"attempts": 2}, "service": {"keep": true, "start_timeout": "1000h"}}]}`)
+		run := h.running(id, 1)
+		report := func(ready bool, want batch.InstanceState) {
+			run.Serving.Report(executor.Endpoint{Ready: ready})
+			eventually(h, "the instance", want, func() batch.InstanceState { return h.rollout(id).Instances[0].State })
+		}
+		for range 2 {
+			report(true, batch.InstanceReady)
+			h.advance(10 * time.Minute)
+			report(false, batch.InstanceStarting) // as executors do just before an exit
+			run.end(exit(1))
+			run = h.nextRun(run)
+		}
+		report(true, batch.InstanceReady)
+		run.end(exit(1))
+		h.await(id, "Failed")
+	})
+}
+
 func TestAServiceCostsWhatItsRunsDidEvenIfItsBatchIsDeletedMidRollout(t *testing.T) {
 	each(t, func(h harness) {
 		h.priceByTheDay()

@@ -10,8 +10,9 @@ import (
 )
 
 // Begin plans a rollout after which instances 0 to count-1 run the target version and no others
-// exist, as far as the settings' ranges allow. An error is a *batch.Error that points at a setting.
-func Begin(settings batch.RolloutSettings, instances map[int]Instance, target int64, count int, now time.Time) (State, error) {
+// exist, as far as the settings' ranges allow. last is the service's latest rollout. An error is a
+// *batch.Error that points at a setting.
+func Begin(last State, settings batch.RolloutSettings, instances map[int]Instance, target int64, count int, now time.Time) (State, error) {
 	if err := checkRanges(settings.Ranges, instances, count); err != nil {
 		return State{}, err
 	}
@@ -20,10 +21,6 @@ func Begin(settings batch.RolloutSettings, instances map[int]Instance, target in
 		if instance.Wanted != 0 {
 			s.Before++
 		}
-	}
-	if len(s.Plan) == 0 {
-		s.end(batch.RolledForward, "rolled forward: no instance had to change", now)
-		return s, nil
 	}
 	after := s.Before
 	for _, c := range s.Plan {
@@ -37,6 +34,16 @@ func Begin(settings batch.RolloutSettings, instances map[int]Instance, target in
 		return State{}, batch.Invalidf("/service/rollout/min_ready",
 			"must be below the %d instances that this rollout leaves, or none could ever be stopped", after)
 	}
+	if last.LeadsTo(target, count) {
+		s.Before, s.Plan = last.Before, append(last.begun(), s.Plan...)
+	}
+	cutWaves(settings, s.Plan)
+	next := slices.IndexFunc(s.Plan, func(c Change) bool { return !c.ended() })
+	if next < 0 {
+		s.end(batch.RolledForward, "rolled forward: no instance had to change", now)
+		return s, nil
+	}
+	s.Wave = s.Plan[next].Wave
 	s.Detail = fmt.Sprintf("rolling %s forward to version %d", plural(len(s.Plan), "instance"), target)
 	s.proceed(now)
 	if settings.StartPaused {
@@ -46,6 +53,27 @@ func Begin(settings batch.RolloutSettings, instances map[int]Instance, target in
 		s.Detail = "waiting for the first pulse"
 	}
 	return s, nil
+}
+
+// LeadsTo reports whether the rollout is on its way forward, and all that it has begun is a step
+// towards count instances of the target. Its successor then carries on from there: otherwise
+// sending a spec twice would end the watch, and lose the way back.
+func (s State) LeadsTo(target int64, count int) bool {
+	return s.active() && !s.Back && s.Target == target &&
+		!slices.ContainsFunc(s.begun(), func(c Change) bool { return (c.To != 0) != (c.Instance < count) })
+}
+
+// begun is the changes that a successor takes over. It judges afresh those that have not passed.
+func (s State) begun() (changes []Change) {
+	for _, c := range s.Plan {
+		if c.Phase != pending {
+			if c.Phase != done {
+				c.Phase, c.Failures = inFlight, 0
+			}
+			changes = append(changes, c)
+		}
+	}
+	return changes
 }
 
 func checkRanges(ranges []batch.InstanceRange, instances map[int]Instance, count int) error {
@@ -84,7 +112,6 @@ func plan(settings batch.RolloutSettings, instances map[int]Instance, target int
 		return 1
 	}
 	slices.SortFunc(all, func(a, b Change) int { return cmp.Or(rank(a)-rank(b), a.Instance-b.Instance) })
-	cutWaves(settings, all)
 	return all
 }
 

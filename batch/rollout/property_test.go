@@ -58,8 +58,12 @@ func TestWaveSizeAndMinReadyAlwaysHold(t *testing.T) {
 				floor = min(floor, before-1)
 			}
 			inFlight := w.state.Progress().InFlight
-			if len(inFlight) > widest {
-				t.Fatalf("%v are in flight, with waves of at most %d", inFlight, widest)
+			size := widest
+			if len(s.WaveSizes) > 0 && !w.state.Back {
+				size = s.WaveSizes[min(w.state.Wave, len(s.WaveSizes)-1)]
+			}
+			if len(inFlight) > size {
+				t.Fatalf("%v are in flight, in a wave of at most %d", inFlight, size)
 			}
 			for id := range wanted {
 				if was[id].Running == 0 || w.instances[id].Running == w.instances[id].Wanted {

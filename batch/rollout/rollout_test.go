@@ -32,7 +32,7 @@ func TestBeginRefuses(t *testing.T) {
 		"/service/rollout/ranges/1":  {Ranges: []batch.InstanceRange{{First: 0, Last: 4}, {First: 3, Last: math.MaxInt}}},
 		"/service/rollout/min_ready": {Ranges: []batch.InstanceRange{{First: 0, Last: 1}}, MinReady: 2},
 	} {
-		_, err := rollout.Begin(bad, newWorld(t, 0, 1).instances, newVersion, 5, epoch)
+		_, err := rollout.Begin(rollout.State{}, bad, newWorld(t, 0, 1).instances, newVersion, 5, epoch)
 		if e, ok := errors.AsType[*batch.Error](err); !ok || len(e.Faults) != 1 || e.Faults[0].Pointer != pointer {
 			t.Errorf("want a fault at %s, got %v", pointer, err)
 		}
@@ -63,6 +63,21 @@ func TestAnExitOfTheOldVersionIsNotCounted(t *testing.T) {
 	w.step()
 	w.crash(0)
 	w.settle().want(batch.RolledForward, "0:2")
+}
+
+func TestTheSameTargetAgainKeepsTheWatchAndTheWayBack(t *testing.T) {
+	for _, s := range []settings{{}, batches(1)} {
+		w := newWorld(t, 0, 1).begin(s, 2).pass(50).want(batch.RollingForward, "0:2", "1:2")
+		w.begin(s, 3).pass(10).want(batch.RollingForward).crash(1)
+		w.settle().want(batch.RolledBack, "1:1", "0:1").runs(1, 1)
+	}
+	w := newWorld(t, 0).begin(settings{}, 1).pass(10).want(batch.RollingForward, "0:2")
+	w.begin(settings{}, 1).pass(34).want(batch.RollingForward).pass(1).want(batch.RolledForward)
+}
+
+func TestASuccessorThatUndoesWhatWasBegunStartsFromThere(t *testing.T) {
+	w := newWorld(t, 0).begin(settings{}, 2).pass(10).want(batch.RollingForward, "1:2")
+	w.begin(settings{}, 1).settle().want(batch.RolledForward, "0:2", "1:0").runs(2)
 }
 
 func TestUnlimitedFailures(t *testing.T) {

@@ -93,7 +93,7 @@ func (w *world) store(next func() rollout.State) {
 func (w *world) begin(settings batch.RolloutSettings, count int) *world {
 	w.t.Helper()
 	w.store(func() rollout.State {
-		state, err := rollout.Begin(settings, w.instances, newVersion, count, w.now)
+		state, err := rollout.Begin(w.state, settings, w.instances, newVersion, count, w.now)
 		if err != nil {
 			w.t.Fatalf("Begin: %v", err)
 		}

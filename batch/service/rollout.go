@@ -89,7 +89,12 @@ func whatAnInstanceRuns(spec batch.Spec) batch.Spec {
 
 // checkServicesFit refuses services that could never run beside their dependents.
 func (s *Service) checkServicesFit(p *plan.Plan, start int64, faults *batch.Faults) {
-	p.CheckServicesFit(start, func(shapes []batch.Shape) string {
+	p.CheckServicesFit(start, s.tooMuchFor(p.Project), faults)
+}
+
+// tooMuchFor returns a function that says why a project could never run some jobs together, or "".
+func (s *Service) tooMuchFor(project string) func([]batch.Shape) string {
+	return func(shapes []batch.Shape) string {
 		var mcpu, memory int64
 		byPool := map[string]int64{}
 		for _, shape := range shapes {
@@ -102,7 +107,7 @@ func (s *Service) checkServicesFit(p *plan.Plan, start int64, faults *batch.Faul
 				batch.FormatCores(mcpu), batch.FormatBytes(memory), batch.FormatCores(machine.Mcpu), batch.FormatBytes(machine.MemoryBytes))
 		}
 		for _, pool := range s.config.Pools {
-			most := pool.Shares[p.Project].LimitMcpu
+			most := pool.Shares[project].LimitMcpu
 			if all := pool.Scaling.MaxWorkers * pool.Cores * 1000; cluster && (most == 0 || all < most) {
 				most = all
 			}
@@ -111,5 +116,5 @@ func (s *Service) checkServicesFit(p *plan.Plan, start int64, faults *batch.Faul
 			}
 		}
 		return ""
-	}, faults)
+	}
 }

@@ -136,7 +136,7 @@ func (s *Service) Replace(ctx context.Context, batchID, jobID, version int64, su
 		if err := sub.Faults.Err(); err != nil {
 			return db.Receipt{}, err
 		}
-		var r db.Replacement
+		r := db.Replacement{TooMuch: s.tooMuchFor(p.Project)}
 		if row.State == batch.Running && row.Shape.Instances > 0 {
 			if r.SameAs, err = s.versionsLike(ctx, specs, row, replacement.spec); err != nil {
 				return db.Receipt{}, err

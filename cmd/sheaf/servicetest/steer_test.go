@@ -130,6 +130,34 @@ func TestLargerInstancesStopNothingUntilThereIsRoom(t *testing.T) {
 	s.shows("rolled_forward: 2/ready#2")
 }
 
+func TestARolloutThatWouldWaitForItsOwnRoomIsRefused(t *testing.T) {
+	s := onSQLite(t).submit(withCPU("0.9", kept("v1", 4))).up(4)
+	wantIn(t, s.put(http.StatusBadRequest, withCPU("1.8", kept("v1", 2)), settings{}).String(), "/service/instances", "4.5 cores")
+	s.replace(withCPU("0.9", kept("v1", 2)), settings{}).shows("rolled_forward: 1/ready#1 1/ready#1")
+	s.replace(withCPU("1.8", kept("v1", 2)), settings{}).shows("rolled_forward: 3/ready#2 3/ready#2")
+	wantIn(t, s.put(http.StatusBadRequest, withCPU("0.9", kept("v1", 4)), settings{}).String(), "/service/instances", "4.5 cores")
+}
+
+func TestASpecThatIsSentTwiceIsStillRolledBack(t *testing.T) {
+	r := onSQLite(t)
+	wait, open := r.gate()
+	s := r.submit(kept("v1", 1)).up(1)
+	for range 2 {
+		s.replace(kept("v2", 1, wait, "exit 9"), settings{Supersede: true}).stays("rolling_forward: 2/starting#2")
+	}
+	open()
+	s.shows("rolled_back: 1/ready#3").answers(s.addresses(), "v1@0")
+	wantIn(t, string(s.get().Spec), `"v1"`)
+}
+
+func TestADependentGetsThePortsThatTheInstancesHave(t *testing.T) {
+	s := onSQLite(t).submit(kept("v1", 1)).up(1)
+	renamed := kept("v2", 1)
+	renamed.Service.Ports, renamed.Service.Ready = []string{"api"}, nil
+	s.replace(renamed, settings{StartPaused: true}).stays("roll_forward_paused: 1/ready#1")
+	wantIn(t, s.append(job(fetchCommand, "web")).reaches(batch.Success).log(), "v1@0")
+}
+
 func TestCancellingAServiceAbortsItsRollout(t *testing.T) {
 	s := onSQLite(t).submit(kept("v1", 2)).up(2)
 	s.replace(kept("v2", 2), settings{Watch: "1h"}).shows("rolling_forward: 2/ready#2 1/ready#1").cancel()
