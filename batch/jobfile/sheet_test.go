@@ -93,6 +93,21 @@ func TestColumnsTakeTheJobsSpelling(t *testing.T) {
 	wantItems(t, "OUT=1; for I in a; do ls $PATH $OUT $I; done", "path,out,i\n1,2,3", `{"path":"1","out":"2","i":"3"}`)
 }
 
+func TestAColumnIsSuppliedUnlessTheJobSetsItFirst(t *testing.T) {
+	for _, command := range []string{
+		"run --ID=$ID", "run --ID=x; echo $ID", "ID=$ID run", `export ID="${ID:-none}"; run $ID`, "ID=$(cat list | grep $ID); run $ID",
+		"echo $ID; ID=2", "[sh, -c, 'run ID=$ID']", "run $ID\n---\ncommand: ID=1; run $ID",
+	} {
+		wantItems(t, command, "id,b\n1,2", `{"ID":"1","b":"2"}`)
+	}
+	for _, command := range []string{
+		"ID=1; ID=$ID.x; run $ID", "cd x && export ID=$(date) && run $ID", `"true\nID=1\nrun $ID"`, "[sh, -c, 'ID=1; run $ID']",
+		"while read -r ID; do run $ID; done", "run $ID\nenv: {ID: 1}", "run $ID\nenv: [{name: ID, value: 1}]",
+	} {
+		wantItems(t, command, "id,b\n1,2", `{"id":"1","b":"2"}`)
+	}
+}
+
 func TestFaultySheets(t *testing.T) {
 	for _, c := range []struct {
 		command, text string

@@ -2,6 +2,7 @@ package jobfile
 
 import (
 	"bytes"
+	"encoding/json"
 	"regexp"
 	"slices"
 	"strings"
@@ -14,20 +15,21 @@ func loosely(name string) string { return strings.ToLower(strings.ReplaceAll(nam
 
 var (
 	variableUse = regexp.MustCompile(`\$\{?([\pL_][\pL\pN_]*)`)
-	// variableSet finds an assignment, a loop's variable or a name in env, in a job's JSON.
-	variableSet = regexp.MustCompile(`(?:\\[nt]|\b)(\w+)=|for (\w+) in|read (?:-r )?(\w+)|"(\w+)":"|"name":"(\w+)","value"`)
+	// variableSet finds an assignment, which unlike --flag=value starts a word, or the variable of a loop or a read.
+	variableSet = regexp.MustCompile(`(?:^|[\s;&|({'"])(\w+)=|\bfor (\w+) in|\bread (?:-r )?(\w+)`)
+	// envName finds a name in the JSON of env, in either of its forms.
+	envName = regexp.MustCompile(`"name":"(\w+)","value"|"(\w+)":"`)
 	// A column "path" must not become $PATH.
 	usualVariables = []string{"PATH", "HOME", "USER", "LOGNAME", "PWD", "TMPDIR", "HOSTNAME", "SHELL", "LANG", "TERM", "TZ", "RANDOM", "SECONDS", "UID", "IFS", "NF", "NR"}
 )
 
 func usageOf(jobs []Value) usage {
-	own, used := slices.Clone(usualVariables), usage{}
+	used := usage{}
 	for _, job := range jobs {
-		for _, match := range variableSet.FindAllSubmatch(slices.Concat(job.member("command"), job.member("env")), -1) {
+		own := slices.Concat(usualVariables, setByScript(job.script()))
+		for _, match := range envName.FindAllSubmatch(job.member("env"), -1) {
 			own = append(own, string(bytes.Join(match[1:], nil)))
 		}
-	}
-	for _, job := range jobs {
 		for _, match := range variableUse.FindAllSubmatch(job.JSON, -1) {
 			if name := string(match[1]); !slices.Contains(own, name) && !slices.Contains(used[loosely(name)], name) {
 				used[loosely(name)] = append(used[loosely(name)], name)
@@ -35,6 +37,46 @@ func usageOf(jobs []Value) usage {
 		}
 	}
 	return used
+}
+
+// script is a job's command, with a line for each argument if it is a list.
+func (v Value) script() string {
+	lines := []string{""}
+	if command := v.member("command"); json.Unmarshal(command, &lines[0]) != nil {
+		_ = json.Unmarshal(command, &lines) // a faulty command is left for the server to report
+	}
+	return strings.Join(lines, "\n")
+}
+
+// setByScript lists the variables that a script sets before it reads them. X=$X needs X from outside.
+func setByScript(script string) (names []string) {
+	firstUse := map[string]int{}
+	for _, at := range slices.Backward(variableUse.FindAllStringSubmatchIndex(script, -1)) {
+		firstUse[script[at[2]:at[3]]] = at[0]
+	}
+	for _, at := range variableSet.FindAllStringSubmatchIndex(script, -1) {
+		name := string(variableSet.ExpandString(nil, "$1$2$3", script, at))
+		if firstUse[name] > at[1]+statementLength(script[at[1]:]) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// statementLength finds the first separator that is outside parentheses.
+func statementLength(script string) int {
+	depth := 0
+	for i, c := range script {
+		switch {
+		case c == '(':
+			depth++
+		case c == ')':
+			depth--
+		case depth <= 0 && strings.ContainsRune(";&|\n", c):
+			return i
+		}
+	}
+	return len(script)
 }
 
 // respell gives each column the jobs' spelling of its name, or they would run with an empty
