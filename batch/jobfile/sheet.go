@@ -76,6 +76,9 @@ func fromHeader(text string, used usage) ([]row, error) {
 		return nil, errorAt(1, "the sheet is empty")
 	}
 	if at := headerOfColumns(rows, used); at >= 0 {
+		if at > 0 && !rows[at].namesAny(used) && rows[at-1].mayBeHeaderOf(rows[at]) {
+			return nil, errorAt(rows[at-1].line, "this may be a comment or the header, since no job uses a variable that it names; remove its # if it is the header, or else the line")
+		}
 		if rows[at].namesAny(used) || !slices.ContainsFunc(rows[:at], func(r row) bool { return r.filled == 1 && r.namesAny(used) }) {
 			return rows[at:], nil
 		}

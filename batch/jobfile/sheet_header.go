@@ -18,9 +18,18 @@ func variableFor(header string) string {
 	return strings.Join(strings.Fields(notInName.ReplaceAllString(header, " ")), "_")
 }
 
-func (r row) namesAny(used usage) bool {
-	return slices.ContainsFunc(r.cells, func(cell string) bool { return cell != "" && used[loosely(variableFor(cell))] != nil })
+// countNamed counts the jobs' variables that the row's cells name.
+func (r row) countNamed(used usage) int {
+	named := map[string]bool{}
+	for _, cell := range r.cells {
+		if name := loosely(variableFor(cell)); cell != "" && used[name] != nil {
+			named[name] = true
+		}
+	}
+	return len(named)
 }
+
+func (r row) namesAny(used usage) bool { return r.countNamed(used) > 0 }
 
 func (r row) startsWithHash() bool { return !r.quoted && strings.HasPrefix(r.cells[0], "#") }
 
@@ -34,6 +43,7 @@ func headerOfColumns(rows []row, used usage) int {
 		below := rows[i+1:]
 		switch {
 		case r.filled == 1 && !slices.Contains(used[loosely(r.first())], r.first()), len(r.cells) == 1:
+		case hasBetterHeader(r, below, used):
 		case r.namesAny(used):
 			return i
 		case r.startsWithHash() && (r.cells[0] == "#" || r.cells[0][1] == ' ' || len(below) > 0 && len(below[0].cells) != len(r.cells)):
@@ -42,6 +52,30 @@ func headerOfColumns(rows []row, used usage) int {
 		}
 	}
 	return -1
+}
+
+// hasBetterHeader is for a title that is as wide as the table: the next row names more of the jobs'
+// variables. A row further down must name two, since one value may be spelt like a variable by chance.
+func hasBetterHeader(r row, below []row, used usage) bool {
+	toBeat := r.countNamed(used)
+	for _, b := range below[:min(len(below), maxTitleRows)] {
+		if b.filled == 1 {
+			continue
+		}
+		if b.countNamed(used) > toBeat {
+			return true
+		}
+		toBeat = max(toBeat, 1)
+	}
+	return false
+}
+
+// mayBeHeaderOf is for a comment such as "# id,reads", which has a name for each column of the next row.
+func (r row) mayBeHeaderOf(next row) bool {
+	return r.startsWithHash() && len(r.cells) == len(next.cells) && !next.afterGap && !slices.ContainsFunc(r.cells, func(cell string) bool {
+		name := strings.TrimLeft(cell, "# ")
+		return name == "" || name != variableFor(name)
+	})
 }
 
 // inTitleBlock is for lines such as "Exported,2024-05-01": an empty row parts them from a header

@@ -75,6 +75,19 @@ func TestSheetsAsPeopleSaveThem(t *testing.T) {
 	}
 }
 
+func TestTheHeaderIsTheRowThatNamesTheJobsVariables(t *testing.T) {
+	const rows = "a,a.fq\nb,b.fq"
+	for _, top := range []string{
+		"Run 12,May\nid,reads\n", "Run 12,May\n\nid,reads\n", "Run 12,May\nby lab 3\nID,Reads\n", "Run 12,May\nLab,3\nid,reads\n",
+		"Reads,May\nid,reads\n", "# reads, trimmed\nid,reads\n", "# id,reads\n", "# run 12, May\n# id, reads\n", "Run 12,May\n# id,reads\n",
+	} {
+		wantItems(t, "run --id=$id --reads=$reads", top+rows, `{"id":"a","reads":"a.fq"},{"id":"b","reads":"b.fq"}`)
+	}
+	wantItems(t, "run $id", "Run 12,May\nid,reads\na,b", `{"id":"a","reads":"b"}`)
+	wantItems(t, "run $id", "id,kind\na,id", `{"id":"a","kind":"id"}`)
+	wantItems(t, "run $control", "id,kind\na,case\nb,control", `{"id":"a","kind":"case"},{"id":"b","kind":"control"}`)
+}
+
 func TestSheetsOfOneColumn(t *testing.T) {
 	for _, text := range []string{"S\na\nb", "S,\na,\nb,", "Samples\nS\na\nb", "All samples\n\nS\n\na\nb", "# all\nS\na\nb"} {
 		wantItems(t, "run ${S}", text, `{"S":"a"},{"S":"b"}`)
@@ -129,6 +142,7 @@ func TestFaultySheets(t *testing.T) {
 		{"run", "a,b\nx,2\nTotal,2", 3, "totals"},
 		{"run", "a,b\nx,2\n,\nfrom lab 3,", 4, "note"},
 		{"run", "My samples\nS\na", 1, "cannot tell"},
+		{"./script", "# id,reads\na,a.fq\nb,b.fq", 1, "a comment or the header"},
 		{"run $AB", "a b,Ab\n1,2", 1, "not clear whether $AB"},
 		{"run", "a,b,c\n,mg,-\nx,1,2", 2, "units"},
 		{"run $a", "```\na\nb\n```", 1, "Markdown"},
