@@ -44,20 +44,16 @@ func (s *sender) dryRunInBunches(ctx context.Context) (batch.DryRun, error) {
 		return batch.DryRun{}, &s.graph.faults
 	}
 	s.Settings.NJobs, s.Parallel = nil, 1 // one at a time, so that the ids come in order
-	sum := dryRunSum{DryRun: batch.DryRun{DryRun: true, StartJobID: 1}, ids: map[batch.Shape]batch.IDSet{}}
-	if s.BatchID != 0 {
-		// Only a dry run tells where the next ids are.
-		probe, err := s.dryRun(ctx, &bunch{text: []byte(`{"command":"true","resources":{"cpu":"1m"}}`)})
-		if err != nil {
-			return probe, err
-		}
-		sum.StartJobID = probe.StartJobID
+	start, err := s.nextID(ctx)
+	if err != nil {
+		return batch.DryRun{}, err
 	}
+	sum := dryRunSum{DryRun: batch.DryRun{DryRun: true, StartJobID: start}, ids: map[batch.Shape]batch.IDSet{}}
 	if err := s.graph.checkStart(sum.StartJobID); err != nil {
 		return batch.DryRun{}, err
 	}
 	c := &cutter{resolver: s.resolver(sum.StartJobID), dry: true}
-	err := s.inBunches(ctx, c, func(ctx context.Context, b *bunch) error {
+	err = s.inBunches(ctx, c, func(ctx context.Context, b *bunch) error {
 		one, err := s.dryRun(ctx, b)
 		if err == nil {
 			sum.add(one, sum.StartJobID+b.offset-one.StartJobID)
@@ -69,6 +65,36 @@ func (s *sender) dryRunInBunches(ctx context.Context) (batch.DryRun, error) {
 	}
 	sum.NEdges, sum.NReady = sum.NEdges+c.ownEdges, c.nReady
 	return sum.result(), nil
+}
+
+// nextID is the id that the first job would get. For a batch that exists, only a dry run tells.
+func (s *sender) nextID(ctx context.Context) (int64, error) {
+	if s.BatchID == 0 {
+		return 1, nil
+	}
+	probe, err := s.dryRun(ctx, &bunch{text: []byte(`{"command":"true","resources":{"cpu":"1m"}}`)})
+	return probe.StartJobID, err
+}
+
+// findFaults returns the faults that a dry run finds in the jobs' bunches. Any other refusal may not
+// hold for a repeat, so the real requests decide.
+func (s *sender) findFaults(ctx context.Context) error {
+	start := s.graph.ownStart // which on a repeat is no longer the next id
+	if start == 0 {
+		if start, _ = s.nextID(ctx); start == 0 {
+			return nil
+		}
+	}
+	quiet := &sender{Submission: s.Submission, client: s.client, graph: s.graph}
+	quiet.Progress = func(Progress) {}
+	err := quiet.inBunches(ctx, &cutter{resolver: s.resolver(start), dry: true}, func(ctx context.Context, b *bunch) error {
+		_, err := s.dryRun(ctx, b)
+		return err
+	})
+	if _, ok := faulted(err); ok {
+		return err
+	}
+	return nil
 }
 
 // dryRunSum adds up the dry runs of a submission's bunches.

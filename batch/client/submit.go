@@ -65,12 +65,20 @@ func (s *sender) inOneStep(ctx context.Context) (Submitted, error) {
 }
 
 func (s *sender) inSteps(ctx context.Context) (result Submitted, err error) {
+	needsBunches := s.single == nil
 	if s.single != nil {
 		// Faults that are found now leave no open update behind. Any other refusal may not hold for a
 		// repeat, so the real request decides.
 		_, err := s.client.tryWhole(ctx, s.dryRequest(s.single))
 		if _, ok := faulted(err); ok && !s.mustCut(err) {
 			return result, s.single.attribute(err)
+		}
+		needsBunches = s.mustCut(err)
+	}
+	// An update cannot be deleted as a new batch can, so one with a refused bunch would hold on to the key.
+	if needsBunches && s.BatchID != 0 && s.Key != "" {
+		if err := s.findFaults(ctx); err != nil {
+			return result, err
 		}
 	}
 	key := cmp.Or(s.Key, rand.Text())

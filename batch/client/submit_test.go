@@ -185,12 +185,26 @@ func TestAKeyIsForOneContentHoweverItIsSent(t *testing.T) {
 
 func TestARefusedSubmissionCanBeMendedUnderItsKey(t *testing.T) {
 	w := idle(t)
-	for _, target := range []int64{0, w.submit(job("old"))} {
-		s := client.Submission{BatchID: target, Key: "k", BunchSpecs: 2, Parallel: 1, Jobs: lines(append(numbered(5, "true"), `{"command": "true", "resources": {"cpu": 99}}`)...)}
-		_, err := w.Submit(t.Context(), s)
-		refusal(t, err, batch.CodeInvalid)
-		s.Jobs = lines(numbered(6, "true")...)
-		equal(t, "jobs", got(w.Submit(t.Context(), s))(t).NJobs, 6)
+	narrow := limited(t, "jobs_per_request: 2")
+	for w, bunchSpecs := range map[*world]int{w: 2, narrow: 0} {
+		for _, target := range []int64{0, w.submit(job("old"))} {
+			s := client.Submission{BatchID: target, Key: "k", BunchSpecs: bunchSpecs, Parallel: 1, Jobs: lines(append(numbered(5, "true"), `{"command": "true", "resources": {"cpu": 99}}`)...)}
+			_, err := w.Submit(t.Context(), s)
+			equal(t, "origin", refusal(t, err, batch.CodeInvalid).Faults[0].Origin, "line f")
+			s.Jobs = lines(numbered(7, "mended")...)
+			mended := got(w.Submit(t.Context(), s))(t)
+			equal(t, "jobs", mended.NJobs, 7)
+			equal(t, "first id", mended.StartJobID, 1+target)
+		}
+	}
+}
+
+func TestAddedJobsWithIDsCanBeRepeated(t *testing.T) {
+	w := idle(t)
+	s := client.Submission{BatchID: w.submit(job("old")), Key: "k", BunchSpecs: 1,
+		Jobs: lines(`{"job_id": 2, "command": "true", "parent_ids": [1]}`, `{"job_id": 3, "command": "true", "parent_ids": [2]}`)}
+	for _, replayed := range []bool{false, true} {
+		equal(t, "replayed", got(w.Submit(t.Context(), s))(t).Replayed, replayed)
 	}
 }
 
