@@ -3,6 +3,7 @@ package jobfile
 import (
 	"bytes"
 	"encoding/json"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -77,6 +78,20 @@ func statementLength(script string) int {
 		}
 	}
 	return len(script)
+}
+
+// Respell returns a sheet's row with its variables spelt as [ReadSheet] would spell them for this job.
+func (v Value) Respell(item map[string]string) (map[string]string, error) {
+	names := slices.Sorted(maps.Keys(item))
+	spellings := slices.Clone(names)
+	if err := usageOf([]Value{v}).respell(spellings, 0); err != nil {
+		return nil, err
+	}
+	respelt := make(map[string]string, len(item))
+	for i, name := range names {
+		respelt[spellings[i]] = item[name]
+	}
+	return respelt, nil
 }
 
 // respell gives each column the jobs' spelling of its name, or they would run with an empty

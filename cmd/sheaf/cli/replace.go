@@ -125,9 +125,8 @@ func (r *replacer) targets(args []string) (ids []int64, name string, rest []stri
 		job, err := r.client.Job(r.ctx, t.batch, t.job)
 		return []int64{t.job}, job.Name, args[2:], err
 	}
-	q := batch.JobQuery{Search: batch.Search{Attributes: []batch.Var{{Name: "name", Value: r.name}}}, Page: batch.Page{Limit: 1000}}
 	found := false
-	for job, err := range r.client.Jobs(r.ctx, r.batchID, q) {
+	for job, err := range r.client.Jobs(r.ctx, r.batchID, jobsNamed(r.name)) {
 		if err != nil {
 			return nil, "", nil, err
 		}
@@ -164,7 +163,7 @@ func (r *replacer) readTemplate(name string) (err error) {
 		return fmt.Errorf("%s has no job named %s", file, batch.Quote(name))
 	}
 	r.inputs = jobfile.Inputs{Dir: r.src.dir, Folder: laterUploadsFolder("")}
-	if r.template, err = newTemplate(r.job.JSON, r.name == ""); err != nil {
+	if r.template, err = newTemplate(r.job, newStoredJobs(r.client, r.batchID), r.name == ""); err != nil {
 		return r.explain(err)
 	}
 	return nil
@@ -212,7 +211,7 @@ func (r *replacer) replace(ctx context.Context, id int64) error {
 
 func (r *replacer) specFor(ctx context.Context, job batch.Job) (spec []byte, err error) {
 	if spec = job.Spec; r.template != nil {
-		if spec, err = r.template.specFor(job); err != nil {
+		if spec, err = r.template.specFor(ctx, job); err != nil {
 			return nil, err
 		}
 		if spec, err = r.withUploads(ctx, spec); err != nil {
@@ -282,6 +281,11 @@ func (r *replacer) report() error {
 	}
 	if r.template != nil && r.template.itemsDiffer.Load() {
 		r.notef("The items in %s were not used: each element keeps its variables. To change one, replace that job by its id, with env and no array.", clean(r.src.name))
+	}
+	if r.template != nil {
+		for _, note := range r.template.guesses.Range {
+			r.notef("%s", clean(note.(string)))
+		}
 	}
 	set := func(ids []batch.IDRange) string { return batch.NewIDSet(ids).String() }
 	return r.print(map[string]any{
