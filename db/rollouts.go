@@ -44,6 +44,9 @@ func (c *change) beginRollout(j *jobRow, shape batch.Shape, alwaysRun bool, r Re
 		}
 	}
 	last, now := *cmp.Or(s.Rollout, &rollout.State{}), timeOf(c.db.now())
+	if slices.Contains(r.SameAs, last.Target) && last.LeadsTo(last.Target, shape.Instances) {
+		target = last.Target // which no instance may have yet
+	}
 	begun, err := rollout.Begin(last, r.Settings, s.ForRollout(), target, shape.Instances, now)
 	if err != nil {
 		return nil, err
@@ -70,11 +73,14 @@ func (s *ServiceState) checkRoomOnTheWay(next rollout.State, tooMuch func([]batc
 	for _, in := range instances {
 		byVersion[in.Wanted]++
 	}
-	for _, c := range next.Plan {
+	waiting := 0
+	for i, c := range next.Plan {
 		from := instances[c.Instance].Wanted
 		byVersion[from]--
 		byVersion[c.To]++
-		if was, will := s.Shapes[from], s.Shapes[c.To]; will.CoresMcpu <= was.CoresMcpu && will.MemoryBytes <= was.MemoryBytes {
+		if was, will := s.Shapes[from], s.Shapes[c.To]; will.CoresMcpu > was.CoresMcpu || will.MemoryBytes > was.MemoryBytes {
+			waiting++
+		} else if waiting == 0 {
 			continue
 		}
 		var shapes []batch.Shape
@@ -84,7 +90,9 @@ func (s *ServiceState) checkRoomOnTheWay(next rollout.State, tooMuch func([]batc
 				shapes = append(shapes, shape)
 			}
 		}
-		if why := tooMuch(shapes); why != "" {
+		if why := tooMuch(shapes); why == "" {
+			waiting = 0
+		} else if !next.GoesPast(i, waiting) {
 			return batch.Invalidf("/service/instances", "cannot change together with resources here; lower one in a rollout of its own, and then raise the other. On the way, old and new instances would %s", why)
 		}
 	}

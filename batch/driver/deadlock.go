@@ -116,23 +116,33 @@ func (t *term) readIdle(r *db.Round, batchID int64) (b idleBatch, err error) {
 	return b, nil
 }
 
-// victim returns the batch to fail, or 0. A batch is stuck if the services of stuck batches leave
-// no room for any of its jobs. Those of a batch that can go on are only something to wait for.
+// victim returns the batch to fail, or 0: the youngest that blocks itself, since it must fail
+// anyway, else the youngest whose going frees another, else the youngest.
 func victim(b *bounds, idle []idleBatch) int64 {
+	stuck := stuckAmong(b, idle)
+	if len(stuck) == 0 {
+		return 0
+	}
+	slices.SortFunc(stuck, func(x, y idleBatch) int { return cmp.Compare(y.id, x.id) })
+	at := slices.IndexFunc(stuck, func(i idleBatch) bool { return i.blockedBy(b, heldBy(b, i)) })
+	for i := 0; at < 0 && i < len(stuck); i++ {
+		if others := slices.Concat(stuck[:i], stuck[i+1:]); len(stuckAmong(b, others)) < len(others) {
+			at = i
+		}
+	}
+	return stuck[max(at, 0)].id
+}
+
+// stuckAmong returns the batches for whose jobs the services of stuck batches leave no room. Those
+// of a batch that can go on are only something to wait for.
+func stuckAmong(b *bounds, idle []idleBatch) []idleBatch {
 	stuck := slices.Clone(idle)
 	for before := -1; len(stuck) != before; {
 		held := heldBy(b, stuck...)
 		before = len(stuck)
 		stuck = slices.DeleteFunc(stuck, func(i idleBatch) bool { return !i.blockedBy(b, held) })
 	}
-	if len(stuck) == 0 {
-		return 0
-	}
-	// One that blocks itself must fail anyway, which may free the rest.
-	if doomed := slices.DeleteFunc(slices.Clone(stuck), func(i idleBatch) bool { return !i.blockedBy(b, heldBy(b, i)) }); len(doomed) > 0 {
-		stuck = doomed
-	}
-	return slices.MaxFunc(stuck, func(x, y idleBatch) int { return cmp.Compare(x.id, y.id) }).id
+	return stuck
 }
 
 func heldBy(b *bounds, batches ...idleBatch) *ledger {

@@ -24,6 +24,7 @@ func TestWhichBatchGivesWayInADeadlock(t *testing.T) {
 		"the other waits for nothing":               {[]idleBatch{idle(1, 1500), idle(2, 1500, 2000)}, 0},
 		"the other can go on, and then frees room":  {[]idleBatch{idle(1, 1500, 1000), idle(2, 500, 2500)}, 0},
 		"each frees the room that the next needs":   {[]idleBatch{idle(3, 1000, 3000), idle(2, 1000, 2000), idle(1, 1000, 1000)}, 0},
+		"the youngest is in no one's way":           {[]idleBatch{idle(1, 1500, 2000), idle(2, 1500, 2000), idle(3, 100, 2000)}, 2},
 		"an older one blocks itself and the others": {[]idleBatch{idle(1, 3000, 2000), idle(2, 500, 1000)}, 1},
 	} {
 		if got := victim(&bounds{capacity: room{mcpu: 4000}}, c.idle); got != c.want {

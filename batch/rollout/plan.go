@@ -45,11 +45,14 @@ func Begin(last State, settings batch.RolloutSettings, instances map[int]Instanc
 	}
 	s.Wave = s.Plan[next].Wave
 	s.Detail = fmt.Sprintf("rolling %s forward to version %d", plural(len(s.Plan), "instance"), target)
-	s.proceed(now)
-	if settings.StartPaused {
+	switch s.proceed(now); {
+	case last.paused() && last.LeadsTo(target, count):
+		s.pause()
+		s.Detail = "paused, like the rollout that it carries on"
+	case settings.StartPaused:
 		s.pause()
 		s.Detail = "paused before the first instance, as start_paused asks"
-	} else if s.awaitsPulse() {
+	case s.awaitsPulse():
 		s.Detail = "waiting for the first pulse"
 	}
 	return s, nil
@@ -61,6 +64,11 @@ func Begin(last State, settings batch.RolloutSettings, instances map[int]Instanc
 func (s State) LeadsTo(target int64, count int) bool {
 	return s.active() && !s.Back && s.Target == target &&
 		!slices.ContainsFunc(s.begun(), func(c Change) bool { return (c.To != 0) != (c.Instance < count) })
+}
+
+// GoesPast reports whether the change after the one at i starts while so many up to i are still in flight.
+func (s State) GoesPast(i, inFlight int) bool {
+	return i+1 < len(s.Plan) && s.Plan[i+1].Wave == s.Plan[i].Wave && (!isQueue(s.Settings) || inFlight < waveSize(s.Settings, 0))
 }
 
 // begun is the changes that a successor takes over. It judges afresh those that have not passed.

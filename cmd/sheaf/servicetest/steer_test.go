@@ -138,6 +138,21 @@ func TestARolloutThatWouldWaitForItsOwnRoomIsRefused(t *testing.T) {
 	wantIn(t, s.put(http.StatusBadRequest, withCPU("0.9", kept("v1", 4)), settings{}).String(), "/service/instances", "4.5 cores")
 }
 
+func TestAWaveThatTakesInTheRemovalsMakesItsOwnRoom(t *testing.T) {
+	s := onSQLite(t).submit(withCPU("0.9", kept("v1", 4))).up(4)
+	s.put(http.StatusBadRequest, withCPU("1.8", kept("v1", 2)), settings{Strategy: batch.StrategyBatch, WaveSize: new(3)})
+	s.replace(withCPU("1.8", kept("v1", 2)), settings{WaveSize: new(3)}).shows("rolled_forward: 2/ready#2 2/ready#2")
+}
+
+func TestASpecThatIsSentAgainKeepsThePauseAndTheWayBack(t *testing.T) {
+	s := onSQLite(t).submit(kept("v1", 1)).up(1)
+	s.replace(kept("v2", 1), settings{StartPaused: true}).stays("roll_forward_paused: 1/ready#1")
+	s.replace(kept("v2", 1), settings{Supersede: true}).stays("roll_forward_paused: 1/ready#1")
+	s.steer(batch.RolloutRollback)
+	s.shows("rolled_back: 1/ready#1")
+	wantIn(t, string(s.get().Spec), `"v1"`)
+}
+
 func TestASpecThatIsSentTwiceIsStillRolledBack(t *testing.T) {
 	r := onSQLite(t)
 	wait, open := r.gate()
