@@ -195,7 +195,7 @@ func whyWaiting(b *batchRow, j *jobRow, hasDriver, paused bool) *batch.Waiting {
 	case b.maxRunning != nil && b.counts.Running >= *b.maxRunning:
 		return because(batch.WaitingForMaxRunning, "the batch's max_running is %d, and %d of its jobs are running", *b.maxRunning, b.counts.Running)
 	}
-	return because(batch.WaitingForCapacity, "it needs cpu %s and memory %s, and waits for room in the pool %s or in its project's share of it, or behind a larger job that room is being kept for",
+	return because(batch.WaitingForCapacity, "it needs cpu %s and memory %s, and waits for room on the machine, in the pool %s or in its project's share of it, or behind a larger job that room is being kept for",
 		batch.FormatCores(j.shape.CoresMcpu*j.shape.Copies()), batch.FormatBytes(j.shape.MemoryBytes*j.shape.Copies()), j.shape.Pool)
 }
 

@@ -123,6 +123,7 @@ func (d *demand) addProject(queues []*Queue, history History) {
 		d.restrain(all, target, limit, func(l load) float64 { return float64(l.shape.Mcpu) * l.copies })
 	}
 	for _, l := range all {
+		l.shape.Mcpu = max(l.shape.Mcpu, d.pool.Cores*1000/MostJobsPerWorker)
 		d.loads[l.shape] += l.jobs * l.copies
 	}
 }

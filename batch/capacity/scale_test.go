@@ -102,6 +102,14 @@ func TestReservationsGetWorkers(t *testing.T) {
 	equal(t, "a reservation in use", planOf(pool, known, queue(seen(28, "short", 0), nil)).Workers, 5)
 }
 
+func TestTinyJobsNeedAWorkerForAsManyAsAKubeletTakes(t *testing.T) {
+	tiny := seen(3*MostJobsPerWorker, "long", 0)
+	for i := range tiny {
+		tiny[i].Shape.CoresMcpu, tiny[i].Shape.MemoryBytes = 1, 1e6
+	}
+	equal(t, "workers", planOf(onePool(), known, queue(tiny, nil)).Workers, 3)
+}
+
 func TestCyclesCarryInertiaAndTheDeficit(t *testing.T) {
 	preemptible, fallback := onePool(), onePool()
 	preemptible.Preemptible, preemptible.Scaling.Inertia, preemptible.Scaling.MaxWorkers = true, 0.5, 14

@@ -11,6 +11,9 @@ import (
 	"example.com/sheaf/batch"
 )
 
+// MostJobsPerWorker is how many pods a kubelet takes by default.
+const MostJobsPerWorker = 110
+
 // Resources is what a job takes or a worker has. Memory and Storage are bytes.
 type Resources struct{ Mcpu, Memory, Storage, GPU int64 }
 

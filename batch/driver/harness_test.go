@@ -53,9 +53,9 @@ type cluster struct {
 	url   string
 	store specstore.Store
 	admin *service.Caller
-	// config and cores apply to the drivers that start after a change.
-	config driver.Config
-	cores  int64
+	// config, cores and memory apply to the drivers that start after a change.
+	config        driver.Config
+	cores, memory int64
 	// pods, if set, makes the drivers' executor a cluster.
 	pods *pods
 	skew atomic.Int64
@@ -90,7 +90,7 @@ func sized(full, short int) int {
 }
 
 func newHarness(t *testing.T, url string) harness {
-	h := harness{&cluster{test: t, url: url, script: &script{live: map[jobKey]*process{}}, config: driver.DefaultConfig(), cores: 1000}, t}
+	h := harness{&cluster{test: t, url: url, script: &script{live: map[jobKey]*process{}}, config: driver.DefaultConfig(), cores: 1000, memory: 1 << 50}, t}
 	// The lease is long so that a busy machine cannot cost a driver its jobs.
 	h.config.Lease, h.config.Poll, h.config.Backoff = 10*time.Minute, 5*time.Millisecond, time.Millisecond
 	var err error
@@ -164,7 +164,7 @@ func (h harness) startServer(url string) *server {
 }
 
 func (h harness) driveOn(s *server, executorID string) *server {
-	info := executor.Info{ID: executorID, Mcpu: 1000 * h.cores, MemoryBytes: 1 << 50}
+	info := executor.Info{ID: executorID, Mcpu: 1000 * h.cores, MemoryBytes: h.memory}
 	var runs executor.Executor = machine{h.script, info}
 	if h.pods != nil {
 		runs = podRunner{h.pods, executorID}

@@ -4,6 +4,7 @@ import (
 	"maps"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/capacity"
 )
 
 // room is an amount of an executor's capacity.
@@ -27,7 +28,8 @@ type tenant struct {
 const wholePool = 0
 
 // quota bounds a tenant's millicores: now by part, and ever by limit. A limit of 0 is none.
-type quota struct{ part, limit int64 }
+// reserved is how much of a project's part it may take back from others.
+type quota struct{ part, limit, reserved int64 }
 
 // bounds is what jobs must stay within.
 type bounds struct {
@@ -40,15 +42,21 @@ type bounds struct {
 	// no part, and nor has a project with none in a shared pool.
 	quotas map[tenant]quota
 	shared map[string]bool
+	// owed has the projects that wait for room which they have reserved, and the millicores that each will then hold.
+	owed map[tenant]int64
 }
 
+// compete reports whether jobs of two pools take each other's room, as all do on one machine.
+func (b *bounds) compete(pool, other string) bool { return b.pools == nil || pool == other }
+
 // charge is the millicores that a job counts as for a tenant. A pool's stand for its workers, so
-// there a job that takes half of a worker's GPUs or disk counts as at least half of its cores.
+// there a job that takes half of a worker's GPUs or disk counts as at least half of its cores,
+// and a tiny one as one of the pods that a worker holds.
 func (b *bounds) charge(who tenant, shape batch.Shape) int64 {
 	mcpu := shape.CoresMcpu
 	if pool, ok := b.pools.Named(who.pool); ok && who.project == wholePool {
 		part := max(fraction(int64(shape.GPU), int64(pool.GPU)), fraction(shape.StorageBytes, pool.StorageBytes))
-		mcpu = max(mcpu, int64(part*float64(pool.Cores*1000)))
+		mcpu = max(mcpu, int64(part*float64(pool.Cores*1000)), pool.Cores*1000/capacity.MostJobsPerWorker)
 	}
 	return mcpu * shape.Copies()
 }
@@ -116,15 +124,37 @@ func (l *ledger) fitsBesideServices(b *bounds, projectID int64, shape batch.Shap
 // judge lets one job past a part that only services fill, since they may be waiting for it. A
 // project may also pass its part by one job, or parts smaller than a job would leave cores idle.
 func (l *ledger) judge(b *bounds, projectID int64, shape batch.Shape) verdict {
-	mcpu, whole := roomOf(shape).mcpu, tenant{shape.Pool, wholePool}
-	pool, project := l.mcpu[whole], l.mcpu[tenant{shape.Pool, projectID}]
-	admitted, bounded := b.quotas[whole]
-	share := b.quotas[tenant{shape.Pool, projectID}]
+	who := tenant{shape.Pool, projectID}
+	project, share := l.mcpu[who], b.quotas[who]
 	switch {
 	case !l.fitsBesideServices(b, projectID, shape):
 		return behindServices
-	case b.shared[shape.Pool] && (share.part == 0 || project.used > project.held && (project.used >= share.part || share.limit > 0 && project.used+mcpu > share.limit)):
+	case b.shared[shape.Pool] && (share.part == 0 || project.used > project.held && (project.used >= share.part || share.limit > 0 && project.used+roomOf(shape).mcpu > share.limit)):
 		return shareUsed
+	case len(b.owed) > 0 && l.mustYield(b, who):
+		return shareUsed
+	}
+	return l.space(b, shape)
+}
+
+// mustYield reports whether the room that comes free is another project's.
+func (l *ledger) mustYield(b *bounds, who tenant) bool {
+	if l.mcpu[who].used < b.owed[who] {
+		return false
+	}
+	for owner, mcpu := range b.owed {
+		if b.compete(who.pool, owner.pool) && l.mcpu[owner].used < mcpu {
+			return true
+		}
+	}
+	return false
+}
+
+// space is the verdict of the pool and the machine, whoever the job belongs to.
+func (l *ledger) space(b *bounds, shape batch.Shape) verdict {
+	whole := tenant{shape.Pool, wholePool}
+	pool := l.mcpu[whole]
+	switch admitted, bounded := b.quotas[whole]; {
 	case (bounded || b.pools != nil) && (admitted.part == 0 || pool.used > pool.held && pool.used+b.charge(whole, shape) > admitted.part):
 		return poolFull
 	case !b.capacity.minus(l.used).holds(b.need(shape)):

@@ -1,8 +1,6 @@
 package driver
 
 import (
-	"cmp"
-	"errors"
 	"maps"
 	"math"
 	"slices"
@@ -14,8 +12,6 @@ import (
 
 // divisionInterval is how stale the projects' parts of a shared pool may be.
 const divisionInterval = 250 * time.Millisecond
-
-var errEvicted = errors.New("it ran on borrowed cores, and the project that reserved them needed them back")
 
 // boundless is the capacity of a cluster, which the pools bound instead.
 var boundless = room{math.MaxInt64 / 4, math.MaxInt64 / 4}
@@ -43,14 +39,15 @@ func (t *term) admit(workers map[string]int64) {
 	}
 	for _, pool := range t.config.Pools {
 		most := pool.Scaling.MaxWorkers
-		t.scheduler.quotas[tenant{pool.Name, wholePool}] = quota{min(max(workers[pool.Name], 1), most) * pool.Cores * 1000, most * pool.Cores * 1000}
+		t.scheduler.quotas[tenant{pool.Name, wholePool}] = quota{part: min(max(workers[pool.Name], 1), most) * pool.Cores * 1000, limit: most * pool.Cores * 1000}
 	}
 	t.due = true
 }
 
 // divide gives each project its part of the shared pools, and takes back what was lent.
 func (t *term) divide() error {
-	if len(t.scheduler.shared) == 0 || len(t.scheduler.batches) == 0 || time.Since(t.dividedAt) < divisionInterval {
+	s := t.scheduler
+	if len(s.shared) == 0 || len(s.batches)+len(s.owed) == 0 || time.Since(t.dividedAt) < divisionInterval {
 		return nil
 	}
 	ready, err := t.db.ReadyMcpu(t.held)
@@ -62,23 +59,26 @@ func (t *term) divide() error {
 		return err
 	}
 	t.dividedAt = time.Now()
-	before := maps.Clone(t.scheduler.quotas)
+	quotas, owed := maps.Clone(s.quotas), s.owed
+	var short []tenant
 	for _, pool := range t.config.Pools {
-		if t.scheduler.shared[pool.Name] {
-			t.dividePool(pool, names, ready[pool.Name])
+		if s.shared[pool.Name] {
+			short = append(short, t.dividePool(pool, names, ready[pool.Name])...)
 		}
 	}
-	t.due = t.due || !maps.Equal(before, t.scheduler.quotas)
-	return nil
+	err = t.reclaim(short)
+	t.due = t.due || !maps.Equal(quotas, s.quotas) || !maps.Equal(owed, s.owed)
+	return err
 }
 
-func (t *term) dividePool(pool batch.Pool, names map[int64]string, ready map[string]int64) {
+// dividePool returns the projects that have Ready jobs while they are below their reservation.
+func (t *term) dividePool(pool batch.Pool, names map[int64]string, ready map[string]int64) (short []tenant) {
 	s := t.scheduler
-	total, used := s.capacity.mcpu, s.used.mcpu
-	if whole := (tenant{pool.Name, wholePool}); t.info.Cluster != nil {
-		total, used = s.quotas[whole].part, s.mcpu[whole].used
+	total := s.capacity.mcpu
+	if t.info.Cluster != nil {
+		total = s.quotas[tenant{pool.Name, wholePool}].part
 	}
-	demand, owed := map[string]int64{}, int64(0)
+	demand := map[string]int64{}
 	for id, name := range names {
 		running := s.mcpu[tenant{pool.Name, id}].used
 		if wanted := running + ready[name]; wanted > 0 {
@@ -86,39 +86,13 @@ func (t *term) dividePool(pool batch.Pool, names map[int64]string, ready map[str
 		}
 	}
 	parts := capacity.Divide(total, pool.Shares, demand)
-	for id, name := range names {
-		who, share := tenant{pool.Name, id}, pool.Shares[name]
-		s.quotas[who] = quota{parts[name], share.LimitMcpu}
-		owed += max(0, min(demand[name], share.ReservedMcpu, parts[name])-s.mcpu[who].used)
-	}
-	if owed > 0 {
-		t.evict(pool.Name, owed-max(0, total-used))
-	}
-}
-
-// evict stops the youngest preemptible jobs that lie wholly above their project's part, until mcpu is on its way back.
-func (t *term) evict(pool string, mcpu int64) {
-	var candidates []*attempt
-	leaving := map[int64]int64{}
-	for _, attempts := range t.live {
-		for _, a := range attempts {
-			switch {
-			case a.holds.Pool != pool || a.supervisor != nil:
-			case a.ctx.Err() != nil:
-				mcpu, leaving[a.ProjectID] = mcpu-a.holds.CoresMcpu, leaving[a.ProjectID]+a.holds.CoresMcpu
-			case a.holds.Preemptible:
-				candidates = append(candidates, a)
-			}
+	for _, id := range slices.Sorted(maps.Keys(names)) {
+		who, name := tenant{pool.Name, id}, names[id]
+		share := pool.Shares[name]
+		s.quotas[who] = quota{part: parts[name], limit: share.LimitMcpu, reserved: min(share.ReservedMcpu, parts[name])}
+		if ready[name] > 0 && s.mcpu[who].used < s.quotas[who].reserved {
+			short = append(short, who)
 		}
 	}
-	slices.SortFunc(candidates, func(a, b *attempt) int {
-		return cmp.Or(cmp.Compare(b.StartedAt, a.StartedAt), cmp.Compare(b.JobID, a.JobID))
-	})
-	for _, a := range candidates {
-		who := tenant{pool, a.ProjectID}
-		if left := t.scheduler.mcpu[who].used - leaving[a.ProjectID] - a.holds.CoresMcpu; mcpu > 0 && left >= t.scheduler.quotas[who].part {
-			a.stop(errEvicted)
-			mcpu, leaving[a.ProjectID] = mcpu-a.holds.CoresMcpu, leaving[a.ProjectID]+a.holds.CoresMcpu
-		}
-	}
+	return short
 }

@@ -85,6 +85,9 @@ func (s *scheduler) dequeue(batchID int64) {
 func (s *scheduler) occupy(userID, projectID int64, shape batch.Shape, n int64) {
 	s.enter(&s.bounds, projectID, shape, n)
 	s.user(userID).mcpu += n * s.need(shape).mcpu
+	if who := (tenant{shape.Pool, projectID}); len(s.owed) > 0 && s.mcpu[who].used >= s.owed[who] {
+		delete(s.owed, who)
+	}
 }
 
 // hasWork reports whether choose could start anything.

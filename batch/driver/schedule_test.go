@@ -262,7 +262,7 @@ func inPool(name string, n int64) batch.Shape { return batch.Shape{Pool: name, C
 
 func TestAFullPoolKeepsRoomForItsLargeJobAndHoldsUpNoOther(t *testing.T) {
 	b := newBench(100, 100)
-	b.quotas[tenant{"a", wholePool}] = quota{4000, 4000}
+	b.quotas[tenant{"a", wholePool}] = quota{part: 4000, limit: 4000}
 	b.add(queued{1, 1, 0, 1}, inPool("a", 1), inPool("a", 4), inPool("a", 1), inPool("b", 1))
 	b.add(queued{2, 1, 0, 1}, inPool("a", 1), inPool("b", 1))
 	b.wantRound(t, map[int64]int{1: 2, 2: 1})
@@ -275,7 +275,7 @@ func TestAFullPoolKeepsRoomForItsLargeJobAndHoldsUpNoOther(t *testing.T) {
 
 func TestBatchesBehindAFullPoolCostNoQuery(t *testing.T) {
 	b := newBench(100, 100)
-	b.quotas[tenant{"a", wholePool}] = quota{1000, 1000}
+	b.quotas[tenant{"a", wholePool}] = quota{part: 1000, limit: 1000}
 	for id := range int64(3 * mostBatchesPerRound) {
 		b.add(queued{id + 1, 1, 0, 1}, inPool("a", 1))
 	}

@@ -1,0 +1,58 @@
+package driver
+
+import (
+	"slices"
+	"testing"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/db"
+)
+
+func TestOnlyJobsThatAreInTheWayAreEvicted(t *testing.T) {
+	const owner, borrower = 1, 2
+	// The borrower's jobs are in the order of their starts, and a negative size cannot be preempted.
+	for name, c := range map[string]struct {
+		running      []int64
+		ownReserve   int64
+		wanted, want []int64
+	}{
+		"the youngest":                     {running: []int64{1000, 1000, 1000, 1000}, wanted: []int64{1000, 1000}, want: []int64{3, 4}},
+		"a large one spares a younger one": {running: []int64{3000, 1000}, wanted: []int64{2000}, want: []int64{1}},
+		"none if that would not be enough": {running: []int64{-3000, 1000}, wanted: []int64{2000}},
+		"none if there is room":            {running: []int64{1000, 1000}, wanted: []int64{2000}},
+		"none within its own reservation":  {running: []int64{2000, 2000}, ownReserve: 4000, wanted: []int64{2000}},
+	} {
+		s := newScheduler(room{mcpu: 4000})
+		s.quotas[tenant{project: borrower}] = quota{part: max(2000, c.ownReserve), reserved: c.ownReserve}
+		var preemptible []*attempt
+		for i, mcpu := range c.running {
+			a := &attempt{Claim: db.Claim{JobID: int64(i + 1), ProjectID: borrower, StartedAt: int64(i)}, holds: batch.Shape{CoresMcpu: max(mcpu, -mcpu)}}
+			if s.occupy(1, borrower, a.holds, 1); mcpu > 0 {
+				preemptible = append(preemptible, a)
+			}
+		}
+		e := entitlement{who: tenant{project: owner}}
+		for _, mcpu := range c.wanted {
+			e.jobs = append(e.jobs, batch.Shape{CoresMcpu: mcpu})
+		}
+		var got []int64
+		for _, a := range s.evictions([]entitlement{e}, nil, preemptible) {
+			got = append(got, a.JobID)
+		}
+		if slices.Sort(got); !slices.Equal(got, c.want) {
+			t.Errorf("%s: the jobs %v are evicted, want %v", name, got, c.want)
+		}
+	}
+}
+
+func TestAWorkerAdmitsNoMorePodsThanAKubeletTakes(t *testing.T) {
+	s := newScheduler(boundless)
+	s.pools, s.quotas[tenant{"p", wholePool}] = batch.Pools{{Name: "p", Cores: 16}}, quota{part: 16_000}
+	admitted := 0
+	for tiny := (batch.Shape{Pool: "p", CoresMcpu: 1}); s.judge(&s.bounds, 1, tiny) == fits; admitted++ {
+		s.occupy(1, 1, tiny, 1)
+	}
+	if admitted != 110 {
+		t.Errorf("%d pods are admitted", admitted)
+	}
+}
