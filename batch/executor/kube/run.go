@@ -198,7 +198,9 @@ func (r *run) step(held context.Context, stopping bool, now time.Time) error {
 	if r.verdict != nil {
 		return nil
 	}
-	if delay.kind == failing && r.failingSince.IsZero() {
+	if stateOf(r.pod, inputsContainer).Running != nil {
+		r.failingSince = time.Time{} // the job's own image gets a whole wait
+	} else if delay.kind == failing && r.failingSince.IsZero() {
 		r.failingSince = now
 	}
 	end, copies := endOf(r.pod, jobContainer), len(r.Spec.OutputFiles) > 0
@@ -209,7 +211,7 @@ func (r *run) step(held context.Context, stopping bool, now time.Time) error {
 		return r.stop(held, cancelled)
 	case r.pod.DeletionTimestamp != nil:
 		return nil
-	case delay.kind == hopeless, delay.kind == failing && r.reached(r.failingSince.Add(r.config.PullTimeout), now):
+	case delay.kind == hopeless, delay.kind == failing && !r.failingSince.IsZero() && r.reached(r.failingSince.Add(r.config.PullTimeout), now):
 		return r.stop(held, platformError("%s", delay.detail))
 	case job.Running != nil && r.timeout > 0 && r.reached(job.Running.StartedAt.Add(r.timeout+clockStep), now):
 		return r.stop(held, timedOut(r.timeout))
