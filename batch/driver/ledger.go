@@ -42,8 +42,9 @@ type bounds struct {
 	// no part, and nor has a project with none in a shared pool.
 	quotas map[tenant]quota
 	shared map[string]bool
-	// owed has the projects that wait for room which they have reserved, and the millicores that each will then hold.
-	owed map[tenant]int64
+	// kept is the room that projects with a reservation have or wait for. Others leave it free, or they
+	// would take it between two of the project's jobs, only to be evicted.
+	kept map[tenant]taken
 }
 
 // compete reports whether jobs of two pools take each other's room, as all do on one machine.
@@ -70,7 +71,21 @@ type ledger struct {
 	mcpu       map[tenant]taken
 }
 
-type taken struct{ used, held int64 }
+// taken is a tenant's millicores, and what its jobs take of the machine and are charged by the pool.
+type taken struct {
+	used, held int64
+	machine    room
+	pool       int64
+}
+
+// within scales down to at most so many millicores.
+func (t taken) within(mcpu int64) taken {
+	if t.used <= mcpu {
+		return t
+	}
+	scale := func(n int64) int64 { return int64(float64(n) * float64(mcpu) / float64(t.used)) }
+	return taken{used: mcpu, machine: room{scale(t.machine.mcpu), scale(t.machine.memory)}, pool: scale(t.pool)}
+}
 
 func (l ledger) clone() ledger {
 	l.mcpu = maps.Clone(l.mcpu)
@@ -93,9 +108,10 @@ func (l *ledger) enter(b *bounds, projectID int64, shape batch.Shape, n int64) {
 	if l.used, l.held = l.used.plus(need), l.held.plus(need.times(service)); l.mcpu == nil {
 		l.mcpu = map[tenant]taken{}
 	}
-	for _, who := range [...]tenant{{shape.Pool, wholePool}, {shape.Pool, projectID}} {
-		mcpu := b.charge(who, shape) * n
-		l.mcpu[who] = taken{l.mcpu[who].used + mcpu, l.mcpu[who].held + mcpu*service}
+	whole := tenant{shape.Pool, wholePool}
+	for _, who := range [...]tenant{whole, {shape.Pool, projectID}} {
+		t, mcpu := l.mcpu[who], b.charge(who, shape)*n
+		l.mcpu[who] = taken{t.used + mcpu, t.held + mcpu*service, t.machine.plus(need), t.pool + b.charge(whole, shape)*n}
 	}
 }
 
@@ -131,36 +147,42 @@ func (l *ledger) judge(b *bounds, projectID int64, shape batch.Shape) verdict {
 		return behindServices
 	case b.shared[shape.Pool] && (share.part == 0 || project.used > project.held && (project.used >= share.part || share.limit > 0 && project.used+roomOf(shape).mcpu > share.limit)):
 		return shareUsed
-	case len(b.owed) > 0 && l.mustYield(b, who):
-		return shareUsed
+	case project.used+roomOf(shape).mcpu <= share.reserved:
+		return l.space(b, shape, taken{})
 	}
-	return l.space(b, shape)
+	return l.space(b, shape, l.keptFrom(b, who))
 }
 
-// mustYield reports whether the room that comes free is another project's.
-func (l *ledger) mustYield(b *bounds, who tenant) bool {
-	if l.mcpu[who].used < b.owed[who] {
-		return false
-	}
-	for owner, mcpu := range b.owed {
-		if b.compete(who.pool, owner.pool) && l.mcpu[owner].used < mcpu {
-			return true
+// isShort reports whether a tenant has yet to take the room that is kept for it.
+func (l *ledger) isShort(b *bounds, who tenant) bool { return l.mcpu[who].used < b.kept[who].used }
+
+// keptFrom is the room that is kept for others than the tenant, and that they have yet to take.
+func (l *ledger) keptFrom(b *bounds, who tenant) (aside taken) {
+	for owner, kept := range b.kept {
+		if has := l.mcpu[owner]; owner != who && l.isShort(b, owner) && b.compete(who.pool, owner.pool) {
+			lacks := kept.machine.minus(has.machine)
+			aside.machine = aside.machine.plus(room{max(0, lacks.mcpu), max(0, lacks.memory)})
+			aside.pool += max(0, kept.pool-has.pool)
 		}
 	}
-	return false
+	return aside
 }
 
-// space is the verdict of the pool and the machine, whoever the job belongs to.
-func (l *ledger) space(b *bounds, shape batch.Shape) verdict {
+// space is the verdict of the pool and the machine, with some of their room set aside.
+func (l *ledger) space(b *bounds, shape batch.Shape, aside taken) verdict {
 	whole := tenant{shape.Pool, wholePool}
-	pool := l.mcpu[whole]
+	used := l.mcpu[whole].used + aside.pool
 	switch admitted, bounded := b.quotas[whole]; {
-	case (bounded || b.pools != nil) && (admitted.part == 0 || pool.used > pool.held && pool.used+b.charge(whole, shape) > admitted.part):
+	case (bounded || b.pools != nil) && (admitted.part == 0 || used > l.mcpu[whole].held && used+b.charge(whole, shape) > admitted.part):
 		return poolFull
-	case !b.capacity.minus(l.used).holds(b.need(shape)):
+	case !b.capacity.minus(l.used).minus(aside.machine).holds(b.need(shape)):
 		return machineFull
 	}
 	return fits
+}
+
+func (l *ledger) hasRoom(b *bounds, shape batch.Shape) bool {
+	return l.space(b, shape, taken{}) == fits
 }
 
 // overdrawn reports whether more is counted in than may ever run, which a service that grows can bring about.

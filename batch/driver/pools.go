@@ -47,7 +47,7 @@ func (t *term) admit(workers map[string]int64) {
 // divide gives each project its part of the shared pools, and takes back what was lent.
 func (t *term) divide() error {
 	s := t.scheduler
-	if len(s.shared) == 0 || len(s.batches)+len(s.owed) == 0 || time.Since(t.dividedAt) < divisionInterval {
+	if len(s.shared) == 0 || len(s.batches)+len(s.kept) == 0 || time.Since(t.dividedAt) < divisionInterval {
 		return nil
 	}
 	ready, err := t.db.ReadyMcpu(t.held)
@@ -59,7 +59,7 @@ func (t *term) divide() error {
 		return err
 	}
 	t.dividedAt = time.Now()
-	quotas, owed := maps.Clone(s.quotas), s.owed
+	quotas, kept := maps.Clone(s.quotas), s.kept
 	var short []tenant
 	for _, pool := range t.config.Pools {
 		if s.shared[pool.Name] {
@@ -67,7 +67,7 @@ func (t *term) divide() error {
 		}
 	}
 	err = t.reclaim(short)
-	t.due = t.due || !maps.Equal(quotas, s.quotas) || !maps.Equal(owed, s.owed)
+	t.due = t.due || !maps.Equal(quotas, s.quotas) || !maps.Equal(kept, s.kept)
 	return err
 }
 

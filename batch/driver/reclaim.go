@@ -17,10 +17,10 @@ type entitlement struct {
 	jobs []batch.Shape
 }
 
-// reclaim makes room for the projects that wait below their reservations.
+// reclaim keeps projects the room that they have reserved and need, and makes it for those that are short.
 func (t *term) reclaim(short []tenant) error {
 	s := t.scheduler
-	if s.owed = nil; len(short) == 0 || !t.mayStart() {
+	if s.kept = s.toKeep(nil); len(short) == 0 || !t.mayStart() {
 		return nil
 	}
 	entitled := make([]entitlement, len(short))
@@ -45,7 +45,7 @@ func (t *term) reclaim(short []tenant) error {
 			}
 		}
 	}
-	s.owed = s.unmet(entitled)
+	s.kept = s.toKeep(entitled)
 	for _, a := range s.evictions(entitled, leaving, preemptible) {
 		a.stop(errEvicted)
 	}
@@ -67,6 +67,15 @@ func (t *term) readEntitlement(r *db.Round, who tenant) (entitlement, error) {
 		}
 	}
 	slices.SortFunc(own, compareQueued)
+	// What the project's own jobs and the services leave no room for, no one else can give it.
+	var alone ledger
+	for _, attempts := range t.live {
+		for _, a := range attempts {
+			if a.supervisor != nil || a.ProjectID == who.project {
+				alone.enter(&s.bounds, a.ProjectID, a.holds, 1)
+			}
+		}
+	}
 	left := s.quotas[who].reserved - s.mcpu[who].used
 	for _, q := range own[:min(len(own), mostBatchesPerRound)] {
 		head, err := r.Peek(q.batchID, int(min(left, int64(mostJobsPerRound-len(e.jobs)))), skip)
@@ -77,29 +86,30 @@ func (t *term) readEntitlement(r *db.Round, who tenant) (entitlement, error) {
 			if job.Shape.Pool != who.pool || !s.fitsBesideServices(&s.bounds, who.project, job.Shape) {
 				continue
 			}
-			if left -= roomOf(job.Shape).mcpu; left < 0 {
+			if left -= roomOf(job.Shape).mcpu; left < 0 || !alone.hasRoom(&s.bounds, job.Shape) {
 				return e, nil
 			}
+			alone.enter(&s.bounds, who.project, job.Shape, 1)
 			e.jobs = append(e.jobs, job.Shape)
 		}
 	}
 	return e, nil
 }
 
-// unmet returns the projects whose entitled jobs do not all fit now, with the millicores that each will hold once they do.
-func (s *scheduler) unmet(entitled []entitlement) map[tenant]int64 {
-	l, owed := s.clone(), map[tenant]int64{}
+// toKeep is what each project will take of its reservation once its entitled jobs have started.
+func (s *scheduler) toKeep(entitled []entitlement) map[tenant]taken {
+	l, kept := s.clone(), map[tenant]taken{}
 	for _, e := range entitled {
-		full := false
 		for _, job := range e.jobs {
-			full = full || l.space(&s.bounds, job) != fits
 			l.enter(&s.bounds, e.who.project, job, 1)
 		}
-		if full {
-			owed[e.who] = l.mcpu[e.who].used
+	}
+	for who, q := range s.quotas {
+		if has := l.mcpu[who].within(q.reserved); has.used > 0 {
+			kept[who] = has
 		}
 	}
-	return owed
+	return kept
 }
 
 // evictions chooses the attempts to stop so that entitled jobs fit, once those that are leaving have
@@ -117,19 +127,19 @@ func (s *scheduler) evictions(entitled []entitlement, leaving, preemptible []*at
 	// Projects above their part give way before those that are only above their reservation.
 	tiers := []func(quota) int64{func(q quota) int64 { return q.part }, func(q quota) int64 { return q.reserved }}
 	makeRoom := func(job batch.Shape) bool {
-		var taken []*attempt
+		var tried []*attempt
 		for _, keeps := range tiers {
-			for i := 0; i < len(youngestFirst) && l.space(&s.bounds, job) != fits; i++ {
+			for i := 0; i < len(youngestFirst) && !l.hasRoom(&s.bounds, job); i++ {
 				a := youngestFirst[i]
 				if who := (tenant{a.holds.Pool, a.ProjectID}); !gone[a] && s.compete(who.pool, job.Pool) && l.mcpu[who].used > keeps(s.quotas[who]) {
 					count(a, -1)
-					gone[a], taken = true, append(taken, a)
+					gone[a], tried = true, append(tried, a)
 				}
 			}
 		}
-		enough := l.space(&s.bounds, job) == fits
-		for _, a := range slices.Backward(taken) {
-			if count(a, 1); enough && l.space(&s.bounds, job) != fits {
+		enough := l.hasRoom(&s.bounds, job)
+		for _, a := range slices.Backward(tried) {
+			if count(a, 1); enough && !l.hasRoom(&s.bounds, job) {
 				count(a, -1)
 				evicted = append(evicted, a)
 			} else {

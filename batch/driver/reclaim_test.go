@@ -45,6 +45,54 @@ func TestOnlyJobsThatAreInTheWayAreEvicted(t *testing.T) {
 	}
 }
 
+// reserve gives a project a reservation, and keeps it the room for these jobs.
+func (b *bench) reserve(projectID, nCores int64, next ...batch.Shape) {
+	who := tenant{project: projectID}
+	b.quotas[who] = quota{part: 1000 * nCores, reserved: 1000 * nCores}
+	b.kept = b.toKeep([]entitlement{{who, next}})
+}
+
+func TestRoomIsKeptBetweenTwoJobsOfTheProjectThatReservedIt(t *testing.T) {
+	b := newBench(10, 100)
+	b.add(queued{2, 1, 0, 1}, many(3, cores(4))...)
+	b.quotas[tenant{project: 1}], b.shared = quota{part: 4000}, map[string]bool{"": true}
+	b.wantRound(t, map[int64]int{2: 1})
+	b.reserve(1, 4)
+	b.quotas[tenant{project: 2}] = quota{part: 6000}
+	b.add(queued{1, 1, 0, 2}, cores(8))
+	b.end(0)
+	b.wantRound(t, map[int64]int{2: 1})
+}
+
+func TestOnlyTheRoomThatIsKeptIsClosedToOthers(t *testing.T) {
+	b := newBench(10, 100)
+	b.reserve(1, 4, cores(4))
+	b.add(queued{1, 1, 0, 2}, many(20, cores(1))...)
+	b.wantRound(t, map[int64]int{1: 6})
+}
+
+func TestAReservedJobThatFitsPassesALargerOneThatWaits(t *testing.T) {
+	b := newBench(10, 100)
+	b.add(queued{1, 1, 0, 1}, cores(5), cores(6))
+	b.wantRound(t, map[int64]int{1: 1})
+	b.add(queued{2, 1, 0, 2}, cores(1))
+	b.add(queued{3, 1, 0, 3}, cores(4), cores(1))
+	b.reserve(3, 4, cores(4))
+	b.wantRound(t, map[int64]int{3: 1})
+}
+
+func TestAProjectWithinItsReservationYieldsToNoOther(t *testing.T) {
+	b := newBench(10, 100)
+	b.add(queued{1, 1, 0, 1}, cores(6))
+	b.wantRound(t, map[int64]int{1: 1})
+	b.add(queued{2, 1, 0, 2}, cores(6))
+	b.add(queued{3, 1, 0, 3}, cores(1))
+	b.reserve(2, 6)
+	b.reserve(3, 2)
+	b.kept = b.toKeep([]entitlement{{tenant{project: 2}, many(1, cores(6))}, {tenant{project: 3}, many(1, cores(1))}})
+	b.wantRound(t, map[int64]int{3: 1})
+}
+
 func TestAWorkerAdmitsNoMorePodsThanAKubeletTakes(t *testing.T) {
 	s := newScheduler(boundless)
 	s.pools, s.quotas[tenant{"p", wholePool}] = batch.Pools{{Name: "p", Cores: 16}}, quota{part: 16_000}

@@ -85,9 +85,6 @@ func (s *scheduler) dequeue(batchID int64) {
 func (s *scheduler) occupy(userID, projectID int64, shape batch.Shape, n int64) {
 	s.enter(&s.bounds, projectID, shape, n)
 	s.user(userID).mcpu += n * s.need(shape).mcpu
-	if who := (tenant{shape.Pool, projectID}); len(s.owed) > 0 && s.mcpu[who].used >= s.owed[who] {
-		delete(s.owed, who)
-	}
 }
 
 // hasWork reports whether choose could start anything.
@@ -150,14 +147,17 @@ type auction struct {
 	choice
 	ledger ledger
 	// closed are the tenants whose next job did not fit.
-	closed     map[tenant]bool
+	closed map[tenant]bool
+	// full is true once the machine is closed.
+	full       bool
 	newlyStuck int
 }
 
 // choose hands out jobs one by one: to the user with the fewest cores, and between equals to the
 // one who has waited longest. A job that does not fit closes what it waits for: its project's
 // share, its pool, or the machine. Passing over it would fill that room, and small jobs could then
-// keep it out for ever. It changes nothing; settle does, once the choice has been committed.
+// keep it out for ever. Only a project that room is kept for goes on in a closed pool or machine.
+// It changes nothing; settle does, once the choice has been committed.
 func (s *scheduler) choose(peek peekFunc) (choice, error) {
 	a := &auction{scheduler: s, ledger: s.clone(), closed: map[tenant]bool{}, choice: choice{stuck: map[int64]obstacles{}}}
 	var contenders []*contender
@@ -193,7 +193,18 @@ func (s *scheduler) choose(peek peekFunc) (choice, error) {
 }
 
 func (a *auction) isClosed(pool string, projectID int64) bool {
-	return a.closed[tenant{pool, wholePool}] || a.closed[tenant{pool, projectID}]
+	who := tenant{pool, projectID}
+	return a.closed[who] || (a.full || a.closed[tenant{pool, wholePool}]) && !a.ledger.isShort(&a.bounds, who)
+}
+
+// anyGoesOn reports whether a project could start a job on the closed machine.
+func (a *auction) anyGoesOn() bool {
+	for who := range a.kept {
+		if !a.isClosed(who.pool, who.project) {
+			return true
+		}
+	}
+	return false
 }
 
 func (a *auction) stillHolds(o obstacles, projectID int64) bool {
@@ -234,18 +245,20 @@ func (a *auction) lookFurther(u *contender, peek peekFunc) (err error) {
 func (a *auction) offer(u *contender) bool {
 	job, projectID := u.head[0], u.batches[0].projectID
 	u.head = u.head[1:]
+	who := tenant{job.Shape.Pool, projectID}
 	switch verdict := a.ledger.judge(&a.bounds, projectID, job.Shape); {
 	case verdict == behindServices:
 		if !slices.ContainsFunc(u.shapes, func(other db.Candidate) bool { return other.ShapeID == job.ShapeID }) {
 			u.shapes = append(u.shapes, job)
 		}
-	case a.isClosed(job.Shape.Pool, projectID):
+	case a.isClosed(who.pool, projectID), verdict == shareUsed:
+		a.closed[who] = true
 	case verdict == poolFull:
-		a.closed[tenant{job.Shape.Pool, wholePool}] = true
-	case verdict == shareUsed:
-		a.closed[tenant{job.Shape.Pool, projectID}] = true
+		a.closed[who], a.closed[tenant{who.pool, wholePool}] = true, true
 	case verdict == machineFull:
-		return false
+		if a.closed[who], a.full = true, true; !a.anyGoesOn() {
+			return false
+		}
 	default:
 		a.ledger.enter(&a.bounds, projectID, job.Shape, 1)
 		a.turns, u.chosen = append(a.turns, u.id), append(u.chosen, job.JobID)

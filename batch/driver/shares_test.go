@@ -99,3 +99,13 @@ func TestRoomThatComesFreeIsKeptForTheProjectThatReservedIt(t *testing.T) {
 		}
 	})
 }
+
+func TestNoRoomIsKeptForJobsThatTheProjectsOwnKeepOut(t *testing.T) {
+	each(t, func(h harness) {
+		h.share(map[string]batch.Share{"owner": {ReservedMcpu: 6000, Weight: 1}})
+		h.memory = 18e9
+		h.drive()
+		h.awaitCounts(h.flood("owner", true), batch.Counts{Running: 4, Ready: 16})
+		h.running(h.submit(`{"priority": 1, "jobs": [{"command": "wait", "resources": {"memory": "1M"}}]}`), 1)
+	})
+}
