@@ -55,14 +55,15 @@ func headerOfColumns(rows []row, used usage) int {
 }
 
 // hasBetterHeader is for a title that is as wide as the table: the next row names more of the jobs'
-// variables. A row further down must name two, since one value may be spelt like a variable by chance.
+// variables. A value may be spelt like a variable by chance, so a row further down must name two, and
+// one with other cells must look more like a header than the title does.
 func hasBetterHeader(r row, below []row, used usage) bool {
 	toBeat := r.countNamed(used)
 	for _, b := range below[:min(len(below), maxTitleRows)] {
 		if b.filled == 1 {
 			continue
 		}
-		if b.countNamed(used) > toBeat {
+		if named := b.countNamed(used); named > toBeat && (named == b.filled || !b.hasValues() && !r.mayHead(b)) {
 			return true
 		}
 		toBeat = max(toBeat, 1)
@@ -70,9 +71,15 @@ func hasBetterHeader(r row, below []row, used usage) bool {
 	return false
 }
 
-// mayBeHeaderOf is for a comment such as "# id,reads", which has a name for each column of the next row.
-func (r row) mayBeHeaderOf(next row) bool {
-	return r.startsWithHash() && len(r.cells) == len(next.cells) && !next.afterGap && !slices.ContainsFunc(r.cells, func(cell string) bool {
+var fileLike = regexp.MustCompile(`\w[./]\w`)
+
+func (r row) hasValues() bool {
+	return slices.ContainsFunc(r.cells, func(cell string) bool { return numberLike.MatchString(cell) || fileLike.MatchString(cell) })
+}
+
+// mayHead reports whether the row, be it a comment, has a plain name for each column of another.
+func (r row) mayHead(next row) bool {
+	return len(r.cells) == len(next.cells) && !next.afterGap && !slices.ContainsFunc(r.cells, func(cell string) bool {
 		name := strings.TrimLeft(cell, "# ")
 		return name == "" || name != variableFor(name)
 	})

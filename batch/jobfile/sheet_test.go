@@ -85,6 +85,9 @@ func TestTheHeaderIsTheRowThatNamesTheJobsVariables(t *testing.T) {
 	}
 	wantItems(t, "run $id", "Run 12,May\nid,reads\na,b", `{"id":"a","reads":"b"}`)
 	wantItems(t, "run $id", "id,kind\na,id", `{"id":"a","kind":"id"}`)
+	wantItems(t, "run $REF", "id,reads\nref,ref.fq", `{"id":"ref","reads":"ref.fq"}`)
+	wantItems(t, "run $REF", "Sample ID,reads\nref,ref.fq", `{"Sample_ID":"ref","reads":"ref.fq"}`)
+	wantItems(t, "run $id $TUMOR $NORMAL", "id,a,b\nx,tumor,normal", `{"id":"x","a":"tumor","b":"normal"}`)
 	wantItems(t, "run $control", "id,kind\na,case\nb,control", `{"id":"a","kind":"case"},{"id":"b","kind":"control"}`)
 }
 
@@ -143,6 +146,7 @@ func TestFaultySheets(t *testing.T) {
 		{"run", "a,b\nx,2\n,\nfrom lab 3,", 4, "note"},
 		{"run", "My samples\nS\na", 1, "cannot tell"},
 		{"./script", "# id,reads\na,a.fq\nb,b.fq", 1, "a comment or the header"},
+		{"run $id", "Samples,May\nid,reads\na,a.fq", 1, "a title or the header"},
 		{"run $AB", "a b,Ab\n1,2", 1, "not clear whether $AB"},
 		{"run", "a,b,c\n,mg,-\nx,1,2", 2, "units"},
 		{"run $a", "```\na\nb\n```", 1, "Markdown"},
