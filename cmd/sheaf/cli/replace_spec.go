@@ -98,6 +98,14 @@ func (t *template) specFor(ctx context.Context, job batch.Job) ([]byte, error) {
 			return nil, err
 		}
 	}
+	if index < len(t.items) && isElement && !maps.Equal(t.items[index], withoutInputs(item)) {
+		t.itemsDiffer.Store(true)
+	}
+	if isElement && (t.job.TakesSheet() || !t.isArray) {
+		if item, err = t.job.Respell(item); err != nil {
+			return nil, batch.Invalidf("", "%v", err)
+		}
+	}
 	if t.spec.Label() == "" && job.Name != "" && (old.Name != "" || item["name"] != job.Name) {
 		members["name"] = encodeJSON(job.Name)
 	}
@@ -139,15 +147,7 @@ func (t *template) keepPlace(ctx context.Context, members rawObject, old *batch.
 }
 
 // expand makes an element's spec of the template's members.
-func (t *template) expand(members rawObject, job batch.Job, index int, item map[string]string) (_ []byte, err error) {
-	if index < len(t.items) && !maps.Equal(t.items[index], withoutInputs(item)) {
-		t.itemsDiffer.Store(true)
-	}
-	if t.job.TakesSheet() || !t.isArray {
-		if item, err = t.job.Respell(item); err != nil {
-			return nil, batch.Invalidf("", "%v", err)
-		}
-	}
+func (t *template) expand(members rawObject, job batch.Job, index int, item map[string]string) ([]byte, error) {
 	for _, v := range t.spec.Env {
 		if _, own := item[v.Name]; own && t.changesItem() {
 			item[v.Name] = v.Value
