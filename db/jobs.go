@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"example.com/sheaf/batch"
 )
@@ -77,6 +78,17 @@ func (t *tx) jobsInStates(b *batchRow, among batch.IDSet, q batch.JobQuery) (fir
 		}
 	}
 	return first, nil
+}
+
+// selectInStates is a query for some columns of the batch's jobs that have any of the codes, with a
+// seek for each code. Given `state IN (…)` and columns that the index holds, MySQL walks the whole
+// index whenever its statistics know of fewer states than are listed.
+func (t *tx) selectInStates(columns string, batchID int64, codes ...jobCode) string {
+	seeks := make([]string, len(codes))
+	for i, code := range codes {
+		seeks[i] = fmt.Sprintf("SELECT %s FROM jobs%s WHERE batch_id = %d AND state = %d", columns, t.useIndex("jobs", "jobs_by_state"), batchID, code)
+	}
+	return strings.Join(seeks, " UNION ALL ")
 }
 
 // eachPriority calls do, from the highest priority down, with the condition that selects the

@@ -93,39 +93,41 @@ type stateReader struct {
 }
 
 func (r stateReader) In(state batch.JobState, limit int) ([]outline.Seen, error) {
-	var codes []int64
+	var codes []jobCode
 	for code, shown := range stateOfJobCode {
 		if shown == state {
-			codes = append(codes, int64(code))
+			codes = append(codes, jobCode(code))
 		}
 	}
-	return r.read(nil, "jobs_by_state", "state IN ("+numberList(codes)+") LIMIT ?", limit)
+	return r.read(nil, r.t.selectInStates(r.columns(), r.batchID, codes...)+" LIMIT ?", limit)
 }
 
 func (r stateReader) Of(ids batch.IDSet) (seen []outline.Seen, err error) {
 	err = eachIDFilter("job_id", ids, func(condition string) (err error) {
-		seen, err = r.read(seen, primaryKey, condition)
+		seen, err = r.read(seen, "SELECT "+r.columns()+" FROM jobs"+r.t.useIndex("jobs", primaryKey)+" WHERE batch_id = ? AND "+condition, r.batchID)
 		return err
 	})
 	return seen, err
 }
 
-func (r stateReader) read(seen []outline.Seen, index, condition string, values ...any) ([]outline.Seen, error) {
+func (r stateReader) columns() string {
+	if r.withNames {
+		return "job_id, state, " + shortName
+	}
+	return "job_id, state, NULL"
+}
+
+func (r stateReader) read(seen []outline.Seen, query string, values ...any) ([]outline.Seen, error) {
 	var id int64
 	var code jobCode
 	var name []byte
-	nameColumn := "NULL"
-	if r.withNames {
-		nameColumn = shortName
-	}
-	err := r.t.each("SELECT job_id, state, "+nameColumn+" FROM jobs"+r.t.useIndex("jobs", index)+" WHERE batch_id = ? AND "+condition,
-		slices.Concat(args{r.batchID}, values), args{&id, &code, &name}, func() error {
-			if !code.known() {
-				return damaged("a job's state", nil)
-			}
-			seen = append(seen, outline.Seen{ID: id, Name: cutText(name), State: code.state()})
-			return nil
-		})
+	err := r.t.each(query, values, args{&id, &code, &name}, func() error {
+		if !code.known() {
+			return damaged("a job's state", nil)
+		}
+		seen = append(seen, outline.Seen{ID: id, Name: cutText(name), State: code.state()})
+		return nil
+	})
 	return seen, err
 }
 

@@ -55,8 +55,8 @@ func (d *DB) Rerun(ctx context.Context, batchID int64, key *Key) (Receipt, error
 func (c *change) rerunSet() (again batch.IDSet, credits []credit, err error) {
 	var unsuccessful []batch.IDRange
 	var id int64
-	err = c.each("SELECT job_id FROM jobs"+c.useIndex("jobs", "jobs_by_state")+" WHERE batch_id = ? AND state IN (?, ?, ?, ?, ?)",
-		args{c.b.id, jobFailed, jobError, jobCancelled, jobWithdrawn, jobWithdrawnDue}, args{&id}, func() error {
+	err = c.each(c.selectInStates("job_id", c.b.id, jobFailed, jobError, jobCancelled, jobWithdrawn, jobWithdrawnDue),
+		nil, args{&id}, func() error {
 			if last := len(unsuccessful) - 1; last >= 0 && unsuccessful[last].Last == id-1 {
 				unsuccessful[last].Last = id
 			} else {

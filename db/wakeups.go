@@ -36,7 +36,7 @@ func (t *tx) standings(from string, values ...any) ([]Standing, error) {
 		})
 	for i := 0; i < len(all) && err == nil; i++ {
 		if s := &all[i]; s.Running {
-			s.Stopping, err = column[int64](t, "SELECT job_id FROM jobs"+t.useIndex("jobs", "jobs_by_state")+" WHERE batch_id = ? AND state IN (?, ?)", s.BatchID, jobStopping, jobServingStopping)
+			s.Stopping, err = column[int64](t, t.selectInStates("job_id", s.BatchID, jobStopping, jobServingStopping))
 		}
 	}
 	return all, err
