@@ -108,6 +108,9 @@ func (s IDSet) Within(bounds IDRange) (inside IDSet) {
 	return inside
 }
 
+// Intersect returns the ids of the set that are also in other.
+func (s IDSet) Intersect(other IDSet) IDSet { return s.Without(s.Without(other)) }
+
 // Without returns the ids of the set that are not in other.
 func (s IDSet) Without(other IDSet) (rest IDSet) {
 	for _, r := range s {

@@ -83,6 +83,7 @@ func TestIDSetAgreesWithAMap(t *testing.T) {
 			}
 		}
 		same("Within", set.Within(bounds), func(id int64) bool { return bounds.First <= id && id <= bounds.Last })
+		same("Intersect", set.Intersect(other), func(id int64) bool { return inOther[id] })
 		same("Without", set.Without(other), func(id int64) bool { return !inOther[id] })
 		chunks, want := slices.Collect(set.Chunks(int64(size))), slices.Collect(slices.Chunk(all, size))
 		if len(chunks) != len(want) {

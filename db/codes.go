@@ -70,6 +70,16 @@ func (c jobCode) stopping() bool { return c == jobStopping || c == jobServingSto
 // statusOfProjectCode is indexed by projects.status.
 var statusOfProjectCode = []batch.ProjectStatus{0: batch.ProjectOpen, 1: batch.ProjectClosed, 2: batch.ProjectDeleted}
 
+// codesShownAs returns the codes of the jobs that show as any of the states.
+func codesShownAs(states ...batch.JobState) (codes []jobCode) {
+	for code, shown := range stateOfJobCode {
+		if slices.Contains(states, shown) {
+			codes = append(codes, jobCode(code))
+		}
+	}
+	return codes
+}
+
 func codeOfState(s batch.JobState) jobCode { return jobCode(slices.Index(stateOfJobCode, s)) }
 
 // outcomeOfCode is indexed by attempts.outcome.

@@ -49,12 +49,8 @@ func ofLastAttempt(value string, states ...batch.JobState) string {
 
 func showsAs(states ...batch.JobState) string {
 	codes := []int64{-1}
-	for code, shown := range stateOfJobCode {
-		for _, state := range states {
-			if shown == state {
-				codes = append(codes, int64(code))
-			}
-		}
+	for _, code := range codesShownAs(states...) {
+		codes = append(codes, int64(code))
 	}
 	return "jobs.state IN (" + numberList(codes) + ")"
 }

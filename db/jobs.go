@@ -60,11 +60,11 @@ func (d *DB) Jobs(ctx context.Context, batchID int64, q batch.JobQuery) (_ []bat
 // priority first, so it merges the head of each priority's range.
 func (t *tx) jobsInStates(b *batchRow, among batch.IDSet, q batch.JobQuery) (first []int64, err error) {
 	search, values := searchFilter(q.Search)
-	for code, state := range stateOfJobCode {
-		if !slices.Contains(q.States, state) || *b.counts.Of(state) == 0 {
+	for _, code := range codesShownAs(q.States...) {
+		if *b.counts.Of(code.state()) == 0 {
 			continue
 		}
-		err := t.eachPriority(b.id, jobCode(code), func(lane string) error {
+		err := t.eachPriority(b.id, code, func(lane string) error {
 			ids, err := t.laneIDs(lane+search, values, among, q.Limit+1)
 			first = append(first, ids...)
 			if slices.Sort(first); len(first) > q.Limit {

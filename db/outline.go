@@ -93,13 +93,7 @@ type stateReader struct {
 }
 
 func (r stateReader) In(state batch.JobState, limit int) ([]outline.Seen, error) {
-	var codes []jobCode
-	for code, shown := range stateOfJobCode {
-		if shown == state {
-			codes = append(codes, jobCode(code))
-		}
-	}
-	return r.read(nil, r.t.selectInStates(r.columns(), r.batchID, codes...)+" LIMIT ?", limit)
+	return r.read(nil, r.t.selectInStates(r.columns(), r.batchID, codesShownAs(state)...)+" LIMIT ?", limit)
 }
 
 func (r stateReader) Of(ids batch.IDSet) (seen []outline.Seen, err error) {
@@ -146,7 +140,7 @@ func (d *DB) Relatives(ctx context.Context, batchID, jobID int64, parentIDs []in
 		if err != nil || len(jobs) == 0 {
 			return err
 		}
-		children := jobs[0].Children.Without(jobs[0].Children.Without(visible))
+		children := jobs[0].Children.Intersect(visible)
 		r.NChildren, r.MoreChildren = children.Len(), !whole
 		ids := slices.Clone(parentIDs[:min(len(parentIDs), limit)])
 		for first := range children.Chunks(int64(limit)) {
