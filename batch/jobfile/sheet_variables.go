@@ -80,11 +80,16 @@ func statementLength(script string) int {
 	return len(script)
 }
 
-// Respell returns a sheet's row with its variables spelt as [ReadSheet] would spell them for this job.
-func (v Value) Respell(item map[string]string) (map[string]string, error) {
+// Respeller returns a function that spells the variables of a sheet's row as [ReadSheet] would for this job.
+// It is safe for concurrent use.
+func (v Value) Respeller() func(item map[string]string) (map[string]string, error) {
+	return usageOf([]Value{v}).respellItem
+}
+
+func (used usage) respellItem(item map[string]string) (map[string]string, error) {
 	names := slices.Sorted(maps.Keys(item))
 	spellings := slices.Clone(names)
-	if err := usageOf([]Value{v}).respell(spellings, 0); err != nil {
+	if err := used.respell(spellings, 0); err != nil {
 		return nil, err
 	}
 	respelt := make(map[string]string, len(item))

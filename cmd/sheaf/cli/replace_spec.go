@@ -41,8 +41,9 @@ func encodeJSON(value any) json.RawMessage {
 
 // template is a job from a file, which stands for one stored job or for all the elements of an array.
 type template struct {
-	job    jobfile.Value
 	stored *storedJobs
+	// respell gives an item's variables the job's spelling. It is nil for an array that takes no sheet.
+	respell func(item map[string]string) (map[string]string, error)
 	// text is without "array" and "after_each", which each element has already had applied.
 	text []byte
 	// spec is without "array".
@@ -60,7 +61,10 @@ type template struct {
 
 func newTemplate(job jobfile.Value, stored *storedJobs, forOneJob bool) (_ *template, err error) {
 	members := objectOf(job.JSON)
-	t := &template{job: job, stored: stored, forOneJob: forOneJob, isArray: members["array"] != nil && string(members["array"]) != "null"}
+	t := &template{stored: stored, forOneJob: forOneJob, isArray: members["array"] != nil && string(members["array"]) != "null"}
+	if job.TakesSheet() || !t.isArray {
+		t.respell = job.Respeller()
+	}
 	array := objectOf(members["array"])
 	_ = json.Unmarshal(array["items"], &t.items) // they are only compared
 	if count := array["count"]; count != nil && json.Unmarshal(count, &t.count) != nil {
@@ -101,8 +105,8 @@ func (t *template) specFor(ctx context.Context, job batch.Job) ([]byte, error) {
 	if index < len(t.items) && isElement && !maps.Equal(t.items[index], withoutInputs(item)) {
 		t.itemsDiffer.Store(true)
 	}
-	if isElement && (t.job.TakesSheet() || !t.isArray) {
-		if item, err = t.job.Respell(item); err != nil {
+	if isElement && t.respell != nil {
+		if item, err = t.respell(item); err != nil {
 			return nil, batch.Invalidf("", "%v", err)
 		}
 	}
@@ -155,7 +159,7 @@ func (t *template) expand(members rawObject, job batch.Job, index int, item map[
 	}
 	// The template has the first element's id, and not the parents that after_each gave.
 	delete(members, "job_id")
-	if len(batch.NewIDSet(slices.Clone(t.spec.ParentIDs)).Without(parentsOf(job))) == 0 {
+	if len(batch.NewIDSet(slices.Clone(t.spec.ParentIDs)).Without(setOf(job.ParentIDs))) == 0 {
 		delete(members, "parent_ids")
 	}
 	was := objectOf(job.Spec)

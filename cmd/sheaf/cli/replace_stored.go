@@ -42,14 +42,6 @@ func jobsNamed(name string) batch.JobQuery {
 	return q
 }
 
-func parentsOf(job batch.Job) batch.IDSet {
-	ranges := make([]batch.IDRange, len(job.ParentIDs))
-	for i, id := range job.ParentIDs {
-		ranges[i] = batch.IDRange{First: id, Last: id}
-	}
-	return batch.NewIDSet(ranges)
-}
-
 func (s *storedJobs) idsNamed(ctx context.Context, name string) (batch.IDSet, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -70,7 +62,7 @@ func (s *storedJobs) idsNamed(ctx context.Context, name string) (batch.IDSet, er
 // arrayOf returns the array in which the job has this index.
 func (s *storedJobs) arrayOf(ctx context.Context, job batch.Job, index int, isElement bool) (*storedArray, error) {
 	if !isElement {
-		return &storedArray{ids: batch.IDRange{First: job.JobID, Last: job.JobID}, shared: parentsOf(job)}, nil
+		return &storedArray{ids: batch.IDRange{First: job.JobID, Last: job.JobID}, shared: setOf(job.ParentIDs)}, nil
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -88,7 +80,7 @@ func (s *storedJobs) arrayOf(ctx context.Context, job batch.Job, index int, isEl
 		if err != nil {
 			return nil, err
 		}
-		parents[i] = parentsOf(element)
+		parents[i] = setOf(element.ParentIDs)
 	}
 	own := parents[0].Without(parents[1])
 	s.arrays[first] = &storedArray{ids: batch.IDRange{First: first, Last: last}, shared: parents[0].Without(own), own: own}
@@ -165,9 +157,9 @@ func (s *storedJobs) bearers(ctx context.Context, names []string, fit func(strin
 func (s *storedJobs) sameAfterEach(ctx context.Context, array *storedArray, spec *batch.Spec) (bool, error) {
 	named, fit, err := s.bearers(ctx, spec.AfterEach, func(name string, ids batch.IDSet) bool {
 		if n := array.ids.Len(); n == 1 || slices.Contains(spec.After, name) { // then no parent is one element's alone
-			return common(ids, array.shared).Len() == n
+			return array.shared.Intersect(ids).Len() == n
 		}
-		return len(common(ids, array.own)) > 0
+		return len(array.own.Intersect(ids)) > 0
 	})
 	return fit && len(array.own.Without(named)) == 0, err
 }
@@ -179,8 +171,6 @@ func (s *storedJobs) sameAfter(ctx context.Context, array *storedArray, spec *ba
 	if array.ids.Len() == 1 {
 		names = slices.Concat(names, spec.AfterEach)
 	}
-	named, fit, err := s.bearers(ctx, names, func(_ string, ids batch.IDSet) bool { return len(common(ids, array.shared)) > 0 })
+	named, fit, err := s.bearers(ctx, names, func(_ string, ids batch.IDSet) bool { return len(array.shared.Intersect(ids)) > 0 })
 	return fit && len(given.Without(array.shared)) == 0 && len(array.shared.Without(named).Without(given)) == 0, err
 }
-
-func common(a, b batch.IDSet) batch.IDSet { return b.Without(b.Without(a)) }

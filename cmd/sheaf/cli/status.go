@@ -129,12 +129,13 @@ func (s *session) showJob(job batch.Job) {
 }
 
 // describeIDs is such as "1-3,7".
-func describeIDs(ids []int64) string {
-	var set batch.IDSet
+func describeIDs(ids []int64) string { return setOf(ids).String() }
+
+func setOf(ids []int64) (set batch.IDSet) {
 	for _, id := range slices.Sorted(slices.Values(ids)) {
 		set = set.Append(batch.IDRange{First: id, Last: id})
 	}
-	return set.String()
+	return set
 }
 
 func (a *app) capacityCommand() *cobra.Command {
