@@ -76,13 +76,16 @@ func fromHeader(text string, used usage) ([]row, error) {
 		return nil, errorAt(1, "the sheet is empty")
 	}
 	if at := headerOfColumns(rows, used); at >= 0 {
-		if at > 0 && !rows[at].namesAny(used) && rows[at-1].startsWithHash() && rows[at-1].mayHead(rows[at]) {
+		if rows[at].namesAny(used) {
+			return rows[at:], nil
+		}
+		if at > 0 && rows[at-1].startsWithHash() && rows[at-1].mayHead(rows[at]) {
 			return nil, errorAt(rows[at-1].line, "this may be a comment or the header, since no job uses a variable that it names; remove its # if it is the header, or else the line")
 		}
-		if at+1 < len(rows) && !rows[at].namesAny(used) && rows[at+1].namesAny(used) && !rows[at+1].hasValues() {
+		if at+1 < len(rows) && rows[at+1].namesAny(used) && !rows[at+1].hasValues() {
 			return nil, errorAt(rows[at].line, "this may be a title or the header, since only the next row names a variable that a job uses; remove it if it is a title, or else move the next row down")
 		}
-		if rows[at].namesAny(used) || !slices.ContainsFunc(rows[:at], func(r row) bool { return r.filled == 1 && r.namesAny(used) }) {
+		if !slices.ContainsFunc(rows[:at], func(r row) bool { return r.filled == 1 && r.namesAny(used) }) {
 			return rows[at:], nil
 		}
 		// What looked like a title heads a single column, whose values hold a delimiter.
