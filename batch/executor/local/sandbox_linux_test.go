@@ -70,12 +70,12 @@ func TestHiddenPaths(t *testing.T) {
 	must(t, os.Symlink(dir, alias))
 	must(t, os.Chmod(dir+"/a", 0o777))
 	r := newRig(t, confinedMode, Config{
-		Dir: dir + "/work", SecretsDir: dir + "/secrets", Mounts: []Mount{{Path: dir, Writable: true}, {Path: alias}},
+		Dir: dir + "/scratch", SecretsDir: dir + "/secrets", Mounts: []Mount{{Path: dir, Writable: true}, {Path: alias}},
 		Hide: []string{alias + "/key", dir + "/a/data", dir + "/a/data/token", dir + "/later", "/etc/passwd"},
 	})
 	must(t, os.WriteFile(dir+"/later", []byte("text"), 0o644))
 	for _, at := range []string{dir, alias} {
-		r.holds(r.attempt(""), "cd "+at+` && test "$(grep -rls text .)" = ./open`, "test ! -e "+at+"/work/0",
+		r.holds(r.attempt(""), "cd "+at+` && test "$(grep -rls text .)" = ./open`, "test ! -e "+at+"/scratch/0",
 			"! mv "+at+"/a "+at+"/moved", "! grep root /etc/passwd")
 	}
 }
