@@ -50,6 +50,10 @@ type Result struct {
 	ExitCode *int
 	Message  string
 	Usage
+	// ImageDigest names the image that the command ran in, such as "sha256:...", or is "" if none is known.
+	ImageDigest string
+	// Caveats are this attempt's own, besides those that hold for all of its executor's.
+	Caveats Caveats
 }
 
 // State is the state of an attempt, and of a job that is not retried, with this result.

@@ -9,6 +9,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/executor/script"
 	"example.com/sheaf/batch/service"
 	"example.com/sheaf/db"
 )
@@ -226,7 +227,10 @@ func (t *term) run(a *attempt, job executor.Attempt, loadErr error) db.Ending {
 			e.Result.Outcome = batch.OutcomeLost
 		}
 	default:
-		e.Result = t.executor.Run(a.ctx, job)
+		explainer := script.NewExplainer(log)
+		job.Log = explainer
+		result := t.executor.Run(a.ctx, job)
+		e.Result = explainer.Explain(job.Spec.Command, result)
 	}
 	if cause := context.Cause(a.ctx); e.Result.Outcome == batch.OutcomeCancelled && !errors.Is(cause, errCancelled) {
 		e.Result = batch.Result{Outcome: batch.OutcomeLost, Message: "the server lost touch with the database"}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"iter"
-	"strconv"
 
 	"example.com/sheaf/batch"
 )
@@ -47,6 +46,8 @@ type Info struct {
 	ID string
 	// Mcpu and MemoryBytes are what the driver may fill. With a Cluster the pools decide that instead.
 	Mcpu, MemoryBytes int64
+	// GPUs is how many GPUs the driver may hand out at one time. It is not used with a Cluster.
+	GPUs int
 	// MostAttempts bounds the attempts at one time, however small they are. 0 is no bound.
 	MostAttempts int64
 	Caveats      batch.Caveats
@@ -85,21 +86,11 @@ type Attempt struct {
 	// Waiting, which may be nil, tells users why the command has not started yet, or with "" that
 	// it now has. It writes to the database, so it is for waits that last.
 	Waiting func(detail string)
+	// Pulling, which may be nil, tells users which image the attempt waits for, or with "" that the
+	// pull has ended. It writes to the database too.
+	Pulling func(image string)
 	// Abort closes when this server must let go of its attempts at once, because another takes over.
 	Abort <-chan struct{}
-}
-
-// Identity is the variables that tell a job which it is.
-func (a Attempt) Identity() []batch.Var {
-	vars := []batch.Var{
-		{Name: "SHEAF_BATCH_ID", Value: strconv.FormatInt(a.BatchID, 10)},
-		{Name: "SHEAF_JOB_ID", Value: strconv.FormatInt(a.JobID, 10)},
-		{Name: "SHEAF_ATTEMPT", Value: strconv.Itoa(a.Number)},
-	}
-	if a.Instance > 0 {
-		vars = append(vars, batch.Var{Name: "SHEAF_INSTANCE", Value: strconv.Itoa(a.Instance - 1)})
-	}
-	return vars
 }
 
 // Serving is what an instance has beyond an ordinary attempt. The executor gives it a number for

@@ -2,7 +2,13 @@
 // memory cgroup where the machine has them. docs/local-executor.md says what a job sees.
 package local
 
-import "time"
+import (
+	"net/netip"
+	"time"
+)
+
+// DefaultImageCacheBytes stands in for a Config.ImageCacheBytes of 0.
+const DefaultImageCacheBytes = 20 << 30
 
 // DefaultKillGrace stands in for a Config.KillGrace of 0.
 const DefaultKillGrace = 10 * time.Second
@@ -13,6 +19,15 @@ type Config struct {
 	Dir string
 	// Mcpu and MemoryBytes are what the driver may fill; 0 means what the server itself may use.
 	Mcpu, MemoryBytes int64
+	// GPUs is how many GPUs jobs may use together; nil means those that the machine has.
+	GPUs *int
+	// HostImages lists the images that this machine stands in for: a job that names one runs on the
+	// machine. In a pattern, * matches any text.
+	HostImages []string
+	// ImageCacheBytes bounds the unpacked images; 0 means DefaultImageCacheBytes.
+	ImageCacheBytes int64
+	// AllowAddresses lists the private addresses from which non-administrators' images may be pulled.
+	AllowAddresses []netip.Prefix
 	// PassEnv names the server's variables that jobs get besides PATH.
 	PassEnv []string
 	// Mounts is what non-administrators' jobs see besides the system folders.
