@@ -72,6 +72,8 @@ type configFile struct {
 		SecretsDir       *string       `yaml:"secrets_dir"`
 		AllowUnsandboxed *bool         `yaml:"allow_unsandboxed"`
 		KillGrace        *duration     `yaml:"kill_grace"`
+		HostImages       *[]string     `yaml:"host_images"`
+		ImageCacheSize   *size         `yaml:"image_cache_size"`
 	} `yaml:"executor"`
 	Callbacks struct {
 		Allow   []network `yaml:"allow"`
@@ -104,7 +106,8 @@ var (
 
 func parseConfig(text []byte) (config, error) {
 	c := config{service: service.DefaultConfig(), bodyTimeout: api.DefaultBodyTimeout, shutdownTimeout: time.Minute,
-		driver: driver.DefaultConfig(), local: local.Config{KillGrace: local.DefaultKillGrace}}
+		driver: driver.DefaultConfig(),
+		local:  local.Config{KillGrace: local.DefaultKillGrace, ImageCacheBytes: local.DefaultImageCacheBytes}}
 	file := c.file()
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	decoder.KnownFields(true)
@@ -130,6 +133,7 @@ func parseConfig(text []byte) (config, error) {
 	for _, allowed := range file.Callbacks.Allow {
 		c.service.Callbacks.Allow = append(c.service.Callbacks.Allow, netip.Prefix(allowed))
 	}
+	c.local.AllowAddresses = c.service.Callbacks.Allow
 	c.local.Mounts = append(c.local.Mounts, file.Executor.Mounts...)
 	c.driver.Pools, c.driver.StopTimeout = c.service.Pools, c.shutdownTimeout
 	c.kubernetes, c.hail = file.Kubernetes, file.Hail
@@ -166,6 +170,7 @@ func (c *config) file() (f configFile) {
 	f.Driver.PlanInterval, f.Driver.DeadlockAfter = (*duration)(&s.PlanInterval), (*duration)(&c.driver.DeadlockAfter)
 	f.Executor.PassEnv, f.Executor.Network, f.Executor.SecretsDir = &c.local.PassEnv, &c.local.Network, &c.local.SecretsDir
 	f.Executor.AllowUnsandboxed, f.Executor.KillGrace = &c.local.AllowUnsandboxed, (*duration)(&c.local.KillGrace)
+	f.Executor.HostImages, f.Executor.ImageCacheSize = &c.local.HostImages, (*size)(&c.local.ImageCacheBytes)
 	f.Callbacks.Backoff = (*duration)(&s.CallbackBackoff)
 	return f
 }
@@ -189,6 +194,13 @@ func (c *config) check() error {
 		// These would match no variable, and jobs would go without it in silence.
 		if name == "" || strings.ContainsAny(name, "=$*,; \t\u00a0") {
 			return fmt.Errorf("executor.pass_env: %s is not a variable's name; list whole names, such as [HOME, LANG]", batch.Quote(name))
+		}
+	}
+	for _, image := range c.local.HostImages {
+		// These would match no image, and its jobs would be pulled or refused with no word of why.
+		if image == "" || strings.ContainsAny(image, ",; \t\u00a0") {
+			return fmt.Errorf(`executor.host_images: %s is not one image; write a list such as ["ubuntu:24.04", "python:*"]`,
+				batch.Quote(image))
 		}
 	}
 	return nil

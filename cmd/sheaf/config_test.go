@@ -50,13 +50,15 @@ func TestEachConfigKeySetsItsOwnSetting(t *testing.T) {
 	want.driver = driver.Config{Pools: s.Pools, Lease: 20 * time.Second, Poll: 30 * time.Millisecond, Backoff: 4 * time.Second,
 		MaxBackoff: 6 * time.Minute, StopTimeout: want.shutdownTimeout, DeadlockAfter: 11 * time.Second}
 	want.local = local.Config{PassEnv: []string{"HOME", "LANG"}, Mounts: []local.Mount{{Path: "/data"}, {Path: "/out", Writable: true}},
-		Network: true, SecretsDir: "/keys", AllowUnsandboxed: true, KillGrace: 8 * time.Second}
+		Network: true, SecretsDir: "/keys", AllowUnsandboxed: true, KillGrace: 8 * time.Second,
+		HostImages: []string{"ubuntu:24.04", "python:*"}, ImageCacheBytes: 5 << 30, AllowAddresses: s.Callbacks.Allow}
 	wantConfig(t, `
 limits: {request_bytes: 1048576, spec_bytes: 2 kB, attribute_bytes: 3G, in_flight_bytes: 4MiB,
          jobs_per_request: 5_000, edges_per_request: 6e6, ids_per_batch: "7", log_bytes: 8Mi, file_bytes: 9G}
 driver: {lease: 20s, poll: 30ms, retry_backoff: 4s, max_retry_backoff: 6m, plan_interval: 9s, deadlock_after: 11s}
 executor: {pass_env: [HOME, LANG], mounts: [{path: /data}, {path: /out, writable: true}], network: true,
-           secrets_dir: /keys, allow_unsandboxed: true, kill_grace: 8s}
+           secrets_dir: /keys, allow_unsandboxed: true, kill_grace: 8s,
+           host_images: ["ubuntu:24.04", "python:*"], image_cache_size: 5Gi}
 callbacks: {allow: [127.0.0.0/8, "::1"], backoff: 7s}
 timeouts: {body: 1, admission: 2s, shutdown: 3m}
 housekeeping: {interval: 500ms, update_expiry: 1h30m, sweep_interval: 5h, backup_window: 2d}
@@ -116,6 +118,9 @@ func TestBadConfigSaysWhatIsWrong(t *testing.T) {
 		"executor: {pass_env: [HOME LANG]}":         "not a variable's name",
 		"executor: {pass_env: [AWS_*]}":             "not a variable's name",
 		"executor: {secrets_dir: ~/keys}":           "must be an absolute path",
+		"executor: {host_images: [alpine debian]}":  "is not one image",
+		"executor: {host_images: alpine}":           "wrong kind",
+		"executor: {image_cache_size: 20}":          "has no unit",
 		"callbacks: {allow: [localhost]}":           "not an address or a range",
 		"pools: [{price_per_core_hour: -1}]":        "not a price",
 		"pools: [{price_per_core_hour: $1}]":        "not a price",
@@ -149,6 +154,24 @@ func TestCoresAndMemoryAreWrittenAsInAJob(t *testing.T) {
 	must(t, (&executorFlags{executor: "local", cores: "2.5", memory: "3 GiB"}).apply(&got))
 	if got.Mcpu != 2500 || got.MemoryBytes != 3<<30 {
 		t.Errorf("got %+v", got)
+	}
+}
+
+func TestGPUsFlagIsACount(t *testing.T) {
+	var got local.Config
+	must(t, (&executorFlags{executor: "local"}).apply(&got))
+	if got.GPUs != nil {
+		t.Errorf("with no flag: got %d GPUs, want the machine's", *got.GPUs)
+	}
+	must(t, (&executorFlags{executor: "local", gpus: "0"}).apply(&got))
+	if got.GPUs == nil || *got.GPUs != 0 {
+		t.Errorf("with --gpus 0: got %v", got.GPUs)
+	}
+	for _, text := range []string{"all", "0,1", "-1", "0.5", "1025"} {
+		err := (&executorFlags{executor: "local", gpus: text}).apply(&got)
+		if err == nil || !strings.Contains(err.Error(), "--gpus") {
+			t.Errorf("%q: got the error %v, want one that names --gpus", text, err)
+		}
 	}
 }
 

@@ -24,6 +24,9 @@ type (
 // gpus is a count that may be 0. As a plain integer, yaml.v3 would read 0.5 as 0.
 type gpus int64
 
+// mostGPUs bounds the GPUs of one machine.
+const mostGPUs = 1024
+
 func (s *size) UnmarshalYAML(node *yaml.Node) error {
 	n, err := batch.Quantity(node.Value).Bytes()
 	if *s = size(n); err == nil && n == 0 {
@@ -36,7 +39,7 @@ func (c *count) UnmarshalYAML(node *yaml.Node) error {
 	return readWhole(node, 1, batch.MaxJobID-1, (*int64)(c))
 }
 
-func (g *gpus) UnmarshalYAML(node *yaml.Node) error { return readWhole(node, 0, 1024, (*int64)(g)) }
+func (g *gpus) UnmarshalYAML(node *yaml.Node) error { return readWhole(node, 0, mostGPUs, (*int64)(g)) }
 
 // readWhole reads the text itself, so that quotes make no difference and 010 is not octal.
 func readWhole(node *yaml.Node, least, most int64, into *int64) error {

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -20,12 +21,13 @@ import (
 )
 
 // executorFlags say what runs the jobs, and how many at once.
-type executorFlags struct{ executor, cores, memory string }
+type executorFlags struct{ executor, cores, memory, gpus string }
 
 func (f *executorFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.executor, "executor", "local", "what runs the jobs: local, kubernetes or none")
 	flags.StringVar(&f.cores, "cores", "", "cores that the local executor may fill (default: the machine's)")
 	flags.StringVar(&f.memory, "memory", "", "memory that the local executor may fill, such as 16Gi (default: the machine's)")
+	flags.StringVar(&f.gpus, "gpus", "", "how many GPUs the local executor may hand out (default: the machine's)")
 }
 
 func (f *executorFlags) apply(to *local.Config) (err error) {
@@ -43,6 +45,13 @@ func (f *executorFlags) apply(to *local.Config) (err error) {
 		} else if to.MemoryBytes == 0 {
 			return fmt.Errorf("--memory must be more than 0")
 		}
+	}
+	if f.gpus != "" {
+		n, err := strconv.Atoi(f.gpus)
+		if err != nil || n < 0 || n > mostGPUs {
+			return fmt.Errorf("--gpus: %s is not a number of GPUs from 0 to %d", batch.Quote(f.gpus), mostGPUs)
+		}
+		to.GPUs = &n
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ callbacks:
   allow: [127.0.0.1]
 executor:
   kill_grace: 1s
+  host_images: ["*"]
 hail:
   regions: [here, there]
   worker: bench-1
