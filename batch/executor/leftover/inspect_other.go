@@ -1,0 +1,5 @@
+//go:build !linux
+
+package leftover
+
+func inspect(pids []int) []process { return inspectWithLsof(pids) }
