@@ -9,26 +9,24 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
 	"strconv"
 	"strings"
 	"time"
+
+	"example.com/sheaf/batch/address"
 )
 
 // Timeout bounds one delivery, redirects included.
 const Timeout = 10 * time.Second
 
+// ErrRefused means that a callback leads to an address that is not allowed. Trying again will not help.
+var ErrRefused = address.ErrRefused
+
 // Config is where callbacks may go. The zero value allows public addresses only.
-type Config struct {
-	// Allow lists the addresses that are allowed although they are not public.
-	Allow []netip.Prefix
-	// Resolve and Dial replace the system's, for tests. Dial is given an address that was allowed.
-	Resolve func(ctx context.Context, host string) ([]netip.Addr, error)
-	Dial    func(ctx context.Context, address netip.AddrPort) (net.Conn, error)
-}
+type Config = address.Rules
 
 // Sender is safe for concurrent use.
 type Sender struct {
@@ -38,21 +36,10 @@ type Sender struct {
 
 // NewSender returns a sender that uses no proxy, which would connect to addresses unchecked.
 func NewSender(config Config) *Sender {
-	if config.Resolve == nil {
-		config.Resolve = func(ctx context.Context, host string) ([]netip.Addr, error) {
-			return net.DefaultResolver.LookupNetIP(ctx, "ip", host)
-		}
-	}
-	if config.Dial == nil {
-		config.Dial = func(ctx context.Context, address netip.AddrPort) (net.Conn, error) {
-			// A share of the time, so that a dead first address leaves some for the next.
-			return (&net.Dialer{Timeout: Timeout / 3}).DialContext(ctx, "tcp", address.String())
-		}
-	}
 	s := &Sender{config: config}
 	s.client = &http.Client{
 		Timeout:   Timeout,
-		Transport: &http.Transport{DialContext: s.dial, DisableKeepAlives: true, MaxResponseHeaderBytes: 64 << 10},
+		Transport: &http.Transport{DialContext: config.DialContext, DisableKeepAlives: true, MaxResponseHeaderBytes: 64 << 10},
 		CheckRedirect: func(next *http.Request, earlier []*http.Request) error {
 			// 301, 302 and 303 would turn the POST into a GET with no body, which delivers nothing.
 			if next.Method != http.MethodPost || len(earlier) > 5 {
@@ -62,6 +49,17 @@ func NewSender(config Config) *Sender {
 		},
 	}
 	return s
+}
+
+// CheckURL refuses at once a callback whose host is a forbidden address. A name can only be
+// checked when connecting, since it may resolve differently then.
+func (s *Sender) CheckURL(callback string) error {
+	if u, err := url.Parse(callback); err == nil {
+		if addr, err := netip.ParseAddr(u.Hostname()); err == nil && !s.config.Allows(addr) {
+			return ErrRefused
+		}
+	}
+	return nil
 }
 
 // Message is one callback.
