@@ -13,7 +13,7 @@ type Limits struct {
 	EdgesPerRequest int64
 	AttributeBytes  int64
 	IDsPerBatch     int64
-	// LogBytes is where an attempt's log is cut off. FileBytes bounds one of a batch's files.
+	// LogBytes bounds an attempt's log, which keeps its start and its end. FileBytes bounds one of a batch's files.
 	LogBytes, FileBytes int64
 }
 

@@ -101,19 +101,34 @@ func TestEachAttemptHasItsOwnLog(t *testing.T) {
 	})
 }
 
-func TestLogIsCappedWithAMarker(t *testing.T) {
+func TestCappedLogOnlyGrowsAndKeepsItsEnd(t *testing.T) {
+	const (
+		start   = 2800
+		capped  = "\n[sheaf: the log is at its limit; its end is held back until the attempt ends]\n"
+		leftOut = "[sheaf: 6200 bytes are left out here, to keep the log within 4K]\n"
+	)
 	h := onSQLite(t)
-	h.config.Limits.LogBytes = 8
+	h.config.Limits.LogBytes = 4000
 	h.restart()
-	r, b := h.startDriver(2), h.create(`{"jobs": [{"command": "echo 1234567"}, {"command": "hold"}]}`)
-	running := r.await(b + "/jobs/2")
-	for _, piece := range []string{"12345", "6789", "dropped"} {
-		running.write(piece)
-	}
+	b, output := h.create(heldBatch), strings.Repeat("0123456789", 999)+"the end!!\n"
+	log, running := b+"/jobs/1/log", h.startDriver(1).await(b+"/jobs/1")
+	follower := h.open(log + "?follow")
+
+	running.write(output[:5000])
+	live := output[:start] + capped
+	follower.expect(live)
+	h.get(log).gives(200, live)
+	resumed := h.open(fmt.Sprintf("%s?follow&offset=%d", log, len(live)))
+
+	running.write(output[5000:])
 	running.exit(0)
-	h.completed(b).has(`{"state": "success"}`)
-	h.get(b+"/jobs/1/log").gives(200, "1234567\n")
-	h.get(b+"/jobs/2/log").gives(200, "12345678\n[sheaf: the log is truncated here, at its limit of "+batch.FormatBytes(8)+"]\n")
+	rest := leftOut + output[9000:]
+	follower.expect(rest).ends()
+	resumed.expect(rest).ends()
+	h.get(log).gives(200, live+rest)
+	h.wantRange(log, live+rest, start-5, len(live)+100)
+	h.with("Range", "bytes=-10").get(log).gives(206, "the end!!\n")
+	h.wantRows("log_tails", 0)
 }
 
 func TestLogOutlastsAPassingFaultOfTheStore(t *testing.T) {

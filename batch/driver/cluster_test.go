@@ -2,6 +2,7 @@ package driver_test
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"strings"
 	"sync"
@@ -109,6 +110,36 @@ func TestANewLeaderAdoptsAClustersAttempts(t *testing.T) {
 		eventually(h, "the pods left", 0, h.pods.count)
 		if size := h.logSize(id); size != 3*line {
 			h.t.Errorf("the log has %d bytes, want %d", size, 3*line)
+		}
+	})
+}
+
+func TestANewLeaderCarriesOnACappedLog(t *testing.T) {
+	each(t, func(h harness) {
+		const line, limit = 300<<10 + 1, 200 << 10
+		h.useCluster()
+		h.config.Limits.LogBytes = limit
+		readLog := func(id int64) string {
+			log, err := h.svc.Log(ctx, h.admin, service.LogQuery{BatchID: id, JobID: 1}, nil)
+			h.must(err)
+			text, err := io.ReadAll(log.Reader(ctx, 0))
+			h.must(err)
+			return string(text)
+		}
+		first := h.driveOn(h.startServer(h.url), "a")
+		id := h.submit(`{"jobs": [{"command": "wait"}]}`)
+		eventually(h, "the note", true, func() bool { return strings.Contains(readLog(id), "held back") })
+		live := readLog(id)
+		first.stopDriver()
+		h.pods.endAll()
+		h.driveOn(h.startServer(h.url), "a")
+		h.await(id, "Success")
+
+		rest, grew := strings.CutPrefix(readLog(id), live)
+		note, end, _ := strings.Cut(rest, "\n")
+		leftOut := 2*line - strings.Index(live, "\n[sheaf") - len(end)
+		if !grew || len(end) != limit/4 || !strings.HasPrefix(note, fmt.Sprintf("[sheaf: %d bytes are left out", leftOut)) {
+			h.t.Errorf("got %.100q and %d more bytes, want a note of %d bytes and the end", note, len(end), leftOut)
 		}
 	})
 }

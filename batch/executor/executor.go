@@ -80,7 +80,7 @@ type Attempt struct {
 	Serving *Serving
 
 	// Log takes the command's output and errors, merged, from one goroutine at a time. It never
-	// fails, and drops what is past its cap.
+	// fails, and drops the middle of a log that is past its cap.
 	Log   io.Writer
 	Files Files
 	// Waiting, which may be nil, tells users why the command has not started yet, or with "" that

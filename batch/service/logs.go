@@ -2,7 +2,6 @@ package service
 
 import (
 	"context"
-	"fmt"
 	"sync"
 	"time"
 
@@ -69,8 +68,8 @@ type LogWriter struct {
 	// tailRows counts the tries to add to the tail. Even one that failed may have left a row.
 	tailRows int
 	timer    *time.Timer
-	// repeated is how much of what comes next is in the log already.
-	repeated int64
+	// limiter decides what goes into the log.
+	limiter *logCap
 	// closed is true once nothing more is taken, and err is set if some was lost.
 	closed bool
 	err    error
@@ -78,7 +77,7 @@ type LogWriter struct {
 
 // NewLogWriter starts an attempt's log. ctx bounds its writes, and should outlast the attempt.
 func (s *Service) NewLogWriter(ctx context.Context, attempt executor.ID) *LogWriter {
-	return &LogWriter{s: s, ctx: ctx, attempt: attempt}
+	return &LogWriter{s: s, ctx: ctx, attempt: attempt, limiter: newLogCap(s.config.Limits.LogBytes)}
 }
 
 // Resume carries on the log that an earlier leader left. With replayed, the output will be written
@@ -94,29 +93,29 @@ func (w *LogWriter) Resume(replayed bool) {
 		}
 	}
 	size := w.stored + int64(len(w.buffer))
-	if w.shown, w.closed = len(w.buffer), w.err != nil || size > w.s.config.Limits.LogBytes; replayed {
-		w.repeated = size
-	}
+	w.shown = len(w.buffer)
+	// A log that is past the limit already, as when that has been lowered, stays as it is.
+	w.closed = w.err != nil || size > w.s.config.Limits.LogBytes
+	w.limiter.resume(size, w.buffer, replayed)
 }
 
 // Write never fails, so that a job does not die of its log.
 func (w *LogWriter) Write(p []byte) (int, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	taken, known := len(p), min(int64(len(p)), w.repeated)
-	if p, w.repeated = p[known:], w.repeated-known; w.closed {
-		return taken, nil
+	if w.closed {
+		return len(p), nil
 	}
-	limit := w.s.config.Limits.LogBytes
-	room := limit - w.stored - int64(len(w.buffer))
-	if w.add(p[:min(int64(len(p)), room)]); int64(len(p)) > room {
-		w.add(fmt.Appendf(nil, "\n[sheaf: the log is truncated here, at its limit of %s]\n", batch.FormatBytes(limit)))
-		w.closed = true
+	start, capped := w.limiter.take(p)
+	w.add(start)
+	if capped && !w.closed {
+		// The note is never split by the end of a part, so Resume finds all of it in the tail or none.
+		w.buffer = append(w.buffer, cappedNote...)
 	}
 	if w.timer == nil {
 		w.timer = time.AfterFunc(logDelay, w.showTail)
 	}
-	return taken, nil
+	return len(p), nil
 }
 
 func (w *LogWriter) add(p []byte) {
@@ -166,7 +165,11 @@ func (w *LogWriter) Finish(ending *db.Ending) error {
 	if w.timer != nil {
 		w.timer.Stop()
 	}
-	defer func() { w.closed, w.buffer = true, nil }()
+	defer func() { w.closed, w.buffer, w.limiter = true, nil, nil }()
+	if !w.closed {
+		// This goes in one part, however long, so that a leader who takes over finds none of it.
+		w.buffer = append(w.buffer, w.limiter.rest()...)
+	}
 	if w.err != nil || len(w.buffer) == 0 {
 		return w.err
 	}

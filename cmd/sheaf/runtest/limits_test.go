@@ -60,14 +60,34 @@ func TestLogOfFiveGiBIsCappedInFlatMemory(t *testing.T) {
 		id := submit(t, c, object{"command": "dd if=/dev/zero bs=1048576 count=5120"})
 		c.Finish(id, batch.StateSuccess)
 		log, limit := c.Log(id, 1), batch.DefaultLimits().LogBytes
-		marker := strings.TrimLeft(log, "\x00")
-		if kept := int64(len(log) - len(marker)); kept != limit || len(marker) > 200 {
-			t.Fatalf("got %d bytes and %d more, want %d and a marker", kept, len(marker), limit)
+		if size := int64(len(log)); size > limit || size < limit-200 {
+			t.Fatalf("got %d bytes, want just under %d", size, limit)
 		}
-		wantIn(t, marker, "truncated", "64Mi")
+		wantIn(t, strings.Trim(log, "\x00"), "bytes are left out", "64Mi")
 		// Holding even the part that is kept, to write or to send it, would go over this.
 		if after, known := server.PeakRSS(); known && after-before >= limit {
 			t.Errorf("the server's peak RSS rose from %d MiB to %d", before>>20, after>>20)
+		}
+	})
+}
+
+func TestCappedLogHasItsStartAndItsEnd(t *testing.T) {
+	t.Parallel()
+	on(t, "", func(t *testing.T, env *sheaftest.Env) {
+		c := serve(t, env, "").Admin()
+		// Without pipefail, since yes ends by a broken pipe.
+		id := submit(t, c, object{"command": "#!/bin/sh\necho START; yes warning | head -c 70000000; echo FATAL; exit 1"})
+		c.Finish(id, batch.StateFailure)
+		log := c.Log(id, 1)
+		start, rest, _ := strings.Cut(log, "\n[sheaf: ")
+		notes, end, _ := strings.Cut(rest, "64Mi]\n")
+		if !strings.HasPrefix(start, "START\nwarning\n") || !strings.HasSuffix(end, "warning\nFATAL\n") {
+			t.Fatalf("the log starts with %q and ends with %q", log[:20], log[len(log)-20:])
+		}
+		leftOut := len("START\n") + 70_000_000 + len("FATAL\n") - len(start) - len(end)
+		wantIn(t, notes, fmt.Sprintf("[sheaf: %d bytes are left out", leftOut))
+		if limit := batch.DefaultLimits().LogBytes; int64(len(log)) > limit {
+			t.Errorf("the log has %d bytes, more than its limit of %d", len(log), limit)
 		}
 	})
 }
