@@ -139,10 +139,12 @@ type Retry struct {
 	// Attempts counts the first attempt too.
 	Attempts *int `json:"attempts,omitempty" validate:"omitnil,min=1,max=100"`
 	// AttemptsWhenLost takes the place of Attempts after a lost worker.
-	AttemptsWhenLost *int     `json:"attempts_when_lost,omitempty" validate:"omitnil,min=1"`
-	OnExitCodes      []int    `json:"on_exit_codes,omitempty" validate:"dive,min=1,max=255"`
-	MemoryFactor     *float64 `json:"memory_factor,omitempty" validate:"omitnil,min=1,max=100"`
-	MaxMemory        Quantity `json:"max_memory,omitempty" validate:"-"`
+	AttemptsWhenLost *int  `json:"attempts_when_lost,omitempty" validate:"omitnil,min=1"`
+	OnExitCodes      []int `json:"on_exit_codes,omitempty" validate:"dive,min=1,max=255"`
+	// OnTimeout retries an attempt that timed out, which is otherwise the job's last.
+	OnTimeout    bool     `json:"on_timeout,omitempty" validate:"-"`
+	MemoryFactor *float64 `json:"memory_factor,omitempty" validate:"omitnil,min=1,max=100"`
+	MaxMemory    Quantity `json:"max_memory,omitempty" validate:"-"`
 }
 
 // FileCopy moves a file or folder between a job's scratch directory and gs:// or batch://.

@@ -1156,6 +1156,7 @@ components:
             attempts: {type: integer, nullable: true, minimum: 1, maximum: 100, description: Counts the first.}
             attempts_when_lost: {type: integer, nullable: true, minimum: 1, description: Takes the place of `attempts` after a lost worker.}
             on_exit_codes: {type: array, nullable: true, items: {type: integer, minimum: 1, maximum: 255}}
+            on_timeout: {type: boolean, nullable: true, default: false, description: Retry an attempt that timed out.}
             memory_factor: {type: number, nullable: true, minimum: 1, maximum: 100}
             max_memory: {$ref: "#/components/schemas/Size"}
         input_files: {$ref: "#/components/schemas/FileCopies"}

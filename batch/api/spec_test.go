@@ -19,7 +19,7 @@ func TestEveryJobFieldReadsBackAsSent(t *testing.T) {
 			`{"name": "all", "command": ["sh", "-c", "a < b && c > \"$D\""], "image": "alpine:3", "attributes": {"k": "é😀\u0000"},
 				"env": {"D": "d"}, "parent_ids": [1], "always_run": true, "priority": -100, "timeout": "2h",
 				"resources": {"cpu": 2.50, "memory": "8Gi", "storage": "20Gi", "gpu": 0, "preemptible": false, "pool": "highmem"},
-				"retry": {"attempts": 3, "on_exit_codes": [137], "memory_factor": 1.5, "max_memory": "16Gi"},
+				"retry": {"attempts": 3, "on_exit_codes": [137], "on_timeout": true, "memory_factor": 1.5, "max_memory": "16Gi"},
 				"input_files": [{"from": "gs://bucket/in", "to": "in"}], "output_files": [{"from": "/io/out", "to": "batch://out"}],
 				"secrets": ["db", {"name": "db", "mount_path": "/etc/db"}], "service_account": "runner", "port": 8080}`,
 			`{"command": "x", "env": [{"name": "A", "value": "1"}], "timeout": 90, "pvc_size": "1Gi", "mount_docker_socket": false,

@@ -160,6 +160,12 @@ func (j *JobBuilder) Retry(attempts int, onExitCodes ...int) *JobBuilder {
 	return j
 }
 
+// RetryOnTimeout retries an attempt that passes its Timeout.
+func (j *JobBuilder) RetryOnTimeout() *JobBuilder {
+	j.retry().OnTimeout = true
+	return j
+}
+
 // GrowMemory multiplies the memory after an attempt that ran out of it, up to most if that is not empty.
 func (j *JobBuilder) GrowMemory(factor float64, most batch.Quantity) *JobBuilder {
 	j.retry().MemoryFactor, j.retry().MaxMemory = &factor, most

@@ -21,9 +21,9 @@ func TestTheBuildersSetEveryField(t *testing.T) {
 		`{"name": "j", "command": "x", "image": "i", "env": {"A": "b"}, "attributes": {"k": "v"}, "after_each": ["p"], "parent_ids": [1], "always_run": true,
 		"array": {"count": 2}, "priority": 3, "timeout": "1h0m0s", "secrets": ["s"], "service_account": "sa", "placement": {"tier": "t"},
 		"resources": {"storage": "1Gi", "gpu": 1, "pool": "p", "preemptible": false},
-		"retry": {"attempts": 3, "on_exit_codes": [75], "memory_factor": 2, "max_memory": "9Gi"}}`: client.NewJob("j").Shell("x").Image("i").Env("A", "b").
+		"retry": {"attempts": 3, "on_exit_codes": [75], "on_timeout": true, "memory_factor": 2, "max_memory": "9Gi"}}`: client.NewJob("j").Shell("x").Image("i").Env("A", "b").
 			Attribute("k", "v").AfterEach("p").AfterIDs(1).AlwaysRun().Count(2).Priority(3).Timeout(time.Hour).Secret("s").ServiceAccount("sa").
-			Placement(batch.Placement{Tier: "t"}).Storage("1Gi").GPU(1).Pool("p").Preemptible(false).Retry(3, 75).GrowMemory(2, "9Gi"),
+			Placement(batch.Placement{Tier: "t"}).Storage("1Gi").GPU(1).Pool("p").Preemptible(false).Retry(3, 75).RetryOnTimeout().GrowMemory(2, "9Gi"),
 		`{"name": "s", "command": "true", "service": {"ports": ["db"], "ready": {"port": "db"}, "start_timeout": "1s"}}`: job("s").
 			Service(client.NewService().Ports("db").ReadyTCP("db").StartTimeout(time.Second)),
 		`{"name": "s", "command": "true", "service": {"ready": {"command": "ok"}, "rollout": {"strategy": "batch", "wave_size": 2, "start_paused": true,

@@ -93,7 +93,7 @@ func TestEveryField(t *testing.T) {
 	got, err := bunch(`{"name":"n\u00e9","command":["a","b"],"image":"i","attributes":{"k":"v","gone":null},"env":{"B":"1","A":"2"},
 		"job_id":9.0,"parent_ids":[1,"2-3","4",5e0],"after":["x"],"after_each":["y"],"array":{"items":[{"S":"a"}, {}]},"always_run":true,
 		"resources":{"cpu":0.25,"memory":"8Gi","storage":0,"gpu":1,"preemptible":false,"pool":"p"},"priority":-3,"timeout":90,
-		"retry":{"attempts":2,"on_exit_codes":[137],"memory_factor":1.5,"max_memory":"9Gi"},
+		"retry":{"attempts":2,"on_exit_codes":[137],"on_timeout":true,"memory_factor":1.5,"max_memory":"9Gi"},
 		"input_files":[{"from":"f","to":"t"}],"output_files":[{"from":"g","to":"u"}],"secrets":["s",{"name":"r","mount_path":"/r"}],
 		"service_account":"sa","port":80,"pvc_size":"1Gi","mount_docker_socket":true}`, batch.DefaultLimits())
 	want := batch.Spec{
@@ -102,7 +102,7 @@ func TestEveryField(t *testing.T) {
 		ParentIDs: []batch.IDRange{{First: 1, Last: 1}, {First: 2, Last: 3}, {First: 4, Last: 4}, {First: 5, Last: 5}},
 		After:     []string{"x"}, AfterEach: []string{"y"}, Array: &batch.Array{Items: batch.Items{[]byte(`{"S":"a"}`), []byte(`{}`)}}, AlwaysRun: true,
 		Resources: batch.Resources{CPU: "0.25", Memory: "8Gi", Storage: "0", GPU: 1, Preemptible: new(false), Pool: "p"}, Priority: -3, Timeout: "90",
-		Retry:      &batch.Retry{Attempts: new(2), OnExitCodes: []int{137}, MemoryFactor: new(1.5), MaxMemory: "9Gi"},
+		Retry:      &batch.Retry{Attempts: new(2), OnExitCodes: []int{137}, OnTimeout: true, MemoryFactor: new(1.5), MaxMemory: "9Gi"},
 		InputFiles: []batch.FileCopy{{From: "f", To: "t"}}, OutputFiles: []batch.FileCopy{{From: "g", To: "u"}},
 		Secrets: []batch.Secret{{Name: "s"}, {Name: "r", MountPath: "/r"}}, ServiceAccount: "sa", Port: new(80), PVCSize: "1Gi", MountDockerSocket: true,
 	}
@@ -155,7 +155,7 @@ func TestFaultsOfABunch(t *testing.T) {
 		`{"Command":"x"}`:                   {`/Command: did you mean "command"?`},
 		`{"environment":{}}`:                {`/environment: did you mean "env"?`},
 		`{"memory":"1Gi"}`:                  {`/memory: belongs in "resources"`},
-		`{"retry":{"zzzzz":1}}`:             {"/retry/zzzzz: the fields here are attempts, attempts_when_lost, max_memory, memory_factor, on_exit_codes"},
+		`{"retry":{"zzzzz":1}}`:             {"/retry/zzzzz: the fields here are attempts, attempts_when_lost, max_memory, memory_factor, on_exit_codes, on_timeout"},
 		`{"attributes":{"a/b~":{},"c":1}}`:  {"/attributes/a~1b~0: not an object", "/attributes/c: quotes"},
 		`{"command":["a",1,null]}`:          {"/command/1", "/command/2"},
 		`{"command":{},"env":"A=1"}`:        {"/command: a string or a list", "/env: an object of strings or a list"},

@@ -13,6 +13,7 @@ import (
 const (
 	defaultAttemptsWhenLost   = 20
 	defaultAttemptsByExitCode = 3
+	defaultAttemptsOnTimeout  = 3
 )
 
 // nextAttempt decides whether a job whose try-th attempt had this result runs again, after what
@@ -36,6 +37,8 @@ func (c Config) nextAttempt(policy *batch.Retry, try int, result batch.Result, s
 	case result.Outcome == batch.OutcomeOutOfMemory && policy.MemoryFactor != nil && *policy.MemoryFactor > 1:
 		next = c.Pools.WithMemory(shape, grownMemory(policy, shape.MemoryBytes))
 		return next != shape && hasTriesLeft(defaultAttemptsWhenLost), 0, next
+	case result.Outcome == batch.OutcomeTimedOut:
+		return policy.OnTimeout && hasTriesLeft(defaultAttemptsOnTimeout), c.backoff(try), shape
 	case result.State() != batch.Failed:
 		return false, 0, shape
 	case len(policy.OnExitCodes) > 0:

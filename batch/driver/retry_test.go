@@ -12,6 +12,7 @@ func TestWhichAttemptsAreRetried(t *testing.T) {
 	outcome := func(o batch.Outcome) batch.Result { return batch.Result{Outcome: o} }
 	three, on75 := &batch.Retry{Attempts: new(3)}, &batch.Retry{OnExitCodes: []int{75}}
 	doubling := &batch.Retry{MemoryFactor: new(2.0)}
+	onTimeout, timedOut := &batch.Retry{OnTimeout: true}, outcome(batch.OutcomeTimedOut)
 	const never = -1
 	for name, c := range map[string]struct {
 		policy *batch.Retry
@@ -32,6 +33,11 @@ func TestWhichAttemptsAreRetried(t *testing.T) {
 		"attempts counts the first":    {three, 3, exit(1), never},
 		"failed copy":                  {three, 1, outcome(batch.OutcomeCopyFailed), time.Second},
 		"timeout":                      {three, 1, outcome(batch.OutcomeTimedOut), never},
+		"timeout when asked":           {onTimeout, 2, timedOut, 2 * time.Second},
+		"timeout a third time":         {onTimeout, 3, timedOut, never},
+		"timeout with no attempt left": {&batch.Retry{OnTimeout: true, Attempts: new(2)}, 2, timedOut, never},
+		"timeout beside a list":        {&batch.Retry{OnTimeout: true, OnExitCodes: []int{75}}, 1, timedOut, time.Second},
+		"failure is no timeout":        {onTimeout, 1, exit(1), never},
 		"platform fault":               {three, 1, outcome(batch.OutcomeError), never},
 		"cancel":                       {three, 1, outcome(batch.OutcomeCancelled), never},
 		"listed code":                  {on75, 2, exit(75), 2 * time.Second},
@@ -50,6 +56,16 @@ func TestWhichAttemptsAreRetried(t *testing.T) {
 		if delay != c.delay || next != shape {
 			t.Errorf("%s: delay %v and shape %+v, want %v and no change", name, delay, next, c.delay)
 		}
+	}
+}
+
+func TestAnInstanceThatTimedOutRestartsOnlyWhenAsked(t *testing.T) {
+	onTimeout, timedOut := &batch.Retry{OnTimeout: true}, batch.Result{Outcome: batch.OutcomeTimedOut}
+	if mayRestart(nil, 1, timedOut) {
+		t.Error("it restarts by default")
+	}
+	if !mayRestart(onTimeout, 2, timedOut) || mayRestart(onTimeout, 3, timedOut) {
+		t.Error("with on_timeout it does not get three runs")
 	}
 }
 

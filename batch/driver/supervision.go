@@ -178,7 +178,10 @@ func mayRestart(retry *batch.Retry, failures int, last batch.Result) bool {
 	if last.ExitCode != nil && len(retry.OnExitCodes) > 0 && !slices.Contains(retry.OnExitCodes, *last.ExitCode) {
 		return false
 	}
-	return last.Outcome != batch.OutcomeTimedOut && failures < *cmp.Or(retry.Attempts, new(defaultInstanceAttempts))
+	if last.Outcome == batch.OutcomeTimedOut && !retry.OnTimeout {
+		return false
+	}
+	return failures < *cmp.Or(retry.Attempts, new(defaultInstanceAttempts))
 }
 
 // failure is the verdict on a service whose instance has had its last chance. Even a run that

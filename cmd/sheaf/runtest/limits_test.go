@@ -51,6 +51,16 @@ func TestTimeoutEndsAJob(t *testing.T) {
 	})
 }
 
+func TestTimeoutIsRetriedWhenAsked(t *testing.T) {
+	t.Parallel()
+	on(t, "", func(t *testing.T, env *sheaftest.Env) {
+		c := serve(t, env, shortGrace).Admin()
+		id := submit(t, c, object{"command": "sleep 600", "timeout": "100ms", "retry": object{"attempts": 2, "on_timeout": true}})
+		c.Finish(id, batch.StateFailure)
+		wantJob(t, c.Job(id, 1), batch.Errored, batch.OutcomeTimedOut, batch.OutcomeTimedOut)
+	})
+}
+
 func TestLogOfFiveGiBIsCappedInFlatMemory(t *testing.T) {
 	sheaftest.Heavy(t)
 	onBoth(t, func(t *testing.T, env *sheaftest.Env) {
