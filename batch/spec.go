@@ -72,7 +72,7 @@ func (s *Spec) Grants() iter.Seq2[string, Grant] {
 	}
 }
 
-// Command is an argv, or a script for `sh -c`. Its JSON form is a list or a string.
+// Command is an argv, or a script. Its JSON form is a list or a string.
 type Command struct {
 	Argv  []string
 	Shell string

@@ -58,7 +58,7 @@ func checkCommand(s *Spec, faults *Faults) {
 	argv := s.Command.Argv
 	switch {
 	case len(argv) == 0 && strings.TrimSpace(s.Command.Shell) == "":
-		faults.Addf("/command", "is required: a string for sh -c, or a list of a program and its arguments")
+		faults.Addf("/command", "is required: a script, or a list of a program and its arguments")
 	case len(argv) > 0 && argv[0] == "":
 		faults.Addf("/command/0", "must name the program to run")
 	case hasNUL(s.Command.Shell) || slices.ContainsFunc(argv, hasNUL):

@@ -1106,7 +1106,7 @@ components:
       required: [command]
       properties:
         command: &command
-          description: An argv, or a string for `sh -c`.
+          description: "A program and its arguments, which no shell reads; or a script, run by `bash -euo pipefail` unless it starts with `#!`. A probe's script is run by `sh -c`."
           oneOf: [{type: string, minLength: 1}, {type: array, minItems: 1, items: {type: string}}]
         image: {type: string, nullable: true, maxLength: 512, description: By default the pool's.}
         name: {type: string, nullable: true, description: "The same as the attribute `name`. Jobs may share one."}

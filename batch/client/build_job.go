@@ -39,7 +39,7 @@ func copyOf[T any](value *T) *T {
 // With calls change on the spec, for a field that has no method.
 func (j *JobBuilder) With(change func(*batch.Spec)) *JobBuilder { change(&j.spec); return j }
 
-// Shell makes the job run a script with sh -c.
+// Shell makes the job run a script: under `bash -euo pipefail`, unless its first line is #! and an interpreter.
 func (j *JobBuilder) Shell(script string) *JobBuilder {
 	j.spec.Command = batch.Command{Shell: script}
 	return j

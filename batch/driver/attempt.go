@@ -219,7 +219,7 @@ func (t *term) run(a *attempt, job executor.Attempt, loadErr error) db.Ending {
 	case a.ctx.Err() != nil && (!a.inherited || loadErr != nil):
 		e.Result.Outcome = batch.OutcomeCancelled
 	case loadErr != nil:
-		if batch.CodeOf(loadErr) != batch.CodeForbidden {
+		if code := batch.CodeOf(loadErr); code != batch.CodeForbidden && code != batch.CodeInvalid {
 			t.log.Error("a job's spec could not be read", "batch", a.BatchID, "job", a.JobID, "error", loadErr)
 		}
 		e.Result = batch.Result{Outcome: batch.OutcomeError, Message: publicText(loadErr)}

@@ -118,7 +118,7 @@ func TestANewLeaderCarriesOnACappedLog(t *testing.T) {
 	each(t, func(h harness) {
 		const line, limit = 300<<10 + 1, 200 << 10
 		h.useCluster()
-		h.config.Limits.LogBytes = limit
+		h.logBytes = limit
 		readLog := func(id int64) string {
 			log, err := h.svc.Log(ctx, h.admin, service.LogQuery{BatchID: id, JobID: 1}, nil)
 			h.must(err)

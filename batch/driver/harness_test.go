@@ -47,6 +47,9 @@ type reporter interface {
 
 // cluster is a database, a store, and a server without a driver through which the test acts.
 type cluster struct {
+	// logBytes, if set, is the limit on a log for servers that start from now on.
+	logBytes int64
+
 	*server
 	*script
 	test  *testing.T
@@ -149,6 +152,9 @@ func (h harness) startServer(url string) *server {
 		h.did(database.Migrate(ctx))
 	}
 	config := service.DefaultConfig()
+	if h.logBytes > 0 {
+		config.Limits.LogBytes = h.logBytes
+	}
 	if config.Pools = h.config.Pools; h.pods != nil {
 		config.PlanInterval = 20 * time.Millisecond
 	}

@@ -50,6 +50,8 @@ type Info struct {
 	GPUs int
 	// MostAttempts bounds the attempts at one time, however small they are. 0 is no bound.
 	MostAttempts int64
+	// MaxArguments bounds a job's arguments plus three times its variables, as a sandbox may. 0 is no bound.
+	MaxArguments int
 	Caveats      batch.Caveats
 	// Cluster is nil if attempts end with the server.
 	Cluster Cluster

@@ -13,9 +13,11 @@ import (
 )
 
 // checkElements checks what differs between an array's elements: their items and their paths.
-func (b *Builder) checkElements(e *entry, job *decode.Job) {
+func (b *Builder) checkElements(e *entry, job *decode.Job, template execSize) {
 	spec, limits := &job.Spec, b.rules.Limits
 	paths := newPathChecker(spec)
+	misused := findUnexpanded(spec)
+	misused.refuse(batch.ArrayIndexVar, &job.Faults)
 	if len(spec.Array.Items) == 0 {
 		// Only the index varies, so the shortest and the longest stand for all.
 		b.labelBytes += paths.check(0, nil, &job.Faults) + paths.check(int(e.count)-1, nil, &job.Faults)
@@ -32,6 +34,10 @@ func (b *Builder) checkElements(e *entry, job *decode.Job) {
 			b.record(raw)
 			b.vars = decode.Item(b.vars[:0], raw, &faults)
 			e.noteItem(i, b.vars, &faults)
+			checkItemSize(template, paths.env, b.vars, b.rules.MaxArguments, &faults)
+			for _, v := range b.vars {
+				misused.refuse(v.Name, &job.Faults)
+			}
 		}
 		if faults.Len() > 0 {
 			job.Faults.Merge("/array/items/"+strconv.Itoa(i), &faults)

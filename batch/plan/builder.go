@@ -15,6 +15,8 @@ type Rules struct {
 	Pools   batch.Pools
 	Project string
 	Granted func(batch.Grant) bool
+	// MaxArguments is executor.Info.MaxArguments, or 0 for no bound.
+	MaxArguments int
 	// Refuse, which may be nil, adds what the executor cannot honour.
 	Refuse func(*batch.Spec, *batch.Faults)
 }
@@ -74,11 +76,16 @@ func (b *Builder) Add(job *decode.Job) error {
 	default:
 		e.raw = b.record(job.Raw)
 	}
+	var size execSize
 	if job.Unread {
 		b.nextID = 0
 	} else {
 		b.checker.Check(spec, faults)
 		b.checkGrants(spec, faults)
+		size = checkExecSize(spec, b.rules.MaxArguments, faults)
+		if spec.Array == nil {
+			refuseInElement(spec, faults)
+		}
 		if b.rules.Refuse != nil {
 			b.rules.Refuse(spec, faults)
 		}
@@ -92,7 +99,7 @@ func (b *Builder) Add(job *decode.Job) error {
 			e.links = &links{ids: spec.ParentIDs, siblings: job.Siblings, after: spec.After, afterEach: spec.AfterEach}
 		}
 	}
-	within := b.expand(&e, job)
+	within := b.expand(&e, job, size)
 	if !job.Unread {
 		b.checkID(&e, spec.JobID, faults)
 	}
@@ -125,7 +132,7 @@ func (b *Builder) addToDigest(raw []byte) []byte {
 }
 
 // expand sets the entry's count and reports whether the request is still within its limits.
-func (b *Builder) expand(e *entry, job *decode.Job) bool {
+func (b *Builder) expand(e *entry, job *decode.Job, template execSize) bool {
 	limits, count, pointer := b.rules.Limits, int64(1), ""
 	if job.Spec.Array != nil && !job.Unread {
 		count, pointer = max(1, job.Spec.Array.Len()), "/array/items"
@@ -140,7 +147,7 @@ func (b *Builder) expand(e *entry, job *decode.Job) bool {
 	e.count = int32(count)
 	b.labelBytes += count * int64(len(e.name)+len(e.attributes))
 	if pointer != "" {
-		b.checkElements(e, job)
+		b.checkElements(e, job, template)
 	}
 	if b.labelBytes > limits.AttributeBytes {
 		job.Faults.OverLimitf(pointer, "%d bytes (%s) of names, attributes and expanded paths",

@@ -20,10 +20,13 @@ type request struct {
 	start  int64
 	held   map[string]batch.IDSet
 	limits func(*batch.Limits)
+	// maxArguments is the executor's bound.
+	maxArguments int
 }
 
 func (r request) rules() plan.Rules {
 	rules := plan.Rules{Limits: batch.DefaultLimits(), Pools: batch.DefaultPools(), Project: "p", Granted: func(g batch.Grant) bool { return g.Name == "granted" }}
+	rules.MaxArguments = r.maxArguments
 	if r.limits != nil {
 		r.limits(&rules.Limits)
 	}

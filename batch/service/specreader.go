@@ -49,6 +49,9 @@ type fullSpec struct {
 	spec    *batch.Spec
 	granted batch.Granted
 	parents batch.IDSet
+	// sent is the spec as it was stored: for an array's element, the template, which item completes.
+	sent *batch.Spec
+	item []byte
 }
 
 // Runnable is what a job runs, and after what.
@@ -83,6 +86,10 @@ func (r *SpecReader) Runnable(ctx context.Context, c db.Claim) (_ Runnable, err 
 
 func (r *SpecReader) runnable(ctx context.Context, at jobAt) (Runnable, error) {
 	full, err := r.read(ctx, at)
+	// A job that was stored before a rule was made must not run wrongly either. A service is never an array.
+	if err == nil && full.spec.Service == nil {
+		err = plan.CheckStored(full.sent, full.item)
+	}
 	if err == nil && at.place.Rights != nil {
 		for _, grant := range full.spec.Grants() {
 			if !at.place.Rights.Grants[grant] {
@@ -182,7 +189,9 @@ func assemble(stored specstore.Job, start int64, shape batch.Shape, meta bunchMe
 	}
 	each := parents.Each(start, stored.Index)
 	full.json, full.parents = stored.Spec, batch.NewIDSet(slices.Concat(parents.Shared(start), each))
-	if full.spec, err = decode.Spec(full.json); err == nil && full.spec.Array != nil {
+	full.sent, err = decode.Spec(full.json)
+	full.spec, full.item = full.sent, stored.Item
+	if err == nil && full.sent.Array != nil {
 		if full.json, err = plan.Expand(stored.Spec, plan.Element{Index: stored.Index, Item: stored.Item, EachParents: slices.Collect(each.All())}); err == nil {
 			full.spec, err = decode.Spec(full.json)
 		}

@@ -218,8 +218,12 @@ func (s *Service) Add(ctx context.Context, batchID, updateID int64, sub Submissi
 func (s *Service) readJobs(ctx context.Context, sub Submission, projectID int64, project string) (*plan.Plan, error) {
 	var grants map[batch.Grant]bool
 	var grantsErr error
+	var maxArguments int
+	if s.executor != nil {
+		maxArguments = s.executor.MaxArguments
+	}
 	builder := timedSink{Builder: plan.NewBuilder(plan.Rules{
-		Limits: s.config.Limits, Pools: s.config.Pools, Project: project,
+		Limits: s.config.Limits, Pools: s.config.Pools, Project: project, MaxArguments: maxArguments,
 		// Few jobs use a secret, so the grants are read only when one does.
 		Granted: func(g batch.Grant) bool {
 			if grants == nil {

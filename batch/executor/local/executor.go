@@ -103,6 +103,7 @@ func (e *Executor) setUp(lacks without) (err error) {
 	e.info = executor.Info{ID: e.slot.id, Mcpu: cmp.Or(e.cfg.Mcpu, mcpu), MemoryBytes: cmp.Or(e.cfg.MemoryBytes, memory), Caveats: batch.ImageNotUsed}
 	// Each attempt costs the server a thread, some descriptors and buffers, and Go ends at 10,000 threads.
 	e.info.MostAttempts = min(max(512, e.info.Mcpu/1000), 4096)
+	e.info.MaxArguments = 8000 // Bubblewrap takes 9,000, and the rest are for Sheaf's own.
 
 	// Before the watchdog, because on cgroup v2 the server must be alone in its cgroup.
 	noCgroups := lacks.cgroups

@@ -1,0 +1,175 @@
+package plan
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/decode"
+)
+
+// An array's variables reach a job only through its environment and its paths. Sheaf never pastes
+// their values into a command, where they could become code. So a reference that no shell reads
+// would stay as it is written, and every element would run with the same wrong text.
+
+// unexpanded has, by name, the first reference in a spec that nothing would replace by a value.
+type unexpanded map[string]misuse
+
+// misuse is a reference and where it stands.
+type misuse struct {
+	variableRef
+	pointer string
+	// envName is the variable in whose value it stands, if any.
+	envName string
+	// problem continues a sentence that starts with the reference. In it, NAME stands for the reference's name.
+	problem string
+}
+
+const (
+	inArgument = `would reach the program as it is written, because no shell reads this argument. ` +
+		`Write the command as one string, as in: PROGRAM "${NAME}". If the text is meant as it is, put it in single quotes there`
+	inCode = `would not be the item's value, because no shell reads this argument. Write %s in the code instead. ` +
+		`If the text is meant as it is, write the command as one string, with the code in single quotes`
+	inEnv = `would stay as it is written, because values in env are not expanded. ` +
+		`Set that variable in a string command instead, as in: export VARIABLE="${NAME}"`
+	inPath       = `would stay as it is written, and be the same for every element. In a path, write ${NAME}`
+	inImage      = `would stay as it is written, because an array has one image. Write a job for each image`
+	notShellName = `would not be the item's value, because a shell's variables have only letters, digits and _ in their names. ` +
+		`Rename the variable, and use it in a string command`
+)
+
+func findUnexpanded(spec *batch.Spec) unexpanded {
+	found := unexpanded{}
+	found.inCommand(spec.Command)
+	found.inEnv(spec)
+	for p := range spec.Paths() {
+		for ref := range references(*p.Text) {
+			if !strings.HasPrefix(ref.written, "${") {
+				found.add(misuse{variableRef: ref, pointer: p.Pointer(), problem: inPath})
+			}
+		}
+	}
+	for ref := range references(spec.Image) {
+		found.add(misuse{variableRef: ref, pointer: "/image", problem: inImage})
+	}
+	return found
+}
+
+func (u unexpanded) add(use misuse) {
+	if _, known := u[use.name]; !known {
+		u[use.name] = use
+	}
+}
+
+func (u unexpanded) inCommand(command batch.Command) {
+	// Only a shell's script is known not to mean such a name.
+	if !strings.HasPrefix(command.Shell, "#!") {
+		for ref := range references(command.Shell) {
+			if !ref.isIdentifier() {
+				u.add(misuse{variableRef: ref, pointer: "/command", problem: notShellName})
+			}
+		}
+	}
+	if !slices.ContainsFunc(command.Argv, hasDollar) {
+		return
+	}
+	code := findCode(command.Argv)
+	for i, argument := range command.Argv {
+		reader, isCode := code[i]
+		for ref := range references(argument) {
+			pointer := "/command/" + strconv.Itoa(i)
+			switch {
+			case !ref.isIdentifier() && (!isCode || reader.interpreter == shell):
+				u.add(misuse{variableRef: ref, pointer: pointer, problem: notShellName})
+			case isCode && reader.isUnderstood(ref):
+			case isCode && reader.readsEnvironment != "":
+				u.add(misuse{variableRef: ref, pointer: pointer, problem: fmt.Sprintf(inCode, reader.readsEnvironment)})
+			default:
+				u.add(misuse{variableRef: ref, pointer: pointer, problem: inArgument})
+			}
+		}
+	}
+}
+
+func hasDollar(text string) bool { return strings.Contains(text, "$") }
+
+// evaluates matches what comes before a variable whose value a script runs as code.
+var evaluates = regexp.MustCompile(`(?:\beval|sh\s+-\w*c)\s+"?$`)
+
+func (u unexpanded) inEnv(spec *batch.Spec) {
+	if !slices.ContainsFunc(spec.Env, func(v batch.Var) bool { return hasDollar(v.Value) }) {
+		return
+	}
+	evaluated := map[string]bool{}
+	for ref := range references(spec.Command.Shell + strings.Join(spec.Command.Argv, " ")) {
+		evaluated[ref.name] = evaluated[ref.name] || ref.follows(evaluates)
+	}
+	for _, v := range spec.Env {
+		if evaluated[v.Name] {
+			continue
+		}
+		for ref := range references(v.Value) {
+			// In {lr: "${lr}"} the item's own value takes the place of the whole text.
+			if ref.name != v.Name {
+				u.add(misuse{variableRef: ref, pointer: "/env", envName: v.Name, problem: inEnv})
+			}
+		}
+	}
+}
+
+// refuse adds a fault if one of the array's variables is among the references, once for each name.
+func (u unexpanded) refuse(name string, faults *batch.Faults) {
+	use, ok := u[name]
+	if !ok {
+		return
+	}
+	delete(u, name)
+	faults.Addf(use.pointer, "%s", use.describe())
+}
+
+func (m misuse) describe() string {
+	subject := batch.Quote(m.written)
+	if m.envName != "" {
+		subject += " in the value of " + batch.Quote(m.envName)
+	}
+	return subject + " " + strings.ReplaceAll(m.problem, "NAME", m.name)
+}
+
+// refuseInElement is for a plain job. If that is an array's element, as clients send to split an
+// array or to replace one element, its item's variables are those that are also its attributes.
+func refuseInElement(spec *batch.Spec, faults *batch.Faults) {
+	isIndex := func(v batch.Var) bool { return v.Name == batch.ArrayIndexVar }
+	if !slices.ContainsFunc(spec.Env, isIndex) {
+		return
+	}
+	// Its paths and env already hold the item's values, which may be any text.
+	found := unexpanded{}
+	found.inCommand(spec.Command)
+	found.refuse(batch.ArrayIndexVar, faults)
+	for _, v := range spec.Env {
+		if _, isAttribute := spec.Attributes[v.Name]; isAttribute {
+			found.refuse(v.Name, faults)
+		}
+	}
+}
+
+// CheckStored returns the error with which a stored job would be refused today for a variable that
+// stays unexpanded, or nil. For an array's element, spec is the template and item is its own.
+func CheckStored(spec *batch.Spec, item []byte) error {
+	var faults batch.Faults
+	if spec.Array == nil {
+		refuseInElement(spec, &faults)
+		return faults.Err()
+	}
+	found := findUnexpanded(spec)
+	found.refuse(batch.ArrayIndexVar, &faults)
+	if len(found) > 0 && len(item) > 0 {
+		for _, v := range decode.Item(nil, item, &faults) {
+			found.refuse(v.Name, &faults)
+		}
+	}
+	return faults.Err()
+}
