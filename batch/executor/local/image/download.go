@@ -25,6 +25,7 @@ func (a attempt) obtain(ctx context.Context, img v1.Image, manifest v1.Hash) (or
 	}
 
 	a.downloading()
+	store.trim() // what a crashed server left may take up the space that is needed now
 	// Pulls wait for each other only within a repository. Otherwise anyone could hold up an image
 	// by serving it slowly from a registry of their own.
 	staged, err := store.stage(ctx, pinned.Name())

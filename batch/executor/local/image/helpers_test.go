@@ -2,10 +2,12 @@ package image
 
 import (
 	"log/slog"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"example.com/sheaf/batch/executor/local/image/imagetest"
 )
@@ -35,6 +37,7 @@ func open(t *testing.T, config Config) *Cache {
 	c.limits.rememberTag = 0
 	c.limits.rememberFailure = 0
 	c.limits.recheck = c.limits.stall
+	c.limits.retryDelay = time.Millisecond
 	return c
 }
 
@@ -82,4 +85,15 @@ func count(t *testing.T, c *Cache, folder string) int {
 	entries, err := os.ReadDir(c.store.path(folder))
 	check(t, err)
 	return len(entries)
+}
+
+// answerWith makes a registry turn down every request whose path holds part.
+func answerWith(registry *imagetest.Registry, part string, status int) {
+	registry.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if strings.Contains(r.URL.Path, part) {
+			w.WriteHeader(status)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
 }

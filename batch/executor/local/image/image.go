@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"net/netip"
 	"strings"
 	"sync"
@@ -38,6 +39,7 @@ type limits struct {
 	rememberFailure time.Duration // how long a failed pull is not tried again
 	recheck         time.Duration // how long the registry has to answer about a tag that is cached
 	stall           time.Duration // how long it may otherwise stay silent, or take over a manifest
+	retryDelay      time.Duration // how long a request waits before its first retry
 	entries         int           // how many files, folders and links an image may unpack
 }
 
@@ -46,13 +48,15 @@ var defaultLimits = limits{
 	rememberFailure: 5 * time.Second,
 	recheck:         10 * time.Second,
 	stall:           time.Minute,
-	entries:         2_000_000,
+	retryDelay:      200 * time.Millisecond,
+	entries:         1_000_000,
 }
 
 // Cache is safe for concurrent use.
 type Cache struct {
 	store  *store
 	rules  address.Rules
+	proxy  proxyFunc // for administrators' pulls
 	limits limits
 	log    *slog.Logger
 
@@ -76,6 +80,7 @@ func Open(cfg Config, log *slog.Logger) (*Cache, error) {
 	return &Cache{
 		store:  store,
 		rules:  address.Rules{Allow: cfg.Allow},
+		proxy:  http.ProxyFromEnvironment,
 		limits: defaultLimits,
 		log:    log,
 		pulls:  map[pullKey]*sharedPull{},
@@ -165,11 +170,13 @@ func (c *Cache) get(ctx context.Context, ref name.Reference, r Request) (*cached
 	if r.Pulling != nil {
 		pulling = sync.OnceFunc(r.Pulling)
 	}
-	for {
+	// A remembered result is of no use if its image has been evicted since. The next try pulls again.
+	const tries = 5
+	for range tries {
 		found, err := c.awaitPull(ctx, ref, r.Admin, pulling)
 		if !errors.Is(err, errNotCached) {
 			return found, err
 		}
-		// The result was a remembered one, and its image has been evicted since.
 	}
+	return nil, errors.New("it keeps disappearing from the server's cache")
 }

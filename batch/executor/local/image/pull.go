@@ -15,9 +15,6 @@ import (
 
 var platform = v1.Platform{OS: "linux", Architecture: runtime.GOARCH}
 
-// retryBackoff gets a request past a brief fault, and is short so that a cached tag is not kept waiting.
-var retryBackoff = remote.Backoff{Duration: 200 * time.Millisecond, Factor: 3, Jitter: 0.1, Steps: 3}
-
 // pull asks the registry what ref stands for, and makes sure that the cache has it.
 func (c *Cache) pull(ctx context.Context, ref name.Reference, admin bool, downloading func()) (*cached, error) {
 	// Even an administrator's pull first goes without a login. That is how the cache learns that
@@ -75,8 +72,10 @@ func (a attempt) repeatWithLogin(ctx context.Context, earlier error) (*cached, e
 
 func (a attempt) run(ctx context.Context) (*cached, error) {
 	c := a.cache
-	a.connections = newConnections(a.admin, c.rules, c.limits.stall)
+	a.connections = newConnections(c, a.admin)
 	defer a.connections.transport.CloseIdleConnections()
+	// Retries get a request past a brief fault. They are few, so that a cached tag is not kept waiting.
+	retryBackoff := remote.Backoff{Duration: c.limits.retryDelay, Factor: 3, Jitter: 0.1, Steps: 3}
 	puller, err := remote.NewPuller(remote.WithTransport(a.connections), remote.WithAuth(a.login),
 		remote.WithPlatform(platform), remote.WithRetryBackoff(retryBackoff), remote.WithUserAgent("Sheaf"))
 	if err != nil {
@@ -102,7 +101,8 @@ func (a attempt) run(ctx context.Context) (*cached, error) {
 			return a.save(known.record, known.lease)
 		}
 		known.release()
-		if isUnavailable(err) {
+		// A registry that answers a HEAD with an error may still answer a GET.
+		if isUnavailable(err) && status(err) == 0 {
 			return nil, err
 		}
 		if err == nil {

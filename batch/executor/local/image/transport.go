@@ -12,8 +12,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"example.com/sheaf/batch/address"
 )
 
 const (
@@ -21,6 +19,8 @@ const (
 	maxRedirects = 10
 	// maxDocumentBytes bounds what is read into memory: an index, a manifest or a configuration.
 	maxDocumentBytes = 8 << 20
+	// adminDialTimeout is divided among a host's addresses, so that a dead one leaves time for the next.
+	adminDialTimeout = 20 * time.Second
 )
 
 var (
@@ -51,13 +51,15 @@ type connections struct {
 	proxied   bool // a proxy was used, so the addresses behind it are not known
 }
 
-func newConnections(admin bool, rules address.Rules, stall time.Duration) *connections {
-	c := &connections{stall: stall}
+type proxyFunc func(*http.Request) (*url.URL, error)
+
+func newConnections(cache *Cache, admin bool) *connections {
+	c := &connections{stall: cache.limits.stall}
 	c.transport = &http.Transport{ForceAttemptHTTP2: true, MaxResponseHeaderBytes: 64 << 10}
-	dial := rules.DialContext
+	dial := cache.rules.DialContext
 	if admin {
-		dial = new(net.Dialer).DialContext
-		c.transport.Proxy = c.proxy
+		dial = (&net.Dialer{Timeout: adminDialTimeout}).DialContext
+		c.transport.Proxy = c.noteUse(cache.proxy)
 	}
 	c.transport.DialContext = func(ctx context.Context, network, hostPort string) (net.Conn, error) {
 		conn, err := dial(ctx, network, hostPort)
@@ -72,12 +74,14 @@ func newConnections(admin bool, rules address.Rules, stall time.Duration) *conne
 	return c
 }
 
-func (c *connections) proxy(request *http.Request) (*url.URL, error) {
-	proxy, err := http.ProxyFromEnvironment(request)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.proxied = c.proxied || proxy != nil
-	return proxy, err
+func (c *connections) noteUse(choose proxyFunc) proxyFunc {
+	return func(request *http.Request) (*url.URL, error) {
+		proxy, err := choose(request)
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.proxied = c.proxied || proxy != nil
+		return proxy, err
+	}
 }
 
 // origin describes the connections made so far.
