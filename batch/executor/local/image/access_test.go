@@ -152,7 +152,8 @@ func TestEveryConnectionOfAUserObeysTheAddressRules(t *testing.T) {
 			registry, second := newRegistry(t), newRegistry(t)
 			elsewhere := "http://" + strings.Replace(second.Host, "127.0.0.1", "second.test", 1)
 			layerURL := elsewhere + "/v2/tools/blobs/" + layerDigest(t).String()
-			built, err := mutate.Append(imagetest.Build(t, nil), mutate.Addendum{Layer: oneLayer(t), URLs: []string{layerURL}})
+			layer := mutate.Addendum{Layer: oneLayer(t), URLs: []string{layerURL}}
+			built, err := mutate.Append(imagetest.Build(t, nil), layer)
 			check(t, err)
 			pushed := registry.PushImage("tools:1", built)
 			second.PushImage("tools:1", built)

@@ -25,7 +25,8 @@ type budget struct {
 func (b *budget) addEntry(size int64) error {
 	b.entries++
 	if b.entries > b.maxEntries {
-		return fmt.Errorf("it has more than %d files, which is too many whatever executor.image_cache_size is", b.maxEntries)
+		return fmt.Errorf("it has more than %d files, which is too many whatever executor.image_cache_size is",
+			b.maxEntries)
 	}
 	// The first comparison keeps a forged size from overflowing in the second.
 	room := b.maxBytes - b.written

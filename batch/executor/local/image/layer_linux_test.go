@@ -214,7 +214,8 @@ func TestProgramsRunFromAPulledImage(t *testing.T) {
 	image := get(t, open(t, testConfig(t)), pushed.Name, asUser)
 	command := exec.Command("/bin/sh", "-c", "echo /bin/*")
 	command.Dir = "/"
-	command.SysProcAttr = &syscall.SysProcAttr{Chroot: image.Root, Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
+	nobody := &syscall.Credential{Uid: 65534, Gid: 65534}
+	command.SysProcAttr = &syscall.SysProcAttr{Chroot: image.Root, Credential: nobody}
 	output, err := command.CombinedOutput()
 	if errors.Is(err, syscall.EPERM) {
 		t.Skip("only root may change its root folder and its user")

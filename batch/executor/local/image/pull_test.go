@@ -165,7 +165,9 @@ func TestPlatformIsChosenOrRefused(t *testing.T) {
 }
 
 // pushLayer pushes an image of one layer, and returns its name and the layer's digest.
-func pushLayer(t *testing.T, registry *imagetest.Registry, archive []byte, with compression.Compression) (string, string) {
+func pushLayer(
+	t *testing.T, registry *imagetest.Registry, archive []byte, with compression.Compression,
+) (string, string) {
 	open := func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(archive)), nil }
 	layer, err := tarball.LayerFromOpener(open, tarball.WithCompression(with))
 	check(t, err)
