@@ -37,7 +37,7 @@ const (
 		`Set that variable in a string command instead, as in: export VARIABLE="${NAME}"`
 	inPath       = `would stay as it is written, and be the same for every element. In a path, write ${NAME}`
 	inImage      = `would stay as it is written, because an array has one image. Write a job for each image`
-	notShellName = `would not be the item's value, because a shell's variables have only letters, digits and _ in their names. ` +
+	notShellName = `would not be the item's value, because a shell's names have only ASCII letters, digits and _. ` +
 		`Rename the variable, and use it in a string command`
 )
 
