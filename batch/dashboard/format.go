@@ -22,6 +22,7 @@ var functions = template.FuncMap{
 	"words":     func(text any) string { return words(fmt.Sprint(text)) },
 	"lower":     func(text any) string { return strings.ToLower(fmt.Sprint(text)) },
 	"seconds":   func(s float64) string { return duration(time.Duration(s * float64(time.Second))) },
+	"millis":    func(ms *int64) string { return duration(time.Duration(*ms) * time.Millisecond) },
 	"share":     func(part, whole int64) string { return percent(float64(part), float64(max(1, whole))) },
 	"list":      func(items ...any) []any { return items },
 	"jobStates": func() []batch.JobState { return batch.JobStates },

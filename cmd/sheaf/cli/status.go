@@ -117,15 +117,40 @@ func (s *session) showJob(job batch.Job) {
 		return
 	}
 	s.printf("")
-	t = s.newTable("ATTEMPT", "STATE", "STARTED", "TOOK", "MEMORY", "OUTCOME")
+	t = s.newTable("ATTEMPT", "STATE", "STARTED", "TOOK", "CPU_TIME", "PEAK_MEMORY", "MEMORY_LIMIT", "OUTCOME")
 	for _, attempt := range job.Attempts {
 		var took any = ""
 		if attempt.EndedAt != nil {
 			took = attempt.EndedAt.Sub(attempt.StartedAt).Round(time.Millisecond)
 		}
-		t.row(attempt.Number, attempt.State, when(&attempt.StartedAt), took, batch.FormatBytes(attempt.MemoryBytes), describeOutcome(attempt))
+		t.row(attempt.Number, attempt.State, when(&attempt.StartedAt), took,
+			describeCPUTime(attempt), describePeak(attempt), batch.FormatBytes(attempt.MemoryBytes), describeOutcome(attempt))
 	}
 	t.flush()
+}
+
+// describeCPUTime is "" if the time was not measured.
+func describeCPUTime(attempt batch.Attempt) string {
+	if attempt.CPUMillis == nil {
+		return ""
+	}
+	return (time.Duration(*attempt.CPUMillis) * time.Millisecond).String()
+}
+
+// describePeak uses the limit's kind of unit, so that the two can be compared. It is "" if the peak
+// was not measured.
+func describePeak(attempt batch.Attempt) string {
+	if attempt.PeakMemoryBytes == nil {
+		return ""
+	}
+	if !strings.HasSuffix(batch.FormatBytes(attempt.MemoryBytes), "i") {
+		return roughBytes(*attempt.PeakMemoryBytes)
+	}
+	size, units := float64(*attempt.PeakMemoryBytes)/1024, "KMGTPE"
+	for ; size >= 999.5; units = units[1:] {
+		size /= 1024
+	}
+	return fmt.Sprintf("%.3g%ci", size, units[0])
 }
 
 // describeIDs is such as "1-3,7".

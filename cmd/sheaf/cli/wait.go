@@ -4,21 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/client"
 )
 
-const (
-	failuresShown = 3
-	tailLines     = 10
-	tailBytes     = 4096
-)
+const failuresShown = 3
 
 func (a *app) waitCommand() *cobra.Command {
 	var timeout time.Duration
@@ -130,22 +124,4 @@ func describeOutcome(attempt batch.Attempt) string {
 		text += ": " + attempt.Message
 	}
 	return text
-}
-
-// showTail prints the last lines of a job's log, indented and cleaned.
-func (s *session) showTail(to io.Writer, job batch.Job) error {
-	log, err := s.client.Log(s.ctx, job.BatchID, job.JobID, client.LogOptions{Tail: tailBytes})
-	if err != nil {
-		return err
-	}
-	defer log.Close()
-	text, err := io.ReadAll(log)
-	if err != nil || len(text) == 0 {
-		return err
-	}
-	lines := strings.Split(strings.TrimRight(string(text), "\r\n"), "\n")
-	for _, line := range lines[max(0, len(lines)-tailLines):] {
-		fmt.Fprintln(to, "  | "+escape(strings.TrimSuffix(line, "\r"), "\t"))
-	}
-	return nil
 }
