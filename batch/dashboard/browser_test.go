@@ -227,6 +227,36 @@ func TestFilesCanBeOpenedOrDropped(t *testing.T) {
 	b.see("#faults", "Line 3")
 }
 
+func TestTheEditorRunsAScriptAsOneJobAndNeverGuessesCommands(t *testing.T) {
+	t.Parallel()
+	b := newBrowser(t)
+	b.open("/ui/submit")
+	b.signIn(b.admin.Token)
+	b.fill("#text", "max_running:2\njobs:\n  - command: echo a\n")
+	b.click("#send")
+	b.see("#faults", "Line 1", "lacks a space after a colon")
+
+	b.fill("#text", "echo a\necho b\n")
+	b.click("#send")
+	b.see("#faults", "Line 1", "does not start as YAML", `"One command a line"`)
+	b.keys("#format", "One c")
+	b.click("#check")
+	b.see("#checked", "2 Jobs")
+
+	// The choice does not carry over to a file that is opened.
+	const script = "#!/bin/sh\r\n#SBATCH --array=3-4\r\nword=task\r\necho $word $SLURM_ARRAY_TASK_ID\r\n"
+	refused := strings.Replace(script, "word=", "#SBATCH -o out\r\n#PBS -N a\r\nword=", 1)
+	b.do(chromedp.SetUploadFiles(chromedp.CSS("#file"), []string{b.env.Write("job.sh", "\uFEFF"+refused)}))
+	b.see("#faults", "2 errors", "Line 3", "sheaf logs", "Line 4", "another scheduler")
+	b.fill("#text", strings.ReplaceAll(script, "\r", "")) // a text area holds no CR
+	b.click("#send")
+	b.see("h1", "job.sh")
+	b.see("#summary", "2 Success")
+	b.open("/batches/1/jobs/2")
+	b.see("#log", "task 4")
+	b.see("#attempts", "Attempt 1 Success", " ms")
+}
+
 func TestARolloutShowsItsInstancesAndCanBeSteered(t *testing.T) {
 	t.Parallel()
 	b := newBrowser(t)

@@ -44,7 +44,9 @@ func (v *visit) readEditor() (text []byte, sub service.Submission, err error) {
 		return nil, sub, err
 	}
 	if key := v.text("key"); key != "" {
-		sub.Key = fmt.Sprintf("%s-%x", key, sha256.Sum256(text))
+		// The same text makes other jobs in another format, or under another file's name.
+		request := fmt.Appendf(nil, "%q %q %s", v.text("format"), v.text("file"), text)
+		sub.Key = fmt.Sprintf("%s-%x", key, sha256.Sum256(request))
 	}
 	return text, sub, errors.Join(v.Explain(""), sub.Hold.Cover(v.ctx(), yamlGrowth*int64(len(text))))
 }
@@ -55,7 +57,7 @@ func submit(v *visit) error {
 	if err != nil {
 		return err
 	}
-	document, err := jobfile.Parse("", text)
+	document, err := jobfile.Parse(v.text("file"), jobfile.Format(v.text("format")), text)
 	if err != nil {
 		return v.showFaults(err, nil)
 	}
@@ -116,6 +118,10 @@ func (v *visit) showFaults(err error, lineOf func(pointer string) int) error {
 		}
 		faults = append(faults, placed)
 	}
+	lineErrors, _ := errors.AsType[jobfile.LineErrors](err)
+	for _, e := range lineErrors {
+		faults = append(faults, placedFault{batch.Fault{Detail: e.Detail}, e.Line})
+	}
 	if len(faults) == 0 {
 		faults = []placedFault{{batch.Fault{Detail: e.Detail}, e.Line}}
 	}
@@ -140,7 +146,7 @@ func replaceJob(v *visit) error {
 	sub.Jobs = func(sink decode.Sink) error { return decode.Bunch(text, v.service.Limits(), sub.Faults, sink) }
 	if _, err := v.service.Replace(v.ctx(), v.batchID(), v.jobID(), v.number("version"), sub); err != nil {
 		var lineOf func(string) int
-		if document, err := jobfile.Parse("spec.jsonl", text); err == nil {
+		if document, err := jobfile.Parse("", jobfile.JSON, text); err == nil {
 			lineOf = func(pointer string) int { return document.Line("/jobs/0" + pointer) }
 		}
 		return v.showFaults(err, lineOf)

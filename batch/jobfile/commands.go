@@ -2,6 +2,7 @@ package jobfile
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"io"
 	"strings"
@@ -19,17 +20,32 @@ func escapesNext(text string) bool {
 	return (len(text)-len(strings.TrimRight(text, `\`)))%2 == 1
 }
 
-// walkCommands makes a job of each line. As in a shell, a final backslash continues the command.
-func walkCommands(text io.Reader, take func(Value) error) error {
+// walkCommands makes a job of each command. shared is the JSON object of the fields that they all get.
+func walkCommands(text io.Reader, shared []byte, take func(Value) error) error {
+	return eachCommand(text, func(command string, line int) error {
+		job := appendName(bytes.Clone(shared[:len(shared)-1]), "command")
+		job = appendText(job, command)
+		return take(Value{append(job, '}'), onLine(line)})
+	})
+}
+
+// eachCommand hands over each line that is neither blank nor a comment. As in a shell, a final
+// backslash continues the command.
+func eachCommand(text io.Reader, take func(command string, line int) error) error {
 	lines := bufio.NewReader(text)
 	var command strings.Builder
 	for number, first, last := 1, 0, false; !last; number++ {
 		line, err := lines.ReadString('\n')
-		if last = errors.Is(err, io.EOF); err != nil && !last {
+		last = errors.Is(err, io.EOF)
+		if err != nil && !last {
 			return err
 		}
 		if command.Len() == 0 {
 			if isBlankOrComment(line) {
+				if d, isDirective := directiveOn(line, number); isDirective {
+					return errorAt(number, `%s has no effect in a list of commands; %s. If this is a script, start it with "#!/bin/bash"`,
+						d, d.advice())
+				}
 				continue
 			}
 			first, line = number, strings.TrimLeft(line, " \t")
@@ -44,8 +60,7 @@ func walkCommands(text io.Reader, take func(Value) error) error {
 			command.WriteByte('\n')
 			continue
 		}
-		job := appendText([]byte(`{"command":`), command.String())
-		if err := take(Value{append(job, '}'), onLine(first)}); err != nil {
+		if err := take(command.String(), first); err != nil {
 			return err
 		}
 		command.Reset()

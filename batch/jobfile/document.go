@@ -16,9 +16,17 @@ type Document struct {
 	jobs     []Value
 }
 
-// Parse reads a whole file. name may be "", in which case the text alone decides the format.
-func Parse(name string, text []byte) (*Document, error) {
-	f, err := Open(name, "", io.NewSectionReader(bytes.NewReader(text), 0, int64(len(text))))
+// Parse reads the text of an editor. If format is "", the text alone decides it, and is never taken
+// for a list of commands. name only names a script's job, and may be "".
+func Parse(name string, format Format, text []byte) (*Document, error) {
+	if format == "" {
+		var err error
+		format, err = formatInEditor(text)
+		if err != nil {
+			return nil, err
+		}
+	}
+	f, err := openAs(name, format, io.NewSectionReader(bytes.NewReader(text), 0, int64(len(text))))
 	if err != nil {
 		return nil, err
 	}
@@ -40,6 +48,22 @@ func Parse(name string, text []byte) (*Document, error) {
 	}
 	d.body = append(d.body, "]}"...)
 	return d, nil
+}
+
+func formatInEditor(text []byte) (Format, error) {
+	o, err := readOpening(plainText(bytes.NewReader(text)))
+	if err != nil {
+		return "", err
+	}
+	format, err := declaredFormat("", o)
+	if err != nil || format != "" {
+		return format, err
+	}
+	cause := `this does not start as YAML, JSON or a script with "#!" does`
+	if like := resemblance(o); like != "" {
+		cause = "this looks like " + like
+	}
+	return "", errorAt(o.line, `%s. To run shell commands, choose the format "One script" or "One command a line"`, cause)
 }
 
 // Body is the body for POST /batches.

@@ -3,6 +3,7 @@ package jobfile_test
 import (
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 	"testing"
 
@@ -12,9 +13,22 @@ import (
 	"example.com/sheaf/batch/jobfile"
 )
 
+func open(name string, format jobfile.Format, text string) (*jobfile.File, error) {
+	return jobfile.Open(name, format, io.NewSectionReader(strings.NewReader(text), 0, int64(len(text))))
+}
+
+// read decides the format as the command line does, and reads the whole text in it.
+func read(name, text string) (*jobfile.Document, error) {
+	f, err := open(name, "", text)
+	if err != nil {
+		return nil, err
+	}
+	return jobfile.Parse(name, f.Format, []byte(text))
+}
+
 func parse(t *testing.T, name, text string) *jobfile.Document {
 	t.Helper()
-	d, err := jobfile.Parse(name, []byte(text))
+	d, err := read(name, text)
 	if err != nil {
 		t.Fatalf("%q: %v", text, err)
 	}
@@ -116,7 +130,7 @@ func TestPointersLeadToLines(t *testing.T) {
 			"/attributes": 8, "/attributes/k": 9, "/name": 2,
 		},
 		"{}\r\n\r\n{\"a\": 1}\r\n": {"/jobs/0/command": 1, "/jobs/1/a": 3},
-		"# c\na \\\nb\n\nc":        {"/jobs/0/command": 2, "/jobs/1": 5},
+		"# c\necho \\\nb\n\ntrue":  {"/jobs/0/command": 2, "/jobs/1": 5},
 	} {
 		d := parse(t, "", text)
 		for pointer, want := range lines {
@@ -166,12 +180,14 @@ func TestFaultyFiles(t *testing.T) {
 		{"", "{}\n{\"a\": \"\xE9\"}", 2, "UTF-8"},
 		{"", "a\x00\n\x00", 1, "UTF-16"},
 		{"", "a\nb \\\n", 2, "backslash"},
-		{"", "#!/bin/sh\ncd a\nrm *", 1, "script"},
+		{"a.yaml", "max_running:2\n\njobs: [{command: a}]", 1, "space must follow the colon"},
+		{"", "jobs:\n- name:a\n  command: b", 2, "space must follow the colon"},
+		{"", "name: a\ncommand: |\n  #!/bin/sh\n  #SBATCH --mem=4G\n  b", 2, "resources.memory"},
 		{"", "a\n\x1b[32mb", 2, "colour"},
 		{"a.yaml", "name:\u00a0a\njobs: []", 2, "no-break space"},
 		{"a.csv", "a,b", 1, "--each"},
 	} {
-		_, err := jobfile.Parse(c.name, []byte(c.text))
+		_, err := read(c.name, c.text)
 		t.Run(c.text, func(t *testing.T) { wantError(t, err, c.line, c.cause) })
 	}
 }
@@ -182,7 +198,7 @@ func TestAliasBombsAreRefused(t *testing.T) {
 		for i := 1; i < 20; i++ {
 			text += fmt.Sprintf("x-%d: &%[1]d "+level+"\n", i, strings.Repeat(fmt.Sprintf("*%d ,", i-1), 9))
 		}
-		if _, err := jobfile.Parse("", []byte(text+"jobs: [{env: *19}]")); err == nil || !strings.Contains(err.Error(), "aliases") {
+		if _, err := read("", text+"jobs: [{env: *19}]"); err == nil || !strings.Contains(err.Error(), "aliases") {
 			t.Errorf("%s: got %v", level, err)
 		}
 	}

@@ -1,8 +1,9 @@
-// Package jobfile reads the files in which people write jobs: YAML, JSON, JSON Lines, or one shell
-// command a line. It turns them into the JSON that the server takes, and traces a JSON Pointer in
-// the server's reply back to a line. Checking the jobs is left to the server.
+// Package jobfile reads the files in which people write jobs: YAML, JSON, JSON Lines, a script, or
+// one shell command a line. It turns them into the JSON that the server takes, and traces a JSON
+// Pointer in the server's reply back to a line. Checking the jobs is left to the server.
 //
 // What is wrong with a file's text is a *batch.Error, whose Line is set and not repeated in Detail.
+// Where several lines are wrong, it is a [LineErrors].
 package jobfile
 
 import (
@@ -46,37 +47,61 @@ func (v Value) Label() string {
 
 func onLine(line int) func([]string) int { return func([]string) int { return line } }
 
-// File is a jobs file. YAML is held in memory; the other formats are read again for each pass.
+// File is a jobs file. YAML and a script are held in memory; the other formats are read again for each pass.
 type File struct {
+	Format Format
 	// Settings is an object of the batch's own fields, and {} if the file has only jobs.
 	Settings Value
 	walk     walker
+
+	// script is nil for the other formats.
+	script *script
+	fields Fields
 }
 
 // A walker hands each job to take, and stops at the first error, take's included.
 type walker func(take func(Value) error) error
 
-// Open reads as much of content as it needs to find the batch's settings. If format is "", the
-// name's extension or else the text decides it.
+// Open reads as much of content as it needs to find the batch's settings. name is "" for a stream.
+// If format is "", the name or else the text decides it.
 func Open(name string, format Format, content *io.SectionReader) (*File, error) {
-	text := func() io.Reader { return plainText(io.NewSectionReader(content, 0, content.Size())) }
-	if format == "" {
-		var err error
-		if format, err = formatOf(name, text()); err != nil {
-			return nil, err
-		}
+	if format != "" {
+		return openAs(name, format, content)
 	}
-	f := &File{Settings: Value{[]byte("{}"), onLine(1)}}
+	o, err := readOpening(plainText(fromStart(content)))
+	if err != nil {
+		return nil, err
+	}
+	format, err = declaredFormat(name, o)
+	if err == nil && format == "" {
+		format, err = Commands, checkGuess(name, o, plainText(fromStart(content)))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return openAs(name, format, content)
+}
+
+func fromStart(content *io.SectionReader) io.Reader {
+	return io.NewSectionReader(content, 0, content.Size())
+}
+
+func openAs(name string, format Format, content *io.SectionReader) (*File, error) {
+	text := func() io.Reader { return plainText(fromStart(content)) }
+	f := &File{Format: format, Settings: Value{[]byte("{}"), onLine(1)}}
 	switch format {
 	case YAML:
 		return f, f.openYAML(text())
 	case JSON:
 		return f, f.openJSON(text)
+	case Script:
+		return f, f.openScript(name, scriptText(fromStart(content)))
 	case Commands:
-		f.walk = func(take func(Value) error) error { return walkCommands(text(), take) }
+		f.walk = func(take func(Value) error) error { return walkCommands(text(), f.fields.json(), take) }
 		return f, nil
 	}
-	return nil, batch.Errorf(batch.CodeInvalid, "%s is not a format; choose %s, %s or %s", batch.Quote(string(format)), YAML, JSON, Commands)
+	return nil, batch.Errorf(batch.CodeInvalid, "%s is not a format; choose %s, %s, %s or %s",
+		batch.Quote(string(format)), YAML, JSON, Script, Commands)
 }
 
 var errStopped = batch.Errorf(batch.CodeInternal, "the caller wants no more jobs")
@@ -87,6 +112,11 @@ func (f *File) Jobs() iter.Seq2[Value, error] {
 	return func(yield func(Value, error) bool) {
 		found, stopped := false, false
 		err := f.walk(func(job Value) error {
+			if f.Format == YAML || f.Format == JSON {
+				if err := refuseDirectives(job); err != nil {
+					return err
+				}
+			}
 			if found, stopped = true, !yield(job, nil); stopped {
 				return errStopped
 			}
@@ -105,6 +135,30 @@ func errorAt(line int, format string, args ...any) *batch.Error {
 	e := batch.Errorf(batch.CodeMalformedBody, format, args...)
 	e.Line = line
 	return e
+}
+
+// LineErrors is what is wrong with a text, in the order of its lines. It is never empty.
+type LineErrors []*batch.Error
+
+// Error is the first error's text.
+func (errs LineErrors) Error() string { return errs[0].Error() }
+
+// Unwrap returns the first error.
+func (errs LineErrors) Unwrap() error { return errs[0] }
+
+// addf keeps no more errors than a reply of the server would list.
+func (errs *LineErrors) addf(line int, format string, args ...any) {
+	if len(*errs) < batch.MaxFaults {
+		*errs = append(*errs, errorAt(line, format, args...))
+	}
+}
+
+func (errs LineErrors) orNil() error {
+	if len(errs) == 0 {
+		return nil
+	}
+	slices.SortStableFunc(errs, func(a, b *batch.Error) int { return a.Line - b.Line })
+	return errs
 }
 
 const jobsField = "jobs"

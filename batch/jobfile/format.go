@@ -14,8 +14,11 @@ type Format string
 
 // The formats. JSON includes JSON Lines.
 const (
-	YAML     Format = "yaml"
-	JSON     Format = "json"
+	YAML Format = "yaml"
+	JSON Format = "json"
+	// Script is one job, whose command is the whole text.
+	Script Format = "script"
+	// Commands is a job for each line.
 	Commands Format = "commands"
 )
 
@@ -25,7 +28,64 @@ var (
 	yamlStart = regexp.MustCompile(`^(---|%YAML|-(\s|$)|[\[{\s]*["']?[\w.-]+["']?\s*:(\s|$)|(jobs|name|command):)`)
 )
 
-func formatOf(name string, text io.Reader) (Format, error) {
+// opening is the start of a text, which is enough to tell what kind of text it is.
+type opening struct {
+	// first is the first line that is neither blank nor a comment, and line is its number.
+	first string
+	line  int
+	// sample is some thousand bytes from that line on.
+	sample string
+	// isScript is set if the text starts with "#!". Nothing else is then read.
+	isScript bool
+	// lateShebang is the line of a "#!" that has other comments above it, or 0.
+	lateShebang int
+}
+
+const sampleBytes = 16 << 10
+
+func readOpening(text io.Reader) (opening, error) {
+	lines := bufio.NewReaderSize(text, sampleBytes)
+	var o opening
+	allBlank := true
+	for o.line = 1; ; o.line++ {
+		// The start of a very long line is enough.
+		start, err := lines.ReadSlice('\n')
+		if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, bufio.ErrBufferFull) {
+			return o, err
+		}
+		line := strings.TrimSpace(string(start))
+		switch {
+		case allBlank && strings.HasPrefix(line, "#!"):
+			return opening{isScript: true}, nil
+		case shebang.MatchString(line):
+			o.lateShebang = o.line
+		case !isBlankOrComment(line):
+			o.first, o.sample = line, string(start)
+			rest, _ := lines.Peek(sampleBytes) // an error comes again when the jobs are read
+			o.sample += string(rest)
+			return o, nil
+		}
+		for errors.Is(err, bufio.ErrBufferFull) {
+			_, err = lines.ReadSlice('\n')
+		}
+		if errors.Is(err, io.EOF) {
+			return o, nil
+		}
+		if err != nil {
+			return o, err
+		}
+		allBlank = allBlank && line == ""
+	}
+}
+
+var shebang = regexp.MustCompile(`^#!\s*/`)
+
+// declaredFormat returns the format that a file's name or its opening states. It is "" for text that
+// states none, which a list of commands never does.
+func declaredFormat(name string, o opening) (Format, error) {
+	if o.isScript {
+		return Script, nil
+	}
 	switch strings.ToLower(filepath.Ext(name)) {
 	case ".yaml", ".yml":
 		return YAML, nil
@@ -34,22 +94,17 @@ func formatOf(name string, text io.Reader) (Format, error) {
 	case ".csv", ".tsv":
 		return "", errorAt(1, "this is a sample sheet, not a jobs file; give it with --each, beside a jobs file")
 	}
-	lines := bufio.NewReader(text)
-	for first := true; ; first = false {
-		// The start of a very long line is enough.
-		start, err := lines.ReadSlice('\n')
-		line := strings.TrimSpace(string(start))
-		switch {
-		case err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, bufio.ErrBufferFull):
-			return "", err
-		case first && strings.HasPrefix(line, "#!"):
-			return "", errorAt(1, `this is a script, but each line would become a job of its own; if you want that, remove the "#!" line`)
-		case jsonStart.MatchString(line):
-			return JSON, nil
-		case yamlStart.MatchString(line):
-			return YAML, nil
-		case err != nil || !isBlankOrComment(line):
-			return Commands, nil
-		}
+	switch {
+	case o.lateShebang > 0:
+		return "", errorAt(o.lateShebang, `this looks like a script, but its "#!" line is not the first; move it to the top`)
+	case o.first == "":
+		return "", errorAt(1, "there are no jobs")
+	case isOtherLanguage(o.sample):
+		return "", nil // a Makefile or a Snakefile may start as YAML does, and Nextflow with a comment of JSON's kind
+	case jsonStart.MatchString(o.first):
+		return JSON, nil
+	case yamlStart.MatchString(o.first):
+		return YAML, nil
 	}
+	return "", nil
 }

@@ -173,8 +173,9 @@ func FuzzAnyTextGivesJSONOrALine(f *testing.F) {
 	for _, seed := range []string{anchored, "T\n\na,b\n\"1\" ,#\n", "a\tb\n1\t2", "{\"jobs\": [{\n\"a\": [1]}]}\n{}", "a \\\nb\n"} {
 		f.Add(seed)
 	}
+	f.Add("#!/bin/sh\n#SBATCH -c2 --array=1-3%2 -t 1-2\ncat <<A\n${SLURM_JOB_ID:-0}\nA\n")
 	f.Fuzz(func(t *testing.T, text string) {
-		d, parseErr := jobfile.Parse("", []byte(text))
+		d, parseErr := read("", text)
 		if parseErr == nil && (!json.Valid(d.Body()) || d.Line("/jobs/0/a/0") < 1) {
 			t.Errorf("got %s", d.Body())
 		}

@@ -116,6 +116,8 @@ func parseYAML(text []byte) (roots []*yaml.Node, _ error) {
 var (
 	yamlErrorPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
 	tabIndent       = regexp.MustCompile(`^[ -]*\t`)
+	// keyWithoutSpace matches what YAML reads as text, although a key and its value were meant.
+	keyWithoutSpace = regexp.MustCompile(`^[ -]*[a-z_]+:[^\s/\x{A0}]`)
 )
 
 // explainYAML finds the line at which the text first fails in this way. The library's own number
@@ -127,6 +129,15 @@ func explainYAML(text []byte, failure error) error {
 		return err != nil && err.Error() == failure.Error()
 	})
 	cause := yamlErrorPrefix.ReplaceAllString(failure.Error(), "")
+	// Text may go on over several lines, so such a key is noticed only at the next one.
+	for above := at; above >= 0; above-- {
+		if keyWithoutSpace.Match(lines[above]) {
+			return errorAt(above+1, "not valid YAML: a space must follow the colon")
+		}
+		if above < at && !isBlankOrComment(string(lines[above])) {
+			break
+		}
+	}
 	switch line := lines[at]; {
 	case tabIndent.Match(line):
 		cause = "this line is indented with a tab; use spaces"

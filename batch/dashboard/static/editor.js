@@ -79,8 +79,24 @@ class Editor {
     this.form.ariaBusy = this.result.ariaBusy = null;
   }
 
-  /** @param {string} text */
-  load(text) {
+  /**
+   * Sets a field that goes with the text, if the form has it.
+   * @param {"file" | "format"} name
+   * @param {string} value
+   */
+  setField(name, value) {
+    const field = this.form.querySelector(`[name=${name}]`);
+    if (field instanceof HTMLInputElement || field instanceof HTMLSelectElement) field.value = value;
+  }
+
+  /**
+   * The format is reset, so that a choice made for one text never runs another line by line.
+   * @param {string} text
+   * @param {string} fileName names the job if the text is a script
+   */
+  load(text, fileName) {
+    this.setField("file", fileName);
+    this.setField("format", "");
     this.text.value = text;
     this.text.scrollTop = 0;
     void this.post(document.getElementById("check"));
@@ -97,7 +113,7 @@ class Editor {
       const bytes = new Uint8Array(await file.arrayBuffer());
       // Some Windows tools save UTF-16, always behind a byte-order mark.
       const encoding = bytes[0] === 0xff ? "utf-16le" : bytes[0] === 0xfe ? "utf-16be" : "utf-8";
-      this.load(new TextDecoder(encoding, { fatal: true }).decode(bytes));
+      this.load(new TextDecoder(encoding, { fatal: true }).decode(bytes), file.name);
     } catch {
       this.showProblem(`${file.name} cannot be read as text. Save it as UTF-8, and open it again.`);
     }
@@ -131,6 +147,11 @@ export function startEditor(form) {
     result.classList.add("stale");
     editor.drawGutter();
   });
+  text.addEventListener("beforeinput", () => {
+    const replacesAll = text.selectionEnd - text.selectionStart === text.value.length;
+    if (replacesAll) editor.setField("file", "");
+  });
+  document.getElementById("format")?.addEventListener("change", () => result.classList.add("stale"));
   addEventListener("beforeunload", (event) => {
     if (!editor.taken && text.value !== text.defaultValue) event.preventDefault();
   });
@@ -148,7 +169,7 @@ export function startEditor(form) {
       const typed = text.value !== text.defaultValue;
       if (typed && !confirm("Replace your text with this example?")) return;
       text.defaultValue = target.dataset.example;
-      editor.load(target.dataset.example);
+      editor.load(target.dataset.example, "");
     }
   });
   const picker = document.getElementById("file");

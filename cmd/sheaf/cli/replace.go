@@ -15,6 +15,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/client"
+	"example.com/sheaf/batch/decode"
 	"example.com/sheaf/batch/jobfile"
 )
 
@@ -29,7 +30,7 @@ type replacer struct {
 	batchID int64
 	// fields has the value of each of fieldFlags that was given.
 	fields map[string]string
-	// src, job and template are unset without a file.
+	// src, job and template are unset without a file. A script has only src.
 	src      *source
 	job      jobfile.Value
 	template *template
@@ -142,6 +143,10 @@ func (r *replacer) targets(args []string) (ids []int64, name string, rest []stri
 
 // readTemplate takes the file's job of that name, or else its only job.
 func (r *replacer) readTemplate(name string) (err error) {
+	if r.src.file.Format == jobfile.Script {
+		r.job = r.src.file.Settings // which leads to the lines of the directives, as the job would
+		return r.src.file.SetFields(jobfile.Fields{CPU: batch.Quantity(r.fields["cpu"]), Memory: batch.Quantity(r.fields["memory"])})
+	}
 	total, named, label := 0, 0, ""
 	for job, err := range r.src.file.Jobs() {
 		if err != nil {
@@ -210,7 +215,18 @@ func (r *replacer) replace(ctx context.Context, id int64) error {
 }
 
 func (r *replacer) specFor(ctx context.Context, job batch.Job) (spec []byte, err error) {
-	if spec = job.Spec; r.template != nil {
+	spec = job.Spec
+	if r.src != nil && r.src.file.Format == jobfile.Script {
+		old, err := decode.Spec(spec)
+		if err != nil {
+			return nil, err
+		}
+		spec, err = r.src.file.ScriptOver(old)
+		if err != nil {
+			return nil, inFile(r.src.name, err)
+		}
+	}
+	if r.template != nil {
 		if spec, err = r.template.specFor(ctx, job); err != nil {
 			return nil, err
 		}
@@ -220,6 +236,9 @@ func (r *replacer) specFor(ctx context.Context, job batch.Job) (spec []byte, err
 	}
 	for flag, value := range r.fields {
 		spec = withField(spec, fieldFlags[flag], value)
+	}
+	if r.fields["cpu"] != "" || r.fields["memory"] != "" {
+		spec = jobfile.Resize(spec)
 	}
 	return spec, nil
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,6 +30,8 @@ type submitOptions struct {
 	attributes            []string
 	priority              int
 	maxRunning            int64
+
+	job jobOptions
 }
 
 // settingFlags has the flag that overrides each of a batch's fields.
@@ -41,13 +44,14 @@ func (a *app) submitCommand() *cobra.Command {
 	cmd := a.command(&cobra.Command{
 		Use: "submit FILE|-", Short: "Submit the jobs of a file as one batch", Args: cobra.ExactArgs(1),
 		Long: "Submit the jobs of a file as one batch.\n\n" +
-			"The file is YAML, JSON, JSON Lines, or one shell command a line. An input whose `from` is a local\n" +
-			"path is uploaded. No job starts until all are stored.",
-		Example: "  sheaf submit jobs.yaml --each samples.csv --wait\n  echo 'uname -a' | sheaf submit -",
+			"The file is YAML, JSON, JSON Lines, a script that starts with #!, or one shell command a line. An input\n" +
+			"whose `from` is a local path is uploaded. No job starts until all are stored.",
+		Example: "  sheaf submit jobs.yaml --each samples.csv --wait\n  sheaf submit job.sh --cpu 4 --array 1-10\n" +
+			"  echo 'uname -a' | sheaf submit -",
 	}, func(s *session, args []string) error { return s.submit(args[0], &o) })
 	flags := cmd.Flags()
 	formatFlag(flags, &o.format)
-	flags.StringVar(&o.each, "each", "", "fill each job marked \"array: each\" from this sample `sheet`")
+	flags.StringVar(&o.each, "each", "", "run a script, or each job marked \"array: each\", for each row of this sample `sheet`")
 	flags.StringVar(&o.batch, "batch", "", "add the jobs to the batch with this `id`")
 	flags.StringVar(&o.key, "key", "", "any text; a repeat with the same key carries on where this one stopped")
 	flags.BoolVar(&o.dryRun, "dry-run", false, "check and size the jobs, and store nothing")
@@ -60,18 +64,20 @@ func (a *app) submitCommand() *cobra.Command {
 	flags.IntVar(&o.priority, "priority", 0, "the batch's priority among yours, from -100 to 100")
 	flags.Int64Var(&o.maxRunning, "max-running", 0, "how many of the batch's jobs may run at once")
 	flags.StringVar(&o.reason, "reason", "", "why, for the batch's trail")
+	o.job.register(flags)
 	for _, pair := range [][]string{{"dry-run", "wait"}, {"quiet", "dry-run"}, {"quiet", "json"}, {"quiet", "wait"}} {
 		cmd.MarkFlagsMutuallyExclusive(pair...)
 	}
 	_ = cmd.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(
-		[]string{string(jobfile.YAML), string(jobfile.JSON), string(jobfile.Commands)}, cobra.ShellCompDirectiveNoFileComp))
+		[]string{string(jobfile.YAML), string(jobfile.JSON), string(jobfile.Script), string(jobfile.Commands)},
+		cobra.ShellCompDirectiveNoFileComp))
 	return cmd
 }
 
 var errTimeoutAlone = errors.New(`--timeout needs --wait; a job's own limit is its field "timeout"`)
 
 func (o *submitOptions) check(name string, flags *pflag.FlagSet) error {
-	for _, flag := range []string{"each", "batch", "key"} {
+	for _, flag := range []string{"each", "batch", "key", "cpu", "memory", "image", "time-limit", "array"} {
 		if flags.Changed(flag) && flags.Lookup(flag).Value.String() == "" { // most often a shell variable that was not set
 			return fmt.Errorf("--%s is empty", flag)
 		}
@@ -93,7 +99,7 @@ func (o *submitOptions) check(name string, flags *pflag.FlagSet) error {
 // settings are the file's, with the flags on top.
 func (o *submitOptions) settings(src *source, flags *pflag.FlagSet) (settings batch.Settings, _ error) {
 	if err := decode.Object(src.file.Settings.JSON, &settings); err != nil {
-		return settings, src.explain(addFaults(&client.Error{}, -1, err), func(string) string { return "" })
+		return settings, src.explain(addFaults(&client.Error{}, -1, err), func(client.Fault) string { return "" })
 	}
 	for _, attribute := range o.attributes {
 		key, value, ok := strings.Cut(attribute, "=")
@@ -123,10 +129,14 @@ func (o *submitOptions) settings(src *source, flags *pflag.FlagSet) (settings ba
 	return settings, nil
 }
 
-// flagFor returns the flag, if it was given, that sets what a pointer into the settings names.
-func (s *session) flagFor(pointer string) string {
-	field, _, _ := strings.Cut(strings.TrimPrefix(pointer, "/"), "/")
-	if flag := settingFlags[field]; s.cmd.Flags().Changed(flag) {
+// flagFor returns the flag, if it was given, that sets what a fault is about.
+func (s *session) flagFor(f client.Fault) string {
+	field, _, _ := strings.Cut(strings.TrimPrefix(f.Pointer, "/"), "/")
+	flag := settingFlags[field]
+	if f.Job >= 0 {
+		flag = cmp.Or(jobFlags[f.Pointer], jobFlags["/"+field])
+	}
+	if s.cmd.Flags().Changed(flag) {
 		return "--" + flag
 	}
 	return ""
@@ -173,6 +183,9 @@ func (s *session) submit(name string, o *submitOptions) error {
 }
 
 func (s *session) prepareSubmission(src *source, o *submitOptions, inputs *jobfile.Inputs, bar *progressBar) (sub client.Submission, err error) {
+	if err := o.job.applyTo(src, o.each != "", s.cmd.Flags()); err != nil {
+		return sub, err
+	}
 	if sub.Settings, err = o.settings(src, s.cmd.Flags()); err != nil {
 		return sub, err
 	}
@@ -180,7 +193,12 @@ func (s *session) prepareSubmission(src *source, o *submitOptions, inputs *jobfi
 		if sub.BatchID, err = parseID("batch", o.batch); err != nil {
 			return sub, err
 		}
-		if inputs.Folder = laterUploadsFolder(o.key); string(src.file.Settings.JSON) != "{}" {
+		inputs.Folder = laterUploadsFolder(o.key)
+		isScript := src.file.Format == jobfile.Script
+		if isScript && sub.Settings.MaxRunning != nil {
+			return sub, errors.New("the % of --array limits a whole batch, and cannot go with --batch; remove it")
+		}
+		if !isScript && string(src.file.Settings.JSON) != "{}" {
 			s.notef("Batch %d keeps its own name and settings, and not those in %s.", sub.BatchID, clean(src.name))
 		}
 	}

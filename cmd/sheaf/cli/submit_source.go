@@ -40,7 +40,7 @@ const (
 )
 
 func formatFlag(flags *pflag.FlagSet, format *jobfile.Format) {
-	flags.StringVar((*string)(format), "format", "", "yaml, json or commands (default: by the file's name or text)")
+	flags.StringVar((*string)(format), "format", "", "yaml, json, script or commands (default: by the file's name or text)")
 }
 
 // openSource returns a source that must be closed.
@@ -61,12 +61,13 @@ func (s *session) openSource(name string, format jobfile.Format) (_ *source, err
 	if err == nil && info.IsDir() {
 		return nil, fmt.Errorf("%s is a folder, not a jobs file", clean(name))
 	}
+	fileName := "" // the name of a stream, such as /dev/fd/63, says nothing about its jobs
 	if err == nil && info.Mode().IsRegular() {
-		src.dir = filepath.Dir(name)
+		src.dir, fileName = filepath.Dir(name), name
 	} else if info, err = s.keep(src, content); err != nil {
 		return nil, err
 	}
-	src.file, err = jobfile.Open(src.name, format, io.NewSectionReader(src.content, 0, info.Size()))
+	src.file, err = jobfile.Open(fileName, format, io.NewSectionReader(src.content, 0, info.Size()))
 	return src, inFile(src.name, err)
 }
 
@@ -107,6 +108,13 @@ func (src *source) close() {
 
 // inFile puts a file's name and line before an error of package jobfile.
 func inFile(name string, err error) error {
+	if errs, ok := errors.AsType[jobfile.LineErrors](err); ok && len(errs) > 1 {
+		lines := []string{count(len(errs), "fault") + ":"}
+		for _, e := range errs {
+			lines = append(lines, inFile(name, e).Error())
+		}
+		return errors.New(strings.Join(lines, "\n  "))
+	}
 	if e, ok := errors.AsType[*batch.Error](err); ok && e.Line > 0 {
 		return fmt.Errorf("%s:%d: %w", clean(name), e.Line, err)
 	}
@@ -194,8 +202,8 @@ func addFaults(to *client.Error, job int, err error) *client.Error {
 }
 
 // explain words a refusal with the file and line of each fault. flagFor returns the flag, if any,
-// that set what a pointer into the batch's settings names.
-func (src *source) explain(err error, flagFor func(pointer string) string) error {
+// that set what a fault is about.
+func (src *source) explain(err error, flagFor func(client.Fault) string) error {
 	refusal, ok := errors.AsType[*client.Error](err)
 	if !ok || len(refusal.Faults) == 0 {
 		return err
@@ -215,7 +223,7 @@ func (src *source) explain(err error, flagFor func(pointer string) string) error
 		index++
 	}
 	return listFaults(refusal, func(f client.Fault) string {
-		if flag := flagFor(f.Pointer); f.Job < 0 && flag != "" {
+		if flag := flagFor(f); flag != "" {
 			return flag + ": " + f.Detail
 		}
 		return src.place(jobs[f.Job], f)
