@@ -27,7 +27,9 @@ func TestMemoryLimit(t *testing.T) {
 		r.start(limited(hog(8))).succeeds()
 		r.start(limited("exec "+hog(64))).ends(batch.OutcomeOutOfMemory, 137).logs("out of memory", "33554432")
 		r.start(limited(hog(64)+" || exit 3")).ends(batch.OutcomeOutOfMemory, 137)
-		r.start(limited(hog(64) + " || true")).succeeds()
+		r.start(limited(hog(64)+" || true")).ends(batch.OutcomeOutOfMemory, 137)
+		// Like a pool that waits for a worker that was killed, this would never end by itself.
+		r.start(limited(hog(64)+" || sleep 600")).ends(batch.OutcomeOutOfMemory, 137)
 		// Neither the last job's kill nor its limit carries over.
 		r.start(limited("kill -9 $$")).ends(batch.OutcomeExited, 137)
 		r.start(r.attempt(hog(64))).succeeds()

@@ -7,87 +7,88 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path"
+	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/executor/transfer"
+	"example.com/sheaf/batch/executor/script"
 )
 
 const (
-	shell       = "/bin/sh"
-	defaultPath = "/usr/local/bin:/usr/bin:/bin"
-	// scratchVar is also the mark by which a job's processes are found.
-	scratchVar = "SHEAF_IO"
-	secretsVar = "SHEAF_SECRETS"
-
 	exitCannotRun = 126
 	exitNotFound  = 127
+
+	// maxTmpPathBytes leaves room for a socket in TMPDIR, whose whole path may have only about 100 bytes.
+	maxTmpPathBytes = 60
 )
 
-func serverEnv(pass []string) []batch.Var {
-	env := []batch.Var{{Name: "PATH", Value: defaultPath}}
-	for _, name := range append([]string{"PATH"}, pass...) {
-		if value, ok := os.LookupEnv(name); ok {
-			env = append(env, batch.Var{Name: name, Value: value})
-		}
-	}
-	return env
+// findShell asks the machine once which shell runs scripts, so that no job has to.
+func findShell() script.Shell {
+	query := script.ShellQuery()
+	output, _ := exec.Command(query[0], query[1:]...).Output() // if it fails, each job asks again
+	return script.ParseShell(string(output))
 }
 
-// environment lists each variable once, PATH first. The folders are as the job sees them.
-func (r *run) environment(scratchDir, credentials string, extra ...batch.Var) []batch.Var {
-	own := slices.Concat(extra, r.Identity(), r.portVars(), []batch.Var{{Name: scratchVar, Value: scratchDir}})
-	if credentialsDir(r.secrets) != "" {
-		own = append(own, batch.Var{Name: "GOOGLE_APPLICATION_CREDENTIALS", Value: path.Join(credentials, transfer.KeyFile)})
+// prepareCommand returns the arguments that start the job's command, and writes its script to a
+// file if it needs one. ownDir is where the job sees its scratch.ownDir.
+func (r *run) prepareCommand(ownDir string) ([]string, error) {
+	if r.isProbe {
+		return script.ProbeArgv(r.Spec.Command), nil
 	}
-	var env []batch.Var
-	index := map[string]int{}
-	for _, layer := range [][]batch.Var{r.e.baseEnv, r.Spec.Env, r.Env, own} {
-		for _, v := range layer {
-			if i, ok := index[v.Name]; ok {
-				env[i] = v
-			} else {
-				index[v.Name] = len(env)
-				env = append(env, v)
-			}
-		}
+	shell := r.e.shell
+	if r.image != nil {
+		shell = nil // the image's own is chosen as the script starts
 	}
-	return env
-}
-
-func (r *run) argv() []string {
-	if argv := r.Spec.Command.Argv; len(argv) > 0 {
-		return argv
+	launch := script.Prepare(r.Spec.Command, shell, filepath.Join(ownDir, scriptName))
+	if launch.File == "" {
+		return launch.Argv, nil
 	}
-	return []string{shell, "-c", r.Spec.Command.Shell}
+	return launch.Argv, r.scratch.writeScript(launch.File)
 }
 
 // preparePlain sets p up to run the command with no sandbox.
 func (r *run) preparePlain(p *process) (err error) {
-	var extra []batch.Var
+	own := r.scratch.ownDir
+	folders := jobFolders{
+		scratch:     r.scratch.dir,
+		home:        filepath.Join(own, homeName),
+		tmp:         p.shortPathTo(filepath.Join(own, tmpName)),
+		credentials: credentialsDir(r.secrets),
+	}
+	if r.Admin && r.e.account.home != "" {
+		folders.home = r.e.account.home
+	}
 	if len(r.secrets) > 0 {
-		links := r.scratch.dir + ".secrets"
-		extra = []batch.Var{{Name: secretsVar, Value: links}}
-		if !p.guest {
-			p.secretLinks = links
-			if err := linkSecrets(links, r.secrets); err != nil {
-				return err
-			}
+		folders.secretLinks = filepath.Join(own, secretsName)
+		if err := linkSecrets(folders.secretLinks, r.secrets); err != nil {
+			return err
 		}
 	}
-	env := r.environment(r.scratch.dir, credentialsDir(r.secrets), extra...)
-	for _, v := range env {
-		p.env = append(p.env, v.Name+"="+v.Value)
+	p.command, err = r.prepareCommand(own)
+	if err != nil {
+		return err
 	}
-	p.argv, p.watchdog = r.argv(), r.e.watchdog
-	p.program, err = lookPath(p.argv[0], env[0].Value, r.scratch.dir)
+	env := r.environment(folders)
+	p.argv, p.env, p.watchdog = p.command, asStrings(env), r.e.watchdog
+	p.program, err = lookPath(p.command[0], valueOf("PATH", env), r.scratch.dir)
 	return err
+}
+
+// shortPathTo returns a path to the folder for TMPDIR, through a link in /tmp if its own is too long.
+func (p *process) shortPathTo(dir string) string {
+	if len(dir) <= maxTmpPathBytes {
+		return dir
+	}
+	link := "/tmp/sheaf-" + randomName(16)
+	if os.Symlink(dir, link) != nil {
+		return dir // most programs can use it
+	}
+	p.tmpLink = link
+	return link
 }
 
 // lookPath searches the job's PATH from the job's directory, where exec.LookPath would use ours.

@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"sync"
@@ -19,6 +20,8 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/executor/local/image"
+	"example.com/sheaf/batch/executor/script"
 )
 
 const trialTimeout = 30 * time.Second
@@ -28,15 +31,20 @@ type Executor struct {
 	cfg     Config
 	log     *slog.Logger
 	info    executor.Info
-	baseEnv []batch.Var
+	account account
+	shell   script.Shell
 	devNull *os.File
 
 	slot      *slot
 	scratches *scratchPool
 	watchdog  *watchdog
 	ports     portBook
+	gpus      gpuPool
 	cgroups   *cgroupPool // nil if memory is not enforced
 	sandbox   *sandbox    // nil if bubblewrap does not work
+	// images is nil without a sandbox. hostImages matches the names that run on the machine instead.
+	images     *image.Cache
+	hostImages *regexp.Regexp
 	// unconfined is why non-administrators' jobs cannot be confined, or nil.
 	unconfined error
 
@@ -60,7 +68,8 @@ func open(cfg Config, log *slog.Logger, lacks without) (*Executor, error) {
 	if err := cfg.normalize(); err != nil {
 		return nil, err
 	}
-	e := &Executor{cfg: cfg, log: log, baseEnv: serverEnv(cfg.PassEnv), closing: make(chan struct{})}
+	e := &Executor{cfg: cfg, log: log, account: serverAccount(cfg.PassEnv), shell: findShell(), closing: make(chan struct{})}
+	e.hostImages = compileHostImages(cfg.HostImages)
 	if err := e.setUp(lacks); err != nil {
 		return nil, errors.Join(fmt.Errorf("starting the local executor: %w", err), e.Close())
 	}
@@ -99,8 +108,12 @@ func (e *Executor) setUp(lacks without) (err error) {
 	if err != nil {
 		return err
 	}
+	e.gpus.free, err = findGPUs(e.cfg.GPUs)
+	if err != nil {
+		return err
+	}
 	mcpu, memory := machineSize()
-	e.info = executor.Info{ID: e.slot.id, Mcpu: cmp.Or(e.cfg.Mcpu, mcpu), MemoryBytes: cmp.Or(e.cfg.MemoryBytes, memory), Caveats: batch.ImageNotUsed}
+	e.info = executor.Info{ID: e.slot.id, Mcpu: cmp.Or(e.cfg.Mcpu, mcpu), MemoryBytes: cmp.Or(e.cfg.MemoryBytes, memory), GPUs: len(e.gpus.free)}
 	// Each attempt costs the server a thread, some descriptors and buffers, and Go ends at 10,000 threads.
 	e.info.MostAttempts = min(max(512, e.info.Mcpu/1000), 4096)
 	e.info.MaxArguments = 8000 // Bubblewrap takes 9,000, and the rest are for Sheaf's own.
@@ -122,7 +135,10 @@ func (e *Executor) setUp(lacks without) (err error) {
 	}
 	e.probeCgroups(noCgroups)
 	e.probeSandbox(confined, lacks.bubblewrap)
-	return nil
+	if e.sandbox == nil {
+		return nil
+	}
+	return e.openImageCache()
 }
 
 // closeInheritedOnExec keeps from jobs any descriptor that the server's own parent left open.
@@ -161,11 +177,9 @@ func (e *Executor) probeSandbox(confined *confinement, err error) {
 		return
 	}
 	adoptSandboxes(1)
-	if err = e.sandbox.prepareToDropRoot(); err == nil {
-		err = e.trial(false)
-	}
-	if e.unconfined = err; err != nil {
-		e.log.Warn("non-administrators' jobs cannot be confined", "administrators_only", !e.cfg.AllowUnsandboxed, "reason", err)
+	e.unconfined = e.trial(false)
+	if e.unconfined != nil {
+		e.log.Warn("non-administrators' jobs cannot be confined", "administrators_only", !e.cfg.AllowUnsandboxed, "reason", e.unconfined)
 	}
 }
 
@@ -253,6 +267,12 @@ func isClosed(c <-chan struct{}) bool {
 func (e *Executor) Refuse(spec *batch.Spec, admin bool, faults *batch.Faults) {
 	if spec.Placement != nil {
 		faults.Addf("/placement", "is for a cluster, and this server runs jobs on its own machine; leave it out")
+	}
+	if err := e.checkImage(spec); err != nil {
+		faults.Addf("/image", "%v", err)
+	}
+	if spec.Resources.GPU > 0 && !admin {
+		faults.Addf("/resources/gpu", "cannot be used: %v", errGPUsForAdmins)
 	}
 	if spec.Service != nil && len(spec.Service.Ports) > 0 && e.lacksNetwork(admin) {
 		faults.Addf("/service/ports", "cannot be used: %v", errNoNetwork)

@@ -37,3 +37,10 @@ func TestJobsStoppedAsTheyStartLeaveNoZombie(t *testing.T) {
 		}
 	})
 }
+
+// The server also adopts the orphans of an administrator's job, which has no init.
+func TestAJobSeesItsDaemonEnd(t *testing.T) {
+	inModes(t, sandboxModes, Config{}, func(_ *testing.T, r *rig) {
+		r.start(r.attempt(`(sleep 0.05 & echo $! >pid); while kill -0 "$(cat pid)" 2>/dev/null; do sleep 0.02; done`)).prints("")
+	})
+}

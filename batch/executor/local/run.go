@@ -11,10 +11,11 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/executor/local/image"
 	"example.com/sheaf/batch/executor/transfer"
 )
 
-const exitKilled = 137
+var errGPUsForAdmins = errors.New("the local executor gives GPUs only to administrators' jobs, which see the machine's devices")
 
 // run is one attempt in progress.
 type run struct {
@@ -26,6 +27,9 @@ type run struct {
 	timeout  time.Duration
 	secrets  []secret
 	scratch  *scratch
+	gpus     []string
+	// image is nil if the job runs on the machine.
+	image *image.Image
 	// strays is true if some process could not be ended.
 	strays bool
 
@@ -44,6 +48,11 @@ func (e *Executor) Run(ctx context.Context, a executor.Attempt) batch.Result {
 	}
 	defer e.running.Done()
 	result := r.steps(ctx)
+	if r.image != nil {
+		result.ImageDigest = r.image.Digest
+	} else if r.Spec.Image != "" && !e.needsImage(r.Spec) {
+		result.Caveats |= batch.ImageNotUsed
+	}
 	if r.unready != nil {
 		r.out.note("the instance was not ready; its last probe: " + r.unready.Error())
 	}
@@ -66,9 +75,27 @@ func exited(code int, message string) batch.Result {
 	return batch.Result{Outcome: batch.OutcomeExited, ExitCode: &code, Message: message}
 }
 
+var errExecutorClosed = errors.New("the executor was closed")
+
+// untilInterrupted returns a context that also ends on an abort, and when the executor closes.
+func (r *run) untilInterrupted(ctx context.Context) (context.Context, func()) {
+	ctx, stop := context.WithCancelCause(ctx)
+	go func() {
+		select {
+		case <-r.Abort:
+			stop(nil)
+		case <-r.e.closing:
+			stop(errExecutorClosed)
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, func() { stop(nil) }
+}
+
 // interrupted returns the result of an attempt that has been told to stop, if this one has.
 func (r *run) interrupted(ctx context.Context) (batch.Result, bool) {
-	if ctx.Err() != nil || isClosed(r.Abort) {
+	isCancelled := ctx.Err() != nil && !errors.Is(context.Cause(ctx), errExecutorClosed)
+	if isCancelled || isClosed(r.Abort) {
 		return cancelled, true
 	}
 	return lost, isClosed(r.e.closing)
@@ -80,7 +107,10 @@ func (r *run) admit() (err error) {
 		return fmt.Errorf("this server runs only administrators' jobs, because it cannot sandbox the others (%w). "+
 			"The operator can install bubblewrap and let it create namespaces, or set executor.allow_unsandboxed to trust every user", r.e.unconfined)
 	case !r.Admin && r.Granted.GPU > 0:
-		return errors.New("the local executor gives GPUs only to administrators' jobs, which see the machine's devices")
+		return errGPUsForAdmins
+	}
+	if err := r.e.checkImage(r.Spec); err != nil {
+		return err
 	}
 	if r.Spec.Timeout != "" {
 		if r.timeout, err = r.Spec.Timeout.Parse(); err != nil {
@@ -99,13 +129,27 @@ func (r *run) steps(ctx context.Context) batch.Result {
 	if err != nil {
 		return platformError(err)
 	}
+	ctx, stop := r.untilInterrupted(ctx)
+	defer stop()
+	if r.e.needsImage(r.Spec) {
+		r.image, err = r.fetchImage(ctx)
+		if err != nil {
+			return r.unlessInterrupted(ctx, platformError(err))
+		}
+		defer r.image.Release()
+	}
+	r.gpus, err = r.e.gpus.take(r.Granted.GPU)
+	if err != nil {
+		return platformError(err)
+	}
+	defer r.e.gpus.release(r.gpus)
 	if r.Serving != nil {
 		defer func() { r.e.ports.release(r.ports) }()
 		if err := r.takePorts(); err != nil {
 			return platformError(err)
 		}
 	}
-	if r.scratch, err = r.e.scratches.take(r.confined && r.e.sandbox.dropRoot != nil); err != nil {
+	if r.scratch, err = r.e.scratches.take(r.confined && r.e.sandbox.dropsRoot); err != nil {
 		return platformError(fmt.Errorf("making the scratch directory: %w", err))
 	}
 	defer func() { r.warn("cannot remove a scratch directory", r.e.scratches.release(r.scratch, !r.strays)) }()
@@ -124,18 +168,7 @@ func (r *run) commandWithFiles(ctx context.Context) batch.Result {
 	}
 	defer copier.Close()
 
-	copying, stop := context.WithCancel(ctx)
-	defer stop()
-	go func() {
-		select {
-		case <-r.Abort:
-		case <-r.e.closing:
-		case <-copying.Done():
-		}
-		stop()
-	}()
-
-	if err := copier.Inputs(copying, r.Spec.InputFiles); err != nil {
+	if err := copier.Inputs(ctx, r.Spec.InputFiles); err != nil {
 		return r.copyFailed(ctx, err, nil)
 	}
 	if err := r.scratch.handOver(); err != nil {
@@ -144,13 +177,13 @@ func (r *run) commandWithFiles(ctx context.Context) batch.Result {
 	result := r.command(ctx)
 	switch state := result.State(); {
 	case state == batch.Success:
-		if err := copier.Outputs(copying, r.Spec.OutputFiles); err != nil {
+		if err := copier.Outputs(ctx, r.Spec.OutputFiles); err != nil {
 			failure := r.copyFailed(ctx, err, result.ExitCode)
 			failure.Usage = result.Usage
 			return failure
 		}
 	case r.Spec.AlwaysCopyOutput && (state == batch.Failed || result.Outcome == batch.OutcomeTimedOut):
-		for _, err := range copier.Salvage(copying, r.Spec.OutputFiles) {
+		for _, err := range copier.Salvage(ctx, r.Spec.OutputFiles) {
 			r.out.note(err.Error())
 		}
 	}
@@ -158,84 +191,15 @@ func (r *run) commandWithFiles(ctx context.Context) batch.Result {
 }
 
 func (r *run) copyFailed(ctx context.Context, err error, exitCode *int) batch.Result {
+	return r.unlessInterrupted(ctx, batch.Result{Outcome: batch.OutcomeCopyFailed, ExitCode: exitCode, Message: err.Error()})
+}
+
+// unlessInterrupted returns the failure of a step, unless the step may have failed because it was stopped.
+func (r *run) unlessInterrupted(ctx context.Context, failure batch.Result) batch.Result {
 	if result, ok := r.interrupted(ctx); ok {
 		return result
 	}
-	return batch.Result{Outcome: batch.OutcomeCopyFailed, ExitCode: exitCode, Message: err.Error()}
-}
-
-// command runs the job's command, and leaves none of its processes behind.
-func (r *run) command(ctx context.Context) batch.Result {
-	if result, ok := r.interrupted(ctx); ok {
-		return result
-	}
-	p := &process{scratch: r.scratch, guest: r.isProbe}
-	defer p.close()
-	prepare := r.preparePlain
-	if r.e.sandbox != nil {
-		prepare = r.prepareSandboxed
-	}
-	err := prepare(p)
-	if err != nil {
-		return startFailure(err)
-	}
-	if r.e.cgroups != nil && r.Granted.MemoryBytes > 0 {
-		if p.cgroup, err = r.e.cgroups.take(r.Granted.MemoryBytes); err != nil {
-			return platformError(fmt.Errorf("limiting the job's memory: %w", err))
-		}
-		defer func() { r.warn("cannot remove a cgroup", r.e.cgroups.release(p.cgroup, !r.strays)) }()
-	}
-	if err := p.start(r.e.devNull, r.out); err != nil {
-		return startFailure(err)
-	}
-
-	result, wasStopped := r.supervise(ctx, p)
-	code, err := p.finish()
-	r.strays = err != nil
-	r.warn("cannot end all of a job's processes", err)
-	if !wasStopped {
-		result = r.ownEnd(p, code)
-	}
-	result.Usage = p.usage()
-	return result
-}
-
-// ownEnd is the result of a command that ended by itself.
-func (r *run) ownEnd(p *process, code int) batch.Result {
-	switch {
-	case code != 0 && p.cgroup != nil && p.cgroup.sawOOMKill():
-		return batch.Result{Outcome: batch.OutcomeOutOfMemory, ExitCode: new(exitKilled),
-			Message: fmt.Sprintf("out of memory: the job's limit is %d bytes", r.Granted.MemoryBytes)}
-	case code == 1 && p.status != nil && !readStatus(p.status).commandRan():
-		return sandboxFailure(r.argv()[0], string(r.out.head))
-	}
-	return exited(code, "")
-}
-
-// supervise waits for the command to end. If it has to stop the command, it says why.
-func (r *run) supervise(ctx context.Context, p *process) (result batch.Result, stopped bool) {
-	var timeout <-chan time.Time
-	if r.timeout > 0 {
-		timeout = time.After(r.timeout)
-	}
-	stopProbing := r.startProbing(ctx)
-	select {
-	case <-p.exited:
-	case <-timeout:
-	case <-ctx.Done():
-	case <-r.Abort:
-	case <-r.e.closing:
-	}
-	stopProbing()
-	if isClosed(p.exited) {
-		return result, false
-	}
-	result, stopped = r.interrupted(ctx)
-	if !stopped {
-		result = batch.Result{Outcome: batch.OutcomeTimedOut, Message: fmt.Sprintf("timed out after %s", r.timeout)}
-	}
-	p.terminate(r.e.cfg.KillGrace, func() bool { return r.isProbe || isClosed(r.Abort) || isClosed(r.e.closing) })
-	return result, true
+	return failure
 }
 
 func (r *run) warn(message string, err error) {

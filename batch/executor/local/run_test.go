@@ -31,7 +31,7 @@ func TestExitCodes(t *testing.T) {
 			r.start(r.argv(missing)).ends(batch.OutcomeExited, 127).logs(missing)
 		}
 		r.start(r.argv("/etc/passwd")).ends(batch.OutcomeExited, 126).logs("/etc/passwd", "ermission denied")
-		r.start(r.attempt(": "+strings.Repeat("x", 2<<20))).ends(batch.OutcomeError, noCode).logs("too long")
+		r.start(r.argv("true", strings.Repeat("x", 2<<20))).ends(batch.OutcomeError, noCode).logs("too long")
 	})
 }
 
@@ -79,40 +79,12 @@ func TestSlowLogLosesNothing(t *testing.T) {
 	}
 }
 
-func TestEnvironment(t *testing.T) {
-	t.Setenv("PASSED", "server")
-	t.Setenv("REPLACED", "server")
-	t.Setenv("PRIVATE", "server")
-	inModes(t, allModes, Config{PassEnv: []string{"PASSED", "REPLACED", "UNSET"}}, func(t *testing.T, r *rig) {
-		a := r.argv("env")
-		a.Spec.Env = batch.Env{
-			{Name: "REPLACED", Value: "first"}, {Name: "REPLACED", Value: "spec"}, {Name: "SHEAF_JOB_ID", Value: "forged"},
-			{Name: "-odd.name", Value: `a "b" ${PATH} \n #`}, {Name: "EMPTY"},
-		}
-		got := slices.DeleteFunc(strings.Split(r.start(a).succeeds().output(), "\n"), func(line string) bool {
-			return line == "" || line == "PWD=/io" || strings.HasPrefix(line, "SHEAF_IO=")
-		})
-		slices.Sort(got)
-		want := []string{`-odd.name=a "b" ${PATH} \n #`, "EMPTY=", "PASSED=server", "PATH=" + os.Getenv("PATH"),
-			"REPLACED=spec", "SHEAF_ATTEMPT=2", "SHEAF_BATCH_ID=7", "SHEAF_JOB_ID=8"}
-		if !slices.Equal(got, want) {
-			t.Errorf("the environment is\n%q, want\n%q", got, want)
-		}
-
-		a = r.attempt("echo ok")
-		a.Spec.Env = batch.Env{{Name: "PATH", Value: "/nowhere"}}
-		r.start(a).prints("ok\n")
-		a.Spec.Command.Argv = []string{"true"}
-		r.start(a).ends(batch.OutcomeExited, 127)
-	})
-}
-
 func TestScratchIsFreshAndThenRemoved(t *testing.T) {
 	inModes(t, allModes, Config{}, func(t *testing.T, r *rig) {
 		outside := tree(t, "kept", "")
-		for _, mess := range []string{"touch left", "chmod 500 .", "mkdir -p a/b; ln -s " + outside + " a/b/link; chmod 0 a/b a ."} {
-			r.holds(r.attempt(""), `test "$(pwd -P)" = "$SHEAF_IO"`, `test -z "$(ls -A)"`, "touch file", mess)
-			if left, err := os.ReadDir(r.scratches.dir); err != nil || len(left) > len(r.scratches.idle) {
+		for _, mess := range []string{"touch left", "touch $TMPDIR/left", "chmod 500 .", "mkdir -p a/b; ln -s " + outside + " a/b/link; chmod 0 a/b a ."} {
+			r.holds(r.attempt(""), `test "$(pwd -P)" = "$SHEAF_IO"`, `test -z "$(ls -A)$(ls -A $TMPDIR)"`, mess)
+			if left, err := os.ReadDir(r.scratches.dir); err != nil || len(left) > 2*len(r.scratches.idle) {
 				t.Errorf("after %q there is %v (%v)", mess, left, err)
 			}
 		}
@@ -138,14 +110,14 @@ func TestJobsAtOnceDoNotMix(t *testing.T) {
 
 func TestWhoMayRun(t *testing.T) {
 	r := newRig(t, bareMode, Config{})
-	if want := batch.ImageNotUsed | batch.MemoryNotEnforced | batch.NoSandbox; r.Info().Caveats != want || r.SandboxPrefix("x") != nil {
+	if want := batch.MemoryNotEnforced | batch.NoSandbox; r.Info().Caveats != want || r.SandboxPrefix("x") != nil {
 		t.Errorf("caveats %v and prefix %v", r.Info().Caveats.Notes(), r.SandboxPrefix("x"))
 	}
 	a := r.attempt("echo ran")
 	a.Admin = false
 	r.start(a).ends(batch.OutcomeError, noCode).logs("only administrators' jobs", errLacking.Error(), "executor.allow_unsandboxed")
 
-	r = newRig(t, bareMode, Config{AllowUnsandboxed: true})
+	r = newRig(t, bareMode, Config{AllowUnsandboxed: true, GPUs: new(1)})
 	r.start(a).prints("ran\n")
 	a.Granted.GPU = 1
 	r.start(a).ends(batch.OutcomeError, noCode).logs("GPU")

@@ -10,94 +10,175 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path"
 	"slices"
 	"strings"
 	"syscall"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/executor/local/droproot"
 )
 
-// nobody is the user and group of non-administrators' jobs when the server is root.
-const nobody = 65534
+const (
+	// ownDirPath is where a job in a sandbox sees its scratch.ownDir.
+	ownDirPath = "/sheaf-job"
+	// innerRoot is where a job's view is built if it becomes the root folder only as root is given up.
+	innerRoot = "/sheaf-root"
+)
 
 // sandbox builds bubblewrap's command lines.
 type sandbox struct {
 	bwrap    string
 	confined *confinement
-	// dropRoot runs, inside the sandbox, a command as nobody. It is nil unless the server is root.
-	dropRoot []string
+	// dropsRoot is true if the server is root, so that confined jobs run as nobody.
+	dropsRoot bool
 }
 
-// Every job has a pid namespace, because its end is the one sure way to end every process.
-var commonOptions = []string{"--die-with-parent", "--new-session", "--unshare-pid", "--chdir", batch.ScratchPath}
+// An administrator's job shares /tmp with others, so it keeps the machine's process ids. With ids
+// of its own, every job's shell would have the same $$, and the same file as /tmp/work.$$.
+var trustedOptions = []string{"--new-session", "--die-with-parent"}
 
 func findSandbox(confined *confinement) (*sandbox, error) {
 	bwrap, err := exec.LookPath("bwrap")
 	if err != nil {
 		return nil, errors.New("bwrap is not on the server's PATH")
 	}
-	return &sandbox{bwrap: bwrap, confined: confined}, nil
-}
-
-// prepareToDropRoot is needed because root, even with no capabilities, owns files such as
-// /etc/shadow. Starting bubblewrap as nobody would not do: it could not reach the work folder.
-func (s *sandbox) prepareToDropRoot() error {
-	if os.Geteuid() != 0 {
-		return nil
-	}
-	setpriv, _ := lookPath("setpriv", "/usr/bin:/bin", "/")
-	env, _ := lookPath("env", "/usr/bin:/bin", "/")
-	if setpriv == "" || env == "" {
-		return errors.New("a server that runs as root needs setpriv from util-linux and env from coreutils")
-	}
-	id := fmt.Sprint(nobody)
-	s.dropRoot = []string{setpriv, "--reuid", id, "--regid", id, "--clear-groups", "--inh-caps=-all", "--bounding-set=-all", env}
-	return nil
+	return &sandbox{bwrap: bwrap, confined: confined, dropsRoot: os.Geteuid() == 0}, nil
 }
 
 func (s *sandbox) prefix(scratch string) []string {
-	return slices.Concat([]string{s.bwrap}, commonOptions, machineView().options(scratch), []string{"--"})
+	v := machineView()
+	v.add(fromSandbox, batch.ScratchPath, "--bind", scratch)
+	return slices.Concat([]string{s.bwrap}, trustedOptions, v.options("/"), []string{"--chdir", batch.ScratchPath, "--"})
 }
 
+// confiningOptions lack --die-with-parent, which would kill all of the job's processes as soon as
+// its command ends, though one may still be writing an output. The watchdog does that work.
 func (s *sandbox) confiningOptions() []string {
-	options := []string{"--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try", "--cap-drop", "ALL"}
+	options := []string{"--new-session", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try", "--cap-drop", "ALL"}
 	if !s.confined.network {
 		options = append(options, "--unshare-net")
 	}
-	if s.dropRoot != nil { // setpriv gives these up in turn
-		options = append(options, "--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID", "--cap-add", "CAP_SETPCAP")
+	if s.dropsRoot {
+		for _, capability := range droproot.Capabilities {
+			options = append(options, "--cap-add", capability)
+		}
 	}
 	return options
 }
 
 // prepareSandboxed sets p up to run the command under bubblewrap. The options go in a file, so
 // that the job's variables are neither in a command line nor in bubblewrap's own environment.
-func (r *run) prepareSandboxed(p *process) (err error) {
-	s, options := r.e.sandbox, slices.Clone(commonOptions)
-	var v *view
+func (r *run) prepareSandboxed(p *process) error {
+	v, err := r.view(p)
+	if err != nil {
+		return err
+	}
+	p.command, err = r.prepareCommand(ownDirPath)
+	if err != nil {
+		return err
+	}
+	env := r.environment(r.sandboxFolders(v))
+	if slices.ContainsFunc(asStrings(env), hasNUL) {
+		return errors.New("a variable holds a NUL character") // it would start a new option or variable
+	}
+
+	options, argv := slices.Clone(trustedOptions), p.command
 	if r.confined {
-		options = append(options, s.confiningOptions()...)
-		v = s.confined.view()
+		options, p.hasOwnPIDs = r.e.sandbox.confiningOptions(), true
+	}
+	if r.scratch.forNobody {
+		root := "/"
+		if r.image != nil {
+			// The program that gives up root may load libraries, which must not be the image's.
+			root = innerRoot
+			options = append(options, "--tmpfs", root)
+			options = append(options, v.options(root)...)
+			v = r.e.sandbox.confined.view("")
+		}
+		options = append(options, v.options("/")...)
+		argv, err = p.asNobody(root, env)
+		if err != nil {
+			return err
+		}
 	} else {
+		options = append(options, v.options("/")...)
+		options = append(options, "--chdir", batch.ScratchPath)
+		for _, v := range env {
+			options = append(options, "--setenv", v.Name, v.Value)
+		}
+	}
+	return p.underBubblewrap(r.e.sandbox.bwrap, options, argv)
+}
+
+// view returns the file system that the job sees.
+func (r *run) view(p *process) (*view, error) {
+	imageRoot := ""
+	if r.image != nil {
+		imageRoot = r.image.Root
+	}
+	var v *view
+	switch confinement := r.e.sandbox.confined; {
+	case r.confined:
+		v = confinement.view(imageRoot)
+	case r.image != nil:
+		v = trustedImageView(imageRoot, r.e.account.home, confinement.mounts)
+	default:
 		v = machineView()
 	}
 	if err := v.addSecrets(r.secrets, p); err != nil {
-		return err
+		return nil, err
 	}
-	options = append(options, v.options(r.scratch.dir)...)
+	v.add(fromSandbox, batch.ScratchPath, "--bind", r.scratch.dir)
+	v.add(fromSandbox, ownDirPath, "--bind", r.scratch.ownDir)
+	if r.image != nil {
+		fromImage, err := v.imageMounts()
+		if err != nil {
+			return nil, fmt.Errorf("reading the image: %w", err)
+		}
+		v.mounts = append(fromImage, v.mounts...) // first, so that others go over them
+	}
+	return v, nil
+}
 
-	env, argv := r.environment(batch.ScratchPath, batch.CredentialsPath), r.argv()
-	if r.scratch.forNobody {
-		env, argv = s.asNobody(env, argv)
+func (r *run) sandboxFolders(v *view) jobFolders {
+	folders := jobFolders{scratch: batch.ScratchPath, home: path.Join(ownDirPath, homeName), tmp: path.Join(ownDirPath, tmpName)}
+	if r.Admin && v.showsMachines(r.e.account.home) {
+		folders.home = r.e.account.home
 	}
-	for _, v := range env {
-		options = append(options, "--setenv", v.Name, v.Value)
+	if credentialsDir(r.secrets) != "" {
+		folders.credentials = batch.CredentialsPath
 	}
-	if slices.ContainsFunc(options, func(option string) bool { return strings.Contains(option, "\x00") }) {
-		return errors.New("a variable or a path holds a NUL character") // it would start a new option
-	}
+	return folders
+}
 
-	if p.status, err = memoryFile(nil); err != nil {
+// asNobody returns the arguments that start p's command as nobody, with root as its root folder.
+func (p *process) asNobody(root string, env []batch.Var) ([]string, error) {
+	programPath, err := ownProgram()
+	if err != nil {
+		return nil, err
+	}
+	program, err := os.Open(programPath)
+	if err != nil {
+		return nil, err
+	}
+	options := droproot.Options{ProgramFD: p.pass(program), Root: root, Dir: batch.ScratchPath}
+
+	env = mergeVars(env, []batch.Var{{Name: "PWD", Value: batch.ScratchPath}}) // as bubblewrap sets it for others
+	envFile, err := memoryFile(droproot.EncodeEnv(asStrings(env)))
+	if err != nil {
+		return nil, err
+	}
+	options.EnvFD = p.pass(envFile)
+	return droproot.Argv(options, p.command), nil
+}
+
+func (p *process) underBubblewrap(bwrap string, options, argv []string) (err error) {
+	if slices.ContainsFunc(options, hasNUL) {
+		return errors.New("a path holds a NUL character") // it would start a new option
+	}
+	p.status, err = memoryFile(nil)
+	if err != nil {
 		return err
 	}
 	options = append(options, "--json-status-fd", p.pass(p.status))
@@ -105,30 +186,18 @@ func (r *run) prepareSandboxed(p *process) (err error) {
 	if err != nil {
 		return err
 	}
-	p.program, p.argv = s.bwrap, append([]string{s.bwrap, "--args", p.pass(file), "--"}, argv...)
-	p.env = []string{scratchVar + "=" + r.scratch.dir}
+	p.program = bwrap
+	p.argv = append([]string{bwrap, "--args", p.pass(file), "--"}, argv...)
+	p.env = []string{scratchVar + "=" + p.scratch.dir}
 	return nil
 }
 
-// asNobody wraps a command so that it gives up root first. setpriv must not meet the job's
-// LD_PRELOAD and the like, so the variables pass it under harmless names and env unpacks them.
-func (s *sandbox) asNobody(env []batch.Var, argv []string) ([]batch.Var, []string) {
-	var unpack strings.Builder
-	unpack.WriteString("-i -- PWD=" + batch.ScratchPath)
-	packed := make([]batch.Var, len(env))
-	for i, v := range env {
-		packed[i] = batch.Var{Name: fmt.Sprintf("V%d", i), Value: v.Name + "=" + v.Value}
-		fmt.Fprintf(&unpack, " ${V%d}", i)
-	}
-	if strings.Contains(argv[0], "=") { // env would take it for a variable
-		argv = append([]string{shell, "-c", `exec "$@"`, "sh"}, argv...)
-	}
-	return packed, slices.Concat(s.dropRoot, []string{"-S", unpack.String()}, argv)
-}
+func hasNUL(text string) bool { return strings.Contains(text, "\x00") }
 
 // sandboxStatus is what bubblewrap has reported so far.
 type sandboxStatus struct {
-	// ChildPID is the sandbox's init, and the id of the job's process group.
+	// ChildPID is the id of the job's process group. That process is the sandbox's init if the job
+	// has process ids of its own, and otherwise the command itself.
 	ChildPID     int    `json:"child-pid"`
 	PIDNamespace uint64 `json:"pid-namespace"`
 	ExitCode     *int   `json:"exit-code"`

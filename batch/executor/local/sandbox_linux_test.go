@@ -41,7 +41,8 @@ func TestOthersAreConfined(t *testing.T) {
 		"set -- /proc/[0-9]*; test $# -le 3",
 		"test $(grep -c '^Cap\\(Inh\\|Prm\\|Eff\\|Amb\\):.0*$' /proc/self/status) = 4", "grep 'NoNewPrivs:.1' /proc/self/status",
 		"test $(cut -d' ' -f7 /proc/self/stat) = 0",
-		"test ! -e /proc/$$/fd/3 -a ! -e /proc/$$/fd/4",
+		"! ls -l /proc/$$/fd | grep -v '/dev/null\\|pipe:\\|^total'",
+		"grep 'CapBnd:.0*$' /proc/self/status",
 	}
 	r.holds(r.attempt(""), conditions...)
 	r.holds(r.attempt(""), conditions...) // nothing of the first job's is left
@@ -87,6 +88,13 @@ func TestBadMountsAreRefused(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), fmt.Sprintf("the mount %q", name)) {
 			t.Errorf("mounting %s: %v", name, err)
 		}
+	}
+}
+
+func TestConfinedJobsCannotShareTmp(t *testing.T) {
+	_, err := New(Config{Dir: t.TempDir(), Mounts: []Mount{{Path: "/tmp/", Writable: true}}}, slog.New(slog.DiscardHandler))
+	if err == nil || !strings.Contains(err.Error(), "process ids") {
+		t.Errorf("mounting /tmp: %v", err)
 	}
 }
 

@@ -46,11 +46,11 @@ func credentialsDir(secrets []secret) string {
 
 // linkSecrets makes a folder with a link to each secret, for a job that has no sandbox.
 func linkSecrets(dir string, secrets []secret) error {
-	if err := os.Mkdir(dir, 0o700); err != nil {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
 	for _, s := range secrets {
-		// A job may name one secret twice, with two mount paths.
+		// A job may name one secret twice, with two mount paths, and a probe finds its instance's links.
 		if err := os.Symlink(s.dir, filepath.Join(dir, s.name)); err != nil && !errors.Is(err, fs.ErrExist) {
 			return err
 		}
@@ -91,7 +91,7 @@ func (v *view) makeRoom(at string) (string, error) {
 	if !filepath.IsAbs(at) || at == "/" || withinAny(ownFolders, at) {
 		return "", errors.New("the sandbox uses that path")
 	}
-	onMachine := v.confined && withinAny(systemFolders, at) // even one that this machine lacks
+	onMachine := v.inSystemFolder(at)
 	for _, m := range v.mounts {
 		if m.kind == fromConfig && overlap(m.at, at) || v.confined && within(at, m.at) {
 			return "", errors.New("the sandbox uses that path")

@@ -188,7 +188,7 @@ func (r *run) probeCommand(ctx context.Context, command batch.Command) error {
 	spec.Command = command
 	probe := &run{
 		Attempt: r.Attempt, e: r.e, out: &jobLog{to: io.Discard}, confined: r.confined,
-		secrets: r.secrets, scratch: r.scratch, ports: r.ports, isProbe: true,
+		secrets: r.secrets, scratch: r.scratch, gpus: r.gpus, image: r.image, ports: r.ports, isProbe: true,
 	}
 	probe.Spec = &spec
 	switch result := probe.command(ctx); {

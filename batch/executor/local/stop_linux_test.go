@@ -119,6 +119,15 @@ func TestChildrenEndWithTheCommand(t *testing.T) {
 	})
 }
 
+func TestSandboxEndsAProcessThatLeftEverythingBehind(t *testing.T) {
+	withoutCgroups := mode{name: "admin without cgroups", admin: true, lacks: without{cgroups: errLacking}}
+	inModes(t, []mode{adminMode, confinedMode, withoutCgroups}, Config{}, func(t *testing.T, r *rig) {
+		sleep := sleeper()
+		r.start(r.attempt("(setsid env -i " + sleep + " >/dev/null 2>&1 &); sleep 0.05")).prints("")
+		wantGone(t, sleep)
+	})
+}
+
 // TestMain also serves as the server that TestServerIsKilled kills.
 func TestMain(m *testing.M) {
 	if len(os.Args) != 5 || os.Args[1] != "serve" {

@@ -38,8 +38,13 @@ func (p proc) signal(signal syscall.Signal) {
 	_ = handle.Release()
 }
 
-// marked reports whether the process was started for a scratch directory at or under dir.
+// marked reports whether the process was started for a scratch directory at or under dir. Its
+// sandbox tells, or else its environment.
 func (p proc) marked(dir string) bool {
+	mark, err := os.Readlink(fmt.Sprintf("/proc/%d/root%s/%s", p.pid, ownDirPath, markName))
+	if err == nil && within(dir, mark) {
+		return true
+	}
 	for entry := range bytes.SplitSeq(readEnviron(p.pid), []byte{0}) {
 		if value, ok := bytes.CutPrefix(entry, []byte(scratchVar+"=")); ok && within(dir, string(value)) {
 			return true

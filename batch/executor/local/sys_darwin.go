@@ -19,6 +19,9 @@ func onMainThread() bool                             { return false }
 func cloneIntoCgroup(*syscall.SysProcAttr, *os.File) {}
 func memoryFile([]byte) (*os.File, error)            { return nil, errors.ErrUnsupported }
 func adoptSandboxes(int)                             {}
+func expectSandbox(*os.File)                         {}
+func forgetSandbox(*os.File)                         {}
+func sandboxEnds(sandboxStatus, time.Duration) bool  { return false }
 func reapSandbox(int, sandboxStatus, *unix.Rusage)   {}
 func endSandbox(sandboxStatus, *unix.Rusage) bool    { return false }
 

@@ -7,7 +7,6 @@ import (
 	"os"
 	"strconv"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
 
@@ -53,24 +52,19 @@ func memoryFile(content []byte) (*os.File, error) {
 	return file, nil
 }
 
-// adopters counts the open executors that have a sandbox, since adopting is a mode of the whole process.
-var adopters struct {
-	sync.Mutex
-	n int
+// sandboxEnds reports whether a sandbox's init ends by itself within the timeout, as it does when
+// the command has left no process.
+func sandboxEnds(status sandboxStatus, timeout time.Duration) bool {
+	fd, err := unix.PidfdOpen(status.ChildPID, 0)
+	if err != nil {
+		return errors.Is(err, unix.ESRCH)
+	}
+	defer unix.Close(fd)
+	return readable(fd, timeout)
 }
 
-// adoptSandboxes, with a change of 1, makes the server the parent of each sandbox's init once
-// bubblewrap has ended, which does not wait for it: only who reaps the init learns what the job
-// used. A change of -1 undoes that.
-func adoptSandboxes(change int) {
-	adopters.Lock()
-	defer adopters.Unlock()
-	adopters.n += change
-	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, uintptr(adopters.n), 0, 0, 0) // without it only the usage is lost
-}
-
-// endSandbox waits for the sandbox's init, which the kernel lets end only after every process in
-// its namespace. It returns false if it cannot be sure.
+// endSandbox kills a sandbox's init, which the kernel lets end only after every process in its
+// namespace. It returns false if it cannot be sure that the init has ended.
 func endSandbox(status sandboxStatus, used *unix.Rusage) bool {
 	if status.ChildPID == 0 {
 		return false
@@ -80,8 +74,8 @@ func endSandbox(status sandboxStatus, used *unix.Rusage) bool {
 		return errors.Is(err, unix.ESRCH)
 	}
 	defer unix.Close(fd)
-	if !readable(fd, pollInterval) {
-		// It missed its parent's death, or is slow to die. The namespace shows that it is still ours.
+	if !readable(fd, 0) {
+		// The namespace shows that the id has not gone to another process.
 		namespace, _ := os.Readlink(fmt.Sprintf("/proc/%d/ns/pid", status.ChildPID))
 		if namespace == fmt.Sprintf("pid:[%d]", status.PIDNamespace) {
 			_ = unix.PidfdSendSignal(fd, unix.SIGKILL, nil, 0) // it may have just ended
@@ -94,7 +88,7 @@ func endSandbox(status sandboxStatus, used *unix.Rusage) bool {
 	return err == nil || errors.Is(err, unix.ECHILD) // bubblewrap may have reaped it
 }
 
-// reapSandbox collects an init that endSandbox could not, once it has ended. One that bubblewrap
+// reapSandbox collects bubblewrap's child, once both have ended. One that bubblewrap
 // never reported is still in the group of bubblewrap, which must be unreaped.
 func reapSandbox(bubblewrap int, status sandboxStatus, used *unix.Rusage) {
 	for _, pid := range listPIDs() {

@@ -18,19 +18,22 @@ import (
 var systemFolders = []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/opt"}
 
 // ownFolders are the sandbox's to fill, and closed to mounts and secrets.
-var ownFolders = []string{batch.ScratchPath, "/proc", "/dev"}
+var ownFolders = []string{batch.ScratchPath, ownDirPath, "/proc", "/dev"}
 
 // view is the file system that a job sees.
 type view struct {
 	confined bool
-	mounts   []mount
+	// imageRoot is the folder of the job's unpacked image, or "" if it runs on the machine.
+	imageRoot string
+	mounts    []mount
 	// sealed lists the folders, made in memory, that turn read-only once all is mounted.
 	sealed []string
 }
 
 type mount struct {
-	at      string
-	kind    mountKind
+	at   string
+	kind mountKind
+	// options is one of bubblewrap's options with its arguments, of which the last is a path in the view.
 	options []string
 }
 
@@ -65,23 +68,36 @@ func machineView() *view {
 	v := &view{}
 	entries, _ := os.ReadDir("/") // if that fails, so does the trial job
 	for _, entry := range entries {
-		if name := "/" + entry.Name(); name != batch.ScratchPath && name != "/proc" {
+		if name := "/" + entry.Name(); name == "/dev" || !slices.Contains(ownFolders, name) {
 			v.mirror(name, entry.Type())
 		}
 	}
 	return v
 }
 
-// options lists the view for bubblewrap, outer mounts first.
-func (v *view) options(scratch string) []string {
+// inSystemFolder reports whether a path is in one of the machine's system folders, in a confined
+// view. It is even if this machine lacks that folder.
+func (v *view) inSystemFolder(name string) bool {
+	return v.confined && v.imageRoot == "" && withinAny(systemFolders, name)
+}
+
+// showsMachines reports whether the job sees the machine's own folder at a path, which may be "".
+func (v *view) showsMachines(dir string) bool {
+	return slices.ContainsFunc(v.mounts, func(m mount) bool { return m.kind == fromMachine && within(m.at, dir) })
+}
+
+// options lists the view for bubblewrap, outer mounts first. root is the folder to build it in.
+func (v *view) options(root string) []string {
 	slices.SortStableFunc(v.mounts, func(a, b mount) int { return strings.Compare(a.at, b.at) })
-	options := []string{"--bind", scratch, batch.ScratchPath, "--proc", "/proc"}
+	options := []string{"--proc", filepath.Join(root, "/proc")}
 	for _, m := range v.mounts {
-		options = append(options, m.options...)
+		last := len(m.options) - 1
+		options = append(options, m.options[:last]...)
+		options = append(options, filepath.Join(root, m.options[last]))
 	}
 	// A write to a folder that exists only in memory should fail, not vanish.
 	for _, dir := range append(v.sealed, "/") {
-		options = append(options, "--remount-ro", dir)
+		options = append(options, "--remount-ro", filepath.Join(root, dir))
 	}
 	return options
 }
@@ -124,30 +140,28 @@ func newConfinement(cfg Config) (*confinement, error) {
 		if withinAny(c.hidden, source) {
 			return nil, fmt.Errorf("the mount %q is among the server's own files, which jobs may not see", m.Path)
 		}
+		if m.Writable && at == "/tmp" {
+			return nil, fmt.Errorf("the mount %q cannot be writable: confined jobs have the same process ids, "+
+				"so they would use each other's files such as /tmp/work.$$; mount a folder within it", m.Path)
+		}
 		c.mounts = append(c.mounts, binding{source, at, m.Writable})
 	}
 	return c, nil
 }
 
-// view is built for each job, because a hidden path may have appeared since the last.
-func (c *confinement) view() *view {
+// view is built for each job, because a hidden path may have appeared since the last. imageRoot
+// is "" for a job that runs on the machine.
+func (c *confinement) view(imageRoot string) *view {
 	v := &view{confined: true}
+	var shown []binding
+	if imageRoot == "" {
+		shown = c.showSystem(v)
+	} else {
+		v = newImageView(imageRoot, true)
+	}
 	v.add(fromSandbox, "/dev", "--dev")
 	v.add(fromSandbox, "/dev/shm", "--perms", "1777", "--tmpfs")
 	v.add(fromSandbox, "/tmp", "--perms", "1777", "--tmpfs")
-	var shown []binding
-	for _, name := range systemFolders {
-		if info, err := os.Lstat(name); err == nil {
-			v.mirror(name, info.Mode())
-			shown = append(shown, binding{source: name, at: name})
-		}
-	}
-	if c.network { // systemd makes it a link into /run
-		if file, err := filepath.EvalSymlinks("/etc/resolv.conf"); err == nil && !withinAny(systemFolders, file) {
-			v.openParents(file)
-			v.mirror(file, 0)
-		}
-	}
 	for _, b := range c.mounts {
 		if v.openParents(b.at); b.writable {
 			v.add(fromConfig, b.at, "--bind", b.source)
@@ -162,9 +176,26 @@ func (c *confinement) view() *view {
 	return v
 }
 
+// showSystem adds the machine's system folders to a view, and returns them.
+func (c *confinement) showSystem(v *view) (shown []binding) {
+	for _, name := range systemFolders {
+		if info, err := os.Lstat(name); err == nil {
+			v.mirror(name, info.Mode())
+			shown = append(shown, binding{source: name, at: name})
+		}
+	}
+	if c.network { // systemd makes it a link into /run
+		if file, err := filepath.EvalSymlinks("/etc/resolv.conf"); err == nil && !withinAny(systemFolders, file) {
+			v.openParents(file)
+			v.mirror(file, 0)
+		}
+	}
+	return shown
+}
+
 // openParents makes the folders above a mount, which bubblewrap would close to the user nobody.
 func (v *view) openParents(at string) {
-	if dir := filepath.Dir(at); dir != "/" && !withinAny(systemFolders, dir) {
+	if dir := filepath.Dir(at); dir != "/" && !v.inSystemFolder(dir) {
 		v.mounts = append(v.mounts, mount{at, fromSandbox, []string{"--dir", dir}})
 	}
 }

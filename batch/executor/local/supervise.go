@@ -1,0 +1,130 @@
+//go:build linux || darwin
+
+package local
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/executor/leftover"
+)
+
+const (
+	exitKilled = 137
+	// oomCheckInterval is how often a running job is checked for a kill by its memory limit.
+	oomCheckInterval = time.Second
+)
+
+// command runs the job's command, and leaves none of its processes behind.
+func (r *run) command(ctx context.Context) batch.Result {
+	if result, ok := r.interrupted(ctx); ok {
+		return result
+	}
+	p := &process{scratch: r.scratch, guest: r.isProbe}
+	defer p.close()
+	prepare := r.preparePlain
+	if r.e.sandbox != nil {
+		prepare = r.prepareSandboxed
+	}
+	err := prepare(p)
+	if err != nil {
+		return startFailure(err)
+	}
+	if r.e.cgroups != nil && r.Granted.MemoryBytes > 0 {
+		if p.cgroup, err = r.e.cgroups.take(r.Granted.MemoryBytes); err != nil {
+			return platformError(fmt.Errorf("limiting the job's memory: %w", err))
+		}
+		defer func() { r.warn("cannot remove a cgroup", r.e.cgroups.release(p.cgroup, !r.strays)) }()
+	}
+	if err := p.start(r.e.devNull, r.out); err != nil {
+		return startFailure(err)
+	}
+
+	result, wasStopped := r.supervise(ctx, p)
+	var cutOff error
+	if !wasStopped && !r.isProbe {
+		cutOff = r.awaitLeftovers(ctx, p)
+	}
+	code, err := p.finish()
+	r.strays = err != nil
+	r.warn("cannot end all of a job's processes", err)
+	if !wasStopped {
+		result = r.ownEnd(ctx, p, code, cutOff)
+	}
+	// A pipeline or a pool of workers can hide the loss of a process behind any exit code, or hang.
+	if p.ranOutOfMemory() && result.Outcome != batch.OutcomeCancelled {
+		result = r.outOfMemory()
+	}
+	result.Usage = p.usage()
+	return result
+}
+
+func (p *process) ranOutOfMemory() bool {
+	return p.cgroup != nil && p.cgroup.sawOOMKill()
+}
+
+func (r *run) outOfMemory() batch.Result {
+	message := fmt.Sprintf("out of memory: the job's limit is %d bytes", r.Granted.MemoryBytes)
+	return batch.Result{Outcome: batch.OutcomeOutOfMemory, ExitCode: new(exitKilled), Message: message}
+}
+
+// awaitLeftovers returns an error if a process that is still at work on the job's results must be killed.
+func (r *run) awaitLeftovers(ctx context.Context, p *process) error {
+	return leftover.Await(ctx, leftover.Watch{
+		List: p.leftovers, Scratch: r.scratch.dir, Outputs: r.Spec.OutputFiles, Grace: r.e.cfg.KillGrace,
+	})
+}
+
+// ownEnd is the result of a command that ended by itself. cutOff is what awaitLeftovers returned.
+func (r *run) ownEnd(ctx context.Context, p *process, code int, cutOff error) batch.Result {
+	switch {
+	case code == 1 && p.status != nil && !readStatus(p.status).commandRan():
+		return sandboxFailure(p.command[0], string(r.out.head))
+	case cutOff != nil && code == 0:
+		return r.copyFailed(ctx, cutOff, &code)
+	case cutOff != nil && ctx.Err() == nil:
+		r.out.note(cutOff.Error()) // the command's own failure remains the outcome
+	}
+	return exited(code, "")
+}
+
+// supervise waits for the command to end. If it has to stop the command, it says why.
+func (r *run) supervise(ctx context.Context, p *process) (result batch.Result, stopped bool) {
+	stopProbing := r.startProbing(ctx)
+	r.awaitEndOrReasonToStop(ctx, p)
+	stopProbing()
+	if isClosed(p.exited) {
+		return result, false
+	}
+	result, stopped = r.interrupted(ctx)
+	if !stopped && p.ranOutOfMemory() {
+		result = r.outOfMemory()
+	} else if !stopped {
+		result = batch.Result{Outcome: batch.OutcomeTimedOut, Message: fmt.Sprintf("timed out after %s", r.timeout)}
+	}
+	p.terminate(r.e.cfg.KillGrace, func() bool { return r.isProbe || isClosed(r.Abort) || isClosed(r.e.closing) })
+	return result, true
+}
+
+func (r *run) awaitEndOrReasonToStop(ctx context.Context, p *process) {
+	var timeout <-chan time.Time
+	if r.timeout > 0 {
+		timeout = time.After(r.timeout)
+	}
+	for {
+		select {
+		case <-p.exited:
+			return
+		case <-timeout:
+			return
+		case <-ctx.Done():
+			return
+		case <-time.After(oomCheckInterval):
+			if p.ranOutOfMemory() {
+				return
+			}
+		}
+	}
+}
