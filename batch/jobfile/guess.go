@@ -96,7 +96,7 @@ func (g *guess) add(command string, line int) error {
 		return nil
 	}
 	parsed, err := g.parser.Parse(strings.NewReader(command), "")
-	if err != nil || len(parsed.Stmts) == 0 || startsHereDocument(parsed) {
+	if err != nil || len(parsed.Stmts) == 0 || strings.Contains(command, "<<") && startsHereDocument(parsed) {
 		g.fault = &doubt{line, "this line is not a whole shell command", likeShellScript}
 		return errStopped
 	}

@@ -39,7 +39,7 @@ func ParseIndexes(text string) (*Indexes, error) {
 		}
 		x.maxRunning = int64(n)
 	}
-	most := int64(batch.DefaultLimits().JobsPerRequest)
+	most := batch.DefaultLimits().JobsPerRequest
 	for part := range strings.SplitSeq(list, ",") {
 		match := indexRange.FindStringSubmatch(part)
 		if match == nil {
