@@ -87,7 +87,8 @@ type object = map[string]any
 func (c Config) hailSpec(job batch.Job, spec *batch.Spec) object {
 	command := spec.Command.Argv
 	if command == nil {
-		command = []string{"sh", "-c", spec.Command.Shell}
+		// Hail has only lists. This is the nearest one to how a script runs.
+		command = []string{"bash", "-euo", "pipefail", "-c", spec.Command.Shell}
 	}
 	shown := object{
 		"job_id": job.JobID, "job_group_id": job.GroupID, "always_run": job.AlwaysRun, "always_copy_output": spec.AlwaysCopyOutput,

@@ -192,7 +192,7 @@ func TestAccess(t *testing.T) {
 func TestEitherAPIReadsAndCancelsTheOthersBatch(t *testing.T) {
 	h := onSQLite(t)
 	native := fmt.Sprint("/batches/", h.do("POST", "/batches", `{"name":"n","jobs":[{"name":"a","command":"echo hi","resources":{"cpu":0.3}}]}`).is(201).at("id"))
-	h.get(native + "/jobs/1").has(`{"name":"a","spec":{"process":{"command":["sh","-c","echo hi"],"image":"ubuntu:24.04"},"resources":{"req_cpu":"0.3","cores_mcpu":300}}}`)
+	h.get(native + "/jobs/1").has(`{"name":"a","spec":{"process":{"command":["bash","-euo","pipefail","-c","echo hi"],"image":"ubuntu:24.04"},"resources":{"req_cpu":"0.3","cores_mcpu":300}}}`)
 	h.patch(native + "/job-groups/0/cancel").is(200)
 	h.do("GET", native, "").has(`{"cancel_requested":true}`)
 

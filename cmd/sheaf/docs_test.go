@@ -40,7 +40,7 @@ func wantLines(t *testing.T, lines []string, want ...[]string) {
 
 func TestReadmeSession(t *testing.T) {
 	t.Parallel()
-	if got := blocks(t, "README.md", "Sheaf", 1)[0]; got != "go install ./cmd/sheaf\nsheaf serve\ngo test ./...\n" {
+	if got := strings.Join(blocks(t, "README.md", "Sheaf", 2), ""); got != "go run ./cmd/sheaf serve\ngo test ./...\n" {
 		t.Errorf("the README opens with %q", got)
 	}
 	_, lines := runSession(t, blocks(t, "README.md", "A first session", 2)...)
