@@ -70,10 +70,9 @@ func TestVariantCallingSucceedsOrFailsAtTheCorruptSample(t *testing.T) {
 			t.Errorf("the report is\n%swant\n%s", got, report)
 		}
 
-		// The file's checksum no longer fits its content.
-		corrupt := simulateReads(t, genome, 9)
-		corrupt[len(corrupt)/2] ^= 0xff
-		env.Write("s4.fq.gz", string(corrupt))
+		// A download that broke off: bwa aligns what there is and then fails, but samtools succeeds.
+		whole := simulateReads(t, genome, 9)
+		env.Write("s4.fq.gz", string(whole[:len(whole)/10]))
 		if result := env.Run(run...); result.Code == 0 {
 			t.Errorf("with a corrupt sample:\n%s", result.Output())
 		}
