@@ -124,11 +124,17 @@ func interpreter(text string) []string {
 	}
 }
 
+// maxParsedBytes bounds the server's stack, on which the parser recurses for each opening bracket.
+const maxParsedBytes = 16 << 10
+
 // hasPipe reports whether a script has a pipeline. One that cannot be parsed is taken to have one
 // if it has the character at all.
 func hasPipe(text string) bool {
 	if !strings.Contains(text, "|") {
 		return false
+	}
+	if len(text) > maxParsedBytes {
+		return true
 	}
 	file, err := syntax.NewParser().Parse(strings.NewReader(text), "")
 	if err != nil {

@@ -113,17 +113,18 @@ func TestTheUsualSurprisesAreExplained(t *testing.T) {
 
 func TestOnlyPipelinesCountAsPipes(t *testing.T) {
 	for text, want := range map[string]bool{
-		"a | b":                         true,
-		"x=$(a |& b)":                   true,
-		"f() { a | b; }":                true,
-		"a | (":                         true,
-		"a || b":                        false,
-		"grep -E 'a|b' file # a | b":    false,
-		"case $x in a|b) echo ;; esac":  false,
-		"cat <<END\na | b\nEND\n: >| f": false,
+		"a | b":                          true,
+		"x=$(a |& b)":                    true,
+		"f() { a | b; }":                 true,
+		"a | (":                          true,
+		strings.Repeat("(", 1<<20) + "|": true,
+		"a || b":                         false,
+		"grep -E 'a|b' file # a | b":     false,
+		"case $x in a|b) echo ;; esac":   false,
+		"cat <<END\na | b\nEND\n: >| f":  false,
 	} {
 		if got := hasPipe(text); got != want {
-			t.Errorf("%q: %t, want %t", text, got, want)
+			t.Errorf("%.60q: %t, want %t", text, got, want)
 		}
 	}
 }
