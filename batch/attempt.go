@@ -16,6 +16,8 @@ type Attempt struct {
 	StartedAt   time.Time  `json:"started_at"`
 	EndedAt     *time.Time `json:"ended_at"`
 	Cost        float64    `json:"cost"`
+	// ImageDigest names the image that the command ran in. It is empty until the attempt has ended, and if there was none.
+	ImageDigest string `json:"image_digest,omitempty"`
 	Usage
 }
 
@@ -86,7 +88,7 @@ const (
 func (c Caveats) Notes() []string {
 	notes := []string{}
 	for bit, note := range []string{
-		"the image is not used: the local executor runs the command on the server's machine",
+		"no image was used: the command ran with the programs of the server's machine",
 		"the memory limit is not enforced: the server cannot write cgroups",
 		"there is no sandbox and no /io: bubblewrap does not work on the server's machine; use $SHEAF_IO",
 	} {

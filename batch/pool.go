@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -17,7 +18,7 @@ type Pool struct {
 	Preemptible   bool   `json:"preemptible"`
 	// MemoryClass is the word for resources.memory that selects this pool, if any.
 	MemoryClass string `json:"memory_class,omitempty"`
-	// Image is for jobs that name none.
+	// Image is for jobs that name none, on a cluster.
 	Image            string  `json:"image"`
 	PricePerCoreHour float64 `json:"price_per_core_hour"`
 	// Projects may use the pool. If there are none, all may.
@@ -25,7 +26,18 @@ type Pool struct {
 	Scaling  Scaling  `json:"-"`
 	// Shares is by project. If there are any, a project that is not named has a weight of 1 and nothing else.
 	Shares map[string]Share `json:"-"`
+	// MachineMemory is set only by MachinePools, to the memory of the machine that the pool stands for.
+	MachineMemory int64 `json:"-"`
 }
+
+// Memory is the most memory that a job can have in the pool.
+func (p Pool) Memory() int64 { return max(p.Cores*p.MemoryPerCore, p.MachineMemory) }
+
+// IsMachine reports whether the pool is one of MachinePools.
+func (p Pool) IsMachine() bool { return p.MachineMemory > 0 }
+
+// KeptForGPUs reports whether a job with no GPU gets the pool only by naming it.
+func (p Pool) KeptForGPUs() bool { return p.GPU > 0 && !p.IsMachine() }
 
 // Pools is the configured pools, in order of preference.
 type Pools []Pool
@@ -33,10 +45,13 @@ type Pools []Pool
 // MemoryClasses are the words that resources.memory takes in place of a size.
 var MemoryClasses = []string{"lowmem", "standard", "highmem"}
 
+// defaultCores is the size of a default pool's worker.
+const defaultCores = 16
+
 // DefaultPools are the pools of a server whose config names none.
 func DefaultPools() Pools {
 	pool := func(name, class string, memoryPerCore int64) Pool {
-		return Pool{Name: name, Cores: 16, MemoryPerCore: memoryPerCore, StorageBytes: 1 << 40, MemoryClass: class, Image: "ubuntu:24.04", Scaling: DefaultScaling()}
+		return Pool{Name: name, Cores: defaultCores, MemoryPerCore: memoryPerCore, StorageBytes: 1 << 40, MemoryClass: class, Image: "ubuntu:24.04", Scaling: DefaultScaling()}
 	}
 	return Pools{pool("standard", "standard", 3.75e9), pool("highmem", "highmem", 6.5e9), pool("highcpu", "lowmem", 0.9e9)}
 }
@@ -61,6 +76,18 @@ type Shape struct {
 
 // Copies is how many times over the job takes its resources.
 func (s Shape) Copies() int64 { return int64(max(1, s.Instances)) }
+
+// Needs puts in words what all copies of the job take together.
+func (s Shape) Needs() string {
+	cores, memory := FormatCores(s.CoresMcpu*s.Copies()), FormatBytes(s.MemoryBytes*s.Copies())
+	if s.GPU == 0 {
+		return fmt.Sprintf("cpu %s and memory %s", cores, memory)
+	}
+	return fmt.Sprintf("%s, cpu %s and memory %s", FormatGPUs(s.GPUs()), cores, memory)
+}
+
+// GPUs is how many GPUs all copies of the job take together.
+func (s Shape) GPUs() int { return s.GPU * int(s.Copies()) }
 
 // demand is a job's resources as numbers.
 type demand struct {
@@ -115,10 +142,7 @@ func (pools Pools) Size(s *Spec, project string, faults *Faults) (Shape, bool) {
 	}
 	copies := int64(max(1, s.Service.Count()))
 	var limited []string
-	for _, p := range candidates {
-		if d.mcpu > p.Cores*1000 || d.memory > p.Cores*p.MemoryPerCore || d.storage > p.StorageBytes || d.gpu > p.GPU {
-			continue
-		}
+	for _, p := range candidates.thatFit(d) {
 		shape, limit := p.grant(d), p.Shares[project].LimitMcpu
 		switch workers := p.workersFor(shape, copies); {
 		case limit > 0 && shape.CoresMcpu > limit/copies:
@@ -135,6 +159,25 @@ func (pools Pools) Size(s *Spec, project string, faults *Faults) (Shape, bool) {
 		candidates.explainMisfit(d, faults)
 	}
 	return Shape{}, false
+}
+
+// thatFit returns the pools whose workers are large enough, best first.
+func (pools Pools) thatFit(d demand) Pools {
+	fit := slices.DeleteFunc(slices.Clone(pools), func(p Pool) bool {
+		return d.mcpu > p.Cores*1000 || d.memory > p.Memory() || d.storage > p.StorageBytes || d.gpu > p.GPU
+	})
+	if len(fit) > 0 && fit[0].IsMachine() {
+		// Each of these fits any job, so their order alone would never send a large one to highmem. A job
+		// goes where it would among the default pools, or else where its memory costs the fewest cores.
+		cores := func(p Pool) int64 { return max(d.mcpu, p.mcpuFor(d.memory), defaultCores*1000) }
+		slices.SortStableFunc(fit, func(a, b Pool) int { return cmp.Compare(cores(a), cores(b)) })
+	}
+	return fit
+}
+
+// mcpuFor returns the millicores whose share of a worker's memory is so many bytes.
+func (p Pool) mcpuFor(memory int64) int64 {
+	return (memory*1000 + p.MemoryPerCore - 1) / p.MemoryPerCore
 }
 
 // workersFor is the fewest workers that hold some copies of a shape that fits one. Its cores stand for its memory too.
@@ -169,7 +212,7 @@ func (p Pool) grant(d demand) Shape {
 	if d.memory == 0 {
 		shape.MemoryBytes = d.mcpu * p.MemoryPerCore / 1000
 	}
-	shape.CoresMcpu = max(d.mcpu, (shape.MemoryBytes*1000+p.MemoryPerCore-1)/p.MemoryPerCore)
+	shape.CoresMcpu = max(d.mcpu, min(p.mcpuFor(shape.MemoryBytes), p.Cores*1000))
 	return shape
 }
 
@@ -193,7 +236,7 @@ func (pools Pools) candidates(name, project string, d demand, faults *Faults) Po
 		faults.Addf("/resources/memory", `%s has %s memory; give a size such as "4Gi"`, which, d.class)
 	case !keep(func(p Pool) bool { return d.preemptible || !p.Preemptible }):
 		faults.Addf("/resources/preemptible", "is false, but %s has workers that are not preemptible", which)
-	case !keep(func(p Pool) bool { return name != "" || d.gpu > 0 || p.GPU == 0 }):
+	case !keep(func(p Pool) bool { return name != "" || d.gpu > 0 || !p.KeptForGPUs() }):
 		faults.Addf("/resources", "asks for no GPU, but only GPU pools are open to it; name one in resources.pool")
 	case !slices.ContainsFunc(left, func(p Pool) bool { return !p.closed() }):
 		faults.Addf("/resources/pool", "the job would never start, since max_workers is 0 in every pool that suits it: %s", left.namesOpenTo(project))
@@ -214,7 +257,7 @@ func (pools Pools) namesOpenTo(project string) string {
 // WithMemory returns the shape with more memory in the same pool, or as much as its workers have.
 func (pools Pools) WithMemory(shape Shape, bytes int64) Shape {
 	p, ok := pools.Named(shape.Pool)
-	if bytes = min(bytes, p.Cores*p.MemoryPerCore); !ok || bytes <= shape.MemoryBytes {
+	if bytes = min(bytes, p.Memory()); !ok || bytes <= shape.MemoryBytes {
 		return shape
 	}
 	return p.grant(demand{mcpu: shape.CoresMcpu, memory: bytes, storage: shape.StorageBytes, gpu: shape.GPU, preemptible: shape.Preemptible})
@@ -240,13 +283,17 @@ func (pools Pools) explainMisfit(d demand, faults *Faults) {
 		for _, p := range pools {
 			most = max(most, has(p))
 		}
-		if asked > most {
+		if asked <= most {
+			return
+		}
+		explained = true
+		// The executor may have refused the same field already, and knows better what to do about it.
+		if !faults.Covers(pointer) {
 			faults.Addf(pointer, "asks for %s, but the maximum in %s is %s", format(asked), where, format(most))
-			explained = true
 		}
 	}
 	exceeds("/resources/cpu", d.mcpu, func(p Pool) int64 { return p.Cores * 1000 }, func(n int64) string { return FormatCores(n) + " cores" })
-	exceeds("/resources/memory", d.memory, func(p Pool) int64 { return p.Cores * p.MemoryPerCore }, FormatBytes)
+	exceeds("/resources/memory", d.memory, Pool.Memory, FormatBytes)
 	exceeds(d.storagePointer, d.storage, func(p Pool) int64 { return p.StorageBytes }, FormatBytes)
 	exceeds("/resources/gpu", int64(d.gpu), func(p Pool) int64 { return int64(p.GPU) }, func(n int64) string { return fmt.Sprint(n, " GPUs") })
 	if explained {
@@ -257,7 +304,7 @@ func (pools Pools) explainMisfit(d demand, faults *Faults) {
 	}
 	maxima := make([]string, len(pools))
 	for i, p := range pools {
-		maxima[i] = p.Name + " has " + describe(p.Cores*1000, p.Cores*p.MemoryPerCore, p.StorageBytes, p.GPU)
+		maxima[i] = p.Name + " has " + describe(p.Cores*1000, p.Memory(), p.StorageBytes, p.GPU)
 	}
 	faults.Addf("/resources", "asks for %s, which no one pool has; at the maximum, %s", describe(d.mcpu, d.memory, d.storage, d.gpu), strings.Join(maxima, "; "))
 }

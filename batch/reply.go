@@ -125,13 +125,14 @@ type Job struct {
 	GroupID int64 `json:"-"`
 	// WaitingFor is nil once the job's command has started.
 	WaitingFor *Waiting `json:"waiting_for"`
-	// Notes says what the executor of its latest attempt did not honour.
+	// Notes says what the executor of its latest attempt did not honour, and whether the job gets less than it asked for.
 	Notes []string `json:"notes"`
 }
 
 // Granted is what a job runs with.
 type Granted struct {
 	Shape
+	// Image is empty for a job that names none and runs on the server's machine.
 	Image string `json:"image"`
 	// Secrets includes the user's credentials secret.
 	Secrets []Secret `json:"secrets"`

@@ -94,4 +94,6 @@ type Instance struct {
 	Host      string            `json:"host,omitempty"`
 	// Message says how its last run ended, or what it waits for.
 	Message string `json:"message,omitempty"`
+	// ImageDigest names the image of the run that Attempt counts, once that run has ended.
+	ImageDigest string `json:"image_digest,omitempty"`
 }

@@ -118,6 +118,8 @@ const (
 	WaitingForCapacity   Hindrance = "capacity"
 	// WaitingForCluster is for a Running job whose pod has not started.
 	WaitingForCluster Hindrance = "cluster"
+	// WaitingForImage is for a Running job whose image the local executor is pulling.
+	WaitingForImage Hindrance = "image"
 )
 
 // Waiting says why a job is not running.

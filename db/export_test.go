@@ -68,3 +68,6 @@ func (d *DB) CreationsWaiting() int {
 	defer d.creations.mu.Unlock()
 	return len(d.creations.waiting)
 }
+
+// RunningCode is how the state Running is stored.
+const RunningCode = int(jobRunning)

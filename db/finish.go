@@ -1,6 +1,7 @@
 package db
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -12,11 +13,14 @@ import (
 
 // Ending is how an attempt ended, and what should follow.
 type Ending struct {
+	// Claim has the shape that the attempt really got. LimitedShapeID is that shape's id, from
+	// ShapeID, if it is less than the job's, and otherwise 0.
 	Claim
-	Result  batch.Result
-	Caveats batch.Caveats
-	EndedAt time.Time
-	Cost    float64
+	LimitedShapeID int64
+	Result         batch.Result
+	Caveats        batch.Caveats
+	EndedAt        time.Time
+	Cost           float64
 	// Retry is nil if the result is the job's last. A cancel overrules it.
 	Retry *Retry
 	// LogEnd is the last part of the log, if there is one. HasTail says that it stands in for rows of AppendLog.
@@ -98,11 +102,13 @@ type attemptRecord struct {
 }
 
 func (c *change) recordAttempts(records []attemptRecord) error {
-	attempts := &valueRows{table: "attempts", columns: "batch_id, job_id, instance, attempt, outcome, shape_id, caveats, exit_code, started_at, ended_at, cost, peak_bytes, cpu_ms, message"}
+	attempts := &valueRows{table: "attempts", columns: "batch_id, job_id, instance, attempt, outcome, shape_id, caveats, exit_code, started_at, ended_at, cost, peak_bytes, cpu_ms, message, image_digest"}
 	parts := newPartRows()
 	for _, e := range records {
-		attempts.add(c.b.id, e.JobID, e.Instance, e.Number, slices.Index(outcomeOfCode, e.Result.Outcome), e.shapeID, e.Caveats, e.Result.ExitCode,
-			e.StartedAt, max(e.StartedAt, e.EndedAt.UnixMilli()), e.Cost, e.Result.PeakMemoryBytes, e.Result.CPUMillis, blobOrNull([]byte(clip(e.Result.Message))))
+		attempts.add(c.b.id, e.JobID, e.Instance, e.Number, slices.Index(outcomeOfCode, e.Result.Outcome),
+			cmp.Or(e.LimitedShapeID, e.shapeID), e.Caveats|e.Result.Caveats, e.Result.ExitCode,
+			e.StartedAt, max(e.StartedAt, e.EndedAt.UnixMilli()), e.Cost, e.Result.PeakMemoryBytes, e.Result.CPUMillis,
+			blobOrNull([]byte(clip(e.Result.Message))), blobOrNull([]byte(clip(e.Result.ImageDigest))))
 		// After a long outage the sweeper may have had the object. The tail, if any, then stays.
 		if e.LogEnd == nil || c.db.requireFresh(e.LogEnd.Written) != nil {
 			continue

@@ -37,6 +37,8 @@ type StoredJob struct {
 	Caveats batch.Caveats
 	// Waiting is nil once the job's command has started. It has no ParentIDs.
 	Waiting *batch.Waiting
+	// Lease is as it stood when the job was read.
+	Lease Lease
 }
 
 // committedJob returns a job's row, which may be changed if b is locked.
@@ -82,8 +84,9 @@ func (d *DB) Job(ctx context.Context, batchID, jobID int64) (job StoredJob, err 
 				return t.eachJob(batchID, "job_id = ?", args{jobID}, 1, func(s batch.JobSummary, _ int) error { job.JobSummary = s; return nil })
 			},
 			func() error { job.Place, err = t.specPlace(b.claimOf(j)); return err },
-			func() error { job.Attempts, job.Caveats, err = t.attempts(batchID, j); return err },
-			func() error { job.Waiting, err = t.waiting(b, j); return err })
+			func() error { job.Lease, err = t.lease(); return err },
+			func() error { job.Attempts, job.Caveats, err = t.attempts(batchID, j, job.Lease); return err },
+			func() error { job.Waiting, err = t.waiting(b, j, job.Lease); return err })
 	})
 	return job, err
 }
@@ -124,22 +127,25 @@ func (d *DB) SpecPlace(ctx context.Context, c Claim) (place SpecPlace, err error
 	return place, err
 }
 
-func (t *tx) attempts(batchID int64, j *jobRow) (all []batch.Attempt, caveats batch.Caveats, err error) {
+func (t *tx) attempts(batchID int64, j *jobRow, lease Lease) (all []batch.Attempt, caveats batch.Caveats, err error) {
 	all = []batch.Attempt{}
 	if j.attempts == 0 {
 		return all, 0, nil
 	}
 	var a batch.Attempt
 	var outcome int
-	var message []byte
+	var message, digest []byte
 	var startedAt, endedAt int64
-	err = t.each(`SELECT a.attempt, a.outcome, a.message, a.exit_code, s.cores_mcpu, s.memory_bytes, a.started_at, a.ended_at, a.cost, a.caveats, a.peak_bytes, a.cpu_ms
+	err = t.each(`SELECT a.attempt, a.outcome, a.message, a.exit_code, s.cores_mcpu, s.memory_bytes, a.started_at, a.ended_at,
+		a.cost, a.caveats, a.peak_bytes, a.cpu_ms, a.image_digest
 		FROM attempts a JOIN shapes s ON s.id = a.shape_id WHERE a.batch_id = ? AND a.job_id = ? AND a.instance = 0 ORDER BY a.attempt`, args{batchID, j.id},
-		args{&a.Number, &outcome, &message, &a.ExitCode, &a.CoresMcpu, &a.MemoryBytes, &startedAt, &endedAt, &a.Cost, &caveats, &a.PeakMemoryBytes, &a.CPUMillis}, func() error {
+		args{&a.Number, &outcome, &message, &a.ExitCode, &a.CoresMcpu, &a.MemoryBytes, &startedAt, &endedAt,
+			&a.Cost, &caveats, &a.PeakMemoryBytes, &a.CPUMillis, &digest}, func() error {
 			if outcome < 0 || outcome >= len(outcomeOfCode) {
 				return damaged("an attempt's outcome", nil)
 			}
 			a.Outcome, a.Message, a.StartedAt, a.EndedAt = outcomeOfCode[outcome], string(message), timeOf(startedAt), optionalTime(&endedAt)
+			a.ImageDigest = string(digest)
 			a.State = batch.Result{Outcome: a.Outcome, ExitCode: a.ExitCode}.State()
 			all = append(all, a)
 			return nil
@@ -147,31 +153,39 @@ func (t *tx) attempts(batchID int64, j *jobRow) (all []batch.Attempt, caveats ba
 	if err != nil || j.code.state() != batch.Running {
 		return all, caveats, err
 	}
-	lease, err := t.lease()
-	running := batch.Attempt{Number: j.attempts, State: batch.Running, CoresMcpu: j.shape.CoresMcpu, MemoryBytes: j.shape.MemoryBytes, StartedAt: timeOf(j.since)}
-	return append(all, running), lease.Caveats, err
+	granted := lease.Machine.Limit(j.shape)
+	running := batch.Attempt{Number: j.attempts, State: batch.Running, CoresMcpu: granted.CoresMcpu, MemoryBytes: granted.MemoryBytes, StartedAt: timeOf(j.since)}
+	return append(all, running), lease.Caveats, nil
 }
 
-func (t *tx) waiting(b *batchRow, j *jobRow) (*batch.Waiting, error) {
-	if state := j.code.state(); state.Ended() {
+func (t *tx) waiting(b *batchRow, j *jobRow, lease Lease) (*batch.Waiting, error) {
+	switch state := j.code.state(); {
+	case state.Ended():
 		return nil, nil
-	} else if state == batch.Running {
-		w := &batch.Waiting{Reason: batch.WaitingForCluster}
-		if found, err := t.one("SELECT detail FROM waits WHERE batch_id = ? AND job_id = ? AND attempt = ?", args{b.id, j.id, j.attempts}, &w.Detail); !found {
-			return nil, err
-		}
-		return w, nil
-	}
-	lease, err := t.lease()
-	if err != nil {
-		return nil, err
+	case state == batch.Running:
+		return t.waitOfAttempt(b.id, j)
 	}
 	paused, err := t.one("SELECT 1 FROM settings WHERE name = ?", args{settingPaused}, new(int))
-	return whyWaiting(b, j, lease.Live, paused), err
+	return whyWaiting(b, j, lease, paused), err
+}
+
+// waitOfAttempt returns what SetWait last said of a job's running attempt, or nil.
+func (t *tx) waitOfAttempt(batchID int64, j *jobRow) (*batch.Waiting, error) {
+	w := &batch.Waiting{Reason: batch.WaitingForCluster}
+	var pulling bool
+	found, err := t.one("SELECT detail, pulling FROM waits WHERE batch_id = ? AND job_id = ? AND attempt = ?",
+		args{batchID, j.id, j.attempts}, &w.Detail, &pulling)
+	if !found {
+		return nil, err
+	}
+	if pulling {
+		w.Reason = batch.WaitingForImage
+	}
+	return w, nil
 }
 
 // whyWaiting gives the first thing that stands between a job and its start.
-func whyWaiting(b *batchRow, j *jobRow, hasDriver, paused bool) *batch.Waiting {
+func whyWaiting(b *batchRow, j *jobRow, lease Lease, paused bool) *batch.Waiting {
 	because := func(reason batch.Hindrance, format string, values ...any) *batch.Waiting {
 		return &batch.Waiting{Reason: reason, Detail: fmt.Sprintf(format, values...)}
 	}
@@ -186,7 +200,7 @@ func whyWaiting(b *batchRow, j *jobRow, hasDriver, paused bool) *batch.Waiting {
 		return because(batch.WaitingForCancel, "it is about to be cancelled, because a parent did not succeed or the batch was cancelled")
 	case paused:
 		return because(batch.WaitingForResume, "the service is paused after a restore, until `sheaf admin check` passes")
-	case !hasDriver:
+	case !lease.Live:
 		return because(batch.WaitingForExecutor, "no server is running jobs: each has --executor none, or the driver is being taken over")
 	case j.code == jobBackingOff:
 		w := because(batch.WaitingForBackoff, "attempt %d did not succeed, and the next is due at %s", j.attempts, timeOf(j.since).Format(time.RFC3339))
@@ -195,8 +209,8 @@ func whyWaiting(b *batchRow, j *jobRow, hasDriver, paused bool) *batch.Waiting {
 	case b.maxRunning != nil && b.counts.Running >= *b.maxRunning:
 		return because(batch.WaitingForMaxRunning, "the batch's max_running is %d, and %d of its jobs are running", *b.maxRunning, b.counts.Running)
 	}
-	return because(batch.WaitingForCapacity, "it needs cpu %s and memory %s, and waits for room on the machine, in the pool %s or in its project's share of it, or behind a larger job that room is being kept for",
-		batch.FormatCores(j.shape.CoresMcpu*j.shape.Copies()), batch.FormatBytes(j.shape.MemoryBytes*j.shape.Copies()), j.shape.Pool)
+	return because(batch.WaitingForCapacity, "it needs %s, and waits for room on the machine, in the pool %s or in its project's share of it, "+
+		"or behind a larger job that room is being kept for", lease.Machine.Limit(j.shape).Needs(), j.shape.Pool)
 }
 
 // Unended returns the first limit of the given jobs that have not ended.

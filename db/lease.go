@@ -2,9 +2,11 @@ package db
 
 import (
 	"context"
+	"encoding/json"
 	"time"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/executor"
 )
 
 // Lease is the right to be the driver. Each new holder raises Epoch, which fences off the old.
@@ -18,6 +20,14 @@ type Lease struct {
 	// Live is by this server's clock, so it serves to inform users and never to decide a takeover.
 	Live    bool
 	Caveats batch.Caveats
+	// Machine is that of the latest holder's executor, so that every server can tell what jobs really get.
+	Machine *batch.Machine
+}
+
+// driverMachine is stored as JSON. It holds for one epoch, since an older server takes the lease without writing it.
+type driverMachine struct {
+	Epoch   int64          `json:"epoch"`
+	Machine *batch.Machine `json:"machine"`
 }
 
 // ErrNotLeader means that another server has taken the lease.
@@ -25,7 +35,14 @@ var ErrNotLeader = batch.Errorf(batch.CodeUnavailable, "another server is now th
 
 func (t *tx) lease() (l Lease, err error) {
 	var renewedAt, expiresAt int64
-	_, err = t.one("SELECT holder, epoch, renewed_at, expires_at, caveats FROM lease WHERE id = 1", nil, &l.Holder, &l.Epoch, &renewedAt, &expiresAt, &l.Caveats)
+	var machineJSON []byte
+	_, err = t.one(`SELECT holder, epoch, renewed_at, expires_at, caveats, (SELECT value FROM settings WHERE name = ?)
+		FROM lease WHERE id = 1`, args{settingDriverMachine}, &l.Holder, &l.Epoch, &renewedAt, &expiresAt, &l.Caveats, &machineJSON)
+	// A row that is missing or damaged must not keep a server from taking the lease, which writes it anew.
+	var stored driverMachine
+	if json.Unmarshal(machineJSON, &stored) == nil && stored.Epoch == l.Epoch {
+		l.Machine = stored.Machine
+	}
 	l.RenewedAt, l.Live = timeOf(renewedAt), l.Holder != "" && expiresAt > t.db.now()
 	l.Term = time.Duration(expiresAt-renewedAt) * time.Millisecond
 	return l, err
@@ -41,10 +58,15 @@ func (d *DB) Lease(ctx context.Context) (l Lease, err error) {
 }
 
 // TakeLease takes the lease if it is still exactly as it was seen, and returns the new epoch.
-func (d *DB) TakeLease(ctx context.Context, seen Lease, holder string, caveats batch.Caveats, term time.Duration) (epoch int64, err error) {
+func (d *DB) TakeLease(ctx context.Context, seen Lease, holder executor.Info, term time.Duration) (epoch int64, err error) {
 	return seen.Epoch + 1, d.write(ctx, func(t *tx) error {
 		err := t.changeLease("holder = ?, epoch = epoch + 1, caveats = ?, renewed_at = ?, expires_at = ? WHERE id = 1 AND epoch = ? AND renewed_at = ?",
-			holder, caveats, d.now(), d.now()+term.Milliseconds(), seen.Epoch, seen.RenewedAt.UnixMilli())
+			holder.ID, holder.Caveats, d.now(), d.now()+term.Milliseconds(), seen.Epoch, seen.RenewedAt.UnixMilli())
+		if err != nil {
+			return err
+		}
+		machine := driverMachine{Epoch: seen.Epoch + 1, Machine: holder.Machine()}
+		err = t.exec("REPLACE INTO settings (name, value) VALUES (?, ?)", settingDriverMachine, string(mustJSON(machine)))
 		if err != nil {
 			return err
 		}

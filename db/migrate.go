@@ -12,10 +12,11 @@ import (
 )
 
 const (
-	settingOldestSchema = "oldest_compatible_schema"
-	settingDatabaseID   = "database_id"
-	settingDrain        = "drain"
-	settingPaused       = "paused"
+	settingOldestSchema  = "oldest_compatible_schema"
+	settingDatabaseID    = "database_id"
+	settingDrain         = "drain"
+	settingDriverMachine = "driver_machine"
+	settingPaused        = "paused"
 )
 
 // Migrate brings the schema up to date and returns its version. Any number of servers may call it at once.

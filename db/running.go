@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"fmt"
 
+	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
 )
 
@@ -41,8 +42,9 @@ func (d *DB) AttemptKey(ctx context.Context) (string, error) {
 	return d.Setting(ctx, name)
 }
 
-// SetWait says why a running attempt's command has not started, or with "" that it has.
-func (d *DB) SetWait(ctx context.Context, id executor.ID, detail string) error {
+// SetWait says why a running attempt's command has not started, or with an empty detail that it has.
+// The reason is WaitingForCluster or WaitingForImage.
+func (d *DB) SetWait(ctx context.Context, id executor.ID, reason batch.Hindrance, detail string) error {
 	return d.write(ctx, func(t *tx) error {
 		if _, err := t.batch(id.BatchID, shared); err != nil {
 			return err
@@ -50,6 +52,7 @@ func (d *DB) SetWait(ctx context.Context, id executor.ID, detail string) error {
 		if err := t.exec("DELETE FROM waits WHERE batch_id = ? AND job_id = ?", id.BatchID, id.JobID); err != nil || detail == "" {
 			return err
 		}
-		return t.exec("INSERT INTO waits (batch_id, job_id, attempt, detail) VALUES (?, ?, ?, ?)", id.BatchID, id.JobID, id.Number, []byte(clip(detail)))
+		return t.exec("INSERT INTO waits (batch_id, job_id, attempt, detail, pulling) VALUES (?, ?, ?, ?, ?)",
+			id.BatchID, id.JobID, id.Number, []byte(clip(detail)), reason == batch.WaitingForImage)
 	})
 }

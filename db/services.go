@@ -31,6 +31,8 @@ type ServiceState struct {
 	Before *priorSpec `json:"before,omitempty"`
 	// Cost is that of the runs that have ended.
 	Cost float64 `json:"cost"`
+	// Caveats are the own caveats of all those runs.
+	Caveats batch.Caveats `json:"caveats,omitempty"`
 	// Verdict is set once the service is stopping, and is how it will end.
 	Verdict *Verdict `json:"verdict,omitempty"`
 }
@@ -63,6 +65,8 @@ type Instance struct {
 	Addresses map[string]string `json:"addresses,omitempty"`
 	Host      string            `json:"host,omitempty"`
 	Message   string            `json:"message,omitempty"`
+	// ImageDigest is that of the latest run, once it has ended.
+	ImageDigest string `json:"image_digest,omitempty"`
 }
 
 type priorSpec struct {

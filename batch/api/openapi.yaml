@@ -1108,7 +1108,7 @@ components:
         command: &command
           description: "A program and its arguments, which no shell reads; or a script, run by `bash -euo pipefail` unless it starts with `#!`. A probe's script is run by `sh -c`."
           oneOf: [{type: string, minLength: 1}, {type: array, minItems: 1, items: {type: string}}]
-        image: {type: string, nullable: true, maxLength: 512, description: By default the pool's.}
+        image: {type: string, nullable: true, maxLength: 512, description: "On a cluster, by default the pool's."}
         name: {type: string, nullable: true, description: "The same as the attribute `name`. Jobs may share one."}
         attributes: {$ref: "#/components/schemas/Strings"}
         annotations: {type: object, nullable: true, additionalProperties: {type: string, nullable: true}, description: "Kept with the spec for your own use, and not searched."}
@@ -1275,6 +1275,7 @@ components:
               addresses: {type: object, additionalProperties: {type: string}, description: "A host:port for each port's name."}
               host: {type: string}
               message: {type: string}
+              image_digest: {type: string, description: "The image of the run that `attempt` counts, once that run has ended."}
 
     Capacity:
       type: object
@@ -1514,7 +1515,7 @@ components:
         <<: *job
         spec: {$ref: "#/components/schemas/JobSpec"}
         granted:
-          description: What the job runs with.
+          description: What the job runs with. Under the local executor, cores and memory are at most the machine's.
           type: object
           additionalProperties: false
           required: [pool, cores_mcpu, memory_bytes, storage_bytes, gpu, preemptible, image, secrets]
@@ -1523,7 +1524,7 @@ components:
             pool: {type: string}
             preemptible: {type: boolean, description: Whether the job may run on a worker that can be taken away.}
             instances: *instances
-            image: {type: string}
+            image: {type: string, description: Empty for a job that names none and runs on the server's machine.}
             secrets:
               description: Includes the owner's credentials secret.
               type: array
@@ -1546,6 +1547,7 @@ components:
               started_at: {$ref: "#/components/schemas/Time"}
               ended_at: {$ref: "#/components/schemas/OptionalTime"}
               cost: {type: number, minimum: 0, description: 0 until it ends.}
+              image_digest: {type: string, description: "The image that the command ran in, such as `sha256:...`. Absent while it runs, and if there was none."}
               peak_memory_bytes: {$ref: "#/components/schemas/Count"}
               cpu_ms: {$ref: "#/components/schemas/Count"}
         waiting_for:
@@ -1555,12 +1557,12 @@ components:
           additionalProperties: false
           required: [reason, detail]
           properties:
-            reason: {type: string, enum: [parents, cancel, paused, no_executor, backoff, max_running, capacity, cluster]}
+            reason: {type: string, enum: [parents, cancel, paused, no_executor, backoff, max_running, capacity, cluster, image]}
             detail: {type: string}
             parent_ids: {type: array, maxItems: 100, items: {$ref: "#/components/schemas/SmallID"}, description: The first 100 of the parents that have not ended.}
             n_parents: {$ref: "#/components/schemas/Count"}
             until: {$ref: "#/components/schemas/Time"}
-        notes: {type: array, items: {type: string}, description: What the executor of the latest attempt did not honour.}
+        notes: {type: array, items: {type: string}, description: "What the executor of the latest attempt did not honour, and whether the job gets less than it asked for."}
 
     Pool:
       description: The shape of one worker.
@@ -1575,7 +1577,7 @@ components:
         gpu: {$ref: "#/components/schemas/Count"}
         preemptible: {type: boolean}
         memory_class: {type: string, enum: [lowmem, standard, highmem], description: The word for `resources.memory` that selects this pool.}
-        image: {type: string, description: For jobs that name none.}
+        image: {type: string, description: "For jobs that name none, on a cluster."}
         price_per_core_hour: {type: number, minimum: 0}
 
     User:

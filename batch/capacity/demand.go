@@ -139,7 +139,10 @@ func (q *Queue) StartableMcpu(running int64) int64 {
 // meanJob is a sample made from the counters alone.
 func (d *demand) meanJob(q *Queue) []Seen {
 	mcpu := max(1, min(q.ReadyMcpu/q.NReady, d.pool.Cores*1000))
-	shape := batch.Shape{CoresMcpu: mcpu, MemoryBytes: mcpu * d.pool.MemoryPerCore / 1000, GPU: min(1, d.pool.GPU), Preemptible: true}
+	shape := batch.Shape{CoresMcpu: mcpu, MemoryBytes: mcpu * d.pool.MemoryPerCore / 1000, Preemptible: true}
+	if d.pool.KeptForGPUs() {
+		shape.GPU = 1
+	}
 	return []Seen{{Shape: shape, Weight: 1}}
 }
 

@@ -21,7 +21,7 @@ type Forecast struct {
 }
 
 // Machine bounds the jobs that run at once, whatever their pools. Attempts is 0 for no bound.
-type Machine struct{ Mcpu, Memory, Attempts int64 }
+type Machine struct{ Mcpu, Memory, GPUs, Attempts int64 }
 
 // stage is jobs of one shape that are equally deep in the graph, and so are Ready at about one time.
 type stage struct{ depth, shape int }
@@ -130,6 +130,9 @@ func (c *forecasting) abreast(shape batch.Shape) int64 {
 	if m := c.Machine; m != nil {
 		n = Resources{Mcpu: m.Mcpu, Memory: m.Memory}.copies(Resources{Mcpu: shape.CoresMcpu, Memory: shape.MemoryBytes})
 		n = min(n, cmp.Or(m.Attempts, n))
+		if shape.GPU > 0 {
+			n = min(n, m.GPUs/int64(shape.GPU))
+		}
 	}
 	return max(1, min(n, withinLimit(pool.Shares[c.Project], math.MaxInt64)/shape.CoresMcpu))
 }

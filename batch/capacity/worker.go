@@ -78,7 +78,7 @@ type workerType struct {
 }
 
 func typeOf(p batch.Pool) workerType {
-	return workerType{p.Name, Resources{p.Cores * 1000, p.Cores * p.MemoryPerCore, p.StorageBytes, int64(p.GPU)},
+	return workerType{p.Name, Resources{p.Cores * 1000, p.Memory(), p.StorageBytes, int64(p.GPU)},
 		p.Preemptible, cmp.Or(p.Scaling, batch.DefaultScaling())}
 }
 

@@ -30,6 +30,8 @@ type attempt struct {
 	inherited, lost bool
 	// holds is what the scheduler counts for it. It belongs to the term's goroutine.
 	holds batch.Shape
+	// cannotRun, if it is not empty, is why the attempt ends as an Error without being run.
+	cannotRun string
 	// supervisor is set if the job is a service.
 	supervisor *supervisor
 }
@@ -103,7 +105,11 @@ func (t *term) launch(claims []db.Claim, inherited bool) {
 		if a.supervisor != nil {
 			t.services[batchID] = append(t.services[batchID], a)
 		}
-		t.scheduler.occupy(c.UserID, c.ProjectID, c.Shape, 1)
+		a.cannotRun = t.whyGPUsLack(a)
+		if a.cannotRun != "" && a.supervisor != nil {
+			a.holds.GPU = 0 // so that the next service to be taken over is not refused on its account
+		}
+		t.scheduler.occupy(c.UserID, c.ProjectID, a.holds, 1)
 		attempts[i], t.live[batchID][c.JobID] = a, a
 	}
 	t.nLive += len(claims)
@@ -138,13 +144,28 @@ func (t *term) load(a *attempt) (job executor.Attempt, parents batch.IDSet, err 
 	for a.supervisor != nil && batch.CodeOf(err).Retryable() && t.held.Err() == nil {
 		err = service.Persist(t.held, read)
 	}
-	return executor.Attempt{
+	job = executor.Attempt{
 		ID: a.ID(), User: runner.User, Project: runner.Project, Admin: runner.Admin, Spec: runnable.Spec, Granted: runnable.Granted,
 		Files: t.service.JobFiles(a.ID()), Abort: a.abort,
-		Waiting: func(detail string) {
-			_ = service.Persist(a.ctx, func() error { return t.db.SetWait(a.ctx, a.ID(), detail) })
-		},
-	}, runnable.Parents, err
+	}
+	reportWaits(&job, func(reason batch.Hindrance, detail string) { t.setWait(a, reason, detail) })
+	return job, runnable.Parents, err
+}
+
+// reportWaits sends to one function all that an executor says about why a command has not started.
+func reportWaits(job *executor.Attempt, report func(reason batch.Hindrance, detail string)) {
+	job.Waiting = func(detail string) { report(batch.WaitingForCluster, detail) }
+	job.Pulling = func(image string) {
+		detail := ""
+		if image != "" {
+			detail = "the image " + image + " is being pulled"
+		}
+		report(batch.WaitingForImage, detail)
+	}
+}
+
+func (t *term) setWait(a *attempt, reason batch.Hindrance, detail string) {
+	_ = service.Persist(a.ctx, func() error { return t.db.SetWait(a.ctx, a.ID(), reason, detail) })
 }
 
 // findServices returns the addresses of the services among a job's parents, and cancels the job if one is stopping.
@@ -195,7 +216,8 @@ func (t *term) runService(a *attempt, job executor.Attempt) report {
 		log.Resume(false)
 	}
 	result, ended := a.supervisor.run(job)
-	e := db.Ending{Claim: a.Claim, Caveats: t.info.Caveats, Result: result, EndedAt: t.db.Now()}
+	e := t.newEnding(a)
+	e.Result, e.EndedAt = result, t.db.Now()
 	if e.Cost = a.supervisor.cost(e.EndedAt); ended {
 		finishLog(log, &e)
 	} else {
@@ -208,7 +230,7 @@ func (t *term) runService(a *attempt, job executor.Attempt) report {
 // not be read, if it could not.
 func (t *term) run(a *attempt, job executor.Attempt, loadErr error) db.Ending {
 	defer a.stop(nil)
-	e := db.Ending{Claim: a.Claim, Caveats: t.info.Caveats}
+	e := t.newEnding(a)
 	log := t.service.NewLogWriter(t.held, a.ID())
 	if a.inherited && !a.lost {
 		log.Resume(true)
@@ -226,14 +248,18 @@ func (t *term) run(a *attempt, job executor.Attempt, loadErr error) db.Ending {
 		if batch.CodeOf(loadErr).Retryable() {
 			e.Result.Outcome = batch.OutcomeLost
 		}
+	case a.cannotRun != "":
+		e.Result = batch.Result{Outcome: batch.OutcomeError, Message: a.cannotRun}
 	default:
+		job.Granted = t.machine.Grant(job.Granted, job.Spec)
 		explainer := script.NewExplainer(log)
 		job.Log = explainer
 		result := t.executor.Run(a.ctx, job)
 		e.Result = explainer.Explain(job.Spec.Command, result)
 	}
 	if cause := context.Cause(a.ctx); e.Result.Outcome == batch.OutcomeCancelled && !errors.Is(cause, errCancelled) {
-		e.Result = batch.Result{Outcome: batch.OutcomeLost, Message: "the server lost touch with the database"}
+		e.Result = batch.Result{Outcome: batch.OutcomeLost, Message: "the server lost touch with the database",
+			ImageDigest: e.Result.ImageDigest, Caveats: e.Result.Caveats}
 		if errors.Is(cause, errShutdown) || errors.Is(cause, errEvicted) {
 			e.Result.Message = cause.Error()
 		}
@@ -241,7 +267,7 @@ func (t *term) run(a *attempt, job executor.Attempt, loadErr error) db.Ending {
 	if e.EndedAt = t.db.Now(); a.lost {
 		e.EndedAt = t.predecessorSeen
 	}
-	e.Cost = t.config.cost(a.Shape, time.Duration(e.EndedAt.UnixMilli()-a.StartedAt)*time.Millisecond)
+	e.Cost = t.cost(a.Shape, time.Duration(e.EndedAt.UnixMilli()-a.StartedAt)*time.Millisecond)
 	finishLog(log, &e)
 	return e
 }
@@ -262,7 +288,7 @@ func publicText(err error) string {
 func (t *term) planRetry(a *attempt, job executor.Attempt, result batch.Result) *db.Retry {
 	var policy *batch.Retry
 	if job.Spec != nil && job.Spec.Retry != nil {
-		policy = new(t.config.withinLimit(*job.Spec.Retry, a.Shape.Pool, job.Project))
+		policy = new(t.withinLimits(*job.Spec.Retry, a.Shape.Pool, job.Project))
 	}
 	again, delay, shape := t.config.nextAttempt(policy, a.Try, result, a.Shape)
 	if !again {

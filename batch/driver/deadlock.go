@@ -48,12 +48,13 @@ func (t *term) resize(a *attempt) {
 	s := t.scheduler
 	if wants := a.supervisor.wants.Load(); wants != nil && *wants != a.holds {
 		s.occupy(a.UserID, a.ProjectID, a.holds, -1)
-		if roomOf(a.holds).holds(roomOf(*wants)) || s.fitsBesideServices(&s.bounds, a.ProjectID, *wants) {
+		mayGrow := t.machine.LacksGPUs(wants.GPUs()) == "" && s.fitsBesideServices(&s.bounds, a.ProjectID, *wants)
+		if mayGrow || roomOf(a.holds).holds(roomOf(*wants)) {
 			a.holds, t.due = *wants, true
 		}
 		s.occupy(a.UserID, a.ProjectID, a.holds, 1)
 	}
-	if holds := roomOf(a.holds); a.supervisor.granted.Load().holds(holds) || !s.overdrawn(&s.bounds, a.ProjectID, a.holds.Pool) {
+	if holds := roomOf(a.holds); a.supervisor.granted.Load().holds(holds) || !s.overdrawn(&s.bounds, a.ProjectID, a.holds) {
 		a.supervisor.granted.Store(&holds)
 	}
 }
@@ -89,9 +90,8 @@ func (t *term) whyDeadlocked(batchID int64) (why string, err error) {
 			}
 		}
 		if victim(&t.scheduler.bounds, all) == batchID {
-			need := roomOf(own.waiting[0])
 			why = "the batch is deadlocked on services: they leave no room for any of its waiting jobs, of which one needs " +
-				batch.FormatCores(need.mcpu) + " cores and " + batch.FormatBytes(need.memory) + " of memory"
+				t.machine.Limit(own.waiting[0]).Needs()
 		}
 		return nil
 	})

@@ -43,9 +43,11 @@ type Driver struct {
 	service  *service.Service
 	executor executor.Executor
 	info     executor.Info
-	config   Config
-	log      *slog.Logger
-	planner  *service.Planner
+	// machine is nil on a cluster.
+	machine *batch.Machine
+	config  Config
+	log     *slog.Logger
+	planner *service.Planner
 
 	leading, running prometheus.Gauge
 	attempts         *prometheus.CounterVec
@@ -55,7 +57,8 @@ type Driver struct {
 func New(database *db.DB, svc *service.Service, exec executor.Executor, config Config, log *slog.Logger, registry prometheus.Registerer) *Driver {
 	with := promauto.With(registry)
 	return &Driver{
-		db: database, service: svc, executor: exec, info: exec.Info(), config: config, log: log, planner: svc.NewPlanner(registry),
+		db: database, service: svc, executor: exec, info: exec.Info(), machine: exec.Info().Machine(),
+		config: config, log: log, planner: svc.NewPlanner(registry),
 		leading:  with.NewGauge(prometheus.GaugeOpts{Name: "sheaf_driver_leading", Help: "1 while this server is the driver."}),
 		running:  with.NewGauge(prometheus.GaugeOpts{Name: "sheaf_attempts_running", Help: "Attempts that this server is running."}),
 		attempts: with.NewCounterVec(prometheus.CounterOpts{Name: "sheaf_attempts_ended_total", Help: "Attempts that ended on this server."}, []string{"state"}),

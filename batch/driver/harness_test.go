@@ -56,9 +56,10 @@ type cluster struct {
 	url   string
 	store specstore.Store
 	admin *service.Caller
-	// config, cores and memory apply to the drivers that start after a change.
+	// config, cores, memory and gpus apply to the drivers that start after a change.
 	config        driver.Config
 	cores, memory int64
+	gpus          int
 	// pods, if set, makes the drivers' executor a cluster.
 	pods *pods
 	skew atomic.Int64
@@ -170,7 +171,7 @@ func (h harness) startServer(url string) *server {
 }
 
 func (h harness) driveOn(s *server, executorID string) *server {
-	info := executor.Info{ID: executorID, Mcpu: 1000 * h.cores, MemoryBytes: h.memory}
+	info := executor.Info{ID: executorID, Mcpu: 1000 * h.cores, MemoryBytes: h.memory, GPUs: h.gpus}
 	var runs executor.Executor = machine{h.script, info}
 	if h.pods != nil {
 		runs = podRunner{h.pods, executorID}

@@ -59,7 +59,7 @@ func (d *Driver) awaitLease(ctx context.Context, justStarted bool) *lease {
 			continue
 		}
 		asked := time.Now()
-		epoch, err := d.db.TakeLease(ctx, current, d.info.ID, d.info.Caveats, d.config.Lease)
+		epoch, err := d.db.TakeLease(ctx, current, d.info, d.config.Lease)
 		if err != nil {
 			continue
 		}

@@ -8,15 +8,19 @@ import (
 )
 
 // room is an amount of an executor's capacity.
-type room struct{ mcpu, memory int64 }
+type room struct{ mcpu, memory, gpus int64 }
 
-func (r room) plus(o room) room   { return room{r.mcpu + o.mcpu, r.memory + o.memory} }
-func (r room) minus(o room) room  { return room{r.mcpu - o.mcpu, r.memory - o.memory} }
-func (r room) times(n int64) room { return room{r.mcpu * n, r.memory * n} }
-func (r room) holds(o room) bool  { return o.mcpu <= r.mcpu && o.memory <= r.memory }
+func (r room) plus(o room) room   { return room{r.mcpu + o.mcpu, r.memory + o.memory, r.gpus + o.gpus} }
+func (r room) minus(o room) room  { return room{r.mcpu - o.mcpu, r.memory - o.memory, r.gpus - o.gpus} }
+func (r room) times(n int64) room { return room{r.mcpu * n, r.memory * n, r.gpus * n} }
+
+// holds is true of what needs no GPU even while the GPUs are overdrawn, as they are when a service waits to grow.
+func (r room) holds(o room) bool {
+	return o.mcpu <= r.mcpu && o.memory <= r.memory && o.gpus <= max(r.gpus, 0)
+}
 
 func roomOf(shape batch.Shape) room {
-	return room{shape.CoresMcpu, shape.MemoryBytes}.times(shape.Copies())
+	return room{shape.CoresMcpu, shape.MemoryBytes, int64(shape.GPU)}.times(shape.Copies())
 }
 
 // tenant is a project in a pool. With wholePool as its project, it is the pool itself.
@@ -84,7 +88,7 @@ func (t taken) within(mcpu int64) taken {
 		return t
 	}
 	scale := func(n int64) int64 { return int64(float64(n) * float64(mcpu) / float64(t.used)) }
-	return taken{used: mcpu, machine: room{scale(t.machine.mcpu), scale(t.machine.memory)}, pool: scale(t.pool)}
+	return taken{used: mcpu, machine: room{mcpu: scale(t.machine.mcpu), memory: scale(t.machine.memory)}, pool: scale(t.pool)}
 }
 
 func (l ledger) clone() ledger {
@@ -92,14 +96,23 @@ func (l ledger) clone() ledger {
 	return l
 }
 
-// need is what a job takes. One that asks for more than there is takes all, and so runs alone.
+// need is what a job takes. One that asks for more cores or memory than there is takes all of both,
+// and so runs alone. One that asks for more GPUs than there are is started only to end as an Error,
+// and waits for nothing.
 func (b *bounds) need(shape batch.Shape) room {
 	need := roomOf(shape)
-	if need.mcpu = max(need.mcpu, b.leastMcpu*shape.Copies()); b.capacity.holds(need) {
+	if need.gpus > b.capacity.gpus {
+		return room{mcpu: b.leastMcpu}
+	}
+	need.mcpu = max(need.mcpu, b.leastMcpu*shape.Copies())
+	if b.capacity.holds(need) {
 		return need
 	}
-	return b.capacity
+	return room{b.capacity.mcpu, b.capacity.memory, need.gpus}
 }
+
+// freeGPUs is how many GPUs no job has. It is never less than 0.
+func (l *ledger) freeGPUs(b *bounds) int64 { return max(0, b.capacity.gpus-l.used.gpus) }
 
 // enter counts a job in, or with n of -1 out.
 func (l *ledger) enter(b *bounds, projectID int64, shape batch.Shape, n int64) {
@@ -161,7 +174,7 @@ func (l *ledger) keptFrom(b *bounds, who tenant) (aside taken) {
 	for owner, kept := range b.kept {
 		if has := l.mcpu[owner]; owner != who && l.isShort(b, owner) && b.compete(who.pool, owner.pool) {
 			lacks := kept.machine.minus(has.machine)
-			aside.machine = aside.machine.plus(room{max(0, lacks.mcpu), max(0, lacks.memory)})
+			aside.machine = aside.machine.plus(room{mcpu: max(0, lacks.mcpu), memory: max(0, lacks.memory)})
 			aside.pool += max(0, kept.pool-has.pool)
 		}
 	}
@@ -186,11 +199,15 @@ func (l *ledger) hasRoom(b *bounds, shape batch.Shape) bool {
 }
 
 // overdrawn reports whether more is counted in than may ever run, which a service that grows can bring about.
-func (l *ledger) overdrawn(b *bounds, projectID int64, pool string) bool {
-	for _, who := range [...]tenant{{pool, wholePool}, {pool, projectID}} {
+func (l *ledger) overdrawn(b *bounds, projectID int64, service batch.Shape) bool {
+	for _, who := range [...]tenant{{service.Pool, wholePool}, {service.Pool, projectID}} {
 		if limit := b.quotas[who].limit; limit > 0 && l.mcpu[who].used > limit {
 			return true
 		}
 	}
-	return !b.capacity.holds(l.used)
+	used := l.used
+	if service.GPU == 0 {
+		used.gpus = 0
+	}
+	return !b.capacity.holds(used)
 }

@@ -14,12 +14,12 @@ import (
 const divisionInterval = 250 * time.Millisecond
 
 // boundless is the capacity of a cluster, which the pools bound instead.
-var boundless = room{math.MaxInt64 / 4, math.MaxInt64 / 4}
+var boundless = room{math.MaxInt64 / 4, math.MaxInt64 / 4, math.MaxInt64 / 4}
 
 func (d *Driver) newScheduler() *scheduler {
 	s := newScheduler(boundless)
 	if d.info.Cluster == nil {
-		s = newScheduler(room{d.info.Mcpu, d.info.MemoryBytes}).capAttempts(d.info.MostAttempts)
+		s = newScheduler(room{d.info.Mcpu, d.info.MemoryBytes, int64(d.info.GPUs)}).capAttempts(d.info.MostAttempts)
 	} else {
 		s.pools = d.config.Pools
 	}

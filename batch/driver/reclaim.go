@@ -76,6 +76,8 @@ func (t *term) readEntitlement(r *db.Round, who tenant) (entitlement, error) {
 			}
 		}
 	}
+	// A reservation is of cores. None are kept, or taken back, for a job that would still wait for a GPU.
+	freeGPUs := s.freeGPUs(&s.bounds)
 	left := s.quotas[who].reserved - s.mcpu[who].used
 	for _, q := range own[:min(len(own), mostBatchesPerRound)] {
 		head, err := r.Peek(q.batchID, int(min(left, int64(mostJobsPerRound-len(e.jobs)))), skip)
@@ -83,13 +85,15 @@ func (t *term) readEntitlement(r *db.Round, who tenant) (entitlement, error) {
 			return e, err
 		}
 		for _, job := range head {
-			if job.Shape.Pool != who.pool || !s.fitsBesideServices(&s.bounds, who.project, job.Shape) {
+			gpus := s.need(job.Shape).gpus
+			if job.Shape.Pool != who.pool || gpus > freeGPUs || !s.fitsBesideServices(&s.bounds, who.project, job.Shape) {
 				continue
 			}
 			if left -= roomOf(job.Shape).mcpu; left < 0 || !alone.hasRoom(&s.bounds, job.Shape) {
 				return e, nil
 			}
 			alone.enter(&s.bounds, who.project, job.Shape, 1)
+			freeGPUs -= gpus
 			e.jobs = append(e.jobs, job.Shape)
 		}
 	}

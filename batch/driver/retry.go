@@ -48,12 +48,21 @@ func (c Config) nextAttempt(policy *batch.Retry, try int, result batch.Result, s
 	return hasTriesLeft(1), c.backoff(try), shape
 }
 
-// withinLimit keeps a retry's memory to what the project's limit in the pool allows.
-func (c Config) withinLimit(policy batch.Retry, poolName, project string) batch.Retry {
-	pool, _ := c.Pools.Named(poolName)
-	most := min(pool.Shares[project].LimitMcpu, pool.Cores*1000) * pool.MemoryPerCore / 1000
-	if own, err := policy.MaxMemory.Bytes(); most > 0 && (err != nil || own > most) {
-		policy.MaxMemory = batch.Quantity(strconv.FormatInt(most, 10))
+// withinLimits keeps a retry's memory to what the project's limit in the pool allows, and to what the machine has.
+func (d *Driver) withinLimits(policy batch.Retry, poolName, project string) batch.Retry {
+	most, err := policy.MaxMemory.Bytes()
+	if err != nil {
+		most = math.MaxInt64
+	}
+	pool, _ := d.config.Pools.Named(poolName)
+	if limit := pool.Shares[project].LimitMcpu; limit > 0 {
+		most = min(most, min(limit, pool.Cores*1000)*pool.MemoryPerCore/1000)
+	}
+	if d.machine != nil {
+		most = min(most, d.machine.MemoryBytes)
+	}
+	if most < math.MaxInt64 {
+		policy.MaxMemory = batch.Quantity(strconv.FormatInt(most, 10) + "B")
 	}
 	return policy
 }

@@ -119,7 +119,7 @@ type start struct {
 // obstacles is why a batch's jobs were passed over.
 type obstacles struct {
 	pools []string
-	// shapes has one job of each shape that does not fit beside the services.
+	// shapes has one job of each shape that does not fit beside the services, or that waits for GPUs.
 	shapes []db.Candidate
 }
 
@@ -149,7 +149,9 @@ type auction struct {
 	// closed are the tenants whose next job did not fit.
 	closed map[tenant]bool
 	// full is true once the machine is closed.
-	full       bool
+	full bool
+	// gpusClosed is true once a job waits for GPUs. Those that are free are then kept for it.
+	gpusClosed bool
 	newlyStuck int
 }
 
@@ -157,6 +159,7 @@ type auction struct {
 // one who has waited longest. A job that does not fit closes what it waits for: its project's
 // share, its pool, or the machine. Passing over it would fill that room, and small jobs could then
 // keep it out for ever. Only a project that room is kept for goes on in a closed pool or machine.
+// A job that waits for GPUs closes only those, so jobs that need none go past it.
 // It changes nothing; settle does, once the choice has been committed.
 func (s *scheduler) choose(peek peekFunc) (choice, error) {
 	a := &auction{scheduler: s, ledger: s.clone(), closed: map[tenant]bool{}, choice: choice{stuck: map[int64]obstacles{}}}
@@ -207,16 +210,38 @@ func (a *auction) anyGoesOn() bool {
 	return false
 }
 
-func (a *auction) stillHolds(o obstacles, projectID int64) bool {
-	return !slices.ContainsFunc(o.pools, func(pool string) bool { return !a.isClosed(pool, projectID) }) &&
-		!slices.ContainsFunc(o.shapes, func(job db.Candidate) bool { return a.ledger.fitsBesideServices(&a.bounds, projectID, job.Shape) })
+// lacksGPUs reports whether the GPUs that a job needs are in use, or are kept for a job before it.
+func (a *auction) lacksGPUs(shape batch.Shape) bool {
+	gpus := a.need(shape).gpus
+	return gpus > 0 && (a.gpusClosed || gpus > a.ledger.freeGPUs(&a.bounds))
+}
+
+// recheck reports whether all that kept a batch's jobs from starting still does, and if so, whether
+// any of them waits for GPUs.
+func (a *auction) recheck(o obstacles, projectID int64) (holds, waitsForGPUs bool) {
+	if slices.ContainsFunc(o.pools, func(pool string) bool { return !a.isClosed(pool, projectID) }) {
+		return false, false
+	}
+	for _, job := range o.shapes {
+		if !a.ledger.fitsBesideServices(&a.bounds, projectID, job.Shape) {
+			continue
+		}
+		if !a.lacksGPUs(job.Shape) {
+			return false, false
+		}
+		waitsForGPUs = true
+	}
+	return true, waitsForGPUs
 }
 
 // lookFurther leaves the head empty if the batch has no more to offer.
 func (a *auction) lookFurther(u *contender, peek peekFunc) (err error) {
 	q := u.batches[0]
-	if known, ok := a.scheduler.stuck[q.batchID]; ok && u.asked == 0 && a.stillHolds(known, q.projectID) {
-		u.obstacles, u.seenAll = known, true
+	if known, ok := a.scheduler.stuck[q.batchID]; ok && u.asked == 0 {
+		if holds, waitsForGPUs := a.recheck(known, q.projectID); holds {
+			u.obstacles, u.seenAll = known, true
+			a.gpusClosed = a.gpusClosed || waitsForGPUs
+		}
 	}
 	if u.seenAll || len(u.shapes) > mostShapesSkipped {
 		return nil
@@ -248,11 +273,12 @@ func (a *auction) offer(u *contender) bool {
 	who := tenant{job.Shape.Pool, projectID}
 	switch verdict := a.ledger.judge(&a.bounds, projectID, job.Shape); {
 	case verdict == behindServices:
-		if !slices.ContainsFunc(u.shapes, func(other db.Candidate) bool { return other.ShapeID == job.ShapeID }) {
-			u.shapes = append(u.shapes, job)
-		}
+		u.skipShape(job)
 	case a.isClosed(who.pool, projectID), verdict == shareUsed:
 		a.closed[who] = true
+	case a.lacksGPUs(job.Shape):
+		a.gpusClosed = true
+		u.skipShape(job)
 	case verdict == poolFull:
 		a.closed[who], a.closed[tenant{who.pool, wholePool}] = true, true
 	case verdict == machineFull:
@@ -267,6 +293,13 @@ func (a *auction) offer(u *contender) bool {
 	}
 	u.seenAll = false // under max_running, the job took the place of one behind it
 	return true
+}
+
+// skipShape passes over all of the batch's jobs that have the same shape as this one.
+func (v *visit) skipShape(job db.Candidate) {
+	if !slices.ContainsFunc(v.shapes, func(other db.Candidate) bool { return other.ShapeID == job.ShapeID }) {
+		v.shapes = append(v.shapes, job)
+	}
 }
 
 func (a *auction) noteChosen(u *contender) {

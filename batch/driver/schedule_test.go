@@ -31,7 +31,7 @@ type placed struct {
 }
 
 func newBench(nCores, memory int64) *bench {
-	return &bench{scheduler: newScheduler(room{1000 * nCores, memory}), queues: map[int64][]batch.Shape{}, owners: map[int64]queued{}}
+	return &bench{scheduler: newScheduler(room{mcpu: 1000 * nCores, memory: memory}), queues: map[int64][]batch.Shape{}, owners: map[int64]queued{}}
 }
 
 func (b *bench) add(q queued, shapes ...batch.Shape) {
@@ -39,12 +39,13 @@ func (b *bench) add(q queued, shapes ...batch.Shape) {
 	b.enqueue(q)
 }
 
-// peek takes a job's place in its queue as its id, and its cores as the id of its shape.
+// peek takes a job's place in its queue as its id, and its cores and GPUs as the id of its shape.
 func (b *bench) peek(batchID int64, limit int, skip db.Skip) (head []db.Candidate, _ error) {
 	b.peeks++
 	for at, shape := range b.queues[batchID] {
-		if len(head) < limit && !slices.Contains(skip.Chosen, int64(at)) && !slices.Contains(skip.Pools, shape.Pool) && !slices.Contains(skip.ShapeIDs, shape.CoresMcpu) {
-			head = append(head, db.Candidate{JobID: int64(at), ShapeID: shape.CoresMcpu, Shape: shape})
+		shapeID := shape.CoresMcpu + int64(shape.GPU)<<32
+		if len(head) < limit && !slices.Contains(skip.Chosen, int64(at)) && !slices.Contains(skip.Pools, shape.Pool) && !slices.Contains(skip.ShapeIDs, shapeID) {
+			head = append(head, db.Candidate{JobID: int64(at), ShapeID: shapeID, Shape: shape})
 		}
 	}
 	return head, nil
@@ -232,7 +233,7 @@ func TestEveryJobStartsAndNoneOverCapacity(t *testing.T) {
 		for b.round(); len(b.running) > 0; b.round() {
 			var used room
 			for _, p := range b.running {
-				used = used.plus(room{p.shape.CoresMcpu, p.shape.MemoryBytes})
+				used = used.plus(room{mcpu: p.shape.CoresMcpu, memory: p.shape.MemoryBytes})
 			}
 			if len(b.running) > 1 && !b.capacity.holds(used) {
 				t.Fatalf("%+v run together", b.running)

@@ -149,6 +149,8 @@ func (s *step) ended(i int, e db.Ending) {
 	version, overdue, asked := in.Running, in.Overdue, in.State == batch.InstanceStopping && !in.Overdue
 	s.did.Ended, s.Cost = append(s.did.Ended, e), s.Cost+e.Cost
 	in.Running, in.Overdue = 0, false
+	in.ImageDigest = e.Result.ImageDigest
+	s.Caveats |= e.Result.Caveats
 	if s.enter(i, batch.InstanceWaiting); asked || s.Verdict != nil || version != in.Wanted {
 		return
 	}
@@ -272,6 +274,7 @@ func (s *step) reconcile(i int, fits bool) {
 			in.Message = ""
 		}
 		in.Running, in.Run, in.StartedAt = in.Wanted, in.Run+1, s.now
+		in.ImageDigest = ""
 		s.enter(i, batch.InstanceStarting)
 	}
 }
@@ -281,7 +284,7 @@ func roomAt(s *db.Service, version int64) room { return roomOf(oneInstance(s.Sha
 // roomFor is the larger of what an instance runs and what it should.
 func roomFor(s *db.Service, in db.Instance) room {
 	running, wanted := roomAt(s, in.Running), roomAt(s, in.Wanted)
-	return room{max(running.mcpu, wanted.mcpu), max(running.memory, wanted.memory)}
+	return room{max(running.mcpu, wanted.mcpu), max(running.memory, wanted.memory), max(running.gpus, wanted.gpus)}
 }
 
 // footprint is the room that the instances need.
@@ -290,6 +293,21 @@ func footprint(s *db.Service) (total room) {
 		total = total.plus(roomFor(s, in))
 	}
 	return total
+}
+
+// resultOf is how a service ended. It has an image's digest if the last runs of its instances agree on one.
+func resultOf(s *db.Service) batch.Result {
+	result := batch.Result{Outcome: s.Verdict.Outcome, ExitCode: s.Verdict.ExitCode, Message: s.Verdict.Message, Caveats: s.Caveats}
+	var digests []string
+	for _, in := range s.Instances {
+		if in.Wanted != 0 && in.ImageDigest != "" {
+			digests = append(digests, in.ImageDigest)
+		}
+	}
+	if distinct := slices.Compact(digests); len(distinct) == 1 {
+		result.ImageDigest = distinct[0]
+	}
+	return result
 }
 
 // allReady leaves out the instances that a rollout has given up on.

@@ -97,7 +97,7 @@ func (s *supervisor) cost(now time.Time) (cost float64) {
 	}
 	for _, in := range p.Instances {
 		if in.Running != 0 {
-			cost += s.t.config.cost(oneInstance(p.Shapes[in.Running]), now.Sub(in.StartedAt))
+			cost += s.t.cost(oneInstance(p.Shapes[in.Running]), now.Sub(in.StartedAt))
 		}
 	}
 	return cost + p.Cost
@@ -129,7 +129,7 @@ func (s *supervisor) run(job executor.Attempt) (_ batch.Result, ended bool) {
 		leaving := errors.Is(context.Cause(s.a.ctx), errShutdown)
 		switch code := batch.CodeOf(s.t.noteLoss(err)); {
 		case err == nil && state.Verdict != nil && len(s.runs) == 0:
-			return batch.Result{Outcome: state.Verdict.Outcome, ExitCode: state.Verdict.ExitCode, Message: state.Verdict.Message}, true
+			return resultOf(state), true
 		case code == batch.CodeNotFound:
 			s.stopRuns(errCancelled)
 			return batch.Result{Outcome: batch.OutcomeCancelled}, true
@@ -271,6 +271,9 @@ func (s *supervisor) look(state *db.Service) (l look, err error) {
 	if why := s.deadlock.Load(); why != nil {
 		l.verdict = &db.Verdict{Outcome: batch.OutcomeExited, Message: *why}
 	}
+	if s.a.cannotRun != "" {
+		l.verdict = &db.Verdict{Outcome: batch.OutcomeError, Message: s.a.cannotRun}
+	}
 	if errors.Is(context.Cause(s.a.ctx), errCancelled) {
 		l.verdict = &db.Verdict{Outcome: batch.OutcomeCancelled, Message: "it was cancelled"}
 	}
@@ -286,7 +289,7 @@ func (s *supervisor) look(state *db.Service) (l look, err error) {
 
 func (s *supervisor) publish(state *db.Service, spec *batch.Spec) {
 	total, wants := footprint(state), s.a.Shape
-	wants.CoresMcpu, wants.MemoryBytes, wants.Instances = total.mcpu, total.memory, 1
+	wants.CoresMcpu, wants.MemoryBytes, wants.GPU, wants.Instances = total.mcpu, total.memory, int(total.gpus), 1
 	s.wants.Store(&wants)
 	closeIf(state.Verdict != nil, s.down)
 	s.published.Store(&published{state, spec, s.upWhile(state)})
@@ -344,13 +347,13 @@ func (s *supervisor) start(state *db.Service, i int) {
 	var runnable service.Runnable
 	err := service.Persist(s.a.ctx, func() (err error) { runnable, err = s.spec(in.Running, run.Shape); return err })
 	job.ID, job.Spec, job.Granted, job.Files, job.Abort = run.ID(), runnable.Spec, runnable.Granted, s.t.service.JobFiles(run.ID()), run.abort
-	job.Waiting = func(detail string) {
+	reportWaits(&job, func(reason batch.Hindrance, detail string) {
 		s.see(i, in.Run, func(sight *sighting) { sight.waiting = detail })
 		if detail != "" {
 			detail = fmt.Sprintf("instance %d: %s", i, detail)
 		}
-		s.job.Waiting(detail)
-	}
+		s.t.setWait(s.a, reason, detail)
+	})
 	job.Serving = &executor.Serving{
 		Job: s.a.ID(), Previous: executor.Endpoint{Addresses: in.Addresses, Host: in.Host},
 		Report: func(e executor.Endpoint) { s.see(i, in.Run, func(sight *sighting) { sight.endpoint = &e }) },

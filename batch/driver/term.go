@@ -313,7 +313,7 @@ func (t *term) runningCosts(ended map[int64][]db.Ending) (byBatch, byProject map
 	now := t.db.Now()
 	for batchID, attempts := range t.live {
 		for _, a := range attempts {
-			cost := t.config.cost(a.Shape, now.Sub(time.UnixMilli(a.StartedAt)))
+			cost := t.cost(a.Shape, now.Sub(time.UnixMilli(a.StartedAt)))
 			if a.supervisor != nil {
 				cost = a.supervisor.cost(now)
 			}

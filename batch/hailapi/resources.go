@@ -138,7 +138,7 @@ func sizeToday(r request, pools batch.Pools, project string) (batch.Resources, [
 	if faults != nil {
 		return batch.Resources{}, faults
 	}
-	pools = slices.DeleteFunc(slices.Clone(pools), func(p batch.Pool) bool { return !p.OpenTo(project) || p.GPU > 0 || r.dedicated && p.Preemptible })
+	pools = slices.DeleteFunc(slices.Clone(pools), func(p batch.Pool) bool { return !p.OpenTo(project) || p.KeptForGPUs() || r.dedicated && p.Preemptible })
 	// standard is what the client's tools send unasked, so it must work where no pool has that class.
 	anyClass := d.class == "" || d.class == defaultMemory && !slices.ContainsFunc(pools, func(p batch.Pool) bool { return p.MemoryClass == d.class })
 	var best batch.Pool
@@ -154,22 +154,32 @@ func sizeToday(r request, pools batch.Pools, project string) (batch.Resources, [
 			best, bestMcpu = p, mcpu
 		}
 	}
-	if bestMcpu == 0 {
+	var resources batch.Resources
+	switch {
+	case bestMcpu > 0:
+		// With no memory named, a native job gets its cores' share, as Hail's does.
+		resources = batch.Resources{CPU: batch.Quantity(batch.FormatCores(bestMcpu)), Pool: best.Name}
+	case d.class == "" && slices.ContainsFunc(pools, d.fitsMachine):
+		// No power of two of the machine's cores stands for this much memory, so it is sized as a native job.
+		resources = batch.Resources{CPU: batch.Quantity(batch.FormatCores(d.mcpu)), Memory: batch.Quantity(fmt.Sprintf("%dB", d.memory))}
+	default:
 		return batch.Resources{}, []batch.Fault{unsatisfiable(describeMisfit(r, pools))}
 	}
-	// With no memory named, a native job gets its cores' share, as Hail's does.
-	resources := batch.Resources{CPU: batch.Quantity(batch.FormatCores(bestMcpu)), Pool: best.Name}
 	if d.storage > 0 {
 		resources.Storage = batch.Quantity(strconv.FormatInt(d.storage/gib, 10) + "Gi")
 	}
 	return resources, nil
 }
 
+func (d demand) fitsMachine(p batch.Pool) bool {
+	return p.IsMachine() && d.mcpu <= p.Cores*1000 && d.memory <= p.Memory() && d.storage <= p.StorageBytes
+}
+
 func describeMisfit(r request, pools batch.Pools) string {
 	text := fmt.Sprintf("no pool has cpu=%s, memory=%s, storage=%s, preemptible=%t",
 		cmp.Or(r.cpu, defaultCPU), cmp.Or(r.memory, defaultMemory), cmp.Or(r.storage, defaultStorage), !r.dedicated)
 	for _, p := range pools {
-		text += fmt.Sprintf(" (%s has %d cores, %s of memory and %s of storage)", p.Name, p.Cores, batch.FormatBytes(p.Cores*p.MemoryPerCore), batch.FormatBytes(p.StorageBytes))
+		text += fmt.Sprintf(" (%s has %d cores, %s of memory and %s of storage)", p.Name, p.Cores, batch.FormatBytes(p.Memory()), batch.FormatBytes(p.StorageBytes))
 	}
 	return text
 }

@@ -25,6 +25,21 @@ func granted(pools batch.Pools, r request) string {
 	return fmt.Sprint(shape.Pool, " ", shape.CoresMcpu, " ", shape.MemoryBytes, " ", shape.StorageBytes/gib, ".")
 }
 
+func TestTheMachinesPoolsTakeAHailJobThatFitsIt(t *testing.T) {
+	pools := batch.MachinePools(batch.Machine{Mcpu: 64_000, MemoryBytes: 512e9, GPUs: 2}, 0)
+	for sent, want := range map[request]string{
+		{cpu: "1"}:       "standard 1000 3750000000 0.",
+		{cpu: "32"}:      "standard 32000 120000000000 0.",
+		{memory: "400G"}: "highmem 64000 416000000000 0.",
+		{memory: "500G"}: "highmem 64000 500000000000 0.",
+		{memory: "600G"}: "unsatisfiable",
+	} {
+		if got := granted(pools, sent); !strings.Contains(got, want) {
+			t.Errorf("%+v: got %q, want %q", sent, got, want)
+		}
+	}
+}
+
 // The expected sizes are those that Hail's own functions give.
 func TestTodaysRule(t *testing.T) {
 	for sent, want := range map[string]string{

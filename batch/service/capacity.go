@@ -40,7 +40,7 @@ func (s *Service) estimate(ctx context.Context, projectID int64, p *plan.Plan, l
 	}
 	f := capacity.Forecast{Pools: s.config.Pools}
 	if info := s.Executor(); info != nil && info.Cluster == nil {
-		f.Machine = &capacity.Machine{Mcpu: info.Mcpu, Memory: info.MemoryBytes, Attempts: info.MostAttempts}
+		f.Machine = &capacity.Machine{Mcpu: info.Mcpu, Memory: info.MemoryBytes, GPUs: int64(info.GPUs), Attempts: info.MostAttempts}
 	}
 	names, err := s.db.ProjectNames(ctx)
 	if err != nil {

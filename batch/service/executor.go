@@ -1,7 +1,9 @@
 package service
 
 import (
+	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/db"
 )
 
 // SetExecutor tells the service what runs the jobs, so that it can refuse those which never could
@@ -12,3 +14,40 @@ func (s *Service) SetExecutor(info executor.Info, refusals Refusals) {
 
 // Executor describes this server's executor, or is nil if it has none.
 func (s *Service) Executor() *executor.Info { return s.executor }
+
+// refuse adds a fault for each part of a spec that this server's executor could never honour.
+func (s *Service) refuse(spec *batch.Spec, admin bool, faults *batch.Faults) {
+	if s.executor == nil {
+		return
+	}
+	if why := s.executor.Machine().LacksGPUs(spec.Resources.GPU); why != "" {
+		faults.Addf("/resources/gpu", "%s", why)
+	}
+	if s.refusals != nil {
+		s.refusals(spec, admin, faults)
+	}
+}
+
+// machine returns where the next job will run. That is the driver's machine, which may be another
+// server's. While there is no driver it is this server's, or else the last driver's.
+func (s *Service) machine(lease db.Lease) *batch.Machine {
+	if !lease.Live && s.executor != nil {
+		return s.executor.Machine()
+	}
+	return lease.Machine
+}
+
+// granted returns what a job runs with or, once it has ended, what it ran with.
+func (s *Service) granted(job db.StoredJob, full fullSpec) batch.Granted {
+	granted := s.machine(job.Lease).Grant(full.granted, full.spec)
+	if len(job.Attempts) == 0 {
+		return granted
+	}
+	last := job.Attempts[len(job.Attempts)-1]
+	// A job that did not succeed may have been given a new spec since, which has yet to run.
+	mayBeNew := job.Place.Replacement != "" && job.State != batch.Success
+	if last.State == job.State && !mayBeNew {
+		granted.CoresMcpu, granted.MemoryBytes = last.CoresMcpu, last.MemoryBytes
+	}
+	return granted
+}

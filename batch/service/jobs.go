@@ -30,9 +30,11 @@ func (s *Service) job(ctx context.Context, batchID, jobID int64) (batch.Job, err
 			return batch.Job{}, err
 		}
 	}
+	granted := s.granted(row, full)
+	notes := append(row.Caveats.Notes(), batch.ShortfallNotes(full.spec, row.Shape, granted.Shape)...)
 	return batch.Job{
-		JobSummary: row.JobSummary, Spec: full.json, Granted: full.granted, Attempts: row.Attempts,
-		GroupID: row.GroupID, WaitingFor: row.Waiting, Notes: row.Caveats.Notes(),
+		JobSummary: row.JobSummary, Spec: full.json, Granted: granted, Attempts: row.Attempts,
+		GroupID: row.GroupID, WaitingFor: row.Waiting, Notes: notes,
 		ParentIDs: slices.AppendSeq([]int64{}, full.parents.All()),
 	}, nil
 }

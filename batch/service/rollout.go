@@ -35,7 +35,7 @@ func (s *Service) rollout(ctx context.Context, batchID, jobID int64) (batch.Roll
 				in.Addresses = map[string]string{}
 			}
 			status.Instances = append(status.Instances, batch.Instance{Instance: i, Version: version, State: in.State, Since: in.Since,
-				Attempt: in.Run, Addresses: in.Addresses, Host: in.Host, Message: in.Message})
+				Attempt: in.Run, Addresses: in.Addresses, Host: in.Host, Message: in.Message, ImageDigest: in.ImageDigest})
 		}
 	}
 	return status, nil
@@ -96,15 +96,21 @@ func (s *Service) checkServicesFit(p *plan.Plan, start int64, faults *batch.Faul
 func (s *Service) tooMuchFor(project string) func([]batch.Shape) string {
 	return func(shapes []batch.Shape) string {
 		var mcpu, memory int64
+		var gpus int
 		byPool := map[string]int64{}
 		for _, shape := range shapes {
 			mcpu, memory = mcpu+shape.CoresMcpu*shape.Copies(), memory+shape.MemoryBytes*shape.Copies()
+			gpus += shape.GPUs()
 			byPool[shape.Pool] += shape.CoresMcpu * shape.Copies()
 		}
 		cluster := s.executor != nil && s.executor.Cluster != nil
 		if machine := s.executor; machine != nil && !cluster && (mcpu > machine.Mcpu || memory > machine.MemoryBytes) {
 			return fmt.Sprintf("need %s cores and %s of memory, and the server has %s and %s; ask for less in resources",
 				batch.FormatCores(mcpu), batch.FormatBytes(memory), batch.FormatCores(machine.Mcpu), batch.FormatBytes(machine.MemoryBytes))
+		}
+		if machine := s.executor; machine != nil && !cluster && gpus > machine.GPUs {
+			return fmt.Sprintf("need %s, and the server has %s; `sheaf serve --gpus` sets how many",
+				batch.FormatGPUs(gpus), batch.FormatGPUs(machine.GPUs))
 		}
 		for _, pool := range s.config.Pools {
 			most := pool.Shares[project].LimitMcpu

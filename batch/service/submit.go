@@ -231,11 +231,7 @@ func (s *Service) readJobs(ctx context.Context, sub Submission, projectID int64,
 			}
 			return grants[g]
 		},
-		Refuse: func(spec *batch.Spec, faults *batch.Faults) {
-			if s.refusals != nil {
-				s.refusals(spec, sub.Caller.Admin, faults)
-			}
-		},
+		Refuse: func(spec *batch.Spec, faults *batch.Faults) { s.refuse(spec, sub.Caller.Admin, faults) },
 	}, sub.Faults)}
 	start := time.Now()
 	err := sub.Jobs(&builder)
@@ -317,6 +313,14 @@ func (s *Service) dryRun(ctx context.Context, sub Submission, projectID int64, p
 	layout, err := s.layOut(ctx, sub, p, target)
 	if err != nil {
 		return nil, err
+	}
+	lease, err := s.db.Lease(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// The plan of a dry run is never stored, so it can have the sizes that the jobs would really get.
+	for i, shape := range p.Shapes {
+		p.Shapes[i] = s.machine(lease).Limit(shape)
 	}
 	result.NJobs, result.NEdges, result.NReady, result.Names = p.Len, layout.Edges, layout.Ready(), p.Names(target.Start)
 	result.Sizes, result.Totals = p.Sizes(target.Start)

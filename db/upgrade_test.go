@@ -1,0 +1,88 @@
+package db_test
+
+import (
+	"io/fs"
+	"testing"
+	"time"
+
+	"github.com/pressly/goose/v3"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/db"
+	"example.com/sheaf/db/dbtest"
+	schema "example.com/sheaf/sql"
+)
+
+// atSchemaOne returns a database that has had only the first migration, with one job, which waits in its second attempt.
+func atSchemaOne(t *testing.T, url string) *fixture {
+	f := connect(t, url, &clock{})
+	dialect, folder := goose.DialectSQLite3, "sqlite"
+	if f.isMySQL() {
+		dialect, folder = goose.DialectMySQL, "mysql"
+	}
+	files, err := fs.Sub(schema.Migrations, folder)
+	f.ok(err)
+	migrations, err := goose.NewProvider(dialect, f.Raw(), files, goose.WithTableName("schema_versions"))
+	f.ok(err)
+	f.done(migrations.UpTo(t.Context(), 1))
+	f.done(f.Bootstrap(t.Context(), func() ([]byte, error) { return []byte("first"), nil }))
+	f.create(jobs(``))
+	f.exec("UPDATE jobs SET n_attempts = 2, state = ?", db.RunningCode)
+	writeAsSchemaOne(f)
+	return f
+}
+
+// writeAsSchemaOne writes the rows as a server does that knows only that schema.
+func writeAsSchemaOne(f *fixture) {
+	f.exec("DELETE FROM attempts")
+	f.exec("DELETE FROM waits")
+	f.exec(`INSERT INTO attempts (batch_id, job_id, instance, attempt, outcome, shape_id, caveats, exit_code, started_at, ended_at,
+		cost, peak_bytes, cpu_ms, message) VALUES (1, 1, 0, 1, 0, 1, 1, 3, 1000, 2000, 0.5, 7, 9, ?)`, []byte("why"))
+	f.exec("INSERT INTO waits (batch_id, job_id, attempt, detail) VALUES (1, 1, 2, ?)", []byte("no node"))
+}
+
+func wantSchemaOneRows(f *fixture) {
+	f.t.Helper()
+	job, err := f.Job(f.t.Context(), 1, 1)
+	f.ok(err)
+	a := job.Attempts[0]
+	f.equal("the attempt", []any{*a.ExitCode, a.Message, a.Cost, *a.PeakMemoryBytes, *a.CPUMillis, a.ImageDigest}, []any{3, "why", 0.5, 7, 9, ""})
+	f.equal("the wait", []any{job.Waiting.Reason, job.Waiting.Detail}, []any{batch.WaitingForCluster, "no node"})
+}
+
+func TestSchemaOneIsUpgraded(t *testing.T) {
+	t.Parallel()
+	dbtest.Each(t, func(t *testing.T, url string) {
+		f := atSchemaOne(t, url)
+		if f.isMySQL() {
+			// A crash between the migration's two changes leaves this.
+			f.exec("ALTER TABLE attempts ADD COLUMN image_digest BLOB")
+		}
+		f.done(f.Migrate(t.Context()))
+		wantSchemaOneRows(f)
+		wantSameSchema(t, f, sqliteFixture(t))
+
+		// Servers of schema 1 go on working.
+		f.equal("the oldest schema", f.texts("SELECT value FROM settings WHERE name = 'oldest_compatible_schema'"), "[1]")
+		writeAsSchemaOne(f)
+		wantSchemaOneRows(f)
+	})
+}
+
+func TestTheMachineOfAnEarlierDriverIsNotTakenForThePresentOnes(t *testing.T) {
+	each(t, func(t *testing.T, f *fixture) {
+		lease, err := f.Lease(t.Context())
+		f.ok(err)
+		f.done(f.TakeLease(t.Context(), lease, executor.Info{ID: "a", Mcpu: 2000, MemoryBytes: 5, GPUs: 1}, time.Minute))
+		lease, err = f.Lease(t.Context())
+		f.ok(err)
+		f.equal("the machine", lease.Machine, &batch.Machine{Mcpu: 2000, MemoryBytes: 5, GPUs: 1})
+
+		// A server of schema 1 takes the lease, and says nothing of its machine.
+		f.exec("UPDATE lease SET holder = 'b', epoch = epoch + 1")
+		lease, err = f.Lease(t.Context())
+		f.ok(err)
+		f.equal("the machine", lease.Machine, nil)
+	})
+}
