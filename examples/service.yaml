@@ -1,10 +1,10 @@
 # sheaf submit examples/service.yaml --wait
-# Three web servers, and a job that asks each of them. Both need python3.
+# Three web servers, and a job that asks each of them. Both need python3: on a cluster,
+# give each an image that has it, such as python:3.13-slim.
 name: greetings
 
 jobs:
   - name: web
-    image: python:3.13-slim
     resources: {cpu: 100m, memory: 128Mi}
     env: {GREETING: hello}
     # On a cluster, leave out --bind.
@@ -20,7 +20,6 @@ jobs:
 
   - name: ask
     after: [web]
-    image: python:3.13-slim
     resources: {cpu: 100m, memory: 128Mi}
     command:
       - python3

@@ -7,7 +7,7 @@ pools:
     cores: 8
     memory_per_core: 4Gi
     storage: 200Gi
-    image: debian:13
+    image: debian:13 # on a cluster, for jobs that name none
   - name: highmem
     cores: 32
     memory_per_core: 8Gi

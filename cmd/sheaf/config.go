@@ -29,6 +29,8 @@ type config struct {
 	kubernetes                   kubernetesFile
 	hail                         hailFile
 	bodyTimeout, shutdownTimeout time.Duration
+	// hasOwnPools is true if the file lists pools, which then stay as they are on any machine.
+	hasOwnPools bool
 }
 
 // configFile is the YAML, which docs/operating.md explains. Its fields point at the settings, so
@@ -125,7 +127,8 @@ func parseConfig(text []byte) (config, error) {
 			return c, errors.New("there is more after a --- line; the config must be one YAML document")
 		}
 	}
-	if file.Pools != nil {
+	c.hasOwnPools = file.Pools != nil
+	if c.hasOwnPools {
 		if c.service.Pools, err = readPools(file.Pools); err != nil {
 			return c, err
 		}

@@ -37,7 +37,7 @@ func TestConfigWithNothingInItIsTheDefaults(t *testing.T) {
 }
 
 func TestEachConfigKeySetsItsOwnSetting(t *testing.T) {
-	want := config{bodyTimeout: time.Second, shutdownTimeout: 3 * time.Minute}
+	want := config{bodyTimeout: time.Second, shutdownTimeout: 3 * time.Minute, hasOwnPools: true}
 	s := &want.service
 	s.Limits = batch.Limits{RequestBytes: 1 << 20, SpecBytes: 2000, AttributeBytes: 3e9, JobsPerRequest: 5000, EdgesPerRequest: 6e6, IDsPerBatch: 7,
 		LogBytes: 8 << 20, FileBytes: 9e9}
@@ -74,7 +74,7 @@ func TestPoolInheritsFromTheDefaultOfItsName(t *testing.T) {
 	highmem.Cores = 64
 	other.Name, other.MemoryClass = "other", ""
 	want.service.Pools = batch.Pools{highmem, other}
-	want.driver.Pools = want.service.Pools
+	want.driver.Pools, want.hasOwnPools = want.service.Pools, true
 	wantConfig(t, "pools: [{name: highmem, cores: 64}, {name: other}]", want)
 }
 

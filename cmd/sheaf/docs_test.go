@@ -64,7 +64,9 @@ func TestExamplesSession(t *testing.T) {
 
 func TestDocsGiveEveryConfigKeyWithItsDefault(t *testing.T) {
 	text := blocks(t, operating, "Config file", 1)[0]
-	wantConfig(t, text, mustParse(t, ""))
+	defaults := mustParse(t, "")
+	defaults.hasOwnPools = true // the page spells them out
+	wantConfig(t, text, defaults)
 	ownPages := map[string]string{"kubernetes": "docs/kubernetes.md", "hail": "docs/hail.md"}
 	var wantKeys func(string, reflect.Type)
 	wantKeys = func(text string, kind reflect.Type) {

@@ -56,21 +56,11 @@ func (f *executorFlags) apply(to *local.Config) (err error) {
 	return nil
 }
 
-// driver returns what runs the jobs until its context ends. The caller must call it.
-func (f serveFlags) driver(s storage, svc *service.Service, c config, log *slog.Logger, registry prometheus.Registerer) (func(context.Context), error) {
-	if f.executor == "none" {
-		return func(context.Context) {}, nil
-	}
-	drive := func(e executor.Executor, refusals service.Refusals) func(context.Context) {
-		svc.SetExecutor(e.Info(), refusals)
-		return driver.New(s.db, svc, c.hail.wrap(e, svc), c.driver, log, registry).Run
-	}
-	if f.executor == "kubernetes" {
-		cluster, refusals, err := c.kubernetes.open(c.service.Pools, svc.DatabaseID(), log)
-		if err != nil {
-			return nil, fmt.Errorf("the Kubernetes executor: %w", err)
-		}
-		return drive(cluster, refusals), nil
+// openLocal starts the local executor, or returns nil if another was chosen. It comes before the
+// service, because it enlarges the config's default pools to fit the machine.
+func (f serveFlags) openLocal(c *config, log *slog.Logger) (*local.Executor, error) {
+	if f.executor != "local" {
+		return nil, nil
 	}
 	c.local.Dir = filepath.Join(f.dataDir, "work")
 	c.local.SecretsDir = cmp.Or(c.local.SecretsDir, filepath.Join(f.dataDir, "secrets"))
@@ -80,13 +70,41 @@ func (f serveFlags) driver(s storage, svc *service.Service, c config, log *slog.
 	if err != nil {
 		return nil, fmt.Errorf("the local executor: %w; with --executor none, jobs are accepted and not run", err)
 	}
-	run := drive(machine, machine.Refuse)
-	return func(ctx context.Context) {
-		run(ctx)
-		if err := machine.Close(); err != nil {
-			log.Warn("the local executor did not close cleanly", "error", err)
+	if !c.hasOwnPools {
+		pools := batch.MachinePools(*machine.Info().Machine(), diskSize(c.local.Dir))
+		c.service.Pools, c.driver.Pools = pools, pools
+	}
+	return machine, nil
+}
+
+// closeLocal takes what openLocal returned. It must come after the driver has ended.
+func closeLocal(machine *local.Executor, log *slog.Logger) {
+	if machine == nil {
+		return
+	}
+	if err := machine.Close(); err != nil {
+		log.Warn("the local executor did not close cleanly", "error", err)
+	}
+}
+
+// driver returns what runs the jobs until its context ends. machine is what openLocal returned.
+func (f serveFlags) driver(s storage, svc *service.Service, machine *local.Executor, c config, log *slog.Logger,
+	registry prometheus.Registerer) (func(context.Context), error) {
+	drive := func(e executor.Executor, refusals service.Refusals) func(context.Context) {
+		svc.SetExecutor(e.Info(), refusals)
+		return driver.New(s.db, svc, c.hail.wrap(e, svc), c.driver, log, registry).Run
+	}
+	switch f.executor {
+	case "local":
+		return drive(machine, machine.Refuse), nil
+	case "kubernetes":
+		cluster, refusals, err := c.kubernetes.open(c.service.Pools, svc.DatabaseID(), log)
+		if err != nil {
+			return nil, fmt.Errorf("the Kubernetes executor: %w", err)
 		}
-	}, nil
+		return drive(cluster, refusals), nil
+	}
+	return func(context.Context) {}, nil
 }
 
 // privatePaths are the server's own files, which other users' jobs must not see.

@@ -92,12 +92,17 @@ func serve(ctx context.Context, f serveFlags, stdout, stderr io.Writer) error {
 		return err
 	}
 	defer s.close()
+	machine, err := f.openLocal(&config, log)
+	if err != nil {
+		return err
+	}
+	defer closeLocal(machine, log)
 	svc, err := startService(ctx, f, s, config.service, log)
 	if err != nil {
 		return err
 	}
 	registry := newRegistry(s)
-	drive, err := f.driver(s, svc, config, log, registry)
+	drive, err := f.driver(s, svc, machine, config, log, registry)
 	if err != nil {
 		return err
 	}

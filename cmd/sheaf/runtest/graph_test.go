@@ -79,7 +79,9 @@ func TestExamplesRun(t *testing.T) {
 				output += c.Log(id, i+1)
 			}
 			wantIn(t, output, want)
-			wantIn(t, c.Job(id, 1).Granted.Image, "debian:13")
+			if got := c.Job(id, 1).Granted; got.Image != "" {
+				t.Errorf("%s shows the image %s, though it ran on the machine", name, got.Image)
+			}
 			wantIn(t, read("README.md"), "`"+name+"`")
 		}
 	})

@@ -48,7 +48,7 @@ func TestWithoutBubblewrapOnlyAdministratorsJobsRun(t *testing.T) {
 		admin := server.Admin()
 		id := submit(t, admin, job)
 		admin.Finish(id, batch.StateSuccess)
-		wantIn(t, fmt.Sprint(admin.Job(id, 1).Notes), "no sandbox", "image is not used")
+		wantIn(t, fmt.Sprint(admin.Job(id, 1).Notes), "no sandbox")
 
 		user := admin.NewUser("ada")
 		id = submit(t, user, job)
