@@ -203,7 +203,7 @@ func TestADeadlockedBatchFailsAlone(t *testing.T) {
 	// Each pair fits, but the two services come first and leave room for neither dependent.
 	s := r.submit(withCPU("1.5", web("web", "", 1)), withCPU("1.5", web("db", "", 1)), withCPU("2", job("true", "web")), withCPU("2", job("true", "db")))
 	s.batchEnds(batch.StateFailure)
-	s.reaches(batch.Failed, "deadlocked", "2 cores")
+	s.reaches(batch.Failed, "deadlocked", "cpu 2 and")
 	s.job(3).reaches(batch.Cancelled)
 
 	s = ref{r, r.Submit(r.encode(map[string]any{"max_running": 1, "jobs": []batch.Spec{web("web", "", 1), job("true", "web")}})), 1}
