@@ -104,6 +104,9 @@ func (s *session) showJob(job batch.Job) {
 	}
 	t.field("Command", script)
 	t.field("Image", g.Image)
+	if n := len(job.Attempts); n > 0 {
+		t.field("Digest", job.Attempts[n-1].ImageDigest)
+	}
 	t.field("Granted", size+", pool "+g.Pool)
 	t.field("Instances", unlessZero(g.Instances))
 	t.field("Parents", shorten(describeIDs(job.ParentIDs)))
