@@ -24,6 +24,7 @@ import (
 	"example.com/sheaf/batch/executor"
 	"example.com/sheaf/batch/executor/kube"
 	"example.com/sheaf/batch/executor/kube/podfiles"
+	"example.com/sheaf/batch/executor/kube/supervisor"
 	"example.com/sheaf/batch/service"
 )
 
@@ -210,5 +211,20 @@ func podCommands() []*cobra.Command {
 			RunE: func(cmd *cobra.Command, ends []string) error { return step(podfiles.ThisPod(), cmd.Context(), ends) },
 		}
 	}
-	return []*cobra.Command{command(podfiles.InputsCommand, podfiles.Pod.Inputs), command(podfiles.OutputsCommand, podfiles.Pod.Outputs)}
+	return []*cobra.Command{
+		command(podfiles.InputsCommand, podfiles.Pod.Inputs),
+		command(podfiles.OutputsCommand, podfiles.Pod.Outputs),
+		// Cobra must not parse its flags, or the job's own variables could set them.
+		{Use: supervisor.Command, Hidden: true, DisableFlagParsing: true, RunE: supervise},
+	}
+}
+
+// supervise exits by itself, because the exit code is the job's and nothing may be added to its log.
+func supervise(_ *cobra.Command, args []string) error {
+	job, err := supervisor.ParseArgs(args)
+	if err != nil {
+		return err
+	}
+	os.Exit(supervisor.Run(job))
+	return nil
 }

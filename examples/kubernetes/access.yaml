@@ -27,6 +27,10 @@ rules:
   - apiGroups: [""]
     resources: [services]
     verbs: [create, get, list, watch, patch, delete]
+  # A script of more than 192 KiB reaches its pod in one, which Kubernetes deletes with the pod.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create]
   # Only events say that a pod waits for a secret or a disk.
   - apiGroups: [""]
     resources: [events]

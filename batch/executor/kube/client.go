@@ -22,10 +22,11 @@ import (
 
 // The resources that the executor uses.
 const (
-	pods     = "pods"
-	services = "services"
-	events   = "events"
-	nodes    = "nodes"
+	pods       = "pods"
+	services   = "services"
+	configMaps = "configmaps"
+	events     = "events"
+	nodes      = "nodes"
 )
 
 const requestTimeout = 30 * time.Second
@@ -118,10 +119,15 @@ func passing(err error) bool {
 	case http.StatusConflict:
 		return status.Reason != metav1.StatusReasonAlreadyExists
 	case http.StatusForbidden:
-		return containsAny(status.Message, "exceeded quota", "status unknown for quota", "not yet ready to handle request", `in API group ""`)
+		return lacksRight(err) || containsAny(status.Message, "exceeded quota", "status unknown for quota", "not yet ready to handle request")
 	}
 	// An object that the API server takes and etcd does not is a 500 too.
 	return status.Code >= http.StatusInternalServerError && !containsAny(status.Message, "request is too large", "message larger than max")
+}
+
+// lacksRight tells a refusal by the server's role from others with the same status, such as a quota's.
+func lacksRight(err error) bool {
+	return apierrors.IsForbidden(err) && strings.Contains(err.Error(), `in API group ""`)
 }
 
 func containsAny(text string, parts ...string) bool {

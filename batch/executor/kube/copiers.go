@@ -10,6 +10,7 @@ import (
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
 	"example.com/sheaf/batch/executor/kube/podfiles"
+	"example.com/sheaf/batch/executor/kube/supervisor"
 )
 
 const signalVolume = "signal"
@@ -18,22 +19,24 @@ const signalVolume = "signal"
 //
 // The one for outputs starts with the job's and waits for annotationOutputs, which it sees as a
 // file. It could not simply come after the job: Kubernetes starts nothing after a container that
-// failed, and a wrapper round the command would need the token inside the job's container.
+// failed, and the supervisor would need the token inside the job's container.
 func (c Config) addCopiers(pod *corev1.Pod, a executor.Attempt) error {
-	inputs, outputs := a.Spec.InputFiles, a.Spec.OutputFiles
-	if len(inputs)+len(outputs) > 0 && !c.copiesFiles() {
+	if !hasFiles(a.Spec) {
+		return nil
+	}
+	if !c.copiesFiles() {
 		return errors.New("the job's files " + cannotCopy)
 	}
-	if len(inputs) > 0 {
-		pod.Spec.InitContainers = []corev1.Container{c.copier(pod, a, inputsContainer, podfiles.InputsCommand, inputs)}
-	}
-	if len(outputs) > 0 {
+	// The container for inputs also brings the supervisor, which saves starting another.
+	first := c.copier(pod, a, inputsContainer, podfiles.InputsCommand, a.Spec.InputFiles)
+	first.Env = append(first.Env, corev1.EnvVar{Name: podfiles.InstallVar, Value: supervisor.Path})
+	first.VolumeMounts = append(first.VolumeMounts, corev1.VolumeMount{Name: supervisorVolume, MountPath: path.Dir(supervisor.Path)})
+	pod.Spec.InitContainers = []corev1.Container{first}
+
+	if outputs := a.Spec.OutputFiles; len(outputs) > 0 {
 		folder, file := path.Split(podfiles.SignalPath)
-		pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: signalVolume, VolumeSource: corev1.VolumeSource{
-			DownwardAPI: &corev1.DownwardAPIVolumeSource{Items: []corev1.DownwardAPIVolumeFile{
-				{Path: file, FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.annotations['" + annotationOutputs + "']"}},
-			}},
-		}})
+		signal := corev1.VolumeSource{DownwardAPI: annotationAsFile(annotationOutputs, file)}
+		pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: signalVolume, VolumeSource: signal})
 		copier := c.copier(pod, a, outputsContainer, podfiles.OutputsCommand, outputs)
 		copier.VolumeMounts = append(copier.VolumeMounts, corev1.VolumeMount{Name: signalVolume, MountPath: path.Clean(folder), ReadOnly: true})
 		pod.Spec.Containers = append(pod.Spec.Containers, copier)

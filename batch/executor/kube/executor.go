@@ -87,9 +87,6 @@ func (e *Executor) Workers(pool string) (int64, bool) {
 	return e.view().countNodes(selector)
 }
 
-// mostStringBytes is Linux's limit on one argument or variable, less its final NUL.
-const mostStringBytes = 128<<10 - 1
-
 const cannotCopy = "cannot be copied, because the server's config lacks kubernetes.helper_image and kubernetes.server_url"
 
 // Refuse adds a fault for each part of a spec that no pod of this executor could honour.
@@ -107,14 +104,11 @@ func (c Config) refuse(spec *batch.Spec, faults *batch.Faults) {
 	if p := spec.Placement; p != nil && p.Tier != "" && c.Tiers[p.Tier] == "" {
 		faults.Addf("/placement/tier", "%s", c.noTier(p.Tier))
 	}
-	const tooLong = "is longer than the 128 KiB that Linux allows one argument or variable; put it in an input file"
-	if len(spec.Command.Shell) > mostStringBytes || slices.ContainsFunc(spec.Command.Argv, func(arg string) bool { return len(arg) > mostStringBytes }) {
-		faults.Addf("/command", tooLong)
+	if fault := scriptFault(spec.Command.Shell); fault != "" {
+		faults.Addf("/command", "%s", fault)
 	}
 	for _, v := range spec.Env {
-		if len(v.Name)+1+len(v.Value) > mostStringBytes {
-			faults.Addf("/env", "%s %s", batch.Quote(v.Name), tooLong)
-		} else if strings.ContainsFunc(v.Name, func(r rune) bool { return r < ' ' || r > '~' }) {
+		if strings.ContainsFunc(v.Name, func(r rune) bool { return r < ' ' || r > '~' }) {
 			faults.Addf("/env", "Kubernetes takes only printable ASCII in a variable's name, and not %s", batch.Quote(v.Name))
 		}
 	}

@@ -29,6 +29,12 @@ const (
 	annotationWhy     = "sheaf/stopped-because"
 	// annotationOutputs tells the container that copies the outputs whether to.
 	annotationOutputs = "sheaf/outputs"
+	// annotationSignals counts the times that annotationOutputs was set. Nothing reads it.
+	annotationSignals = "sheaf/outputs-signals"
+	// annotationScript holds the text of a script that the kubelet writes to a file.
+	annotationScript = "sheaf/script"
+	// annotationSupervised is on a pod whose job container starts with the supervisor.
+	annotationSupervised = "sheaf/supervised"
 
 	// finalizer keeps a pod that someone deletes until its result is recorded. Without it a new
 	// leader could not tell an attempt that has run from one that was never started.

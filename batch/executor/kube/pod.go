@@ -19,7 +19,7 @@ import (
 	"example.com/sheaf/batch/executor/transfer"
 )
 
-// A pod has the job's container and, only if it has such files, one before it and one beside it.
+// A pod has the job's container, one before it if the job has files, and one beside it if any are outputs.
 const (
 	jobContainer     = "job"
 	inputsContainer  = "inputs"
@@ -52,11 +52,12 @@ func (c Config) pod(a executor.Attempt, ports []port) (*corev1.Pod, error) {
 	}
 	pod.Labels[labelName] = digest(a.Spec.Label(), 16)
 	job := corev1.Container{
-		Name: jobContainer, Image: a.Granted.Image, ImagePullPolicy: c.PullPolicy, Command: argv(a.Spec.Command),
+		Name: jobContainer, Image: a.Granted.Image, ImagePullPolicy: c.PullPolicy,
 		WorkingDir: batch.ScratchPath, Env: environment(a, ports), Resources: c.resources(a.Granted.Shape),
 		VolumeMounts: []corev1.VolumeMount{{Name: scratchVolume, MountPath: batch.ScratchPath}},
 	}
 	c.addScratch(pod, a)
+	c.setCommand(pod, &job, a)
 	for i, secret := range a.Granted.Secrets {
 		name := "secret-" + strconv.Itoa(i)
 		pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: secret.Name}}})
@@ -85,13 +86,6 @@ func literals(texts []string) []string {
 	return escaped
 }
 
-func argv(command batch.Command) []string {
-	if len(command.Argv) > 0 {
-		return literals(command.Argv)
-	}
-	return []string{"/bin/sh", "-c", literal(command.Shell)}
-}
-
 func environment(a executor.Attempt, ports []port) []corev1.EnvVar {
 	own := append(a.Identity(), batch.Var{Name: "SHEAF_IO", Value: batch.ScratchPath})
 	if slices.ContainsFunc(a.Granted.Secrets, func(s batch.Secret) bool { return s.Path() == batch.CredentialsPath }) {
@@ -100,7 +94,7 @@ func environment(a executor.Attempt, ports []port) []corev1.EnvVar {
 	for _, p := range ports {
 		own = append(own, batch.Var{Name: batch.PortVar(p.name), Value: strconv.Itoa(int(p.number))})
 	}
-	return envVars(slices.Concat(a.Spec.Env, a.Env, own))
+	return envVars(slices.Concat(a.DefaultVars(), a.Spec.Env, a.Env, own))
 }
 
 // envVars keeps the last value of each name.

@@ -61,21 +61,22 @@ func TestNamesAndLabelsLeadBackToTheAttempt(t *testing.T) {
 
 func TestPodOfAPlainJobHasOneContainer(t *testing.T) {
 	pod, err := testConfig.pod(attemptOf(batch.Spec{}), nil)
-	if err != nil || len(pod.Spec.InitContainers) != 0 || len(pod.Spec.Containers) != 1 || len(pod.Spec.Volumes) != 1 {
+	if err != nil || len(pod.Spec.InitContainers) != 0 || len(pod.Spec.Containers) != 1 {
 		t.Errorf("got %v, %v", pod, err)
 	}
 }
 
 func TestPodAsksForWhatWasGranted(t *testing.T) {
-	a := attemptOf(batch.Spec{Env: batch.Env{{Name: "A", Value: "spec"}}, InputFiles: []batch.FileCopy{{From: "gs://b/f", To: "f"}}})
+	a := attemptOf(batch.Spec{Env: batch.Env{{Name: "A", Value: "spec"}, {Name: "MKL_NUM_THREADS", Value: "7"}}, InputFiles: []batch.FileCopy{{From: "gs://b/f", To: "f"}}})
 	a.Env = []batch.Var{{Name: "A", Value: "driver"}}
 	a.Granted.Shape = batch.Shape{Pool: "amd", CoresMcpu: 1500, MemoryBytes: 1 << 30, StorageBytes: 10 << 30, GPU: 2}
 	a.Granted.Secrets = []batch.Secret{{Name: "db"}, {Name: "key", MountPath: batch.CredentialsPath}}
 	wantInPod(t, a,
-		`"limits":{"amd.com/gpu":"2","cpu":"1500m","memory":"1Gi"},"requests":{"amd.com/gpu":"2","cpu":"1500m","ephemeral-storage":"10Gi","memory":"1Gi"}`,
-		`"env":[{"name":"A","value":"driver"},{"name":"SHEAF_BATCH_ID"`, `{"name":"GOOGLE_APPLICATION_CREDENTIALS","value":"/gsa-key/key.json"}`,
+		`"limits":{"amd.com/gpu":"2","cpu":"1500m","memory":"1040Mi"},"requests":{"amd.com/gpu":"2","cpu":"1500m","ephemeral-storage":"10Gi","memory":"1Gi"}`,
+		`{"name":"OMP_NUM_THREADS","value":"1"}`, `{"name":"MKL_NUM_THREADS","value":"7"}`,
+		`{"name":"A","value":"driver"},{"name":"SHEAF_BATCH_ID"`, `{"name":"GOOGLE_APPLICATION_CREDENTIALS","value":"/gsa-key/key.json"}`,
 		// The copier gets the user's credentials, and no other secret.
-		`"volumeMounts":[{"name":"io","mountPath":"/io"},{"name":"secret-1","readOnly":true,"mountPath":"/gsa-key"}]`)
+		`"volumeMounts":[{"name":"io","mountPath":"/io"},{"name":"secret-1","readOnly":true,"mountPath":"/gsa-key"},{"name":"supervisor","mountPath":"/.sheaf/bin"}]`)
 }
 
 func TestPlacementThatOneNodeCannotShow(t *testing.T) {
@@ -105,7 +106,7 @@ func TestRefusals(t *testing.T) {
 	files := []batch.FileCopy{{From: "a", To: "b"}}
 	var faults batch.Faults
 	Config{}.refuse(&batch.Spec{
-		Command: batch.Command{Shell: strings.Repeat("x", 128<<10)}, Env: batch.Env{{Name: "É"}},
+		Command: batch.Command{Shell: strings.Repeat("x", maxScriptBytes+1)}, Env: batch.Env{{Name: "É"}},
 		InputFiles: files, OutputFiles: files, Placement: &batch.Placement{Tier: "urgent"},
 	}, &faults)
 	for _, pointer := range []string{"/command", "/env", "/input_files", "/output_files", "/placement/tier"} {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,7 +13,6 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
-	"example.com/sheaf/batch/executor/kube/podfiles"
 )
 
 const (
@@ -23,6 +23,11 @@ const (
 	nodePatience = 30 * time.Second
 	// watchPatience is how long the watch may say nothing of a new pod before the pod is read directly.
 	watchPatience = 10 * time.Second
+
+	// The signal for the outputs is repeated after pauses that double, until the kubelet's own
+	// periodic refresh is due anyway.
+	firstSignalPause = 3 * time.Second
+	mostSignals      = 5
 )
 
 var cancelled = batch.Result{Outcome: batch.OutcomeCancelled}
@@ -52,7 +57,11 @@ type run struct {
 	failingSince time.Time
 	// waitingFor is what users were last told, and is nil if an earlier leader may have told them something.
 	waitingFor *string
-	signalled  bool
+	// signals counts the times that the outputs were signalled, and nextSignal is when to do so again.
+	signals    int
+	nextSignal time.Time
+	// madeConfigMap is true once the ConfigMap of a long script is known to exist.
+	madeConfigMap bool
 
 	// For an instance: routed is when its addresses lead to this pod.
 	addresses map[string]string
@@ -127,7 +136,9 @@ func (r *run) toEnd(ctx, held context.Context) (_ batch.Result, err error) {
 		r.pod = r.view().withEviction(r.pod)
 		r.reportEndpoint(now)
 		if r.over(now) {
-			return r.finish(), nil
+			result := r.finish()
+			result.ImageDigest = imageDigestOf(r.pod)
+			return result, nil
 		}
 		if err := r.step(held, stopping, now); err != nil {
 			return batch.Result{}, err
@@ -211,12 +222,14 @@ func (r *run) step(held context.Context, stopping bool, now time.Time) error {
 		return r.stop(held, cancelled)
 	case r.pod.DeletionTimestamp != nil:
 		return nil
+	case r.owesConfigMap():
+		return r.createConfigMap(held, now)
 	case delay.kind == hopeless, delay.kind == failing && !r.failingSince.IsZero() && r.reached(r.failingSince.Add(r.config.PullTimeout), now):
 		return r.stop(held, platformError("%s", delay.detail))
 	case job.Running != nil && r.timeout > 0 && r.reached(job.Running.StartedAt.Add(r.timeout+clockStep), now):
 		return r.stop(held, timedOut(r.timeout))
-	case job.Terminated != nil && copies && !r.signalled:
-		return r.signalOutputs(held, end)
+	case job.Terminated != nil && copies && r.signals < mostSignals && r.reached(r.nextSignal, now):
+		return r.signalOutputs(held)
 	case commandBegan(r.pod):
 		r.tellWaiting("")
 	case delay.kind != routine && r.reached(r.began.Add(blockedAfter), now), r.reached(r.began.Add(routineAfter), now):
@@ -244,18 +257,20 @@ func (r *run) change(held context.Context, change fields) (stale bool, _ error) 
 	return stale, err
 }
 
-// signalOutputs lets the container that copies the outputs go on. end is the job's, if it was seen.
-func (r *run) signalOutputs(held context.Context, end *corev1.ContainerStateTerminated) error {
-	signal := podfiles.SignalSkip
-	if end != nil && r.pod.Status.Reason == "" && conditionOf(r.pod, corev1.DisruptionTarget).Status != corev1.ConditionTrue {
-		if state := commandResult(end, r.limits).State(); state == batch.Success {
-			signal = podfiles.SignalCopy
-		} else if state == batch.Failed && r.Spec.AlwaysCopyOutput {
-			signal = podfiles.SignalSalvage
-		}
+// signalOutputs lets the container that copies the outputs go on. The kubelet now and then fails to
+// bring an annotation's file up to date, and tries again only when the pod changes, or after 60 to
+// 90 seconds. So each repeat changes the pod.
+func (r *run) signalOutputs(held context.Context) error {
+	annotations := fields{
+		annotationOutputs: outputsSignal(r.pod, r.limits, r.Spec.AlwaysCopyOutput),
+		annotationSignals: strconv.Itoa(r.signals + 1),
 	}
-	stale, err := r.change(held, fields{"metadata": fields{"annotations": fields{annotationOutputs: signal}}})
-	r.signalled = !stale
+	stale, err := r.change(held, fields{"metadata": fields{"annotations": annotations}})
+	if !stale {
+		r.nextSignal = time.Now().Add(firstSignalPause << r.signals)
+		r.signals++
+	}
+	r.wake = time.Now()
 	return err
 }
 

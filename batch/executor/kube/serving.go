@@ -16,6 +16,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/executor/script"
 )
 
 const (
@@ -67,7 +68,7 @@ func serve(job *corev1.Container, service *batch.Service, ports []port) {
 	job.ReadinessProbe = &corev1.Probe{PeriodSeconds: 1, TimeoutSeconds: 5, FailureThreshold: 3}
 	switch probe := job.ReadinessProbe; {
 	case ready.Command != nil:
-		probe.Exec = &corev1.ExecAction{Command: argv(*ready.Command)}
+		probe.Exec = &corev1.ExecAction{Command: literals(script.ProbeArgv(*ready.Command))}
 	case ready.Path != "":
 		probe.HTTPGet = &corev1.HTTPGetAction{Port: intstr.FromString(ready.Port), Path: ready.Path}
 	default:

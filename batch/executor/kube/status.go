@@ -13,14 +13,8 @@ import (
 	"example.com/sheaf/batch"
 )
 
-const (
-	exitCannotRun = 126
-	exitNotFound  = 127
-	exitKilled    = 137
-
-	// clockStep is the precision of the times in a pod's status.
-	clockStep = time.Second
-)
+// clockStep is the precision of the times in a pod's status.
+const clockStep = time.Second
 
 func allContainers(pod *corev1.Pod) []corev1.ContainerStatus {
 	return slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
@@ -46,6 +40,19 @@ func endOf(pod *corev1.Pod, container string) *corev1.ContainerStateTerminated {
 func commandBegan(pod *corev1.Pod) bool {
 	return stateOf(pod, jobContainer).Running != nil || endOf(pod, jobContainer) != nil
 }
+
+// imageDigestOf is "" unless the command began. Runtimes give REPOSITORY@DIGEST, or for an image
+// that came from no registry, the digest of its configuration.
+func imageDigestOf(pod *corev1.Pod) string {
+	for _, status := range pod.Status.ContainerStatuses {
+		if status.Name == jobContainer && commandBegan(pod) {
+			return trailingDigest.FindString(status.ImageID)
+		}
+	}
+	return ""
+}
+
+var trailingDigest = regexp.MustCompile(`sha256:[0-9a-f]{64}$`)
 
 func hasEnded(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
@@ -106,7 +113,7 @@ func resultOf(pod *corev1.Pod, l limits) batch.Result {
 	if job == nil {
 		return lost("the node lost track of the pod")
 	}
-	result := commandResult(job, l)
+	result := commandResult(pod, job, l)
 	if outputs := endOf(pod, outputsContainer); outputs != nil && failed(outputs) {
 		failure := copyFailure(outputs, result.ExitCode)
 		if result.State() == batch.Success {
@@ -161,27 +168,6 @@ func endedBefore(pod *corev1.Pod, t time.Time) bool {
 		}
 	}
 	return len(containers) > 0
-}
-
-func commandResult(end *corev1.ContainerStateTerminated, l limits) batch.Result {
-	exited := func(code int, message string) batch.Result {
-		return batch.Result{Outcome: batch.OutcomeExited, ExitCode: &code, Message: message}
-	}
-	neverRan := end.Reason == "StartError" || end.Reason == "ContainerCannotRun"
-	_, cause, isExec := strings.Cut(end.Message, "exec: ")
-	switch {
-	case end.Reason == "OOMKilled", neverRan && containsAny(end.Message, "OOM-killed", "memory limit too low", "unable to set memory limit"):
-		return batch.Result{Outcome: batch.OutcomeOutOfMemory, ExitCode: new(exitKilled), Message: fmt.Sprintf("out of memory: the job's limit is %d bytes", l.memoryBytes)}
-	case neverRan && isExec && containsAny(cause, "not found", "no such file"):
-		return exited(exitNotFound, "cannot run "+strings.TrimSuffix(cause, ": unknown"))
-	case neverRan && isExec:
-		return exited(exitCannotRun, "cannot run "+strings.TrimSuffix(cause, ": unknown"))
-	case neverRan:
-		return platformError("the container could not be started: %s", end.Message)
-	case l.timeout > 0 && end.StartedAt.Unix() > 0 && end.FinishedAt.Sub(end.StartedAt.Time) > l.timeout+clockStep:
-		return timedOut(l.timeout) // while no server was there to stop it
-	}
-	return exited(int(end.ExitCode), "")
 }
 
 func copyFailure(end *corev1.ContainerStateTerminated, exitCode *int) batch.Result {

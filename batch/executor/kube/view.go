@@ -86,6 +86,7 @@ func trim(item any) (any, error) {
 	switch o := item.(type) {
 	case *corev1.Pod:
 		o.Spec = corev1.PodSpec{NodeName: o.Spec.NodeName}
+		delete(o.Annotations, annotationScript)
 	case *corev1.Node:
 		o.Status = corev1.NodeStatus{Conditions: o.Status.Conditions}
 	}

@@ -25,7 +25,11 @@ import (
 const (
 	busybox = "localhost/busybox:test"
 	// nobody has no shell, and a user that is not root.
-	nobody     = "localhost/nobody:test"
+	nobody = "localhost/nobody:test"
+	// dashImage has an sh without pipefail, and a user that is not root and has no home.
+	dashImage = "localhost/dash:test"
+	// bashImage has the same sh, and bash.
+	bashImage  = "localhost/bash:test"
 	sheafImage = "localhost/sheaf:test"
 )
 

@@ -27,7 +27,7 @@ func TestGraphPassesFiles(t *testing.T) {
 	const odd = "-a $(HOME) $$ é?#%.txt"
 	id := s.submit(
 		object{"name": "make", "env": object{"ODD": odd}, "output_files": copies("out", "batch://made", odd, "batch://"+odd),
-			"command": `env | grep -c TOKEN; umask 077; mkdir -p out/deep; seq 900000 >out/deep/numbers; printf '#!/bin/sh\necho ran' >out/tool; chmod +x out/tool; echo odd >"./$ODD"`},
+			"command": `env | grep -c TOKEN || true; umask 077; mkdir -p out/deep; seq 900000 >out/deep/numbers; printf '#!/bin/sh\necho ran' >out/tool; chmod +x out/tool; echo odd >"./$ODD"`},
 		// It is not root and has no shell, yet it may write among its inputs.
 		object{"name": "use", "after": []string{"make"}, "image": nobody, "input_files": copies("batch://made", "in", "batch://"+odd, "in/deep/odd"),
 			"command": []string{"busybox", "sed", "-i", "$!d", "in/deep/numbers"}, "output_files": copies("/io/in", "batch://used")},
@@ -69,10 +69,8 @@ func TestFilesThatCannotBeCopied(t *testing.T) {
 	s.wantAttempts(id, 2, `copy_failed 0 copying the output "absent" to "batch://a": there is no file`)
 	s.wantAttempts(id, 3, `exited 3 copying the output "absent"`)
 	s.wantAttempts(id, 4, "exited 3")
-	if got := s.Text("/batches/%d/files/kept", id); got != "kept\n" {
-		t.Errorf("always_copy_output copied %q", got)
-	}
-	s.Must(http.StatusNotFound, http.MethodGet, fmt.Sprintf("/batches/%d/files/dropped", id), "")
+	s.wantFile(id, "kept", "kept\n")
+	s.wantNoFile(id, "dropped")
 }
 
 func TestTokenIsGoodForItsAttemptOnly(t *testing.T) {
@@ -175,7 +173,12 @@ const untilStopped = `trap 'echo stopping; exit 0' TERM; echo started; sleep 100
 func TestTimeoutAndCancelKeepTheLog(t *testing.T) {
 	s := newSite(t, settings{})
 	timed := s.submit(object{"command": untilStopped, "timeout": 3})
-	id := s.submit(object{"command": untilStopped, "output_files": copies(".", "batch://all")}, object{"command": "echo deaf; sleep 1000"})
+	// Under the supervisor a script's child gets the signal too, and time to act on it after the script has died.
+	const slowToStop = `sh -c "trap 'sleep 0.5; echo stopping; exit' TERM; echo started; sleep 1000 & wait"; echo never`
+	id := s.submit(
+		object{"command": slowToStop, "output_files": copies(".", "batch://all")},
+		object{"command": "echo deaf; sleep 1000"},
+	)
 	s.awaitLog(id, 1, "started")
 	s.awaitLog(id, 2, "deaf")
 	s.cancel(id)
@@ -190,15 +193,28 @@ func TestTimeoutAndCancelKeepTheLog(t *testing.T) {
 
 func TestOutOfMemory(t *testing.T) {
 	s := newSite(t, settings{})
-	const needs48Mi = "dd if=/dev/zero of=/dev/null bs=48M count=1"
-	little := object{"memory": "32Mi"}
+	const needs60Mi = "dd if=/dev/zero bs=60M count=1 status=none"
+	// The runtime watches for kills only once it has started a container, which the first log shows.
+	const whenWatched = "echo started; " + atGate + "; "
+	little, more := object{"memory": "32Mi"}, object{"memory_factor": 4}
 	id := s.submit(
-		object{"command": needs48Mi, "resources": little, "retry": object{"memory_factor": 3}},
-		object{"command": needs48Mi + "; sleep 2; exit 0", "resources": little},
+		object{"command": whenWatched + needs60Mi + " of=/dev/null", "resources": little, "retry": more},
+		object{"command": whenWatched + needs60Mi + " of=/dev/null || true; sleep 2", "resources": little},
+		// These have a supervisor, and a shell that hides the kill.
+		object{"command": "#!/bin/sh\n" + needs60Mi + " | wc -c >n", "resources": little, "retry": more,
+			"output_files": copies("n", "batch://retried")},
+		object{"command": needs60Mi + " | wc -c >n || true", "resources": little, "output_files": copies("n", "batch://cut")},
 	)
+	s.awaitLog(id, 1, "started")
+	s.awaitLog(id, 2, "started")
+	s.desk.openGate()
 	s.finish(id, batch.StateFailure)
 	s.wantAttempts(id, 1, "out_of_memory 137 out of memory: the job's limit is 33554432 bytes", "exited 0")
 	s.wantAttempts(id, 2, "out_of_memory 137")
+	s.wantAttempts(id, 3, "out_of_memory 137 out of memory: the job's limit is 33554432 bytes", "exited 0")
+	s.wantFile(id, "retried", "62914560\n")
+	s.wantAttempts(id, 4, "out_of_memory 137")
+	s.wantNoFile(id, "cut")
 }
 
 func TestDeletedOrEvictedPodIsRetried(t *testing.T) {

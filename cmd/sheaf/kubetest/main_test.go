@@ -49,6 +49,8 @@ func runInCluster() int {
 	if err == nil {
 		// The tests mostly wait, so more can run at once than there are cores.
 		cmd := exec.Command(script, slices.Concat([]string{"run", dir, os.Args[0], "-test.parallel=10"}, os.Args[1:])...)
+		// The program is copied into other images as their supervisor, so it must need no libraries.
+		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
 		cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 		err = cmd.Run()
 	}

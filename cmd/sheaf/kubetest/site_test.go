@@ -3,6 +3,7 @@
 package kubetest
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"maps"
@@ -43,6 +44,9 @@ type site struct {
 // settings are what a test adds to a site. kubernetes is lines of the config's section, not indented.
 type settings struct {
 	kubernetes string
+	killGrace  string
+	// more is further sections of the config.
+	more string
 	// standard is further keys of that pool.
 	standard string
 	// apiServer and its certificate are the cluster's own unless they are given.
@@ -58,7 +62,7 @@ kubernetes:
   service_account: job
   helper_image: %s
   server_url: http://%s
-  kill_grace: 3s
+  kill_grace: %s
   %s
 `
 
@@ -86,7 +90,9 @@ func startSite(t testing.TB, with settings) *site {
 	address := fmt.Sprintf("%s:%d", os.Getenv("KUBE_NODE_IP"), fixedPort())
 	s.env.Vars["SHEAF_LISTEN"], s.env.Vars["STORAGE_EMULATOR_HOST"] = address, with.gcsEmulator
 	s.env.Vars["KUBECONFIG"] = s.env.Write("kubeconfig", fmt.Sprintf(kubeconfigText, with.apiServer, with.certificate, cluster.token))
-	config := fmt.Sprintf(configText, busybox, with.standard, s.name, sheafImage, address, strings.ReplaceAll(with.kubernetes, "\n", "\n  "))
+	config := fmt.Sprintf(configText, busybox, with.standard, s.name, sheafImage, address,
+		cmp.Or(with.killGrace, "3s"), strings.ReplaceAll(with.kubernetes, "\n", "\n  "))
+	config += with.more
 	s.server = s.env.Launch("sheaf", "serve", "--executor", "kubernetes", "--config", s.env.Write("sheaf.yaml", config)).Await()
 	s.Client = s.server.Admin()
 	s.checkAtEnd = sync.OnceFunc(func() {
@@ -184,6 +190,18 @@ func (s *site) wantLog(id, jobID int64, want string) {
 		from := max(0, same-40)
 		s.t.Errorf("job %d logged %d bytes, want %d; from byte %d: got %.200q, want %.200q", jobID, len(got), len(want), from, got[from:], want[from:])
 	}
+}
+
+func (s *site) wantFile(id int64, path, want string) {
+	s.t.Helper()
+	if got := s.Text("/batches/%d/files/%s", id, path); got != want {
+		s.t.Errorf("the file %s holds %q, want %q", path, got, want)
+	}
+}
+
+func (s *site) wantNoFile(id int64, path string) {
+	s.t.Helper()
+	s.Must(http.StatusNotFound, http.MethodGet, fmt.Sprintf("/batches/%d/files/%s", id, path), "")
 }
 
 // wantAttempts takes the start of "OUTCOME CODE MESSAGE" for each attempt, with - for no exit code.

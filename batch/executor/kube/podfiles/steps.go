@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/executor/kube/supervisor"
 	"example.com/sheaf/batch/executor/transfer"
 )
 
@@ -30,6 +32,9 @@ const (
 	// SignalSalvage is for a command that failed, and so may have made only some of its outputs.
 	SignalSalvage = "salvage"
 )
+
+// InstallVar, in the environment of InputsCommand, is a path to which it also copies the supervisor.
+const InstallVar = "SHEAF_INSTALL_SUPERVISOR"
 
 // patience is how long one copy is tried again, from its first failure.
 const patience = 30 * time.Minute
@@ -69,11 +74,14 @@ func Args(command string, copies []batch.FileCopy) []string {
 type Pod struct {
 	Access
 	Scratch, Credentials, Signal string
+	// Supervisor is the value of InstallVar.
+	Supervisor string
 }
 
 // ThisPod is the one that this process runs in.
 func ThisPod() Pod {
 	p := Pod{Scratch: batch.ScratchPath, Credentials: batch.CredentialsPath, Signal: SignalPath}
+	p.Supervisor = os.Getenv(InstallVar)
 	for _, s := range p.settings() {
 		*s.value = os.Getenv(s.variable)
 	}
@@ -82,6 +90,12 @@ func ThisPod() Pod {
 
 // Inputs copies files into scratch, and leaves them writable by whichever user the job's image has.
 func (p Pod) Inputs(ctx context.Context, ends []string) error {
+	if p.Supervisor != "" {
+		err := supervisor.Install(p.Supervisor)
+		if err != nil {
+			return fmt.Errorf("copying the supervisor into the pod: %w", err)
+		}
+	}
 	if err := p.copy(ctx, ends, (*transfer.Copier).Inputs); err != nil {
 		return err
 	}

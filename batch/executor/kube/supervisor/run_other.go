@@ -1,0 +1,14 @@
+//go:build !linux
+
+package supervisor
+
+import (
+	"fmt"
+	"os"
+)
+
+// Run fails, because pods run on Linux.
+func Run(Job) int {
+	fmt.Fprintln(os.Stderr, "sheaf: this command is for the pods that the server creates")
+	return ExitCannotRun
+}

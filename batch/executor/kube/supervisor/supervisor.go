@@ -1,0 +1,126 @@
+// Package supervisor is the first process of a job's container, in a pod that has files to copy.
+//
+// When a container's first process ends, the kernel kills all the others, even one that is halfway
+// through an output. So the supervisor starts the command as its child, and outlives it for as long
+// as package leftover says. It also reads the kernel's own count of kills for memory, because the
+// container runtime hears of those through events that can be late or lost.
+package supervisor
+
+import (
+	"encoding/json"
+	"errors"
+	"flag"
+	"strings"
+	"time"
+
+	"example.com/sheaf/batch"
+)
+
+// Command is the command of sheaf that supervises.
+const Command = "pod-supervise"
+
+// The exit codes that a shell would give.
+const (
+	ExitCannotRun = 126
+	ExitNotFound  = 127
+	ExitKilled    = 137
+)
+
+// Job is what the supervisor is told. It travels in arguments, to keep the job's environment clean.
+type Job struct {
+	Argv []string
+	// Only From is passed on of each output.
+	Outputs          []batch.FileCopy
+	AlwaysCopyOutput bool
+	// Grace bounds the wait for leftover processes.
+	Grace time.Duration
+	// SpareHome, unless it is "", replaces a HOME that cannot be written.
+	SpareHome string
+}
+
+// Args returns the arguments that follow Command.
+func (j Job) Args() []string {
+	args := []string{"-grace", j.Grace.String(), "-spare-home", j.SpareHome}
+	if j.AlwaysCopyOutput {
+		args = append(args, "-always-copy-output")
+	}
+	for _, output := range j.Outputs {
+		args = append(args, "-output", output.From)
+	}
+	args = append(args, "--")
+	return append(args, j.Argv...)
+}
+
+// ParseArgs is the inverse of Args.
+func ParseArgs(args []string) (Job, error) {
+	var job Job
+	flags := flag.NewFlagSet(Command, flag.ContinueOnError)
+	flags.DurationVar(&job.Grace, "grace", 0, "how long to wait for leftover processes")
+	flags.StringVar(&job.SpareHome, "spare-home", "", "the HOME to use if the image's cannot be written")
+	flags.BoolVar(&job.AlwaysCopyOutput, "always-copy-output", false, "wait after a command that failed too")
+	flags.Func("output", "a file or folder that will be copied", func(from string) error {
+		job.Outputs = append(job.Outputs, batch.FileCopy{From: from})
+		return nil
+	})
+	err := flags.Parse(args)
+	if err != nil {
+		return Job{}, err
+	}
+	job.Argv = flags.Args()
+	if len(job.Argv) == 0 {
+		return Job{}, errors.New("this command is for the pods that the server creates")
+	}
+	return job, nil
+}
+
+// Report is how the command ended. It reaches the server as the container's termination message.
+// Pods outlive an upgrade of the server, so fields may only be added.
+type Report struct {
+	ExitCode int `json:"exit_code"`
+	// CannotRun says why the program could not be started, if it could not.
+	CannotRun   string `json:"cannot_run,omitempty"`
+	OutOfMemory bool   `json:"out_of_memory,omitempty"`
+	// CutOff describes a leftover process that was killed at its work. No output may then be copied.
+	CutOff string `json:"cut_off,omitempty"`
+}
+
+const (
+	// reportPrefix tells a report from what a job may have written to the same file.
+	reportPrefix = "sheaf-report "
+	// maxMessageBytes is where Kubernetes cuts the termination messages of a pod of three containers.
+	maxMessageBytes = 4 << 10
+)
+
+// encode shortens the report's texts until it fits in a termination message.
+func (r Report) encode() []byte {
+	for {
+		text, _ := json.Marshal(r) // nothing in a Report can fail
+		if len(reportPrefix)+len(text) <= maxMessageBytes {
+			return append([]byte(reportPrefix), text...)
+		}
+		r.CannotRun = r.CannotRun[:len(r.CannotRun)/2]
+		r.CutOff = r.CutOff[:len(r.CutOff)/2]
+	}
+}
+
+// ParseReport reads a termination message. ok is false if the supervisor did not write it.
+func ParseReport(message string) (report Report, ok bool) {
+	text, ok := strings.CutPrefix(message, reportPrefix)
+	if !ok {
+		return Report{}, false
+	}
+	err := json.Unmarshal([]byte(text), &report)
+	return report, err == nil
+}
+
+// containerExitCode is 0 only for a success, so that a report that is lost cannot hide a failure.
+func (r Report) containerExitCode() int {
+	switch {
+	case r.OutOfMemory:
+		return ExitKilled
+	case r.CutOff != "" && r.ExitCode == 0:
+		return 1
+	default:
+		return r.ExitCode
+	}
+}

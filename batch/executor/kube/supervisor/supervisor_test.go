@@ -1,0 +1,29 @@
+package supervisor
+
+import (
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"example.com/sheaf/batch"
+)
+
+func TestArgsThatLookLikeFlagsStayText(t *testing.T) {
+	want := Job{
+		Argv: []string{"-grace", "--", ""}, Outputs: []batch.FileCopy{{From: "--"}, {From: "-output"}},
+		AlwaysCopyOutput: true, Grace: 1500 * time.Millisecond,
+	}
+	got, err := ParseArgs(want.Args())
+	if err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
+func TestLongReportFitsATerminationMessage(t *testing.T) {
+	message := Report{ExitCode: 3, CutOff: "gzip " + strings.Repeat("<", 5000)}.encode()
+	got, ok := ParseReport(string(message))
+	if len(message) > maxMessageBytes || !ok || got.ExitCode != 3 || !strings.HasPrefix(got.CutOff, "gzip <") {
+		t.Errorf("got %+v from %d bytes", got, len(message))
+	}
+}
