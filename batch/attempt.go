@@ -58,6 +58,12 @@ type Result struct {
 	Caveats Caveats
 }
 
+// OutOfMemory is the result of an attempt of which the memory limit killed any process.
+func OutOfMemory(limitBytes int64) Result {
+	const killed = 137
+	return Result{Outcome: OutcomeOutOfMemory, ExitCode: new(killed), Message: "the job passed its memory limit of " + FormatBytes(limitBytes)}
+}
+
 // State is the state of an attempt, and of a job that is not retried, with this result.
 func (r Result) State() JobState {
 	switch r.Outcome {

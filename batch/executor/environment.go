@@ -15,7 +15,14 @@ var threadCountVars = []string{
 
 // DefaultVars is the variables that a job gets unless it sets them itself.
 func (a Attempt) DefaultVars() []batch.Var {
-	threads := a.wholeCores()
+	count := a.wholeCores()
+	// The others take precedence over OMP_NUM_THREADS, so they must not undo a job's choice of fewer.
+	for _, v := range a.Spec.Env {
+		if own, err := strconv.ParseInt(v.Value, 10, 64); v.Name == threadCountVars[0] && err == nil && own > 0 {
+			count = min(own, a.wholeCores())
+		}
+	}
+	threads := strconv.FormatInt(count, 10)
 	vars := make([]batch.Var, len(threadCountVars))
 	for i, name := range threadCountVars {
 		vars[i] = batch.Var{Name: name, Value: threads}
@@ -29,7 +36,7 @@ func (a Attempt) Identity() []batch.Var {
 		{Name: "SHEAF_BATCH_ID", Value: strconv.FormatInt(a.BatchID, 10)},
 		{Name: "SHEAF_JOB_ID", Value: strconv.FormatInt(a.JobID, 10)},
 		{Name: "SHEAF_ATTEMPT", Value: strconv.Itoa(a.Number)},
-		{Name: "SHEAF_CPUS", Value: a.wholeCores()},
+		{Name: "SHEAF_CPUS", Value: strconv.FormatInt(a.wholeCores(), 10)},
 		{Name: "SHEAF_MEMORY_BYTES", Value: strconv.FormatInt(a.Granted.MemoryBytes, 10)},
 	}
 	if a.Instance > 0 {
@@ -39,6 +46,6 @@ func (a Attempt) Identity() []batch.Var {
 }
 
 // wholeCores is a number that a program's --threads takes: rounded down, and at least 1.
-func (a Attempt) wholeCores() string {
-	return strconv.FormatInt(max(1, a.Granted.CoresMcpu/1000), 10)
+func (a Attempt) wholeCores() int64 {
+	return max(1, a.Granted.CoresMcpu/1000)
 }

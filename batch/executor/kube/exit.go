@@ -1,7 +1,6 @@
 package kube
 
 import (
-	"fmt"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -22,7 +21,7 @@ func commandResult(pod *corev1.Pod, end *corev1.ContainerStateTerminated, l limi
 	report := reportOf(pod, end)
 	switch {
 	case report.OutOfMemory:
-		return outOfMemory(l)
+		return batch.OutOfMemory(l.memoryBytes)
 	case l.timeout > 0 && end.StartedAt.Unix() > 0 && end.FinishedAt.Sub(end.StartedAt.Time) > l.timeout+clockStep:
 		return timedOut(l.timeout) // while no server was there to stop it
 	case report.CutOff != "":
@@ -58,7 +57,7 @@ func startFailure(pod *corev1.Pod, message string, l limits) batch.Result {
 	cause = strings.TrimSuffix(cause, ": unknown")
 	switch {
 	case containsAny(message, "OOM-killed", "memory limit too low", "unable to set memory limit"):
-		return outOfMemory(l)
+		return batch.OutOfMemory(l.memoryBytes)
 	case !isExec:
 		return platformError("the container could not be started: %s", message)
 	case isSupervised(pod):
@@ -72,13 +71,6 @@ func startFailure(pod *corev1.Pod, message string, l limits) batch.Result {
 
 func exited(code int, message string) batch.Result {
 	return batch.Result{Outcome: batch.OutcomeExited, ExitCode: &code, Message: message}
-}
-
-func outOfMemory(l limits) batch.Result {
-	return batch.Result{
-		Outcome: batch.OutcomeOutOfMemory, ExitCode: new(supervisor.ExitKilled),
-		Message: fmt.Sprintf("out of memory: the job's limit is %d bytes", l.memoryBytes),
-	}
 }
 
 // outputsSignal decides what becomes of the outputs, once the job's container has ended.

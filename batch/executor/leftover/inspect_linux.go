@@ -23,16 +23,12 @@ func inspect(pids []int) []process {
 func inspectOne(dir string) process {
 	name, err := os.ReadFile(dir + "/comm")
 	if err != nil {
-		// It has just ended, and may have started another that was not listed.
-		return process{running: true}
+		return process{} // it has just ended
 	}
 	p := process{name: strings.TrimSuffix(string(name), "\n")}
-	// Whether it runs is read before and after its files. If it sleeps at both times, it was not
-	// in the middle of opening them.
 	p.running = isRunning(dir)
 	p.readDescriptors(dir)
 	p.readMappings(dir)
-	p.running = p.running || isRunning(dir)
 	return p
 }
 

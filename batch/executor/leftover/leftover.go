@@ -6,8 +6,7 @@ package leftover
 
 import (
 	"context"
-	"fmt"
-	"slices"
+	"errors"
 	"time"
 
 	"example.com/sheaf/batch"
@@ -15,10 +14,6 @@ import (
 )
 
 const (
-	// startTime is how long a process that is running may take to open its files. One that was
-	// forked just before the command ended does not yet show what it is for.
-	startTime = 500 * time.Millisecond
-
 	firstPause   = 2 * time.Millisecond
 	longestPause = 100 * time.Millisecond
 )
@@ -32,6 +27,8 @@ type Watch struct {
 	Outputs []batch.FileCopy
 	// Grace bounds the wait.
 	Grace time.Duration
+	// Note takes a line for the job's log, if a process is to be killed that may have been of use.
+	Note func(message string)
 }
 
 // fileID tells a file or a pipe from all others, by whatever name a process knows it.
@@ -56,53 +53,87 @@ type process struct {
 //
 // While it waits for one process, all the others must live too: they may be feeding it.
 func Await(ctx context.Context, w Watch) error {
-	start := time.Now()
+	watcher := watcher{Watch: w, start: time.Now()}
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
 		pids := w.List()
 		if len(pids) == 0 {
 			return nil
 		}
-		processes := inspect(pids)
-		writer, output := w.findWriter(ctx, processes)
-		reader := findLastReader(processes)
-		running := slices.ContainsFunc(processes, func(p process) bool { return p.running })
-		waited := time.Since(start)
-
-		switch {
-		case ctx.Err() != nil:
+		seen := watcher.observe(ctx, inspect(pids))
+		if ctx.Err() != nil {
 			return ctx.Err()
-		case writer == "" && reader == "" && (!running || waited > startTime):
-			return nil
-		case waited < w.Grace:
+		}
+		verdict := decide(seen, w.Grace)
+		switch {
+		case verdict.wait:
 			time.Sleep(pause)
-		case writer != "":
-			return w.stillWorking(writer, "writing the output "+batch.Quote(output))
-		case reader != "" && running:
-			return w.stillWorking(reader, "working on what the command had piped to it")
+		case verdict.failure != "":
+			return errors.New(verdict.failure)
+		case verdict.note != "":
+			w.Note(verdict.note)
+			return nil
 		default:
-			return nil // it is idle, and merely never read its input to the end
+			return nil
 		}
 	}
 }
 
-func (w Watch) stillWorking(name, work string) error {
-	return fmt.Errorf("the process %s was still %s %s after the command had ended, and was killed; "+
-		"make the command wait for it, as with `wait`, or stop it", batch.Quote(name), work, w.Grace)
+// watcher remembers what earlier looks at the job showed.
+type watcher struct {
+	Watch
+	start time.Time
+	// outputs is nil before the first look.
+	outputs map[string]outputState
+	// changedAt is when changed, one of the outputs, was last seen to differ. busyAt is when a process
+	// was last seen running.
+	changed           string
+	changedAt, busyAt time.Time
+}
+
+type outputState struct {
+	id               fileID
+	size, modifiedAt int64
+}
+
+func (w *watcher) observe(ctx context.Context, processes []process) observation {
+	w.readOutputs(ctx)
+	seen := observation{waited: time.Since(w.start), reader: findLastReader(processes)}
+	for _, p := range processes {
+		seen.all = append(seen.all, p.name)
+		if p.running {
+			seen.busy = append(seen.busy, p.name)
+			w.busyAt = time.Now()
+		}
+	}
+	seen.wasBusy = time.Since(w.busyAt) < quietTime
+	seen.writer, seen.output = w.findWriter(processes)
+	if seen.writer == "" && time.Since(w.changedAt) < quietTime {
+		seen.output = w.changed
+	}
+	return seen
+}
+
+func (w *watcher) readOutputs(ctx context.Context) {
+	outputs := map[string]outputState{}
+	for name, info := range transfer.ExistingOutputs(ctx, w.Scratch, w.Outputs) {
+		outputs[name] = outputState{identify(info), info.Size(), info.ModTime().UnixNano()}
+		if w.outputs != nil && w.outputs[name] != outputs[name] {
+			w.changed, w.changedAt = name, time.Now()
+		}
+	}
+	w.outputs = outputs
 }
 
 // findWriter returns the names of a process that has an output open for writing, and of that file.
-func (w Watch) findWriter(ctx context.Context, processes []process) (writer, output string) {
+func (w *watcher) findWriter(processes []process) (writer, output string) {
 	writers := map[fileID]string{}
 	for _, p := range processes {
 		for _, file := range p.writtenFiles {
 			writers[file] = p.name
 		}
 	}
-	if len(writers) == 0 {
-		return "", ""
-	}
-	for name, info := range transfer.ExistingOutputs(ctx, w.Scratch, w.Outputs) {
-		if writer, ok := writers[identify(info)]; ok {
+	for name, state := range w.outputs {
+		if writer, ok := writers[state.id]; ok {
 			return writer, name
 		}
 	}

@@ -7,8 +7,7 @@ import (
 )
 
 // inspectWithLsof serves macOS, which has no /proc and comes with lsof. It finds the files that
-// processes write, but nothing about pipes. It cannot tell who is running either, so all count as
-// running, which gives them time to open their files.
+// processes write, but nothing about pipes. Nor can it tell who is running.
 func inspectWithLsof(pids []int) []process {
 	list := make([]string, len(pids))
 	for i, pid := range pids {
@@ -25,7 +24,7 @@ func inspectWithLsof(pids []int) []process {
 		file[field] = value
 		switch field {
 		case 'c':
-			processes = append(processes, process{name: value, running: true})
+			processes = append(processes, process{name: value})
 		case 'f':
 			clear(file)
 		case 'i': // the last of a file's fields

@@ -25,7 +25,7 @@ func TestMemoryLimit(t *testing.T) {
 			return a
 		}
 		r.start(limited(hog(8))).succeeds()
-		r.start(limited("exec "+hog(64))).ends(batch.OutcomeOutOfMemory, 137).logs("out of memory", "33554432")
+		r.start(limited("exec "+hog(64))).ends(batch.OutcomeOutOfMemory, 137).logs("memory limit of 32Mi")
 		r.start(limited(hog(64)+" || exit 3")).ends(batch.OutcomeOutOfMemory, 137)
 		r.start(limited(hog(64)+" || true")).ends(batch.OutcomeOutOfMemory, 137)
 		// Like a pool that waits for a worker that was killed, this would never end by itself.

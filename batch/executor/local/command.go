@@ -55,12 +55,9 @@ func (r *run) preparePlain(p *process) (err error) {
 	own := r.scratch.ownDir
 	folders := jobFolders{
 		scratch:     r.scratch.dir,
-		home:        filepath.Join(own, homeName),
+		home:        r.home(own),
 		tmp:         p.shortPathTo(filepath.Join(own, tmpName)),
 		credentials: credentialsDir(r.secrets),
-	}
-	if r.Admin && r.e.account.home != "" {
-		folders.home = r.e.account.home
 	}
 	if len(r.secrets) > 0 {
 		folders.secretLinks = filepath.Join(own, secretsName)

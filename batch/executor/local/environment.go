@@ -74,6 +74,15 @@ type jobFolders struct {
 	credentials, secretLinks string
 }
 
+// home returns the job's HOME, given where it sees its scratch.ownDir. In an image even an
+// administrator's is private, or the libraries in the server's ~/.local would replace the image's.
+func (r *run) home(ownDir string) string {
+	if r.Admin && r.image == nil && r.e.account.home != "" {
+		return r.e.account.home
+	}
+	return path.Join(ownDir, homeName)
+}
+
 // environment lists each of a job's variables once.
 func (r *run) environment(folders jobFolders) []batch.Var {
 	system := []batch.Var{{Name: "PATH", Value: r.e.account.path}, {Name: "LANG", Value: utf8Locale()}}

@@ -52,6 +52,11 @@ func TestEnvironment(t *testing.T) {
 			}
 		}
 
+		a.Spec.Env = batch.Env{{Name: "OMP_NUM_THREADS", Value: "1"}}
+		if got := r.variables(a)["OPENBLAS_NUM_THREADS"]; got != "1" {
+			t.Errorf("with one thread for OpenMP, OpenBLAS has %q", got)
+		}
+
 		a = r.attempt("echo ok")
 		a.Spec.Env = batch.Env{{Name: "PATH", Value: "/nowhere"}}
 		r.start(a).prints("ok\n")

@@ -36,6 +36,7 @@ func TestAJobRunsInItsImage(t *testing.T) {
 	t.Setenv("HOME", home)
 	tools := pushTools(t, registry, []string{"PATH=/opt/tool/bin:/bin", "FROM_IMAGE=yes", "REPLACED=image", "HOME=/root"},
 		imagetest.File{Path: "opt/tool/bin/tool", Content: "#!/bin/sh\necho 2.7\n", Mode: 0o700},
+		imagetest.File{Path: "root/.cache/model"},
 		imagetest.File{Path: "etc/release", Content: "image"})
 	cfg := Config{AllowAddresses: imagetest.Loopback, Mounts: []Mount{{Path: data}}, SecretsDir: secretsFolder(t)}
 
@@ -56,8 +57,8 @@ func TestAJobRunsInItsImage(t *testing.T) {
 			"test $(id -u) = "+userOnMachine,
 			"test $(cat /etc/db/password) = word -a $(cat "+data+"/file) = data -a -s /etc/hosts",
 			"touch out ~/file $TMPDIR/file && test -w /tmp -a -w /dev/null -a -e /proc/self",
-			fmt.Sprintf("%t || test $HOME != %s", r.admin, home),
-			fmt.Sprintf("%t || test $HOME = %s", !r.admin, home),
+			"test $HOME != "+home+" -a -e /root/.cache/model",
+			fmt.Sprintf("%t || test -d %s", !r.admin, home),
 			"! touch /new && ! touch /bin/new && ! touch /etc/new && ! echo changed >/etc/release")
 
 		r.start(r.inImage(tools.Name, "#!/bin/cat\ntext")).prints("#!/bin/cat\ntext")

@@ -54,7 +54,7 @@ func trustedImageView(imageRoot, home string, mounts []binding) *view {
 }
 
 // isVacant reports whether an image has nothing at a path but, at most, a folder with dot files,
-// such as the .bashrc that most images have in /root.
+// such as the .bashrc that most images have in /root. A folder such as .local is no dot file.
 func isVacant(imageRoot, name string) bool {
 	root, err := os.OpenRoot(imageRoot)
 	if err != nil {
@@ -65,7 +65,7 @@ func isVacant(imageRoot, name string) bool {
 	if err != nil {
 		return errors.Is(err, fs.ErrNotExist)
 	}
-	return !slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return !strings.HasPrefix(entry.Name(), ".") })
+	return !slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return entry.IsDir() || !strings.HasPrefix(entry.Name(), ".") })
 }
 
 // imageMounts returns what shows the image, read-only, around the view's other mounts.

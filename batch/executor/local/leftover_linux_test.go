@@ -21,10 +21,11 @@ func TestOutputsWaitForTheirWriters(t *testing.T) {
 	inModes(t, allModes, Config{KillGrace: time.Hour}, func(t *testing.T, r *rig) {
 		t.Parallel()
 		for script, name := range map[string]string{
-			"{ sleep 0.2; echo whole; } >out &":                                    "out",
-			"echo whole > >(sleep 0.2; cat >out)":                                  "out",
-			"{ sleep 0.2; echo whole; } | cat >out &":                              "out",
-			"mkdir out; { sleep 0.2; echo whole; } >real & ln -s ../real out/link": "out/link",
+			"{ sleep 0.2; echo whole; } >out &": "out",
+			"for part in w h o l e; do sleep 0.02; printf $part >>out; done >/dev/null && echo >>out &": "out",
+			"echo whole > >(sleep 0.2; cat >out)":                                                       "out",
+			"{ sleep 0.2; echo whole; } | cat >out &":                                                   "out",
+			"mkdir out; { sleep 0.2; echo whole; } >real & ln -s ../real out/link":                      "out/link",
 		} {
 			a, files := r.withOutput(script)
 			r.start(a).prints("")
@@ -66,7 +67,7 @@ func TestOtherLeftoversAreStoppedAtOnce(t *testing.T) {
 		sleep := sleeper()
 		for _, leftover := range []string{sleep, sleep + " >server.log", sleep + " <out", sleep + " | cat", "while :; do :; done"} {
 			a, files := r.withOutput("echo whole >out; " + leftover + " &")
-			r.start(a).prints("")
+			r.start(a).succeeds()
 			wantGone(t, sleep)
 			if got := files["out"].Content; got != "whole\n" {
 				t.Errorf("after %q the output is %q", leftover, got)

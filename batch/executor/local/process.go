@@ -98,7 +98,8 @@ func (p *process) start(stdin *os.File, log *jobLog) error {
 	forked := make(chan error, 1)
 	go onSideThread(func() {
 		err := p.fork(attr)
-		if forked <- err; err == nil {
+		forked <- err
+		if err == nil {
 			awaitExit(p.pid) // on this thread, whose end would send the parent-death signal
 			close(p.exited)
 		}

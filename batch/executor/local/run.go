@@ -30,6 +30,8 @@ type run struct {
 	gpus     []string
 	// image is nil if the job runs on the machine.
 	image *image.Image
+	// leftoverNote says which of the processes that the command left were killed at work.
+	leftoverNote string
 	// strays is true if some process could not be ended.
 	strays bool
 

@@ -78,7 +78,7 @@ func (r *run) prepareSandboxed(p *process) error {
 	if err != nil {
 		return err
 	}
-	env := r.environment(r.sandboxFolders(v))
+	env := r.environment(r.sandboxFolders())
 	if slices.ContainsFunc(asStrings(env), hasNUL) {
 		return errors.New("a variable holds a NUL character") // it would start a new option or variable
 	}
@@ -141,11 +141,8 @@ func (r *run) view(p *process) (*view, error) {
 	return v, nil
 }
 
-func (r *run) sandboxFolders(v *view) jobFolders {
-	folders := jobFolders{scratch: batch.ScratchPath, home: path.Join(ownDirPath, homeName), tmp: path.Join(ownDirPath, tmpName)}
-	if r.Admin && v.showsMachines(r.e.account.home) {
-		folders.home = r.e.account.home
-	}
+func (r *run) sandboxFolders() jobFolders {
+	folders := jobFolders{scratch: batch.ScratchPath, home: r.home(ownDirPath), tmp: path.Join(ownDirPath, tmpName)}
 	if credentialsDir(r.secrets) != "" {
 		folders.credentials = batch.CredentialsPath
 	}

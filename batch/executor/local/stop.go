@@ -43,10 +43,12 @@ func (p *process) terminate(grace time.Duration, aborted func() bool) {
 		}
 	}
 	for deadline := time.Now().Add(grace); time.Now().Before(deadline) && !aborted(); {
-		if time.Sleep(pollInterval); !slices.ContainsFunc(members, proc.current) {
-			if members = p.members(); len(members) == 0 {
-				return
-			}
+		time.Sleep(pollInterval)
+		if !slices.ContainsFunc(members, proc.current) {
+			members = p.members()
+		}
+		if len(members) == 0 {
+			return
 		}
 	}
 }
@@ -172,7 +174,8 @@ func (p *process) drain() (err error) {
 		}
 	}
 	_ = p.output.SetReadDeadline(time.Now()) // pipes have deadlines
-	if <-p.drained; p.outputEnded {          // the log or the machine was slow
+	<-p.drained
+	if p.outputEnded { // the log or the machine was slow
 		return err
 	}
 	return errors.Join(err, errors.New("its output was still open after it ended"))

@@ -50,12 +50,15 @@ func (r *run) command(ctx context.Context) batch.Result {
 	code, err := p.finish()
 	r.strays = err != nil
 	r.warn("cannot end all of a job's processes", err)
+	if r.leftoverNote != "" { // only now, when the job's own output has ended
+		r.out.note(r.leftoverNote)
+	}
 	if !wasStopped {
 		result = r.ownEnd(ctx, p, code, cutOff)
 	}
 	// A pipeline or a pool of workers can hide the loss of a process behind any exit code, or hang.
 	if p.ranOutOfMemory() && result.Outcome != batch.OutcomeCancelled {
-		result = r.outOfMemory()
+		result = batch.OutOfMemory(r.Granted.MemoryBytes)
 	}
 	result.Usage = p.usage()
 	return result
@@ -65,15 +68,11 @@ func (p *process) ranOutOfMemory() bool {
 	return p.cgroup != nil && p.cgroup.sawOOMKill()
 }
 
-func (r *run) outOfMemory() batch.Result {
-	message := fmt.Sprintf("out of memory: the job's limit is %d bytes", r.Granted.MemoryBytes)
-	return batch.Result{Outcome: batch.OutcomeOutOfMemory, ExitCode: new(exitKilled), Message: message}
-}
-
 // awaitLeftovers returns an error if a process that is still at work on the job's results must be killed.
 func (r *run) awaitLeftovers(ctx context.Context, p *process) error {
 	return leftover.Await(ctx, leftover.Watch{
 		List: p.leftovers, Scratch: r.scratch.dir, Outputs: r.Spec.OutputFiles, Grace: r.e.cfg.KillGrace,
+		Note: func(message string) { r.leftoverNote = message },
 	})
 }
 
@@ -100,7 +99,7 @@ func (r *run) supervise(ctx context.Context, p *process) (result batch.Result, s
 	}
 	result, stopped = r.interrupted(ctx)
 	if !stopped && p.ranOutOfMemory() {
-		result = r.outOfMemory()
+		result = batch.OutOfMemory(r.Granted.MemoryBytes)
 	} else if !stopped {
 		result = batch.Result{Outcome: batch.OutcomeTimedOut, Message: fmt.Sprintf("timed out after %s", r.timeout)}
 	}

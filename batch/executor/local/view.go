@@ -81,7 +81,7 @@ func (v *view) inSystemFolder(name string) bool {
 	return v.confined && v.imageRoot == "" && withinAny(systemFolders, name)
 }
 
-// showsMachines reports whether the job sees the machine's own folder at a path, which may be "".
+// showsMachines reports whether the job sees the machine's own folder at a path.
 func (v *view) showsMachines(dir string) bool {
 	return slices.ContainsFunc(v.mounts, func(m mount) bool { return m.kind == fromMachine && within(m.at, dir) })
 }

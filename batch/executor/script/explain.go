@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"strings"
 
 	"example.com/sheaf/batch"
 )
@@ -15,14 +16,14 @@ const (
 	tailBytes = 2 << 10
 )
 
-const brokenPipeMessage = "exit code 141 means that a program wrote to a pipe whose reader had ended, as in `... | head`, and scripts run with pipefail. " +
-	"If that is intended, write `{ PROGRAM || test $? = 141; } | head`, or put `set +o pipefail` before it"
+const brokenPipeMessage = "a program wrote to a pipe whose reader had ended, as in `... | head`, and scripts run with pipefail. " +
+	"If that is intended, put `set +o pipefail` before it, or let the reader take everything, as `sed -n 1,10p` does"
 
 const unsetMessage = "the variable %[1]s is not set, and scripts run with `set -u`. Check its spelling, or write ${%[1]s:-} if it may be unset. " +
 	"If it is used by a script that yours sources, such as conda's activate, put `set +u` before that"
 
 // unsetVariable matches what bash, dash and BusyBox print under `set -u`.
-var unsetVariable = regexp.MustCompile(`(?m): \$?([\w\[\]@*]{1,100}): (?:unbound variable|parameter not set)$`)
+var unsetVariable = regexp.MustCompile(`(?m): (?:line )?\d+: \$?([\w\[\]@*]{1,100}): (?:unbound variable|parameter not set)$`)
 
 // Explainer passes an attempt's log on, and keeps enough of its end to explain the failures that
 // come from the way scripts are run. Like the log, it is for one goroutine at a time.
@@ -52,7 +53,8 @@ func lastBytes(p []byte) []byte {
 // Explain returns the result of the attempt's command, with a message if there is one to give. The
 // log then ends with that message too.
 func (e *Explainer) Explain(command batch.Command, result batch.Result) batch.Result {
-	isStrict := len(command.Argv) == 0 && !namesInterpreter(command.Shell)
+	_, namesInterpreter := interpreterLine(command.Shell)
+	isStrict := len(command.Argv) == 0 && !namesInterpreter
 	isUnexplained := result.Outcome == batch.OutcomeExited && result.Message == ""
 	if !isStrict || !isUnexplained || result.ExitCode == nil || *result.ExitCode == 0 {
 		return result
@@ -68,6 +70,9 @@ func (e *Explainer) Explain(command batch.Command, result batch.Result) batch.Re
 	case unset != nil:
 		result.Message = fmt.Sprintf(unsetMessage, unset[1])
 	case *result.ExitCode == exitBrokenPipe:
+		result.Message = "exit code 141 means that " + brokenPipeMessage
+	case bytes.Contains(tail, []byte("Broken pipe")) && strings.Contains(command.Shell, "head"):
+		// Python, Java and others report a broken pipe themselves, and exit with a code of their own.
 		result.Message = brokenPipeMessage
 	default:
 		return result

@@ -5,6 +5,7 @@ package script
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -67,18 +68,49 @@ type Launch struct {
 
 // Prepare returns how to start a job's command. If a file is needed, the job finds it at path.
 func Prepare(command batch.Command, shell Shell, path string) Launch {
-	text := command.Shell
-	switch {
-	case len(command.Argv) > 0:
+	if len(command.Argv) > 0 {
 		return Launch{Argv: command.Argv}
-	case namesInterpreter(text):
-		return Launch{Argv: append(interpreter(text), path), File: text}
-	case len(text) > maxInlineBytes:
-		return Launch{Argv: append(shell.prefix(text), path), File: text}
-	default:
-		// With -c a shell replaces itself by the last command, which then gets the job's signals.
-		return Launch{Argv: append(shell.prefix(text), "-c", text)}
 	}
+	text := asTyped(command.Shell)
+	if line, ok := interpreterLine(text); ok {
+		return Launch{Argv: append(interpreter(line), path), File: text}
+	}
+	argv := shell.prefix(text)
+	text = stoppingOnArithmeticErrors(text)
+	if len(text) > maxInlineBytes {
+		return Launch{Argv: append(argv, path), File: text}
+	}
+	// With -c a shell replaces itself by the last command, which then gets the job's signals.
+	return Launch{Argv: append(argv, "-c", text)}
+}
+
+// asTyped removes what an editor on Windows adds to a script. A shell would take each carriage
+// return for part of a word, and write to "out.txt\r". One that is on only some lines is meant.
+func asTyped(text string) string {
+	text = strings.TrimPrefix(text, "\uFEFF")
+	if strings.Count(text, "\r\n") == strings.Count(text, "\n") {
+		return strings.ReplaceAll(text, "\r\n", "\n")
+	}
+	return text
+}
+
+// arithmetic matches the start of $((...)), $[...] and ${name:offset}.
+var arithmetic = regexp.MustCompile(`\$\(\(|\$\[|\$\{[^}\n]*:[^-=?+]`)
+
+// stoppingOnArithmeticErrors makes a script one compound command, which starts on its first line.
+// After an error such as $((1/0)), bash gives up the current command but goes on with the next, even
+// under -e. Other scripts stay as they are, since bash never replaces itself within a compound command.
+func stoppingOnArithmeticErrors(text string) string {
+	// A compound command is parsed whole, before an alias that it defines could take effect.
+	if !strings.Contains(strings.TrimSpace(text), "\n") || !arithmetic.MatchString(text) || strings.Contains(text, "expand_aliases") {
+		return text
+	}
+	start := "{ :; "
+	if strings.Contains(text, "extglob") {
+		// This changes the syntax too, and takes effect only from the next line on.
+		start = "shopt -s extglob\n" + start
+	}
+	return start + text + "\n\n}"
 }
 
 // ProbeArgv returns how to start the command of a service's probe. Only its last exit code counts,
@@ -103,14 +135,16 @@ func (s Shell) prefix(text string) []string {
 	return []string{PlainShell, "-c", launcher + `exec $sheaf_shell "$@"`, "sh"}
 }
 
-func namesInterpreter(text string) bool {
-	return strings.HasPrefix(text, "#!")
+// interpreterLine returns what follows #! on a script's first line. Empty lines may come before
+// that, as they do in a Python string in triple quotes.
+func interpreterLine(text string) (string, bool) {
+	first, _, _ := strings.Cut(strings.TrimLeft(text, "\uFEFF \t\r\n"), "\n")
+	return strings.CutPrefix(first, "#!")
 }
 
 // interpreter returns the program and the arguments on a script's first line. They are split into
 // words, as macOS does: Linux passes them as one, which no `#!/bin/bash -euo pipefail` can mean.
-func interpreter(text string) []string {
-	line, _, _ := strings.Cut(strings.TrimPrefix(text, "#!"), "\n")
+func interpreter(line string) []string {
 	words := strings.Fields(line)
 	switch {
 	case len(words) == 0:
@@ -130,7 +164,7 @@ const maxParsedBytes = 16 << 10
 // hasPipe reports whether a script has a pipeline. One that cannot be parsed is taken to have one
 // if it has the character at all.
 func hasPipe(text string) bool {
-	if !strings.Contains(text, "|") {
+	if !strings.Contains(strings.ReplaceAll(text, "||", ""), "|") {
 		return false
 	}
 	if len(text) > maxParsedBytes {

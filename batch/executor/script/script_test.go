@@ -53,15 +53,21 @@ func TestScriptsRunAsWritten(t *testing.T) {
 	long := "# " + strings.Repeat("x", 1<<20) + "\n"
 	inEachShell(t, func(t *testing.T, shell Shell) {
 		for text, want := range map[string]string{
-			"echo S{1..3}; set -o pipefail":                    "S1 S2 S3\n",
-			"echo $#":                                          "0\n",
-			long + "echo $LINENO":                              "2\n",
+			"echo S{1..3}; set -o pipefail":                   "S1 S2 S3\n",
+			"\uFEFFecho a >o\r\ncat o\r\nls\r\n":              "a\no\n",
+			"printf 'a\r\n'\necho b":                          "a\r\nb\n",
+			"\n#!/bin/cat\ntext":                              "\n#!/bin/cat\ntext",
+			"# $((\necho $((LINENO)) \\":                      "2\n",
+			"cat <<END\n$((1+1))\nEND":                        "2\n",
+			"shopt -s extglob\ntouch a b\necho !(a) $((1+1))": "b 2\n",
+			"echo $#":             "0\n",
+			long + "echo $LINENO": "2\n",
 			"#!/bin/bash -e\n[[ 2 -gt 1 ]] && echo right":      "right\n",
 			"#!/bin/sh\nfalse | true; false; echo \"[$none]\"": "[]\n",
 			"#! /usr/bin/env cat\nany text":                    "#! /usr/bin/env cat\nany text",
 			"#!/usr/bin/env -S sh -c 'echo \"a  b\"'\n":        "a  b\n",
-			"#!\necho plain":                                   "plain\n",
-			"{ yes || test $? = 141; } | head -1":              "y\n",
+			"#!\necho plain":                      "plain\n",
+			"{ yes || test $? = 141; } | head -1": "y\n",
 		} {
 			result, log := run(t, shell, batch.Command{Shell: text})
 			if result.State() != batch.Success || log != want {
@@ -78,6 +84,9 @@ func TestAScriptStopsAtItsFirstFailure(t *testing.T) {
 			"gzip -dc broken.gz | wc -l",
 			"count=$(cat missing; echo 0)",
 			"echo --lr=$learning_rate",
+			"total=0\npercent=$((100/total))",
+			"n=08\nif true; then\necho $((n+1))\nfi",
+			"text=abc; echo ${text:1:-5}",
 			"# " + strings.Repeat("x", 150_000) + "\nfalse | true",
 			"#!/bin/bash -euo pipefail\nfalse | true",
 		} {
@@ -96,6 +105,7 @@ func TestTheUsualSurprisesAreExplained(t *testing.T) {
 			"echo --lr=$learning_rate":              "the variable learning_rate is not set",
 			"seq 100000; echo $1":                   "the variable 1 is not set",
 			"echo 'a=$PS1' >activate; . ./activate": "`set +u`",
+			"(trap '' PIPE; yes) | head -1":         "set +o pipefail",
 			"exit 3":                                "",
 			"exit 125":                              "",
 			"#!/bin/sh\nexit 141":                   "",
@@ -113,15 +123,16 @@ func TestTheUsualSurprisesAreExplained(t *testing.T) {
 
 func TestOnlyPipelinesCountAsPipes(t *testing.T) {
 	for text, want := range map[string]bool{
-		"a | b":                          true,
-		"x=$(a |& b)":                    true,
-		"f() { a | b; }":                 true,
-		"a | (":                          true,
-		strings.Repeat("(", 1<<20) + "|": true,
-		"a || b":                         false,
-		"grep -E 'a|b' file # a | b":     false,
-		"case $x in a|b) echo ;; esac":   false,
-		"cat <<END\na | b\nEND\n: >| f":  false,
+		"a | b":                           true,
+		"x=$(a |& b)":                     true,
+		"f() { a | b; }":                  true,
+		"a | (":                           true,
+		strings.Repeat("(", 1<<20) + "|":  true,
+		strings.Repeat("a || b\n", 1<<16): false,
+		"a || b":                          false,
+		"grep -E 'a|b' file # a | b":      false,
+		"case $x in a|b) echo ;; esac":    false,
+		"cat <<END\na | b\nEND\n: >| f":   false,
 	} {
 		if got := hasPipe(text); got != want {
 			t.Errorf("%.60q: %t, want %t", text, got, want)
