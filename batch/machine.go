@@ -69,11 +69,16 @@ func ShortfallNotes(spec *Spec, accepted, granted Shape) []string {
 	return []string{"the job is limited to what the server's machine has: " + strings.Join(less, ", and ")}
 }
 
-// MachinePools are the default pools, enlarged so that each takes any job that fits a machine whose
-// disk has this size. They never shrink, so a job file that works on a larger machine still runs.
+// The most that a job may ask of MachinePools. These bounds keep the products in grant from overflowing.
+const (
+	mostCores  = 1 << 16
+	mostMemory = 1 << 52
+)
+
+// MachinePools are the default pools, enlarged to a machine whose disk has this size. They never
+// shrink, so that a job is sized alike on every machine. They also take a job that asks for more
+// cores or memory than their workers have, since Limit cuts it down to the machine.
 func MachinePools(m Machine, diskBytes int64) Pools {
-	// These bounds keep the products in grant from overflowing.
-	const mostCores, mostMemory = 1 << 16, 1 << 52
 	pools := DefaultPools()
 	for i := range pools {
 		p := &pools[i]

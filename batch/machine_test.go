@@ -29,9 +29,30 @@ func TestMachinePoolsTakeWhatFitsTheMachine(t *testing.T) {
 			t.Errorf("%+v: got %+v, want %+v", r, got, want)
 		}
 	}
-	for _, r := range []batch.Resources{{CPU: "65"}, {Memory: "513G"}, {GPU: 3}, {Storage: "9T"}} {
+	for _, r := range []batch.Resources{{CPU: "65537"}, {Memory: "5Pi"}, {GPU: 3}, {Storage: "9T"}} {
 		if got, ok := sizeIn(pools, r); ok {
 			t.Errorf("%+v: got %+v, want a refusal", r, got)
+		}
+	}
+}
+
+func TestMachinePoolsTakeAJobLargerThanTheMachine(t *testing.T) {
+	machine := &batch.Machine{Mcpu: 64_000, MemoryBytes: 512e9}
+	pools := batch.MachinePools(*machine, 0)
+	for r, want := range map[batch.Resources][2]int64{
+		{CPU: "65"}:                       {64_000, 243.75e9},
+		{CPU: "65", Memory: "1G"}:         {64_000, 1e9},
+		{CPU: "65536", Memory: "highmem"}: {64_000, 512e9},
+		{Memory: "600G"}:                  {64_000, 512e9},
+		{Memory: "4Pi", Pool: "highcpu"}:  {64_000, 512e9},
+	} {
+		accepted, ok := sizeIn(pools, r)
+		got := machine.Limit(accepted)
+		if !ok || [2]int64{got.CoresMcpu, got.MemoryBytes} != want {
+			t.Errorf("%+v: got %+v, want %v", r, got, want)
+		}
+		if notes := batch.ShortfallNotes(&batch.Spec{Resources: r}, accepted, got); len(notes) != 1 {
+			t.Errorf("%+v: got the notes %q", r, notes)
 		}
 	}
 }

@@ -36,6 +36,22 @@ func (p Pool) Memory() int64 { return max(p.Cores*p.MemoryPerCore, p.MachineMemo
 // IsMachine reports whether the pool is one of MachinePools.
 func (p Pool) IsMachine() bool { return p.MachineMemory > 0 }
 
+// maxMcpu is the most millicores that a job may ask for in the pool.
+func (p Pool) maxMcpu() int64 {
+	if p.IsMachine() {
+		return mostCores * 1000
+	}
+	return p.Cores * 1000
+}
+
+// maxMemory is the most memory that a job may ask for in the pool.
+func (p Pool) maxMemory() int64 {
+	if p.IsMachine() {
+		return mostMemory
+	}
+	return p.Memory()
+}
+
 // KeptForGPUs reports whether a job with no GPU gets the pool only by naming it.
 func (p Pool) KeptForGPUs() bool { return p.GPU > 0 && !p.IsMachine() }
 
@@ -161,10 +177,10 @@ func (pools Pools) Size(s *Spec, project string, faults *Faults) (Shape, bool) {
 	return Shape{}, false
 }
 
-// thatFit returns the pools whose workers are large enough, best first.
+// thatFit returns the pools that take a job of this size, best first.
 func (pools Pools) thatFit(d demand) Pools {
 	fit := slices.DeleteFunc(slices.Clone(pools), func(p Pool) bool {
-		return d.mcpu > p.Cores*1000 || d.memory > p.Memory() || d.storage > p.StorageBytes || d.gpu > p.GPU
+		return d.mcpu > p.maxMcpu() || d.memory > p.maxMemory() || d.storage > p.StorageBytes || d.gpu > p.GPU
 	})
 	if len(fit) > 0 && fit[0].IsMachine() {
 		// Each of these fits any job, so their order alone would never send a large one to highmem. A job
@@ -180,12 +196,13 @@ func (p Pool) mcpuFor(memory int64) int64 {
 	return (memory*1000 + p.MemoryPerCore - 1) / p.MemoryPerCore
 }
 
-// workersFor is the fewest workers that hold some copies of a shape that fits one. Its cores stand for its memory too.
+// workersFor is the fewest workers that hold some copies of a shape. Its cores stand for its memory too.
+// A copy that is larger than a worker is cut down to one.
 func (p Pool) workersFor(shape Shape, copies int64) int64 {
 	each := copies
 	for _, r := range [][2]int64{{p.Cores * 1000, shape.CoresMcpu}, {p.StorageBytes, shape.StorageBytes}, {int64(p.GPU), int64(shape.GPU)}} {
 		if has, takes := r[0], r[1]; takes > 0 {
-			each = min(each, has/takes)
+			each = min(each, max(1, has/takes))
 		}
 	}
 	return (copies-1)/each + 1
@@ -292,8 +309,8 @@ func (pools Pools) explainMisfit(d demand, faults *Faults) {
 			faults.Addf(pointer, "asks for %s, but the maximum in %s is %s", format(asked), where, format(most))
 		}
 	}
-	exceeds("/resources/cpu", d.mcpu, func(p Pool) int64 { return p.Cores * 1000 }, func(n int64) string { return FormatCores(n) + " cores" })
-	exceeds("/resources/memory", d.memory, Pool.Memory, FormatBytes)
+	exceeds("/resources/cpu", d.mcpu, Pool.maxMcpu, func(n int64) string { return FormatCores(n) + " cores" })
+	exceeds("/resources/memory", d.memory, Pool.maxMemory, FormatBytes)
 	exceeds(d.storagePointer, d.storage, func(p Pool) int64 { return p.StorageBytes }, FormatBytes)
 	exceeds("/resources/gpu", int64(d.gpu), func(p Pool) int64 { return int64(p.GPU) }, func(n int64) string { return fmt.Sprint(n, " GPUs") })
 	if explained {
