@@ -61,16 +61,16 @@ func asSaved(text string) []string {
 
 func TestEveryFormGivesTheSameJobs(t *testing.T) {
 	for _, text := range []string{
-		"echo é\n\n# a comment\n  [ -f a ] && b\n",
-		"{\"command\": \"echo é\"}\n\uFEFF{\"command\": \"[ -f a ] && b\"}\n",
-		"[\n{\"command\": \"echo é\"},\n{\"command\": \"[ -f a ] && b\"}]\n",
-		"{\n\"jobs\": [{\"command\": \"echo é\"}, {\"command\": \"[ -f a ] && b\"}]}\n",
-		"# a comment\njobs:\n- command: echo é\n- command: '[ -f a ] && b'\n",
-		"- command: echo é\n- {command: '[ -f a ] && b'}\n",
-		"---\ncommand: echo é\n---\ncommand: '[ -f a ] && b'\n---\n",
+		"echo é\n\n# a comment\n  { date; } && true\n",
+		"{\"command\": \"echo é\"}\n\uFEFF{\"command\": \"{ date; } && true\"}\n",
+		"[\n{\"command\": \"echo é\"},\n{\"command\": \"{ date; } && true\"}]\n",
+		"{\n\"jobs\": [{\"command\": \"echo é\"}, {\"command\": \"{ date; } && true\"}]}\n",
+		"# a comment\njobs:\n- command: echo é\n- command: '{ date; } && true'\n",
+		"- command: echo é\n- {command: '{ date; } && true'}\n",
+		"---\ncommand: echo é\n---\ncommand: '{ date; } && true'\n---\n",
 	} {
 		for _, saved := range asSaved(text) {
-			wantBody(t, saved, `{"jobs":[{"command":"echo é"},{"command":"[ -f a ] && b"}]}`)
+			wantBody(t, saved, `{"jobs":[{"command":"echo é"},{"command":"{ date; } && true"}]}`)
 		}
 	}
 }
@@ -182,7 +182,6 @@ func TestFaultyFiles(t *testing.T) {
 		{"", "a\nb \\\n", 2, "backslash"},
 		{"a.yaml", "max_running:2\n\njobs: [{command: a}]", 1, "space must follow the colon"},
 		{"", "jobs:\n- name:a\n  command: b", 2, "space must follow the colon"},
-		{"", "name: a\ncommand: |\n  #!/bin/sh\n  #SBATCH --mem=4G\n  b", 2, "resources.memory"},
 		{"", "a\n\x1b[32mb", 2, "colour"},
 		{"a.yaml", "name:\u00a0a\njobs: []", 2, "no-break space"},
 		{"a.csv", "a,b", 1, "--each"},

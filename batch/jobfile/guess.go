@@ -18,18 +18,14 @@ import (
 // text that states no format is taken for a list of commands only if all of this holds:
 //
 //   - Each line is a whole command by the shell's grammar, and starts with what can be a program.
-//   - No line is there for the sake of a later one, as in a script.
-//   - Most lines could not be rows of data.
+//   - The lines cannot be the steps of a script or the rows of a sheet: either they repeat one
+//     command with other values, or they do nothing but print.
 //
 // A text of one command runs alike as a list and as a script, so only the first rule applies to it.
-// A file whose name or text shows it to be something else is refused even if all three hold.
+// A file whose name or text shows it to be something else is refused even if both hold.
 
-const (
-	// sampledCommands is how many commands are compared with each other, and looked for on PATH.
-	sampledCommands = 200
-	// mostParsedBytes bounds the parser's recursion. A longer line is left for the shell to judge.
-	mostParsedBytes = 64 << 10
-)
+// mostParsedBytes bounds the parser's recursion. A longer line is left for the shell to judge.
+const mostParsedBytes = 64 << 10
 
 // A doubt is a reason not to take a text for a list of commands.
 type doubt struct {
@@ -41,7 +37,7 @@ type doubt struct {
 
 // checkGuess returns an error unless the text can only be a list of commands.
 func checkGuess(name string, o opening, text io.Reader) error {
-	g := guess{parser: syntax.NewParser(), writtenOn: map[string]int{}}
+	g := guess{parser: syntax.NewParser()}
 	err := eachCommand(text, g.add)
 	if err != nil && g.fault == nil {
 		return err
@@ -55,7 +51,7 @@ func checkGuess(name string, o opening, text io.Reader) error {
 		return nil
 	}
 	like := cmp.Or(language, resemblance(o), d.like)
-	if d.like == likeShellScript && like == likeSheet { // as with a first line `date; hostname`
+	if d.like == likeShellScript && like == likeSheet && strings.Contains(o.first, " ") { // as in `date; hostname`
 		like = likeShellScript
 	}
 	if like != "" {
@@ -68,23 +64,19 @@ func checkGuess(name string, o opening, text io.Reader) error {
 type guess struct {
 	parser   *syntax.Parser
 	commands int
-	// fault is the first line that is no command, and link the first that ties two lines together.
-	fault, link *doubt
-	// plain counts the sampled lines that could be data, and firstPlain is the first of them.
-	plain      int
-	firstPlain *doubt
-	// writtenOn has the line that redirects its output to each file.
-	writtenOn map[string]int
+	// fault is the first line that is no command.
+	fault *doubt
+	// doesMore is set once a line does more than print.
+	doesMore bool
+	repeats  repetition
 }
 
 func (g *guess) verdict() *doubt {
 	switch {
-	case g.link != nil && g.commands > 1:
-		return g.link
 	case g.fault != nil:
 		return g.fault
-	case g.commands > 1 && 2*g.plain >= min(g.commands, sampledCommands):
-		return g.firstPlain
+	case g.commands > 1 && g.doesMore:
+		return g.repeats.doubt
 	}
 	return nil
 }
@@ -93,6 +85,8 @@ func (g *guess) verdict() *doubt {
 func (g *guess) add(command string, line int) error {
 	g.commands++
 	if len(command) > mostParsedBytes {
+		g.doesMore = true
+		g.repeats.refuse(line, "this line is too long to compare with the others", "")
 		return nil
 	}
 	parsed, err := g.parser.Parse(strings.NewReader(command), "")
@@ -105,21 +99,33 @@ func (g *guess) add(command string, line int) error {
 		g.fault = &doubt{line, fmt.Sprintf("%s is not a command", batch.Quote(command)), ""}
 		return errStopped
 	}
-	if g.link == nil && servesLaterLines(parsed.Stmts[len(parsed.Stmts)-1]) {
-		g.link = &doubt{line, fmt.Sprintf("%s does nothing as a job of its own", batch.Quote(command)), likeShellScript}
-	}
-	if g.commands > sampledCommands {
-		return nil
-	}
-	g.compareFiles(parsed, line)
-	if call != nil && couldBeData(parsed, call) {
-		g.plain++
-		if g.firstPlain == nil {
-			reason := fmt.Sprintf("%s names no program on this machine", batch.Quote(command))
-			g.firstPlain = &doubt{line, reason, likeSheet}
-		}
-	}
+	g.doesMore = g.doesMore || !onlyPrints(parsed)
+	g.repeats.add(command, parsed, line)
 	return nil
+}
+
+// printers are programs that leave nothing behind for a later line to use.
+var printers = []string{
+	"echo", "printf", "seq", "date", "uname", "hostname", "whoami", "nproc", "pwd", "printenv",
+	"cksum", "wc", "head", "tail", "sleep", "true", "false", "exit",
+}
+
+// onlyPrints reports whether a line runs only printers, and neither writes a file nor sets a variable.
+func onlyPrints(parsed *syntax.File) bool {
+	prints := true
+	syntax.Walk(parsed, func(node syntax.Node) bool {
+		switch node := node.(type) {
+		case *syntax.Stmt:
+			prints = prints && len(node.Redirs) == 0 && !node.Background
+		case *syntax.CallExpr:
+			prints = prints && len(node.Args) > 0 && slices.Contains(printers, node.Args[0].Lit())
+		case *syntax.BinaryCmd, *syntax.Block, *syntax.Subshell:
+		case syntax.Command:
+			prints = false
+		}
+		return prints
+	})
+	return prints
 }
 
 // startsHereDocument is needed because bash, and so the parser, lets the end of the text close one.
@@ -132,29 +138,6 @@ func startsHereDocument(parsed *syntax.File) bool {
 		return !found
 	})
 	return found
-}
-
-// compareFiles notes a line that uses a file which an earlier line wrote.
-func (g *guess) compareFiles(parsed *syntax.File, line int) {
-	var words []string
-	syntax.Walk(parsed, func(node syntax.Node) bool {
-		switch node := node.(type) {
-		case *syntax.Redirect:
-			writes := node.Op == syntax.RdrOut || node.Op == syntax.AppOut || node.Op == syntax.RdrAll
-			if file := node.Word.Lit(); writes && file != "" && !strings.HasPrefix(file, "/dev/") {
-				g.writtenOn[file] = line
-			}
-		case *syntax.Word:
-			words = append(words, node.Lit())
-		}
-		return true
-	})
-	for _, word := range words {
-		if writer := g.writtenOn[word]; g.link == nil && writer != 0 && writer != line {
-			reason := fmt.Sprintf("this line uses %s, which line %d writes", batch.Quote(word), writer)
-			g.link = &doubt{line, reason, likeShellScript}
-		}
-	}
 }
 
 // firstCall returns the simple command that a statement starts with, or nil if it starts otherwise,
@@ -196,41 +179,9 @@ func startsWithProgram(call *syntax.CallExpr, text string) bool {
 		}
 	}
 	if strings.HasPrefix(text[program.End().Offset():], "\t") {
-		return isKnownProgram(program.Lit()) // otherwise a row of tab-separated values
+		return false // a row of tab-separated values, even if its first cell is a program's name
 	}
 	return len(call.Args) == 1 || !spacedAssignment.MatchString(call.Args[1].Lit()) || isKnownProgram(program.Lit())
-}
-
-// shellSetters are the commands whose effect ends with the shell that runs them.
-var shellSetters = []string{
-	"cd", "pushd", "popd", "set", "unset", "shopt", "source", ".", "alias", "umask", "ulimit", "trap", "shift", "read",
-	"wait", "module", "ml", "conda activate", "mamba activate", "micromamba activate", "spack load",
-}
-
-// servesLaterLines reports whether a line's last statement has no lasting effect of its own.
-func servesLaterLines(statement *syntax.Stmt) bool {
-	if statement.Background {
-		return true
-	}
-	switch command := statement.Cmd.(type) {
-	case nil, *syntax.DeclClause, *syntax.FuncDecl, *syntax.LetClause:
-		return true
-	case *syntax.BinaryCmd:
-		if command.Op == syntax.OrStmt { // as in `cd x || exit`
-			return servesLaterLines(command.X)
-		}
-		return command.Op == syntax.AndStmt && servesLaterLines(command.Y)
-	case *syntax.CallExpr:
-		if len(command.Args) == 0 {
-			return true
-		}
-		program := command.Args[0].Lit()
-		if len(command.Args) == 1 {
-			return program == "exec" || slices.Contains(shellSetters, program)
-		}
-		return slices.Contains(shellSetters, program) || slices.Contains(shellSetters, program+" "+command.Args[1].Lit())
-	}
-	return false
 }
 
 var option = regexp.MustCompile(`^--?\pL`)
@@ -252,13 +203,16 @@ func couldBeData(parsed *syntax.File, call *syntax.CallExpr) bool {
 
 var (
 	// builtins are those that a system need not also have as programs.
-	builtins = []string{"[", ":", "echo", "printf", "test", "true", "false", "exit", "exec", "eval", "command", "kill", "pwd", "type"}
+	builtins = []string{
+		"[", ":", "echo", "printf", "test", "true", "false", "exit", "exec", "eval", "command", "kill", "pwd", "type",
+		"cd", "source", ".", "set", "module", "conda",
+	}
 	// programPath matches a path that is a program's wherever the job runs.
-	programPath = regexp.MustCompile(`/s?bin/|\.(sh|py|pl|R)$`)
+	programPath = regexp.MustCompile(`/s?bin/|\.(sh|bash|py|pl|R|r|Rmd|rb|jl|js|jar|smk|nf|sql|ipynb)$`)
 )
 
 func isKnownProgram(name string) bool {
-	if slices.Contains(builtins, name) || slices.Contains(shellSetters, name) || programPath.MatchString(name) {
+	if slices.Contains(builtins, name) || programPath.MatchString(name) {
 		return true
 	}
 	_, err := exec.LookPath(name)
