@@ -169,3 +169,6 @@ func (s Secret) Path() string {
 	}
 	return path.Clean(s.MountPath)
 }
+
+// HailAnnotation is the annotation that marks a job which came through Hail's routes.
+const HailAnnotation = "hail"

@@ -105,3 +105,20 @@ func BenchmarkBunchToPlan(b *testing.B) {
 		})
 	}
 }
+
+func TestAnArgumentMayNameAVariableAsInHail(t *testing.T) {
+	const bunch = `[{"job_id":1,"command":["echo","$A","$HOME"],"image":"b","env":[{"name":"A","value":"1"}]}]`
+	var faults batch.Faults
+	translator := newTranslator()
+	err := translator.feed([]byte(bunch), &faults, newBuilder(&faults))
+	if err != nil || faults.Len() > 0 {
+		t.Fatalf("got %v and %v", err, faults.Err())
+	}
+	stored, err := decode.Spec(translator.job.Raw)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := plan.CheckStored(stored, nil); err != nil {
+		t.Errorf("once stored: %v", err)
+	}
+}

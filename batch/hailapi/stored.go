@@ -15,7 +15,7 @@ import (
 // stored, so none can be renamed; and anyone can write them, so none may grant anything.
 const (
 	// noteRequest marks the job as Hail's. It holds the cpu, memory and storage that were asked for, between commas.
-	noteRequest = "hail"
+	noteRequest = batch.HailAnnotation
 	notePrefix  = "hail."
 	// noteRegions holds the regions, between spaces.
 	noteRegions = notePrefix + "regions"

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"example.com/sheaf/batch/directive"
 )
 
 func isBlankOrComment(line string) bool {
@@ -42,9 +44,9 @@ func eachCommand(text io.Reader, take func(command string, line int) error) erro
 		}
 		if command.Len() == 0 {
 			if isBlankOrComment(line) {
-				if d, isDirective := directiveOn(line, number); isDirective {
+				if d, isDirective := directive.Parse(line); isDirective {
 					return errorAt(number, `%s has no effect in a list of commands; %s. If this is a script, start it with "#!/bin/bash"`,
-						d, d.advice())
+						d, d.Advice())
 				}
 				continue
 			}

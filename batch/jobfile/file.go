@@ -112,11 +112,6 @@ func (f *File) Jobs() iter.Seq2[Value, error] {
 	return func(yield func(Value, error) bool) {
 		found, stopped := false, false
 		err := f.walk(func(job Value) error {
-			if f.Format == YAML || f.Format == JSON {
-				if err := refuseDirectives(job); err != nil {
-					return err
-				}
-			}
 			if found, stopped = true, !yield(job, nil); stopped {
 				return errStopped
 			}

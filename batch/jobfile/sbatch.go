@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/directive"
 )
 
 // sbatchRequest is what a script's #SBATCH directives ask for, with the meanings that sbatch(1) gives them.
@@ -61,35 +62,35 @@ var (
 )
 
 // obey takes in the options of one directive. As in Slurm, the later of two values wins.
-func (r *sbatchRequest) obey(d directive, errs *LineErrors) {
+func (r *sbatchRequest) obey(d directive.Directive, line int, errs *LineErrors) {
 	r.hasDirectives = true
 	var words []string
-	for _, word := range directiveWord.FindAllString(d.options, -1) {
+	for _, word := range directiveWord.FindAllString(d.Options, -1) {
 		if !strings.HasPrefix(word, "#") {
 			words = append(words, quotedText.ReplaceAllString(word, "$1$2"))
 		}
 	}
 	for len(words) > 0 {
 		if !strings.HasPrefix(words[0], "-") {
-			errs.addf(d.line, "%s: %s is not an option; write one such as --mem=4G, with plain hyphens", d, batch.Quote(words[0]))
+			errs.addf(line, "%s: %s is not an option; write one such as --mem=4G, with plain hyphens", d, batch.Quote(words[0]))
 			return
 		}
 		var name, value string
 		name, value, words = cutOption(words)
 		option, known := sbatchOptions[cmp.Or(sbatchShortOptions[name], name)]
-		one := directive{scheduler: slurm, options: strings.TrimSpace(name + " " + value)}
+		one := directive.Directive{Scheduler: directive.Slurm, Options: strings.TrimSpace(name + " " + value)}
 		if !known {
-			errs.addf(d.line, "%s cannot be obeyed; %s", one, one.advice())
+			errs.addf(line, "%s cannot be obeyed; %s", one, one.Advice())
 			continue
 		}
 		if value == "" {
-			errs.addf(d.line, "%s needs a value", one)
+			errs.addf(line, "%s needs a value", one)
 			continue
 		}
 		if err := option.set(r, value); err != nil {
-			errs.addf(d.line, "%s: %v", one, err)
+			errs.addf(line, "%s: %v", one, err)
 		}
-		r.lines[option.field] = d.line
+		r.lines[option.field] = line
 	}
 }
 

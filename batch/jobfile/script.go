@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/directive"
 )
 
 // script is a file that is one job.
@@ -56,31 +57,30 @@ var (
 	srunCall          = regexp.MustCompile(`^\s*(time\s+)?srun\s`)
 )
 
-// parseScript obeys or refuses each directive.
+// parseScript obeys or refuses each directive. Those that it obeys are disabled in the job's command,
+// since the server refuses a command that still has one.
 func parseScript(text string) (*script, error) {
-	// The "#!" counts only at the very start, and pasted text often has an empty line above it.
-	s := &script{text: text, asked: sbatchRequest{lines: map[string]int{}}}
-	if trimmed := strings.TrimLeft(text, " \t\n"); trimmed == "" || strings.HasPrefix(trimmed, "#!") {
-		s.text = trimmed
-	}
+	s := &script{asked: sbatchRequest{lines: map[string]int{}}}
+	var command strings.Builder
 	var errs LineErrors
 	var mentions mentionFinder
 	number, inHeader, hereDocumentEnd := 0, true, ""
 	for line := range strings.Lines(text) {
 		number++
-		d, isDirective := directiveOn(line, number)
+		d, isDirective := directive.Parse(line)
 		switch {
 		case hereDocumentEnd != "": // it may hold another script, whose directives are not this one's
 			mentions.scan(line, number)
 			if strings.TrimSpace(line) == hereDocumentEnd {
 				hereDocumentEnd = ""
 			}
-		case isDirective && d.scheduler != slurm:
-			errs.addf(number, "%s is for another scheduler; %s", d, d.advice())
+		case isDirective && d.Scheduler != directive.Slurm:
+			errs.addf(number, "%s is for another scheduler; %s", d, d.Advice())
 		case isDirective && !inHeader:
 			errs.addf(number, "%s comes after the first command, where Slurm ignores it; move it up, or remove it", d)
 		case isDirective:
-			s.asked.obey(d, &errs)
+			s.asked.obey(d, number, &errs)
+			line = directive.Disable(line)
 		case !isBlankOrComment(line):
 			inHeader = false
 			mentions.scan(line, number)
@@ -91,6 +91,12 @@ func parseScript(text string) (*script, error) {
 				hereDocumentEnd = match[1]
 			}
 		}
+		command.WriteString(line)
+	}
+	s.text = command.String()
+	// The "#!" counts only at the very start, and pasted text often has an empty line above it.
+	if trimmed := strings.TrimLeft(s.text, " \t\n"); trimmed == "" || strings.HasPrefix(trimmed, "#!") {
+		s.text = trimmed
 	}
 	s.uses = mentions.found
 	return s, errs.orNil()
@@ -165,6 +171,5 @@ func (f *File) ScriptOver(spec *batch.Spec) ([]byte, error) {
 	if err := s.applyTo(spec, f.fields); err != nil {
 		return nil, err
 	}
-	resize(spec)
 	return encode(spec), nil
 }

@@ -50,7 +50,7 @@ func TestAScriptIsOneJobHoweverItIsSaved(t *testing.T) {
 		for _, saved := range asSaved(text) {
 			spec := scriptJob(t, "folder/"+name, saved, jobfile.Fields{})
 			command := strings.TrimRight(strings.ReplaceAll(spec.Command.Shell, " \n", "\n"), "\n") + "\n"
-			if command != text || spec.Name != name || spec.Resources.CPU != "2" {
+			if command != strings.Replace(text, "#SBATCH", "##SBATCH", 1) || spec.Name != name || spec.Resources.CPU != "2" {
 				t.Errorf("%q gives %+v", saved, spec)
 			}
 		}
@@ -81,7 +81,7 @@ func TestDirectivesAreObeyed(t *testing.T) {
 		"-t 1-0:30":                        `"timeout":"24h30m0s"`,
 		"--array=8,0-4:4,4":                `[{"SLURM_ARRAY_TASK_ID":"0"},{"SLURM_ARRAY_TASK_ID":"4"},{"SLURM_ARRAY_TASK_ID":"8"}]`,
 		"--array=1-10%4":                   `{"max_running":4,`,
-		"--cpus-per-task=4 --time=0":       `{"name":"SLURM_CPUS_PER_TASK","value":"4"}],"resources":{"cpu":"4"}}`,
+		"--cpus-per-task=4 --time=0":       `{"slurm_variables":"SLURM_CPUS_PER_TASK"},"resources":{"cpu":"4"}}`,
 		"--array=7\n##SBATCH -o a\n# -c 2": `{"name":"SLURM_ARRAY_TASK_COUNT","value":"1"}`,
 	} {
 		body := string(parse(t, "", "#!/bin/sh\n\n# About.\n#SBATCH "+options+"\ntrue\n").Body())
@@ -114,17 +114,17 @@ func TestWhatCannotBeObeyedIsRefused(t *testing.T) {
 		"echo $SLURM_ARRAY_TASK_ID":        "give --array",
 		"echo ${SLURM_JOB_ID}-a":           "SHEAF_JOB_ID",
 		"cd $PBS_O_WORKDIR":                "empty folder",
-		"echo $SLURM_MEM_PER_NODE":         "give --memory",
 	} {
 		_, err := read("", "#!/bin/sh\n"+text+"\ntrue\n")
 		t.Run(text, func(t *testing.T) { wantError(t, err, 2, advice) })
 	}
 	for text, cause := range map[string]string{
-		"#!/bin/sh\nset -e\n#SBATCH -c 2\n":                               "after the first command",
-		"#!/bin/sh\n#SBATCH -c 2\nsrun true\n":                            "srun",
-		"#!/bin/sh\n#SBATCH -a 1-3\necho $SHEAF_ARRAY_INDEX\n":            "counts from 0",
-		"#!/usr/bin/python3\n#SBATCH -c 2\nos.getenv('SLURM_NODELIST')\n": "--env",
-		"# About.\n\n#!/bin/sh\ntrue\n":                                   "move it to the top",
+		"#!/bin/sh\nset -e\n#SBATCH -c 2\n":                                "after the first command",
+		"#!/bin/sh\n#SBATCH -c 2\nsrun true\n":                             "srun",
+		"#!/bin/sh\n#SBATCH -a 1-3\necho $SHEAF_ARRAY_INDEX\n":             "counts from 0",
+		"#!/usr/bin/python3\n#SBATCH -c 2\nos.environ['SLURM_NODELIST']\n": "--env, or read it with a default",
+		"#!/usr/bin/Rscript\n#SBATCH -c 2\nSys.getenv('SLURM_JOB_ID')\n":   "read SHEAF_BATCH_ID and SHEAF_JOB_ID",
+		"# About.\n\n#!/bin/sh\ntrue\n":                                    "move it to the top",
 	} {
 		_, err := read("", text)
 		t.Run(cause, func(t *testing.T) { wantError(t, err, 3, cause) })
@@ -161,7 +161,7 @@ func TestFlagsWinOverDirectivesAndTheVariablesFollow(t *testing.T) {
 	}
 	spec := scriptJob(t, "", text, jobfile.Fields{CPU: "4", Array: indexes, Env: batch.Env{{Name: "SLURM_SUBMIT_DIR", Value: "/a"}}})
 	var env []string
-	for _, v := range spec.Env {
+	for _, v := range append(spec.Env, spec.SlurmVars(batch.Shape{CoresMcpu: 4000, MemoryBytes: 4 << 30})...) {
 		env = append(env, fmt.Sprintf("%s=%s", strings.TrimPrefix(v.Name, "SLURM_"), v.Value))
 	}
 	slices.Sort(env)
@@ -169,5 +169,22 @@ func TestFlagsWinOverDirectivesAndTheVariablesFollow(t *testing.T) {
 	memory, _ := spec.Resources.Memory.Bytes()
 	if got := strings.Join(env, " "); got != want || memory != 4<<30 || spec.Array.Len() != 3 {
 		t.Errorf("got %s, and %+v", got, spec)
+	}
+}
+
+func TestAScriptMayReadAVariableWhoseAbsenceItAllowsFor(t *testing.T) {
+	for _, code := range []string{
+		`os.environ.get("SLURM_JOB_ID")`, `os.getenv('SLURM_JOB_ID')`, `if "SLURM_JOB_ID" in os.environ: pass`,
+		`Sys.getenv("SLURM_JOB_ID", "0")`, `$ENV{SLURM_JOB_ID} // 0`, `process.env.SLURM_JOB_ID ?? 0`,
+	} {
+		scriptJob(t, "", "#!/usr/bin/env any\n#SBATCH -c 2\n"+code+"\n", jobfile.Fields{})
+	}
+}
+
+func TestASizeVariableThatTheUserGivesIsKept(t *testing.T) {
+	spec := scriptJob(t, "", "#!/bin/sh\n#SBATCH -c 2\ntrue\n", jobfile.Fields{})
+	spec.Env = batch.Env{{Name: "SLURM_CPUS_PER_TASK", Value: "7"}}
+	if got := spec.SlurmVars(batch.Shape{CoresMcpu: 2000}); len(got) != 0 {
+		t.Errorf("got %v", got)
 	}
 }

@@ -1,15 +1,12 @@
 package jobfile
 
 import (
-	"bytes"
-	"cmp"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/decode"
 )
 
 // A script that was written for a scheduler reads that scheduler's variables. Under its own "#!" line
@@ -21,7 +18,7 @@ type variableMention struct {
 	line int
 	// expanded is set if a shell expands it there. Otherwise the script may be in another language.
 	expanded bool
-	// optional is set if the script has a default for it, or has given it a value.
+	// optional is set if the script allows for its absence, or has given it a value.
 	optional bool
 }
 
@@ -29,6 +26,20 @@ type variableMention struct {
 var schedulerVariable = regexp.MustCompile(`(\\?\$\{?)?\b(SLURM_[A-Z_]+|SGE_[A-Z_]+|NSLOTS|LSB_D?JOB[A-Z_]+|` +
 	`PBS_(?:O_[A-Z]+|ARRAY[A-Z_]*|JOB[A-Z]+|NODEFILE|NUM_PPN|NP)|HQ_(?:TASK_ID|JOB_ID|ENTRY|CPUS)|` +
 	batch.ArrayIndexVar + `)\b(:?[-+=])?`)
+
+// What stands around a name where a language other than the shell's allows for its absence: Python's
+// lookups that give None, a test with "in", and a default as a further argument or after an operator.
+var (
+	beforeOptional = regexp.MustCompile(`(?:\.get|\bos\.getenv)\(\s*["']$`)
+	afterOptional  = regexp.MustCompile(`^(?:["']\s*(?:,|(?:not\s+)?in\b)|["']?[\]})]?\s*(?://|\|\||\?\?))`)
+)
+
+// allowsAbsence looks at only a little of the text on each side of a name, which keeps the work linear.
+func allowsAbsence(before, after string) bool {
+	const contextBytes = 40
+	return beforeOptional.MatchString(before[max(0, len(before)-contextBytes):]) ||
+		afterOptional.MatchString(after[:min(len(after), contextBytes)])
+}
 
 // mentionFinder keeps the first mention of each kind for each variable.
 type mentionFinder struct {
@@ -39,16 +50,20 @@ type mentionFinder struct {
 }
 
 func (f *mentionFinder) scan(line string, number int) {
-	for _, match := range schedulerVariable.FindAllStringSubmatch(line, -1) {
+	for _, at := range schedulerVariable.FindAllStringSubmatchIndex(line, -1) {
 		if f.seen == nil {
 			f.seen, f.assigned = map[variableMention]bool{}, map[string]bool{}
 		}
-		before, name, operator := match[1], match[2], match[3]
+		nameStart, nameEnd := at[4], at[5]
+		before, name, operator := line[at[0]:nameStart], line[nameStart:nameEnd], line[nameEnd:at[1]]
 		hasDefault := before == "${" && operator != ""
 		if strings.HasSuffix(operator, "=") && (before == "" || hasDefault) {
 			f.assigned[name] = true
 		}
 		mention := variableMention{name: name, expanded: strings.HasPrefix(before, "$"), optional: hasDefault || f.assigned[name]}
+		if !mention.expanded && allowsAbsence(line[:nameStart], line[nameEnd:]) {
+			mention.optional = true
+		}
 		if !f.seen[mention] {
 			f.seen[mention] = true
 			mention.line = number
@@ -57,47 +72,21 @@ func (f *mentionFinder) scan(line string, number int) {
 	}
 }
 
-// sizeVariables returns what Slurm would tell a job of this size.
-func sizeVariables(resources batch.Resources) map[string]string {
-	cores := wholeCores(resources.CPU)
-	values := map[string]string{}
-	for _, name := range []string{"SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE", "SLURM_JOB_CPUS_PER_NODE"} {
-		values[name] = strconv.FormatInt(cores, 10)
+// askForSize has the server set one of Slurm's variables for the job's size, at each attempt.
+func askForSize(spec *batch.Spec, name string) {
+	names := strings.Fields(spec.Annotations[batch.SlurmAnnotation])
+	if slices.Contains(names, name) {
+		return
 	}
-	if memory, err := resources.Memory.Bytes(); err == nil {
-		values["SLURM_MEM_PER_NODE"] = strconv.FormatInt(memory>>20, 10)
-		values["SLURM_MEM_PER_CPU"] = strconv.FormatInt(memory>>20/cores, 10)
+	if spec.Annotations == nil {
+		spec.Annotations = map[string]string{}
 	}
-	for _, name := range []string{"SLURM_GPUS", "SLURM_GPUS_ON_NODE", "SLURM_GPUS_PER_NODE", "SLURM_GPUS_PER_TASK"} {
-		values[name] = strconv.Itoa(resources.GPU)
-	}
-	return values
+	spec.Annotations[batch.SlurmAnnotation] = strings.Join(append(names, name), " ")
 }
 
-// Resize brings the Slurm variables in a spec into line with its resources, after those were changed.
-// A faulty spec is left for the server to report.
-func Resize(text []byte) []byte {
-	if !bytes.Contains(text, []byte("SLURM_")) {
-		return text
-	}
-	spec, err := decode.Spec(text)
-	if err != nil {
-		return text
-	}
-	resize(spec)
-	return encode(spec)
-}
-
-func resize(spec *batch.Spec) {
-	sizes := sizeVariables(spec.Resources)
-	for i, v := range spec.Env {
-		spec.Env[i].Value = cmp.Or(sizes[v.Name], v.Value)
-	}
-}
-
-// knownVariables are all that Sheaf can give the value that Slurm would.
+// knownVariables are those of Slurm's whose values are known at submission.
 func (s *script) knownVariables(spec *batch.Spec, fields Fields) map[string]string {
-	values := sizeVariables(spec.Resources)
+	values := map[string]string{}
 	for _, name := range []string{"SLURM_NTASKS", "SLURM_NPROCS", "SLURM_NTASKS_PER_NODE", "SLURM_NNODES", "SLURM_JOB_NUM_NODES"} {
 		values[name] = "1"
 	}
@@ -118,11 +107,16 @@ func (s *script) provideVariables(spec *batch.Spec, fields Fields) error {
 	known := s.knownVariables(spec, fields)
 	provide := func(name string) bool {
 		_, isSet := variable(spec, name)
-		if !isSet && known[name] != "" {
+		switch {
+		case isSet:
+		case batch.IsSlurmSize(name):
+			askForSize(spec, name)
+		case known[name] != "":
 			setVariable(spec, name, known[name])
-			return true
+		default:
+			return false
 		}
-		return isSet
+		return true
 	}
 	// The programs that a script starts may read these themselves.
 	if s.asked.fields.CPU != "" {
@@ -141,35 +135,39 @@ func (s *script) provideVariables(spec *batch.Spec, fields Fields) error {
 			continue
 		}
 		if !use.optional && (use.expanded || s.asked.hasDirectives) {
-			errs.addf(use.line, "%s would not be set; %s", use.name, variableAdvice(use.name))
+			errs.addf(use.line, "%s would not be set; %s", use.name, use.advice())
 		}
 	}
 	return errs.orNil()
 }
 
-func variableAdvice(name string) string {
+// advice names variables without a $, since the script may be in any language.
+func (m variableMention) advice() string {
+	name := m.name
 	has := func(parts ...string) bool {
 		return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(name, part) })
 	}
 	switch {
 	case name == "SLURM_ARRAY_JOB_ID":
-		return "write $SHEAF_BATCH_ID"
+		return "read SHEAF_BATCH_ID instead"
 	case name == batch.ArrayIndexVar:
 		return "give --each, or --array such as 0-9"
 	case has("TASK_ID", "ARRAY", "JOBINDEX"):
-		return "give --array, such as 1-10, and read $" + taskIDVar
+		return "give --array, such as 1-10, and read " + taskIDVar
 	case has("JOB_ID", "JOBID"):
-		return "write ${SHEAF_BATCH_ID}_${SHEAF_JOB_ID}"
+		return "read SHEAF_BATCH_ID and SHEAF_JOB_ID instead, which together identify the job"
 	case has("SUBMIT_DIR", "WORKDIR"):
 		return "a job starts in an empty folder of its own, so write the path out, or give --env " + name + `="$PWD"`
 	case has("_MEM_"):
-		return "give --memory, or write $SHEAF_MEMORY_BYTES"
+		return "read SHEAF_MEMORY_BYTES instead"
 	case has("CPUS", "NSLOTS", "_NP", "PPN", "NUMPROC"):
-		return "write $SHEAF_CPUS"
+		return "read SHEAF_CPUS instead"
 	case has("TMPDIR"):
-		return "write $TMPDIR"
+		return "read TMPDIR instead"
+	case m.expanded:
+		return "give it with --env, or write ${" + name + ":-} if it may be empty"
 	}
-	return "give it with --env, or write ${" + name + ":-} if it may be empty"
+	return "give it with --env, or read it with a default"
 }
 
 // checkArrayIndex refuses a script that would take an element's position for its index.
@@ -179,7 +177,7 @@ func (s *script) checkArrayIndex(indexes *Indexes) error {
 	}
 	for _, use := range s.uses {
 		if use.name == batch.ArrayIndexVar {
-			return errorAt(use.line, "%s counts from 0, whatever --array says; read $%s, or start the array at 0", use.name, taskIDVar)
+			return errorAt(use.line, "%s counts from 0, whatever --array says; read %s, or start the array at 0", use.name, taskIDVar)
 		}
 	}
 	return nil

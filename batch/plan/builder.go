@@ -83,6 +83,7 @@ func (b *Builder) Add(job *decode.Job) error {
 		b.checker.Check(spec, faults)
 		b.checkGrants(spec, faults)
 		size = checkExecSize(spec, b.rules.MaxArguments, faults)
+		refuseDirective(spec, faults)
 		if spec.Array == nil {
 			refuseInElement(spec, faults)
 		}
@@ -100,6 +101,10 @@ func (b *Builder) Add(job *decode.Job) error {
 		}
 	}
 	within := b.expand(&e, job, size)
+	// Only a job from Hail's routes has Sent. It lacks its annotations until it is stored.
+	if !job.Unread && job.Sent == nil {
+		refuseJobVariables(spec, faults)
+	}
 	if !job.Unread {
 		b.checkID(&e, spec.JobID, faults)
 	}

@@ -2,18 +2,18 @@ package plan
 
 import (
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/decode"
 )
 
-// An array's variables reach a job only through its environment and its paths. Sheaf never pastes
+// Variables reach a job only through its environment and, in an array, its paths. Sheaf never pastes
 // their values into a command, where they could become code. So a reference that no shell reads
-// would stay as it is written, and every element would run with the same wrong text.
+// would stay as it is written, and the job would run with the wrong text.
 
 // unexpanded has, by name, the first reference in a spec that nothing would replace by a value.
 type unexpanded map[string]misuse
@@ -31,13 +31,13 @@ type misuse struct {
 const (
 	inArgument = `would reach the program as it is written, because no shell reads this argument. ` +
 		`Write the command as one string, as in: PROGRAM "${NAME}". If the text is meant as it is, put it in single quotes there`
-	inCode = `would not be the item's value, because no shell reads this argument. Write %s in the code instead. ` +
+	inCode = `would not be the variable's value, because no shell reads this argument. Write %s in the code instead. ` +
 		`If the text is meant as it is, write the command as one string, with the code in single quotes`
 	inEnv = `would stay as it is written, because values in env are not expanded. ` +
 		`Set that variable in a string command instead, as in: export VARIABLE="${NAME}"`
 	inPath       = `would stay as it is written, and be the same for every element. In a path, write ${NAME}`
 	inImage      = `would stay as it is written, because an array has one image. Write a job for each image`
-	notShellName = `would not be the item's value, because a shell's names have only ASCII letters, digits and _. ` +
+	notShellName = `would not be the variable's value, because a shell's names have only ASCII letters, digits and _. ` +
 		`Rename the variable, and use it in a string command`
 )
 
@@ -73,14 +73,19 @@ func (u unexpanded) inCommand(command batch.Command) {
 			}
 		}
 	}
-	if !slices.ContainsFunc(command.Argv, hasDollar) {
+	u.inArguments(command.Argv, "/command/")
+}
+
+// inArguments takes the pointer of the list, up to an argument's index.
+func (u unexpanded) inArguments(argv []string, pointerPrefix string) {
+	if !slices.ContainsFunc(argv, hasDollar) {
 		return
 	}
-	code := findCode(command.Argv)
-	for i, argument := range command.Argv {
+	code := findCode(argv)
+	for i, argument := range argv {
 		reader, isCode := code[i]
 		for ref := range references(argument) {
-			pointer := "/command/" + strconv.Itoa(i)
+			pointer := pointerPrefix + strconv.Itoa(i)
 			switch {
 			case !ref.isIdentifier() && (!isCode || reader.interpreter == shell):
 				u.add(misuse{variableRef: ref, pointer: pointer, problem: notShellName})
@@ -120,7 +125,7 @@ func (u unexpanded) inEnv(spec *batch.Spec) {
 	}
 }
 
-// refuse adds a fault if one of the array's variables is among the references, once for each name.
+// refuse adds a fault if a variable is among the references, once for each name.
 func (u unexpanded) refuse(name string, faults *batch.Faults) {
 	use, ok := u[name]
 	if !ok {
@@ -141,11 +146,10 @@ func (m misuse) describe() string {
 // refuseInElement is for a plain job. If that is an array's element, as clients send to split an
 // array or to replace one element, its item's variables are those that are also its attributes.
 func refuseInElement(spec *batch.Spec, faults *batch.Faults) {
-	isIndex := func(v batch.Var) bool { return v.Name == batch.ArrayIndexVar }
-	if !slices.ContainsFunc(spec.Env, isIndex) {
+	if !isElement(spec) {
 		return
 	}
-	// Its paths and env already hold the item's values, which may be any text.
+	// Its paths and env already hold the variable's values, which may be any text.
 	found := unexpanded{}
 	found.inCommand(spec.Command)
 	found.refuse(batch.ArrayIndexVar, faults)
@@ -156,20 +160,49 @@ func refuseInElement(spec *batch.Spec, faults *batch.Faults) {
 	}
 }
 
-// CheckStored returns the error with which a stored job would be refused today for a variable that
-// stays unexpanded, or nil. For an array's element, spec is the template and item is its own.
-func CheckStored(spec *batch.Spec, item []byte) error {
-	var faults batch.Faults
-	if spec.Array == nil {
-		refuseInElement(spec, &faults)
-		return faults.Err()
+func isElement(spec *batch.Spec) bool {
+	return slices.ContainsFunc(spec.Env, func(v batch.Var) bool { return v.Name == batch.ArrayIndexVar })
+}
+
+var (
+	sheafVariable = regexp.MustCompile(`^SHEAF_\w+$`)
+	// usualVariable matches the other variables that Sheaf gives a job.
+	usualVariable = regexp.MustCompile(`^(HOME|TMPDIR|USER|LOGNAME|CUDA_VISIBLE_DEVICES|[A-Z]+_(NUM|MAX|MAXIMUM)_THREADS)$`)
+)
+
+// refuseJobVariables is for the variables that any job has: Sheaf's own, and those of its env. It
+// comes after the checks of an array's variables, and leaves alone what those have refused.
+func refuseJobVariables(spec *batch.Spec, faults *batch.Faults) {
+	// Hail's clients count on Hail's rule, by which such text is passed on as it is.
+	if _, isHails := spec.Annotations[batch.HailAnnotation]; isHails {
+		return
 	}
-	found := findUnexpanded(spec)
-	found.refuse(batch.ArrayIndexVar, &faults)
-	if len(found) > 0 && len(item) > 0 {
-		for _, v := range decode.Item(nil, item, &faults) {
-			found.refuse(v.Name, &faults)
+	inArguments := unexpanded{}
+	inArguments.inArguments(spec.Command.Argv, "/command/")
+	if spec.Service != nil && spec.Service.Ready != nil && spec.Service.Ready.Command != nil {
+		inArguments.inArguments(spec.Service.Ready.Command.Argv, "/service/ready/command/")
+	}
+	if len(inArguments) > 0 {
+		env := asMap(spec.Env)
+		inArguments.refuseMatching(func(name string) bool {
+			_, isSet := env[name]
+			return isSet || sheafVariable.MatchString(name) || usualVariable.MatchString(name)
+		}, faults)
+	}
+	// A value in env is often a template or a password, so only a name that can be nothing but
+	// Sheaf's counts there. An element's env holds its item's values, which may be any text.
+	inValues := unexpanded{}
+	inValues.inEnv(spec)
+	if len(inValues) > 0 && !isElement(spec) {
+		inValues.refuseMatching(sheafVariable.MatchString, faults)
+	}
+}
+
+// refuseMatching adds a fault for each reference whose name matches, unless its field already has one.
+func (u unexpanded) refuseMatching(matches func(name string) bool, faults *batch.Faults) {
+	for _, name := range slices.Sorted(maps.Keys(u)) {
+		if matches(name) && !faults.Covers(u[name].pointer) {
+			u.refuse(name, faults)
 		}
 	}
-	return faults.Err()
 }

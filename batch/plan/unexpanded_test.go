@@ -67,7 +67,6 @@ func TestItemVariableIsAcceptedWhereSomethingReadsIt(t *testing.T) {
 	} {
 		sweep(members).accepted(t)
 	}
-	request{body: `{"command":["echo","${lr}"],"env":{"lr":"1"},"attributes":{"lr":"1"}}`}.accepted(t)
 	request{body: `{"command":"x","array":{"items":[{"lr":"1","text":"${lr}"}]}}`}.accepted(t)
 }
 

@@ -1,6 +1,8 @@
 package service
 
 import (
+	"slices"
+
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
 	"example.com/sheaf/db"
@@ -26,6 +28,15 @@ func (s *Service) refuse(spec *batch.Spec, admin bool, faults *batch.Faults) {
 	if s.refusals != nil {
 		s.refusals(spec, admin, faults)
 	}
+}
+
+// attemptEnv is the spec's env, and the variables of Slurm's that it asks for, for an attempt of
+// this shape that this server starts.
+func (s *Service) attemptEnv(spec *batch.Spec, shape batch.Shape) batch.Env {
+	if s.executor != nil {
+		shape = s.executor.Machine().Limit(shape)
+	}
+	return append(slices.Clip(spec.Env), spec.SlurmVars(shape)...)
 }
 
 // machine returns where the next job will run. That is the driver's machine, which may be another

@@ -70,7 +70,9 @@ func (s *Service) versionsLike(ctx context.Context, specs *SpecReader, job db.St
 		if err != nil {
 			return nil, err
 		}
-		if fingerprint(whatAnInstanceRuns(*old.Spec)) == fingerprint(whatAnInstanceRuns(spec)) {
+		next := spec
+		next.Env = s.attemptEnv(&spec, shape)
+		if fingerprint(whatAnInstanceRuns(*old.Spec)) == fingerprint(whatAnInstanceRuns(next)) {
 			same = append(same, version)
 		}
 	}

@@ -86,7 +86,8 @@ func (r *SpecReader) Runnable(ctx context.Context, c db.Claim) (_ Runnable, err 
 
 func (r *SpecReader) runnable(ctx context.Context, at jobAt) (Runnable, error) {
 	full, err := r.read(ctx, at)
-	// A job that was stored before a rule was made must not run wrongly either. A service is never an array.
+	// A job that was stored before a rule was made must not run wrongly either. A service is let be: it may
+	// have been running since then, and its instances must be taken over and replaced.
 	if err == nil && full.spec.Service == nil {
 		err = plan.CheckStored(full.sent, full.item)
 	}
@@ -96,6 +97,9 @@ func (r *SpecReader) runnable(ctx context.Context, at jobAt) (Runnable, error) {
 				err = batch.Errorf(batch.CodeForbidden, "the %s %s is no longer granted to the project", grant.Kind, batch.Quote(grant.Name))
 			}
 		}
+	}
+	if err == nil {
+		full.spec.Env = r.s.attemptEnv(full.spec, at.shape)
 	}
 	return Runnable{full.spec, full.granted, full.parents}, err
 }

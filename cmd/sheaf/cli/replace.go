@@ -237,9 +237,6 @@ func (r *replacer) specFor(ctx context.Context, job batch.Job) (spec []byte, err
 	for flag, value := range r.fields {
 		spec = withField(spec, fieldFlags[flag], value)
 	}
-	if r.fields["cpu"] != "" || r.fields["memory"] != "" {
-		spec = jobfile.Resize(spec)
-	}
 	return spec, nil
 }
 

@@ -118,12 +118,14 @@ func TestOutOfMemoryIsRetriedWithMore(t *testing.T) {
 		c := serve(t, env, "").Admin()
 		require(t, c, batch.MemoryNotEnforced, "a memory cgroup that it can write")
 		id := submit(t, c, object{
-			"command":   "dd if=/dev/zero of=/dev/null bs=80M count=1",
-			"resources": object{"memory": "32Mi"}, "retry": object{"memory_factor": 2, "max_memory": "1Gi"},
+			"command":     "dd if=/dev/zero of=/dev/null bs=80M count=1; echo $SLURM_MEM_PER_NODE MiB in all",
+			"annotations": object{batch.SlurmAnnotation: "SLURM_MEM_PER_NODE"},
+			"resources":   object{"memory": "32Mi"}, "retry": object{"memory_factor": 2, "max_memory": "1Gi"},
 		})
 		c.Finish(id, batch.StateSuccess)
 		job := c.Job(id, 1)
 		wantJob(t, job, batch.Success, batch.OutcomeOutOfMemory, batch.OutcomeOutOfMemory, batch.OutcomeExited)
+		wantIn(t, c.Log(id, 1), "128 MiB in all")
 		for i, attempt := range job.Attempts {
 			if want := int64(32<<20) << i; attempt.MemoryBytes != want {
 				t.Errorf("attempt %d had %d bytes, want %d", i+1, attempt.MemoryBytes, want)

@@ -1,7 +1,8 @@
-package jobfile
+// Package directive recognises the comments that give options to a scheduler, such as
+// "#SBATCH --mem=4G". To a shell they are only comments, so one that is not obeyed must be refused.
+package directive
 
 import (
-	"bytes"
 	"regexp"
 	"slices"
 	"strings"
@@ -9,32 +10,53 @@ import (
 	"example.com/sheaf/batch"
 )
 
-// A directive is a comment that gives options to a scheduler, such as "#SBATCH --mem=4G". To a shell
-// it is only a comment, so one that is not obeyed must be refused.
-type directive struct {
-	// scheduler is the word after the "#".
-	scheduler string
-	options   string
-	line      int
+// Directive is one such comment.
+type Directive struct {
+	// Scheduler is the word after the "#".
+	Scheduler string
+	Options   string
 }
 
-const slurm = "SBATCH"
+// Slurm is the only Scheduler whose directives Sheaf can obey.
+const Slurm = "SBATCH"
 
 // The other schedulers' words also start plain comments, so an option must follow them. As in Slurm,
 // "##SBATCH" and "# SBATCH" are switched off.
 var directiveLine = regexp.MustCompile(`^#(?:(SBATCH)\s*([^\s#].*)|(PBS|BSUB|\$|HQ|MSUB|OAR|COBALT|PJM|(?i:flux:))\s+([-–—].*))`)
 
-func directiveOn(line string, number int) (directive, bool) {
+// Parse returns the directive that a line is, if it is one.
+func Parse(line string) (Directive, bool) {
 	match := directiveLine.FindStringSubmatch(strings.TrimSpace(line))
 	if match == nil {
-		return directive{}, false
+		return Directive{}, false
 	}
-	return directive{scheduler: match[1] + match[3], options: match[2] + match[4], line: number}, true
+	return Directive{Scheduler: match[1] + match[3], Options: match[2] + match[4]}, true
+}
+
+// Disable turns a directive's line into a plain comment.
+func Disable(line string) string {
+	return strings.Replace(line, "#", "##", 1)
+}
+
+// InHeader returns the first directive above a script's first command, which is where a scheduler
+// reads them. It looks no further than that command.
+func InHeader(script string) (Directive, bool) {
+	for line := range strings.Lines(script) {
+		line = strings.TrimSpace(line)
+		if line != "" && line[0] != '#' {
+			break
+		}
+		d, found := Parse(line)
+		if found {
+			return d, true
+		}
+	}
+	return Directive{}, false
 }
 
 // String quotes the directive for a message.
-func (d directive) String() string {
-	return batch.Quote("#" + d.scheduler + " " + d.options)
+func (d Directive) String() string {
+	return batch.Quote("#" + d.Scheduler + " " + d.Options)
 }
 
 // An equivalent is how Sheaf does what some options of other schedulers do.
@@ -73,17 +95,17 @@ var equivalents = []equivalent{
 // optionName finds the name of an option, or a key such as the one in "-l mem=4gb".
 var optionName = regexp.MustCompile(`(?:^|\s)(--?)([A-Za-z][\w-]*)|\b([a-z_]+)=`)
 
-// advice says what to write in place of the directive.
-func (d directive) advice() string {
+// Advice says what to write in place of the directive.
+func (d Directive) Advice() string {
 	var names []string
-	for _, match := range optionName.FindAllStringSubmatch(d.options, 20) {
+	for _, match := range optionName.FindAllStringSubmatch(d.Options, 20) {
 		if match[1] == "-" && len(match[2]) <= 2 {
-			names = append(names, d.scheduler+"-"+match[2])
+			names = append(names, d.Scheduler+"-"+match[2])
 		} else {
 			names = append(names, match[2]+match[3])
 		}
 	}
-	if d.scheduler == "BSUB" && strings.Contains(d.options, "[") && slices.Contains(names, "BSUB-J") {
+	if d.Scheduler == "BSUB" && strings.Contains(d.Options, "[") && slices.Contains(names, "BSUB-J") {
 		names = append(names, "array") // as in -J "name[1-10]"
 	}
 	var advice []string
@@ -97,20 +119,4 @@ func (d directive) advice() string {
 		return "remove it, since no flag or field of Sheaf matches it"
 	}
 	return "remove it: " + strings.Join(advice, "; ")
-}
-
-// refuseDirectives looks at the top of a command in a spec, where a pasted script has them.
-func refuseDirectives(job Value) error {
-	if !bytes.Contains(job.JSON, []byte("#")) || !bytes.HasPrefix(job.member("command"), []byte(`"`)) {
-		return nil
-	}
-	for line := range strings.Lines(job.script()) {
-		if !isBlankOrComment(line) {
-			break
-		}
-		if d, isDirective := directiveOn(line, 0); isDirective {
-			return errorAt(job.Line("/command"), "%s has no effect in a job's command; %s", d, d.advice())
-		}
-	}
-	return nil
 }
