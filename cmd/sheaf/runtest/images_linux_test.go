@@ -2,6 +2,7 @@ package runtest
 
 import (
 	"net/http"
+	"strings"
 	"testing"
 
 	"example.com/sheaf/batch"
@@ -28,8 +29,10 @@ func TestAJobRunsInTheImageThatItNames(t *testing.T) {
 		_, release := registry.Hold()
 		defer release()
 		id := submit(t, c, job)
-		sheaftest.Eventually(t, "the job waits for its image", func() bool { return c.Job(id, 1).WaitingFor != nil && c.Job(id, 1).State == batch.Running })
-		wantIn(t, c.Text("/batches/%d/jobs/1", id), `"waiting_for"`, "pull")
+		sheaftest.Eventually(t, "the job waits for its image", func() bool {
+			waiting := c.Job(id, 1).WaitingFor
+			return waiting != nil && waiting.Reason == batch.WaitingForImage && strings.Contains(waiting.Detail, python.Name)
+		})
 		release()
 		c.Finish(id, batch.StateSuccess)
 		wantIn(t, c.Log(id, 1), "Python 2.7.18")

@@ -36,7 +36,7 @@ func TestAJobMayBecomeAServiceOrStopBeingOneWhileItDoesNotRun(t *testing.T) {
 		return spec
 	}
 	gate := r.submit(named("gate", job(wait)), named("web", job("false"), "gate"), named("was", kept("v1", 1), "gate"),
-		job(fetchCommand+` && [ -z "$SHEAF_SERVICE_WAS_HTTP" ] && [ $SHEAF_ATTEMPT = 2 ]`, "web", "was"))
+		job(fetchCommand+` && [ -z "${SHEAF_SERVICE_WAS_HTTP:-}" ] && [ $SHEAF_ATTEMPT = 2 ]`, "web", "was"))
 	becomes, was, dependent := gate.job(2), gate.job(3), gate.job(4)
 	r.Must(http.StatusOK, http.MethodPut, becomes.path(), r.encode(web("web", "v2", 2)))
 	r.Must(http.StatusOK, http.MethodPut, was.path(), r.encode(named("was", job("true"))))
