@@ -52,6 +52,9 @@ type Result struct {
 	ExitCode *int
 	Message  string
 	Usage
+	// OutputsCopied is true if the attempt has copied all the outputs that it was to. Those in batch://
+	// then take the place of the job's earlier ones. Otherwise they are dropped.
+	OutputsCopied bool
 	// ImageDigest names the image that the command ran in, such as "sha256:...", or is "" if none is known.
 	ImageDigest string
 	// Caveats are this attempt's own, besides those that hold for all of its executor's.

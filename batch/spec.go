@@ -33,7 +33,7 @@ type Spec struct {
 	Retry     *Retry    `json:"retry,omitempty"`
 
 	InputFiles  []FileCopy `json:"input_files,omitempty" validate:"-"`
-	OutputFiles []FileCopy `json:"output_files,omitempty" validate:"-"`
+	OutputFiles []FileCopy `json:"output_files,omitzero" validate:"-"`
 	// AlwaysCopyOutput copies the output files after a command that failed, too.
 	AlwaysCopyOutput bool     `json:"always_copy_output,omitempty" validate:"-"`
 	Secrets          []Secret `json:"secrets,omitempty" validate:"dive"`
@@ -151,6 +151,25 @@ type Retry struct {
 type FileCopy struct {
 	From string `json:"from"`
 	To   string `json:"to"`
+	// Optional skips the copy if there is nothing at From.
+	Optional bool `json:"optional,omitempty"`
+	// Pattern is From as package glob reads it, or "" if it has no wildcard. The server sets it for a
+	// job that is about to run. Unlike From, it tells a wildcard from the same character in a variable.
+	Pattern string `json:"-"`
+}
+
+// KeepsScratchFiles reports whether the files that the job leaves are kept in its KeptFolder. That is
+// so if output_files is left out, and not if it is an empty list.
+func (s *Spec) KeepsScratchFiles() bool {
+	return s.OutputFiles == nil && s.Service == nil
+}
+
+// KeptFolders holds each job's KeptFolder, in its batch's files.
+const KeptFolders = "jobs"
+
+// KeptFolder is where a job that names no outputs has its files kept.
+func KeptFolder(jobID int64) string {
+	return KeptFolders + "/" + strconv.FormatInt(jobID, 10)
 }
 
 // CredentialsPath is where a job finds its user's credentials secret.

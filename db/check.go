@@ -66,7 +66,7 @@ func (d *DB) Audit(ctx context.Context, report func(Audit) error) error {
 // ProjectParts returns the parts of all projects' files.
 func (d *DB) ProjectParts(ctx context.Context) (parts []Part, err error) {
 	err = d.read(ctx, func(t *tx) error {
-		parts, err = collect(t, "SELECT "+partColumns+" FROM file_parts WHERE batch_id < 0", nil, partFields)
+		parts, err = collect(t, "SELECT "+partColumns+" FROM file_parts WHERE batch_id < 0 AND object_name <> ''", nil, partFields)
 		return err
 	})
 	return parts, err
@@ -89,7 +89,8 @@ func (a *auditor) run(t *tx) (err error) {
 	if a.visible, err = t.visibleIDs(&batchRow{id: a.b.id, reservedIDs: a.b.reservedIDs}); err != nil {
 		return err
 	}
-	return firstError(a.checkBunches, a.checkCommitted, a.checkGroupCounts, a.checkStaged, a.checkWaiting, a.checkAttempts, a.listOtherObjects)
+	return firstError(a.checkBunches, a.checkCommitted, a.checkGroupCounts, a.checkStaged, a.checkWaiting, a.checkAttempts,
+		a.checkStagedFiles, a.listOtherObjects)
 }
 
 func (a *auditor) checkBunches() error {
@@ -131,7 +132,20 @@ func (a *auditor) listOtherObjects() (err error) {
 	for _, name := range replaced {
 		a.Objects = append(a.Objects, StoredObject{name, 1})
 	}
-	a.Parts, err = collect(a.tx, "SELECT "+partColumns+" FROM file_parts WHERE batch_id = ?", args{a.BatchID}, partFields)
+	const withObjects = " WHERE batch_id = ? AND object_name <> ''"
+	query := "SELECT " + partColumns + " FROM file_parts" + withObjects + " UNION ALL SELECT " + partColumns + " FROM staged_parts" + withObjects
+	a.Parts, err = collect(a.tx, query, args{a.BatchID, a.BatchID}, partFields)
+	return err
+}
+
+// checkStagedFiles verifies that no attempt that has ended still has outputs staged.
+func (a *auditor) checkStagedFiles() error {
+	var jobID int64
+	found, err := a.one("SELECT job_id FROM staged_parts JOIN attempts USING (batch_id, job_id, instance, attempt) WHERE batch_id = ? LIMIT 1",
+		args{a.BatchID}, &jobID)
+	if found {
+		a.problemf("an attempt of job %d has ended, but its outputs are still staged", jobID)
+	}
 	return err
 }
 

@@ -90,6 +90,7 @@ var batchTables = []struct {
 	{"bunches", "batch_id, start_job_id", true},
 	{"replaced_specs", "batch_id, job_id, version", true},
 	{"file_parts", "batch_id, kind, path, start", true},
+	{"staged_parts", "batch_id, path, job_id, instance, attempt, start", true},
 	{"log_tails", "batch_id, path, start", false},
 	{"events", "batch_id, serial", false},
 	{"trail", "batch_id, serial", false},

@@ -10,6 +10,7 @@ import (
 	"database/sql"
 	"errors"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"example.com/sheaf/batch"
@@ -29,6 +30,8 @@ type DB struct {
 	rounds, smallCreations *sql.DB
 
 	shapes shapeCache
+	// lastAncestry is the last question to which isAncestor said yes.
+	lastAncestry atomic.Pointer[ancestry]
 
 	signals signals
 

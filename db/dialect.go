@@ -19,6 +19,8 @@ type dialect interface {
 	onDuplicate(table, key string, addTo ...string) string
 	// deleteSome deletes up to limit of the rows that match where. key lists the primary key.
 	deleteSome(table, key, where string, limit int) string
+	// deleteBy starts a DELETE that finds its rows by an index, as useIndex does. A WHERE follows.
+	deleteBy(table, index string) string
 	// firstInsertID is the first of the consecutive ids that an INSERT of some rows generated.
 	firstInsertID(reported int64, rows int) int64
 	classify(error) failure

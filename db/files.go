@@ -2,9 +2,11 @@ package db
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/executor"
 )
 
 // Part is a stretch of a file or a log.
@@ -21,12 +23,57 @@ const partColumns = "start, size, checksum, object_name"
 
 func partFields(p *Part) args { return args{&p.Start, &p.Size, &p.Checksum, &p.Object} }
 
-func newPartRows() *valueRows {
+func newLogRows() *valueRows {
 	return &valueRows{table: "file_parts", columns: "batch_id, kind, path, executable, written_at, " + partColumns}
 }
 
-func (r *valueRows) addPart(batchID int64, kind partKind, path string, p Part, executable bool) *valueRows {
-	return r.add(batchID, kind, path, executable, p.Written.UnixMilli(), p.Start, p.Size, int64(p.Checksum), p.Object)
+func (r *valueRows) addLogPart(attempt executor.ID, p Part) *valueRows {
+	return r.add(attempt.BatchID, logPart, logPath(attempt), false, p.Written.UnixMilli(), p.Start, p.Size, int64(p.Checksum), p.Object)
+}
+
+// Entry is a file, an empty folder or a link, as it is stored.
+type Entry struct {
+	executor.File
+	Written time.Time
+	// Parts has at least one, which for a folder or a link has no object. A listing leaves it out.
+	Parts []Part
+}
+
+// entryColumns are those that file_parts and staged_parts have in common, but for their owners.
+const entryColumns = "path, executable, modified_at, is_folder, link, written_at, " + partColumns
+
+// addEntry adds a row for each of an entry's parts. owner has the values of the columns before entryColumns.
+func (r *valueRows) addEntry(owner args, e Entry) *valueRows {
+	var modifiedAt *int64
+	if !e.Modified.IsZero() {
+		modifiedAt = new(e.Modified.UnixMicro())
+	}
+	for _, p := range e.Parts {
+		entry := args{e.Path, e.Executable, modifiedAt, e.IsFolder, blobOrNull([]byte(e.Link)), p.Written.UnixMilli()}
+		r.add(slices.Concat(owner, entry, args{p.Start, p.Size, int64(p.Checksum), p.Object})...)
+	}
+	return r
+}
+
+// scannedEntry holds the columns of an entry that need converting.
+type scannedEntry struct {
+	Entry
+	modifiedAt *int64
+	link       []byte
+	writtenAt  int64
+}
+
+func (s *scannedEntry) fields() args {
+	return args{&s.Path, &s.Executable, &s.modifiedAt, &s.IsFolder, &s.link, &s.writtenAt}
+}
+
+func (s *scannedEntry) entry() Entry {
+	e := s.Entry
+	e.Link, e.Written = string(s.link), timeOf(s.writtenAt)
+	if s.modifiedAt != nil {
+		e.Modified = time.UnixMicro(*s.modifiedAt).UTC()
+	}
+	return e
 }
 
 // Folder is whose files are meant. It is stored in file_parts.batch_id.
@@ -47,26 +94,42 @@ func (t *tx) lockFolder(f Folder) (err error) {
 	return err
 }
 
+// pathsPerStatement bounds the list of paths in one statement.
+const pathsPerStatement = 500
+
 // dropFiles needs the folder's lock.
 func (t *tx) dropFiles(f Folder, paths ...string) error {
-	files, values := "file_parts WHERE batch_id = ? AND kind = ? AND path IN ("+repeated("?", len(paths))+")", append(args{f, filePart}, anys(paths)...)
-	old, err := column[string](t, "SELECT object_name FROM "+files, values...)
-	if err != nil || len(old) == 0 {
+	for some := range slices.Chunk(paths, pathsPerStatement) {
+		condition := "batch_id = ? AND kind = ? AND path IN (" + repeated("?", len(some)) + ")"
+		if err := t.dropParts("file_parts", primaryKey, condition, append(args{f, filePart}, anys(some)...)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// dropParts deletes rows of file_parts or staged_parts, which it finds by an index, and releases their objects.
+func (t *tx) dropParts(table, index, condition string, values args) error {
+	objects, err := column[string](t, "SELECT object_name FROM "+table+t.useIndex(table, index)+" WHERE "+condition, values...)
+	if err != nil || len(objects) == 0 {
 		return err
 	}
-	return firstError(func() error { return t.releaseObjects(old) }, func() error { return t.exec("DELETE FROM "+files, values...) })
+	if err := t.releaseObjects(objects); err != nil {
+		return err
+	}
+	return t.exec(t.deleteBy(table, index)+" WHERE "+condition, values...)
 }
 
 // DeleteFiles removes the file at a path and the files under it, some at a time.
 func (d *DB) DeleteFiles(ctx context.Context, f Folder, path string) error {
 	for {
-		files, more, err := d.Files(ctx, f, path, "", 500)
+		entries, more, err := d.Files(ctx, f, path, "", pathsPerStatement)
 		if err != nil {
 			return err
 		}
 		paths := []string{path}
-		for _, file := range files {
-			paths = append(paths, file.Path)
+		for _, entry := range entries {
+			paths = append(paths, entry.Path)
 		}
 		err = d.write(ctx, func(t *tx) error {
 			return firstError(func() error { return t.lockFolder(f) }, func() error { return t.dropFiles(f, paths...) })
@@ -77,48 +140,60 @@ func (d *DB) DeleteFiles(ctx context.Context, f Folder, path string) error {
 	}
 }
 
-// PutFile makes parts, of which there is at least one, the file in place of any other at the path.
-// It refuses a part written before notBefore, which the sweeper may have taken.
-func (d *DB) PutFile(ctx context.Context, f Folder, path string, executable bool, parts []Part, notBefore time.Time) error {
-	if parts[0].Written.Before(notBefore) {
+// checkFresh refuses an entry that was begun before notBefore, since the sweeper may have taken its objects.
+func (e Entry) checkFresh(notBefore time.Time) error {
+	if e.Parts[0].Written.Before(notBefore) {
 		return batch.Errorf(batch.CodeUnavailable, "the upload took longer than half the backup window, and was not kept")
 	}
+	return nil
+}
+
+// PutFile stores an entry in place of any other at its path.
+func (d *DB) PutFile(ctx context.Context, f Folder, e Entry, notBefore time.Time) error {
+	if err := e.checkFresh(notBefore); err != nil {
+		return err
+	}
 	return d.write(ctx, func(t *tx) error {
-		rows := newPartRows()
-		for _, p := range parts {
-			rows.addPart(int64(f), filePart, path, p, executable)
-		}
+		rows := &valueRows{table: "file_parts", columns: "batch_id, kind, " + entryColumns}
 		return firstError(
 			func() error { return t.lockFolder(f) },
-			func() error { return t.dropFiles(f, path) },
-			func() error { return t.insertAll(rows, "") })
+			func() error { return t.dropFiles(f, e.Path) },
+			func() error { return t.insertAll(rows.addEntry(args{f, filePart}, e), "") })
 	})
 }
 
-// File returns a file's parts in order, or none if there is no such file.
-func (d *DB) File(ctx context.Context, f Folder, path string) (parts []Part, executable bool, err error) {
-	err = d.read(ctx, func(t *tx) error {
-		parts, err = collect(t, "SELECT "+partColumns+", executable FROM file_parts WHERE batch_id = ? AND kind = ? AND path = ? ORDER BY start",
-			args{f, filePart, path}, func(p *Part) args { return append(partFields(p), &executable) })
+// File returns the entry at a path with its parts in order, or nil if there is none.
+func (d *DB) File(ctx context.Context, f Folder, path string) (*Entry, error) {
+	var scanned scannedEntry
+	err := d.read(ctx, func(t *tx) (err error) {
+		scanned.Parts, err = collect(t, "SELECT "+entryColumns+" FROM file_parts"+t.useIndex("file_parts", primaryKey)+
+			" WHERE batch_id = ? AND kind = ? AND path = ? ORDER BY start",
+			args{f, filePart, path}, func(p *Part) args { return append(scanned.fields(), partFields(p)...) })
 		return err
 	})
-	return parts, executable, err
+	if err != nil || len(scanned.Parts) == 0 {
+		return nil, err
+	}
+	last := scanned.Parts[len(scanned.Parts)-1]
+	scanned.Size = last.Start + last.Size
+	return new(scanned.entry()), nil
 }
 
-// Files lists the files under a folder, "." for all, whose paths come after the given one.
-func (d *DB) Files(ctx context.Context, owner Folder, folder, after string, limit int) (_ []batch.File, more bool, err error) {
-	page := pager[batch.File]{limit: limit, entries: []batch.File{}}
-	within, values := "", args{owner, filePart, after}
+// Files lists the entries under a folder, "." for all, whose paths come after the given one.
+func (d *DB) Files(ctx context.Context, owner Folder, folder, after string, limit int) (_ []Entry, more bool, err error) {
+	page := pager[Entry]{limit: limit}
+	condition, values := "batch_id = ? AND kind = ? AND path > ?", args{owner, filePart, after}
 	if folder != "." {
-		within, values = " AND path > ? AND path < ?", append(values, folder+"/", folder+"0") // '0' follows '/'
+		// SQLite seeks by only one lower bound, and '0' follows '/'.
+		condition += " AND path < ?"
+		values = args{owner, filePart, max(after, folder+"/"), folder + "0"}
 	}
 	err = d.read(ctx, func(t *tx) error {
-		var f batch.File
-		var writtenAt int64
-		return t.each("SELECT path, SUM(size), MAX(executable), MAX(written_at) FROM file_parts WHERE batch_id = ? AND kind = ? AND path > ?"+within+
-			" GROUP BY path ORDER BY path LIMIT ?", append(values, limit+1), args{&f.Path, &f.Size, &f.Executable, &writtenAt}, func() error {
-			f.WrittenAt = timeOf(writtenAt)
-			return page.add(f, len(f.Path))
+		var scanned scannedEntry
+		query := "SELECT path, MAX(executable), MAX(modified_at), MAX(is_folder), MAX(link), MAX(written_at), SUM(size)" +
+			" FROM file_parts" + t.useIndex("file_parts", primaryKey) + " WHERE " + condition + " GROUP BY path ORDER BY path LIMIT ?"
+		return t.each(query, append(values, limit+1), append(scanned.fields(), &scanned.Size), func() error {
+			return page.add(scanned.entry(), len(scanned.Path)+len(scanned.link))
 		})
 	})
 	return page.entries, page.more, err

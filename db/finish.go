@@ -103,7 +103,7 @@ type attemptRecord struct {
 
 func (c *change) recordAttempts(records []attemptRecord) error {
 	attempts := &valueRows{table: "attempts", columns: "batch_id, job_id, instance, attempt, outcome, shape_id, caveats, exit_code, started_at, ended_at, cost, peak_bytes, cpu_ms, message, image_digest"}
-	parts := newPartRows()
+	parts := newLogRows()
 	for _, e := range records {
 		attempts.add(c.b.id, e.JobID, e.Instance, e.Number, slices.Index(outcomeOfCode, e.Result.Outcome),
 			cmp.Or(e.LimitedShapeID, e.shapeID), e.Caveats|e.Result.Caveats, e.Result.ExitCode,
@@ -113,7 +113,7 @@ func (c *change) recordAttempts(records []attemptRecord) error {
 		if e.LogEnd == nil || c.db.requireFresh(e.LogEnd.Written) != nil {
 			continue
 		}
-		if parts.addPart(c.b.id, logPart, logPath(e.ID()), *e.LogEnd, false); e.HasTail {
+		if parts.addLogPart(e.ID(), *e.LogEnd); e.HasTail {
 			if err := c.dropLogTail(e.ID()); err != nil {
 				return err
 			}
@@ -124,7 +124,10 @@ func (c *change) recordAttempts(records []attemptRecord) error {
 		// Under the batch's lock no twin can have written it, so trying again would fail for ever.
 		return damaged("the record of an attempt", nil)
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return c.endStaging(records)
 }
 
 // next is the state of a job whose attempt has ended.

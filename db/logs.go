@@ -41,7 +41,7 @@ func (d *DB) AppendLog(ctx context.Context, c executor.ID, p Part) error {
 		return firstError(
 			func() error { return d.requireFresh(p.Written) },
 			func() error {
-				return t.insertAll(newPartRows().addPart(c.BatchID, logPart, path, p, false), t.onDuplicate("file_parts", "batch_id"))
+				return t.insertAll(newLogRows().addLogPart(c, p), t.onDuplicate("file_parts", "batch_id"))
 			},
 			func() error { return t.dropLogTail(c) })
 	})

@@ -143,6 +143,11 @@ func (mysqlDialect) deleteSome(table, key, where string, limit int) string {
 	return fmt.Sprintf("DELETE FROM %s WHERE %s ORDER BY %s LIMIT %d", table, where, key, limit)
 }
 
+// deleteBy uses the form for several tables, since only that takes a hint.
+func (d mysqlDialect) deleteBy(table, index string) string {
+	return "DELETE " + table + " FROM " + table + d.useIndex(table, index)
+}
+
 func (mysqlDialect) firstInsertID(reported int64, _ int) int64 { return reported }
 
 func (mysqlDialect) classify(err error) failure {

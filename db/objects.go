@@ -8,7 +8,7 @@ import (
 
 // releaseObjects starts the backup window of objects whose rows this transaction removes.
 func (t *tx) releaseObjects(names []string) error {
-	names = slices.DeleteFunc(names, func(name string) bool { return name == "" }) // of vacated bunches
+	names = slices.DeleteFunc(names, func(name string) bool { return name == "" }) // of vacated bunches, folders and links
 	for some := range slices.Chunk(names, 1000) {
 		rows := &valueRows{table: "released_objects", columns: "object_name, released_at"}
 		for _, name := range some {
@@ -33,8 +33,9 @@ func (d *DB) Unreferenced(ctx context.Context, names []string, since time.Time) 
 		kept, err = column[string](t, "SELECT object_name FROM bunches"+among+
 			" UNION ALL SELECT object_name FROM replaced_specs"+among+
 			" UNION ALL SELECT object_name FROM file_parts"+among+
+			" UNION ALL SELECT object_name FROM staged_parts"+among+
 			" UNION ALL SELECT object_name FROM released_objects"+among+" AND released_at >= ?",
-			slices.Concat(slices.Repeat(anys(names), 4), args{since.UnixMilli()})...)
+			slices.Concat(slices.Repeat(anys(names), 5), args{since.UnixMilli()})...)
 		return err
 	})
 	if err != nil {

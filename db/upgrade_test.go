@@ -35,10 +35,10 @@ func atSchemaOne(t *testing.T, url string) *fixture {
 
 // writeAsSchemaOne writes the rows as a server does that knows only that schema.
 func writeAsSchemaOne(f *fixture) {
-	f.exec("DELETE FROM attempts")
-	f.exec("DELETE FROM waits")
 	f.exec(`INSERT INTO attempts (batch_id, job_id, instance, attempt, outcome, shape_id, caveats, exit_code, started_at, ended_at,
 		cost, peak_bytes, cpu_ms, message) VALUES (1, 1, 0, 1, 0, 1, 1, 3, 1000, 2000, 0.5, 7, 9, ?)`, []byte("why"))
+	f.exec(`INSERT INTO file_parts (batch_id, kind, path, start, size, checksum, executable, written_at, object_name)
+		VALUES (1, 0, 'a/b', 0, 5, 7, 1, 1000, 'object')`)
 	f.exec("INSERT INTO waits (batch_id, job_id, attempt, detail) VALUES (1, 1, 2, ?)", []byte("no node"))
 }
 
@@ -48,6 +48,9 @@ func wantSchemaOneRows(f *fixture) {
 	f.ok(err)
 	a := job.Attempts[0]
 	f.equal("the attempt", []any{*a.ExitCode, a.Message, a.Cost, *a.PeakMemoryBytes, *a.CPUMillis, a.ImageDigest}, []any{3, "why", 0.5, 7, 9, ""})
+	file, err := f.File(f.t.Context(), db.BatchFolder(1), "a/b")
+	f.ok(err)
+	f.equal("the file", []any{file.Size, file.Executable, file.IsRegular(), file.Modified.IsZero(), file.Parts[0].Object}, []any{5, true, true, true, "object"})
 	f.equal("the wait", []any{job.Waiting.Reason, job.Waiting.Detail}, []any{batch.WaitingForCluster, "no node"})
 }
 
@@ -60,13 +63,16 @@ func TestSchemaOneIsUpgraded(t *testing.T) {
 			f.exec("ALTER TABLE attempts ADD COLUMN image_digest BLOB")
 		}
 		f.done(f.Migrate(t.Context()))
+		if f.isMySQL() {
+			// A crash before a migration is recorded makes it run again.
+			f.exec("DELETE FROM schema_versions WHERE version_id > 1")
+			f.done(f.Migrate(t.Context()))
+		}
 		wantSchemaOneRows(f)
 		wantSameSchema(t, f, sqliteFixture(t))
 
-		// Servers of schema 1 go on working.
-		f.equal("the oldest schema", f.texts("SELECT value FROM settings WHERE name = 'oldest_compatible_schema'"), "[1]")
-		writeAsSchemaOne(f)
-		wantSchemaOneRows(f)
+		// An older server would misread the stored folders, so it must not start again.
+		f.equal("the oldest schema", f.texts("SELECT value FROM settings WHERE name = 'oldest_compatible_schema'"), "[3]")
 	})
 }
 

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
@@ -193,20 +194,18 @@ func TestJobsShareTheFolderAndItGoesWithItsBatch(t *testing.T) {
 		h.upload(b+"/files/in?executable", "input").is(200)
 		r := h.startDriver(1)
 		running := r.await(b + "/jobs/1")
-		in, file, err := running.Files.Open(ctx, "in")
+		file, err := running.Files.Stat(ctx, "in")
 		h.must(err)
-		h.must(running.Files.Put(ctx, executor.File{Path: "out/copy", Executable: file.Executable}, in))
-		if _, _, err := running.Files.Open(ctx, "out"); !errors.Is(err, executor.ErrNoFile) {
-			h.t.Errorf("opening a folder gave %v", err)
+		in, err := running.Files.Open(ctx, "in")
+		h.must(err)
+		modified := time.Date(2020, 1, 2, 3, 4, 5, 0, time.UTC)
+		h.must(running.Files.Put(ctx, executor.File{Path: "out/copy", Executable: file.Executable, Modified: modified}, in))
+		h.must(running.Files.Put(ctx, executor.File{Path: "out/empty", IsFolder: true}, nil))
+		h.must(running.Files.Put(ctx, executor.File{Path: "out/link", Link: "/nowhere"}, nil))
+		if _, err := running.Files.Open(ctx, "out/copy"); !errors.Is(err, executor.ErrNoFile) {
+			h.t.Errorf("opening an output before the attempt's end gave %v", err)
 		}
-		var listed []executor.File
-		for file, err := range running.Files.List(ctx, "out") {
-			h.must(err)
-			listed = append(listed, file)
-		}
-		if !slices.Equal(listed, []executor.File{{Path: "out/copy", Executable: true}}) {
-			h.t.Errorf("the job lists %v", listed)
-		}
+		h.get(b + "/files/out").refused(batch.CodeNotFound)
 		running.write("log")
 		running.exit(0)
 		h.completed(b)
@@ -215,6 +214,12 @@ func TestJobsShareTheFolderAndItGoesWithItsBatch(t *testing.T) {
 		h.sweepAfterTheBackupWindow()
 		h.wantObjects(4) // the draft has gone
 		h.get(b+"/files/out/copy").gives(200, "input")
+		h.get(b + "/files/out").has(`{"files": [{"path": "out/copy", "size": 5, "executable": true, "modified_at": "2020-01-02T03:04:05Z"}],
+			"folders": ["out/empty"], "links": [{"path": "out/link", "target": "/nowhere"}]}`)
+		h.get(b + "/files/out/empty").has(`{"files": []}`)
+		if err := running.Files.Put(ctx, executor.File{Path: "late", IsFolder: true}, nil); batch.CodeOf(err) != batch.CodeWrongState {
+			h.t.Errorf("writing after the attempt's end gave %v", err)
+		}
 		h.get(b+"/jobs/1/log").gives(200, "log")
 
 		h.delete(b).is(204)
@@ -222,7 +227,7 @@ func TestJobsShareTheFolderAndItGoesWithItsBatch(t *testing.T) {
 		h.upload(b+"/files/in", "late").refused(batch.CodeNotFound)
 		h.sweepAfterTheBackupWindow()
 		h.wantObjects(0)
-		for _, table := range []string{"file_parts", "log_tails", "attempts", "events", "trail"} {
+		for _, table := range []string{"file_parts", "staged_parts", "log_tails", "attempts", "events", "trail"} {
 			h.wantRows(table, 0)
 		}
 	})

@@ -1300,10 +1300,17 @@ components:
               notes: {type: array, items: {type: string}, description: What the plan had to guess or leave out.}
 
     FileCopies:
-      description: Copies between the job's scratch directory and gs://BUCKET/PATH or batch://PATH. In an array, ${VAR} is expanded.
+      description: Copies between the job's scratch directory and gs://BUCKET/PATH or batch://PATH. In an array, ${VAR} is expanded. A job with no output_files, as opposed to an empty list, keeps the files that it leaves in batch://jobs/JOB_ID/.
       type: array
       nullable: true
-      items: {type: object, additionalProperties: false, required: [from, to], properties: {from: {type: string}, to: {type: string}}}
+      items:
+        type: object
+        additionalProperties: false
+        required: [from, to]
+        properties:
+          from: {type: string, description: "A file, a folder, or a pattern with *, ?, [...] or **."}
+          to: {type: string}
+          optional: {type: boolean, nullable: true, default: false, description: Skip the copy if there is nothing at from.}
 
     Batch:
       type: object
@@ -1406,6 +1413,10 @@ components:
         size: {$ref: "#/components/schemas/Count"}
         executable: {type: boolean}
         written_at: {$ref: "#/components/schemas/Time"}
+        modified_at:
+          type: string
+          format: date-time
+          description: The file's modification time in the job that wrote it. An uploaded file has none.
 
     FilePage:
       type: object
@@ -1413,6 +1424,20 @@ components:
       required: [files, next]
       properties:
         files: {type: array, items: {$ref: "#/components/schemas/File"}}
+        folders:
+          type: array
+          items: {type: string}
+          description: The folders that a job left empty. They and the links count towards the page's limit.
+        links:
+          type: array
+          description: The symbolic links that a job left in an output folder, and that could not be followed there.
+          items:
+            type: object
+            additionalProperties: false
+            required: [path, target]
+            properties:
+              path: {type: string}
+              target: {type: string}
         next: {$ref: "#/components/schemas/Next"}
 
     CreatedBatch:

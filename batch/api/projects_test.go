@@ -67,7 +67,7 @@ func TestAnAttemptsTokenReachesItsFilesOnlyWhileItRuns(t *testing.T) {
 		token := run.Files.Token()
 		files, err := far.service.FilesOfToken(h.t.Context(), token)
 		h.must(err)
-		content, _, err := files.Open(h.t.Context(), "a")
+		content, err := files.Open(h.t.Context(), "a")
 		h.must(err)
 		h.must(content.Close())
 		h.as(token).get(b).refused(batch.CodeUnauthenticated)

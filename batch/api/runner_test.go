@@ -85,7 +85,9 @@ func (r *runner) Run(ctx context.Context, a executor.Attempt) batch.Result {
 	}
 }
 
-func (r *run) exit(code int) { r.result <- batch.Result{Outcome: batch.OutcomeExited, ExitCode: &code} }
+func (r *run) exit(code int) {
+	r.result <- batch.Result{Outcome: batch.OutcomeExited, ExitCode: &code, OutputsCopied: code == 0}
+}
 
 func (r *run) write(text string) { _, _ = io.WriteString(r.Log, text) } // documented never to fail
 

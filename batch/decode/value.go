@@ -135,6 +135,9 @@ func listReader(t reflect.Type) readFunc {
 			v.SetLen(n + 1)
 			read(r, v.Index(n))
 		}
+		if v.IsNil() { // an empty list can mean something else than none, as for output_files
+			v.Set(reflect.MakeSlice(t, 0, 0))
+		}
 	}
 }
 

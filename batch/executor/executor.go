@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"iter"
+	"time"
 
 	"example.com/sheaf/batch"
 )
@@ -85,6 +86,9 @@ type Attempt struct {
 	// fails, and drops the middle of a log that is past its cap.
 	Log   io.Writer
 	Files Files
+	// ContentOnly copies files by Hail's rules: no empty folder, link or modification time is stored,
+	// and a link that cannot be followed is a failure.
+	ContentOnly bool
 	// Waiting, which may be nil, tells users why the command has not started yet, or with "" that
 	// it now has. It writes to the database, so it is for waits that last.
 	Waiting func(detail string)
@@ -121,20 +125,33 @@ type Endpoint struct {
 // ErrNoFile means that a batch has no file at a path.
 var ErrNoFile = errors.New("no such file")
 
-// File describes one of a batch's files.
+// File describes one of a batch's files. It may also be a folder that a job left empty, or a link.
 type File struct {
 	Path       string
+	Size       int64
 	Executable bool
+	// Modified is the modification time that the file had in the job that wrote it, or is zero.
+	Modified time.Time
+	IsFolder bool
+	// Link is the text of a symbolic link.
+	Link string
 }
 
+// IsRegular reports whether the file has content.
+func (f File) IsRegular() bool { return !f.IsFolder && f.Link == "" }
+
 // Files is a batch's own folder, batch://. Paths are relative, with slashes, and clean. Its
-// methods wait out a passing fault of the store or the database, so an error is final.
+// methods wait out a passing fault of the store or the database, so an error is final. It is safe
+// for concurrent use.
 type Files interface {
-	// Open returns ErrNoFile if there is no file at the path, though it may be a folder.
-	Open(ctx context.Context, path string) (io.ReadCloser, File, error)
+	// Stat returns ErrNoFile if nothing is stored at the path itself, though files may be under it.
+	Stat(ctx context.Context, path string) (File, error)
+	// Open returns a regular file's content, or ErrNoFile.
+	Open(ctx context.Context, path string) (io.ReadCloser, error)
 	// List yields the files at any depth under a folder, with their whole paths.
 	List(ctx context.Context, folder string) iter.Seq2[File, error]
-	// Put writes or replaces a file, all or nothing.
+	// Put adds one of the attempt's outputs, all or nothing. No job sees it unless the attempt ends
+	// with Result.OutputsCopied. It fails if an unrelated job writes that path too.
 	Put(ctx context.Context, file File, content io.Reader) error
 	// Token lets another process reach the same files, through any server, while the attempt runs.
 	Token() string

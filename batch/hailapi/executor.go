@@ -32,10 +32,25 @@ func (e *hailExecutor) Run(ctx context.Context, a executor.Attempt) batch.Result
 	if paths, ok := e.config.cleanupPaths(a.Spec.Command.Argv); ok {
 		return e.cleanUp(ctx, a, paths)
 	}
+	useHailsFileRules(&a)
 	if err := errors.Join(e.addVariables(ctx, &a), e.mapBuckets(ctx, &a)); err != nil {
 		return failure(ctx, a, err, batch.Result{Outcome: batch.OutcomeError})
 	}
 	return e.Executor.Run(ctx, a)
+}
+
+// useHailsFileRules copies only what the job names, by its exact path, and only the files' content.
+func useHailsFileRules(a *executor.Attempt) {
+	exact := func(copies []batch.FileCopy) []batch.FileCopy {
+		plain := make([]batch.FileCopy, len(copies)) // never nil, which would keep the files in scratch
+		for i, c := range copies {
+			plain[i] = batch.FileCopy{From: c.From, To: c.To}
+		}
+		return plain
+	}
+	spec := *a.Spec
+	spec.InputFiles, spec.OutputFiles = exact(spec.InputFiles), exact(spec.OutputFiles)
+	a.Spec, a.ContentOnly = &spec, true
 }
 
 // failure is the result of an attempt that err kept from its work: final, unless the cause will pass.

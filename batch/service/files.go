@@ -10,11 +10,15 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/executor"
 	"example.com/sheaf/db"
 )
 
 // TransferBytes is the memory that one upload or download needs.
 const TransferBytes = filePartBytes
+
+// maxLinkBytes is the longest text that a link can have on Linux.
+const maxLinkBytes = 4095
 
 func checkPath(path string) error {
 	if err := batch.CheckFilePath(path); err != nil {
@@ -71,7 +75,24 @@ func (s *Service) PutFile(ctx context.Context, c *Caller, in Folder, file batch.
 	if err != nil {
 		return file, err
 	}
-	return s.putFile(ctx, folder, file, content, tryOnce)
+	entry, err := s.storeContent(ctx, executor.File{Path: file.Path, Executable: file.Executable}, content, tryOnce)
+	if err != nil {
+		return file, err
+	}
+	return fileReply(entry), s.db.PutFile(ctx, folder, entry, s.oldestUpload())
+}
+
+func fileReply(e db.Entry) batch.File {
+	file := batch.File{Path: e.Path, Size: e.Size, Executable: e.Executable, WrittenAt: e.Written}
+	if !e.Modified.IsZero() {
+		file.ModifiedAt = &e.Modified
+	}
+	return file
+}
+
+// oldestUpload is when a file must have been begun, for the sweeper to have left its objects alone.
+func (s *Service) oldestUpload() time.Time {
+	return s.db.Now().Add(-s.sweepAge() / 2)
 }
 
 // FileTooLarge is the error for a file above the limit.
@@ -80,36 +101,61 @@ func (s *Service) FileTooLarge() error {
 	return batch.Errorf(batch.CodeTooLarge, "the file is larger than the limit of %d bytes (%s)", limit, batch.FormatBytes(limit))
 }
 
-func (s *Service) putFile(ctx context.Context, folder db.Folder, file batch.File, content io.Reader, try retrier) (_ batch.File, err error) {
+// storeContent writes a file's objects, and returns the entry that is to point at them.
+func (s *Service) storeContent(ctx context.Context, file executor.File, content io.Reader, try retrier) (db.Entry, error) {
 	if err := checkPath(file.Path); err != nil {
-		return file, err
+		return db.Entry{}, err
 	}
 	if file.Path == "." {
-		return file, batch.Errorf(batch.CodeInvalid, "a file needs a path")
+		return db.Entry{}, batch.Errorf(batch.CodeInvalid, "a file needs a path")
 	}
-	var parts []db.Part
-	var buffer bytes.Buffer
-	for file.Size = 0; len(parts) == 0 || buffer.Len() == filePartBytes; file.Size += int64(buffer.Len()) {
-		buffer.Reset()
-		if _, err = buffer.ReadFrom(io.LimitReader(content, filePartBytes)); err == nil && file.Size+int64(buffer.Len()) > s.config.Limits.FileBytes {
-			err = s.FileTooLarge()
+	if len(file.Link) > maxLinkBytes {
+		return db.Entry{}, batch.Errorf(batch.CodeInvalid, "the link is longer than the limit of %d bytes", maxLinkBytes)
+	}
+	parts := []db.Part{{Written: s.db.Now()}}
+	if file.IsRegular() {
+		var err error
+		parts, err = s.putParts(ctx, content, try)
+		if err != nil {
+			return db.Entry{}, err
 		}
-		if err == nil && (buffer.Len() > 0 || len(parts) == 0) {
-			var part db.Part
-			err = try(ctx, func() (err error) { part, err = s.putPart(ctx, file.Size, buffer.Bytes()); return err })
-			parts = append(parts, part)
-		}
+	}
+	last := parts[len(parts)-1]
+	file.Size = last.Start + last.Size
+	return db.Entry{File: file, Parts: parts, Written: last.Written.UTC().Truncate(time.Millisecond)}, nil
+}
+
+// putParts returns at least one part. If it fails, it removes those that it has written.
+func (s *Service) putParts(ctx context.Context, content io.Reader, try retrier) (parts []db.Part, err error) {
+	defer func() {
 		if err != nil {
 			for _, part := range parts {
 				s.dropObject(ctx, part.Object)
 			}
-			return file, err
+		}
+	}()
+	var buffer bytes.Buffer
+	for start := int64(0); ; start += filePartBytes {
+		buffer.Reset()
+		size, err := buffer.ReadFrom(io.LimitReader(content, filePartBytes))
+		switch {
+		case err != nil:
+			return parts, err
+		case start+size > s.config.Limits.FileBytes:
+			return parts, s.FileTooLarge()
+		case size == 0 && start > 0:
+			return parts, nil
+		}
+		var part db.Part
+		err = try(ctx, func() (err error) {
+			part, err = s.putPart(ctx, start, buffer.Bytes())
+			return err
+		})
+		parts = append(parts, part)
+		if err != nil || size < filePartBytes {
+			return parts, err
 		}
 	}
-	file.WrittenAt = parts[len(parts)-1].Written.UTC().Truncate(time.Millisecond)
-	return file, try(ctx, func() error {
-		return s.db.PutFile(ctx, folder, file.Path, file.Executable, parts, s.db.Now().Add(-s.sweepAge()/2))
-	})
 }
 
 // File returns a file's content, or nil if there is no file at the path.
@@ -118,15 +164,15 @@ func (s *Service) File(ctx context.Context, c *Caller, in Folder, path string) (
 	if err = cmp.Or(err, checkPath(path)); err != nil {
 		return nil, err
 	}
-	parts, _, err := s.db.File(ctx, folder, path)
-	if err != nil || len(parts) == 0 {
+	entry, err := s.db.File(ctx, folder, path)
+	if err != nil || entry == nil || !entry.IsRegular() {
 		return nil, err
 	}
-	return &Content{s, parts, tryOnce}, nil
+	return &Content{s, entry.Parts, tryOnce}, nil
 }
 
 // Files lists the files at any depth under a folder, "." for all. A folder exists only
-// while a file is in it.
+// while a file is in it, unless a job left it empty.
 func (s *Service) Files(ctx context.Context, c *Caller, in Folder, folder, cursor string, limit int) (page batch.FilePage, err error) {
 	owner, err := s.folder(ctx, c, in, false)
 	if err != nil {
@@ -139,12 +185,35 @@ func (s *Service) Files(ctx context.Context, c *Caller, in Folder, folder, curso
 	if err := checkPath(folder); err != nil {
 		return page, err
 	}
-	var more bool
-	if page.Files, more, err = s.db.Files(ctx, owner, folder, string(after), limit); more {
-		page.Next = new(base64.RawURLEncoding.EncodeToString([]byte(page.Files[len(page.Files)-1].Path)))
+	entries, more, err := s.db.Files(ctx, owner, folder, string(after), limit)
+	if err != nil {
+		return page, err
 	}
-	if err == nil && len(page.Files) == 0 && folder != "." && cursor == "" {
-		err = batch.Errorf(batch.CodeNotFound, "%s has no file or folder %s", in, batch.Quote(folder))
+	if len(entries) == 0 && folder != "." && cursor == "" {
+		itself, err := s.db.File(ctx, owner, folder)
+		if err == nil && (itself == nil || !itself.IsFolder) {
+			err = batch.Errorf(batch.CodeNotFound, "%s has no file or folder %s", in, batch.Quote(folder))
+		}
+		return filePage(nil), err
 	}
-	return page, err
+	page = filePage(entries)
+	if more {
+		page.Next = new(base64.RawURLEncoding.EncodeToString([]byte(entries[len(entries)-1].Path)))
+	}
+	return page, nil
+}
+
+func filePage(entries []db.Entry) batch.FilePage {
+	page := batch.FilePage{Files: []batch.File{}}
+	for _, e := range entries {
+		switch {
+		case e.IsFolder:
+			page.Folders = append(page.Folders, e.Path)
+		case e.Link != "":
+			page.Links = append(page.Links, batch.Link{Path: e.Path, Target: e.Link})
+		default:
+			page.Files = append(page.Files, fileReply(e))
+		}
+	}
+	return page
 }

@@ -30,11 +30,6 @@ func launchOf(spec *batch.Spec) script.Launch {
 	return script.Prepare(spec.Command, nil, scriptPath)
 }
 
-// hasFiles is true of the jobs that get a supervisor. They need the helper image in any case.
-func hasFiles(spec *batch.Spec) bool {
-	return len(spec.InputFiles)+len(spec.OutputFiles) > 0
-}
-
 // setCommand gives the job's container its command, and the volumes which that needs.
 func (c Config) setCommand(pod *corev1.Pod, job *corev1.Container, a executor.Attempt) {
 	launch := launchOf(a.Spec)
@@ -46,17 +41,15 @@ func (c Config) setCommand(pod *corev1.Pod, job *corev1.Container, a executor.At
 	startsWithShell := len(a.Spec.Command.Argv) == 0 && argv[0] == script.PlainShell
 	setsHome := slices.ContainsFunc(slices.Concat(a.Spec.Env, a.Env), func(v batch.Var) bool { return v.Name == "HOME" })
 	home := ""
-	if !setsHome && (startsWithShell || hasFiles(a.Spec)) {
+	if !setsHome && (startsWithShell || c.hasFiles(a)) {
 		home = spareHome
 		mountEmptyDir(pod, job, corev1.VolumeMount{Name: homeVolume, MountPath: home})
 	}
 
 	switch {
-	case hasFiles(a.Spec):
-		supervised := supervisor.Job{
-			Argv: argv, Outputs: a.Spec.OutputFiles, AlwaysCopyOutput: a.Spec.AlwaysCopyOutput,
-			Grace: c.KillGrace, SpareHome: home,
-		}
+	case c.hasFiles(a):
+		supervised := supervisor.Job{Argv: argv, Plan: c.filePlan(a), Grace: c.KillGrace, SpareHome: home}
+		supervised.Plan.Inputs = nil
 		argv = append([]string{supervisor.Path, supervisor.Command}, supervised.Args()...)
 		mountEmptyDir(pod, job, corev1.VolumeMount{Name: supervisorVolume, MountPath: path.Dir(supervisor.Path), ReadOnly: true})
 		job.Resources.Limits[corev1.ResourceMemory] = bytesOf(a.Granted.MemoryBytes + supervisorMemory)

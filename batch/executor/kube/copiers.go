@@ -3,6 +3,7 @@ package kube
 import (
 	"errors"
 	"path"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -11,9 +12,30 @@ import (
 	"example.com/sheaf/batch/executor"
 	"example.com/sheaf/batch/executor/kube/podfiles"
 	"example.com/sheaf/batch/executor/kube/supervisor"
+	"example.com/sheaf/batch/executor/transfer"
 )
 
 const signalVolume = "signal"
+
+// filePlan is what an attempt's pod copies. Without a helper image nothing can keep the files of a
+// job that names no outputs, and such a job runs all the same.
+func (c Config) filePlan(a executor.Attempt) transfer.Plan {
+	plan := transfer.PlanFor(a)
+	if !c.copiesFiles() {
+		plan.KeepIn = ""
+	}
+	return plan
+}
+
+// hasFiles is true of the jobs that get a supervisor. They need the helper image in any case.
+func (c Config) hasFiles(a executor.Attempt) bool {
+	plan := c.filePlan(a)
+	return len(plan.Inputs) > 0 || plan.HasOutputs()
+}
+
+func copiesOutputs(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool { return c.Name == outputsContainer })
+}
 
 // addCopiers adds the containers that copy files. Only they get the attempt's token.
 //
@@ -21,34 +43,39 @@ const signalVolume = "signal"
 // file. It could not simply come after the job: Kubernetes starts nothing after a container that
 // failed, and the supervisor would need the token inside the job's container.
 func (c Config) addCopiers(pod *corev1.Pod, a executor.Attempt) error {
-	if !hasFiles(a.Spec) {
+	if !c.hasFiles(a) {
 		return nil
 	}
 	if !c.copiesFiles() {
 		return errors.New("the job's files " + cannotCopy)
 	}
+	inputs, outputs := c.filePlan(a), c.filePlan(a)
+	inputs.Outputs, outputs.Inputs = nil, nil
+
 	// The container for inputs also brings the supervisor, which saves starting another.
-	first := c.copier(pod, a, inputsContainer, podfiles.InputsCommand, a.Spec.InputFiles)
+	first := c.copier(pod, a, inputsContainer, podfiles.InputsCommand, inputs)
 	first.Env = append(first.Env, corev1.EnvVar{Name: podfiles.InstallVar, Value: supervisor.Path})
 	first.VolumeMounts = append(first.VolumeMounts, corev1.VolumeMount{Name: supervisorVolume, MountPath: path.Dir(supervisor.Path)})
 	pod.Spec.InitContainers = []corev1.Container{first}
 
-	if outputs := a.Spec.OutputFiles; len(outputs) > 0 {
+	if outputs.HasOutputs() {
 		folder, file := path.Split(podfiles.SignalPath)
 		signal := corev1.VolumeSource{DownwardAPI: annotationAsFile(annotationOutputs, file)}
 		pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: signalVolume, VolumeSource: signal})
 		copier := c.copier(pod, a, outputsContainer, podfiles.OutputsCommand, outputs)
 		copier.VolumeMounts = append(copier.VolumeMounts, corev1.VolumeMount{Name: signalVolume, MountPath: path.Clean(folder), ReadOnly: true})
+		// The container for inputs leaves its snapshot of them beside the supervisor.
+		copier.VolumeMounts = append(copier.VolumeMounts, corev1.VolumeMount{Name: supervisorVolume, MountPath: path.Dir(supervisor.Path), ReadOnly: true})
 		pod.Spec.Containers = append(pod.Spec.Containers, copier)
 	}
 	return nil
 }
 
-func (c Config) copier(pod *corev1.Pod, a executor.Attempt, name, command string, copies []batch.FileCopy) corev1.Container {
+func (c Config) copier(pod *corev1.Pod, a executor.Attempt, name, command string, plan transfer.Plan) corev1.Container {
 	access := podfiles.Access{ServerURL: c.ServerURL, ServerCA: c.ServerCA, Token: a.Files.Token(), GCSEmulator: c.GCSEmulator}
 	copier := corev1.Container{
 		Name: name, Image: c.HelperImage, ImagePullPolicy: c.PullPolicy, WorkingDir: "/",
-		Args: literals(podfiles.Args(command, copies)), Env: envVars(access.Vars()),
+		Args: literals(append([]string{command}, plan.Args()...)), Env: envVars(access.Vars()),
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 		// It asks for little, because it works only while the job's own share is idle.
 		Resources: corev1.ResourceRequirements{

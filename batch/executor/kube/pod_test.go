@@ -60,7 +60,7 @@ func TestNamesAndLabelsLeadBackToTheAttempt(t *testing.T) {
 }
 
 func TestPodOfAPlainJobHasOneContainer(t *testing.T) {
-	pod, err := testConfig.pod(attemptOf(batch.Spec{}), nil)
+	pod, err := testConfig.pod(attemptOf(batch.Spec{OutputFiles: []batch.FileCopy{}}), nil)
 	if err != nil || len(pod.Spec.InitContainers) != 0 || len(pod.Spec.Containers) != 1 {
 		t.Errorf("got %v, %v", pod, err)
 	}

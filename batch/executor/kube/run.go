@@ -60,6 +60,8 @@ type run struct {
 	// signals counts the times that the outputs were signalled, and nextSignal is when to do so again.
 	signals    int
 	nextSignal time.Time
+	// notes are lines about the outputs, for the end of the log.
+	notes []string
 	// madeConfigMap is true once the ConfigMap of a long script is known to exist.
 	madeConfigMap bool
 
@@ -95,6 +97,9 @@ func (e *Executor) Run(ctx context.Context, a executor.Attempt) batch.Result {
 		result = platformError("%v", err)
 	}
 	r.out.close()
+	for _, note := range r.notes {
+		r.out.note(note)
+	}
 	if result.Message != "" {
 		r.out.note(result.Message)
 	}
@@ -197,6 +202,7 @@ func (r *run) finish() batch.Result {
 	if r.verdict != nil && (r.verdict.Outcome != batch.OutcomeTimedOut || !endedInTime(r.pod, r.timeout)) {
 		return *r.verdict
 	}
+	r.notes = outputsReport(r.pod).Notes
 	return resultOf(r.pod, r.limits)
 }
 
@@ -214,7 +220,7 @@ func (r *run) step(held context.Context, stopping bool, now time.Time) error {
 	} else if delay.kind == failing && r.failingSince.IsZero() {
 		r.failingSince = now
 	}
-	end, copies := endOf(r.pod, jobContainer), len(r.Spec.OutputFiles) > 0
+	end, copies := endOf(r.pod, jobContainer), copiesOutputs(r.pod)
 	switch earlier := verdictOn(r.pod); {
 	case earlier != nil:
 		return r.stop(held, *earlier)
@@ -262,7 +268,7 @@ func (r *run) change(held context.Context, change fields) (stale bool, _ error) 
 // 90 seconds. So each repeat changes the pod.
 func (r *run) signalOutputs(held context.Context) error {
 	annotations := fields{
-		annotationOutputs: outputsSignal(r.pod, r.limits, r.Spec.AlwaysCopyOutput),
+		annotationOutputs: outputsSignal(r.pod, r.limits, r.config.filePlan(r.Attempt).CopiesAfterFailure()),
 		annotationSignals: strconv.Itoa(r.signals + 1),
 	}
 	stale, err := r.change(held, fields{"metadata": fields{"annotations": annotations}})

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/executor/kube/podfiles"
 )
 
 // clockStep is the precision of the times in a pod's status.
@@ -114,14 +115,32 @@ func resultOf(pod *corev1.Pod, l limits) batch.Result {
 		return lost("the node lost track of the pod")
 	}
 	result := commandResult(pod, job, l)
-	if outputs := endOf(pod, outputsContainer); outputs != nil && failed(outputs) {
+	report := outputsReport(pod)
+	result.OutputsCopied = report.Copied
+	if outputs := endOf(pod, outputsContainer); outputs != nil && (failed(outputs) || report.Failure != "") {
 		failure := copyFailure(outputs, result.ExitCode)
+		failure.Message, failure.OutputsCopied = cmp.Or(report.Failure, failure.Message), report.Copied
 		if result.State() == batch.Success {
 			return failure
 		}
 		result.Message = strings.TrimPrefix(result.Message+"; "+failure.Message, "; ")
 	}
 	return result
+}
+
+// outputsReport is what the container that copies the outputs said, if it has ended.
+func outputsReport(pod *corev1.Pod) podfiles.Report {
+	end := endOf(pod, outputsContainer)
+	if end == nil {
+		return podfiles.Report{}
+	}
+	report, ok := podfiles.ParseReport(end.Message)
+	if !ok {
+		// A node may lose the message. The exit code says as much, and a success must never lack its outputs.
+		signal := pod.Annotations[annotationOutputs]
+		report.Copied = !failed(end) && (signal == podfiles.SignalCopy || signal == podfiles.SignalSalvage)
+	}
+	return report
 }
 
 func failed(end *corev1.ContainerStateTerminated) bool {

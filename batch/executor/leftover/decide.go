@@ -26,6 +26,9 @@ type observation struct {
 	wasBusy   bool
 	// output is one that writer has open for writing or, with no writer, one that has changed lately.
 	output, writer string
+	// unnamedOutputs is true if all files count as outputs, since the job names none. anyChanged is
+	// true if one has changed at all since the command ended.
+	unnamedOutputs, anyChanged bool
 	// reader reads from a pipe whose writers have all ended.
 	reader string
 }
@@ -41,6 +44,9 @@ func decide(seen observation, grace time.Duration) verdict {
 	switch {
 	case mayBeAtWork && seen.waited < grace:
 		return verdict{wait: true}
+	case seen.writer != "" && seen.unnamedOutputs && !seen.anyChanged && !seen.wasBusy:
+		// Most likely a server with its log open, as in `Xvfb >x.log &`, and nobody asked for that file.
+		return verdict{note: batch.Quote(seen.writer) + " was killed with " + batch.Quote(seen.output) + " open; if its work is needed, wait for it"}
 	case seen.writer != "":
 		return seen.cutOff("the process "+batch.Quote(seen.writer)+" was still writing the output "+batch.Quote(seen.output), grace)
 	case seen.output != "":

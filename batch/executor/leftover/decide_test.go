@@ -18,6 +18,8 @@ func TestDecide(t *testing.T) {
 		"a busy server":             {observation{waited: quiet, busy: []string{"java"}, wasBusy: true}, verdict{note: `"java"`}},
 		"a writer":                  {observation{waited: quiet, writer: "gzip", output: "o"}, verdict{wait: true}},
 		"a writer, too late":        {observation{waited: grace, writer: "tee", output: "o", all: []string{"tee", "Xvfb"}}, verdict{failure: `"Xvfb", "tee"`}},
+		"an idle server's log":      {observation{waited: grace, writer: "Xvfb", output: "log", unnamedOutputs: true}, verdict{note: `"log"`}},
+		"a file that still grows":   {observation{waited: grace, writer: "gzip", output: "o", unnamedOutputs: true, anyChanged: true}, verdict{failure: `"o"`}},
 		"an appender":               {observation{waited: quiet, output: "o"}, verdict{wait: true}},
 		"an appender, too late":     {observation{waited: grace, output: "o"}, verdict{failure: `writing the output "o"`}},
 		"a reader":                  {observation{waited: quiet, reader: "sort"}, verdict{wait: true}},

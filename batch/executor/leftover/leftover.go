@@ -9,7 +9,6 @@ import (
 	"errors"
 	"time"
 
-	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor/transfer"
 )
 
@@ -22,9 +21,9 @@ const (
 type Watch struct {
 	// List returns the ids of the job's live processes.
 	List func() []int
-	// Scratch is the job's scratch directory, and Outputs is what will be copied from it.
+	// Scratch is the job's scratch directory, and Plan says what will be copied from it.
 	Scratch string
-	Outputs []batch.FileCopy
+	Plan    transfer.Plan
 	// Grace bounds the wait.
 	Grace time.Duration
 	// Note takes a line for the job's log, if a process is to be killed that may have been of use.
@@ -105,6 +104,8 @@ func (w *watcher) observe(ctx context.Context, processes []process) observation 
 			w.busyAt = time.Now()
 		}
 	}
+	seen.unnamedOutputs = w.Plan.KeepIn != ""
+	seen.anyChanged = w.changed != ""
 	seen.wasBusy = time.Since(w.busyAt) < quietTime
 	seen.writer, seen.output = w.findWriter(processes)
 	if seen.writer == "" && time.Since(w.changedAt) < quietTime {
@@ -115,7 +116,7 @@ func (w *watcher) observe(ctx context.Context, processes []process) observation 
 
 func (w *watcher) readOutputs(ctx context.Context) {
 	outputs := map[string]outputState{}
-	for name, info := range transfer.ExistingOutputs(ctx, w.Scratch, w.Outputs) {
+	for name, info := range transfer.ExistingOutputs(ctx, w.Scratch, w.Plan) {
 		outputs[name] = outputState{identify(info), info.Size(), info.ModTime().UnixNano()}
 		if w.outputs != nil && w.outputs[name] != outputs[name] {
 			w.changed, w.changedAt = name, time.Now()

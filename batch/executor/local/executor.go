@@ -189,7 +189,7 @@ func (e *Executor) trial(admin bool) error {
 	var log bytes.Buffer
 	result := e.Run(ctx, executor.Attempt{
 		Admin: admin, Log: &log,
-		Spec:    &batch.Spec{Command: batch.Command{Shell: ":"}},
+		Spec:    &batch.Spec{Command: batch.Command{Shell: ":"}, OutputFiles: []batch.FileCopy{}},
 		Granted: batch.Granted{Shape: batch.Shape{MemoryBytes: 64 << 20}},
 	})
 	if result.State() == batch.Success {

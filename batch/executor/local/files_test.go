@@ -4,8 +4,12 @@ package local
 
 import (
 	"context"
+	"errors"
 	"io"
 	"maps"
+	"os"
+	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -77,13 +81,13 @@ type slowFiles struct {
 	opening chan struct{}
 }
 
-func (f slowFiles) Open(ctx context.Context, path string) (io.ReadCloser, executor.File, error) {
+func (f slowFiles) Open(ctx context.Context, path string) (io.ReadCloser, error) {
 	close(f.opening)
 	select {
 	case <-ctx.Done():
-		return nil, executor.File{}, ctx.Err()
+		return nil, ctx.Err()
 	case <-time.After(f.delay):
-		return transfertest.Files{path: {}}.Open(ctx, path)
+		return f.Files.Open(ctx, path)
 	}
 }
 
@@ -92,15 +96,61 @@ func TestSlowInput(t *testing.T) {
 	r := newRig(t, bareMode, Config{})
 	a := r.attempt("cat in")
 	a.Spec.InputFiles, a.Spec.Timeout = copying("batch://in", "in"), "1.5"
-	a.Files = slowFiles{delay: 1600 * time.Millisecond, opening: make(chan struct{})}
+	a.Files = slowFiles{Files: transfertest.Files{"in": {}}, delay: 1600 * time.Millisecond, opening: make(chan struct{})}
 	r.start(a).prints("") // the timeout covers only the command
 
 	for _, stop := range []func(*job){func(j *job) { j.cancel() }, func(j *job) { close(j.abort) }} {
-		files := slowFiles{delay: time.Hour, opening: make(chan struct{})}
+		files := slowFiles{Files: transfertest.Files{"in": {}}, delay: time.Hour, opening: make(chan struct{})}
 		a.Files = files
 		j := r.start(a)
 		<-files.opening
 		stop(j)
 		j.ends(batch.OutcomeCancelled, noCode)
+	}
+}
+
+func TestAJobWithNoOutputsKeepsWhatItMade(t *testing.T) {
+	inModes(t, allModes, Config{}, func(t *testing.T, r *rig) {
+		const script = `echo more >>changed; mv moved renamed; touch -r same time; echo text >hidden; touch -r time hidden
+			mkdir -p sub/empty; echo hi >sub/out; ln -s same link; mkfifo fifo; touch $TMPDIR/file; exit $CODE`
+		input := transfertest.File{Content: "data\n"}
+		for _, code := range []int{0, 3} {
+			files := transfertest.Files{"in/same": input, "in/changed": input, "in/moved": input, "in/hidden": input}
+			want := maps.Clone(files)
+			maps.Copy(want, transfertest.Files{
+				"jobs/8/changed": {Content: "data\nmore\n"}, "jobs/8/renamed": input, "jobs/8/hidden": {Content: "text\n"},
+				"jobs/8/time": {}, "jobs/8/sub/out": {Content: "hi\n"},
+			})
+			// The change time may be as coarse as a clock tick.
+			a := r.attempt("sleep 0.02; " + script)
+			a.Files, a.Spec.InputFiles, a.Spec.OutputFiles = files, copying("batch://in", "."), nil
+			a.Spec.Env = batch.Env{{Name: "CODE", Value: strconv.Itoa(code)}}
+			j := r.start(a).ends(batch.OutcomeExited, code).logs(`not kept: "fifo", "link"`)
+			if !maps.Equal(files, want) || !j.result.OutputsCopied {
+				t.Errorf("after exit %d the result is %+v, and the batch has %v", code, j.result, files)
+			}
+		}
+	})
+}
+
+// fullFiles takes no file.
+type fullFiles struct{ transfertest.Files }
+
+func (fullFiles) Put(context.Context, executor.File, io.Reader) error {
+	return errors.New("no space left")
+}
+
+func TestScratchStaysIfItsFilesCannotBeStored(t *testing.T) {
+	work := tree(t)
+	r := newRig(t, bareMode, Config{Dir: work})
+	a := r.attempt("echo only copy >out")
+	a.Files, a.Spec.OutputFiles = fullFiles{}, nil
+	j := r.start(a).ends(batch.OutcomeCopyFailed, 0).logs("no space left")
+	must(t, r.Close())
+	newRig(t, bareMode, Config{Dir: work})
+
+	_, dir, _ := strings.Cut(j.result.Message, "on the server, in ")
+	if text, err := os.ReadFile(dir + "/out"); string(text) != "only copy\n" || j.result.OutputsCopied {
+		t.Errorf("the result is %+v, and the file holds %q (%v)", j.result, text, err)
 	}
 }

@@ -87,7 +87,7 @@ func inModes(t *testing.T, modes []mode, cfg Config, test func(*testing.T, *rig)
 func (r *rig) attempt(script string) executor.Attempt {
 	return executor.Attempt{
 		ID: executor.ID{BatchID: 7, JobID: 8, Number: 2}, Admin: r.admin,
-		Spec:    &batch.Spec{Command: batch.Command{Shell: script}},
+		Spec:    &batch.Spec{Command: batch.Command{Shell: script}, OutputFiles: []batch.FileCopy{}},
 		Granted: batch.Granted{Shape: batch.Shape{MemoryBytes: 256 << 20}},
 	}
 }

@@ -12,7 +12,6 @@ import (
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
 	"example.com/sheaf/batch/executor/local/image"
-	"example.com/sheaf/batch/executor/transfer"
 )
 
 var errGPUsForAdmins = errors.New("the local executor gives GPUs only to administrators' jobs, which see the machine's devices")
@@ -155,45 +154,7 @@ func (r *run) steps(ctx context.Context) batch.Result {
 		return platformError(fmt.Errorf("making the scratch directory: %w", err))
 	}
 	defer func() { r.warn("cannot remove a scratch directory", r.e.scratches.release(r.scratch, !r.strays)) }()
-	if len(r.Spec.InputFiles)+len(r.Spec.OutputFiles) == 0 {
-		return r.command(ctx)
-	}
 	return r.commandWithFiles(ctx)
-}
-
-func (r *run) commandWithFiles(ctx context.Context) batch.Result {
-	copier, err := transfer.Open(transfer.Config{
-		Scratch: r.scratch.dir, Files: r.Files, CredentialsDir: credentialsDir(r.secrets), GCSEmulator: r.e.cfg.GCSEmulator,
-	})
-	if err != nil {
-		return platformError(err)
-	}
-	defer copier.Close()
-
-	if err := copier.Inputs(ctx, r.Spec.InputFiles); err != nil {
-		return r.copyFailed(ctx, err, nil)
-	}
-	if err := r.scratch.handOver(); err != nil {
-		return platformError(err)
-	}
-	result := r.command(ctx)
-	switch state := result.State(); {
-	case state == batch.Success:
-		if err := copier.Outputs(ctx, r.Spec.OutputFiles); err != nil {
-			failure := r.copyFailed(ctx, err, result.ExitCode)
-			failure.Usage = result.Usage
-			return failure
-		}
-	case r.Spec.AlwaysCopyOutput && (state == batch.Failed || result.Outcome == batch.OutcomeTimedOut):
-		for _, err := range copier.Salvage(ctx, r.Spec.OutputFiles) {
-			r.out.note(err.Error())
-		}
-	}
-	return result
-}
-
-func (r *run) copyFailed(ctx context.Context, err error, exitCode *int) batch.Result {
-	return r.unlessInterrupted(ctx, batch.Result{Outcome: batch.OutcomeCopyFailed, ExitCode: exitCode, Message: err.Error()})
 }
 
 // unlessInterrupted returns the failure of a step, unless the step may have failed because it was stopped.

@@ -9,6 +9,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor/leftover"
+	"example.com/sheaf/batch/executor/transfer"
 )
 
 const (
@@ -71,7 +72,7 @@ func (p *process) ranOutOfMemory() bool {
 // awaitLeftovers returns an error if a process that is still at work on the job's results must be killed.
 func (r *run) awaitLeftovers(ctx context.Context, p *process) error {
 	return leftover.Await(ctx, leftover.Watch{
-		List: p.leftovers, Scratch: r.scratch.dir, Outputs: r.Spec.OutputFiles, Grace: r.e.cfg.KillGrace,
+		List: p.leftovers, Scratch: r.scratch.dir, Plan: transfer.PlanFor(r.Attempt), Grace: r.e.cfg.KillGrace,
 		Note: func(message string) { r.leftoverNote = message },
 	})
 }

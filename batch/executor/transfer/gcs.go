@@ -5,9 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"iter"
 	"net/http"
 	"net/url"
 	"os"
@@ -18,10 +16,7 @@ import (
 	"cloud.google.com/go/storage"
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/google"
-	"google.golang.org/api/iterator"
 	"google.golang.org/api/option"
-
-	"example.com/sheaf/batch/executor"
 )
 
 // KeyFile is the name of the key within a credentials secret.
@@ -48,6 +43,7 @@ func openGCS(ctx context.Context, credentialsDir, emulator string) (*gcsClient, 
 		return nil, err
 	}
 	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSHandshakeTimeout: replyTimeout, ResponseHeaderTimeout: replyTimeout}
+	transport.MaxIdleConnsPerHost = ParallelCopies
 	httpClient := &http.Client{Transport: transport}
 	// The token source keeps its context, which has to outlast this step.
 	ctx = context.WithValue(context.WithoutCancel(ctx), oauth2.HTTPClient, &http.Client{Transport: transport, Timeout: 30 * time.Second})
@@ -110,48 +106,4 @@ func userTokens(ctx context.Context, dir string) (oauth2.TokenSource, error) {
 		return nil, fmt.Errorf("reading the user's credentials: %w", err)
 	}
 	return credentials.TokenSource, nil
-}
-
-type bucket struct{ handle *storage.BucketHandle }
-
-func (b bucket) Open(ctx context.Context, name string) (io.ReadCloser, executor.File, error) {
-	content, err := b.handle.Object(name).NewReader(ctx)
-	if errors.Is(err, storage.ErrObjectNotExist) {
-		err = executor.ErrNoFile
-	}
-	if err != nil {
-		return nil, executor.File{}, err
-	}
-	return content, executor.File{Path: name}, nil
-}
-
-func (b bucket) List(ctx context.Context, folder string) iter.Seq2[executor.File, error] {
-	return func(yield func(executor.File, error) bool) {
-		objects := b.handle.Objects(ctx, &storage.Query{Prefix: join(folder, ""), Projection: storage.ProjectionNoACL})
-		for {
-			object, err := objects.Next()
-			if err != nil {
-				if !errors.Is(err, iterator.Done) {
-					yield(executor.File{}, err)
-				}
-				return
-			}
-			if !yield(executor.File{Path: object.Name}, nil) {
-				return
-			}
-		}
-	}
-}
-
-func (b bucket) put(ctx context.Context, file executor.File, content io.Reader, size int64) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	w := b.handle.Object(file.Path).NewWriter(ctx)
-	w.ChunkSize = int(min(size+1, maxChunk))
-	if _, err := io.Copy(w, content); err != nil {
-		cancel() // or Close would publish a part of the file
-		w.Close()
-		return err
-	}
-	return w.Close()
 }

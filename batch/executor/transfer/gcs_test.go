@@ -34,13 +34,13 @@ func TestGCS(t *testing.T) {
 	for file, content := range contents {
 		must(t, os.WriteFile(dir+"/out/"+file, content, 0o644))
 	}
-	must(t, c.Outputs(t.Context(), append(one("out", base+"/run"), one("out/empty", base+"/runner")...)))
-	store := bucket{c.gcs.Bucket(name)}
+	must(t, c.copyOut(t, append(one("out", base+"/run"), one("out/empty", base+"/runner")...)))
+	store := bucket{handle: c.gcs.Bucket(name)}
 	for _, object := range []string{"run/marked/", "bad/../../outside"} {
-		must(t, store.put(t.Context(), executor.File{Path: object}, strings.NewReader(""), 0))
+		must(t, store.Put(t.Context(), executor.File{Path: object}, strings.NewReader("")))
 	}
 
-	must(t, c.Inputs(t.Context(), one(base+"/run", "in")))
+	must(t, c.copyIn(t, one(base+"/run", "in")))
 	for file, want := range contents {
 		if got, err := os.ReadFile(dir + "/in/" + file); err != nil || !bytes.Equal(got, want) {
 			t.Errorf("%s came back with %d bytes, want %d (%v)", file, len(got), len(want), err)
@@ -49,12 +49,12 @@ func TestGCS(t *testing.T) {
 	if entries, _ := os.ReadDir(dir + "/in"); len(entries) != 4 || !entries[2].IsDir() {
 		t.Errorf("the folder holds %v", entries)
 	}
-	wantError(t, c.Inputs(t.Context(), one(base+"/bad", "bad")), "leads out")
-	wantError(t, c.Inputs(t.Context(), one("gs://no-such-bucket/a", "a")), "no-such-bucket")
+	wantError(t, c.copyIn(t, one(base+"/bad", "bad")), "leads out")
+	wantError(t, c.copyIn(t, one("gs://no-such-bucket/a", "a")), "no-such-bucket")
 
 	broken := io.MultiReader(strings.NewReader("part"), iotest.ErrReader(errors.New("disk fault")))
-	wantError(t, store.put(t.Context(), executor.File{Path: "partial"}, broken, 10), "disk fault")
-	wantError(t, c.Inputs(t.Context(), one(base+"/partial", "a")), "no such file or folder")
+	wantError(t, store.Put(t.Context(), executor.File{Path: "partial", Size: 10}, broken), "disk fault")
+	wantError(t, c.copyIn(t, one(base+"/partial", "a")), "no such file or folder")
 }
 
 func serve(t *testing.T, handler http.HandlerFunc) string {
@@ -101,7 +101,7 @@ func TestOnlyTheUsersCredentials(t *testing.T) {
 	upload := func(cfg Config) error {
 		c := newCopier(t, cfg)
 		must(t, os.WriteFile(c.cfg.Scratch+"/a", nil, 0o644))
-		return c.Outputs(t.Context(), one("a", "gs://"+name+"/a"))
+		return c.copyOut(t, one("a", "gs://"+name+"/a"))
 	}
 
 	for _, serversKey := range []string{"", keyFolder(t, "service_account", servers) + "/" + KeyFile} {

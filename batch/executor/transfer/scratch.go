@@ -1,18 +1,18 @@
 package transfer
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path"
-	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/executor"
 )
 
 const maxLinks = 40
@@ -38,12 +38,10 @@ func under(folder, name string) (string, bool) { return strings.CutPrefix(name+"
 
 func (s scratch) mkdirAll(name string) error { return s.root.MkdirAll(name, 0o755) }
 
-func (s scratch) write(name string, content io.Reader, executable bool) error {
-	if err := s.mkdirAll(path.Dir(name)); err != nil {
-		return err
-	}
+// write makes a file, in a folder that exists, with the mode and the time of a stored one.
+func (s scratch) write(name string, content io.Reader, like executor.File) error {
 	mode := fs.FileMode(0o644)
-	if executable {
+	if like.Executable {
 		mode = 0o755
 	}
 	file, err := s.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|syscall.O_NONBLOCK, mode)
@@ -51,7 +49,11 @@ func (s scratch) write(name string, content io.Reader, executable bool) error {
 		return err
 	}
 	_, err = io.Copy(file, content)
-	return errors.Join(err, file.Chmod(mode), file.Close()) // an earlier input may have had this name
+	err = errors.Join(err, file.Chmod(mode), file.Close()) // whatever the umask is
+	if err != nil {
+		return err
+	}
+	return s.root.Chtimes(name, time.Time{}, like.Modified)
 }
 
 // resolve follows the links in name, starting from a folder that has none. os.Root would refuse
@@ -67,7 +69,7 @@ func (s scratch) resolve(folder, name string) (string, error) {
 		}
 		info, err := s.root.Lstat(next)
 		if errors.Is(err, fs.ErrNotExist) {
-			return "", fmt.Errorf("there is no file or folder %q", next)
+			return "", missingError{fmt.Sprintf("there is no file or folder %q", next)}
 		} else if err != nil {
 			return "", err
 		}
@@ -97,62 +99,16 @@ func (s scratch) resolve(folder, name string) (string, error) {
 	return at, nil
 }
 
-// visitor gets a file, and its name relative to where the walk began: "" if it began at the file.
-type visitor func(name string, content *os.File, info fs.FileInfo) error
-
-func (s scratch) walk(ctx context.Context, from string, visit visitor) error {
-	return s.descend(ctx, []string{"."}, from, "", visit)
-}
-
-// descend visits an entry of the last of folders. The others, bar the first, are being copied.
-func (s scratch) descend(ctx context.Context, folders []string, entry, name string, visit visitor) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	at, err := s.resolve(folders[len(folders)-1], entry)
-	if err != nil {
-		return err
-	}
-	if slices.Contains(folders[1:], at) {
-		return fmt.Errorf("%q is a link to a folder that holds it", name)
-	}
-	file, info, err := s.open(at)
-	if err != nil {
-		return err
-	}
-	if !info.IsDir() {
-		defer file.Close()
-		return visit(name, file, info)
-	}
-	entries, err := file.Readdirnames(-1)
-	if err := errors.Join(err, file.Close()); err != nil {
-		return err
-	}
-	slices.Sort(entries)
-	for _, entry := range entries {
-		if err := s.descend(ctx, append(folders, at), entry, join(name, entry), visit); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// open looks first, because opening a device can have effects, and again, in case of a swap.
-func (s scratch) open(name string) (*os.File, fs.FileInfo, error) {
-	check := func(info fs.FileInfo, err error) (fs.FileInfo, error) {
-		if err == nil && !info.IsDir() && !info.Mode().IsRegular() {
-			err = fmt.Errorf("%q is neither a regular file nor a folder", name)
-		}
-		return info, err
-	}
-	if _, err := check(s.root.Lstat(name)); err != nil {
-		return nil, nil, err
-	}
+// openFile opens what a walk found to be a regular file, and looks again in case it was swapped.
+func (s scratch) openFile(name string) (*os.File, fs.FileInfo, error) {
 	file, err := s.root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return nil, nil, err
 	}
-	info, err := check(file.Stat())
+	info, err := file.Stat()
+	if err == nil && !info.Mode().IsRegular() {
+		err = fmt.Errorf("%q is no longer a regular file", name)
+	}
 	if err != nil {
 		file.Close()
 		return nil, nil, err

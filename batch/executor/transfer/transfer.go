@@ -1,24 +1,36 @@
 // Package transfer copies a job's input and output files between its scratch directory and
 // batch:// or gs://. It trusts neither the names in a store nor what the job left in scratch.
+//
+// Both directions first find out all that is to be copied, and then copy it in parallel.
 package transfer
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"iter"
 	"os"
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
-	"example.com/sheaf/batch"
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
+
 	"example.com/sheaf/batch/executor"
+)
+
+const (
+	// ParallelCopies is how many small files are copied at once. A file counts once more for each
+	// smallFileBytes that it has, which bounds the memory that the copies take together.
+	ParallelCopies = 16
+	smallFileBytes = 512 << 10
 )
 
 // Config says where an attempt's files are.
 type Config struct {
+	Plan Plan
 	// Scratch is the scratch directory. Links in it may spell it this way, or as /io.
 	Scratch string
 	Files   executor.Files
@@ -26,26 +38,25 @@ type Config struct {
 	CredentialsDir string
 	// GCSEmulator is a value of STORAGE_EMULATOR_HOST, or "".
 	GCSEmulator string
+	// Retry, unless nil, runs each step that reaches a store, and may repeat it.
+	Retry func(ctx context.Context, step func() error) error
 }
 
-// Copier does one attempt's file steps, from one goroutine.
+// Copier does one attempt's file steps, one after the other.
 type Copier struct {
 	cfg     Config
 	scratch scratch
-	gcs     *gcsClient // made on first use
+
+	mu  sync.Mutex
+	gcs *gcsClient // made on first use
 }
 
-// remote is a batch's folder or a bucket.
+// remote is a batch's folder or a bucket. Its methods are those of executor.Files.
 type remote interface {
-	Open(ctx context.Context, name string) (io.ReadCloser, executor.File, error)
+	Stat(ctx context.Context, name string) (executor.File, error)
+	Open(ctx context.Context, name string) (io.ReadCloser, error)
 	List(ctx context.Context, folder string) iter.Seq2[executor.File, error]
-	put(ctx context.Context, file executor.File, content io.Reader, size int64) error
-}
-
-type batchFolder struct{ executor.Files }
-
-func (f batchFolder) put(ctx context.Context, file executor.File, content io.Reader, _ int64) error {
-	return f.Put(ctx, file, content)
+	Put(ctx context.Context, file executor.File, content io.Reader) error
 }
 
 // Open must come before the command, which could put a link in the scratch directory's place.
@@ -53,6 +64,9 @@ func Open(cfg Config) (*Copier, error) {
 	root, err := os.OpenRoot(cfg.Scratch)
 	if err != nil {
 		return nil, err
+	}
+	if cfg.Retry == nil {
+		cfg.Retry = func(_ context.Context, step func() error) error { return step() }
 	}
 	return &Copier{cfg: cfg, scratch: scratch{root}}, nil
 }
@@ -65,108 +79,22 @@ func (c *Copier) Close() error {
 	return c.scratch.root.Close()
 }
 
-// Inputs copies files into scratch, and stops at the first that fails.
-func (c *Copier) Inputs(ctx context.Context, copies []batch.FileCopy) error {
-	return each(ctx, "input", copies, c.input)
-}
-
-// Outputs copies files out of scratch, and stops at the first that fails.
-func (c *Copier) Outputs(ctx context.Context, copies []batch.FileCopy) error {
-	return each(ctx, "output", copies, c.output)
-}
-
-// Salvage is Outputs after a command that failed, which may have made only some of them. It copies
-// all that it can, and returns an error for each of the rest.
-func (c *Copier) Salvage(ctx context.Context, copies []batch.FileCopy) (failures []error) {
-	for i := 0; i < len(copies) && ctx.Err() == nil; i++ {
-		if err := c.Outputs(ctx, copies[i:i+1]); err != nil {
-			failures = append(failures, err)
+// inParallel calls do for 0 to n-1, and stops at the first that fails. size is the bytes that each moves.
+func inParallel(ctx context.Context, n int, size func(i int) int64, do func(ctx context.Context, i int) error) error {
+	group, groupCtx := errgroup.WithContext(ctx)
+	room := semaphore.NewWeighted(ParallelCopies)
+	for i := range n {
+		weight := min(1+size(i)/smallFileBytes, ParallelCopies)
+		if err := room.Acquire(groupCtx, weight); err != nil {
+			group.Go(func() error { return err }) // It counts only if no copy has failed before.
+			break
 		}
+		group.Go(func() error {
+			defer room.Release(weight)
+			return do(groupCtx, i)
+		})
 	}
-	return failures
-}
-
-func each(ctx context.Context, kind string, copies []batch.FileCopy, do func(context.Context, batch.FileCopy) error) error {
-	for _, file := range copies {
-		if err := do(ctx, file); err != nil {
-			return fmt.Errorf("copying the %s %q to %q: %w", kind, file.From, file.To, err)
-		}
-	}
-	return nil
-}
-
-func (c *Copier) input(ctx context.Context, file batch.FileCopy) error {
-	to, err := scratchName(file.To)
-	if err != nil {
-		return err
-	}
-	store, from, err := c.locate(ctx, file.From)
-	if err != nil {
-		return err
-	}
-	if !isFolder(from) {
-		if err := c.download(ctx, store, from, fileTarget(file.To, to, from)); !errors.Is(err, executor.ErrNoFile) {
-			return err
-		}
-	}
-	return c.downloadFolder(ctx, store, strings.TrimSuffix(from, "/"), to)
-}
-
-func (c *Copier) downloadFolder(ctx context.Context, store remote, folder, to string) error {
-	found := false
-	for file, err := range store.List(ctx, folder) {
-		if err != nil {
-			return err
-		}
-		found = true
-		name, inside := strings.CutPrefix(file.Path, join(folder, ""))
-		switch {
-		case !inside || climbs(name):
-			err = errors.New("the name leads out of its folder")
-		case isFolder(name): // some tools mark a folder with an empty object
-			err = c.scratch.mkdirAll(path.Join(to, name))
-		default:
-			err = c.download(ctx, store, file.Path, path.Join(to, name))
-		}
-		if err != nil {
-			return fmt.Errorf("%q: %w", file.Path, err)
-		}
-	}
-	if !found {
-		return errors.New("there is no such file or folder; an empty folder is not stored")
-	}
-	return nil
-}
-
-func (c *Copier) download(ctx context.Context, store remote, from, to string) error {
-	content, file, err := store.Open(ctx, from)
-	if err != nil {
-		return err
-	}
-	defer content.Close()
-	return c.scratch.write(to, cancellable{ctx, content}, file.Executable)
-}
-
-func (c *Copier) output(ctx context.Context, file batch.FileCopy) error {
-	from, err := scratchName(file.From)
-	if err != nil {
-		return err
-	}
-	store, to, err := c.locate(ctx, file.To)
-	if err != nil {
-		return err
-	}
-	to = strings.TrimSuffix(to, "/")
-	return c.scratch.walk(ctx, from, func(name string, content *os.File, info os.FileInfo) error {
-		target := fileTarget(file.To, to, from)
-		if name != "" {
-			target = join(to, name)
-		}
-		if target == "" {
-			return errors.New("the target needs a file name")
-		}
-		return store.put(ctx, executor.File{Path: target, Executable: info.Mode()&0o100 != 0}, cancellable{ctx, content}, info.Size())
-	})
+	return group.Wait()
 }
 
 // fileTarget is where a single file goes: to, or into it if it was written with a final slash.
@@ -178,30 +106,53 @@ func fileTarget(written, to, from string) string {
 	return to
 }
 
-// locate splits a URL into its store and a name there, which is "" for the whole store.
-func (c *Copier) locate(ctx context.Context, url string) (remote, string, error) {
+// place is a name in a store. The name is "" for the whole store.
+type place struct {
+	store remote
+	// prefix is the store's URL, such as "batch://" or "gs://bucket/".
+	prefix string
+	name   string
+}
+
+func (c *Copier) locate(ctx context.Context, url string) (place, error) {
 	if climbs(url) {
-		return nil, "", errClimbs
+		return place{}, errClimbs
 	}
 	if name, ok := strings.CutPrefix(url, "batch://"); ok {
-		return batchFolder{c.cfg.Files}, path.Clean("/" + name)[1:], nil
+		return place{c.cfg.Files, "batch://", path.Clean("/" + name)[1:]}, nil
 	}
 	rest, ok := strings.CutPrefix(url, "gs://")
 	if !ok {
-		return nil, "", errors.New("want gs://BUCKET/PATH or batch://PATH")
+		return place{}, errors.New("want gs://BUCKET/PATH or batch://PATH")
 	}
-	if c.gcs == nil {
-		client, err := openGCS(ctx, c.cfg.CredentialsDir, c.cfg.GCSEmulator)
-		if err != nil {
-			return nil, "", err
-		}
-		c.gcs = client
+	client, err := c.gcsClient(ctx)
+	if err != nil {
+		return place{}, err
 	}
 	name, object, _ := strings.Cut(rest, "/")
-	return bucket{c.gcs.Bucket(name)}, object, nil
+	return place{bucket{client.Bucket(name), c.cfg.Plan.ContentOnly}, "gs://" + name + "/", object}, nil
+}
+
+func (c *Copier) gcsClient(ctx context.Context) (_ *gcsClient, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.gcs == nil {
+		c.gcs, err = openGCS(ctx, c.cfg.CredentialsDir, c.cfg.GCSEmulator)
+	}
+	return c.gcs, err
 }
 
 var errClimbs = errors.New(`a path cannot have ".." in it`)
+
+// missingError means that there is nothing to copy, which is no fault of an optional file.
+type missingError struct{ text string }
+
+func (e missingError) Error() string { return e.text }
+
+func isMissing(err error) bool {
+	_, ok := errors.AsType[missingError](err)
+	return ok
+}
 
 func climbs(name string) bool { return slices.Contains(strings.Split(name, "/"), "..") }
 
@@ -209,8 +160,8 @@ func isFolder(name string) bool { return name == "" || strings.HasSuffix(name, "
 
 // join does not clean, because "a//b" and "a/b" are different objects.
 func join(folder, name string) string {
-	if folder == "" {
-		return name
+	if folder == "" || name == "" {
+		return folder + name
 	}
 	return folder + "/" + name
 }

@@ -5,12 +5,12 @@ package transfer
 import (
 	"maps"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
 
-	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor/transfer/transfertest"
 )
 
@@ -42,30 +42,53 @@ func newCopier(t *testing.T, cfg Config) *Copier {
 	return c
 }
 
-func one(from, to string) []batch.FileCopy { return []batch.FileCopy{{From: from, To: to}} }
+func one(from, to string) []Copy { return []Copy{{From: from, To: to}} }
+
+func (c *Copier) copyIn(t *testing.T, inputs []Copy) error {
+	c.cfg.Plan.Inputs = inputs
+	return c.Inputs(t.Context())
+}
+
+func (c *Copier) copyOut(t *testing.T, outputs []Copy) error {
+	c.cfg.Plan.Outputs = outputs
+	_, err := c.Outputs(t.Context(), true, nil)
+	return err
+}
+
+// run runs a script in the scratch directory.
+func (c *Copier) run(t *testing.T, script string) string {
+	t.Helper()
+	command := exec.Command("sh", "-ec", script)
+	command.Dir = c.cfg.Scratch
+	output, err := command.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%v: %s", err, output)
+	}
+	return string(output)
+}
 
 func TestRoundTrip(t *testing.T) {
 	text, tool := transfertest.File{Content: "text"}, transfertest.File{Content: "tool", Executable: true}
 	store := files{"in/a": text, "in/sub/b": tool, "input": text}
 	c := newCopier(t, Config{Files: store})
-	must(t, c.Inputs(t.Context(), []batch.FileCopy{
+	must(t, c.copyIn(t, []Copy{
 		{From: "batch://./in//", To: "/io/x/y"}, {From: "batch://input", To: "z"}, {From: "batch://in/sub/b", To: "./z"},
 	}))
 	clear(store)
-	must(t, c.Outputs(t.Context(), []batch.FileCopy{{From: "/io", To: "batch://all/"}, {From: "x/y/a", To: "batch://one//./file"}}))
+	must(t, c.copyOut(t, []Copy{{From: "/io", To: "batch://all/"}, {From: "x/y/a", To: "batch://one//./file"}}))
 	if want := (files{"all/x/y/a": text, "all/x/y/sub/b": tool, "all/z": tool, "one/file": text}); !maps.Equal(store, want) {
 		t.Errorf("got %v, want %v", store, want)
 	}
-	wantError(t, c.Outputs(t.Context(), one("z", "batch://.")), "needs a file name")
+	wantError(t, c.copyOut(t, one("z", "batch://.")), "needs a file name")
 }
 
 func TestATargetWithASlashIsAFolder(t *testing.T) {
 	a, b := transfertest.File{Content: "a"}, transfertest.File{Content: "b"}
 	store := files{"in/a": a, "b": b}
 	c := newCopier(t, Config{Files: store})
-	must(t, c.Inputs(t.Context(), append(one("batch://in/a", "data/"), one("batch://b", "./")...)))
+	must(t, c.copyIn(t, append(one("batch://in/a", "data/"), one("batch://b", "./")...)))
 	clear(store)
-	must(t, c.Outputs(t.Context(), append(one("data/a", "batch://results/"), one("b", "batch://results/")...)))
+	must(t, c.copyOut(t, append(one("data/a", "batch://results/"), one("b", "batch://results/")...)))
 	if want := (files{"results/a": a, "results/b": b}); !maps.Equal(store, want) {
 		t.Errorf("got %v, want %v", store, want)
 	}
@@ -76,11 +99,12 @@ func TestInputsStayInScratch(t *testing.T) {
 	must(t, os.Symlink("..", c.cfg.Scratch+"/up"))
 	for _, bad := range [][3]string{
 		{"batch://bad", "in", "leads out"}, {"batch://a", "../outside", `".."`}, {"batch://x/../a", "a", `".."`},
-		{"batch://a", "/iox", "not under /io"}, {"batch://a", "up/outside", "up"}, {"file:///a", "a", "want gs://"},
+		{"batch://a", "/iox", "not under /io"}, {"file:///a", "a", "want gs://"},
 		{"batch://missing", "a", "no such file or folder"},
 	} {
-		wantError(t, c.Inputs(t.Context(), append(one(bad[0], bad[1]), one("batch://a", "later")...)), bad[2])
+		wantError(t, c.copyIn(t, append(one(bad[0], bad[1]), one("batch://a", "later")...)), bad[2])
 	}
+	wantError(t, c.copyIn(t, one("batch://a", "up/outside")), "up")
 	if outside, _ := os.ReadFile(c.cfg.Scratch + "/../outside"); string(outside) != "private" {
 		t.Error("a file outside was written")
 	}
@@ -105,13 +129,21 @@ func TestOutputLinks(t *testing.T) {
 	} {
 		must(t, os.Symlink(target, dir+"/out/link"))
 		clear(store)
-		err := c.Outputs(t.Context(), one("out", "batch://out"))
+		c.cfg.Plan.ContentOnly = true
+		err := c.copyOut(t, one("out", "batch://out"))
 		if problem != "" {
 			wantError(t, err, problem)
 		} else if err != nil || store["out/link"].Content+store["out/link/file"].Content != "text" {
 			t.Errorf("a link to %s gave %v, %v", target, store, err)
 		}
 		if problem != "" && len(store) > 0 {
+			t.Errorf("a link to %s gave %v", target, store)
+		}
+
+		// Otherwise such a link stays a link, and what it leads to is never read.
+		c.cfg.Plan.ContentOnly = false
+		must(t, c.copyOut(t, one("out", "batch://out")))
+		if want := (files{"out/link": {Link: target}}); problem != "" && target != "../fifo" && !maps.Equal(store, want) {
 			t.Errorf("a link to %s gave %v", target, store)
 		}
 		must(t, os.Remove(dir+"/out/link"))
@@ -122,5 +154,5 @@ func TestScratchReplacedByALink(t *testing.T) {
 	c := newCopier(t, Config{Files: files{}})
 	must(t, os.Remove(c.cfg.Scratch))
 	must(t, os.Symlink(".", c.cfg.Scratch))
-	wantError(t, c.Outputs(t.Context(), one("outside", "batch://got")), "no file or folder")
+	wantError(t, c.copyOut(t, one("outside", "batch://got")), "no file or folder")
 }

@@ -94,7 +94,7 @@ func TestFlagsAndConfigReachTheJobs(t *testing.T) {
 		for _, room := range [][]string{{"--cores", "1500m"}, {"--memory", "5G"}} {
 			server := serve(t, env, config, room...)
 			// Two jobs at once would meet in the folder.
-			command := fmt.Sprintf(`mkdir '%[1]s' && sleep 0.1 && rmdir '%[1]s' && echo "$PASSED/${KEPT:-}/$SHEAF_DB"`, filepath.Join(env.Home, "alone"))
+			command := fmt.Sprintf(`mkdir '%[1]s' && sleep 0.1 && rmdir '%[1]s' && echo "$PASSED/${KEPT:-}/${SHEAF_DB:-}"`, filepath.Join(env.Home, "alone"))
 			c := server.Admin()
 			id := submit(t, c, object{"command": command, "array": object{"count": 3}})
 			if cost := c.Finish(id, batch.StateSuccess).Cost; cost < 0.25 {

@@ -11,11 +11,11 @@ import (
 	"iter"
 	"net/http"
 	"net/url"
-	"strconv"
 	"strings"
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/executor/transfer"
 )
 
 // remoteFiles is a batch's folder through the routes. A fault that may pass has a code that is
@@ -27,6 +27,7 @@ type remoteFiles struct {
 
 func newRemoteFiles(access Access) (remoteFiles, error) {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.MaxIdleConnsPerHost = transfer.ParallelCopies
 	transport.ResponseHeaderTimeout = patience
 	if access.ServerCA != "" {
 		roots := x509.NewCertPool()
@@ -40,12 +41,20 @@ func newRemoteFiles(access Access) (remoteFiles, error) {
 
 // send returns a reply of 2xx, whose body the caller must close.
 func (f remoteFiles) send(ctx context.Context, method, route string, file executor.File, body io.Reader) (*http.Response, error) {
-	request, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(f.access.ServerURL, "/")+route+"?path="+url.QueryEscape(file.Path), body)
+	query := url.Values{"path": {file.Path}}
+	if method == http.MethodPut {
+		file.Path = ""
+		details, err := json.Marshal(listed(file))
+		if err != nil {
+			return nil, err
+		}
+		query.Set("details", string(details))
+	}
+	request, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(f.access.ServerURL, "/")+route+"?"+query.Encode(), body)
 	if err != nil {
 		return nil, err
 	}
 	request.Header.Set("Authorization", "Bearer "+f.access.Token)
-	request.Header.Set(executableHeader, strconv.FormatBool(file.Executable))
 	if body != nil {
 		request.Header.Set("Expect", "100-continue") // so that a refusal arrives as one, and not as a broken pipe
 	}
@@ -70,21 +79,39 @@ func (f remoteFiles) send(ctx context.Context, method, route string, file execut
 	return nil, err
 }
 
-func (f remoteFiles) Open(ctx context.Context, path string) (io.ReadCloser, executor.File, error) {
-	file := executor.File{Path: path}
-	reply, err := f.send(ctx, http.MethodGet, fileRoute, file, nil)
+// get returns the body of a reply about one path, which the caller must close.
+func (f remoteFiles) get(ctx context.Context, route, path string) (io.ReadCloser, error) {
+	reply, err := f.send(ctx, http.MethodGet, route, executor.File{Path: path}, nil)
 	if err != nil {
-		return nil, file, err
+		return nil, err
 	}
 	if reply.StatusCode == http.StatusNoContent {
 		reply.Body.Close()
-		return nil, file, executor.ErrNoFile
+		return nil, executor.ErrNoFile
 	}
-	file.Executable = reply.Header.Get(executableHeader) == "true"
 	return struct {
 		io.Reader
 		io.Closer
-	}{passingReader{reply.Body}, reply.Body}, file, nil
+	}{passingReader{reply.Body}, reply.Body}, nil
+}
+
+func (f remoteFiles) Stat(ctx context.Context, path string) (executor.File, error) {
+	body, err := f.get(ctx, statRoute, path)
+	if err != nil {
+		return executor.File{}, err
+	}
+	defer body.Close()
+	text, err := io.ReadAll(body)
+	if err != nil {
+		return executor.File{}, err
+	}
+	var file listed
+	err = json.Unmarshal(text, &file)
+	return executor.File(file), err
+}
+
+func (f remoteFiles) Open(ctx context.Context, path string) (io.ReadCloser, error) {
+	return f.get(ctx, fileRoute, path)
 }
 
 // List reads the whole listing first. The server would not wait while the files are copied.

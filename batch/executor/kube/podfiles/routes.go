@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"strconv"
+	"time"
 
 	"github.com/go-chi/chi/v5"
 
@@ -18,17 +19,23 @@ import (
 	"example.com/sheaf/batch/service"
 )
 
-// Pods outlive an upgrade of the server, so these and listed may only be added to. Both routes take ?path=.
+// Pods outlive an upgrade of the server, so these and listed may only be added to. All routes take ?path=.
+// A PUT also takes ?details=, which is a listed.
 const (
 	fileRoute        = "/attempt/file"
+	statRoute        = "/attempt/stat"
 	folderRoute      = "/attempt/folder"
 	executableHeader = "Sheaf-Executable"
 )
 
 // listed is one line of a folder's listing.
 type listed struct {
-	Path       string `json:"path"`
-	Executable bool   `json:"executable"`
+	Path       string    `json:"path"`
+	Size       int64     `json:"size,omitempty"`
+	Executable bool      `json:"executable"`
+	Modified   time.Time `json:"modified,omitzero"`
+	IsFolder   bool      `json:"is_folder,omitempty"`
+	Link       string    `json:"link,omitempty"`
 }
 
 // Routes serves the files of running attempts.
@@ -53,18 +60,37 @@ func Routes(svc *service.Service) api.Guest {
 		}
 		r.Get(fileRoute, handle(getFile))
 		r.Put(fileRoute, handle(putFile))
+		r.Get(statRoute, handle(statFile))
 		r.Get(folderRoute, handle(listFolder))
 	}
+}
+
+func statFile(e api.Exchange, files executor.Files, path string) error {
+	file, err := files.Stat(e.Context(), path)
+	if errors.Is(err, executor.ErrNoFile) {
+		return sendNoFile(e)
+	} else if err != nil {
+		return err
+	}
+	return e.JSON(http.StatusOK, listed(file))
+}
+
+// sendNoFile is not a 404, which could come from anything at a mistaken server_url.
+func sendNoFile(e api.Exchange) error {
+	return e.Send(http.StatusNoContent, "application/octet-stream", nil)
 }
 
 func getFile(e api.Exchange, files executor.Files, path string) error {
 	if err := e.Hold().Cover(e.Context(), service.TransferBytes); err != nil {
 		return err
 	}
-	content, file, err := files.Open(e.Context(), path)
+	var content io.ReadCloser
+	file, err := files.Stat(e.Context(), path)
+	if err == nil {
+		content, err = files.Open(e.Context(), path)
+	}
 	if errors.Is(err, executor.ErrNoFile) {
-		// Not a 404, which could come from anything at a mistaken server_url.
-		return e.Send(http.StatusNoContent, "application/octet-stream", nil)
+		return sendNoFile(e)
 	} else if err != nil {
 		return err
 	}
@@ -80,11 +106,18 @@ func getFile(e api.Exchange, files executor.Files, path string) error {
 }
 
 func putFile(e api.Exchange, files executor.Files, path string) error {
+	details := listed{Executable: e.Request().Header.Get(executableHeader) == "true"}
+	if text := e.Request().URL.Query().Get("details"); text != "" {
+		if err := json.Unmarshal([]byte(text), &details); err != nil {
+			return batch.Errorf(batch.CodeInvalid, "the file's details cannot be read: %v", err)
+		}
+	}
+	file := executor.File(details)
+	file.Path = path
 	// Twice, because the buffer grows by doubling.
 	if err := e.Hold().Cover(e.Context(), 2*service.TransferBytes); err != nil {
 		return err
 	}
-	file := executor.File{Path: path, Executable: e.Request().Header.Get(executableHeader) == "true"}
 	if err := files.Put(e.Context(), file, passingReader{e.Body()}); err != nil {
 		return err
 	}

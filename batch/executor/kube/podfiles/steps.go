@@ -1,16 +1,17 @@
 package podfiles
 
 import (
-	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
-	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"example.com/sheaf/batch"
@@ -61,19 +62,12 @@ func (a Access) Vars() (vars []batch.Var) {
 	return vars
 }
 
-// Args is a command and its arguments: the two ends of each copy, in turn.
-func Args(command string, copies []batch.FileCopy) []string {
-	args := []string{command}
-	for _, c := range copies {
-		args = append(args, c.From, c.To)
-	}
-	return args
-}
-
 // Pod is the pod that a command runs in.
 type Pod struct {
 	Access
 	Scratch, Credentials, Signal string
+	// Snapshot is the file by which Inputs tells Outputs what it made, and Report the one in which Outputs says how it went.
+	Snapshot, Report string
 	// Supervisor is the value of InstallVar.
 	Supervisor string
 }
@@ -81,6 +75,7 @@ type Pod struct {
 // ThisPod is the one that this process runs in.
 func ThisPod() Pod {
 	p := Pod{Scratch: batch.ScratchPath, Credentials: batch.CredentialsPath, Signal: SignalPath}
+	p.Snapshot, p.Report = path.Join(path.Dir(supervisor.Path), "inputs.json"), corev1.TerminationMessagePathDefault
 	p.Supervisor = os.Getenv(InstallVar)
 	for _, s := range p.settings() {
 		*s.value = os.Getenv(s.variable)
@@ -89,18 +84,38 @@ func ThisPod() Pod {
 }
 
 // Inputs copies files into scratch, and leaves them writable by whichever user the job's image has.
-func (p Pod) Inputs(ctx context.Context, ends []string) error {
+func (p Pod) Inputs(ctx context.Context, planArgs []string) error {
 	if p.Supervisor != "" {
 		err := supervisor.Install(p.Supervisor)
 		if err != nil {
 			return fmt.Errorf("copying the supervisor into the pod: %w", err)
 		}
 	}
-	if err := p.copy(ctx, ends, (*transfer.Copier).Inputs); err != nil {
+	copier, err := p.openCopier(planArgs)
+	if err != nil {
 		return err
 	}
+	defer copier.Close()
+	if err := copier.Inputs(ctx); err != nil {
+		return err
+	}
+	if err := p.shareScratch(); err != nil {
+		return err
+	}
+	snapshot, err := copier.Snapshot(ctx)
+	if err != nil {
+		return err
+	}
+	text, err := json.Marshal(snapshot)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(p.Snapshot, text, 0o600)
+}
+
+func (p Pod) shareScratch() error {
 	return filepath.WalkDir(p.Scratch, func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || name == p.Scratch {
+		if err != nil || name == p.Scratch || entry.Type()&fs.ModeSymlink != 0 {
 			return err
 		}
 		info, err := entry.Info()
@@ -112,55 +127,69 @@ func (p Pod) Inputs(ctx context.Context, ends []string) error {
 }
 
 // Outputs waits for the signal, and then copies files out of scratch if it says to.
-func (p Pod) Outputs(ctx context.Context, ends []string) error {
-	var signal []byte
-	err := wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true, func(context.Context) (_ bool, err error) {
-		if signal, err = os.ReadFile(p.Signal); errors.Is(err, fs.ErrNotExist) {
-			err = nil // the kubelet is swapping it
-		}
-		return len(signal) > 0, err
-	})
-	switch string(signal) {
-	case SignalCopy:
-		return p.copy(ctx, ends, (*transfer.Copier).Outputs)
-	case SignalSalvage:
-		for pair := range slices.Chunk(ends, 2) {
-			failure := p.copy(ctx, pair, (*transfer.Copier).Outputs)
-			if err = cmp.Or(err, failure); batch.CodeOf(failure).Retryable() {
-				break // it has had all its patience
-			}
-		}
+func (p Pod) Outputs(ctx context.Context, planArgs []string) error {
+	signal, err := p.awaitSignal(ctx)
+	if err != nil || signal != SignalCopy && signal != SignalSalvage {
+		return err
 	}
-	return err
-}
-
-func (p Pod) copy(ctx context.Context, ends []string, step func(*transfer.Copier, context.Context, []batch.FileCopy) error) error {
-	if len(ends)%2 != 0 || p.Token == "" {
-		return errors.New("this command is for the pods that the server creates")
-	}
-	files, err := newRemoteFiles(p.Access)
+	text, err := os.ReadFile(p.Snapshot)
 	if err != nil {
 		return err
 	}
-	copier, err := transfer.Open(transfer.Config{Scratch: p.Scratch, Files: files, CredentialsDir: p.Credentials, GCSEmulator: p.GCSEmulator})
+	var inputs transfer.Snapshot
+	if err := json.Unmarshal(text, &inputs); err != nil {
+		return err
+	}
+	copier, err := p.openCopier(planArgs)
 	if err != nil {
 		return err
 	}
 	defer copier.Close()
-	for pair := range slices.Chunk(ends, 2) {
-		one := []batch.FileCopy{{From: pair[0], To: pair[1]}}
-		err := step(copier, ctx, one)
-		pauses := wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 0.5, Steps: 10, Cap: 5 * time.Second}
-		for first := time.Now(); batch.CodeOf(err).Retryable() && ctx.Err() == nil && time.Since(first) < patience; {
-			select {
-			case <-time.After(pauses.Step()):
-				err = step(copier, ctx, one)
-			case <-ctx.Done():
-			}
+
+	copied, err := copier.Outputs(ctx, signal == SignalCopy, inputs)
+	report := Report{Copied: copied.Copied, Notes: copied.Notes}
+	if err != nil {
+		report.Failure = err.Error()
+	}
+	return errors.Join(err, os.WriteFile(p.Report, report.encode(), 0o600))
+}
+
+func (p Pod) awaitSignal(ctx context.Context) (string, error) {
+	var signal []byte
+	err := wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true, func(context.Context) (_ bool, err error) {
+		signal, err = os.ReadFile(p.Signal)
+		if errors.Is(err, fs.ErrNotExist) {
+			err = nil // the kubelet is swapping it
 		}
-		if err != nil {
-			return err
+		return len(signal) > 0, err
+	})
+	return string(signal), err
+}
+
+func (p Pod) openCopier(planArgs []string) (*transfer.Copier, error) {
+	plan, err := transfer.ParsePlan(planArgs)
+	if err != nil || p.Token == "" {
+		return nil, errors.New("this command is for the pods that a server of the same version creates; check kubernetes.helper_image")
+	}
+	files, err := newRemoteFiles(p.Access)
+	if err != nil {
+		return nil, err
+	}
+	return transfer.Open(transfer.Config{
+		Plan: plan, Scratch: p.Scratch, Files: files, CredentialsDir: p.Credentials, GCSEmulator: p.GCSEmulator, Retry: retry,
+	})
+}
+
+// retry repeats a step for as long as it meets a passing fault, up to the limit of patience.
+func retry(ctx context.Context, step func() error) error {
+	err := step()
+	pauses := wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 0.5, Steps: 10, Cap: 5 * time.Second}
+	for first := time.Now(); batch.CodeOf(err).Retryable() && ctx.Err() == nil && time.Since(first) < patience; {
+		select {
+		case <-time.After(pauses.Step()):
+			err = step()
+		case <-ctx.Done():
 		}
 	}
-	return nil
+	return err
 }

@@ -11,6 +11,13 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+
+	"example.com/sheaf/batch/executor/transfer"
+)
+
+var (
+	oneInput  = transfer.Plan{Inputs: []transfer.Copy{{From: "batch://a", To: "a"}}}.Args()
+	oneOutput = transfer.Plan{Outputs: []transfer.Copy{{From: "a", To: "batch://b"}}}.Args()
 )
 
 // podBehindFaults returns a pod whose server, over TLS, first sends a proxy's 502, then cuts a
@@ -35,12 +42,19 @@ func podBehindFaults(t *testing.T, serve http.HandlerFunc) Pod {
 	server.StartTLS()
 	t.Cleanup(server.Close)
 	certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
-	return Pod{Access: Access{ServerURL: server.URL + "/", ServerCA: string(certificate), Token: "t"}, Scratch: t.TempDir(), Signal: filepath.Join(t.TempDir(), "signal")}
+	return Pod{Access: Access{ServerURL: server.URL + "/", ServerCA: string(certificate), Token: "t"}, Scratch: t.TempDir(),
+		Signal: filepath.Join(t.TempDir(), "signal"), Snapshot: filepath.Join(t.TempDir(), "snapshot"), Report: filepath.Join(t.TempDir(), "report")}
 }
 
 func TestInputsOutlastFaultsOfTheServer(t *testing.T) {
-	pod := podBehindFaults(t, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "whole") })
-	err := pod.Inputs(t.Context(), []string{"batch://a", "a"})
+	pod := podBehindFaults(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == statRoute {
+			_, _ = io.WriteString(w, `{"path": "a"}`)
+			return
+		}
+		_, _ = io.WriteString(w, "whole")
+	})
+	err := pod.Inputs(t.Context(), oneInput)
 	if got, _ := os.ReadFile(filepath.Join(pod.Scratch, "a")); err != nil || string(got) != "whole" {
 		t.Errorf("got %q, %v", got, err)
 	}
@@ -52,23 +66,32 @@ func TestOutputsOutlastFaultsOfTheServer(t *testing.T) {
 		body, _ := io.ReadAll(r.Body)
 		stored.Store(r.URL.Query().Get("path") + ": " + string(body))
 	})
-	for path, text := range map[string]string{filepath.Join(pod.Scratch, "a"): "whole", pod.Signal: SignalCopy} {
+	for path, text := range map[string]string{filepath.Join(pod.Scratch, "a"): "whole", pod.Signal: SignalCopy, pod.Snapshot: "null"} {
 		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
 	}
-	if err := pod.Outputs(t.Context(), []string{"a", "batch://b"}); err != nil || stored.Load() != "b: whole" {
+	if err := pod.Outputs(t.Context(), oneOutput); err != nil || stored.Load() != "b: whole" {
 		t.Errorf("got %q, %v", stored.Load(), err)
+	}
+}
+
+func TestALongReportStillSaysWhatMatters(t *testing.T) {
+	long := strings.Repeat("<", 5000)
+	message := Report{Copied: true, Notes: []string{"first " + long, long, long}, Failure: "why " + long}.encode()
+	got, ok := ParseReport(string(message))
+	if len(message) > maxMessageBytes || !ok || !got.Copied || !strings.HasPrefix(got.Failure, "why <") || !strings.HasPrefix(got.Notes[0], "first <") {
+		t.Errorf("%d bytes read back as %+v", len(message), got)
 	}
 }
 
 func TestWrongServerIsNamedAndNotWaitedFor(t *testing.T) {
 	pod := podBehindFaults(t, http.NotFound)
-	if err := pod.Inputs(t.Context(), []string{"batch://a", "a"}); err == nil || !strings.Contains(err.Error(), "kubernetes.server_url answered 404") {
+	if err := pod.Inputs(t.Context(), oneInput); err == nil || !strings.Contains(err.Error(), "kubernetes.server_url answered 404") {
 		t.Errorf("got %v", err)
 	}
 	pod.ServerCA = ""
-	if err := pod.Inputs(t.Context(), []string{"batch://a", "a"}); err == nil || !strings.Contains(err.Error(), "kubernetes.server_ca") {
+	if err := pod.Inputs(t.Context(), oneInput); err == nil || !strings.Contains(err.Error(), "kubernetes.server_ca") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -68,8 +68,8 @@ func supervise(job Job) Report {
 		case <-time.After(job.Grace):
 		}
 	}
-	if report.ExitCode == 0 || job.AlwaysCopyOutput {
-		watch := leftover.Watch{List: otherProcesses, Scratch: batch.ScratchPath, Outputs: job.Outputs, Grace: job.Grace}
+	if report.ExitCode == 0 || job.Plan.CopiesAfterFailure() {
+		watch := leftover.Watch{List: otherProcesses, Scratch: batch.ScratchPath, Plan: job.Plan, Grace: job.Grace}
 		watch.Note = func(message string) { fmt.Fprintln(os.Stderr, "sheaf:", message) }
 		// No signal cuts the wait short, since the outputs might then be taken for whole.
 		err := leftover.Await(context.Background(), watch)

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/executor/transfer"
 )
 
 // Command is the command of sheaf that supervises.
@@ -29,9 +29,8 @@ const (
 // Job is what the supervisor is told. It travels in arguments, to keep the job's environment clean.
 type Job struct {
 	Argv []string
-	// Only From is passed on of each output.
-	Outputs          []batch.FileCopy
-	AlwaysCopyOutput bool
+	// Plan has the outputs, and no inputs.
+	Plan transfer.Plan
 	// Grace bounds the wait for leftover processes.
 	Grace time.Duration
 	// SpareHome, unless it is "", replaces a HOME that cannot be written.
@@ -41,11 +40,8 @@ type Job struct {
 // Args returns the arguments that follow Command.
 func (j Job) Args() []string {
 	args := []string{"-grace", j.Grace.String(), "-spare-home", j.SpareHome}
-	if j.AlwaysCopyOutput {
-		args = append(args, "-always-copy-output")
-	}
-	for _, output := range j.Outputs {
-		args = append(args, "-output", output.From)
+	for _, part := range j.Plan.Args() {
+		args = append(args, "-plan", part)
 	}
 	args = append(args, "--")
 	return append(args, j.Argv...)
@@ -57,12 +53,16 @@ func ParseArgs(args []string) (Job, error) {
 	flags := flag.NewFlagSet(Command, flag.ContinueOnError)
 	flags.DurationVar(&job.Grace, "grace", 0, "how long to wait for leftover processes")
 	flags.StringVar(&job.SpareHome, "spare-home", "", "the HOME to use if the image's cannot be written")
-	flags.BoolVar(&job.AlwaysCopyOutput, "always-copy-output", false, "wait after a command that failed too")
-	flags.Func("output", "a file or folder that will be copied", func(from string) error {
-		job.Outputs = append(job.Outputs, batch.FileCopy{From: from})
+	var plan []string
+	flags.Func("plan", "a part of the list of files that will be copied", func(part string) error {
+		plan = append(plan, part)
 		return nil
 	})
 	err := flags.Parse(args)
+	if err != nil {
+		return Job{}, err
+	}
+	job.Plan, err = transfer.ParsePlan(plan)
 	if err != nil {
 		return Job{}, err
 	}

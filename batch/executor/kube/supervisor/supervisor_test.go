@@ -6,13 +6,14 @@ import (
 	"testing"
 	"time"
 
-	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/executor/transfer"
 )
 
 func TestArgsThatLookLikeFlagsStayText(t *testing.T) {
 	want := Job{
-		Argv: []string{"-grace", "--", ""}, Outputs: []batch.FileCopy{{From: "--"}, {From: "-output"}},
-		AlwaysCopyOutput: true, Grace: 1500 * time.Millisecond,
+		Argv:  []string{"-grace", "--", ""},
+		Plan:  transfer.Plan{Outputs: []transfer.Copy{{From: "--"}, {From: "-plan", Pattern: "*"}}, AlwaysCopy: true},
+		Grace: 1500 * time.Millisecond,
 	}
 	got, err := ParseArgs(want.Args())
 	if err != nil || !reflect.DeepEqual(got, want) {

@@ -1,0 +1,99 @@
+//go:build linux || darwin
+
+package local
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/executor/transfer"
+)
+
+// unstoredDir, in the work folder, takes the scratch directories whose files could not be stored.
+const unstoredDir = "unstored"
+
+// commandWithFiles copies the inputs, runs the command and copies the outputs.
+func (r *run) commandWithFiles(ctx context.Context) batch.Result {
+	plan := transfer.PlanFor(r.Attempt)
+	copier, err := transfer.Open(transfer.Config{
+		Plan: plan, Scratch: r.scratch.dir, Files: r.Files,
+		CredentialsDir: credentialsDir(r.secrets), GCSEmulator: r.e.cfg.GCSEmulator,
+	})
+	if err != nil {
+		return platformError(err)
+	}
+	defer copier.Close()
+
+	if len(plan.Inputs) > 0 {
+		if err := copier.Inputs(ctx); err != nil {
+			return r.copyFailed(ctx, err, nil)
+		}
+		if err := r.scratch.handOver(); err != nil {
+			return platformError(err)
+		}
+	}
+	inputs, err := copier.Snapshot(ctx)
+	if err != nil {
+		return r.unlessInterrupted(ctx, platformError(err))
+	}
+
+	result := r.command(ctx)
+	ranToAnEnd := result.State() == batch.Success || result.State() == batch.Failed || result.Outcome == batch.OutcomeTimedOut
+	if !ranToAnEnd {
+		return result
+	}
+	return r.copyOutputs(ctx, copier, result, inputs)
+}
+
+// copyOutputs returns the attempt's result, given that of its command.
+func (r *run) copyOutputs(ctx context.Context, copier *transfer.Copier, result batch.Result, inputs transfer.Snapshot) batch.Result {
+	succeeded := result.State() == batch.Success
+	report, err := copier.Outputs(ctx, succeeded, inputs)
+	for _, note := range report.Notes {
+		r.out.note(note)
+	}
+	result.OutputsCopied = report.Copied
+	if err == nil {
+		return result
+	}
+	if stopped, ok := r.interrupted(ctx); ok {
+		stopped.Usage = result.Usage
+		return stopped
+	}
+
+	message := err.Error()
+	if report.Unstored {
+		message += "; " + r.setScratchAside()
+	}
+	if succeeded {
+		result.Outcome, result.Message = batch.OutcomeCopyFailed, message
+	} else if result.Message != "" {
+		result.Message += "; " + message
+	} else {
+		result.Message = message
+	}
+	return result
+}
+
+// setScratchAside moves the scratch directory to where nothing removes it, and says where that is.
+func (r *run) setScratchAside() string {
+	parent := filepath.Join(filepath.Dir(r.e.slot.dir), unstoredDir)
+	// The random part keeps apart the jobs of different databases.
+	dir := filepath.Join(parent, fmt.Sprintf("batch-%d-job-%d-attempt-%d-%s", r.BatchID, r.JobID, r.Number, randomName(4)))
+	err := os.MkdirAll(parent, 0o700)
+	if err == nil {
+		err = os.Rename(r.scratch.dir, dir)
+	}
+	if err != nil {
+		return fmt.Sprintf("its scratch directory could not be kept either: %v", err)
+	}
+	r.e.log.Warn("a job's files could not be stored, and stay on this machine", "batch", r.BatchID, "job", r.JobID, "folder", dir)
+	return "its files stay on the server, in " + dir
+}
+
+func (r *run) copyFailed(ctx context.Context, err error, exitCode *int) batch.Result {
+	return r.unlessInterrupted(ctx, batch.Result{Outcome: batch.OutcomeCopyFailed, ExitCode: exitCode, Message: err.Error()})
+}

@@ -1,0 +1,197 @@
+package transfer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/glob"
+)
+
+// download is one file, empty folder or link to make in scratch.
+type download struct {
+	input Copy
+	store remote
+	file  executor.File
+	to    string
+}
+
+// Inputs copies the plan's inputs into scratch, and stops at the first that fails. Of two with the
+// same target, the later wins.
+func (c *Copier) Inputs(ctx context.Context) error {
+	downloads, err := c.findInputs(ctx)
+	if err != nil {
+		return err
+	}
+	dateUndated(downloads, time.Now())
+	size := func(i int) int64 { return downloads[i].file.Size }
+	err = inParallel(ctx, len(downloads), size, func(ctx context.Context, i int) error {
+		return downloads[i].failed(c.cfg.Retry(ctx, func() error { return c.download(ctx, downloads[i]) }))
+	})
+	if err != nil {
+		return err
+	}
+	// Links come last, so that nothing is written through one.
+	for _, d := range downloads {
+		if d.file.Link != "" {
+			if err := c.scratch.root.Symlink(d.file.Link, d.to); err != nil {
+				return d.failed(err)
+			}
+		}
+	}
+	return nil
+}
+
+func (d download) failed(err error) error {
+	if err == nil {
+		return nil
+	}
+	return d.input.failed("input", fmt.Errorf("%q: %w", d.file.Path, err))
+}
+
+func (c *Copier) findInputs(ctx context.Context) ([]download, error) {
+	inputs := c.cfg.Plan.Inputs
+	found := make([][]download, len(inputs))
+	noSize := func(int) int64 { return 0 }
+	err := inParallel(ctx, len(inputs), noSize, func(ctx context.Context, i int) error {
+		err := c.cfg.Retry(ctx, func() (err error) {
+			found[i], err = c.findInput(ctx, inputs[i])
+			return err
+		})
+		if err == nil || inputs[i].Optional && isMissing(err) {
+			return nil
+		}
+		return inputs[i].failed("input", err)
+	})
+	if err != nil {
+		return nil, err
+	}
+
+	var downloads []download
+	indexOfTarget := map[string]int{}
+	for _, d := range slices.Concat(found...) {
+		if i, ok := indexOfTarget[d.to]; ok {
+			downloads[i] = d
+		} else {
+			indexOfTarget[d.to] = len(downloads)
+			downloads = append(downloads, d)
+		}
+	}
+	return downloads, nil
+}
+
+// findInput takes "from" for a file, or else a folder, or else a pattern. So a name that happens to
+// hold a wildcard means what it says.
+func (c *Copier) findInput(ctx context.Context, input Copy) ([]download, error) {
+	to, err := scratchName(input.To)
+	if err != nil {
+		return nil, err
+	}
+	from, err := c.locate(ctx, input.From)
+	if err != nil {
+		return nil, err
+	}
+	var entry executor.File
+	if !isFolder(from.name) {
+		entry, err = from.store.Stat(ctx, from.name)
+		if err == nil && !entry.IsFolder {
+			return []download{{input, from.store, entry, fileTarget(input.To, to, from.name)}}, nil
+		}
+		if err != nil && !errors.Is(err, executor.ErrNoFile) {
+			return nil, err
+		}
+	}
+
+	downloads, err := listFolder(ctx, input, from, to, func(string) bool { return true })
+	switch {
+	case err != nil || len(downloads) > 0:
+		return downloads, err
+	case entry.IsFolder:
+		return []download{{input, from.store, entry, to}}, nil
+	case input.Pattern != "":
+		return c.findMatchingInputs(ctx, input, to)
+	default:
+		return nil, missingError{"there is no such file or folder"}
+	}
+}
+
+func (c *Copier) findMatchingInputs(ctx context.Context, input Copy, to string) ([]download, error) {
+	pattern, err := glob.Parse(input.Pattern)
+	if err != nil {
+		return nil, fmt.Errorf("%w, and %w", missingError{"there is no such file or folder"}, err)
+	}
+	base, err := c.locate(ctx, pattern.Base)
+	if err != nil {
+		return nil, err
+	}
+	downloads, err := listFolder(ctx, input, base, to, func(name string) bool {
+		selected, _ := pattern.Match(name)
+		return selected
+	})
+	if err == nil && len(downloads) == 0 {
+		err = errNoMatch
+	}
+	return downloads, err
+}
+
+var errNoMatch = missingError{"no file matches"}
+
+// listFolder returns the wanted entries under a folder, each with its place under to.
+func listFolder(ctx context.Context, input Copy, from place, to string, wanted func(name string) bool) ([]download, error) {
+	folder, prefix := strings.TrimSuffix(from.name, "/"), ""
+	if folder != "" {
+		prefix = folder + "/"
+	}
+	var downloads []download
+	for file, err := range from.store.List(ctx, folder) {
+		if err != nil {
+			return nil, err
+		}
+		name, inside := strings.CutPrefix(file.Path, prefix)
+		switch {
+		case !wanted(name):
+		case !inside || climbs(name):
+			return nil, fmt.Errorf("%q: the name leads out of its folder", file.Path)
+		default:
+			downloads = append(downloads, download{input, from.store, file, path.Join(to, name)})
+		}
+	}
+	return downloads, nil
+}
+
+// dateUndated gives the files that have no modification time, such as uploaded ones, one that is no
+// later than any other input's. Tools compare these times, as samtools does an index's with its
+// data's, and the order in which copies happen to end must not decide that.
+func dateUndated(downloads []download, now time.Time) {
+	earliest := now.Add(-time.Second) // so that a change by the job always gives another time
+	for _, d := range downloads {
+		if modified := d.file.Modified; !modified.IsZero() && modified.Before(earliest) {
+			earliest = modified
+		}
+	}
+	for i := range downloads {
+		if file := &downloads[i].file; file.Modified.IsZero() {
+			file.Modified = earliest
+		}
+	}
+}
+
+func (c *Copier) download(ctx context.Context, d download) error {
+	if d.file.IsFolder {
+		return c.scratch.mkdirAll(d.to)
+	}
+	if err := c.scratch.mkdirAll(path.Dir(d.to)); err != nil || d.file.Link != "" {
+		return err
+	}
+	content, err := d.store.Open(ctx, d.file.Path)
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	return c.scratch.write(d.to, cancellable{ctx, content}, d.file)
+}
