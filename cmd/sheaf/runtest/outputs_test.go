@@ -49,7 +49,7 @@ func TestFilesThatNoOutputNamesAreKept(t *testing.T) {
 
 func TestAnAttemptsOutputsReplaceThoseOfEarlierOnes(t *testing.T) {
 	onBoth(t, func(t *testing.T, env *sheaftest.Env) {
-		c := serve(t, env, "").Admin()
+		c := serve(t, env, "driver: {retry_backoff: 1ms}").Admin()
 		const script = "mkdir o; echo x > o/part-$SHEAF_ATTEMPT; test $SHEAF_ATTEMPT = 2"
 		retry := object{"attempts": 2}
 		id := submit(t, c,
@@ -164,7 +164,7 @@ func TestEachChildSeesExactlyOneAttemptsFiles(t *testing.T) {
 				},
 				object{"after": []string{name}, "command": countByAttempt, "input_files": copying("batch://"+name, "o")})
 		}
-		server := serve(t, env, "driver: {lease: 1h}")
+		server := serve(t, env, "driver: {lease: 1h, retry_backoff: 1ms}")
 		id := submit(t, server.Admin(), jobs...)
 		for range kills {
 			// Counting objects, and not time, puts the kills among the copies on a machine of any speed.
