@@ -123,7 +123,7 @@ type Job struct {
 	Attempts  []Attempt       `json:"attempts"`
 	// GroupID is 0 unless the job was submitted into a job group.
 	GroupID int64 `json:"-"`
-	// WaitingFor is nil once the job's command has started.
+	// WaitingFor is nil while the job's command runs, and once the job has ended.
 	WaitingFor *Waiting `json:"waiting_for"`
 	// Notes says what the executor of its latest attempt did not honour, and whether the job gets less than it asked for.
 	Notes []string `json:"notes"`

@@ -120,6 +120,8 @@ const (
 	WaitingForCluster Hindrance = "cluster"
 	// WaitingForImage is for a Running job whose image the local executor is pulling.
 	WaitingForImage Hindrance = "image"
+	// WaitingForStore is for a Running job whose command has ended, and whose log is not stored yet.
+	WaitingForStore Hindrance = "store"
 )
 
 // Waiting says why a job is not running.

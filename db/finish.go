@@ -23,7 +23,8 @@ type Ending struct {
 	Cost           float64
 	// Retry is nil if the result is the job's last. A cancel overrules it.
 	Retry *Retry
-	// LogEnd is the last part of the log, if there is one. HasTail says that it stands in for rows of AppendLog.
+	// LogEnd is the last part of the log, if there is one. It always has Bytes, which stay in the log's
+	// tail if it has no Object to rely on. HasTail says that the Object stands in for rows of AppendLog.
 	LogEnd  *Part
 	HasTail bool
 }
@@ -109,8 +110,14 @@ func (c *change) recordAttempts(records []attemptRecord) error {
 			cmp.Or(e.LimitedShapeID, e.shapeID), e.Caveats|e.Result.Caveats, e.Result.ExitCode,
 			e.StartedAt, max(e.StartedAt, e.EndedAt.UnixMilli()), e.Cost, e.Result.PeakMemoryBytes, e.Result.CPUMillis,
 			blobOrNull([]byte(clip(e.Result.Message))), blobOrNull([]byte(clip(e.Result.ImageDigest))))
-		// After a long outage the sweeper may have had the object. The tail, if any, then stays.
-		if e.LogEnd == nil || c.db.requireFresh(e.LogEnd.Written) != nil {
+		if e.LogEnd == nil {
+			continue
+		}
+		// After a long outage of the database, the sweeper may have had the object.
+		if e.LogEnd.Object == "" || c.db.requireFresh(e.LogEnd.Written) != nil {
+			if err := c.putLogTail(e.ID(), *e.LogEnd); err != nil {
+				return err
+			}
 			continue
 		}
 		if parts.addLogPart(e.ID(), *e.LogEnd); e.HasTail {

@@ -171,16 +171,17 @@ func (t *tx) waiting(b *batchRow, j *jobRow, lease Lease) (*batch.Waiting, error
 
 // waitOfAttempt returns what SetWait last said of a job's running attempt, or nil.
 func (t *tx) waitOfAttempt(batchID int64, j *jobRow) (*batch.Waiting, error) {
-	w := &batch.Waiting{Reason: batch.WaitingForCluster}
-	var pulling bool
-	found, err := t.one("SELECT detail, pulling FROM waits WHERE batch_id = ? AND job_id = ? AND attempt = ?",
-		args{batchID, j.id, j.attempts}, &w.Detail, &pulling)
+	w := &batch.Waiting{}
+	var reason int
+	found, err := t.one("SELECT detail, reason FROM waits WHERE batch_id = ? AND job_id = ? AND attempt = ?",
+		args{batchID, j.id, j.attempts}, &w.Detail, &reason)
 	if !found {
 		return nil, err
 	}
-	if pulling {
-		w.Reason = batch.WaitingForImage
+	if reason < 0 || reason >= len(waitReasonOfCode) {
+		return nil, damaged("the reason why an attempt waits", nil)
 	}
+	w.Reason = waitReasonOfCode[reason]
 	return w, nil
 }
 

@@ -19,10 +19,20 @@ func (t *tx) dropLogTail(c executor.ID) error {
 	return t.exec("DELETE FROM log_tails WHERE batch_id = ? AND path = ?", c.BatchID, logPath(c))
 }
 
+// putLogTail replaces the tail from the part's start on, because a repeat may bring more bytes than
+// the call whose reply was lost.
+func (t *tx) putLogTail(c executor.ID, p Part) error {
+	path := logPath(c)
+	err := t.exec("DELETE FROM log_tails WHERE batch_id = ? AND path = ? AND start >= ?", c.BatchID, path, p.Start)
+	if err != nil {
+		return err
+	}
+	return t.exec("INSERT INTO log_tails (batch_id, path, start, bytes) VALUES (?, ?, ?, ?)", c.BatchID, path, p.Start, p.Bytes)
+}
+
 // AppendLog adds to the log of an attempt, unless it has been recorded as ended. A part with Bytes
 // joins the tail; one with an Object takes the whole tail's place. Repeating a call does no harm.
 func (d *DB) AppendLog(ctx context.Context, c executor.ID, p Part) error {
-	path := logPath(c)
 	return d.write(ctx, func(t *tx) error {
 		if _, err := t.batch(c.BatchID, shared); err != nil {
 			return err
@@ -32,11 +42,7 @@ func (d *DB) AppendLog(ctx context.Context, c executor.ID, p Part) error {
 		}
 		t.raised.batches = append(t.raised.batches, c.BatchID)
 		if p.Object == "" {
-			// A repeat may bring more bytes than the call whose reply was lost.
-			if err := t.exec("DELETE FROM log_tails WHERE batch_id = ? AND path = ? AND start >= ?", c.BatchID, path, p.Start); err != nil {
-				return err
-			}
-			return t.exec("INSERT INTO log_tails (batch_id, path, start, bytes) VALUES (?, ?, ?, ?)", c.BatchID, path, p.Start, p.Bytes)
+			return t.putLogTail(c, p)
 		}
 		return firstError(
 			func() error { return d.requireFresh(p.Written) },

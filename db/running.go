@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"slices"
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
@@ -42,8 +43,11 @@ func (d *DB) AttemptKey(ctx context.Context) (string, error) {
 	return d.Setting(ctx, name)
 }
 
-// SetWait says why a running attempt's command has not started, or with an empty detail that it has.
-// The reason is WaitingForCluster or WaitingForImage.
+// waitReasonOfCode is indexed by waits.reason.
+var waitReasonOfCode = []batch.Hindrance{0: batch.WaitingForCluster, 1: batch.WaitingForImage, 2: batch.WaitingForStore}
+
+// SetWait says what a running attempt waits for, or with an empty detail that it no longer does.
+// The reason is WaitingForCluster, WaitingForImage or WaitingForStore.
 func (d *DB) SetWait(ctx context.Context, id executor.ID, reason batch.Hindrance, detail string) error {
 	return d.write(ctx, func(t *tx) error {
 		if _, err := t.batch(id.BatchID, shared); err != nil {
@@ -52,7 +56,7 @@ func (d *DB) SetWait(ctx context.Context, id executor.ID, reason batch.Hindrance
 		if err := t.exec("DELETE FROM waits WHERE batch_id = ? AND job_id = ?", id.BatchID, id.JobID); err != nil || detail == "" {
 			return err
 		}
-		return t.exec("INSERT INTO waits (batch_id, job_id, attempt, detail, pulling) VALUES (?, ?, ?, ?, ?)",
-			id.BatchID, id.JobID, id.Number, []byte(clip(detail)), reason == batch.WaitingForImage)
+		return t.exec("INSERT INTO waits (batch_id, job_id, attempt, detail, reason) VALUES (?, ?, ?, ?, ?)",
+			id.BatchID, id.JobID, id.Number, []byte(clip(detail)), slices.Index(waitReasonOfCode, reason))
 	})
 }

@@ -166,12 +166,21 @@ type status struct {
 func health(c *call) error { return c.json(http.StatusOK, status{"ok"}) }
 
 func ready(c *call) error {
+	// Other parameters are ignored, because some monitors add their own.
+	excluded := c.r.URL.Query().Get("exclude")
+	if excluded != "" && excluded != "store" {
+		return batch.Errorf(batch.CodeInvalid, "exclude must be store, not %s", batch.Quote(excluded))
+	}
 	if c.Stopping.Err() != nil {
 		return batch.Errorf(batch.CodeUnavailable, "the server is shutting down")
 	}
 	ctx, cancel := context.WithTimeout(c.ctx, 5*time.Second)
 	defer cancel()
-	if err := c.service.Ready(ctx); err != nil {
+	err := c.service.CheckDatabase(ctx)
+	if err == nil && excluded == "" {
+		err = c.service.CheckStore(ctx)
+	}
+	if err != nil {
 		return err
 	}
 	return health(c)

@@ -25,6 +25,8 @@ type faultyStore struct {
 	specstore.Store
 	// These fail the next call only.
 	failPut, failRead atomic.Bool
+	// failPuts fails every write while it is set.
+	failPuts atomic.Bool
 	// afterPut runs once, between the next object's write and its transaction.
 	afterPut atomic.Pointer[func()]
 	puts     atomic.Int64
@@ -32,7 +34,7 @@ type faultyStore struct {
 
 func (s *faultyStore) Put(ctx context.Context, key string, data []byte) error {
 	s.puts.Add(1)
-	if s.failPut.Swap(false) {
+	if s.failPut.Swap(false) || s.failPuts.Load() {
 		return errInjected
 	}
 	err := s.Store.Put(ctx, key, data)

@@ -915,10 +915,16 @@ paths:
     get:
       operationId: getReadiness
       tags: [server]
-      summary: Check that the database and the store answer, and that the server is not shutting down
+      summary: Check that the database answers, that the store can be written, and that the server is not shutting down
       security: []
+      parameters:
+        - name: exclude
+          in: query
+          description: Leaves the store out. This is for a load balancer, since a server can cancel jobs without the store.
+          schema: {type: string, enum: [store]}
       responses:
         "200": {$ref: "#/components/responses/Healthy"}
+        "400": {$ref: "#/components/responses/BadRequest"}
         "503": {$ref: "#/components/responses/Unavailable"}
 
   /openapi.yaml:
@@ -1576,13 +1582,13 @@ components:
               peak_memory_bytes: {$ref: "#/components/schemas/Count"}
               cpu_ms: {$ref: "#/components/schemas/Count"}
         waiting_for:
-          description: The first thing that keeps the job from starting. Null once its command has started.
+          description: The first thing that keeps the job from starting or, with `store`, from ending. Null while its command runs.
           type: object
           nullable: true
           additionalProperties: false
           required: [reason, detail]
           properties:
-            reason: {type: string, enum: [parents, cancel, paused, no_executor, backoff, max_running, capacity, cluster, image]}
+            reason: {type: string, enum: [parents, cancel, paused, no_executor, backoff, max_running, capacity, cluster, image, store]}
             detail: {type: string}
             parent_ids: {type: array, maxItems: 100, items: {$ref: "#/components/schemas/SmallID"}, description: The first 100 of the parents that have not ended.}
             n_parents: {$ref: "#/components/schemas/Count"}

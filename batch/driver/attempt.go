@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
+	"sync/atomic"
 	"time"
 
 	"example.com/sheaf/batch"
@@ -34,6 +34,10 @@ type attempt struct {
 	cannotRun string
 	// supervisor is set if the job is a service.
 	supervisor *supervisor
+	// instanceOf is set for a run of an instance that this leader supervises.
+	instanceOf *supervisor
+	// endedAt is set once the command has ended. Waiting for the store after that costs nothing.
+	endedAt atomic.Pointer[time.Time]
 }
 
 // report is the end of an attempt. One that is left to the next leader has nothing to record.
@@ -115,27 +119,45 @@ func (t *term) launch(claims []db.Claim, inherited bool) {
 	t.nLive += len(claims)
 	t.running.Add(float64(len(claims)))
 	services := t.services[batchID]
-	// One goroutine reads the specs in order, so that each block of a bunch is read once.
-	t.workers.Go(func() {
-		for _, a := range attempts {
-			job, parents, err := t.load(a)
-			t.workers.Go(func() {
-				if !a.lost {
-					job.Env = a.findServices(services, parents)
-				}
-				t.send(t.runJob(a, job, err))
-			})
-		}
-	})
+	// The specs are read in order, so that each block of a bunch is read once.
+	var previous chan struct{}
+	for _, a := range attempts {
+		turn, loaded := previous, make(chan struct{})
+		previous = loaded
+		t.workers.Go(func() {
+			job, parents, err := t.load(a, turn)
+			close(loaded)
+			if !a.lost {
+				job.Env = a.findServices(services, parents)
+			}
+			t.send(t.runJob(a, job, err))
+		})
+	}
 }
 
-// load returns an error if the job's spec cannot be read.
-func (t *term) load(a *attempt) (job executor.Attempt, parents batch.IDSet, err error) {
+// loadGrace is how long an attempt that has been stopped still waits for its spec, which says
+// whether it is retried.
+const loadGrace = 3 * time.Second
+
+// load reads the job's spec once turn, if there is one, has closed. It returns an error if it cannot.
+func (t *term) load(a *attempt, turn <-chan struct{}) (job executor.Attempt, parents batch.IDSet, err error) {
+	ctx, giveUp := context.WithCancel(t.held)
+	defer giveUp()
+	if a.supervisor == nil {
+		unwatch := context.AfterFunc(a.ctx, func() { time.AfterFunc(loadGrace, giveUp) })
+		defer unwatch()
+	}
+	if turn != nil {
+		select {
+		case <-turn:
+		case <-ctx.Done():
+		}
+	}
 	var runner db.Runner
 	var runnable service.Runnable
 	read := func() (err error) {
 		if runner, err = t.runners.of(t.held, t.db, a.Claim); err == nil {
-			runnable, err = t.specs.Runnable(t.held, a.Claim)
+			runnable, err = t.specs.Runnable(ctx, a.Claim)
 		}
 		return err
 	}
@@ -219,7 +241,7 @@ func (t *term) runService(a *attempt, job executor.Attempt) report {
 	e := t.newEnding(a)
 	e.Result, e.EndedAt = result, t.db.Now()
 	if e.Cost = a.supervisor.cost(e.EndedAt); ended {
-		finishLog(log, &e)
+		t.finishLog(a, log, &e)
 	} else {
 		log.Flush()
 	}
@@ -258,24 +280,24 @@ func (t *term) run(a *attempt, job executor.Attempt, loadErr error) db.Ending {
 		e.Result = explainer.Explain(job.Spec.Command, result)
 	}
 	if cause := context.Cause(a.ctx); e.Result.Outcome == batch.OutcomeCancelled && !errors.Is(cause, errCancelled) {
-		e.Result = batch.Result{Outcome: batch.OutcomeLost, Message: "the server lost touch with the database",
-			ImageDigest: e.Result.ImageDigest, Caveats: e.Result.Caveats}
-		if errors.Is(cause, errShutdown) || errors.Is(cause, errEvicted) {
-			e.Result.Message = cause.Error()
-		}
+		e.Result = batch.Result{Outcome: batch.OutcomeLost, Message: whyLost(cause),
+			ImageDigest: e.Result.ImageDigest, Caveats: e.Result.Caveats, OutputsCopied: e.Result.OutputsCopied}
 	}
 	if e.EndedAt = t.db.Now(); a.lost {
 		e.EndedAt = t.predecessorSeen
 	}
 	e.Cost = t.cost(a.Shape, time.Duration(e.EndedAt.UnixMilli()-a.StartedAt)*time.Millisecond)
-	finishLog(log, &e)
+	a.endedAt.Store(new(e.EndedAt))
+	t.finishLog(a, log, &e)
 	return e
 }
 
-func finishLog(log *service.LogWriter, e *db.Ending) {
-	if err := log.Finish(e); err != nil {
-		e.Result.Message = strings.TrimPrefix(e.Result.Message+"; the end of the log could not be stored", "; ")
+// whyLost explains why an attempt was stopped, if not by a cancel.
+func whyLost(cause error) string {
+	if errors.Is(cause, errShutdown) || errors.Is(cause, errEvicted) {
+		return cause.Error()
 	}
+	return "the server lost touch with the database"
 }
 
 func publicText(err error) string {

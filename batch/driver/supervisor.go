@@ -29,6 +29,8 @@ type supervisor struct {
 	granted atomic.Pointer[room]
 	// deadlock is set by the term to why the service must fail.
 	deadlock atomic.Pointer[string]
+	// logFault is set by a run whose log could not be kept whole.
+	logFault atomic.Pointer[error]
 	// published is the last state, and down closes when the service begins to stop.
 	published atomic.Pointer[published]
 	down      chan struct{}
@@ -343,6 +345,7 @@ func (s *supervisor) start(state *db.Service, i int) {
 	in, job := state.Instances[i], s.job
 	run := s.t.newAttempt(s.claimOf(state, i), false)
 	run.inherited = s.a.inherited && s.t.info.Cluster != nil
+	run.instanceOf = s
 	s.runs[i] = run
 	var runnable service.Runnable
 	err := service.Persist(s.a.ctx, func() (err error) { runnable, err = s.spec(in.Running, run.Shape); return err })

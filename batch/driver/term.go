@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -313,7 +314,8 @@ func (t *term) runningCosts(ended map[int64][]db.Ending) (byBatch, byProject map
 	now := t.db.Now()
 	for batchID, attempts := range t.live {
 		for _, a := range attempts {
-			cost := t.cost(a.Shape, now.Sub(time.UnixMilli(a.StartedAt)))
+			until := cmp.Or(a.endedAt.Load(), &now)
+			cost := t.cost(a.Shape, until.Sub(time.UnixMilli(a.StartedAt)))
 			if a.supervisor != nil {
 				cost = a.supervisor.cost(now)
 			}

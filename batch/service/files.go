@@ -129,9 +129,7 @@ func (s *Service) storeContent(ctx context.Context, file executor.File, content 
 func (s *Service) putParts(ctx context.Context, content io.Reader, try retrier) (parts []db.Part, err error) {
 	defer func() {
 		if err != nil {
-			for _, part := range parts {
-				s.dropObject(ctx, part.Object)
-			}
+			s.dropParts(ctx, parts)
 		}
 	}()
 	var buffer bytes.Buffer

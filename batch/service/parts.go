@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+	"math"
+	"os"
+	"sync"
 	"time"
 
 	"example.com/sheaf/batch"
@@ -21,13 +24,42 @@ const (
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
+// putPart returns when ctx ends, even if a folder's file system hangs. The write may then still be
+// reading content, so a caller whose ctx has ended must leave that as it is.
 func (s *Service) putPart(ctx context.Context, start int64, content []byte) (db.Part, error) {
 	now := s.db.Now()
 	part := db.Part{Start: start, Size: int64(len(content)), Checksum: crc32.Checksum(content, castagnoli), Written: now, Object: newObjectName(now)}
-	if err := s.store.Put(ctx, s.objectKey(part.Object), content); err != nil {
+	key := s.objectKey(part.Object)
+	err := abandonOnDone(ctx, func() error { return s.putObject(ctx, key, content) })
+	if err != nil {
 		return part, storeUnavailable(err)
 	}
 	return part, nil
+}
+
+// dropParts deletes the objects of parts that certainly have no row. It leaves the rest to the
+// sweeper at the first failure, so that a store that hangs holds up a cancel only once.
+func (s *Service) dropParts(ctx context.Context, parts []db.Part) {
+	for _, part := range parts {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), dropTimeout)
+		err := abandonOnDone(ctx, func() error { return s.store.Delete(ctx, s.objectKey(part.Object)) })
+		cancel()
+		if err != nil {
+			return
+		}
+	}
+}
+
+// abandonOnDone returns the result of a call, or leaves it running when ctx ends.
+func abandonOnDone(ctx context.Context, call func() error) error {
+	result := make(chan error, 1)
+	go func() { result <- call() }()
+	select {
+	case err := <-result:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 func (s *Service) readPart(ctx context.Context, part db.Part) ([]byte, error) {
@@ -53,13 +85,34 @@ type retrier func(ctx context.Context, step func() error) error
 // tryOnce is for a request, whose caller can retry.
 func tryOnce(_ context.Context, step func() error) error { return step() }
 
+// retryLimitVariable is empty in a release. In the program that the tests build, the linker sets it to
+// the name of an environment variable, through which a test makes a short outage count as a long one.
+var retryLimitVariable string
+
+// retryLimit is how long Persist goes on trying.
+var retryLimit = sync.OnceValue(func() time.Duration {
+	shortened, err := time.ParseDuration(os.Getenv(retryLimitVariable))
+	if err != nil {
+		return 10 * time.Minute
+	}
+	return shortened
+})
+
 // Persist repeats a step for as long as it meets a passing fault, up to some minutes. It is for
 // the work of a running job, which has no caller to retry it.
 func Persist(ctx context.Context, step func() error) error {
-	const patience = 10 * time.Minute
+	return retryFor(ctx, retryLimit(), step)
+}
+
+// retryUntilDone is Persist with no limit but the end of ctx.
+func retryUntilDone(ctx context.Context, step func() error) error {
+	return retryFor(ctx, math.MaxInt64, step)
+}
+
+func retryFor(ctx context.Context, limit time.Duration, step func() error) error {
 	for start, pause := time.Now(), 20*time.Millisecond; ; pause = min(2*pause, 2*time.Second) {
 		err := step()
-		if !batch.CodeOf(err).Retryable() || time.Since(start) > patience {
+		if !batch.CodeOf(err).Retryable() || time.Since(start) > limit {
 			return err
 		}
 		select {

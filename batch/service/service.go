@@ -24,6 +24,8 @@ type Config struct {
 	InFlightBytes int64
 	// AdmissionWait is how long a request queues for its share of InFlightBytes.
 	AdmissionWait time.Duration
+	// SpillDir is where logs wait for the store once memory is used up. "" is the system's temporary folder.
+	SpillDir string
 
 	HousekeepingInterval time.Duration
 	UpdateExpiry         time.Duration
@@ -76,6 +78,9 @@ type Service struct {
 	turns     sync.Map // user id to a channel with one element for each read under way
 	twins     keyedLocks
 	webhooks  *webhook.Sender
+
+	spill      *spillArea
+	writeCheck writeCheck
 }
 
 // New returns a service over a migrated database. Its clock is the database's Now.
@@ -91,6 +96,7 @@ func New(ctx context.Context, database *db.DB, store specstore.Store, config Con
 	return &Service{
 		db: database, store: store, config: config, log: log, databaseID: id, attemptKey: attemptKey,
 		admission: newAdmission(config.InFlightBytes, config.AdmissionWait), webhooks: webhook.NewSender(config.Callbacks),
+		spill: &spillArea{dir: config.SpillDir, memoryLimit: backlogMemoryBytes},
 	}, nil
 }
 
@@ -99,17 +105,6 @@ func (s *Service) DatabaseID() string { return s.databaseID }
 
 // Limits returns the limits on a request.
 func (s *Service) Limits() batch.Limits { return s.config.Limits }
-
-// Ready checks that the database and the store answer.
-func (s *Service) Ready(ctx context.Context) error {
-	if err := s.db.Ping(ctx); err != nil {
-		return batch.Errorf(batch.CodeUnavailable, "the database does not answer").Because(err)
-	}
-	if err := s.store.Ping(ctx); err != nil {
-		return batch.Errorf(batch.CodeUnavailable, "the object store does not answer").Because(err)
-	}
-	return nil
-}
 
 // Caller is an authenticated user.
 type Caller struct {

@@ -73,15 +73,18 @@ func (s *Service) putSpecs(ctx context.Context, c *Caller, p *plan.Plan, now tim
 	for spec := range p.Specs() {
 		w.Add(specstore.Entry{Count: spec.Count, Spec: spec.Spec, Parents: spec.Parents, Items: spec.Items})
 	}
-	if err := s.store.Put(ctx, s.objectKey(name), w.Finish()); err != nil {
+	if err := s.putObject(ctx, s.objectKey(name), w.Finish()); err != nil {
 		return "", storeUnavailable(err)
 	}
 	return name, nil
 }
 
+// dropTimeout bounds the deleting of an object that is not needed after all.
+const dropTimeout = 2 * time.Second
+
 // dropObject deletes an object that certainly has no row. If that fails, the sweeper will do it.
 func (s *Service) dropObject(ctx context.Context, name string) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), dropTimeout)
 	defer cancel()
 	_ = s.store.Delete(ctx, s.objectKey(name))
 }

@@ -131,6 +131,8 @@ func startService(ctx context.Context, f serveFlags, s storage, config service.C
 			return nil, err
 		}
 	}
+	// The temporary folder may be read-only, as in a pod, or be memory itself.
+	config.SpillDir = f.dataDir
 	svc, err := service.New(ctx, s.db, s.store, config, log)
 	if err != nil {
 		return nil, err

@@ -57,7 +57,9 @@ spec:
           ports:
             - {name: http, containerPort: 8080}
           readinessProbe:
-            httpGet: {path: /readyz, port: http}
+            # An outage of the store hits all servers at once. They must stay in the Service, for
+            # cancels and for the requests of jobs' pods.
+            httpGet: {path: "/readyz?exclude=store", port: http}
             periodSeconds: 2
             timeoutSeconds: 6
           resources:

@@ -16,12 +16,12 @@ SET @change = IF(
 PREPARE add_column FROM @change;
 EXECUTE add_column;
 
--- Whether the attempt waits for its image to be pulled, and not for a cluster.
+-- What the attempt waits for: 0 is a cluster, 1 its image, and 2 the object store.
 SET @change = IF(
   EXISTS (SELECT 1 FROM information_schema.columns
-          WHERE table_schema = DATABASE() AND table_name = 'waits' AND column_name = 'pulling'),
+          WHERE table_schema = DATABASE() AND table_name = 'waits' AND column_name = 'reason'),
   'DO 0',
-  'ALTER TABLE waits ADD COLUMN pulling BOOLEAN NOT NULL DEFAULT FALSE');
+  'ALTER TABLE waits ADD COLUMN reason TINYINT NOT NULL DEFAULT 0');
 PREPARE add_column FROM @change;
 EXECUTE add_column;
 

@@ -18,10 +18,11 @@ import (
 
 // onSmallDisk returns a command prefix that mounts a small tmpfs on dir. The mount is in a private
 // namespace, so it goes with the process however the test ends.
-func onSmallDisk(t *testing.T, dir string) []string {
+func onSmallDisk(t *testing.T, dir, size string) []string {
+	mount := `mount -t tmpfs -o size=` + size + ` tmpfs "$0" && exec "$@"`
 	var refusal string
 	for _, namespaces := range []string{"-m", "-Urm"} {
-		prefix := []string{"unshare", namespaces, "sh", "-c", `mount -t tmpfs -o size=1m tmpfs "$0" && exec "$@"`, dir}
+		prefix := []string{"unshare", namespaces, "sh", "-c", mount, dir}
 		output, err := exec.Command(prefix[0], slices.Concat(prefix[1:], []string{"true"})...).CombinedOutput()
 		if err == nil {
 			return prefix
@@ -35,7 +36,7 @@ func onSmallDisk(t *testing.T, dir string) []string {
 func TestFullSpecDiskRefusesAndRecovers(t *testing.T) {
 	t.Parallel()
 	store := t.TempDir()
-	prefix := onSmallDisk(t, store)
+	prefix := onSmallDisk(t, store, "1m")
 	env := sheaftest.NewEnv(t)
 	server := env.Launch(append(prefix, "sheaf", "serve", "--executor", "none", "--store", store)...).Await()
 	disk := fmt.Sprintf("/proc/%d/root%s", server.PID(), store)

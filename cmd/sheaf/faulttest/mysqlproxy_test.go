@@ -13,8 +13,12 @@ type trap struct{ set, sprung atomic.Int64 }
 
 // take reports whether the caller is the one to make the fault happen.
 func (t *trap) take() bool {
-	n := t.set.Load()
-	return n > 0 && t.set.CompareAndSwap(n, n-1)
+	for n := t.set.Load(); n > 0; n = t.set.Load() {
+		if t.set.CompareAndSwap(n, n-1) {
+			return true
+		}
+	}
+	return false
 }
 
 // mysqlProxy passes MySQL's protocol through, and cuts connections on either side of a COMMIT.

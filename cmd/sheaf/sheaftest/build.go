@@ -20,6 +20,10 @@ import (
 // Patience bounds every wait. It is there to end a test that hangs, not to measure speed.
 const Patience = 2 * time.Minute
 
+// RetryLimitVariable names the variable, such as "1s", that shortens the minutes for which a server
+// retries a job's work during an outage. Only a program from Build reads it.
+const RetryLimitVariable = "TEST_RETRY_LIMIT"
+
 var (
 	binDir string
 	builds sync.Map // from an import path to a func() error that builds it once
@@ -45,7 +49,8 @@ func Build(t testing.TB, importPath string) string {
 	}
 	program, root := filepath.Join(binDir, path.Base(importPath)), Root(t)
 	build, _ := builds.LoadOrStore(importPath, sync.OnceValue(func() error {
-		cmd := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-w", "-o", program, importPath)
+		const linkerFlags = "-ldflags=-w -X example.com/sheaf/batch/service.retryLimitVariable=" + RetryLimitVariable
+		cmd := exec.Command("go", "build", "-buildvcs=false", linkerFlags, "-o", program, importPath)
 		if output, err := cmd.CombinedOutput(); err != nil {
 			return fmt.Errorf("building %s: %w\n%s", importPath, err, output)
 		}
