@@ -43,6 +43,9 @@ type Project struct {
 	Spent         float64  `json:"spent"`
 	// WebhookSecret signs the callbacks of the project's batches.
 	WebhookSecret string `json:"webhook_secret"`
+	// NPastRetention is set only in the reply to a change that gives a retention, or to its dry run.
+	// It is how many batches are older than that, and so are about to be deleted.
+	NPastRetention *int64 `json:"n_past_retention,omitempty"`
 }
 
 // ProjectStatus says whether a project takes new work.
@@ -59,13 +62,13 @@ const (
 // NewProject creates a project.
 type NewProject struct {
 	Name          string   `json:"name" validate:"required,account"`
-	Retention     Duration `json:"retention,omitempty" validate:"max=100,optional_duration"`
+	Retention     Duration `json:"retention,omitempty" validate:"max=100,no_lone_m,optional_duration"`
 	SpendingLimit *float64 `json:"spending_limit,omitempty" validate:"omitnil,min=0"`
 }
 
 // ProjectChange changes the fields that are set. An empty Retention keeps batches for ever.
 type ProjectChange struct {
-	Retention     *Duration `json:"retention,omitempty" validate:"omitnil,max=100,optional_duration"`
+	Retention     *Duration `json:"retention,omitempty" validate:"omitnil,max=100,no_lone_m,optional_duration"`
 	SpendingLimit *float64  `json:"spending_limit,omitempty" validate:"omitnil,min=0"`
 	// NoSpendingLimit removes the limit.
 	NoSpendingLimit bool          `json:"no_spending_limit,omitempty"`

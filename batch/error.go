@@ -23,6 +23,7 @@ const (
 	CodeIDConflict       Code = "id_conflict"
 	CodeMissingJobs      Code = "missing_jobs"
 	CodeCountMismatch    Code = "count_mismatch"
+	CodeCountRequired    Code = "count_required"
 	CodeParentMissing    Code = "parent_not_committed"
 	CodeUpdateCommitted  Code = "update_committed"
 	CodeBatchOpen        Code = "batch_open"
@@ -58,6 +59,7 @@ var statusOfCode = map[Code]int{
 	CodeIDConflict:       409,
 	CodeMissingJobs:      409,
 	CodeCountMismatch:    409,
+	CodeCountRequired:    409,
 	CodeParentMissing:    409,
 	CodeUpdateCommitted:  409,
 	CodeBatchOpen:        409,

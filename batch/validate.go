@@ -30,6 +30,8 @@ var textRules = map[string]struct {
 		"must be empty, or up to 253 lower-case letters, digits, '-' and '.'"},
 	"image": {func(s string) bool { return !strings.ContainsFunc(s, func(r rune) bool { return r <= ' ' || r > '~' }) },
 		`must be an image name such as "ubuntu:24.04", in ASCII and without spaces`},
+	"no_lone_m": {func(s string) bool { _, unit, _ := splitAmount(s); return unit != "m" },
+		`is ambiguous, since "m" could mean minutes or months; write months as days, such as "90d", and minutes as in "0h3m"`},
 	"optional_duration": {isOptionalPeriod, `must be empty, or a length of time with its unit, such as "30d" or "12h"`},
 	"web_url":           {isWebURL, "must be an http:// or https:// URL"},
 }

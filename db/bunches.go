@@ -90,9 +90,34 @@ func (t *tx) lastTakenID(u *updateRow) (int64, error) {
 
 // survey reads all of an update's bunches: the ids of the whole ones, and the claims.
 func (t *tx) survey(u *updateRow) (whole batch.IDSet, claims []bunchRow, err error) {
+	return t.surveyStarts(u.batchID, u.ids())
+}
+
+// stagedIDs returns the ids of an update's whole bunches. known is ids that are known to be in whole
+// bunches. Those that it has from the update's start on are not read again.
+func (t *tx) stagedIDs(u *updateRow, known batch.IDSet) (batch.IDSet, error) {
+	rest := u.ids()
+	var staged batch.IDSet
+	if known = known.Within(rest); len(known) > 0 && known[0].First == rest.First {
+		// What is known may end in the middle of a bunch.
+		last, err := t.lastBunchIn(u.batchID, known[0])
+		if err != nil {
+			return nil, err
+		}
+		if last != nil {
+			staged = batch.IDSet{{First: rest.First, Last: last.ids.Last}}
+			rest.First = last.ids.Last + 1
+		}
+	}
+	others, _, err := t.surveyStarts(u.batchID, rest)
+	return batch.NewIDSet(append(staged, others...)), err
+}
+
+// surveyStarts is survey for the bunches that start in a range.
+func (t *tx) surveyStarts(batchID int64, starts batch.IDRange) (whole batch.IDSet, claims []bunchRow, err error) {
 	var b bunchRow
-	err = t.each("SELECT "+bunchColumns+" FROM bunches WHERE batch_id = ? AND "+between("start_job_id", u.ids())+" ORDER BY start_job_id",
-		args{u.batchID}, bunchFields(&b), func() error {
+	err = t.each("SELECT "+bunchColumns+" FROM bunches WHERE batch_id = ? AND "+between("start_job_id", starts)+" ORDER BY start_job_id",
+		args{batchID}, bunchFields(&b), func() error {
 			if b.state == bunchWhole {
 				whole = whole.Append(b.ids)
 			} else {

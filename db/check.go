@@ -90,7 +90,7 @@ func (a *auditor) run(t *tx) (err error) {
 		return err
 	}
 	return firstError(a.checkBunches, a.checkCommitted, a.checkGroupCounts, a.checkStaged, a.checkWaiting, a.checkAttempts,
-		a.checkStagedFiles, a.listOtherObjects)
+		a.checkNames, a.checkStagedFiles, a.listOtherObjects)
 }
 
 func (a *auditor) checkBunches() error {

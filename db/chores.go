@@ -3,8 +3,6 @@ package db
 import (
 	"context"
 	"time"
-
-	"example.com/sheaf/batch"
 )
 
 // How many rows one step of a chore removes, or cancels, while it holds a batch's lock.
@@ -85,6 +83,9 @@ var batchTables = []struct {
 }{
 	{"jobs", "batch_id, job_id", false},
 	{"edges", "batch_id, parent_id, bunch_start", false},
+	{"name_indexes", "batch_id", false},
+	{"job_names", "batch_id, name_hash, first_job_id", false},
+	{"awaited_names", "batch_id, update_id, name_hash, object_name", false},
 	{"deferred_credits", "batch_id", false},
 	{"attempts", "batch_id, job_id, instance, attempt", false},
 	{"bunches", "batch_id, start_job_id", true},
@@ -180,53 +181,4 @@ func (d *DB) ExpireUpdates(ctx context.Context, idle time.Duration) (expired int
 		expired += int(flag(done))
 	}
 	return expired, err
-}
-
-// ApplyRetention deletes the batches that ended longer ago than their project keeps them, and
-// returns their number. It spares a batch that someone is adding to.
-func (d *DB) ApplyRetention(ctx context.Context) (removed int, err error) {
-	type due struct{ id, endedAt int64 }
-	var batches []due
-	err = d.read(ctx, func(t *tx) error {
-		type project struct {
-			id        int64
-			retention batch.Duration
-		}
-		projects, err := collect(t, "SELECT id, retention FROM projects WHERE retention <> ''", nil,
-			func(p *project) args { return args{&p.id, &p.retention} })
-		for _, p := range projects {
-			keep, err := p.retention.Parse()
-			if err != nil {
-				return damaged("a project's retention", err)
-			}
-			ended, err := collect(t, "SELECT id, ended_at FROM batches"+t.useIndex("batches", "batches_by_project")+
-				" WHERE project_id = ? AND visibility < ? AND ended_at < ? LIMIT 10000", args{p.id, unborn, d.now() - keep.Milliseconds()},
-				func(b *due) args { return args{&b.id, &b.endedAt} })
-			if err != nil {
-				return err
-			}
-			batches = append(batches, ended...)
-		}
-		return err
-	})
-	for _, old := range batches {
-		var done bool
-		err := d.write(ctx, func(t *tx) error {
-			done = false
-			b, err := t.anyBatch(old.id, exclusive)
-			if err != nil || b == nil || b.visibility == deleted || b.endedAt == nil || *b.endedAt != old.endedAt {
-				return err
-			}
-			if open, err := t.updatesIn(b.id, updateOpen); err != nil || len(open) > 0 {
-				return err
-			}
-			done = true
-			return t.delete(b)
-		})
-		if err != nil {
-			return removed, err
-		}
-		removed += int(flag(done))
-	}
-	return removed, err
 }

@@ -106,11 +106,11 @@ func TestPurgeLeavesNoRow(t *testing.T) {
 			size = 10
 		}
 		fill := func(name string, size int) int64 {
-			receipt, err := f.CreateBatch(ctx, plainBatch, f.firstBunch(jobs(array(size))), key(0, name, ""))
+			receipt, err := f.CreateBatch(ctx, plainBatch, f.firstBunch(jobs(`"name":"first"`, array(size))), key(0, name, ""))
 			f.ok(err)
 			id := receipt.BatchID
 			f.done(f.OpenUpdate(ctx, id, 2, 0, maxIDs, key(id, name, "")))
-			f.done(f.add(id, 2, `"parent_ids":[1]`))
+			f.done(f.add(id, 2, `"after":["first"]`))
 			f.exec("UPDATE jobs SET n_attempts = 1 WHERE batch_id = ? AND job_id = 1", id)
 			f.exec("INSERT INTO attempts (batch_id, job_id, instance, attempt, outcome, shape_id, caveats, started_at, ended_at, cost) VALUES (?, 1, 0, 1, 0, 1, 0, 0, 0, 0)", id)
 			f.exec("INSERT INTO file_parts (batch_id, kind, path, start, size, checksum, executable, written_at, object_name) VALUES (?, 0, 'a', 0, 0, 0, 0, 0, ?)", id, name+"-part")
@@ -131,6 +131,7 @@ func TestPurgeLeavesNoRow(t *testing.T) {
 			}
 			return rows
 		}
+		f.IndexEveryName()
 		fill("kept", 1)
 		want := census()
 		want["deleted_batches"], want["released_objects"] = 1, 4

@@ -37,7 +37,7 @@ func (t *tx) claim(u *updateRow, b *Bunch, key *Key) error {
 }
 
 // holdClaim checks, until the transaction ends, that the update is open and the claim is still
-// this request's, and moves the claim to next.
+// this request's, and moves the claim to next. It also brings u.awaitsNames up to date.
 func (t *tx) holdClaim(u *updateRow, b *Bunch, next bunchState) error {
 	mode := shared
 	if next == bunchWhole {
@@ -50,6 +50,7 @@ func (t *tx) holdClaim(u *updateRow, b *Bunch, next bunchState) error {
 	if err := current.closed(); err != nil {
 		return err
 	}
+	u.awaitsNames = current.awaitsNames
 	n, err := t.count("UPDATE bunches SET state = ?, touched_at = ? WHERE batch_id = ? AND start_job_id = ? AND object_name = ? AND state = ?",
 		next, t.db.now(), u.batchID, b.Layout.IDs.First, b.Object, bunchClaimed)
 	if err == nil && n == 0 {
@@ -59,13 +60,22 @@ func (t *tx) holdClaim(u *updateRow, b *Bunch, next bunchState) error {
 }
 
 func (d *DB) writeSteps(ctx context.Context, u *updateRow, b *Bunch, finish func(*tx) error) error {
-	for _, step := range b.Layout.Steps {
-		err := d.write(ctx, func(t *tx) error {
+	writeStep := func(insert func(*tx) error) error {
+		return d.write(ctx, func(t *tx) error {
 			if err := t.holdClaim(u, b, bunchClaimed); err != nil {
 				return err
 			}
-			return t.insertRows(step, placedBunch{b, u})
+			return insert(t)
 		})
+	}
+	for _, step := range b.Layout.Steps {
+		err := writeStep(func(t *tx) error { return t.insertRows(step, placedBunch{b, u}) })
+		if err != nil {
+			return err
+		}
+	}
+	for _, names := range b.awaitedNames(u) {
+		err := writeStep(func(t *tx) error { return t.insertAwaitedNames(u, b, names) })
 		if err != nil {
 			return err
 		}

@@ -4,12 +4,14 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"strings"
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/plan"
 )
 
-// Commit makes an update's jobs visible. expected, if set, must be their number. Committing again
+// Commit makes an update's jobs visible. expected, if set, must be their number, and is
+// needed if the update's size is unknown and it is empty or had a bunch refused. Committing again
 // returns the same receipt, marked as replayed.
 func (d *DB) Commit(ctx context.Context, batchID, updateID int64, expected *int64) (receipt Receipt, err error) {
 	err = d.pastClaims(ctx, func() error {
@@ -56,6 +58,11 @@ func (t *tx) commit(b *batchRow, u *updateRow, expected *int64) error {
 	if sum(staged).Jobs != size || expected != nil && *expected != size {
 		return t.explainRefusal(u, size, expected)
 	}
+	if u.size == nil && expected == nil {
+		if err := u.requireNoDoubt(size); err != nil {
+			return err
+		}
+	}
 	if u.size == nil {
 		u.size, b.reservedIDs = &size, size
 	}
@@ -69,6 +76,40 @@ func (t *tx) commit(b *batchRow, u *updateRow, expected *int64) error {
 		return err
 	}
 	return t.clearStaged(u)
+}
+
+// requireNoDoubt is for an update of size jobs whose caller has never said how many it should have.
+// It returns an error if there is a sign that some are missing.
+func (u *updateRow) requireNoDoubt(size int64) error {
+	switch {
+	case u.refusal != nil:
+		return batch.Errorf(batch.CodeCountRequired, "a bunch of update %d was refused, so its %d jobs may not be all; "+
+			"mend that bunch and send it, then commit with n_jobs, the number of jobs that you mean to run. The refusal was: %s",
+			u.id, size, u.refusal)
+	case size == 0:
+		return batch.Errorf(batch.CodeCountRequired, `update %d has no jobs; send them first or, if you mean it to be empty, `+
+			`commit with {"n_jobs": 0}`, u.id)
+	}
+	return nil
+}
+
+// RecordRefusal notes why a bunch for a batch's first update was refused, if that update is open
+// and its size is unknown. Only the first reason is kept.
+func (d *DB) RecordRefusal(ctx context.Context, batchID int64, reason string) error {
+	var needed bool
+	err := d.read(ctx, func(t *tx) error {
+		u, err := t.update(batchID, 1, unlocked)
+		needed = u.state == updateOpen && u.size == nil && u.refusal == nil
+		return err
+	})
+	if err != nil || !needed {
+		return err
+	}
+	const longest = 500
+	reason = strings.ToValidUTF8(reason[:min(len(reason), longest)], "")
+	return d.write(ctx, func(t *tx) error {
+		return t.exec("UPDATE updates SET refusal = ? WHERE batch_id = ? AND update_id = 1 AND refusal IS NULL", []byte(reason), batchID)
+	})
 }
 
 // finalSize is how many ids the update must fill.

@@ -32,6 +32,8 @@ type DB struct {
 	shapes shapeCache
 	// lastAncestry is the last question to which isAncestor said yes.
 	lastAncestry atomic.Pointer[ancestry]
+	// mostUnindexed is defaultMostUnindexed, except in tests.
+	mostUnindexed int64
 
 	signals signals
 
@@ -56,6 +58,7 @@ func Open(ctx context.Context, url string) (*DB, error) {
 		return nil, err
 	}
 	d.Now, d.signals = time.Now, newSignals()
+	d.mostUnindexed = defaultMostUnindexed
 	d.creations.linger = 3 * time.Millisecond
 	return d, nil
 }

@@ -71,3 +71,6 @@ func (d *DB) CreationsWaiting() int {
 
 // RunningCode is how the state Running is stored.
 const RunningCode = int(jobRunning)
+
+// IndexEveryName makes each look-up of a name go through the index, however small the batch is.
+func (d *DB) IndexEveryName() { d.mostUnindexed = 0 }

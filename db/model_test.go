@@ -44,6 +44,8 @@ type modelUpdate struct {
 	// closed is what a further bunch is refused with.
 	closed batch.Code
 	ownIDs *bool
+	// refused is true once a bunch for it has been refused.
+	refused bool
 }
 
 func (u *modelUpdate) committed() bool { return u.closed == batch.CodeUpdateCommitted }
@@ -155,7 +157,7 @@ func (m *modelBatch) add(updateID int64, b modelBunch) outcome {
 		return outcome{code: batch.CodeIDConflict}
 	}
 	added, ok := m.expand(b, u, start)
-	if !ok {
+	if !ok || m.bringsANameTooLate(b, u) {
 		return outcome{code: batch.CodeInvalid}
 	}
 	if appends && !m.earlierParentsAreCommitted(u, added) {
@@ -173,6 +175,16 @@ func (m *modelBatch) add(updateID int64, b modelBunch) outcome {
 	return result
 }
 
+func (m *modelBatch) bringsANameTooLate(b modelBunch, u *modelUpdate) bool {
+	for _, j := range m.jobs {
+		isAwaited := func(s modelSpec) bool { return s.name != "" && s.name == j.after }
+		if j.update == u && slices.ContainsFunc(b.specs, isAwaited) {
+			return true
+		}
+	}
+	return false
+}
+
 func (m *modelBatch) expand(b modelBunch, u *modelUpdate, id int64) (added map[int64]*modelJob, ok bool) {
 	added = map[int64]*modelJob{}
 	named := func(jobs map[int64]*modelJob, name string) (ids []int64) {
@@ -186,8 +198,10 @@ func (m *modelBatch) expand(b modelBunch, u *modelUpdate, id int64) (added map[i
 	for _, s := range b.specs {
 		var parents []int64
 		if s.after != "" {
-			if parents = named(added, s.after); parents == nil {
-				parents = named(m.jobs, s.after)
+			parents = append(named(added, s.after), named(m.jobs, s.after)...)
+			inUpdate := func(id int64) bool { return added[id] != nil || m.jobs[id].update == u }
+			if slices.ContainsFunc(parents, inUpdate) {
+				parents = slices.DeleteFunc(parents, func(id int64) bool { return id >= u.start && !inUpdate(id) })
 			}
 			if parents == nil {
 				return nil, false
@@ -235,6 +249,8 @@ func (m *modelBatch) commit(updateID int64, expected *int64) outcome {
 		return m.receipt(u).again()
 	case int64(len(held)) != size:
 		return outcome{code: batch.CodeMissingJobs}
+	case u.size < 0 && expected == nil && (size == 0 || u.refused):
+		return outcome{code: batch.CodeCountRequired}
 	case !m.earlierParentsAreCommitted(u, m.jobs):
 		return outcome{code: batch.CodeParentMissing}
 	}

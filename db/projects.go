@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -106,16 +107,32 @@ func (d *DB) writeProject(ctx context.Context, project string, do func(t *tx, pr
 
 // ChangeProject applies a change.
 func (d *DB) ChangeProject(ctx context.Context, project string, change batch.ProjectChange) error {
-	return d.writeProject(ctx, project, func(t *tx, id int64) error {
-		if change.Status != "" {
-			if err := t.setStatus(project, id, change.Status); err != nil {
-				return err
-			}
+	return d.writeProject(ctx, project, func(t *tx, id int64) error { return t.changeProject(project, id, change) })
+}
+
+// CheckProjectChange returns the error that ChangeProject would, and rolls the change back.
+func (d *DB) CheckProjectChange(ctx context.Context, project string, change batch.ProjectChange) error {
+	err := d.writeProject(ctx, project, func(t *tx, id int64) error {
+		if err := t.changeProject(project, id, change); err != nil {
+			return err
 		}
-		return t.exec(`UPDATE projects SET retention = COALESCE(?, retention),
-			spending_limit = CASE WHEN ? THEN NULL ELSE COALESCE(?, spending_limit) END WHERE id = ?`,
-			change.Retention, change.NoSpendingLimit, change.SpendingLimit, id)
+		return errStop
 	})
+	if errors.Is(err, errStop) {
+		return nil
+	}
+	return err
+}
+
+func (t *tx) changeProject(project string, id int64, change batch.ProjectChange) error {
+	if change.Status != "" {
+		if err := t.setStatus(project, id, change.Status); err != nil {
+			return err
+		}
+	}
+	return t.exec(`UPDATE projects SET retention = COALESCE(?, retention),
+		spending_limit = CASE WHEN ? THEN NULL ELSE COALESCE(?, spending_limit) END WHERE id = ?`,
+		change.Retention, change.NoSpendingLimit, change.SpendingLimit, id)
 }
 
 var statusColumn = fmt.Sprintf("CASE p.status WHEN 0 THEN '%s' WHEN 1 THEN '%s' ELSE '%s' END", anys(statusOfProjectCode)...)

@@ -29,6 +29,7 @@ func init() {
 
 func TestServiceAgreesWithTheModel(t *testing.T) {
 	each(t, func(t *testing.T, f *fixture) {
+		f.IndexEveryName()
 		store, err := specstore.Open(t.Context(), t.TempDir())
 		f.ok(err)
 		defer store.Close()
@@ -223,7 +224,11 @@ func (r *run) sendBunch(t *rapid.T, m *modelBatch, updateID int64, key string, b
 		reply, err := r.s.Add(r.ctx, m.id, updateID, r.submission(key, b))
 		return reply.Body.Update, reply.Replayed, err
 	}, func() outcome {
-		return m.jobKeys.once(key, fmt.Sprint(max(1, updateID), b.json()), func() outcome { return m.add(updateID, b) })
+		result := m.jobKeys.once(key, fmt.Sprint(max(1, updateID), b.json()), func() outcome { return m.add(updateID, b) })
+		if result.code != "" && updateID <= 1 {
+			m.updates[0].refused = true
+		}
+		return result
 	})
 }
 

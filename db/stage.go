@@ -34,13 +34,16 @@ func (d *DB) writeBunch(ctx context.Context, b *Bunch, do func(*tx) error) error
 
 func (d *DB) stage(ctx context.Context, target Target, b *Bunch, key *Key) (receipt Receipt, err error) {
 	large, mode := b.Layout.Large(), exclusive
-	if !large && target.update.source == idsFromCaller {
+	if !large && target.update.source == idsFromCaller && !b.Plan.WaitsForNames() {
 		// Such bunches cannot disturb each other: an overlap is a duplicate key in jobs.
 		mode = shared
 	}
 	var u *updateRow
 	finish := func(t *tx) error {
 		receipt = b.receipt(u)
+		if err := t.checkStagedNames(u, b); err != nil {
+			return err
+		}
 		if err := t.addStaged(placedBunch{b, u}); err != nil {
 			return err
 		}
@@ -54,12 +57,23 @@ func (d *DB) stage(ctx context.Context, target Target, b *Bunch, key *Key) (rece
 			if large {
 				return t.claim(u, b, key)
 			}
-			return firstError(func() error { return t.insertWhole(placedBunch{b, u}) }, func() error { return finish(t) })
+			if err := t.insertWhole(placedBunch{b, u}); err != nil {
+				return err
+			}
+			for _, names := range b.awaitedNames(u) {
+				if err := t.insertAwaitedNames(u, b, names); err != nil {
+					return err
+				}
+			}
+			return finish(t)
 		})
 	})
 	if err == nil && large {
 		err = d.fillClaim(ctx, u, b, func(t *tx) error {
-			return firstError(func() error { return t.holdClaim(u, b, bunchWhole) }, func() error { return finish(t) })
+			if err := t.holdClaim(u, b, bunchWhole); err != nil {
+				return err
+			}
+			return finish(t)
 		})
 	}
 	return receipt, err
@@ -107,6 +121,9 @@ func (d *DB) appendBunch(ctx context.Context, target Target, b *Bunch, key *Key)
 	err = d.writeBunch(ctx, b, func(t *tx) error {
 		row, err := t.batch(target.BatchID, exclusive)
 		if err != nil {
+			return err
+		}
+		if err := t.checkAppendedNames(row, b); err != nil {
 			return err
 		}
 		if u, err = t.reserve(row, b.Plan.Len, int64(len(b.Groups)), target.maxIDs, ""); err != nil {

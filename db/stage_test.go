@@ -56,7 +56,8 @@ func TestAFirstUpdateOfUnknownSize(t *testing.T) {
 		f.equal("the next update's start", f.startOf(f.reserve(id, maxIDs-3)), 4)
 
 		empty := f.open(0)
-		f.done(f.commit(empty, 1))
+		f.refused(batch.CodeCountRequired)(f.commit(empty, 1))
+		f.done(f.Commit(t.Context(), empty, 1, new(int64(0))))
 		f.wantStatus(empty, batch.StateSuccess, 0, 0)
 		f.done(f.add(empty, 0, ``))
 		f.wantStatus(empty, batch.StateRunning, 1, 0)
@@ -67,8 +68,8 @@ func TestAFirstUpdateOfUnknownSize(t *testing.T) {
 func TestABunchMovesWhenOthersGetInFirst(t *testing.T) {
 	each(t, func(t *testing.T, f *fixture) {
 		id := f.open(0)
-		body := jobs(`"name":"a"`, `"after":["a"]`)
-		first, second, late, named := f.aim(id, 0, body), f.aim(id, 0, body), f.aim(id, 0, body), f.aim(id, 1, body)
+		pair := func(name string) string { return jobs(`"name":"`+name+`"`, `"after":["`+name+`"]`) }
+		first, second, late, named := f.aim(id, 0, pair("a")), f.aim(id, 0, pair("b")), f.aim(id, 0, pair("c")), f.aim(id, 1, pair("d"))
 		ownIDs := f.aim(id, 0, jobs(span(9, 9)))
 		f.equal("the starts", []int64{f.startOf(first()), f.startOf(second())}, "[1 3]")
 		f.refused(batch.CodeInvalid)(ownIDs())

@@ -175,6 +175,7 @@ func (d *DB) Replace(ctx context.Context, batchID, jobID int64, b *Bunch, keepPr
 		b.Referenced = true
 		return firstError(
 			func() error { return c.reshape(j, b.shapeIDs[row.Shape], row.AlwaysRun) },
+			func() error { return c.renameInIndex(batchID, jobID, row.Name) },
 			func() error {
 				return c.exec("UPDATE jobs SET priority = CASE WHEN ? THEN priority ELSE ? END, name = ?, attributes = ?, version = version + 1 WHERE batch_id = ? AND job_id = ?",
 					keepPriority, row.Priority, blobOrNull([]byte(row.Name)), blobOrNull(row.Attributes), batchID, jobID)

@@ -35,7 +35,10 @@ func (d *DB) Aim(ctx context.Context, batchID, updateID int64, p *plan.Plan, max
 		if updateID != NewUpdate && !target.appends(u, p) {
 			target.update = u
 			target.Start, _, err = t.findRoom(u, p, maxIDs)
-			return err
+			if err != nil {
+				return err
+			}
+			return t.refuseLateNames(u, p, "")
 		}
 		b, err := t.batch(batchID, unlocked)
 		if err != nil {
@@ -51,6 +54,18 @@ func (d *DB) Aim(ctx context.Context, batchID, updateID int64, p *plan.Plan, max
 
 // OwnUpdate reports whether the bunch would be a new update and not a part of an open one.
 func (target Target) OwnUpdate() bool { return target.update == nil }
+
+// Behind returns the target moved past these jobs, for a bunch whose ids the server gives. A job that
+// came after Aim may have taken the ids that it predicted, and must still be fit to be a parent.
+func (target Target) Behind(jobs batch.IDSet) Target {
+	if target.update != nil {
+		jobs = jobs.Within(target.update.ids())
+	}
+	if len(jobs) > 0 {
+		target.Start = max(target.Start, jobs[len(jobs)-1].Last+1)
+	}
+	return target
+}
 
 func (target Target) appends(first *updateRow, p *plan.Plan) bool {
 	return first.state == updateCommitted && !target.named && p.FirstID == 0
@@ -157,46 +172,8 @@ func chooseIDs(u *updateRow, p *plan.Plan, last int64, taken batch.IDSet, vacate
 	return last + 1
 }
 
-// FindNames returns the ids of the jobs with these names that a bunch at the target may wait for:
-// the committed ones, and those staged in its own update. It scans the batch.
-func (d *DB) FindNames(ctx context.Context, target Target, names []string) (map[string]batch.IDSet, error) {
-	found := make(map[string]batch.IDSet, len(names))
-	if len(names) == 0 || target.BatchID == 0 {
-		return found, nil
-	}
-	query, values := "name IS NOT NULL", args{target.BatchID}
-	if size := len(slices.Concat(anyBlobs(names)...)); len(names) <= 1000 && size <= statementBytes {
-		query, values = "name IN ("+repeated("?", len(names))+")", append(values, anys(anyBlobs(names))...)
-	}
-	for _, name := range names {
-		found[name] = nil
-	}
-	err := d.snapshot(ctx, func(t *tx) error {
-		usable, err := t.usableParents(target)
-		if err != nil {
-			return err
-		}
-		var id int64
-		var name []byte
-		return t.each("SELECT job_id, name FROM jobs"+t.useIndex("jobs", primaryKey)+" WHERE batch_id = ? AND "+query+" ORDER BY job_id", values, args{&id, &name}, func() error {
-			if ids, wanted := found[string(name)]; wanted && usable.Contains(id) {
-				found[string(name)] = ids.Append(single(id))
-			}
-			return nil
-		})
-	})
-	return found, err
-}
-
-func anyBlobs(texts []string) [][]byte {
-	blobs := make([][]byte, len(texts))
-	for i, text := range texts {
-		blobs[i] = []byte(text)
-	}
-	return blobs
-}
-
-func (t *tx) usableParents(target Target) (batch.IDSet, error) {
+// usableParents returns the jobs that a bunch at the target may wait for. known is as for stagedIDs.
+func (t *tx) usableParents(target Target, known batch.IDSet) (batch.IDSet, error) {
 	b, err := t.batch(target.BatchID, unlocked)
 	if err != nil {
 		return nil, err
@@ -205,7 +182,7 @@ func (t *tx) usableParents(target Target) (batch.IDSet, error) {
 	if err != nil || target.update == nil {
 		return visible, err
 	}
-	staged, _, err := t.survey(target.update)
+	staged, err := t.stagedIDs(target.update, known)
 	return batch.NewIDSet(append(visible, staged...)), err
 }
 
@@ -215,7 +192,7 @@ func (d *DB) CheckParents(ctx context.Context, target Target, l *plan.Layout) er
 		return nil
 	}
 	return d.read(ctx, func(t *tx) error {
-		visible, err := t.usableParents(target)
+		visible, err := t.usableParents(target, nil)
 		if err != nil {
 			return err
 		}

@@ -16,6 +16,10 @@ type updateRow struct {
 	size                *int64 // nil in an open first update whose commit will decide
 	startGroup, nGroups int64
 	createdAt           int64
+	// awaitsNames is true once a staged bunch has rows in awaited_names.
+	awaitsNames bool
+	// refusal is why a bunch was refused while the size was unknown, or nil.
+	refusal []byte
 }
 
 // ids is the range in which the update's jobs lie.
@@ -54,9 +58,9 @@ func (u *updateRow) closed() error {
 
 func (t *tx) anyUpdate(batchID, id int64, l lock) (*updateRow, error) {
 	u := &updateRow{batchID: batchID, id: id}
-	found, err := t.one(`SELECT state, discarded_for, id_source, start_job_id, n_jobs, start_group_id, n_groups, created_at FROM updates
-		WHERE batch_id = ? AND update_id = ?`+t.lockClause(l), args{batchID, id},
-		&u.state, &u.discardedFor, &u.source, &u.start, &u.size, &u.startGroup, &u.nGroups, &u.createdAt)
+	found, err := t.one(`SELECT state, discarded_for, id_source, start_job_id, n_jobs, start_group_id, n_groups, created_at,
+		awaits_names, refusal FROM updates WHERE batch_id = ? AND update_id = ?`+t.lockClause(l), args{batchID, id},
+		&u.state, &u.discardedFor, &u.source, &u.start, &u.size, &u.startGroup, &u.nGroups, &u.createdAt, &u.awaitsNames, &u.refusal)
 	if err == nil && !found {
 		err = u.unknown()
 	}

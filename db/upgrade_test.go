@@ -72,7 +72,7 @@ func TestSchemaOneIsUpgraded(t *testing.T) {
 		wantSameSchema(t, f, sqliteFixture(t))
 
 		// An older server would misread the stored folders, so it must not start again.
-		f.equal("the oldest schema", f.texts("SELECT value FROM settings WHERE name = 'oldest_compatible_schema'"), "[3]")
+		f.equal("the oldest schema", f.texts("SELECT value FROM settings WHERE name = 'oldest_compatible_schema'"), "[4]")
 	})
 }
 

@@ -84,9 +84,17 @@ func createProject(c *call) error {
 }
 
 func changeProject(c *call) error {
+	p := c.params()
+	dryRun := p.flag("dry_run")
+	if p.err != nil {
+		return p.err
+	}
 	change, err := readObject[batch.ProjectChange](c)
 	if err != nil {
 		return err
+	}
+	if dryRun {
+		return c.ok(c.service.DryRunProjectChange(c.ctx, c.caller, c.name("project"), change))
 	}
 	return c.ok(c.service.ChangeProject(c.ctx, c.caller, c.name("project"), change))
 }

@@ -136,7 +136,7 @@ func (s *server) routes(r chi.Router) {
 	r.Get("/projects", s.private(listProjects))
 	r.Post("/projects", s.private(createProject))
 	r.Get("/projects/{project}", s.private(getProject))
-	r.Patch("/projects/{project}", s.private(changeProject))
+	r.Patch("/projects/{project}", s.private(changeProject, "dry_run"))
 	for _, method := range []string{http.MethodPut, http.MethodDelete} {
 		r.Method(method, "/projects/{project}/members/{user}", s.private(setMember))
 		r.Method(method, "/projects/{project}/secrets/{name}", s.private(setGrant(batch.GrantSecret)))

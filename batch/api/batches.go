@@ -53,8 +53,11 @@ func addJobs(c *call) error {
 		updateID = p.number("update", c.query.Get("update"), batch.MaxJobID)
 	}
 	sub, body, err := p.submission()
+	if err != nil && c.body.broken() {
+		return err // the connection failed, and not the bunch
+	}
 	if err != nil {
-		return err
+		return c.service.RefuseBunch(c.ctx, batchID, updateID, sub, err)
 	}
 	sub.Jobs = func(sink decode.Sink) error { return decode.Bunch(body, c.service.Limits(), sub.Faults, sink) }
 	reply, err := c.service.Add(c.ctx, batchID, updateID, sub)

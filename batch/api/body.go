@@ -49,6 +49,9 @@ func (b *pacedBody) begin(w http.ResponseWriter, r *http.Request, timeout time.D
 
 func (b *pacedBody) unfinished() bool { return !errors.Is(b.err, io.EOF) }
 
+// broken reports whether the body stopped arriving before its end.
+func (b *pacedBody) broken() bool { return b.err != nil && b.unfinished() }
+
 func (b *pacedBody) Read(p []byte) (n int, _ error) {
 	if b.err != nil {
 		return 0, b.err
@@ -158,7 +161,7 @@ func (c *call) unreadable(err error, limit int64) error {
 		return batch.Errorf(batch.CodeBodyTimeout, "the body stopped arriving, or came too slowly, after %d bytes", c.body.received)
 	case c.body.received > limit:
 		return tooLarge(limit)
-	case c.body.err != nil && c.body.unfinished():
+	case c.body.broken():
 		return batch.Errorf(batch.CodeMalformedBody, "the body was cut off after %d bytes", c.body.received).Because(err)
 	}
 	return batch.Errorf(batch.CodeMalformedBody, "the body starts as gzip but is damaged or cut off (%v); with curl use --data-binary", err)

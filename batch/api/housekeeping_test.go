@@ -84,6 +84,43 @@ func TestSweepSparesYoungObjectsAndThoseThatAreNotItsOwn(t *testing.T) {
 	})
 }
 
+func TestARetentionWithALoneMIsRefused(t *testing.T) {
+	each(t, func(h *harness) {
+		for _, retention := range []string{"3m", " 1.5m", "3 m"} {
+			h.post("/projects", object{"name": "lab", "retention": retention}).refused(batch.CodeInvalid, "ambiguous")
+			h.patch("/projects/default", object{"retention": retention}).refused(batch.CodeInvalid, "ambiguous").at("/retention")
+		}
+		h.patch("/projects/default", `{"retention": "0h3m"}`).has(`{"retention": "0h3m"}`)
+	})
+}
+
+func TestANewRetentionSaysWhatItWillDelete(t *testing.T) {
+	each(t, func(h *harness) {
+		h.config.UpdateExpiry = 365 * day
+		h.restart()
+		ended := func() string {
+			b := h.create(`{}`)
+			h.post(b+"/commit", `{"n_jobs": 0}`).fresh()
+			return b
+		}
+		ended()
+		ended()
+		h.post(ended()+"/updates", `{"n_jobs": 1}`).fresh()
+		h.create(oneJobBatch)
+		h.advance(8 * day)
+		ended()
+
+		h.patch("/projects/default?dry_run=true", `{"retention": "9d"}`).has(`{"n_past_retention": 0}`)
+		h.patch("/projects/default?dry_run=true", `{"retention": "7d"}`).has(`{"retention": "", "n_past_retention": 2}`)
+		h.patch("/projects/default?dry_run=true", `{"status": "closed"}`).refused(batch.CodeWrongState)
+		h.housekeep()
+		h.wantRows("batches", 5)
+		h.patch("/projects/default", `{"retention": "7d"}`).has(`{"retention": "7d", "n_past_retention": 2}`)
+		h.housekeep()
+		h.wantRows("batches", 3)
+	})
+}
+
 func TestRetentionDeletesOnlyEndedBatches(t *testing.T) {
 	each(t, func(h *harness) {
 		h.config.UpdateExpiry = 365 * day
@@ -91,7 +128,7 @@ func TestRetentionDeletesOnlyEndedBatches(t *testing.T) {
 		h.post("/projects", `{"name": "scratch", "retention": "30d"}`).has(`{"retention": "30d"}`)
 		ended := func(project string) string {
 			b := h.create(object{"project": project})
-			h.post(b+"/commit", nil).fresh()
+			h.post(b+"/commit", `{"n_jobs": 0}`).fresh()
 			return b
 		}
 		old, elsewhere, growing := ended("scratch"), ended("default"), ended("scratch")

@@ -41,7 +41,7 @@ func TestCancelDiscardsAnOpenBatch(t *testing.T) {
 func TestCompleteBatchRunsAgainWhenJobsAreAdded(t *testing.T) {
 	each(t, func(h *harness) {
 		b := h.create(`{}`)
-		h.post(b+"/commit", nil).has(`{"n_jobs": 0}`)
+		h.post(b+"/commit", `{"n_jobs": 0}`).has(`{"n_jobs": 0}`)
 		h.get(b).has(`{"state": "success", "complete": true, "committed_at": "2030-01-01T00:00:00Z", "ended_at": "2030-01-01T00:00:00Z"}`)
 		h.post(b+"/jobs", oneJob).has(`{"update_id": 2, "start_job_id": 1}`)
 		h.get(b).has(`{"state": "running", "complete": false, "ended_at": null}`)

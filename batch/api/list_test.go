@@ -68,7 +68,7 @@ func TestBatchesAreListedInPagesAndFiltered(t *testing.T) {
 		ann.create(`{"name": "b", "attributes": {"run": "2"}, "jobs": [{"command": "true"}]}`)
 		ann.create(`{"name": "c", "project": "lab", "attributes": {"run": "1"}}`)
 		bob.post(bob.create(`{"name": "d"}`)+"/cancel", nil).fresh()
-		bob.post(bob.create(`{"name": "e"}`)+"/commit", nil).fresh()
+		bob.post(bob.create(`{"name": "e"}`)+"/commit", `{"n_jobs": 0}`).fresh()
 		bob.delete(bob.create(`{"name": "deleted"}`)).fresh()
 		for _, c := range []struct {
 			client      client

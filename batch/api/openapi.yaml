@@ -158,7 +158,8 @@ paths:
       description: |
         For the batch's owner. In an open batch, or with `update`, the jobs are staged until the
         commit. In a committed batch, jobs without ids are committed at once, and jobs with ids are
-        a 409 unless they repeat a stored bunch.
+        a 409 unless they repeat a stored bunch. A bunch is a 400 if it has a job of a name that
+        an earlier bunch of the same update waits for.
       parameters:
         - {$ref: "#/components/parameters/Key"}
         - {$ref: "#/components/parameters/DryRun"}
@@ -374,7 +375,10 @@ paths:
       operationId: commitBatch
       tags: [batches]
       summary: Commit a batch's first update
-      description: For the batch's owner. Its staged jobs become visible together.
+      description: |
+        For the batch's owner. Its staged jobs become visible together. If `n_jobs` is given neither
+        here nor when the batch was created, the commit is a 409 `count_required` when the update
+        is empty or one of its bunches was refused.
       parameters: [{$ref: "#/components/parameters/Reason"}]
       requestBody: {$ref: "#/components/requestBodies/Commit"}
       responses: &commit-responses
@@ -818,7 +822,9 @@ paths:
       operationId: changeProject
       tags: [projects]
       summary: Change a project (administrators)
-      description: An empty `retention` keeps batches for ever.
+      description: An empty `retention` keeps batches for ever. With a `retention`, the reply has `n_past_retention`.
+      parameters:
+        - {name: dry_run, in: query, description: Check the change and leave the project as it is., schema: {type: boolean}}
       requestBody:
         content:
           application/json:
@@ -1028,8 +1034,8 @@ components:
             allOf:
               - {$ref: "#/components/schemas/Problem"}
               - properties:
-                  code: {enum: [already_exists, key_reused, id_conflict, missing_jobs, count_mismatch, parent_not_committed, update_committed, batch_open, batch_cancelled,
-                                not_complete, wrong_state, rollout_active]}
+                  code: {enum: [already_exists, key_reused, id_conflict, missing_jobs, count_mismatch, count_required, parent_not_committed, update_committed, batch_open,
+                                batch_cancelled, not_complete, wrong_state, rollout_active]}
     Expired:
       description: The update was left open and idle, and its jobs were discarded.
       headers: *headers
@@ -1082,7 +1088,7 @@ components:
     Strings: {type: object, nullable: true, additionalProperties: {type: string, nullable: true}}
     Priority: {type: integer, nullable: true, minimum: -100, maximum: 100, default: 0, description: Higher goes first.}
     Duration: {nullable: true, oneOf: [{type: number}, {type: string}], description: 'Seconds, or a duration such as "1h30m" or "7d".'}
-    Retention: {nullable: true, type: string, maxLength: 100, description: 'How long ended batches are kept, with a unit, such as "30d".'}
+    Retention: {nullable: true, type: string, maxLength: 100, description: 'How long ended batches are kept, with a unit, such as "30d". A lone "m" is refused as ambiguous.'}
     Reason: {type: string, nullable: true, maxLength: 1000, description: "Why, in your own words."}
     SpendingLimit: {type: number, nullable: true, minimum: 0, description: "Once `spent` reaches it, new work is refused and the project's batches are cancelled."}
     Act: {type: string, enum: [create, commit, expire, cancel, change, rerun, archive, cancel_job, change_job, replace, cancel_group, service, rollout, callback_failed, jobs]}
@@ -1130,7 +1136,7 @@ components:
           type: array
           nullable: true
           items: {oneOf: [{$ref: "#/components/schemas/SmallID"}, {type: string}]}
-        after: {type: array, nullable: true, items: {type: string}, description: "Names in this request, or else in the batch. Waits for every job of each name."}
+        after: {type: array, nullable: true, items: {type: string}, description: "Waits for every job of each name, in this request and in the batch."}
         after_each: {type: array, nullable: true, items: {type: string}, description: Names of arrays as long as this one. Element i waits for their element i.}
         array:
           description: Either `count` or `items`. Each job gets SHEAF_ARRAY_INDEX and its item as environment variables, and its item as attributes.
@@ -1635,6 +1641,7 @@ components:
         dedicated: {type: array, items: {type: string}}
         status: {type: string, enum: [open, closed, deleted], description: Only an open project takes new work.}
         retention: {type: string, description: How long ended batches are kept. Empty means for ever.}
+        n_past_retention: {type: integer, format: int64, minimum: 0, description: "Only in the reply to a change that gives a `retention`: how many batches are older than that, and are about to be deleted."}
         spending_limit: {$ref: "#/components/schemas/SpendingLimit"}
         spent: {type: number, minimum: 0, description: Includes running jobs and deleted batches.}
         webhook_secret: {type: string, pattern: "^whsec_", description: Signs the callbacks of the project's batches.}

@@ -136,12 +136,12 @@ func TestParallelBunchesGetIDsOfTheirOwn(t *testing.T) {
 		through := h.spread(2)
 		for _, b := range []string{h.create(`{}`), h.create(oneJobBatch)} {
 			replies := together(12, func(i int) *reply {
-				return through(i).post(b+"/jobs", fmt.Sprintf(`[{"name": "a", "command": "echo %d"}, {"command": "true", "after": ["a"]}]`, i))
+				return through(i).post(b+"/jobs", fmt.Sprintf(`[{"name": "a%[1]d", "command": "echo %[1]d"}, {"command": "true", "after": ["a%[1]d"]}]`, i))
 			})
 			h.post(b+"/commit", nil).is(200)
 			for i, r := range replies {
 				id := int(decoded[batch.Added](r.fresh()).StartJobID)
-				r.equals("names", fmt.Sprintf(`{"a": "%d"}`, id))
+				r.equals("names", fmt.Sprintf(`{"a%d": "%d"}`, i, id))
 				h.get(jobPath(b, id)).has(`{"spec": {"command": "echo %d"}}`, i)
 				h.get(jobPath(b, id+1)).has(`{"parent_ids": [%d]}`, id)
 			}

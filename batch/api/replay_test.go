@@ -158,7 +158,7 @@ func TestSameKeyOrIDsWithOtherContentConflict(t *testing.T) {
 		h.key("k").post(b+"/jobs", changed).refused(batch.CodeKeyReused)
 		h.key("k").post(b+"/jobs", numbered(3, 4)).refused(batch.CodeKeyReused)
 		h.post(b+"/jobs", changed).refused(batch.CodeIDConflict, "1-2")
-		h.post(b+"/commit", nil).fresh()
+		h.post(b+"/commit", `{"n_jobs": 2}`).fresh()
 		h.key("k").post(b+"/jobs", changed).refused(batch.CodeKeyReused)
 		h.post(b+"/jobs", changed).refused(batch.CodeUpdateCommitted)
 		h.wantNumbered(b, 2)

@@ -136,10 +136,10 @@ func TestNamesOrderAndLinkJobs(t *testing.T) {
 			equals("names", `{"index": "1", "align": "2-3", "sort": "4-5", "merge": "6", "twice": "7,9"}`)
 		b := created.header.Get("Location")
 
-		// A name in the request hides the same name in the batch.
+		// A name means its jobs in the request and in the batch.
 		h.post(b+"/jobs", `[{"command": "true", "after": ["twice", "index"]}, {"name": "index", "command": "true"},
 			{"command": "true", "array": {"count": 2}, "after_each": ["sort"]}]`).equals("names", `{"index": "10"}`)
-		for i, parents := range []string{`[]`, `[1]`, `[1]`, `[2]`, `[3]`, `[4, 5]`, `[]`, `[]`, `[]`, `[]`, `[7, 9, 10]`, `[4]`, `[5]`} {
+		for i, parents := range []string{`[]`, `[1]`, `[1]`, `[2]`, `[3]`, `[4, 5]`, `[]`, `[]`, `[]`, `[]`, `[1, 7, 9, 10]`, `[4]`, `[5]`} {
 			h.get(jobPath(b, i+1)).has(`{"parent_ids": %s}`, parents)
 		}
 		h.post(b+"/jobs", `{"command": "true", "array": {"count": 3}, "after_each": ["sort"]}`).refused(batch.CodeInvalid, "same length").at("/after_each/0")

@@ -138,7 +138,7 @@ func TestBunchesAndUpdatesThatDoNotFitAreRefused(t *testing.T) {
 		h.post(b+"/updates", `{"n_jobs": 1}`).refused(batch.CodeBatchOpen)
 		h.post(b+"/jobs", oneJob).fresh()
 		h.post(b+"/jobs", numbered(2, 2)).refused(batch.CodeInvalid, "all jobs").at("/0/job_id")
-		h.post(b+"/commit", nil).fresh()
+		h.post(b+"/commit", `{"n_jobs": 1}`).fresh()
 
 		// A late bunch must never run alone.
 		h.post(b+"/jobs", numbered(2, 2)).refused(batch.CodeUpdateCommitted)

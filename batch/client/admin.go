@@ -109,6 +109,12 @@ func (c *Client) ChangeProject(ctx context.Context, name string, change batch.Pr
 	return call[batch.Project](ctx, c, newRequest(http.MethodPatch, "projects", name).json(change))
 }
 
+// DryRunProjectChange checks a change and returns the project as it still is. For a retention, its
+// NPastRetention says how many batches the change would delete.
+func (c *Client) DryRunProjectChange(ctx context.Context, name string, change batch.ProjectChange) (batch.Project, error) {
+	return call[batch.Project](ctx, c, newRequest(http.MethodPatch, "projects", name).json(change).flag("dry_run", true))
+}
+
 // AddMember puts a user in a project.
 func (c *Client) AddMember(ctx context.Context, project, user string) (batch.Project, error) {
 	return call[batch.Project](ctx, c, newRequest(http.MethodPut, "projects", project, "members", user))

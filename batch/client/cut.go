@@ -48,11 +48,11 @@ func (c *cutter) flush() error {
 }
 
 // makeRoom starts a new bunch unless this one takes l, and holds all or none of each set of ids
-// whose name is left to the server, which looks no further if it finds a name in the request.
-func (c *cutter) makeRoom(l load, named []batch.IDSet) error {
+// that after_each names, since the server takes an array that lies in two requests for two arrays.
+func (c *cutter) makeRoom(l load, arrays []batch.IDSet) error {
 	first := c.start + c.bunch.offset
 	straddles := func(ids batch.IDSet) bool { return ids[0].First < first && ids[len(ids)-1].Last >= first }
-	if c.bunch.plus(l).within(c.usual) && !slices.ContainsFunc(named, straddles) {
+	if c.bunch.plus(l).within(c.usual) && !slices.ContainsFunc(arrays, straddles) {
 		return nil
 	}
 	return c.flush()
@@ -62,9 +62,10 @@ func (c *cutter) inEarlierBunch(named []batch.IDSet) bool {
 	return slices.ContainsFunc(named, func(ids batch.IDSet) bool { return ids[0].First < c.start+c.bunch.offset })
 }
 
+// add puts a spec in a bunch. named has the ids of our jobs that it waits for by name.
 func (c *cutter) add(text []byte, p part, l load, named []batch.IDSet) error {
 	l.specs, l.bytes = 1, int64(len(text))+1
-	if err := c.makeRoom(l, named); err != nil {
+	if err := c.makeRoom(l, nil); err != nil {
 		return err
 	}
 	c.bunch.needsEarlier = c.bunch.needsEarlier || c.inEarlierBunch(named)
@@ -125,12 +126,10 @@ func (c *cutter) rewrite(index int32, id int64, only elements) error {
 	}
 	size := load{specs: 1, bytes: int64(len(text)) + 1, jobs: count, edges: edges, labels: count * labelBytes(spec)}
 	named := slices.Concat(l.scattered, l.each)
-	if err := c.makeRoom(size, named); err != nil {
+	if err := c.makeRoom(size, l.each); err != nil {
 		return err
 	}
-	// Outside the bunch, the server would also find the batch's older jobs of that name.
-	ambiguous := c.adding && c.inEarlierBunch(l.each)
-	if spec.Array == nil || size.within(c.most) && (!ambiguous || len(l.foreignEach) > 0) {
+	if spec.Array == nil || size.within(c.most) {
 		return c.add(text, p, size, named)
 	}
 	if len(l.foreignEach) > 0 {

@@ -76,7 +76,8 @@ func (r *resolver) resolve(spec *batch.Spec, count int64, faults *batch.Faults) 
 			faults.Addf(referencePointer(spec, i), "needs arrays of the same length, but this one has %d elements and %s has %d", count, batch.Quote(name), ids.Len())
 		case each:
 			l.each = append(l.each, ids)
-		case len(ids) > mostRanges:
+		case len(ids) > mostRanges || r.adding:
+			// Only the server knows whether the batch's older jobs bear the name too.
 			l.scattered, l.left = append(l.scattered, ids), append(l.left, i)
 		default:
 			resolved = append(resolved, ids...)

@@ -17,9 +17,10 @@ import (
 // Submit makes a batch of any number of jobs, or adds them to one. They become visible together,
 // or not at all.
 //
-// A name in after or after_each means the jobs of that name anywhere in the submission, or else
-// those that the batch already has. Jobs that do not fit in one request are kept in a temporary
-// file, given their ids and sent as several bunches at a time.
+// A name in after means the jobs of that name anywhere in the submission, and those that the batch
+// already has. One in after_each means the submission's array, or else the batch's. Jobs that do
+// not fit in one request are kept in a temporary file, given their ids and sent as several bunches
+// at a time.
 //
 // The faults of an [*Error] point at the caller's jobs. Other content under a Key that was used
 // before is batch.CodeKeyReused.

@@ -251,7 +251,7 @@ func TestJobsMayBringTheirOwnIDs(t *testing.T) {
 		more := client.Submission{BatchID: id, Jobs: lines(withIDs(5)...), BunchSpecs: specs}
 		equal(t, "edges", got(w.DryRun(t.Context(), more))(t).NEdges, 3)
 		got(w.Submit(t.Context(), more))(t)
-		equal(t, "parents", got(w.Job(t.Context(), id, 8))(t).ParentIDs, []int64{5, 6, 7})
+		equal(t, "parents", got(w.Job(t.Context(), id, 8))(t).ParentIDs, []int64{1, 2, 5, 6, 7})
 		_, err := w.Submit(t.Context(), more)
 		equal(t, "pointer", refusal(t, err, batch.CodeInvalid).Faults[0].Pointer, "/job_id")
 	}

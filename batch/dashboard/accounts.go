@@ -149,8 +149,23 @@ func changeProject(v *visit) error {
 	if err := v.check(&change); err != nil {
 		return err
 	}
+	if change.Retention != nil && !v.flag("delete_old") {
+		if err := v.requireNoneDeleted(change); err != nil {
+			return err
+		}
+	}
 	project, err := v.service.ChangeProject(v.ctx(), v.caller, v.name("project"), change)
 	return v.finish(err, projectPath(project.Name), "The project is "+cmp.Or(string(change.Status), "changed")+".")
+}
+
+// requireNoneDeleted refuses a new retention that would delete batches at once, and says how many.
+func (v *visit) requireNoneDeleted(change batch.ProjectChange) error {
+	project, err := v.service.DryRunProjectChange(v.ctx(), v.caller, v.name("project"), change)
+	if err != nil || project.Retention == *change.Retention || *project.NPastRetention == 0 {
+		return err
+	}
+	return batch.Invalidf("/retention", "is about to delete %d of the project's batches, with their logs and files; "+
+		`to go on, tick "Delete the batches that are already older"`, *project.NPastRetention)
 }
 
 func setMember(v *visit) error {

@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/cmd/sheaf/sheaftest"
@@ -205,6 +206,21 @@ func TestExamplesRunAndTheSameTextIsOneBatch(t *testing.T) {
 	sheaftest.Eventually(t, "a plan", func() bool { return strings.Contains(v.see("/ui/capacity"), "Workers planned") })
 }
 
+func TestARetentionThatDeletesBatchesMustBeConfirmed(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	v := s.visit(s.admin.Token)
+	s.admin.Must(201, "POST", "/batches", `{}`)
+	s.admin.Must(200, "POST", "/batches/1/commit", `{"n_jobs": 0}`)
+	sheaftest.Eventually(t, "the batch to be a millisecond old", func() bool {
+		return time.Since(*sheaftest.Get[batch.Batch](s.admin, "/batches/1").EndedAt) > 5*time.Millisecond
+	})
+	v.want(v.post(400, "/ui/projects/default", "retention=1ms"), "about to delete 1 of")
+	v.see("/ui/projects/default", "for ever")
+	v.post(200, "/ui/projects/default", "retention=1ms&delete_old=true")
+	v.see("/ui/projects/default", "1ms")
+}
+
 func TestAdministration(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
@@ -243,6 +259,7 @@ func TestAdministration(t *testing.T) {
 	v.post(200, "/ui/projects/genomics/grants", "kind=service+account&name=reader&remove=true")
 	v.post(200, "/ui/projects/genomics/members", "user=ana%2Bx@lab&remove=true")
 	s.admin.Finish(1, batch.StateSuccess)
+	v.want(v.post(400, "/ui/projects/genomics", "retention=3m"), "ambiguous")
 	v.post(200, "/ui/projects/genomics", "status=closed")
 	if p := sheaftest.Get[batch.Project](s.admin, "/projects/genomics"); p.SpendingLimit != nil || p.Retention != "" || len(p.Members)+len(p.ServiceAccounts) > 0 || p.Status != batch.ProjectClosed {
 		t.Errorf("the project is %+v", p)

@@ -109,13 +109,18 @@ func (p *Plan) checkParentsComeFirst(e *entry, start int64, faults *batch.Faults
 		}
 	}
 	for ref := range e.references() {
-		ids, by := p.named[ref.name], start
-		if ids == nil {
-			ids, by = p.held[ref.name], 0
+		offsets, ids := p.bearersOf(ref)
+		var highest int64
+		if len(offsets) > 0 {
+			highest = start + offsets[len(offsets)-1].Last
 		}
-		if len(ids) > 0 && ids[len(ids)-1].Last+by >= own {
+		if len(ids) > 0 {
+			highest = max(highest, ids[len(ids)-1].Last)
+		}
+		if highest >= own {
 			ok = false
-			faults.Addf(p.referencePointer(e, ref), "a parent's id must be lower than the job's own, which is %d, but job %d is named %s", own, ids[len(ids)-1].Last+by, batch.Quote(ref.name))
+			faults.Addf(p.referencePointer(e, ref), "a parent's id must be lower than the job's own, which is %d, but job %d is named %s",
+				own, highest, batch.Quote(ref.name))
 		}
 	}
 	return ok

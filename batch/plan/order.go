@@ -55,7 +55,8 @@ type nameNode struct {
 // request, except that one moves behind those it names.
 func (p *Plan) order(faults *batch.Faults) {
 	nodes := p.nameNodes(faults)
-	if len(nodes) > 0 {
+	p.waitsForNames = len(nodes) > 0
+	if p.waitsForNames {
 		sequence, blocked := p.sequence(nodes)
 		if len(sequence) < len(p.entries) {
 			p.reportCycles(nodes, blocked, faults)

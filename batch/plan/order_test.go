@@ -31,12 +31,12 @@ func TestOrder(t *testing.T) {
 	}
 }
 
-func TestNamesInTheRequestComeFirst(t *testing.T) {
+func TestANameMeansItsJobsInTheRequestAndInTheBatch(t *testing.T) {
 	p, l := request{
 		body:  jobs(`"name":"a"`, `"after":["c","a","b","c"]`),
 		start: 10, held: map[string]batch.IDSet{"a": {ids(1, 1)}, "b": {ids(2, 3)}, "c": {ids(5, 5)}},
 	}.accepted(t)
-	if !slices.Equal(p.WantedNames(), []string{"b", "c"}) || l.Outside.String() != "2-3,5" || l.Edges != 4 {
+	if !slices.Equal(p.WantedNames(), []string{"a", "b", "c"}) || l.Outside.String() != "1-3,5" || l.Edges != 5 {
 		t.Errorf("it wants %v and has %d edges, from %s outside", p.WantedNames(), l.Edges, l.Outside)
 	}
 }

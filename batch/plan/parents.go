@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"maps"
 	"slices"
 
 	"example.com/sheaf/batch"
@@ -37,28 +36,19 @@ func place(local batch.IDSet, localShift int64, held batch.IDSet, heldShift int6
 	return batch.NewIDSet(ranges)
 }
 
-// WantedNames lists the names that the request waits for but does not bear.
-func (p *Plan) WantedNames() []string {
-	wanted := map[string]bool{}
-	for i := range p.entries {
-		for ref := range p.entries[i].references() {
-			if p.named[ref.name] == nil && ref.name != "" {
-				wanted[ref.name] = true
-			}
-		}
-	}
-	return slices.Sorted(maps.Keys(wanted))
-}
-
 // MayWaitOutside reports whether any job could have a parent that is not in the request.
 func (p *Plan) MayWaitOutside() bool {
 	hasIDs := func(e entry) bool { return e.links != nil && len(e.links.ids) > 0 }
-	return slices.ContainsFunc(p.entries, hasIDs) || len(p.WantedNames()) > 0
+	return p.waitsForNames || slices.ContainsFunc(p.entries, hasIDs)
 }
 
-// Resolve turns names and ranges into Parents, given the ids that the batch holds for WantedNames.
-func (p *Plan) Resolve(held map[string]batch.IDSet, faults *batch.Faults) {
-	p.held = held
+// Resolve turns names and ranges into Parents, given what the batch has of WantedNames. It may be
+// called again, with what the batch has by then.
+func (p *Plan) Resolve(found *Found, faults *batch.Faults) {
+	p.found, p.edgeBound = Found{}, 0
+	if found != nil {
+		p.found = *found
+	}
 	var fewestEdges int64
 	for i := range p.entries {
 		e := &p.entries[i]
@@ -106,21 +96,23 @@ func (p *Plan) resolve(e *entry, faults *batch.Faults) Parents {
 		} else if seen != nil {
 			seen[key] = true
 		}
-		ids, all, each := p.named[ref.name], &local, &eachLocal
-		if ids == nil {
-			ids, all, each = p.held[ref.name], &absolute, &eachHeld
-		}
+		offsets, ids := p.bearersOf(ref)
+		count := offsets.Len() + ids.Len()
 		switch {
-		case len(ids) == 0:
+		case count == 0:
 			faults.Addf(p.referencePointer(e, ref), "no job in this request or in the batch is named %s", batch.Quote(ref.name))
 		case !ref.each:
-			*all = append(*all, ids...)
-		case len(ids) > 1:
+			local = append(local, offsets...)
+			absolute = append(absolute, ids...)
+		case len(offsets)+len(ids) > 1:
 			faults.Addf(p.referencePointer(e, ref), "the jobs named %s are not one array", batch.Quote(ref.name))
-		case ids.Len() != int64(e.count):
-			faults.Addf(p.referencePointer(e, ref), "needs arrays of the same length, but this one has %d elements and %s has %d", e.count, batch.Quote(ref.name), ids.Len())
+		case count != int64(e.count):
+			faults.Addf(p.referencePointer(e, ref), "needs arrays of the same length, but this one has %d elements and %s has %d",
+				e.count, batch.Quote(ref.name), count)
+		case len(offsets) > 0:
+			eachLocal = append(eachLocal, batch.IDRange{First: offsets[0].First, Last: offsets[0].First})
 		default:
-			*each = append(*each, batch.IDRange{First: ids[0].First, Last: ids[0].First})
+			eachHeld = append(eachHeld, batch.IDRange{First: ids[0].First, Last: ids[0].First})
 		}
 	}
 	return Parents{batch.NewIDSet(local), batch.NewIDSet(absolute), batch.NewIDSet(eachLocal), batch.NewIDSet(eachHeld)}

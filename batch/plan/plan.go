@@ -32,10 +32,12 @@ type Plan struct {
 	limits  batch.Limits
 	form    decode.Form
 	entries []entry // in the order of their offsets
-	// For each name that some job waits for, named has its offsets here, or else held its ids.
-	named, held map[string]batch.IDSet
-	rareFields  bool
-	edgeBound   int64
+	// For each name that some job waits for, named has its offsets here, and found its ids in the batch.
+	named         map[string]batch.IDSet
+	found         Found
+	waitsForNames bool
+	rareFields    bool
+	edgeBound     int64
 	// unordered is true when a fault has made the offsets meaningless.
 	unordered bool
 }

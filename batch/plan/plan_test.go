@@ -44,7 +44,11 @@ func (r request) planFrom(faults *batch.Faults, jobs func(decode.Sink) error) (*
 		return nil, nil, err
 	}
 	p := builder.Finish()
-	p.Resolve(r.held, faults)
+	found := &plan.Found{ByName: map[string]plan.Bearers{}}
+	for name, ids := range r.held {
+		found.ByName[name] = plan.Bearers{Earlier: ids}
+	}
+	p.Resolve(found, faults)
 	start := max(1, r.start)
 	if p.FirstID != 0 {
 		start = p.FirstID

@@ -96,14 +96,36 @@ func (s *Service) editProject(ctx context.Context, c *Caller, name string, edit 
 	return s.Project(ctx, c, name)
 }
 
-// ChangeProject is for administrators.
+// ChangeProject is for administrators. For a retention, it says how many batches are past it.
 func (s *Service) ChangeProject(ctx context.Context, c *Caller, name string, change batch.ProjectChange) (batch.Project, error) {
-	return s.editProject(ctx, c, name, func() error {
+	return s.changeProject(ctx, c, name, change, s.db.ChangeProject)
+}
+
+// DryRunProjectChange is ChangeProject, but leaves the project as it is.
+func (s *Service) DryRunProjectChange(ctx context.Context, c *Caller, name string, change batch.ProjectChange) (batch.Project, error) {
+	return s.changeProject(ctx, c, name, change, s.db.CheckProjectChange)
+}
+
+func (s *Service) changeProject(ctx context.Context, c *Caller, name string, change batch.ProjectChange,
+	apply func(context.Context, string, batch.ProjectChange) error,
+) (batch.Project, error) {
+	var nPastRetention *int64
+	project, err := s.editProject(ctx, c, name, func() error {
 		if change.NoSpendingLimit && change.SpendingLimit != nil {
 			return batch.Invalidf("/no_spending_limit", "contradicts spending_limit; give one")
 		}
-		return s.db.ChangeProject(ctx, name, change)
+		if change.Retention != nil {
+			// They are counted first, because housekeeping may start on them as soon as the change is made.
+			n, err := s.db.CountPastRetention(ctx, name, *change.Retention)
+			if err != nil {
+				return err
+			}
+			nPastRetention = &n
+		}
+		return apply(ctx, name, change)
 	})
+	project.NPastRetention = nPastRetention
+	return project, err
 }
 
 // SetMember is for administrators.

@@ -3,6 +3,7 @@ package service
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -167,8 +168,19 @@ func (s *Service) Append(ctx context.Context, batchID int64, sub Submission) (re
 	return Reply[batch.Update]{Body: receipt.Reply(), Replayed: receipt.Replayed}, err
 }
 
+// mostNameLookups bounds how often a bunch starts again because another has just brought a name that it waits for.
+const mostNameLookups = 16
+
 // Add takes one bunch for a batch. updateID is 0 unless the caller names an update.
-func (s *Service) Add(ctx context.Context, batchID, updateID int64, sub Submission) (reply Reply[batch.Added], err error) {
+func (s *Service) Add(ctx context.Context, batchID, updateID int64, sub Submission) (Reply[batch.Added], error) {
+	reply, err := s.add(ctx, batchID, updateID, sub)
+	if err != nil {
+		return reply, s.RefuseBunch(ctx, batchID, updateID, sub, err)
+	}
+	return reply, nil
+}
+
+func (s *Service) add(ctx context.Context, batchID, updateID int64, sub Submission) (reply Reply[batch.Added], err error) {
 	owner, err := s.asOwner(ctx, sub.Caller, batchID)
 	if err != nil {
 		return reply, err
@@ -202,11 +214,17 @@ func (s *Service) Add(ctx context.Context, batchID, updateID int64, sub Submissi
 	}
 	hasOwnIDs := p.FirstID != 0 // which aim finds taken, if this is a repeat
 	receipt, err := s.once(ctx, key, hasOwnIDs, replay, func() (db.Receipt, error) {
-		target, err := s.aim(ctx, sub, owner, batchID, updateID, p)
-		if err != nil {
-			return db.Receipt{}, err
+		for try := 1; ; try++ {
+			target, err := s.aim(ctx, sub, owner, batchID, updateID, p)
+			if err != nil {
+				return db.Receipt{}, err
+			}
+			insert := func(b *db.Bunch) (db.Receipt, error) { return s.db.AddBunch(ctx, target, b, key) }
+			receipt, err := s.storeAndInsert(ctx, sub, p, target, insert)
+			if !errors.Is(err, db.ErrNamesChanged) || try == mostNameLookups {
+				return receipt, err
+			}
 		}
-		return s.storeAndInsert(ctx, sub, p, target, func(b *db.Bunch) (db.Receipt, error) { return s.db.AddBunch(ctx, target, b, key) })
 	})
 	if err != nil {
 		return reply, err
@@ -277,11 +295,14 @@ func (s *Service) aim(ctx context.Context, sub Submission, owner db.Owner, batch
 // layOut finishes the checks that depend on the batch and on the ids.
 func (s *Service) layOut(ctx context.Context, sub Submission, p *plan.Plan, target db.Target) (*plan.Layout, error) {
 	defer sub.Steps.Time(StepValidate)()
-	held, err := s.findNames(ctx, sub.Caller, target, p.WantedNames())
+	found, err := s.findNames(ctx, sub.Caller, target, p)
 	if err != nil {
 		return nil, err
 	}
-	p.Resolve(held, sub.Faults)
+	p.Resolve(found, sub.Faults)
+	if p.FirstID == 0 {
+		target = target.Behind(p.Searched())
+	}
 	s.checkServicesFit(p, target.Start, sub.Faults)
 	if err := sub.Hold.Cover(ctx, sub.Hold.Bytes()+p.LayoutBytes()); err != nil {
 		return nil, err
@@ -293,8 +314,8 @@ func (s *Service) layOut(ctx context.Context, sub Submission, p *plan.Plan, targ
 	return layout, s.db.CheckParents(ctx, target, layout)
 }
 
-func (s *Service) findNames(ctx context.Context, c *Caller, target db.Target, names []string) (map[string]batch.IDSet, error) {
-	if len(names) == 0 {
+func (s *Service) findNames(ctx context.Context, c *Caller, target db.Target, p *plan.Plan) (*plan.Found, error) {
+	if target.BatchID == 0 || !p.WaitsForNames() {
 		return nil, nil
 	}
 	done, err := s.TakeTurn(ctx, c)
@@ -302,7 +323,7 @@ func (s *Service) findNames(ctx context.Context, c *Caller, target db.Target, na
 		return nil, err
 	}
 	defer done()
-	return s.db.FindNames(ctx, target, names)
+	return s.db.FindNames(ctx, target, p.WantedNames())
 }
 
 func (s *Service) dryRun(ctx context.Context, sub Submission, projectID int64, p *plan.Plan, target db.Target) (*batch.DryRun, error) {

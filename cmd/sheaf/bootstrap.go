@@ -66,7 +66,7 @@ func greet(ctx context.Context, out io.Writer, svc *service.Service, url, dataDi
 	case works(string(saved)):
 		token = "$(cat '" + strings.ReplaceAll(adminTokenPath(dataDir), "'", `'\''`) + "')"
 	}
-	fmt.Fprintf(out, "Sheaf is listening on %s. Try:\n\n  curl -H \"Authorization: Bearer %s\" %s/batches -d '{\"jobs\": [{\"command\": \"echo hello\"}]}'\n\n", url, token, url)
+	fmt.Fprintf(out, "Sheaf is listening on %s. Try:\n\n  curl --fail-with-body -H \"Authorization: Bearer %s\" %s/batches -d '{\"jobs\": [{\"command\": \"echo hello\"}]}'\n\n", url, token, url)
 	if given != "" && token != "$"+adminTokenVariable {
 		fmt.Fprintf(out, "%s is not a token of this database; it is used only when the database is empty.\n\n", adminTokenVariable)
 	}

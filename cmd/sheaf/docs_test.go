@@ -43,7 +43,9 @@ func TestReadmeSession(t *testing.T) {
 	if got := strings.Join(blocks(t, "README.md", "Sheaf", 2), ""); got != "go run ./cmd/sheaf serve\ngo test ./...\n" {
 		t.Errorf("the README opens with %q", got)
 	}
-	_, lines := runSession(t, blocks(t, "README.md", "A first session", 2)...)
+	// The last command is meant to be refused.
+	session := strings.TrimSpace(strings.Join(blocks(t, "README.md", "A first session", 2), ""))
+	_, lines := runSession(t, session+" || test $? = 22")
 	wantIn(t, strings.Join(lines[:len(lines)-3], "\n")+"\n", "6 jobs", "\n139719\n", "\ndone\n", "Batch 2: success (4 Success)")
 	wantLines(t, lines[len(lines)-3:],
 		[]string{`"id":3`, `"n_jobs":1`},

@@ -101,10 +101,30 @@ func (a *app) setProjectCommand() *cobra.Command {
 		if change.Status = batch.ProjectStatus(status); change == (batch.ProjectChange{}) {
 			return errNoChange
 		}
+		if err := s.announceRetention(args[0], change); err != nil {
+			return err
+		}
 		return s.showProject(s.client.ChangeProject(s.ctx, args[0], change))
 	}))
 	cmd.Flags().StringVar(&status, "status", "", "open, closed (takes no new work) or deleted (for good; close it first)")
 	return cmd
+}
+
+// announceRetention says how many batches a change is about to delete. On a terminal it asks first.
+func (s *session) announceRetention(project string, change batch.ProjectChange) error {
+	if change.Retention == nil || *change.Retention == "" {
+		return nil
+	}
+	preview, err := s.client.DryRunProjectChange(s.ctx, project, change)
+	if err != nil || preview.NPastRetention == nil {
+		return err
+	}
+	n := *preview.NPastRetention
+	s.notef("This retention is about to delete %d of the project's batches, with their logs and files.", n)
+	if n == 0 {
+		return nil
+	}
+	return s.confirm("Set it?")
 }
 
 // projectCall is a method of the client that adds something to a project, or removes it.

@@ -1,0 +1,105 @@
+package plan
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"example.com/sheaf/batch"
+)
+
+// Found is the result of looking a request's WantedNames up in its batch. Nil means that there is no batch yet.
+type Found struct {
+	// Searched is the jobs whose names were looked at.
+	Searched batch.IDSet
+	ByName   map[string]Bearers
+}
+
+// Bearers is the jobs of one name that a batch has, by where they lie from the update that a request goes in.
+type Bearers struct {
+	// Earlier and Later are committed jobs of other updates. Staged are in the same update.
+	Earlier, Staged, Later batch.IDSet
+}
+
+// WantedNames lists the names that the request waits for, in order. The batch may have jobs of any
+// of them, also of one that the request bears itself.
+func (p *Plan) WantedNames() []string {
+	wanted := map[string]bool{}
+	for i := range p.entries {
+		for ref := range p.entries[i].references() {
+			if ref.name != "" {
+				wanted[ref.name] = true
+			}
+		}
+	}
+	return slices.Sorted(maps.Keys(wanted))
+}
+
+// WaitsForNames reports whether any job has after or after_each.
+func (p *Plan) WaitsForNames() bool { return p.waitsForNames }
+
+// Searched is the jobs of the batch among which the request's names were resolved.
+func (p *Plan) Searched() batch.IDSet { return p.found.Searched }
+
+// BorneNames lists the names of the request's jobs, each once.
+func (p *Plan) BorneNames() []string {
+	borne := map[string]bool{}
+	for i := range p.entries {
+		for name := range p.entries[i].names() {
+			borne[name] = true
+		}
+	}
+	return slices.Sorted(maps.Keys(borne))
+}
+
+// bearersOf returns the jobs that a reference means: offsets in the request, and ids in the batch.
+// It treats the request and the rest of its update alike, so the way that an update is cut into
+// bunches cannot change the graph.
+func (p *Plan) bearersOf(ref reference) (offsets, ids batch.IDSet) {
+	offsets, others := p.named[ref.name], p.found.ByName[ref.name]
+	switch {
+	case len(offsets) == 0 && len(others.Staged) == 0:
+		return nil, union(others.Earlier, others.Later)
+	case ref.each:
+		// This means one array. The update's own is meant, even if an earlier pipeline used the name too.
+		return offsets, others.Staged
+	}
+	// A later update is left out, as it would be if it had been a little slower to commit.
+	return offsets, union(others.Earlier, others.Staged)
+}
+
+// union copies only if it must, since a name can have many ranges and many jobs that wait for it.
+func union(a, b batch.IDSet) batch.IDSet {
+	switch {
+	case len(a) == 0:
+		return b
+	case len(b) == 0:
+		return a
+	}
+	return batch.NewIDSet(slices.Concat(a, b))
+}
+
+// RefuseLateNames returns an error that points at the first job of each name in waiting, which
+// gives the ids of a stored bunch that waits for that name. It returns nil if there is no such job.
+func (p *Plan) RefuseLateNames(waiting map[string]batch.IDRange) error {
+	var faults batch.Faults
+	reported := map[string]bool{}
+	for i := range p.entries {
+		e := &p.entries[i]
+		for name, offsets := range e.names() {
+			bunch, late := waiting[name]
+			if !late || reported[name] {
+				continue
+			}
+			reported[name] = true
+			pointer := p.pointer(e)
+			if e.name == "" {
+				pointer += fmt.Sprintf("/array/items/%d", offsets.First-int64(e.offset))
+			}
+			faults.Addf(pointer+"/name", "%s comes too late: the bunch with the ids %s, in the same update, already waits for "+
+				"that name and would not wait for this job; send all jobs of a name before those that wait for it, "+
+				"or use another name", batch.Quote(name), bunch)
+		}
+	}
+	return faults.Err()
+}

@@ -1,0 +1,270 @@
+package db
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"iter"
+	"maps"
+	"slices"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/plan"
+)
+
+// The index of names is job_names, and name_indexes says which jobs it covers. Look-ups extend it,
+// and submissions never do, so a batch in which no name is looked up has none. It covers only jobs
+// of whole bunches, whose ids are never given out again.
+
+// nameHash stands for a name in a key, since a name may be as long as a spec.
+type nameHash [16]byte
+
+func hashName(name []byte) nameHash {
+	sum := sha256.Sum256(name)
+	return nameHash(sum[:len(nameHash{})])
+}
+
+// nameSet is some names by their hashes.
+type nameSet map[nameHash]string
+
+func newNameSet(names []string) nameSet {
+	set := make(nameSet, len(names))
+	for _, name := range names {
+		set[hashName([]byte(name))] = name
+	}
+	return set
+}
+
+// conditions yields conditions on name_hash, with their values, that between them select the set.
+func (s nameSet) conditions() iter.Seq2[string, args] {
+	const longestList = 1000
+	return func(yield func(string, args) bool) {
+		for hashes := range slices.Chunk(slices.Collect(maps.Keys(s)), longestList) {
+			values := make(args, len(hashes))
+			for i := range hashes {
+				values[i] = hashes[i][:]
+			}
+			if !yield("name_hash IN ("+repeated("?", len(hashes))+")", values) {
+				return
+			}
+		}
+	}
+}
+
+// nameRun is consecutive jobs of one name.
+type nameRun struct {
+	hash nameHash
+	ids  batch.IDRange
+}
+
+// scanNames reads the names of these jobs from their rows, and returns them in order of id.
+func (t *tx) scanNames(batchID int64, ids batch.IDSet) (runs []nameRun, err error) {
+	var id int64
+	var name []byte
+	add := func() error {
+		hash := hashName(name)
+		if last := len(runs) - 1; last >= 0 && runs[last].hash == hash && runs[last].ids.Last == id-1 {
+			runs[last].ids.Last = id
+		} else {
+			runs = append(runs, nameRun{hash, single(id)})
+		}
+		return nil
+	}
+	err = eachIDFilter("job_id", ids, func(condition string) error {
+		return t.each("SELECT job_id, name FROM jobs"+t.useIndex("jobs", primaryKey)+
+			" WHERE batch_id = ? AND "+condition+" AND name IS NOT NULL ORDER BY job_id", args{batchID}, args{&id, &name}, add)
+	})
+	return runs, err
+}
+
+// readNameRuns returns the rows of the index that match a condition, which may end in ORDER BY or LIMIT.
+func (t *tx) readNameRuns(where string, values args) (runs []nameRun, err error) {
+	var hash []byte
+	var run nameRun
+	err = t.each("SELECT name_hash, first_job_id, last_job_id FROM job_names"+t.useIndex("job_names", primaryKey)+" WHERE "+where,
+		values, args{&hash, &run.ids.First, &run.ids.Last}, func() error {
+			copy(run.hash[:], hash)
+			runs = append(runs, run)
+			return nil
+		})
+	return runs, err
+}
+
+// insertNameRuns sorts the runs by key, so that each page of the table is visited once.
+func (t *tx) insertNameRuns(batchID int64, runs []nameRun) error {
+	slices.SortFunc(runs, func(a, b nameRun) int {
+		return cmp.Or(bytes.Compare(a.hash[:], b.hash[:]), cmp.Compare(a.ids.First, b.ids.First))
+	})
+	rows := t.inserter("job_names", "batch_id, first_job_id, last_job_id, name_hash")
+	for _, run := range runs {
+		rows.row([]int64{batchID, run.ids.First, run.ids.Last}, run.hash[:])
+	}
+	return rows.flush()
+}
+
+// indexedIDs returns the jobs that the index covers.
+func (t *tx) indexedIDs(batchID int64) (batch.IDSet, error) {
+	var packed []byte
+	_, err := t.one("SELECT job_ids FROM name_indexes WHERE batch_id = ?", args{batchID}, &packed)
+	if err != nil {
+		return nil, err
+	}
+	ids, err := plan.UnpackIDs(packed, 0)
+	if err != nil {
+		return nil, damaged("the index of names", err)
+	}
+	return ids, nil
+}
+
+// indexNames makes the index cover these jobs, in short transactions. Requests that do so at the
+// same time share the work, and what a failed one has done is kept.
+func (d *DB) indexNames(ctx context.Context, batchID int64, ids batch.IDSet) error {
+	for done := false; !done; {
+		err := d.write(ctx, func(t *tx) (err error) {
+			done, err = t.indexStep(batchID, ids)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// indexStep indexes some of the jobs, and reports whether none is left. The batch's lock keeps out
+// a rename, a purge and other steps.
+func (t *tx) indexStep(batchID int64, ids batch.IDSet) (done bool, err error) {
+	if _, err := t.batch(batchID, exclusive); err != nil {
+		return false, err
+	}
+	indexed, err := t.indexedIDs(batchID)
+	if err != nil {
+		return false, err
+	}
+	rest := ids.Without(indexed)
+	if len(rest) == 0 {
+		return true, nil
+	}
+	var step batch.IDSet
+	for step = range rest.Chunks(choreRows) {
+		break
+	}
+	runs, err := t.scanNames(batchID, step)
+	if err != nil {
+		return false, err
+	}
+	if err := t.insertNameRuns(batchID, runs); err != nil {
+		return false, err
+	}
+	statement := "UPDATE name_indexes SET job_ids = ? WHERE batch_id = ?"
+	if len(indexed) == 0 {
+		statement = "INSERT INTO name_indexes (job_ids, batch_id) VALUES (?, ?)"
+	}
+	covered := batch.NewIDSet(slices.Concat(indexed, step))
+	return step.Len() == rest.Len(), t.exec(statement, plan.PackIDs(nil, covered, 0), batchID)
+}
+
+// renameInIndex must come before the job's row gets the name, under the batch's lock.
+func (t *tx) renameInIndex(batchID, jobID int64, name string) error {
+	indexed, err := t.indexedIDs(batchID)
+	if err != nil || !indexed.Contains(jobID) {
+		return err
+	}
+	job := batch.IDSet{single(jobID)}
+	before, err := t.scanNames(batchID, job)
+	if err != nil {
+		return err
+	}
+	var added []nameRun
+	if name != "" {
+		added = append(added, nameRun{hashName([]byte(name)), single(jobID)})
+	}
+	if slices.Equal(before, added) {
+		return nil
+	}
+	if len(before) > 0 {
+		hash := before[0].hash
+		runs, err := t.readNameRuns("batch_id = ? AND name_hash = ? AND first_job_id <= ? ORDER BY first_job_id DESC LIMIT 1",
+			args{batchID, hash[:], jobID})
+		if err != nil {
+			return err
+		}
+		if len(runs) == 0 || runs[0].ids.Last < jobID {
+			return damaged("the index of names", nil)
+		}
+		err = t.exec("DELETE FROM job_names WHERE batch_id = ? AND name_hash = ? AND first_job_id = ?", batchID, hash[:], runs[0].ids.First)
+		if err != nil {
+			return err
+		}
+		for _, rest := range (batch.IDSet{runs[0].ids}).Without(job) {
+			added = append(added, nameRun{hash, rest})
+		}
+	}
+	return t.insertNameRuns(batchID, added)
+}
+
+// checkNames compares the index with the names of the jobs that are committed or may yet be.
+func (a *auditor) checkNames() error {
+	indexed, err := a.indexedIDs(a.BatchID)
+	if err != nil {
+		return err
+	}
+	stored, err := a.readNameRuns("batch_id = ?", args{a.BatchID})
+	if err != nil {
+		return err
+	}
+	for _, run := range stored {
+		if indexed.Within(run.ids).Len() != run.ids.Len() {
+			a.problemf("the index of names has the jobs %s, which it does not say that it covers", run.ids)
+		}
+	}
+	if len(indexed) == 0 {
+		return nil
+	}
+	live, err := a.liveIDs()
+	if err != nil {
+		return err
+	}
+	live = live.Intersect(indexed)
+	actual, err := a.scanNames(a.BatchID, live)
+	if err != nil {
+		return err
+	}
+	if !slices.Equal(mergeNameRuns(stored, live), actual) {
+		a.problemf("the index of names differs from the names of its jobs")
+	}
+	return nil
+}
+
+// liveIDs leaves out the jobs of discarded updates, whose rows may be partly removed.
+func (a *auditor) liveIDs() (batch.IDSet, error) {
+	open, err := a.updatesIn(a.BatchID, updateOpen)
+	if err != nil {
+		return nil, err
+	}
+	live := slices.Clone(a.visible)
+	for _, id := range open {
+		u, err := a.anyUpdate(a.BatchID, id, unlocked)
+		if err != nil {
+			return nil, err
+		}
+		live = append(live, a.whole.Within(u.ids())...)
+	}
+	return batch.NewIDSet(live), nil
+}
+
+// mergeNameRuns returns what lies within ids as scanNames would: in order of id, with neighbours of one name joined.
+func mergeNameRuns(runs []nameRun, ids batch.IDSet) (merged []nameRun) {
+	slices.SortFunc(runs, func(a, b nameRun) int { return cmp.Compare(a.ids.First, b.ids.First) })
+	for _, run := range runs {
+		for _, part := range ids.Within(run.ids) {
+			if last := len(merged) - 1; last >= 0 && merged[last].hash == run.hash && merged[last].ids.Last == part.First-1 {
+				merged[last].ids.Last = part.Last
+			} else {
+				merged = append(merged, nameRun{run.hash, part})
+			}
+		}
+	}
+	return merged
+}

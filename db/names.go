@@ -1,0 +1,197 @@
+package db
+
+import (
+	"context"
+	"slices"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/plan"
+)
+
+// A job that waits for a name must wait for every job of its update that bears it, in whatever order
+// their bunches arrive. Two checks keep that true, both in the transaction that makes a bunch whole:
+//
+//   - A bunch that waits for names holds the update's lock alone. If a job of such a name has come
+//     since it looked, it gets ErrNamesChanged. Otherwise it records the names in awaited_names.
+//   - A bunch that bears a recorded name is refused. It holds the same lock, at least shared.
+
+// ErrNamesChanged means that nothing was stored, and that the bunch must be resolved and written again.
+var ErrNamesChanged = batch.Errorf(batch.CodeUnavailable,
+	"other requests keep adding jobs of a name that these jobs wait for; send the request again")
+
+// defaultMostUnindexed is how many jobs a look-up reads from their rows, before it indexes them.
+// Reading that many is cheaper than a write, and it leaves small batches with no index at all.
+const defaultMostUnindexed = 256
+
+// FindNames returns the jobs with these names that a bunch at the target may wait for: the
+// committed ones, and those staged in its own update. It may extend the batch's index of names.
+func (d *DB) FindNames(ctx context.Context, target Target, names []string) (*plan.Found, error) {
+	if len(names) == 0 || target.BatchID == 0 {
+		return nil, nil
+	}
+	wanted := newNameSet(names)
+	// The second pass reads whatever has come during the indexing, so a busy batch cannot starve it.
+	for mayIndex := true; ; mayIndex = false {
+		var found *plan.Found
+		var unindexed batch.IDSet
+		err := d.snapshot(ctx, func(t *tx) error {
+			indexed, err := t.indexedIDs(target.BatchID)
+			if err != nil {
+				return err
+			}
+			usable, err := t.usableParents(target, indexed)
+			if err != nil {
+				return err
+			}
+			unindexed = usable.Without(indexed)
+			if mayIndex && unindexed.Len() > d.mostUnindexed {
+				return nil
+			}
+			found, err = t.findNames(target, wanted, usable, unindexed)
+			return err
+		})
+		if found != nil || err != nil {
+			return found, err
+		}
+		if err := d.indexNames(ctx, target.BatchID, unindexed); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (t *tx) findNames(target Target, wanted nameSet, usable, unindexed batch.IDSet) (*plan.Found, error) {
+	runs, err := t.scanNames(target.BatchID, unindexed)
+	if err != nil {
+		return nil, err
+	}
+	if unindexed.Len() < usable.Len() {
+		for condition, hashes := range wanted.conditions() {
+			some, err := t.readNameRuns("batch_id = ? AND "+condition, append(args{target.BatchID}, hashes...))
+			if err != nil {
+				return nil, err
+			}
+			runs = append(runs, some...)
+		}
+	}
+	ranges := map[string][]batch.IDRange{}
+	for _, run := range runs {
+		if name, ok := wanted[run.hash]; ok {
+			ranges[name] = append(ranges[name], usable.Within(run.ids)...)
+		}
+	}
+	// An update of its own will lie behind all others.
+	own := batch.IDRange{First: batch.MaxJobID + 1, Last: batch.MaxJobID}
+	if target.update != nil {
+		own = target.update.ids()
+	}
+	found := &plan.Found{Searched: usable, ByName: make(map[string]plan.Bearers, len(ranges))}
+	for name, some := range ranges {
+		ids := batch.NewIDSet(some)
+		found.ByName[name] = plan.Bearers{
+			Earlier: ids.Within(batch.IDRange{First: 1, Last: own.First - 1}),
+			Staged:  ids.Within(own),
+			Later:   ids.Within(batch.IDRange{First: own.Last + 1, Last: batch.MaxJobID}),
+		}
+	}
+	return found, nil
+}
+
+// requireSameNames returns ErrNamesChanged if any of the usable jobs has come since the bunch looked
+// its names up, and bears one of them.
+func (t *tx) requireSameNames(batchID int64, b *Bunch, usable batch.IDSet) error {
+	runs, err := t.scanNames(batchID, usable.Without(b.Plan.Searched()))
+	if err != nil || len(runs) == 0 {
+		return err
+	}
+	wanted := newNameSet(b.Plan.WantedNames())
+	for _, run := range runs {
+		if _, ok := wanted[run.hash]; ok {
+			return ErrNamesChanged
+		}
+	}
+	return nil
+}
+
+// checkAppendedNames is requireSameNames for a bunch that is an update of its own. It needs the batch's lock.
+func (t *tx) checkAppendedNames(row *batchRow, b *Bunch) error {
+	if !b.Plan.WaitsForNames() {
+		return nil
+	}
+	visible, err := t.visibleIDs(row)
+	if err != nil {
+		return err
+	}
+	return t.requireSameNames(row.id, b, visible)
+}
+
+// checkStagedNames makes the two checks at the top of this file. u must have been read under its lock.
+func (t *tx) checkStagedNames(u *updateRow, b *Bunch) error {
+	if err := t.refuseLateNames(u, b.Plan, b.Object); err != nil {
+		return err
+	}
+	if !b.needsAwaitedNames(u) {
+		return nil
+	}
+	staged, err := t.stagedIDs(u, b.Plan.Searched())
+	if err != nil {
+		return err
+	}
+	others := staged.Without(batch.IDSet{b.Layout.IDs})
+	if err := t.requireSameNames(u.batchID, b, others); err != nil {
+		return err
+	}
+	if u.awaitsNames {
+		return nil
+	}
+	return t.exec("UPDATE updates SET awaits_names = ? WHERE batch_id = ? AND update_id = ?", true, u.batchID, u.id)
+}
+
+// needsAwaitedNames reports whether the bunch waits for names that another bunch of the update could bear.
+func (b *Bunch) needsAwaitedNames(u *updateRow) bool {
+	return b.Plan.WaitsForNames() && b.Layout.IDs != u.ids()
+}
+
+// awaitedNames returns the names that the bunch must record, in lists that each suit one transaction.
+func (b *Bunch) awaitedNames(u *updateRow) [][]string {
+	if !b.needsAwaitedNames(u) {
+		return nil
+	}
+	return slices.Collect(slices.Chunk(b.Plan.WantedNames(), choreRows))
+}
+
+func (t *tx) insertAwaitedNames(u *updateRow, b *Bunch, names []string) error {
+	rows := &valueRows{table: "awaited_names", columns: "batch_id, update_id, name_hash, object_name"}
+	for hash := range newNameSet(names) {
+		rows.add(u.batchID, u.id, hash[:], b.Object)
+	}
+	return t.insertAll(rows, "")
+}
+
+// refuseLateNames returns an error if a whole bunch of the update waits for a name that the plan
+// bears. ownObject is the plan's own, if it has been stored.
+func (t *tx) refuseLateNames(u *updateRow, p *plan.Plan, ownObject string) error {
+	if !u.awaitsNames {
+		return nil
+	}
+	borne := newNameSet(p.BorneNames())
+	waiting := map[string]batch.IDRange{}
+	var hash []byte
+	var bunch batch.IDRange
+	for condition, hashes := range borne.conditions() {
+		query := "SELECT a.name_hash, b.start_job_id, b.start_job_id + b.n_jobs - 1 FROM awaited_names a" +
+			t.useIndex("awaited_names", primaryKey) + " CROSS JOIN bunches b" + t.useIndex("bunches", "bunches_by_object") +
+			" WHERE a.batch_id = ? AND a.update_id = ? AND a.object_name <> ? AND b.object_name = a.object_name AND b.state = ? AND a." + condition
+		values := append(args{u.batchID, u.id, ownObject, bunchWhole}, hashes...)
+		err := t.each(query, values, args{&hash, &bunch.First, &bunch.Last}, func() error {
+			name := borne[nameHash(hash)]
+			if other, ok := waiting[name]; !ok || bunch.First < other.First {
+				waiting[name] = bunch
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return p.RefuseLateNames(waiting)
+}
