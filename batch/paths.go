@@ -9,6 +9,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"example.com/sheaf/batch/glob"
 )
 
 // ScratchPath is the name under which a job can address its scratch directory.
@@ -49,8 +51,18 @@ func (p Path) HasVariables() bool { return strings.Contains(*p.Text, "${") }
 
 // Expand returns the path with each ${VAR} replaced by its value. Values are not expanded again.
 func (p Path) Expand(value func(name string) (string, bool)) (string, error) {
+	text, _, err := expandPath(*p.Text, value, false)
+	return text, err
+}
+
+// expandPath also returns the variables that it used, in order. With asPattern it escapes their values.
+func expandPath(written string, value func(name string) (string, bool), asPattern bool) (string, []Var, error) {
+	if !strings.Contains(written, "${") {
+		return written, nil, nil
+	}
 	var expanded strings.Builder
-	for rest := *p.Text; expanded.Len() <= maxPathBytes; {
+	var used []Var
+	for rest := written; expanded.Len() <= maxPathBytes; {
 		before, after, found := strings.Cut(rest, "${")
 		expanded.WriteString(before)
 		if !found {
@@ -58,16 +70,25 @@ func (p Path) Expand(value func(name string) (string, bool)) (string, error) {
 		}
 		name, after, closed := strings.Cut(after, "}")
 		if !closed {
-			return "", errors.New(`has a "${" with no "}"`)
+			return "", nil, errors.New(`has a "${" with no "}"`)
 		}
 		text, ok := value(name)
 		if !ok {
-			return "", fmt.Errorf("uses the variable %s, which is in neither the item nor env", Quote(name))
+			return "", nil, fmt.Errorf("uses the variable %s, which is in neither the item nor env", Quote(name))
 		}
-		expanded.WriteString(text[:min(len(text), maxPathBytes+1)]) // enough for Check to refuse
+		text = text[:min(len(text), maxPathBytes+1)] // enough for Check to refuse
+		used = append(used, Var{name, text})
+		if asPattern {
+			text = glob.Escape(text)
+			// A lone backslash before the value would undo the value's first escape.
+			if backslashes := len(before) - len(strings.TrimRight(before, `\`)); backslashes%2 == 1 {
+				expanded.WriteByte('\\')
+			}
+		}
+		expanded.WriteString(text)
 		rest = after
 	}
-	return expanded.String(), nil
+	return expanded.String(), used, nil
 }
 
 var bucketPattern = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{1,220}[a-z0-9]$`)

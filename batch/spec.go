@@ -99,6 +99,20 @@ type Var struct {
 // ArrayIndexVar holds an array element's position, counted from 0.
 const ArrayIndexVar = "SHEAF_ARRAY_INDEX"
 
+// ElementVariables returns the look-up for the variables in the paths of an array's element.
+func ElementVariables(index int, item, env map[string]string) func(name string) (string, bool) {
+	return func(name string) (string, bool) {
+		if name == ArrayIndexVar {
+			return strconv.Itoa(index), true
+		}
+		if value, ok := item[name]; ok {
+			return value, true
+		}
+		value, ok := env[name]
+		return value, ok
+	}
+}
+
 // Array turns a spec into Count jobs, or into one job for each of Items.
 type Array struct {
 	Count *int64 `json:"count,omitempty" validate:"omitnil,min=1"`
@@ -153,8 +167,8 @@ type FileCopy struct {
 	To   string `json:"to"`
 	// Optional skips the copy if there is nothing at From.
 	Optional bool `json:"optional,omitempty"`
-	// Pattern is From as package glob reads it, or "" if it has no wildcard. The server sets it for a
-	// job that is about to run. Unlike From, it tells a wildcard from the same character in a variable.
+	// Pattern is From as package glob reads it, or "" if it has no wildcard. WithPattern sets it for a
+	// job that is about to run. Unlike From then, it tells a wildcard from the same character in a variable.
 	Pattern string `json:"-"`
 }
 

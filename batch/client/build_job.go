@@ -184,6 +184,25 @@ func (j *JobBuilder) Output(from, to string) *JobBuilder {
 	return j
 }
 
+// OptionalInput is Input, but the job runs without the file if there is none.
+func (j *JobBuilder) OptionalInput(from, to string) *JobBuilder {
+	j.spec.InputFiles = append(j.spec.InputFiles, batch.FileCopy{From: from, To: to, Optional: true})
+	return j
+}
+
+// OptionalOutput is Output, but the job does not fail if it has not made the file.
+func (j *JobBuilder) OptionalOutput(from, to string) *JobBuilder {
+	j.spec.OutputFiles = append(j.spec.OutputFiles, batch.FileCopy{From: from, To: to, Optional: true})
+	return j
+}
+
+// NoOutputs makes the job keep none of its files. A job with neither this nor an Output keeps those
+// that it leaves in its scratch directory, in batch://jobs/JOB_ID/.
+func (j *JobBuilder) NoOutputs() *JobBuilder {
+	j.spec.OutputFiles = []batch.FileCopy{}
+	return j
+}
+
 // Secret mounts one of the project's secrets at /secrets/NAME.
 func (j *JobBuilder) Secret(name string) *JobBuilder {
 	j.spec.Secrets = append(j.spec.Secrets, batch.Secret{Name: name})

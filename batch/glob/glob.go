@@ -12,6 +12,9 @@ import (
 
 const anyFolders = "**"
 
+// Wildcards has the characters that start a wildcard.
+const Wildcards = "*?["
+
 // HasWildcard reports whether a text, read as a pattern, could match more than one path.
 func HasWildcard(text string) bool {
 	return firstWildcard(text) >= 0
@@ -34,6 +37,17 @@ var escaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `]
 // Escape returns a pattern that matches only the text itself.
 func Escape(text string) string {
 	return escaper.Replace(text)
+}
+
+var unescaper = strings.NewReplacer(`\\`, `\`, `\*`, `*`, `\?`, `?`, `\[`, `[`, `\]`, `]`)
+
+// Plain returns the name that a text spells, by undoing Escape. A text with none of the Wildcards
+// needs no escapes, so its backslashes are part of the name.
+func Plain(text string) string {
+	if !strings.ContainsAny(text, Wildcards) {
+		return text
+	}
+	return unescaper.Replace(text)
 }
 
 func unescape(pattern string) string {

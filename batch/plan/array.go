@@ -2,6 +2,7 @@ package plan
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -15,7 +16,7 @@ import (
 // checkElements checks what differs between an array's elements: their items and their paths.
 func (b *Builder) checkElements(e *entry, job *decode.Job, template execSize) {
 	spec, limits := &job.Spec, b.rules.Limits
-	paths := newPathChecker(spec)
+	paths := newPathChecker(spec, isFromHail(job))
 	misused := findUnexpanded(spec)
 	misused.refuse(batch.ArrayIndexVar, &job.Faults)
 	if len(spec.Array.Items) == 0 {
@@ -64,61 +65,12 @@ func (e *entry) noteItem(i int, vars []batch.Var, faults *batch.Faults) {
 	}
 }
 
-// pathChecker checks an array's paths that use variables, reporting each path at most once.
-type pathChecker struct {
-	paths []batch.Path
-	env   map[string]string
-}
-
-func newPathChecker(spec *batch.Spec) *pathChecker {
-	c := &pathChecker{env: asMap(spec.Env)}
-	for p := range spec.Paths() {
-		if p.HasVariables() {
-			c.paths = append(c.paths, p)
-		}
-	}
-	return c
-}
-
-// check returns the bytes that it went through, which count against the request's limit.
-func (c *pathChecker) check(index int, item []batch.Var, faults *batch.Faults) (work int64) {
-	if len(c.paths) == 0 {
-		return 0
-	}
-	lookup := elementVariables(index, asMap(item), c.env)
-	c.paths = slices.DeleteFunc(c.paths, func(p batch.Path) bool {
-		text, err := p.Expand(lookup)
-		if err == nil {
-			err = p.Check(text)
-		}
-		if err != nil {
-			faults.Addf(p.Pointer(), "for element %d: %v", index, err)
-		}
-		work += int64(max(len(text), len(*p.Text)))
-		return err != nil
-	})
-	return work
-}
-
 func asMap(vars []batch.Var) map[string]string {
 	m := make(map[string]string, len(vars))
 	for _, v := range vars {
 		m[v.Name] = v.Value
 	}
 	return m
-}
-
-func elementVariables(index int, item, env map[string]string) func(string) (string, bool) {
-	return func(name string) (string, bool) {
-		if name == batch.ArrayIndexVar {
-			return strconv.Itoa(index), true
-		}
-		if value, ok := item[name]; ok {
-			return value, true
-		}
-		value, ok := env[name]
-		return value, ok
-	}
 }
 
 // Element identifies one job of an array.
@@ -130,8 +82,21 @@ type Element struct {
 }
 
 // Expand returns the spec of one element of an array, as a plain job that could be sent instead.
-// Fields that do not vary keep the text that they were sent with.
+// Fields that do not vary keep the text that they were sent with. A value that would change what a
+// path means is a fault, with a pointer relative to the item.
 func Expand(template []byte, el Element) (json.RawMessage, error) {
+	var valueFaults batch.Faults
+	text, err := expand(template, el, &valueFaults)
+	return text, cmp.Or(err, valueFaults.Err())
+}
+
+// ExpandStored is Expand for an array that was accepted, perhaps before a rule was made. It must stay
+// readable, so its values are left to CheckStored.
+func ExpandStored(template []byte, el Element) (json.RawMessage, error) {
+	return expand(template, el, new(batch.Faults))
+}
+
+func expand(template []byte, el Element, valueFaults *batch.Faults) (json.RawMessage, error) {
 	spec, err := decode.Spec(template)
 	if err != nil {
 		return nil, err
@@ -154,8 +119,15 @@ func Expand(template []byte, el Element) (json.RawMessage, error) {
 	delete(members, "array")
 	delete(members, "after_each")
 
-	if err := expandPaths(spec, elementVariables(el.Index, asMap(item), asMap(spec.Env)), members); err != nil {
-		return nil, err
+	lookup := batch.ElementVariables(el.Index, asMap(item), asMap(spec.Env))
+	for _, list := range copyLists(spec) {
+		if len(list.copies) == 0 {
+			continue
+		}
+		members[list.field], err = list.expand(lookup, spec.IsFromHail(), valueFaults)
+		if err != nil {
+			return nil, err
+		}
 	}
 	members["env"] = elementEnv(spec.Env, bytes.HasPrefix(sent["env"], []byte("[")), el.Index, item)
 	if attributes := elementAttributes(spec, item); len(attributes) > 0 {
@@ -173,23 +145,6 @@ func Expand(template []byte, el Element) (json.RawMessage, error) {
 	encoder.SetEscapeHTML(false)
 	err = encoder.Encode(members)
 	return bytes.TrimSpace(out.Bytes()), err
-}
-
-func expandPaths(spec *batch.Spec, lookup func(string) (string, bool), members map[string]any) error {
-	for p := range spec.Paths() {
-		text, err := p.Expand(lookup)
-		if err != nil {
-			return fmt.Errorf("%s %w", p.Pointer(), err)
-		}
-		*p.Text = text
-	}
-	if len(spec.InputFiles) > 0 {
-		members["input_files"] = spec.InputFiles
-	}
-	if len(spec.OutputFiles) > 0 {
-		members["output_files"] = spec.OutputFiles
-	}
-	return nil
 }
 
 // elementEnv keeps the form, list or map, in which env was sent.

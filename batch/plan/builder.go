@@ -101,9 +101,9 @@ func (b *Builder) Add(job *decode.Job) error {
 		}
 	}
 	within := b.expand(&e, job, size)
-	// Only a job from Hail's routes has Sent. It lacks its annotations until it is stored.
-	if !job.Unread && job.Sent == nil {
+	if !job.Unread && !isFromHail(job) {
 		refuseJobVariables(spec, faults)
+		refuseWildcardTargets(spec, faults)
 	}
 	if !job.Unread {
 		b.checkID(&e, spec.JobID, faults)
@@ -117,6 +117,11 @@ func (b *Builder) Add(job *decode.Job) error {
 	b.plan.entries = append(b.plan.entries, e)
 	b.plan.Len += int64(e.count)
 	return nil
+}
+
+// isFromHail also knows a job from Hail's routes by Sent, since it lacks its annotations until it is stored.
+func isFromHail(job *decode.Job) bool {
+	return job.Sent != nil || job.Spec.IsFromHail()
 }
 
 var newline = []byte{'\n'}

@@ -174,7 +174,7 @@ var (
 // comes after the checks of an array's variables, and leaves alone what those have refused.
 func refuseJobVariables(spec *batch.Spec, faults *batch.Faults) {
 	// Hail's clients count on Hail's rule, by which such text is passed on as it is.
-	if _, isHails := spec.Annotations[batch.HailAnnotation]; isHails {
+	if spec.IsFromHail() {
 		return
 	}
 	inArguments := unexpanded{}

@@ -17,8 +17,8 @@ func refuseDirective(spec *batch.Spec, faults *batch.Faults) {
 }
 
 // CheckStored returns the error with which a stored job would be refused today for a directive that
-// is ignored or a variable that stays unexpanded, or nil. For an array's element, spec is the
-// template and item is its own.
+// is ignored, a variable that stays unexpanded or a value that changes what a path means, or nil.
+// For an array's element, spec is the template and item is its own.
 func CheckStored(spec *batch.Spec, item []byte) error {
 	var faults batch.Faults
 	refuseDirective(spec, &faults)
@@ -26,6 +26,7 @@ func CheckStored(spec *batch.Spec, item []byte) error {
 		refuseInElement(spec, &faults)
 	} else {
 		refuseInTemplate(spec, item, &faults)
+		refuseStoredValues(spec, item, &faults)
 	}
 	refuseJobVariables(spec, &faults)
 	return faults.Err()

@@ -100,6 +100,7 @@ func (r *SpecReader) runnable(ctx context.Context, at jobAt) (Runnable, error) {
 	}
 	if err == nil {
 		full.spec.Env = r.s.attemptEnv(full.spec, at.shape)
+		full.spec.SetPatterns()
 	}
 	return Runnable{full.spec, full.granted, full.parents}, err
 }
@@ -196,7 +197,7 @@ func assemble(stored specstore.Job, start int64, shape batch.Shape, meta bunchMe
 	full.sent, err = decode.Spec(full.json)
 	full.spec, full.item = full.sent, stored.Item
 	if err == nil && full.sent.Array != nil {
-		if full.json, err = plan.Expand(stored.Spec, plan.Element{Index: stored.Index, Item: stored.Item, EachParents: slices.Collect(each.All())}); err == nil {
+		if full.json, err = plan.ExpandStored(stored.Spec, plan.Element{Index: stored.Index, Item: stored.Item, EachParents: slices.Collect(each.All())}); err == nil {
 			full.spec, err = decode.Spec(full.json)
 		}
 	}

@@ -1,0 +1,134 @@
+package batch
+
+import (
+	"path"
+	"regexp"
+	"strings"
+
+	"example.com/sheaf/batch/glob"
+)
+
+// CopyError is what is wrong with a file copy for one element of an array.
+type CopyError struct {
+	// End is "from" or "to".
+	End string
+	// Variable is set if the cause is a value that would change what the path means.
+	Variable string
+	// Problem continues a sentence that starts with the variable, or else with the path.
+	Problem string
+}
+
+// Expand returns the copy for an element of an array, with each ${VAR} replaced by its value. In From,
+// the wildcard characters of a value are escaped, so the result means the same in a plain job.
+//
+// An optional copy for which the values name no file is skipped. With an error that has a Variable,
+// the paths are expanded all the same.
+func (c FileCopy) Expand(value func(name string) (string, bool)) (expanded FileCopy, skipped bool, fault *CopyError) {
+	from, fromValues, err := expandPath(c.From, value, false)
+	if err == nil && len(fromValues) > 0 && strings.ContainsAny(from, glob.Wildcards) {
+		from, _, err = expandPath(c.From, value, true)
+	}
+	if err != nil {
+		return c, false, &CopyError{End: "from", Problem: err.Error()}
+	}
+	to, toValues, err := expandPath(c.To, value, false)
+	if err != nil {
+		return c, false, &CopyError{End: "to", Problem: err.Error()}
+	}
+	expanded = FileCopy{From: from, To: to, Optional: c.Optional}
+
+	fault = findMissingName("from", c.From, from, fromValues)
+	if fault == nil {
+		fault = findMissingName("to", c.To, to, toValues)
+	}
+	if fault == nil && LooksLikeFile(to) {
+		fault = findAddedSlash("from", c.From, from, fromValues)
+	}
+	if fault != nil && c.Optional {
+		return expanded, true, nil
+	}
+	if fault != nil {
+		fault.Problem += `; give it a file's name, or skip such a copy with "optional": true`
+		return expanded, false, fault
+	}
+	// A value that is the whole target says for itself whether that is a folder.
+	if len(toValues) > 0 && toValues[0].Value != to && LooksLikeFile(from) && !glob.HasWildcard(from) {
+		fault = findAddedSlash("to", c.To, to, toValues)
+	}
+	return expanded, false, fault
+}
+
+// findMissingName looks for a value that is empty, or that leaves the path without its last part.
+func findMissingName(end, written, expanded string, values []Var) *CopyError {
+	for _, v := range values {
+		if strings.TrimSpace(v.Value) == "" {
+			return &CopyError{end, v.Name, "is empty, which would change what the path " + Quote(written) + " means"}
+		}
+	}
+	if !endsInVariable(written, values) {
+		return nil
+	}
+	last := values[len(values)-1]
+	namesNothing := strings.Trim(last.Value, "./") == "" || strings.HasSuffix(last.Value, "/.")
+	if namesNothing && IsWrittenAsFolder(expanded) {
+		return &CopyError{end, last.Name, "is " + Quote(last.Value) + ", which would make " + Quote(written) + " a whole folder"}
+	}
+	return nil
+}
+
+// findAddedSlash looks for a value that ends the path with a slash, in a copy whose other end is a file.
+func findAddedSlash(end, written, expanded string, values []Var) *CopyError {
+	if !endsInVariable(written, values) || !strings.HasSuffix(expanded, "/") {
+		return nil
+	}
+	name := values[len(values)-1].Name
+	return &CopyError{end, name, "ends in a slash, which would make " + Quote(written) + " a folder, though the copy's other end is a file"}
+}
+
+func endsInVariable(written string, values []Var) bool {
+	return len(values) > 0 && strings.HasSuffix(written, "${"+values[len(values)-1].Name+"}")
+}
+
+// IsWrittenAsFolder reports whether a path's text says that it is a folder.
+func IsWrittenAsFolder(text string) bool {
+	return text == "." || text == ScratchPath || strings.HasSuffix(text, "/") || strings.HasSuffix(text, "/.")
+}
+
+// extension has a letter, so that a number such as that in lr-0.01 is none.
+var extension = regexp.MustCompile(`^\.\d?[A-Za-z][A-Za-z0-9]{0,10}$`)
+
+// LooksLikeFile reports whether a path ends in a name with an extension. Few folders do.
+func LooksLikeFile(text string) bool {
+	if object, ok := strings.CutPrefix(text, "gs://"); ok {
+		_, text, _ = strings.Cut(object, "/") // a bucket may be named for a domain
+	}
+	ext := path.Ext(text)
+	return ext != path.Base(text) && extension.MatchString(ext)
+}
+
+// WithPattern returns the copy as it is run: From is the plain name, and Pattern is set if it has a wildcard.
+func (c FileCopy) WithPattern() FileCopy {
+	if glob.HasWildcard(c.From) {
+		c.Pattern = c.From
+	}
+	c.From = glob.Plain(c.From)
+	return c
+}
+
+// SetPatterns applies WithPattern to the copies of a job that is about to run.
+func (s *Spec) SetPatterns() {
+	if s.IsFromHail() {
+		return
+	}
+	for _, copies := range [][]FileCopy{s.InputFiles, s.OutputFiles} {
+		for i := range copies {
+			copies[i] = copies[i].WithPattern()
+		}
+	}
+}
+
+// IsFromHail reports whether the job has the HailAnnotation, and so keeps Hail's rules.
+func (s *Spec) IsFromHail() bool {
+	_, marked := s.Annotations[HailAnnotation]
+	return marked
+}
