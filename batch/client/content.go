@@ -143,16 +143,61 @@ func (f Folder) request(method, path string) *request {
 	return newRequest(method, segments...)
 }
 
-// List yields the files under a folder, at any depth. The folder "" holds them all.
+func (f Folder) listRequest(folder string) *request {
+	r := get(f.root...)
+	if folder := strings.TrimSuffix(folder, "/"); folder != "" {
+		r = f.request(http.MethodGet, folder)
+	}
+	r.path += "/"
+	return r
+}
+
+// List yields the regular files under a folder, at any depth. The folder "" holds them all.
 func (f Folder) List(ctx context.Context, folder string) iter.Seq2[batch.File, error] {
-	return pages(ctx, f.client, func() *request {
-		r := get(f.root...)
-		if folder := strings.TrimSuffix(folder, "/"); folder != "" {
-			r = f.request(http.MethodGet, folder)
-		}
-		r.path += "/"
-		return r
-	}, func(p batch.FilePage) ([]batch.File, *string) { return p.Files, p.Next })
+	first := func() *request { return f.listRequest(folder) }
+	return pages(ctx, f.client, first, func(p batch.FilePage) ([]batch.File, *string) { return p.Files, p.Next })
+}
+
+// Entry is a regular file, or an empty folder or a link that a job left. Of File, those two have only a Path.
+type Entry struct {
+	batch.File
+	IsFolder bool
+	// Link is the target of a link, and otherwise "".
+	Link string
+}
+
+// Entries is List with the empty folders and the links, all in the order of their paths.
+func (f Folder) Entries(ctx context.Context, folder string) iter.Seq2[Entry, error] {
+	first := func() *request { return f.listRequest(folder) }
+	return pages(ctx, f.client, first, func(p batch.FilePage) ([]Entry, *string) { return entriesOf(p), p.Next })
+}
+
+// First returns the first of a folder's Entries, or nil if it has none or does not exist. Its cost
+// does not grow with the folder.
+func (f Folder) First(ctx context.Context, folder string) (*Entry, error) {
+	page, err := call[batch.FilePage](ctx, f.client, f.listRequest(folder).set("limit", "1"))
+	if entries := entriesOf(page); len(entries) > 0 {
+		return &entries[0], nil
+	}
+	if batch.CodeOf(err) == batch.CodeNotFound {
+		return nil, nil
+	}
+	return nil, err
+}
+
+func entriesOf(page batch.FilePage) []Entry {
+	var entries []Entry
+	for _, file := range page.Files {
+		entries = append(entries, Entry{File: file})
+	}
+	for _, folder := range page.Folders {
+		entries = append(entries, Entry{File: batch.File{Path: folder}, IsFolder: true})
+	}
+	for _, link := range page.Links {
+		entries = append(entries, Entry{File: batch.File{Path: link.Path}, Link: link.Target})
+	}
+	slices.SortFunc(entries, func(a, b Entry) int { return strings.Compare(a.Path, b.Path) })
+	return entries
 }
 
 // Open starts to download a file. If the connection breaks later, Read returns an error: the file

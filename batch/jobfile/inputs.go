@@ -2,40 +2,15 @@ package jobfile
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"path"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/decode"
+	"example.com/sheaf/batch/glob"
 )
-
-// Upload is a local file that a job takes as an input.
-type Upload struct {
-	// Source is on this machine, and Path in the batch's folder.
-	Source, Path string
-	Size         int64
-	Executable   bool
-	Changed      time.Time
-}
-
-// Inputs gathers the local files that jobs name.
-type Inputs struct {
-	// Dir is what relative paths start from.
-	Dir string
-	// Folder is where in the batch's folder the files go.
-	Folder string
-	// Uploads has each file once, in the order in which they were named.
-	Uploads []Upload
-	seen    map[string]bool
-}
 
 // InputVarPrefix and an input's index name the variable that an array's items may get for its path.
 const InputVarPrefix = "SHEAF_INPUT_"
@@ -70,7 +45,7 @@ func (in *Inputs) Rewrite(job Value) (Value, error) {
 	var faults batch.Faults
 	copies, elements := spec.InputFiles, elementsOf(spec, &faults)
 	for i := 0; i < len(copies) && faults.Len() == 0; i++ {
-		from, err := in.rewrite(copies[i].From, elements, InputVarPrefix+strconv.Itoa(i))
+		from, err := in.rewrite(copies[i], elements, InputVarPrefix+strconv.Itoa(i))
 		if copies[i].From = from; err != nil {
 			faults.Addf(fmt.Sprintf("/input_files/%d/from", i), "%v", err)
 		}
@@ -117,139 +92,79 @@ func valuesOf(vars []batch.Var) map[string]string {
 	return values
 }
 
-func (e *elements) expand(text string, index int) (string, error) {
-	return batch.Path{Text: &text}.Expand(func(name string) (string, bool) {
-		if name == batch.ArrayIndexVar {
-			return strconv.Itoa(index), true
-		}
-		if value, ok := e.items[index][name]; ok {
-			return value, true
-		}
-		value, ok := e.env[name]
-		return value, ok
-	})
+// expand does for one element what the server will do, so that both refuse and skip the same copies.
+func (e *elements) expand(input batch.FileCopy, index int) (from string, skipped bool, _ error) {
+	expanded, skipped, fault := input.Expand(batch.ElementVariables(index, e.items[index], e.env))
+	switch {
+	case fault == nil:
+		return expanded.From, skipped, nil
+	case fault.Variable != "":
+		return "", false, fmt.Errorf("the variable %s %s", batch.Quote(fault.Variable), fault.Problem)
+	}
+	return "", false, fmt.Errorf("%q %s", fault.End, fault.Problem)
 }
 
-// rewrite keeps an array's path as one pattern where it can. Where the values bring their own "..",
-// root or bucket, each item gets its path in the spare variable.
-func (in *Inputs) rewrite(from string, e *elements, spare string) (string, error) {
+// expandText is expand for a text that has only variables which the element is known to have.
+func (e *elements) expandText(text string, index int) string {
+	expanded, _, _ := batch.FileCopy{From: text}.Expand(batch.ElementVariables(index, e.items[index], e.env))
+	return expanded.From
+}
+
+// rewrite returns what takes the place of an input's "from". It keeps an array's path as one
+// template where it can. Where the values bring their own "..", root or bucket, each item gets its
+// path in the spare variable.
+func (in *Inputs) rewrite(input batch.FileCopy, e *elements, spare string) (string, error) {
+	from := input.From
 	if isRemote(from) {
 		return from, nil
 	}
 	if e == nil || !strings.Contains(from, "${") {
-		return in.add(from)
+		local, err := in.Add(from, input.Optional)
+		return local.Remote, err
 	}
-	pattern, remotes := in.remoteFor(from), make([]string, len(e.items))
-	patternFits, anyLocal := true, false
+	// remotes has "" for an element that skips the input.
+	template, remotes := in.remoteFor(from), make([]string, len(e.items))
+	templateFits, anyLocal, anyRemote := true, false, false
 	for i := range e.items {
-		own, err := e.expand(from, i)
-		if remotes[i] = own; err == nil && !isRemote(own) {
-			anyLocal = true
-			remotes[i], err = in.add(own)
+		text, skipped, err := e.expand(input, i)
+		if skipped {
+			continue
+		}
+		if err == nil && isRemote(text) {
+			remotes[i], anyRemote = text, true
+		} else if err == nil {
+			var local LocalInput
+			local, err = in.Add(text, input.Optional)
+			remotes[i], anyLocal = local.Remote, true
 		}
 		if err != nil {
 			return "", fmt.Errorf("for element %d: %w", i, err)
 		}
-		byPattern, _ := e.expand(pattern, i)
-		patternFits = patternFits && byPattern == remotes[i]
+		templateFits = templateFits && e.expandText(template, i) == remotes[i]
 	}
 	switch {
-	case !anyLocal:
+	case anyRemote && !anyLocal:
 		return from, nil
-	case patternFits:
-		return pattern, nil
+	case templateFits:
+		return template, nil
 	}
+	return e.moveToVariable(from, remotes, spare)
+}
+
+// moveToVariable gives each item its remote path in a variable, and returns the template that uses
+// it. A value is never a pattern, so the template keeps all from the first wildcard on.
+func (e *elements) moveToVariable(from string, remotes []string, name string) (string, error) {
+	tail := from[len(beforeWildcard(from)):]
 	for i, remote := range remotes {
+		ownTail := glob.Plain(e.expandText(tail, i))
+		head, fits := strings.CutSuffix(glob.Plain(remote), ownTail)
+		if !fits && remote != "" {
+			return "", fmt.Errorf(`for element %d: %s cannot have ".", ".." or "//" after its wildcard`, i, batch.Quote(ownTail))
+		}
 		if e.items[i] == nil {
 			e.items[i] = map[string]string{}
 		}
-		e.items[i][spare], e.changed = remote, true
+		e.items[i][name], e.changed = head, true
 	}
-	return "${" + spare + "}", nil
-}
-
-// remoteFor gives paths that start outside Dir folders of their own, so that no two files meet.
-func (in *Inputs) remoteFor(from string) string {
-	folder, rest := in.Folder, path.Clean(filepath.ToSlash(from))
-	if inHome, ok := strings.CutPrefix(rest, "~/"); ok {
-		folder, rest = folder+".home", inHome
-	} else if filepath.IsAbs(from) {
-		folder += ".root"
-	}
-	for rest == ".." || strings.HasPrefix(rest, "../") {
-		folder, rest = folder+".up", strings.TrimPrefix(rest[2:], "/")
-	}
-	remote := batchScheme + path.Join(folder, rest)
-	if strings.HasSuffix(from, "/") {
-		remote += "/"
-	}
-	return remote
-}
-
-func (in *Inputs) add(from string) (remote string, err error) {
-	source := filepath.Clean(from)
-	if inHome, ok := strings.CutPrefix(filepath.ToSlash(source), "~/"); ok {
-		home, err := os.UserHomeDir()
-		if err != nil {
-			return "", err
-		}
-		source = filepath.Join(home, inHome)
-	} else if !filepath.IsAbs(source) {
-		source = filepath.Join(in.Dir, source)
-	}
-	remote = in.remoteFor(from)
-	found, err := in.walk(source, path.Clean(strings.TrimPrefix(remote, batchScheme)), nil)
-	switch pathErr, _ := errors.AsType[*fs.PathError](err); {
-	case pathErr != nil:
-		return "", fmt.Errorf("cannot upload %q: %w", pathErr.Path, pathErr.Err)
-	case err == nil && !found:
-		return "", fmt.Errorf("the folder %q has no file to upload", source)
-	}
-	return remote, err
-}
-
-// walk follows links, since a job cannot. It reports whether there is any file.
-func (in *Inputs) walk(source, target string, parents []fs.FileInfo) (found bool, _ error) {
-	if found, ok := in.seen[target]; ok {
-		return found, nil
-	}
-	info, err := os.Stat(source)
-	switch {
-	case err != nil:
-	case info.Mode().IsRegular():
-		found, err = true, in.addFile(Upload{source, target, info.Size(), info.Mode()&0o100 != 0, info.ModTime()})
-	case !info.IsDir():
-		err = fmt.Errorf("%q is neither a file nor a folder", source)
-	case slices.ContainsFunc(parents, func(parent fs.FileInfo) bool { return os.SameFile(parent, info) }):
-		err = fmt.Errorf("%q is a link to a folder that contains it", source)
-	default:
-		var entries []fs.DirEntry
-		entries, err = os.ReadDir(source)
-		for i := 0; i < len(entries) && err == nil; i++ {
-			var inside bool
-			inside, err = in.walk(filepath.Join(source, entries[i].Name()), target+"/"+entries[i].Name(), append(parents, info))
-			found = found || inside
-		}
-	}
-	if err != nil {
-		return false, err
-	}
-	if in.seen == nil {
-		in.seen = map[string]bool{}
-	}
-	in.seen[target] = found
-	return found, nil
-}
-
-// addFile tries the file now, so that no batch is left open for want of it.
-func (in *Inputs) addFile(u Upload) error {
-	if err := batch.CheckFilePath(u.Path); err != nil {
-		return err
-	}
-	file, err := os.Open(u.Source)
-	if err != nil {
-		return err
-	}
-	in.Uploads = append(in.Uploads, u)
-	return file.Close()
+	return "${" + name + "}" + tail, nil
 }

@@ -51,6 +51,8 @@ type session struct {
 	client *client.Client
 	// json is true if the output is for a program.
 	json bool
+	// quiet is true if the batch's id is to be the only result.
+	quiet bool
 	// out takes results, and log what is said on the way.
 	out, log io.Writer
 }

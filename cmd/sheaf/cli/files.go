@@ -1,15 +1,10 @@
 package cli
 
 import (
-	"cmp"
-	"crypto/rand"
-	"errors"
 	"fmt"
-	"io"
-	"io/fs"
+	"iter"
 	"os"
 	"path"
-	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -19,12 +14,14 @@ import (
 )
 
 func (a *app) filesCommand() *cobra.Command {
-	cmd := a.inFolder("files BATCH [PATH]", "List a batch's files, or those under a path", func(s *session, folder client.Folder, name string, _ []string) error {
-		return lister[batch.File]{headings: []any{"SIZE", "WRITTEN", "PATH"}, cells: func(f batch.File) []any {
-			return []any{f.Size, when(&f.WrittenAt), f.Path}
-		}}.print(s, s.filesAt(folder, name))
-	})
+	const listing = "List a batch's files, or those under a path"
+	get := a.inFolder("get BATCH PATH [LOCAL]", "Download a file or a folder; the PATH . is all of them", (*session).download)
+	get.Long = get.Short + ".\n\n" +
+		"A folder's files go straight into LOCAL, whether or not that exists. If LOCAL is left out, is . or ends\n" +
+		"in a slash, the folder keeps its own name there. Files of the same name are replaced, and no other is removed."
+	cmd := a.inFolder("files BATCH [PATH]", listing, (*session).listFiles)
 	cmd.AddCommand(
+		a.inFolder("ls BATCH [PATH]", listing, (*session).listFiles),
 		a.inFolder("cat BATCH PATH", "Print a file", func(s *session, folder client.Folder, name string, _ []string) error {
 			content, err := folder.Open(s.ctx, name)
 			if err != nil {
@@ -33,7 +30,7 @@ func (a *app) filesCommand() *cobra.Command {
 			defer content.Close()
 			return s.copyText(content, false)
 		}),
-		a.inFolder("get BATCH PATH [LOCAL]", "Download a file or a folder; the PATH . is all of them", (*session).download),
+		get,
 		a.inFolder("put BATCH PATH LOCAL", "Upload a local file to a path", (*session).uploadOne),
 	)
 	return cmd
@@ -54,84 +51,59 @@ func (a *app) inFolder(use, short string, run func(s *session, folder client.Fol
 	})
 }
 
-// filesAt yields the files under a folder, or else the one file of that name.
-func (s *session) filesAt(folder client.Folder, name string) func(func(batch.File, error) bool) {
-	return func(yield func(batch.File, error) bool) {
-		for file, err := range folder.List(s.ctx, name) {
+func (s *session) listFiles(folder client.Folder, name string, _ []string) error {
+	cells := func(e client.Entry) []any {
+		switch {
+		case e.IsFolder:
+			return []any{"", "", e.Path + "/"}
+		case e.Link != "":
+			return []any{"", "", e.Path + " -> " + e.Link}
+		}
+		return []any{e.Size, when(&e.WrittenAt), e.Path}
+	}
+	list := lister[client.Entry]{headings: []any{"SIZE", "WRITTEN", "PATH"}, cells: cells, forJSON: entryForJSON}
+	return list.print(s, s.entriesAt(folder, name))
+}
+
+func entryForJSON(e client.Entry) any {
+	switch {
+	case e.IsFolder:
+		return struct {
+			Path   string `json:"path"`
+			Folder bool   `json:"folder"`
+		}{e.Path, true}
+	case e.Link != "":
+		return batch.Link{Path: e.Path, Target: e.Link}
+	}
+	return e.File
+}
+
+// entriesAt yields the entries under a folder, or else the one file or link of that name.
+func (s *session) entriesAt(folder client.Folder, name string) iter.Seq2[client.Entry, error] {
+	return func(yield func(client.Entry, error) bool) {
+		for entry, err := range folder.Entries(s.ctx, name) {
 			if batch.CodeOf(err) == batch.CodeNotFound && name != "" && !strings.HasSuffix(name, "/") {
-				parent, _ := path.Split(name)
-				for sibling, siblingErr := range folder.List(s.ctx, parent) {
-					if siblingErr == nil && sibling.Path == name {
-						file, err = sibling, nil
-						break
-					}
-				}
+				entry, err = s.findEntry(folder, name, err)
 			}
-			if !yield(file, err) {
+			if !yield(entry, err) {
 				return
 			}
 		}
 	}
 }
 
-// download follows cp: a file or folder goes into LOCAL if that is a folder, and otherwise becomes it.
-func (s *session) download(folder client.Folder, name string, rest []string) error {
-	local, source := ".", strings.TrimSuffix(name, "/")
-	if len(rest) > 0 {
-		local = rest[0]
-	}
-	dir, base := filepath.Split(local)
-	if info, err := os.Stat(local); err == nil && info.IsDir() || base == "" || source == "" {
-		dir, base = local, path.Base(source)
-	}
-	dir = cmp.Or(dir, ".")
-	for file, err := range s.filesAt(folder, name) {
-		if err != nil {
-			return err
+// findEntry looks for a file or a link in the listing of its parent. It returns notFound if there is none.
+func (s *session) findEntry(folder client.Folder, name string, notFound error) (client.Entry, error) {
+	parent, _ := path.Split(name)
+	for entry, err := range folder.Entries(s.ctx, parent) {
+		if batch.CodeOf(err) == batch.CodeNotFound || entry.Path > name {
+			break
 		}
-		to := filepath.Join(base, filepath.FromSlash(strings.TrimPrefix(file.Path, source)))
-		if err := s.save(folder, file, dir, to); err != nil {
-			return fmt.Errorf("%s: %w", file.Path, err)
-		}
-		if err := s.print(file, func() { s.printf("%s", clean(filepath.Join(dir, to))) }); err != nil {
-			return err
+		if err != nil || entry.Path == name {
+			return entry, err
 		}
 	}
-	return nil
-}
-
-// save writes a file whole or not at all, and never outside dir, since jobs choose the names.
-func (s *session) save(folder client.Folder, file batch.File, dir, to string) error {
-	if err := os.MkdirAll(dir, 0o777); err != nil {
-		return err
-	}
-	root, err := os.OpenRoot(dir)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	if err := root.MkdirAll(filepath.Dir(to), 0o777); err != nil {
-		return err
-	}
-	content, err := folder.Open(s.ctx, file.Path)
-	if err != nil {
-		return err
-	}
-	defer content.Close()
-	partial, mode := filepath.Join(filepath.Dir(to), ".sheaf-"+rand.Text()), fs.FileMode(0o666)
-	if file.Executable {
-		mode = 0o777
-	}
-	out, err := root.OpenFile(partial, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = root.Remove(partial) }()
-	_, err = io.Copy(out, content)
-	if err = errors.Join(err, out.Close()); err != nil {
-		return err
-	}
-	return root.Rename(partial, to)
+	return client.Entry{}, notFound
 }
 
 func (s *session) uploadOne(folder client.Folder, name string, rest []string) error {

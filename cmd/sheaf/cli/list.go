@@ -62,9 +62,9 @@ func (a *app) listCommand() *cobra.Command {
 		if q.Page, q.Search, q.States, err = filter.parse(); err != nil {
 			return err
 		}
-		return lister[batch.Batch]{[]any{"ID", "STATE", "ENDED", "FAILED", "PROJECT", "USER", "CREATED", "NAME"}, func(b batch.Batch) []any {
+		return lister[batch.Batch]{headings: []any{"ID", "STATE", "ENDED", "FAILED", "PROJECT", "USER", "CREATED", "NAME"}, cells: func(b batch.Batch) []any {
 			return []any{b.ID, b.State, fmt.Sprintf("%d/%d", ended(b.Counts), b.NJobs), b.Counts.Failed + b.Counts.Error, b.Project, b.User, when(&b.CreatedAt), shorten(b.Name)}
-		}, filter.limit}.print(s, s.client.Batches(s.ctx, q))
+		}, limit: filter.limit}.print(s, s.client.Batches(s.ctx, q))
 	})
 	filter.register(cmd, batch.States, 50)
 	cmd.Flags().StringVar(&q.Project, "project", "", "only this project's")
@@ -82,9 +82,9 @@ func (a *app) jobsCommand() *cobra.Command {
 		if q.Page, q.Search, q.States, err = filter.parse(); err != nil {
 			return err
 		}
-		return lister[batch.JobSummary]{[]any{"ID", "STATE", "EXIT", "NAME", "ATTRIBUTES"}, func(job batch.JobSummary) []any {
+		return lister[batch.JobSummary]{headings: []any{"ID", "STATE", "EXIT", "NAME", "ATTRIBUTES"}, cells: func(job batch.JobSummary) []any {
 			return []any{job.JobID, job.State, optional(job.ExitCode), shorten(job.Name), shorten(describeAttributes(job.Attributes))}
-		}, filter.limit}.print(s, s.client.Jobs(s.ctx, t.batch, q))
+		}, limit: filter.limit}.print(s, s.client.Jobs(s.ctx, t.batch, q))
 	})
 	filter.register(cmd, batch.JobStates, 0)
 	return cmd

@@ -140,6 +140,8 @@ func optional[T any](value *T) string {
 type lister[T any] struct {
 	headings []any
 	cells    func(T) []any
+	// forJSON, if it is set, returns what stands for an entry under --json.
+	forJSON func(T) any
 	// limit is 0 for all.
 	limit int
 }
@@ -162,7 +164,11 @@ func (l lister[T]) print(s *session, entries iter.Seq2[T, error]) error {
 			t.row(l.headings...)
 		}
 		n++
-		if err := s.print(entry, func() { t.row(l.cells(entry)...) }); err != nil {
+		var value any = entry
+		if l.forJSON != nil {
+			value = l.forJSON(entry)
+		}
+		if err := s.print(value, func() { t.row(l.cells(entry)...) }); err != nil {
 			return err
 		}
 	}
@@ -192,4 +198,13 @@ func (t table) field(name string, value any) {
 	if fmt.Sprint(value) != "" {
 		t.row(name+":", value)
 	}
+}
+
+// firstFew joins the start of a list, and counts the rest.
+func firstFew(texts []string, separator string) string {
+	const shown = 5
+	if len(texts) <= shown {
+		return strings.Join(texts, separator)
+	}
+	return fmt.Sprintf("%s%sand %d more", strings.Join(texts[:shown], separator), separator, len(texts)-shown)
 }

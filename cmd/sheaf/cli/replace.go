@@ -19,6 +19,9 @@ import (
 	"example.com/sheaf/batch/jobfile"
 )
 
+// requestsAtOnce is for requests that each read or change one job.
+const requestsAtOnce = 4
+
 // replacer is one run of replace.
 type replacer struct {
 	*session
@@ -37,8 +40,7 @@ type replacer struct {
 
 	// mu guards what follows. It is held during an upload, so that no job is given a file before it is there.
 	mu                          sync.Mutex
-	inputs                      jobfile.Inputs
-	uploaded                    int
+	uploads                     *uploader
 	replaced, skipped, rollouts []batch.IDRange
 	nEnded                      int
 }
@@ -94,7 +96,12 @@ func (r *replacer) run(args []string) (err error) {
 			return err
 		}
 	}
-	if err := r.replaceAll(ids); err != nil {
+	err = r.replaceAll(ids)
+	if r.uploads != nil && len(r.replaced) > 0 {
+		r.uploads.noteEmptyFolders()
+		err = cmp.Or(err, r.uploads.saveRecord(r.ctx, r.batchID))
+	}
+	if err != nil {
 		if len(r.replaced) > 0 {
 			r.notef("Replaced before this error: %s.", describeJobSet(r.replaced))
 		}
@@ -167,7 +174,7 @@ func (r *replacer) readTemplate(name string) (err error) {
 	case named == 0 && (total > 1 || r.name != "" && label != ""):
 		return fmt.Errorf("%s has no job named %s", file, batch.Quote(name))
 	}
-	r.inputs = jobfile.Inputs{Dir: r.src.dir, Folder: laterUploadsFolder("")}
+	r.uploads = r.newUploader(r.src.dir, laterUploadsFolder(""), &progressBar{})
 	if r.template, err = newTemplate(r.job, newStoredJobs(r.client, r.batchID), r.name == ""); err != nil {
 		return r.explain(err)
 	}
@@ -243,12 +250,9 @@ func (r *replacer) specFor(ctx context.Context, job batch.Job) (spec []byte, err
 func (r *replacer) withUploads(ctx context.Context, spec []byte) ([]byte, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	job, err := r.inputs.Rewrite(jobfile.Value{JSON: spec})
+	job, err := r.uploads.inputs.Rewrite(jobfile.Value{JSON: spec})
 	if err == nil {
-		err = r.upload(ctx, r.batchID, r.inputs.Uploads[r.uploaded:], &progressBar{})
-	}
-	if err == nil {
-		r.uploaded = len(r.inputs.Uploads)
+		err = r.uploads.sendNew(ctx, r.batchID)
 	}
 	return job.JSON, err
 }

@@ -3,6 +3,8 @@ package cli_test
 import (
 	"errors"
 	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
 	"net/url"
 	"os"
 	"os/exec"
@@ -48,9 +50,24 @@ func startServer(script *testscript.Env) error {
 	}
 	script.Setenv("SHEAF_LISTEN", address.Host)
 	script.Setenv("URL", server.URL())
+	front := withoutUploadRecords(address)
+	script.Defer(front.Close)
+	script.Setenv("URL_WITHOUT_RECORDS", front.URL)
 	script.Setenv("TOKEN", env.Token())
 	script.Values[adminKey{}] = server.Admin()
 	return nil
+}
+
+// withoutUploadRecords passes on all but the records of uploads, to make a batch as the first release did.
+func withoutUploadRecords(server *url.URL) *httptest.Server {
+	proxy := httputil.NewSingleHostReverseProxy(server)
+	return httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPut && strings.Contains(r.URL.Path, "/.uploads/") {
+			_, _ = w.Write([]byte("{}"))
+			return
+		}
+		proxy.ServeHTTP(w, r)
+	}))
 }
 
 // api METHOD PATH [BODY] makes a request as the administrator, and prints the reply.

@@ -116,6 +116,7 @@ func (s *session) showJob(job batch.Job) {
 	for _, note := range job.Notes {
 		t.field("Note", note)
 	}
+	t.field("Kept files", s.describeKeptFiles(job))
 	if t.flush(); len(job.Attempts) == 0 {
 		return
 	}

@@ -40,19 +40,6 @@ func (s *session) tellCancel(what string, ended bool, state string) {
 	}
 }
 
-func (a *app) rerunCommand() *cobra.Command {
-	var wait bool
-	cmd := a.targeted("rerun BATCH", "Run again what did not succeed in a batch", func(s *session, t target) error {
-		rerun, err := s.client.RerunBatch(s.ctx, t.batch, s.reason())
-		if err := s.result(rerun, err, func() { s.printf("Batch %d: %s will run again.", rerun.ID, count(rerun.NRerun, "job")) }); err != nil || !wait {
-			return err
-		}
-		return s.wait(t.batch)
-	})
-	cmd.Flags().BoolVar(&wait, "wait", false, "then wait, as 'sheaf wait' does")
-	return withReason(cmd)
-}
-
 func (a *app) priorityCommand() *cobra.Command {
 	cmd := withReason(a.define("priority BATCH [JOB] PRIORITY", "Set a batch's or a job's priority, from -100 to 100, higher first", func(s *session, args []string) error {
 		last := len(args) - 1
@@ -106,11 +93,4 @@ func (a *app) archiveCommand() *cobra.Command {
 		b, err := s.client.ArchiveBatch(s.ctx, t.batch, s.reason())
 		return s.result(b, err, func() { s.printf("Batch %d is archived.", b.ID) })
 	}))
-}
-
-func (a *app) deleteCommand() *cobra.Command {
-	// One batch only: "delete 7 3" would otherwise delete batch 3 for someone who meant a job.
-	return a.targeted("delete BATCH", "Stop a batch and remove it, with its logs and files", func(s *session, t target) error {
-		return s.result(map[string]any{"id": t.batch, "deleted": true}, s.client.DeleteBatch(s.ctx, t.batch), func() { s.printf("Batch %d is deleted.", t.batch) })
-	})
 }

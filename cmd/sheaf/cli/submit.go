@@ -57,7 +57,7 @@ func (a *app) submitCommand() *cobra.Command {
 	flags.BoolVar(&o.dryRun, "dry-run", false, "check and size the jobs, and store nothing")
 	flags.BoolVar(&o.wait, "wait", false, "wait for the batch to end; exit 0 only if it succeeded")
 	flags.DurationVar(&o.timeout, "timeout", 0, "with --wait, give up after this long; the batch runs on")
-	flags.BoolVarP(&o.quiet, "quiet", "q", false, "print only the batch's id")
+	flags.BoolVarP(&o.quiet, "quiet", "q", false, "print only the batch's id on standard output")
 	flags.StringVar(&o.name, "name", "", "the batch's name")
 	flags.StringVar(&o.project, "project", "", "the batch's project")
 	flags.StringArrayVar(&o.attributes, "attr", nil, "an attribute of the batch, as `KEY=VALUE`; may be repeated")
@@ -65,7 +65,7 @@ func (a *app) submitCommand() *cobra.Command {
 	flags.Int64Var(&o.maxRunning, "max-running", 0, "how many of the batch's jobs may run at once")
 	flags.StringVar(&o.reason, "reason", "", "why, for the batch's trail")
 	o.job.register(flags)
-	for _, pair := range [][]string{{"dry-run", "wait"}, {"quiet", "dry-run"}, {"quiet", "json"}, {"quiet", "wait"}} {
+	for _, pair := range [][]string{{"dry-run", "wait"}, {"quiet", "dry-run"}, {"quiet", "json"}} {
 		cmd.MarkFlagsMutuallyExclusive(pair...)
 	}
 	_ = cmd.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(
@@ -155,8 +155,10 @@ func (s *session) submit(name string, o *submitOptions) error {
 		return err
 	}
 	defer src.close()
-	inputs, bar := &jobfile.Inputs{Dir: src.dir, Folder: uploadsFolder}, s.newProgressBar()
-	submission, err := s.prepareSubmission(src, o, inputs, bar)
+	s.quiet = o.quiet
+	bar := s.newProgressBar()
+	uploads := s.newUploader(src.dir, uploadsFolder, bar)
+	submission, err := s.prepareSubmission(src, o, uploads, bar)
 	if err != nil {
 		return err
 	}
@@ -165,24 +167,30 @@ func (s *session) submit(name string, o *submitOptions) error {
 		if bar.clear(); err != nil {
 			return src.explain(err, s.flagFor)
 		}
-		return s.printDryRun(result, src, inputs.Uploads)
+		uploads.noteEmptyFolders()
+		return s.printDryRun(result, src, uploads.inputs.Uploads)
 	}
 	result, err := s.client.Submit(s.ctx, submission)
+	if err == nil && src.hasLocalInputs && !uploads.started {
+		// An earlier run with this key has committed the jobs, and they may have read their files.
+		err = uploads.checkRepeat(s.ctx, result.BatchID, o.key)
+	}
 	if bar.clear(); err != nil {
 		if errors.Is(err, context.Canceled) && o.key != "" {
 			s.notef("Repeat this command, with the same --key, to carry on.")
 		}
 		return src.explain(err, s.flagFor)
 	}
+	uploads.noteEmptyFolders()
 	if o.wait && s.json { // one value is easier to read than two
 		s.notef("Waiting for batch %d.", result.BatchID)
-	} else if err := s.printSubmitted(result, o, inputs.Uploads); err != nil || !o.wait {
+	} else if err := s.printSubmitted(result, o, uploads.sent); err != nil || !o.wait {
 		return err
 	}
 	return s.within(o.timeout, func() error { return s.wait(result.BatchID) })
 }
 
-func (s *session) prepareSubmission(src *source, o *submitOptions, inputs *jobfile.Inputs, bar *progressBar) (sub client.Submission, err error) {
+func (s *session) prepareSubmission(src *source, o *submitOptions, uploads *uploader, bar *progressBar) (sub client.Submission, err error) {
 	if err := o.job.applyTo(src, o.each != "", s.cmd.Flags()); err != nil {
 		return sub, err
 	}
@@ -193,7 +201,7 @@ func (s *session) prepareSubmission(src *source, o *submitOptions, inputs *jobfi
 		if sub.BatchID, err = parseID("batch", o.batch); err != nil {
 			return sub, err
 		}
-		inputs.Folder = laterUploadsFolder(o.key)
+		uploads.inputs.Folder = laterUploadsFolder(o.key)
 		isScript := src.file.Format == jobfile.Script
 		if isScript && sub.Settings.MaxRunning != nil {
 			return sub, errors.New("the % of --array limits a whole batch, and cannot go with --batch; remove it")
@@ -208,7 +216,7 @@ func (s *session) prepareSubmission(src *source, o *submitOptions, inputs *jobfi
 	if err := s.readSheet(src, o.each); err != nil {
 		return sub, err
 	}
-	sub.Key, sub.Jobs = o.key, src.jobs(inputs)
+	sub.Key, sub.Jobs = o.key, src.jobs(&uploads.inputs)
 	sub.Progress = func(p client.Progress) {
 		if p.Total == 0 {
 			bar.show(0, 0, count(p.Read, "job")+" read")
@@ -217,13 +225,8 @@ func (s *session) prepareSubmission(src *source, o *submitOptions, inputs *jobfi
 		}
 	}
 	if src.hasLocalInputs {
-		sub.BeforeCommit = func(ctx context.Context, batchID int64) (err error) {
-			if o.key != "" {
-				if inputs.Uploads, err = s.stillToUpload(ctx, batchID, inputs.Uploads); err != nil {
-					return err
-				}
-			}
-			return s.upload(ctx, batchID, inputs.Uploads, bar)
+		sub.BeforeCommit = func(ctx context.Context, batchID int64) error {
+			return uploads.sendAll(ctx, batchID, o.key)
 		}
 	}
 	return sub, nil

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/cmd/sheaf/sheaftest"
@@ -76,21 +75,19 @@ func TestAKilledSubmitCarriesOnWithItsKey(t *testing.T) {
 	}
 }
 
-func TestAnInterruptedSubmitUploadsOnlyWhatIsMissingOrChanged(t *testing.T) {
+func TestAnInterruptedSubmitUploadsOnlyWhatIsMissing(t *testing.T) {
 	t.Parallel()
 	env, server := submitter(t, "--executor", "none")
 	front := stalling(t, server, func(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, "/late") })
 	for _, name := range []string{"kept", "changed", "late"} {
-		if err := os.Chtimes(env.Write(name, "old"), time.Time{}, time.Now().Add(-time.Hour)); err != nil {
-			t.Fatal(err)
-		}
+		env.Write(name, "old")
 	}
 	jobs := env.Write("jobs.yaml", "command: a\ninput_files: [{from: kept, to: a}, {from: changed, to: b}, {from: late, to: c}]")
 
 	first := env.Spawn("sheaf", "submit", jobs, "--key", "k", "--url", front)
 	sheaftest.Eventually(t, "two files are stored", func() bool {
 		reply, err := server.Admin().Do(http.MethodGet, "/batches/1/files", nil)
-		return err == nil && strings.Count(string(reply.Body), `"path"`) == 2
+		return err == nil && strings.Count(string(reply.Body), `"path":"uploads/`) == 2
 	})
 	first.Signal(os.Interrupt)
 	if result := first.Wait(); result.Code != 130 || !strings.Contains(result.Stderr, "same --key") {
@@ -101,11 +98,21 @@ func TestAnInterruptedSubmitUploadsOnlyWhatIsMissingOrChanged(t *testing.T) {
 	}
 
 	env.Write("changed", "new")
-	if got := env.MustRun("submit", jobs, "--key", "k"); !strings.Contains(got, "Batch 1: 1 job submitted, 2 files") {
+	env.Write("late", "new")
+	result := env.Spawn("sheaf", "submit", jobs, "--key", "k").Wait()
+	if result.Code != 1 || strings.Count(result.Stderr, "has changed") != 2 {
+		t.Errorf("got %+v", result)
+	}
+
+	env.Write("changed", "old")
+	env.Write("late", "old")
+	if got := env.MustRun("submit", jobs, "--key", "k"); !strings.Contains(got, "Batch 1: 1 job submitted, 1 file ") {
 		t.Errorf("got %q", got)
 	}
-	if got := server.Admin().Text("/batches/1/files/uploads/changed"); got != "new" {
-		t.Errorf("got %q", got)
+	for _, name := range []string{"kept", "changed", "late"} {
+		if got := server.Admin().Text("/batches/1/files/uploads/%s", name); got != "old" {
+			t.Errorf("%s has %q", name, got)
+		}
 	}
 }
 

@@ -47,9 +47,15 @@ func (s *session) wait(batchID int64) error {
 	if bar.clear(); err != nil {
 		return err
 	}
-	if err := s.print(status, func() { s.printf("Batch %d: %s (%s).", batchID, status.State, describeCounts(status.Counts)) }); err != nil {
+	err = s.print(status, func() {
+		if !s.quiet {
+			s.printf("Batch %d: %s (%s).", batchID, status.State, describeCounts(status.Counts))
+		}
+	})
+	if err != nil {
 		return err
 	}
+	defer s.noteKeptFiles(status) // It comes last, so that the logs of failed jobs do not push it off the screen.
 	if status.State == batch.StateSuccess {
 		return nil
 	}
