@@ -83,7 +83,8 @@ func (in *Inputs) remoteFor(from string) string {
 // SourceOf returns the local file that would be uploaded to a path in the batch's folder.
 func (in *Inputs) SourceOf(target string) string {
 	folder, rest, _ := strings.Cut(target, "/")
-	start := strings.NewReplacer(homeSuffix, "~/", rootSuffix, "/", upSuffix, "../").Replace(strings.TrimPrefix(folder, in.Folder))
+	starts := strings.NewReplacer(homeSuffix, "~/", rootSuffix, "/", upSuffix, "../")
+	start := starts.Replace(strings.TrimPrefix(folder, in.Folder))
 	source, err := in.locate(start + rest)
 	if err != nil {
 		return start + rest

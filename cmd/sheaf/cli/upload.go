@@ -88,7 +88,9 @@ func (u *uploader) checkRepeat(ctx context.Context, batchID int64, key string) e
 }
 
 // compareWithKey returns what earlier runs with the key have uploaded, or an error if the inputs differ from that.
-func (u *uploader) compareWithKey(ctx context.Context, batchID int64, key string, committed bool) (*earlierUpload, error) {
+func (u *uploader) compareWithKey(
+	ctx context.Context, batchID int64, key string, committed bool,
+) (*earlierUpload, error) {
 	folder := u.client.BatchFiles(batchID)
 	record, err := readRecord(ctx, folder, recordPath(u.inputs.Folder))
 	if err != nil {

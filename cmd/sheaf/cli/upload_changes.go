@@ -23,7 +23,9 @@ type earlierUpload struct {
 }
 
 // findEarlierUpload lists the folders that the inputs go to. Jobs' outputs are elsewhere, and are not read.
-func findEarlierUpload(ctx context.Context, folder client.Folder, record *uploadRecord, inputs []jobfile.LocalInput) (*earlierUpload, error) {
+func findEarlierUpload(
+	ctx context.Context, folder client.Folder, record *uploadRecord, inputs []jobfile.LocalInput,
+) (*earlierUpload, error) {
 	tops := map[string]bool{}
 	for _, input := range inputs {
 		top, _, _ := strings.Cut(input.Path(), "/")
