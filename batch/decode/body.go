@@ -63,7 +63,7 @@ type Sink interface {
 
 // start returns a reader of the body, or the error for one that is not text or is empty.
 func start(body []byte, faults *batch.Faults, ifEmpty string) (*reader, error) {
-	text, err := plainText(body)
+	text, err := jsonText(body)
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +76,7 @@ func start(body []byte, faults *batch.Faults, ifEmpty string) (*reader, error) {
 // Object reads a body that is one small object into the struct behind pointer, and checks its
 // fields. An empty body counts as {}.
 func Object(body []byte, pointer any) error {
-	text, err := plainText(body)
+	text, err := jsonText(body)
 	if err != nil {
 		return err
 	}

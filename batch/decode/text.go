@@ -2,13 +2,11 @@ package decode
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"regexp"
 	"strings"
-	"unicode/utf16"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -18,37 +16,10 @@ import (
 
 const jsonSpace = " \t\r\n"
 
-// plainText undoes what editors add to a file: a byte-order mark, UTF-16, and DOS's end-of-file mark.
-func plainText(body []byte) ([]byte, error) {
-	var err error
-	switch {
-	case bytes.HasPrefix(body, []byte{0xFF, 0xFE}), len(body) >= 2 && body[0] != 0 && body[1] == 0:
-		body, err = fromUTF16(body, binary.LittleEndian)
-	case bytes.HasPrefix(body, []byte{0xFE, 0xFF}), len(body) >= 2 && body[0] == 0 && body[1] != 0:
-		body, err = fromUTF16(body, binary.BigEndian)
-	}
-	return bytes.TrimRight(bytes.TrimPrefix(body, []byte("\uFEFF")), jsonSpace+"\x1A"), err
-}
-
-// fromUTF16 refuses broken text, where the usual decoders would quietly replace characters.
-func fromUTF16(body []byte, order binary.ByteOrder) ([]byte, error) {
-	text := make([]byte, 0, len(body)/2)
-	for len(body) >= 2 {
-		r, size := rune(order.Uint16(body)), 2
-		if utf16.IsSurrogate(r) {
-			if len(body) < 4 {
-				break
-			}
-			if r, size = utf16.DecodeRune(r, rune(order.Uint16(body[2:]))), 4; r == utf8.RuneError {
-				break
-			}
-		}
-		text, body = utf8.AppendRune(text, r), body[size:]
-	}
-	if len(body) > 0 {
-		return nil, malformedAt(text, len(text), "the body starts as UTF-16 but is not valid as such; send UTF-8, and with curl use --data-binary")
-	}
-	return text, nil
+// jsonText is a body's text without the white space, or DOS's end-of-file mark, that may follow the JSON.
+func jsonText(body []byte) ([]byte, error) {
+	text, err := Text(body)
+	return bytes.TrimRight(text, jsonSpace+"\x1A"), err
 }
 
 func malformedAt(text []byte, offset int, cause string) *batch.Error {
@@ -85,8 +56,6 @@ func (r *reader) syntaxError() error {
 		cause = fmt.Sprintf("the key %s is given twice (a duplicate)", batch.Quote(syntax.JSONPointer.LastToken()))
 	case strings.Contains(cause, "max depth"):
 		cause = "the JSON is nested too deeply"
-	case strings.Contains(cause, "invalid UTF-8"):
-		cause = "invalid UTF-8; save the file as UTF-8"
 	case comma >= 0 && trailingComma.Match(r.text[comma:]) && len(bytes.TrimRight(r.text[comma:max(comma, offset)], jsonSpace)) <= 1:
 		offset, cause = comma, "not valid JSON: a comma cannot follow the last entry"
 	case fileName.Match(r.text):

@@ -23,18 +23,30 @@ func asUTF16(text string, order binary.AppendByteOrder) string {
 }
 
 func TestEncodings(t *testing.T) {
-	const command = "é \U0001F33E \uFFFD"
+	const command = "é \U0001F33E"
 	const job = `{"command":"` + command + `"}` + "\r\n"
 	for name, body := range map[string]string{
 		"byte-order mark":       "\uFEFF" + job,
 		"end-of-file mark":      job + "\x1A",
 		"UTF-16LE":              asUTF16("\uFEFF"+job, binary.LittleEndian),
 		"UTF-16BE":              asUTF16("\uFEFF"+job, binary.BigEndian),
-		"UTF-16LE with no mark": asUTF16(job, binary.LittleEndian),
-		"UTF-16BE with no mark": asUTF16(job, binary.BigEndian),
 	} {
 		if got, err := bunch(body, batch.DefaultLimits()); err != nil || len(got.specs) != 1 || got.specs[0].Command.Shell != command {
 			t.Errorf("%s: got %+v, %v", name, got.specs, err)
+		}
+	}
+}
+
+func TestLongTextIsDecodedWhole(t *testing.T) {
+	text := strings.Repeat("é語\U0001F33E", 5000)
+	for saved, want := range map[string]string{
+		asUTF16("\uFEFF"+text, binary.LittleEndian): text,
+		"\uFFFD" + text + "\uFFFD":                  "\uFFFD" + text + "\uFFFD",
+		"\uFEFF\uFFFD" + text:                       "\uFFFD" + text,
+	} {
+		got, err := decode.Text([]byte(saved))
+		if err != nil || string(got) != want {
+			t.Errorf("%.12q: got %d bytes, %v; want %d", saved, len(got), err, len(want))
 		}
 	}
 }
@@ -57,8 +69,12 @@ func TestSyntaxErrors(t *testing.T) {
 		{`[{}, ]`, "a comma cannot follow", 1, 4},
 		{`examples/jobs.json`, "write @", 1, 1},
 		{`{"x":` + strings.Repeat("[", 100_000), "nested too deeply", 1, 10005},
-		{asUTF16("{}", binary.LittleEndian) + " ", "UTF-16", 1, 3},
-		{asUTF16(`{"`, binary.LittleEndian) + "\x00\xd8a\x00", "UTF-16", 1, 3},
+		{asUTF16("\uFEFF{}", binary.LittleEndian) + " ", "starts as UTF-16", 1, 3},
+		{asUTF16("{}", binary.LittleEndian), "without a byte-order mark", 1, 2},
+		{asUTF16("{}", binary.BigEndian), "without a byte-order mark", 1, 1},
+		{"\uFEFF{\n\"name\":\"a\xff\"}", "invalid UTF-8", 2, 10},
+		{strings.Repeat("\n", 9000) + "\"\xC3", "invalid UTF-8", 9001, 2},
+		{asUTF16("\uFEFF{\"", binary.LittleEndian) + "\x00\xd8a\x00", "starts as UTF-16", 1, 3},
 	} {
 		_, bunchErr := bunch(c.body, batch.DefaultLimits())
 		_, _, createErr := create(c.body, batch.DefaultLimits())

@@ -74,7 +74,7 @@ func errDanglingBackslash(line int) error {
 	return errorAt(line, "the backslash continues the command, but the file ends here")
 }
 
-// appendText appends a JSON string. The only error would be for bad UTF-8, which plainText refuses.
+// appendText appends a JSON string. The only error would be for bad UTF-8, which cleanLines refuses.
 func appendText(dst []byte, text string) []byte {
 	dst, _ = jsontext.AppendQuote(dst, text)
 	return dst

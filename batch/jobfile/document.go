@@ -51,7 +51,7 @@ func Parse(name string, format Format, text []byte) (*Document, error) {
 }
 
 func formatInEditor(text []byte) (Format, error) {
-	o, err := readOpening(plainText(bytes.NewReader(text)))
+	o, err := readOpening(cleanLines(bytes.NewReader(text)))
 	if err != nil {
 		return "", err
 	}

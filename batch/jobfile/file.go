@@ -68,13 +68,13 @@ func Open(name string, format Format, content *io.SectionReader) (*File, error) 
 	if format != "" {
 		return openAs(name, format, content)
 	}
-	o, err := readOpening(plainText(fromStart(content)))
+	o, err := readOpening(cleanLines(fromStart(content)))
 	if err != nil {
 		return nil, err
 	}
 	format, err = declaredFormat(name, o)
 	if err == nil && format == "" {
-		format, err = Commands, checkGuess(name, o, plainText(fromStart(content)))
+		format, err = Commands, checkGuess(name, o, cleanLines(fromStart(content)))
 	}
 	if err != nil {
 		return nil, err
@@ -87,7 +87,7 @@ func fromStart(content *io.SectionReader) io.Reader {
 }
 
 func openAs(name string, format Format, content *io.SectionReader) (*File, error) {
-	text := func() io.Reader { return plainText(fromStart(content)) }
+	text := func() io.Reader { return cleanLines(fromStart(content)) }
 	f := &File{Format: format, Settings: Value{[]byte("{}"), onLine(1)}}
 	switch format {
 	case YAML:
@@ -95,7 +95,7 @@ func openAs(name string, format Format, content *io.SectionReader) (*File, error
 	case JSON:
 		return f, f.openJSON(text)
 	case Script:
-		return f, f.openScript(name, scriptText(fromStart(content)))
+		return f, f.openScript(name, scriptLines(fromStart(content)))
 	case Commands:
 		f.walk = func(take func(Value) error) error { return walkCommands(text(), f.fields.json(), take) }
 		return f, nil

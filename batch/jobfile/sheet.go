@@ -47,7 +47,7 @@ func ReadSheet(r io.Reader, jobs []Value) (*Sheet, error) {
 	if bytes.HasPrefix(saved, []byte("PK\x03\x04")) || bytes.HasPrefix(saved, []byte("\xD0\xCF\x11\xE0")) {
 		return nil, errorAt(1, `this is a workbook; save its sheet as "CSV UTF-8"`)
 	}
-	text, err := io.ReadAll(plainText(bytes.NewReader(saved)))
+	text, err := io.ReadAll(cleanLines(bytes.NewReader(saved)))
 	if err != nil {
 		return nil, err
 	}

@@ -5,21 +5,37 @@ import (
 	"io"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"example.com/sheaf/batch/decode"
 )
 
-// plainText gives valid UTF-8 whose lines end in "\n", whichever editor saved the file.
-func plainText(r io.Reader) io.Reader {
-	decoded := transform.NewReader(r, unicode.BOMOverride(transform.Nop))
-	return transform.NewReader(decoded, &lineCleaner{line: 1})
+// cleanLines gives a file's text with lines that end in "\n", whichever editor saved it.
+func cleanLines(r io.Reader) io.Reader { return newLineReader(r, &lineCleaner{line: 1}) }
+
+// scriptLines is cleanLines for a script, which may hold a carriage return that ends no line, as in the
+// argument of `tr -d`.
+func scriptLines(r io.Reader) io.Reader {
+	return newLineReader(r, &lineCleaner{line: 1, keepsLoneCR: true})
 }
 
-// scriptText is plainText for a script, which may hold a carriage return that ends no line, as in the
-// argument of `tr -d`.
-func scriptText(r io.Reader) io.Reader {
-	decoded := transform.NewReader(r, unicode.BOMOverride(transform.Nop))
-	return transform.NewReader(decoded, &lineCleaner{line: 1, keepsLoneCR: true})
+// lineReader gives an error of the decoder the line at which the text stopped.
+type lineReader struct {
+	text    io.Reader
+	cleaner *lineCleaner
+}
+
+func newLineReader(r io.Reader, cleaner *lineCleaner) lineReader {
+	decoded := transform.NewReader(r, decode.NewTextDecoder())
+	return lineReader{transform.NewReader(decoded, cleaner), cleaner}
+}
+
+func (r lineReader) Read(p []byte) (int, error) {
+	n, err := r.text.Read(p)
+	if cause := decode.NotText(err); cause != "" {
+		return n, errorAt(r.cleaner.line, "%s", cause)
+	}
+	return n, err
 }
 
 const (
@@ -28,7 +44,7 @@ const (
 	escape        = '\x1B'
 )
 
-// lineCleaner refuses what is not text, where a decoder would quietly replace characters.
+// lineCleaner makes line ends alike, and refuses text that was pasted with a terminal's or a chat's markup.
 type lineCleaner struct {
 	transform.NopResetter
 	line     int
@@ -46,10 +62,6 @@ func (c *lineCleaner) Transform(dst, src []byte, atEOF bool) (written, read int,
 			return written, read, transform.ErrShortDst
 		case !atEOF && (!utf8.FullRune(src[read:]) || (r == dosEndOfFile || r == '\r') && read+1 == len(src)):
 			return written, read, transform.ErrShortSrc
-		case r == 0:
-			return written, read, errorAt(c.line, "this is not text, or is UTF-16 without a byte-order mark; save it as UTF-8")
-		case r == utf8.RuneError && size == 1:
-			return written, read, errorAt(c.line, "the byte 0x%02X is not UTF-8; save the file as UTF-8", src[read])
 		case !c.midLine && r == escape:
 			return written, read, errorAt(c.line, "this line starts with a terminal's colour code; save the text without colours")
 		case !c.midLine && c.line == 1 && r == '`' && bytes.HasPrefix(src[read:], []byte("```")):
