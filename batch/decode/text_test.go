@@ -26,10 +26,10 @@ func TestEncodings(t *testing.T) {
 	const command = "é \U0001F33E"
 	const job = `{"command":"` + command + `"}` + "\r\n"
 	for name, body := range map[string]string{
-		"byte-order mark":       "\uFEFF" + job,
-		"end-of-file mark":      job + "\x1A",
-		"UTF-16LE":              asUTF16("\uFEFF"+job, binary.LittleEndian),
-		"UTF-16BE":              asUTF16("\uFEFF"+job, binary.BigEndian),
+		"byte-order mark":  "\uFEFF" + job,
+		"end-of-file mark": job + "\x1A",
+		"UTF-16LE":         asUTF16("\uFEFF"+job, binary.LittleEndian),
+		"UTF-16BE":         asUTF16("\uFEFF"+job, binary.BigEndian),
 	} {
 		if got, err := bunch(body, batch.DefaultLimits()); err != nil || len(got.specs) != 1 || got.specs[0].Command.Shell != command {
 			t.Errorf("%s: got %+v, %v", name, got.specs, err)

@@ -2,6 +2,7 @@ package jobfile
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"strconv"
 	"strings"
@@ -14,11 +15,31 @@ type Document struct {
 	body     []byte
 	settings Value
 	jobs     []Value
+
+	// Sheet is nil unless one was given.
+	Sheet     *Sheet
+	sheetName string
+	// filled says of each job whether it took the sheet.
+	filled []bool
+}
+
+// SheetFile is a sample sheet as it was saved.
+type SheetFile struct {
+	Name    string
+	Content []byte
+	// MaxBytes bounds its size when it is unpacked, and that of its rows as JSON.
+	MaxBytes int
 }
 
 // Parse reads the text of an editor. If format is "", the text alone decides it, and is never taken
 // for a list of commands. name only names a script's job, and may be "".
 func Parse(name string, format Format, text []byte) (*Document, error) {
+	return ParseWithSheet(name, format, text, nil)
+}
+
+// ParseWithSheet is Parse for a script, or for jobs marked `array: each`, that a sheet fills. The
+// sheet may be nil. An error in it has no Line, since it starts with the sheet's name and its own line.
+func ParseWithSheet(name string, format Format, text []byte, sheet *SheetFile) (*Document, error) {
 	if format == "" {
 		var err error
 		format, err = formatInEditor(text)
@@ -30,12 +51,28 @@ func Parse(name string, format Format, text []byte) (*Document, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &Document{settings: f.Settings}
+	d := &Document{}
+	if sheet != nil {
+		d.sheetName = sheet.Name
+		d.Sheet, err = f.readSheetFile(sheet)
+		if err != nil {
+			return nil, err
+		}
+	}
+	d.settings = f.Settings
 	d.body = append(appendName(bytes.Clone(f.Settings.JSON[:len(f.Settings.JSON)-1]), jobsField), '[')
 	for job, err := range f.Jobs() {
 		if err != nil {
 			return nil, err
 		}
+		takesSheet := job.TakesSheet()
+		if takesSheet && sheet == nil {
+			return nil, errorAt(job.Line("/array"), "`array: each` needs a sample sheet; add one")
+		}
+		if takesSheet {
+			job = d.Sheet.Fill(job)
+		}
+		d.filled = append(d.filled, takesSheet)
 		if len(d.jobs) > 0 {
 			d.body = append(d.body, ',')
 		}
@@ -48,6 +85,32 @@ func Parse(name string, format Format, text []byte) (*Document, error) {
 	}
 	d.body = append(d.body, "]}"...)
 	return d, nil
+}
+
+func (f *File) readSheetFile(sheet *SheetFile) (*Sheet, error) {
+	if f.Format == Script {
+		err := f.SetFields(Fields{TakesSheet: true})
+		if err != nil {
+			return nil, errorAt(1, "a sample sheet and #SBATCH --array each make an array of the script; remove one of them")
+		}
+	}
+	var takers []Value
+	for job, err := range f.Jobs() {
+		if err != nil {
+			return nil, err
+		}
+		if job.TakesSheet() {
+			takers = append(takers, job)
+		}
+	}
+	if len(takers) == 0 {
+		return nil, errorAt(1, "no job is marked `array: each`, so the sample sheet has nothing to fill")
+	}
+	s, err := readSheet(sheet.Content, takers, sheet.MaxBytes)
+	if e, ok := errors.AsType[*batch.Error](err); ok {
+		return nil, batch.Errorf(e.Code, "%s:%d: %s", sheet.Name, e.Line, e.Detail)
+	}
+	return s, err
 }
 
 func formatInEditor(text []byte) (Format, error) {
@@ -75,6 +138,21 @@ func (d *Document) Line(pointer string) int {
 		return d.jobs[index].Line(rest)
 	}
 	return d.settings.Line(pointer)
+}
+
+// Place returns the line of a fault in Body, and the fault as the user should see it. The line is 0 if
+// the cause is in the sheet, which the fault then names.
+func (d *Document) Place(f batch.Fault) (int, batch.Fault) {
+	index, rest, ok := cutJob(f.Pointer)
+	if !ok || index >= len(d.jobs) || !d.filled[index] {
+		return d.Line(f.Pointer), f
+	}
+	origin, traced := d.Sheet.Trace(d.sheetName, batch.Fault{Pointer: rest, Detail: f.Detail})
+	if origin == "" {
+		return d.Line(f.Pointer), batch.Fault{Pointer: f.Pointer, Detail: traced.Detail}
+	}
+	traced.Pointer = strings.TrimSpace(origin + ": " + traced.Pointer)
+	return 0, traced
 }
 
 // cutJob splits a pointer such as "/jobs/3/command" into 3 and "/command".

@@ -10,6 +10,7 @@ import (
 	"encoding/json"
 	"io"
 	"iter"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -67,6 +68,9 @@ type walker func(take func(Value) error) error
 func Open(name string, format Format, content *io.SectionReader) (*File, error) {
 	if format != "" {
 		return openAs(name, format, content)
+	}
+	if strings.EqualFold(filepath.Ext(name), ".xlsx") {
+		return nil, errIsSheet()
 	}
 	o, err := readOpening(cleanLines(fromStart(content)))
 	if err != nil {

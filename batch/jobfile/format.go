@@ -92,7 +92,7 @@ func declaredFormat(name string, o opening) (Format, error) {
 	case ".json", ".jsonl", ".ndjson":
 		return JSON, nil
 	case ".csv", ".tsv":
-		return "", errorAt(1, "this is a sample sheet, not a jobs file; give it with --each, beside a jobs file")
+		return "", errIsSheet()
 	}
 	switch {
 	case o.lateShebang > 0:
@@ -107,4 +107,8 @@ func declaredFormat(name string, o opening) (Format, error) {
 		return YAML, nil
 	}
 	return "", nil
+}
+
+func errIsSheet() error {
+	return errorAt(1, "this is a sample sheet, not a jobs file; give it with --each, beside a jobs file")
 }

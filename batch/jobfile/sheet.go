@@ -1,9 +1,8 @@
 package jobfile
 
 import (
-	"bytes"
+	"errors"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -12,11 +11,19 @@ import (
 
 // Sheet is a sample sheet: an array's element for each row, and a variable for each column.
 type Sheet struct {
+	// Table names the worksheet or the section that was read. It is "" if the file has nothing else.
+	Table string
 	// Variables are in the order of the columns.
 	Variables []string
-	// Lines has the line of each element.
+	// Skipped has the headers of the columns that give no variable.
+	Skipped []string
+	// Lines has the line of each element, which in a workbook is its row.
 	Lines []int
-	array []byte
+
+	// columns has the column of each variable, counted from 1.
+	columns    []int
+	inWorkbook bool
+	array      []byte
 }
 
 // TakesSheet reports whether a job is marked `array: each`.
@@ -37,130 +44,96 @@ func (v Value) with(name string, value []byte) Value {
 	return v
 }
 
-// ReadSheet reads comma-, semicolon- or tab-separated values for the jobs that take them. The
-// variables that those use help to tell the header from a title, and decide how a name is spelt.
+// maxSheetBytes bounds a sheet's rows as JSON, where each of them repeats the header.
+const maxSheetBytes = 1 << 30
+
+// ReadSheet reads a workbook, or text with separated values, for the jobs that take it. The variables
+// that those use help to find the table and its header, and decide how a name is spelt.
 func ReadSheet(r io.Reader, jobs []Value) (*Sheet, error) {
 	saved, err := io.ReadAll(r)
 	if err != nil {
 		return nil, err
 	}
-	if bytes.HasPrefix(saved, []byte("PK\x03\x04")) || bytes.HasPrefix(saved, []byte("\xD0\xCF\x11\xE0")) {
-		return nil, errorAt(1, `this is a workbook; save its sheet as "CSV UTF-8"`)
-	}
-	text, err := io.ReadAll(cleanLines(bytes.NewReader(saved)))
+	return readSheet(saved, jobs, maxSheetBytes)
+}
+
+// readSheet refuses a sheet that takes more than maxBytes when it is unpacked, or as JSON.
+func readSheet(saved []byte, jobs []Value, maxBytes int) (*Sheet, error) {
+	tables, err := tablesOf(saved, maxBytes)
 	if err != nil {
 		return nil, err
 	}
 	used := usageOf(jobs)
-	rows, err := fromHeader(string(text), used)
+	t, err := chooseTable(tables, used)
 	if err != nil {
 		return nil, err
 	}
-	names, err := variablesOf(rows[0])
-	if err != nil {
-		return nil, err
-	}
-	if err := used.respell(names, rows[0].line); err != nil {
-		return nil, err
-	}
-	return sheetOf(names, rows[0], rows[1:])
+	s, err := t.read(used, maxBytes)
+	return s, inWorksheet(t.worksheet, err)
 }
 
-// fromHeader returns the header and the rows below it.
-func fromHeader(text string, used usage) ([]row, error) {
-	rows, err := tableOf(text)
+// inWorksheet says which worksheet an error's line is in, if there is a name.
+func inWorksheet(name string, err error) error {
+	if e, ok := errors.AsType[*batch.Error](err); ok && name != "" {
+		e.Detail = "in worksheet " + batch.Quote(name) + ", " + e.Detail
+	}
+	return err
+}
+
+func (t table) read(used usage, maxBytes int) (*Sheet, error) {
+	rows, err := t.fromHeader(used)
 	if err != nil {
 		return nil, err
 	}
-	if len(rows) == 0 {
-		return nil, errorAt(1, "the sheet is empty")
+	h, err := newHeader(rows, used)
+	if err != nil {
+		return nil, err
 	}
-	if at := headerOfColumns(rows, used); at >= 0 {
-		if rows[at].namesAny(used) {
-			return rows[at:], nil
-		}
-		if at > 0 && rows[at-1].startsWithHash() && rows[at-1].mayHead(rows[at]) {
-			return nil, errorAt(rows[at-1].line, "this may be a comment or the header, since no job uses a variable that it names; remove its # if it is the header, or else the line")
-		}
-		if at+1 < len(rows) && rows[at+1].namesAny(used) && !rows[at+1].hasValues() {
-			return nil, errorAt(rows[at].line, "this may be a title or the header, since only the next row names a variable that a job uses; remove it if it is a title, or else move the next row down")
-		}
-		if !slices.ContainsFunc(rows[:at], func(r row) bool { return r.filled == 1 && r.namesAny(used) }) {
-			return rows[at:], nil
-		}
-		// What looked like a title heads a single column, whose values hold a delimiter.
-		if rows, err = splitRows(text, noDelimiter, len(text)); err != nil {
-			return nil, err
+	samples, err := t.samples(h, rows[1:])
+	if err != nil {
+		return nil, err
+	}
+	s := &Sheet{Table: t.name(), inWorkbook: t.inWorkbook, array: []byte(`{"items":[`)}
+	for i, name := range h.variables {
+		switch {
+		case name != "":
+			s.Variables = append(s.Variables, name)
+			s.columns = append(s.columns, i+1)
+		case h.cells[i] != "":
+			s.Skipped = append(s.Skipped, h.cells[i])
 		}
 	}
-	at, err := headerOfColumn(rows, used)
-	return rows[at:], err
-}
-
-func sheetOf(names []string, header row, rows []row) (*Sheet, error) {
-	s := &Sheet{Variables: slices.DeleteFunc(slices.Clone(names), func(name string) bool { return name == "" }), array: []byte(`{"items":[`)}
-	for i, r := range rows {
-		isComment := r.startsWithHash() && (strings.HasPrefix(r.cells[0]+" ", "# ") || r.filled == 1 && header.filled > 1)
-		if isComment || slices.Equal(r.cells, header.cells) { // sheets that were joined repeat their header
-			continue
+	for _, r := range samples {
+		s.add(r)
+		if len(s.array) > maxBytes {
+			return nil, errorAt(r.line, "the rows up to here take more than %s as JSON; split the sheet",
+				batch.FormatBytes(int64(maxBytes)))
 		}
-		if i == 0 && isUnits(r) {
-			return nil, errorAt(r.line, "this looks like a second header, of units or dashes; remove it")
-		}
-		if err := checkRow(names, header, rows[i:]); err != nil {
-			return nil, err
-		}
-		if len(s.Lines) > 0 {
-			s.array = append(s.array, ',')
-		}
-		s.array, s.Lines = append(s.array, '{'), append(s.Lines, r.line)
-		for column, name := range names {
-			if name != "" {
-				s.array = appendText(appendName(s.array, name), r.cells[column])
-			}
-		}
-		s.array = append(s.array, '}')
-	}
-	if len(s.Lines) == 0 {
-		return nil, errorAt(header.line, "there are no rows below this header")
 	}
 	s.array = append(s.array, "]}"...)
 	return s, nil
 }
 
-var (
-	totalLabel = regexp.MustCompile(`(?i)^(grand )?(totals?|sum):?$`)
-	unitLabel  = regexp.MustCompile(`^(|:?-+:?|\(.*\)|\[[^\d]*\])$`)
-	// shortUnit is a unit only in a row that does not name a sample.
-	shortUnit = regexp.MustCompile(`^([µmknc]?([gmlLsM]|mol)(/\w+)?|%|°C|h|min|bp)$`)
-)
-
-func isUnits(r row) bool {
-	return !r.quoted && !slices.ContainsFunc(r.cells, func(cell string) bool {
-		return !unitLabel.MatchString(cell) && (r.cells[0] != "" || !shortUnit.MatchString(cell))
-	})
+func (s *Sheet) add(r row) {
+	if len(s.Lines) > 0 {
+		s.array = append(s.array, ',')
+	}
+	s.Lines = append(s.Lines, r.line)
+	s.array = append(s.array, '{')
+	for i, name := range s.Variables {
+		s.array = appendText(appendName(s.array, name), r.cell(s.columns[i]-1))
+	}
+	s.array = append(s.array, '}')
 }
 
-// checkRow refuses the first of rest if it does not fit the header, or may not be meant as a job.
-func checkRow(names []string, header row, rest []row) error {
-	const ifValue = "remove the row, or put its first cell in quotes if it is one to run"
-	r := rest[0]
-	for i, cell := range r.cells {
-		if cell != "" && (i >= len(names) || names[i] == "") {
-			return errorAt(r.line, "%s is in column %d, which the header on line %d does not name; name the column, "+
-				"or put a value that holds the separator in quotes", batch.Quote(cell), i+1, header.line)
-		}
+// Summary lists the variables, and says which part of the file was read and which columns were not.
+func (s *Sheet) Summary() string {
+	summary := strings.Join(s.Variables, ", ")
+	if s.Table != "" {
+		summary += ", from " + s.Table
 	}
-	switch {
-	case len(r.cells) < len(names):
-		return errorAt(r.line, "this row ends after %d of the %d columns that the header on line %d has; complete it or remove it", len(r.cells), len(names), header.line)
-	case r.quoted:
-	case r.startsWithHash():
-		return errorAt(r.line, "%s may be a value or a comment; %s", batch.Quote(r.first()), ifValue)
-	case len(rest) == 1 && totalLabel.MatchString(r.first()):
-		return errorAt(r.line, "%s looks like a row of totals; %s", batch.Quote(r.first()), ifValue)
-	case r.afterGap && header.filled > 1 && !slices.ContainsFunc(rest, func(below row) bool { return below.filled > 1 }):
-		return errorAt(r.line, "%s looks like a note below the table; %s", batch.Quote(r.first()), ifValue)
+	if len(s.Skipped) > 0 {
+		summary += "; without the columns " + strings.Join(s.Skipped, ", ")
 	}
-	return nil
+	return summary
 }

@@ -18,16 +18,18 @@ func variableFor(header string) string {
 	return strings.Join(strings.Fields(notInName.ReplaceAllString(header, " ")), "_")
 }
 
-// countNamed counts the jobs' variables that the row's cells name.
-func (r row) countNamed(used usage) int {
+// named returns the loose spellings of the jobs' variables that the row's cells name.
+func (r row) named(used usage) map[string]bool {
 	named := map[string]bool{}
 	for _, cell := range r.cells {
-		if name := loosely(variableFor(cell)); cell != "" && used[name] != nil {
+		if name := loosely(variableFor(cell)); cell != "" && used.spellings[name] != nil {
 			named[name] = true
 		}
 	}
-	return len(named)
+	return named
 }
+
+func (r row) countNamed(used usage) int { return len(r.named(used)) }
 
 func (r row) namesAny(used usage) bool { return r.countNamed(used) > 0 }
 
@@ -36,22 +38,72 @@ func (r row) startsWithHash() bool { return !r.quoted && strings.HasPrefix(r.cel
 // maxTitleRows is how far down a header is looked for.
 const maxTitleRows = 50
 
+// isQIIMEHeader is for the only headers that QIIME lets start with #.
+func (r row) isQIIMEHeader() bool {
+	return slices.Contains([]string{"#SampleID", "#Sample ID", "#OTUID", "#OTU ID"}, r.cells[0])
+}
+
+// fromHeader returns the header and the rows below it.
+func (t table) fromHeader(used usage) ([]row, error) {
+	rows := t.rows
+	for i, r := range rows[:min(len(rows), maxTitleRows)] {
+		if r.isQIIMEHeader() {
+			return rows[i:], nil
+		}
+		if !r.startsWithHash() {
+			break
+		}
+	}
+	if at := headerOfColumns(rows, used); at >= 0 {
+		if rows[at].namesAny(used) {
+			return rows[at:], nil
+		}
+		if at > 0 && rows[at-1].startsWithHash() && rows[at-1].mayHead(rows[at]) {
+			return nil, errorAt(rows[at-1].line, "this may be a comment or the header, since no job uses a variable that it names; "+
+				"remove its # if it is the header, or else the line")
+		}
+		if at+1 < len(rows) && rows[at+1].namesAny(used) && !rows[at+1].hasValues() {
+			return nil, errorAt(rows[at].line, "this may be a title or the header, since only the next row names a variable that "+
+				"a job uses; remove it if it is a title, or else move the next row down")
+		}
+		if !slices.ContainsFunc(rows[:at], func(r row) bool { return r.filled == 1 && r.namesAny(used) }) {
+			return rows[at:], nil
+		}
+		if t.text != "" {
+			// What looked like a title heads a single column, whose values hold a delimiter.
+			var err error
+			rows, err = splitRows(t.text, noDelimiter, len(t.text))
+			if err != nil {
+				return nil, err
+			}
+		}
+	}
+	at, err := headerOfColumn(rows, used)
+	return rows[at:], err
+}
+
 // headerOfColumns finds the header of a sheet with several columns, or returns -1. It passes over
 // only what cannot be a header, so that a faulty header is reported and never replaced by a row of values.
 func headerOfColumns(rows []row, used usage) int {
 	for i, r := range rows[:min(len(rows), maxTitleRows)] {
 		below := rows[i+1:]
 		switch {
-		case r.filled == 1 && !slices.Contains(used[loosely(r.first())], r.first()), len(r.cells) == 1:
+		case r.filled == 1 && !slices.Contains(used.spellings[loosely(r.first())], r.first()), len(r.cells) == 1:
 		case hasBetterHeader(r, below, used):
 		case r.namesAny(used):
 			return i
-		case r.startsWithHash() && (r.cells[0] == "#" || r.cells[0][1] == ' ' || len(below) > 0 && len(below[0].cells) != len(r.cells)):
+		case r.startsWithHash() && (r.cells[0] == "#" || r.cells[0][1] == ' ' || !r.isAsWideAsTable(below)):
 		case !inTitleBlock(r, below, used):
 			return i
 		}
 	}
 	return -1
+}
+
+// isAsWideAsTable compares a row with the first one below it that is no comment.
+func (r row) isAsWideAsTable(below []row) bool {
+	next := slices.IndexFunc(below[:min(len(below), maxTitleRows)], func(b row) bool { return !b.startsWithHash() })
+	return next < 0 || len(below[next].cells) == len(r.cells)
 }
 
 // hasBetterHeader is for a title that is as wide as the table: the next row names more of the jobs'
@@ -114,23 +166,4 @@ func headerOfColumn(rows []row, used usage) (int, error) {
 			"the column's name in one word, or part its columns with commas, semicolons or tabs", batch.Quote(name), variableFor(name))
 	}
 	return i, nil
-}
-
-// variablesOf returns the variable of each column, or "" for a column without a header.
-func variablesOf(header row) ([]string, error) {
-	names := make([]string, len(header.cells))
-	for i, cell := range header.cells {
-		names[i] = variableFor(cell)
-		switch earlier := slices.Index(names, names[i]); {
-		case cell == "":
-		case names[i] == "" || numberLike.MatchString(cell):
-			return nil, errorAt(header.line, "%s cannot name a variable; the sheet must start with a header that names each column", batch.Quote(cell))
-		case earlier < i:
-			return nil, errorAt(header.line, "columns %d and %d would both be the variable %s; rename one", earlier+1, i+1, names[i])
-		}
-	}
-	for names[len(names)-1] == "" {
-		names = names[:len(names)-1]
-	}
-	return names, nil
 }

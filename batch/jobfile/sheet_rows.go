@@ -1,6 +1,9 @@
 package jobfile
 
 import (
+	"encoding/csv"
+	"errors"
+	"io"
 	"math"
 	"regexp"
 	"strings"
@@ -15,6 +18,14 @@ type row struct {
 	// quoted is about the first cell, where quotes say that it is a value whatever it looks like.
 	quoted   bool
 	afterGap bool
+
+	// The rest is for the rows of a workbook.
+
+	hidden bool
+	// mergedFrom is the highest line from which a merged cell reaches down into this row, or 0.
+	mergedFrom int
+	// doubts are about cells whose text may not be the value that was meant.
+	doubts []cellDoubt
 }
 
 func (r row) first() string {
@@ -26,6 +37,16 @@ func (r row) first() string {
 	return ""
 }
 
+func countFilled(cells []string) int {
+	filled := 0
+	for _, cell := range cells {
+		if cell != "" {
+			filled++
+		}
+	}
+	return filled
+}
+
 // noDelimiter, a control character, reads each line as one cell.
 const noDelimiter = '\x1F'
 
@@ -35,69 +56,104 @@ var (
 	textFormula   = regexp.MustCompile(`^="([^"]*)"$`)
 )
 
-// tableOf splits a sheet at the delimiter that gives the most rows of one width.
-func tableOf(text string) ([]row, error) {
+// The delimiter is chosen by the start of a sheet.
+const sampledRows, sampledBytes = 200, 1 << 20
+
+// rowsOfText splits a sheet at the delimiter that gives the most rows of one width.
+func rowsOfText(text string) ([]row, error) {
 	if named := delimiterLine.FindStringSubmatch(text); named != nil {
-		return splitRows("\n"+text[len(named[0]):], named[1][0], math.MaxInt)
+		return splitRows("\n"+text[len(named[0]):], rune(named[1][0]), math.MaxInt)
 	}
-	best, most := byte(','), 0
-	for _, delimiter := range []byte("\t;,|") {
-		rows, _ := splitRows(text, delimiter, 200)
+	best, most := ',', 0
+	for _, delimiter := range "\t;,|" {
+		rows, _ := splitRows(text[:min(len(text), sampledBytes)], delimiter, sampledRows)
 		widths := map[int]int{}
 		for _, r := range rows {
-			if widths[len(r.cells)]++; len(r.cells) > 1 && widths[len(r.cells)] > most {
-				best, most = delimiter, widths[len(r.cells)]
+			width := len(r.cells)
+			widths[width]++
+			if width > 1 && widths[width] > most {
+				best, most = delimiter, widths[width]
 			}
 		}
 	}
 	return splitRows(text, best, math.MaxInt)
 }
 
-// splitRows also returns the rows that come before an error. encoding/csv would not do: it either
-// refuses 5" and a space after a closing quote, or lets an unclosed quote swallow the rows below.
-func splitRows(text string, delimiter byte, limit int) (rows []row, _ error) {
-	ends := string([]byte{delimiter, '\n'})
-	r := row{line: 1}
-	for line, rest := 1, text+"\n"; rest != "" && len(rows) < limit; rest = rest[1:] {
-		cell, quoted, after := cutCell(rest, ends)
-		if after == "" {
-			return rows, errorAt(line, `the quote that opens column %d is not closed at the cell's end; inside quotes, write "" for a quote`, len(r.cells)+1)
+// splitRows returns up to limit rows, and with an error those that come before it.
+func splitRows(text string, delimiter rune, limit int) ([]row, error) {
+	text = withoutSpaceAroundQuotes(text, delimiter)
+	reader := csv.NewReader(strings.NewReader(text))
+	reader.Comma = delimiter
+	reader.FieldsPerRecord = -1
+	reader.LazyQuotes = true // for a value such as 5"
+	source := cursor{rest: text, line: 1}
+	var rows []row
+	for nextLine := 1; len(rows) < limit; {
+		cells, err := reader.Read()
+		if errors.Is(err, io.EOF) {
+			break
 		}
-		if len(r.cells) == 0 {
-			r.quoted = quoted
+		if err != nil {
+			return rows, err
 		}
-		if strings.HasPrefix(cell, "=") {
-			cell = textFormula.ReplaceAllString(cell, "$1")
-		}
-		if r.cells = append(r.cells, cell); cell != "" {
-			r.filled++
-		}
-		line, rest = line+strings.Count(rest[:len(rest)-len(after)+1], "\n"), after
-		if rest[0] == '\n' {
-			if r.filled > 0 {
-				rows = append(rows, r)
+		r := row{cells: cells}
+		r.line, _ = reader.FieldPos(0)
+		r.afterGap = r.line > nextLine
+		lastLine := r.line
+		for i, cell := range cells {
+			line, column := reader.FieldPos(i)
+			typed, quoted := strings.CutPrefix(source.from(line, column), `"`)
+			// With lazy quotes, one that is not closed would swallow the rows below.
+			if quoted && !strings.HasPrefix(typed, strings.ReplaceAll(cell, `"`, `""`)+`"`) {
+				return rows, errorAt(line, `the quote that opens column %d is not closed at the cell's end; `+
+					`inside quotes, write "" for a quote`, i+1)
 			}
-			r = row{line: line, afterGap: r.filled == 0}
+			r.quoted = r.quoted || quoted && i == 0
+			lastLine = line + strings.Count(cell, "\n")
+			cells[i] = cellValue(cell, quoted)
+		}
+		r.filled = countFilled(cells)
+		if r.filled > 0 {
+			rows = append(rows, r)
+			nextLine = lastLine + 1
 		}
 	}
 	return rows, nil
 }
 
-// cutCell trims a cell that is not in quotes. rest starts with one of ends, or is "" after a stray quote.
-func cutCell(text, ends string) (cell string, quoted bool, rest string) {
-	inside, quoted := strings.CutPrefix(strings.TrimLeft(text, " "), `"`)
+func cellValue(cell string, quoted bool) string {
 	if !quoted {
-		end := strings.IndexAny(text, ends)
-		return strings.TrimSpace(text[:end]), false, text[end:]
+		cell = strings.TrimSpace(cell)
 	}
-	for rest = inside; ; rest = rest[1:] {
-		if _, rest, _ = strings.Cut(rest, `"`); !strings.HasPrefix(rest, `"`) {
-			break
+	if strings.HasPrefix(cell, "=") {
+		return textFormula.ReplaceAllString(cell, "$1")
+	}
+	return cell
+}
+
+// withoutSpaceAroundQuotes lets people type `a, "b,c" ,d`, which encoding/csv does not allow. Every
+// cell in quotes is matched whole, so nothing inside one is changed.
+func withoutSpaceAroundQuotes(text string, delimiter rune) string {
+	spaces := strings.ReplaceAll(" \t\u00A0", string(delimiter), "")
+	for _, space := range spaces {
+		if strings.Contains(text, string(space)+`"`) || strings.Contains(text, `"`+string(space)) {
+			padding := "[" + spaces + "]*"
+			quotedCell := `(?m)(^|[` + string(delimiter) + `])` + padding + `("(?:[^"]|"")*")` + padding
+			return regexp.MustCompile(quotedCell).ReplaceAllString(text, "$1$2")
 		}
 	}
-	end := strings.IndexAny(rest, ends)
-	if end < 0 || strings.TrimSpace(rest[:end]) != "" {
-		return "", true, ""
+	return text
+}
+
+// cursor finds the text at positions that never go back.
+type cursor struct {
+	rest string // from the start of line
+	line int
+}
+
+func (c *cursor) from(line, column int) string {
+	for ; c.line < line; c.line++ {
+		_, c.rest, _ = strings.Cut(c.rest, "\n")
 	}
-	return strings.ReplaceAll(inside[:len(inside)-len(rest)-1], `""`, `"`), true, rest[end:]
+	return c.rest[column-1:]
 }

@@ -42,7 +42,7 @@ func fill(t *testing.T, command, text string) (string, error) {
 func wantItems(t *testing.T, command, text, want string) {
 	t.Helper()
 	if got, err := fill(t, command, text); err != nil || got != want {
-		t.Errorf("%q with %q\n got %s, %v\nwant %s", text, command, got, err, want)
+		t.Errorf("%.200q with %.300q\n got %s, %v\nwant %s", text, command, got, err, want)
 	}
 }
 
@@ -85,10 +85,10 @@ func TestTheHeaderIsTheRowThatNamesTheJobsVariables(t *testing.T) {
 	}
 	wantItems(t, "run $id", "Run 12,May\nid,reads\na,b", `{"id":"a","reads":"b"}`)
 	wantItems(t, "run $id", "id,kind\na,id", `{"id":"a","kind":"id"}`)
-	wantItems(t, "run $REF", "id,reads\nref,ref.fq", `{"id":"ref","reads":"ref.fq"}`)
-	wantItems(t, "run $REF", "Sample ID,reads\nref,ref.fq", `{"Sample_ID":"ref","reads":"ref.fq"}`)
+	wantItems(t, "run ${REF:-}", "id,reads\nref,ref.fq", `{"id":"ref","reads":"ref.fq"}`)
+	wantItems(t, "run ${REF:-}", "Sample ID,reads\nref,ref.fq", `{"Sample_ID":"ref","reads":"ref.fq"}`)
 	wantItems(t, "run $id $TUMOR $NORMAL", "id,a,b\nx,tumor,normal", `{"id":"x","a":"tumor","b":"normal"}`)
-	wantItems(t, "run $control", "id,kind\na,case\nb,control", `{"id":"a","kind":"case"},{"id":"b","kind":"control"}`)
+	wantItems(t, "run ${control:-}", "id,kind\na,case\nb,control", `{"id":"a","kind":"case"},{"id":"b","kind":"control"}`)
 }
 
 func TestSheetsOfOneColumn(t *testing.T) {
@@ -101,6 +101,13 @@ func TestSheetsOfOneColumn(t *testing.T) {
 
 func TestCellsStayAsTyped(t *testing.T) {
 	wantItems(t, "run", "a,Size (mm)\n\" x \",5\"\n\"#1\",\"two\nlines\"\n", `{"a":" x ","Size_mm":"5\""},{"a":"#1","Size_mm":"two\nlines"}`)
+}
+
+func TestSpacesAroundQuotesAreDropped(t *testing.T) {
+	const want = `{"a":"x, \" , y ","b":"z"}`
+	wantItems(t, "run", "a,b\n \"x, \"\" , y \" , \"z\" \n", want)
+	wantItems(t, "run", "a\tb\n \"x, \"\" , y \" \t \"z\" \n", want)
+	wantItems(t, "run", "a\tb\tc\n\"x\" \t\t\"z\"\n", `{"a":"x","b":"","c":"z"}`)
 }
 
 func TestColumnsTakeTheJobsSpelling(t *testing.T) {
@@ -132,14 +139,21 @@ func TestFaultySheets(t *testing.T) {
 	}{
 		{"run", "\n,,\n", 1, "empty"},
 		{"run", "Title\na,b\n", 2, "no rows"},
-		{"run", "PK\x03\x04\x00", 1, "workbook"},
+		{"run", "PK\x03\x04\x00", 1, "workbook is damaged"},
+		{"run", "a,b\n1,2\n#12,", 3, "value or a comment"},
+		{"run", "a,b\n1,\"2\"x\n3,4", 2, "quote"},
+		{"run", "a,b\n1,\"2\"\"", 2, "quote"},
+		{"run", "a,b\nstring,text\nx,y", 2, "types or a row"},
+		{"run", "\xFF\xFEa\x00\n\x00\x00\xD8b\x00", 2, "starts as UTF-16"},
+		{"./run.sh", "SRR101\nSRR102\nSRR103", 1, "looks like a value"},
 		{"run", "a,b\n1,caf\xE9", 2, "UTF-8"},
 		{"run", "a,b\n1,2\n3,4,5\n6,7", 3, "column 3"},
 		{"run", "a,b\n\n3,4,5\n6,7,8", 3, "column 3"},
 		{"run", ",a,b\n0,x,y", 2, "column 1"},
 		{"run", "a,b,c\n1,2,3\n4,5", 3, "2 of the 3"},
 		{"run", "a,b\n1,\"2\n3,4\n5,\"6\"\n", 2, "quote"},
-		{"run", "a b,a_b\n1,2", 1, "both"},
+		{"run $a_b", "a b,a_b\n1,2", 1, "both"},
+		{"run", "a b,a_b\n1,2", 1, "gives no variable"},
 		{"run", "x,1.5\ny,2", 1, "header"},
 		{"run", "a,b\n#1,2", 2, "comment"},
 		{"run", "a,b\nx,2\nTotal,2", 3, "totals"},

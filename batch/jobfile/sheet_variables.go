@@ -9,76 +9,92 @@ import (
 	"strings"
 )
 
-// usage has the variables that jobs use and would not have without a sheet, by their loose spelling.
-type usage map[string][]string
+// usage is what a sheet's jobs are known to read. The programs that they start may read more.
+type usage struct {
+	// spellings has the variables that the jobs would not have without a sheet, by their loose spelling.
+	spellings map[string][]string
+	// own has those that they read but would have anyway. Only a column spelt just so replaces one.
+	own map[string]bool
+	// needed has, in order, those without which a job surely goes wrong.
+	needed []string
+}
 
 func loosely(name string) string { return strings.ToLower(strings.ReplaceAll(name, "_", "")) }
 
+func (used usage) reads(column string) bool {
+	return used.own[column] || used.spellings[loosely(column)] != nil
+}
+
 var (
-	variableUse = regexp.MustCompile(`\$\{?([\pL_][\pL\pN_]*)`)
-	// variableSet finds an assignment, which unlike --flag=value starts a word, or the variable of a loop or a read.
-	variableSet = regexp.MustCompile(`(?:^|[\s;&|({'"])(\w+)=|\bfor (\w+) in|\bread (?:-r )?(\w+)`)
 	// envName finds a name in the JSON of env, in either of its forms.
 	envName = regexp.MustCompile(`"name":"(\w+)","value"|"(\w+)":"`)
 	// A column "path" must not become $PATH.
-	usualVariables = []string{"PATH", "HOME", "USER", "LOGNAME", "PWD", "TMPDIR", "HOSTNAME", "SHELL", "LANG", "TERM", "TZ", "RANDOM", "SECONDS", "UID", "IFS", "NF", "NR"}
+	usualVariables = []string{
+		"PATH", "HOME", "USER", "LOGNAME", "PWD", "TMPDIR", "HOSTNAME", "SHELL", "LANG", "TERM", "TZ", "RANDOM", "SECONDS",
+		"UID", "IFS", "NF", "NR",
+	}
+	// mayBeProvided matches other variables that Sheaf, bash or a usual environment sets.
+	mayBeProvided = regexp.MustCompile(`^((SHEAF|SLURM|BASH|CUDA|CONDA|LC|LD)_.*|.*_(THREADS|HOME)|_|BASH(PID|OPTS)?|` +
+		`PYTHONPATH|VIRTUAL_ENV|OLDPWD|EUID|PPID|GROUPS|LINENO|FUNCNAME|PIPESTATUS|REPLY|MAPFILE|OPTARG|OPTIND|` +
+		`SHLVL|SHELLOPTS|SRANDOM|EPOCH(SECONDS|REALTIME)|(OS|HOST|MACH)TYPE)$`)
 )
 
 func usageOf(jobs []Value) usage {
-	used := usage{}
+	used := usage{spellings: map[string][]string{}, own: map[string]bool{}}
+	needed := map[string]bool{}
 	for _, job := range jobs {
-		own := slices.Concat(usualVariables, setByScript(job.script()))
-		for _, match := range envName.FindAllSubmatch(job.member("env"), -1) {
-			own = append(own, string(bytes.Join(match[1:], nil)))
+		given := map[string]bool{}
+		for _, name := range usualVariables {
+			given[name] = true
 		}
-		for _, match := range variableUse.FindAllSubmatch(job.JSON, -1) {
-			if name := string(match[1]); !slices.Contains(own, name) && !slices.Contains(used[loosely(name)], name) {
-				used[loosely(name)] = append(used[loosely(name)], name)
+		for _, match := range envName.FindAllSubmatch(job.member("env"), -1) {
+			given[string(bytes.Join(match[1:], nil))] = true
+		}
+		for _, read := range job.variablesRead() {
+			if given[read.name] || read.setFirst {
+				used.own[read.name] = true
+				continue
+			}
+			loose := loosely(read.name)
+			if len(used.spellings[loose]) < maxSpellings && !slices.Contains(used.spellings[loose], read.name) {
+				used.spellings[loose] = append(used.spellings[loose], read.name)
+			}
+			if read.needed && !needed[read.name] && !mayBeProvided.MatchString(read.name) {
+				needed[read.name] = true
+				used.needed = append(used.needed, read.name)
 			}
 		}
 	}
 	return used
 }
 
-// script is a job's command, with a line for each argument if it is a list.
-func (v Value) script() string {
-	lines := []string{""}
-	if command := v.member("command"); json.Unmarshal(command, &lines[0]) != nil {
-		_ = json.Unmarshal(command, &lines) // a faulty command is left for the server to report
-	}
-	return strings.Join(lines, "\n")
-}
+// maxSpellings keeps the work linear for a script that spells one name in every possible way.
+const maxSpellings = 16
 
-// setByScript lists the variables that a script sets before it reads them. X=$X needs X from outside.
-func setByScript(script string) (names []string) {
-	firstUse := map[string]int{}
-	for _, at := range slices.Backward(variableUse.FindAllStringSubmatchIndex(script, -1)) {
-		firstUse[script[at[2]:at[3]]] = at[0]
+// variablesRead lists what a job reads in its command, its paths and its other fields.
+func (v Value) variablesRead() []variableRead {
+	command := v.member("command")
+	var reads []variableRead
+	var script string
+	var arguments []string
+	// A faulty command is left for the server to report.
+	if json.Unmarshal(command, &script) == nil {
+		reads = readsOfScript(script)
+	} else if json.Unmarshal(command, &arguments) == nil {
+		reads = readsOfArguments(arguments)
 	}
-	for _, at := range variableSet.FindAllStringSubmatchIndex(script, -1) {
-		name := string(variableSet.ExpandString(nil, "$1$2$3", script, at))
-		if firstUse[name] > at[1]+statementLength(script[at[1]:]) {
-			names = append(names, name)
+	for _, field := range []string{"input_files", "output_files"} {
+		for _, match := range pathVariable.FindAllSubmatch(v.member(field), -1) {
+			reads = append(reads, variableRead{name: string(match[1]), needed: true})
 		}
 	}
-	return names
+	if command != nil {
+		v = v.with("command", nil)
+	}
+	return append(reads, mentionsIn(string(v.JSON))...)
 }
 
-// statementLength finds the first separator that is outside parentheses.
-func statementLength(script string) int {
-	depth := 0
-	for i, c := range script {
-		switch {
-		case c == '(':
-			depth++
-		case c == ')':
-			depth--
-		case depth <= 0 && strings.ContainsRune(";&|\n", c):
-			return i
-		}
-	}
-	return len(script)
-}
+var pathVariable = regexp.MustCompile(`\$\{([\pL_][\pL\pN_]*)\}`)
 
 // Respeller returns a function that spells the variables of a sheet's row as [ReadSheet] would for this job.
 // It is safe for concurrent use.
@@ -103,7 +119,7 @@ func (used usage) respellItem(item map[string]string) (map[string]string, error)
 // variable for want of a capital letter.
 func (used usage) respell(names []string, line int) error {
 	for i, name := range names {
-		spellings := used[loosely(name)]
+		spellings := used.spellings[loosely(name)]
 		if name == "" || slices.Contains(spellings, name) {
 			continue
 		}

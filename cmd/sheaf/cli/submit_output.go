@@ -39,7 +39,7 @@ func (s *session) printDryRun(result batch.DryRun, src *source, uploads []jobfil
 	return s.print(result, func() {
 		s.printf("Dry run: %s, %s, %d ready at once. Nothing was stored.", count(result.NJobs, "job"), count(result.NEdges, "edge"), result.NReady)
 		if src.sheet != nil {
-			s.printf("Sheet: %s of %s.", count(len(src.sheet.Lines), "row"), clean(strings.Join(src.sheet.Variables, ", ")))
+			s.printf("Sheet: %s of %s.", count(len(src.sheet.Lines), "row"), clean(src.sheet.Summary()))
 		}
 		if len(uploads) > 0 {
 			s.printf("To upload: %s.", describeUploads(uploads))

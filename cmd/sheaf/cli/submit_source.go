@@ -2,14 +2,13 @@ package cli
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"iter"
 	"os"
 	"path/filepath"
-	"regexp"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -230,26 +229,12 @@ func (src *source) explain(err error, flagFor func(client.Fault) string) error {
 	})
 }
 
-var (
-	itemPointer   = regexp.MustCompile(`^/array/items/(\d+)/?(.*)`)
-	elementDetail = regexp.MustCompile(`^for element (\d+): (.*)`)
-)
-
 // place words a fault, at the sheet's row if that is its cause.
 func (src *source) place(job jobfile.Value, f client.Fault) string {
-	row := func(match []string) (string, bool) {
-		if match == nil || src.sheet == nil || !job.TakesSheet() {
-			return "", false
-		}
-		i, _ := strconv.Atoi(match[1])
-		return fmt.Sprintf("%s:%d", src.sheetName, src.sheet.Lines[min(i, len(src.sheet.Lines)-1)]), true
-	}
 	f.Job, f.Origin = 0, fmt.Sprintf("%s:%d", src.name, job.Line(f.Pointer))
-	item, element := itemPointer.FindStringSubmatch(f.Pointer), elementDetail.FindStringSubmatch(f.Detail)
-	if at, ok := row(item); ok {
-		f.Origin, f.Pointer = at, item[2]
-	} else if at, ok := row(element); ok {
-		f.Detail = "for " + at + ": " + element[2]
+	if src.sheet != nil && job.TakesSheet() {
+		row, traced := src.sheet.Trace(src.sheetName, batch.Fault{Pointer: f.Pointer, Detail: f.Detail})
+		f.Origin, f.Pointer, f.Detail = cmp.Or(row, f.Origin), traced.Pointer, traced.Detail
 	}
 	return f.String()
 }
