@@ -10,6 +10,7 @@ import (
 
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
+	"github.com/xuri/excelize/v2"
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/cmd/sheaf/sheaftest"
@@ -225,6 +226,44 @@ func TestFilesCanBeOpenedOrDropped(t *testing.T) {
 	eval[bool](b, `{ const dataTransfer = new DataTransfer(); dataTransfer.items.add(new File([%q], "jobs.json"));
 		text.dispatchEvent(new DragEvent("drop", {dataTransfer, bubbles: true, cancelable: true})) }`, "{\"jobs\": [\n{\"command\": \"ls\"}\n{\"command\": \"ls\"}]}")
 	b.see("#faults", "Line 3")
+
+	b.expectError("status of 400")
+	b.do(chromedp.SetUploadFiles(chromedp.CSS("#file"), []string{b.env.Write("latin.yaml", "command: ls\nname: caf\xE9\n")}))
+	b.see(".problem", "latin.yaml", "Line 2", "save the file as UTF-8")
+}
+
+func TestASampleSheetFillsTheEditorsJobs(t *testing.T) {
+	t.Parallel()
+	b := newBrowser(t)
+	b.open("/ui/submit")
+	b.signIn(b.admin.Token)
+	addSheet := func(name, content string) {
+		b.do(chromedp.SetUploadFiles(chromedp.CSS("#sheet-file"), []string{b.env.Write(name, content)}))
+	}
+	b.fill("#text", "#!/bin/sh\necho größe $SAMPLE_ID\n")
+	addSheet("accessions.txt", "SRR1\nSRR2\n")
+	b.see("#faults", "accessions.txt:1", "none of the variables")
+	addSheet("reserved.csv", "Run 3\nSample ID,SHEAF_ARRAY_INDEX\na,1\n")
+	b.see("#faults", "reserved.csv:3: SHEAF_ARRAY_INDEX", "is set by the server")
+	b.click("#sheet button")
+	b.see("#checked", "1 Jobs")
+
+	book := excelize.NewFile()
+	for cell, value := range map[string]string{"A1": "Sample ID", "A2": "007", "A3": "008"} {
+		if err := book.SetCellStr("Sheet1", cell, value); err != nil {
+			t.Fatal(err)
+		}
+	}
+	saved, err := book.WriteToBuffer()
+	if err != nil {
+		t.Fatal(err)
+	}
+	addSheet("samples.xlsx", saved.String())
+	b.see("#checked", "Sheet: 2 rows of SAMPLE_ID.")
+	b.click("#send")
+	b.see("body", "Submitted 2 jobs")
+	b.open("/ui/batches/1/jobs/2")
+	b.see("main", "008")
 }
 
 func TestTheEditorRunsAScriptAsOneJobAndNeverGuessesCommands(t *testing.T) {

@@ -58,6 +58,7 @@ func (d *dashboard) routes(r chi.Router) {
 
 	get("/submit", showSubmit)
 	r.Post("/ui/submit", d.private(submit))
+	r.Post("/ui/submit/text", d.private(decodeFile))
 
 	get("/admin", showAdmin)
 	post("/queue", setQueue)

@@ -16,6 +16,9 @@ import (
 // YAML takes up to yamlGrowth times its text in memory while it is parsed.
 const mostEditorBytes, yamlGrowth = 4 << 20, 50
 
+// However small a sheet is, its cells and its JSON may take sheetGrowth times the limit on them.
+const sheetGrowth = 10
+
 type example struct{ Title, File, Text string }
 
 var examples = []example{{Title: "Pipeline", File: "pipeline.yaml"}, {Title: "Sweep", File: "sweep.yaml"}, {Title: "JSON", File: "hello.json"}}
@@ -45,10 +48,38 @@ func (v *visit) readEditor() (text []byte, sub service.Submission, err error) {
 	}
 	if key := v.text("key"); key != "" {
 		// The same text makes other jobs in another format, or under another file's name.
-		request := fmt.Appendf(nil, "%q %q %s", v.text("format"), v.text("file"), text)
+		request := fmt.Appendf(nil, "%q %q %q %s", v.text("format"), v.text("file"), v.text("sheet_bytes"), text)
 		sub.Key = fmt.Sprintf("%s-%x", key, sha256.Sum256(request))
 	}
 	return text, sub, errors.Join(v.Explain(""), sub.Hold.Cover(v.ctx(), yamlGrowth*int64(len(text))))
+}
+
+// cutSheet parts an editor's text from the sample sheet, if any, that follows it in the body.
+func (v *visit) cutSheet(body []byte, hold *service.Hold) ([]byte, *jobfile.SheetFile, error) {
+	if v.text("sheet") == "" {
+		return body, nil, nil
+	}
+	end := int64(len(body)) - v.number("sheet_bytes")
+	if end < 0 {
+		return nil, nil, batch.Errorf(batch.CodeMalformedBody, "the sample sheet is cut off; add it again")
+	}
+	sheet := &jobfile.SheetFile{Name: cut(200, v.text("sheet")), Content: body[end:], MaxBytes: mostEditorBytes}
+	unpacked := min(jobfile.UnpackedSize(sheet.Content), mostEditorBytes)
+	return body[:end], sheet, hold.Cover(v.ctx(), yamlGrowth*(end+unpacked)+sheetGrowth*mostEditorBytes)
+}
+
+// decodeFile returns the text of a file that is opened in the editor, so that it is read as the
+// command line would read it.
+func decodeFile(v *visit) error {
+	saved, err := v.ReadBody(mostEditorBytes)
+	if err != nil {
+		return err
+	}
+	text, err := decode.Text(saved)
+	if err != nil {
+		return err
+	}
+	return v.Send(http.StatusOK, "text/plain; charset=utf-8", text)
 }
 
 // submit makes a batch or, with ?check=true, says what it would be.
@@ -57,17 +88,21 @@ func submit(v *visit) error {
 	if err != nil {
 		return err
 	}
-	document, err := jobfile.Parse(v.text("file"), jobfile.Format(v.text("format")), text)
+	text, sheet, err := v.cutSheet(text, sub.Hold)
+	if err != nil {
+		return err
+	}
+	document, err := jobfile.ParseWithSheet(v.text("file"), jobfile.Format(v.text("format")), text, sheet)
 	if err != nil {
 		return v.showFaults(err, nil)
 	}
 	settings, jobs, err := decode.Create(document.Body(), v.service.Limits(), sub.Faults)
 	if err != nil {
-		return v.showFaults(err, document.Line)
+		return v.showFaults(err, document.Place)
 	}
 	if sub.Jobs, sub.DryRun = jobs, v.flag("check"); jobs == nil {
 		sub.Faults.Addf("/jobs", "is required: a list of at least one job")
-		return v.showFaults(sub.Faults.Err(), document.Line)
+		return v.showFaults(sub.Faults.Err(), document.Place)
 	}
 	if settings.Project == "" {
 		settings.Project = v.text("project")
@@ -80,7 +115,7 @@ func submit(v *visit) error {
 	}
 	reply, err := v.service.Create(v.ctx(), settings, sub)
 	if err != nil {
-		return v.showFaults(err, document.Line)
+		return v.showFaults(err, document.Place)
 	}
 	if sub.DryRun {
 		folded, err := v.service.Preview(v.ctx(), settings, sub)
@@ -90,7 +125,8 @@ func submit(v *visit) error {
 		return v.render(http.StatusOK, "checked", "", struct {
 			*batch.DryRun
 			Graph drawing
-		}{reply.DryRun, draw(folded, nil, 0)})
+			Sheet *jobfile.Sheet
+		}{reply.DryRun, draw(folded, nil, 0), document.Sheet})
 	}
 	if !reply.Replayed {
 		v.CountJobs(reply.Body.NJobs)
@@ -105,7 +141,7 @@ type placedFault struct {
 
 // showFaults lists what is wrong with an editor's text, by line. That is the answer which the editor
 // asked for, so its status is 200. Any other error is returned.
-func (v *visit) showFaults(err error, lineOf func(pointer string) int) error {
+func (v *visit) showFaults(err error, place func(batch.Fault) (int, batch.Fault)) error {
 	e, ok := errors.AsType[*batch.Error](err)
 	if !ok || len(e.Faults) == 0 && e.Line == 0 && e.Code.Status() != http.StatusBadRequest {
 		return err
@@ -113,8 +149,8 @@ func (v *visit) showFaults(err error, lineOf func(pointer string) int) error {
 	var faults []placedFault
 	for _, f := range e.Faults {
 		placed := placedFault{f, e.Line}
-		if lineOf != nil {
-			placed.Line = lineOf(f.Pointer)
+		if place != nil {
+			placed.Line, placed.Fault = place(f)
 		}
 		faults = append(faults, placed)
 	}
@@ -145,11 +181,11 @@ func replaceJob(v *visit) error {
 	}
 	sub.Jobs = func(sink decode.Sink) error { return decode.Bunch(text, v.service.Limits(), sub.Faults, sink) }
 	if _, err := v.service.Replace(v.ctx(), v.batchID(), v.jobID(), v.number("version"), sub); err != nil {
-		var lineOf func(string) int
+		var place func(batch.Fault) (int, batch.Fault)
 		if document, err := jobfile.Parse("", jobfile.JSON, text); err == nil {
-			lineOf = func(pointer string) int { return document.Line("/jobs/0" + pointer) }
+			place = func(f batch.Fault) (int, batch.Fault) { return document.Line("/jobs/0" + f.Pointer), f }
 		}
-		return v.showFaults(err, lineOf)
+		return v.showFaults(err, place)
 	}
 	if !v.flag("rerun") {
 		return v.goTo(v.jobPath(), "The job's spec is replaced.")

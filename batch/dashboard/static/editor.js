@@ -1,11 +1,16 @@
 import { frameGraph } from "./graph.js";
 import { fieldsOf, followed, refusal, send, unreachable } from "./server.js";
 
+/** The server refuses some of these formats, with what to save the sheet as. */
+const sheetName = /\.(csv|tsv|xls[xmb]?|ods|numbers)$/i;
+
 class Editor {
   /** @type {Set<number>} */
   faultyLines = new Set();
   /** Whether the server has taken the text. */
   taken = false;
+  /** @type {{name: string, bytes: ArrayBuffer} | null} */
+  sheet = null;
 
   /**
    * @param {HTMLFormElement} form
@@ -68,7 +73,13 @@ class Editor {
     if (this.form.ariaBusy) return;
     this.form.ariaBusy = this.result.ariaBusy = "true";
     try {
-      const reply = await send(`${this.form.action}?${fieldsOf(this.form, button)}`, { method: "POST", body: this.text.value });
+      const fields = fieldsOf(this.form, button);
+      if (this.sheet) {
+        fields.set("sheet", this.sheet.name);
+        fields.set("sheet_bytes", String(this.sheet.bytes.byteLength));
+      }
+      const body = new Blob([this.text.value, this.sheet?.bytes ?? ""]);
+      const reply = await send(`${this.form.action}?${fields}`, { method: "POST", body });
       this.taken = reply.headers.has("Sheaf-Location");
       if (followed(reply)) return;
       if (reply.ok) this.showResult(...new DOMParser().parseFromString(await reply.text(), "text/html").body.children);
@@ -102,26 +113,55 @@ class Editor {
     void this.post(document.getElementById("check"));
   }
 
-  /** @param {File | undefined} file */
-  async open(file) {
+  /**
+   * @param {File | undefined} file
+   * @param {boolean} isSheet
+   */
+  async open(file, isSheet = sheetName.test(file?.name ?? "")) {
     if (!file) return;
     if (file.size > Number(this.form.dataset.mostBytes)) {
-      this.showProblem(`${file.name} is too large for this page. Submit it with: sheaf submit ${file.name}`);
+      this.showProblem(`${file.name} is too large for this page. Submit it with: sheaf submit ${isSheet ? "JOBS --each " : ""}${file.name}`);
+      return;
+    }
+    const bytes = await file.arrayBuffer().catch(() => null);
+    if (!bytes) {
+      this.showProblem(`${file.name} cannot be read.`);
+      return;
+    }
+    if (isSheet) {
+      this.setSheet({ name: file.name, bytes });
       return;
     }
     try {
-      const bytes = new Uint8Array(await file.arrayBuffer());
-      // Some Windows tools save UTF-16, always behind a byte-order mark.
-      const encoding = bytes[0] === 0xff ? "utf-16le" : bytes[0] === 0xfe ? "utf-16be" : "utf-8";
-      this.load(new TextDecoder(encoding, { fatal: true }).decode(bytes), file.name);
+      const reply = await send(`${this.form.action}/text`, { method: "POST", body: bytes });
+      if (followed(reply)) return;
+      if (reply.ok) this.load(await reply.text(), file.name);
+      else this.showProblem(`${file.name}: ${await refusal(reply)}`);
     } catch {
-      this.showProblem(`${file.name} cannot be read as text. Save it as UTF-8, and open it again.`);
+      this.showProblem(unreachable);
     }
   }
 
-  /** @param {HTMLInputElement} picker */
-  takeFiles(picker) {
+  /** @param {{name: string, bytes: ArrayBuffer} | null} sheet */
+  setSheet(sheet) {
+    this.sheet = sheet;
+    document.getElementById("sheet")?.remove();
+    const template = document.getElementById("sheet-template");
+    if (sheet && template instanceof HTMLTemplateElement) {
+      template.after(template.content.cloneNode(true));
+      document.querySelector("#sheet b")?.append(sheet.name);
+      document.querySelector("#sheet button")?.addEventListener("click", () => this.setSheet(null));
+    }
+    void this.post(document.getElementById("check"));
+  }
+
+  /**
+   * @param {HTMLInputElement} picker
+   * @param {HTMLInputElement} sheetPicker
+   */
+  takeFiles(picker, sheetPicker) {
     picker.addEventListener("change", () => this.open(picker.files?.[0]).then(() => (picker.value = "")));
+    sheetPicker.addEventListener("change", () => this.open(sheetPicker.files?.[0], true).then(() => (sheetPicker.value = "")));
     for (const type of /** @type {const} */ (["dragover", "dragleave", "drop"])) {
       document.addEventListener(type, (event) => {
         if (!event.dataTransfer?.types.includes("Files")) return;
@@ -173,5 +213,6 @@ export function startEditor(form) {
     }
   });
   const picker = document.getElementById("file");
-  if (picker instanceof HTMLInputElement) editor.takeFiles(picker);
+  const sheetPicker = document.getElementById("sheet-file");
+  if (picker instanceof HTMLInputElement && sheetPicker instanceof HTMLInputElement) editor.takeFiles(picker, sheetPicker);
 }
