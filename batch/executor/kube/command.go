@@ -3,6 +3,7 @@ package kube
 import (
 	"path"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -31,7 +32,7 @@ func launchOf(spec *batch.Spec) script.Launch {
 }
 
 // setCommand gives the job's container its command, and the volumes which that needs.
-func (c Config) setCommand(pod *corev1.Pod, job *corev1.Container, a executor.Attempt) {
+func (c Config) setCommand(pod *corev1.Pod, job *corev1.Container, a executor.Attempt, timeout time.Duration) {
 	launch := launchOf(a.Spec)
 	if launch.File != "" {
 		mountScript(pod, job, launch.File)
@@ -48,7 +49,7 @@ func (c Config) setCommand(pod *corev1.Pod, job *corev1.Container, a executor.At
 
 	switch {
 	case c.hasFiles(a):
-		supervised := supervisor.Job{Argv: argv, Plan: c.filePlan(a), Grace: c.KillGrace, SpareHome: home}
+		supervised := supervisor.Job{Argv: argv, Plan: c.filePlan(a), Timeout: timeout, Grace: c.KillGrace, SpareHome: home}
 		supervised.Plan.Inputs = nil
 		argv = append([]string{supervisor.Path, supervisor.Command}, supervised.Args()...)
 		mountEmptyDir(pod, job, corev1.VolumeMount{Name: supervisorVolume, MountPath: path.Dir(supervisor.Path), ReadOnly: true})

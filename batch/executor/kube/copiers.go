@@ -4,6 +4,7 @@ import (
 	"errors"
 	"path"
 	"slices"
+	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -15,7 +16,19 @@ import (
 	"example.com/sheaf/batch/executor/transfer"
 )
 
-const signalVolume = "signal"
+const (
+	signalVolume = "signal"
+	stateVolume  = "state"
+
+	copierMemory = 256 << 20
+	// copierHeap makes Go collect its garbage before the container reaches copierMemory.
+	copierHeap = copierMemory * 3 / 4
+
+	// olderLeader is a verdict that a pod with outputs bears from its creation, and that only a server
+	// from before outputs were staged heeds. If one took over during an upgrade, it would otherwise
+	// record a success and publish nothing.
+	olderLeader = "an older version of Sheaf, which cannot publish this pod's outputs, took over"
+)
 
 // filePlan is what an attempt's pod copies. Without a helper image nothing can keep the files of a
 // job that names no outputs, and such a job runs all the same.
@@ -41,7 +54,8 @@ func copiesOutputs(pod *corev1.Pod) bool {
 //
 // The one for outputs starts with the job's and waits for annotationOutputs, which it sees as a
 // file. It could not simply come after the job: Kubernetes starts nothing after a container that
-// failed, and the supervisor would need the token inside the job's container.
+// failed, and the supervisor would need the token inside the job's container. For a job that names
+// no outputs, the supervisor's word that the job has ended will do, and comes seconds sooner.
 func (c Config) addCopiers(pod *corev1.Pod, a executor.Attempt) error {
 	if !c.hasFiles(a) {
 		return nil
@@ -66,21 +80,29 @@ func (c Config) addCopiers(pod *corev1.Pod, a executor.Attempt) error {
 		copier.VolumeMounts = append(copier.VolumeMounts, corev1.VolumeMount{Name: signalVolume, MountPath: path.Clean(folder), ReadOnly: true})
 		// The container for inputs leaves its snapshot of them beside the supervisor.
 		copier.VolumeMounts = append(copier.VolumeMounts, corev1.VolumeMount{Name: supervisorVolume, MountPath: path.Dir(supervisor.Path), ReadOnly: true})
+		if outputs.KeepIn != "" {
+			state := corev1.VolumeMount{Name: stateVolume, MountPath: path.Dir(supervisor.EndedPath)}
+			mountEmptyDir(pod, &pod.Spec.Containers[0], state)
+			copier.VolumeMounts = append(copier.VolumeMounts, state)
+		}
 		pod.Spec.Containers = append(pod.Spec.Containers, copier)
+		pod.Annotations[annotationStopped], pod.Annotations[annotationWhy] = string(batch.OutcomeLost), olderLeader
 	}
 	return nil
 }
 
 func (c Config) copier(pod *corev1.Pod, a executor.Attempt, name, command string, plan transfer.Plan) corev1.Container {
 	access := podfiles.Access{ServerURL: c.ServerURL, ServerCA: c.ServerCA, Token: a.Files.Token(), GCSEmulator: c.GCSEmulator}
+	env := append(access.Vars(), batch.Var{Name: "GOMEMLIMIT", Value: strconv.Itoa(copierHeap)})
 	copier := corev1.Container{
 		Name: name, Image: c.HelperImage, ImagePullPolicy: c.PullPolicy, WorkingDir: "/",
-		Args: literals(append([]string{command}, plan.Args()...)), Env: envVars(access.Vars()),
+		Args: literals(append([]string{command}, plan.Args()...)), Env: envVars(env),
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
-		// It asks for little, because it works only while the job's own share is idle.
+		// It asks for nothing, because it works only while the job's own share is idle. Any more
+		// would keep a job from a node that it exactly fills.
 		Resources: corev1.ResourceRequirements{
-			Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1m"), corev1.ResourceMemory: bytesOf(32 << 20)},
-			Limits:   corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1"), corev1.ResourceMemory: bytesOf(256 << 20)},
+			Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("0"), corev1.ResourceMemory: bytesOf(0)},
+			Limits:   corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1"), corev1.ResourceMemory: bytesOf(copierMemory)},
 		},
 		// Root with this one capability can read what the job's user wrote, whoever that is.
 		SecurityContext: &corev1.SecurityContext{

@@ -1,16 +1,16 @@
 package kube
 
 import (
+	"cmp"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/executor/kube/podfiles"
 	"example.com/sheaf/batch/executor/kube/supervisor"
 )
 
-const noSupervisor = "the job's container could not start Sheaf's supervisor; kubernetes.helper_image must be " +
+const wrongHelperImage = "the pod cannot run Sheaf's own steps; kubernetes.helper_image must be " +
 	"an image of the server's own version, linked statically as cmd/sheaf/Dockerfile does"
 
 // commandResult judges the end of the job's container, for a pod that nothing stopped from outside.
@@ -19,15 +19,18 @@ func commandResult(pod *corev1.Pod, end *corev1.ContainerStateTerminated, l limi
 		return startFailure(pod, end.Message, l)
 	}
 	report := reportOf(pod, end)
+	ranTooLong := l.timeout > 0 && end.StartedAt.Unix() > 0 && end.FinishedAt.Sub(end.StartedAt.Time) > l.timeout+clockStep
 	switch {
 	case report.OutOfMemory:
 		return batch.OutOfMemory(l.memoryBytes)
-	case l.timeout > 0 && end.StartedAt.Unix() > 0 && end.FinishedAt.Sub(end.StartedAt.Time) > l.timeout+clockStep:
+	case report.TimedOut:
+		return timedOut(l.timeout)
+	case ranTooLong && !isSupervised(pod):
 		return timedOut(l.timeout) // while no server was there to stop it
-	case report.CutOff != "":
+	case report.CutOff != "" && report.ExitCode == 0:
 		return batch.Result{Outcome: batch.OutcomeCopyFailed, ExitCode: &report.ExitCode, Message: report.CutOff}
 	default:
-		return exited(report.ExitCode, report.CannotRun)
+		return exited(report.ExitCode, cmp.Or(report.CannotRun, report.CutOff))
 	}
 }
 
@@ -49,6 +52,15 @@ func reportOf(pod *corev1.Pod, end *corev1.ContainerStateTerminated) supervisor.
 	return report
 }
 
+// printedLines is how many lines the supervisor saw the job print, or 0 if that is not known.
+func printedLines(pod *corev1.Pod) int64 {
+	end := endOf(pod, jobContainer)
+	if end == nil {
+		return 0
+	}
+	return reportOf(pod, end).LogLines
+}
+
 func isSupervised(pod *corev1.Pod) bool { return pod.Annotations[annotationSupervised] != "" }
 
 // startFailure reads the runtime's message about a container that it could not start.
@@ -61,7 +73,7 @@ func startFailure(pod *corev1.Pod, message string, l limits) batch.Result {
 	case !isExec:
 		return platformError("the container could not be started: %s", message)
 	case isSupervised(pod):
-		return platformError("%s (%s)", noSupervisor, cause)
+		return platformError("%s (%s)", wrongHelperImage, cause)
 	case containsAny(cause, "not found", "no such file"):
 		return exited(supervisor.ExitNotFound, "cannot run "+cause)
 	default:
@@ -71,21 +83,4 @@ func startFailure(pod *corev1.Pod, message string, l limits) batch.Result {
 
 func exited(code int, message string) batch.Result {
 	return batch.Result{Outcome: batch.OutcomeExited, ExitCode: &code, Message: message}
-}
-
-// outputsSignal decides what becomes of the outputs, once the job's container has ended.
-func outputsSignal(pod *corev1.Pod, l limits, alwaysCopy bool) string {
-	end := endOf(pod, jobContainer)
-	disrupted := pod.Status.Reason != "" || conditionOf(pod, corev1.DisruptionTarget).Status == corev1.ConditionTrue
-	if end == nil || disrupted || reportOf(pod, end).CutOff != "" {
-		return podfiles.SignalSkip
-	}
-	switch state := commandResult(pod, end, l).State(); {
-	case state == batch.Success:
-		return podfiles.SignalCopy
-	case state == batch.Failed && alwaysCopy:
-		return podfiles.SignalSalvage
-	default:
-		return podfiles.SignalSkip
-	}
 }

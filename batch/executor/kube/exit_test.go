@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"example.com/sheaf/batch/executor/kube/podfiles"
 )
@@ -19,15 +20,17 @@ func TestEndOfASupervisedJob(t *testing.T) {
 			"out_of_memory", podfiles.SignalSalvage},
 		{"the whole cgroup was killed", `exitCode: 137, reason: Error, message: '{"exit_code": 0}'`, "out_of_memory", podfiles.SignalSalvage},
 		{"the command's own 137", `exitCode: 137, message: 'sheaf-report {"exit_code": 137}'`, "exited", podfiles.SignalSalvage},
-		{"a writer was cut off", `exitCode: 1, message: 'sheaf-report {` + cutOff + `}'`, "copy_failed gzip was killed", podfiles.SignalSkip},
+		{"a writer was cut off", `exitCode: 1, message: 'sheaf-report {` + cutOff + `}'`, "copy_failed gzip was killed", podfiles.SignalSalvage},
+		{"the timeout passed", `exitCode: 137, message: 'sheaf-report {"exit_code": 137, "timed_out": true}'`, "timed_out", podfiles.SignalSalvage},
 		{"and memory ran out too", `exitCode: 137, message: 'sheaf-report {"out_of_memory": true, ` + cutOff + `}'`,
-			"out_of_memory", podfiles.SignalSkip},
-		{"an old helper image", `exitCode: 128, reason: StartError, message: 'exec: "/.sheaf/bin/sheaf": no such file'`,
-			"error " + noSupervisor, podfiles.SignalSkip},
+			"out_of_memory", podfiles.SignalSalvage},
+		{"a helper that needs libraries", `exitCode: 128, reason: StartError, message: 'exec: "/.sheaf/bin/sheaf": no such file'`,
+			"error " + wrongHelperImage, podfiles.SignalSkip},
 	} {
 		pod := podFrom(t, `metadata: {annotations: {sheaf/supervised: "true"}}, `+
 			"status: {phase: Failed, containerStatuses: ["+ended("job", c.end)+"]}")
-		result := resultOf(pod, limits{})
+		// The container outlasts the timeout, as one does that waits for a leftover process.
+		result := resultOf(pod, limits{timeout: time.Second})
 		if got := fmt.Sprint(result.Outcome, " ", result.Message); !strings.HasPrefix(got, c.want) {
 			t.Errorf("%s: got %q, want %q", c.name, got, c.want)
 		}

@@ -24,6 +24,8 @@ type logLines struct {
 	// newest is the latest time of any line so far.
 	newest  time.Time
 	midLine bool
+	// count is how many line ends have been copied.
+	count int64
 }
 
 // since is where the next stream must begin, at the latest.
@@ -56,6 +58,10 @@ func (l *logLines) copyFrom(stream io.Reader) error {
 		case catchingUp && !at.After(l.newest):
 			done = -1
 		default:
+			if catchingUp {
+				// The stream should have repeated the last line that was copied.
+				l.note("lines may be missing here, because the node rotated the log")
+			}
 			catchingUp, l.last, l.nth, l.copied = false, at, nth, 0
 			if at.After(l.newest) {
 				l.newest = at
@@ -96,10 +102,21 @@ func (l *logLines) copyLine(reader *bufio.Reader, done int) error {
 			skipped := min(done, len(part))
 			l.write(part[skipped:])
 			done, l.copied = done-skipped, l.copied+len(part)-skipped
+			if whole && skipped < len(part) {
+				l.count++
+			}
 		}
 		_, _ = reader.Discard(len(part)) // it is all in the buffer
 	}
 	return nil
+}
+
+// note adds a line of our own.
+func (l *logLines) note(message string) {
+	if l.midLine {
+		l.write([]byte("\n"))
+	}
+	l.write([]byte("sheaf: " + message + "\n"))
 }
 
 func (l *logLines) write(p []byte) {

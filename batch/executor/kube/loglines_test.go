@@ -33,6 +33,9 @@ func TestLogIsWholeWhereverItsStreamsBreak(t *testing.T) {
 			if err := lines.copyFrom(iotest.OneByteReader(strings.NewReader(stamped))); err != nil || got.String() != plain {
 				t.Fatalf("after cuts at %d and %d: got %q, %v", first, second, got.String(), err)
 			}
+			if want := strings.Count(plain, "\n"); lines.count != int64(want) {
+				t.Fatalf("after cuts at %d and %d: counted %d lines, want %d", first, second, lines.count, want)
+			}
 		}
 	}
 }
@@ -45,7 +48,7 @@ func TestLogGoesOnAfterARotationAndLeavesOutTheKubeletsOwnWords(t *testing.T) {
 		lines.copyFrom(strings.NewReader("unable to retrieve container logs for containerd://1")),
 		lines.copyFrom(strings.NewReader("2026-01-01T00:00:06Z new\n")),
 	}
-	if got.String() != "old\nnew\n" || errs[0] != nil || !errors.Is(errs[1], errNotALog) || errs[2] != nil {
+	if got.String() != "old\nsheaf: lines may be missing here, because the node rotated the log\nnew\n" || errs[0] != nil || !errors.Is(errs[1], errNotALog) || errs[2] != nil {
 		t.Errorf("got %q, %v", got.String(), errs)
 	}
 }

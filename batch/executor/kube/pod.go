@@ -32,6 +32,10 @@ const (
 
 // pod describes an attempt's pod. ports are those of a service's instance.
 func (c Config) pod(a executor.Attempt, ports []port) (*corev1.Pod, error) {
+	timeout, err := a.Spec.Timeout.ParseOr(0)
+	if err != nil {
+		return nil, err
+	}
 	project := c.project(a.Project)
 	pod := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
@@ -57,7 +61,7 @@ func (c Config) pod(a executor.Attempt, ports []port) (*corev1.Pod, error) {
 		VolumeMounts: []corev1.VolumeMount{{Name: scratchVolume, MountPath: batch.ScratchPath}},
 	}
 	c.addScratch(pod, a)
-	c.setCommand(pod, &job, a)
+	c.setCommand(pod, &job, a, timeout)
 	for i, secret := range a.Granted.Secrets {
 		name := "secret-" + strconv.Itoa(i)
 		pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: secret.Name}}})

@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"sync"
@@ -88,6 +89,14 @@ func (l *podLog) finish(doomed bool) {
 	}
 }
 
+// noteMissingLines comes after finish. printed is how many lines there should be.
+func (l *podLog) noteMissingLines(printed int64) {
+	if missing := printed - l.lines.count; missing > 0 {
+		l.note(fmt.Sprintf("%d of the %d lines that the job printed are missing from this log, because the node did not give them; "+
+			"write long output to a file", missing, printed))
+	}
+}
+
 func (l *podLog) apiServerAnswers() bool {
 	return !passing(l.pod.of(l.client.Get()).Timeout(requestTimeout).Do(l.ctx).Error())
 }
@@ -159,8 +168,5 @@ func (l *podLog) close() {
 
 // note adds a line of our own.
 func (l *podLog) note(message string) {
-	if l.lines.midLine {
-		l.lines.write([]byte("\n"))
-	}
-	l.lines.write([]byte("sheaf: " + message + "\n"))
+	l.lines.note(message)
 }

@@ -195,6 +195,7 @@ func (r *run) over(now time.Time) bool {
 func (r *run) finish() batch.Result {
 	if commandBegan(r.pod) {
 		r.out.finish(r.gone || r.pod.DeletionTimestamp != nil || r.pod.Status.Reason == "Evicted")
+		r.out.noteMissingLines(printedLines(r.pod))
 	}
 	if r.verdict == nil {
 		r.verdict = verdictOn(r.pod)
@@ -203,6 +204,9 @@ func (r *run) finish() batch.Result {
 		return *r.verdict
 	}
 	r.notes = outputsReport(r.pod).Notes
+	if r.config.filePlan(r.Attempt).KeepIn != "" && !copiesOutputs(r.pod) {
+		r.notes = append(r.notes, "no file of this job was kept, because the server that made its pod kept only output_files")
+	}
 	return resultOf(r.pod, r.limits)
 }
 
@@ -232,9 +236,9 @@ func (r *run) step(held context.Context, stopping bool, now time.Time) error {
 		return r.createConfigMap(held, now)
 	case delay.kind == hopeless, delay.kind == failing && !r.failingSince.IsZero() && r.reached(r.failingSince.Add(r.config.PullTimeout), now):
 		return r.stop(held, platformError("%s", delay.detail))
-	case job.Running != nil && r.timeout > 0 && r.reached(job.Running.StartedAt.Add(r.timeout+clockStep), now):
+	case job.Running != nil && r.timeout > 0 && r.reached(job.Running.StartedAt.Add(r.longestRun()), now):
 		return r.stop(held, timedOut(r.timeout))
-	case job.Terminated != nil && copies && r.signals < mostSignals && r.reached(r.nextSignal, now):
+	case job.Terminated != nil && copies && endOf(r.pod, outputsContainer) == nil && r.signals < mostSignals && r.reached(r.nextSignal, now):
 		return r.signalOutputs(held)
 	case commandBegan(r.pod):
 		r.tellWaiting("")
@@ -242,6 +246,15 @@ func (r *run) step(held context.Context, stopping bool, now time.Time) error {
 		r.tellWaiting(delay.detail)
 	}
 	return nil
+}
+
+// longestRun is how long the container of a job with a timeout may run before the whole pod is stopped.
+// A supervisor stops the command itself, so that its files can be kept, and is given the time to.
+func (r *run) longestRun() time.Duration {
+	if isSupervised(r.pod) {
+		return r.timeout + r.config.KillGrace + nodePatience
+	}
+	return r.timeout + clockStep
 }
 
 func (r *run) tellWaiting(detail string) {

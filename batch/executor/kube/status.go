@@ -11,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/executor/kube/podfiles"
 )
 
 // clockStep is the precision of the times in a pod's status.
@@ -84,10 +83,11 @@ func timedOut(timeout time.Duration) batch.Result {
 
 // verdictOn is why some leader stopped the pod, if one did.
 func verdictOn(pod *corev1.Pod) *batch.Result {
-	if outcome := pod.Annotations[annotationStopped]; outcome != "" {
-		return &batch.Result{Outcome: batch.Outcome(outcome), Message: pod.Annotations[annotationWhy]}
+	outcome, why := pod.Annotations[annotationStopped], pod.Annotations[annotationWhy]
+	if outcome == "" || why == olderLeader {
+		return nil
 	}
-	return nil
+	return &batch.Result{Outcome: batch.Outcome(outcome), Message: why}
 }
 
 // endedInTime is true of a command that was stopped for its timeout only because its node was late with the news.
@@ -114,37 +114,7 @@ func resultOf(pod *corev1.Pod, l limits) batch.Result {
 	if job == nil {
 		return lost("the node lost track of the pod")
 	}
-	result := commandResult(pod, job, l)
-	report := outputsReport(pod)
-	result.OutputsCopied = report.Copied
-	if outputs := endOf(pod, outputsContainer); outputs != nil && (failed(outputs) || report.Failure != "") {
-		failure := copyFailure(outputs, result.ExitCode)
-		failure.Message, failure.OutputsCopied = cmp.Or(report.Failure, failure.Message), report.Copied
-		if result.State() == batch.Success {
-			return failure
-		}
-		result.Message = strings.TrimPrefix(result.Message+"; "+failure.Message, "; ")
-	}
-	return result
-}
-
-// outputsReport is what the container that copies the outputs said, if it has ended.
-func outputsReport(pod *corev1.Pod) podfiles.Report {
-	end := endOf(pod, outputsContainer)
-	if end == nil {
-		return podfiles.Report{}
-	}
-	report, ok := podfiles.ParseReport(end.Message)
-	if !ok {
-		// A node may lose the message. The exit code says as much, and a success must never lack its outputs.
-		signal := pod.Annotations[annotationOutputs]
-		report.Copied = !failed(end) && (signal == podfiles.SignalCopy || signal == podfiles.SignalSalvage)
-	}
-	return report
-}
-
-func failed(end *corev1.ContainerStateTerminated) bool {
-	return end.ExitCode != 0 || end.Reason == "OOMKilled"
+	return withOutputs(pod, commandResult(pod, job, l))
 }
 
 // disruptionOf is the result of a pod that was ended from outside. Its exit code says nothing: a
@@ -187,14 +157,6 @@ func endedBefore(pod *corev1.Pod, t time.Time) bool {
 		}
 	}
 	return len(containers) > 0
-}
-
-func copyFailure(end *corev1.ContainerStateTerminated, exitCode *int) batch.Result {
-	message := strings.TrimSpace(end.Message)
-	if at := strings.Index("\n"+message, "\nsheaf: "); at >= 0 && end.ExitCode == 1 {
-		return batch.Result{Outcome: batch.OutcomeCopyFailed, ExitCode: exitCode, Message: strings.TrimPrefix(message[at:], "sheaf: ")}
-	}
-	return platformError("the container that copies the files failed (%s, exit code %d): %s", end.Reason, end.ExitCode, message)
 }
 
 // delay is why a pod's containers have not all started.

@@ -48,10 +48,14 @@ func TestResultOf(t *testing.T) {
 		{"deleted after its end", deleted(11) + "status: {phase: Succeeded, " + succeeded + "}", 0, "exited"},
 		{"too slow while no server led", "status: {phase: Succeeded, " + succeeded + "}", 8 * time.Second, "timed_out"},
 		{"within the clock's step of its timeout", "status: {phase: Succeeded, " + succeeded + "}", 9500 * time.Millisecond, "exited"},
-		{"a copier that was killed", "status: {phase: Failed, containerStatuses: [" + ended("job", "exitCode: 0") + ", " + ended("outputs", "exitCode: 137, reason: OOMKilled") + "]}", 0, "error the container that copies"},
+		{"a copier that was killed", "status: {phase: Failed, containerStatuses: [" + ended("job", "exitCode: 0") + ", " + ended("outputs", "exitCode: 137, reason: OOMKilled") + "]}", 0, "error the container that copies the files passed its memory"},
 		{"a failed command's outputs", "status: {phase: Failed, containerStatuses: [" + ended("job", "exitCode: 2") + ", " + ended("outputs", `exitCode: 1, message: "sheaf: no file\n"`) + "]}", 0, "exited no file"},
 	} {
-		result := resultOf(podFrom(t, c.pod), limits{timeout: c.timeout})
+		pod := podFrom(t, c.pod)
+		for _, status := range pod.Status.ContainerStatuses {
+			pod.Spec.Containers = append(pod.Spec.Containers, corev1.Container{Name: status.Name})
+		}
+		result := resultOf(pod, limits{timeout: c.timeout})
 		if got := fmt.Sprint(result.Outcome, " ", result.Message); !strings.HasPrefix(got, c.want) {
 			t.Errorf("%s: got %q, want %q", c.name, got, c.want)
 		}

@@ -18,6 +18,9 @@ import (
 	"example.com/sheaf/batch/executor/transfer"
 )
 
+// smallBodyBytes is a body that a server reads even if it refuses the request. To ask first would cost a round trip.
+const smallBodyBytes = 64 << 10
+
 // remoteFiles is a batch's folder through the routes. A fault that may pass has a code that is
 // Retryable: an upload cannot be rewound here, so the caller does the trying again.
 type remoteFiles struct {
@@ -55,7 +58,8 @@ func (f remoteFiles) send(ctx context.Context, method, route string, file execut
 		return nil, err
 	}
 	request.Header.Set("Authorization", "Bearer "+f.access.Token)
-	if body != nil {
+	request.ContentLength = file.Size // by which the server reserves memory
+	if file.Size > smallBodyBytes {
 		request.Header.Set("Expect", "100-continue") // so that a refusal arrives as one, and not as a broken pipe
 	}
 	reply, err := f.http.Do(request)
@@ -64,19 +68,30 @@ func (f remoteFiles) send(ctx context.Context, method, route string, file execut
 	} else if err != nil {
 		return nil, brokenConnection(err)
 	}
-	if reply.StatusCode < http.StatusMultipleChoices {
+	if reply.StatusCode < http.StatusMultipleChoices && reply.Header.Get(stagingHeader) != "" {
 		return reply, nil
 	}
-	defer reply.Body.Close()
-	var problem batch.Error
-	if json.NewDecoder(io.LimitReader(reply.Body, 1<<20)).Decode(&problem) == nil && problem.Code != "" {
-		return nil, &problem
-	}
-	err = fmt.Errorf("kubernetes.server_url answered %s", reply.Status)
-	if reply.StatusCode >= http.StatusInternalServerError || reply.StatusCode == http.StatusTooManyRequests {
-		err = brokenConnection(err) // a proxy in front of a server that is down
-	}
+	err = failureOf(reply)
+	reply.Body.Close()
+	f.http.CloseIdleConnections() // so that another try may reach another server
 	return nil, err
+}
+
+// failureOf explains a reply that is not a success from a server that stages outputs.
+func failureOf(reply *http.Response) error {
+	var problem batch.Error
+	_ = json.NewDecoder(io.LimitReader(reply.Body, 1<<20)).Decode(&problem) // any other body leaves it without a code
+	answered := fmt.Errorf("kubernetes.server_url answered %s", reply.Status)
+	switch {
+	case problem.Code != "" && (reply.Header.Get(stagingHeader) != "" || problem.Code.Retryable()):
+		return &problem
+	case problem.Code != "" || reply.StatusCode < http.StatusMultipleChoices:
+		return batch.Errorf(batch.CodeUnavailable, "%v, and does not lead to a server of this version", answered)
+	case reply.StatusCode >= http.StatusInternalServerError || reply.StatusCode == http.StatusTooManyRequests:
+		return brokenConnection(answered) // a proxy in front of a server that is down
+	default:
+		return answered
+	}
 }
 
 // get returns the body of a reply about one path, which the caller must close.
@@ -148,6 +163,9 @@ func (f remoteFiles) list(ctx context.Context, folder string) (files []executor.
 }
 
 func (f remoteFiles) Put(ctx context.Context, file executor.File, content io.Reader) error {
+	if file.Size == 0 {
+		content = http.NoBody // or the length would be sent as unknown
+	}
 	reply, err := f.send(ctx, http.MethodPut, fileRoute, file, content)
 	if err != nil {
 		return err

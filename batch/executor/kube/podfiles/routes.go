@@ -26,7 +26,21 @@ const (
 	statRoute        = "/attempt/stat"
 	folderRoute      = "/attempt/folder"
 	executableHeader = "Sheaf-Executable"
+	// stagingHeader is on every reply. It tells a pod that it has reached a server that stages outputs,
+	// and not an older one that shares its address during an upgrade.
+	stagingHeader = "Sheaf-Staging"
 )
+
+// requestBytes is the memory that a request takes besides its file's content.
+const requestBytes = 32 << 10
+
+// bufferedBytes is how much of a file is in memory at once. A size below 0 is not known.
+func bufferedBytes(size int64) int64 {
+	if size < 0 {
+		return service.TransferBytes
+	}
+	return min(size, service.TransferBytes)
+}
 
 // listed is one line of a folder's listing.
 type listed struct {
@@ -46,6 +60,7 @@ func Routes(svc *service.Service) api.Guest {
 	return func(r chi.Router, host api.Host) {
 		handle := func(serve func(api.Exchange, executor.Files, string) error) http.HandlerFunc {
 			return host.Handle(func(e api.Exchange) error {
+				e.Header().Set(stagingHeader, "true")
 				token, err := e.Bearer()
 				if err != nil {
 					return err
@@ -81,11 +96,11 @@ func sendNoFile(e api.Exchange) error {
 }
 
 func getFile(e api.Exchange, files executor.Files, path string) error {
-	if err := e.Hold().Cover(e.Context(), service.TransferBytes); err != nil {
-		return err
-	}
 	var content io.ReadCloser
 	file, err := files.Stat(e.Context(), path)
+	if err == nil {
+		err = e.Hold().Cover(e.Context(), requestBytes+bufferedBytes(file.Size))
+	}
 	if err == nil {
 		content, err = files.Open(e.Context(), path)
 	}
@@ -115,7 +130,7 @@ func putFile(e api.Exchange, files executor.Files, path string) error {
 	file := executor.File(details)
 	file.Path = path
 	// Twice, because the buffer grows by doubling.
-	if err := e.Hold().Cover(e.Context(), 2*service.TransferBytes); err != nil {
+	if err := e.Hold().Cover(e.Context(), requestBytes+2*bufferedBytes(e.Request().ContentLength)); err != nil {
 		return err
 	}
 	if err := files.Put(e.Context(), file, passingReader{e.Body()}); err != nil {

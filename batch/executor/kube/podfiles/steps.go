@@ -19,9 +19,10 @@ import (
 	"example.com/sheaf/batch/executor/transfer"
 )
 
-// The commands of sheaf that run in a pod.
+// The commands of sheaf that run in a pod. InputsCommand, which runs first, takes a new name whenever
+// their arguments change, so that a helper image of another version refuses it and misreads nothing.
 const (
-	InputsCommand  = "pod-inputs"
+	InputsCommand  = "pod-prepare"
 	OutputsCommand = "pod-outputs"
 )
 
@@ -68,15 +69,15 @@ type Pod struct {
 	Scratch, Credentials, Signal string
 	// Snapshot is the file by which Inputs tells Outputs what it made, and Report the one in which Outputs says how it went.
 	Snapshot, Report string
-	// Supervisor is the value of InstallVar.
-	Supervisor string
+	// Supervisor is the value of InstallVar, and Ended is supervisor.EndedPath.
+	Supervisor, Ended string
 }
 
 // ThisPod is the one that this process runs in.
 func ThisPod() Pod {
 	p := Pod{Scratch: batch.ScratchPath, Credentials: batch.CredentialsPath, Signal: SignalPath}
 	p.Snapshot, p.Report = path.Join(path.Dir(supervisor.Path), "inputs.json"), corev1.TerminationMessagePathDefault
-	p.Supervisor = os.Getenv(InstallVar)
+	p.Supervisor, p.Ended = os.Getenv(InstallVar), supervisor.EndedPath
 	for _, s := range p.settings() {
 		*s.value = os.Getenv(s.variable)
 	}
@@ -129,8 +130,11 @@ func (p Pod) shareScratch() error {
 // Outputs waits for the signal, and then copies files out of scratch if it says to.
 func (p Pod) Outputs(ctx context.Context, planArgs []string) error {
 	signal, err := p.awaitSignal(ctx)
-	if err != nil || signal != SignalCopy && signal != SignalSalvage {
+	if err != nil {
 		return err
+	}
+	if signal != SignalCopy && signal != SignalSalvage {
+		return os.WriteFile(p.Report, Report{}.encode(), 0o600)
 	}
 	text, err := os.ReadFile(p.Snapshot)
 	if err != nil {
@@ -151,12 +155,21 @@ func (p Pod) Outputs(ctx context.Context, planArgs []string) error {
 	if err != nil {
 		report.Failure = err.Error()
 	}
+	if copied.Unstored {
+		report.Failure += "; the files are deleted with the pod"
+	}
 	return errors.Join(err, os.WriteFile(p.Report, report.encode(), 0o600))
 }
 
+// awaitSignal also heeds the file Ended, which only the pod of a job that names no outputs shows to
+// this container. Such a job's files are copied however it ended, and are seen only if the server publishes them.
 func (p Pod) awaitSignal(ctx context.Context) (string, error) {
 	var signal []byte
 	err := wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true, func(context.Context) (_ bool, err error) {
+		if _, err := os.Stat(p.Ended); err == nil {
+			signal = []byte(SignalSalvage)
+			return true, nil
+		}
 		signal, err = os.ReadFile(p.Signal)
 		if errors.Is(err, fs.ErrNotExist) {
 			err = nil // the kubelet is swapping it

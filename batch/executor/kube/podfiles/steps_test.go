@@ -21,7 +21,8 @@ var (
 )
 
 // podBehindFaults returns a pod whose server, over TLS, first sends a proxy's 502, then cuts a
-// reply short, and then serves. cmd/sheaf/kubetest has the real routes.
+// reply short, then refuses the token as an older server does, and then serves.
+// cmd/sheaf/kubetest has the real routes.
 func podBehindFaults(t *testing.T, serve http.HandlerFunc) Pod {
 	var requests atomic.Int32
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -34,7 +35,10 @@ func podBehindFaults(t *testing.T, serve http.HandlerFunc) Pod {
 				w.(http.Flusher).Flush()
 			}
 			panic(http.ErrAbortHandler)
+		case 3:
+			http.Error(w, `{"code": "unauthenticated"}`, http.StatusUnauthorized)
 		default:
+			w.Header().Set(stagingHeader, "true")
 			serve(w, r)
 		}
 	}))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -24,8 +25,10 @@ import (
 // memoryEventFiles are where a container sees the counts of its own cgroup, under v2 and under v1.
 var memoryEventFiles = []string{"/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control"}
 
-// Run runs the job and writes the report. The caller must exit with the code that it returns, which
-// is what kills the leftover processes.
+// oomCheckInterval is how often a running job is checked for a kill by its memory limit.
+const oomCheckInterval = time.Second
+
+// Run runs the job and writes the report. The caller must exit with the code that it returns.
 func Run(job Job) int {
 	report := supervise(job)
 	err := writeReport(report)
@@ -35,65 +38,134 @@ func Run(job Job) int {
 	return report.containerExitCode()
 }
 
+// processes are the command and all that it has started.
+type processes struct {
+	commandPID int
+	// exited closes when the command has ended, with exitCode. allEnded closes when all the others have too.
+	exited, allEnded chan struct{}
+	exitCode         int
+	// stopping is true once the container has been asked to stop.
+	stopping atomic.Bool
+}
+
 func supervise(job Job) Report {
 	// Signals that come while the command is being started wait here for it.
 	signals := make(chan os.Signal, 64)
 	signal.Notify(signals)
 	signal.Reset(syscall.SIGCHLD, syscall.SIGURG) // these concern only this process
 
-	command, err := start(job)
+	out, err := startOutput()
 	if err != nil {
 		return startFailure(job.Argv[0], err)
 	}
-	exited, allEnded := make(chan int, 1), make(chan struct{})
-	go func() {
-		reap(command.Pid, exited)
-		close(allEnded)
-	}()
-	var stopping atomic.Bool
-	go func() {
-		for received := range signals {
-			if received == syscall.SIGTERM {
-				stopping.Store(true)
-			}
-			_ = syscall.Kill(-command.Pid, received.(syscall.Signal)) // it fails only if the group has ended
-		}
-	}()
+	p, err := start(job, out.pipe)
+	if err != nil {
+		return startFailure(job.Argv[0], err)
+	}
+	go p.reap()
+	go p.forward(signals)
 
-	report := Report{ExitCode: <-exited}
-	if stopping.Load() {
-		// A shell ends at once, but the programs that it started are owed their grace period.
-		select {
-		case <-allEnded:
-		case <-time.After(job.Grace):
-		}
-	}
-	if report.ExitCode == 0 || job.Plan.CopiesAfterFailure() {
-		watch := leftover.Watch{List: otherProcesses, Scratch: batch.ScratchPath, Plan: job.Plan, Grace: job.Grace}
-		watch.Note = func(message string) { fmt.Fprintln(os.Stderr, "sheaf:", message) }
-		// No signal cuts the wait short, since the outputs might then be taken for whole.
-		err := leftover.Await(context.Background(), watch)
-		if err != nil {
-			report.CutOff = err.Error()
-		}
-	}
+	report := p.runToEnd(job, out.pipe)
 	report.OutOfMemory = sawOOMKill()
+	p.signalAll(syscall.SIGKILL)
+	if closesWithin(p.allEnded, time.Second) && !p.stopping.Load() {
+		_ = os.WriteFile(EndedPath, nil, 0o644) // without it, the copy waits for the server's word
+	}
+	report.LogLines = out.finish()
 	return report
 }
 
-func start(job Job) (*os.Process, error) {
+// runToEnd returns when any process that is left may be killed.
+func (p *processes) runToEnd(job Job, log io.Writer) Report {
+	var timeout <-chan time.Time
+	if job.Timeout > 0 {
+		timeout = time.After(job.Timeout)
+	}
+	for {
+		select {
+		case <-p.exited:
+			return Report{ExitCode: p.exitCode, CutOff: p.awaitLeftovers(job, log)}
+		case <-timeout:
+			p.terminate(job.Grace)
+			return Report{ExitCode: ExitKilled, TimedOut: true}
+		case <-time.After(oomCheckInterval):
+			// A pool of workers that has lost one may otherwise hang.
+			if sawOOMKill() {
+				p.terminate(job.Grace)
+				return Report{ExitCode: ExitKilled}
+			}
+		}
+	}
+}
+
+// awaitLeftovers says why, if a process that is still at work on the job's results must be killed.
+func (p *processes) awaitLeftovers(job Job, log io.Writer) (cutOff string) {
+	if p.stopping.Load() {
+		// A shell ends at once, but the programs that it started are owed their grace period.
+		closesWithin(p.allEnded, job.Grace)
+	}
+	if p.exitCode != 0 && !job.Plan.CopiesAfterFailure() {
+		return ""
+	}
+	watch := leftover.Watch{List: otherProcesses, Scratch: batch.ScratchPath, Plan: job.Plan, Grace: job.Grace}
+	watch.Note = func(message string) { fmt.Fprintln(log, "sheaf:", message) }
+	// No signal cuts the wait short, since the outputs might then be taken for whole.
+	err := leftover.Await(context.Background(), watch)
+	if err != nil {
+		return err.Error()
+	}
+	return ""
+}
+
+func (p *processes) terminate(grace time.Duration) {
+	p.signalAll(syscall.SIGTERM)
+	closesWithin(p.allEnded, grace)
+}
+
+// signalAll reaches every process of the container. If this one is not its first, as when a pod's
+// containers share their processes, the others are not all the job's, and it reaches only the command's group.
+func (p *processes) signalAll(signal syscall.Signal) {
+	target := -p.commandPID
+	if os.Getpid() == 1 {
+		target = -1
+	}
+	_ = syscall.Kill(target, signal) // it fails only if none is left
+}
+
+func (p *processes) forward(signals <-chan os.Signal) {
+	for received := range signals {
+		if received == syscall.SIGTERM {
+			p.stopping.Store(true)
+		}
+		_ = syscall.Kill(-p.commandPID, received.(syscall.Signal)) // it fails only if the group has ended
+	}
+}
+
+func closesWithin(done <-chan struct{}, patience time.Duration) bool {
+	select {
+	case <-done:
+		return true
+	case <-time.After(patience):
+		return false
+	}
+}
+
+func start(job Job, log *os.File) (*processes, error) {
 	command := exec.Command(job.Argv[0], job.Argv[1:]...)
 	if errors.Is(command.Err, exec.ErrDot) {
 		command.Err = nil // the job's own PATH names its working directory
 	}
-	command.Stdin, command.Stdout, command.Stderr = os.Stdin, os.Stdout, os.Stderr
+	command.Stdin, command.Stdout, command.Stderr = os.Stdin, log, log
 	if job.SpareHome != "" && unix.Access(os.Getenv("HOME"), unix.W_OK) != nil {
 		command.Env = append(os.Environ(), "HOME="+job.SpareHome)
 	}
 	// Signals go to this group, so that they reach the programs that a script has started.
 	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	err := command.Start()
-	return command.Process, err
+	if err != nil {
+		return nil, err
+	}
+	return &processes{commandPID: command.Process.Pid, exited: make(chan struct{}), allEnded: make(chan struct{})}, nil
 }
 
 func startFailure(program string, err error) Report {
@@ -108,10 +180,10 @@ func startFailure(program string, err error) Report {
 	return report
 }
 
-// reap collects every process that ends, since the container's orphans become children of this
-// one. It sends the exit code of the command.
-func reap(commandPID int, exited chan<- int) {
-	for {
+// reap collects every process that ends, since the container's orphans become children of this one.
+func (p *processes) reap() {
+	defer close(p.allEnded)
+	for awaited := p.commandPID; ; {
 		var status unix.WaitStatus
 		pid, err := unix.Wait4(-1, &status, 0, nil)
 		switch {
@@ -119,14 +191,15 @@ func reap(commandPID int, exited chan<- int) {
 			continue
 		case err != nil:
 			return // no child is left
-		case pid != commandPID:
+		case pid != awaited:
 			continue
 		case status.Signaled():
-			exited <- 128 + int(status.Signal())
+			p.exitCode = 128 + int(status.Signal())
 		default:
-			exited <- status.ExitStatus()
+			p.exitCode = status.ExitStatus()
 		}
-		commandPID = 0 // another process may be given the same id
+		close(p.exited)
+		awaited = 0 // another process may be given the same id
 	}
 }
 

@@ -3,7 +3,8 @@
 // When a container's first process ends, the kernel kills all the others, even one that is halfway
 // through an output. So the supervisor starts the command as its child, and outlives it for as long
 // as package leftover says. It also reads the kernel's own count of kills for memory, because the
-// container runtime hears of those through events that can be late or lost.
+// container runtime hears of those through events that can be late or lost. And it enforces the
+// timeout, because Kubernetes can stop only a whole pod, with the container that copies the outputs.
 package supervisor
 
 import (
@@ -19,6 +20,10 @@ import (
 // Command is the command of sheaf that supervises.
 const Command = "pod-supervise"
 
+// EndedPath is a file that the supervisor makes once no process of the job is left, unless the
+// container was asked to stop.
+const EndedPath = "/.sheaf/state/ended"
+
 // The exit codes that a shell would give.
 const (
 	ExitCannotRun = 126
@@ -31,7 +36,9 @@ type Job struct {
 	Argv []string
 	// Plan has the outputs, and no inputs.
 	Plan transfer.Plan
-	// Grace bounds the wait for leftover processes.
+	// Timeout, unless it is 0, is how long the command may run.
+	Timeout time.Duration
+	// Grace bounds the wait for leftover processes, and for those that have been told to stop.
 	Grace time.Duration
 	// SpareHome, unless it is "", replaces a HOME that cannot be written.
 	SpareHome string
@@ -39,7 +46,7 @@ type Job struct {
 
 // Args returns the arguments that follow Command.
 func (j Job) Args() []string {
-	args := []string{"-grace", j.Grace.String(), "-spare-home", j.SpareHome}
+	args := []string{"-timeout", j.Timeout.String(), "-grace", j.Grace.String(), "-spare-home", j.SpareHome}
 	for _, part := range j.Plan.Args() {
 		args = append(args, "-plan", part)
 	}
@@ -51,6 +58,7 @@ func (j Job) Args() []string {
 func ParseArgs(args []string) (Job, error) {
 	var job Job
 	flags := flag.NewFlagSet(Command, flag.ContinueOnError)
+	flags.DurationVar(&job.Timeout, "timeout", 0, "how long the command may run")
 	flags.DurationVar(&job.Grace, "grace", 0, "how long to wait for leftover processes")
 	flags.StringVar(&job.SpareHome, "spare-home", "", "the HOME to use if the image's cannot be written")
 	var plan []string
@@ -80,8 +88,12 @@ type Report struct {
 	// CannotRun says why the program could not be started, if it could not.
 	CannotRun   string `json:"cannot_run,omitempty"`
 	OutOfMemory bool   `json:"out_of_memory,omitempty"`
-	// CutOff describes a leftover process that was killed at its work. No output may then be copied.
+	TimedOut    bool   `json:"timed_out,omitempty"`
+	// CutOff describes a leftover process that was killed at its work.
 	CutOff string `json:"cut_off,omitempty"`
+	// LogLines is how many line ends the job printed, or 0 if that is not known. Bytes could not be
+	// compared with the node's log, since runtimes drop a carriage return before a line end.
+	LogLines int64 `json:"log_lines,omitempty"`
 }
 
 const (

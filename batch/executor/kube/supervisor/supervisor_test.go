@@ -11,9 +11,10 @@ import (
 
 func TestArgsThatLookLikeFlagsStayText(t *testing.T) {
 	want := Job{
-		Argv:  []string{"-grace", "--", ""},
-		Plan:  transfer.Plan{Outputs: []transfer.Copy{{From: "--"}, {From: "-plan", Pattern: "*"}}, AlwaysCopy: true},
-		Grace: 1500 * time.Millisecond,
+		Argv:    []string{"-grace", "--", ""},
+		Plan:    transfer.Plan{Outputs: []transfer.Copy{{From: "--"}, {From: "-plan", Pattern: "*"}}, AlwaysCopy: true},
+		Grace:   1500 * time.Millisecond,
+		Timeout: time.Hour,
 	}
 	got, err := ParseArgs(want.Args())
 	if err != nil || !reflect.DeepEqual(got, want) {

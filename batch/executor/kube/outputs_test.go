@@ -1,0 +1,59 @@
+package kube
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/executor/kube/podfiles"
+)
+
+func TestNoSuccessLacksItsOutputs(t *testing.T) {
+	report := func(code int, fields string) string {
+		return ended("outputs", fmt.Sprintf(`exitCode: %d, message: 'sheaf-outputs {%s}'`, code, fields))
+	}
+	silent := ended("outputs", "exitCode: 0")
+	for _, c := range []struct {
+		name, signal, outputs, want string
+		published                   bool
+	}{
+		{"a whole copy", "copy", report(0, `"copied": true`), "exited", true},
+		{"a copy that began before any signal", "", report(0, `"copied": true`), "exited", true},
+		{"a lost report, or an older pod", "copy", silent, "exited", true},
+		{"an eviction that was called off", "skip", report(0, ""), "lost", false},
+		{"the same with no report", "skip", silent, "lost", false},
+		{"a signal that another leader changed", "copy", report(0, ""), "lost", false},
+		{"a copier that never ran", "copy", "{name: outputs, state: {waiting: {}}}", "lost", false},
+		{"a store that failed", "copy", report(1, `"failure": "no room"`), "copy_failed no room", false},
+		{"one of several is absent", "copy", report(1, `"copied": true, "failure": "no file"`), "copy_failed no file", true},
+	} {
+		pod := podFrom(t, `metadata: {annotations: {sheaf/outputs: "`+c.signal+`"}}, spec: {containers: [{name: job}, {name: outputs}]}, `+
+			"status: {phase: Failed, containerStatuses: ["+ended("job", "exitCode: 0")+", "+c.outputs+"]}")
+		result := resultOf(pod, limits{})
+		if got := fmt.Sprint(result.Outcome, " ", result.Message); !strings.HasPrefix(got, c.want) || result.OutputsCopied != c.published {
+			t.Errorf("%s: got %+v", c.name, result)
+		}
+		if got := outputsSignal(pod, limits{}, false); c.signal == podfiles.SignalSkip && got != c.signal {
+			t.Errorf("%s: the signal changed to %q", c.name, got)
+		}
+	}
+}
+
+func TestHelperImageOfAnotherVersionIsNamed(t *testing.T) {
+	refusal := `exitCode: 1, message: 'sheaf: unknown command "pod-prepare" for "sheaf"'`
+	pod := podFrom(t, "status: {phase: Failed, initContainerStatuses: ["+ended("inputs", refusal)+"]}")
+	if result := resultOf(pod, limits{}); result.Outcome != batch.OutcomeError || result.Message != wrongHelperImage {
+		t.Errorf("got %+v", result)
+	}
+}
+
+func TestOnlyAnOlderLeaderTakesANewPodForLost(t *testing.T) {
+	pod, err := testConfig.pod(attemptOf(batch.Spec{}), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if pod.Annotations["sheaf/stopped"] != "lost" || verdictOn(pod) != nil {
+		t.Errorf("the annotations %v give the verdict %v", pod.Annotations, verdictOn(pod))
+	}
+}
