@@ -10,10 +10,14 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 )
 
+// podFrom returns a pod as the watch keeps it.
 func podFrom(t *testing.T, text string) *corev1.Pod {
 	t.Helper()
 	var pod corev1.Pod
 	if err := yaml.UnmarshalStrict([]byte("{"+text+"}"), &pod); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := trim(&pod); err != nil {
 		t.Fatal(err)
 	}
 	return &pod

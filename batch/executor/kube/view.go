@@ -85,7 +85,11 @@ func trim(item any) (any, error) {
 	}
 	switch o := item.(type) {
 	case *corev1.Pod:
-		o.Spec = corev1.PodSpec{NodeName: o.Spec.NodeName}
+		kept := corev1.PodSpec{NodeName: o.Spec.NodeName}
+		for _, container := range o.Spec.Containers {
+			kept.Containers = append(kept.Containers, corev1.Container{Name: container.Name})
+		}
+		o.Spec = kept
 		delete(o.Annotations, annotationScript)
 	case *corev1.Node:
 		o.Status = corev1.NodeStatus{Conditions: o.Status.Conditions}

@@ -67,7 +67,10 @@ func TestFilesThatCannotBeCopied(t *testing.T) {
 	s.finish(id, batch.StateFailure)
 	s.wantAttempts(id, 1, `copy_failed - copying the input "batch://absent" to "a": there is no such file`)
 	s.wantAttempts(id, 2, `copy_failed 0 copying the output "absent" to "batch://a": there is no file`)
-	s.wantAttempts(id, 3, `exited 3 copying the output "absent"`)
+	s.wantAttempts(id, 3, "exited 3")
+	if log := s.Log(id, 3); !strings.Contains(log, `sheaf: copying the output "absent"`) {
+		t.Errorf("job 3 logged %q", log)
+	}
 	s.wantAttempts(id, 4, "exited 3")
 	s.wantFile(id, "kept", "kept\n")
 	s.wantNoFile(id, "dropped")

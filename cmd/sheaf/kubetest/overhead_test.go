@@ -19,7 +19,49 @@ import (
 	"example.com/sheaf/cmd/sheaf/sheaftest"
 )
 
-var benchJobs = flag.Int("jobs", 200, "how many jobs BenchmarkTrivialJobs runs each way")
+var (
+	benchJobs  = flag.Int("jobs", 200, "how many jobs BenchmarkTrivialJobs runs each way")
+	benchFiles = flag.Int("files", 50_000, "how many files BenchmarkManyFiles copies each way")
+)
+
+// BenchmarkOneJob times a trivial job from its submission to its end, with each kind of pod.
+func BenchmarkOneJob(b *testing.B) {
+	needCluster(b)
+	s := startSite(b, settings{})
+	timeJob := func(job object) time.Duration {
+		job["resources"] = object{"cpu": 1}
+		began := time.Now()
+		s.Finish(s.submit(job), batch.StateSuccess)
+		took := time.Since(began)
+		s.awaitEmpty()
+		return took
+	}
+	var plain, kept, named time.Duration
+	for b.Loop() {
+		plain += timeJob(object{"command": "true"})
+		kept += timeJob(keeping(object{"command": "true"}))
+		named += timeJob(object{"command": "touch f", "output_files": copies("f", "batch://f")})
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(plain.Seconds()/float64(b.N), "no-outputs-s")
+	b.ReportMetric(kept.Seconds()/float64(b.N), "default-s")
+	b.ReportMetric(named.Seconds()/float64(b.N), "one-output-s")
+}
+
+// BenchmarkManyFiles times a job that writes many small files and one that reads them. It fails if
+// the containers that copy them run out of memory.
+func BenchmarkManyFiles(b *testing.B) {
+	needCluster(b)
+	s := startSite(b, settings{})
+	for b.Loop() {
+		id := s.submit(manyFiles("parent", *benchFiles), countByAttempt("parent"))
+		for !sheaftest.Get[batch.Batch](s.Client, "/batches/%d?wait=30s", id).Complete {
+			continue
+		}
+		s.wantAttempts(id, 1, "exited 0")
+		s.wantLog(id, 2, fmt.Sprintf("%d 1\n", *benchFiles))
+	}
+}
 
 // BenchmarkTrivialJobs times jobs from submission to the batch's end, and the same pods from the
 // first create until all have succeeded. Only Sheaf's time includes reading logs and removing pods.

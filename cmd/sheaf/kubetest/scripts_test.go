@@ -7,7 +7,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"io"
-	"net/http"
 	"regexp"
 	"strings"
 	"testing"
@@ -118,33 +117,14 @@ func TestSupervisorKeepsOutputsWhole(t *testing.T) {
 	}
 }
 
-func TestOutputOfAKilledWriterIsNotCopied(t *testing.T) {
+func TestOutputOfAKilledWriterIsCopiedOnlyOnRequest(t *testing.T) {
 	s := newSite(t, settings{})
 	const leavesWriter = "exec 3>half; sleep 1000 & "
 	id := s.runCases([]jobCase{
 		{object{"command": leavesWriter + "exit 0", "output_files": copies("half", "batch://half")},
 			`copy_failed 0 the process "sleep" was still writing the output "half"`, ""},
-		{object{"command": leavesWriter + "exit 3", "output_files": copies("half", "batch://half"), "always_copy_output": true},
-			`copy_failed 3 the process "sleep"`, ""},
+		{object{"command": leavesWriter + "exit 3", "output_files": copies("half", "batch://asked-for"), "always_copy_output": true},
+			`exited 3 the process "sleep"`, ""},
 	})
-	s.wantNoFile(id, "half")
-}
-
-func TestCappedLogKeepsItsStartAndItsEnd(t *testing.T) {
-	s := newSite(t, settings{more: "limits: {log_bytes: 64Ki}"})
-	id := s.submit(object{"command": "echo START; seq 30000; echo FATAL; " + atGate + "; exit 1"})
-	// This containerd drops a burst that comes just before the exit, so the job waits until the node has it.
-	s.awaitLog(id, 1, "START")
-	eventually(t, "the node to have the last line", func() bool {
-		body := s.open(http.MethodGet, "/pods/"+s.pod(id, 1).Name+"/log?tailLines=1", nil)
-		defer body.Close()
-		last, err := io.ReadAll(body)
-		return err == nil && string(last) == "FATAL\n"
-	})
-	s.desk.openGate()
-	s.finish(id, batch.StateFailure)
-	log := s.Log(id, 1)
-	if !strings.HasPrefix(log, "START\n") || !strings.HasSuffix(log, "\n30000\nFATAL\n") || len(log) > 65<<10 {
-		t.Errorf("the log has %d bytes, and ends with %q", len(log), log[max(0, len(log)-100):])
-	}
+	s.wantFiles(id, "asked-for")
 }

@@ -125,7 +125,8 @@ func (s *site) explainFailure() {
 	s.send(http.MethodDelete, "/pods", nil)
 }
 
-// small makes a job small enough that many fit on the node, and tells it where the desk is.
+// small makes a job small enough that many fit on the node, and tells it where the desk is. Unless the
+// job has output_files or is keeping, it gets an empty list, because a pod that copies nothing is quicker.
 func (s *site) small(job object) object {
 	job = maps.Clone(job)
 	add := func(field string, defaults object) {
@@ -135,6 +136,17 @@ func (s *site) small(job object) object {
 	}
 	add("resources", object{"cpu": 0.1, "memory": "64Mi"})
 	add("env", object{"DESK": s.desk.url})
+	if outputs, given := job["output_files"]; !given && job["service"] == nil {
+		job["output_files"] = []object{}
+	} else if outputs == nil {
+		delete(job, "output_files")
+	}
+	return job
+}
+
+// keeping marks a job that is to be submitted with no output_files, so that its scratch files are kept.
+func keeping(job object) object {
+	job["output_files"] = nil
 	return job
 }
 
