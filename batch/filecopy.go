@@ -41,8 +41,8 @@ func (c FileCopy) Expand(value func(name string) (string, bool)) (expanded FileC
 	if fault == nil {
 		fault = findMissingName("to", c.To, to, toValues)
 	}
-	if fault == nil && LooksLikeFile(to) {
-		fault = findAddedSlash("from", c.From, from, fromValues)
+	if fault == nil && strings.HasSuffix(from, "/") && LooksLikeFile(to) {
+		fault = findAddedSlash("from", c.From, fromValues)
 	}
 	if fault != nil && c.Optional {
 		return expanded, true, nil
@@ -52,8 +52,9 @@ func (c FileCopy) Expand(value func(name string) (string, bool)) (expanded FileC
 		return expanded, false, fault
 	}
 	// A value that is the whole target says for itself whether that is a folder.
-	if len(toValues) > 0 && toValues[0].Value != to && LooksLikeFile(from) && !glob.HasWildcard(from) {
-		fault = findAddedSlash("to", c.To, to, toValues)
+	isPartlyWritten := len(toValues) > 0 && toValues[0].Value != to
+	if isPartlyWritten && strings.HasSuffix(to, "/") && LooksLikeFile(from) && !glob.HasWildcard(from) {
+		fault = findAddedSlash("to", c.To, toValues)
 	}
 	return expanded, false, fault
 }
@@ -76,13 +77,14 @@ func findMissingName(end, written, expanded string, values []Var) *CopyError {
 	return nil
 }
 
-// findAddedSlash looks for a value that ends the path with a slash, in a copy whose other end is a file.
-func findAddedSlash(end, written, expanded string, values []Var) *CopyError {
-	if !endsInVariable(written, values) || !strings.HasSuffix(expanded, "/") {
+// findAddedSlash is for a path that has come to end in a slash, in a copy whose other end is a file.
+func findAddedSlash(end, written string, values []Var) *CopyError {
+	if !endsInVariable(written, values) {
 		return nil
 	}
 	name := values[len(values)-1].Name
-	return &CopyError{end, name, "ends in a slash, which would make " + Quote(written) + " a folder, though the copy's other end is a file"}
+	problem := "ends in a slash, which would make " + Quote(written) + " a folder, though the copy's other end is a file"
+	return &CopyError{end, name, problem}
 }
 
 func endsInVariable(written string, values []Var) bool {

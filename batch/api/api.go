@@ -89,11 +89,11 @@ func (s *server) routes(r chi.Router) {
 	r.Get("/pools", s.private(listPools))
 	r.Get("/capacity", s.private(getCapacity))
 
-	r.Post("/batches", s.private(createBatch, "dry_run", "reason"))
+	r.Post("/batches", s.private(createBatch, "dry_run", "omits_edges", "reason"))
 	r.Get("/batches", s.private(inTurn(listBatches), "cursor", "limit", "state", "attr", "q", "project", "user", "archived"))
 	r.Get("/batches/{id}", s.orPage(s.private(getBatch, "wait")))
 	r.Delete("/batches/{id}", s.private(deleteBatch))
-	r.Post("/batches/{id}/jobs", s.private(addJobs, "update", "dry_run", "reason"))
+	r.Post("/batches/{id}/jobs", s.private(addJobs, "update", "dry_run", "omits_edges", "reason"))
 	r.Get("/batches/{id}/jobs", s.private(inTurn(listJobs), "cursor", "limit", "state", "attr", "q"))
 	r.Get("/batches/{id}/jobs/{job_id}", s.orPage(s.private(inTurn(getJob))))
 	r.Post("/batches/{id}/commit", s.private(commit, "reason"))

@@ -12,6 +12,7 @@ import (
 // submission reads the parts that both routes with jobs share.
 func (p *params) submission() (service.Submission, []byte, error) {
 	sub := service.Submission{Caller: p.caller, Key: p.key(), DryRun: p.flag("dry_run"), Faults: new(batch.Faults), Hold: p.hold, Steps: &p.steps}
+	sub.OmitsEdges = p.flag("omits_edges")
 	if p.err != nil {
 		return sub, nil, p.err
 	}

@@ -50,7 +50,11 @@ paths:
       tags: [batches]
       summary: Create a batch
       description: With `jobs` the batch is committed in the same step. Without, it is open.
-      parameters: [{$ref: "#/components/parameters/Key"}, {$ref: "#/components/parameters/DryRun"}, {$ref: "#/components/parameters/Reason"}]
+      parameters:
+        - {$ref: "#/components/parameters/Key"}
+        - {$ref: "#/components/parameters/DryRun"}
+        - {$ref: "#/components/parameters/OmitsEdges"}
+        - {$ref: "#/components/parameters/Reason"}
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: "#/components/schemas/NewBatch"}}}
@@ -163,6 +167,7 @@ paths:
       parameters:
         - {$ref: "#/components/parameters/Key"}
         - {$ref: "#/components/parameters/DryRun"}
+        - {$ref: "#/components/parameters/OmitsEdges"}
         - {$ref: "#/components/parameters/Reason"}
         - {name: update, in: query, description: The open update to stage the jobs in., schema: {$ref: "#/components/schemas/SmallID"}}
       requestBody:
@@ -961,6 +966,7 @@ components:
     Reason: {name: reason, in: query, description: "For the trail, unless the body has a `reason`.", schema: {type: string, maxLength: 1000}}
     Range: {name: Range, in: header, description: "One range of bytes. Several, a malformed one, or one with If-Range is ignored.", schema: {type: string, example: bytes=-1000}}
     FileLimit: {name: limit, in: query, description: The most files in a page., schema: {type: integer, minimum: 1, maximum: 1000, default: 1000}}
+    OmitsEdges: {name: omits_edges, in: query, description: "Says that the jobs of a dry run were sent without the edges between them, so their files are not compared. It has no effect without dry_run.", allowEmptyValue: true, schema: {type: boolean, default: false}}
     DryRun: {name: dry_run, in: query, description: "Check and size the jobs, and write nothing.", allowEmptyValue: true, schema: {type: boolean, default: false}}
     Cursor: {name: cursor, in: query, description: The `next` of the page before., schema: {type: string}}
     Limit: {name: limit, in: query, description: The most entries in a page. Very large attributes end a page sooner., schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}

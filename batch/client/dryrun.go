@@ -39,6 +39,12 @@ func (s *sender) dryRun(ctx context.Context, b *bunch) (batch.DryRun, error) {
 	return result, b.attribute(err)
 }
 
+// dryRunOfPart is for a bunch that a dry cutter made, whose files checkOverlaps has compared.
+func (s *sender) dryRunOfPart(ctx context.Context, b *bunch) (batch.DryRun, error) {
+	result, err := call[batch.DryRun](ctx, s.client, s.dryRequest(b).flag("omits_edges", s.graph.mayOverlap))
+	return result, b.attribute(err)
+}
+
 func (s *sender) dryRunInBunches(ctx context.Context) (batch.DryRun, error) {
 	if s.graph.faults.TotalFaults > 0 {
 		return batch.DryRun{}, &s.graph.faults
@@ -54,7 +60,7 @@ func (s *sender) dryRunInBunches(ctx context.Context) (batch.DryRun, error) {
 	}
 	c := &cutter{resolver: s.resolver(sum.StartJobID), dry: true}
 	err = s.inBunches(ctx, c, func(ctx context.Context, b *bunch) error {
-		one, err := s.dryRun(ctx, b)
+		one, err := s.dryRunOfPart(ctx, b)
 		if err == nil {
 			sum.add(one, sum.StartJobID+b.offset-one.StartJobID)
 		}
@@ -88,7 +94,7 @@ func (s *sender) findFaults(ctx context.Context) error {
 	quiet := &sender{Submission: s.Submission, client: s.client, graph: s.graph}
 	quiet.Progress = func(Progress) {}
 	err := quiet.inBunches(ctx, &cutter{resolver: s.resolver(start), dry: true}, func(ctx context.Context, b *bunch) error {
-		_, err := s.dryRun(ctx, b)
+		_, err := s.dryRunOfPart(ctx, b)
 		return err
 	})
 	if _, ok := faulted(err); ok {

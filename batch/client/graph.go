@@ -13,6 +13,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/decode"
+	"example.com/sheaf/batch/overlap"
 )
 
 // graph is a submission's jobs. Their text is in the spool, and what stays in memory is a few dozen
@@ -29,6 +30,8 @@ type graph struct {
 	// ownStart is the first job's own job_id, or 0 if the jobs have none.
 	ownStart int64
 	linked   bool
+	// mayOverlap is false if there is no need to compare the jobs' files.
+	mayOverlap bool
 	// faults holds what is wrong whatever the server's settings are.
 	faults Error
 }
@@ -109,6 +112,7 @@ func (g *graph) add(job Job, checker *batch.Checker) (err error) {
 	g.entries = append(g.entries, entry{end: g.spool.size(), count: int32(count)})
 	g.nJobs, g.textBytes, g.linked = g.nJobs+count, g.textBytes+int64(len(text))+1, g.linked || linked
 	g.labelBytes += count * labelBytes(spec)
+	g.mayOverlap = g.mayOverlap || overlap.MayOverlap(spec)
 	return err
 }
 

@@ -151,6 +151,9 @@ func (s *sender) stage(ctx context.Context, update batch.Update, key string) (ba
 
 // inBunches cuts the jobs and calls send for several bunches at a time, until one fails.
 func (s *sender) inBunches(ctx context.Context, c *cutter, send func(context.Context, *bunch) error) error {
+	if err := c.checkOverlaps(); err != nil {
+		return err
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(max(1, cmp.Or(s.Parallel, 4)))
 	var inFlight sync.WaitGroup

@@ -91,6 +91,31 @@ func Parse(text string) (Pattern, error) {
 	return p, nil
 }
 
+// PlainEnds returns text that each match starts with, below Base, and text that it ends with.
+func (p Pattern) PlainEnds() (start, end string) {
+	const special = Wildcards + `]\`
+	first, last := p.parts[0], p.parts[len(p.parts)-1]
+	return first[:strings.IndexAny(first+"*", special)], last[strings.LastIndexAny(last, special)+1:]
+}
+
+// PlainPiece returns text that each match holds somewhere below Base.
+func (p Pattern) PlainPiece() string {
+	last := p.parts[len(p.parts)-1]
+	if end := strings.IndexAny(last, `[\`); end >= 0 {
+		last = last[:end]
+	}
+	var longest string
+	for piece := range strings.FieldsFuncSeq(last, func(r rune) bool { return r == '*' || r == '?' }) {
+		if len(piece) > len(longest) {
+			longest = piece
+		}
+	}
+	return longest
+}
+
+// Depth is the number of parts that the pattern has below Base.
+func (p Pattern) Depth() int { return len(p.parts) }
+
 // withCaretForNot rewrites a shell's [!a] as [^a], which is what path.Match takes.
 func withCaretForNot(part string) string {
 	text := []byte(part)

@@ -71,7 +71,7 @@ var longEnv = `"env":{"A":"` + strings.Repeat("a", 4096-len("gs://bkt/0")) + `"}
 
 func TestExpandedPathsCountAgainstTheLimit(t *testing.T) {
 	for _, array := range []string{`{"count":2}`, `{"items":[{},{}]}`} {
-		body := jobs(longEnv + `"output_files":[{"from":"${A}","to":"gs://bkt/${A}"}],"array":` + array)
+		body := jobs(longEnv + `"output_files":[{"from":"${A}/","to":"gs://bkt/${A}"}],"array":` + array)
 		request{body: body}.accepted(t)
 		if _, _, err := (request{body: body, limits: func(l *batch.Limits) { l.AttributeBytes = 10_000 }}).plan(); batch.CodeOf(err) != batch.CodeInvalid {
 			t.Errorf("%s: got %v", array, err)

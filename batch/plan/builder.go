@@ -104,6 +104,7 @@ func (b *Builder) Add(job *decode.Job) error {
 	if !job.Unread && !isFromHail(job) {
 		refuseJobVariables(spec, faults)
 		refuseWildcardTargets(spec, faults)
+		b.plan.noteFiles(&e, spec)
 	}
 	if !job.Unread {
 		b.checkID(&e, spec.JobID, faults)

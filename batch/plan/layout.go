@@ -62,7 +62,7 @@ func (t *Tally) AddReady(n, mcpu int64, alwaysRun bool) {
 }
 
 // LayoutBytes estimates the memory that Place needs, which a short request can make large.
-func (p *Plan) LayoutBytes() int64 { return 12*p.edgeBound + 4*p.Len }
+func (p *Plan) LayoutBytes() int64 { return 12*p.edgeBound + 4*p.Len + p.overlapBytes() }
 
 // Place lays the jobs out from the id start. It returns nil if faults, old or new, forbid that.
 func (p *Plan) Place(start int64, faults *batch.Faults) *Layout {
@@ -79,6 +79,9 @@ func (p *Plan) Place(start int64, faults *batch.Faults) *Layout {
 			p.tooManyEdges(e, faults)
 			break
 		}
+	}
+	if faults.Len() == 0 {
+		p.refuseOverlaps(start, faults)
 	}
 	if faults.Len() > 0 {
 		return nil

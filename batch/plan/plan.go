@@ -13,6 +13,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/decode"
+	"example.com/sheaf/batch/overlap"
 )
 
 // Plan is the jobs of one request. They are addressed by offset, from 0, since the ids that the
@@ -38,6 +39,8 @@ type Plan struct {
 	waitsForNames bool
 	rareFields    bool
 	edgeBound     int64
+	// mayOverlap is false if there is no need to compare the jobs' files.
+	mayOverlap bool
 	// unordered is true when a fault has made the offsets meaningless.
 	unordered bool
 }
@@ -49,12 +52,14 @@ type entry struct {
 	attributes []byte
 	items      *items
 	links      *links
+	files      *overlap.Files
 
 	position      int32 // in the body
 	offset, count int32
 	shape         int32
 	priority      int8
 	alwaysRun     bool
+	keepsFiles    bool
 	// group is negative if it counts within the update.
 	group int32
 }

@@ -20,6 +20,8 @@ type Submission struct {
 	// Key is the Idempotency-Key, if any.
 	Key    string
 	DryRun bool
+	// OmitsEdges is for a dry run of jobs that were sent without the edges between them.
+	OmitsEdges bool
 	// Jobs feeds the jobs to a sink. It is nil for a new batch that stays open.
 	Jobs func(decode.Sink) error
 	// Whole is for Create: it commits a batch that has no jobs. Groups are for a request that
@@ -330,6 +332,9 @@ func (s *Service) dryRun(ctx context.Context, sub Submission, projectID int64, p
 	result := &batch.DryRun{DryRun: true, StartJobID: target.Start, Sizes: []batch.Size{}}
 	if p == nil {
 		return result, sub.Faults.Err()
+	}
+	if sub.OmitsEdges {
+		p.IgnoreOverlaps()
 	}
 	layout, err := s.layOut(ctx, sub, p, target)
 	if err != nil {

@@ -1,0 +1,166 @@
+// Package overlap finds jobs whose files meet although neither depends on the other: two writers of
+// one file, or a reader and a writer. It does no I/O.
+//
+// It looks at jobs with consecutive ids. A parent's id is lower than its child's, so every chain of
+// dependencies between two of them stays among them, and jobs outside cannot change the answer.
+//
+// Check first lists what each job reads and writes (access.go), expanding only the arrays that it
+// must (template.go). It then finds the paths that meet (meet.go, patterns.go), and only for those
+// asks the graph (graph.go).
+package overlap
+
+import (
+	"fmt"
+	"sort"
+
+	"example.com/sheaf/batch"
+)
+
+// Spec is a job or an array that has passed all other checks.
+type Spec struct {
+	IDs  batch.IDRange
+	Name string
+	// Parents are those of every element. For each id in EachParents, element i also waits for id+i.
+	Parents, EachParents batch.IDSet
+	// KeepsFiles is batch.Spec.KeepsScratchFiles.
+	KeepsFiles bool
+	// Files is nil for a job with no copies.
+	Files *Files
+}
+
+// Files is the part of a spec that its paths come from.
+type Files struct {
+	inputs, outputs []batch.FileCopy
+	// array is nil for a plain job.
+	array *array
+}
+
+type array struct {
+	env   map[string]string
+	items batch.Items
+}
+
+// FilesOf returns nil if the spec has no copies. The result shares the spec's copies and items.
+func FilesOf(spec *batch.Spec) *Files {
+	if len(spec.InputFiles)+len(spec.OutputFiles) == 0 {
+		return nil
+	}
+	files := &Files{inputs: spec.InputFiles, outputs: spec.OutputFiles}
+	if spec.Array != nil {
+		files.array = &array{env: valuesOf(spec.Env), items: spec.Array.Items}
+	}
+	return files
+}
+
+func valuesOf(vars []batch.Var) map[string]string {
+	values := make(map[string]string, len(vars))
+	for _, v := range vars {
+		values[v.Name] = v.Value
+	}
+	return values
+}
+
+// Paths is the most paths that Check lists for the spec, if it has count jobs.
+func (f *Files) Paths(count int64) int64 {
+	if f == nil {
+		return 0
+	}
+	return count * int64(len(f.inputs)+len(f.outputs))
+}
+
+// Fault is one job's part in an overlap.
+type Fault struct {
+	// Spec indexes the specs that were checked, and Pointer is relative to that spec.
+	Spec    int
+	Pointer string
+	Detail  string
+	// OverLimit means that the check was given up. Detail then names the limit.
+	OverLimit bool
+}
+
+const (
+	// MaxPaths bounds the paths that are listed for comparison.
+	MaxPaths = 4_000_000
+	// BytesPerPath is about the memory that a listed path takes.
+	BytesPerPath = 128
+	maxPathBytes = 256 << 20
+	// maxSteps bounds the rest of the work. A step is about one comparison, or two bytes of memory.
+	maxSteps = 64_000_000
+)
+
+// Check returns the faults of specs that are in order of id and leave no gap. It stops at batch.MaxFaults.
+func Check(specs []Spec) []Fault {
+	c := newChecker(specs, maxSteps)
+	c.run()
+	return c.faults
+}
+
+type checker struct {
+	specs  []Spec
+	graph  *graph
+	budget *budget
+
+	reads, writes []access
+	pathBytes     int64
+	// fillers caches fillersOf.
+	fillers map[string][]*fillers
+
+	faults []Fault
+	// reported keeps a path that is wrong in every element from being reported for each.
+	reported map[place]bool
+}
+
+func newChecker(specs []Spec, steps int64) *checker {
+	b := &budget{left: steps}
+	return &checker{
+		specs: specs, budget: b, graph: &graph{specs: specs, budget: b},
+		fillers: map[string][]*fillers{}, reported: map[place]bool{},
+	}
+}
+
+func (c *checker) run() {
+	c.listAccesses()
+	if len(c.writes) == 0 || c.done() {
+		return
+	}
+	c.checkWriters()
+	c.checkReaders()
+}
+
+// budget counts the steps that are left. Once it is spent, the graph's answers mean nothing.
+type budget struct{ left int64 }
+
+// spend reports whether the steps were there.
+func (b *budget) spend(steps int) bool {
+	b.left -= int64(steps)
+	return !b.spent()
+}
+
+func (b *budget) spent() bool { return b.left < 0 }
+
+// done reports whether there is no point in going on.
+func (c *checker) done() bool {
+	return len(c.faults) >= batch.MaxFaults || c.budget.spent()
+}
+
+// giveUpIfSpent blames the path that took the last step, unless there are real faults to report.
+func (c *checker) giveUpIfSpent(at place) {
+	if c.budget.spent() {
+		c.giveUp(at, fmt.Sprintf("%d steps to compare its jobs' files; name in after the jobs whose files a job reads, "+
+			"start patterns with what tells them apart, or send the jobs in several requests", maxSteps))
+	}
+}
+
+func (c *checker) giveUp(at place, limit string) {
+	c.budget.left = -1
+	if len(c.faults) == 0 {
+		c.faults = append(c.faults, Fault{Spec: int(at.spec), Pointer: at.pointer(), Detail: limit, OverLimit: true})
+	}
+}
+
+// specOf returns the index of the spec that has a job.
+func specOf(specs []Spec, id int64) int {
+	return sort.Search(len(specs), func(i int) bool { return specs[i].IDs.Last >= id })
+}
+
+func single(id int64) batch.IDRange { return batch.IDRange{First: id, Last: id} }
