@@ -1,7 +1,6 @@
 package db
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
@@ -17,35 +16,41 @@ import (
 // and submissions never do, so a batch in which no name is looked up has none. It covers only jobs
 // of whole bunches, whose ids are never given out again.
 
-// nameHash stands for a name in a key, since a name may be as long as a spec.
-type nameHash [16]byte
+// nameKey stands for a name in a table's key, since a name may be as long as a spec. It starts as
+// the name does: jobs with near ids tend to have near names, so a step of indexing writes few pages.
+type nameKey string
 
-func hashName(name []byte) nameHash {
+// keyOfName returns a short name as it is, and cuts a long one and adds a hash of all of it.
+func keyOfName(name []byte) nameKey {
+	const longestPlain, hashBytes = 112, 16
+	if len(name) <= longestPlain {
+		return nameKey(name)
+	}
 	sum := sha256.Sum256(name)
-	return nameHash(sum[:len(nameHash{})])
+	return nameKey(name[:longestPlain]) + nameKey(sum[:hashBytes])
 }
 
-// nameSet is some names by their hashes.
-type nameSet map[nameHash]string
+// nameSet is some names by their keys.
+type nameSet map[nameKey]string
 
 func newNameSet(names []string) nameSet {
 	set := make(nameSet, len(names))
 	for _, name := range names {
-		set[hashName([]byte(name))] = name
+		set[keyOfName([]byte(name))] = name
 	}
 	return set
 }
 
-// conditions yields conditions on name_hash, with their values, that between them select the set.
+// conditions yields conditions on name_key, with their values, that between them select the set.
 func (s nameSet) conditions() iter.Seq2[string, args] {
 	const longestList = 1000
 	return func(yield func(string, args) bool) {
-		for hashes := range slices.Chunk(slices.Collect(maps.Keys(s)), longestList) {
-			values := make(args, len(hashes))
-			for i := range hashes {
-				values[i] = hashes[i][:]
+		for keys := range slices.Chunk(slices.Collect(maps.Keys(s)), longestList) {
+			values := make(args, len(keys))
+			for i := range keys {
+				values[i] = []byte(keys[i])
 			}
-			if !yield("name_hash IN ("+repeated("?", len(hashes))+")", values) {
+			if !yield("name_key IN ("+repeated("?", len(keys))+")", values) {
 				return
 			}
 		}
@@ -54,8 +59,8 @@ func (s nameSet) conditions() iter.Seq2[string, args] {
 
 // nameRun is consecutive jobs of one name.
 type nameRun struct {
-	hash nameHash
-	ids  batch.IDRange
+	key nameKey
+	ids batch.IDRange
 }
 
 // scanNames reads the names of these jobs from their rows, and returns them in order of id.
@@ -63,11 +68,11 @@ func (t *tx) scanNames(batchID int64, ids batch.IDSet) (runs []nameRun, err erro
 	var id int64
 	var name []byte
 	add := func() error {
-		hash := hashName(name)
-		if last := len(runs) - 1; last >= 0 && runs[last].hash == hash && runs[last].ids.Last == id-1 {
+		key := keyOfName(name)
+		if last := len(runs) - 1; last >= 0 && runs[last].key == key && runs[last].ids.Last == id-1 {
 			runs[last].ids.Last = id
 		} else {
-			runs = append(runs, nameRun{hash, single(id)})
+			runs = append(runs, nameRun{key, single(id)})
 		}
 		return nil
 	}
@@ -80,11 +85,9 @@ func (t *tx) scanNames(batchID int64, ids batch.IDSet) (runs []nameRun, err erro
 
 // readNameRuns returns the rows of the index that match a condition, which may end in ORDER BY or LIMIT.
 func (t *tx) readNameRuns(where string, values args) (runs []nameRun, err error) {
-	var hash []byte
 	var run nameRun
-	err = t.each("SELECT name_hash, first_job_id, last_job_id FROM job_names"+t.useIndex("job_names", primaryKey)+" WHERE "+where,
-		values, args{&hash, &run.ids.First, &run.ids.Last}, func() error {
-			copy(run.hash[:], hash)
+	err = t.each("SELECT name_key, first_job_id, last_job_id FROM job_names"+t.useIndex("job_names", primaryKey)+" WHERE "+where,
+		values, args{&run.key, &run.ids.First, &run.ids.Last}, func() error {
 			runs = append(runs, run)
 			return nil
 		})
@@ -94,11 +97,11 @@ func (t *tx) readNameRuns(where string, values args) (runs []nameRun, err error)
 // insertNameRuns sorts the runs by key, so that each page of the table is visited once.
 func (t *tx) insertNameRuns(batchID int64, runs []nameRun) error {
 	slices.SortFunc(runs, func(a, b nameRun) int {
-		return cmp.Or(bytes.Compare(a.hash[:], b.hash[:]), cmp.Compare(a.ids.First, b.ids.First))
+		return cmp.Or(cmp.Compare(a.key, b.key), cmp.Compare(a.ids.First, b.ids.First))
 	})
-	rows := t.inserter("job_names", "batch_id, first_job_id, last_job_id, name_hash")
+	rows := t.inserter("job_names", "batch_id, first_job_id, last_job_id, name_key")
 	for _, run := range runs {
-		rows.row([]int64{batchID, run.ids.First, run.ids.Last}, run.hash[:])
+		rows.row([]int64{batchID, run.ids.First, run.ids.Last}, []byte(run.key))
 	}
 	return rows.flush()
 }
@@ -178,27 +181,27 @@ func (t *tx) renameInIndex(batchID, jobID int64, name string) error {
 	}
 	var added []nameRun
 	if name != "" {
-		added = append(added, nameRun{hashName([]byte(name)), single(jobID)})
+		added = append(added, nameRun{keyOfName([]byte(name)), single(jobID)})
 	}
 	if slices.Equal(before, added) {
 		return nil
 	}
 	if len(before) > 0 {
-		hash := before[0].hash
-		runs, err := t.readNameRuns("batch_id = ? AND name_hash = ? AND first_job_id <= ? ORDER BY first_job_id DESC LIMIT 1",
-			args{batchID, hash[:], jobID})
+		key := before[0].key
+		runs, err := t.readNameRuns("batch_id = ? AND name_key = ? AND first_job_id <= ? ORDER BY first_job_id DESC LIMIT 1",
+			args{batchID, []byte(key), jobID})
 		if err != nil {
 			return err
 		}
 		if len(runs) == 0 || runs[0].ids.Last < jobID {
 			return damaged("the index of names", nil)
 		}
-		err = t.exec("DELETE FROM job_names WHERE batch_id = ? AND name_hash = ? AND first_job_id = ?", batchID, hash[:], runs[0].ids.First)
+		err = t.exec("DELETE FROM job_names WHERE batch_id = ? AND name_key = ? AND first_job_id = ?", batchID, []byte(key), runs[0].ids.First)
 		if err != nil {
 			return err
 		}
 		for _, rest := range (batch.IDSet{runs[0].ids}).Without(job) {
-			added = append(added, nameRun{hash, rest})
+			added = append(added, nameRun{key, rest})
 		}
 	}
 	return t.insertNameRuns(batchID, added)
@@ -259,10 +262,10 @@ func mergeNameRuns(runs []nameRun, ids batch.IDSet) (merged []nameRun) {
 	slices.SortFunc(runs, func(a, b nameRun) int { return cmp.Compare(a.ids.First, b.ids.First) })
 	for _, run := range runs {
 		for _, part := range ids.Within(run.ids) {
-			if last := len(merged) - 1; last >= 0 && merged[last].hash == run.hash && merged[last].ids.Last == part.First-1 {
+			if last := len(merged) - 1; last >= 0 && merged[last].key == run.key && merged[last].ids.Last == part.First-1 {
 				merged[last].ids.Last = part.Last
 			} else {
-				merged = append(merged, nameRun{run.hash, part})
+				merged = append(merged, nameRun{run.key, part})
 			}
 		}
 	}

@@ -65,8 +65,8 @@ func (t *tx) findNames(target Target, wanted nameSet, usable, unindexed batch.ID
 		return nil, err
 	}
 	if unindexed.Len() < usable.Len() {
-		for condition, hashes := range wanted.conditions() {
-			some, err := t.readNameRuns("batch_id = ? AND "+condition, append(args{target.BatchID}, hashes...))
+		for condition, keys := range wanted.conditions() {
+			some, err := t.readNameRuns("batch_id = ? AND "+condition, append(args{target.BatchID}, keys...))
 			if err != nil {
 				return nil, err
 			}
@@ -75,7 +75,7 @@ func (t *tx) findNames(target Target, wanted nameSet, usable, unindexed batch.ID
 	}
 	ranges := map[string][]batch.IDRange{}
 	for _, run := range runs {
-		if name, ok := wanted[run.hash]; ok {
+		if name, ok := wanted[run.key]; ok {
 			ranges[name] = append(ranges[name], usable.Within(run.ids)...)
 		}
 	}
@@ -105,7 +105,7 @@ func (t *tx) requireSameNames(batchID int64, b *Bunch, usable batch.IDSet) error
 	}
 	wanted := newNameSet(b.Plan.WantedNames())
 	for _, run := range runs {
-		if _, ok := wanted[run.hash]; ok {
+		if _, ok := wanted[run.key]; ok {
 			return ErrNamesChanged
 		}
 	}
@@ -160,9 +160,9 @@ func (b *Bunch) awaitedNames(u *updateRow) [][]string {
 }
 
 func (t *tx) insertAwaitedNames(u *updateRow, b *Bunch, names []string) error {
-	rows := &valueRows{table: "awaited_names", columns: "batch_id, update_id, name_hash, object_name"}
-	for hash := range newNameSet(names) {
-		rows.add(u.batchID, u.id, hash[:], b.Object)
+	rows := &valueRows{table: "awaited_names", columns: "batch_id, update_id, name_key, object_name"}
+	for key := range newNameSet(names) {
+		rows.add(u.batchID, u.id, []byte(key), b.Object)
 	}
 	return t.insertAll(rows, "")
 }
@@ -175,15 +175,15 @@ func (t *tx) refuseLateNames(u *updateRow, p *plan.Plan, ownObject string) error
 	}
 	borne := newNameSet(p.BorneNames())
 	waiting := map[string]batch.IDRange{}
-	var hash []byte
+	var key nameKey
 	var bunch batch.IDRange
-	for condition, hashes := range borne.conditions() {
-		query := "SELECT a.name_hash, b.start_job_id, b.start_job_id + b.n_jobs - 1 FROM awaited_names a" +
+	for condition, keys := range borne.conditions() {
+		query := "SELECT a.name_key, b.start_job_id, b.start_job_id + b.n_jobs - 1 FROM awaited_names a" +
 			t.useIndex("awaited_names", primaryKey) + " CROSS JOIN bunches b" + t.useIndex("bunches", "bunches_by_object") +
 			" WHERE a.batch_id = ? AND a.update_id = ? AND a.object_name <> ? AND b.object_name = a.object_name AND b.state = ? AND a." + condition
-		values := append(args{u.batchID, u.id, ownObject, bunchWhole}, hashes...)
-		err := t.each(query, values, args{&hash, &bunch.First, &bunch.Last}, func() error {
-			name := borne[nameHash(hash)]
+		values := append(args{u.batchID, u.id, ownObject, bunchWhole}, keys...)
+		err := t.each(query, values, args{&key, &bunch.First, &bunch.Last}, func() error {
+			name := borne[key]
 			if other, ok := waiting[name]; !ok || bunch.First < other.First {
 				waiting[name] = bunch
 			}

@@ -3,6 +3,7 @@ package db_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"example.com/sheaf/batch"
@@ -117,6 +118,15 @@ func TestTheIndexOfNamesFollowsRenamesAndDiscards(t *testing.T) {
 			f.audit()
 		}
 		f.equal("the jobs named a and b", []string{f.bearers(id, "a"), f.bearers(id, "b")}, "[1,4 2]")
+	})
+}
+
+func TestTheIndexTellsLongNamesApart(t *testing.T) {
+	each(t, func(t *testing.T, f *fixture) {
+		f.IndexEveryName()
+		start := "x" + strings.Repeat("é", 100)
+		id := f.create(jobs(`"name":"`+start+`a"`, `"name":"`+start+`b"`, `"name":"a"`, `"name":"A"`, `"name":"a "`))
+		f.equal("the jobs", []string{f.bearers(id, start+"b"), f.bearers(id, start), f.bearers(id, "a")}, "[2  3]")
 	})
 }
 

@@ -20,19 +20,19 @@ CREATE TABLE IF NOT EXISTS name_indexes (
 -- Consecutive jobs of one name. The rows of a discarded update stay, and readers skip them.
 CREATE TABLE IF NOT EXISTS job_names (
   batch_id     BIGINT NOT NULL,
-  name_hash    VARBINARY(16) NOT NULL,               -- the start of the name's SHA-256
+  name_key     VARBINARY(128) NOT NULL,              -- the name or, past 112 bytes, those and 16 of its SHA-256
   first_job_id INT NOT NULL,
   last_job_id  INT NOT NULL,
-  PRIMARY KEY (batch_id, name_hash, first_job_id)
+  PRIMARY KEY (batch_id, name_key, first_job_id)
 );
 
 -- The names that a staged bunch waits for. A row counts only while a whole bunch has its object_name.
 CREATE TABLE IF NOT EXISTS awaited_names (
   batch_id    BIGINT NOT NULL,
   update_id   INT NOT NULL,
-  name_hash   VARBINARY(16) NOT NULL,
+  name_key    VARBINARY(128) NOT NULL,
   object_name VARBINARY(64) NOT NULL,
-  PRIMARY KEY (batch_id, update_id, name_hash, object_name)
+  PRIMARY KEY (batch_id, update_id, name_key, object_name)
 );
 
 -- Whether any row of awaited_names counts for the update. If none does, its bunches need not look.

@@ -10,18 +10,18 @@ CREATE TABLE name_indexes (
 
 CREATE TABLE job_names (
   batch_id     INTEGER NOT NULL,
-  name_hash    BLOB NOT NULL,
+  name_key     BLOB NOT NULL,
   first_job_id INTEGER NOT NULL,
   last_job_id  INTEGER NOT NULL,
-  PRIMARY KEY (batch_id, name_hash, first_job_id)
+  PRIMARY KEY (batch_id, name_key, first_job_id)
 ) STRICT, WITHOUT ROWID;
 
 CREATE TABLE awaited_names (
   batch_id    INTEGER NOT NULL,
   update_id   INTEGER NOT NULL,
-  name_hash   BLOB NOT NULL,
+  name_key    BLOB NOT NULL,
   object_name TEXT NOT NULL,
-  PRIMARY KEY (batch_id, update_id, name_hash, object_name)
+  PRIMARY KEY (batch_id, update_id, name_key, object_name)
 ) STRICT, WITHOUT ROWID;
 
 ALTER TABLE updates ADD COLUMN awaits_names INTEGER NOT NULL DEFAULT 0;
