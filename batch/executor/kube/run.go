@@ -21,6 +21,9 @@ const (
 	routineAfter = 10 * time.Second
 	// nodePatience is how long after its grace period a pod is waited for. Then its node is taken to be gone.
 	nodePatience = 30 * time.Second
+	// supervisorPatience is how long a supervisor's stop for a timeout may go unreported. A busy node
+	// can be minutes late with the news, and to stop the pod meanwhile would cost the job its files.
+	supervisorPatience = 10 * time.Minute
 	// watchPatience is how long the watch may say nothing of a new pod before the pod is read directly.
 	watchPatience = 10 * time.Second
 
@@ -252,7 +255,7 @@ func (r *run) step(held context.Context, stopping bool, now time.Time) error {
 // A supervisor stops the command itself, so that its files can be kept, and is given the time to.
 func (r *run) longestRun() time.Duration {
 	if isSupervised(r.pod) {
-		return r.timeout + r.config.KillGrace + nodePatience
+		return r.timeout + r.config.KillGrace + supervisorPatience
 	}
 	return r.timeout + clockStep
 }

@@ -108,7 +108,7 @@ func TestWhatAJobSees(t *testing.T) {
 	const apiToken = "test -e /var/run/secrets/kubernetes.io/serviceaccount/token"
 	id := s.submit(
 		object{"env": object{"A": "x", "B": "$(A) $$(A) $$", "SHEAF_JOB_ID": "mine"}, "secrets": []string{"db"}, "command": []string{
-			"sh", "-c", `echo "$0|$B|$SHEAF_JOB_ID|$SHEAF_ATTEMPT|$SHEAF_IO|$(pwd)"; cat /secrets/db/password; ! ` + apiToken, "$(A)$$"}},
+			"sh", "-c", `echo '$(A)'"$0|$B|$SHEAF_JOB_ID|$SHEAF_ATTEMPT|$SHEAF_IO|$(pwd)"; cat /secrets/db/password; ! ` + apiToken, "$$"}},
 		object{"command": apiToken, "service_account": "robot"},
 		object{"command": "true", "secrets": []string{"absent"}},
 		object{"command": "true", "service_account": "absent"},
