@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -61,9 +62,30 @@ func (r *reader) syntaxError() error {
 	case fileName.Match(r.text):
 		cause = "not valid JSON, but it looks like a file's name; with curl, write @ before the name"
 	default:
-		cause = "not valid JSON: " + cause
+		cause = ExplainSyntax(cause)
 	}
 	return malformedAt(r.text, offset, cause)
+}
+
+// ExplainSyntax rewords a complaint of jsontext. Where the character shows a usual mistake, it names that.
+func ExplainSyntax(cause string) string {
+	isAbout := func(characters ...string) bool {
+		return slices.ContainsFunc(characters, func(c string) bool { return strings.Contains(cause, "character '"+c+"'") })
+	}
+	switch {
+	case strings.Contains(cause, "in string"), strings.Contains(cause, "in number"):
+	case isAbout("/", "#"):
+		return "not valid JSON: it cannot hold comments; remove this one"
+	case isAbout(`\'`, "“"):
+		return `not valid JSON: it takes only straight double quotes (")`
+	case isAbout("`"):
+		return "not valid JSON: this looks like Markdown; remove the lines of ``` around the text"
+	case isAbout(`\u00a0`):
+		return "not valid JSON: this is a no-break space, as in text from a web page; type a plain one"
+	case isAbout("N", "I", "T", "F") && strings.Contains(cause, "at start of value"):
+		return "not valid JSON: it has no NaN, Infinity, None, True or False; write a number, null, true, false or text in quotes"
+	}
+	return "not valid JSON: " + cause
 }
 
 // atEnd reports whether the text is used up, or a syntax error ended it.

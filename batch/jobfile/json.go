@@ -162,14 +162,10 @@ func jsonCause(e *jsontext.SyntacticError) string {
 		return "the JSON is cut off before its end"
 	case errors.Is(e, jsontext.ErrDuplicateName):
 		return fmt.Sprintf("the key %s is given twice", batch.Quote(e.JSONPointer.LastToken()))
-	case strings.Contains(cause, `character '/'`), strings.Contains(cause, `character '#'`):
-		return "JSON cannot hold comments; remove this one, or write YAML"
-	case strings.Contains(cause, `character '\''`), strings.Contains(cause, `character '“'`):
-		return `JSON takes only straight double quotes (")`
 	case strings.Contains(cause, `character ','`), strings.Contains(cause, `'}' at start of`), strings.Contains(cause, `']' at start of`):
 		return "not valid JSON: a comma is one too many here, or a value is missing"
 	}
-	return "not valid JSON: " + cause
+	return decode.ExplainSyntax(cause)
 }
 
 // openJSON reads all of the first object, since a batch's settings may follow its jobs.

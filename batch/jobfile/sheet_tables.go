@@ -102,7 +102,7 @@ func (t table) named(used usage) map[string]bool {
 func chooseTable(tables []table, used usage) (table, error) {
 	switch len(tables) {
 	case 0:
-		return table{}, errorAt(1, "the sheet is empty, or has no samples in any section")
+		return table{}, errorAt(1, "the sheet is empty, or has no samples")
 	case 1:
 		return tables[0], nil
 	}
