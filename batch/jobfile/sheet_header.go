@@ -85,12 +85,17 @@ func (t table) fromHeader(used usage) ([]row, error) {
 // headerOfColumns finds the header of a sheet with several columns, or returns -1. It passes over
 // only what cannot be a header, so that a faulty header is reported and never replaced by a row of values.
 func headerOfColumns(rows []row, used usage) int {
+	// Each row is compared with many others, so its variables are counted once.
+	var named []int
+	for _, r := range rows[:min(len(rows), 2*maxTitleRows)] {
+		named = append(named, r.countNamed(used))
+	}
 	for i, r := range rows[:min(len(rows), maxTitleRows)] {
 		below := rows[i+1:]
 		switch {
 		case r.filled == 1 && !slices.Contains(used.spellings[loosely(r.first())], r.first()), len(r.cells) == 1:
-		case hasBetterHeader(r, below, used):
-		case r.namesAny(used):
+		case hasBetterHeader(r, below, named[i:]):
+		case named[i] > 0:
 			return i
 		case r.startsWithHash() && (r.cells[0] == "#" || r.cells[0][1] == ' ' || !r.isAsWideAsTable(below)):
 		case !inTitleBlock(r, below, used):
@@ -108,14 +113,15 @@ func (r row) isAsWideAsTable(below []row) bool {
 
 // hasBetterHeader is for a title that is as wide as the table: the next row names more of the jobs'
 // variables. A value may be spelt like a variable by chance, so a row further down must name two, and
-// one with other cells must look more like a header than the title does.
-func hasBetterHeader(r row, below []row, used usage) bool {
-	toBeat := r.countNamed(used)
-	for _, b := range below[:min(len(below), maxTitleRows)] {
+// one with other cells must look more like a header than the title does. counts has how many variables
+// r names, and then each row below it.
+func hasBetterHeader(r row, below []row, counts []int) bool {
+	toBeat := counts[0]
+	for i, b := range below[:min(len(below), maxTitleRows)] {
 		if b.filled == 1 {
 			continue
 		}
-		if named := b.countNamed(used); named > toBeat && (named == b.filled || !b.hasValues() && !r.mayHead(b)) {
+		if named := counts[i+1]; named > toBeat && (named == b.filled || !b.hasValues() && !r.mayHead(b)) {
 			return true
 		}
 		toBeat = max(toBeat, 1)

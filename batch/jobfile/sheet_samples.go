@@ -103,10 +103,11 @@ func (t table) checkCells(h header, r row) error {
 	case r.mergedFrom > 0 && r.mergedFrom <= h.line:
 		return errorAt(r.line, "this row is merged with the header; give each column its name in one row")
 	}
+	namesNone := len(r.doubts) > 0 && !slices.Contains(h.isUsed, true)
 	for _, d := range r.doubts {
 		isVariable := d.column < len(h.variables) && h.variables[d.column] != ""
 		// What the user sees will do in a column that the jobs are not known to use, if they name others.
-		if isVariable && (r.cell(d.column) == "" || h.isUsed[d.column] || !slices.Contains(h.isUsed, true)) {
+		if isVariable && (r.cell(d.column) == "" || h.isUsed[d.column] || namesNone) {
 			return errorAt(r.line, "cell %s%d %s", columnLabel(d.column+1, true), r.line, d.cause)
 		}
 	}

@@ -3,6 +3,7 @@ package jobfile
 import (
 	"bytes"
 	"io"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -125,9 +126,15 @@ func chooseTable(tables []table, used usage) (table, error) {
 		best = main
 	}
 	chosen := tables[best[0]]
+	missing := map[string]string{}
+	for _, needed := range used.needed {
+		if !named[best[0]][loosely(needed)] {
+			missing[loosely(needed)] = needed
+		}
+	}
 	for i, other := range tables {
-		for _, needed := range used.needed {
-			if named[i][loosely(needed)] && !named[best[0]][loosely(needed)] {
+		for _, name := range slices.Sorted(maps.Keys(named[i])) {
+			if needed := missing[name]; needed != "" {
 				return table{}, errorAt(other.rows[0].line, "$%s is a column of %s, but the jobs also use columns of %s; "+
 					"put them all in one table", needed, other.name(), chosen.name())
 			}

@@ -149,8 +149,8 @@ func (w *workbook) rows(sheet worksheet) ([]row, error) {
 	return rows, nil
 }
 
-// cellBytes is what a cell counts for beside its text.
-const cellBytes = 2
+// These are what a cell counts for beside its text, and a doubt about it.
+const cellBytes, doubtBytes = 2, 8
 
 // measureSharedTexts has excelize load the texts that cells share, which it does at its first row.
 func (w *workbook) measureSharedTexts(sheetName string) error {
@@ -261,7 +261,7 @@ func (w *workbook) spread(rows []row, merged string) error {
 	doubt := slices.IndexFunc(rows[start].doubts, func(d cellDoubt) bool { return d.column == left-1 })
 	for i := start; i < len(rows) && rows[i].line <= bottom; i++ {
 		r := &rows[i]
-		err := w.spend(len(value) + len(r.cells))
+		err := w.spend(len(value) + len(r.cells) + max(0, min(right, len(r.cells))-left)*doubtBytes)
 		if err != nil {
 			return err
 		}
