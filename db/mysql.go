@@ -144,8 +144,8 @@ func (mysqlDialect) deleteSome(table, key, where string, limit int) string {
 }
 
 // deleteBy uses the form for several tables, since only that takes a hint.
-func (d mysqlDialect) deleteBy(table, index string) string {
-	return "DELETE " + table + " FROM " + table + d.useIndex(table, index)
+func (m mysqlDialect) deleteBy(table, index string) string {
+	return "DELETE " + table + " FROM " + table + m.useIndex(table, index)
 }
 
 func (mysqlDialect) firstInsertID(reported int64, _ int) int64 { return reported }

@@ -103,8 +103,8 @@ func (sqliteDialect) deleteSome(table, key, where string, limit int) string {
 	return fmt.Sprintf("DELETE FROM %[1]s WHERE (%[2]s) IN (SELECT %[2]s FROM %[1]s WHERE %[3]s ORDER BY %[2]s LIMIT %[4]d)", table, key, where, limit)
 }
 
-func (d sqliteDialect) deleteBy(table, index string) string {
-	return "DELETE FROM " + table + d.useIndex(table, index)
+func (s sqliteDialect) deleteBy(table, index string) string {
+	return "DELETE FROM " + table + s.useIndex(table, index)
 }
 
 func (sqliteDialect) firstInsertID(reported int64, rows int) int64 { return reported - int64(rows) + 1 }

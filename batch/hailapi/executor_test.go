@@ -1,6 +1,7 @@
 package hailapi_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -17,9 +18,23 @@ func TestWhatTheExecutorIsGiven(t *testing.T) {
 	h.drive()
 	h.until(b, `{"complete":true}`)
 	h.get(b + "/jobs/1/log/main").has("[{HAIL_BATCH_ID 1} {HAIL_JOB_ID 1} {HAIL_JOB_GROUP_ID 2} {HAIL_ATTEMPT_ID 1} {HAIL_REGION far} " +
-		"{HAIL_BATCH_WORKER_PORT 80} {HAIL_BATCH_WORKER_IP 127.0.0.1}] [{batch://mapped/bucket/a /io/a} {gs://bucket2/a /io/b}] [{/io/c batch://mapped/bucket/d/}]")
+		"{HAIL_BATCH_WORKER_PORT 80} {HAIL_BATCH_WORKER_IP 127.0.0.1}] [{batch://mapped/bucket/a /io/a} {gs://bucket2/a /io/b}] [{/io/c batch://mapped/bucket/d/}] keeps=false contentOnly=true")
 	h.get(b + "/jobs/2").has(`{"state":"Error","status":{"error":"a job cannot copy files both in batch:// and in a mapped bucket"}}`)
-	h.get(b + "/jobs/3/log/main").has("[] [{gs://bucket/a /io/a} {gs://bucket2/a /io/b}] [{/io/c gs://bucket/d/}]")
+	h.get(b + "/jobs/3/log/main").has("[] [{gs://bucket/a /io/a} {gs://bucket2/a /io/b}] [{/io/c gs://bucket/d/}] keeps=false contentOnly=false")
+}
+
+func TestHailsJobsKeepHailsRulesForFiles(t *testing.T) {
+	h := onSQLite(t)
+	const input = `"input_files":[{"from":"gs://bucket2/*.vcf","to":"/io/in"}]`
+	b := h.createFast(nil, job(1, "show", input)).path()
+	h.do("POST", b+"/jobs", `{"command":["show"],`+input+`}`).is(200)
+	h.drive()
+	h.until(b, `{"complete":true}`)
+	hails, native := h.get(b+"/jobs/1/log/main"), h.get(b+"/jobs/2/log/main")
+	if want := "[{gs://bucket2/*.vcf /io/in}] [] keeps=false contentOnly=true"; !strings.Contains(fmt.Sprint(hails), want) {
+		t.Errorf("Hail's job got %v, want %s", hails, want)
+	}
+	native.has("[] [{gs://bucket2/*.vcf /io/in} gs://bucket2/*.vcf] [] keeps=true contentOnly=false")
 }
 
 func TestCleanUpStaysInTheMappedFolder(t *testing.T) {

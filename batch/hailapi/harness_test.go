@@ -253,6 +253,13 @@ func (h harness) drive() {
 	h.t.Cleanup(func() { stop(); running.Wait() })
 }
 
+func endsOf(copies []batch.FileCopy) (ends []string) {
+	for _, c := range copies {
+		ends = append(ends, strings.TrimSpace("{"+c.From+" "+c.To+"} "+c.Pattern))
+	}
+	return ends
+}
+
 // scripted knows the commands "exit N", "end OUTCOME [N]", "hold", "repeat TEXT", and "show", which prints what it was given.
 type scripted struct{}
 
@@ -271,7 +278,8 @@ func (scripted) Run(ctx context.Context, a executor.Attempt) batch.Result {
 	case "repeat":
 		fmt.Fprint(a.Log, strings.Repeat(words[1], 100_000))
 	case "show":
-		fmt.Fprint(a.Log, a.Env, a.Spec.InputFiles, a.Spec.OutputFiles)
+		fmt.Fprint(a.Log, a.Env, endsOf(a.Spec.InputFiles), endsOf(a.Spec.OutputFiles))
+		fmt.Fprintf(a.Log, " keeps=%t contentOnly=%t", a.Spec.KeepsScratchFiles(), a.ContentOnly)
 	case "end":
 		result = batch.Result{Outcome: batch.Outcome(words[1]), Message: "as told"}
 	}

@@ -10,28 +10,41 @@ import (
 	"golang.org/x/term"
 )
 
-var errDeclined = errors.New("nothing was changed")
-
-// confirm returns errDeclined unless the user answers yes. With no terminal to ask on, it returns nil.
+// confirm returns an error unless the user answers yes. With no terminal to ask on, it returns nil.
 func (s *session) confirm(question string) error {
-	in, isFile := s.cmd.InOrStdin().(*os.File)
-	if !isFile || !term.IsTerminal(int(in.Fd())) {
+	if !s.canAsk() {
 		return nil
 	}
-	fmt.Fprintf(s.log, "%s [y/N] ", question)
-	// The read cannot be interrupted, so it must not hold up Ctrl-C.
+	agreed, err := s.ask(question)
+	if err == nil && !agreed {
+		return errors.New("nothing was changed")
+	}
+	return err
+}
+
+// canAsk reports whether someone would see a question, and could answer it.
+func (s *session) canAsk() bool {
+	for _, stream := range []any{s.cmd.InOrStdin(), s.log} {
+		file, ok := stream.(*os.File)
+		if !ok || !term.IsTerminal(int(file.Fd())) {
+			return false
+		}
+	}
+	return true
+}
+
+// ask takes any answer but yes for no. Ctrl-C ends it.
+func (s *session) ask(question string) (bool, error) {
+	fmt.Fprintf(s.log, "%s [y/N] ", clean(question))
 	answers := make(chan string, 1)
 	go func() {
-		line, _ := bufio.NewReader(in).ReadString('\n') // the end of the input means no
+		line, _ := bufio.NewReader(s.cmd.InOrStdin()).ReadString('\n')
 		answers <- strings.ToLower(strings.TrimSpace(line))
 	}()
 	select {
-	case <-s.ctx.Done():
-		return s.ctx.Err()
 	case answer := <-answers:
-		if answer != "y" && answer != "yes" {
-			return errDeclined
-		}
-		return nil
+		return answer == "y" || answer == "yes", nil
+	case <-s.ctx.Done():
+		return false, s.ctx.Err()
 	}
 }

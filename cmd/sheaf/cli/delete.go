@@ -1,13 +1,10 @@
 package cli
 
 import (
-	"bufio"
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 )
 
 func (a *app) deleteCommand() *cobra.Command {
@@ -59,31 +56,4 @@ func (s *session) confirmDelete(batchID int64) error {
 		return fmt.Errorf("batch %d was not deleted", batchID)
 	}
 	return err
-}
-
-// canAsk reports whether someone would see a question, and could answer it.
-func (s *session) canAsk() bool {
-	for _, stream := range []any{s.cmd.InOrStdin(), s.log} {
-		file, ok := stream.(*os.File)
-		if !ok || !term.IsTerminal(int(file.Fd())) {
-			return false
-		}
-	}
-	return true
-}
-
-// ask takes any answer but yes for no. Ctrl-C ends it.
-func (s *session) ask(question string) (bool, error) {
-	fmt.Fprintf(s.log, "%s [y/N] ", clean(question))
-	answers := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(s.cmd.InOrStdin()).ReadString('\n')
-		answers <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	select {
-	case answer := <-answers:
-		return answer == "y" || answer == "yes", nil
-	case <-s.ctx.Done():
-		return false, s.ctx.Err()
-	}
 }
