@@ -2,7 +2,9 @@ package db
 
 import (
 	"context"
+	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"example.com/sheaf/batch"
@@ -41,6 +43,7 @@ func (d *DB) StageFile(ctx context.Context, id executor.ID, e Entry, notBefore t
 		samePath := append(attemptValues(id), e.Path)
 		return firstError(
 			func() error { return t.checkOtherWriters(id, e) },
+			func() error { return t.checkFileOrFolder(id, e) },
 			func() error {
 				return t.dropParts("staged_parts", primaryKey, stagedByAttempt+" AND path = ?", samePath)
 			},
@@ -72,6 +75,42 @@ func (t *tx) checkOtherWriters(id executor.ID, e Entry) error {
 	return nil
 }
 
+// checkFileOrFolder refuses an entry that would make one path both a file and a folder, of which a
+// job that reads it would get only one. It needs the batch's lock.
+func (t *tx) checkFileOrFolder(id executor.ID, e Entry) error {
+	var folders []string
+	for folder := path.Dir(e.Path); folder != "."; folder = path.Dir(folder) {
+		folders = append(folders, folder)
+	}
+	var selects []string
+	var values args
+	find := func(condition string, conditionValues args) {
+		where := " WHERE batch_id = ? AND job_id <> ? AND " + condition
+		selects = append(selects,
+			"SELECT job_id, path FROM staged_parts"+t.useIndex("staged_parts", primaryKey)+where,
+			"SELECT job_id, path FROM file_parts"+t.useIndex("file_parts", primaryKey)+where+" AND kind = ?")
+		whereValues := append(args{id.BatchID, id.JobID}, conditionValues...)
+		values = slices.Concat(values, whereValues, whereValues, args{filePart})
+	}
+	if len(folders) > 0 {
+		find("NOT is_folder AND path IN ("+repeated("?", len(folders))+")", anys(folders))
+	}
+	if !e.IsFolder {
+		find("path > ? AND path < ?", args{e.Path + "/", e.Path + "0"}) // '0' follows '/'
+	}
+	if len(selects) == 0 {
+		return nil
+	}
+	var other int64
+	var otherPath string
+	found, err := t.one(strings.Join(selects, " UNION ALL ")+" LIMIT 1", values, &other, &otherPath)
+	if err != nil || !found {
+		return err
+	}
+	return batch.Errorf(batch.CodeAlreadyExists, "job %d writes %s, so %s would be both a file and a folder; give each job a path of its own",
+		other, batch.Quote("batch://"+otherPath), batch.Quote("batch://"+min(otherPath, e.Path)))
+}
+
 // endStaging publishes or drops the outputs of attempts that are being recorded as ended.
 func (c *change) endStaging(records []attemptRecord) error {
 	staging, err := c.attemptsWithStagedFiles(records)
@@ -87,8 +126,10 @@ func (c *change) endStaging(records []attemptRecord) error {
 		}
 		switch {
 		case err != nil || !staging[id]:
-		case e.Result.OutputsCopied:
+		case e.Result.OutputsCopied && e.Result.State() == batch.Success:
 			err = c.publishStagedFiles(id)
+		case e.Result.OutputsCopied:
+			err = firstError(func() error { return c.spareOthersFiles(id) }, func() error { return c.publishStagedFiles(id) })
 		default:
 			err = c.dropParts("staged_parts", "staged_parts_by_attempt", stagedByAttempt, attemptValues(id))
 		}
@@ -116,6 +157,25 @@ func (c *change) attemptsWithStagedFiles(records []attemptRecord) (map[executor.
 		})
 	})
 	return staging, err
+}
+
+// spareOthersFiles drops what a failed attempt has staged in place of a parent's file, or of an
+// uploaded one. Otherwise its retry would start from that half-done version, or remove the file.
+func (t *tx) spareOthersFiles(id executor.ID) error {
+	query := "SELECT s.path FROM staged_parts s" + t.useIndex("staged_parts", "staged_parts_by_attempt") +
+		" WHERE s.batch_id = ? AND s.job_id = ? AND s.instance = ? AND s.attempt = ? AND s.start = 0 AND EXISTS (SELECT 1 FROM file_parts f" +
+		" WHERE f.batch_id = s.batch_id AND f.kind = ? AND f.path = s.path AND (f.job_id IS NULL OR f.job_id <> s.job_id))"
+	paths, err := column[string](t, query, append(attemptValues(id), filePart)...)
+	if err != nil {
+		return err
+	}
+	for some := range slices.Chunk(paths, pathsPerStatement) {
+		condition := stagedByAttempt + " AND path IN (" + repeated("?", len(some)) + ")"
+		if err := t.dropParts("staged_parts", primaryKey, condition, append(attemptValues(id), anys(some)...)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (t *tx) publishStagedFiles(id executor.ID) error {

@@ -68,6 +68,8 @@ type Pattern struct {
 	Base string
 	// parts is the rest, one for each part of a path.
 	parts []string
+	// foldersOnly is true if the pattern ends in a slash.
+	foldersOnly bool
 }
 
 // Parse reads a pattern, which must have a wildcard. It may start with a scheme such as gs://.
@@ -77,7 +79,7 @@ func Parse(text string) (Pattern, error) {
 		return Pattern{}, fmt.Errorf("%q has no wildcard", text)
 	}
 	baseEnd := strings.LastIndexByte(text[:wildcard], '/') + 1
-	p := Pattern{Base: unescape(text[:baseEnd])}
+	p := Pattern{Base: unescape(text[:baseEnd]), foldersOnly: strings.HasSuffix(text, "/")}
 	for part := range strings.SplitSeq(text[baseEnd:], "/") {
 		if part == "" || part == "." {
 			continue
@@ -135,7 +137,8 @@ func (p Pattern) Match(name string) (selected, mayHold bool) {
 	// Each position is a number of the pattern's parts that the path so far can have used up.
 	// Following them all at once takes no backtracking, however many ** there are.
 	positions := p.skipAnyFolders([]int{0})
-	for part := range strings.SplitSeq(name, "/") {
+	parts := strings.Split(name, "/")
+	for i, part := range parts {
 		var next []int
 		for _, position := range positions {
 			switch {
@@ -147,7 +150,8 @@ func (p Pattern) Match(name string) (selected, mayHold bool) {
 			}
 		}
 		positions = p.skipAnyFolders(next)
-		if slices.Contains(positions, len(p.parts)) {
+		isFolder := i < len(parts)-1
+		if slices.Contains(positions, len(p.parts)) && (isFolder || !p.foldersOnly) {
 			return true, true
 		}
 	}

@@ -15,7 +15,7 @@ func TestMatch(t *testing.T) {
 		{pattern: "gs://b/run/s?/[!x]*", base: "gs://b/run/", selected: []string{"s1/a"}, others: []string{"s1/x", "s10"}, foldersToLookInto: []string{"s1"}},
 		{pattern: "batch://**/*.txt", base: "batch://", selected: []string{"a.txt", "x/y/a.txt"}, others: []string{".git/a.txt"}, foldersToLookInto: []string{"x/y"}},
 		{pattern: "out/**", base: "out/", selected: []string{"a", "a/b"}, others: []string{".a"}},
-		{pattern: ".*/", selected: []string{".a"}, others: []string{"a"}},
+		{pattern: ".*/", selected: []string{".a/b"}, others: []string{"a"}, foldersToLookInto: []string{".a"}},
 		{pattern: Escape(`a[1]\`) + "/" + Escape("b*[!") + "_?", base: `a[1]\/`, selected: []string{"b*[!_1"}, others: []string{"bx[!_1"}},
 		{pattern: strings.Repeat("**/", 500) + "x", foldersToLookInto: []string{strings.Repeat("a/", 500) + "y"}},
 	} {

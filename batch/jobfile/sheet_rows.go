@@ -108,6 +108,11 @@ func splitRows(text string, delimiter rune, limit int) ([]row, error) {
 				return rows, errorAt(line, `the quote that opens column %d is not closed at the cell's end; `+
 					`inside quotes, write "" for a quote`, i+1)
 			}
+			// Two ditto marks, one below the other, read as one quoted cell that has swallowed a row.
+			if quoted && strings.Contains(cell, "\n") && isDelimiter(cell[0], delimiter) && isDelimiter(cell[len(cell)-1], delimiter) {
+				return rows, errorAt(line, `column %d holds only a quote, which joins this row to one below; `+
+					`if it is a ditto mark, write the value out`, i+1)
+			}
 			r.quoted = r.quoted || quoted && i == 0
 			lastLine = line + strings.Count(cell, "\n")
 			cells[i] = cellValue(cell, quoted)
@@ -119,6 +124,10 @@ func splitRows(text string, delimiter rune, limit int) ([]row, error) {
 		}
 	}
 	return rows, nil
+}
+
+func isDelimiter(character byte, delimiter rune) bool {
+	return character == '\n' || rune(character) == delimiter
 }
 
 func cellValue(cell string, quoted bool) string {

@@ -1,6 +1,7 @@
 package overlap
 
 import (
+	"regexp"
 	"slices"
 	"sort"
 	"strings"
@@ -51,9 +52,12 @@ func newPatternFolder(c *checker, reads []access) patternFolder {
 	return folder
 }
 
+// selectsByType matches a pattern that ends in * or in the likes of *.vcf and *.vcf.gz.
+var selectsByType = regexp.MustCompile(`^[^*?[]*/(\*+/)*\*+(\.[a-zA-Z]+(\.(gz|bgz|bz2|xz|zst))?)?$`)
+
 // writesMatching returns the writes that a pattern's readers must be ordered with, and the fillers of
 // folders in which it may find more. Where jobs read a folder through different patterns, each
-// takes its own part. A pattern that is the only one is taken to read from all fillers.
+// takes its own part. A pattern that is the only one, or that selects by type, is taken to read from all fillers.
 func (f *patternFolder) writesMatching(text string) (writes []access, possible []*fillers) {
 	pattern, err := glob.Parse(text)
 	if err != nil {
@@ -86,7 +90,7 @@ func (f *patternFolder) writesMatching(text string) (writes []access, possible [
 		f.budget.spend(len(folders) * BytesPerPath / 2) // They are kept until all reads have been seen.
 		possible = append(possible, newFillers(folders, ""))
 	}
-	if len(writes) > 0 || f.patterns > 1 {
+	if len(writes) > 0 || f.patterns > 1 && !selectsByType.MatchString(text) {
 		return writes, possible
 	}
 	for _, group := range possible {

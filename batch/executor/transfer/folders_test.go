@@ -135,3 +135,33 @@ func TestSmallFilesAreCopiedInParallel(t *testing.T) {
 		t.Errorf("the store has %v", store.files)
 	}
 }
+
+func TestTwoInputsCannotShareATarget(t *testing.T) {
+	c := newCopier(t, Config{Files: files{"a/x": {Content: "a"}, "b/x": {Content: "b"}}})
+	wantError(t, c.copyIn(t, append(one("batch://a/x", "in/"), one("batch://b/x", "in/")...)), `"batch://a/x" and "batch://b/x" both go to "in/x"`)
+	wantError(t, c.copyIn(t, append(one("batch://a", "in"), one("batch://b", "in")...)), "both go to")
+
+	must(t, c.copyIn(t, append(one("batch://a", "in"), one("batch://b/x", "in/x")...)))
+	if got := c.run(t, "cat in/x"); got != "b" {
+		t.Errorf("the file that was named to replace the folder's holds %q", got)
+	}
+}
+
+func TestALinkToWhatGoesWithTheJobIsNoOutput(t *testing.T) {
+	for _, target := range []string{"/sheaf-job/tmp/r.vcf", "../sheaf-job/home/r.vcf", "/tmp/r.vcf"} {
+		c := newCopier(t, Config{Files: files{}})
+		c.run(t, "ln -s "+target+" first; ln -s first a.vcf")
+		wantError(t, c.copyOut(t, matching("*.vcf", "batch://v")), "does not outlast the job")
+	}
+}
+
+func TestKeptFilesMayHaveAnyName(t *testing.T) {
+	store := files{}
+	c := newCopier(t, Config{Files: store, Plan: Plan{KeepIn: "batch://jobs/1"}})
+	c.run(t, `touch "$(printf 'Icon\r')" é`)
+	must(t, c.copyOut(t, nil))
+	wantPaths(t, store, "jobs/1/Icon%0D jobs/1/é")
+	if got := storableName("caf\xe9\n"); got != "caf%E9%0A" {
+		t.Errorf("got %q", got)
+	}
+}

@@ -16,13 +16,17 @@ import (
 // download is one file, empty folder or link to make in scratch.
 type download struct {
 	input Copy
-	store remote
-	file  executor.File
-	to    string
+	// from is the place of the input, which may be a folder above the file.
+	from place
+	file executor.File
+	to   string
+	// isNamed is true if the input names this one file, and not a folder or a pattern that has it.
+	isNamed bool
 }
 
-// Inputs copies the plan's inputs into scratch, and stops at the first that fails. Of two with the
-// same target, the later wins.
+func (d download) url() string { return d.from.prefix + d.file.Path }
+
+// Inputs copies the plan's inputs into scratch, and stops at the first that fails.
 func (c *Copier) Inputs(ctx context.Context) error {
 	downloads, err := c.findInputs(ctx)
 	if err != nil {
@@ -72,15 +76,28 @@ func (c *Copier) findInputs(ctx context.Context) ([]download, error) {
 		return nil, err
 	}
 
+	return c.withOneSourceEach(slices.Concat(found...))
+}
+
+// withOneSourceEach refuses two files with one target, of which the job would silently get only one.
+// The exception is a file that is named to take the place of one in an earlier folder.
+func (c *Copier) withOneSourceEach(all []download) ([]download, error) {
 	var downloads []download
 	indexOfTarget := map[string]int{}
-	for _, d := range slices.Concat(found...) {
-		if i, ok := indexOfTarget[d.to]; ok {
-			downloads[i] = d
-		} else {
+	for _, d := range all {
+		i, isRepeat := indexOfTarget[d.to]
+		if !isRepeat {
 			indexOfTarget[d.to] = len(downloads)
 			downloads = append(downloads, d)
+			continue
 		}
+		earlier := downloads[i]
+		isSame := earlier.url() == d.url() || earlier.file.IsFolder && d.file.IsFolder
+		overrides := d.isNamed && !earlier.isNamed && !strings.HasSuffix(d.input.To, "/")
+		if !isSame && !overrides && !c.cfg.Plan.ContentOnly {
+			return nil, fmt.Errorf("the inputs %q and %q both go to %q; give each a place of its own", earlier.url(), d.url(), d.to)
+		}
+		downloads[i] = d
 	}
 	return downloads, nil
 }
@@ -100,7 +117,7 @@ func (c *Copier) findInput(ctx context.Context, input Copy) ([]download, error) 
 	if !isFolder(from.name) {
 		entry, err = from.store.Stat(ctx, from.name)
 		if err == nil && !entry.IsFolder {
-			return []download{{input, from.store, entry, fileTarget(input.To, to, from.name)}}, nil
+			return []download{{input, from, entry, fileTarget(input.To, to, from.name), true}}, nil
 		}
 		if err != nil && !errors.Is(err, executor.ErrNoFile) {
 			return nil, err
@@ -112,7 +129,7 @@ func (c *Copier) findInput(ctx context.Context, input Copy) ([]download, error) 
 	case err != nil || len(downloads) > 0:
 		return downloads, err
 	case entry.IsFolder:
-		return []download{{input, from.store, entry, to}}, nil
+		return []download{{input, from, entry, to, false}}, nil
 	case input.Pattern != "":
 		return c.findMatchingInputs(ctx, input, to)
 	default:
@@ -158,7 +175,7 @@ func listFolder(ctx context.Context, input Copy, from place, to string, wanted f
 		case !inside || climbs(name):
 			return nil, fmt.Errorf("%q: the name leads out of its folder", file.Path)
 		default:
-			downloads = append(downloads, download{input, from.store, file, path.Join(to, name)})
+			downloads = append(downloads, download{input, from, file, path.Join(to, name), false})
 		}
 	}
 	return downloads, nil
@@ -188,7 +205,7 @@ func (c *Copier) download(ctx context.Context, d download) error {
 	if err := c.scratch.mkdirAll(path.Dir(d.to)); err != nil || d.file.Link != "" {
 		return err
 	}
-	content, err := d.store.Open(ctx, d.file.Path)
+	content, err := d.from.store.Open(ctx, d.file.Path)
 	if err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"iter"
 	"strings"
+	"unicode/utf8"
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
@@ -51,6 +52,9 @@ func (c *Copier) Outputs(ctx context.Context, succeeded bool, inputs Snapshot) (
 		case err == nil:
 			uploads = append(uploads, found...)
 		case output.Optional && isMissing(err):
+		case isMissing(err) && !plan.AlwaysCopy && !plan.ContentOnly && plan.KeepIn == "":
+			const advice = "%w; no output was kept, as they would be with optional: true on this one, or with always_copy_output"
+			return Report{}, fmt.Errorf(advice, plan.outputFailed(output, err))
 		case plan.KeepIn != "" || !plan.AlwaysCopy || ctx.Err() != nil:
 			return Report{Unstored: plan.KeepIn != ""}, plan.outputFailed(output, err)
 		case succeeded && firstFault == nil:
@@ -156,6 +160,9 @@ func (c *Copier) findUploads(ctx context.Context, output Copy, inputs Snapshot, 
 	for _, e := range entries {
 		to := folder
 		to.name = join(folder.name, e.name)
+		if keepsAll {
+			to.name = storableName(to.name)
+		}
 		isWholeOutput := e.name == ""
 		switch {
 		case keepsAll && inputs.has(e):
@@ -178,6 +185,22 @@ func (c *Copier) findUploads(ctx context.Context, output Copy, inputs Snapshot, 
 		uploads = append(uploads, upload{output, e, to})
 	}
 	return uploads, nil
+}
+
+// storableName writes as %XX each byte that a stored path cannot have: a line break, or one that is
+// not UTF-8. Archives bring such names, and a job should not fail for files that it never asked to keep.
+func storableName(name string) string {
+	var storable strings.Builder
+	for len(name) > 0 {
+		character, size := utf8.DecodeRuneInString(name)
+		if character == '\r' || character == '\n' || character == utf8.RuneError && size == 1 {
+			fmt.Fprintf(&storable, "%%%02X", name[0])
+		} else {
+			storable.WriteString(name[:size])
+		}
+		name = name[size:]
+	}
+	return storable.String()
 }
 
 // withoutRepeats refuses two files with one target, of which only one could be kept.

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -56,16 +57,36 @@ func (s scratch) write(name string, content io.Reader, like executor.File) error
 	return s.root.Chtimes(name, time.Time{}, like.Modified)
 }
 
+// outsideError is a link that leads out of scratch, to the absolute path target.
+type outsideError struct{ link, target string }
+
+func (e outsideError) Error() string {
+	return fmt.Sprintf("%q is a link that leads out of the scratch directory", e.link)
+}
+
+// temporaryFolders hold a job's TMPDIR and private HOME under either executor, and what else goes with it.
+var temporaryFolders = []string{"/sheaf-job", "/.sheaf", "/tmp", "/var/tmp", "/dev/shm"}
+
+// isTemporary reports whether a path outside scratch may be gone when the job has ended. Without a
+// sandbox, a job's other folders are named after its scratch directory.
+func (s scratch) isTemporary(target string) bool {
+	holdsTarget := func(folder string) bool {
+		_, inside := under(folder, target)
+		return inside
+	}
+	return slices.ContainsFunc(temporaryFolders, holdsTarget) || strings.HasPrefix(target, s.root.Name()+".")
+}
+
 // resolve follows the links in name, starting from a folder that has none. os.Root would refuse
 // every absolute link, but jobs make links such as /io/a.
 func (s scratch) resolve(folder, name string) (string, error) {
 	at, todo := folder, strings.Split(name, "/")
-	outside := fmt.Errorf("%q is a link that leads out of the scratch directory", path.Join(folder, name))
+	outside := func(target string) error { return outsideError{link: path.Join(folder, name), target: target} }
 	for links := 0; len(todo) > 0; {
 		next := path.Join(at, todo[0])
 		todo = todo[1:]
 		if next == ".." {
-			return "", outside
+			return "", outside(path.Join(batch.ScratchPath, next, path.Join(todo...)))
 		}
 		info, err := s.root.Lstat(next)
 		if errors.Is(err, fs.ErrNotExist) {
@@ -90,7 +111,7 @@ func (s scratch) resolve(folder, name string) (string, error) {
 				rest, ok = under(batch.ScratchPath, target)
 			}
 			if !ok {
-				return "", outside
+				return "", outside(path.Join(target, path.Join(todo...)))
 			}
 			at, target = ".", rest
 		}

@@ -72,7 +72,7 @@ func TestRoundTrip(t *testing.T) {
 	store := files{"in/a": text, "in/sub/b": tool, "input": text}
 	c := newCopier(t, Config{Files: store})
 	must(t, c.copyIn(t, []Copy{
-		{From: "batch://./in//", To: "/io/x/y"}, {From: "batch://input", To: "z"}, {From: "batch://in/sub/b", To: "./z"},
+		{From: "batch://./in//", To: "/io/x/y"}, {From: "batch://in/sub/b", To: "z"}, {From: "batch://in/sub/b", To: "./z"},
 	}))
 	clear(store)
 	must(t, c.copyOut(t, []Copy{{From: "/io", To: "batch://all/"}, {From: "x/y/a", To: "batch://one//./file"}}))
@@ -142,8 +142,10 @@ func TestOutputLinks(t *testing.T) {
 
 		// Otherwise such a link stays a link, and what it leads to is never read.
 		c.cfg.Plan.ContentOnly = false
-		must(t, c.copyOut(t, one("out", "batch://out")))
-		if want := (files{"out/link": {Link: target}}); problem != "" && target != "../fifo" && !maps.Equal(store, want) {
+		err = c.copyOut(t, one("out", "batch://out"))
+		if err != nil && c.scratch.isTemporary(target) {
+			wantError(t, err, "does not outlast the job")
+		} else if want := (files{"out/link": {Link: target}}); problem != "" && target != "../fifo" && !maps.Equal(store, want) {
 			t.Errorf("a link to %s gave %v", target, store)
 		}
 		must(t, os.Remove(dir+"/out/link"))

@@ -113,6 +113,9 @@ func (w *walk) describe(name, at string) (entry, error) {
 		if w.links == followAllLinks {
 			return entry{}, err
 		}
+		if outside, ok := errors.AsType[outsideError](err); ok && w.isTemporary(outside.target) {
+			return entry{}, fmt.Errorf("%w, to %q, which does not outlast the job; move or copy that file instead", err, outside.target)
+		}
 	}
 	link, err := w.root.Readlink(at)
 	return entry{name: name, path: at, info: info, link: link}, err

@@ -85,6 +85,37 @@ func TestTwoJobsWriteOneFileOnlyIfOneIsAfterTheOther(t *testing.T) {
 	})
 }
 
+func TestAFailedAttemptLeavesItsParentsFileAlone(t *testing.T) {
+	onBoth(t, func(t *testing.T, env *sheaftest.Env) {
+		c := serve(t, env, "driver: {retry_backoff: 1ms}").Admin()
+		id := submit(t, c,
+			object{"name": "parent", "command": "echo parent > x", "output_files": copying("x", "batch://x.txt")},
+			object{
+				"after": []string{"parent"}, "command": "echo $SHEAF_ATTEMPT >> x; test $SHEAF_ATTEMPT = 2",
+				"input_files": copying("batch://x.txt", "x"), "output_files": copying("x", "batch://x.txt"),
+				"retry": object{"attempts": 2}, "always_copy_output": true,
+			})
+		c.Finish(id, batch.StateSuccess)
+		if got := c.Text("/batches/%d/files/x.txt", id); got != "parent\n2\n" {
+			t.Errorf("the file holds %q", got)
+		}
+	})
+}
+
+func TestAPathIsAFileOrAFolder(t *testing.T) {
+	onBoth(t, func(t *testing.T, env *sheaftest.Env) {
+		c := serve(t, env, "").Admin()
+		const file, folder = "touch o", "mkdir -p o/a; touch o/a/b"
+		for _, commands := range [][2]string{{file, folder}, {folder, file}} {
+			id := submit(t, c,
+				object{"name": "first", "command": commands[0], "output_files": copying("o", "batch://res")},
+				object{"after": []string{"first"}, "command": commands[1], "output_files": copying("o", "batch://res")})
+			c.Finish(id, batch.StateFailure)
+			wantIn(t, c.Log(id, 2), `"batch://res" would be both a file and a folder`)
+		}
+	})
+}
+
 func TestAChildGetsAFolderAsItWasLeft(t *testing.T) {
 	onBoth(t, func(t *testing.T, env *sheaftest.Env) {
 		c := serve(t, env, "").Admin()
