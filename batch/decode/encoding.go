@@ -3,6 +3,7 @@ package decode
 import (
 	"bytes"
 	"errors"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
@@ -12,7 +13,18 @@ import (
 // NewTextDecoder turns the bytes of a file or a request into UTF-8. They are UTF-8 unless a byte-order
 // mark says UTF-16. It stops where the text is invalid, with an error that [NotText] explains.
 func NewTextDecoder() transform.Transformer {
-	return transform.Chain(strict{unicode.BOMOverride(transform.Nop)}, encoding.UTF8Validator)
+	return transform.Chain(strict{unicode.BOMOverride(transform.Nop)}, validator{encoding.UTF8Validator})
+}
+
+// validator spares valid text the library's check, which goes byte by byte and would take a tenth
+// of the time that a request's decoding does.
+type validator struct{ transform.Transformer }
+
+func (v validator) Transform(dst, src []byte, atEOF bool) (written, read int, err error) {
+	if len(src) <= len(dst) && utf8.Valid(src) {
+		return copy(dst, src), len(src), nil
+	}
+	return v.Transformer.Transform(dst, src, atEOF)
 }
 
 var (
