@@ -161,7 +161,7 @@ func TestGivenIDsRiseByOne(t *testing.T) {
 	}
 	h.post(b+"/jobs", `{"name": "a", "command": "x", "job_id": 1, "array": {"count": 2}} {"command": "x", "job_id": 3}`).
 		has(`{"n_jobs": 3}`).equals("names", `null`)
-	h.post(b+"/commit", nil).fresh()
+	h.post(b+"/commit", `{"n_jobs": 3}`).fresh()
 	h.get(b + "/jobs/2").has(`{"spec": {"job_id": 2}}`)
 }
 

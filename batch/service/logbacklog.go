@@ -9,7 +9,7 @@ import (
 
 // backlogMemoryBytes is how much memory all of a server's logs may fill with parts that are queued
 // behind another. Further parts wait on disk.
-const backlogMemoryBytes = 32 << 20
+const backlogMemoryBytes = 4 << 20
 
 // spillArea is the room that the backlogs of a server share.
 type spillArea struct {
