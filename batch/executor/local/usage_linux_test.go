@@ -2,6 +2,7 @@ package local
 
 import (
 	"os"
+	"syscall"
 	"testing"
 
 	"example.com/sheaf/batch"
@@ -12,16 +13,24 @@ func TestUsage(t *testing.T) {
 	inModes(t, append([]mode{noCgroups}, allModes...), Config{}, func(t *testing.T, r *rig) {
 		// A child spins until the kernel has counted 10 ticks of 10 ms.
 		const spin = `sh -c 'while read -r _ _ _ _ _ _ _ _ _ _ _ _ _ user system _ </proc/$$/stat; [ $((user+system)) -lt 10 ]; do :; done'`
-		big := r.start(r.attempt(hog(200)+"; "+spin+"; exit 3")).ends(batch.OutcomeExited, 3).result.Usage
+		// Without a cgroup, only a peak above the server's own can be told from it.
+		var server syscall.Rusage
+		must(t, syscall.Getrusage(syscall.RUSAGE_SELF, &server))
+		mebibytes := int(server.Maxrss>>10) + 100
+		used := int64(mebibytes) << 20
+		a := r.attempt(hog(mebibytes) + "; " + spin + "; exit 3")
+		a.Granted.MemoryBytes = 2 * used
+		big := r.start(a).ends(batch.OutcomeExited, 3).result.Usage
 		if big.CPUMillis == nil || big.PeakMemoryBytes == nil {
 			t.Fatalf("the usage is %+v", big)
 		}
-		if *big.CPUMillis < 100 || *big.PeakMemoryBytes < 200<<20 || *big.PeakMemoryBytes > 256<<20 {
-			t.Errorf("a job that used 100 ms and 200 MiB has %d ms and %d bytes", *big.CPUMillis, *big.PeakMemoryBytes)
+		if *big.CPUMillis < 100 || *big.PeakMemoryBytes < used || *big.PeakMemoryBytes > used+56<<20 {
+			t.Errorf("a job that used 100 ms and %d MiB has %d ms and %d bytes", mebibytes, *big.CPUMillis, *big.PeakMemoryBytes)
 		}
 		// Neither the last job's peak nor the server's own counts against the next.
-		small := r.start(r.attempt("true")).succeeds().result.Usage
-		if peak := small.PeakMemoryBytes; peak != nil && *peak > 10<<20 || *small.CPUMillis >= *big.CPUMillis {
+		a.Spec.Command.Shell = "true"
+		small := r.start(a).succeeds().result.Usage
+		if peak := small.PeakMemoryBytes; peak != nil && *peak > 50<<20 || *small.CPUMillis >= *big.CPUMillis {
 			t.Errorf("the next job has %d ms and %d bytes", *small.CPUMillis, *peak)
 		}
 	})

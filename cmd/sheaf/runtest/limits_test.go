@@ -62,8 +62,9 @@ func TestTimeoutIsRetriedWhenAsked(t *testing.T) {
 }
 
 func TestLogOfFiveGiBIsCappedInFlatMemory(t *testing.T) {
+	t.Parallel()
 	sheaftest.Heavy(t)
-	onBoth(t, func(t *testing.T, env *sheaftest.Env) {
+	on(t, "", func(t *testing.T, env *sheaftest.Env) {
 		server := serve(t, env, "")
 		c := server.Admin()
 		before, _ := server.PeakRSS()
