@@ -72,7 +72,7 @@ func TestOtherTextNeverRunsLineByLine(t *testing.T) {
 		{"", "id\tgroup\ntest\ta", 1, "sample sheet"},
 		{"", "chr1 100 200\nchr1 300 400", 1, "sample sheet"},
 		{"", "bwa mem -o /d/a.sam ref.fa r.fq\nsamtools sort -o /d/a.bam /d/a.sam\nsamtools index /d/a.bam", 2, "shell script"},
-		{"", "git init /d/r\ngit gc /d/r", 2, "shell script"},
+		{"", "go build /d/r\ngo vet /d/r", 2, "shell script"},
 		{"", "tool.py index ref.fa\ntool.py mem ref.fa r.fq", 2, "shell script"},
 		{"", "mkdir out\ntouch out/a", 2, "shell script"},
 		{"", "./step1 -v\n./step2 -v", 2, "shell script"},
