@@ -87,25 +87,26 @@ func (r *run) prepareSandboxed(p *process) error {
 	if r.confined {
 		options, p.hasOwnPIDs = r.e.sandbox.confiningOptions(), true
 	}
+	root := "/"
+	if r.scratch.forNobody && r.image != nil {
+		// The program that gives up root may load libraries, which must not be the image's. So the
+		// job's view is built in a folder, inside the view of a job that has no image.
+		root = innerRoot
+		options = append(options, "--tmpfs", root)
+		options = append(options, v.options(root)...)
+		v = r.e.sandbox.confined.view("")
+	}
+	options = append(options, v.options("/")...)
+
 	if r.scratch.forNobody {
-		root := "/"
-		if r.image != nil {
-			// The program that gives up root may load libraries, which must not be the image's.
-			root = innerRoot
-			options = append(options, "--tmpfs", root)
-			options = append(options, v.options(root)...)
-			v = r.e.sandbox.confined.view("")
-		}
-		options = append(options, v.options("/")...)
 		argv, err = p.asNobody(root, env)
 		if err != nil {
 			return err
 		}
 	} else {
-		options = append(options, v.options("/")...)
 		options = append(options, "--chdir", batch.ScratchPath)
-		for _, v := range env {
-			options = append(options, "--setenv", v.Name, v.Value)
+		for _, variable := range env {
+			options = append(options, "--setenv", variable.Name, variable.Value)
 		}
 	}
 	return p.underBubblewrap(r.e.sandbox.bwrap, options, argv)
