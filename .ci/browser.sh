@@ -14,7 +14,7 @@ readonly packages=(
 )
 readonly cache="${XDG_CACHE_HOME:-$HOME/.cache}/sheaf-ci"
 tools="$cache/browser-$(echo "${packages[*]}" | cksum | cut -d' ' -f1)"
-readonly tools scripts=batch/dashboard/static
+readonly tools scripts=batch/server/internal/dashboard/static
 
 install_chromium() {
 	command -v chromium >/dev/null && return

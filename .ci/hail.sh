@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Hail's own Python client, for the tests in batch/hailapi/clienttest. Needs
+# Hail's own Python client, for the tests in batch/e2e/hailtest. Needs
 # micromamba, and installs into a cache outside the checkout.
 #
 #   .ci/hail.sh install    install it and print the export line for the tests
@@ -8,7 +8,7 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 readonly python=python=3.12
-readonly tests=batch/hailapi/clienttest
+readonly tests=batch/e2e/hailtest
 readonly cache="${XDG_CACHE_HOME:-$HOME/.cache}/sheaf-ci"
 prefix="$cache/hail-$(cat - "$tests/requirements.txt" <<<"$python" | cksum | cut -d' ' -f1)"
 readonly prefix

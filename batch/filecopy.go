@@ -5,7 +5,7 @@ import (
 	"regexp"
 	"strings"
 
-	"example.com/sheaf/batch/glob"
+	"example.com/sheaf/batch/rules/glob"
 )
 
 // CopyError is what is wrong with a file copy for one element of an array.

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/sheaf/batch/glob"
+	"example.com/sheaf/batch/rules/glob"
 )
 
 // ScratchPath is the name under which a job can address its scratch directory.

@@ -2,7 +2,7 @@ package db
 
 import (
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/plan"
+	"example.com/sheaf/batch/rules/plan"
 )
 
 // ancestry says that one job of a batch waits for another, directly or through others.

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/plan"
+	"example.com/sheaf/batch/rules/plan"
 )
 
 // MaxObjectAge is the oldest that an object may be when a row first points at it. The sweeper

@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/plan"
+	"example.com/sheaf/batch/rules/plan"
 )
 
 // Audit is the result of recounting one batch.

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/plan"
+	"example.com/sheaf/batch/rules/plan"
 )
 
 // Commit makes an update's jobs visible. expected, if set, must be their number, and is

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/plan"
+	"example.com/sheaf/batch/rules/plan"
 )
 
 const stagingShards = 16

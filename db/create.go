@@ -6,7 +6,7 @@ import (
 	"errors"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/plan"
+	"example.com/sheaf/batch/rules/plan"
 )
 
 // NewBatch is a batch to create. Settings.Project must be the name of ProjectID.

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/capacity"
+	"example.com/sheaf/batch/rules/capacity"
 )
 
 // activeBatch is a batch that has Ready or Running jobs.

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/capacity"
+	"example.com/sheaf/batch/rules/capacity"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/capacity"
+	"example.com/sheaf/batch/rules/capacity"
 	"example.com/sheaf/db"
 )
 

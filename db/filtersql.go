@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/plan"
+	"example.com/sheaf/batch/rules/plan"
 )
 
 // filterColumns gives the SQL of each field that a table has. Every value goes into a filter's text

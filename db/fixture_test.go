@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/decode"
-	"example.com/sheaf/batch/plan"
+	"example.com/sheaf/batch/rules/decode"
+	"example.com/sheaf/batch/rules/plan"
 	"example.com/sheaf/db"
 	"example.com/sheaf/db/dbtest"
 )

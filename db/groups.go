@@ -9,7 +9,7 @@ import (
 	"slices"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/plan"
+	"example.com/sheaf/batch/rules/plan"
 )
 
 // groupRow is a job group. It is visible once its update is committed.

@@ -8,7 +8,7 @@ import (
 	"errors"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/plan"
+	"example.com/sheaf/batch/rules/plan"
 )
 
 // Key is a request's Idempotency-Key. A nil *Key stands for a request without one.

@@ -9,7 +9,7 @@ import (
 	"slices"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/plan"
+	"example.com/sheaf/batch/rules/plan"
 )
 
 // The index of names is job_names, and name_indexes says which jobs it covers. Look-ups extend it,

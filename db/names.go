@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/plan"
+	"example.com/sheaf/batch/rules/plan"
 )
 
 // A job that waits for a name must wait for every job of its update that bears it, in whatever order

@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/outline"
-	"example.com/sheaf/batch/plan"
+	"example.com/sheaf/batch/rules/outline"
+	"example.com/sheaf/batch/rules/plan"
 )
 
 // shortName bounds what is read of a name, which may be as long as a spec.

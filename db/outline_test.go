@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/outline"
+	"example.com/sheaf/batch/rules/outline"
 )
 
 func (f *fixture) wantOutline(id int64, sampled bool, want string) {

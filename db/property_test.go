@@ -13,8 +13,8 @@ import (
 	"pgregory.net/rapid"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/decode"
-	"example.com/sheaf/batch/service"
+	"example.com/sheaf/batch/rules/decode"
+	app "example.com/sheaf/batch/server/apptest"
 	"example.com/sheaf/specstore"
 )
 
@@ -33,7 +33,7 @@ func TestServiceAgreesWithTheModel(t *testing.T) {
 		store, err := specstore.Open(t.Context(), t.TempDir())
 		f.ok(err)
 		defer store.Close()
-		s, err := service.New(t.Context(), f.DB, store, service.DefaultConfig(), slog.New(slog.DiscardHandler))
+		s, err := app.New(t.Context(), f.DB, store, app.DefaultConfig(), slog.New(slog.DiscardHandler))
 		f.ok(err)
 		token, err := s.RecoverToken(t.Context(), "admin")
 		f.ok(err)
@@ -56,8 +56,8 @@ func TestServiceAgreesWithTheModel(t *testing.T) {
 type run struct {
 	ctx        context.Context
 	f          *fixture
-	s          *service.Service
-	caller     *service.Caller
+	s          *app.App
+	caller     *app.Caller
 	batches    []*modelBatch
 	createKeys modelKeys
 	sent       []func(*rapid.T)
@@ -180,8 +180,8 @@ func (b modelBunch) json() string {
 	return asJSON(list)
 }
 
-func (r *run) submission(key string, b modelBunch) service.Submission {
-	sub := service.Submission{Caller: r.caller, Key: key, Faults: new(batch.Faults)}
+func (r *run) submission(key string, b modelBunch) app.Submission {
+	sub := app.Submission{Caller: r.caller, Key: key, Faults: new(batch.Faults)}
 	if b.specs != nil {
 		sub.Jobs = func(sink decode.Sink) error { return decode.Bunch([]byte(b.json()), r.s.Limits(), sub.Faults, sink) }
 	}

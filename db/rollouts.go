@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/rollout"
+	"example.com/sheaf/batch/rules/rollout"
 )
 
 // Replacement is what a new spec means for a running service.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"example.com/sheaf/batch/capacity"
+	"example.com/sheaf/batch/rules/capacity"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/capacity"
+	"example.com/sheaf/batch/rules/capacity"
 )
 
 func (f *fixture) runtimes(projectID int64, names []capacity.Name) capacity.History {

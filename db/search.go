@@ -2,7 +2,7 @@ package db
 
 import (
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/plan"
+	"example.com/sheaf/batch/rules/plan"
 )
 
 // pageBytes ends a page early when its entries' labels are very large.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/rollout"
+	"example.com/sheaf/batch/rules/rollout"
 )
 
 // Service is a service job and what is kept of it, so that any leader can carry on.

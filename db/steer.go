@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/plan"
+	"example.com/sheaf/batch/rules/plan"
 )
 
 // Guard makes an act of steering conditional, and safe to repeat.

@@ -4,7 +4,7 @@ import (
 	"maps"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/plan"
+	"example.com/sheaf/batch/rules/plan"
 )
 
 // change moves committed jobs of one locked batch between states and keeps the counters in step.

@@ -6,8 +6,8 @@ import (
 	"strconv"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/decode"
-	"example.com/sheaf/batch/plan"
+	"example.com/sheaf/batch/rules/decode"
+	"example.com/sheaf/batch/rules/plan"
 )
 
 // cutter cuts an ordered graph into bunches whose jobs have their ids. The same jobs always give

@@ -12,8 +12,8 @@ import (
 	"sort"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/decode"
-	"example.com/sheaf/batch/overlap"
+	"example.com/sheaf/batch/rules/decode"
+	"example.com/sheaf/batch/rules/overlap"
 )
 
 // graph is a submission's jobs. Their text is in the spool, and what stays in memory is a few dozen

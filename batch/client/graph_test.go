@@ -11,8 +11,8 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/client"
-	"example.com/sheaf/batch/decode"
-	"example.com/sheaf/cmd/sheaf/sheaftest"
+	"example.com/sheaf/batch/e2e/sheaftest"
+	"example.com/sheaf/batch/rules/decode"
 )
 
 // randomGraph has shared names, arrays, elements named by their items, and edges in both directions.

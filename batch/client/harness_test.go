@@ -15,7 +15,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/client"
-	"example.com/sheaf/cmd/sheaf/sheaftest"
+	"example.com/sheaf/batch/e2e/sheaftest"
 )
 
 func TestMain(m *testing.M) { sheaftest.Main(m) }

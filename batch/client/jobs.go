@@ -9,7 +9,7 @@ import (
 	"net/http"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/decode"
+	"example.com/sheaf/batch/rules/decode"
 )
 
 // Job returns everything about one job.

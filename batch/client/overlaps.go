@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/overlap"
+	"example.com/sheaf/batch/rules/overlap"
 )
 
 // mostComparedSpecs bounds the memory that checkOverlaps takes.

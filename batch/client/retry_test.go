@@ -15,7 +15,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/client"
-	"example.com/sheaf/cmd/sheaf/sheaftest"
+	"example.com/sheaf/batch/e2e/sheaftest"
 )
 
 // inTurn gives each request's first tries to the faults, one each. A write is known by its key.

@@ -5,7 +5,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/client"
-	"example.com/sheaf/cmd/sheaf/sheaftest"
+	"example.com/sheaf/batch/e2e/sheaftest"
 )
 
 func (w *world) awaitInstances(batchID int64, n int) {

@@ -12,7 +12,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/client"
-	"example.com/sheaf/cmd/sheaf/sheaftest"
+	"example.com/sheaf/batch/e2e/sheaftest"
 )
 
 func numbered(n int, command string) (specs []string) {

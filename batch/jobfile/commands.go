@@ -9,7 +9,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"example.com/sheaf/batch/directive"
+	"example.com/sheaf/batch/rules/directive"
 )
 
 func isBlankOrComment(line string) bool {

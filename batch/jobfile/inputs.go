@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/decode"
-	"example.com/sheaf/batch/glob"
+	"example.com/sheaf/batch/rules/decode"
+	"example.com/sheaf/batch/rules/glob"
 )
 
 // InputVarPrefix and an input's index name the variable that an array's items may get for its path.

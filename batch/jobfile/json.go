@@ -12,7 +12,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/decode"
+	"example.com/sheaf/batch/rules/decode"
 )
 
 // lineCounter tells the lines of rising offsets in what passes through it.

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/directive"
+	"example.com/sheaf/batch/rules/directive"
 )
 
 // sbatchRequest is what a script's #SBATCH directives ask for, with the meanings that sbatch(1) gives them.

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/directive"
+	"example.com/sheaf/batch/rules/directive"
 )
 
 // script is a file that is one job.

@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/decode"
 	"example.com/sheaf/batch/jobfile"
+	"example.com/sheaf/batch/rules/decode"
 )
 
 func specsOf(name string, format jobfile.Format, text string, fields jobfile.Fields) ([]*batch.Spec, error) {

@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/text/transform"
 
-	"example.com/sheaf/batch/decode"
+	"example.com/sheaf/batch/rules/decode"
 )
 
 // cleanLines gives a file's text with lines that end in "\n", whichever editor saved it.

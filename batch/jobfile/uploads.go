@@ -12,7 +12,7 @@ import (
 	"syscall"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/glob"
+	"example.com/sheaf/batch/rules/glob"
 )
 
 // Upload is a local file that a job takes as an input.

@@ -9,7 +9,7 @@ import (
 	"sort"
 	"strings"
 
-	"example.com/sheaf/batch/glob"
+	"example.com/sheaf/batch/rules/glob"
 )
 
 // beforeWildcard returns a pattern's text up to its first wildcard, or all of it.

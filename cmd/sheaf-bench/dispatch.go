@@ -87,7 +87,7 @@ func (b *bench) serveInstant(ctx context.Context, other *server) (*server, error
 		return nil, err
 	}
 	s := &server{client: other.client, database: other.database, dir: other.dir, cmd: exec.Command(self)}
-	settings := encode(instantSettings{Database: s.database, Store: s.store(), Cores: b.instantCores})
+	settings := encode(instantSettings{DataDir: s.dir, Database: s.database, Store: s.store(), Cores: b.instantCores})
 	s.cmd.Env = append(os.Environ(), instantVariable+"="+string(settings))
 	return s, b.launch(ctx, s)
 }

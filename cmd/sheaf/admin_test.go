@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/sheaf/cmd/sheaf/sheaftest"
+	"example.com/sheaf/batch/e2e/sheaftest"
 	"example.com/sheaf/db/dbtest"
 )
 

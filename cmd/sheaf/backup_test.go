@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/cmd/sheaf/sheaftest"
+	"example.com/sheaf/batch/e2e/sheaftest"
 	"example.com/sheaf/db/dbtest"
 )
 
@@ -31,7 +31,7 @@ func TestBackupAndRestoreOfMySQL(t *testing.T) {
 	t.Parallel()
 	root := dbtest.MySQLURL(t)
 	sheaftest.Require(t, "mysqldump", "mysql")
-	setUp := strings.Split(strings.TrimSpace(blocks(t, operating, "MySQL", 1)[0]), "\n")
+	setUp := strings.Split(strings.TrimSpace(sheaftest.CodeBlocks(t, operating, "MySQL", 1)[0]), "\n")
 	execSQL(t, root, setUp...)
 	t.Cleanup(func() { execSQL(t, root, "DROP DATABASE IF EXISTS sheaf", "DROP USER sheaf") })
 	u, err := url.Parse(root)
@@ -48,7 +48,7 @@ func TestBackupAndRestoreOfMySQL(t *testing.T) {
 
 // backUpAndRestore runs the commands under a heading of the docs, with a disaster between them.
 func backUpAndRestore(t *testing.T, env *sheaftest.Env, heading string, disaster func()) {
-	commands, after := blocks(t, operating, heading, 2), blocks(t, operating, "After a restore", 2)
+	commands, after := sheaftest.CodeBlocks(t, operating, heading, 2), sheaftest.CodeBlocks(t, operating, "After a restore", 2)
 	env.Vars["SHEAF_EXECUTOR"] = "none"
 	server := env.Serve()
 	c := server.Admin()

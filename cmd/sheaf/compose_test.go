@@ -13,7 +13,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"example.com/sheaf/cmd/sheaf/sheaftest"
+	"example.com/sheaf/batch/e2e/sheaftest"
 	"example.com/sheaf/db/dbtest"
 )
 
@@ -31,7 +31,7 @@ func (s composeService) healthURL() string { return s.Healthcheck.Test[len(s.Hea
 
 func readCompose(t *testing.T) (sheaf, mysql, gcs composeService) {
 	// As Compose does when no variable is set.
-	text := regexp.MustCompile(`\$\{\w+:-(.*?)\}`).ReplaceAllString(projectFile(t, "docker-compose.yml"), "$1")
+	text := regexp.MustCompile(`\$\{\w+:-(.*?)\}`).ReplaceAllString(sheaftest.ProjectFile(t, "docker-compose.yml"), "$1")
 	var file struct{ Services map[string]composeService }
 	must(t, yaml.Unmarshal([]byte(text), &file))
 	return file.Services["sheaf"], file.Services["mysql"], file.Services["gcs"]
@@ -46,7 +46,7 @@ func TestComposePublishesOnlySheafOnLoopback(t *testing.T) {
 	}
 	// The wiring test builds the emulator from go.mod.
 	name, version, _ := strings.Cut(gcs.Image, ":")
-	wantIn(t, projectFile(t, "go.mod"), name+" v"+version+"\n")
+	wantIn(t, sheaftest.ProjectFile(t, "go.mod"), name+" v"+version+"\n")
 }
 
 // steadyPort is below the ports that systems hand out and above dbtest's, so it stays free through a restart.

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -12,7 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/cmd/sheaf/sheaftest"
+	"example.com/sheaf/batch/e2e/sheaftest"
 )
 
 // runSession runs scripts from the docs in one shell, and returns the lines that they print. Only
@@ -40,11 +39,11 @@ func wantLines(t *testing.T, lines []string, want ...[]string) {
 
 func TestReadmeSession(t *testing.T) {
 	t.Parallel()
-	if got := strings.Join(blocks(t, "README.md", "Sheaf", 2), ""); got != "go run ./cmd/sheaf serve\ngo test ./...\n" {
+	if got := strings.Join(sheaftest.CodeBlocks(t, "README.md", "Sheaf", 2), ""); got != "go run ./cmd/sheaf serve\ngo test ./...\n" {
 		t.Errorf("the README opens with %q", got)
 	}
 	// The last command is meant to be refused.
-	session := strings.TrimSpace(strings.Join(blocks(t, "README.md", "A first session", 2), ""))
+	session := strings.TrimSpace(strings.Join(sheaftest.CodeBlocks(t, "README.md", "A first session", 2), ""))
 	_, lines := runSession(t, session+" || test $? = 22")
 	wantIn(t, strings.Join(lines[:len(lines)-3], "\n")+"\n", "6 jobs", "\n139719\n", "\ndone\n", "Batch 2: success (4 Success)")
 	wantLines(t, lines[len(lines)-3:],
@@ -56,46 +55,18 @@ func TestReadmeSession(t *testing.T) {
 
 func TestExamplesSession(t *testing.T) {
 	t.Parallel()
-	setUp, _, _ := strings.Cut(blocks(t, "README.md", "A first session", 2)[1], "\n\n")
-	c, lines := runSession(t, setUp+"\n", blocks(t, "examples/README.md", "Examples", 1)[0])
+	setUp, _, _ := strings.Cut(sheaftest.CodeBlocks(t, "README.md", "A first session", 2)[1], "\n\n")
+	c, lines := runSession(t, setUp+"\n", sheaftest.CodeBlocks(t, "examples/README.md", "Examples", 1)[0])
 	wantLines(t, lines, []string{`"n_jobs":21`}, []string{`"n_jobs":4`}, []string{`"n_jobs":4`})
 	if b := c.Finish(2, batch.StateSuccess); b.Name != "survey" {
 		t.Errorf("got %+v", b)
 	}
 }
 
-func TestDocsGiveEveryConfigKeyWithItsDefault(t *testing.T) {
-	text := blocks(t, operating, "Config file", 1)[0]
-	defaults := mustParse(t, "")
-	defaults.hasOwnPools = true // the page spells them out
-	wantConfig(t, text, defaults)
-	ownPages := map[string]string{"kubernetes": "docs/kubernetes.md", "hail": "docs/hail.md"}
-	var wantKeys func(string, reflect.Type)
-	wantKeys = func(text string, kind reflect.Type) {
-		for kind.Kind() == reflect.Slice || kind.Kind() == reflect.Map {
-			kind = kind.Elem()
-		}
-		if kind.Kind() == reflect.Struct {
-			for field := range kind.Fields() {
-				if !field.IsExported() {
-					continue
-				}
-				key := cmp.Or(field.Tag.Get("yaml"), strings.ToLower(field.Name))
-				if wantIn(t, text, key+":"); ownPages[key] != "" {
-					wantKeys(section(t, ownPages[key], "Settings"), field.Type)
-				} else {
-					wantKeys(text, field.Type)
-				}
-			}
-		}
-	}
-	wantKeys(text, reflect.TypeFor[configFile]())
-}
-
 func TestDocsGiveEveryCommandAndFlag(t *testing.T) {
-	serveCommand().Flags().VisitAll(func(f *pflag.Flag) { wantIn(t, section(t, operating, "Flags"), "`--"+f.Name+"`") })
+	serveCommand().Flags().VisitAll(func(f *pflag.Flag) { wantIn(t, sheaftest.Section(t, operating, "Flags"), "`--"+f.Name+"`") })
 	for _, command := range adminCommand().Commands() {
-		wantIn(t, section(t, operating, "Commands"), "`sheaf admin "+command.Use+"`")
+		wantIn(t, sheaftest.Section(t, operating, "Commands"), "`sheaf admin "+command.Use+"`")
 	}
 }
 
@@ -114,7 +85,7 @@ func TestDocsGiveEveryMetric(t *testing.T) {
 		return found
 	}
 	served := names(`# TYPE (sheaf_\w+)`, c.Text("/metrics"))
-	if documented := names("`(sheaf_\\w+)`", section(t, operating, "Logs and metrics")); !reflect.DeepEqual(served, documented) {
+	if documented := names("`(sheaf_\\w+)`", sheaftest.Section(t, operating, "Logs and metrics")); !reflect.DeepEqual(served, documented) {
 		t.Errorf("served %v, documented %v", served, documented)
 	}
 }

@@ -13,7 +13,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"example.com/sheaf/cmd/sheaf/cli"
+	"example.com/sheaf/batch/server"
+	"example.com/sheaf/cmd/sheaf/internal/cli"
 )
 
 func main() {
@@ -43,7 +44,12 @@ func rootCommand() *cobra.Command {
 	}
 	admin := adminCommand()
 	root.AddCommand(append(podCommands(), serveCommand(), admin)...)
-	addClientCommands(root, admin)
+	cli.AddCommands(root, admin, cli.Local{
+		Listen: defaultListen,
+		TokenPath: func(dataDir string) (string, error) {
+			return server.Locations{DataDir: dataDir}.AdminTokenPath()
+		},
+	})
 	return root
 }
 

@@ -2,14 +2,11 @@ package main
 
 import (
 	"net/http"
-	"os"
-	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/cmd/sheaf/sheaftest"
+	"example.com/sheaf/batch/e2e/sheaftest"
 )
 
 func TestMain(m *testing.M) { sheaftest.Main(m) }
@@ -50,41 +47,6 @@ func must(t *testing.T, err error) {
 	if err != nil {
 		t.Fatal(err)
 	}
-}
-
-// projectFile reads a file by its path from the repository's root.
-func projectFile(t *testing.T, name string) string {
-	t.Helper()
-	text, err := os.ReadFile(filepath.Join(sheaftest.Root(t), name))
-	must(t, err)
-	return string(text)
-}
-
-var (
-	codeBlock   = regexp.MustCompile("(?s)```\\w+\n(.*?)```")
-	nextHeading = regexp.MustCompile(`\n##+ `)
-)
-
-// section returns the text between a heading of a Markdown file and the next.
-func section(t *testing.T, file, heading string) string {
-	t.Helper()
-	_, rest, found := strings.Cut(projectFile(t, file), "# "+heading+"\n")
-	if !found {
-		t.Fatalf("%s has no heading %q", file, heading)
-	}
-	return nextHeading.Split(rest, 2)[0]
-}
-
-// blocks returns a section's code blocks. There must be n, so that a new one is not left untested.
-func blocks(t *testing.T, file, heading string, n int) (code []string) {
-	t.Helper()
-	for _, match := range codeBlock.FindAllStringSubmatch(section(t, file, heading), -1) {
-		code = append(code, match[1])
-	}
-	if len(code) != n {
-		t.Fatalf("%s, %s: found %d code blocks, want %d", file, heading, len(code), n)
-	}
-	return code
 }
 
 const operating = "docs/operating.md"

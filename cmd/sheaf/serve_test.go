@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/cmd/sheaf/sheaftest"
+	"example.com/sheaf/batch/e2e/sheaftest"
 	"example.com/sheaf/db/dbtest"
 )
 
@@ -220,4 +220,10 @@ func TestServersStartTogetherOnAnEmptyDatabase(t *testing.T) {
 			t.Errorf("got the tokens %+v, want one", tokens)
 		}
 	})
+}
+
+func TestKubernetesExecutorNeedsACluster(t *testing.T) {
+	t.Parallel()
+	env := sheaftest.NewEnv(t)
+	wantIn(t, env.Run("serve", "--executor", "kubernetes").Stderr, "found no cluster")
 }

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"example.com/sheaf/cmd/sheaf/sheaftest"
+	"example.com/sheaf/batch/e2e/sheaftest"
 )
 
 // selfSigned returns a certificate for loopback and its key, as PEM.

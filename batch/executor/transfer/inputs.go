@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"example.com/sheaf/batch/executor"
-	"example.com/sheaf/batch/glob"
+	"example.com/sheaf/batch/rules/glob"
 )
 
 // download is one file, empty folder or link to make in scratch.

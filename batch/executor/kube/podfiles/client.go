@@ -47,7 +47,7 @@ func (f remoteFiles) send(ctx context.Context, method, route string, file execut
 	query := url.Values{"path": {file.Path}}
 	if method == http.MethodPut {
 		file.Path = ""
-		details, err := json.Marshal(listed(file))
+		details, err := json.Marshal(FileDetails(file))
 		if err != nil {
 			return nil, err
 		}
@@ -68,7 +68,7 @@ func (f remoteFiles) send(ctx context.Context, method, route string, file execut
 	} else if err != nil {
 		return nil, brokenConnection(err)
 	}
-	if reply.StatusCode < http.StatusMultipleChoices && reply.Header.Get(stagingHeader) != "" {
+	if reply.StatusCode < http.StatusMultipleChoices && reply.Header.Get(StagingHeader) != "" {
 		return reply, nil
 	}
 	err = failureOf(reply)
@@ -83,7 +83,7 @@ func failureOf(reply *http.Response) error {
 	_ = json.NewDecoder(io.LimitReader(reply.Body, 1<<20)).Decode(&problem) // any other body leaves it without a code
 	answered := fmt.Errorf("kubernetes.server_url answered %s", reply.Status)
 	switch {
-	case problem.Code != "" && (reply.Header.Get(stagingHeader) != "" || problem.Code.Retryable()):
+	case problem.Code != "" && (reply.Header.Get(StagingHeader) != "" || problem.Code.Retryable()):
 		return &problem
 	case problem.Code != "" || reply.StatusCode < http.StatusMultipleChoices:
 		return batch.Errorf(batch.CodeUnavailable, "%v, and does not lead to a server of this version", answered)
@@ -107,11 +107,11 @@ func (f remoteFiles) get(ctx context.Context, route, path string) (io.ReadCloser
 	return struct {
 		io.Reader
 		io.Closer
-	}{passingReader{reply.Body}, reply.Body}, nil
+	}{RetryableReader{reply.Body}, reply.Body}, nil
 }
 
 func (f remoteFiles) Stat(ctx context.Context, path string) (executor.File, error) {
-	body, err := f.get(ctx, statRoute, path)
+	body, err := f.get(ctx, StatRoute, path)
 	if err != nil {
 		return executor.File{}, err
 	}
@@ -120,13 +120,13 @@ func (f remoteFiles) Stat(ctx context.Context, path string) (executor.File, erro
 	if err != nil {
 		return executor.File{}, err
 	}
-	var file listed
+	var file FileDetails
 	err = json.Unmarshal(text, &file)
 	return executor.File(file), err
 }
 
 func (f remoteFiles) Open(ctx context.Context, path string) (io.ReadCloser, error) {
-	return f.get(ctx, fileRoute, path)
+	return f.get(ctx, FileRoute, path)
 }
 
 // List reads the whole listing first. The server would not wait while the files are copied.
@@ -146,13 +146,13 @@ func (f remoteFiles) List(ctx context.Context, folder string) iter.Seq2[executor
 }
 
 func (f remoteFiles) list(ctx context.Context, folder string) (files []executor.File, _ error) {
-	reply, err := f.send(ctx, http.MethodGet, folderRoute, executor.File{Path: folder}, nil)
+	reply, err := f.send(ctx, http.MethodGet, FolderRoute, executor.File{Path: folder}, nil)
 	if err != nil {
 		return nil, err
 	}
 	defer reply.Body.Close()
-	for lines := json.NewDecoder(passingReader{reply.Body}); ; {
-		var line listed
+	for lines := json.NewDecoder(RetryableReader{reply.Body}); ; {
+		var line FileDetails
 		if err := lines.Decode(&line); errors.Is(err, io.EOF) {
 			return files, nil
 		} else if err != nil {
@@ -166,7 +166,7 @@ func (f remoteFiles) Put(ctx context.Context, file executor.File, content io.Rea
 	if file.Size == 0 {
 		content = http.NoBody // or the length would be sent as unknown
 	}
-	reply, err := f.send(ctx, http.MethodPut, fileRoute, file, content)
+	reply, err := f.send(ctx, http.MethodPut, FileRoute, file, content)
 	if err != nil {
 		return err
 	}

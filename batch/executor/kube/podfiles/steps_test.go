@@ -22,7 +22,7 @@ var (
 
 // podBehindFaults returns a pod whose server, over TLS, first sends a proxy's 502, then cuts a
 // reply short, then refuses the token as an older server does, and then serves.
-// cmd/sheaf/kubetest has the real routes.
+// batch/e2e/kubetest has the real routes.
 func podBehindFaults(t *testing.T, serve http.HandlerFunc) Pod {
 	var requests atomic.Int32
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -38,7 +38,7 @@ func podBehindFaults(t *testing.T, serve http.HandlerFunc) Pod {
 		case 3:
 			http.Error(w, `{"code": "unauthenticated"}`, http.StatusUnauthorized)
 		default:
-			w.Header().Set(stagingHeader, "true")
+			w.Header().Set(StagingHeader, "true")
 			serve(w, r)
 		}
 	}))
@@ -52,7 +52,7 @@ func podBehindFaults(t *testing.T, serve http.HandlerFunc) Pod {
 
 func TestInputsOutlastFaultsOfTheServer(t *testing.T) {
 	pod := podBehindFaults(t, func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == statRoute {
+		if r.URL.Path == StatRoute {
 			_, _ = io.WriteString(w, `{"path": "a"}`)
 			return
 		}

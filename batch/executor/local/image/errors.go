@@ -18,7 +18,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/address"
+	"example.com/sheaf/batch/rules/address"
 )
 
 // maxCauseLength bounds a message, part of which a registry may have chosen.

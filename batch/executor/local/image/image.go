@@ -20,7 +20,7 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/name"
 
-	"example.com/sheaf/batch/address"
+	"example.com/sheaf/batch/rules/address"
 )
 
 // Config says where the cache is and what it may do.

@@ -13,7 +13,7 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/name"
 
-	"example.com/sheaf/batch/address"
+	"example.com/sheaf/batch/rules/address"
 )
 
 // record says what a name, with a tag or a digest, stood for when its registry was last asked.

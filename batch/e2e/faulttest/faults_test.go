@@ -1,0 +1,231 @@
+package faulttest
+
+import (
+	"database/sql"
+	"fmt"
+	"math/rand/v2"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	_ "modernc.org/sqlite"
+
+	"example.com/sheaf/batch/e2e/sheaftest"
+	"example.com/sheaf/db/dbtest"
+	"example.com/sheaf/specstore/storetest"
+)
+
+func TestFaultsOnMySQLLoseAndDoubleNothing(t *testing.T) {
+	sheaftest.Heavy(t)
+	dbtest.RequireMySQL(t)
+	t.Parallel()
+	mysqld, err := dbtest.StartMySQL(t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(mysqld.Kill)
+	url, err := mysqld.NewDatabase()
+	if err != nil {
+		t.Fatal(err)
+	}
+	gcs, bucket := storetest.FakeGCS(t)
+	wire, store := startMySQLProxy(t, mysqld.Addr()), startStoreProxy(t, gcs)
+	env := sheaftest.NewEnv(t)
+	env.Vars["SHEAF_DB"] = strings.Replace(url, mysqld.Addr(), wire.addr, 1)
+	env.Vars["SHEAF_STORE"], env.Vars["STORAGE_EMULATOR_HOST"] = "gs://"+bucket+"/specs", store.addr
+
+	s := newStorm(t, env, "mysql", dbtest.DSN(url))
+	var stalls int64
+	s.run(
+		fault{"kill a server", s.killServer},
+		fault{"kill the servers in a large request", s.killInLargeRequest},
+		fault{"kill mysqld", func() {
+			mysqld.Kill()
+			if err := mysqld.Restart(); err != nil {
+				t.Fatal(err)
+			}
+		}},
+		fault{"cut off a COMMIT", s.spring(&wire.beforeCommit)},
+		fault{"cut off the reply to a COMMIT", s.spring(&wire.afterCommit)},
+		fault{"fail object writes for a moment", s.spring(&store.busy)},
+		fault{"refuse object writes", s.spring(&store.refuse)},
+		fault{"lose the reply to an object write", s.spring(&store.loseReply)},
+		fault{"stall an object write", func() {
+			store.stall.set.Add(1)
+			stalls++
+			s.workUntil("a write to stall", func() bool { return store.stall.set.Load() == 0 })
+		}},
+	)
+	if stalled := store.stall.sprung.Load(); stalled != stalls {
+		t.Errorf("%d writes were stalled and %d given up", stalls, stalled)
+	}
+	if s.recovered.Load() == 0 {
+		t.Error("no retry found its first try stored, although replies to COMMIT were cut")
+	}
+	t.Logf("connections cut: %d before COMMIT, %d between COMMIT and its reply", wire.beforeCommit.sprung.Load(), wire.afterCommit.sprung.Load())
+}
+
+func TestKillsOnSQLiteLoseAndDoubleNothing(t *testing.T) {
+	sheaftest.Heavy(t)
+	t.Parallel()
+	env := sheaftest.NewEnv(t)
+	s := newStorm(t, env, "sqlite", filepath.Join(env.DataDir(), "sheaf.db")+"?_pragma=busy_timeout(10000)")
+	s.run(
+		fault{"kill a server", s.killServer},
+		fault{"kill both servers", func() { s.killBoth() }},
+		fault{"kill the servers in a large request", s.killInLargeRequest},
+	)
+}
+
+type fault struct {
+	name   string
+	strike func()
+}
+
+// storm feeds the clients and makes faults happen to two servers. It is paced by counts and not by
+// the clock, so a slow machine does the same work as a fast one.
+type storm struct {
+	*workload
+	env       *sheaftest.Env
+	processes [2]*sheaftest.Server
+	// peek opens the database behind the servers' backs.
+	peek func() (*sql.DB, error)
+
+	rng       *rand.Rand
+	next      order
+	abandoned int
+}
+
+func newStorm(t *testing.T, env *sheaftest.Env, driver, dsn string) *storm {
+	s := &storm{env: env, processes: [2]*sheaftest.Server{env.Serve(), env.Serve()}, rng: rand.New(rand.NewPCG(*faultSeed, 0))}
+	s.peek = func() (*sql.DB, error) { return sql.Open(driver, dsn) }
+	s.workload = startWorkload(t, s.processes[0].Admin(), s.processes[1].Admin())
+	s.plan()
+	return s
+}
+
+// plan draws the next order from a stream of its own, so that timing cannot shift the faults' draws.
+func (s *storm) plan() {
+	number := s.next.number + 1
+	rng := rand.New(rand.NewPCG(^*faultSeed, uint64(number)))
+	s.next = order{number: number, way: way(rng.IntN(int(wayCount))), large: rng.IntN(100) == 0}
+}
+
+// workUntil keeps every client busy until done.
+func (s *storm) workUntil(what string, done func() bool) {
+	s.t.Helper()
+	s.await(what, func() bool {
+		for range clientCount {
+			if s.offer(s.next) {
+				s.plan()
+			}
+		}
+		return done()
+	})
+}
+
+func (s *storm) await(what string, done func() bool) {
+	s.t.Helper()
+	sheaftest.Eventually(s.t, what, func() bool {
+		if s.t.Failed() {
+			s.t.FailNow()
+		}
+		return done()
+	})
+}
+
+func (s *storm) work(requests int) {
+	s.t.Helper()
+	goal := s.acknowledged.Load() + int64(requests)
+	s.workUntil("requests to be acknowledged", func() bool { return s.acknowledged.Load() >= goal })
+}
+
+// run deals the faults like cards, so that each kind comes up once before any comes twice.
+func (s *storm) run(kinds ...fault) {
+	t, dealt := s.t, map[string]int{}
+	t.Logf("-seed=%d", *faultSeed)
+	for i := range max(*faultCount, len(kinds)) {
+		if i%len(kinds) == 0 {
+			s.rng.Shuffle(len(kinds), func(a, b int) { kinds[a], kinds[b] = kinds[b], kinds[a] })
+		}
+		s.work(10 + s.rng.IntN(20))
+		kind := kinds[i%len(kinds)]
+		kind.strike()
+		dealt[kind.name]++
+	}
+	s.work(20)
+	s.await("the last requests to be acknowledged", func() bool { return s.pending.Load() == 0 })
+
+	jobs := s.ledger.verify(t, s.servers[0])
+	want := fmt.Sprintf("jobs: %d,", jobs)
+	if checked := s.env.MustRun("admin", "check"); !strings.Contains(checked, want) {
+		t.Errorf("the check says %q, want %q in it", checked, want)
+	}
+	if s.retried.Load() == 0 {
+		t.Error("no client noticed any of the faults")
+	}
+	t.Logf("faults: %v", dealt)
+	t.Logf("%d batches and %d jobs in %d requests; %d tries failed; %d retries found the first try stored; %d large requests were killed part way",
+		len(s.ledger.batches), jobs, s.acknowledged.Load(), s.retried.Load(), s.recovered.Load(), s.abandoned)
+}
+
+// spring returns a fault that sets a trap a few times, and ends when it has really gone off.
+func (s *storm) spring(trap *trap) func() {
+	return func() {
+		times := 3 + s.rng.Int64N(5)
+		goal := trap.sprung.Load() + times
+		trap.set.Add(times)
+		s.workUntil("a trap to go off", func() bool { return trap.sprung.Load() >= goal })
+	}
+}
+
+func (s *storm) killServer() {
+	victim := s.processes[s.rng.IntN(len(s.processes))]
+	victim.Kill()
+	s.work(10) // through the other one
+	victim.Restart()
+}
+
+func (s *storm) killBoth() (when time.Time) {
+	s.processes[0].Kill()
+	s.processes[1].Kill()
+	when = time.Now()
+	s.processes[0].Restart()
+	s.processes[1].Restart()
+	return when
+}
+
+// killInLargeRequest leaves a claim with no owner. It kills both servers, since either may hold it.
+func (s *storm) killInLargeRequest() {
+	// First the ways whose retry needs the same ids, and so must evict the claim.
+	ways := []way{bunchesWithIDs, bunchesWithKeys, appended, oneStep, laterUpdate}
+	for try := 0; ; try++ {
+		if try == 10 {
+			s.t.Fatal("no kill landed inside a large request")
+		}
+		since := time.Now()
+		s.next.way, s.next.large = ways[s.abandoned%len(ways)], true
+		s.await("a free client", func() bool { return s.offer(s.next) })
+		s.plan()
+		s.await("a large request to begin", func() bool { return s.claims(since, time.Now()) > 0 || s.pending.Load() == 0 })
+		if s.claims(since, s.killBoth()) > 0 {
+			s.abandoned++
+			return
+		}
+	}
+}
+
+// claims counts the large requests that are not whole and last wrote between two times.
+func (s *storm) claims(from, to time.Time) (n int) {
+	s.t.Helper()
+	database, err := s.peek()
+	if err == nil {
+		defer database.Close()
+		err = database.QueryRow("SELECT COUNT(*) FROM bunches WHERE state = 1 AND touched_at BETWEEN ? AND ?", from.UnixMilli(), to.UnixMilli()).Scan(&n)
+	}
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	return n
+}

@@ -1,0 +1,41 @@
+package runtest
+
+import (
+	"io"
+	"net/http"
+	"net/http/cookiejar"
+	"net/url"
+	"strings"
+	"testing"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/e2e/sheaftest"
+	"example.com/sheaf/batch/executor/local/image/imagetest"
+)
+
+func TestStatusAndTheJobsPageShowTheDigest(t *testing.T) {
+	onSQLite(t, func(t *testing.T, env *sheaftest.Env) {
+		python := pushPython(t, imagetest.NewRegistry(t))
+		env.Vars["DOCKER_CONFIG"] = imagetest.DockerConfig(t)
+		server := serve(t, env, "")
+		c := server.Admin()
+		require(t, c, batch.NoSandbox, "bubblewrap")
+		c.Finish(submit(t, c, object{"image": python.Name, "command": "python --version"}), batch.StateSuccess)
+
+		env.Vars["SHEAF_LISTEN"] = strings.TrimPrefix(server.URL(), "http://")
+		wantIn(t, env.MustRun("status", "2", "1"), python.Digest)
+
+		jar, err := cookiejar.New(nil)
+		must(t, err)
+		browser := &http.Client{Jar: jar}
+		signedIn, err := browser.PostForm(server.URL()+"/ui/signin", url.Values{"token": {env.Token()}})
+		must(t, err)
+		must(t, signedIn.Body.Close())
+		reply, err := browser.Get(server.URL() + "/ui/batches/2/jobs/1")
+		must(t, err)
+		defer reply.Body.Close()
+		page, err := io.ReadAll(reply.Body)
+		must(t, err)
+		wantIn(t, string(page), python.Digest)
+	})
+}

@@ -1,0 +1,245 @@
+package plan
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"hash"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/decode"
+)
+
+// Rules is what a request's jobs are held against.
+type Rules struct {
+	Limits  batch.Limits
+	Pools   batch.Pools
+	Project string
+	Granted func(batch.Grant) bool
+	// MaxArguments is executor.Info.MaxArguments, or 0 for no bound.
+	MaxArguments int
+	// Refuse, which may be nil, adds what the executor cannot honour.
+	Refuse func(*batch.Spec, *batch.Faults)
+}
+
+// Builder is the decode.Sink that makes a Plan. It keeps little of each job beside its text.
+type Builder struct {
+	rules  Rules
+	faults *batch.Faults
+	plan   Plan
+
+	checker    batch.Checker
+	digest     hash.Hash
+	sized      map[sizeRequest]int32
+	shapes     map[batch.Shape]int32
+	nextID     int64 // the job_id that must come next, or 0 if that is unknown
+	hasIDs     bool
+	idsKnown   bool // whether hasIDs is settled, by the first job that could be read
+	labelBytes int64
+
+	text []byte
+	vars []batch.Var
+}
+
+// sizeRequest is all of a spec that sizing depends on. Most jobs of a request repeat one.
+type sizeRequest struct {
+	resources   batch.Resources
+	pvcSize     batch.Quantity
+	preemptible bool
+	instances   int
+}
+
+// NewBuilder returns a Builder that adds what it finds to faults.
+func NewBuilder(rules Rules, faults *batch.Faults) *Builder {
+	return &Builder{
+		rules: rules, faults: faults, plan: Plan{Project: rules.Project, limits: rules.Limits},
+		digest: sha256.New(), sized: map[sizeRequest]int32{}, shapes: map[batch.Shape]int32{},
+	}
+}
+
+// Begin implements decode.Sink.
+func (b *Builder) Begin(form decode.Form) { b.plan.form = form }
+
+// Add implements decode.Sink. It returns an error only when the request has passed a limit, where
+// reading on would cost more than the caller is due.
+func (b *Builder) Add(job *decode.Job) error {
+	spec, faults := &job.Spec, &job.Faults
+	e := entry{raw: job.Raw, position: int32(len(b.plan.entries)), count: 1, group: int32(job.Group.ID)}
+	if job.Group.InUpdate {
+		e.group = -e.group
+	}
+	switch {
+	case job.Sent != nil:
+		b.addToDigest(job.Sent)
+	case job.Compact:
+		b.digest.Write(job.Raw)
+		b.digest.Write(newline)
+	default:
+		e.raw = b.record(job.Raw)
+	}
+	var size execSize
+	if job.Unread {
+		b.nextID = 0
+	} else {
+		b.checker.Check(spec, faults)
+		b.checkGrants(spec, faults)
+		size = checkExecSize(spec, b.rules.MaxArguments, faults)
+		refuseDirective(spec, faults)
+		if spec.Array == nil {
+			refuseInElement(spec, faults)
+		}
+		if b.rules.Refuse != nil {
+			b.rules.Refuse(spec, faults)
+		}
+		e.shape = b.size(spec, faults)
+		b.checkMaxMemory(spec, e.shape, faults)
+		e.name, e.priority, e.alwaysRun = spec.Label(), int8(spec.Priority), spec.AlwaysRun
+		b.plan.rareFields = b.plan.rareFields || e.priority != 0 || e.alwaysRun || e.group != 0
+		b.vars = sortedAttributes(b.vars[:0], spec.Attributes)
+		e.attributes = appendAttributes(nil, b.vars)
+		if len(spec.ParentIDs)+len(spec.After)+len(spec.AfterEach)+len(job.Siblings) > 0 {
+			e.links = &links{ids: spec.ParentIDs, siblings: job.Siblings, after: spec.After, afterEach: spec.AfterEach}
+		}
+	}
+	within := b.expand(&e, job, size)
+	if !job.Unread && !isFromHail(job) {
+		refuseJobVariables(spec, faults)
+		refuseWildcardTargets(spec, faults)
+		b.plan.noteFiles(&e, spec)
+	}
+	if !job.Unread {
+		b.checkID(&e, spec.JobID, faults)
+	}
+	if faults.Len() > 0 {
+		b.faults.Merge(b.plan.pointer(&e), faults)
+	}
+	if !within {
+		return b.faults.Err()
+	}
+	b.plan.entries = append(b.plan.entries, e)
+	b.plan.Len += int64(e.count)
+	return nil
+}
+
+// isFromHail also knows a job from Hail's routes by Sent, since it lacks its annotations until it is stored.
+func isFromHail(job *decode.Job) bool {
+	return job.Sent != nil || job.Spec.IsFromHail()
+}
+
+var newline = []byte{'\n'}
+
+// record adds JSON to the digest and returns it compacted.
+func (b *Builder) record(raw []byte) []byte {
+	if compact := b.addToDigest(raw); len(compact) < len(raw) {
+		return bytes.Clone(compact)
+	}
+	return raw
+}
+
+// addToDigest returns the JSON compacted, valid until the next call.
+func (b *Builder) addToDigest(raw []byte) []byte {
+	b.text = append(decode.AppendCompact(b.text[:0], raw), '\n')
+	b.digest.Write(b.text)
+	return b.text[:len(b.text)-1]
+}
+
+// expand sets the entry's count and reports whether the request is still within its limits.
+func (b *Builder) expand(e *entry, job *decode.Job, template execSize) bool {
+	limits, count, pointer := b.rules.Limits, int64(1), ""
+	if job.Spec.Array != nil && !job.Unread {
+		count, pointer = max(1, job.Spec.Array.Len()), "/array/items"
+		if job.Spec.Array.Count != nil {
+			pointer = "/array/count"
+		}
+	}
+	if count > limits.JobsPerRequest-b.plan.Len {
+		job.Faults.OverLimitf(pointer, "%d jobs; send the rest in another request", limits.JobsPerRequest)
+		return false
+	}
+	e.count = int32(count)
+	b.labelBytes += count * int64(len(e.name)+len(e.attributes))
+	if pointer != "" {
+		b.checkElements(e, job, template)
+	}
+	if b.labelBytes > limits.AttributeBytes {
+		job.Faults.OverLimitf(pointer, "%d bytes (%s) of names, attributes and expanded paths",
+			limits.AttributeBytes, batch.FormatBytes(limits.AttributeBytes))
+		return false
+	}
+	return true
+}
+
+func (b *Builder) size(spec *batch.Spec, faults *batch.Faults) int32 {
+	request := sizeRequest{spec.Resources, spec.PVCSize, spec.Resources.Preemptible == nil || *spec.Resources.Preemptible, spec.Service.Count()}
+	request.resources.Preemptible = nil
+	if index, ok := b.sized[request]; ok {
+		return index
+	}
+	shape, ok := b.rules.Pools.Size(spec, b.rules.Project, faults)
+	if !ok {
+		return -1
+	}
+	shape.Instances = request.instances
+	index, ok := b.shapes[shape]
+	if !ok {
+		index = int32(len(b.plan.Shapes))
+		b.shapes[shape] = index
+		b.plan.Shapes = append(b.plan.Shapes, shape)
+	}
+	const mostRemembered = 4096
+	if len(b.sized) < mostRemembered {
+		b.sized[request] = index
+	}
+	return index
+}
+
+func (b *Builder) checkMaxMemory(spec *batch.Spec, shape int32, faults *batch.Faults) {
+	if shape < 0 || spec.Retry == nil || spec.Retry.MaxMemory == "" {
+		return
+	}
+	most, err := spec.Retry.MaxMemory.Bytes()
+	if first := b.plan.Shapes[shape].MemoryBytes; err == nil && most < first {
+		faults.Addf("/retry/max_memory", "is less than the %s that the first attempt gets", batch.FormatBytes(first))
+	}
+}
+
+func (b *Builder) checkGrants(spec *batch.Spec, faults *batch.Faults) {
+	for pointer, grant := range spec.Grants() {
+		if !b.rules.Granted(grant) {
+			faults.Forbidf(pointer, "the %s %s is not granted to the project %s", grant.Kind, batch.Quote(grant.Name), batch.Quote(b.rules.Project))
+		}
+	}
+}
+
+func (b *Builder) checkID(e *entry, id *int64, faults *batch.Faults) {
+	if !b.idsKnown && id != nil {
+		if b.hasIDs = true; e.position == 0 {
+			b.plan.FirstID = *id
+		} else {
+			b.plan.unordered = true
+		}
+	}
+	b.idsKnown = true
+	before := faults.Len()
+	switch {
+	case id == nil && b.hasIDs:
+		faults.Addf("/job_id", "is missing; give job_id on all jobs of an update or on none")
+	case id != nil && !b.hasIDs:
+		faults.Addf("/job_id", "is given here but not on the first job; give it on all jobs of an update or on none")
+	case id != nil && b.nextID != 0 && *id != b.nextID:
+		faults.Addf("/job_id", "must be %d, not %d: ids rise by 1 within a request", b.nextID, *id)
+	}
+	b.nextID = 0
+	if faults.Len() > before || faults.Covers("/job_id") {
+		b.plan.unordered = true
+	} else if id != nil {
+		b.nextID = *id + int64(e.count)
+	}
+}
+
+// Finish orders the jobs and returns the plan, which may be stored only if no step found a fault.
+func (b *Builder) Finish() *Plan {
+	p := &b.plan
+	b.digest.Sum(p.Digest[:0])
+	p.order(b.faults)
+	return p
+}

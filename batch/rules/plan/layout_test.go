@@ -1,0 +1,199 @@
+package plan_test
+
+import (
+	"encoding/json"
+	"flag"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/plan"
+)
+
+// A fixed seed makes a run repeatable. Search further with -rapid.seed=0 -rapid.checks=100000.
+func init() {
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		panic(err)
+	}
+}
+
+type edge struct{ parent, child int64 }
+
+type fataler interface{ Fatalf(string, ...any) }
+
+// edgesInRows reads the graph as the database would hold it after these steps.
+func edgesInRows(t fataler, l *plan.Layout, steps []batch.IDRange) map[edge]bool {
+	edges, parents := map[edge]bool{}, map[int64]int{}
+	add := func(parent int64, packed []byte) {
+		children, err := plan.UnpackIDs(packed, parent)
+		if err != nil {
+			t.Fatalf("the children of %d: %v", parent, err)
+		}
+		for child := range children.All() {
+			if edges[edge{parent, child}] || child <= parent || child < l.IDs.First || child > l.IDs.Last {
+				t.Fatalf("the edge from %d to %d is repeated or impossible", parent, child)
+			}
+			edges[edge{parent, child}] = true
+			parents[child]++
+		}
+	}
+	next, ready := l.IDs.First, int64(0)
+	for _, step := range steps {
+		for parent, packed := range l.OutsideEdges(step) {
+			add(parent, packed)
+		}
+		for row := range l.Rows(step) {
+			if row.ID != next || row.Parents != parents[row.ID] {
+				t.Fatalf("got %+v, want job %d with %d parents", row, next, parents[next])
+			}
+			if next++; row.Parents == 0 {
+				ready++
+			}
+			add(row.ID, row.Children)
+		}
+	}
+	if next != l.IDs.Last+1 || l.Edges != int64(len(edges)) || l.Ready() != ready {
+		t.Fatalf("%s has %d edges and %d ready jobs, but its rows end before %d with %d and %d", l.IDs, l.Edges, l.Ready(), next, len(edges), ready)
+	}
+	return edges
+}
+
+// edgesInSpecs reads the graph as the object store would hold it.
+func edgesInSpecs(t fataler, p *plan.Plan, start int64) map[edge]bool {
+	edges, id := map[edge]bool{}, start
+	for stored := range p.Specs() {
+		parents, err := plan.UnpackParents(stored.Parents)
+		if err != nil {
+			t.Fatalf("the parents of %d: %v", id, err)
+		}
+		for i := range stored.Count {
+			for parent := range batch.NewIDSet(slices.Concat(parents.Shared(start), parents.Each(start, i))).All() {
+				edges[edge{parent, id}] = true
+			}
+			id++
+		}
+	}
+	return edges
+}
+
+// drawGraph returns specs in which each waits only for earlier ones, or for the 6 jobs that the batch holds.
+func drawGraph(t *rapid.T, start int64) (specs []batch.Spec) {
+	sizes := map[string]int64{"held": 3}
+	for i := range rapid.IntRange(1, 8).Draw(t, "specs") {
+		s := batch.Spec{Name: fmt.Sprint("n", i), Command: batch.Command{Shell: "x"}, Array: &batch.Array{Count: new(rapid.Int64Range(1, 3).Draw(t, "count"))}}
+		for _, name := range slices.Sorted(maps.Keys(sizes)) {
+			how := rapid.IntRange(0, 7).Draw(t, name)
+			if how == 5 || how == 7 {
+				s.After = append(s.After, name)
+			}
+			if how >= 6 && sizes[name] == s.Array.Len() {
+				s.AfterEach = append(s.AfterEach, name)
+			}
+		}
+		for range rapid.IntRange(0, 2).Draw(t, "ranges") {
+			first := rapid.Int64Range(1, start-1).Draw(t, "first")
+			s.ParentIDs = append(s.ParentIDs, ids(first, rapid.Int64Range(first, start-1).Draw(t, "last")))
+		}
+		sizes[s.Name], specs = s.Array.Len(), append(specs, s)
+	}
+	return specs
+}
+
+// naiveOrder takes, again and again, the first spec whose names have all been placed.
+func naiveOrder(specs []batch.Spec, start int64, at map[string]batch.IDRange) (ordered []batch.Spec) {
+	for left := slices.Clone(specs); len(left) > 0; {
+		i := slices.IndexFunc(left, func(s batch.Spec) bool {
+			return !slices.ContainsFunc(slices.Concat(s.After, s.AfterEach), func(name string) bool { return at[name].First == 0 })
+		})
+		at[left[i].Name] = ids(start, start+left[i].Array.Len()-1)
+		start += left[i].Array.Len()
+		ordered, left = append(ordered, left[i]), slices.Delete(left, i, i+1)
+	}
+	return ordered
+}
+
+func naiveEdges(specs []batch.Spec, at map[string]batch.IDRange) map[edge]bool {
+	edges := map[edge]bool{}
+	for _, s := range specs {
+		for i := range s.Array.Len() {
+			parents := slices.Clone(s.ParentIDs)
+			for _, name := range s.After {
+				parents = append(parents, at[name])
+			}
+			for _, name := range s.AfterEach {
+				parents = append(parents, ids(at[name].First+i, at[name].First+i))
+			}
+			for _, r := range parents {
+				for parent := r.First; parent <= r.Last; parent++ {
+					edges[edge{parent, at[s.Name].First + i}] = true
+				}
+			}
+		}
+	}
+	return edges
+}
+
+func TestLayoutAgreesWithANaiveComputation(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		const start = 7
+		at := map[string]batch.IDRange{"held": ids(2, 4)}
+		specs := rapid.Permutation(drawGraph(t, start)).Draw(t, "order")
+		ordered := naiveOrder(specs, start, at)
+		if rapid.Bool().Draw(t, "own ids") {
+			specs = ordered
+			for i := range specs {
+				s := &specs[i]
+				s.JobID = new(at[s.Name].First)
+				if rapid.Bool().Draw(t, "parent in the bunch") {
+					s.ParentIDs = append(s.ParentIDs, ids(rapid.Int64Range(1, *s.JobID-1).Draw(t, "from"), *s.JobID-1))
+				}
+			}
+		}
+		body, _ := json.Marshal(specs)
+		p, l, err := request{body: string(body), start: start, held: map[string]batch.IDSet{"held": {at["held"]}}}.plan()
+		if err != nil {
+			t.Fatalf("%s: %v", body, err)
+		}
+		for row := range l.Rows(l.IDs) {
+			if r := at[row.Name]; row.ID < r.First || row.ID > r.Last {
+				t.Fatalf("%s: %s has the id %d, want %s", body, row.Name, row.ID, r)
+			}
+		}
+		cut := rapid.Int64Range(1, l.IDs.Last).Draw(t, "cut")
+		want := naiveEdges(specs, at)
+		for where, got := range map[string]map[edge]bool{
+			"rows":               edgesInRows(t, l, l.Steps),
+			"rows cut elsewhere": edgesInRows(t, l, []batch.IDRange{ids(1, cut-1), ids(cut, batch.MaxJobID)}),
+			"specs":              edgesInSpecs(t, p, start),
+		} {
+			if !maps.Equal(got, want) {
+				t.Fatalf("%s: the %s have %v, want %v", body, where, got, want)
+			}
+		}
+	})
+}
+
+func TestSteps(t *testing.T) {
+	for _, c := range []struct {
+		name, body, steps string
+		large             bool
+	}{
+		{"a full step", jobs(`"array":{"count":10240}`), "[1-10240]", false},
+		{"one job more", jobs(`"array":{"count":10241}`), "[1-10240 10241]", true},
+		{"a few parents", jobs(`"job_id":20000,"parent_ids":[1,"5-9"]`), "[1-9 20000]", false},
+		{"many parents", jobs(`"job_id":20000,"parent_ids":["1-10241"]`), "[1-10240 10241 20000]", true},
+		{"long labels", jobs(`"name":"` + strings.Repeat("x", 512<<10) + `","array":{"count":17}`), "[1-16 17]", true},
+		{"a join", jobs(`"name":"a","array":{"count":20000}`, `"after":["a"]`), "[1-10240 10241-20001]", true},
+	} {
+		_, l := request{body: c.body}.accepted(t)
+		if fmt.Sprint(l.Steps) != c.steps || l.Large() != c.large {
+			t.Errorf("%s: the steps are %v and Large is %t", c.name, l.Steps, l.Large())
+		}
+		edgesInRows(t, l, l.Steps)
+	}
+}

@@ -1,0 +1,52 @@
+package plan
+
+import (
+	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/overlap"
+)
+
+// noteFiles keeps what refuseOverlaps needs of a job.
+func (p *Plan) noteFiles(e *entry, spec *batch.Spec) {
+	e.files, e.keepsFiles = overlap.FilesOf(spec), spec.KeepsScratchFiles()
+	p.mayOverlap = p.mayOverlap || overlap.MayOverlap(spec)
+}
+
+// IgnoreOverlaps is for a dry run of jobs that were sent without their edges. It would refuse any two
+// that share a file.
+func (p *Plan) IgnoreOverlaps() { p.mayOverlap = false }
+
+// overlapBytes estimates the memory that refuseOverlaps needs.
+func (p *Plan) overlapBytes() int64 {
+	if !p.mayOverlap {
+		return 0
+	}
+	var paths int64
+	for i := range p.entries {
+		paths += p.entries[i].files.Paths(int64(p.entries[i].count))
+	}
+	return min(paths, overlap.MaxPaths) * overlap.BytesPerPath
+}
+
+// refuseOverlaps adds a fault for jobs whose files meet although neither depends on the other. It
+// needs jobs that have no other fault.
+func (p *Plan) refuseOverlaps(start int64, faults *batch.Faults) {
+	if !p.mayOverlap {
+		return
+	}
+	specs := make([]overlap.Spec, len(p.entries))
+	for i := range p.entries {
+		e := &p.entries[i]
+		specs[i] = overlap.Spec{IDs: shift(e.offsets(), start), Name: e.name, KeepsFiles: e.keepsFiles, Files: e.files}
+		if e.links != nil {
+			specs[i].Parents, specs[i].EachParents = e.links.parents.Shared(start), e.links.parents.Each(start, 0)
+		}
+	}
+	for _, fault := range overlap.Check(specs) {
+		pointer := p.pointer(&p.entries[fault.Spec]) + fault.Pointer
+		if fault.OverLimit {
+			faults.OverLimitf(pointer, "%s", fault.Detail)
+		} else {
+			faults.Addf(pointer, "%s", fault.Detail)
+		}
+	}
+}

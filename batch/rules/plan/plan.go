@@ -1,0 +1,193 @@
+// Package plan turns the jobs of one request into what is stored: it checks and sizes them, orders
+// them, resolves their names, and yields their rows and edges. It does no I/O.
+//
+// The steps are Builder (each job as it is decoded), Builder.Finish (names within the request),
+// Plan.Resolve (names that the batch holds) and Plan.Place (the first id is known).
+package plan
+
+import (
+	"crypto/sha256"
+	"iter"
+	"math"
+	"math/bits"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/decode"
+	"example.com/sheaf/batch/rules/overlap"
+)
+
+// Plan is the jobs of one request. They are addressed by offset, from 0, since the ids that the
+// server gives are not known until the transaction.
+type Plan struct {
+	// Len is the number of jobs once arrays are expanded.
+	Len int64
+	// FirstID is the first job_id, or 0 if the server gives the ids.
+	FirstID int64
+	// Digest identifies the jobs whatever the body's form, white space or compression.
+	Digest [sha256.Size]byte
+	// Project is the one that the jobs were sized for.
+	Project string
+	// Shapes holds each distinct shape once.
+	Shapes []batch.Shape
+
+	limits  batch.Limits
+	form    decode.Form
+	entries []entry // in the order of their offsets
+	// For each name that some job waits for, named has its offsets here, and found its ids in the batch.
+	named         map[string]batch.IDSet
+	found         Found
+	waitsForNames bool
+	rareFields    bool
+	edgeBound     int64
+	// mayOverlap is false if there is no need to compare the jobs' files.
+	mayOverlap bool
+	// unordered is true when a fault has made the offsets meaningless.
+	unordered bool
+}
+
+// entry is one spec as sent: a job or an array.
+type entry struct {
+	raw        []byte
+	name       string
+	attributes []byte
+	items      *items
+	links      *links
+	files      *overlap.Files
+
+	position      int32 // in the body
+	offset, count int32
+	shape         int32
+	priority      int8
+	alwaysRun     bool
+	keepsFiles    bool
+	// group is negative if it counts within the update.
+	group int32
+}
+
+type items struct {
+	raw batch.Items
+	// shared is the template's attributes, which an item's variables override.
+	shared []batch.Var
+	// names is set when the items name an otherwise unnamed array's elements.
+	names []string
+}
+
+// links is what an entry waits for, as sent and as resolved.
+type links struct {
+	ids, siblings    []batch.IDRange
+	after, afterEach []string
+	parents          Parents
+}
+
+func (e *entry) offsets() batch.IDRange {
+	return batch.IDRange{First: int64(e.offset), Last: int64(e.offset) + int64(e.count) - 1}
+}
+
+// names yields each name in the entry with the offsets that bear it.
+func (e *entry) names() iter.Seq2[string, batch.IDRange] {
+	return func(yield func(string, batch.IDRange) bool) {
+		if e.name != "" {
+			yield(e.name, e.offsets())
+		} else if e.items != nil {
+			for i, name := range e.items.names {
+				if at := int64(e.offset) + int64(i); name != "" && !yield(name, batch.IDRange{First: at, Last: at}) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (p *Plan) pointer(e *entry) string { return p.form.Pointer(int(e.position)) }
+
+func (e *entry) groupRef() batch.GroupRef {
+	return batch.GroupRef{ID: int64(max(e.group, -e.group)), InUpdate: e.group < 0}
+}
+
+// SetsRareFields reports whether any job has a priority, always_run or a group.
+func (p *Plan) SetsRareFields() bool { return p.rareFields }
+
+// IDPointer locates the job_id of the spec that holds the job at offset.
+func (p *Plan) IDPointer(offset int64) string {
+	return p.pointer(&p.entries[p.entryAt(min(offset, p.Len-1))]) + "/job_id"
+}
+
+// Names returns the ids of each name when the first job has the id start. It is nil if the caller
+// gave the ids.
+func (p *Plan) Names(start int64) batch.Names {
+	if p.FirstID != 0 {
+		return nil
+	}
+	ids := map[string]batch.IDSet{}
+	for i := range p.entries {
+		for name, offsets := range p.entries[i].names() {
+			ids[name] = ids[name].Append(shift(offsets, start))
+		}
+	}
+	names := make(batch.Names, len(ids))
+	for name, set := range ids {
+		names[name] = set.String()
+	}
+	return names
+}
+
+func shift(r batch.IDRange, by int64) batch.IDRange {
+	return batch.IDRange{First: r.First + by, Last: r.Last + by}
+}
+
+// Sizes returns the jobs of each shape and the sum of their resources.
+func (p *Plan) Sizes(start int64) (sizes []batch.Size, totals batch.Totals) {
+	ids := make([]batch.IDSet, len(p.Shapes))
+	for i := range p.entries {
+		e := &p.entries[i]
+		ids[e.shape] = ids[e.shape].Append(shift(e.offsets(), start))
+	}
+	for i, shape := range p.Shapes {
+		n := ids[i].Len()
+		sizes = append(sizes, batch.Size{Shape: shape, NJobs: n, JobIDs: ids[i].String()})
+		n *= shape.Copies()
+		addProduct(&totals.CoresMcpu, n, shape.CoresMcpu)
+		addProduct(&totals.MemoryBytes, n, shape.MemoryBytes)
+		addProduct(&totals.StorageBytes, n, shape.StorageBytes)
+		addProduct(&totals.GPU, n, int64(shape.GPU))
+	}
+	return sizes, totals
+}
+
+// addProduct stops at the largest int64, which a million jobs of 10 Ti each would pass.
+func addProduct(sum *int64, a, b int64) {
+	high, low := bits.Mul64(uint64(a), uint64(b))
+	if high != 0 || low > uint64(math.MaxInt64-*sum) {
+		*sum = math.MaxInt64
+		return
+	}
+	*sum += int64(low)
+}
+
+// Stored is what the spec store keeps for one job or array.
+type Stored struct {
+	Count         int
+	Spec, Parents []byte
+	Items         batch.Items
+}
+
+// Specs yields the specs in the order of their offsets. Parents is valid until the next one.
+func (p *Plan) Specs() iter.Seq[Stored] {
+	return func(yield func(Stored) bool) {
+		var packed []byte
+		for i := range p.entries {
+			e := &p.entries[i]
+			s := Stored{Count: int(e.count), Spec: e.raw}
+			if e.links != nil {
+				packed = e.links.parents.pack(packed[:0])
+				s.Parents = packed
+			}
+			if e.items != nil {
+				s.Items = e.items.raw
+			}
+			if !yield(s) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,92 @@
+package server
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"net/netip"
+	"strconv"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"example.com/sheaf/batch"
+)
+
+// size, count and duration are positive, and are written as they are in a job.
+type (
+	size     int64
+	count    int64
+	duration time.Duration
+)
+
+// gpus is a count that may be 0. As a plain integer, yaml.v3 would read 0.5 as 0.
+type gpus int64
+
+// mostGPUs bounds the GPUs of one machine.
+const mostGPUs = 1024
+
+func (s *size) UnmarshalYAML(node *yaml.Node) error {
+	n, err := batch.Quantity(node.Value).Bytes()
+	if *s = size(n); err == nil && n == 0 {
+		err = errors.New("a size must be more than 0")
+	}
+	return atLine(node, err)
+}
+
+func (c *count) UnmarshalYAML(node *yaml.Node) error {
+	return readWhole(node, 1, batch.MaxJobID-1, (*int64)(c))
+}
+
+func (g *gpus) UnmarshalYAML(node *yaml.Node) error { return readWhole(node, 0, mostGPUs, (*int64)(g)) }
+
+// readWhole reads the text itself, so that quotes make no difference and 010 is not octal.
+func readWhole(node *yaml.Node, least, most int64, into *int64) error {
+	n, err := strconv.ParseFloat(strings.ReplaceAll(node.Value, "_", ""), 64)
+	if err != nil || n < float64(least) || n > float64(most) || n != math.Trunc(n) {
+		return atLine(node, fmt.Errorf("%s is not a whole number from %d to %d", batch.Quote(node.Value), least, most))
+	}
+	*into = int64(n)
+	return nil
+}
+
+func (d *duration) UnmarshalYAML(node *yaml.Node) error {
+	length, err := batch.Duration(node.Value).Parse()
+	*d = duration(length)
+	return atLine(node, err)
+}
+
+func atLine(node *yaml.Node, err error) error {
+	if err == nil {
+		return nil
+	}
+	return &yaml.TypeError{Errors: []string{fmt.Sprintf("line %d: %v", node.Line, err)}}
+}
+
+// price is a number that is not negative.
+type price float64
+
+func (p *price) UnmarshalYAML(node *yaml.Node) error {
+	n, err := strconv.ParseFloat(node.Value, 64)
+	if err != nil || !(n >= 0 && n <= 1e12) {
+		return atLine(node, fmt.Errorf("%s is not a price; write a plain number such as 0.04", batch.Quote(node.Value)))
+	}
+	*p = price(n)
+	return nil
+}
+
+// network is an address, or a range of them in CIDR notation.
+type network netip.Prefix
+
+func (n *network) UnmarshalYAML(node *yaml.Node) error {
+	prefix, err := netip.ParsePrefix(node.Value)
+	if addr, addrErr := netip.ParseAddr(node.Value); addrErr == nil {
+		prefix, err = addr.Prefix(addr.BitLen())
+	}
+	if err != nil {
+		return atLine(node, fmt.Errorf("%s is not an address or a range such as 10.0.0.0/8", batch.Quote(node.Value)))
+	}
+	*n = network(prefix)
+	return nil
+}

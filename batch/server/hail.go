@@ -1,0 +1,29 @@
+package server
+
+import (
+	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/server/internal/api"
+	"example.com/sheaf/batch/server/internal/app"
+	"example.com/sheaf/batch/server/internal/hailapi"
+)
+
+// hailFile is the config's hail section, which docs/hail.md explains.
+type hailFile struct {
+	Regions []string          `yaml:"regions"`
+	Worker  string            `yaml:"worker"`
+	Buckets map[string]string `yaml:"buckets"`
+}
+
+// configure checks the section, and gives the service what Hail's batches need.
+func (f hailFile) configure(c *app.Config) error {
+	c.CallbackBody = hailapi.CallbackBody
+	return hailapi.Config(f).Check()
+}
+
+func (f hailFile) routes(svc *app.App) api.Guest {
+	return hailapi.Routes(svc, hailapi.Config(f))
+}
+
+func (f hailFile) wrap(inner executor.Executor, svc *app.App) executor.Executor {
+	return hailapi.Executor(inner, svc, hailapi.Config(f))
+}

@@ -1,0 +1,82 @@
+package app
+
+import (
+	"context"
+	"fmt"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/executor"
+)
+
+// checkGroups checks what can be seen in the groups alone. Pointers are /job_groups/N/FIELD.
+func (s *App) checkGroups(groups []batch.NewGroup, whole bool, faults *batch.Faults) {
+	for i, g := range groups {
+		var own batch.Faults
+		if want := groups[0].ID + int64(i); g.ID != want {
+			own.Addf("/id", "must be %d, not %d: ids rise by 1 within a request", want, g.ID)
+		} else if whole && i == 0 && g.ID != 1 {
+			own.Addf("/id", "is out of range: the first group of an update is 1, not %d", g.ID)
+		}
+		batch.CheckFields(&batch.Settings{Callback: g.Callback, CancelAfterNFailures: g.CancelAfterNFailures}, &own)
+		batch.CheckLabels("", g.Attributes, &own)
+		if err := s.webhooks.CheckURL(g.Callback); err != nil {
+			own.Addf("/callback", "%v", err)
+		}
+		size := 0
+		for name, value := range g.Attributes {
+			size += len(name) + len(value)
+		}
+		if limit := s.config.Limits.SpecBytes; int64(size) > limit {
+			own.Addf("/attributes", "take %d bytes, more than the limit of %d", size, limit)
+		}
+		faults.Merge(fmt.Sprint("/job_groups/", i), &own)
+	}
+}
+
+// AddGroups stages job groups in an open update, and reports whether the very same were stored before.
+func (s *App) AddGroups(ctx context.Context, c *Caller, batchID, updateID int64, groups []batch.NewGroup) (replayed bool, err error) {
+	if _, err := s.asOwner(ctx, c, batchID); err != nil {
+		return false, err
+	}
+	if len(groups) == 0 {
+		return false, batch.Invalidf("/job_groups", "the list of job groups is empty; send at least one")
+	}
+	var faults batch.Faults
+	if s.checkGroups(groups, false, &faults); faults.Len() > 0 {
+		return false, faults.Err()
+	}
+	return s.db.AddGroups(ctx, batchID, updateID, groups)
+}
+
+// Group returns a committed job group. Group 0 is the batch, which Batch returns.
+func (s *App) Group(ctx context.Context, c *Caller, batchID, groupID int64) (batch.Group, error) {
+	if _, err := s.asMember(ctx, c, batchID); err != nil {
+		return batch.Group{}, err
+	}
+	return s.db.Group(ctx, batchID, groupID)
+}
+
+// Groups lists the groups right below one, which may be 0, in order of id.
+func (s *App) Groups(ctx context.Context, c *Caller, batchID, parentID int64, p batch.Page) (_ []batch.Group, more bool, err error) {
+	if _, err := s.asMember(ctx, c, batchID); err != nil {
+		return nil, false, err
+	}
+	return s.db.Groups(ctx, batchID, parentID, p)
+}
+
+// CancelGroup cancels a job group and those below it. For group 0 that is the whole batch.
+func (s *App) CancelGroup(ctx context.Context, c *Caller, batchID, groupID int64) (replayed bool, err error) {
+	if _, err := s.asMember(ctx, c, batchID); err != nil {
+		return false, err
+	}
+	if groupID == 0 {
+		return s.db.Cancel(ctx, batchID)
+	}
+	return s.db.CancelGroup(ctx, batchID, groupID)
+}
+
+// GroupOfAttempt returns the id of the group that holds a running job.
+func (s *App) GroupOfAttempt(ctx context.Context, attempt executor.ID) (id int64, err error) {
+	err = Persist(ctx, func() (err error) { id, err = s.db.GroupOfJob(ctx, attempt.BatchID, attempt.JobID); return err })
+	return id, err
+}

@@ -1,0 +1,52 @@
+package app
+
+import (
+	"context"
+	"slices"
+	"strconv"
+
+	"example.com/sheaf/batch"
+)
+
+// Job returns a committed job, with its spec from the store.
+func (s *App) Job(ctx context.Context, c *Caller, batchID, jobID int64) (batch.Job, error) {
+	if _, err := s.asMember(ctx, c, batchID); err != nil {
+		return batch.Job{}, err
+	}
+	return s.job(ctx, batchID, jobID)
+}
+
+func (s *App) job(ctx context.Context, batchID, jobID int64) (batch.Job, error) {
+	row, err := s.db.Job(ctx, batchID, jobID)
+	if err != nil {
+		return batch.Job{}, err
+	}
+	full, err := s.NewSpecReader().read(ctx, jobAt{batchID, jobID, row.Shape, row.Place})
+	if err != nil {
+		return batch.Job{}, err
+	}
+	if row.Waiting != nil && row.Waiting.Reason == batch.WaitingForParents {
+		if row.Waiting.ParentIDs, err = s.db.Unended(ctx, batchID, full.parents, 100); err != nil {
+			return batch.Job{}, err
+		}
+	}
+	granted := s.granted(row, full)
+	notes := append(row.Caveats.Notes(), batch.ShortfallNotes(full.spec, row.Shape, granted.Shape)...)
+	return batch.Job{
+		JobSummary: row.JobSummary, Spec: full.json, Granted: granted, Attempts: row.Attempts,
+		GroupID: row.GroupID, WaitingFor: row.Waiting, Notes: notes,
+		ParentIDs: slices.AppendSeq([]int64{}, full.parents.All()),
+	}, nil
+}
+
+// Jobs lists a batch's committed jobs in order of id.
+func (s *App) Jobs(ctx context.Context, c *Caller, batchID int64, q batch.JobQuery) (page batch.JobPage, err error) {
+	if _, err := s.asMember(ctx, c, batchID); err != nil {
+		return page, err
+	}
+	var more bool
+	if page.Jobs, more, err = s.db.Jobs(ctx, batchID, q); more {
+		page.Next = new(strconv.FormatInt(page.Jobs[len(page.Jobs)-1].JobID, 10))
+	}
+	return page, err
+}

@@ -1,0 +1,168 @@
+package app
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+	"unicode/utf8"
+
+	"example.com/sheaf/db"
+)
+
+const (
+	// logWaitNotice is how long an attempt waits for its log before users are told.
+	logWaitNotice = time.Second
+	// The store counts as stalled when it has taken no part for storeStallAfter. An attempt that has
+	// been stopped waits for a store that is not, but no longer than stoppedLogWait.
+	storeStallAfter = 3 * time.Second
+	stoppedLogWait  = 20 * time.Second
+
+	// The database keeps this much of the start and of the end of what the store did not take.
+	rescuedStartBytes = logPartBytes
+	rescuedEndBytes   = 256 << 10
+
+	notStoredNote = "\n[sheaf: %d bytes are left out here, because the object store did not take them]\n"
+)
+
+// LogWait says how long Finish waits for the store.
+type LogWait struct {
+	// Stop closes when the attempt must end, even at the cost of some of its log.
+	Stop <-chan struct{}
+	// PreferDatabase ends the wait for a stalled store if the database can keep all that is left.
+	PreferDatabase bool
+	// Began, which may be nil, is called once if the wait lasts and the attempt has not been stopped.
+	Began func()
+}
+
+// Finish stores the rest of the log and notes it in the ending, whose transaction makes it count.
+// If the wait ends first, the ending keeps what it can of the rest in the database.
+// An error means that the log is not whole, and is fit to show to users.
+func (w *LogWriter) Finish(ending *db.Ending, wait LogWait) error {
+	w.mu.Lock()
+	if !w.closed {
+		// This goes in one part, however long, so that a leader who takes over finds none of it.
+		w.backlog.open = append(w.backlog.open, w.limiter.rest()...)
+	}
+	w.closed = true
+	if len(w.backlog.open) > 0 {
+		w.backlog.queueOpenPart()
+		w.complete = true
+	}
+	w.startUpload()
+	w.mu.Unlock()
+
+	w.awaitUpload(wait)
+	var fault error
+	ending.LogEnd, ending.HasTail, fault = w.release()
+	return fault
+}
+
+// Flush keeps what it can of what has been written so far, for a log that the next leader will carry on.
+func (w *LogWriter) Flush() {
+	stop := make(chan struct{})
+	close(stop)
+	w.awaitUpload(LogWait{Stop: stop})
+	rest, _, _ := w.release() // If bytes are left out, the log says so.
+	if rest != nil {
+		_ = w.s.db.AppendLog(w.ctx, w.attempt, *rest) // A server that is leaving cannot wait for the database.
+	}
+}
+
+// awaitUpload returns when no upload is under way, having cancelled it if the wait is over.
+func (w *LogWriter) awaitUpload(wait LogWait) {
+	w.mu.Lock()
+	upload := w.upload
+	w.mu.Unlock()
+	if upload == nil {
+		return
+	}
+	tick := time.NewTicker(logWaitNotice / 4)
+	defer tick.Stop()
+	began := time.Now()
+	var stoppedAt time.Time
+	for {
+		select {
+		case <-upload.done:
+			return
+		case <-wait.Stop:
+			wait.Stop, wait.Began, stoppedAt = nil, nil, time.Now()
+		case <-tick.C:
+		}
+		if wait.Began != nil && time.Since(began) >= logWaitNotice {
+			wait.Began()
+			wait.Began = nil
+		}
+		w.mu.Lock()
+		stalled := min(time.Since(began), time.Since(w.storedAt)) >= storeStallAfter
+		fits := w.fitsDatabase()
+		w.mu.Unlock()
+		stopped := !stoppedAt.IsZero()
+		overdue := stopped && time.Since(stoppedAt) >= stoppedLogWait
+		if overdue || stalled && (stopped || wait.PreferDatabase && fits) {
+			upload.cancel()
+			<-upload.done
+			return
+		}
+	}
+}
+
+// fitsDatabase needs mu.
+func (w *LogWriter) fitsDatabase() bool {
+	return w.backlog.end()-w.backlog.start <= rescuedStartBytes+rescuedEndBytes
+}
+
+// release ends the writer, once no upload is under way. It returns the part that has yet to be recorded, if any.
+func (w *LogWriter) release() (rest *db.Part, hasTail bool, fault error) {
+	w.dbMu.Lock()
+	defer w.dbMu.Unlock()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.timer != nil {
+		w.timer.Stop()
+	}
+	rest = w.last
+	if w.shown < w.backlog.end() {
+		rest, fault = w.rescue()
+	}
+	w.backlog.clear()
+	w.closed, w.showable, w.limiter, w.last = true, 0, nil, nil
+	return rest, w.tailRows > 0, cmp.Or(w.fault, fault)
+}
+
+// rescue returns what the tail is to gain from a backlog that will not reach the store: all of it
+// if that fits, and otherwise its start and its end, with an error. It needs dbMu and mu.
+func (w *LogWriter) rescue() (*db.Part, error) {
+	b := &w.backlog
+	gapStart, gapEnd := b.end(), b.end()
+	if !w.fitsDatabase() {
+		// A log only grows, so all that readers may have seen stays.
+		gapStart = b.nextCharacter(max(b.start+rescuedStartBytes, min(b.firstPartEnd(), w.showable)))
+		gapEnd = b.nextCharacter(max(b.end()-rescuedEndBytes, gapStart))
+	}
+	start, startErr := b.read(w.shown, gapStart)
+	end, endErr := b.read(gapEnd, b.end())
+	err := cmp.Or(startErr, endErr)
+	if err != nil {
+		w.fail(errLogUnrecorded, err)
+		return nil, errLogUnrecorded
+	}
+	leftOut := gapEnd - gapStart
+	if leftOut == 0 {
+		return &db.Part{Start: w.shown, Bytes: slices.Concat(start, end)}, nil
+	}
+	note := fmt.Appendf(nil, notStoredNote, leftOut)
+	fault := fmt.Errorf("%d bytes of the log could not be stored, because the object store did not take them", leftOut)
+	return &db.Part{Start: w.shown, Bytes: slices.Concat(start, note, end)}, fault
+}
+
+// nextCharacter moves an offset to the start of a character, so that a log of text that is cut
+// there stays valid UTF-8, which Hail's API needs.
+func (b *logBacklog) nextCharacter(offset int64) int64 {
+	ahead, _ := b.read(offset, min(offset+utf8.UTFMax-1, b.end())) // After an error the offset stays.
+	for len(ahead) > 0 && !utf8.RuneStart(ahead[0]) {
+		ahead = ahead[1:]
+		offset++
+	}
+	return offset
+}

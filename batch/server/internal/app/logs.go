@@ -1,0 +1,44 @@
+package app
+
+import (
+	"context"
+
+	"example.com/sheaf/batch/executor"
+)
+
+// Log is an attempt's log as it stands.
+type Log struct {
+	Content
+	// Attempt is 0 if none has begun. Growing is false once nothing more can come.
+	Attempt int
+	Growing bool
+}
+
+// LogQuery selects a log.
+type LogQuery struct {
+	BatchID, JobID int64
+	// Attempt is 0 for the latest, or, when following a job that waits, for its next.
+	Attempt int
+	// Instance, if set, selects one of a service's, and Attempt then counts its runs.
+	Instance *int
+	// From is the offset below which the content is not needed.
+	From int64
+}
+
+// Log returns a job's log. If until is not nil, it first waits for the log to grow past q.From or
+// to end, or for until to close.
+func (s *App) Log(ctx context.Context, c *Caller, q LogQuery, until <-chan struct{}) (log Log, err error) {
+	if _, err := s.asMember(ctx, c, q.BatchID); err != nil {
+		return log, err
+	}
+	err = s.await(ctx, q.BatchID, onEveryChange, until, func() (bool, error) {
+		id := executor.ID{BatchID: q.BatchID, JobID: q.JobID, Number: q.Attempt}
+		if q.Instance != nil {
+			id.Instance = *q.Instance + 1
+		}
+		found, err := s.db.Log(ctx, id, until != nil, q.From)
+		log, q.Attempt = Log{Content{s, found.Parts, tryOnce}, found.Attempt, found.Growing}, found.Attempt
+		return len(found.Parts) > 0 || !found.Growing, err
+	})
+	return log, err
+}

@@ -1,0 +1,265 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/db"
+)
+
+// logDelay is how far a live log may lag. Jobs shorter than this never write a tail.
+const logDelay = 500 * time.Millisecond
+
+// mostTailRows keeps the log of a job that prints a little all the time cheap to read.
+const mostTailRows = 64
+
+// Why a log is not whole. Users see these.
+var (
+	errLogNoRoom     = errors.New("the log could not be stored: the object store fell behind, and the server's disk had no room for it")
+	errLogUnrecorded = errors.New("the log could not be stored: the server met an error, which its own log has")
+)
+
+const noRoomNote = "\n[sheaf: the rest of the log is lost, because neither the object store nor the server's disk took it]\n"
+
+// LogWriter takes a running attempt's output, and never makes it wait for the store or the database.
+// Full parts go to the store in the background, in order. The part that is next in line also goes to
+// the database now and then, as the log's tail, so that any server can show it and a crash keeps it.
+type LogWriter struct {
+	s       *App
+	ctx     context.Context
+	attempt executor.ID
+
+	// dbMu is held, and taken before mu, while the log's rows are written. It guards shown and tailRows.
+	dbMu sync.Mutex
+	// shown is the offset up to which the database has the log. It is within the backlog's first part.
+	shown int64
+	// tailRows counts the tries to add to the tail. Even one that failed may have left a row.
+	tailRows int
+
+	// mu guards the rest. It is never held during a call to the store or the database.
+	mu      sync.Mutex
+	backlog logBacklog
+	// limiter decides what goes into the log.
+	limiter *logCap
+	// timer is set while a call of showTail is due.
+	timer *time.Timer
+	// upload is nil while no part is queued.
+	upload *logUpload
+	// storedAt is when the store last took a part.
+	storedAt time.Time
+	// closed is true once nothing more is taken, and fault is set if some was lost.
+	closed bool
+	fault  error
+	// showable is where the tail must end. What completes a capped log is recorded only with the
+	// ending, so that a leader who takes over before that finds none of it.
+	showable int64
+	// complete is true once the last part in the queue is the log's last. When that has been
+	// stored it moves to last, for the ending to record.
+	complete bool
+	last     *db.Part
+}
+
+// logUpload is a goroutine that stores the parts in the queue until none is left.
+type logUpload struct {
+	cancel context.CancelFunc
+	done   chan struct{}
+}
+
+// NewLogWriter starts an attempt's log. ctx bounds its writes, and should outlast the attempt.
+// The caller must end with Finish or Flush.
+func (s *App) NewLogWriter(ctx context.Context, attempt executor.ID) *LogWriter {
+	return &LogWriter{
+		s: s, ctx: ctx, attempt: attempt,
+		backlog: logBacklog{area: s.spill}, limiter: newLogCap(s.config.Limits.LogBytes),
+	}
+}
+
+// Resume carries on the log that an earlier leader left. With replayed, the output will be written
+// again from its beginning, and what has been kept already is dropped.
+func (w *LogWriter) Resume(replayed bool) {
+	var log db.Log
+	err := retryUntilDone(w.ctx, func() (err error) {
+		log, err = w.s.db.Log(w.ctx, w.attempt, false, 0)
+		return err
+	})
+	if err != nil {
+		w.fail(errLogUnrecorded, err)
+		return
+	}
+	b := &w.backlog
+	for _, part := range log.Parts {
+		if part.Object != "" {
+			b.start = part.Start + part.Size
+		} else {
+			b.open = append(b.open, part.Bytes...)
+			w.tailRows++
+		}
+	}
+	b.openStart = b.start
+	w.shown, w.showable = b.end(), b.end()
+	// A log that is past the limit already, as when that has been lowered, stays as it is.
+	w.closed = b.end() > w.s.config.Limits.LogBytes
+	w.limiter.resume(b.end(), b.open, replayed)
+}
+
+// fail stops the log from growing. The caller holds mu, if other goroutines have the writer.
+func (w *LogWriter) fail(fault, cause error) {
+	w.closed, w.fault = true, fault
+	if w.ctx.Err() == nil && batch.CodeOf(cause) != batch.CodeNotFound {
+		w.s.log.Error("a log could not be stored", "batch", w.attempt.BatchID, "job", w.attempt.JobID, "error", cause)
+	}
+}
+
+// Write never fails, so that a job does not die of its log.
+func (w *LogWriter) Write(p []byte) (int, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.closed {
+		return len(p), nil
+	}
+	start, capped := w.limiter.take(p)
+	err := w.backlog.write(start)
+	if err != nil {
+		w.backlog.open = append(w.backlog.open, noRoomNote...)
+		w.fail(errLogNoRoom, err)
+	} else if capped {
+		// The note is never split by the end of a part, so Resume finds all of it in the tail or none.
+		w.backlog.open = append(w.backlog.open, cappedNote...)
+	}
+	w.showable = w.backlog.end()
+	w.startUpload()
+	w.scheduleTail()
+	return len(p), nil
+}
+
+// startUpload needs mu.
+func (w *LogWriter) startUpload() {
+	if w.upload != nil || len(w.backlog.queue) == 0 {
+		return
+	}
+	ctx, cancel := context.WithCancel(w.ctx)
+	upload := &logUpload{cancel: cancel, done: make(chan struct{})}
+	w.upload = upload
+	go func() {
+		defer close(upload.done)
+		defer cancel()
+		for more := true; more; {
+			err := w.storeFirstPart(ctx)
+			more = w.uploadGoesOn(ctx, err)
+		}
+	}()
+}
+
+// uploadGoesOn takes the result of storing a part, and reports whether there is another to store.
+func (w *LogWriter) uploadGoesOn(ctx context.Context, err error) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if err != nil && ctx.Err() == nil {
+		w.fail(errLogUnrecorded, err)
+	}
+	if err != nil || len(w.backlog.queue) == 0 {
+		w.upload = nil
+	}
+	return w.upload != nil
+}
+
+// storeFirstPart waits out any outage, for as long as ctx lasts.
+func (w *LogWriter) storeFirstPart(ctx context.Context) error {
+	w.mu.Lock()
+	start := w.backlog.start
+	isLast := w.complete && len(w.backlog.queue) == 1
+	content, err := w.backlog.firstPart()
+	w.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	var stored *db.Part
+	warned := false
+	return retryUntilDone(ctx, func() error {
+		// The database refuses an object that has grown old while it was away.
+		if stored == nil || w.s.db.Now().Sub(stored.Written) > db.MaxObjectAge {
+			part, err := w.s.putPart(ctx, start, content)
+			if err != nil && !warned && ctx.Err() == nil {
+				w.s.log.Warn("a log waits for the object store", "batch", w.attempt.BatchID, "job", w.attempt.JobID, "error", err)
+				warned = true
+			}
+			if err != nil {
+				return err
+			}
+			stored = &part
+		}
+		if isLast {
+			stored.Bytes = content
+		}
+		return w.recordPart(*stored, isLast)
+	})
+}
+
+// recordPart moves the first part out of the backlog, now that the store has it.
+func (w *LogWriter) recordPart(part db.Part, isLast bool) error {
+	w.dbMu.Lock()
+	defer w.dbMu.Unlock()
+	if !isLast {
+		err := w.s.db.AppendLog(w.ctx, w.attempt, part)
+		if err != nil {
+			return err
+		}
+		w.tailRows = 0
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.backlog.dropFirstPart()
+	w.shown, w.storedAt = w.backlog.start, time.Now()
+	if isLast {
+		w.last = &part
+	} else {
+		w.scheduleTail()
+	}
+	return nil
+}
+
+// scheduleTail needs mu.
+func (w *LogWriter) scheduleTail() {
+	if w.timer == nil && w.ctx.Err() == nil {
+		w.timer = time.AfterFunc(logDelay, w.showTail)
+	}
+}
+
+// showTail adds what is new in the backlog's first part to the tail.
+func (w *LogWriter) showTail() {
+	w.dbMu.Lock()
+	defer w.dbMu.Unlock()
+	tail, err := w.nextTailRow()
+	if err != nil || len(tail.Bytes) == 0 {
+		return // A part that cannot be read fails its upload too.
+	}
+	err = w.s.db.AppendLog(w.ctx, w.attempt, tail)
+	if err == nil {
+		w.shown = tail.Start + int64(len(tail.Bytes))
+	} else if batch.CodeOf(err).Retryable() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.scheduleTail()
+	}
+}
+
+// nextTailRow needs dbMu.
+func (w *LogWriter) nextTailRow() (db.Part, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.timer = nil
+	end := min(w.backlog.firstPartEnd(), w.showable)
+	if w.shown >= end {
+		return db.Part{}, nil
+	}
+	w.tailRows++
+	if w.tailRows%mostTailRows == 0 {
+		w.shown = w.backlog.start // This writes the whole tail again as one row.
+	}
+	content, err := w.backlog.read(w.shown, end)
+	return db.Part{Start: w.shown, Bytes: content}, err
+}

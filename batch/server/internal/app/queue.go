@@ -1,0 +1,46 @@
+package app
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/db"
+)
+
+// Queue says whether the queue is drained.
+func (s *App) Queue(ctx context.Context) (batch.Queue, error) { return s.db.Queue(ctx) }
+
+// SetQueue lets an administrator drain the queue or open it again.
+func (s *App) SetQueue(ctx context.Context, c *Caller, change batch.QueueChange) (q batch.Queue, err error) {
+	if err := c.requireAdmin(); err != nil {
+		return q, err
+	}
+	if *change.Drained {
+		q = batch.Queue{Drained: true, Reason: change.Reason, User: c.Name, Since: new(s.db.Now().UTC().Truncate(time.Millisecond))}
+	}
+	if err = s.db.SetQueue(ctx, q); err == nil {
+		s.log.Info("queue set", "drained", q.Drained, "user", c.Name, "reason", change.Reason)
+	}
+	return q, err
+}
+
+// admitWork refuses work for a project that is closed or has spent its limit, and a new batch or
+// update while the queue is drained. Call it inside once, so that a replay is answered all the same.
+func (s *App) admitWork(ctx context.Context, c *Caller, project db.Owner, newUpdate bool) error {
+	switch project.Bar {
+	case db.BarClosed:
+		return batch.Errorf(batch.CodeProjectClosed, "the project %s is closed, and takes no new work", batch.Quote(project.Project))
+	case db.BarOverLimit:
+		return batch.Errorf(batch.CodeSpendingLimit, "the project %s has reached its spending limit; an administrator can raise it", batch.Quote(project.Project))
+	}
+	if !c.Drained || !newUpdate {
+		return nil
+	}
+	q, err := s.db.Queue(ctx)
+	if err != nil || !q.Drained {
+		return err
+	}
+	return batch.Errorf(batch.CodeDrained, "the queue is drained, and takes no new batch or update: %s", cmp.Or(q.Reason, "no reason was given"))
+}

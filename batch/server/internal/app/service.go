@@ -1,0 +1,173 @@
+// Package app is what a caller can do with Sheaf, with the permission checks, over the database
+// and the object store. Its errors are all *batch.Error.
+package app
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/server/internal/webhook"
+	"example.com/sheaf/db"
+	"example.com/sheaf/specstore"
+)
+
+// Config is a service's settings. docs/operating.md explains each.
+type Config struct {
+	Limits batch.Limits
+	Pools  batch.Pools
+	// InFlightBytes bounds the requests that are being handled at one time.
+	InFlightBytes int64
+	// AdmissionWait is how long a request queues for its share of InFlightBytes.
+	AdmissionWait time.Duration
+	// SpillDir is where logs wait for the store once memory is used up. "" is the system's temporary folder.
+	SpillDir string
+
+	HousekeepingInterval time.Duration
+	UpdateExpiry         time.Duration
+	SweepInterval        time.Duration
+	BackupWindow         time.Duration
+
+	Callbacks webhook.Config
+	// CallbackBackoff is the pause after a callback's first failure. It doubles with each.
+	CallbackBackoff time.Duration
+	// CallbackBody gives the callbacks of batches that have a ClientToken their protocol's shape.
+	// The group is nil when it is the batch that completed, and otherwise the batch has only its ID.
+	CallbackBody func(batch.Batch, *batch.Group) []byte
+
+	// PlanInterval is how often the driver works out how many workers the queue needs.
+	PlanInterval time.Duration
+}
+
+// Refusals adds a fault for each part of a spec that an executor cannot honour. admin is true if
+// the job is an administrator's.
+type Refusals func(spec *batch.Spec, admin bool, faults *batch.Faults)
+
+// DefaultConfig is the settings of a server with no config file.
+func DefaultConfig() Config {
+	return Config{
+		Limits:               batch.DefaultLimits(),
+		Pools:                batch.DefaultPools(),
+		InFlightBytes:        128 << 20,
+		AdmissionWait:        5 * time.Second,
+		HousekeepingInterval: time.Minute,
+		UpdateExpiry:         24 * time.Hour,
+		SweepInterval:        6 * time.Hour,
+		BackupWindow:         7 * 24 * time.Hour,
+		PlanInterval:         10 * time.Second,
+		CallbackBackoff:      2 * time.Second,
+	}
+}
+
+// App is safe for concurrent use. Any number may share one database and one store.
+type App struct {
+	db         *db.DB
+	store      specstore.Store
+	config     Config
+	log        *slog.Logger
+	databaseID string
+	attemptKey string
+	executor   *executor.Info
+	refusals   Refusals
+
+	admission *admission
+	turns     sync.Map // user id to a channel with one element for each read under way
+	twins     keyedLocks
+	webhooks  *webhook.Sender
+
+	spill      *spillArea
+	writeCheck writeCheck
+}
+
+// New returns a service over a migrated database. Its clock is the database's Now.
+func New(ctx context.Context, database *db.DB, store specstore.Store, config Config, log *slog.Logger) (*App, error) {
+	id, err := database.ID(ctx)
+	if err != nil {
+		return nil, err
+	}
+	attemptKey, err := database.AttemptKey(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return &App{
+		db: database, store: store, config: config, log: log, databaseID: id, attemptKey: attemptKey,
+		admission: newAdmission(config.InFlightBytes, config.AdmissionWait), webhooks: webhook.NewSender(config.Callbacks),
+		spill: &spillArea{dir: config.SpillDir, memoryLimit: backlogMemoryBytes},
+	}, nil
+}
+
+// DatabaseID tells this installation from others that share a store or a cluster.
+func (s *App) DatabaseID() string { return s.databaseID }
+
+// Limits returns the limits on a request.
+func (s *App) Limits() batch.Limits { return s.config.Limits }
+
+// Caller is an authenticated user.
+type Caller struct {
+	db.Caller
+	token string
+}
+
+func (c *Caller) sees(projectID int64) bool {
+	return c.Admin || slices.Contains(c.ProjectIDs, projectID)
+}
+
+// scope is the ids of the projects that the caller sees, or nil for all.
+func (c *Caller) scope() []int64 {
+	if c.Admin {
+		return nil
+	}
+	return c.ProjectIDs
+}
+
+func (c *Caller) requireAdmin() error {
+	if !c.Admin {
+		return batch.Errorf(batch.CodeForbidden, "only an administrator may do this")
+	}
+	return nil
+}
+
+// asMember checks that the batch is in one of the caller's projects.
+func (s *App) asMember(ctx context.Context, c *Caller, batchID int64) (db.Owner, error) {
+	owner, err := s.db.Owner(ctx, batchID)
+	if err == nil && (owner.Deleted || !c.sees(owner.ProjectID)) {
+		err = db.NoBatch(batchID)
+	}
+	return owner, err
+}
+
+// asOwner makes no exception for administrators, because a batch's jobs run with its owner's credentials.
+func (s *App) asOwner(ctx context.Context, c *Caller, batchID int64) (db.Owner, error) {
+	owner, err := s.asMember(ctx, c, batchID)
+	if err == nil && owner.UserID != c.ID {
+		err = batch.Errorf(batch.CodeForbidden, "only the owner of batch %d may do this, because its jobs run with the owner's credentials", batchID)
+	}
+	return owner, err
+}
+
+// project returns a project that the caller sees, or one whose ProjectID is 0.
+func (s *App) project(ctx context.Context, c *Caller, name string) (p db.Owner, err error) {
+	p.Project = name
+	if i := slices.Index(c.Projects, name); i >= 0 {
+		p.ProjectID, p.Bar = c.ProjectIDs[i], c.Bars[i]
+	} else if c.Admin {
+		p.ProjectID, p.Bar, err = s.db.ProjectID(ctx, name)
+	}
+	return p, err
+}
+
+// Explain returns a context whose writes enter the reason trail under the caller's name.
+func Explain(ctx context.Context, c *Caller, client, reason string) context.Context {
+	return db.WithActor(ctx, db.Actor{User: c.Name, Client: client, Reason: reason})
+}
+
+// Pools returns the pools that one of the caller's projects may use.
+func (s *App) Pools(c *Caller) batch.Pools {
+	return slices.DeleteFunc(slices.Clone(s.config.Pools), func(p batch.Pool) bool {
+		return !c.Admin && len(p.Projects) > 0 && !slices.ContainsFunc(c.Projects, p.OpenTo)
+	})
+}

@@ -1,0 +1,38 @@
+package app
+
+import (
+	"context"
+	"crypto/rand"
+	"time"
+
+	"example.com/sheaf/batch"
+)
+
+// SessionLifetime is how long a browser stays signed in, unless its token ends first.
+const SessionLifetime = 7 * 24 * time.Hour
+
+// SignIn trades a token for a session's secret, so that a browser need not keep the token.
+func (s *App) SignIn(ctx context.Context, token string) (secret string, err error) {
+	if _, err := s.Authenticate(ctx, token); err != nil {
+		return "", err
+	}
+	secret = rand.Text()
+	return secret, s.db.CreateSession(ctx, hashToken(secret), hashToken(token), SessionLifetime)
+}
+
+// Session returns the holder of a session. It cannot be given to Refresh.
+func (s *App) Session(ctx context.Context, secret string) (*Caller, error) {
+	user, err := s.db.SessionHolder(ctx, hashToken(secret))
+	if err != nil {
+		return nil, err
+	}
+	if user == nil {
+		return nil, batch.Errorf(batch.CodeUnauthenticated, "the session has ended")
+	}
+	return &Caller{Caller: *user, token: secret}, nil
+}
+
+// SignOut ends a session.
+func (s *App) SignOut(ctx context.Context, secret string) error {
+	return s.db.DeleteSession(ctx, hashToken(secret))
+}

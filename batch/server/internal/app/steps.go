@@ -1,0 +1,35 @@
+package app
+
+import "time"
+
+// Step is a part of handling a submission.
+type Step int
+
+// The steps, in the order in which they happen.
+const (
+	// StepRead is waiting for room and receiving the body.
+	StepRead Step = iota
+	StepDecode
+	// StepValidate includes sizing, the graph, and the lookups that they need.
+	StepValidate
+	StepStore
+	StepInsert
+	nSteps
+)
+
+func (s Step) String() string { return [...]string{"read", "decode", "validate", "store", "insert"}[s] }
+
+// Steps is the time that a request spent in each Step.
+type Steps [nSteps]time.Duration
+
+// Time starts timing a step and returns the function that stops. A nil Steps keeps nothing.
+func (s *Steps) Time(step Step) (stop func()) {
+	start := time.Now()
+	return func() { s.add(step, time.Since(start)) }
+}
+
+func (s *Steps) add(step Step, d time.Duration) {
+	if s != nil {
+		s[step] += d
+	}
+}

@@ -1,0 +1,33 @@
+package app
+
+import (
+	"context"
+	"testing"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/db"
+)
+
+func TestReadsTakeTurnsWithinEachUser(t *testing.T) {
+	s := &App{}
+	busy, other := &Caller{Caller: db.Caller{ID: 1}}, &Caller{Caller: db.Caller{ID: 2}}
+	take := func(c *Caller) (done func()) {
+		done, err := s.TakeTurn(t.Context(), c)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return done
+	}
+	var done func()
+	for range readsPerUser {
+		done = take(busy)
+	}
+	impatient, cancel := context.WithCancel(t.Context())
+	cancel()
+	if _, err := s.TakeTurn(impatient, busy); batch.CodeOf(err) != batch.CodeOverloaded {
+		t.Errorf("one read too many got %v", err)
+	}
+	take(other)
+	done()
+	take(busy)
+}

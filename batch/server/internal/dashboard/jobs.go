@@ -1,0 +1,121 @@
+package dashboard
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/decode"
+	"example.com/sheaf/db"
+)
+
+type jobView struct {
+	batch.Job
+	Batch batch.Batch
+	Asked *batch.Spec
+	// Command and SpecText are for people to read.
+	Command, SpecText string
+	Relatives         db.Relatives
+	// Rollout is nil unless the job is a service.
+	Rollout *rolloutView
+	// Attempt and Instance select the log at LogPath, which is empty if nothing has run.
+	Attempt   int
+	Instance  *int64
+	LogPath   string
+	Editable  bool
+	WillRerun bool
+}
+
+func (v *visit) readJob() (j jobView, err error) {
+	if j.Job, err = v.service.Job(v.ctx(), v.caller, v.batchID(), v.jobID()); err != nil {
+		return j, err
+	}
+	if j.Batch, err = v.service.Batch(v.ctx(), v.caller, j.BatchID, nil); err != nil {
+		return j, err
+	}
+	if j.Asked, err = decode.Spec(j.Spec); err != nil {
+		return j, err
+	}
+	var indented bytes.Buffer
+	err = json.Indent(&indented, j.Spec, "", "  ")
+	j.Command, j.SpecText = commandLine(j.Asked.Command), indented.String()
+	j.Editable = j.Batch.User == v.caller.Name && j.State != batch.Success && (j.State != batch.Running || j.Granted.Instances > 0)
+	j.WillRerun = j.State.Ended() && j.Batch.Complete
+	return j, err
+}
+
+func showJob(v *visit) error {
+	const shownRelatives = 20
+	j, err := v.readJob()
+	if err != nil {
+		return err
+	}
+	if j.Relatives, err = v.service.Relatives(v.ctx(), v.caller, j.Job, shownRelatives); err != nil {
+		return err
+	}
+	if j.Granted.Instances > 0 {
+		if j.Rollout, err = v.readRollout(j.Job); err != nil {
+			return err
+		}
+	}
+	j.chooseLog(int(v.number("attempt")), v.optional("instance"))
+	return v.show(v.faults.Err(), "job", jobTitle(j.Job), j)
+}
+
+// chooseLog pins the latest attempt if none is asked for, so that the address changes when another begins.
+func (j *jobView) chooseLog(attempt int, instance *int64) {
+	latest, query := 0, url.Values{}
+	if n := len(j.Attempts); n > 0 {
+		latest = j.Attempts[n-1].Number
+	}
+	if instance != nil && j.Rollout != nil {
+		if i := slices.IndexFunc(j.Rollout.Instances, func(in batch.Instance) bool { return int64(in.Instance) == *instance }); i >= 0 {
+			j.Instance, latest = instance, j.Rollout.Instances[i].Attempt
+			query.Set("instance", fmt.Sprint(*instance))
+		}
+	}
+	if j.Attempt = latest; attempt > 0 {
+		j.Attempt = min(attempt, latest)
+	}
+	if query.Set("attempt", fmt.Sprint(j.Attempt)); j.Attempt > 0 {
+		j.LogPath = jobPath(j.BatchID, j.JobID) + "/log?" + query.Encode()
+	}
+}
+
+// commandLine writes a command as it would be typed into a shell.
+func commandLine(c batch.Command) string {
+	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./=:,@%+"
+	if c.Argv == nil {
+		return c.Shell
+	}
+	quoted := slices.Clone(c.Argv)
+	for i, word := range quoted {
+		if word == "" || strings.Trim(word, plain) != "" {
+			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+	}
+	return strings.Join(quoted, " ")
+}
+
+func (v *visit) jobPath() string { return jobPath(v.batchID(), v.jobID()) }
+
+func cancelJob(v *visit) error {
+	_, err := v.service.CancelJob(v.ctx(), v.caller, v.batchID(), v.jobID())
+	return v.finish(err, v.jobPath(), "The job is cancelled.")
+}
+
+func changeJob(v *visit) error {
+	change, guard := batch.JobChange{Priority: v.priority()}, v.guard()
+	if err := v.check(&change); err != nil {
+		return err
+	}
+	_, err := v.service.ChangeJob(v.ctx(), v.caller, v.batchID(), v.jobID(), *change.Priority, guard)
+	return v.finish(err, v.jobPath(), "The job's priority is changed.")
+}
+
+// EarlierAttempt is the one before that whose log is shown.
+func (j jobView) EarlierAttempt() int { return j.Attempt - 1 }

@@ -1,0 +1,92 @@
+// Package driver starts ready jobs on an executor and records how they end. Every server may run
+// one, and the one that holds the lease leads.
+package driver
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/server/internal/app"
+	"example.com/sheaf/db"
+)
+
+// Config is a driver's settings. docs/operating.md explains each.
+type Config struct {
+	Pools batch.Pools
+	// Lease is how long a leader may be silent before another takes over.
+	Lease time.Duration
+	// Backoff is the pause before a job's first retry. It doubles with each, up to MaxBackoff.
+	Backoff, MaxBackoff time.Duration
+	// Poll is how soon the driver sees what other servers wrote, and retries that have fallen due.
+	Poll time.Duration
+	// StopTimeout bounds the wait, at shutdown, for attempts to stop and be recorded.
+	StopTimeout time.Duration
+	// DeadlockAfter is how long services may keep a batch's own jobs from starting before it fails.
+	DeadlockAfter time.Duration
+}
+
+// DefaultConfig is the settings of a server with no config file.
+func DefaultConfig() Config {
+	return Config{Pools: batch.DefaultPools(), Lease: 15 * time.Second, Backoff: time.Second, MaxBackoff: 5 * time.Minute,
+		Poll: 100 * time.Millisecond, StopTimeout: time.Minute, DeadlockAfter: time.Minute}
+}
+
+// Driver runs jobs while it leads.
+type Driver struct {
+	db       *db.DB
+	service  *app.App
+	executor executor.Executor
+	info     executor.Info
+	// machine is nil on a cluster.
+	machine *batch.Machine
+	config  Config
+	log     *slog.Logger
+	planner *app.Planner
+
+	leading, running prometheus.Gauge
+	attempts         *prometheus.CounterVec
+}
+
+// New returns a driver that does nothing until Run. registry may be nil.
+func New(database *db.DB, svc *app.App, exec executor.Executor, config Config, log *slog.Logger, registry prometheus.Registerer) *Driver {
+	with := promauto.With(registry)
+	return &Driver{
+		db: database, service: svc, executor: exec, info: exec.Info(), machine: exec.Info().Machine(),
+		config: config, log: log, planner: svc.NewPlanner(registry),
+		leading:  with.NewGauge(prometheus.GaugeOpts{Name: "sheaf_driver_leading", Help: "1 while this server is the driver."}),
+		running:  with.NewGauge(prometheus.GaugeOpts{Name: "sheaf_attempts_running", Help: "Attempts that this server is running."}),
+		attempts: with.NewCounterVec(prometheus.CounterOpts{Name: "sheaf_attempts_ended_total", Help: "Attempts that ended on this server."}, []string{"state"}),
+	}
+}
+
+// Run leads whenever it can, until ctx ends. It then stops its attempts, which are retried as lost,
+// or on a cluster leaves them to the next leader.
+func (d *Driver) Run(ctx context.Context) {
+	for justStarted := true; ; justStarted = false {
+		l := d.awaitLease(ctx, justStarted)
+		if l == nil {
+			return
+		}
+		d.log.Info("this server is now the driver", "epoch", l.epoch)
+		d.leading.Set(1)
+		d.newTerm(l).lead(ctx)
+		d.leading.Set(0)
+		d.running.Set(0)
+	}
+}
+
+// pause returns false if ctx ended first.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}

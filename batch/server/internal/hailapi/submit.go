@@ -1,0 +1,208 @@
+package hailapi
+
+import (
+	"net/http"
+	"sync"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/decode"
+	"example.com/sheaf/batch/server/internal/app"
+)
+
+// startIDs is the part of a reply that lets the client make its relative ids absolute.
+type startIDs struct {
+	StartJobID   *int64 `json:"start_job_id"`
+	StartGroupID *int64 `json:"start_job_group_id"`
+}
+
+func startOf(u batch.Update) startIDs { return startIDs{&u.StartJobID, &u.StartGroupID} }
+
+type updateReply struct {
+	UpdateID *int64 `json:"update_id"`
+	startIDs
+}
+
+var firstUpdate = batch.Update{UpdateID: 1, StartJobID: 1, StartGroupID: 1}
+
+// parse reads the body with read, and returns all that is wrong with it.
+func (c *call) parse(read func(*parser)) error {
+	body, err := c.ReadBody(c.service.Limits().RequestBytes)
+	if err != nil {
+		return err
+	}
+	defer c.Steps().Time(app.StepDecode)()
+	p := newParser(body, new(batch.Faults))
+	read(p)
+	if err := p.finish(); err != nil {
+		return err
+	}
+	return p.faults.Err()
+}
+
+func (c *call) submission(token string) app.Submission {
+	return app.Submission{Caller: c.caller, Key: token, Faults: new(batch.Faults), Hold: c.Hold(), Steps: c.Steps()}
+}
+
+// feed returns what gives a bunch's jobs to the service.
+func (c *call) feed(bunch []byte, ids numbering, project func() (string, error), faults *batch.Faults) func(decode.Sink) error {
+	t := &translator{ids: ids, regions: c.config.Regions, limits: c.service.Limits(), sizer: sizer{pools: c.service.Pools(c.caller), project: project}}
+	return func(sink decode.Sink) error { return t.feed(bunch, faults, sink) }
+}
+
+func (c *call) projectOfBatch() func() (string, error) {
+	return sync.OnceValues(func() (string, error) {
+		b, err := c.service.BatchSummary(c.Context(), c.caller, c.batchID)
+		return b.Project, err
+	})
+}
+
+// wholeSubmission is the submission of an update that comes in one request.
+func (c *call) wholeSubmission(w wholeUpdate, spec updateSpec, ids numbering, project func() (string, error)) (app.Submission, error) {
+	sub := c.submission(spec.token)
+	sub.Whole, sub.Groups, ids.total = true, w.groups, &spec.nJobs
+	switch {
+	case int64(len(w.groups)) != spec.nGroups:
+		return sub, refusef(http.StatusBadRequest, "wrong number of job groups: n_job_groups is %d and the request has %d, so some ids are missing or out of range", spec.nGroups, len(w.groups))
+	case w.hasJobs():
+		sub.Jobs = c.feed(w.bunch, ids, project, sub.Faults)
+	case spec.nJobs > 0:
+		return sub, wrongJobCount(spec.nJobs, 0)
+	}
+	return sub, nil
+}
+
+func wrongJobCount(want, got int64) error {
+	return refusef(http.StatusBadRequest, "wrong number of jobs: n_jobs is %d and the request has %d", want, got)
+}
+
+func createBatch(c *call) error {
+	var spec batchSpec
+	if err := c.parse(func(p *parser) { spec.read(p, c.service.Limits()) }); err != nil {
+		return err
+	}
+	sub := c.submission(spec.token)
+	// The client never commits an update that reserves nothing.
+	sub.Whole = spec.nJobs+spec.nGroups == 0
+	created, err := c.service.Create(c.Context(), spec.settings, sub)
+	if err != nil {
+		return err
+	}
+	c.written(created.Replayed, 0)
+	reply := struct {
+		ID int64 `json:"id"`
+		updateReply
+	}{ID: created.Body.ID}
+	if !sub.Whole {
+		reply.updateReply = updateReply{&firstUpdate.UpdateID, startOf(firstUpdate)}
+	}
+	return c.ok(reply)
+}
+
+func createFast(c *call) error {
+	var spec batchSpec
+	var w wholeUpdate
+	if err := c.parse(func(p *parser) { w.read(p, "batch", func() { spec.read(p, c.service.Limits()) }) }); err != nil {
+		return err
+	}
+	sub, err := c.wholeSubmission(w, spec.updateSpec, numbering{start: 1}, func() (string, error) { return spec.settings.Project, nil })
+	if err != nil {
+		return err
+	}
+	created, err := c.service.Create(c.Context(), spec.settings, sub)
+	if err != nil {
+		return err
+	}
+	c.written(created.Replayed, spec.nJobs)
+	return c.ok(struct {
+		ID int64 `json:"id"`
+		startIDs
+	}{created.Body.ID, startOf(firstUpdate)})
+}
+
+func updateFast(c *call) error {
+	var spec updateSpec
+	var w wholeUpdate
+	if err := c.parse(func(p *parser) { w.read(p, "update", func() { spec.read(p) }) }); err != nil {
+		return err
+	}
+	sub, err := c.wholeSubmission(w, spec, numbering{}, c.projectOfBatch())
+	if err != nil {
+		return err
+	}
+	update, err := c.service.Append(c.Context(), c.batchID, sub)
+	return c.answerUpdate(update, spec.nJobs, err)
+}
+
+func (c *call) answerUpdate(update app.Reply[batch.Update], nJobs int64, err error) error {
+	if err != nil {
+		return err
+	}
+	c.written(update.Replayed, nJobs)
+	return c.ok(updateReply{&update.Body.UpdateID, startOf(update.Body)})
+}
+
+func createUpdate(c *call) error {
+	var spec updateSpec
+	if err := c.parse(spec.read); err != nil {
+		return err
+	}
+	b, err := c.service.BatchSummary(c.Context(), c.caller, c.batchID)
+	if err != nil {
+		return err
+	}
+	// A batch's token is also that of its first update.
+	if b.ClientToken == spec.token {
+		first, err := c.service.Update(c.Context(), c.caller, c.batchID, 1)
+		if err != nil || first.NJobs > 0 && first.NJobs == spec.nJobs {
+			return c.answerUpdate(app.Reply[batch.Update]{Body: first, Replayed: true}, 0, err)
+		} else if first.NJobs > 0 {
+			return batch.Errorf(batch.CodeKeyReused, "the token is that of the first update")
+		}
+	}
+	update, err := c.service.OpenUpdate(c.Context(), c.caller, c.batchID, spec.nJobs, spec.nGroups, spec.token)
+	return c.answerUpdate(update, 0, err)
+}
+
+func createGroups(c *call) error {
+	var groups []batch.NewGroup
+	if err := c.parse(func(p *parser) { p.prefix = "/job_groups"; groups = readGroups(p) }); err != nil {
+		return err
+	}
+	replayed, err := c.service.AddGroups(c.Context(), c.caller, c.batchID, c.updateID, groups)
+	if err != nil {
+		return recast(err, batch.CodeIDConflict, http.StatusBadRequest)
+	}
+	c.written(replayed, 0)
+	return c.text("")
+}
+
+func createJobs(c *call) error {
+	body, err := c.ReadBody(c.service.Limits().RequestBytes)
+	update := firstUpdate
+	if err == nil && c.updateID != 1 {
+		update, err = c.service.Update(c.Context(), c.caller, c.batchID, c.updateID)
+	}
+	if err != nil {
+		return err
+	}
+	sub := c.submission("")
+	sub.Jobs = c.feed(body, numbering{start: update.StartJobID}, c.projectOfBatch(), sub.Faults)
+	added, err := c.service.Add(c.Context(), c.batchID, c.updateID, sub)
+	if err != nil {
+		return err
+	}
+	c.written(added.Replayed, added.Body.NJobs)
+	return c.text("")
+}
+
+func commitUpdate(c *call) error {
+	stop := c.Steps().Time(app.StepInsert)
+	update, err := c.service.Commit(c.Context(), c.caller, c.batchID, c.updateID, nil)
+	if stop(); err != nil {
+		return err
+	}
+	if c.written(update.Replayed, 0); c.name("update_id") == "" {
+		return c.text("") // the close of 2020
+	}
+	return c.ok(startOf(update.Body))
+}

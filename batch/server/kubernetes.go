@@ -1,0 +1,196 @@
+package server
+
+import (
+	"bytes"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"net/url"
+	"os"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/klog/v2"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/executor/kube"
+	"example.com/sheaf/batch/server/internal/app"
+)
+
+// kubernetesFile is the config's kubernetes section, which docs/kubernetes.md explains.
+type kubernetesFile struct {
+	Kubeconfig      string                       `yaml:"kubeconfig"`
+	Namespace       string                       `yaml:"namespace"`
+	ServiceAccount  string                       `yaml:"service_account"`
+	Projects        map[string]kubernetesProject `yaml:"projects"`
+	Pools           map[string]kubernetesPool    `yaml:"pools"`
+	Tiers           map[string]string            `yaml:"tiers"`
+	HelperImage     string                       `yaml:"helper_image"`
+	ServerURL       string                       `yaml:"server_url"`
+	ServerCA        string                       `yaml:"server_ca"`
+	ClaimAbove      size                         `yaml:"claim_above"`
+	StorageClass    string                       `yaml:"storage_class"`
+	ImagePullPolicy corev1.PullPolicy            `yaml:"image_pull_policy"`
+	PullTimeout     duration                     `yaml:"pull_timeout"`
+	KillGrace       duration                     `yaml:"kill_grace"`
+}
+
+type kubernetesProject struct {
+	Namespace      string `yaml:"namespace"`
+	ServiceAccount string `yaml:"service_account"`
+}
+
+type kubernetesPool struct {
+	NodeSelector map[string]string `yaml:"node_selector"`
+	Tolerations  []toleration      `yaml:"tolerations"`
+	GPUResource  string            `yaml:"gpu_resource"`
+}
+
+type toleration struct {
+	Key      string                    `yaml:"key"`
+	Operator corev1.TolerationOperator `yaml:"operator"`
+	Value    string                    `yaml:"value"`
+	Effect   corev1.TaintEffect        `yaml:"effect"`
+}
+
+// settingFaults collects what is wrong with the section, since Kubernetes would say so only as each job starts.
+type settingFaults []error
+
+func (faults *settingFaults) addf(key, format string, args ...any) {
+	*faults = append(*faults, fmt.Errorf("kubernetes.%s: %s", key, fmt.Sprintf(format, args...)))
+}
+
+// name checks a value, unless it is empty, against one of Kubernetes' rules.
+func (faults *settingFaults) name(key, value string, rule func(string) []string) {
+	if problems := rule(value); value != "" && len(problems) > 0 {
+		faults.addf(key, "%s is not valid: %s", batch.Quote(value), problems[0])
+	}
+}
+
+func oneOf[T ~string](faults *settingFaults, key string, value T, allowed ...T) {
+	if value != "" && !slices.Contains(allowed, value) {
+		faults.addf(key, "%s is not one of %v", batch.Quote(string(value)), allowed)
+	}
+}
+
+// check refuses a section that does not go with the pools. It is called whatever the executor.
+func (f kubernetesFile) check(pools batch.Pools) error {
+	var faults settingFaults
+	kubernetesProject{f.Namespace, f.ServiceAccount}.check("", &faults)
+	for _, name := range slices.Sorted(maps.Keys(f.Projects)) {
+		f.Projects[name].check("projects."+name+".", &faults)
+	}
+	for _, name := range slices.Sorted(maps.Keys(f.Pools)) {
+		if _, ok := pools.Named(name); !ok {
+			faults.addf("pools", "there is no pool named %s", batch.Quote(name))
+		}
+		f.Pools[name].check("pools."+name+".", &faults)
+	}
+	for _, name := range slices.Sorted(maps.Keys(f.Tiers)) {
+		faults.name("tiers", name, validation.IsDNS1123Subdomain)
+		if faults.name("tiers."+name, f.Tiers[name], validation.IsDNS1123Subdomain); f.Tiers[name] == "" {
+			faults.addf("tiers."+name, "needs the name of a priority class")
+		}
+	}
+	faults.name("storage_class", f.StorageClass, validation.IsDNS1123Subdomain)
+	oneOf(&faults, "image_pull_policy", f.ImagePullPolicy, corev1.PullAlways, corev1.PullIfNotPresent, corev1.PullNever)
+	if (f.HelperImage == "") != (f.ServerURL == "") {
+		faults.addf("helper_image", "goes with kubernetes.server_url; give both or neither")
+	}
+	if u, err := url.Parse(f.ServerURL); f.ServerURL != "" && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" || u.RawQuery+u.Fragment != "") {
+		faults.addf("server_url", "%s is not a URL such as http://sheaf.sheaf.svc:8080", batch.Quote(f.ServerURL))
+	}
+	return errors.Join(faults...)
+}
+
+func (p kubernetesProject) check(at string, faults *settingFaults) {
+	faults.name(at+"namespace", p.Namespace, validation.IsDNS1123Label)
+	faults.name(at+"service_account", p.ServiceAccount, validation.IsDNS1123Subdomain)
+}
+
+func (p kubernetesPool) check(at string, faults *settingFaults) {
+	for _, label := range slices.Sorted(maps.Keys(p.NodeSelector)) {
+		faults.name(at+"node_selector", label, validation.IsQualifiedName)
+		faults.name(at+"node_selector", p.NodeSelector[label], validation.IsValidLabelValue)
+	}
+	faults.name(at+"gpu_resource", p.GPUResource, validation.IsQualifiedName)
+	at += "tolerations"
+	for _, t := range p.Tolerations {
+		faults.name(at, t.Key, validation.IsQualifiedName)
+		faults.name(at, t.Value, validation.IsValidLabelValue)
+		oneOf(faults, at, t.Operator, corev1.TolerationOpEqual, corev1.TolerationOpExists)
+		oneOf(faults, at, t.Effect, corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute)
+		if t.Key == "" {
+			faults.addf(at, "each needs a key; one without would let every job onto dedicated nodes")
+		} else if t.Operator == corev1.TolerationOpExists && t.Value != "" {
+			faults.addf(at, "the operator Exists takes no value")
+		}
+	}
+}
+
+func (f kubernetesFile) settings(databaseID string) (kube.Config, error) {
+	c := kube.Config{
+		Installation: databaseID, Home: kube.Project{Namespace: f.Namespace, ServiceAccount: f.ServiceAccount},
+		Projects: map[string]kube.Project{}, Pools: map[string]kube.Pool{}, Tiers: f.Tiers,
+		HelperImage: f.HelperImage, ServerURL: f.ServerURL, GCSEmulator: os.Getenv("STORAGE_EMULATOR_HOST"),
+		ClaimAbove: int64(f.ClaimAbove), StorageClass: f.StorageClass,
+		PullPolicy: f.ImagePullPolicy, PullTimeout: time.Duration(f.PullTimeout), KillGrace: time.Duration(f.KillGrace),
+	}
+	for name, project := range f.Projects {
+		c.Projects[name] = kube.Project(project)
+	}
+	for name, p := range f.Pools {
+		pool := kube.Pool{NodeSelector: p.NodeSelector, GPUResource: corev1.ResourceName(p.GPUResource)}
+		for _, t := range p.Tolerations {
+			pool.Tolerations = append(pool.Tolerations, corev1.Toleration{Key: t.Key, Operator: t.Operator, Value: t.Value, Effect: t.Effect})
+		}
+		c.Pools[name] = pool
+	}
+	if f.ServerCA == "" {
+		return c, nil
+	}
+	var err error
+	if c.ServerCA, err = readCertificates(f.ServerCA); err != nil {
+		return c, fmt.Errorf("kubernetes.server_ca: %w", err)
+	}
+	return c, nil
+}
+
+// readCertificates leaves out whatever else a PEM file holds, so that no key reaches a pod.
+func readCertificates(path string) (string, error) {
+	text, err := os.ReadFile(path)
+	var certificates []byte
+	for block, rest := pem.Decode(bytes.TrimPrefix(text, []byte("\ufeff"))); block != nil; block, rest = pem.Decode(rest) {
+		if block.Type == "CERTIFICATE" {
+			certificates = append(certificates, pem.EncodeToMemory(block)...)
+		}
+	}
+	if err == nil && !x509.NewCertPool().AppendCertsFromPEM(certificates) {
+		err = fmt.Errorf("%s holds no PEM certificate", path)
+	}
+	return string(certificates), err
+}
+
+// open returns the executor, and what it refuses at submission.
+func (f kubernetesFile) open(databaseID string, log *slog.Logger) (executor.Executor, app.Refusals, error) {
+	klog.SetSlogLogger(log)
+	settings, err := f.settings(databaseID)
+	if err != nil {
+		return nil, nil, err
+	}
+	connection, err := kube.Connection(f.Kubeconfig)
+	if err != nil {
+		return nil, nil, err
+	}
+	cluster, err := kube.New(settings, connection, log)
+	if err != nil {
+		return nil, nil, err
+	}
+	return cluster, cluster.Refuse, nil
+}

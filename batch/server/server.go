@@ -1,0 +1,201 @@
+// Package server reads the config and wires a Sheaf server together. Start at Run.
+//
+// The parts are under internal. The fronts (api, hailapi, dashboard and attemptapi) turn HTTP into
+// calls of app, while the driver and housekeeping work in the background.
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"os"
+	"runtime/debug"
+	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+
+	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/server/internal/api"
+	"example.com/sheaf/batch/server/internal/app"
+	"example.com/sheaf/batch/server/internal/attemptapi"
+	"example.com/sheaf/batch/server/internal/dashboard"
+	"example.com/sheaf/batch/server/internal/driver"
+	"example.com/sheaf/db"
+)
+
+// Options are what the flags of `sheaf serve` say. Errors name those flags.
+type Options struct {
+	Locations
+	// Listen is the host and port to listen on.
+	Listen string
+	// ConfigPath names the YAML config, or is empty for the defaults.
+	ConfigPath string
+	// TLSCert and TLSKey name PEM files. With both, the server speaks HTTPS.
+	TLSCert, TLSKey string
+	// Paused holds back all background work until a check of the storage has passed.
+	Paused bool
+
+	// ExecutorName is "local", "kubernetes" or "none".
+	ExecutorName string
+	// Executor, if it is not nil, runs the jobs in place of the one that ExecutorName would choose.
+	Executor executor.Executor
+	// Cores, Memory and GPUs bound the local executor. Each is empty for what the machine has.
+	Cores, Memory, GPUs string
+
+	// LogFormat is "text" or "json".
+	LogFormat string
+	// Stdout gets the greeting with the server's address, and Stderr gets the log.
+	Stdout, Stderr io.Writer
+}
+
+// Run serves until ctx ends, and then shuts down in order: requests, background work, storage.
+func Run(ctx context.Context, options Options) error {
+	log, logErr := options.logger()
+	config, configErr := loadConfig(options.ConfigPath)
+	tlsConfig, tlsErr := options.tlsConfig()
+	executorErr := options.applyExecutorFlags(&config.local)
+	if err := errors.Join(logErr, configErr, tlsErr, executorErr); err != nil {
+		return err
+	}
+	limitMemory(config.service.InFlightBytes)
+
+	listener, err := net.Listen("tcp", options.Listen)
+	if err != nil {
+		return fmt.Errorf("%w; choose another address with --listen", err)
+	}
+	defer listener.Close()
+
+	storage, err := options.open(ctx, true)
+	if err != nil {
+		return err
+	}
+	defer storage.close()
+
+	localExecutor, err := options.openLocal(&config, log)
+	if err != nil {
+		return err
+	}
+	defer closeLocal(localExecutor, log)
+
+	application, err := options.startApp(ctx, storage, config.service, log)
+	if err != nil {
+		return err
+	}
+	jobExecutor, refusals, err := options.chooseExecutor(localExecutor, config, application.DatabaseID(), log)
+	if err != nil {
+		return err
+	}
+
+	registry := newRegistry(storage.db)
+	handler := api.New(application, api.Options{
+		Log:         log,
+		Registry:    registry,
+		BodyTimeout: config.bodyTimeout,
+		Stopping:    ctx,
+		Guests: []api.Guest{
+			config.hail.routes(application),
+			dashboard.Routes(application),
+			attemptapi.Routes(application),
+		},
+	})
+
+	// The deferred calls run in reverse, so background work has ended before the executor and the storage close.
+	ctx, stop := context.WithCancel(ctx)
+	var background sync.WaitGroup
+	defer background.Wait()
+	defer stop()
+	if jobExecutor != nil {
+		application.SetExecutor(jobExecutor.Info(), refusals)
+		jobExecutor = config.hail.wrap(jobExecutor, application)
+		jobDriver := driver.New(storage.db, application, jobExecutor, config.driver, log, registry)
+		background.Go(func() { jobDriver.Run(ctx) })
+	}
+	background.Go(func() { application.Housekeep(ctx) })
+
+	url := baseURL(listener.Addr().(*net.TCPAddr), tlsConfig != nil)
+	greet(ctx, options.Stdout, application, url, options.DataDir)
+	httpServer := newHTTPServer(handler, tlsConfig, config.bodyTimeout, log)
+	return serveUntilDone(ctx, httpServer, listener, config.shutdownTimeout, log)
+}
+
+func (o Options) logger() (*slog.Logger, error) {
+	switch o.LogFormat {
+	case "text":
+		return slog.New(slog.NewTextHandler(o.Stderr, nil)), nil
+	case "json":
+		return slog.New(slog.NewJSONHandler(o.Stderr, nil)), nil
+	}
+	return nil, fmt.Errorf("--log-format must be text or json, not %q", o.LogFormat)
+}
+
+// startApp makes the application layer, checks that the store belongs to the database, and gives an
+// empty database its administrator.
+func (o Options) startApp(ctx context.Context, storage storage, config app.Config, log *slog.Logger) (*app.App, error) {
+	if o.Paused {
+		if err := storage.db.SetPaused(ctx, true); err != nil {
+			return nil, err
+		}
+	}
+	// The temporary folder may be read-only, as in a pod, or be memory itself.
+	config.SpillDir = o.DataDir
+	application, err := app.New(ctx, storage.db, storage.store, config, log)
+	if err != nil {
+		return nil, err
+	}
+	paused, err := storage.db.Paused(ctx)
+	if err != nil {
+		return nil, err
+	}
+	err = application.ClaimStore(ctx, false)
+	if errors.Is(err, app.ErrWrongStore) {
+		const advice = "check --store, or run `sheaf admin resume` to go on without them"
+		return nil, fmt.Errorf("the store %s: %w; %s", o.Store, err, advice)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the store %s: %w", o.Store, err)
+	}
+	if paused {
+		log.Warn("background work is paused until `sheaf admin check` passes")
+	}
+	if err := bootstrap(ctx, application, o.DataDir); err != nil {
+		return nil, err
+	}
+	return application, nil
+}
+
+// heapBallast is never touched, so it takes no memory. Between requests the heap is almost empty,
+// and without the ballast the garbage collector would run after every other bunch.
+var heapBallast []byte //nolint:unused // its size is its purpose
+
+// limitMemory makes the garbage collector work harder before a burst of large requests can double the heap.
+func limitMemory(inFlightBytes int64) {
+	heapBallast = make([]byte, 16<<20)
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(256<<20 + 4*inFlightBytes)
+	}
+}
+
+// newRegistry returns a registry with the metrics of the process and of the database's connections.
+func newRegistry(database *db.DB) *prometheus.Registry {
+	connectionsInUse := prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "sheaf_db_connections_in_use",
+		Help: "Database connections that are busy.",
+	}, func() float64 { return float64(database.Stats().InUse) })
+	connectionWait := prometheus.NewCounterFunc(prometheus.CounterOpts{
+		Name: "sheaf_db_connection_wait_seconds_total",
+		Help: "Time spent waiting for a database connection.",
+	}, func() float64 { return database.Stats().WaitDuration.Seconds() })
+
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(
+		collectors.NewGoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+		connectionsInUse,
+		connectionWait,
+	)
+	return registry
+}
