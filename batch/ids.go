@@ -100,7 +100,8 @@ func (s IDSet) Contains(id int64) bool {
 // Within returns the ids of the set that lie in bounds.
 func (s IDSet) Within(bounds IDRange) (inside IDSet) {
 	for _, r := range s.from(bounds.First) {
-		if r = (IDRange{max(r.First, bounds.First), min(r.Last, bounds.Last)}); r.Len() <= 0 {
+		r = (IDRange{max(r.First, bounds.First), min(r.Last, bounds.Last)})
+		if r.Len() <= 0 {
 			break
 		}
 		inside = append(inside, r)
@@ -150,7 +151,8 @@ func (s IDSet) Chunks(n int64) iter.Seq[IDSet] {
 				taken := min(room, r.Len())
 				chunk = append(chunk, IDRange{r.First, r.First + taken - 1})
 				r.First += taken
-				if room -= taken; room == 0 {
+				room -= taken
+				if room == 0 {
 					if !yield(chunk) {
 						return
 					}

@@ -131,7 +131,8 @@ func readDemand(s *Spec, faults *Faults) (d demand, ok bool) {
 			return
 		}
 		var err error
-		if *into, err = parse(q); err != nil {
+		*into, err = parse(q)
+		if err != nil {
 			faults.Addf(pointer, "%v", err)
 			ok = false
 		}
@@ -274,7 +275,8 @@ func (pools Pools) namesOpenTo(project string) string {
 // WithMemory returns the shape with more memory in the same pool, or as much as its workers have.
 func (pools Pools) WithMemory(shape Shape, bytes int64) Shape {
 	p, ok := pools.Named(shape.Pool)
-	if bytes = min(bytes, p.Memory()); !ok || bytes <= shape.MemoryBytes {
+	bytes = min(bytes, p.Memory())
+	if !ok || bytes <= shape.MemoryBytes {
 		return shape
 	}
 	return p.grant(demand{mcpu: shape.CoresMcpu, memory: bytes, storage: shape.StorageBytes, gpu: shape.GPU, preemptible: shape.Preemptible})

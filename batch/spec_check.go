@@ -33,7 +33,8 @@ type taggedFields struct {
 func (c *Checker) Check(s *Spec, faults *Faults) {
 	fields := taggedFields{s.Image, s.ServiceAccount, s.Priority, s.Resources.GPU}
 	if fields != c.passed || s.Array != nil || s.Retry != nil || len(s.Secrets) > 0 || s.Port != nil || s.Service != nil || s.Placement != nil {
-		if CheckFields(s, faults); faults.Len() == 0 {
+		CheckFields(s, faults)
+		if faults.Len() == 0 {
 			c.passed = fields
 		}
 	}

@@ -26,7 +26,8 @@ func (d *DB) Owner(ctx context.Context, batchID int64) (o Owner, err error) {
 		if err != nil || found {
 			return err
 		}
-		if o.Deleted, err = t.one("SELECT project_id FROM deleted_batches WHERE id = ?", args{batchID}, &o.ProjectID); err == nil && !o.Deleted {
+		o.Deleted, err = t.one("SELECT project_id FROM deleted_batches WHERE id = ?", args{batchID}, &o.ProjectID)
+		if err == nil && !o.Deleted {
 			return NoBatch(batchID)
 		}
 		return err
@@ -100,7 +101,8 @@ func (d *DB) Batches(ctx context.Context, projectIDs []int64, q batch.BatchQuery
 				return err
 			}
 			newest = append(newest, found...)
-			if slices.Sort(newest); len(newest) > q.Limit {
+			slices.Sort(newest)
+			if len(newest) > q.Limit {
 				newest = newest[len(newest)-q.Limit-1:]
 				ids.First = newest[0]
 			}

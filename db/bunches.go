@@ -98,7 +98,8 @@ func (t *tx) survey(u *updateRow) (whole batch.IDSet, claims []bunchRow, err err
 func (t *tx) stagedIDs(u *updateRow, known batch.IDSet) (batch.IDSet, error) {
 	rest := u.ids()
 	var staged batch.IDSet
-	if known = known.Within(rest); len(known) > 0 && known[0].First == rest.First {
+	known = known.Within(rest)
+	if len(known) > 0 && known[0].First == rest.First {
 		// What is known may end in the middle of a bunch.
 		last, err := t.lastBunchIn(u.batchID, known[0])
 		if err != nil {

@@ -20,7 +20,8 @@ func (d *DB) cancelBatch(ctx context.Context, batchID int64, halt bool, actor Ac
 		if err != nil {
 			return err
 		}
-		if already = b.halted || b.cancelled && !halt; already {
+		already = b.halted || b.cancelled && !halt
+		if already {
 			return nil
 		}
 		b.halted = halt
@@ -49,7 +50,8 @@ func (t *tx) cancel(b *batchRow, reason discardReason) error {
 func (d *DB) Delete(ctx context.Context, batchID int64) (already bool, err error) {
 	err = d.write(ctx, func(t *tx) error {
 		b, err := t.anyBatch(batchID, exclusive)
-		if already = b == nil || b.visibility == deleted; err != nil || already {
+		already = b == nil || b.visibility == deleted
+		if err != nil || already {
 			return err
 		}
 		return t.delete(b)

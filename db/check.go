@@ -82,11 +82,13 @@ type auditor struct {
 
 func (a *auditor) run(t *tx) (err error) {
 	a.tx = t
-	if a.b, err = t.anyBatch(a.BatchID, unlocked); err != nil || a.b == nil || a.b.visibility == deleted {
+	a.b, err = t.anyBatch(a.BatchID, unlocked)
+	if err != nil || a.b == nil || a.b.visibility == deleted {
 		return err
 	}
 	// Without counts, visibleIDs cannot take the short cut that trusts them.
-	if a.visible, err = t.visibleIDs(&batchRow{id: a.b.id, reservedIDs: a.b.reservedIDs}); err != nil {
+	a.visible, err = t.visibleIDs(&batchRow{id: a.b.id, reservedIDs: a.b.reservedIDs})
+	if err != nil {
 		return err
 	}
 	return firstError(a.checkBunches, a.checkCommitted, a.checkGroupCounts, a.checkStaged, a.checkWaiting, a.checkAttempts,
@@ -99,7 +101,8 @@ func (a *auditor) checkBunches() error {
 		if a.taken.Contains(b.ids.First) {
 			a.problemf("the bunch %s overlaps another", b.ids)
 		}
-		if a.taken = a.taken.Append(b.ids); b.state == bunchWhole {
+		a.taken = a.taken.Append(b.ids)
+		if b.state == bunchWhole {
 			a.whole = a.whole.Append(b.ids)
 		}
 		if b.state != bunchVacated {
@@ -195,7 +198,8 @@ func (a *auditor) checkCommitted() error {
 	if err != nil {
 		return err
 	}
-	if a.Jobs = counts.Total(); counts != a.b.counts {
+	a.Jobs = counts.Total()
+	if counts != a.b.counts {
 		a.problemf("the counters by state are %+v, but a recount gives %+v", a.b.counts, counts)
 	}
 	var state int

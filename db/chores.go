@@ -34,7 +34,8 @@ func (d *DB) DoChore(ctx context.Context, batchID int64) (worked bool, err error
 			worked, err = true, t.purgeStep(b)
 		default:
 			for _, step := range []func(*batchRow) (bool, error){t.discardStep, t.cancelStep, t.releaseStep} {
-				if worked, err = step(b); worked || err != nil {
+				worked, err = step(b)
+				if worked || err != nil {
 					break
 				}
 			}
@@ -118,7 +119,8 @@ func (t *tx) purgeStep(b *batchRow) error {
 			}
 		}
 		n, err := t.count(t.deleteSome(table.name, table.key, "batch_id = ?", room), b.id)
-		if room -= int(n); err != nil || room == 0 {
+		room -= int(n)
+		if err != nil || room == 0 {
 			return err
 		}
 	}
@@ -143,7 +145,8 @@ func (d *DB) discardIf(ctx context.Context, batchID, updateID int64, reason disc
 		if err != nil || u.state != updateOpen {
 			return err
 		}
-		if done, err = due(t, u); err != nil || !done {
+		done, err = due(t, u)
+		if err != nil || !done {
 			return err
 		}
 		return firstError(func() error { return t.discard(b, u, reason) }, func() error { return t.saveBatch(b) })

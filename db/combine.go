@@ -49,7 +49,8 @@ func (c *combiner[T]) drain(run func(context.Context, []T) []error) {
 		c.mu.Lock()
 		n := min(len(c.waiting), mostCombined)
 		group := c.waiting[:n]
-		if c.waiting, c.busy = c.waiting[n:], n > 0; n == 0 {
+		c.waiting, c.busy = c.waiting[n:], n > 0
+		if n == 0 {
 			c.waiting = nil
 			c.mu.Unlock()
 			return
@@ -64,7 +65,8 @@ func (c *combiner[T]) drain(run func(context.Context, []T) []error) {
 		for i, err := range run(ctx, requests) {
 			group[i].done <- err
 		}
-		if cancel(); n > 1 && n < mostCombined {
+		cancel()
+		if n > 1 && n < mostCombined {
 			time.Sleep(min(time.Since(start), c.linger))
 		}
 	}

@@ -68,7 +68,8 @@ func (t *tx) commit(b *batchRow, u *updateRow, expected *int64) error {
 	}
 	var earlier batch.IDSet
 	if linked {
-		if earlier, err = t.earlierParents(u); err != nil {
+		earlier, err = t.earlierParents(u)
+		if err != nil {
 			return err
 		}
 	}
@@ -169,7 +170,8 @@ func (t *tx) earlierParents(u *updateRow) (batch.IDSet, error) {
 				return damaged("a bunch", err)
 			}
 			// Bunches often repeat their parents, so merge now and then to keep the list short.
-			if all = append(all, parents.Within(batch.IDRange{First: 1, Last: u.start - 1})...); len(all) > 2*merged+1024 {
+			all = append(all, parents.Within(batch.IDRange{First: 1, Last: u.start - 1})...)
+			if len(all) > 2*merged+1024 {
 				all = batch.NewIDSet(all)
 				merged = len(all)
 			}
@@ -197,7 +199,8 @@ func (b *batchRow) countNew(jobs plan.Tally) {
 // which ending a job takes too: so a parent in an earlier update has either ended, and is settled
 // here, or will find the new edges visible when it does.
 func (t *tx) publish(b *batchRow, u *updateRow, added tallies, earlier batch.IDSet) error {
-	if u.state = updateCommitted; u.id == 1 {
+	u.state = updateCommitted
+	if u.id == 1 {
 		b.opening = updateCommitted
 	}
 	if err := t.saveUpdate(u); err != nil {

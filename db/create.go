@@ -72,11 +72,13 @@ func (c *creation) created() *batchRow {
 func (d *DB) CreateBatch(ctx context.Context, nb NewBatch, b *Bunch, key *Key) (_ Receipt, err error) {
 	c := d.newCreation(ctx, nb, b, key)
 	if b != nil {
-		if b.shapeIDs, err = d.shapeIDs(ctx, b.Plan.Shapes); err != nil {
+		b.shapeIDs, err = d.shapeIDs(ctx, b.Plan.Shapes)
+		if err != nil {
 			return Receipt{}, err
 		}
 		if b.Layout.Large() {
-			if err = d.createInSteps(ctx, c); batch.CodeOf(err) == batch.CodeNotFound {
+			err = d.createInSteps(ctx, c)
+			if batch.CodeOf(err) == batch.CodeNotFound {
 				err = errClaimLost // it stalled until its hidden batch was purged
 			}
 			return c.receipt(), err
@@ -112,7 +114,8 @@ func (d *DB) createTogether(ctx context.Context, c *creation) error {
 		// An error with no cause in the driver is one request's own, such as a key that a twin took.
 		e, _ := errors.AsType[*batch.Error](err)
 		for i := range all {
-			if errs[i] = err; e != nil && e.Cause == nil && rolledBack && len(all) > 1 {
+			errs[i] = err
+			if e != nil && e.Cause == nil && rolledBack && len(all) > 1 {
 				_, errs[i] = d.createWhole(ctx, nil, all[i])
 			}
 		}
@@ -133,7 +136,8 @@ func (d *DB) createWhole(ctx context.Context, pipelined *sql.DB, all ...*creatio
 		keys, receipts := make([]*Key, len(all)), make([]Receipt, len(all))
 		for i, c := range all {
 			rows[i] = c.created()
-			if keys[i], receipts[i] = c.key, c.receipt(); c.bunch != nil {
+			keys[i], receipts[i] = c.key, c.receipt()
+			if c.bunch != nil {
 				placed := placedBunch{c.bunch, c.update}
 				bunches, counters[c.row.id] = append(bunches, placed), placed.tallies()
 			}

@@ -67,7 +67,8 @@ func (c *change) childCredits(credits []credit, parents []jobRow) ([]credit, err
 	failed := make(map[int64]bool, len(parents))
 	for _, j := range parents {
 		failed[j.id] = j.code != jobSuccess && j.code != jobServing
-		if credits, err = addCredits(credits, j.children, j.id, failed[j.id]); err != nil {
+		credits, err = addCredits(credits, j.children, j.id, failed[j.id])
+		if err != nil {
 			return nil, err
 		}
 	}

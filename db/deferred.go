@@ -12,7 +12,8 @@ const releaseRows = 10_000
 
 func creditsAbove(credits []credit, id int64) (rest []credit) {
 	for _, c := range credits {
-		if c.children.First = max(c.children.First, id+1); c.children.Len() > 0 {
+		c.children.First = max(c.children.First, id+1)
+		if c.children.Len() > 0 {
 			rest = append(rest, c)
 		}
 	}

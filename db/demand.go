@@ -39,7 +39,8 @@ func (t *tx) active() (all []*activeBatch, err error) {
 			if len(all) == 0 || all[len(all)-1].id != row.id {
 				all = append(all, &activeBatch{row, map[string]*capacity.Queue{}})
 			}
-			if q.ProjectID, q.MaxRunning = row.projectID, row.maxRunning; row.halted {
+			q.ProjectID, q.MaxRunning = row.projectID, row.maxRunning
+			if row.halted {
 				q.NReady, q.ReadyMcpu = 0, 0
 			} else if row.cancelled {
 				q.NReady, q.ReadyMcpu = q.NReady-cancellable, q.ReadyMcpu-cancellableMcpu

@@ -61,7 +61,8 @@ func (t *tx) probe(b *activeBatch, quota int64, byID map[int64]*activeBatch) err
 	for _, code := range []jobCode{jobReady, jobBackingOff} {
 		n := 0
 		err := t.eachPriority(b.id, code, func(lane string) error {
-			if lanes, n = append(lanes, lane), n+1; n == mostLanes && !all {
+			lanes, n = append(lanes, lane), n+1
+			if n == mostLanes && !all {
 				return errStop
 			}
 			return nil

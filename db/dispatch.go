@@ -55,7 +55,8 @@ func (r *Round) batch(id int64) (*roundBatch, error) {
 		return b, nil
 	}
 	row, err := r.t.anyBatch(id, exclusive)
-	if r.batches[id] = nil; err == nil && row != nil && row.visibility < unborn {
+	r.batches[id] = nil
+	if err == nil && row != nil && row.visibility < unborn {
 		r.batches[id] = &roundBatch{change: r.t.change(row)}
 	}
 	return r.batches[id], err

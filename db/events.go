@@ -67,7 +67,8 @@ func (t *tx) announce(batches ...*batchRow) error {
 			t.raised.ended = append(t.raised.ended, b.id)
 		}
 		n := b.news
-		if b.news = nil; n == nil {
+		b.news = nil
+		if n == nil {
 			continue
 		}
 		if !t.byDriver && b.counts.Ready+b.counts.Running > 0 {

@@ -30,7 +30,8 @@ func (d *DB) FindBatches(ctx context.Context, projectIDs []int64, filter batch.F
 			head, err = column[int64](t, fmt.Sprintf("SELECT id FROM batches%s AND id < %d%s ORDER BY id DESC LIMIT %d", lanes[i], below, where, p.Limit+1))
 			ids = append(ids, head...)
 		}
-		if slices.Sort(ids); err != nil {
+		slices.Sort(ids)
+		if err != nil {
 			return err
 		}
 		return t.eachBatch(ids[max(0, len(ids)-p.Limit-1):], page.add)

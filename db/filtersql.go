@@ -151,7 +151,8 @@ func compareAttribute(c batch.Condition) string {
 	test := occursIn("attributes", head+c.Text+pairMark)
 	if c.Op == batch.OpContains || c.Op == batch.OpLacks {
 		rest := fmt.Sprintf("SUBSTR(attributes, INSTR(attributes, x'%x') + %d)", head, len(head))
-		if test = "TRUE"; c.Text != "" {
+		test = "TRUE"
+		if c.Text != "" {
 			test = fmt.Sprintf("INSTR(%[1]s, x'%[2]x') BETWEEN 1 AND INSTR(%[1]s, x'%[3]x')", rest, c.Text, pairMark)
 		}
 	}

@@ -120,7 +120,8 @@ func (c *change) recordAttempts(records []attemptRecord) error {
 			}
 			continue
 		}
-		if parts.addLogPart(e.ID(), *e.LogEnd); e.HasTail {
+		parts.addLogPart(e.ID(), *e.LogEnd)
+		if e.HasTail {
 			if err := c.dropLogTail(e.ID()); err != nil {
 				return err
 			}

@@ -53,7 +53,8 @@ func (t *tx) withAncestors(batchID int64, own map[int64]groupCounts) (total map[
 			if g == nil || g.ParentID >= id {
 				return nil, nil, damaged(fmt.Sprintf("job group %d of batch %d", id, batchID), nil)
 			}
-			if rows[id], total[id] = g, total[id].plus(counts); g.ParentID != 0 {
+			rows[id], total[id] = g, total[id].plus(counts)
+			if g.ParentID != 0 {
 				above[g.ParentID] = above[g.ParentID].plus(counts)
 			}
 		}
@@ -114,7 +115,8 @@ func (d *DB) CancelGroup(ctx context.Context, batchID, groupID int64) (already b
 		if err != nil {
 			return none, err
 		}
-		if already = g.CancelRequested || c.b.cancelled; already {
+		already = g.CancelRequested || c.b.cancelled
+		if already {
 			return none, nil
 		}
 		c.b.act(actorOf(ctx), batch.ActCancelGroup, noIDs, fmt.Sprintf("job group %d", groupID))
@@ -183,7 +185,8 @@ func (a *auditor) checkGroupCounts() error {
 	}
 	stored, err := a.groupRows(a.BatchID, primaryKey, "TRUE")
 	for _, g := range stored {
-		if g.Cost = 0; g.counts() != want[g.ID] {
+		g.Cost = 0
+		if g.counts() != want[g.ID] {
 			a.problemf("the counters of job group %d are %+v, but a recount gives %+v", g.ID, g.counts(), want[g.ID])
 		}
 	}

@@ -123,7 +123,8 @@ func (t *tx) insertGroups(u *updateRow, groups []batch.NewGroup) error {
 		if g.ParentID >= g.ID {
 			return batch.Errorf(batch.CodeInvalid, "the parent of job group %d must have a lower id, and %d is not", g.ID, g.ParentID)
 		}
-		if g.depth = known[g.ParentID].depth + 1; g.depth > batch.MaxGroupDepth {
+		g.depth = known[g.ParentID].depth + 1
+		if g.depth > batch.MaxGroupDepth {
 			return ErrGroupTooDeep
 		}
 		known[g.ID] = g

@@ -100,12 +100,14 @@ func (t *tx) specPlace(c Claim) (place SpecPlace, err error) {
 	if bunch == nil {
 		return place, damaged(fmt.Sprintf("job %d of batch %d", jobID, batchID), nil)
 	}
-	if place = (SpecPlace{Bunch: bunch.object, IDs: bunch.ids}); c.Changed {
+	place = (SpecPlace{Bunch: bunch.object, IDs: bunch.ids})
+	if c.Changed {
 		place.Replacement, err = t.replacement(batchID, jobID, math.MaxInt32)
 	}
 	if err == nil && c.Rerun {
 		place.Rights = &Rights{}
-		if _, err = t.one("SELECT credentials_secret FROM users WHERE id = ?", args{c.UserID}, &place.Rights.CredentialsSecret); err == nil {
+		_, err = t.one("SELECT credentials_secret FROM users WHERE id = ?", args{c.UserID}, &place.Rights.CredentialsSecret)
+		if err == nil {
 			place.Rights.Grants, err = t.grants(c.ProjectID)
 		}
 	}
@@ -193,7 +195,8 @@ func whyWaiting(b *batchRow, j *jobRow, lease Lease, paused bool) *batch.Waiting
 	switch {
 	case j.code == jobPending:
 		w := because(batch.WaitingForParents, "%d of its parents have not ended, or are services that are not ready", j.pendingParents)
-		if w.NParents = j.pendingParents; j.parentFailed && !j.alwaysRun || b.cancels(j) {
+		w.NParents = j.pendingParents
+		if j.parentFailed && !j.alwaysRun || b.cancels(j) {
 			w.Detail += "; it will then be cancelled"
 		}
 		return w

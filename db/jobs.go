@@ -67,7 +67,8 @@ func (t *tx) jobsInStates(b *batchRow, among batch.IDSet, q batch.JobQuery) (fir
 		err := t.eachPriority(b.id, code, func(lane string) error {
 			ids, err := t.laneIDs(lane+search, values, among, q.Limit+1)
 			first = append(first, ids...)
-			if slices.Sort(first); len(first) > q.Limit {
+			slices.Sort(first)
+			if len(first) > q.Limit {
 				first = first[:q.Limit+1]
 				among = among.Within(batch.IDRange{First: 1, Last: first[q.Limit]})
 			}
@@ -113,7 +114,8 @@ func (t *tx) laneIDs(lane string, values args, among batch.IDSet, limit int) (id
 	for _, r := range among {
 		found, err := column[int64](t, "SELECT job_id FROM jobs"+t.useIndex("jobs", "jobs_by_state")+" WHERE "+lane+" AND "+between("job_id", r)+
 			" ORDER BY job_id LIMIT ?", append(slices.Clip(values), limit-len(ids))...)
-		if ids = append(ids, found...); err != nil || len(ids) == limit {
+		ids = append(ids, found...)
+		if err != nil || len(ids) == limit {
 			return ids, err
 		}
 	}

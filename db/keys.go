@@ -133,7 +133,8 @@ func (d *DB) ReplayBunch(ctx context.Context, batchID int64, p *plan.Plan, key *
 	})
 	if err == nil && receipt != nil && key != nil {
 		// A new key is bound to this content too. If a twin has just done that, all is well.
-		if err = d.write(ctx, func(t *tx) error { return t.remember(key, *receipt) }); errors.Is(err, ErrKeyTaken) {
+		err = d.write(ctx, func(t *tx) error { return t.remember(key, *receipt) })
+		if errors.Is(err, ErrKeyTaken) {
 			return d.Replay(ctx, key)
 		}
 	}

@@ -69,7 +69,8 @@ func (d *DB) Log(ctx context.Context, id executor.ID, next bool, from int64) (lo
 		whose, begun, state := fmt.Sprint("job ", j.id), j.attempts, j.code.state()
 		if id.Instance > 0 {
 			whose = fmt.Sprintf("instance %d of %s", id.Instance-1, whose)
-			if begun, state, err = t.instanceRuns(id.BatchID, j, id.Instance-1); err != nil {
+			begun, state, err = t.instanceRuns(id.BatchID, j, id.Instance-1)
+			if err != nil {
 				return err
 			}
 		}

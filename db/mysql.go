@@ -46,7 +46,8 @@ func openMySQL(ctx context.Context, rawURL string) (*DB, error) {
 	pool.SetMaxIdleConns(mysqlConnections)
 	pool.SetConnMaxIdleTime(time.Minute)
 	var version string
-	if err = pool.QueryRowContext(ctx, "SELECT VERSION()").Scan(&version); err == nil &&
+	err = pool.QueryRowContext(ctx, "SELECT VERSION()").Scan(&version)
+	if err == nil &&
 		(strings.HasPrefix(version, "5.") || strings.Contains(version, "MariaDB")) {
 		err = fmt.Errorf("it is version %s, and Sheaf needs MySQL 8.0 or later", version)
 	}
@@ -69,7 +70,8 @@ func mysqlConfig(rawURL string) (*mysql.Config, error) {
 		return nil, errors.New("it cannot be read; percent-encode any / ? # % or space in the password")
 	}
 	c := mysql.NewConfig()
-	if c.DBName = strings.TrimPrefix(u.Path, "/"); c.DBName == "" || u.Hostname() == "" {
+	c.DBName = strings.TrimPrefix(u.Path, "/")
+	if c.DBName == "" || u.Hostname() == "" {
 		return nil, errors.New("it needs a host and a database, as in mysql://USER:PASSWORD@HOST:3306/NAME")
 	}
 	c.Net, c.Addr, c.User = "tcp", net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "3306")), u.User.Username()
@@ -87,7 +89,8 @@ func mysqlConfig(rawURL string) (*mysql.Config, error) {
 		case "tls":
 			c.TLSConfig = value
 		case "tls-ca":
-			if c.TLS, err = trustOnly(value, u.Hostname()); err != nil {
+			c.TLS, err = trustOnly(value, u.Hostname())
+			if err != nil {
 				return nil, err
 			}
 		default:

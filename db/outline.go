@@ -151,7 +151,8 @@ func (d *DB) Relatives(ctx context.Context, batchID, jobID int64, parentIDs []in
 			return nil
 		}
 		return t.eachJob(batchID, "job_id IN ("+numberList(ids)+")", nil, len(ids), func(j batch.JobSummary, _ int) error {
-			if j.Attributes = nil; j.JobID < jobID {
+			j.Attributes = nil
+			if j.JobID < jobID {
 				r.Parents = append(r.Parents, j)
 			} else {
 				r.Children = append(r.Children, j)

@@ -100,7 +100,8 @@ func (c *change) queueHead(limit int, filter string) (head []jobRow, err error) 
 	err = c.eachPriority(c.b.id, jobReady, func(lane string) error {
 		for _, ids := range visible {
 			jobs, err := c.jobRows(c.b.id, "jobs_by_state", fmt.Sprintf("%s AND %s%s ORDER BY j.job_id LIMIT %d", lane, between("j.job_id", ids), filter, limit-len(head)))
-			if head = append(head, jobs...); err != nil {
+			head = append(head, jobs...)
+			if err != nil {
 				return err
 			}
 			if len(head) == limit {

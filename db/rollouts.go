@@ -60,7 +60,8 @@ func (c *change) beginRollout(j *jobRow, shape batch.Shape, alwaysRun bool, r Re
 		return s, nil
 	}
 	s.Before = &priorSpec{ShapeID: j.shapeID}
-	if s.Before.Object, err = c.replacement(c.b.id, j.id, j.version); err == nil {
+	s.Before.Object, err = c.replacement(c.b.id, j.id, j.version)
+	if err == nil {
 		_, err = c.one("SELECT attributes FROM jobs WHERE batch_id = ? AND job_id = ?", args{c.b.id, j.id}, &s.Before.Attributes)
 	}
 	return s, err
@@ -130,7 +131,8 @@ func (d *DB) SteerRollout(ctx context.Context, batchID, jobID int64, action batc
 			return batch.Errorf(batch.CodeNotFound, "the service %d has had no rollout; replace its spec to start one", jobID)
 		}
 		next, note := rollout.Act(*s.Rollout, action, timeOf(d.now()))
-		if s.Rollout = &next; note != "" {
+		s.Rollout = &next
+		if note != "" {
 			c.b.act(actorOf(ctx), batch.ActRollout, single(jobID), note)
 		}
 		return c.saveService(j, s)

@@ -32,7 +32,8 @@ type pager[T any] struct {
 
 // add returns errStop once the page is full.
 func (p *pager[T]) add(entry T, size int) error {
-	if p.more = len(p.entries) == p.limit || p.bytes > pageBytes; p.more {
+	p.more = len(p.entries) == p.limit || p.bytes > pageBytes
+	if p.more {
 		return errStop
 	}
 	p.entries, p.bytes = append(p.entries, entry), p.bytes+size

@@ -42,7 +42,8 @@ func (c *change) abandonDependents(service jobRow) error {
 			}
 			return c.move(jobs, "", func(j *jobRow) progress {
 				p := j.progress
-				if p.parentFailed = true; p.code.state() == batch.Ready {
+				p.parentFailed = true
+				if p.code.state() == batch.Ready {
 					p.code = jobDoomed
 				}
 				return p
@@ -70,13 +71,15 @@ func (d *DB) ServiceNeed(ctx context.Context, claim Claim, last Need) (need Need
 				" AND (always_run OR NOT parent_failed OR state IN "+runningCodes+") ORDER BY job_id DESC LIMIT 1", args{b.id}, &need.Witness)
 			return err
 		}
-		if need.HasDependents = last.Witness != 0; need.HasDependents {
+		need.HasDependents = last.Witness != 0
+		if need.HasDependents {
 			if err := find(fmt.Sprint("job_id = ", last.Witness)); err != nil || need.Witness != 0 {
 				return err
 			}
 		}
 		ids, err := t.change(b).dependents(*j)
-		if need.HasDependents = len(ids) > 0; err != nil {
+		need.HasDependents = len(ids) > 0
+		if err != nil {
 			return err
 		}
 		return eachIDFilter("job_id", ids, find)

@@ -122,7 +122,8 @@ func (t *tx) service(batchID int64, j *jobRow) (*Service, error) {
 		earlier := s.Instances
 		s.ServiceState = ServiceState{Attempt: j.attempts, Shapes: map[int64]batch.Shape{j.version: j.shape}}
 		for i := range max(len(earlier), j.shape.Instances) {
-			if s.Want(i, j.version*flag(i < j.shape.Instances), timeOf(j.since)); i < len(earlier) {
+			s.Want(i, j.version*flag(i < j.shape.Instances), timeOf(j.since))
+			if i < len(earlier) {
 				s.Instances[i].Run = earlier[i].Run
 			}
 		}
@@ -175,7 +176,8 @@ func (d *DB) Supervise(ctx context.Context, epoch int64, claim Claim, look func(
 		if err != nil {
 			return err
 		}
-		if s, err = c.service(b.id, j); err != nil {
+		s, err = c.service(b.id, j)
+		if err != nil {
 			return err
 		}
 		did := look(s)
@@ -205,7 +207,8 @@ func (d *DB) Supervise(ctx context.Context, epoch int64, claim Claim, look func(
 // ServiceSpecPlace returns where the spec is that a service had at a version.
 func (d *DB) ServiceSpecPlace(ctx context.Context, c Claim, version int64) (place SpecPlace, err error) {
 	err = d.read(ctx, func(t *tx) error {
-		if place, err = t.specPlace(c); err == nil {
+		place, err = t.specPlace(c)
+		if err == nil {
 			place.Replacement, err = t.replacement(c.BatchID, c.JobID, version)
 		}
 		return err

@@ -63,7 +63,8 @@ func (d *DB) shapeIDs(ctx context.Context, shapes []batch.Shape) ([]int64, error
 	ids := make([]int64, len(shapes))
 	var unknown []int
 	for i, s := range shapes {
-		if ids[i] = d.shapes.get(s); ids[i] == 0 {
+		ids[i] = d.shapes.get(s)
+		if ids[i] == 0 {
 			unknown = append(unknown, i)
 		}
 	}
@@ -102,7 +103,8 @@ func (t *tx) internShapes(shapes []batch.Shape) (map[batch.Shape]int64, error) {
 	if err := t.insertAll(rows, t.onDuplicate(rows.table, "id")); err != nil {
 		return nil, err
 	}
-	if found, err = t.findShapes(shapes); err == nil && len(found) != len(shapes) {
+	found, err = t.findShapes(shapes)
+	if err == nil && len(found) != len(shapes) {
 		err = fmt.Errorf("%d of %d shapes were stored", len(found), len(shapes))
 	}
 	return found, err

@@ -78,7 +78,8 @@ func (d *DB) Watch(batchID int64, everyChange bool) (changed <-chan struct{}, st
 	return signal, func() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		if delete(w.byBatch[batchID], signal); len(w.byBatch[batchID]) == 0 {
+		delete(w.byBatch[batchID], signal)
+		if len(w.byBatch[batchID]) == 0 {
 			delete(w.byBatch, batchID)
 		}
 	}

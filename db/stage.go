@@ -9,7 +9,8 @@ import (
 
 // AddBunch stores a bunch at its target: staged in an open update, or committed at once.
 func (d *DB) AddBunch(ctx context.Context, target Target, b *Bunch, key *Key) (receipt Receipt, err error) {
-	if b.shapeIDs, err = d.shapeIDs(ctx, b.Plan.Shapes); err != nil {
+	b.shapeIDs, err = d.shapeIDs(ctx, b.Plan.Shapes)
+	if err != nil {
 		return receipt, err
 	}
 	if target.update != nil {
@@ -51,7 +52,8 @@ func (d *DB) stage(ctx context.Context, target Target, b *Bunch, key *Key) (rece
 	}
 	err = d.pastClaims(ctx, func() error {
 		return d.writeBunch(ctx, b, func(t *tx) (err error) {
-			if u, err = t.takeRoom(target, b, mode); err != nil {
+			u, err = t.takeRoom(target, b, mode)
+			if err != nil {
 				return err
 			}
 			if large {
@@ -126,7 +128,8 @@ func (d *DB) appendBunch(ctx context.Context, target Target, b *Bunch, key *Key)
 		if err := t.checkAppendedNames(row, b); err != nil {
 			return err
 		}
-		if u, err = t.reserve(row, b.Plan.Len, int64(len(b.Groups)), target.maxIDs, ""); err != nil {
+		u, err = t.reserve(row, b.Plan.Len, int64(len(b.Groups)), target.maxIDs, "")
+		if err != nil {
 			return err
 		}
 		u.source = idsPrivate

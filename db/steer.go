@@ -35,7 +35,8 @@ func (d *DB) steer(ctx context.Context, batchID int64, key *Key, do func(*change
 			return err
 		}
 		c := t.change(b)
-		if receipt, err = do(c); err == nil && b.news != nil {
+		receipt, err = do(c)
+		if err == nil && b.news != nil {
 			err = c.save()
 		}
 		if err != nil {
@@ -131,7 +132,8 @@ func (d *DB) ChangeJob(ctx context.Context, batchID, jobID int64, priority int, 
 // it runs. It reports whether that had been done before. A job that has ended stays as it is.
 func (d *DB) CancelJob(ctx context.Context, batchID, jobID int64) (already bool, err error) {
 	_, err = d.steerJob(ctx, batchID, jobID, Guard{}, func(c *change, j *jobRow) error {
-		if already = j.code.state() == batch.Cancelled || j.code.stopping(); already || j.code.state().Ended() {
+		already = j.code.state() == batch.Cancelled || j.code.stopping()
+		if already || j.code.state().Ended() {
 			return nil
 		}
 		c.b.act(actorOf(ctx), batch.ActCancelJob, single(jobID), "")
@@ -150,7 +152,8 @@ func (d *DB) CancelJob(ctx context.Context, batchID, jobID int64) (already bool,
 // Replace gives a job the spec, labels and size of a bunch of one. Its parents stay, and with
 // keepPriority so does its priority. For a running service it begins a rollout.
 func (d *DB) Replace(ctx context.Context, batchID, jobID int64, b *Bunch, keepPriority bool, r Replacement, g Guard) (_ Receipt, err error) {
-	if b.shapeIDs, err = d.shapeIDs(ctx, b.Plan.Shapes); err != nil {
+	b.shapeIDs, err = d.shapeIDs(ctx, b.Plan.Shapes)
+	if err != nil {
 		return Receipt{}, err
 	}
 	return d.steerJob(ctx, batchID, jobID, g, func(c *change, j *jobRow) (err error) {
@@ -161,7 +164,8 @@ func (d *DB) Replace(ctx context.Context, batchID, jobID int64, b *Bunch, keepPr
 		var service *Service
 		detail := fmt.Sprintf("version %d", j.version+1)
 		if state := j.code.state(); state == batch.Running && j.shape.Instances > 0 {
-			if service, err = c.beginRollout(j, b.Plan.Shapes[0], row.AlwaysRun, r); err != nil {
+			service, err = c.beginRollout(j, b.Plan.Shapes[0], row.AlwaysRun, r)
+			if err != nil {
 				return err
 			}
 			detail += ", whose rollout is " + string(service.Rollout.Progress().State)

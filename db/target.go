@@ -44,7 +44,8 @@ func (d *DB) Aim(ctx context.Context, batchID, updateID int64, p *plan.Plan, max
 		if err != nil {
 			return err
 		}
-		if u, err = t.reserve(b, p.Len, 0, maxIDs, ""); err == nil {
+		u, err = t.reserve(b, p.Len, 0, maxIDs, "")
+		if err == nil {
 			target.Start = u.start
 		}
 		return err
@@ -91,7 +92,8 @@ func (t *tx) findRoom(u *updateRow, p *plan.Plan, maxIDs int64) (start int64, bl
 		blocker, err = t.checkOwnIDs(u, p, maxIDs)
 		return p.FirstID, blocker, err
 	}
-	if start, blocker, err = t.nextFreeIDs(u, p); err != nil || blocker != nil {
+	start, blocker, err = t.nextFreeIDs(u, p)
+	if err != nil || blocker != nil {
 		return start, blocker, err
 	}
 	switch last := start + p.Len - 1; {
@@ -166,7 +168,8 @@ func chooseIDs(u *updateRow, p *plan.Plan, last int64, taken batch.IDSet, vacate
 		return vacated[at].ids.First
 	}
 	free := batch.IDSet{u.ids()}.Without(taken)
-	if at = slices.IndexFunc(free, func(gap batch.IDRange) bool { return gap.Len() >= p.Len }); at >= 0 && last+p.Len > u.ids().Last {
+	at = slices.IndexFunc(free, func(gap batch.IDRange) bool { return gap.Len() >= p.Len })
+	if at >= 0 && last+p.Len > u.ids().Last {
 		return free[at].First
 	}
 	return last + 1

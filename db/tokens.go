@@ -18,7 +18,8 @@ func (d *DB) CreateToken(ctx context.Context, user, name string, hash []byte, sa
 		if err != nil {
 			return err
 		}
-		if receipt.TokenID, err = t.insertToken(userID, name, hash, receipt.CreatedAt); err != nil {
+		receipt.TokenID, err = t.insertToken(userID, name, hash, receipt.CreatedAt)
+		if err != nil {
 			return err
 		}
 		return t.remember(key, receipt)

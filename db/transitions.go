@@ -175,7 +175,8 @@ func (j *jobRow) tally(n int64) plan.Tally {
 // reshape gives a job another shape and always_run.
 func (c *change) reshape(j *jobRow, shapeID int64, alwaysRun bool) (err error) {
 	c.addUp(j, -1)
-	if j.shape, err = c.shape(shapeID); err != nil {
+	j.shape, err = c.shape(shapeID)
+	if err != nil {
 		return err
 	}
 	j.shapeID, j.alwaysRun = shapeID, alwaysRun

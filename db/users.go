@@ -206,7 +206,8 @@ func (d *DB) Bootstrap(ctx context.Context, tokenHash func() ([]byte, error)) (c
 			return err
 		}
 		if hash == nil {
-			if hash, hashErr = tokenHash(); hashErr != nil {
+			hash, hashErr = tokenHash()
+			if hashErr != nil {
 				return hashErr
 			}
 		}

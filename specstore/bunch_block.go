@@ -45,7 +45,8 @@ func must[T any](value T, err error) T {
 func appendStored(dst, raw []byte) []byte {
 	start := len(dst)
 	if len(raw) >= minCompressedBytes {
-		if dst = encoder().EncodeAll(raw, dst); len(dst)-start < len(raw) {
+		dst = encoder().EncodeAll(raw, dst)
+		if len(dst)-start < len(raw) {
 			return dst
 		}
 	}

@@ -54,7 +54,8 @@ func (r *BunchReader) describe(err error) error {
 }
 
 func (r *BunchReader) readHeader(ctx context.Context) (err error) {
-	if r.start, err = r.store.ReadRange(ctx, r.key, 0, firstReadBytes); err != nil {
+	r.start, err = r.store.ReadRange(ctx, r.key, 0, firstReadBytes)
+	if err != nil {
 		return err
 	}
 	headerBytes, err := parsePreamble(r.start)
@@ -68,7 +69,8 @@ func (r *BunchReader) readHeader(ctx context.Context) (err error) {
 	if len(data) < headerBytes {
 		return damaged("it ends after %d of the header's %d bytes", len(data), headerBytes)
 	}
-	if r.header, err = parseHeader(r.key, data); err != nil {
+	r.header, err = parseHeader(r.key, data)
+	if err != nil {
 		return err
 	}
 	for i := range r.header.blocks {
@@ -111,7 +113,8 @@ func (r *BunchReader) Job(ctx context.Context, offset int) (Job, error) {
 	}
 
 	item := entry.firstItem + job.Index
-	if b, err = r.blockHolding(ctx, itemBlock, item); err != nil {
+	b, err = r.blockHolding(ctx, itemBlock, item)
+	if err != nil {
 		return Job{}, r.describe(err)
 	}
 	job.Item = b.items[item-b.info.first]
@@ -177,7 +180,8 @@ func (r *BunchReader) verifyBlocks(ctx context.Context) (err error) {
 	for i := range r.header.blocks {
 		info := &r.header.blocks[i]
 		if len(unread) < info.storedBytes {
-			if unread, err = r.read(ctx, info.offset, max(info.storedBytes, verifyReadBytes)); err != nil {
+			unread, err = r.read(ctx, info.offset, max(info.storedBytes, verifyReadBytes))
+			if err != nil {
 				return err
 			}
 		}
@@ -187,7 +191,8 @@ func (r *BunchReader) verifyBlocks(ctx context.Context) (err error) {
 		}
 		unread = unread[len(stored):]
 	}
-	if unread, err = r.read(ctx, r.header.objectBytes, 1); err != nil {
+	unread, err = r.read(ctx, r.header.objectBytes, 1)
+	if err != nil {
 		return err
 	}
 	if len(unread) > 0 {

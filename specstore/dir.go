@@ -113,7 +113,8 @@ func (s *dirStore) ReadRange(ctx context.Context, key string, offset, length int
 	}
 	data, err := readFileRange(s.filename(key), offset, length)
 	if isMissing(err) {
-		if err = s.checkRoot(); err == nil {
+		err = s.checkRoot()
+		if err == nil {
 			err = ErrNotFound
 		}
 	}

@@ -137,7 +137,8 @@ func (s *gcsStore) ReadRange(ctx context.Context, key string, offset, length int
 	})
 	if errors.Is(err, storage.ErrObjectNotExist) {
 		// A missing bucket is a 404 too, but says nothing about the object.
-		if err = s.Ping(ctx); err == nil {
+		err = s.Ping(ctx)
+		if err == nil {
 			err = ErrNotFound
 		}
 	}
@@ -197,7 +198,8 @@ func (s *gcsStore) List(ctx context.Context, prefix string) iter.Seq2[string, er
 					return
 				}
 			}
-			if token = next; token == "" {
+			token = next
+			if token == "" {
 				return
 			}
 		}

@@ -100,7 +100,8 @@ func (c *Client) Events(ctx context.Context, batchID, after int64) iter.Seq2[bat
 				return
 			}
 			for _, event := range page.Events {
-				if last = event.Serial; !yield(event, nil) {
+				last = event.Serial
+				if !yield(event, nil) {
 					return
 				}
 			}
@@ -119,7 +120,8 @@ func (c *Client) Wait(ctx context.Context, batchID int64, progress func(batch.Co
 		if err != nil {
 			return status, err
 		}
-		if progress(status.Counts); status.Complete {
+		progress(status.Counts)
+		if status.Complete {
 			return status, nil
 		}
 		after = max(after, latestAct(status))

@@ -23,7 +23,8 @@ func (j *JobBuilder) Spec() batch.Spec {
 	spec.ParentIDs, spec.Secrets = slices.Clone(spec.ParentIDs), slices.Clone(spec.Secrets)
 	spec.InputFiles, spec.OutputFiles = slices.Clone(spec.InputFiles), slices.Clone(spec.OutputFiles)
 	spec.Retry = copyOf(spec.Retry)
-	if spec.Array = copyOf(spec.Array); spec.Array != nil {
+	spec.Array = copyOf(spec.Array)
+	if spec.Array != nil {
 		spec.Array.Items = slices.Clone(spec.Array.Items)
 	}
 	return spec

@@ -54,7 +54,8 @@ func (b *bunch) add(text []byte, p part, l load) {
 func (b *bunch) into(r *request, settings *batch.Settings) *request {
 	opening := []byte("{")
 	if settings != nil {
-		if r.json(settings); len(r.body) > len("{}") {
+		r.json(settings)
+		if len(r.body) > len("{}") {
 			opening = append(r.body[:len(r.body)-1], ',')
 		}
 	}

@@ -72,7 +72,8 @@ func (l *logReader) open() error {
 	for {
 		reply, err := l.client.try(l.ctx, l.request())
 		if err != nil {
-			if err = l.retries.pause(l.ctx, err); err != nil {
+			err = l.retries.pause(l.ctx, err)
+			if err != nil {
 				return err
 			}
 			continue
@@ -84,7 +85,8 @@ func (l *logReader) open() error {
 			return nil
 		}
 		_, _ = fmt.Sscanf(reply.Header.Get("Content-Range"), "bytes %d-", &l.offset) // absent for a whole log
-		if l.options.Tail = 0; !l.options.Follow {
+		l.options.Tail = 0
+		if !l.options.Follow {
 			return nil
 		}
 		reply.Body.Close()
@@ -101,10 +103,12 @@ func (l *logReader) Read(p []byte) (int, error) {
 		if err == nil || errors.Is(err, io.EOF) {
 			return 0, err
 		}
-		if l.body.Close(); l.options.Follow { // a job may rightly have been silent since the last fault
+		l.body.Close()
+		if l.options.Follow { // a job may rightly have been silent since the last fault
 			l.retries.since = time.Now()
 		}
-		if err = l.retries.pause(l.ctx, passing{fmt.Errorf("the log was cut off: %w", err)}); err == nil {
+		err = l.retries.pause(l.ctx, passing{fmt.Errorf("the log was cut off: %w", err)})
+		if err == nil {
 			err = l.open()
 		}
 		if err != nil {
@@ -206,7 +210,8 @@ func (f Folder) Open(ctx context.Context, path string) (io.ReadCloser, error) {
 	for r, retries := f.request(http.MethodGet, path), f.client.newRetries(); ; {
 		reply, err := f.client.try(ctx, r)
 		if err != nil {
-			if err = retries.pause(ctx, err); err != nil {
+			err = retries.pause(ctx, err)
+			if err != nil {
 				return nil, err
 			}
 			continue
@@ -249,7 +254,8 @@ func (f Folder) Put(ctx context.Context, path string, content io.Reader, options
 		if readErr := loan.end(); readErr != nil {
 			return batch.File{}, readErr
 		}
-		if err = retries.pause(ctx, err); err == nil {
+		err = retries.pause(ctx, err)
+		if err == nil {
 			_, err = seeker.Seek(start, io.SeekStart)
 		}
 		if err != nil {

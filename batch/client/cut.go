@@ -82,7 +82,8 @@ func (c *cutter) cut(index int32, only elements) error {
 	if !r.plain {
 		return c.rewrite(index, id, only)
 	}
-	if c.nReady++; !c.dry {
+	c.nReady++
+	if !c.dry {
 		r.text = slices.Concat(strconv.AppendInt([]byte(`{"job_id":`), id, 10), []byte(","), r.text[1:])
 	}
 	return c.add(r.text, part{entry: index, element: wholeEntry}, load{jobs: 1}, nil)

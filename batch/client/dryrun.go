@@ -19,7 +19,8 @@ func (c *Client) DryRun(ctx context.Context, submission Submission) (result batc
 	defer s.graph.spool.close()
 	// A committed batch takes jobs with ids only in an open update, which a dry run must not make.
 	if s.single != nil && (s.BatchID == 0 || s.graph.ownStart == 0) {
-		if result, err = s.dryRun(ctx, s.single); !s.mustCut(err) {
+		result, err = s.dryRun(ctx, s.single)
+		if !s.mustCut(err) {
 			return result, s.graph.finish(err)
 		}
 	}
@@ -87,7 +88,8 @@ func (s *sender) nextID(ctx context.Context) (int64, error) {
 func (s *sender) findFaults(ctx context.Context) error {
 	start := s.graph.ownStart // which on a repeat is no longer the next id
 	if start == 0 {
-		if start, _ = s.nextID(ctx); start == 0 {
+		start, _ = s.nextID(ctx)
+		if start == 0 {
 			return nil
 		}
 	}

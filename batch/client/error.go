@@ -66,14 +66,16 @@ func (e *Error) Unwrap() error {
 }
 
 func (e *Error) addFault(f Fault) {
-	if e.TotalFaults++; len(e.Faults) < batch.MaxFaults {
+	e.TotalFaults++
+	if len(e.Faults) < batch.MaxFaults {
 		e.Faults = append(e.Faults, f)
 	}
 }
 
 // summarise words Detail after the faults, of which there must be one.
 func (e *Error) summarise() *Error {
-	if e.Detail = e.Faults[0].String(); e.TotalFaults > 1 {
+	e.Detail = e.Faults[0].String()
+	if e.TotalFaults > 1 {
 		e.Detail += fmt.Sprintf(" (and %d more)", e.TotalFaults-1)
 	}
 	return e

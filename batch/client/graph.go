@@ -65,7 +65,8 @@ func readGraph(ctx context.Context, jobs iter.Seq2[Job, error], progress func(re
 	}
 	var checker batch.Checker
 	for job, err := range jobs {
-		if err = cmp.Or(err, ctx.Err()); err == nil {
+		err = cmp.Or(err, ctx.Err())
+		if err == nil {
 			err = g.add(job, &checker)
 		}
 		if err != nil {
@@ -83,7 +84,8 @@ func readGraph(ctx context.Context, jobs iter.Seq2[Job, error], progress func(re
 func (g *graph) add(job Job, checker *batch.Checker) (err error) {
 	index, text := len(g.entries), bytes.TrimSpace(job.JSON)
 	if job.Spec != nil {
-		if text, err = marshal(job.Spec); err != nil {
+		text, err = marshal(job.Spec)
+		if err != nil {
 			return g.fatal(Fault{index, job.Origin, "", err.Error()})
 		}
 	}

@@ -93,7 +93,8 @@ func (c *Client) WaitRollout(ctx context.Context, batchID, jobID int64, progress
 	status, err := c.Batch(ctx, batchID)
 	for after := latestAct(status); err == nil; {
 		var rollout batch.Rollout
-		if rollout, err = c.Rollout(ctx, batchID, jobID); err != nil {
+		rollout, err = c.Rollout(ctx, batchID, jobID)
+		if err != nil {
 			break
 		}
 		if progress != nil {

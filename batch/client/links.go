@@ -103,7 +103,8 @@ type members map[string]json.RawMessage
 
 // setList writes a field, or removes it if the list is empty.
 func setList[T any](m members, name string, list []T) {
-	if delete(m, name); len(list) > 0 {
+	delete(m, name)
+	if len(list) > 0 {
 		m[name], _ = marshal(list) // names and ids cannot fail
 	}
 }

@@ -96,11 +96,13 @@ func (o *ordering) arrive(index int32) error {
 	}
 	for o.blocked[index] == 0 {
 		o.place(index)
-		if o.release(spec); o.freed.Len() == 0 {
+		o.release(spec)
+		if o.freed.Len() == 0 {
 			break
 		}
 		index = int32(heap.Pop(&o.freed).(int))
-		if spec, _, err = o.spec(index); err != nil {
+		spec, _, err = o.spec(index)
+		if err != nil {
 			return err
 		}
 	}
@@ -110,12 +112,14 @@ func (o *ordering) arrive(index int32) error {
 func (o *ordering) release(placed *batch.Spec) {
 	for name := range namesOf(placed) {
 		from, _ := o.find(name)
-		if o.unplaced[from]--; o.unplaced[from] > 0 {
+		o.unplaced[from]--
+		if o.unplaced[from] > 0 {
 			continue
 		}
 		for link := o.lastWaiter[from]; link > 0; link = o.waiters[link-1].previous {
 			waiting := o.waiters[link-1].entry
-			if o.blocked[waiting]--; o.blocked[waiting] == 0 {
+			o.blocked[waiting]--
+			if o.blocked[waiting] == 0 {
 				heap.Push(&o.freed, int(waiting))
 			}
 		}

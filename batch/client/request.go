@@ -128,7 +128,8 @@ func (c *Client) try(ctx context.Context, r *request) (*http.Response, error) {
 	if err != nil {
 		return nil, c.classify(err)
 	}
-	if c.reached.Store(true); reply.StatusCode >= 300 {
+	c.reached.Store(true)
+	if reply.StatusCode >= 300 {
 		return nil, readRefusal(reply)
 	}
 	r.replayed = reply.Header.Get("Idempotent-Replayed") == "true"
@@ -151,10 +152,12 @@ func (c *Client) tryWhole(ctx context.Context, r *request) ([]byte, error) {
 
 func (c *Client) fetch(ctx context.Context, r *request) (body []byte, err error) {
 	for retries := c.newRetries(); ; {
-		if body, err = c.tryWhole(ctx, r); err == nil {
+		body, err = c.tryWhole(ctx, r)
+		if err == nil {
 			return body, nil
 		}
-		if err = retries.pause(ctx, err); err != nil {
+		err = retries.pause(ctx, err)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -55,7 +55,8 @@ func (r *retries) pause(ctx context.Context, failure error) error {
 	} else if _, ok := errors.AsType[passing](failure); !ok {
 		return failure
 	}
-	if r.failures++; r.failures == 1 {
+	r.failures++
+	if r.failures == 1 {
 		r.since = time.Now()
 	}
 	if time.Since(r.since)+pause > r.config.RetryFor {

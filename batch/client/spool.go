@@ -42,7 +42,8 @@ func (s *spool) add(r record) (err error) {
 		return nil
 	}
 	if s.file == nil {
-		if s.file, err = os.CreateTemp("", "sheaf-jobs-"); err != nil {
+		s.file, err = os.CreateTemp("", "sheaf-jobs-")
+		if err != nil {
 			return fmt.Errorf("keeping the jobs in a temporary file: %w", err)
 		}
 		_ = os.Remove(s.file.Name()) // where an open file can be removed, not even a kill leaves it behind

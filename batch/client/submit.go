@@ -88,7 +88,8 @@ func (s *sender) inSteps(ctx context.Context) (result Submitted, err error) {
 		return result, err
 	}
 	s.catchingUp.Store(resumed)
-	if result.Names, err = s.stage(ctx, update, key); err == nil && s.BeforeCommit != nil {
+	result.Names, err = s.stage(ctx, update, key)
+	if err == nil && s.BeforeCommit != nil {
 		err = s.beforeCommit(ctx, update, resumed)
 	}
 	if err != nil {

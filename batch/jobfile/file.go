@@ -116,7 +116,8 @@ func (f *File) Jobs() iter.Seq2[Value, error] {
 	return func(yield func(Value, error) bool) {
 		found, stopped := false, false
 		err := f.walk(func(job Value) error {
-			if found, stopped = true, !yield(job, nil); stopped {
+			found, stopped = true, !yield(job, nil)
+			if stopped {
 				return errStopped
 			}
 			return nil

@@ -46,7 +46,8 @@ func (in *Inputs) Rewrite(job Value) (Value, error) {
 	copies, elements := spec.InputFiles, elementsOf(spec, &faults)
 	for i := 0; i < len(copies) && faults.Len() == 0; i++ {
 		from, err := in.rewrite(copies[i], elements, InputVarPrefix+strconv.Itoa(i))
-		if copies[i].From = from; err != nil {
+		copies[i].From = from
+		if err != nil {
 			faults.Addf(fmt.Sprintf("/input_files/%d/from", i), "%v", err)
 		}
 	}
@@ -54,7 +55,8 @@ func (in *Inputs) Rewrite(job Value) (Value, error) {
 		return job, faults.Err()
 	}
 	list, _ := json.Marshal(copies)
-	if job = job.with("input_files", list); elements != nil && elements.changed {
+	job = job.with("input_files", list)
+	if elements != nil && elements.changed {
 		array, _ := json.Marshal(map[string]any{"items": elements.items})
 		job = job.with("array", array)
 	}

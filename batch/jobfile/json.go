@@ -176,7 +176,8 @@ func (f *File) openJSON(text func() io.Reader) error {
 		if r.err != nil {
 			return r.err
 		}
-		if wrapped, r.err = isBatch(names, settings.Line("")); wrapped {
+		wrapped, r.err = isBatch(names, settings.Line(""))
+		if wrapped {
 			f.Settings = settings
 		}
 	}
@@ -269,7 +270,8 @@ func (v Value) span(name string) (start, end int) {
 	for _, err := dec.ReadToken(); err == nil && dec.PeekKind() == '"'; {
 		key, _ := dec.ReadToken()
 		found, start := key.String() == name, int(dec.InputOffset())+len(":")
-		if err = dec.SkipValue(); found {
+		err = dec.SkipValue()
+		if found {
 			return start, int(dec.InputOffset())
 		}
 	}

@@ -35,7 +35,8 @@ func (f *File) openYAML(r io.Reader) error {
 		case wrapped && i > 0:
 			return errSecondBatch(root.Line)
 		case wrapped:
-			if f.Settings, root, err = c.splitBatch(root, members); err != nil {
+			f.Settings, root, err = c.splitBatch(root, members)
+			if err != nil {
 				return err
 			}
 		}
@@ -87,7 +88,8 @@ func (c *converter) splitBatch(root *yaml.Node, members []member) (settings Valu
 	for _, m := range members {
 		switch {
 		case m.name == jobsField:
-			if jobs = resolved(m.value); jobs.Kind != yaml.SequenceNode && !isNull(jobs) {
+			jobs = resolved(m.value)
+			if jobs.Kind != yaml.SequenceNode && !isNull(jobs) {
 				return settings, nil, errJobsNotList(m.key.Line)
 			}
 		case settingsFields()[m.name] == nil && (m.value.Anchor != "" || strings.HasPrefix(m.name, "x-")):

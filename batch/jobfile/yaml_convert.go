@@ -49,7 +49,8 @@ func (c *converter) convert(n *yaml.Node, t reflect.Type) (Value, error) {
 }
 
 func (c *converter) spend(n *yaml.Node, cost, depth int) error {
-	switch c.spent += cost; {
+	c.spent += cost
+	switch {
 	case depth > maxDepth:
 		return errorAt(n.Line, "the YAML is nested too deeply, or an anchor contains itself")
 	case c.spent-c.spentEarly > aliasAllowance+memberCost*len(c.text), c.spent > aliasAllowance+maxFileGrowth*len(c.text):
@@ -178,7 +179,8 @@ func (c *converter) checkTag(n *yaml.Node) error {
 
 func runeAt(line []byte, column int) rune {
 	for _, r := range string(line) {
-		if column--; column == 0 {
+		column--
+		if column == 0 {
 			return r
 		}
 	}
@@ -275,7 +277,8 @@ func (c *converter) locator(root *yaml.Node) func([]string) int {
 	return func(path []string) int {
 		n, line := root, root.Line
 		for _, step := range path {
-			switch n = resolved(n); n.Kind {
+			n = resolved(n)
+			switch n.Kind {
 			case yaml.MappingNode:
 				members, _ := (&converter{text: c.text}).members(n, 0)
 				i := slices.IndexFunc(members, func(m member) bool { return m.name == step })

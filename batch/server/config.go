@@ -123,13 +123,15 @@ func parseConfig(text []byte) (config, error) {
 	}
 	for err == nil {
 		var more any
-		if err = decoder.Decode(&more); more != nil || err != nil && !errors.Is(err, io.EOF) {
+		err = decoder.Decode(&more)
+		if more != nil || err != nil && !errors.Is(err, io.EOF) {
 			return c, errors.New("there is more after a --- line; the config must be one YAML document")
 		}
 	}
 	c.hasOwnPools = file.Pools != nil
 	if c.hasOwnPools {
-		if c.service.Pools, err = readPools(file.Pools); err != nil {
+		c.service.Pools, err = readPools(file.Pools)
+		if err != nil {
 			return c, err
 		}
 	}

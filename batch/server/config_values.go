@@ -29,7 +29,8 @@ const mostGPUs = 1024
 
 func (s *size) UnmarshalYAML(node *yaml.Node) error {
 	n, err := batch.Quantity(node.Value).Bytes()
-	if *s = size(n); err == nil && n == 0 {
+	*s = size(n)
+	if err == nil && n == 0 {
 		err = errors.New("a size must be more than 0")
 	}
 	return atLine(node, err)

@@ -94,7 +94,8 @@ func (f kubernetesFile) check(pools batch.Pools) error {
 	}
 	for _, name := range slices.Sorted(maps.Keys(f.Tiers)) {
 		faults.name("tiers", name, validation.IsDNS1123Subdomain)
-		if faults.name("tiers."+name, f.Tiers[name], validation.IsDNS1123Subdomain); f.Tiers[name] == "" {
+		faults.name("tiers."+name, f.Tiers[name], validation.IsDNS1123Subdomain)
+		if f.Tiers[name] == "" {
 			faults.addf("tiers."+name, "needs the name of a priority class")
 		}
 	}
@@ -156,7 +157,8 @@ func (f kubernetesFile) settings(databaseID string) (kube.Config, error) {
 		return c, nil
 	}
 	var err error
-	if c.ServerCA, err = readCertificates(f.ServerCA); err != nil {
+	c.ServerCA, err = readCertificates(f.ServerCA)
+	if err != nil {
 		return c, fmt.Errorf("kubernetes.server_ca: %w", err)
 	}
 	return c, nil

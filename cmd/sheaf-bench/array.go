@@ -54,7 +54,8 @@ func (b *bench) arrayRound(ctx context.Context, g growth, form string) (rate, pe
 	if err != nil {
 		return 0, 0, err
 	}
-	if peakMiB, err = s.peakMiB(); err != nil {
+	peakMiB, err = s.peakMiB()
+	if err != nil {
 		return 0, 0, err
 	}
 	if err := b.rest(ctx); err != nil {

@@ -34,7 +34,8 @@ func newBench(ctx context.Context, o options) (*bench, error) {
 	built := make(chan error)
 	go func() { built <- b.build(ctx) }()
 	b.mysql, err = dbtest.StartMySQL(filepath.Join(dir, "mysql"), o.mysqlFlags...)
-	if err = errors.Join(err, <-built); err == nil {
+	err = errors.Join(err, <-built)
+	if err == nil {
 		b.root, err = sql.Open("mysql", dbtest.DSN("mysql://root@"+b.mysql.Addr()))
 	}
 	if err != nil {

@@ -123,7 +123,8 @@ func run(ctx context.Context, o options, progress io.Writer) (r report, err erro
 		return r, err
 	}
 	defer func() { err = errors.Join(err, b.close()) }()
-	if r.setting, err = b.describe(ctx); err != nil {
+	r.setting, err = b.describe(ctx)
+	if err != nil {
 		return r, err
 	}
 	for _, s := range o.sections {

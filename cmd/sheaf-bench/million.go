@@ -53,10 +53,12 @@ func (b *bench) millionRound(ctx context.Context, g growth, small, large update)
 	if err := b.rest(ctx); err != nil {
 		return uploaded, 0, err
 	}
-	if uploaded, err = s.upload(ctx, large); err != nil {
+	uploaded, err = s.upload(ctx, large)
+	if err != nil {
 		return uploaded, 0, err
 	}
-	if peakMiB, err = s.peakMiB(); err != nil {
+	peakMiB, err = s.peakMiB()
+	if err != nil {
 		return uploaded, 0, err
 	}
 	if err := b.rest(ctx); err != nil {

@@ -48,7 +48,8 @@ func measurePage(ctx context.Context, b *bench) ([]row, error) {
 		path  string
 	}{{jobs: g.small, times: g.atSmall}, {jobs: g.large, times: g.atLarge}}
 	for i := range sides {
-		if sides[i].path, err = s.startPipeline(ctx, sides[i].jobs, g.small/2); err != nil {
+		sides[i].path, err = s.startPipeline(ctx, sides[i].jobs, g.small/2)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -134,7 +135,8 @@ func loadPage(browser *http.Client, origin, path string) error {
 			return err
 		}
 		body, err := io.ReadAll(reply.Body)
-		if _ = reply.Body.Close(); err != nil {
+		_ = reply.Body.Close()
+		if err != nil {
 			return err
 		}
 		if reply.StatusCode != http.StatusOK {

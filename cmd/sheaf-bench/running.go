@@ -81,7 +81,8 @@ func measureChain(ctx context.Context, b *bench, kind string) ([]row, error) {
 	}
 	jobs := make([]object, b.size(1000))
 	for i := range jobs {
-		if jobs[i] = (object{"job_id": i + 1, "command": []string{"true"}}); i > 0 {
+		jobs[i] = (object{"job_id": i + 1, "command": []string{"true"}})
+		if i > 0 {
 			jobs[i]["parent_ids"] = []int{i}
 		}
 	}

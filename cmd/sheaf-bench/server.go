@@ -78,7 +78,8 @@ func (s *server) start() error {
 		defer runtime.UnlockOSThread()
 		defer close(s.ended)
 		err := s.cmd.Start()
-		if started <- err; err == nil {
+		started <- err
+		if err == nil {
 			_ = s.cmd.Wait() // an early end shows as a failed request
 		}
 	}()

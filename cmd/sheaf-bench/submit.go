@@ -104,7 +104,8 @@ func measureEdges(ctx context.Context, b *bench) ([]row, error) {
 		if err := b.rest(ctx); err != nil {
 			return nil, err
 		}
-		if samples[i], err = s.uploadInto(ctx, earlier.batch, children); err != nil {
+		samples[i], err = s.uploadInto(ctx, earlier.batch, children)
+		if err != nil {
 			return nil, err
 		}
 	}

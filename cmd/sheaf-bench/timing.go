@@ -47,10 +47,12 @@ func (b *bench) alternate(ctx context.Context, reference, subject func() (sample
 	pairs := make([]pair, b.rounds)
 	for i := range pairs {
 		var err error
-		if pairs[i].reference, err = rested(reference); err != nil {
+		pairs[i].reference, err = rested(reference)
+		if err != nil {
 			return nil, err
 		}
-		if pairs[i].subject, err = rested(subject); err != nil {
+		pairs[i].subject, err = rested(subject)
+		if err != nil {
 			return nil, err
 		}
 	}

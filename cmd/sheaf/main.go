@@ -57,7 +57,8 @@ func flagsFromEnvironment(flags *pflag.FlagSet) (err error) {
 	flags.VisitAll(func(f *pflag.Flag) {
 		name := "SHEAF_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
 		if value := os.Getenv(name); value != "" && !f.Changed && err == nil {
-			if err = f.Value.Set(value); err != nil {
+			err = f.Value.Set(value)
+			if err != nil {
 				err = fmt.Errorf("%s: %w", name, err)
 			}
 		}

@@ -69,7 +69,8 @@ func MySQLURL(t testing.TB) string {
 	}
 	RequireMySQL(t)
 	shared.once.Do(func() {
-		if shared.dir, shared.err = os.MkdirTemp("", "sheaf-mysql-"); shared.err == nil {
+		shared.dir, shared.err = os.MkdirTemp("", "sheaf-mysql-")
+		if shared.err == nil {
 			shared.server, shared.err = StartMySQL(shared.dir, fastFlags...)
 		}
 	})

@@ -45,7 +45,8 @@ func StartMySQL(dir string, flags ...string) (*MySQL, error) {
 	if err != nil {
 		return nil, err
 	}
-	if dir, err = filepath.Abs(dir); err != nil {
+	dir, err = filepath.Abs(dir)
+	if err != nil {
 		return nil, err
 	}
 	m := &MySQL{program: program, dir: dir, flags: flags}
@@ -54,7 +55,8 @@ func StartMySQL(dir string, flags ...string) (*MySQL, error) {
 	}
 	// Someone else may take a free port before mysqld binds it.
 	for range 5 {
-		if m.port, err = freePort(); err == nil {
+		m.port, err = freePort()
+		if err == nil {
 			err = m.start()
 		}
 		if !errors.Is(err, errPortTaken) {
@@ -73,7 +75,8 @@ func freePort() (port int, err error) {
 	for range 100 {
 		port = 10000 + mathrand.IntN(20000)
 		var listener net.Listener
-		if listener, err = net.Listen("tcp", loopback(port)); err == nil {
+		listener, err = net.Listen("tcp", loopback(port))
+		if err == nil {
 			return port, listener.Close()
 		}
 	}

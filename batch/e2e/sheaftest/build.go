@@ -33,7 +33,8 @@ var (
 // it from TestMain, in place of dbtest.Main.
 func Main(m *testing.M) {
 	var err error
-	if binDir, err = os.MkdirTemp("", "sheaf-bin-"); err != nil {
+	binDir, err = os.MkdirTemp("", "sheaf-bin-")
+	if err != nil {
 		panic(err)
 	}
 	defer os.RemoveAll(binDir)

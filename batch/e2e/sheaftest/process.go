@@ -43,7 +43,8 @@ func (e *Env) Spawn(argv ...string) *Process {
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
 		err := p.cmd.Start()
-		if started <- err; err == nil {
+		started <- err
+		if err == nil {
 			_ = p.cmd.Wait() // the outcome is in ProcessState
 			close(p.ended)
 		}

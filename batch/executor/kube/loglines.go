@@ -48,7 +48,8 @@ func (l *logLines) copyFrom(stream io.Reader) error {
 		} else if err != nil {
 			return err
 		}
-		if nth++; !at.Equal(previous) {
+		nth++
+		if !at.Equal(previous) {
 			previous, nth = at, 1
 		}
 		var done int

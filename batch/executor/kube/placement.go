@@ -27,7 +27,8 @@ func (c Config) place(pod *corev1.Pod, a executor.Attempt) error {
 		spec.Tolerations = append(spec.Tolerations, corev1.Toleration{Key: labelDedicated, Operator: corev1.TolerationOpEqual, Value: p.Dedicated})
 	}
 	if p.Tier != "" {
-		if spec.PriorityClassName = c.Tiers[p.Tier]; spec.PriorityClassName == "" {
+		spec.PriorityClassName = c.Tiers[p.Tier]
+		if spec.PriorityClassName == "" {
 			return errors.New(c.noTier(p.Tier))
 		}
 	}

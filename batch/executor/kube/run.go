@@ -121,7 +121,8 @@ func (r *run) aborted(held context.Context) bool {
 
 func (r *run) toEnd(ctx, held context.Context) (_ batch.Result, err error) {
 	r.memoryBytes = r.Granted.MemoryBytes
-	if r.timeout, err = r.Spec.Timeout.ParseOr(0); err != nil {
+	r.timeout, err = r.Spec.Timeout.ParseOr(0)
+	if err != nil {
 		return batch.Result{}, err
 	}
 	if err := r.start(ctx, held); errors.Is(err, errNeverStarted) {
@@ -271,7 +272,8 @@ func (r *run) tellWaiting(detail string) {
 func (r *run) change(held context.Context, change fields) (stale bool, _ error) {
 	err := persist(held, func() error {
 		err := r.client.patch(held, r.object, types.MergePatchType, change)
-		if stale = apierrors.IsConflict(err); stale {
+		stale = apierrors.IsConflict(err)
+		if stale {
 			return nil
 		}
 		return unlessGone(err)

@@ -107,7 +107,8 @@ func (r *run) ensureService(ctx context.Context, ports []port) error {
 	o := objectOf(want)
 	err := r.client.get(ctx, o, have)
 	if apierrors.IsNotFound(err) {
-		if err = r.client.create(ctx, o, want, have); apierrors.IsAlreadyExists(err) {
+		err = r.client.create(ctx, o, want, have)
+		if apierrors.IsAlreadyExists(err) {
 			err = r.client.get(ctx, o, have)
 		}
 	}

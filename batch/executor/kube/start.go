@@ -21,9 +21,11 @@ func (r *run) start(ctx, held context.Context) error {
 	var final error
 	err := persist(held, func() error {
 		refusal, err := r.createPod(ctx, held)
-		if final = refusal; refusal != nil {
+		final = refusal
+		if refusal != nil {
 			// Admission comes before the check of the name, so any refusal may hide a pod that exists.
-			if err = r.client.get(held, r.object, r.pod); err == nil {
+			err = r.client.get(held, r.object, r.pod)
+			if err == nil {
 				final, r.waitingFor = nil, nil
 			}
 		}
@@ -55,7 +57,8 @@ func (r *run) createPod(ctx, held context.Context) (refusal, err error) {
 	} else if !running {
 		return errNeverStarted, nil
 	}
-	if err = r.ensureService(held, ports); err == nil {
+	err = r.ensureService(held, ports)
+	if err == nil {
 		if r.view().pod(r.object) != nil {
 			return errExists, nil // a full quota would refuse a second pod, and be waited for
 		}

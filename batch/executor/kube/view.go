@@ -118,7 +118,8 @@ func (v *view) notify(item any, removed bool) {
 	var last *corev1.Pod
 	switch o := item.(type) {
 	case *corev1.Pod:
-		if about = (object{pods, o.Namespace, o.Name}); removed {
+		about = (object{pods, o.Namespace, o.Name})
+		if removed {
 			last = o
 		}
 	case *corev1.Event:
@@ -146,7 +147,8 @@ func (v *view) follow(pod object) (f *follower, stop func()) {
 	return f, func() {
 		v.mu.Lock()
 		defer v.mu.Unlock()
-		if v.followers[pod] = slices.DeleteFunc(v.followers[pod], func(other *follower) bool { return other == f }); len(v.followers[pod]) == 0 {
+		v.followers[pod] = slices.DeleteFunc(v.followers[pod], func(other *follower) bool { return other == f })
+		if len(v.followers[pod]) == 0 {
 			delete(v.followers, pod)
 		}
 	}

@@ -63,7 +63,8 @@ func newCgroupPool(name string) (*cgroupPool, error) {
 		return nil, err
 	}
 	p.dir = filepath.Join(own.dir, name)
-	if err = os.Mkdir(p.dir, 0o755); err == nil && p.v2 {
+	err = os.Mkdir(p.dir, 0o755)
+	if err == nil && p.v2 {
 		err = writeControl(p.dir, "cgroup.subtree_control", "+memory")
 	}
 	if err != nil {
@@ -85,7 +86,8 @@ func delegateMemory(own string) (string, error) {
 	err := writeControl(own, "cgroup.subtree_control", "+memory")
 	if errors.Is(err, syscall.EBUSY) && len(cgroupPIDs(own)) == 0 {
 		leaf := filepath.Join(own, serverLeaf)
-		if err = os.MkdirAll(leaf, 0o755); err == nil {
+		err = os.MkdirAll(leaf, 0o755)
+		if err == nil {
 			err = writeControl(leaf, "cgroup.procs", "0")
 		}
 		if err == nil {

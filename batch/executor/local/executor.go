@@ -92,16 +92,19 @@ func (cfg *Config) normalize() (err error) {
 
 func (e *Executor) setUp(lacks without) (err error) {
 	closeInheritedOnExec()
-	if e.devNull, err = os.Open(os.DevNull); err != nil {
+	e.devNull, err = os.Open(os.DevNull)
+	if err != nil {
 		return err
 	}
-	if e.slot, err = takeSlot(e.cfg.Dir); err != nil {
+	e.slot, err = takeSlot(e.cfg.Dir)
+	if err != nil {
 		return err
 	}
 	if err := e.slot.clear(e.log); err != nil {
 		return err
 	}
-	if e.scratches, err = newScratchPool(e.slot.scratchDir()); err != nil {
+	e.scratches, err = newScratchPool(e.slot.scratchDir())
+	if err != nil {
 		return err
 	}
 	confined, err := newConfinement(e.cfg)
@@ -130,7 +133,8 @@ func (e *Executor) setUp(lacks without) (err error) {
 	if err := e.slot.noteCgroup(cgroupDir); err != nil {
 		return err
 	}
-	if e.watchdog, err = startWatchdog(e.scratches.dir, cgroupDir, e.log); err != nil {
+	e.watchdog, err = startWatchdog(e.scratches.dir, cgroupDir, e.log)
+	if err != nil {
 		return err
 	}
 	e.probeCgroups(noCgroups)
@@ -153,7 +157,8 @@ func closeInheritedOnExec() {
 
 func (e *Executor) probeCgroups(err error) {
 	if err == nil {
-		if err = e.trial(true); err == nil {
+		err = e.trial(true)
+		if err == nil {
 			return
 		}
 		err = errors.Join(err, e.cgroups.close())

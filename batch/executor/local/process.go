@@ -174,7 +174,8 @@ func (p *process) copyOutput(log *jobLog) {
 	_ = raw.Control(func(fd uintptr) {
 		for left := maxPipeBytes; left > 0; {
 			n, _ := syscall.Read(int(fd), buffer[:])
-			if p.outputEnded = n == 0; n <= 0 {
+			p.outputEnded = n == 0
+			if n <= 0 {
 				return
 			}
 			log.write(buffer[:n])

@@ -114,7 +114,8 @@ func (r *run) admit() (err error) {
 		return err
 	}
 	if r.Spec.Timeout != "" {
-		if r.timeout, err = r.Spec.Timeout.Parse(); err != nil {
+		r.timeout, err = r.Spec.Timeout.Parse()
+		if err != nil {
 			return err
 		}
 	}
@@ -150,7 +151,8 @@ func (r *run) steps(ctx context.Context) batch.Result {
 			return platformError(err)
 		}
 	}
-	if r.scratch, err = r.e.scratches.take(r.confined && r.e.sandbox.dropsRoot); err != nil {
+	r.scratch, err = r.e.scratches.take(r.confined && r.e.sandbox.dropsRoot)
+	if err != nil {
 		return platformError(fmt.Errorf("making the scratch directory: %w", err))
 	}
 	defer func() { r.warn("cannot remove a scratch directory", r.e.scratches.release(r.scratch, !r.strays)) }()

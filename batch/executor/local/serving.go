@@ -113,7 +113,8 @@ func (r *run) keepProbing(ctx context.Context) {
 		if ctx.Err() != nil {
 			break
 		}
-		if failures++; err == nil {
+		failures++
+		if err == nil {
 			failures = 0
 		}
 		now := err == nil || ready && failures < failuresUntilUnready

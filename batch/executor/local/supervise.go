@@ -34,7 +34,8 @@ func (r *run) command(ctx context.Context) batch.Result {
 		return startFailure(err)
 	}
 	if r.e.cgroups != nil && r.Granted.MemoryBytes > 0 {
-		if p.cgroup, err = r.e.cgroups.take(r.Granted.MemoryBytes); err != nil {
+		p.cgroup, err = r.e.cgroups.take(r.Granted.MemoryBytes)
+		if err != nil {
 			return platformError(fmt.Errorf("limiting the job's memory: %w", err))
 		}
 		defer func() { r.warn("cannot remove a cgroup", r.e.cgroups.release(p.cgroup, !r.strays)) }()

@@ -163,7 +163,8 @@ func (c *confinement) view(imageRoot string) *view {
 	v.add(fromSandbox, "/dev/shm", "--perms", "1777", "--tmpfs")
 	v.add(fromSandbox, "/tmp", "--perms", "1777", "--tmpfs")
 	for _, b := range c.mounts {
-		if v.openParents(b.at); b.writable {
+		v.openParents(b.at)
+		if b.writable {
 			v.add(fromConfig, b.at, "--bind", b.source)
 		} else {
 			v.add(fromConfig, b.at, "--ro-bind", b.source)

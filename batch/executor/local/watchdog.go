@@ -81,7 +81,8 @@ func startWatchdog(scratchDir, cgroupDir string, log *slog.Logger) (*watchdog, e
 	if err != nil {
 		return nil, err
 	}
-	if w.orders, err = w.cmd.StdinPipe(); err != nil {
+	w.orders, err = w.cmd.StdinPipe()
+	if err != nil {
 		return nil, err
 	}
 	if err := w.cmd.Start(); err != nil {

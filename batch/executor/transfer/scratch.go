@@ -98,7 +98,8 @@ func (s scratch) resolve(folder, name string) (string, error) {
 			at = next
 			continue
 		}
-		if links++; links > maxLinks {
+		links++
+		if links > maxLinks {
 			return "", fmt.Errorf("%q is in a loop of links", next)
 		}
 		target, err := s.root.Readlink(next)

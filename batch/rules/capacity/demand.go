@@ -157,7 +157,8 @@ func (d *demand) restrain(loads []load, target, limit int64, size func(load) flo
 			wanted += abreast
 		}
 	}
-	if room = max(0, room); wanted <= room {
+	room = max(0, room)
+	if wanted <= room {
 		return
 	}
 	d.restrained = true

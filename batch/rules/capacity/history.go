@@ -67,7 +67,8 @@ func newGuesser(history History, target int64, queues []*Queue) guesser {
 			if job.Shape.Instances > 0 {
 				continue
 			}
-			if byName[job.Name] = append(byName[job.Name], job.Age); !history.knows(job.Name) {
+			byName[job.Name] = append(byName[job.Name], job.Age)
+			if !history.knows(job.Name) {
 				unknown = append(unknown, job.Age)
 			}
 		}

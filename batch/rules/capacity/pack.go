@@ -135,7 +135,8 @@ func (p *packing) place(f fitting, n int64) {
 			continue
 		}
 		taken := group{filled, min(g.count, n/each), filled.room(f.target)}
-		if n -= taken.count * each; taken.count == g.count {
+		n -= taken.count * each
+		if taken.count == g.count {
 			*g = taken
 		} else {
 			g.count -= taken.count

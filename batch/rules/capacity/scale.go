@@ -43,7 +43,8 @@ func (c Cycle) Plan() ([]batch.PoolCapacity, Memory) {
 	next := settle(types, needed, c.Obtained, c.Last)
 	for i := range plans {
 		p := &plans[i]
-		if p.Workers = next[p.Pool].workers; p.Needed > p.MaxWorkers {
+		p.Workers = next[p.Pool].workers
+		if p.Needed > p.MaxWorkers {
 			p.Notes = append(p.Notes, "The queue needs more than max_workers, so some jobs will start after the target time.")
 		}
 		if n := next[p.Pool].compensating; n > 0 {

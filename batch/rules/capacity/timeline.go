@@ -123,7 +123,8 @@ func (t timeline) merged() timeline {
 // room is the most of each resource that is free at any time when a job may start.
 func (t timeline) room(target int64) (most Resources) {
 	for _, s := range t {
-		if most = most.atLeast(s.free); s.end > target {
+		most = most.atLeast(s.free)
+		if s.end > target {
 			break
 		}
 	}

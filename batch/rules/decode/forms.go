@@ -64,7 +64,8 @@ func (r *reader) variables(into []batch.Var) []batch.Var {
 }
 
 func readLabels(r *reader, labels *map[string]string) {
-	if *labels = take(&r.spare.labels); *labels == nil {
+	*labels = take(&r.spare.labels)
+	if *labels == nil {
 		*labels = map[string]string{}
 	}
 	r.stringMembers(func(v batch.Var) { (*labels)[v.Name] = v.Value })
@@ -129,7 +130,8 @@ func readIDRange(r *reader, ids *batch.IDRange) {
 		return
 	}
 	var err error
-	if *ids, err = batch.ParseIDRange(text); err != nil {
+	*ids, err = batch.ParseIDRange(text)
+	if err != nil {
 		r.faultf("%v", err)
 	}
 }

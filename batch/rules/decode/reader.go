@@ -131,7 +131,8 @@ func (r *reader) unquoted() []byte {
 	// Scripts are long and have a few plain escapes, so copy what lies between those whole.
 	for rest := quoted[1 : len(quoted)-1]; ; {
 		before, after, found := bytes.Cut(rest, []byte{'\\'})
-		if content = append(content, before...); !found {
+		content = append(content, before...)
+		if !found {
 			return content
 		}
 		plain := strings.IndexByte(`"\/bfnrt`, after[0])

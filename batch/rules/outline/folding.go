@@ -40,7 +40,8 @@ func (f folding) key(name string) string {
 func chooseFolding(jobs []Job) folding {
 	bearers, shared := map[string]int{}, map[string]bool{}
 	for _, job := range jobs {
-		if bearers[job.Name]++; bearers[job.Name] == sharedName {
+		bearers[job.Name]++
+		if bearers[job.Name] == sharedName {
 			shared[job.Name] = true
 		}
 	}

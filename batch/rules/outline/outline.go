@@ -101,7 +101,8 @@ func (s *survey) nameUnnamed(byDepth bool) []bool {
 	}
 	for i := range s.jobs {
 		if unnamed[i] {
-			if s.jobs[i].Name = unnamedLabel; deepest > 0 {
+			s.jobs[i].Name = unnamedLabel
+			if deepest > 0 {
 				s.jobs[i].Name = fmt.Sprintf("%s, step %d", unnamedLabel, depth[i]+1)
 			}
 		}
@@ -124,7 +125,8 @@ func (o *Outline) group(s *survey, unnamed []bool) []int {
 		if !node.Family && job.Name != node.Label {
 			node.Label, node.Family = key, true
 		}
-		if nodeOf[i] = n; i == 0 || nodeOf[i-1] != n {
+		nodeOf[i] = n
+		if i == 0 || nodeOf[i-1] != n {
 			o.runs = append(o.runs, run{job.ID, n})
 		}
 	}

@@ -67,7 +67,8 @@ func (o *Outline) Tally(total batch.Counts, states States) ([]Tally, error) {
 	for n := range tallies {
 		t, shares := &tallies[n], witnessed[n].Counts
 		rest := max(0, o.Nodes[n].IDs.Len()-t.Total())
-		if t.Estimated = o.Rough || mixed && shares.Total() < rest; shares.Total() == 0 {
+		t.Estimated = o.Rough || mixed && shares.Total() < rest
+		if shares.Total() == 0 {
 			shares = left
 		}
 		apportion(&t.Counts, rest, shares)

@@ -45,7 +45,8 @@ func (b *Builder) checkElements(e *entry, job *decode.Job, template execSize) {
 		} else {
 			b.labelBytes += paths.check(i, b.vars, &job.Faults)
 		}
-		if b.labelBytes += int64(len(raw)); b.labelBytes > limits.AttributeBytes {
+		b.labelBytes += int64(len(raw))
+		if b.labelBytes > limits.AttributeBytes {
 			return
 		}
 	}
@@ -108,7 +109,8 @@ func expand(template []byte, el Element, valueFaults *batch.Faults) (json.RawMes
 	var item []batch.Var
 	if len(el.Item) > 0 {
 		var faults batch.Faults
-		if item = decode.Item(nil, el.Item, &faults); faults.Len() > 0 {
+		item = decode.Item(nil, el.Item, &faults)
+		if faults.Len() > 0 {
 			return nil, faults.Err()
 		}
 	}

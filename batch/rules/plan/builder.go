@@ -212,7 +212,8 @@ func (b *Builder) checkGrants(spec *batch.Spec, faults *batch.Faults) {
 
 func (b *Builder) checkID(e *entry, id *int64, faults *batch.Faults) {
 	if !b.idsKnown && id != nil {
-		if b.hasIDs = true; e.position == 0 {
+		b.hasIDs = true
+		if e.position == 0 {
 			b.plan.FirstID = *id
 		} else {
 			b.plan.unordered = true

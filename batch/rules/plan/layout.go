@@ -75,7 +75,8 @@ func (p *Plan) Place(start int64, faults *batch.Faults) *Layout {
 		if e.links == nil || !p.checkParentsComeFirst(e, start, faults) {
 			continue
 		}
-		if l.link(e); l.Edges > p.limits.EdgesPerRequest {
+		l.link(e)
+		if l.Edges > p.limits.EdgesPerRequest {
 			p.tooManyEdges(e, faults)
 			break
 		}
@@ -105,7 +106,8 @@ func (p *Plan) checkParentsComeFirst(e *entry, start int64, faults *batch.Faults
 			continue
 		}
 		pointer := fmt.Sprintf("%s/parent_ids/%d", p.pointer(e), i)
-		if ok = false; ids.First == own && ids.Last == own {
+		ok = false
+		if ids.First == own && ids.Last == own {
 			faults.Addf(pointer, "job %d cannot be its own parent", own)
 		} else {
 			faults.Addf(pointer, "a parent's id must be lower than the job's own, which is %d; %s is not", own, ids)
@@ -140,7 +142,8 @@ func (l *Layout) link(e *entry) {
 	for i := range e.count {
 		n := nShared
 		for parent := range each.All() {
-			if parent += int64(i); !shared.Contains(parent) {
+			parent += int64(i)
+			if !shared.Contains(parent) {
 				l.runs = append(l.runs, run{int32(parent), first + i, 1})
 				n++
 			}

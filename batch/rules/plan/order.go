@@ -144,11 +144,13 @@ func (p *Plan) sequence(nodes map[string]*nameNode) (sequence, blocked []int32) 
 			if node == nil {
 				continue
 			}
-			if node.unplaced--; node.unplaced > 0 {
+			node.unplaced--
+			if node.unplaced > 0 {
 				continue
 			}
 			for _, waiter := range node.waiters {
-				if blocked[waiter]--; blocked[waiter] == 0 {
+				blocked[waiter]--
+				if blocked[waiter] == 0 {
 					heap.Push(free, int(waiter))
 				}
 			}

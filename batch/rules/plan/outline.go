@@ -17,7 +17,8 @@ func (p *Plan) Parts() iter.Seq[Part] {
 			e := &p.entries[i]
 			unnamed := int64(e.count)
 			for name, offsets := range e.names() {
-				if unnamed -= offsets.Len(); !yield(Part{i, int(e.shape), name, offsets.Len()}) {
+				unnamed -= offsets.Len()
+				if !yield(Part{i, int(e.shape), name, offsets.Len()}) {
 					return
 				}
 			}

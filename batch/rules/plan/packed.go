@@ -69,7 +69,8 @@ func UnpackParents(packed []byte) (p Parents, err error) {
 		if n <= 0 || size > uint64(len(packed)-n) {
 			return p, errBadIDs
 		}
-		if *set, err = UnpackIDs(packed[n:n+int(size)], 0); err != nil {
+		*set, err = UnpackIDs(packed[n:n+int(size)], 0)
+		if err != nil {
 			return p, err
 		}
 		packed = packed[n+int(size):]

@@ -58,7 +58,8 @@ func (p *Plan) Resolve(found *Found, faults *batch.Faults) {
 		parents := p.resolve(e, faults)
 		local, heldIDs, each := parents.Local.Len(), parents.Held.Len(), parents.EachLocal.Len()+parents.EachHeld.Len()
 		// The sets may overlap, so the exact count has to wait for Place.
-		if fewestEdges += int64(e.count) * max(local, heldIDs, each); fewestEdges > p.limits.EdgesPerRequest {
+		fewestEdges += int64(e.count) * max(local, heldIDs, each)
+		if fewestEdges > p.limits.EdgesPerRequest {
 			p.tooManyEdges(e, faults)
 			p.unordered = true
 			return

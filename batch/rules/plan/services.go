@@ -44,7 +44,8 @@ func (p *Plan) CheckServicesFit(start int64, tooMuch func([]batch.Shape) string,
 		}
 		shapes, names := make([]batch.Shape, len(together)), []string{}
 		for j, member := range together {
-			if shapes[j] = p.Shapes[member.shape]; member != e && len(names) < 5 {
+			shapes[j] = p.Shapes[member.shape]
+			if member != e && len(names) < 5 {
 				names = append(names, batch.Quote(member.name))
 			}
 		}

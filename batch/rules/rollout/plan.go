@@ -45,7 +45,8 @@ func Begin(last State, settings batch.RolloutSettings, instances map[int]Instanc
 	}
 	s.Wave = s.Plan[next].Wave
 	s.Detail = fmt.Sprintf("rolling %s forward to version %d", plural(len(s.Plan), "instance"), target)
-	switch s.proceed(now); {
+	s.proceed(now)
+	switch {
 	case last.paused() && last.LeadsTo(target, count):
 		s.pause()
 		s.Detail = "paused, like the rollout that it carries on"

@@ -31,7 +31,8 @@ func createBatch(c *call) error {
 	var settings batch.Settings
 	stop := c.steps.Time(app.StepDecode)
 	settings, sub.Jobs, err = decode.Create(body, c.service.Limits(), sub.Faults)
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		return err
 	}
 	if err := c.explain(settings.Reason); err != nil {

@@ -63,7 +63,8 @@ func (b *pacedBody) Read(p []byte) (n int, _ error) {
 	earned := time.Duration(float64(b.timeout) * (1 + float64(b.received)/minBytesPerTimeout))
 	_ = b.control.SetReadDeadline(now.Add(min(b.timeout, earned-now.Sub(b.started))))
 	n, b.err = b.source.Read(p)
-	if b.received += int64(n); !b.unfinished() {
+	b.received += int64(n)
+	if !b.unfinished() {
 		_ = b.control.SetReadDeadline(time.Time{})
 	}
 	return n, b.err
@@ -134,7 +135,8 @@ func (c *call) readAll(source io.Reader, expected, limit int64) ([]byte, error) 
 			body = append(make([]byte, 0, size), body...)
 		}
 		n, err := source.Read(body[len(body):cap(body)])
-		switch body = body[:len(body)+n]; {
+		body = body[:len(body)+n]
+		switch {
 		case int64(len(body)) > limit:
 			return nil, tooLarge(limit)
 		case errors.Is(err, io.EOF):

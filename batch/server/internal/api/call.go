@@ -65,7 +65,8 @@ func (s *server) public(handle handler) http.HandlerFunc {
 		default:
 			c.problem(err)
 		}
-		if c.record(err); cutOff {
+		c.record(err)
+		if cutOff {
 			panic(http.ErrAbortHandler) // the only way left to tell the client that the body is not whole
 		}
 		c.drain()
@@ -79,11 +80,13 @@ func (s *server) private(handle handler, parameters ...string) http.HandlerFunc 
 		if err != nil {
 			return err
 		}
-		if c.caller, err = s.service.Authenticate(c.ctx, token); err != nil {
+		c.caller, err = s.service.Authenticate(c.ctx, token)
+		if err != nil {
 			return err
 		}
 		if !slices.Contains(parameters, anyParameter) {
-			if c.query, err = parseQuery(c.r.URL.RawQuery, parameters); err != nil {
+			c.query, err = parseQuery(c.r.URL.RawQuery, parameters)
+			if err != nil {
 				return err
 			}
 		}
@@ -95,7 +98,8 @@ func (s *server) private(handle handler, parameters ...string) http.HandlerFunc 
 
 func (c *call) bearer() (string, error) {
 	scheme, token, _ := strings.Cut(c.r.Header.Get("Authorization"), " ")
-	if token = strings.TrimSpace(token); !strings.EqualFold(scheme, "Bearer") || token == "" {
+	token = strings.TrimSpace(token)
+	if !strings.EqualFold(scheme, "Bearer") || token == "" {
 		return "", batch.Errorf(batch.CodeUnauthenticated, `this route needs the header "Authorization: Bearer TOKEN"`)
 	}
 	return token, nil

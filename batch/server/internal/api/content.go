@@ -68,7 +68,8 @@ func (c *call) sendContent(content app.Content, headers map[string]string) error
 	}
 	header.Set("Accept-Ranges", "bytes")
 	header.Set("Content-Length", strconv.FormatInt(to-from, 10))
-	if c.beginContent(status, headers); c.r.Method == http.MethodHead {
+	c.beginContent(status, headers)
+	if c.r.Method == http.MethodHead {
 		return nil
 	}
 	_, err := reader.WriteTo(c)
@@ -127,7 +128,8 @@ func followLog(c *call, q app.LogQuery) error {
 		if err != nil {
 			return false, err
 		}
-		if q.Attempt = log.Attempt; c.status == 0 {
+		q.Attempt = log.Attempt
+		if c.status == 0 {
 			c.w.Header().Set("X-Accel-Buffering", "no")
 			c.beginContent(http.StatusOK, logHeaders(log))
 		}

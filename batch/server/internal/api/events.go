@@ -30,7 +30,8 @@ func (c *call) stream(next func(until <-chan struct{}) (done bool, err error)) (
 	for checked := time.Now(); c.Stopping.Err() == nil; {
 		until, stop := c.patience(heartbeat)
 		done, err := next(until)
-		if stop(); done || err != nil {
+		stop()
+		if done || err != nil {
 			return err
 		}
 		if time.Since(checked) >= heartbeat {
@@ -74,7 +75,8 @@ func streamEvents(c *call, batchID int64, page batch.Page) error {
 		if err != nil {
 			return false, err
 		}
-		if page.After = found.LastSerial; c.status == 0 {
+		page.After = found.LastSerial
+		if c.status == 0 {
 			c.w.Header().Set("Content-Type", "text/event-stream")
 			c.w.Header().Set("X-Accel-Buffering", "no")
 			c.writeHeader(http.StatusOK)

@@ -51,7 +51,8 @@ func (c *call) Write(body []byte) (written int, err error) {
 	for piece := range slices.Chunk(body, minBytesPerTimeout) {
 		_ = c.body.control.SetWriteDeadline(time.Now().Add(c.BodyTimeout))
 		n, err := c.w.Write(piece)
-		if written += n; err != nil {
+		written += n
+		if err != nil {
 			return written, err
 		}
 	}

@@ -18,13 +18,15 @@ type act struct {
 // readAct reads an act and its body, and puts the reason that the body or the query gives in the trail.
 func readAct[Body any](c *call, reason func(Body) string) (a act, body Body, err error) {
 	p := c.params()
-	if a = (act{batchID: p.batchID(), guard: app.Guard{Key: p.key(), Version: p.ifMatch()}}); c.name("job_id") != "" {
+	a = (act{batchID: p.batchID(), guard: app.Guard{Key: p.key(), Version: p.ifMatch()}})
+	if c.name("job_id") != "" {
 		a.jobID = p.jobID()
 	}
 	if p.err != nil {
 		return a, body, p.err
 	}
-	if body, err = readObject[Body](c); err != nil {
+	body, err = readObject[Body](c)
+	if err != nil {
 		return a, body, c.hideBehindAccess(a.batchID, err)
 	}
 	return a, body, c.explain(reason(body))

@@ -10,7 +10,8 @@ import (
 // CreateUser is for administrators.
 func (s *App) CreateUser(ctx context.Context, c *Caller, user batch.NewUser, idempotencyKey string) (reply Reply[batch.User], err error) {
 	key := keyFor(c, idempotencyKey, 0, "users", user)
-	if reply.Replayed, err = s.adminOnce(ctx, c, key, func() error { return s.db.CreateUser(ctx, user, key) }); err == nil {
+	reply.Replayed, err = s.adminOnce(ctx, c, key, func() error { return s.db.CreateUser(ctx, user, key) })
+	if err == nil {
 		reply.Body, err = s.db.User(ctx, user.Name)
 	}
 	return reply, err
@@ -54,7 +55,8 @@ func (s *App) ChangeUser(ctx context.Context, c *Caller, name string, change bat
 // CreateProject is for administrators.
 func (s *App) CreateProject(ctx context.Context, c *Caller, project batch.NewProject, idempotencyKey string) (reply Reply[batch.Project], err error) {
 	key := keyFor(c, idempotencyKey, 0, "projects", project)
-	if reply.Replayed, err = s.adminOnce(ctx, c, key, func() error { return s.db.CreateProject(ctx, project, key) }); err == nil {
+	reply.Replayed, err = s.adminOnce(ctx, c, key, func() error { return s.db.CreateProject(ctx, project, key) })
+	if err == nil {
 		reply.Body, err = s.Project(ctx, c, project.Name)
 	}
 	return reply, err

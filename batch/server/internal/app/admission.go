@@ -108,7 +108,8 @@ func (h *Hold) Release() {
 	a := h.admission
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.byUser[h.user] -= h.bytes; a.byUser[h.user] == 0 {
+	a.byUser[h.user] -= h.bytes
+	if a.byUser[h.user] == 0 {
 		delete(a.byUser, h.user)
 	}
 	a.used, h.bytes = a.used-h.bytes, 0

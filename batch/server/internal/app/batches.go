@@ -51,10 +51,12 @@ func (s *App) Cancel(ctx context.Context, c *Caller, batchID int64) (reply Reply
 	if err != nil {
 		return reply, err
 	}
-	if reply.Replayed, err = s.db.Cancel(ctx, batchID); err != nil {
+	reply.Replayed, err = s.db.Cancel(ctx, batchID)
+	if err != nil {
 		return reply, err
 	}
-	if reply.Body, err = s.status(ctx, batchID); batch.CodeOf(err) == batch.CodeNotFound {
+	reply.Body, err = s.status(ctx, batchID)
+	if batch.CodeOf(err) == batch.CodeNotFound {
 		// A delete came right after. Others may have seen the cancel, so it must not look refused.
 		before.CancelRequested = true
 		reply.Body, err = before, nil
@@ -111,7 +113,8 @@ func (s *App) Batches(ctx context.Context, c *Caller, q batch.BatchQuery) (page 
 		scope = []int64{p.ProjectID} // 0 matches nothing
 	}
 	var more bool
-	if page.Batches, more, err = s.db.Batches(ctx, scope, q); more {
+	page.Batches, more, err = s.db.Batches(ctx, scope, q)
+	if more {
 		page.Next = new(strconv.FormatInt(page.Batches[len(page.Batches)-1].ID, 10))
 	}
 	return page, err

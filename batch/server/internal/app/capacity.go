@@ -24,7 +24,8 @@ func (s *App) Capacity(ctx context.Context, c *Caller) (batch.Capacity, error) {
 		p := batch.PoolCapacity{Pool: pool.Name, Workers: scaling.MinWorkers, MinWorkers: scaling.MinWorkers, MaxWorkers: scaling.MaxWorkers,
 			Notes: []string{"No driver has planned this pool yet."}}
 		if i := slices.IndexFunc(stored.Pools, func(p batch.PoolCapacity) bool { return p.Pool == pool.Name }); i >= 0 {
-			if p = stored.Pools[i]; stale {
+			p = stored.Pools[i]
+			if stale {
 				p.Notes = append(p.Notes, "This plan is out of date: no server is running jobs, or the driver's log says why it cannot plan.")
 			}
 		}
@@ -47,7 +48,8 @@ func (s *App) estimate(ctx context.Context, projectID int64, p *plan.Plan, l *pl
 		return nil, err
 	}
 	f.Project = names[projectID]
-	if f.History, err = s.db.Runtimes(ctx, projectID, nil); err != nil {
+	f.History, err = s.db.Runtimes(ctx, projectID, nil)
+	if err != nil {
 		return nil, err
 	}
 	return f.Estimate(p, l), nil

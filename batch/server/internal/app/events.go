@@ -60,7 +60,8 @@ func (s *App) Trail(ctx context.Context, c *Caller, batchID int64, p batch.Page)
 		return page, err
 	}
 	var more bool
-	if page.Trail, more, err = s.db.Trail(ctx, batchID, p); more {
+	page.Trail, more, err = s.db.Trail(ctx, batchID, p)
+	if more {
 		page.Next = new(strconv.FormatInt(page.Trail[len(page.Trail)-1].Serial, 10))
 	}
 	return page, err

@@ -60,7 +60,8 @@ func (s *App) folder(ctx context.Context, c *Caller, f Folder, write bool) (_ db
 // DeleteFiles removes the file at a path, and all files under it.
 func (s *App) DeleteFiles(ctx context.Context, c *Caller, in Folder, path string) error {
 	folder, err := s.folder(ctx, c, in, true)
-	if err = cmp.Or(err, checkPath(path)); err != nil {
+	err = cmp.Or(err, checkPath(path))
+	if err != nil {
 		return err
 	}
 	if path == "." {
@@ -159,7 +160,8 @@ func (s *App) putParts(ctx context.Context, content io.Reader, try retrier) (par
 // File returns a file's content, or nil if there is no file at the path.
 func (s *App) File(ctx context.Context, c *Caller, in Folder, path string) (*Content, error) {
 	folder, err := s.folder(ctx, c, in, false)
-	if err = cmp.Or(err, checkPath(path)); err != nil {
+	err = cmp.Or(err, checkPath(path))
+	if err != nil {
 		return nil, err
 	}
 	entry, err := s.db.File(ctx, folder, path)

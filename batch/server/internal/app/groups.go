@@ -42,7 +42,8 @@ func (s *App) AddGroups(ctx context.Context, c *Caller, batchID, updateID int64,
 		return false, batch.Invalidf("/job_groups", "the list of job groups is empty; send at least one")
 	}
 	var faults batch.Faults
-	if s.checkGroups(groups, false, &faults); faults.Len() > 0 {
+	s.checkGroups(groups, false, &faults)
+	if faults.Len() > 0 {
 		return false, faults.Err()
 	}
 	return s.db.AddGroups(ctx, batchID, updateID, groups)

@@ -64,7 +64,8 @@ func (s *App) DoChores(ctx context.Context) error {
 			if failed[after] == nil {
 				var found bool
 				found, failed[after] = s.db.DoChore(ctx, after)
-				if worked = worked || found; failed[after] == nil {
+				worked = worked || found
+				if failed[after] == nil {
 					delete(failed, after)
 				}
 			}

@@ -26,7 +26,8 @@ func (s *App) job(ctx context.Context, batchID, jobID int64) (batch.Job, error) 
 		return batch.Job{}, err
 	}
 	if row.Waiting != nil && row.Waiting.Reason == batch.WaitingForParents {
-		if row.Waiting.ParentIDs, err = s.db.Unended(ctx, batchID, full.parents, 100); err != nil {
+		row.Waiting.ParentIDs, err = s.db.Unended(ctx, batchID, full.parents, 100)
+		if err != nil {
 			return batch.Job{}, err
 		}
 	}
@@ -45,7 +46,8 @@ func (s *App) Jobs(ctx context.Context, c *Caller, batchID int64, q batch.JobQue
 		return page, err
 	}
 	var more bool
-	if page.Jobs, more, err = s.db.Jobs(ctx, batchID, q); more {
+	page.Jobs, more, err = s.db.Jobs(ctx, batchID, q)
+	if more {
 		page.Next = new(strconv.FormatInt(page.Jobs[len(page.Jobs)-1].JobID, 10))
 	}
 	return page, err

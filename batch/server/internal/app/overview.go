@@ -39,10 +39,12 @@ func (s *App) Overview(ctx context.Context, c *Caller, batchID int64, o *outline
 	if _, err := s.asMember(ctx, c, batchID); err != nil {
 		return v, err
 	}
-	if v.Tallies, err = s.db.Tally(ctx, batchID, o); err != nil {
+	v.Tallies, err = s.db.Tally(ctx, batchID, o)
+	if err != nil {
 		return v, err
 	}
-	if v.History, v.WholeHistory, err = s.db.History(ctx, batchID, overviewEvents); err != nil {
+	v.History, v.WholeHistory, err = s.db.History(ctx, batchID, overviewEvents)
+	if err != nil {
 		return v, err
 	}
 	v.Failures, err = s.db.Failures(ctx, batchID, overviewFailures)

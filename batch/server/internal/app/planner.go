@@ -114,7 +114,8 @@ func (p *planning) plan(ctx context.Context) error {
 
 func (p *planning) read(ctx context.Context) (c capacity.Cycle, err error) {
 	c = capacity.Cycle{Pools: p.s.config.Pools, Histories: map[int64]capacity.History{}, Obtained: map[string]int64{}, Last: p.last}
-	if c.Queues, err = p.s.db.Demand(ctx); err != nil {
+	c.Queues, err = p.s.db.Demand(ctx)
+	if err != nil {
 		return c, err
 	}
 	names := map[int64]map[capacity.Name]bool{}
@@ -127,7 +128,8 @@ func (p *planning) read(ctx context.Context) (c capacity.Cycle, err error) {
 		}
 	}
 	for projectID, seen := range names {
-		if c.Histories[projectID], err = p.s.db.Runtimes(ctx, projectID, slices.Collect(maps.Keys(seen))); err != nil {
+		c.Histories[projectID], err = p.s.db.Runtimes(ctx, projectID, slices.Collect(maps.Keys(seen)))
+		if err != nil {
 			return c, err
 		}
 	}

@@ -31,7 +31,8 @@ type projectName struct {
 func (o *observed) add(projectID int64, name capacity.Name, runs capacity.Runs) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.count(projectID, capacity.AllNames, runs); name != capacity.AllNames {
+	o.count(projectID, capacity.AllNames, runs)
+	if name != capacity.AllNames {
 		o.count(projectID, name, runs)
 	}
 }

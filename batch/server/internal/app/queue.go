@@ -20,7 +20,8 @@ func (s *App) SetQueue(ctx context.Context, c *Caller, change batch.QueueChange)
 	if *change.Drained {
 		q = batch.Queue{Drained: true, Reason: change.Reason, User: c.Name, Since: new(s.db.Now().UTC().Truncate(time.Millisecond))}
 	}
-	if err = s.db.SetQueue(ctx, q); err == nil {
+	err = s.db.SetQueue(ctx, q)
+	if err == nil {
 		s.log.Info("queue set", "drained", q.Drained, "user", c.Name, "reason", change.Reason)
 	}
 	return q, err

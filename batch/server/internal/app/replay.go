@@ -61,7 +61,8 @@ func (s *App) once(ctx context.Context, key *db.Key, refusesRepeat bool, replay 
 			return receipt, err
 		}
 		var replayErr error
-		if first, replayErr = replay(); replayErr != nil {
+		first, replayErr = replay()
+		if replayErr != nil {
 			err = replayErr
 		}
 	}

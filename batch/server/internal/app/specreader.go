@@ -64,7 +64,8 @@ type Runnable struct {
 // RunnableAt returns what a claimed service ran at a version.
 func (r *SpecReader) RunnableAt(ctx context.Context, c db.Claim, version int64) (_ Runnable, err error) {
 	at := jobAt{batchID: c.BatchID, jobID: c.JobID, shape: c.Shape}
-	if at.place, err = r.s.db.ServiceSpecPlace(ctx, c, version); err != nil {
+	at.place, err = r.s.db.ServiceSpecPlace(ctx, c, version)
+	if err != nil {
 		return Runnable{}, err
 	}
 	return r.runnable(ctx, at)
@@ -137,18 +138,21 @@ func (r *SpecReader) readPlace(ctx context.Context, at jobAt) (full fullSpec, er
 	const mostOpen = 16
 	b := r.find(func(b *openBunch) bool { return b.object == at.place.Bunch })
 	if b == nil {
-		if b, err = r.s.openBunch(ctx, at.batchID, at.place.Bunch, at.place.IDs); err != nil {
+		b, err = r.s.openBunch(ctx, at.batchID, at.place.Bunch, at.place.IDs)
+		if err != nil {
 			return full, err
 		}
 		r.mu.Lock()
 		r.open = append(slices.Delete(r.open, 0, max(0, len(r.open)+1-mostOpen)), b)
 		r.mu.Unlock()
 	}
-	if full, err = b.spec(ctx, at); err != nil || at.place.Replacement == "" {
+	full, err = b.spec(ctx, at)
+	if err != nil || at.place.Replacement == "" {
 		return full, err
 	}
 	parents := full.parents
-	if b, err = r.s.openBunch(ctx, at.batchID, at.place.Replacement, batch.IDRange{First: at.jobID, Last: at.jobID}); err == nil {
+	b, err = r.s.openBunch(ctx, at.batchID, at.place.Replacement, batch.IDRange{First: at.jobID, Last: at.jobID})
+	if err == nil {
 		full, err = b.spec(ctx, at)
 	}
 	full.parents = parents
@@ -197,7 +201,8 @@ func assemble(stored specstore.Job, start int64, shape batch.Shape, meta bunchMe
 	full.sent, err = decode.Spec(full.json)
 	full.spec, full.item = full.sent, stored.Item
 	if err == nil && full.sent.Array != nil {
-		if full.json, err = plan.ExpandStored(stored.Spec, plan.Element{Index: stored.Index, Item: stored.Item, EachParents: slices.Collect(each.All())}); err == nil {
+		full.json, err = plan.ExpandStored(stored.Spec, plan.Element{Index: stored.Index, Item: stored.Item, EachParents: slices.Collect(each.All())})
+		if err == nil {
 			full.spec, err = decode.Spec(full.json)
 		}
 	}

@@ -138,11 +138,13 @@ func (s *App) Replace(ctx context.Context, batchID, jobID, version int64, sub Su
 		}
 		r := db.Replacement{TooMuch: s.tooMuchFor(p.Project)}
 		if row.State == batch.Running && row.Shape.Instances > 0 {
-			if r.SameAs, err = s.versionsLike(ctx, specs, row, replacement.spec); err != nil {
+			r.SameAs, err = s.versionsLike(ctx, specs, row, replacement.spec)
+			if err != nil {
 				return db.Receipt{}, err
 			}
 		}
-		if s.checkServicesFit(p, jobID, sub.Faults); sub.Faults.Len() > 0 {
+		s.checkServicesFit(p, jobID, sub.Faults)
+		if sub.Faults.Len() > 0 {
 			return db.Receipt{}, sub.Faults.Err()
 		}
 		if service := replacement.spec.Service; service != nil && service.Rollout != nil {

@@ -48,7 +48,8 @@ func (s *App) Create(ctx context.Context, settings batch.Settings, sub Submissio
 	var p *plan.Plan
 	var jobsDigest []byte
 	if sub.Jobs != nil {
-		if p, err = s.readJobs(ctx, sub, nb.ProjectID, nb.Settings.Project); err != nil {
+		p, err = s.readJobs(ctx, sub, nb.ProjectID, nb.Settings.Project)
+		if err != nil {
 			return reply, err
 		}
 		jobsDigest = p.Digest[:]
@@ -64,7 +65,8 @@ func (s *App) Create(ctx context.Context, settings batch.Settings, sub Submissio
 		if first, err := s.db.Replay(ctx, key); first != nil || err != nil {
 			return dryReplay[batch.Created](first, err)
 		}
-		if err = s.admitWork(ctx, sub.Caller, project, true); err == nil {
+		err = s.admitWork(ctx, sub.Caller, project, true)
+		if err == nil {
 			reply.DryRun, err = s.dryRun(ctx, sub, nb.ProjectID, p, target)
 		}
 		return reply, err
@@ -106,7 +108,8 @@ func (s *App) newBatch(ctx context.Context, sub Submission, settings batch.Setti
 		return nb, project, nil
 	}
 	project, err = s.project(ctx, c, nb.Settings.Project)
-	if nb.ProjectID = project.ProjectID; err == nil && nb.ProjectID == 0 {
+	nb.ProjectID = project.ProjectID
+	if err == nil && nb.ProjectID == 0 {
 		sub.Faults.Forbidf("/project", "%s is not one of your projects", batch.Quote(nb.Settings.Project))
 	}
 	return nb, project, err
@@ -152,12 +155,14 @@ func created(c *Caller, s batch.Settings, p *plan.Plan, r db.Receipt) batch.Crea
 // Append commits a whole update at once, also while others are open. Its jobs have no ids, and it
 // may have job groups alone.
 func (s *App) Append(ctx context.Context, batchID int64, sub Submission) (reply Reply[batch.Update], err error) {
-	if s.checkGroups(sub.Groups, true, sub.Faults); sub.Jobs != nil {
+	s.checkGroups(sub.Groups, true, sub.Faults)
+	if sub.Jobs != nil {
 		added, err := s.Add(ctx, batchID, db.NewUpdate, sub)
 		return Reply[batch.Update]{Body: added.Body.Update, Replayed: added.Replayed}, err
 	}
 	owner, err := s.asOwner(ctx, sub.Caller, batchID)
-	if err = cmp.Or(err, sub.Faults.Err()); err != nil {
+	err = cmp.Or(err, sub.Faults.Err())
+	if err != nil {
 		return reply, err
 	}
 	key := keyFor(sub.Caller, sub.Key, batchID, "jobs", sub.Groups)
@@ -375,7 +380,8 @@ func (s *App) storeLayout(ctx context.Context, sub Submission, p *plan.Plan, lay
 	b := &db.Bunch{Plan: p, Layout: layout, Written: s.db.Now(), Groups: sub.Groups}
 	stop := sub.Steps.Time(StepStore)
 	b.Object, err = s.putSpecs(ctx, sub.Caller, p, b.Written)
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		return db.Receipt{}, err
 	}
 	defer sub.Steps.Time(StepInsert)()

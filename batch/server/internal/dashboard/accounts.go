@@ -20,10 +20,12 @@ func showAdmin(v *visit) (err error) {
 		Projects []batch.Project
 		Queue    batch.Queue
 	}
-	if view.Users, err = v.service.Users(v.ctx(), v.caller); err != nil {
+	view.Users, err = v.service.Users(v.ctx(), v.caller)
+	if err != nil {
 		return err
 	}
-	if view.Projects, err = v.service.Projects(v.ctx(), v.caller); err != nil {
+	view.Projects, err = v.service.Projects(v.ctx(), v.caller)
+	if err != nil {
 		return err
 	}
 	view.Queue, err = v.service.Queue(v.ctx())

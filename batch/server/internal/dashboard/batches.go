@@ -88,7 +88,8 @@ func (b batchView) AnyAttributes() bool {
 
 func showBatch(v *visit) (err error) {
 	var b batchView
-	if b.Batch, err = v.service.Batch(v.ctx(), v.caller, v.batchID(), nil); err != nil {
+	b.Batch, err = v.service.Batch(v.ctx(), v.caller, v.batchID(), nil)
+	if err != nil {
 		return err
 	}
 	q := batch.JobQuery{Page: batch.Page{After: v.number("cursor"), Limit: jobsPerPage}, States: wantedStates(v, batch.JobStates)}
@@ -111,13 +112,15 @@ func showBatch(v *visit) (err error) {
 	if err != nil {
 		return err
 	}
-	if b.Files, err = v.service.Files(v.ctx(), v.caller, v.folder(), ".", v.text("files"), filesPerPage); err != nil {
+	b.Files, err = v.service.Files(v.ctx(), v.caller, v.folder(), ".", v.text("files"), filesPerPage)
+	if err != nil {
 		return err
 	}
 	b.Graph, b.Chart = draw(folded, overview.Tallies, b.ID), plot(overview.History, overview.WholeHistory)
 	b.Failures = groupFailures(overview.Failures, b.Counts)
 	const shownTrail = 8
-	if b.LongTrail = len(b.Trail) > shownTrail; b.LongTrail {
+	b.LongTrail = len(b.Trail) > shownTrail
+	if b.LongTrail {
 		b.Trail = b.Trail[len(b.Trail)-shownTrail:]
 	}
 	return v.show(nil, "batch", batchTitle(b.Batch), b)
@@ -148,7 +151,8 @@ func (c *outlineCache) of(b batch.Batch, read func() (*outline.Outline, error)) 
 	if ok && held.lastAct == wanted.lastAct && held.nJobs == wanted.nJobs {
 		return held.outline, nil
 	}
-	if wanted.outline, err = read(); err != nil {
+	wanted.outline, err = read()
+	if err != nil {
 		return nil, err
 	}
 	c.mu.Lock()

@@ -39,7 +39,8 @@ func readLog(v *visit) error {
 		q.Instance = new(int(max(0, min(*instance, math.MaxInt32-1))))
 	}
 	log, err := v.service.Log(v.ctx(), v.caller, q, nil)
-	if err = cmp.Or(err, v.faults.Err()); err != nil {
+	err = cmp.Or(err, v.faults.Err())
+	if err != nil {
 		return err
 	}
 	from := q.From

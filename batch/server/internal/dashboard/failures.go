@@ -48,7 +48,8 @@ func groupFailures(failures []db.Failure, counts batch.Counts) failureGroups {
 			g = &failureGroup{Reason: reasonOf(f.Result), Message: f.Message}
 			byKey[key], all.Groups = g, append(all.Groups, g)
 		}
-		if g.N++; len(g.Jobs) < shownJobs {
+		g.N++
+		if len(g.Jobs) < shownJobs {
 			g.Jobs = append(g.Jobs, f)
 		} else {
 			g.More++

@@ -56,15 +56,18 @@ type drawnEdge struct {
 // draw makes a preview if there are no tallies.
 func draw(o *outline.Outline, tallies []outline.Tally, batchID int64) drawing {
 	d := drawing{Nodes: make([]drawnNode, len(o.Nodes)), Sampled: o.Sampled, Rough: o.Rough, NodeHeight: roomyHeight, BarY: roomyHeight - 12}
-	if d.Compact = len(o.Nodes) > roomyNodes; d.Compact {
+	d.Compact = len(o.Nodes) > roomyNodes
+	if d.Compact {
 		d.NodeHeight, d.BarY = compactHeight, compactHeight-8
 	}
 	for i, node := range o.Nodes {
 		n := &d.Nodes[i]
-		if n.Label, n.Size = shortLabel(node), plural(node.IDs.Len(), "job"); o.Rough {
+		n.Label, n.Size = shortLabel(node), plural(node.IDs.Len(), "job")
+		if o.Rough {
 			n.Size = "≈" + n.Size
 		}
-		if n.Description = cut(200, node.Label) + ": " + n.Size; node.Chained {
+		n.Description = cut(200, node.Label) + ": " + n.Size
+		if node.Chained {
 			n.Size, n.Description = n.Size+" ↻", n.Description+", some of which wait for others"
 		}
 		if d.Compact {
@@ -123,7 +126,8 @@ func (d *drawing) place(columns [][]int) {
 		for row, i := range column {
 			n := &d.Nodes[i]
 			// A large drawing is seen from its top left corner, which centring would leave empty.
-			if n.X, n.Y = x, margin+row*(d.NodeHeight+rowGap); !d.Compact {
+			n.X, n.Y = x, margin+row*(d.NodeHeight+rowGap)
+			if !d.Compact {
 				n.Y += (rows - len(column)) * (d.NodeHeight + rowGap) / 2
 			}
 			n.Width, n.BarWidth = width, width-2*nodePadding
@@ -136,7 +140,8 @@ func (d *drawing) place(columns [][]int) {
 // textWidth counts East Asian letters twice, as a fixed-width font draws them.
 func textWidth(text string) (letters int) {
 	for _, r := range text {
-		if letters++; width.LookupRune(r).Kind() == width.EastAsianWide {
+		letters++
+		if width.LookupRune(r).Kind() == width.EastAsianWide {
 			letters++
 		}
 	}

@@ -31,13 +31,16 @@ type jobView struct {
 }
 
 func (v *visit) readJob() (j jobView, err error) {
-	if j.Job, err = v.service.Job(v.ctx(), v.caller, v.batchID(), v.jobID()); err != nil {
+	j.Job, err = v.service.Job(v.ctx(), v.caller, v.batchID(), v.jobID())
+	if err != nil {
 		return j, err
 	}
-	if j.Batch, err = v.service.Batch(v.ctx(), v.caller, j.BatchID, nil); err != nil {
+	j.Batch, err = v.service.Batch(v.ctx(), v.caller, j.BatchID, nil)
+	if err != nil {
 		return j, err
 	}
-	if j.Asked, err = decode.Spec(j.Spec); err != nil {
+	j.Asked, err = decode.Spec(j.Spec)
+	if err != nil {
 		return j, err
 	}
 	var indented bytes.Buffer
@@ -54,11 +57,13 @@ func showJob(v *visit) error {
 	if err != nil {
 		return err
 	}
-	if j.Relatives, err = v.service.Relatives(v.ctx(), v.caller, j.Job, shownRelatives); err != nil {
+	j.Relatives, err = v.service.Relatives(v.ctx(), v.caller, j.Job, shownRelatives)
+	if err != nil {
 		return err
 	}
 	if j.Granted.Instances > 0 {
-		if j.Rollout, err = v.readRollout(j.Job); err != nil {
+		j.Rollout, err = v.readRollout(j.Job)
+		if err != nil {
 			return err
 		}
 	}
@@ -78,10 +83,12 @@ func (j *jobView) chooseLog(attempt int, instance *int64) {
 			query.Set("instance", fmt.Sprint(*instance))
 		}
 	}
-	if j.Attempt = latest; attempt > 0 {
+	j.Attempt = latest
+	if attempt > 0 {
 		j.Attempt = min(attempt, latest)
 	}
-	if query.Set("attempt", fmt.Sprint(j.Attempt)); j.Attempt > 0 {
+	query.Set("attempt", fmt.Sprint(j.Attempt))
+	if j.Attempt > 0 {
 		j.LogPath = jobPath(j.BatchID, j.JobID) + "/log?" + query.Encode()
 	}
 }

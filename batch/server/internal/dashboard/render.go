@@ -70,7 +70,8 @@ func (p page) With(namesAndValues ...any) string {
 		if cursor, ok := value.(*string); ok {
 			value = *cursor
 		}
-		if query.Set(name, fmt.Sprint(value)); query.Get(name) == "" {
+		query.Set(name, fmt.Sprint(value))
+		if query.Get(name) == "" {
 			query.Del(name)
 		}
 	}

@@ -31,7 +31,8 @@ func showSubmit(v *visit) (err error) {
 	}{Examples: slices.Clone(examples), MostBytes: mostEditorBytes}
 	for i, e := range examples {
 		text, err := embedded.ReadFile("examples/" + e.File)
-		if view.Examples[i].Text = string(text); err != nil {
+		view.Examples[i].Text = string(text)
+		if err != nil {
 			return err
 		}
 	}
@@ -43,7 +44,8 @@ func showSubmit(v *visit) (err error) {
 // from the same page: that is what makes two clicks one batch.
 func (v *visit) readEditor() (text []byte, sub app.Submission, err error) {
 	sub = app.Submission{Caller: v.caller, Faults: new(batch.Faults), Hold: v.Hold(), Steps: v.Steps()}
-	if text, err = v.ReadBody(min(mostEditorBytes, v.service.Limits().RequestBytes)); err != nil {
+	text, err = v.ReadBody(min(mostEditorBytes, v.service.Limits().RequestBytes))
+	if err != nil {
 		return nil, sub, err
 	}
 	if key := v.text("key"); key != "" {
@@ -100,7 +102,8 @@ func submit(v *visit) error {
 	if err != nil {
 		return v.showFaults(err, document.Place)
 	}
-	if sub.Jobs, sub.DryRun = jobs, v.flag("check"); jobs == nil {
+	sub.Jobs, sub.DryRun = jobs, v.flag("check")
+	if jobs == nil {
 		sub.Faults.Addf("/jobs", "is required: a list of at least one job")
 		return v.showFaults(sub.Faults.Err(), document.Place)
 	}

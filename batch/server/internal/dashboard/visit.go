@@ -43,7 +43,8 @@ func (d *dashboard) public(handle handler) http.HandlerFunc {
 		w.Header().Set("Cross-Origin-Resource-Policy", "same-origin")
 		v := &visit{dashboard: d, values: r.URL.Query()}
 		d.host.Handle(func(e api.Exchange) error {
-			if v.Exchange = e; d.origins.Check(r) != nil {
+			v.Exchange = e
+			if d.origins.Check(r) != nil {
 				return batch.Errorf(batch.CodeForbidden, "this request came from another site, so nothing was done")
 			}
 			return handle(v)
@@ -53,7 +54,8 @@ func (d *dashboard) public(handle handler) http.HandlerFunc {
 
 func (d *dashboard) private(handle handler) http.HandlerFunc {
 	return d.public(func(v *visit) (err error) {
-		if v.caller, err = d.service.Session(v.ctx(), v.cookie(sessionCookie)); err != nil {
+		v.caller, err = d.service.Session(v.ctx(), v.cookie(sessionCookie))
+		if err != nil {
 			return err
 		}
 		v.Admit(v.caller)
@@ -81,7 +83,8 @@ func withForm(handle handler) handler {
 		if err != nil {
 			return err
 		}
-		if v.values, err = url.ParseQuery(string(body)); err != nil {
+		v.values, err = url.ParseQuery(string(body))
+		if err != nil {
 			return batch.Errorf(batch.CodeMalformedBody, "the form cannot be read: %v", err)
 		}
 		if v.caller != nil {

@@ -54,7 +54,8 @@ func (t *term) newAttempt(c db.Claim, inherited bool) *attempt {
 		life = t.trust()
 	}
 	a := &attempt{Claim: c, abort: life.Done(), inherited: inherited, lost: inherited && !outlives, holds: c.Shape}
-	if a.ctx, a.stop = context.WithCancelCause(life); isService {
+	a.ctx, a.stop = context.WithCancelCause(life)
+	if isService {
 		a.supervisor = t.newSupervisor(a)
 	}
 	return a
@@ -71,10 +72,12 @@ func (t *term) stop(batchID int64, cause error, which func(*attempt) bool) {
 func (t *term) forget(c db.Claim) {
 	a := t.live[c.BatchID][c.JobID]
 	t.scheduler.occupy(a.UserID, a.ProjectID, a.holds, -1)
-	if delete(t.live[c.BatchID], c.JobID); len(t.live[c.BatchID]) == 0 {
+	delete(t.live[c.BatchID], c.JobID)
+	if len(t.live[c.BatchID]) == 0 {
 		delete(t.live, c.BatchID)
 	}
-	if delete(t.idleSince, c.BatchID); a.supervisor != nil {
+	delete(t.idleSince, c.BatchID)
+	if a.supervisor != nil {
 		// Goroutines may hold the old list.
 		t.services[c.BatchID] = slices.DeleteFunc(slices.Clone(t.services[c.BatchID]), func(other *attempt) bool { return other == a })
 		if len(t.services[c.BatchID]) == 0 {
@@ -156,7 +159,8 @@ func (t *term) load(a *attempt, turn <-chan struct{}) (job executor.Attempt, par
 	var runner db.Runner
 	var runnable app.Runnable
 	read := func() (err error) {
-		if runner, err = t.runners.of(t.held, t.db, a.Claim); err == nil {
+		runner, err = t.runners.of(t.held, t.db, a.Claim)
+		if err == nil {
 			runnable, err = t.specs.Runnable(ctx, a.Claim)
 		}
 		return err
@@ -198,7 +202,8 @@ func (a *attempt) findServices(services []*attempt, parents batch.IDSet) (env []
 				a.supervisor.parents = append(a.supervisor.parents, other.supervisor)
 			}
 			vars, up := other.supervisor.addresses(a.ctx)
-			if env = append(env, vars...); !up && !a.AlwaysRun && !a.inherited {
+			env = append(env, vars...)
+			if !up && !a.AlwaysRun && !a.inherited {
 				a.stop(errCancelled)
 			}
 		}
@@ -234,13 +239,15 @@ func (t *term) runJob(a *attempt, job executor.Attempt, loadErr error) report {
 func (t *term) runService(a *attempt, job executor.Attempt) report {
 	defer a.stop(nil)
 	log := t.service.NewLogWriter(t.held, a.ID())
-	if job.Log = log; a.inherited {
+	job.Log = log
+	if a.inherited {
 		log.Resume(false)
 	}
 	result, ended := a.supervisor.run(job)
 	e := t.newEnding(a)
 	e.Result, e.EndedAt = result, t.db.Now()
-	if e.Cost = a.supervisor.cost(e.EndedAt); ended {
+	e.Cost = a.supervisor.cost(e.EndedAt)
+	if ended {
 		t.finishLog(a, log, &e)
 	} else {
 		log.Flush()
@@ -257,7 +264,8 @@ func (t *term) run(a *attempt, job executor.Attempt, loadErr error) db.Ending {
 	if a.inherited && !a.lost {
 		log.Resume(true)
 	}
-	switch job.Log = log; {
+	job.Log = log
+	switch {
 	case a.lost:
 		e.Result = batch.Result{Outcome: batch.OutcomeLost, Message: "the server that ran it went away"}
 	case a.ctx.Err() != nil && (!a.inherited || loadErr != nil):
@@ -283,7 +291,8 @@ func (t *term) run(a *attempt, job executor.Attempt, loadErr error) db.Ending {
 		e.Result = batch.Result{Outcome: batch.OutcomeLost, Message: whyLost(cause),
 			ImageDigest: e.Result.ImageDigest, Caveats: e.Result.Caveats, OutputsCopied: e.Result.OutputsCopied}
 	}
-	if e.EndedAt = t.db.Now(); a.lost {
+	e.EndedAt = t.db.Now()
+	if a.lost {
 		e.EndedAt = t.predecessorSeen
 	}
 	e.Cost = t.cost(a.Shape, time.Duration(e.EndedAt.UnixMilli()-a.StartedAt)*time.Millisecond)

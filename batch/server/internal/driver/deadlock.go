@@ -29,7 +29,8 @@ func (t *term) tendServices() error {
 			continue
 		}
 		why, err := t.whyDeadlocked(batchID)
-		if t.idleSince[batchID] = time.Now(); err != nil {
+		t.idleSince[batchID] = time.Now()
+		if err != nil {
 			return err
 		}
 		if why != "" {
@@ -103,7 +104,8 @@ func (t *term) readIdle(r *db.Round, batchID int64) (b idleBatch, err error) {
 	for _, a := range t.services[batchID] {
 		b.projectID, b.services = a.ProjectID, append(b.services, a.holds)
 	}
-	if b.atMaxRunning, err = r.AtMaxRunning(batchID); b.atMaxRunning || err != nil {
+	b.atMaxRunning, err = r.AtMaxRunning(batchID)
+	if b.atMaxRunning || err != nil {
 		return b, err
 	}
 	for skip := (db.Skip{}); len(b.waiting) < mostShapesSkipped; {

@@ -118,7 +118,8 @@ func (l *ledger) freeGPUs(b *bounds) int64 { return max(0, b.capacity.gpus-l.use
 func (l *ledger) enter(b *bounds, projectID int64, shape batch.Shape, n int64) {
 	service := int64(min(shape.Instances, 1))
 	need := b.need(shape).times(n)
-	if l.used, l.held = l.used.plus(need), l.held.plus(need.times(service)); l.mcpu == nil {
+	l.used, l.held = l.used.plus(need), l.held.plus(need.times(service))
+	if l.mcpu == nil {
 		l.mcpu = map[tenant]taken{}
 	}
 	whole := tenant{shape.Pool, wholePool}

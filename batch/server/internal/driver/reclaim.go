@@ -20,7 +20,8 @@ type entitlement struct {
 // reclaim keeps projects the room that they have reserved and need, and makes it for those that are short.
 func (t *term) reclaim(short []tenant) error {
 	s := t.scheduler
-	if s.kept = s.toKeep(nil); len(short) == 0 || !t.mayStart() {
+	s.kept = s.toKeep(nil)
+	if len(short) == 0 || !t.mayStart() {
 		return nil
 	}
 	entitled := make([]entitlement, len(short))
@@ -89,7 +90,8 @@ func (t *term) readEntitlement(r *db.Round, who tenant) (entitlement, error) {
 			if job.Shape.Pool != who.pool || gpus > freeGPUs || !s.fitsBesideServices(&s.bounds, who.project, job.Shape) {
 				continue
 			}
-			if left -= roomOf(job.Shape).mcpu; left < 0 || !alone.hasRoom(&s.bounds, job.Shape) {
+			left -= roomOf(job.Shape).mcpu
+			if left < 0 || !alone.hasRoom(&s.bounds, job.Shape) {
 				return e, nil
 			}
 			alone.enter(&s.bounds, who.project, job.Shape, 1)
@@ -143,7 +145,8 @@ func (s *scheduler) evictions(entitled []entitlement, leaving, preemptible []*at
 		}
 		enough := l.hasRoom(&s.bounds, job)
 		for _, a := range slices.Backward(tried) {
-			if count(a, 1); enough && !l.hasRoom(&s.bounds, job) {
+			count(a, 1)
+			if enough && !l.hasRoom(&s.bounds, job) {
 				count(a, -1)
 				evicted = append(evicted, a)
 			} else {

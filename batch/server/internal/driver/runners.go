@@ -26,7 +26,8 @@ func (r *runners) of(ctx context.Context, database *db.DB, c db.Claim) (runner d
 	}
 	runner, ok := r.byBatch[c.BatchID]
 	if !ok {
-		if runner, err = database.Runner(ctx, c); err == nil {
+		runner, err = database.Runner(ctx, c)
+		if err == nil {
 			r.byBatch[c.BatchID] = runner
 		}
 	}

@@ -60,7 +60,8 @@ func (s *scheduler) user(id int64) *user {
 }
 
 func (s *scheduler) enqueue(q queued) {
-	if delete(s.stuck, q.batchID); s.batches[q.batchID] == q {
+	delete(s.stuck, q.batchID)
+	if s.batches[q.batchID] == q {
 		return
 	}
 	s.dequeue(q.batchID)
@@ -170,7 +171,8 @@ func (s *scheduler) choose(peek peekFunc) (choice, error) {
 		}
 	}
 	for len(contenders) > 0 && a.ledger.used.mcpu < s.capacity.mcpu {
-		if a.cutShort = len(a.turns) == mostJobsPerRound || len(a.drained)+a.newlyStuck == mostBatchesPerRound; a.cutShort {
+		a.cutShort = len(a.turns) == mostJobsPerRound || len(a.drained)+a.newlyStuck == mostBatchesPerRound
+		if a.cutShort {
 			break
 		}
 		u := slices.MinFunc(contenders, func(a, b *contender) int {
@@ -182,7 +184,8 @@ func (s *scheduler) choose(peek peekFunc) (choice, error) {
 			}
 		}
 		if len(u.head) == 0 {
-			if a.leaveBatch(u); len(u.batches) == 0 {
+			a.leaveBatch(u)
+			if len(u.batches) == 0 {
 				contenders = slices.DeleteFunc(contenders, func(other *contender) bool { return other == u })
 			}
 		} else if !a.offer(u) {
@@ -282,7 +285,8 @@ func (a *auction) offer(u *contender) bool {
 	case verdict == poolFull:
 		a.closed[who], a.closed[tenant{who.pool, wholePool}] = true, true
 	case verdict == machineFull:
-		if a.closed[who], a.full = true, true; !a.anyGoesOn() {
+		a.closed[who], a.full = true, true
+		if !a.anyGoesOn() {
 			return false
 		}
 	default:

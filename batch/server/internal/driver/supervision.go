@@ -130,7 +130,8 @@ func (s *step) observe(i int, sight sighting) {
 		s.enter(i, batch.InstanceStarting)
 	}
 	if in.State == batch.InstanceStarting {
-		if in.Message = cmp.Or(sight.waiting, in.Message); s.now.Sub(in.Since) >= s.startTimeout() {
+		in.Message = cmp.Or(sight.waiting, in.Message)
+		if s.now.Sub(in.Since) >= s.startTimeout() {
 			in.Overdue, in.Message = true, strings.TrimSuffix(fmt.Sprintf("was not ready within its start_timeout of %s: %s", s.startTimeout(), sight.waiting), ": ")
 			s.enter(i, batch.InstanceStopping)
 		}
@@ -151,7 +152,8 @@ func (s *step) ended(i int, e db.Ending) {
 	in.Running, in.Overdue = 0, false
 	in.ImageDigest = e.Result.ImageDigest
 	s.Caveats |= e.Result.Caveats
-	if s.enter(i, batch.InstanceWaiting); asked || s.Verdict != nil || version != in.Wanted {
+	s.enter(i, batch.InstanceWaiting)
+	if asked || s.Verdict != nil || version != in.Wanted {
 		return
 	}
 	if !overdue {
@@ -231,7 +233,8 @@ func (s *step) roll() {
 	for i, version := range wanted {
 		s.Want(i, version, s.now)
 	}
-	if s.Rollout, s.notes = &next, append(s.notes, notes...); len(notes) > 0 {
+	s.Rollout, s.notes = &next, append(s.notes, notes...)
+	if len(notes) > 0 {
 		s.did.Act = batch.ActRollout
 	}
 }
@@ -246,7 +249,8 @@ func (s *step) shareRoom() []bool {
 	fits := make([]bool, len(s.Instances))
 	for i, in := range s.Instances {
 		with := taken.minus(roomAt(s.Service, in.Running)).plus(roomFor(s.Service, in))
-		if fits[i] = s.granted.holds(with); fits[i] {
+		fits[i] = s.granted.holds(with)
+		if fits[i] {
 			taken = with
 		}
 	}

@@ -199,7 +199,8 @@ func (s *supervisor) spec(version int64, shape batch.Shape) (_ app.Runnable, err
 	if !ok {
 		claim := s.a.Claim
 		claim.Shape = oneInstance(shape)
-		if runnable, err = s.t.specs.RunnableAt(s.t.held, claim, version); err == nil {
+		runnable, err = s.t.specs.RunnableAt(s.t.held, claim, version)
+		if err == nil {
 			s.specs[version] = runnable
 		}
 	}

@@ -96,7 +96,8 @@ func (t *term) wait(ctx context.Context, poll <-chan time.Time) (woken, polled b
 		shutdown = nil
 	}
 	note := func(r report) {
-		if t.forget(r.Claim); !r.left {
+		t.forget(r.Claim)
+		if !r.left {
 			t.endings, t.due = append(t.endings, r.Ending), true
 		}
 	}
@@ -208,7 +209,8 @@ func (t *term) sync() error {
 		ended[attemptID{e.BatchID, e.JobID, e.Number}] = true
 	}
 	for _, s := range standings {
-		if active[s.BatchID] = true; s.Running && !t.damaged[s.BatchID] {
+		active[s.BatchID] = true
+		if s.Running && !t.damaged[s.BatchID] {
 			claims, err := t.db.Claims(t.held, s.BatchID)
 			if err != nil && !t.quarantine(s.BatchID, err) {
 				return err
@@ -274,7 +276,8 @@ func (t *term) round() error {
 				return err
 			}
 		}
-		if barred = !t.mayStart(); barred {
+		barred = !t.mayStart()
+		if barred {
 			return nil
 		}
 		chosen, err = t.scheduler.choose(func(batchID int64, limit int, skip db.Skip) ([]db.Candidate, error) {

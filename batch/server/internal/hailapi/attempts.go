@@ -21,7 +21,8 @@ func stepsOf(spec *batch.Spec) (steps []string) {
 	if len(spec.InputFiles) > 0 {
 		steps = append(steps, stepInput)
 	}
-	if steps = append(steps, stepMain); len(spec.OutputFiles) > 0 {
+	steps = append(steps, stepMain)
+	if len(spec.OutputFiles) > 0 {
 		steps = append(steps, stepOutput)
 	}
 	return steps
@@ -90,7 +91,8 @@ func mainStep(a batch.Attempt) stepStatus {
 	case batch.OutcomeCopyFailed:
 		return step
 	case batch.OutcomeExited, batch.OutcomeOutOfMemory:
-		if step.Container.ExitCode = exitCodeOf(a); a.Outcome == batch.OutcomeOutOfMemory {
+		step.Container.ExitCode = exitCodeOf(a)
+		if a.Outcome == batch.OutcomeOutOfMemory {
 			step.Container.OutOfMemory, step.ShortError = true, "out of memory"
 		}
 	case "":
@@ -172,7 +174,8 @@ func recordOf(job batch.Job) batch.JobRecord {
 			r.Cost, r.McpuMillis = r.Cost+a.Cost, r.McpuMillis+a.CoresMcpu**millis
 		}
 		if job.State.Ended() {
-			if r.StartedAt, r.EndedAt, r.ExitCode = &a.StartedAt, a.EndedAt, nil; a.State == job.State {
+			r.StartedAt, r.EndedAt, r.ExitCode = &a.StartedAt, a.EndedAt, nil
+			if a.State == job.State {
 				r.ExitCode = exitCodeOf(a)
 			}
 		}

@@ -73,10 +73,12 @@ type listing struct {
 
 func (c *call) listing(list, cursor string) (l listing, err error) {
 	l = listing{Page: batch.Page{Limit: pageSize}, list: list, cursor: cursor}
-	if l.query, err = c.query(); err != nil || !l.query.Has(cursor) {
+	l.query, err = c.query()
+	if err != nil || !l.query.Has(cursor) {
 		return l, err
 	}
-	if l.After, err = strconv.ParseInt(l.query.Get(cursor), 10, 64); err != nil || l.After < 0 {
+	l.After, err = strconv.ParseInt(l.query.Get(cursor), 10, 64)
+	if err != nil || l.After < 0 {
 		return l, refusef(http.StatusBadRequest, "%s must be an id, not %s", cursor, batch.Quote(l.query.Get(cursor)))
 	}
 	return l, nil
@@ -113,7 +115,8 @@ func (lang language) listBatches(c *call) error {
 	}
 	filter := batch.Filter{is(batch.Condition{Field: batch.FieldUser, Text: c.caller.Name})}
 	if l.query.Has("q") {
-		if filter, err = lang.parse(l.query.Get("q"), batchVocabulary); err != nil {
+		filter, err = lang.parse(l.query.Get("q"), batchVocabulary)
+		if err != nil {
 			return err
 		}
 	}
@@ -144,7 +147,8 @@ func (lang language) listJobs(c *call) error {
 	default:
 		return refusef(http.StatusBadRequest, "recursive must be true or false, not %s", batch.Quote(recursive))
 	}
-	if q.Filter, err = lang.parse(l.query.Get("q"), jobVocabulary(c.config.Worker)); err != nil {
+	q.Filter, err = lang.parse(l.query.Get("q"), jobVocabulary(c.config.Worker))
+	if err != nil {
 		return err
 	}
 	jobs, more, err := c.service.FindJobs(c.Context(), c.caller, c.batchID, q)

@@ -72,12 +72,14 @@ func getProject(c *call) error {
 func createProject(c *call) error {
 	project := batch.NewProject{Name: c.name("project")}
 	var faults batch.Faults
-	if batch.CheckFields(&project, &faults); faults.Len() > 0 {
+	batch.CheckFields(&project, &faults)
+	if faults.Len() > 0 {
 		return faults.Err()
 	}
 	_, err := c.service.CreateProject(c.Context(), c.caller, project, "")
 	if batch.CodeOf(err) == batch.CodeAlreadyExists {
-		if _, err = c.project(); batch.CodeOf(err) == batch.CodeNotFound {
+		_, err = c.project()
+		if batch.CodeOf(err) == batch.CodeNotFound {
 			err = refusef(http.StatusForbidden, "the billing project %s was deleted, and its name cannot be used again", project.Name)
 		}
 	}
@@ -120,7 +122,8 @@ func editLimit(c *call) error {
 			if name == "limit" && !p.null() {
 				// Hail takes a number in quotes too.
 				n, err := strconv.ParseFloat(strings.Trim(string(p.skip()), `"`), 64)
-				if limit = &n; err != nil || !(n >= 0) || math.IsInf(n, 0) {
+				limit = &n
+				if err != nil || !(n >= 0) || math.IsInf(n, 0) {
 					p.failf("", "must be a number that is not negative, or null")
 				}
 			}

@@ -40,11 +40,13 @@ func (t *translator) feed(bunch []byte, faults *batch.Faults, sink decode.Sink) 
 	var stop error
 	t.list(func() {
 		t.faults, t.base = &t.job.Faults, 1
-		if stop = t.translate(n); stop == nil && t.err == nil {
+		stop = t.translate(n)
+		if stop == nil && t.err == nil {
 			refused = refused || t.job.Unread
 			stop = sink.Add(&t.job)
 		}
-		if n++; stop != nil {
+		n++
+		if stop != nil {
 			t.err = stop // ends the list
 		}
 	})
@@ -68,12 +70,14 @@ func (t *translator) feed(bunch []byte, faults *batch.Faults, sink decode.Sink) 
 func (t *translator) translate(position int64) error {
 	last := &t.job.Spec
 	labels := last.Attributes
-	if clear(labels); len(t.sent.attributes) > 1<<10 { // clearing a large map costs its size every time
+	clear(labels)
+	if len(t.sent.attributes) > 1<<10 { // clearing a large map costs its size every time
 		labels = map[string]string{}
 	}
 	t.job = decode.Job{Spec: batch.Spec{Attributes: labels, Command: batch.Command{Argv: last.Command.Argv[:0]}, Env: last.Env[:0]}}
 	t.sent = sentJob{alwaysCopyOutput: true, maxAttempts: defaultMaxAttempts, notes: t.sent.notes[:0]}
-	if t.job.Sent = t.object(t.readMember, "job_id"); t.err != nil {
+	t.job.Sent = t.object(t.readMember, "job_id")
+	if t.err != nil {
 		return nil // feed reports it
 	}
 	if size := int64(len(t.job.Sent)); size > t.limits.SpecBytes {
@@ -87,7 +91,8 @@ func (t *translator) translate(position int64) error {
 		}
 	}
 	// The sink's own checks would only repeat these faults, under the native names.
-	if t.job.Unread = t.faults.Len() > 0; !t.job.Unread {
+	t.job.Unread = t.faults.Len() > 0
+	if !t.job.Unread {
 		t.job.Raw, t.job.Group = t.store(), t.sent.group.GroupRef
 	}
 	return nil
@@ -139,7 +144,8 @@ func (t *translator) settleIDs(position int64) {
 		}
 		s.updateParents[i] = single(parent.First + start - 1)
 	}
-	if job.Spec.ParentIDs = s.absoluteParents; start == 0 {
+	job.Spec.ParentIDs = s.absoluteParents
+	if start == 0 {
 		job.Siblings = s.updateParents
 	} else if t.id, job.Spec.JobID = start+s.id-1, &t.id; s.absoluteParents == nil {
 		job.Spec.ParentIDs = s.updateParents
@@ -166,7 +172,8 @@ func (t *translator) settleResources() (err error) {
 		s.request.storage = s.pvcSize
 	}
 	s.request.form2020 = !s.hasProcess
-	if s.sized, err = t.sizer.size(s.request); err != nil {
+	s.sized, err = t.sizer.size(s.request)
+	if err != nil {
 		return err
 	}
 	for _, fault := range s.sized.faults {

@@ -35,7 +35,8 @@ func (s *server) private(handle handler) http.HandlerFunc {
 		if err != nil {
 			return err
 		}
-		if c.caller, err = s.service.Authenticate(c.Context(), token); err != nil {
+		c.caller, err = s.service.Authenticate(c.Context(), token)
+		if err != nil {
 			return err
 		}
 		c.Admit(c.caller)

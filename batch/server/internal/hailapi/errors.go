@@ -58,7 +58,8 @@ func explain(err error) (status int, text string) {
 	case status == http.StatusConflict || status == http.StatusGone:
 		status = http.StatusBadRequest
 	case len(e.Faults) > 0:
-		if text = listFaults(e); e.Faults[0].Pointer != "/project" {
+		text = listFaults(e)
+		if e.Faults[0].Pointer != "/project" {
 			status = http.StatusBadRequest // also for a secret that is not granted
 		}
 	}

@@ -132,7 +132,8 @@ func (e *hailExecutor) cleanUp(ctx context.Context, a executor.Attempt, paths []
 	for i := 0; i < len(paths) && err == nil; i++ {
 		// Empty parts are dropped, as the copies drop them. Delete refuses "..", which keeps it in the folder.
 		path := strings.Join(strings.FieldsFunc(paths[i], func(r rune) bool { return r == '/' }), "/")
-		if err = files.Delete(ctx, path); err == nil {
+		err = files.Delete(ctx, path)
+		if err == nil {
 			fmt.Fprintf(a.Log, "sheaf: removed %s from the project's files\n", batch.Quote(path))
 		}
 	}

@@ -9,7 +9,8 @@ import (
 )
 
 func (c *call) job() (job batch.Job, spec *batch.Spec, err error) {
-	if job, err = c.service.Job(c.Context(), c.caller, c.batchID, c.jobID); err == nil {
+	job, err = c.service.Job(c.Context(), c.caller, c.batchID, c.jobID)
+	if err == nil {
 		spec, err = decode.Spec(job.Spec)
 	}
 	return job, spec, err

@@ -90,7 +90,8 @@ func (t *translator) readRareMember(name string) bool {
 	case "secrets":
 		t.list(func() { spec.Secrets = append(spec.Secrets, t.readSecret()) })
 	case "service_account":
-		if _, spec.ServiceAccount = t.pair("namespace", "name"); spec.ServiceAccount == "" {
+		_, spec.ServiceAccount = t.pair("namespace", "name")
+		if spec.ServiceAccount == "" {
 			t.failf("/name", "cannot be empty")
 		}
 	case "user_code", "requester_pays_project":
@@ -120,7 +121,8 @@ func (t *translator) readRefusable(name string) bool {
 		}
 	case "cloudfuse", "gcsfuse":
 		mounts := 0
-		if t.list(func() { t.skip(); mounts++ }); mounts > 0 {
+		t.list(func() { t.skip(); mounts++ })
+		if mounts > 0 {
 			t.failf("", "is not supported by Sheaf, which mounts no buckets; copy the files with input_files")
 		}
 	default:
@@ -165,7 +167,8 @@ func (t *translator) readProcessMember(name string) bool {
 			t.failf("", "must name a program")
 		}
 	case "image":
-		if spec.Image, t.sent.image = t.quoted(); spec.Image == "" {
+		spec.Image, t.sent.image = t.quoted()
+		if spec.Image == "" {
 			t.failf("", "cannot be empty")
 		}
 	default:

@@ -61,7 +61,8 @@ func getLogs(c *call) error {
 	steps := stepsOf(spec)
 	logs := make([]func() io.Reader, len(steps))
 	for i, step := range steps {
-		if logs[i], err = c.stepLog(step, a, spec); err != nil {
+		logs[i], err = c.stepLog(step, a, spec)
+		if err != nil {
 			return err
 		}
 		err = writeEscaped(io.Discard, logs[i](), a.EndedAt == nil)
@@ -75,7 +76,8 @@ func getLogs(c *call) error {
 	reply, separator := bufio.NewWriterSize(c.Stream(http.StatusOK, "application/json"), pieceBytes), "{"
 	for i, step := range steps {
 		_, _ = reply.WriteString(separator + `"` + step + `":`)
-		if separator = ","; a.Number == 0 {
+		separator = ","
+		if a.Number == 0 {
 			_, _ = reply.WriteString("null")
 			continue
 		}
@@ -105,7 +107,8 @@ func writeEscaped(w io.Writer, log io.Reader, growing bool) error {
 			piece = withoutPartialRune(piece)
 		}
 		var err error
-		if quoted, err = jsontext.AppendQuote(quoted[:0], piece); err != nil {
+		quoted, err = jsontext.AppendQuote(quoted[:0], piece)
+		if err != nil {
 			return errNotText
 		}
 		if _, err := w.Write(quoted[1 : len(quoted)-1]); err != nil || readErr != nil {

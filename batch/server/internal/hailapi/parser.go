@@ -58,7 +58,8 @@ func (p *parser) failf(path, format string, args ...any) {
 
 func (p *parser) next() (kind jsontext.Kind) {
 	if p.err == nil {
-		if kind = p.dec.PeekKind(); kind == 0 {
+		kind = p.dec.PeekKind()
+		if kind == 0 {
 			p.token()
 		}
 	}
@@ -203,7 +204,8 @@ func (p *parser) whole(least int64) int64 {
 
 func (p *parser) flag() bool {
 	kind := p.next()
-	if p.skip(); kind != 't' && kind != 'f' {
+	p.skip()
+	if kind != 't' && kind != 'f' {
 		p.failf("", "must be true or false")
 	}
 	return kind == 't'

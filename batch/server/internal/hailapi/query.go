@@ -30,14 +30,16 @@ func (lang language) parse(query string, v vocabulary) (filter batch.Filter, err
 		return nil, badQuery("the query is not UTF-8")
 	}
 	for _, text := range lang.split(query) {
-		if text = strings.TrimSpace(text); text == "" {
+		text = strings.TrimSpace(text)
+		if text == "" {
 			continue
 		}
 		term, err := lang.term(text, v)
 		if err != nil {
 			return nil, err
 		}
-		if filter = append(filter, term); len(filter) > mostTerms {
+		filter = append(filter, term)
+		if len(filter) > mostTerms {
 			return nil, badQuery("the query has more than the limit of %d terms", mostTerms)
 		}
 	}
@@ -150,7 +152,8 @@ func termV2(text string, v vocabulary) (batch.Term, error) {
 		if !found {
 			continue
 		}
-		if left, right = strings.TrimSpace(left), strings.TrimSpace(right); !isWord(left) || !isWord(right) || strings.Contains(right, o.symbol) {
+		left, right = strings.TrimSpace(left), strings.TrimSpace(right)
+		if !isWord(left) || !isWord(right) || strings.Contains(right, o.symbol) {
 			return never, unreadable
 		}
 		if allowed := v.operatorsOf(left); !slices.Contains(allowed, o.symbol) {

@@ -60,7 +60,8 @@ func (s *sizer) size(r request) (*sized, error) {
 	var project string
 	if slices.ContainsFunc(s.pools, func(p batch.Pool) bool { return len(p.Projects) > 0 }) {
 		var err error
-		if project, err = s.project(); err != nil {
+		project, err = s.project()
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -113,7 +114,8 @@ func readDemand(r request) (d demand, faults []batch.Fault) {
 	}
 	cpu, memory := cmp.Or(r.cpu, defaultCPU), cmp.Or(r.memory, defaultMemory)
 	var ok bool
-	if d.mcpu, ok = millicores(cpu); !ok {
+	d.mcpu, ok = millicores(cpu)
+	if !ok {
 		fail("cpu", "must match regex: %s", cpuPattern)
 	} else if d.mcpu != pack(d.mcpu) {
 		fail("cpu", "is a bad resource request for job: cpu must be a power of two with a min of 0.25; found %s", cpu)
@@ -123,7 +125,8 @@ func readDemand(r request) (d demand, faults []batch.Fault) {
 	} else if d.memory, ok = byteCount(memory); !ok {
 		fail("memory", "must match regex: %s, or else .resources.memory must be one of: %s", bytesPattern, strings.Join(batch.MemoryClasses, ", "))
 	}
-	if d.storage, ok = byteCount(cmp.Or(r.storage, defaultStorage)); !ok {
+	d.storage, ok = byteCount(cmp.Or(r.storage, defaultStorage))
+	if !ok {
 		fail("storage", "must match regex: %s", bytesPattern)
 	} else if d.storage > 0 {
 		d.storage = max(leastStorage, divideUp(d.storage, gib)*gib)

@@ -17,7 +17,8 @@ func (u *updateSpec) readMember(p *parser, name string) bool {
 	const longestToken = 1000
 	switch name {
 	case "token":
-		if u.token = strings.Clone(p.word()); len(u.token) > longestToken {
+		u.token = strings.Clone(p.word())
+		if len(u.token) > longestToken {
 			p.failf("", "must be at most %d bytes long", longestToken)
 		}
 	case "n_jobs":
@@ -90,7 +91,8 @@ type groupChoice struct {
 
 func (g *groupChoice) read(p *parser, absolute bool) {
 	id := p.whole(0)
-	if g.given = true; !g.absolute {
+	g.given = true
+	if !g.absolute {
 		g.GroupRef, g.absolute = batch.GroupRef{ID: id, InUpdate: !absolute && id != 0}, absolute
 	}
 }
@@ -113,7 +115,8 @@ func readGroups(p *parser) (groups []batch.NewGroup) {
 		if !parent.given {
 			p.failf("", "needs absolute_parent_id or in_update_parent_id")
 		}
-		if g.Parent = parent.GroupRef; p.faults.Len() == 0 {
+		g.Parent = parent.GroupRef
+		if p.faults.Len() == 0 {
 			groups = append(groups, g)
 		}
 	})

@@ -37,7 +37,8 @@ func (t *translator) appendStored(text []byte) []byte {
 	member(`,"env":`, s.env)
 	member(`,"input_files":`, s.inputs)
 	member(`,"output_files":`, s.outputs)
-	if spec.AlwaysCopyOutput = s.alwaysCopyOutput && len(spec.OutputFiles) > 0; spec.AlwaysCopyOutput {
+	spec.AlwaysCopyOutput = s.alwaysCopyOutput && len(spec.OutputFiles) > 0
+	if spec.AlwaysCopyOutput {
 		text = append(text, `,"always_copy_output":true`...)
 	}
 	if spec.AlwaysRun {

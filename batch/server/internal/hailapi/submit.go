@@ -198,10 +198,12 @@ func createJobs(c *call) error {
 func commitUpdate(c *call) error {
 	stop := c.Steps().Time(app.StepInsert)
 	update, err := c.service.Commit(c.Context(), c.caller, c.batchID, c.updateID, nil)
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		return err
 	}
-	if c.written(update.Replayed, 0); c.name("update_id") == "" {
+	c.written(update.Replayed, 0)
+	if c.name("update_id") == "" {
 		return c.text("") // the close of 2020
 	}
 	return c.ok(startOf(update.Body))

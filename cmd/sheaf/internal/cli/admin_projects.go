@@ -69,7 +69,8 @@ func (f *projectFlags) change(s *session) (change batch.ProjectChange, err error
 		f.retention = ""
 	}
 	change.Retention = ifSet(s, "retention", new(batch.Duration(f.retention)))
-	if change.NoSpendingLimit = f.limit == "none"; ifSet(s, "spending-limit", &f.limit) != nil && !change.NoSpendingLimit {
+	change.NoSpendingLimit = f.limit == "none"
+	if ifSet(s, "spending-limit", &f.limit) != nil && !change.NoSpendingLimit {
 		limit, err := strconv.ParseFloat(f.limit, 64)
 		if err != nil || math.IsNaN(limit) || math.IsInf(limit, 0) {
 			return change, fmt.Errorf("--spending-limit must be a number or none, not %s", batch.Quote(f.limit))
@@ -98,7 +99,8 @@ func (a *app) setProjectCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if change.Status = batch.ProjectStatus(status); change == (batch.ProjectChange{}) {
+		change.Status = batch.ProjectStatus(status)
+		if change == (batch.ProjectChange{}) {
 			return errNoChange
 		}
 		if err := s.announceRetention(args[0], change); err != nil {

@@ -32,7 +32,8 @@ type target struct{ batch, job int64 }
 
 // parseTarget reads BATCH or BATCH JOB, where JOB is an id or a name that one job has.
 func (s *session) parseTarget(args []string) (t target, err error) {
-	if t.batch, err = parseID("batch", args[0]); err != nil || len(args) == 1 {
+	t.batch, err = parseID("batch", args[0])
+	if err != nil || len(args) == 1 {
 		return t, err
 	}
 	if strings.Trim(args[1], "0123456789") == "" {

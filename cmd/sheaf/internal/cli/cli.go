@@ -71,7 +71,8 @@ func (a *app) command(cmd *cobra.Command, run func(s *session, args []string) er
 		if err != nil {
 			return err
 		}
-		if s.client, err = server.connect(*retryFor, s.noteRetry); err != nil {
+		s.client, err = server.connect(*retryFor, s.noteRetry)
+		if err != nil {
 			return err
 		}
 		return server.advise(run(s, args))

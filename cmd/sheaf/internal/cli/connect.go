@@ -69,11 +69,13 @@ func (a *app) findServer(flags *pflag.FlagSet) (server, error) {
 	if !isLocalServer(s.url, local) {
 		return s, fmt.Errorf("there is no token for %s; set SHEAF_TOKEN", s.url)
 	}
-	if s.token = os.Getenv("SHEAF_ADMIN_TOKEN"); s.token != "" {
+	s.token = os.Getenv("SHEAF_ADMIN_TOKEN")
+	if s.token != "" {
 		return s, nil
 	}
 	var err error
-	if s.tokenFile, err = a.local.TokenPath(os.Getenv("SHEAF_DATA_DIR")); err != nil {
+	s.tokenFile, err = a.local.TokenPath(os.Getenv("SHEAF_DATA_DIR"))
+	if err != nil {
 		return s, err
 	}
 	saved, err := os.ReadFile(s.tokenFile)

@@ -34,12 +34,14 @@ func (f *filterFlags[S]) register(cmd *cobra.Command, states []S, limit int) {
 
 func (f *filterFlags[S]) parse() (page batch.Page, search batch.Search, states []S, err error) {
 	const largestPage = 1000
-	if page.Limit = largestPage; f.limit > 0 {
+	page.Limit = largestPage
+	if f.limit > 0 {
 		page.Limit = min(f.limit, largestPage-1) + 1 // one more tells whether the list goes on
 	} else if f.limit < 0 {
 		err = fmt.Errorf("--limit must be 0 or more, not %d", f.limit)
 	}
-	if search.Text = f.text; f.name != "" {
+	search.Text = f.text
+	if f.name != "" {
 		search.Attributes = []batch.Var{{Name: "name", Value: f.name}}
 	}
 	for _, term := range f.attributes {
@@ -59,7 +61,8 @@ func (a *app) listCommand() *cobra.Command {
 	var filter filterFlags[batch.State]
 	var q batch.BatchQuery
 	cmd := a.define("list", "List batches, newest first", func(s *session, _ []string) (err error) {
-		if q.Page, q.Search, q.States, err = filter.parse(); err != nil {
+		q.Page, q.Search, q.States, err = filter.parse()
+		if err != nil {
 			return err
 		}
 		return lister[batch.Batch]{headings: []any{"ID", "STATE", "ENDED", "FAILED", "PROJECT", "USER", "CREATED", "NAME"}, cells: func(b batch.Batch) []any {
@@ -79,7 +82,8 @@ func (a *app) jobsCommand() *cobra.Command {
 	var filter filterFlags[batch.JobState]
 	cmd := a.targeted("jobs BATCH", "List a batch's jobs", func(s *session, t target) (err error) {
 		var q batch.JobQuery
-		if q.Page, q.Search, q.States, err = filter.parse(); err != nil {
+		q.Page, q.Search, q.States, err = filter.parse()
+		if err != nil {
 			return err
 		}
 		return lister[batch.JobSummary]{headings: []any{"ID", "STATE", "EXIT", "NAME", "ATTRIBUTES"}, cells: func(job batch.JobSummary) []any {

@@ -84,10 +84,12 @@ func copyEscaped(to io.Writer, from io.Reader) error {
 			}
 		}
 		_, err := io.WriteString(to, escape(string(text[:len(text)-held]), "\t\r\n"))
-		if copy(buffer, text[len(text)-held:]); errors.Is(readErr, io.EOF) {
+		copy(buffer, text[len(text)-held:])
+		if errors.Is(readErr, io.EOF) {
 			return err
 		}
-		if err = cmp.Or(err, readErr); err != nil {
+		err = cmp.Or(err, readErr)
+		if err != nil {
 			return err
 		}
 	}

@@ -103,7 +103,8 @@ func (s *session) newTable(headings ...any) table {
 func (t table) row(cells ...any) {
 	texts := make([]string, len(cells))
 	for i, cell := range cells {
-		if texts[i] = clean(fmt.Sprint(cell)); texts[i] == "" {
+		texts[i] = clean(fmt.Sprint(cell))
+		if texts[i] == "" {
 			texts[i] = "-"
 		}
 	}

@@ -50,7 +50,8 @@ func (p *progressBar) show(done, total int64, text string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	scheduled, wait := p.next != "", time.Until(p.drawn.Add(shortestGap))
-	if p.next = text; wait <= 0 {
+	p.next = text
+	if wait <= 0 {
 		p.draw()
 	} else if !scheduled {
 		time.AfterFunc(wait, func() {

@@ -73,7 +73,8 @@ func (r *replacer) run(args []string) (err error) {
 	if r.timeout != 0 && !r.wait {
 		return errTimeoutAlone
 	}
-	if r.batchID, err = parseID("batch", args[0]); err != nil {
+	r.batchID, err = parseID("batch", args[0])
+	if err != nil {
 		return err
 	}
 	r.cmd.Flags().Visit(func(flag *pflag.Flag) {
@@ -88,7 +89,8 @@ func (r *replacer) run(args []string) (err error) {
 	case len(args) == 0 && len(r.fields) == 0:
 		return errors.New("give a file with the new spec, or one of --command, --image, --cpu and --memory")
 	case len(args) > 0:
-		if r.src, err = r.openSource(args[0], r.format); err != nil {
+		r.src, err = r.openSource(args[0], r.format)
+		if err != nil {
 			return err
 		}
 		defer r.src.close()
@@ -138,7 +140,8 @@ func (r *replacer) targets(args []string) (ids []int64, name string, rest []stri
 		if err != nil {
 			return nil, "", nil, err
 		}
-		if found = true; job.State != batch.Success {
+		found = true
+		if job.State != batch.Success {
 			ids = append(ids, job.JobID)
 		}
 	}
@@ -175,7 +178,8 @@ func (r *replacer) readTemplate(name string) (err error) {
 		return fmt.Errorf("%s has no job named %s", file, batch.Quote(name))
 	}
 	r.uploads = r.newUploader(r.src.dir, laterUploadsFolder(""), &progressBar{})
-	if r.template, err = newTemplate(r.job, newStoredJobs(r.client, r.batchID), r.name == ""); err != nil {
+	r.template, err = newTemplate(r.job, newStoredJobs(r.client, r.batchID), r.name == "")
+	if err != nil {
 		return r.explain(err)
 	}
 	return nil
@@ -188,7 +192,8 @@ func (r *replacer) replaceAll(ids []int64) error {
 	group, ctx := errgroup.WithContext(r.ctx)
 	group.SetLimit(requestsAtOnce)
 	for i, alone := 0, true; i < len(ids) && ctx.Err() == nil; i++ {
-		if bar.show(int64(i), int64(len(ids)), "jobs replaced"); !alone {
+		bar.show(int64(i), int64(len(ids)), "jobs replaced")
+		if !alone {
 			group.Go(func() error { return r.replace(ctx, ids[i]) })
 		} else if err := r.replace(ctx, ids[i]); err != nil {
 			return err
@@ -234,10 +239,12 @@ func (r *replacer) specFor(ctx context.Context, job batch.Job) (spec []byte, err
 		}
 	}
 	if r.template != nil {
-		if spec, err = r.template.specFor(ctx, job); err != nil {
+		spec, err = r.template.specFor(ctx, job)
+		if err != nil {
 			return nil, err
 		}
-		if spec, err = r.withUploads(ctx, spec); err != nil {
+		spec, err = r.withUploads(ctx, spec)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -265,7 +272,8 @@ func (r *replacer) record(id int64, job batch.Job, replaced bool) {
 		r.skipped = append(r.skipped, one)
 		return
 	}
-	if r.replaced = append(r.replaced, one); job.State.Ended() {
+	r.replaced = append(r.replaced, one)
+	if job.State.Ended() {
 		r.nEnded++
 	} else if job.State == batch.Running && job.Granted.Instances > 0 {
 		r.rollouts = append(r.rollouts, one)

@@ -24,7 +24,8 @@ type rawObject map[string]json.RawMessage
 
 func objectOf(text []byte) rawObject {
 	object := rawObject{}
-	if _ = json.Unmarshal(text, &object); object == nil { // the text has been checked, and may be absent or null
+	_ = json.Unmarshal(text, &object)
+	if object == nil { // the text has been checked, and may be absent or null
 		return rawObject{}
 	}
 	return object
@@ -98,7 +99,8 @@ func (t *template) specFor(ctx context.Context, job batch.Job) ([]byte, error) {
 	}
 	var item map[string]string
 	if isElement {
-		if item, err = t.itemOf(ctx, old, index, array); err != nil {
+		item, err = t.itemOf(ctx, old, index, array)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -106,7 +108,8 @@ func (t *template) specFor(ctx context.Context, job batch.Job) ([]byte, error) {
 		t.itemsDiffer.Store(true)
 	}
 	if isElement && t.respell != nil {
-		if item, err = t.respell(item); err != nil {
+		item, err = t.respell(item)
+		if err != nil {
 			return nil, batch.Invalidf("", "%v", err)
 		}
 	}
@@ -214,7 +217,8 @@ func (t *template) itemOf(ctx context.Context, old *batch.Spec, index int, array
 				continue
 			}
 			var err error
-			if own, err = t.overrodeDefault(ctx, old, v, array); err != nil {
+			own, err = t.overrodeDefault(ctx, old, v, array)
+			if err != nil {
 				return nil, err
 			}
 		// An item's "name" is no attribute in an array that has a name of its own.

@@ -117,7 +117,8 @@ func (s *session) showJob(job batch.Job) {
 		t.field("Note", note)
 	}
 	t.field("Kept files", s.describeKeptFiles(job))
-	if t.flush(); len(job.Attempts) == 0 {
+	t.flush()
+	if len(job.Attempts) == 0 {
 		return
 	}
 	s.printf("")
@@ -175,7 +176,8 @@ func (a *app) capacityCommand() *cobra.Command {
 			for _, p := range plan.Pools {
 				t.row(p.Pool, p.NReady, p.NRunning, p.Needed, p.Workers, p.MinWorkers, p.MaxWorkers, strings.Join(p.Notes, "; "))
 			}
-			if t.flush(); plan.PlannedAt == nil {
+			t.flush()
+			if plan.PlannedAt == nil {
 				s.printf("\nNo server that runs jobs has made a plan yet.")
 			} else {
 				s.printf("\nPlanned at %s.", when(plan.PlannedAt))

@@ -164,7 +164,8 @@ func (s *session) submit(name string, o *submitOptions) error {
 	}
 	if o.dryRun {
 		result, err := s.client.DryRun(s.ctx, submission)
-		if bar.clear(); err != nil {
+		bar.clear()
+		if err != nil {
 			return src.explain(err, s.flagFor)
 		}
 		uploads.noteEmptyFolders()
@@ -175,7 +176,8 @@ func (s *session) submit(name string, o *submitOptions) error {
 		// An earlier run with this key has committed the jobs, and they may have read their files.
 		err = uploads.checkRepeat(s.ctx, result.BatchID, o.key)
 	}
-	if bar.clear(); err != nil {
+	bar.clear()
+	if err != nil {
 		if errors.Is(err, context.Canceled) && o.key != "" {
 			s.notef("Repeat this command, with the same --key, to carry on.")
 		}
@@ -194,11 +196,13 @@ func (s *session) prepareSubmission(src *source, o *submitOptions, uploads *uplo
 	if err := o.job.applyTo(src, o.each != "", s.cmd.Flags()); err != nil {
 		return sub, err
 	}
-	if sub.Settings, err = o.settings(src, s.cmd.Flags()); err != nil {
+	sub.Settings, err = o.settings(src, s.cmd.Flags())
+	if err != nil {
 		return sub, err
 	}
 	if o.batch != "" {
-		if sub.BatchID, err = parseID("batch", o.batch); err != nil {
+		sub.BatchID, err = parseID("batch", o.batch)
+		if err != nil {
 			return sub, err
 		}
 		uploads.inputs.Folder = laterUploadsFolder(o.key)

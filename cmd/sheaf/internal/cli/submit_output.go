@@ -51,7 +51,8 @@ func (s *session) printDryRun(result batch.DryRun, src *source, uploads []jobfil
 		}
 		sum := result.Totals
 		t.row("total", "", batch.FormatCores(sum.CoresMcpu), roughBytes(sum.MemoryBytes), roughBytes(sum.StorageBytes), sum.GPU, "")
-		if t.flush(); result.Estimate != nil {
+		t.flush()
+		if result.Estimate != nil {
 			s.printf("\nEstimate: %s\n%s", clean(describeEstimate(result.Estimate)), clean(result.Estimate.Basis))
 		}
 	})

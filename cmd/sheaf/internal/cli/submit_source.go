@@ -51,7 +51,8 @@ func (s *session) openSource(name string, format jobfile.Format) (_ *source, err
 		}
 	}()
 	if name != fromStdin {
-		if src.content, err = os.Open(name); err != nil {
+		src.content, err = os.Open(name)
+		if err != nil {
 			return nil, err
 		}
 		src.name, content = name, src.content
@@ -100,7 +101,8 @@ func (s *session) copyUnlessInterrupted(to io.Writer, from io.Reader) error {
 }
 
 func (src *source) close() {
-	if src.content.Close(); src.temporary {
+	src.content.Close()
+	if src.temporary {
 		os.Remove(src.content.Name())
 	}
 }
@@ -129,7 +131,8 @@ func (s *session) survey(src *source) error {
 		if err := s.ctx.Err(); err != nil {
 			return err
 		}
-		if src.hasLocalInputs = src.hasLocalInputs || job.HasLocalInputs(); job.TakesSheet() {
+		src.hasLocalInputs = src.hasLocalInputs || job.HasLocalInputs()
+		if job.TakesSheet() {
 			src.forSheet = append(src.forSheet, job)
 		}
 	}
@@ -147,7 +150,8 @@ func (s *session) readSheet(src *source, name string) (err error) {
 		return fmt.Errorf("no job in %s is marked `array: each`, so --each has nothing to fill", clean(src.name))
 	}
 	text, content := new(bytes.Buffer), s.cmd.InOrStdin()
-	if src.sheetName = stdinName; name != fromStdin {
+	src.sheetName = stdinName
+	if name != fromStdin {
 		file, err := os.Open(name)
 		if err != nil {
 			return err
@@ -174,7 +178,8 @@ func (src *source) jobs(inputs *jobfile.Inputs) iter.Seq2[client.Job, error] {
 			if src.sheet != nil {
 				job = src.sheet.Fill(job)
 			}
-			if job, err = inputs.Rewrite(job); err != nil {
+			job, err = inputs.Rewrite(job)
+			if err != nil {
 				refusal = addFaults(refusal, index, err)
 			} else if refusal.TotalFaults == 0 && !yield(client.Job{JSON: job.JSON}, nil) {
 				return

@@ -44,7 +44,8 @@ func (s *session) wait(batchID int64) error {
 	status, err := s.client.Wait(s.ctx, batchID, func(c batch.Counts) {
 		bar.show(ended(c), c.Total(), describeCounts(c))
 	})
-	if bar.clear(); err != nil {
+	bar.clear()
+	if err != nil {
 		return err
 	}
 	err = s.print(status, func() {
@@ -96,7 +97,8 @@ func (s *session) showFailures(batchID, failed int64) error {
 		if err := s.showTail(s.log, job); err != nil {
 			return err
 		}
-		if shown++; shown == failuresShown {
+		shown++
+		if shown == failuresShown {
 			break
 		}
 	}

@@ -78,11 +78,13 @@ func (s *session) explainJob(status batch.Batch, jobID int64) (parent int64, err
 	c := cause{JobID: jobID, Name: job.Name, State: job.State, WaitingFor: job.WaitingFor}
 	switch waiting := job.WaitingFor; {
 	case job.State == batch.Cancelled:
-		if c.Why, parent, err = s.whyCancelled(status, job); err != nil {
+		c.Why, parent, err = s.whyCancelled(status, job)
+		if err != nil {
 			return 0, err
 		}
 	case waiting != nil:
-		if c.Why = waiting.Detail; len(waiting.ParentIDs) > 0 {
+		c.Why = waiting.Detail
+		if len(waiting.ParentIDs) > 0 {
 			parent = waiting.ParentIDs[0]
 		}
 	case len(job.Attempts) > 0 && job.State.Ended():
@@ -123,7 +125,8 @@ func (s *session) whyCancelled(status batch.Batch, job batch.Job) (why string, p
 	if all == "" {
 		states = append(states, batch.Cancelled)
 	}
-	switch parent, err = s.firstParent(job, states); {
+	parent, err = s.firstParent(job, states)
+	switch {
 	case parent != 0:
 		return fmt.Sprintf("its parent %d did not succeed", parent), parent, nil
 	case all == "":
