@@ -156,7 +156,8 @@ type placedBunch struct {
 }
 
 func (t *tx) insertBunches(state bunchState, bunches ...placedBunch) error {
-	rows := &valueRows{table: "bunches", columns: "batch_id, start_job_id, n_jobs, update_id, state, touched_at, object_name, digest, lowest_parent, outside_parents"}
+	rows := &valueRows{table: "bunches", columns: "batch_id, start_job_id, n_jobs, update_id, state, touched_at, " +
+		"object_name, digest, lowest_parent, outside_parents, has_files"}
 	for _, b := range bunches {
 		if err := t.db.requireFresh(b.Written); err != nil {
 			return err
@@ -170,7 +171,7 @@ func (t *tx) insertBunches(state bunchState, bunches ...placedBunch) error {
 			lowestParent = &l.Outside[0].First
 		}
 		rows.add(b.update.batchID, l.IDs.First, l.IDs.Len(), b.update.id, state, t.db.now(), b.Object, b.Plan.Digest[:],
-			lowestParent, blobOrNull(plan.PackIDs(nil, l.Outside, 0)))
+			lowestParent, blobOrNull(plan.PackIDs(nil, l.Outside, 0)), flag(b.Plan.HasFiles()))
 	}
 	return t.insertAll(rows, "")
 }

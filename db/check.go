@@ -235,7 +235,7 @@ func (a *auditor) checkStaged() error {
 		if err != nil {
 			return err
 		}
-		stored, linked, err := a.staged(u)
+		stored, bunches, err := a.staged(u)
 		if err != nil {
 			return err
 		}
@@ -245,7 +245,7 @@ func (a *auditor) checkStaged() error {
 		if err != nil {
 			return err
 		}
-		if hasLinks && !linked {
+		if hasLinks && bunches.linked == 0 {
 			a.problemf("update %d has parents in earlier updates, but its staging counters say that it has none", id)
 		}
 	}

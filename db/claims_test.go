@@ -196,7 +196,7 @@ func TestAStalledWriterIsFenced(t *testing.T) {
 				f.refused(batch.CodeMissingJobs)(f.commit(id, 1))
 				f.dieHalfWay(func(s *fixture) (db.Receipt, error) { return s.add(id, 0, span(1, 8)) })
 			}, batch.CodeUnavailable, 5},
-			{"the commit", func() { f.done(f.Commit(t.Context(), id, 1, new(int64(0)))) }, batch.CodeUpdateCommitted, 0},
+			{"the commit", func() { f.done(f.Commit(t.Context(), id, 1, new(int64(0)), nil)) }, batch.CodeUpdateCommitted, 0},
 			{"a cancel", func() { f.done(f.Cancel(t.Context(), id)) }, batch.CodeBatchCancelled, 0},
 			{"a delete", func() { f.done(f.Delete(t.Context(), id)); f.doChores() }, batch.CodeNotFound, 0},
 		} {

@@ -2,6 +2,7 @@ package db
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"strings"
@@ -13,7 +14,25 @@ import (
 // Commit makes an update's jobs visible. expected, if set, must be their number, and is
 // needed if the update's size is unknown and it is empty or had a bunch refused. Committing again
 // returns the same receipt, marked as replayed.
-func (d *DB) Commit(ctx context.Context, batchID, updateID int64, expected *int64) (receipt Receipt, err error) {
+//
+// If the files of jobs in different bunches may meet, the commit needs the consent of check.
+func (d *DB) Commit(ctx context.Context, batchID, updateID int64, expected *int64, check FileCheck) (Receipt, error) {
+	var checkedJobs int64
+	for {
+		receipt, err := d.tryCommit(ctx, batchID, updateID, expected, checkedJobs)
+		unchecked, ok := errors.AsType[*uncheckedError](err)
+		if !ok {
+			return receipt, err
+		}
+		if err := check(unchecked.bunches); err != nil {
+			return Receipt{}, err
+		}
+		// An open update never loses a whole bunch, so it has the same bunches while it has as many jobs.
+		checkedJobs = unchecked.jobs
+	}
+}
+
+func (d *DB) tryCommit(ctx context.Context, batchID, updateID int64, expected *int64, checkedJobs int64) (receipt Receipt, err error) {
 	err = d.pastClaims(ctx, func() error {
 		return d.write(ctx, func(t *tx) error {
 			b, err := t.batch(batchID, exclusive)
@@ -26,7 +45,7 @@ func (d *DB) Commit(ctx context.Context, batchID, updateID int64, expected *int6
 			}
 			replayed := u.state == updateCommitted
 			if !replayed {
-				err = t.commit(b, u, expected)
+				err = t.commit(b, u, expected, checkedJobs)
 			} else if expected != nil && *expected != *u.size {
 				err = countMismatch(u, *u.size, *expected)
 			}
@@ -42,11 +61,11 @@ func countMismatch(u *updateRow, has, expected int64) error {
 	return batch.Errorf(batch.CodeCountMismatch, "the commit says n_jobs is %d, but update %d is of %d jobs", expected, u.id, has)
 }
 
-func (t *tx) commit(b *batchRow, u *updateRow, expected *int64) error {
+func (t *tx) commit(b *batchRow, u *updateRow, expected *int64, checkedJobs int64) error {
 	if err := u.closed(); err != nil {
 		return err
 	}
-	staged, linked, err := t.staged(u)
+	staged, bunches, err := t.staged(u)
 	if err != nil {
 		return err
 	}
@@ -63,11 +82,14 @@ func (t *tx) commit(b *batchRow, u *updateRow, expected *int64) error {
 			return err
 		}
 	}
+	if bunches.all > 1 && bunches.mayOverlap > 0 && checkedJobs != size {
+		return t.askForFileCheck(u, size)
+	}
 	if u.size == nil {
 		u.size, b.reservedIDs = &size, size
 	}
 	var earlier batch.IDSet
-	if linked {
+	if bunches.linked > 0 {
 		if earlier, err = t.earlierParents(u); err != nil {
 			return err
 		}

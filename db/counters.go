@@ -39,23 +39,34 @@ func sum(byPool tallies) (total plan.Tally) {
 }
 
 // addTallies adds one row for each bucket, in order, so that two transactions lock them alike.
+// The extra counters go in the first row, and are 0 in the others.
 func (r *valueRows) addTallies(key args, byPool tallies, extra ...any) *valueRows {
 	inOrder := func(a, b plan.Bucket) int {
 		return cmp.Or(cmp.Compare(a.Group.ID, b.Group.ID), cmp.Compare(a.Pool, b.Pool))
 	}
+	zeros := slices.Repeat(args{int64(0)}, len(extra))
 	for _, bucket := range slices.SortedFunc(maps.Keys(byPool), inOrder) {
 		n := byPool[bucket]
 		r.add(slices.Concat(key, args{bucket.Group.ID, bucket.Pool, n.Jobs, n.Ready, n.ReadyMcpu, n.ReadyCancellable, n.ReadyCancellableMcpu}, extra)...)
+		extra = zeros
 	}
 	return r
+}
+
+// bunchCounts counts the bunches of an open update.
+type bunchCounts struct {
+	all int64
+	// linked is those with a parent in an earlier update, and mayOverlap those whose Plan.MayOverlap.
+	linked, mayOverlap int64
 }
 
 func (t *tx) addStaged(b placedBunch) error {
 	u, l := b.update, b.Layout
 	linked := len(l.Outside) > 0 && l.Outside[0].First < u.start
-	counters := append(slices.Clip(tallyColumns), "n_linked")
+	counters := append(slices.Clip(tallyColumns), "n_bunches", "n_linked", "n_may_overlap")
 	rows := &valueRows{table: "staging_counters", columns: "batch_id, update_id, shard, group_id, pool, " + strings.Join(counters, ", ")}
-	rows.addTallies(args{u.batchID, u.id, rand.IntN(stagingShards)}, b.tallies(), flag(linked))
+	key := args{u.batchID, u.id, rand.IntN(stagingShards)}
+	rows.addTallies(key, b.tallies(), int64(1), flag(linked), flag(b.Plan.MayOverlap()))
 	return t.insertAll(rows, t.onDuplicate(rows.table, "batch_id", counters...))
 }
 
@@ -68,27 +79,31 @@ func (t *tx) addCommitted(byBatch map[int64]tallies) error {
 	return t.insertAll(rows, t.onDuplicate(rows.table, "batch_id", tallyColumns...))
 }
 
-// staged sums an open update's shards, and reports whether it has parents in earlier updates.
-func (t *tx) staged(u *updateRow) (byPool tallies, linked bool, err error) {
-	return t.readTallies("n_linked FROM staging_counters WHERE batch_id = ? AND update_id = ?", u.batchID, u.id)
+// staged sums an open update's shards.
+func (t *tx) staged(u *updateRow) (tallies, bunchCounts, error) {
+	const source = "n_bunches, n_linked, n_may_overlap FROM staging_counters WHERE batch_id = ? AND update_id = ?"
+	return t.readTallies(source, u.batchID, u.id)
 }
 
 func (t *tx) committedTallies(batchID int64) (tallies, error) {
-	byPool, _, err := t.readTallies("0 FROM batch_counters WHERE batch_id = ?", batchID)
+	byPool, _, err := t.readTallies("0, 0, 0 FROM batch_counters WHERE batch_id = ?", batchID)
 	return byPool, err
 }
 
-func (t *tx) readTallies(linkedAndSource string, values ...any) (byPool tallies, linked bool, err error) {
+func (t *tx) readTallies(countsAndSource string, values ...any) (byPool tallies, bunches bunchCounts, err error) {
 	byPool = tallies{}
 	var bucket plan.Bucket
 	var row plan.Tally
-	var nLinked int64
-	err = t.each("SELECT group_id, pool, "+strings.Join(tallyColumns, ", ")+", "+linkedAndSource, values,
-		slices.Concat(args{&bucket.Group.ID, &bucket.Pool}, tallyFields(&row), args{&nLinked}), func() error {
-			byPool[bucket], linked = byPool[bucket].Plus(row), linked || nLinked > 0
-			return nil
-		})
-	return byPool, linked, err
+	var n bunchCounts
+	fields := slices.Concat(args{&bucket.Group.ID, &bucket.Pool}, tallyFields(&row), args{&n.all, &n.linked, &n.mayOverlap})
+	err = t.each("SELECT group_id, pool, "+strings.Join(tallyColumns, ", ")+", "+countsAndSource, values, fields, func() error {
+		byPool[bucket] = byPool[bucket].Plus(row)
+		bunches.all += n.all
+		bunches.linked += n.linked
+		bunches.mayOverlap += n.mayOverlap
+		return nil
+	})
+	return byPool, bunches, err
 }
 
 func (t *tx) clearStaged(u *updateRow) error {

@@ -209,7 +209,7 @@ func (f *fixture) startOf(receipt db.Receipt, err error) int64 {
 }
 
 func (f *fixture) commit(id, update int64) (db.Receipt, error) {
-	return f.Commit(f.t.Context(), id, update, nil)
+	return f.Commit(f.t.Context(), id, update, nil, nil)
 }
 
 func (f *fixture) status(id int64) batch.Batch {

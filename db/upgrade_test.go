@@ -27,10 +27,22 @@ func atSchemaOne(t *testing.T, url string) *fixture {
 	f.ok(err)
 	f.done(migrations.UpTo(t.Context(), 1))
 	f.done(f.Bootstrap(t.Context(), func() ([]byte, error) { return []byte("first"), nil }))
-	f.create(jobs(``))
+	withBunchColumns(f, func() { f.create(jobs(``)) })
 	f.exec("UPDATE jobs SET n_attempts = 2, state = ?", db.RunningCode)
 	writeAsSchemaOne(f)
 	return f
+}
+
+// withBunchColumns lends schema 1 the columns that storing a bunch writes today, while store runs.
+func withBunchColumns(f *fixture, store func()) {
+	columns := [][2]string{{"bunches", "has_files"}, {"staging_counters", "n_bunches"}, {"staging_counters", "n_may_overlap"}}
+	for _, c := range columns {
+		f.exec("ALTER TABLE " + c[0] + " ADD COLUMN " + c[1] + " INTEGER NOT NULL DEFAULT 0")
+	}
+	store()
+	for _, c := range columns {
+		f.exec("ALTER TABLE " + c[0] + " DROP COLUMN " + c[1])
+	}
 }
 
 // writeAsSchemaOne writes the rows as a server does that knows only that schema.

@@ -29,7 +29,9 @@ type faultyStore struct {
 	failPuts atomic.Bool
 	// afterPut runs once, between the next object's write and its transaction.
 	afterPut atomic.Pointer[func()]
-	puts     atomic.Int64
+	// beforeNextRead runs once.
+	beforeNextRead atomic.Pointer[func()]
+	puts           atomic.Int64
 }
 
 func (s *faultyStore) Put(ctx context.Context, key string, data []byte) error {
@@ -45,6 +47,9 @@ func (s *faultyStore) Put(ctx context.Context, key string, data []byte) error {
 }
 
 func (s *faultyStore) ReadRange(ctx context.Context, key string, offset, length int64) ([]byte, error) {
+	if first := s.beforeNextRead.Swap(nil); first != nil {
+		(*first)()
+	}
 	if s.failRead.Swap(false) {
 		return nil, errInjected
 	}

@@ -383,7 +383,8 @@ paths:
       description: |
         For the batch's owner. Its staged jobs become visible together. If `n_jobs` is given neither
         here nor when the batch was created, the commit is a 409 `count_required` when the update
-        is empty or one of its bunches was refused.
+        is empty or one of its bunches was refused. It is a 400 `invalid`, and the update stays open,
+        if two jobs write one file, or one reads what the other writes, and neither depends on the other.
       parameters: [{$ref: "#/components/parameters/Reason"}]
       requestBody: {$ref: "#/components/requestBodies/Commit"}
       responses: &commit-responses

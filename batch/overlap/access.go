@@ -231,8 +231,8 @@ func (c *checker) hasRoom(at place, more int64) bool {
 	if int64(len(c.reads)+len(c.writes))+more <= MaxPaths && c.pathBytes <= maxPathBytes {
 		return true
 	}
-	c.giveUp(at, fmt.Sprintf("%d file paths to compare, or %s of them; give each output a folder of its own, "+
-		"or send the jobs in several requests", MaxPaths, batch.FormatBytes(maxPathBytes)))
+	c.giveUp(at, fmt.Sprintf("%d file paths to compare, or %s of them; give each output a folder of its own",
+		MaxPaths, batch.FormatBytes(maxPathBytes)))
 	return false
 }
 

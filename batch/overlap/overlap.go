@@ -11,6 +11,7 @@ package overlap
 
 import (
 	"fmt"
+	"slices"
 	"sort"
 
 	"example.com/sheaf/batch"
@@ -68,13 +69,34 @@ func (f *Files) Paths(count int64) int64 {
 	return count * int64(len(f.inputs)+len(f.outputs))
 }
 
+// Bytes is about the memory that the spec holds.
+func (s *Spec) Bytes() int64 {
+	const perSpec, perRange, perValue = 192, 16, 64
+	bytes := perSpec + len(s.Name) + perRange*(len(s.Parents)+len(s.EachParents))
+	if s.Files == nil {
+		return int64(bytes)
+	}
+	for _, c := range slices.Concat(s.Files.inputs, s.Files.outputs) {
+		bytes += perValue + len(c.From) + len(c.To)
+	}
+	if array := s.Files.array; array != nil {
+		for name, value := range array.env {
+			bytes += perValue + len(name) + len(value)
+		}
+		for _, item := range array.items {
+			bytes += perValue + len(item)
+		}
+	}
+	return int64(bytes)
+}
+
 // Fault is one job's part in an overlap.
 type Fault struct {
 	// Spec indexes the specs that were checked, and Pointer is relative to that spec.
 	Spec    int
 	Pointer string
 	Detail  string
-	// OverLimit means that the check was given up. Detail then names the limit.
+	// OverLimit means that the check was given up. Detail then names the limit, and how to stay below it.
 	OverLimit bool
 }
 
@@ -147,7 +169,7 @@ func (c *checker) done() bool {
 func (c *checker) giveUpIfSpent(at place) {
 	if c.budget.spent() {
 		c.giveUp(at, fmt.Sprintf("%d steps to compare its jobs' files; name in after the jobs whose files a job reads, "+
-			"start patterns with what tells them apart, or send the jobs in several requests", maxSteps))
+			"start patterns with what tells them apart", maxSteps))
 	}
 }
 

@@ -146,6 +146,18 @@ func (c *checker) forElement(id int64) string {
 	return fmt.Sprintf("for element %d: ", id-spec.IDs.First)
 }
 
+// Describe names the job, or the jobs of the array, for a message.
+func (s *Spec) Describe() string {
+	jobs := "job " + s.IDs.String()
+	if s.IDs.Len() > 1 {
+		jobs = "jobs " + s.IDs.String()
+	}
+	if s.Name == "" {
+		return jobs
+	}
+	return fmt.Sprintf("%s (%s)", jobs, batch.Quote(s.Name))
+}
+
 func (c *checker) describeJob(id int64) string {
 	spec := &c.specs[specOf(c.specs, id)]
 	switch {
@@ -154,5 +166,5 @@ func (c *checker) describeJob(id int64) string {
 	case spec.IDs.Len() > 1:
 		return fmt.Sprintf("element %d of %s", id-spec.IDs.First, batch.Quote(spec.Name))
 	}
-	return fmt.Sprintf("job %d (%s)", id, batch.Quote(spec.Name))
+	return spec.Describe()
 }

@@ -139,8 +139,17 @@ func (a *array) varies(c batch.FileCopy) bool {
 
 // MayOverlap reports whether a spec has an output, or could read a kept folder. If no spec does, Check finds nothing.
 func MayOverlap(spec *batch.Spec) bool {
-	return len(spec.OutputFiles) > 0 || slices.ContainsFunc(spec.InputFiles, func(input batch.FileCopy) bool {
-		read := newTemplate(place{}, input.From, spec.Array != nil)
+	return len(spec.OutputFiles) > 0 || mayReadKept(spec.InputFiles, spec.Array != nil)
+}
+
+// MayReadKept reports whether the spec could read a kept folder, and so meet a job that has no copies.
+func (s *Spec) MayReadKept() bool {
+	return s.Files != nil && mayReadKept(s.Files.inputs, s.Files.array != nil)
+}
+
+func mayReadKept(inputs []batch.FileCopy, inArray bool) bool {
+	return slices.ContainsFunc(inputs, func(input batch.FileCopy) bool {
+		read := newTemplate(place{}, input.From, inArray)
 		return read.mayBeKept()
 	})
 }

@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"slices"
+
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/overlap"
 )
@@ -10,6 +12,14 @@ func (p *Plan) noteFiles(e *entry, spec *batch.Spec) {
 	e.files, e.keepsFiles = overlap.FilesOf(spec), spec.KeepsScratchFiles()
 	p.mayOverlap = p.mayOverlap || overlap.MayOverlap(spec)
 }
+
+// HasFiles reports whether any job has inputs or outputs that the rules on shared paths apply to.
+func (p *Plan) HasFiles() bool {
+	return slices.ContainsFunc(p.entries, func(e entry) bool { return e.files != nil })
+}
+
+// MayOverlap reports whether overlap.MayOverlap holds for any such job.
+func (p *Plan) MayOverlap() bool { return p.mayOverlap }
 
 // IgnoreOverlaps is for a dry run of jobs that were sent without their edges. It would refuse any two
 // that share a file.
@@ -44,7 +54,7 @@ func (p *Plan) refuseOverlaps(start int64, faults *batch.Faults) {
 	for _, fault := range overlap.Check(specs) {
 		pointer := p.pointer(&p.entries[fault.Spec]) + fault.Pointer
 		if fault.OverLimit {
-			faults.OverLimitf(pointer, "%s", fault.Detail)
+			faults.OverLimitf(pointer, "%s, or send the jobs in several updates", fault.Detail)
 		} else {
 			faults.Addf(pointer, "%s", fault.Detail)
 		}

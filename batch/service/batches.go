@@ -38,7 +38,8 @@ func (s *Service) Commit(ctx context.Context, c *Caller, batchID, updateID int64
 	if _, err := s.asOwner(ctx, c, batchID); err != nil {
 		return Reply[batch.Update]{}, err
 	}
-	receipt, err := s.db.Commit(ctx, batchID, updateID, expected)
+	check := func(bunches []db.StagedBunch) error { return s.refuseOverlaps(ctx, c, batchID, updateID, bunches) }
+	receipt, err := s.db.Commit(ctx, batchID, updateID, expected, check)
 	return Reply[batch.Update]{Body: receipt.Reply(), Replayed: receipt.Replayed}, err
 }
 

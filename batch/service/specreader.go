@@ -116,16 +116,22 @@ func (r *SpecReader) find(matches func(*openBunch) bool) *openBunch {
 
 func (r *SpecReader) read(ctx context.Context, at jobAt) (fullSpec, error) {
 	full, err := r.readPlace(ctx, at)
-	switch {
-	case err == nil:
-		return full, nil
-	case isLost(err):
-		return full, batch.Errorf(batch.CodeDamaged, "the spec of job %d of batch %d is missing or damaged in the object store; an administrator should run `sheaf admin check`",
-			at.jobID, at.batchID).Because(err)
-	case errors.Is(err, specstore.ErrNewerFormat):
-		return full, batch.Errorf(batch.CodeUnavailable, "this job was stored by a newer version of Sheaf than this server runs").Because(err)
+	if err != nil {
+		return full, specError(err, fmt.Sprintf("job %d of batch %d", at.jobID, at.batchID))
 	}
-	return full, storeUnavailable(err)
+	return full, nil
+}
+
+// specError is the reply for an error in reading the spec of the job that is described.
+func specError(err error, job string) error {
+	switch {
+	case isLost(err):
+		return batch.Errorf(batch.CodeDamaged, "the spec of %s is missing or damaged in the object store; "+
+			"an administrator should run `sheaf admin check`", job).Because(err)
+	case errors.Is(err, specstore.ErrNewerFormat):
+		return batch.Errorf(batch.CodeUnavailable, "this job was stored by a newer version of Sheaf than this server runs").Because(err)
+	}
+	return storeUnavailable(err)
 }
 
 // isLost reports whether an error from the store is one that trying again will not mend.

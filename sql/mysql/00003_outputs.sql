@@ -2,7 +2,7 @@
 -- keep their objects alive, so oldest_compatible_schema rises.
 --
 -- Each ALTER is prepared only if it is still to be done, so the file is safe to run again after a
--- crash. Neither copies the table or blocks writes to it.
+-- crash. None copies its table or blocks writes to it.
 
 -- +goose NO TRANSACTION
 -- +goose Up
@@ -24,6 +24,26 @@ SET @change = IF(
           WHERE table_schema = DATABASE() AND table_name = 'file_parts' AND index_name = 'file_parts_by_job'),
   'DO 0',
   'ALTER TABLE file_parts ADD KEY file_parts_by_job (batch_id, job_id)');
+PREPARE change_table FROM @change;
+EXECUTE change_table;
+
+-- Whether any job of the bunch has inputs or outputs, other than a job from Hail's routes.
+SET @change = IF(
+  EXISTS (SELECT 1 FROM information_schema.columns
+          WHERE table_schema = DATABASE() AND table_name = 'bunches' AND column_name = 'has_files'),
+  'DO 0',
+  'ALTER TABLE bunches ADD COLUMN has_files BOOL NOT NULL DEFAULT FALSE');
+PREPARE change_table FROM @change;
+EXECUTE change_table;
+
+-- An open update's bunches, and those of them that have an output or may read a job's kept folder.
+-- Each bunch counts in one row. The sums tell a commit whether it must compare the jobs' files.
+SET @change = IF(
+  EXISTS (SELECT 1 FROM information_schema.columns
+          WHERE table_schema = DATABASE() AND table_name = 'staging_counters' AND column_name = 'n_bunches'),
+  'DO 0',
+  'ALTER TABLE staging_counters ADD COLUMN n_bunches BIGINT NOT NULL DEFAULT 0,
+     ADD COLUMN n_may_overlap BIGINT NOT NULL DEFAULT 0');
 PREPARE change_table FROM @change;
 EXECUTE change_table;
 

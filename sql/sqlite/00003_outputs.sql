@@ -8,6 +8,10 @@ ALTER TABLE file_parts ADD COLUMN is_folder INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE file_parts ADD COLUMN link BLOB;
 CREATE INDEX file_parts_by_job ON file_parts (batch_id, job_id);
 
+ALTER TABLE bunches ADD COLUMN has_files INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE staging_counters ADD COLUMN n_bunches INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE staging_counters ADD COLUMN n_may_overlap INTEGER NOT NULL DEFAULT 0;
+
 CREATE TABLE staged_parts (
   batch_id    INTEGER NOT NULL,
   path        TEXT NOT NULL,

@@ -1,0 +1,43 @@
+package db
+
+import "example.com/sheaf/batch"
+
+// StagedBunch is a bunch of an open update.
+type StagedBunch struct {
+	IDs    batch.IDRange
+	Object string
+	// HasFiles is Plan.HasFiles.
+	HasFiles bool
+}
+
+// FileCheck returns an error if an update must not be committed because of the files that its jobs
+// share. It gets all of the update's bunches, in order of id, and is called with no lock held.
+type FileCheck func([]StagedBunch) error
+
+// uncheckedError rolls a commit back, so that its FileCheck can run without holding locks.
+type uncheckedError struct {
+	bunches []StagedBunch
+	jobs    int64
+}
+
+func (*uncheckedError) Error() string { return "the files of the update's jobs have not been compared" }
+
+// askForFileCheck returns the uncheckedError for an update that has all of its size jobs.
+func (t *tx) askForFileCheck(u *updateRow, size int64) error {
+	unchecked := &uncheckedError{}
+	query := "SELECT start_job_id, start_job_id + n_jobs - 1, object_name, has_files FROM bunches WHERE batch_id = ? AND " +
+		between("start_job_id", u.ids()) + " AND state = ? ORDER BY start_job_id"
+	var b StagedBunch
+	err := t.each(query, args{u.batchID, bunchWhole}, args{&b.IDs.First, &b.IDs.Last, &b.Object, &b.HasFiles}, func() error {
+		unchecked.bunches = append(unchecked.bunches, b)
+		unchecked.jobs += b.IDs.Len()
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if unchecked.jobs != size {
+		return damaged("an update's staging counter", nil)
+	}
+	return unchecked
+}
