@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"example.com/sheaf/batch/executor/kube/termination"
 	"example.com/sheaf/batch/executor/transfer"
 )
 
@@ -84,7 +85,7 @@ func TestALongReportStillSaysWhatMatters(t *testing.T) {
 	long := strings.Repeat("<", 5000)
 	message := Report{Copied: true, Notes: []string{"first " + long, long, long}, Failure: "why " + long}.encode()
 	got, ok := ParseReport(string(message))
-	if len(message) > maxMessageBytes || !ok || !got.Copied || !strings.HasPrefix(got.Failure, "why <") || !strings.HasPrefix(got.Notes[0], "first <") {
+	if len(message) > termination.MaxBytes || !ok || !got.Copied || !strings.HasPrefix(got.Failure, "why <") || !strings.HasPrefix(got.Notes[0], "first <") {
 		t.Errorf("%d bytes read back as %+v", len(message), got)
 	}
 }

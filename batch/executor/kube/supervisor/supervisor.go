@@ -8,12 +8,11 @@
 package supervisor
 
 import (
-	"encoding/json"
 	"errors"
 	"flag"
-	"strings"
 	"time"
 
+	"example.com/sheaf/batch/executor/kube/termination"
 	"example.com/sheaf/batch/executor/transfer"
 )
 
@@ -96,33 +95,24 @@ type Report struct {
 	LogLines int64 `json:"log_lines,omitempty"`
 }
 
-const (
-	// reportPrefix tells a report from what a job may have written to the same file.
-	reportPrefix = "sheaf-report "
-	// maxMessageBytes is where Kubernetes cuts the termination messages of a pod of three containers.
-	maxMessageBytes = 4 << 10
-)
+// reportPrefix tells a report from what a job may have written to the same file.
+const reportPrefix = "sheaf-report "
 
-// encode shortens the report's texts until it fits in a termination message.
-func (r Report) encode() []byte {
-	for {
-		text, _ := json.Marshal(r) // nothing in a Report can fail
-		if len(reportPrefix)+len(text) <= maxMessageBytes {
-			return append([]byte(reportPrefix), text...)
-		}
-		r.CannotRun = r.CannotRun[:len(r.CannotRun)/2]
-		r.CutOff = r.CutOff[:len(r.CutOff)/2]
+// Shorter implements termination.Report. It cuts the longer text, so that neither is lost.
+func (r Report) Shorter() Report {
+	if len(r.CannotRun) > len(r.CutOff) {
+		r.CannotRun = termination.Halve(r.CannotRun)
+	} else {
+		r.CutOff = termination.Halve(r.CutOff)
 	}
+	return r
 }
+
+func (r Report) encode() []byte { return termination.Encode(reportPrefix, r) }
 
 // ParseReport reads a termination message. ok is false if the supervisor did not write it.
 func ParseReport(message string) (report Report, ok bool) {
-	text, ok := strings.CutPrefix(message, reportPrefix)
-	if !ok {
-		return Report{}, false
-	}
-	err := json.Unmarshal([]byte(text), &report)
-	return report, err == nil
+	return termination.Parse[Report](reportPrefix, message)
 }
 
 // containerExitCode is 0 only for a success, so that a report that is lost cannot hide a failure.

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"example.com/sheaf/batch/executor/kube/termination"
 	"example.com/sheaf/batch/executor/transfer"
 )
 
@@ -25,7 +26,7 @@ func TestArgsThatLookLikeFlagsStayText(t *testing.T) {
 func TestLongReportFitsATerminationMessage(t *testing.T) {
 	message := Report{ExitCode: 3, CutOff: "gzip " + strings.Repeat("<", 5000)}.encode()
 	got, ok := ParseReport(string(message))
-	if len(message) > maxMessageBytes || !ok || got.ExitCode != 3 || !strings.HasPrefix(got.CutOff, "gzip <") {
+	if len(message) > termination.MaxBytes || !ok || got.ExitCode != 3 || !strings.HasPrefix(got.CutOff, "gzip <") {
 		t.Errorf("got %+v from %d bytes", got, len(message))
 	}
 }
