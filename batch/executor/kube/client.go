@@ -79,11 +79,20 @@ func (c client) get(ctx context.Context, o object, into runtime.Object) error {
 type fields = map[string]any
 
 func (c client) patch(ctx context.Context, o object, kind types.PatchType, change fields) error {
+	return c.patchInto(ctx, o, kind, change, nil)
+}
+
+// patchInto also reads the object as the patch left it, unless into is nil.
+func (c client) patchInto(ctx context.Context, o object, kind types.PatchType, change fields, into runtime.Object) error {
 	body, err := json.Marshal(change)
 	if err != nil {
 		return err
 	}
-	return o.of(c.Patch(kind)).Body(body).Timeout(requestTimeout).Do(ctx).Error()
+	reply := o.of(c.Patch(kind)).Body(body).Timeout(requestTimeout).Do(ctx)
+	if into == nil {
+		return reply.Error()
+	}
+	return reply.Into(into)
 }
 
 func (c client) delete(ctx context.Context, o object) error {

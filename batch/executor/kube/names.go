@@ -21,6 +21,8 @@ const (
 	labelServes = "sheaf/serves"
 	// labelDedicated is on nodes, as both a label and a taint.
 	labelDedicated = "sheaf/dedicated"
+	// labelUnstored is on a pod that is kept because its files could not be stored.
+	labelUnstored = "sheaf/unstored"
 
 	annotationName = "sheaf/job-name"
 	annotationUser = "sheaf/user"
@@ -31,6 +33,8 @@ const (
 	annotationOutputs = "sheaf/outputs"
 	// annotationSignals counts the times that annotationOutputs was set. Nothing reads it.
 	annotationSignals = "sheaf/outputs-signals"
+	// annotationUnstored comes with labelUnstored, and holds the report of the container that copies the outputs.
+	annotationUnstored = "sheaf/unstored-report"
 	// annotationScript holds the text of a script that the kubelet writes to a file.
 	annotationScript = "sheaf/script"
 	// annotationSupervised is on a pod whose job container starts with the supervisor.

@@ -63,8 +63,13 @@ func withOutputs(pod *corev1.Pod, result batch.Result) batch.Result {
 	return result
 }
 
-// outputsReport is what the container that copies the outputs said, if it has ended.
+// outputsReport is what the container that copies the outputs said, if it has ended or given up.
 func outputsReport(pod *corev1.Pod) podfiles.Report {
+	if holdsScratch(pod) {
+		report, _ := podfiles.ParseReport(pod.Annotations[annotationUnstored]) // it was parsed before it was put there
+		report.Failure += "; " + howToFetch(pod)
+		return report
+	}
 	end := endOf(pod, outputsContainer)
 	if end == nil {
 		return podfiles.Report{}

@@ -57,3 +57,21 @@ func TestOnlyAnOlderLeaderTakesANewPodForLost(t *testing.T) {
 		t.Errorf("the annotations %v give the verdict %v", pod.Annotations, verdictOn(pod))
 	}
 }
+
+func TestAnyLeaderReadsTheResultOfAPodThatHoldsScratch(t *testing.T) {
+	const marks = `name: p, namespace: ns, labels: {sheaf/unstored: "true"}, ` +
+		`annotations: {sheaf/unstored-report: 'sheaf-outputs {"failure": "no room"}'}`
+	const kept = "no room; its files stay in the pod p of the namespace ns"
+	for _, c := range []struct{ metadata, job, want string }{
+		{marks, "exitCode: 0", "copy_failed " + kept},
+		{marks, "exitCode: 3", "exited " + kept},
+		{marks + `, deletionTimestamp: "2026-01-01T00:00:00Z"`, "exitCode: 0", "lost the pod was deleted"},
+	} {
+		pod := podFrom(t, "metadata: {"+c.metadata+"}, spec: {containers: [{name: job}, {name: outputs}]}, "+
+			"status: {phase: Running, containerStatuses: ["+ended("job", c.job)+", {name: outputs, state: {running: {}}}]}")
+		result := resultOf(pod, limits{})
+		if got := fmt.Sprint(result.Outcome, " ", result.Message); !strings.HasPrefix(got, c.want) || result.OutputsCopied {
+			t.Errorf("got %+v, want %q", result, c.want)
+		}
+	}
+}

@@ -63,6 +63,11 @@ type run struct {
 	// signals counts the times that the outputs were signalled, and nextSignal is when to do so again.
 	signals    int
 	nextSignal time.Time
+	// nextCopierCheck is when to look whether the copy of the outputs has been given up, and copierPause the wait for it.
+	nextCopierCheck time.Time
+	copierPause     time.Duration
+	// markedUnstored is true once the pod has been given labelUnstored, though the watch may not have told of it yet.
+	markedUnstored bool
 	// notes are lines about the outputs, for the end of the log.
 	notes []string
 	// madeConfigMap is true once the ConfigMap of a long script is known to exist.
@@ -187,10 +192,10 @@ func (r *run) refresh(held context.Context, now time.Time) {
 	}
 }
 
-// over reports whether nothing of the pod runs any more, or its node has been waited for enough.
+// over reports whether the pod has no more work to do, or its node has been waited for enough.
 func (r *run) over(now time.Time) bool {
 	deleted := r.pod.DeletionTimestamp
-	return r.gone || hasEnded(r.pod) ||
+	return r.gone || hasEnded(r.pod) || holdsScratch(r.pod) ||
 		deleted != nil && (r.pod.Spec.NodeName == "" || r.reached(deleted.Add(nodePatience), now)) ||
 		r.verdict != nil && r.reached(r.giveUp, now)
 }
@@ -219,8 +224,19 @@ func (r *run) step(held context.Context, stopping bool, now time.Time) error {
 	if job.Running != nil {
 		r.out.follow()
 	}
-	if r.verdict != nil {
+	isCopying := endOf(r.pod, jobContainer) != nil && stateOf(r.pod, outputsContainer).Running != nil
+	isEnding := stopping || r.verdict != nil || verdictOn(r.pod) != nil || r.pod.DeletionTimestamp != nil
+	if isCopying && !isEnding && !r.markedUnstored {
+		err := r.checkCopier(held, now)
+		if err != nil {
+			return err
+		}
+	}
+	if r.verdict != nil || r.markedUnstored {
 		return nil
+	}
+	if delay.kind == blocked && r.pod.Spec.NodeName == "" {
+		delay.detail = r.withUnstoredPods(delay.detail)
 	}
 	if stateOf(r.pod, inputsContainer).Running != nil {
 		r.failingSince = time.Time{} // the job's own image gets a whole wait

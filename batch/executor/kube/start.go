@@ -28,7 +28,7 @@ func (r *run) start(ctx, held context.Context) error {
 			}
 		}
 		if passing(err) && time.Since(r.began) > blockedAfter && !r.aborted(held) {
-			r.tellWaiting("the pod cannot be created yet: " + briefly(err))
+			r.tellWaiting(r.withUnstoredPods("the pod cannot be created yet: " + briefly(err)))
 		}
 		return unlessGone(err)
 	})

@@ -103,8 +103,9 @@ type limits struct {
 }
 
 // resultOf judges a pod that has ended, or been given up, and that Sheaf did not stop.
+// One that only holds its scratch counts as ended.
 func resultOf(pod *corev1.Pod, l limits) batch.Result {
-	if result, ok := disruptionOf(pod); ok {
+	if result, ok := disruptionOf(pod); ok && !holdsScratch(pod) {
 		return result
 	}
 	if inputs := endOf(pod, inputsContainer); inputs != nil && failed(inputs) {

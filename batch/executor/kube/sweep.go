@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/cache"
@@ -49,12 +50,19 @@ func (e *Executor) Release(id executor.ID) {
 	}
 }
 
-// remove deletes an object. A pod's claim belongs to the pod, so Kubernetes deletes that too.
+// remove deletes an object, unless it is a pod with files that could not be stored. A pod's claim
+// belongs to the pod, so Kubernetes deletes that too.
 func (e *Executor) remove(ctx context.Context, o object) error {
 	if o.resource == pods {
 		release := fields{"metadata": fields{"$deleteFromPrimitiveList/finalizers": []string{finalizer}}}
-		if err := e.client.patch(ctx, o, types.StrategicMergePatchType, release); err != nil {
+		// The reply decides, because the watch may not have told of the pod's latest labels.
+		pod := &corev1.Pod{}
+		err := e.client.patchInto(ctx, o, types.StrategicMergePatchType, release, pod)
+		if err != nil {
 			return unlessGone(err)
+		}
+		if isUnstored(pod) {
+			return e.setAside(ctx, o)
 		}
 	}
 	return e.client.delete(ctx, o)

@@ -37,7 +37,11 @@ type follower struct {
 	removed *corev1.Pod
 }
 
-const ownerIndex = "owner"
+const (
+	ownerIndex = "owner"
+	// unstoredKey, in that index, has the pods that were set aside and have no attempt any more.
+	unstoredKey = "unstored"
+)
 
 func watchCluster(ctx context.Context, c client, config Config, log *slog.Logger) *view {
 	v := &view{warnings: map[string]cache.SharedIndexInformer{}, followers: map[object][]*follower{}}
@@ -104,6 +108,9 @@ func ownerKeys(item any) ([]string, error) {
 	}
 	if id, ok := ownerOf(item.(metav1.Object).GetLabels()); ok {
 		return []string{ownerKey(id)}, nil
+	}
+	if pod, ok := item.(*corev1.Pod); ok && holdsScratch(pod) {
+		return []string{unstoredKey}, nil
 	}
 	return nil, nil
 }
@@ -214,6 +221,14 @@ func (v *view) owners() map[executor.ID][]object {
 		}
 	}
 	return all
+}
+
+func (v *view) countUnstored() (count int) {
+	for _, informer := range v.pods {
+		names, _ := informer.GetIndexer().IndexKeys(ownerIndex, unstoredKey) // the index exists
+		count += len(names)
+	}
+	return count
 }
 
 func objectOf(item any) object {

@@ -5,10 +5,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -71,11 +73,12 @@ type Pod struct {
 	Snapshot, Report string
 	// Supervisor is the value of InstallVar, and Ended is supervisor.EndedPath.
 	Supervisor, Ended string
+	Stdout            io.Writer
 }
 
 // ThisPod is the one that this process runs in.
 func ThisPod() Pod {
-	p := Pod{Scratch: batch.ScratchPath, Credentials: batch.CredentialsPath, Signal: SignalPath}
+	p := Pod{Scratch: batch.ScratchPath, Credentials: batch.CredentialsPath, Signal: SignalPath, Stdout: os.Stdout}
 	p.Snapshot, p.Report = path.Join(path.Dir(supervisor.Path), "inputs.json"), corev1.TerminationMessagePathDefault
 	p.Supervisor, p.Ended = os.Getenv(InstallVar), supervisor.EndedPath
 	for _, s := range p.settings() {
@@ -127,8 +130,12 @@ func (p Pod) shareScratch() error {
 	})
 }
 
-// Outputs waits for the signal, and then copies files out of scratch if it says to.
+// Outputs waits for the signal, and then copies files out of scratch if it says to. If they cannot be
+// stored, it stays until it is stopped, and meanwhile a second call with ArchiveFlag fetches them.
 func (p Pod) Outputs(ctx context.Context, planArgs []string) error {
+	if slices.Equal(planArgs, []string{ArchiveFlag}) {
+		return p.archiveScratch(ctx)
+	}
 	signal, err := p.awaitSignal(ctx)
 	if err != nil {
 		return err
@@ -154,6 +161,9 @@ func (p Pod) Outputs(ctx context.Context, planArgs []string) error {
 	report := Report{Copied: copied.Copied, Notes: copied.Notes}
 	if err != nil {
 		report.Failure = err.Error()
+	}
+	if copied.Unstored && ctx.Err() == nil {
+		err = errors.Join(err, p.holdScratch(ctx, report))
 	}
 	if copied.Unstored {
 		report.Failure += "; the files are deleted with the pod"
