@@ -18,8 +18,8 @@ type Audit struct {
 	Problems []string
 	// Objects are the objects that the batch's rows point at, with the number of jobs that each must hold.
 	Objects []StoredObject
-	// Parts are those of its files and logs.
-	Parts []Part
+	// Chunks are those of its files and logs.
+	Chunks []Chunk
 }
 
 // StoredObject names an object and the number of jobs in it.
@@ -63,8 +63,8 @@ func (d *DB) Audit(ctx context.Context, report func(Audit) error) error {
 	}
 }
 
-// ProjectParts returns the parts of all projects' files.
-func (d *DB) ProjectParts(ctx context.Context) (parts []Part, err error) {
+// ProjectChunks returns the parts of all projects' files.
+func (d *DB) ProjectChunks(ctx context.Context) (parts []Chunk, err error) {
 	err = d.read(ctx, func(t *tx) error {
 		parts, err = collect(t, "SELECT "+partColumns+" FROM file_parts WHERE batch_id < 0 AND object_name <> ''", nil, partFields)
 		return err
@@ -137,7 +137,7 @@ func (a *auditor) listOtherObjects() (err error) {
 	}
 	const withObjects = " WHERE batch_id = ? AND object_name <> ''"
 	query := "SELECT " + partColumns + " FROM file_parts" + withObjects + " UNION ALL SELECT " + partColumns + " FROM staged_parts" + withObjects
-	a.Parts, err = collect(a.tx, query, args{a.BatchID, a.BatchID}, partFields)
+	a.Chunks, err = collect(a.tx, query, args{a.BatchID, a.BatchID}, partFields)
 	return err
 }
 

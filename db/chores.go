@@ -11,8 +11,8 @@ const (
 	cancelRows = 2000
 )
 
-// Chores lists some of the batches above after that have background work, in order of id.
-func (d *DB) Chores(ctx context.Context, after int64) (batchIDs []int64, err error) {
+// BackgroundTasks lists some of the batches above after that have background work, in order of id.
+func (d *DB) BackgroundTasks(ctx context.Context, after int64) (batchIDs []int64, err error) {
 	err = d.read(ctx, func(t *tx) error {
 		batchIDs, err = column[int64](t, "SELECT batch_id FROM chores WHERE batch_id > ? ORDER BY batch_id LIMIT 100", after)
 		return err
@@ -20,9 +20,9 @@ func (d *DB) Chores(ctx context.Context, after int64) (batchIDs []int64, err err
 	return batchIDs, err
 }
 
-// DoChore does one small step of a batch's background work and reports whether it found any.
+// StepBackgroundTask does one small step of a batch's background work and reports whether it found any.
 // Any number of servers may call it at once.
-func (d *DB) DoChore(ctx context.Context, batchID int64) (worked bool, err error) {
+func (d *DB) StepBackgroundTask(ctx context.Context, batchID int64) (worked bool, err error) {
 	err = d.write(ctx, func(t *tx) error {
 		b, err := t.anyBatch(batchID, exclusive)
 		switch {

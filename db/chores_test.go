@@ -63,7 +63,7 @@ func TestAChainIsCancelledInSeveralSteps(t *testing.T) {
 		}
 		id := f.create(jobs(chain...))
 		f.ok(f.EndJob(t.Context(), id, 1, false))
-		f.done(f.DoChore(t.Context(), id))
+		f.done(f.StepBackgroundTask(t.Context(), id))
 		f.wantStatus(id, batch.StateRunning, 120, 0)
 		f.doChores()
 		f.wantJobs(id, "Failed 1, Cancelled 2-120")

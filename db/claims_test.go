@@ -63,7 +63,7 @@ func TestRequestsThatAreReallyLarge(t *testing.T) {
 		f.done(f.Cancel(t.Context(), id))
 		for worked := true; worked; {
 			var err error
-			worked, err = f.DoChore(t.Context(), id)
+			worked, err = f.StepBackgroundTask(t.Context(), id)
 			f.ok(err)
 		}
 		f.wantJobs(id, "Ready 10302, Cancelled 1-10301")

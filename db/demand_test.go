@@ -15,7 +15,7 @@ import (
 )
 
 // inRound does something to a batch's first n Ready jobs, in the round that starts them.
-func (f *fixture) inRound(id int64, n int, then func(*db.Round, []db.Claim) error) {
+func (f *fixture) inRound(id int64, n int, then func(*db.Round, []db.RunningAttempt) error) {
 	f.t.Helper()
 	lease, err := f.Lease(f.t.Context())
 	f.ok(err)
@@ -98,8 +98,8 @@ func TestDemandIsExactWhenJobsAreFew(t *testing.T) {
 					f.done(f.add(id, 2, `"name":"staged",`+span(start, start+49)))
 				}
 				f.done(f.add(id, db.NewUpdate, `"name":"late"`))
-				f.inRound(id, 3, func(r *db.Round, claims []db.Claim) error {
-					return r.Finish(id, []db.Ending{{Claim: claims[0], Result: batch.Result{Outcome: batch.OutcomeLost}, EndedAt: f.now(), Retry: &db.Retry{Delay: time.Hour}}})
+				f.inRound(id, 3, func(r *db.Round, claims []db.RunningAttempt) error {
+					return r.Finish(id, []db.EndedAttempt{{RunningAttempt: claims[0], Result: batch.Result{Outcome: batch.OutcomeLost}, EndedAt: f.now(), Retry: &db.Retry{Delay: time.Hour}}})
 				})
 				f.advance(time.Minute)
 				queues := f.demand()

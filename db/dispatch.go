@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 // Round is one transaction of the driver, in which it records how attempts ended and claims jobs
@@ -62,21 +62,21 @@ func (r *Round) batch(id int64) (*roundBatch, error) {
 	return r.batches[id], err
 }
 
-// Standing returns a batch's standing as the round has left it so far, without Stopping.
-func (r *Round) Standing(batchID int64) (Standing, error) {
+// Snapshot returns a batch's standing as the round has left it so far, without Stopping.
+func (r *Round) Snapshot(batchID int64) (BatchSnapshot, error) {
 	b, err := r.batch(batchID)
 	if b == nil {
-		return Standing{BatchID: batchID, Gone: true}, err
+		return BatchSnapshot{BatchID: batchID, Deleted: true}, err
 	}
-	return Standing{BatchID: batchID, UserID: b.b.userID, ProjectID: b.b.projectID, Priority: b.b.priority,
-		HasReady: b.b.counts.Ready > 0, Running: b.b.counts.Running > 0, Cancelled: b.b.cancelled, Halted: b.b.halted}, nil
+	return BatchSnapshot{BatchID: batchID, UserID: b.b.userID, ProjectID: b.b.projectID, Priority: b.b.priority,
+		HasReady: b.b.counts.Ready > 0, Running: b.b.counts.Running > 0, Cancelled: b.b.cancelled, OverBudget: b.b.halted}, nil
 }
 
-// Claim is an attempt that has been recorded as running.
-type Claim struct {
+// RunningAttempt is an attempt that has been recorded as running.
+type RunningAttempt struct {
 	BatchID, JobID    int64
 	UserID, ProjectID int64
-	// Instance is as in executor.ID.
+	// Instance is as in lifecycle.AttemptID.
 	Instance, Number int
 	// Try counts the attempts since the job was submitted or rerun, this one included.
 	Try       int
@@ -89,19 +89,19 @@ type Claim struct {
 }
 
 // ID names the attempt.
-func (c Claim) ID() executor.ID {
-	return executor.ID{BatchID: c.BatchID, JobID: c.JobID, Instance: c.Instance, Number: c.Number}
+func (c RunningAttempt) ID() lifecycle.AttemptID {
+	return lifecycle.AttemptID{BatchID: c.BatchID, JobID: c.JobID, Instance: c.Instance, Number: c.Number}
 }
 
-func (b *batchRow) claimOf(j *jobRow) Claim {
-	return Claim{BatchID: b.id, JobID: j.id, UserID: b.userID, ProjectID: b.projectID, Number: j.attempts, Try: j.attempts - max(j.earlier, 0),
+func (b *batchRow) claimOf(j *jobRow) RunningAttempt {
+	return RunningAttempt{BatchID: b.id, JobID: j.id, UserID: b.userID, ProjectID: b.projectID, Number: j.attempts, Try: j.attempts - max(j.earlier, 0),
 		Shape: j.shape, AlwaysRun: j.alwaysRun, Changed: j.version > 1, Rerun: j.earlier >= 0, StartedAt: j.since}
 }
 
 // Start claims jobs that Peek returned for the batch.
-func (r *Round) Start(batchID int64, jobIDs []int64) ([]Claim, error) {
+func (r *Round) Start(batchID int64, jobIDs []int64) ([]RunningAttempt, error) {
 	b, now := r.batches[batchID], r.t.db.now()
-	jobs, claims := make([]jobRow, len(jobIDs)), make([]Claim, len(jobIDs))
+	jobs, claims := make([]jobRow, len(jobIDs)), make([]RunningAttempt, len(jobIDs))
 	b.dirty = true
 	for i, id := range jobIDs {
 		jobs[i] = *b.peeked[id]
@@ -111,8 +111,8 @@ func (r *Round) Start(batchID int64, jobIDs []int64) ([]Claim, error) {
 	return claims, b.move(jobs, fmt.Sprintf(", n_attempts = n_attempts + 1, since = %d", now), func(j *jobRow) progress { return j.in(jobRunning) })
 }
 
-// Claims returns a batch's running attempts.
-func (d *DB) Claims(ctx context.Context, batchID int64) (claims []Claim, err error) {
+// RunningAttempts returns a batch's running attempts.
+func (d *DB) RunningAttempts(ctx context.Context, batchID int64) (claims []RunningAttempt, err error) {
 	err = d.snapshot(ctx, func(t *tx) error {
 		b, err := t.anyBatch(batchID, unlocked)
 		if b == nil {
@@ -152,14 +152,14 @@ func (r *Round) SetRunningCost(byBatch, byProject map[int64]float64) error {
 	return r.t.exec("UPDATE projects SET running_cost = 0 WHERE running_cost <> 0 AND id NOT IN (" + numberList(ids) + ")")
 }
 
-// Runner is whom a batch's jobs run as.
-type Runner struct {
+// JobOwner is whom a batch's jobs run as.
+type JobOwner struct {
 	User, Project string
 	Admin         bool
 }
 
-// Runner looks up a claim's user and project.
-func (d *DB) Runner(ctx context.Context, c Claim) (r Runner, err error) {
+// JobOwner looks up a claim's user and project.
+func (d *DB) JobOwner(ctx context.Context, c RunningAttempt) (r JobOwner, err error) {
 	err = d.read(ctx, func(t *tx) error {
 		_, err := t.one("SELECT u.name, p.name, u.admin AND NOT u.disabled FROM users u, projects p WHERE u.id = ? AND p.id = ?",
 			args{c.UserID, c.ProjectID}, &r.User, &r.Project, &r.Admin)

@@ -6,11 +6,11 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
-// Part is a stretch of a file or a log.
-type Part struct {
+// Chunk is a stretch of a file or a log.
+type Chunk struct {
 	Start, Size int64
 	Checksum    uint32
 	Written     time.Time
@@ -21,22 +21,37 @@ type Part struct {
 
 const partColumns = "start, size, checksum, object_name"
 
-func partFields(p *Part) args { return args{&p.Start, &p.Size, &p.Checksum, &p.Object} }
+func partFields(p *Chunk) args { return args{&p.Start, &p.Size, &p.Checksum, &p.Object} }
 
 func newLogRows() *valueRows {
 	return &valueRows{table: "file_parts", columns: "batch_id, kind, path, executable, written_at, " + partColumns}
 }
 
-func (r *valueRows) addLogPart(attempt executor.ID, p Part) *valueRows {
+func (r *valueRows) addLogPart(attempt lifecycle.AttemptID, p Chunk) *valueRows {
 	return r.add(attempt.BatchID, logPart, logPath(attempt), false, p.Written.UnixMilli(), p.Start, p.Size, int64(p.Checksum), p.Object)
 }
 
+// FileInfo describes a file, a folder that a job left empty, or a symbolic link.
+type FileInfo struct {
+	Path       string
+	Size       int64
+	Executable bool
+	// Modified is the modification time that the file had in the job that wrote it, or is zero.
+	Modified time.Time
+	IsFolder bool
+	// Link is the text of a symbolic link.
+	Link string
+}
+
+// IsRegular reports whether the file has content.
+func (f FileInfo) IsRegular() bool { return !f.IsFolder && f.Link == "" }
+
 // Entry is a file, an empty folder or a link, as it is stored.
 type Entry struct {
-	executor.File
+	FileInfo
 	Written time.Time
-	// Parts has at least one, which for a folder or a link has no object. A listing leaves it out.
-	Parts []Part
+	// Chunks has at least one, which for a folder or a link has no object. A listing leaves it out.
+	Chunks []Chunk
 }
 
 // entryColumns are those that file_parts and staged_parts have in common, but for their owners.
@@ -48,7 +63,7 @@ func (r *valueRows) addEntry(owner args, e Entry) *valueRows {
 	if !e.Modified.IsZero() {
 		modifiedAt = new(e.Modified.UnixMicro())
 	}
-	for _, p := range e.Parts {
+	for _, p := range e.Chunks {
 		entry := args{e.Path, e.Executable, modifiedAt, e.IsFolder, blobOrNull([]byte(e.Link)), p.Written.UnixMilli()}
 		r.add(slices.Concat(owner, entry, args{p.Start, p.Size, int64(p.Checksum), p.Object})...)
 	}
@@ -142,7 +157,7 @@ func (d *DB) DeleteFiles(ctx context.Context, f Folder, path string) error {
 
 // checkFresh refuses an entry that was begun before notBefore, since the sweeper may have taken its objects.
 func (e Entry) checkFresh(notBefore time.Time) error {
-	if e.Parts[0].Written.Before(notBefore) {
+	if e.Chunks[0].Written.Before(notBefore) {
 		return batch.Errorf(batch.CodeUnavailable, "the upload took longer than half the backup window, and was not kept")
 	}
 	return nil
@@ -166,15 +181,15 @@ func (d *DB) PutFile(ctx context.Context, f Folder, e Entry, notBefore time.Time
 func (d *DB) File(ctx context.Context, f Folder, path string) (*Entry, error) {
 	var scanned scannedEntry
 	err := d.read(ctx, func(t *tx) (err error) {
-		scanned.Parts, err = collect(t, "SELECT "+entryColumns+" FROM file_parts"+t.useIndex("file_parts", primaryKey)+
+		scanned.Chunks, err = collect(t, "SELECT "+entryColumns+" FROM file_parts"+t.useIndex("file_parts", primaryKey)+
 			" WHERE batch_id = ? AND kind = ? AND path = ? ORDER BY start",
-			args{f, filePart, path}, func(p *Part) args { return append(scanned.fields(), partFields(p)...) })
+			args{f, filePart, path}, func(p *Chunk) args { return append(scanned.fields(), partFields(p)...) })
 		return err
 	})
-	if err != nil || len(scanned.Parts) == 0 {
+	if err != nil || len(scanned.Chunks) == 0 {
 		return nil, err
 	}
-	last := scanned.Parts[len(scanned.Parts)-1]
+	last := scanned.Chunks[len(scanned.Chunks)-1]
 	scanned.Size = last.Start + last.Size
 	return new(scanned.entry()), nil
 }

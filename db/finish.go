@@ -11,11 +11,11 @@ import (
 	"example.com/sheaf/batch"
 )
 
-// Ending is how an attempt ended, and what should follow.
-type Ending struct {
+// EndedAttempt is how an attempt ended, and what should follow.
+type EndedAttempt struct {
 	// Claim has the shape that the attempt really got. LimitedShapeID is that shape's id, from
 	// ShapeID, if it is less than the job's, and otherwise 0.
-	Claim
+	RunningAttempt
 	LimitedShapeID int64
 	Result         batch.Result
 	Caveats        batch.Caveats
@@ -25,7 +25,7 @@ type Ending struct {
 	Retry *Retry
 	// LogEnd is the last part of the log, if there is one. It always has Bytes, which stay in the log's
 	// tail if it has no Object to rely on. HasTail says that the Object stands in for rows of AppendLog.
-	LogEnd  *Part
+	LogEnd  *Chunk
 	HasTail bool
 }
 
@@ -47,7 +47,7 @@ func (d *DB) ShapeID(ctx context.Context, shape batch.Shape) (int64, error) {
 
 // Finish records endings of one batch. One that has been recorded before is passed over, so a
 // round whose commit went unanswered can be repeated.
-func (r *Round) Finish(batchID int64, endings []Ending) error {
+func (r *Round) Finish(batchID int64, endings []EndedAttempt) error {
 	b, err := r.batch(batchID)
 	if err != nil {
 		return err
@@ -58,7 +58,7 @@ func (r *Round) Finish(batchID int64, endings []Ending) error {
 		}
 		return nil
 	}
-	byJob, ids := make(map[int64]*Ending, len(endings)), make([]batch.IDRange, len(endings))
+	byJob, ids := make(map[int64]*EndedAttempt, len(endings)), make([]batch.IDRange, len(endings))
 	for i := range endings {
 		byJob[endings[i].JobID], ids[i] = &endings[i], single(endings[i].JobID)
 	}
@@ -81,11 +81,11 @@ func (r *Round) Finish(batchID int64, endings []Ending) error {
 }
 
 // mcpuMillis is 0 for a service's own attempt, since each run of its instances is counted.
-func (e *Ending) mcpuMillis() int64 {
+func (e *EndedAttempt) mcpuMillis() int64 {
 	return flag(e.Shape.Instances == 0) * e.Shape.CoresMcpu * max(0, e.EndedAt.UnixMilli()-e.StartedAt)
 }
 
-func (r *Round) spend(e Ending) {
+func (r *Round) spend(e EndedAttempt) {
 	if e.Cost > 0 {
 		r.spent[e.ProjectID] += e.Cost
 	}
@@ -98,7 +98,7 @@ func clip(message string) string {
 }
 
 type attemptRecord struct {
-	*Ending
+	*EndedAttempt
 	shapeID int64
 }
 
@@ -139,7 +139,7 @@ func (c *change) recordAttempts(records []attemptRecord) error {
 }
 
 // next is the state of a job whose attempt has ended.
-func (e *Ending) next(cancelled bool) jobCode {
+func (e *EndedAttempt) next(cancelled bool) jobCode {
 	switch {
 	case cancelled && e.Result.Outcome == batch.OutcomeLost:
 		return jobCancelled
@@ -151,7 +151,7 @@ func (e *Ending) next(cancelled bool) jobCode {
 	return jobReady
 }
 
-func (c *change) endOrRetry(jobs []jobRow, endings map[int64]*Ending) error {
+func (c *change) endOrRetry(jobs []jobRow, endings map[int64]*EndedAttempt) error {
 	var served []jobRow
 	err := c.move(jobs, "", func(j *jobRow) progress {
 		if j.code.serving() {

@@ -246,11 +246,11 @@ func (f *fixture) wantJobs(id int64, want string) {
 func (f *fixture) doChores() {
 	f.t.Helper()
 	for range 1000 {
-		ids, err := f.Chores(f.t.Context(), 0)
+		ids, err := f.BackgroundTasks(f.t.Context(), 0)
 		if f.ok(err); len(ids) == 0 {
 			return
 		}
-		f.done(f.DoChore(f.t.Context(), ids[0]))
+		f.done(f.StepBackgroundTask(f.t.Context(), ids[0]))
 		f.audit()
 	}
 	f.t.Fatal("the chores never end")

@@ -91,7 +91,7 @@ func (d *DB) Job(ctx context.Context, batchID, jobID int64) (job StoredJob, err 
 	return job, err
 }
 
-func (t *tx) specPlace(c Claim) (place SpecPlace, err error) {
+func (t *tx) specPlace(c RunningAttempt) (place SpecPlace, err error) {
 	batchID, jobID := c.BatchID, c.JobID
 	bunch, err := t.lastBunchIn(batchID, single(jobID))
 	if err != nil {
@@ -121,7 +121,7 @@ func (t *tx) replacement(batchID, jobID, version int64) (object string, err erro
 }
 
 // SpecPlace returns where a claimed job's spec is.
-func (d *DB) SpecPlace(ctx context.Context, c Claim) (place SpecPlace, err error) {
+func (d *DB) SpecPlace(ctx context.Context, c RunningAttempt) (place SpecPlace, err error) {
 	err = d.read(ctx, func(t *tx) error {
 		place, err = t.specPlace(c)
 		return err

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/executor"
 )
 
 // Lease is the right to be the driver. Each new holder raises Epoch, which fences off the old.
@@ -15,8 +14,8 @@ type Lease struct {
 	Holder    string
 	Epoch     int64
 	RenewedAt time.Time
-	// Term is how long the holder counts on the lease after it has renewed it.
-	Term time.Duration
+	// TTL is how long the holder counts on the lease after it has renewed it.
+	TTL time.Duration
 	// Live is by this server's clock, so it serves to inform users and never to decide a takeover.
 	Live    bool
 	Caveats batch.Caveats
@@ -44,7 +43,7 @@ func (t *tx) lease() (l Lease, err error) {
 		l.Machine = stored.Machine
 	}
 	l.RenewedAt, l.Live = timeOf(renewedAt), l.Holder != "" && expiresAt > t.db.now()
-	l.Term = time.Duration(expiresAt-renewedAt) * time.Millisecond
+	l.TTL = time.Duration(expiresAt-renewedAt) * time.Millisecond
 	return l, err
 }
 
@@ -57,15 +56,23 @@ func (d *DB) Lease(ctx context.Context) (l Lease, err error) {
 	return l, err
 }
 
+// LeaseHolder describes the executor of a server that takes the lease.
+type LeaseHolder struct {
+	ID      string
+	Caveats batch.Caveats
+	// Machine is the one machine that the executor fills, or nil if pools bound its capacity.
+	Machine *batch.Machine
+}
+
 // TakeLease takes the lease if it is still exactly as it was seen, and returns the new epoch.
-func (d *DB) TakeLease(ctx context.Context, seen Lease, holder executor.Info, term time.Duration) (epoch int64, err error) {
+func (d *DB) TakeLease(ctx context.Context, seen Lease, holder LeaseHolder, term time.Duration) (epoch int64, err error) {
 	return seen.Epoch + 1, d.write(ctx, func(t *tx) error {
 		err := t.changeLease("holder = ?, epoch = epoch + 1, caveats = ?, renewed_at = ?, expires_at = ? WHERE id = 1 AND epoch = ? AND renewed_at = ?",
 			holder.ID, holder.Caveats, d.now(), d.now()+term.Milliseconds(), seen.Epoch, seen.RenewedAt.UnixMilli())
 		if err != nil {
 			return err
 		}
-		machine := driverMachine{Epoch: seen.Epoch + 1, Machine: holder.Machine()}
+		machine := driverMachine{Epoch: seen.Epoch + 1, Machine: holder.Machine}
 		err = t.exec("REPLACE INTO settings (name, value) VALUES (?, ?)", settingDriverMachine, string(mustJSON(machine)))
 		if err != nil {
 			return err

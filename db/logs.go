@@ -5,23 +5,23 @@ import (
 	"fmt"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
-func logPath(id executor.ID) string {
+func logPath(id lifecycle.AttemptID) string {
 	if id.Instance > 0 {
 		return fmt.Sprintf("%d.%d/%d", id.JobID, id.Instance-1, id.Number)
 	}
 	return fmt.Sprintf("%d/%d", id.JobID, id.Number)
 }
 
-func (t *tx) dropLogTail(c executor.ID) error {
+func (t *tx) dropLogTail(c lifecycle.AttemptID) error {
 	return t.exec("DELETE FROM log_tails WHERE batch_id = ? AND path = ?", c.BatchID, logPath(c))
 }
 
 // putLogTail replaces the tail from the part's start on, because a repeat may bring more bytes than
 // the call whose reply was lost.
-func (t *tx) putLogTail(c executor.ID, p Part) error {
+func (t *tx) putLogTail(c lifecycle.AttemptID, p Chunk) error {
 	path := logPath(c)
 	err := t.exec("DELETE FROM log_tails WHERE batch_id = ? AND path = ? AND start >= ?", c.BatchID, path, p.Start)
 	if err != nil {
@@ -32,7 +32,7 @@ func (t *tx) putLogTail(c executor.ID, p Part) error {
 
 // AppendLog adds to the log of an attempt, unless it has been recorded as ended. A part with Bytes
 // joins the tail; one with an Object takes the whole tail's place. Repeating a call does no harm.
-func (d *DB) AppendLog(ctx context.Context, c executor.ID, p Part) error {
+func (d *DB) AppendLog(ctx context.Context, c lifecycle.AttemptID, p Chunk) error {
 	return d.write(ctx, func(t *tx) error {
 		if _, err := t.batch(c.BatchID, shared); err != nil {
 			return err
@@ -59,12 +59,12 @@ type Log struct {
 	Attempt int
 	// Growing is false once nothing more can come.
 	Growing bool
-	Parts   []Part
+	Chunks  []Chunk
 }
 
 // Log returns the parts of a log that end after the offset from. id.Number is 0 for the latest
 // attempt, or, with next, for the one that runs or is yet to run.
-func (d *DB) Log(ctx context.Context, id executor.ID, next bool, from int64) (log Log, err error) {
+func (d *DB) Log(ctx context.Context, id lifecycle.AttemptID, next bool, from int64) (log Log, err error) {
 	err = d.readJob(ctx, id.BatchID, id.JobID, func(t *tx, _ *batchRow, j *jobRow) (err error) {
 		whose, begun, state := fmt.Sprint("job ", j.id), j.attempts, j.code.state()
 		if id.Instance > 0 {
@@ -91,8 +91,8 @@ func (d *DB) Log(ctx context.Context, id executor.ID, next bool, from int64) (lo
 			return err
 		}
 		tail, err := collect(t, "SELECT start, LENGTH(bytes), bytes FROM log_tails WHERE batch_id = ? AND path = ? AND start + LENGTH(bytes) > ? ORDER BY start",
-			args{id.BatchID, logPath(id), from}, func(p *Part) args { return args{&p.Start, &p.Size, &p.Bytes} })
-		log.Parts = append(stored, tail...)
+			args{id.BatchID, logPath(id), from}, func(p *Chunk) args { return args{&p.Start, &p.Size, &p.Bytes} })
+		log.Chunks = append(stored, tail...)
 		return err
 	})
 	return log, err

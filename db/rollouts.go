@@ -16,8 +16,8 @@ type Replacement struct {
 	Settings batch.RolloutSettings
 	// SameAs are versions whose instances need no restart, because they run just what the new spec says.
 	SameAs []int64
-	// TooMuch says why instances of these shapes could never run together, or is "" if they could.
-	TooMuch func([]batch.Shape) string
+	// WhyTooLarge says why instances of these shapes could never run together, or is "" if they could.
+	WhyTooLarge func([]batch.Shape) string
 }
 
 // beginRollout is called before the job's row takes the new spec. It returns what to save afterwards.
@@ -26,7 +26,7 @@ func (c *change) beginRollout(j *jobRow, shape batch.Shape, alwaysRun bool, r Re
 	switch {
 	case err != nil:
 		return nil, err
-	case s.Verdict != nil || j.code.stopping() || c.b.cancels(j):
+	case s.FinalResult != nil || j.code.stopping() || c.b.cancels(j):
 		return nil, wrongState("the service %d is stopping", j.id)
 	case shape.Instances == 0:
 		return nil, batch.Invalidf("/service", "is required, since the job is running as a service")
@@ -52,7 +52,7 @@ func (c *change) beginRollout(j *jobRow, shape batch.Shape, alwaysRun bool, r Re
 		return nil, err
 	}
 	s.Shapes[target] = shape
-	if err := s.checkRoomOnTheWay(begun, r.TooMuch); err != nil {
+	if err := s.checkRoomOnTheWay(begun, r.WhyTooLarge); err != nil {
 		return nil, err
 	}
 	s.handOver(last, begun, now)

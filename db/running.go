@@ -7,13 +7,13 @@ import (
 	"slices"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 // runningCodes is the codes of the jobs that show as Running.
 var runningCodes = fmt.Sprintf("(%d, %d, %d, %d)", jobRunning, jobStopping, jobServing, jobServingStopping)
 
-func (t *tx) running(id executor.ID) (bool, error) {
+func (t *tx) running(id lifecycle.AttemptID) (bool, error) {
 	const job = "SELECT 1 FROM jobs j JOIN batches b ON b.id = j.batch_id WHERE j.batch_id = ? AND j.job_id = ? AND b.visibility < ? AND j.state IN "
 	if id.Instance == 0 {
 		return t.one(job+runningCodes+" AND j.n_attempts = ?", args{id.BatchID, id.JobID, unborn, id.Number}, new(int))
@@ -23,7 +23,7 @@ func (t *tx) running(id executor.ID) (bool, error) {
 }
 
 // Running reports whether an attempt that was begun has yet to be recorded as ended.
-func (d *DB) Running(ctx context.Context, id executor.ID) (running bool, err error) {
+func (d *DB) Running(ctx context.Context, id lifecycle.AttemptID) (running bool, err error) {
 	err = d.read(ctx, func(t *tx) error {
 		running, err = t.running(id)
 		return err
@@ -48,7 +48,7 @@ var waitReasonOfCode = []batch.Hindrance{0: batch.WaitingForCluster, 1: batch.Wa
 
 // SetWait says what a running attempt waits for, or with an empty detail that it no longer does.
 // The reason is WaitingForCluster, WaitingForImage or WaitingForStore.
-func (d *DB) SetWait(ctx context.Context, id executor.ID, reason batch.Hindrance, detail string) error {
+func (d *DB) SetWait(ctx context.Context, id lifecycle.AttemptID, reason batch.Hindrance, detail string) error {
 	return d.write(ctx, func(t *tx) error {
 		if _, err := t.batch(id.BatchID, shared); err != nil {
 			return err

@@ -47,7 +47,7 @@ func TestMySQLSeeksRareStatesWhenItsStatisticsKnowOnlyOne(t *testing.T) {
 		f.ok(err)
 		f.equal("ready and running", fmt.Sprint(tallies[0].Ready, tallies[0].Running), fmt.Sprint(n-1, 1))
 	})
-	wantSeek("the standings", func() { f.done(f.Standings(t.Context())) })
+	wantSeek("the standings", func() { f.done(f.ActiveBatches(t.Context())) })
 	wantSeek("the demand", func() { f.done(f.Demand(t.Context())) })
 
 	f.exec("UPDATE jobs SET state = 3")

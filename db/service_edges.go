@@ -56,29 +56,29 @@ func (c *change) abandonDependents(service jobRow) error {
 	return nil
 }
 
-// Need is whether a service is still of use.
-type Need struct {
-	HasDependents bool
-	// Witness is a dependent that runs or may yet run, or 0 if there is none.
-	Witness int64
+// Dependents is whether a service is still of use.
+type Dependents struct {
+	Exist bool
+	// ActiveID is a dependent that runs or may yet run, or 0 if there is none.
+	ActiveID int64
 }
 
-// ServiceNeed looks at the last witness first, so that asking often is cheap however many dependents there are.
-func (d *DB) ServiceNeed(ctx context.Context, claim Claim, last Need) (need Need, err error) {
+// ServiceDependents looks at the last witness first, so that asking often is cheap however many dependents there are.
+func (d *DB) ServiceDependents(ctx context.Context, claim RunningAttempt, last Dependents) (need Dependents, err error) {
 	err = d.readJob(ctx, claim.BatchID, claim.JobID, func(t *tx, b *batchRow, j *jobRow) error {
 		find := func(condition string) error {
 			_, err := t.one("SELECT job_id FROM jobs"+t.useIndex("jobs", primaryKey)+" WHERE batch_id = ? AND "+condition+" AND state IN "+unendedCodes+
-				" AND (always_run OR NOT parent_failed OR state IN "+runningCodes+") ORDER BY job_id DESC LIMIT 1", args{b.id}, &need.Witness)
+				" AND (always_run OR NOT parent_failed OR state IN "+runningCodes+") ORDER BY job_id DESC LIMIT 1", args{b.id}, &need.ActiveID)
 			return err
 		}
-		need.HasDependents = last.Witness != 0
-		if need.HasDependents {
-			if err := find(fmt.Sprint("job_id = ", last.Witness)); err != nil || need.Witness != 0 {
+		need.Exist = last.ActiveID != 0
+		if need.Exist {
+			if err := find(fmt.Sprint("job_id = ", last.ActiveID)); err != nil || need.ActiveID != 0 {
 				return err
 			}
 		}
 		ids, err := t.change(b).dependents(*j)
-		need.HasDependents = len(ids) > 0
+		need.Exist = len(ids) > 0
 		if err != nil {
 			return err
 		}

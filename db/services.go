@@ -33,12 +33,12 @@ type ServiceState struct {
 	Cost float64 `json:"cost"`
 	// Caveats are the own caveats of all those runs.
 	Caveats batch.Caveats `json:"caveats,omitempty"`
-	// Verdict is set once the service is stopping, and is how it will end.
-	Verdict *Verdict `json:"verdict,omitempty"`
+	// FinalResult is set once the service is stopping, and is how it will end.
+	FinalResult *FinalResult `json:"verdict,omitempty"`
 }
 
-// Verdict is a batch.Result as it is stored.
-type Verdict struct {
+// FinalResult is a batch.Result as it is stored.
+type FinalResult struct {
 	Outcome  batch.Outcome `json:"outcome"`
 	ExitCode *int          `json:"exit_code,omitempty"`
 	Message  string        `json:"message"`
@@ -156,7 +156,7 @@ func (c *change) saveService(j *jobRow, s *Service) error {
 // Supervision is what the driver did in one look at a service, beside changing its state.
 type Supervision struct {
 	// Ended are runs of instances.
-	Ended []Ending
+	Ended []EndedAttempt
 	// Release tells the dependents that the service is ready.
 	Release bool
 	// Act and Notes, if there are any, make one entry of the reason trail.
@@ -165,7 +165,7 @@ type Supervision struct {
 }
 
 // Supervise lets the driver change a running service. look may be called again after a deadlock.
-func (d *DB) Supervise(ctx context.Context, epoch int64, claim Claim, look func(*Service) Supervision) (s *Service, err error) {
+func (d *DB) Supervise(ctx context.Context, epoch int64, claim RunningAttempt, look func(*Service) Supervision) (s *Service, err error) {
 	err = d.asDriver(ctx, epoch, func(t *tx) error {
 		b, err := t.batch(claim.BatchID, exclusive)
 		if err != nil {
@@ -205,7 +205,7 @@ func (d *DB) Supervise(ctx context.Context, epoch int64, claim Claim, look func(
 }
 
 // ServiceSpecPlace returns where the spec is that a service had at a version.
-func (d *DB) ServiceSpecPlace(ctx context.Context, c Claim, version int64) (place SpecPlace, err error) {
+func (d *DB) ServiceSpecPlace(ctx context.Context, c RunningAttempt, version int64) (place SpecPlace, err error) {
 	err = d.read(ctx, func(t *tx) error {
 		place, err = t.specPlace(c)
 		if err == nil {

@@ -59,8 +59,8 @@ func (s signals) send(r *raised) {
 // DriverWoken signals that there is a wakeup to take. It is for one receiver.
 func (d *DB) DriverWoken() <-chan struct{} { return d.signals.driver }
 
-// ChoreAdded signals that there is a chore. It is for one receiver.
-func (d *DB) ChoreAdded() <-chan struct{} { return d.signals.chore }
+// BackgroundTaskAdded signals that there is a chore. It is for one receiver.
+func (d *DB) BackgroundTaskAdded() <-chan struct{} { return d.signals.chore }
 
 // WebhookAdded signals that there is a callback to deliver. It is for one receiver.
 func (d *DB) WebhookAdded() <-chan struct{} { return d.signals.webhook }

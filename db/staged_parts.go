@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 // An attempt's outputs are staged while it runs, where nobody reads them. The transaction that
@@ -17,14 +17,14 @@ import (
 
 const stagedByAttempt = "batch_id = ? AND job_id = ? AND instance = ? AND attempt = ?"
 
-func attemptValues(id executor.ID) args {
+func attemptValues(id lifecycle.AttemptID) args {
 	return args{id.BatchID, id.JobID, id.Instance, id.Number}
 }
 
 // StageFile adds an entry to the outputs of a running attempt, in place of any that the attempt has
 // staged at that path. It refuses a path that another job has written, unless one of the two
 // depends on the other. Checking here, and not at the end, means that publishing cannot fail.
-func (d *DB) StageFile(ctx context.Context, id executor.ID, e Entry, notBefore time.Time) error {
+func (d *DB) StageFile(ctx context.Context, id lifecycle.AttemptID, e Entry, notBefore time.Time) error {
 	if err := e.checkFresh(notBefore); err != nil {
 		return err
 	}
@@ -52,7 +52,7 @@ func (d *DB) StageFile(ctx context.Context, id executor.ID, e Entry, notBefore t
 }
 
 // checkOtherWriters needs the batch's lock. Any number of jobs may leave the same folder empty.
-func (t *tx) checkOtherWriters(id executor.ID, e Entry) error {
+func (t *tx) checkOtherWriters(id lifecycle.AttemptID, e Entry) error {
 	const samePath = " WHERE batch_id = ? AND path = ? AND job_id <> ? AND NOT (is_folder AND ?)"
 	values := args{id.BatchID, e.Path, id.JobID, e.IsFolder}
 	writers, err := column[int64](t,
@@ -77,7 +77,7 @@ func (t *tx) checkOtherWriters(id executor.ID, e Entry) error {
 
 // checkFileOrFolder refuses an entry that would make one path both a file and a folder, of which a
 // job that reads it would get only one. It needs the batch's lock.
-func (t *tx) checkFileOrFolder(id executor.ID, e Entry) error {
+func (t *tx) checkFileOrFolder(id lifecycle.AttemptID, e Entry) error {
 	var folders []string
 	for folder := path.Dir(e.Path); folder != "."; folder = path.Dir(folder) {
 		folders = append(folders, folder)
@@ -141,13 +141,13 @@ func (c *change) endStaging(records []attemptRecord) error {
 }
 
 // attemptsWithStagedFiles asks for all the attempts at once, since most have none.
-func (c *change) attemptsWithStagedFiles(records []attemptRecord) (map[executor.ID]bool, error) {
+func (c *change) attemptsWithStagedFiles(records []attemptRecord) (map[lifecycle.AttemptID]bool, error) {
 	jobs := make([]batch.IDRange, len(records))
 	for i, e := range records {
 		jobs[i] = single(e.JobID)
 	}
-	staging := map[executor.ID]bool{}
-	id := executor.ID{BatchID: c.b.id}
+	staging := map[lifecycle.AttemptID]bool{}
+	id := lifecycle.AttemptID{BatchID: c.b.id}
 	err := eachIDFilter("job_id", batch.NewIDSet(jobs), func(condition string) error {
 		query := "SELECT DISTINCT job_id, instance, attempt FROM staged_parts" + c.useIndex("staged_parts", "staged_parts_by_attempt") +
 			" WHERE batch_id = ? AND " + condition
@@ -161,7 +161,7 @@ func (c *change) attemptsWithStagedFiles(records []attemptRecord) (map[executor.
 
 // spareOthersFiles drops what a failed attempt has staged in place of a parent's file, or of an
 // uploaded one. Otherwise its retry would start from that half-done version, or remove the file.
-func (t *tx) spareOthersFiles(id executor.ID) error {
+func (t *tx) spareOthersFiles(id lifecycle.AttemptID) error {
 	query := "SELECT s.path FROM staged_parts s" + t.useIndex("staged_parts", "staged_parts_by_attempt") +
 		" WHERE s.batch_id = ? AND s.job_id = ? AND s.instance = ? AND s.attempt = ? AND s.start = 0 AND EXISTS (SELECT 1 FROM file_parts f" +
 		" WHERE f.batch_id = s.batch_id AND f.kind = ? AND f.path = s.path AND (f.job_id IS NULL OR f.job_id <> s.job_id))"
@@ -178,7 +178,7 @@ func (t *tx) spareOthersFiles(id executor.ID) error {
 	return nil
 }
 
-func (t *tx) publishStagedFiles(id executor.ID) error {
+func (t *tx) publishStagedFiles(id lifecycle.AttemptID) error {
 	const index = "staged_parts_by_attempt"
 	staged := " FROM staged_parts" + t.useIndex("staged_parts", index) + " WHERE " + stagedByAttempt
 	paths, err := column[string](t, "SELECT path"+staged+" AND start = 0", attemptValues(id)...)

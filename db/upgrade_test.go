@@ -8,7 +8,6 @@ import (
 	"github.com/pressly/goose/v3"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/executor"
 	"example.com/sheaf/db"
 	"example.com/sheaf/db/dbtest"
 	schema "example.com/sheaf/sql"
@@ -50,7 +49,7 @@ func wantSchemaOneRows(f *fixture) {
 	f.equal("the attempt", []any{*a.ExitCode, a.Message, a.Cost, *a.PeakMemoryBytes, *a.CPUMillis, a.ImageDigest}, []any{3, "why", 0.5, 7, 9, ""})
 	file, err := f.File(f.t.Context(), db.BatchFolder(1), "a/b")
 	f.ok(err)
-	f.equal("the file", []any{file.Size, file.Executable, file.IsRegular(), file.Modified.IsZero(), file.Parts[0].Object}, []any{5, true, true, true, "object"})
+	f.equal("the file", []any{file.Size, file.Executable, file.IsRegular(), file.Modified.IsZero(), file.Chunks[0].Object}, []any{5, true, true, true, "object"})
 	f.equal("the wait", []any{job.Waiting.Reason, job.Waiting.Detail}, []any{batch.WaitingForCluster, "no node"})
 }
 
@@ -80,7 +79,7 @@ func TestTheMachineOfAnEarlierDriverIsNotTakenForThePresentOnes(t *testing.T) {
 	each(t, func(t *testing.T, f *fixture) {
 		lease, err := f.Lease(t.Context())
 		f.ok(err)
-		f.done(f.TakeLease(t.Context(), lease, executor.Info{ID: "a", Mcpu: 2000, MemoryBytes: 5, GPUs: 1}, time.Minute))
+		f.done(f.TakeLease(t.Context(), lease, db.LeaseHolder{ID: "a", Machine: &batch.Machine{Mcpu: 2000, MemoryBytes: 5, GPUs: 1}}, time.Minute))
 		lease, err = f.Lease(t.Context())
 		f.ok(err)
 		f.equal("the machine", lease.Machine, &batch.Machine{Mcpu: 2000, MemoryBytes: 5, GPUs: 1})

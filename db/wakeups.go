@@ -18,21 +18,21 @@ func (t *tx) wakeDriver(batchIDs ...int64) error {
 	return t.insertAll(rows, t.onDuplicate(rows.table, "batch_id"))
 }
 
-// Standing is what the driver keeps in mind of a batch.
-type Standing struct {
+// BatchSnapshot is what the driver keeps in mind of a batch.
+type BatchSnapshot struct {
 	BatchID, UserID, ProjectID int64
 	Priority                   int
 	HasReady, Running          bool
 	// A Halted batch, and one that is Gone (deleted), stop their always_run jobs too.
-	Cancelled, Halted, Gone bool
+	Cancelled, OverBudget, Deleted bool
 	// Stopping are its running jobs that were cancelled one by one.
 	Stopping []int64
 }
 
-func (t *tx) standings(from string, values ...any) ([]Standing, error) {
+func (t *tx) standings(from string, values ...any) ([]BatchSnapshot, error) {
 	all, err := collect(t, fmt.Sprintf("SELECT id, user_id, project_id, priority, n_ready > 0, n_running > 0, cancelled, halted, visibility = %d FROM batches", deleted)+from, values,
-		func(s *Standing) args {
-			return args{&s.BatchID, &s.UserID, &s.ProjectID, &s.Priority, &s.HasReady, &s.Running, &s.Cancelled, &s.Halted, &s.Gone}
+		func(s *BatchSnapshot) args {
+			return args{&s.BatchID, &s.UserID, &s.ProjectID, &s.Priority, &s.HasReady, &s.Running, &s.Cancelled, &s.OverBudget, &s.Deleted}
 		})
 	for i := 0; i < len(all) && err == nil; i++ {
 		if s := &all[i]; s.Running {
@@ -42,8 +42,8 @@ func (t *tx) standings(from string, values ...any) ([]Standing, error) {
 	return all, err
 }
 
-// Standings returns every batch that has Ready or Running jobs and is not deleted.
-func (d *DB) Standings(ctx context.Context) (all []Standing, err error) {
+// ActiveBatches returns every batch that has Ready or Running jobs and is not deleted.
+func (d *DB) ActiveBatches(ctx context.Context) (all []BatchSnapshot, err error) {
 	err = d.read(ctx, func(t *tx) error {
 		all, err = t.standings(t.useIndex("batches", "batches_by_state")+" WHERE visibility = ? AND state IN (?, ?) AND n_ready + n_running > 0",
 			listed, batchCode(batch.StateOpen), batchCode(batch.StateRunning))
@@ -54,7 +54,7 @@ func (d *DB) Standings(ctx context.Context) (all []Standing, err error) {
 
 // TakeWakeups returns the standing of some batches that have changed, and whether there may be
 // more. After an error wakeups may have been lost, and Standings must be read again.
-func (d *DB) TakeWakeups(ctx context.Context, epoch int64) (all []Standing, more bool, err error) {
+func (d *DB) TakeWakeups(ctx context.Context, epoch int64) (all []BatchSnapshot, more bool, err error) {
 	const most = 1000
 	var ids []int64
 	err = d.read(ctx, func(t *tx) error {
@@ -77,7 +77,7 @@ func (d *DB) TakeWakeups(ctx context.Context, epoch int64) (all []Standing, more
 	}
 	for _, id := range ids {
 		if !found[id] {
-			all = append(all, Standing{BatchID: id, Gone: true})
+			all = append(all, BatchSnapshot{BatchID: id, Deleted: true})
 		}
 	}
 	return all, len(ids) == most, err
@@ -123,9 +123,9 @@ func (d *DB) EndBackoffs(ctx context.Context) error {
 	return err
 }
 
-// CancelOverspent cancels the unfinished batches of projects that have spent their limit. Their
+// CancelOverBudget cancels the unfinished batches of projects that have spent their limit. Their
 // always_run jobs go too, or marking every job so would lift the limit.
-func (d *DB) CancelOverspent(ctx context.Context) error {
+func (d *DB) CancelOverBudget(ctx context.Context) error {
 	var ids []int64
 	err := d.read(ctx, func(t *tx) error {
 		projects, err := column[int64](t, "SELECT p.id FROM projects p WHERE "+overLimit)

@@ -33,8 +33,8 @@ type Webhook struct {
 	Payload     []byte
 }
 
-// ClaimWebhooks returns up to limit callbacks that are due, and keeps them from other servers for hold.
-func (d *DB) ClaimWebhooks(ctx context.Context, limit int, hold time.Duration) (claimed []Webhook, err error) {
+// TakeDueWebhooks returns up to limit callbacks that are due, and keeps them from other servers for hold.
+func (d *DB) TakeDueWebhooks(ctx context.Context, limit int, hold time.Duration) (claimed []Webhook, err error) {
 	var due []Webhook
 	err = d.read(ctx, func(t *tx) error {
 		due, err = collect(t, `SELECT w.batch_id, w.serial, w.group_id, COALESCE(b.client_token, ''), w.tries + 1, COALESCE(g.callback, b.callback),

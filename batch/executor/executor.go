@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 // Executor runs attempts. It is safe for concurrent use.
@@ -32,10 +33,10 @@ type Cluster interface {
 	// when ctx ends. It removes what was left behind by attempts for which running returns false.
 	// An attempt is recorded as running before Run is called, and never again once it has ended.
 	// Run starts nothing unless running has just returned true, since Abort may close late.
-	Lead(ctx context.Context, running func(context.Context, ID) (bool, error))
+	Lead(ctx context.Context, running func(context.Context, lifecycle.AttemptID) (bool, error))
 	// Release says that an attempt's result and log are recorded. Until then the executor keeps
 	// the evidence that it ran, so that a new leader does not run it again. It must not block.
-	Release(ID)
+	Release(lifecycle.AttemptID)
 	// Workers is how many workers a pool has now, if that is known.
 	Workers(pool string) (int64, bool)
 }
@@ -58,18 +59,9 @@ type Info struct {
 	Cluster Cluster
 }
 
-// ID names an attempt.
-type ID struct {
-	BatchID, JobID int64
-	// Instance is 0 for a job's own attempt, and n+1 for a run of instance n of a service.
-	Instance int
-	// Number counts from 1 for each job, and for each instance.
-	Number int
-}
-
 // Attempt is one run of a job, or of one instance of a service.
 type Attempt struct {
-	ID
+	lifecycle.AttemptID
 	User, Project string
 	// Admin is true if the batch's owner is an administrator.
 	Admin bool
@@ -104,7 +96,7 @@ type Attempt struct {
 type Serving struct {
 	// Job is the service's own attempt, which spans all runs of its instances and never reaches Run.
 	// What keeps an instance's addresses the same from run to run belongs to it, and is released with it.
-	Job ID
+	Job lifecycle.AttemptID
 	// Previous is the last report of an earlier run of the instance, if any. Dependents were given
 	// those addresses, so the executor keeps them.
 	Previous Endpoint

@@ -18,7 +18,10 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"example.com/sheaf/batch/rules/lifecycle"
+
 	corev1 "k8s.io/api/core/v1"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
@@ -109,14 +112,14 @@ func TestDeposedServerStartsNoAttemptThatHasEnded(t *testing.T) {
 	n := newNamespace(t)
 	e := n.executor(nil)
 	var asked atomic.Int32
-	go e.Lead(t.Context(), func(context.Context, executor.ID) (bool, error) {
+	go e.Lead(t.Context(), func(context.Context, lifecycle.AttemptID) (bool, error) {
 		if asked.Add(1) < 3 {
 			return true, io.ErrUnexpectedEOF
 		}
 		return false, nil
 	})
 	result := e.Run(t.Context(), executor.Attempt{
-		ID: executor.ID{BatchID: 1, JobID: 1, Number: 1}, Spec: &batch.Spec{Command: batch.Command{Shell: "true"}}, Log: io.Discard,
+		AttemptID: lifecycle.AttemptID{BatchID: 1, JobID: 1, Number: 1}, Spec: &batch.Spec{Command: batch.Command{Shell: "true"}}, Log: io.Discard,
 		Granted: batch.Granted{Image: busybox, Shape: batch.Shape{CoresMcpu: 100, MemoryBytes: 64 << 20}},
 	})
 	if pods := list[struct{}](n, "/pods"); result.Outcome != batch.OutcomeCancelled || len(pods) > 0 {

@@ -15,6 +15,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"example.com/sheaf/batch/rules/lifecycle"
+
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 
@@ -36,7 +38,7 @@ type Executor struct {
 	// removing holds each object whose removal is under way.
 	removing sync.Map
 	// running is what Lead was last given.
-	running atomic.Pointer[func(context.Context, executor.ID) (bool, error)]
+	running atomic.Pointer[func(context.Context, lifecycle.AttemptID) (bool, error)]
 }
 
 // New refuses credentials that the cluster refuses. A cluster that is down is not an error.

@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 // These marks are how a server knows the objects of earlier servers, so they cannot change.
@@ -46,11 +47,11 @@ func digest(text string, bytes int) string {
 	return fmt.Sprintf("%x", sum[:bytes])
 }
 
-func (c Config) jobPrefix(id executor.ID) string {
+func (c Config) jobPrefix(id lifecycle.AttemptID) string {
 	return fmt.Sprintf("sheaf-%s-%d-%d", digest(c.Installation, 4), id.BatchID, id.JobID)
 }
 
-func (c Config) podName(id executor.ID) string {
+func (c Config) podName(id lifecycle.AttemptID) string {
 	if id.Instance > 0 {
 		return fmt.Sprintf("%s-i%d-%d", c.jobPrefix(id), id.Instance-1, id.Number)
 	}
@@ -61,12 +62,12 @@ func (c Config) serviceName(a executor.Attempt) string {
 	return fmt.Sprintf("%s-i%d", c.podName(a.Serving.Job), a.Instance-1)
 }
 
-func (c Config) batchLabels(id executor.ID) map[string]string {
+func (c Config) batchLabels(id lifecycle.AttemptID) map[string]string {
 	return map[string]string{labelInstallation: c.Installation, labelBatch: strconv.FormatInt(id.BatchID, 10)}
 }
 
 // jobLabels are common to all attempts of a job, or to all runs of an instance.
-func (c Config) jobLabels(id executor.ID) map[string]string {
+func (c Config) jobLabels(id lifecycle.AttemptID) map[string]string {
 	labels := c.batchLabels(id)
 	labels[labelJob] = strconv.FormatInt(id.JobID, 10)
 	if id.Instance > 0 {
@@ -75,21 +76,21 @@ func (c Config) jobLabels(id executor.ID) map[string]string {
 	return labels
 }
 
-func (c Config) attemptLabels(id executor.ID) map[string]string {
+func (c Config) attemptLabels(id lifecycle.AttemptID) map[string]string {
 	labels := c.jobLabels(id)
 	labels[labelAttempt] = strconv.Itoa(id.Number)
 	return labels
 }
 
 // ownerOf is the inverse of attemptLabels.
-func ownerOf(labels map[string]string) (id executor.ID, ok bool) {
+func ownerOf(labels map[string]string) (id lifecycle.AttemptID, ok bool) {
 	ok = true
 	number := func(label string) int64 {
 		n, err := strconv.ParseInt(labels[label], 10, 64)
 		ok = ok && err == nil
 		return n
 	}
-	id = executor.ID{BatchID: number(labelBatch), JobID: number(labelJob), Number: int(number(labelAttempt))}
+	id = lifecycle.AttemptID{BatchID: number(labelBatch), JobID: number(labelJob), Number: int(number(labelAttempt))}
 	if _, has := labels[labelInstance]; has {
 		id.Instance = int(number(labelInstance)) + 1
 	}

@@ -85,7 +85,7 @@ func (c Config) antiAffinity(p batch.Placement, pod *corev1.Pod, a executor.Atte
 	if len(p.OnePer) == 0 {
 		return nil
 	}
-	peers, alike := c.batchLabels(a.ID), labelName
+	peers, alike := c.batchLabels(a.AttemptID), labelName
 	if a.Serving != nil {
 		alike = labelJob
 	}

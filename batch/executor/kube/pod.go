@@ -39,7 +39,7 @@ func (c Config) pod(a executor.Attempt, ports []port) (*corev1.Pod, error) {
 	project := c.project(a.Project)
 	pod := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
-			Name: c.podName(a.ID), Namespace: project.Namespace, Labels: c.attemptLabels(a.ID), Finalizers: []string{finalizer},
+			Name: c.podName(a.AttemptID), Namespace: project.Namespace, Labels: c.attemptLabels(a.AttemptID), Finalizers: []string{finalizer},
 			Annotations: map[string]string{
 				annotationName: fmt.Sprintf("%.200s", a.Spec.Label()), annotationUser: a.User,
 				// Otherwise the autoscaler might end a job in order to empty its node.
@@ -138,7 +138,7 @@ func (c Config) addScratch(pod *corev1.Pod, a executor.Attempt) {
 	switch {
 	case c.claims(a.Granted.Shape):
 		claim := &corev1.PersistentVolumeClaimTemplate{
-			ObjectMeta: metav1.ObjectMeta{Labels: c.attemptLabels(a.ID)},
+			ObjectMeta: metav1.ObjectMeta{Labels: c.attemptLabels(a.AttemptID)},
 			Spec: corev1.PersistentVolumeClaimSpec{
 				AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
 				Resources:   corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: size}},

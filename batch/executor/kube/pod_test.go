@@ -9,6 +9,7 @@ import (
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
 	"example.com/sheaf/batch/executor/transfer/transfertest"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 var testConfig = Config{
@@ -17,12 +18,12 @@ var testConfig = Config{
 
 func attemptOf(spec batch.Spec) executor.Attempt {
 	spec.Command.Shell = "true"
-	return executor.Attempt{ID: executor.ID{BatchID: 7, JobID: 8, Number: 2}, Spec: &spec, Files: transfertest.Files{}}
+	return executor.Attempt{AttemptID: lifecycle.AttemptID{BatchID: 7, JobID: 8, Number: 2}, Spec: &spec, Files: transfertest.Files{}}
 }
 
 func instanceOf(previous executor.Endpoint, ports ...string) executor.Attempt {
 	a := attemptOf(batch.Spec{Service: &batch.Service{Ports: ports}})
-	a.Serving = &executor.Serving{Job: executor.ID{BatchID: 7, JobID: 8, Number: 1}, Previous: previous}
+	a.Serving = &executor.Serving{Job: lifecycle.AttemptID{BatchID: 7, JobID: 8, Number: 1}, Previous: previous}
 	a.Instance = 1
 	return a
 }
@@ -48,7 +49,7 @@ func wantInPod(t *testing.T, a executor.Attempt, parts ...string) {
 
 func TestNamesAndLabelsLeadBackToTheAttempt(t *testing.T) {
 	names := map[string]bool{}
-	for _, id := range []executor.ID{{BatchID: 1, JobID: 11, Number: 1}, {BatchID: 11, JobID: 1, Number: 1}, {BatchID: 1, JobID: 11, Instance: 1, Number: 1}} {
+	for _, id := range []lifecycle.AttemptID{{BatchID: 1, JobID: 11, Number: 1}, {BatchID: 11, JobID: 1, Number: 1}, {BatchID: 1, JobID: 11, Instance: 1, Number: 1}} {
 		if got, ok := ownerOf(testConfig.attemptLabels(id)); got != id || !ok {
 			t.Errorf("%v came back as %v", id, got)
 		}

@@ -86,7 +86,7 @@ func (e *Executor) Run(ctx context.Context, a executor.Attempt) batch.Result {
 		case <-held.Done():
 		}
 	}()
-	r := &run{Attempt: a, Executor: e, began: time.Now(), waitingFor: new(string), object: object{pods, e.config.project(a.Project).Namespace, e.config.podName(a.ID)}}
+	r := &run{Attempt: a, Executor: e, began: time.Now(), waitingFor: new(string), object: object{pods, e.config.project(a.Project).Namespace, e.config.podName(a.AttemptID)}}
 	var unfollow func()
 	r.follower, unfollow = e.view().follow(r.object)
 	defer unfollow()

@@ -81,7 +81,7 @@ func (c Config) service(a executor.Attempt, ports []port) *corev1.Service {
 	service := &corev1.Service{
 		ObjectMeta: metav1.ObjectMeta{Name: c.serviceName(a), Namespace: c.project(a.Project).Namespace, Labels: c.attemptLabels(a.Serving.Job)},
 		// The route is laid while the pod starts, so that it is there by the time the pod is ready.
-		Spec: corev1.ServiceSpec{Selector: c.jobLabels(a.ID), PublishNotReadyAddresses: true},
+		Spec: corev1.ServiceSpec{Selector: c.jobLabels(a.AttemptID), PublishNotReadyAddresses: true},
 	}
 	service.Labels[labelServes] = strconv.Itoa(a.Instance - 1)
 	for _, p := range ports {

@@ -72,7 +72,7 @@ func (r *run) createPod(ctx, held context.Context) (refusal, err error) {
 
 func (r *run) isRunning(ctx context.Context) (bool, error) {
 	if ask := r.running.Load(); ask != nil {
-		if running, err := (*ask)(ctx, r.ID); err == nil {
+		if running, err := (*ask)(ctx, r.AttemptID); err == nil {
 			return running, nil
 		}
 	}

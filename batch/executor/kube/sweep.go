@@ -8,13 +8,13 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/cache"
 
-	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 const sweepInterval = 15 * time.Second
 
 // Lead implements executor.Cluster. It reads only what the watches have brought.
-func (e *Executor) Lead(ctx context.Context, running func(context.Context, executor.ID) (bool, error)) {
+func (e *Executor) Lead(ctx context.Context, running func(context.Context, lifecycle.AttemptID) (bool, error)) {
 	e.running.Store(&running)
 	v := e.view()
 	if !cache.WaitForCacheSync(ctx.Done(), v.synced) {
@@ -35,7 +35,7 @@ func (e *Executor) Lead(ctx context.Context, running func(context.Context, execu
 }
 
 // Release implements executor.Cluster. What the watches have yet to tell of is left to Lead.
-func (e *Executor) Release(id executor.ID) {
+func (e *Executor) Release(id lifecycle.AttemptID) {
 	for _, o := range e.view().owned(id) {
 		if _, busy := e.removing.LoadOrStore(o, true); busy {
 			continue

@@ -7,14 +7,16 @@ import (
 	"slices"
 	"sync"
 
+	"example.com/sheaf/batch/rules/lifecycle"
+
 	corev1 "k8s.io/api/core/v1"
+
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/cache"
-
-	"example.com/sheaf/batch/executor"
 )
 
 // view is the cluster as its watches tell it: three for each namespace, and one of the nodes.
@@ -108,7 +110,7 @@ func ownerKeys(item any) ([]string, error) {
 	return nil, nil
 }
 
-func ownerKey(id executor.ID) string { return fmt.Sprint(id) }
+func ownerKey(id lifecycle.AttemptID) string { return fmt.Sprint(id) }
 
 func (v *view) notify(item any, removed bool) {
 	if missed, ok := item.(cache.DeletedFinalStateUnknown); ok {
@@ -195,7 +197,7 @@ func (v *view) warning(pod *corev1.Pod) string {
 func (v *view) owning() []cache.SharedIndexInformer { return slices.Concat(v.pods, v.services) }
 
 // owned returns the pod of an attempt, or the Services of a service's own attempt.
-func (v *view) owned(id executor.ID) (found []object) {
+func (v *view) owned(id lifecycle.AttemptID) (found []object) {
 	for _, informer := range v.owning() {
 		items, _ := informer.GetIndexer().ByIndex(ownerIndex, ownerKey(id)) // the index exists
 		for _, item := range items {
@@ -206,8 +208,8 @@ func (v *view) owned(id executor.ID) (found []object) {
 }
 
 // owners returns all pods and Services by their attempt.
-func (v *view) owners() map[executor.ID][]object {
-	all := map[executor.ID][]object{}
+func (v *view) owners() map[lifecycle.AttemptID][]object {
+	all := map[lifecycle.AttemptID][]object{}
 	for _, informer := range v.owning() {
 		for _, item := range informer.GetStore().List() {
 			if id, ok := ownerOf(item.(metav1.Object).GetLabels()); ok {

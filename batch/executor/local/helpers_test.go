@@ -17,6 +17,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 // patience bounds a wait that only a fault makes long.
@@ -86,7 +87,7 @@ func inModes(t *testing.T, modes []mode, cfg Config, test func(*testing.T, *rig)
 
 func (r *rig) attempt(script string) executor.Attempt {
 	return executor.Attempt{
-		ID: executor.ID{BatchID: 7, JobID: 8, Number: 2}, Admin: r.admin,
+		AttemptID: lifecycle.AttemptID{BatchID: 7, JobID: 8, Number: 2}, Admin: r.admin,
 		Spec:    &batch.Spec{Command: batch.Command{Shell: script}, OutputFiles: []batch.FileCopy{}},
 		Granted: batch.Granted{Shape: batch.Shape{MemoryBytes: 256 << 20}},
 	}

@@ -49,7 +49,7 @@ func (s *App) claimCallbacks(ctx context.Context, limit int) ([]db.Webhook, erro
 	if paused, err := s.db.Paused(ctx); paused || err != nil {
 		return nil, err
 	}
-	return s.db.ClaimWebhooks(ctx, limit, 3*webhook.Timeout)
+	return s.db.TakeDueWebhooks(ctx, limit, 3*webhook.Timeout)
 }
 
 func (s *App) callbackBody(w db.Webhook) ([]byte, error) {

@@ -24,7 +24,7 @@ func (s *App) Check(ctx context.Context, problem func(string)) (result CheckResu
 				return err
 			}
 		}
-		for _, part := range audit.Parts {
+		for _, part := range audit.Chunks {
 			if _, err := s.readPart(ctx, part); batch.CodeOf(err) == batch.CodeDamaged {
 				audit.Problems = append(audit.Problems, fmt.Sprintf("the object %s: %v", s.objectKey(part.Object), errors.Unwrap(err)))
 			} else if err != nil {
@@ -35,7 +35,7 @@ func (s *App) Check(ctx context.Context, problem func(string)) (result CheckResu
 			problem(whose + ": " + text)
 		}
 		result.Jobs += audit.Jobs
-		result.Objects += int64(len(audit.Objects) + len(audit.Parts))
+		result.Objects += int64(len(audit.Objects) + len(audit.Chunks))
 		result.Problems += int64(len(audit.Problems))
 		return nil
 	}
@@ -46,9 +46,9 @@ func (s *App) Check(ctx context.Context, problem func(string)) (result CheckResu
 	if err != nil {
 		return result, err
 	}
-	parts, err := s.db.ProjectParts(ctx)
+	parts, err := s.db.ProjectChunks(ctx)
 	if err == nil {
-		err = readAll("a project's files", db.Audit{Parts: parts})
+		err = readAll("a project's files", db.Audit{Chunks: parts})
 	}
 	return result, err
 }

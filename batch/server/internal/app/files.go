@@ -113,7 +113,7 @@ func (s *App) storeContent(ctx context.Context, file executor.File, content io.R
 	if len(file.Link) > maxLinkBytes {
 		return db.Entry{}, batch.Errorf(batch.CodeInvalid, "the link is longer than the limit of %d bytes", maxLinkBytes)
 	}
-	parts := []db.Part{{Written: s.db.Now()}}
+	parts := []db.Chunk{{Written: s.db.Now()}}
 	if file.IsRegular() {
 		var err error
 		parts, err = s.putParts(ctx, content, try)
@@ -123,11 +123,11 @@ func (s *App) storeContent(ctx context.Context, file executor.File, content io.R
 	}
 	last := parts[len(parts)-1]
 	file.Size = last.Start + last.Size
-	return db.Entry{File: file, Parts: parts, Written: last.Written.UTC().Truncate(time.Millisecond)}, nil
+	return db.Entry{FileInfo: db.FileInfo(file), Chunks: parts, Written: last.Written.UTC().Truncate(time.Millisecond)}, nil
 }
 
 // putParts returns at least one part. If it fails, it removes those that it has written.
-func (s *App) putParts(ctx context.Context, content io.Reader, try retrier) (parts []db.Part, err error) {
+func (s *App) putParts(ctx context.Context, content io.Reader, try retrier) (parts []db.Chunk, err error) {
 	defer func() {
 		if err != nil {
 			s.dropParts(ctx, parts)
@@ -145,7 +145,7 @@ func (s *App) putParts(ctx context.Context, content io.Reader, try retrier) (par
 		case size == 0 && start > 0:
 			return parts, nil
 		}
-		var part db.Part
+		var part db.Chunk
 		err = try(ctx, func() (err error) {
 			part, err = s.putPart(ctx, start, buffer.Bytes())
 			return err
@@ -168,7 +168,7 @@ func (s *App) File(ctx context.Context, c *Caller, in Folder, path string) (*Con
 	if err != nil || entry == nil || !entry.IsRegular() {
 		return nil, err
 	}
-	return &Content{s, entry.Parts, tryOnce}, nil
+	return &Content{s, entry.Chunks, tryOnce}, nil
 }
 
 // Files lists the files at any depth under a folder, "." for all. A folder exists only

@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 // checkGroups checks what can be seen in the groups alone. Pointers are /job_groups/N/FIELD.
@@ -77,7 +77,7 @@ func (s *App) CancelGroup(ctx context.Context, c *Caller, batchID, groupID int64
 }
 
 // GroupOfAttempt returns the id of the group that holds a running job.
-func (s *App) GroupOfAttempt(ctx context.Context, attempt executor.ID) (id int64, err error) {
+func (s *App) GroupOfAttempt(ctx context.Context, attempt lifecycle.AttemptID) (id int64, err error) {
 	err = Persist(ctx, func() (err error) { id, err = s.db.GroupOfJob(ctx, attempt.BatchID, attempt.JobID); return err })
 	return id, err
 }

@@ -33,7 +33,7 @@ func (s *App) Housekeep(ctx context.Context) {
 		})
 	}
 	interval := s.config.HousekeepingInterval
-	every("chores", 0, chorePoll, s.db.ChoreAdded(), s.DoChores)
+	every("chores", 0, chorePoll, s.db.BackgroundTaskAdded(), s.DoChores)
 	every("callbacks", 0, min(chorePoll, s.config.CallbackBackoff), s.db.WebhookAdded(), s.DeliverCallbacks)
 	every("expiry", interval, interval, nil, s.Expire)
 	// The first sweep comes early, for servers that never stay up for a whole SweepInterval.
@@ -46,7 +46,7 @@ func (s *App) Housekeep(ctx context.Context) {
 func (s *App) DoChores(ctx context.Context) error {
 	failed := map[int64]error{}
 	for after, worked := int64(0), false; ; {
-		batchIDs, err := s.db.Chores(ctx, after)
+		batchIDs, err := s.db.BackgroundTasks(ctx, after)
 		if err != nil {
 			return err
 		}
@@ -63,7 +63,7 @@ func (s *App) DoChores(ctx context.Context) error {
 		for _, after = range batchIDs {
 			if failed[after] == nil {
 				var found bool
-				found, failed[after] = s.db.DoChore(ctx, after)
+				found, failed[after] = s.db.StepBackgroundTask(ctx, after)
 				worked = worked || found
 				if failed[after] == nil {
 					delete(failed, after)

@@ -11,13 +11,14 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/db"
 )
 
 // JobFiles is a folder as one attempt reaches it, with no further permission.
 type JobFiles struct {
 	s       *App
-	attempt executor.ID
+	attempt lifecycle.AttemptID
 	folder  db.Folder
 	// staged is true if what the attempt writes appears only with its ending. A project's folder
 	// stands in for a bucket, where each file appears as it is written.
@@ -25,12 +26,12 @@ type JobFiles struct {
 }
 
 // JobFiles returns the folder of an attempt's batch.
-func (s *App) JobFiles(attempt executor.ID) JobFiles {
+func (s *App) JobFiles(attempt lifecycle.AttemptID) JobFiles {
 	return JobFiles{s: s, attempt: attempt, folder: db.BatchFolder(attempt.BatchID), staged: true}
 }
 
 // ProjectFiles returns the folder of an attempt's project.
-func (s *App) ProjectFiles(ctx context.Context, attempt executor.ID) (JobFiles, error) {
+func (s *App) ProjectFiles(ctx context.Context, attempt lifecycle.AttemptID) (JobFiles, error) {
 	var owner db.Owner
 	err := Persist(ctx, func() (err error) { owner, err = s.db.Owner(ctx, attempt.BatchID); return err })
 	return JobFiles{s: s, attempt: attempt, folder: db.ProjectFolder(owner.ProjectID)}, err
@@ -86,7 +87,7 @@ func (f JobFiles) entry(ctx context.Context, path string) (db.Entry, error) {
 // Stat implements executor.Files.
 func (f JobFiles) Stat(ctx context.Context, path string) (executor.File, error) {
 	entry, err := f.entry(ctx, path)
-	return entry.File, err
+	return executor.File(entry.FileInfo), err
 }
 
 // Open implements executor.Files.
@@ -98,7 +99,7 @@ func (f JobFiles) Open(ctx context.Context, path string) (io.ReadCloser, error) 
 	if !entry.IsRegular() {
 		return nil, executor.ErrNoFile
 	}
-	return io.NopCloser(Content{f.s, entry.Parts, Persist}.Reader(ctx, 0)), nil
+	return io.NopCloser(Content{f.s, entry.Chunks, Persist}.Reader(ctx, 0)), nil
 }
 
 // List implements executor.Files.
@@ -118,7 +119,7 @@ func (f JobFiles) List(ctx context.Context, folder string) iter.Seq2[executor.Fi
 			}
 			for _, entry := range page {
 				after = entry.Path
-				if !yield(entry.File, nil) {
+				if !yield(executor.File(entry.FileInfo), nil) {
 					return
 				}
 			}

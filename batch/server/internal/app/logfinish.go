@@ -38,7 +38,7 @@ type LogWait struct {
 // Finish stores the rest of the log and notes it in the ending, whose transaction makes it count.
 // If the wait ends first, the ending keeps what it can of the rest in the database.
 // An error means that the log is not whole, and is fit to show to users.
-func (w *LogWriter) Finish(ending *db.Ending, wait LogWait) error {
+func (w *LogWriter) Finish(ending *db.EndedAttempt, wait LogWait) error {
 	w.mu.Lock()
 	if !w.closed {
 		// This goes in one part, however long, so that a leader who takes over finds none of it.
@@ -113,7 +113,7 @@ func (w *LogWriter) fitsDatabase() bool {
 }
 
 // release ends the writer, once no upload is under way. It returns the part that has yet to be recorded, if any.
-func (w *LogWriter) release() (rest *db.Part, hasTail bool, fault error) {
+func (w *LogWriter) release() (rest *db.Chunk, hasTail bool, fault error) {
 	w.dbMu.Lock()
 	defer w.dbMu.Unlock()
 	w.mu.Lock()
@@ -132,7 +132,7 @@ func (w *LogWriter) release() (rest *db.Part, hasTail bool, fault error) {
 
 // rescue returns what the tail is to gain from a backlog that will not reach the store: all of it
 // if that fits, and otherwise its start and its end, with an error. It needs dbMu and mu.
-func (w *LogWriter) rescue() (*db.Part, error) {
+func (w *LogWriter) rescue() (*db.Chunk, error) {
 	b := &w.backlog
 	gapStart, gapEnd := b.end(), b.end()
 	if !w.fitsDatabase() {
@@ -149,11 +149,11 @@ func (w *LogWriter) rescue() (*db.Part, error) {
 	}
 	leftOut := gapEnd - gapStart
 	if leftOut == 0 {
-		return &db.Part{Start: w.shown, Bytes: slices.Concat(start, end)}, nil
+		return &db.Chunk{Start: w.shown, Bytes: slices.Concat(start, end)}, nil
 	}
 	note := fmt.Appendf(nil, notStoredNote, leftOut)
 	fault := fmt.Errorf("%d bytes of the log could not be stored, because the object store did not take them", leftOut)
-	return &db.Part{Start: w.shown, Bytes: slices.Concat(start, note, end)}, fault
+	return &db.Chunk{Start: w.shown, Bytes: slices.Concat(start, note, end)}, fault
 }
 
 // nextCharacter moves an offset to the start of a character, so that a log of text that is cut

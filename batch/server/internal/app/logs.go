@@ -3,7 +3,7 @@ package app
 import (
 	"context"
 
-	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 // Log is an attempt's log as it stands.
@@ -32,13 +32,13 @@ func (s *App) Log(ctx context.Context, c *Caller, q LogQuery, until <-chan struc
 		return log, err
 	}
 	err = s.await(ctx, q.BatchID, onEveryChange, until, func() (bool, error) {
-		id := executor.ID{BatchID: q.BatchID, JobID: q.JobID, Number: q.Attempt}
+		id := lifecycle.AttemptID{BatchID: q.BatchID, JobID: q.JobID, Number: q.Attempt}
 		if q.Instance != nil {
 			id.Instance = *q.Instance + 1
 		}
 		found, err := s.db.Log(ctx, id, until != nil, q.From)
-		log, q.Attempt = Log{Content{s, found.Parts, tryOnce}, found.Attempt, found.Growing}, found.Attempt
-		return len(found.Parts) > 0 || !found.Growing, err
+		log, q.Attempt = Log{Content{s, found.Chunks, tryOnce}, found.Attempt, found.Growing}, found.Attempt
+		return len(found.Chunks) > 0 || !found.Growing, err
 	})
 	return log, err
 }

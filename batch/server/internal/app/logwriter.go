@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/db"
 )
 
@@ -31,7 +31,7 @@ const noRoomNote = "\n[sheaf: the rest of the log is lost, because neither the o
 type LogWriter struct {
 	s       *App
 	ctx     context.Context
-	attempt executor.ID
+	attempt lifecycle.AttemptID
 
 	// dbMu is held, and taken before mu, while the log's rows are written. It guards shown and tailRows.
 	dbMu sync.Mutex
@@ -60,7 +60,7 @@ type LogWriter struct {
 	// complete is true once the last part in the queue is the log's last. When that has been
 	// stored it moves to last, for the ending to record.
 	complete bool
-	last     *db.Part
+	last     *db.Chunk
 }
 
 // logUpload is a goroutine that stores the parts in the queue until none is left.
@@ -71,7 +71,7 @@ type logUpload struct {
 
 // NewLogWriter starts an attempt's log. ctx bounds its writes, and should outlast the attempt.
 // The caller must end with Finish or Flush.
-func (s *App) NewLogWriter(ctx context.Context, attempt executor.ID) *LogWriter {
+func (s *App) NewLogWriter(ctx context.Context, attempt lifecycle.AttemptID) *LogWriter {
 	return &LogWriter{
 		s: s, ctx: ctx, attempt: attempt,
 		backlog: logBacklog{area: s.spill}, limiter: newLogCap(s.config.Limits.LogBytes),
@@ -91,7 +91,7 @@ func (w *LogWriter) Resume(replayed bool) {
 		return
 	}
 	b := &w.backlog
-	for _, part := range log.Parts {
+	for _, part := range log.Chunks {
 		if part.Object != "" {
 			b.start = part.Start + part.Size
 		} else {
@@ -177,7 +177,7 @@ func (w *LogWriter) storeFirstPart(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var stored *db.Part
+	var stored *db.Chunk
 	warned := false
 	return retryUntilDone(ctx, func() error {
 		// The database refuses an object that has grown old while it was away.
@@ -200,7 +200,7 @@ func (w *LogWriter) storeFirstPart(ctx context.Context) error {
 }
 
 // recordPart moves the first part out of the backlog, now that the store has it.
-func (w *LogWriter) recordPart(part db.Part, isLast bool) error {
+func (w *LogWriter) recordPart(part db.Chunk, isLast bool) error {
 	w.dbMu.Lock()
 	defer w.dbMu.Unlock()
 	if !isLast {
@@ -248,18 +248,18 @@ func (w *LogWriter) showTail() {
 }
 
 // nextTailRow needs dbMu.
-func (w *LogWriter) nextTailRow() (db.Part, error) {
+func (w *LogWriter) nextTailRow() (db.Chunk, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.timer = nil
 	end := min(w.backlog.firstPartEnd(), w.showable)
 	if w.shown >= end {
-		return db.Part{}, nil
+		return db.Chunk{}, nil
 	}
 	w.tailRows++
 	if w.tailRows%mostTailRows == 0 {
 		w.shown = w.backlog.start // This writes the whole tail again as one row.
 	}
 	content, err := w.backlog.read(w.shown, end)
-	return db.Part{Start: w.shown, Bytes: content}, err
+	return db.Chunk{Start: w.shown, Bytes: content}, err
 }

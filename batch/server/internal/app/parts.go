@@ -26,9 +26,9 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // putPart returns when ctx ends, even if a folder's file system hangs. The write may then still be
 // reading content, so a caller whose ctx has ended must leave that as it is.
-func (s *App) putPart(ctx context.Context, start int64, content []byte) (db.Part, error) {
+func (s *App) putPart(ctx context.Context, start int64, content []byte) (db.Chunk, error) {
 	now := s.db.Now()
-	part := db.Part{Start: start, Size: int64(len(content)), Checksum: crc32.Checksum(content, castagnoli), Written: now, Object: newObjectName(now)}
+	part := db.Chunk{Start: start, Size: int64(len(content)), Checksum: crc32.Checksum(content, castagnoli), Written: now, Object: newObjectName(now)}
 	key := s.objectKey(part.Object)
 	err := abandonOnDone(ctx, func() error { return s.putObject(ctx, key, content) })
 	if err != nil {
@@ -39,7 +39,7 @@ func (s *App) putPart(ctx context.Context, start int64, content []byte) (db.Part
 
 // dropParts deletes the objects of parts that certainly have no row. It leaves the rest to the
 // sweeper at the first failure, so that a store that hangs holds up a cancel only once.
-func (s *App) dropParts(ctx context.Context, parts []db.Part) {
+func (s *App) dropParts(ctx context.Context, parts []db.Chunk) {
 	for _, part := range parts {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), dropTimeout)
 		err := abandonOnDone(ctx, func() error { return s.store.Delete(ctx, s.objectKey(part.Object)) })
@@ -62,7 +62,7 @@ func abandonOnDone(ctx context.Context, call func() error) error {
 	}
 }
 
-func (s *App) readPart(ctx context.Context, part db.Part) ([]byte, error) {
+func (s *App) readPart(ctx context.Context, part db.Chunk) ([]byte, error) {
 	if part.Object == "" {
 		return part.Bytes, nil
 	}
@@ -126,7 +126,7 @@ func retryFor(ctx context.Context, limit time.Duration, step func() error) error
 // Content is the bytes of a file or a log, or of its end.
 type Content struct {
 	s     *App
-	parts []db.Part
+	parts []db.Chunk
 	try   retrier
 }
 

@@ -66,7 +66,7 @@ func (s *App) versionsLike(ctx context.Context, specs *SpecReader, job db.Stored
 		return nil, err
 	}
 	for version, shape := range service.Shapes {
-		old, err := specs.RunnableAt(ctx, db.Claim{BatchID: job.BatchID, JobID: job.JobID, Shape: shape}, version)
+		old, err := specs.RunnableAt(ctx, db.RunningAttempt{BatchID: job.BatchID, JobID: job.JobID, Shape: shape}, version)
 		if err != nil {
 			return nil, err
 		}

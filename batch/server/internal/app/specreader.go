@@ -62,7 +62,7 @@ type Runnable struct {
 }
 
 // RunnableAt returns what a claimed service ran at a version.
-func (r *SpecReader) RunnableAt(ctx context.Context, c db.Claim, version int64) (_ Runnable, err error) {
+func (r *SpecReader) RunnableAt(ctx context.Context, c db.RunningAttempt, version int64) (_ Runnable, err error) {
 	at := jobAt{batchID: c.BatchID, jobID: c.JobID, shape: c.Shape}
 	at.place, err = r.s.db.ServiceSpecPlace(ctx, c, version)
 	if err != nil {
@@ -72,7 +72,7 @@ func (r *SpecReader) RunnableAt(ctx context.Context, c db.Claim, version int64) 
 }
 
 // Runnable returns what a claimed job runs.
-func (r *SpecReader) Runnable(ctx context.Context, c db.Claim) (_ Runnable, err error) {
+func (r *SpecReader) Runnable(ctx context.Context, c db.RunningAttempt) (_ Runnable, err error) {
 	at := jobAt{batchID: c.BatchID, jobID: c.JobID, shape: c.Shape}
 	holds := func(b *openBunch) bool {
 		return b.batchID == c.BatchID && b.ids.First <= c.JobID && c.JobID <= b.ids.Last

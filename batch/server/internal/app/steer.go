@@ -136,7 +136,7 @@ func (s *App) Replace(ctx context.Context, batchID, jobID, version int64, sub Su
 		if err := sub.Faults.Err(); err != nil {
 			return db.Receipt{}, err
 		}
-		r := db.Replacement{TooMuch: s.tooMuchFor(p.Project)}
+		r := db.Replacement{WhyTooLarge: s.tooMuchFor(p.Project)}
 		if row.State == batch.Running && row.Shape.Instances > 0 {
 			r.SameAs, err = s.versionsLike(ctx, specs, row, replacement.spec)
 			if err != nil {

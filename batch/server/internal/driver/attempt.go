@@ -10,6 +10,7 @@ import (
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
 	"example.com/sheaf/batch/executor/script"
+	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/server/internal/app"
 	"example.com/sheaf/db"
 )
@@ -21,7 +22,7 @@ var (
 )
 
 type attempt struct {
-	db.Claim
+	db.RunningAttempt
 	ctx   context.Context
 	stop  context.CancelCauseFunc
 	abort <-chan struct{}
@@ -42,18 +43,18 @@ type attempt struct {
 
 // report is the end of an attempt. One that is left to the next leader has nothing to record.
 type report struct {
-	db.Ending
+	db.EndedAttempt
 	left bool
 }
 
 // newAttempt ties an attempt to the lease's trust if it would run beside its own retry after a takeover.
-func (t *term) newAttempt(c db.Claim, inherited bool) *attempt {
+func (t *term) newAttempt(c db.RunningAttempt, inherited bool) *attempt {
 	isService := c.Shape.Instances > 0
 	outlives, life := t.info.Cluster != nil || isService, t.held
 	if !outlives {
 		life = t.trust()
 	}
-	a := &attempt{Claim: c, abort: life.Done(), inherited: inherited, lost: inherited && !outlives, holds: c.Shape}
+	a := &attempt{RunningAttempt: c, abort: life.Done(), inherited: inherited, lost: inherited && !outlives, holds: c.Shape}
 	a.ctx, a.stop = context.WithCancelCause(life)
 	if isService {
 		a.supervisor = t.newSupervisor(a)
@@ -69,7 +70,7 @@ func (t *term) stop(batchID int64, cause error, which func(*attempt) bool) {
 	}
 }
 
-func (t *term) forget(c db.Claim) {
+func (t *term) forget(c db.RunningAttempt) {
 	a := t.live[c.BatchID][c.JobID]
 	t.scheduler.occupy(a.UserID, a.ProjectID, a.holds, -1)
 	delete(t.live[c.BatchID], c.JobID)
@@ -88,14 +89,14 @@ func (t *term) forget(c db.Claim) {
 	t.running.Dec()
 }
 
-func (t *term) releaseFromCluster(id executor.ID) {
+func (t *term) releaseFromCluster(id lifecycle.AttemptID) {
 	if t.info.Cluster != nil {
 		t.info.Cluster.Release(id)
 	}
 }
 
 // launch starts claims of one batch. Each will send one report, unless the lease is lost first.
-func (t *term) launch(claims []db.Claim, inherited bool) {
+func (t *term) launch(claims []db.RunningAttempt, inherited bool) {
 	if len(claims) == 0 {
 		return
 	}
@@ -156,12 +157,12 @@ func (t *term) load(a *attempt, turn <-chan struct{}) (job executor.Attempt, par
 		case <-ctx.Done():
 		}
 	}
-	var runner db.Runner
+	var runner db.JobOwner
 	var runnable app.Runnable
 	read := func() (err error) {
-		runner, err = t.runners.of(t.held, t.db, a.Claim)
+		runner, err = t.runners.of(t.held, t.db, a.RunningAttempt)
 		if err == nil {
-			runnable, err = t.specs.Runnable(ctx, a.Claim)
+			runnable, err = t.specs.Runnable(ctx, a.RunningAttempt)
 		}
 		return err
 	}
@@ -171,7 +172,7 @@ func (t *term) load(a *attempt, turn <-chan struct{}) (job executor.Attempt, par
 		err = app.Persist(t.held, read)
 	}
 	job = executor.Attempt{
-		ID: a.ID(), User: runner.User, Project: runner.Project, Admin: runner.Admin, Spec: runnable.Spec, Granted: runnable.Granted,
+		AttemptID: a.ID(), User: runner.User, Project: runner.Project, Admin: runner.Admin, Spec: runnable.Spec, Granted: runnable.Granted,
 		Files: t.service.JobFiles(a.ID()), Abort: a.abort,
 	}
 	reportWaits(&job, func(reason batch.Hindrance, detail string) { t.setWait(a, reason, detail) })
@@ -233,7 +234,7 @@ func (t *term) runJob(a *attempt, job executor.Attempt, loadErr error) report {
 		t.planner.Observe(a.ProjectID, job.Spec.Label(), e.EndedAt.Sub(time.UnixMilli(a.StartedAt)))
 	}
 	e.Retry = t.planRetry(a, job, e.Result)
-	return report{Ending: e}
+	return report{EndedAttempt: e}
 }
 
 func (t *term) runService(a *attempt, job executor.Attempt) report {
@@ -252,12 +253,12 @@ func (t *term) runService(a *attempt, job executor.Attempt) report {
 	} else {
 		log.Flush()
 	}
-	return report{Ending: e, left: !ended}
+	return report{EndedAttempt: e, left: !ended}
 }
 
 // run takes a job's attempt, or a run of an instance, to its end. loadErr is why its spec could
 // not be read, if it could not.
-func (t *term) run(a *attempt, job executor.Attempt, loadErr error) db.Ending {
+func (t *term) run(a *attempt, job executor.Attempt, loadErr error) db.EndedAttempt {
 	defer a.stop(nil)
 	e := t.newEnding(a)
 	log := t.service.NewLogWriter(t.held, a.ID())

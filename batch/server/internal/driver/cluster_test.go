@@ -10,13 +10,14 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/server/internal/app"
 )
 
 // pods keeps attempts alive between drivers, as executor.Cluster describes.
 type pods struct {
 	mu      sync.Mutex
-	byID    map[executor.ID]*pod
+	byID    map[lifecycle.AttemptID]*pod
 	created int
 }
 
@@ -32,13 +33,13 @@ type podRunner struct {
 
 func (r podRunner) Info() executor.Info { return executor.Info{ID: r.id, Cluster: r.pods} }
 
-func (p *pods) Lead(ctx context.Context, _ func(context.Context, executor.ID) (bool, error)) {
+func (p *pods) Lead(ctx context.Context, _ func(context.Context, lifecycle.AttemptID) (bool, error)) {
 	<-ctx.Done()
 }
 
 func (p *pods) Workers(string) (int64, bool) { return 0, false }
 
-func (p *pods) Release(id executor.ID) {
+func (p *pods) Release(id lifecycle.AttemptID) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	delete(p.byID, id)
@@ -46,10 +47,10 @@ func (p *pods) Release(id executor.ID) {
 
 func (p *pods) Run(ctx context.Context, a executor.Attempt) batch.Result {
 	p.mu.Lock()
-	own := p.byID[a.ID]
+	own := p.byID[a.AttemptID]
 	if own == nil {
 		own = &pod{ended: make(chan struct{})}
-		p.byID[a.ID], p.created = own, p.created+1
+		p.byID[a.AttemptID], p.created = own, p.created+1
 	}
 	own.output += strings.Repeat("x", 300<<10) + "\n" // so that a second leader's log passes a whole part
 	output := own.output
@@ -81,7 +82,7 @@ func (p *pods) endAll() (created int) {
 	return p.created
 }
 
-func (h harness) useCluster() { h.pods = &pods{byID: map[executor.ID]*pod{}} }
+func (h harness) useCluster() { h.pods = &pods{byID: map[lifecycle.AttemptID]*pod{}} }
 
 func (h harness) logSize(id int64) int64 {
 	log, err := h.svc.Log(ctx, h.admin, app.LogQuery{BatchID: id, JobID: 1}, nil)

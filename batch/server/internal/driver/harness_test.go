@@ -194,7 +194,7 @@ func (h harness) driveToKill(executorID string) (kill func()) {
 		s.stopDriver()
 		// A commit may still be on its way, and holds the lease's row until it lands.
 		l := h.lease()
-		if err := h.db.RenewLease(ctx, l.Epoch, l.Term); !errors.Is(err, db.ErrNotLeader) { // it may never have led
+		if err := h.db.RenewLease(ctx, l.Epoch, l.TTL); !errors.Is(err, db.ErrNotLeader) { // it may never have led
 			h.must(err)
 		}
 	}

@@ -55,11 +55,12 @@ func (d *Driver) awaitLease(ctx context.Context, justStarted bool) *lease {
 		// An executor's id is its own again only after it has killed what its predecessor left.
 		// Once deposed, though, a driver that sees its own id is looking at a copy of its data directory.
 		free := current.Holder == "" || justStarted && current.Holder == d.info.ID
-		if !free && time.Since(since) <= current.Term {
+		if !free && time.Since(since) <= current.TTL {
 			continue
 		}
 		asked := time.Now()
-		epoch, err := d.db.TakeLease(ctx, current, d.info, d.config.Lease)
+		holder := db.LeaseHolder{ID: d.info.ID, Caveats: d.info.Caveats, Machine: d.info.Machine()}
+		epoch, err := d.db.TakeLease(ctx, current, holder, d.config.Lease)
 		if err != nil {
 			continue
 		}

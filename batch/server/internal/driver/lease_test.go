@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/executor"
 	"example.com/sheaf/db"
 	"example.com/sheaf/db/dbtest"
 )
@@ -73,9 +72,9 @@ func TestTheFenceRefusesADeposedLeader(t *testing.T) {
 		h.drive()
 		id := h.submit(`{"jobs": [{"command": "wait"}, {"command": "wait"}, {"command": "true", "parent_ids": [1]}]}`)
 		finishing, bystander, old := h.running(id, 1), h.running(id, 2), h.lease()
-		epoch, err := h.db.TakeLease(ctx, old, executor.Info{ID: "rival"}, time.Hour)
+		epoch, err := h.db.TakeLease(ctx, old, db.LeaseHolder{ID: "rival"}, time.Hour)
 		h.must(err)
-		if _, err := h.db.TakeLease(ctx, old, executor.Info{ID: "late"}, time.Hour); !errors.Is(err, db.ErrNotLeader) {
+		if _, err := h.db.TakeLease(ctx, old, db.LeaseHolder{ID: "late"}, time.Hour); !errors.Is(err, db.ErrNotLeader) {
 			h.t.Errorf("taking a lease that has moved on gave %v", err)
 		}
 		finishing.result <- exit(0)
@@ -101,7 +100,7 @@ func TestTwinsDoNotTakeTheLeaseInTurns(t *testing.T) {
 		h.drive()
 		id := h.submit(waitThenTrue)
 		h.running(id, 1)
-		epoch, err := h.db.TakeLease(ctx, h.lease(), executor.Info{ID: "own"}, time.Hour)
+		epoch, err := h.db.TakeLease(ctx, h.lease(), db.LeaseHolder{ID: "own"}, time.Hour)
 		h.must(err)
 		h.submit(waitThenTrue) // so that it meets the fence
 		h.awaitIdle()
@@ -211,7 +210,7 @@ func TestNothingStartsWhilePaused(t *testing.T) {
 func TestALongRoundDoesNotHoldUpTheLease(t *testing.T) {
 	t.Parallel()
 	h := newHarness(t, dbtest.MySQLURL(t))
-	epoch, err := h.db.TakeLease(ctx, h.lease(), executor.Info{ID: "a"}, time.Minute)
+	epoch, err := h.db.TakeLease(ctx, h.lease(), db.LeaseHolder{ID: "a"}, time.Minute)
 	h.must(err)
 	h.must(h.db.Dispatch(ctx, epoch, func(*db.Round) error { return h.db.RenewLease(ctx, epoch, time.Minute) }))
 }

@@ -14,7 +14,7 @@ import (
 
 // finishLog waits until an attempt's log is stored or the attempt is stopped, and corrects the
 // ending if the log is not whole.
-func (t *term) finishLog(a *attempt, log *app.LogWriter, e *db.Ending) {
+func (t *term) finishLog(a *attempt, log *app.LogWriter, e *db.EndedAttempt) {
 	// Every run of an instance is stopped in the end, so only a stop of the service ends its wait.
 	job, detail := a, "its command has ended, and its log waits for the object store"
 	if a.instanceOf != nil {

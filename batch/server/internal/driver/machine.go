@@ -29,8 +29,8 @@ func (t *term) whyGPUsLack(a *attempt) string {
 }
 
 // newEnding begins the record of an attempt, with the cores and memory that it really gets.
-func (t *term) newEnding(a *attempt) db.Ending {
-	e := db.Ending{Claim: a.Claim, Caveats: t.info.Caveats}
+func (t *term) newEnding(a *attempt) db.EndedAttempt {
+	e := db.EndedAttempt{RunningAttempt: a.RunningAttempt, Caveats: t.info.Caveats}
 	e.Shape = t.machine.Limit(a.Shape)
 	if e.Shape != a.Shape {
 		// If this fails for good, the attempt is recorded with its job's shape.

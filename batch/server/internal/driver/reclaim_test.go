@@ -26,7 +26,7 @@ func TestOnlyJobsThatAreInTheWayAreEvicted(t *testing.T) {
 		s.quotas[tenant{project: borrower}] = quota{part: max(2000, c.ownReserve), reserved: c.ownReserve}
 		var preemptible []*attempt
 		for i, mcpu := range c.running {
-			a := &attempt{Claim: db.Claim{JobID: int64(i + 1), ProjectID: borrower, StartedAt: int64(i)}, holds: batch.Shape{CoresMcpu: max(mcpu, -mcpu)}}
+			a := &attempt{RunningAttempt: db.RunningAttempt{JobID: int64(i + 1), ProjectID: borrower, StartedAt: int64(i)}, holds: batch.Shape{CoresMcpu: max(mcpu, -mcpu)}}
 			if s.occupy(1, borrower, a.holds, 1); mcpu > 0 {
 				preemptible = append(preemptible, a)
 			}

@@ -15,18 +15,18 @@ const runnerAge = time.Second
 type runners struct {
 	mu      sync.Mutex
 	since   time.Time
-	byBatch map[int64]db.Runner
+	byBatch map[int64]db.JobOwner
 }
 
-func (r *runners) of(ctx context.Context, database *db.DB, c db.Claim) (runner db.Runner, err error) {
+func (r *runners) of(ctx context.Context, database *db.DB, c db.RunningAttempt) (runner db.JobOwner, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if time.Since(r.since) > runnerAge {
-		r.since, r.byBatch = time.Now(), map[int64]db.Runner{}
+		r.since, r.byBatch = time.Now(), map[int64]db.JobOwner{}
 	}
 	runner, ok := r.byBatch[c.BatchID]
 	if !ok {
-		runner, err = database.Runner(ctx, c)
+		runner, err = database.JobOwner(ctx, c)
 		if err == nil {
 			r.byBatch[c.BatchID] = runner
 		}

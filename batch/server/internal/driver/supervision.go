@@ -29,7 +29,7 @@ type sighting struct {
 	run int
 	// endpoint is nil until the executor has reported one, and ending until the run is over.
 	endpoint *executor.Endpoint
-	ending   *db.Ending
+	ending   *db.EndedAttempt
 	// waiting is why the executor has not started it.
 	waiting string
 }
@@ -41,9 +41,9 @@ type look struct {
 	spec   *batch.Spec
 	sights map[int]sighting
 	// verdict, if set, is a reason from outside to stop.
-	verdict *db.Verdict
+	verdict *db.FinalResult
 	// need is nil if it is not known.
-	need *db.Need
+	need *db.Dependents
 	// granted is the room that the instances may fill, and none if no run may start.
 	granted room
 	// awaitsParents is true while a service that this one needs is starting again.
@@ -77,7 +77,7 @@ func (l look) advance(service *db.Service) *step {
 		s.reconcile(i, fits)
 	}
 	s.stopIfNoneLeft()
-	if !s.Serving && s.Verdict == nil && allReady(s.Service) {
+	if !s.Serving && s.FinalResult == nil && allReady(s.Service) {
 		s.did.Release = true
 		s.notef("the service is ready")
 	}
@@ -100,9 +100,9 @@ func (s *step) enter(i int, state batch.InstanceState) {
 	}
 }
 
-func (s *step) stop(verdict db.Verdict) {
-	if s.Verdict == nil {
-		s.Verdict = &verdict
+func (s *step) stop(verdict db.FinalResult) {
+	if s.FinalResult == nil {
+		s.FinalResult = &verdict
 		s.notef("the service is stopping: %s", verdict.Message)
 	}
 }
@@ -145,7 +145,7 @@ func describe(r batch.Result) string {
 	return strings.TrimSuffix(fmt.Sprintf("ended (%s): %s", r.Outcome, r.Message), ": ")
 }
 
-func (s *step) ended(i int, e db.Ending) {
+func (s *step) ended(i int, e db.EndedAttempt) {
 	in := &s.Instances[i]
 	version, overdue, asked := in.Running, in.Overdue, in.State == batch.InstanceStopping && !in.Overdue
 	s.did.Ended, s.Cost = append(s.did.Ended, e), s.Cost+e.Cost
@@ -153,7 +153,7 @@ func (s *step) ended(i int, e db.Ending) {
 	in.ImageDigest = e.Result.ImageDigest
 	s.Caveats |= e.Result.Caveats
 	s.enter(i, batch.InstanceWaiting)
-	if asked || s.Verdict != nil || version != in.Wanted {
+	if asked || s.FinalResult != nil || version != in.Wanted {
 		return
 	}
 	if !overdue {
@@ -190,8 +190,8 @@ func mayRestart(retry *batch.Retry, failures int, last batch.Result) bool {
 
 // failure is the verdict on a service whose instance has had its last chance. Even a run that
 // exited with 0, or was stopped for being late, makes it Failed.
-func failure(last batch.Result, serving bool, why string) db.Verdict {
-	verdict := db.Verdict{Outcome: last.Outcome, ExitCode: last.ExitCode, Message: why}
+func failure(last batch.Result, serving bool, why string) db.FinalResult {
+	verdict := db.FinalResult{Outcome: last.Outcome, ExitCode: last.ExitCode, Message: why}
 	if state := last.State(); state == batch.Success || state == batch.Cancelled {
 		verdict.Outcome, verdict.ExitCode = batch.OutcomeExited, nil
 	}
@@ -202,13 +202,13 @@ func failure(last batch.Result, serving bool, why string) db.Verdict {
 }
 
 func (s *step) decideToStop() {
-	switch unneeded := s.need != nil && s.need.Witness == 0 && !s.spec.Service.Keep; {
+	switch unneeded := s.need != nil && s.need.ActiveID == 0 && !s.spec.Service.Keep; {
 	case s.verdict != nil:
 		s.stop(*s.verdict)
 	case unneeded && s.Serving:
-		s.stop(db.Verdict{Outcome: batch.OutcomeExited, ExitCode: new(0), Message: "no job needs it any more"})
-	case unneeded && s.need.HasDependents:
-		s.stop(db.Verdict{Outcome: batch.OutcomeCancelled, Message: "none of its dependents will run"})
+		s.stop(db.FinalResult{Outcome: batch.OutcomeExited, ExitCode: new(0), Message: "no job needs it any more"})
+	case unneeded && s.need.Exist:
+		s.stop(db.FinalResult{Outcome: batch.OutcomeCancelled, Message: "none of its dependents will run"})
 	}
 }
 
@@ -224,7 +224,7 @@ func (s *step) stopIfNoneLeft() {
 }
 
 func (s *step) roll() {
-	if s.Verdict != nil {
+	if s.FinalResult != nil {
 		next, note := rollout.Act(*s.Rollout, batch.RolloutAbort, s.now)
 		s.Rollout, s.notes, s.did.Act = &next, append(s.notes, note), batch.ActRollout
 		return
@@ -260,13 +260,13 @@ func (s *step) shareRoom() []bool {
 // reconcile stops no run for a version that could not then start.
 func (s *step) reconcile(i int, fits bool) {
 	switch in := &s.Instances[i]; {
-	case in.Running != 0 && (in.Wanted == 0 || s.Verdict != nil || in.Running != in.Wanted && fits):
+	case in.Running != 0 && (in.Wanted == 0 || s.FinalResult != nil || in.Running != in.Wanted && fits):
 		s.enter(i, batch.InstanceStopping)
 	case in.Running != 0:
 		if in.Running != in.Wanted {
 			in.Message = waitsForRoom
 		}
-	case in.Wanted == 0 || s.Verdict != nil:
+	case in.Wanted == 0 || s.FinalResult != nil:
 		s.enter(i, batch.InstanceStopped)
 	case in.State == batch.InstanceStopped || s.now.Before(in.NotBefore):
 	case !fits:
@@ -301,7 +301,7 @@ func footprint(s *db.Service) (total room) {
 
 // resultOf is how a service ended. It has an image's digest if the last runs of its instances agree on one.
 func resultOf(s *db.Service) batch.Result {
-	result := batch.Result{Outcome: s.Verdict.Outcome, ExitCode: s.Verdict.ExitCode, Message: s.Verdict.Message, Caveats: s.Caveats}
+	result := batch.Result{Outcome: s.FinalResult.Outcome, ExitCode: s.FinalResult.ExitCode, Message: s.FinalResult.Message, Caveats: s.Caveats}
 	var digests []string
 	for _, in := range s.Instances {
 		if in.Wanted != 0 && in.ImageDigest != "" {

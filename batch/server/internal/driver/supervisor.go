@@ -44,7 +44,7 @@ type supervisor struct {
 	job   executor.Attempt
 	specs map[int64]app.Runnable
 	runs  map[int]*attempt
-	need  db.Need
+	need  db.Dependents
 	// parents are the services that this one depends on.
 	parents []*supervisor
 	// lookedForLost is true once the runs that the leader before left have been marked.
@@ -130,7 +130,7 @@ func (s *supervisor) run(job executor.Attempt) (_ batch.Result, ended bool) {
 		state, err := s.step()
 		leaving := errors.Is(context.Cause(s.a.ctx), errShutdown)
 		switch code := batch.CodeOf(s.t.noteLoss(err)); {
-		case err == nil && state.Verdict != nil && len(s.runs) == 0:
+		case err == nil && state.FinalResult != nil && len(s.runs) == 0:
 			return resultOf(state), true
 		case code == batch.CodeNotFound:
 			s.stopRuns(errCancelled)
@@ -197,7 +197,7 @@ func (s *supervisor) see(instance, run int, change func(*sighting)) {
 func (s *supervisor) spec(version int64, shape batch.Shape) (_ app.Runnable, err error) {
 	runnable, ok := s.specs[version]
 	if !ok {
-		claim := s.a.Claim
+		claim := s.a.RunningAttempt
 		claim.Shape = oneInstance(shape)
 		runnable, err = s.t.specs.RunnableAt(s.t.held, claim, version)
 		if err == nil {
@@ -227,7 +227,7 @@ func (s *supervisor) step() (*db.Service, error) {
 	if did := l.advance(&trial).did; did.Release || !reflect.DeepEqual(&trial, state) {
 		var done *step
 		seen := state.Version
-		state, err = t.db.Supervise(t.held, t.epoch, s.a.Claim, func(fresh *db.Service) db.Supervision {
+		state, err = t.db.Supervise(t.held, t.epoch, s.a.RunningAttempt, func(fresh *db.Service) db.Supervision {
 			if fresh.Version != seen {
 				l.need = nil // the new spec may say keep
 			}
@@ -259,7 +259,7 @@ func (s *supervisor) markLost(state *db.Service) {
 
 func (s *supervisor) look(state *db.Service) (l look, err error) {
 	if s.latestVersion != state.Version {
-		latest, err := s.t.specs.RunnableAt(s.t.held, s.a.Claim, state.Version)
+		latest, err := s.t.specs.RunnableAt(s.t.held, s.a.RunningAttempt, state.Version)
 		if err != nil {
 			return l, err
 		}
@@ -272,16 +272,16 @@ func (s *supervisor) look(state *db.Service) (l look, err error) {
 	}
 	l.awaitsParents = slices.ContainsFunc(s.parents, (*supervisor).isComingUp)
 	if why := s.deadlock.Load(); why != nil {
-		l.verdict = &db.Verdict{Outcome: batch.OutcomeExited, Message: *why}
+		l.verdict = &db.FinalResult{Outcome: batch.OutcomeExited, Message: *why}
 	}
 	if s.a.cannotRun != "" {
-		l.verdict = &db.Verdict{Outcome: batch.OutcomeError, Message: s.a.cannotRun}
+		l.verdict = &db.FinalResult{Outcome: batch.OutcomeError, Message: s.a.cannotRun}
 	}
 	if errors.Is(context.Cause(s.a.ctx), errCancelled) {
-		l.verdict = &db.Verdict{Outcome: batch.OutcomeCancelled, Message: "it was cancelled"}
+		l.verdict = &db.FinalResult{Outcome: batch.OutcomeCancelled, Message: "it was cancelled"}
 	}
-	if !l.spec.Service.Keep && state.Verdict == nil {
-		need, err := s.t.db.ServiceNeed(s.t.held, s.a.Claim, s.need)
+	if !l.spec.Service.Keep && state.FinalResult == nil {
+		need, err := s.t.db.ServiceDependents(s.t.held, s.a.RunningAttempt, s.need)
 		if err != nil {
 			return l, err
 		}
@@ -294,7 +294,7 @@ func (s *supervisor) publish(state *db.Service, spec *batch.Spec) {
 	total, wants := footprint(state), s.a.Shape
 	wants.CoresMcpu, wants.MemoryBytes, wants.GPU, wants.Instances = total.mcpu, total.memory, int(total.gpus), 1
 	s.wants.Store(&wants)
-	closeIf(state.Verdict != nil, s.down)
+	closeIf(state.FinalResult != nil, s.down)
 	s.published.Store(&published{state, spec, s.upWhile(state)})
 }
 
@@ -320,8 +320,8 @@ func (s *supervisor) upWhile(state *db.Service) context.Context {
 	return trust
 }
 
-func (s *supervisor) claimOf(state *db.Service, i int) db.Claim {
-	in, claim := state.Instances[i], s.a.Claim
+func (s *supervisor) claimOf(state *db.Service, i int) db.RunningAttempt {
+	in, claim := state.Instances[i], s.a.RunningAttempt
 	claim.Instance, claim.Number, claim.Shape, claim.StartedAt = i+1, in.Run, oneInstance(state.Shapes[in.Running]), in.StartedAt.UnixMilli()
 	return claim
 }
@@ -350,7 +350,7 @@ func (s *supervisor) start(state *db.Service, i int) {
 	s.runs[i] = run
 	var runnable app.Runnable
 	err := app.Persist(s.a.ctx, func() (err error) { runnable, err = s.spec(in.Running, run.Shape); return err })
-	job.ID, job.Spec, job.Granted, job.Files, job.Abort = run.ID(), runnable.Spec, runnable.Granted, s.t.service.JobFiles(run.ID()), run.abort
+	job.AttemptID, job.Spec, job.Granted, job.Files, job.Abort = run.ID(), runnable.Spec, runnable.Granted, s.t.service.JobFiles(run.ID()), run.abort
 	reportWaits(&job, func(reason batch.Hindrance, detail string) {
 		s.see(i, in.Run, func(sight *sighting) { sight.waiting = detail })
 		if detail != "" {

@@ -33,7 +33,7 @@ type term struct {
 	planned   atomic.Pointer[map[string]int64]
 	dividedAt time.Time
 	// endings have yet to be recorded.
-	endings []db.Ending
+	endings []db.EndedAttempt
 	ended   chan report
 	workers sync.WaitGroup
 
@@ -96,9 +96,9 @@ func (t *term) wait(ctx context.Context, poll <-chan time.Time) (woken, polled b
 		shutdown = nil
 	}
 	note := func(r report) {
-		t.forget(r.Claim)
+		t.forget(r.RunningAttempt)
 		if !r.left {
-			t.endings, t.due = append(t.endings, r.Ending), true
+			t.endings, t.due = append(t.endings, r.EndedAttempt), true
 		}
 	}
 	if t.inSync && (!t.due || !t.canRound()) {
@@ -168,11 +168,11 @@ func (t *term) step(woken, polled bool) error {
 }
 
 // heed brings the queue, and what runs, in line with a batch's standing.
-func (t *term) heed(s db.Standing) {
+func (t *term) heed(s db.BatchSnapshot) {
 	t.due = true
 	t.requeue(s)
-	if s.Gone || s.Cancelled {
-		t.stop(s.BatchID, errCancelled, func(a *attempt) bool { return s.Gone || s.Halted || !a.AlwaysRun })
+	if s.Deleted || s.Cancelled {
+		t.stop(s.BatchID, errCancelled, func(a *attempt) bool { return s.Deleted || s.OverBudget || !a.AlwaysRun })
 	}
 	for _, jobID := range s.Stopping {
 		if a := t.live[s.BatchID][jobID]; a != nil {
@@ -181,8 +181,8 @@ func (t *term) heed(s db.Standing) {
 	}
 }
 
-func (t *term) requeue(s db.Standing) {
-	if s.HasReady && !s.Gone && !t.damaged[s.BatchID] {
+func (t *term) requeue(s db.BatchSnapshot) {
+	if s.HasReady && !s.Deleted && !t.damaged[s.BatchID] {
 		t.scheduler.enqueue(queued{s.BatchID, s.UserID, s.Priority, s.ProjectID})
 	} else {
 		t.scheduler.dequeue(s.BatchID)
@@ -196,7 +196,7 @@ func (t *term) sync() error {
 	if err := t.db.AwaitRounds(t.held, t.epoch); err != nil {
 		return err
 	}
-	standings, err := t.db.Standings(t.held)
+	standings, err := t.db.ActiveBatches(t.held)
 	if err != nil {
 		return err
 	}
@@ -211,11 +211,11 @@ func (t *term) sync() error {
 	for _, s := range standings {
 		active[s.BatchID] = true
 		if s.Running && !t.damaged[s.BatchID] {
-			claims, err := t.db.Claims(t.held, s.BatchID)
+			claims, err := t.db.RunningAttempts(t.held, s.BatchID)
 			if err != nil && !t.quarantine(s.BatchID, err) {
 				return err
 			}
-			var unknown []db.Claim
+			var unknown []db.RunningAttempt
 			for _, c := range claims {
 				if t.live[c.BatchID][c.JobID] == nil && !ended[attemptID{c.BatchID, c.JobID, c.Number}] {
 					unknown = append(unknown, c)
@@ -227,7 +227,7 @@ func (t *term) sync() error {
 	}
 	for batchID := range t.live {
 		if !active[batchID] {
-			t.heed(db.Standing{BatchID: batchID, Gone: true})
+			t.heed(db.BatchSnapshot{BatchID: batchID, Deleted: true})
 		}
 	}
 	t.recovered, t.inSync, t.due = true, true, true
@@ -247,14 +247,14 @@ func (t *term) quarantine(batchID int64, err error) bool {
 
 // round records the endings and starts what fits, in one transaction.
 func (t *term) round() error {
-	byBatch, priced := map[int64][]db.Ending{}, t.billInRound
+	byBatch, priced := map[int64][]db.EndedAttempt{}, t.billInRound
 	for _, e := range t.endings {
 		if !t.damaged[e.BatchID] {
 			byBatch[e.BatchID], priced = append(byBatch[e.BatchID], e), priced || e.Cost > 0
 		}
 	}
 	var chosen choice
-	var claims [][]db.Claim
+	var claims [][]db.RunningAttempt
 	var current int64 // the batch to blame for an error
 	// A renewal may end the bar before the round does, and another round is due all the same.
 	var barred bool
@@ -265,7 +265,7 @@ func (t *term) round() error {
 				return err
 			}
 			// If the round fails, sync puts the queue right.
-			standing, err := r.Standing(current)
+			standing, err := r.Snapshot(current)
 			if err != nil {
 				return err
 			}
@@ -303,13 +303,13 @@ func (t *term) round() error {
 		t.launch(some, false)
 	}
 	if priced {
-		return t.db.CancelOverspent(t.held)
+		return t.db.CancelOverBudget(t.held)
 	}
 	return nil
 }
 
 // runningCosts sums what the live attempts have cost so far. The batches of ended have an entry too.
-func (t *term) runningCosts(ended map[int64][]db.Ending) (byBatch, byProject map[int64]float64) {
+func (t *term) runningCosts(ended map[int64][]db.EndedAttempt) (byBatch, byProject map[int64]float64) {
 	byBatch, byProject = map[int64]float64{}, map[int64]float64{}
 	for batchID := range ended {
 		byBatch[batchID] = 0
@@ -347,5 +347,5 @@ func (t *term) bill() error {
 		}
 	}
 	t.billedAt = time.Now()
-	return t.db.CancelOverspent(t.held)
+	return t.db.CancelOverBudget(t.held)
 }

@@ -69,7 +69,7 @@ func failure(ctx context.Context, a executor.Attempt, err error, final batch.Res
 func (e *hailExecutor) addVariables(ctx context.Context, a *executor.Attempt) (err error) {
 	var groupID int64
 	if _, grouped := a.Spec.Annotations[noteGrouped]; grouped {
-		groupID, err = e.service.GroupOfAttempt(ctx, a.ID)
+		groupID, err = e.service.GroupOfAttempt(ctx, a.AttemptID)
 	}
 	// Only names from the config, which are fit for a variable.
 	regions := slices.DeleteFunc(regionsOf(a.Spec), func(region string) bool { return !slices.Contains(e.config.Regions, region) })
@@ -105,7 +105,7 @@ func (e *hailExecutor) mapBuckets(ctx context.Context, a *executor.Attempt) (err
 		return batch.Errorf(batch.CodeInvalid, "a job cannot copy files both in batch:// and in a mapped bucket")
 	} else if usesMapped {
 		a.Spec = &spec
-		a.Files, err = e.service.ProjectFiles(ctx, a.ID)
+		a.Files, err = e.service.ProjectFiles(ctx, a.AttemptID)
 	}
 	return err
 }
@@ -128,7 +128,7 @@ func (c Config) cleanupPaths(argv []string) (paths []string, ok bool) {
 }
 
 func (e *hailExecutor) cleanUp(ctx context.Context, a executor.Attempt, paths []string) batch.Result {
-	files, err := e.service.ProjectFiles(ctx, a.ID)
+	files, err := e.service.ProjectFiles(ctx, a.AttemptID)
 	for i := 0; i < len(paths) && err == nil; i++ {
 		// Empty parts are dropped, as the copies drop them. Delete refuses "..", which keeps it in the folder.
 		path := strings.Join(strings.FieldsFunc(paths[i], func(r rune) bool { return r == '/' }), "/")
