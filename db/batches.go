@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 // Owner is whose a batch is.
@@ -22,7 +23,7 @@ type Owner struct {
 func (d *DB) Owner(ctx context.Context, batchID int64) (o Owner, err error) {
 	err = d.read(ctx, func(t *tx) error {
 		found, err := t.one("SELECT b.project_id, b.user_id, p.name, "+barColumn+" FROM batches b JOIN projects p ON p.id = b.project_id WHERE b.id = ? AND b.visibility < ?",
-			args{batchID, unborn}, &o.ProjectID, &o.UserID, &o.Project, &o.Bar)
+			args{batchID, lifecycle.Creating}, &o.ProjectID, &o.UserID, &o.Project, &o.Bar)
 		if err != nil || found {
 			return err
 		}
@@ -43,14 +44,14 @@ func (t *tx) eachBatch(ids []int64, visit func(b batch.Batch, size int) error) e
 	var b batch.Batch
 	var l labels
 	var state int
-	var seen visibility
+	var seen lifecycle.Visibility
 	var createdAt int64
 	var committedAt, endedAt *int64
 	return t.each(`SELECT b.id, b.name, b.attributes, p.name, u.name, b.state, b.visibility, b.cancelled, b.priority, b.max_running,
 		b.cancel_after_n_failures, COALESCE(b.callback, ''), b.created_at, b.committed_at, b.ended_at, b.cost + b.running_cost, b.version,
 		b.mcpu_ms, COALESCE(b.client_token, ''),		(SELECT COALESCE(SUM(s.n_jobs), 0) FROM staging_counters s WHERE s.batch_id = b.id), `+countColumns+`
 		FROM batches b`+t.useIndex("batches", primaryKey)+` LEFT JOIN projects p ON p.id = b.project_id LEFT JOIN users u ON u.id = b.user_id
-		WHERE b.id IN (`+numberList(ids)+`) AND b.visibility < ? ORDER BY b.id DESC`, args{unborn},
+		WHERE b.id IN (`+numberList(ids)+`) AND b.visibility < ? ORDER BY b.id DESC`, args{lifecycle.Creating},
 		append(args{&b.ID, &l.name, &l.attributes, &b.Project, &b.User, &state, &seen, &b.CancelRequested, &b.Priority, &b.MaxRunning,
 			&b.CancelAfterNFailures, &b.Callback, &createdAt, &committedAt, &endedAt, &b.Cost, &b.Version, &b.McpuMillis, &b.ClientToken, &b.Staged}, countFields(&b.Counts)...),
 		func() error {
@@ -58,7 +59,7 @@ func (t *tx) eachBatch(ids []int64, visit func(b batch.Batch, size int) error) e
 				return damaged("a batch's state", nil)
 			}
 			b.Name, b.Attributes = l.unpack()
-			b.State, b.Archived, b.NJobs = stateOfBatchCode[state], seen == archived, b.Counts.Total()
+			b.State, b.Archived, b.NJobs = stateOfBatchCode[state], seen == lifecycle.Archived, b.Counts.Total()
 			b.Complete = b.State.Complete()
 			b.CreatedAt, b.CommittedAt, b.EndedAt = timeOf(createdAt), optionalTime(committedAt), optionalTime(endedAt)
 			return visit(b, l.size())
@@ -135,9 +136,9 @@ func (t *tx) batchLanes(projectIDs []int64, q batch.BatchQuery) (lanes []string,
 	default:
 		heads = []string{t.useIndex("batches", "batches_by_state") + " WHERE TRUE" + inProjects + " AND"}
 	}
-	seen := listed
+	seen := lifecycle.Listed
 	if q.Archived {
-		seen = archived
+		seen = lifecycle.Archived
 	}
 	for _, head := range heads {
 		for code, state := range stateOfBatchCode {

@@ -2,25 +2,23 @@ package db
 
 import (
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 // batchRow is the part of a batch that transactions change.
 type batchRow struct {
 	id, projectID, userID int64
-	visibility            visibility
-	opening               updateState
-	cancelled, halted     bool
+	lifecycle.Batch
 	nUpdates, reservedIDs int64
 	reservedGroups        int64
-	counts                batch.Counts
 	committedAt, endedAt  *int64
 	batchSettings
 	cost, runningCost float64
 	mcpuMillis        int64
 	lastSerial        int64
 
-	// news is what saveBatch will record as an event, if anything.
-	news *news
+	// event is what saveBatch will record as an event, if anything.
+	event *pendingEvent
 }
 
 type batchSettings struct {
@@ -45,17 +43,17 @@ func cancelledBatch(id int64) error {
 	return batch.Errorf(batch.CodeBatchCancelled, "batch %d was cancelled, so it takes no more jobs and no commit", id)
 }
 
-// anyBatch also returns unborn and deleted batches, and nil if there is no row.
+// anyBatch also returns batches that are being created or have been deleted, and nil if there is no row.
 func (t *tx) anyBatch(id int64, l lock) (*batchRow, error) {
 	b := &batchRow{id: id}
 	found, err := t.one(`SELECT project_id, user_id, visibility, opening, cancelled, halted, n_updates, reserved_ids, committed_at, ended_at,
 		priority, max_running, cancel_after_n_failures, COALESCE(callback, '') <> '', version, cost, running_cost, last_serial,
 		client_token IS NOT NULL, reserved_groups, mcpu_ms, `+
 		countColumns+` FROM batches WHERE id = ?`+t.lockClause(l), args{id},
-		append(args{&b.projectID, &b.userID, &b.visibility, &b.opening, &b.cancelled, &b.halted, &b.nUpdates, &b.reservedIDs, &b.committedAt, &b.endedAt,
+		append(args{&b.projectID, &b.userID, &b.Visibility, &b.FirstUpdate, &b.Cancelled, &b.OverBudget, &b.nUpdates, &b.reservedIDs, &b.committedAt, &b.endedAt,
 			&b.priority, &b.maxRunning, &b.cancelAfterNFailures, &b.hasCallback, &b.version, &b.cost, &b.runningCost, &b.lastSerial,
 			&b.hasClientToken, &b.reservedGroups, &b.mcpuMillis},
-			countFields(&b.counts)...)...)
+			countFields(&b.Counts)...)...)
 	if !found {
 		return nil, err
 	}
@@ -64,38 +62,37 @@ func (t *tx) anyBatch(id int64, l lock) (*batchRow, error) {
 
 func (t *tx) batch(id int64, l lock) (*batchRow, error) {
 	b, err := t.anyBatch(id, l)
-	if err == nil && (b == nil || b.visibility >= unborn) {
+	if err == nil && (b == nil || !b.Exists()) {
 		return nil, NoBatch(id)
 	}
 	return b, err
 }
 
-func (b *batchRow) state() batch.State {
-	state := b.counts.State()
-	switch {
-	case b.opening == updateOpen:
-		return batch.StateOpen
-	case b.opening != updateCommitted && state == batch.StateSuccess:
-		return batch.StateCancelled
-	}
-	return state
+// apply moves the batch on by an event, and reports whether that changed it. The caller must save it.
+func (b *batchRow) apply(event lifecycle.BatchEvent) (changed bool) {
+	before := b.Batch
+	b.Batch = before.Step(event)
+	return b.Batch != before
+}
+
+// job returns what the lifecycle rules need to know of one of the batch's jobs.
+func (b *batchRow) job(j *jobRow) lifecycle.Job {
+	return lifecycle.Job{Progress: j.Progress, AlwaysRun: j.alwaysRun, Cancel: b.CancelInGroup(j.groupCancelled)}
 }
 
 // cancels reports whether the cancel of the batch or of its group, if any, takes in the job.
 func (b *batchRow) cancels(j *jobRow) bool {
-	return b.halted || (b.cancelled || j.groupCancelled) && !j.alwaysRun
+	return b.job(j).Cancel.Covers(j.alwaysRun)
 }
 
 // stamp keeps the batch's times in step with its state.
 func (b *batchRow) stamp(now int64) {
-	if b.opening == updateCommitted && b.committedAt == nil {
+	if b.FirstUpdate == lifecycle.UpdateCommitted && b.committedAt == nil {
 		b.committedAt = &now
 	}
-	if !b.state().Complete() {
+	b.apply(lifecycle.JobsChanged)
+	if !b.State().Complete() {
 		b.endedAt = nil
-		if b.visibility == archived {
-			b.visibility = listed // work must not go on out of sight
-		}
 	} else if b.endedAt == nil {
 		b.endedAt = &now
 	}
@@ -106,24 +103,24 @@ func (b *batchRow) stamp(now int64) {
 func (t *tx) saveBatch(b *batchRow) error {
 	wasComplete := b.endedAt != nil
 	b.stamp(t.db.now())
-	b.lastSerial += flag(b.news != nil)
-	c := b.counts
+	b.lastSerial += flag(b.event != nil)
+	c := b.Counts
 	err := t.exec(`UPDATE batches SET visibility = ?, state = ?, opening = ?, cancelled = ?, halted = ?, n_updates = ?, reserved_ids = ?,
 		committed_at = ?, ended_at = ?, n_pending = ?, n_ready = ?, n_running = ?, n_success = ?, n_failed = ?, n_error = ?, n_cancelled = ?,
 		priority = ?, max_running = ?, version = ?, cost = ?, running_cost = ?, last_serial = ?, reserved_groups = ?, mcpu_ms = ? WHERE id = ?`,
-		b.visibility, batchCode(b.state()), b.opening, b.cancelled, b.halted, b.nUpdates, b.reservedIDs,
+		b.Visibility, batchCode(b.State()), b.FirstUpdate, b.Cancelled, b.OverBudget, b.nUpdates, b.reservedIDs,
 		b.committedAt, b.endedAt, c.Pending, c.Ready, c.Running, c.Success, c.Failed, c.Error, c.Cancelled,
 		b.priority, b.maxRunning, b.version, b.cost, b.runningCost, b.lastSerial, b.reservedGroups, b.mcpuMillis, b.id)
 	if err != nil {
 		return err
 	}
 	// To other protocols, a batch with no job was complete all along.
-	if !wasComplete && b.endedAt != nil && b.hasCallback && b.visibility < unborn && (!b.hasClientToken || c.Total() > 0) {
+	if !wasComplete && b.endedAt != nil && b.hasCallback && b.Exists() && (!b.hasClientToken || c.Total() > 0) {
 		if err := t.queueWebhook(b); err != nil {
 			return err
 		}
 	}
-	return t.announce(b)
+	return t.publishEvents(b)
 }
 
 // visibleIDs returns the ids of the batch's committed jobs. It needs no lock: an update that opens
@@ -133,16 +130,16 @@ func (t *tx) visibleIDs(b *batchRow) (batch.IDSet, error) {
 		return nil, nil
 	}
 	all := batch.IDSet{{First: 1, Last: b.reservedIDs}}
-	if b.counts.Total() == b.reservedIDs {
+	if b.Counts.Total() == b.reservedIDs {
 		return all, nil
 	}
 	hidden, err := collect(t, `SELECT start_job_id, start_job_id + n_jobs - 1 FROM updates`+t.useIndex("updates", "updates_by_state")+`
-		WHERE state IN (?, ?, ?) AND batch_id = ? AND n_jobs > 0`, args{updateOpen, updateDiscarding, updateDiscarded, b.id},
+		WHERE state IN (?, ?, ?) AND batch_id = ? AND n_jobs > 0`, args{lifecycle.UpdateOpen, lifecycle.UpdateDiscarding, lifecycle.UpdateDiscarded, b.id},
 		func(r *batch.IDRange) args { return args{&r.First, &r.Last} })
 	return all.Without(batch.NewIDSet(hidden)), err
 }
 
-func (t *tx) addChore(batchID int64) error {
-	t.raised.chore = true
+func (t *tx) addBackgroundTask(batchID int64) error {
+	t.pendingSignals.backgroundTask = true
 	return t.exec("INSERT INTO chores (batch_id) VALUES (?)"+t.onDuplicate("chores", "batch_id"), batchID)
 }

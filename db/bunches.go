@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/rules/plan"
 )
 
@@ -187,9 +188,9 @@ func (t *tx) insertRows(step batch.IDRange, bunches ...placedBunch) error {
 	jobs := t.inserter("jobs", "batch_id, job_id, state, n_pending_parents, shape_id, "+rare+"name, attributes, children")
 	for _, b := range bunches {
 		for row := range b.Layout.Rows(step) {
-			state := jobReady
+			state := lifecycle.Ready
 			if row.Parents > 0 {
-				state = jobPending
+				state = lifecycle.Pending
 			}
 			numbers := [...]int64{b.update.batchID, row.ID, int64(state), int64(row.Parents), b.shapeIDs[row.Shape], int64(row.Priority), flag(row.AlwaysRun), row.Group.In(b.update.startGroup)}
 			jobs.row(numbers[:nNumbers], []byte(row.Name), row.Attributes, row.Children)
@@ -228,7 +229,7 @@ func (t *tx) removeBunchStep(b *bunchRow, vacate bool) (int64, error) {
 	if err != nil {
 		return 0, damaged("a bunch", err)
 	}
-	for some := range parents.Chunks(choreRows) {
+	for some := range parents.Chunks(rowsRemovedPerStep) {
 		err := eachIDFilter("parent_id", some, func(condition string) error {
 			return t.exec("DELETE FROM edges WHERE batch_id = ? AND bunch_start = ? AND "+condition, b.batchID, b.ids.First)
 		})
@@ -238,8 +239,8 @@ func (t *tx) removeBunchStep(b *bunchRow, vacate bool) (int64, error) {
 		rest := blobOrNull(plan.PackIDs(nil, parents.Without(some), 0))
 		return some.Len(), t.exec("UPDATE bunches SET outside_parents = ?"+where, append(args{rest}, identity...)...)
 	}
-	n, err := t.count(t.deleteSome("jobs", "batch_id, job_id", "batch_id = ? AND "+between("job_id", b.ids), choreRows), b.batchID)
-	if err != nil || n == choreRows {
+	n, err := t.count(t.deleteSome("jobs", "batch_id, job_id", "batch_id = ? AND "+between("job_id", b.ids), rowsRemovedPerStep), b.batchID)
+	if err != nil || n == rowsRemovedPerStep {
 		return n, err
 	}
 	if err := t.releaseObjects([]string{b.object}); err != nil {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 // Cancel flags the batch, discards its open updates, and leaves its jobs to a chore. It reports
@@ -20,12 +21,12 @@ func (d *DB) cancelBatch(ctx context.Context, batchID int64, halt bool, actor Ac
 		if err != nil {
 			return err
 		}
-		already = b.halted || b.cancelled && !halt
+		already = b.OverBudget || b.Cancelled && !halt
 		if already {
 			return nil
 		}
-		b.halted = halt
-		b.act(actor, batch.ActCancel, noIDs, detail)
+		b.OverBudget = halt
+		b.recordAction(actor, batch.ActCancel, noIDs, detail)
 		return firstError(func() error { return t.cancel(b, forCancel) }, func() error { return t.saveBatch(b) })
 	})
 	return already, err
@@ -33,12 +34,12 @@ func (d *DB) cancelBatch(ctx context.Context, batchID int64, halt bool, actor Ac
 
 // cancel leaves it to the caller to save b.
 func (t *tx) cancel(b *batchRow, reason discardReason) error {
-	b.cancelled = true
+	b.Cancelled = true
 	return firstError(
 		func() error { return t.discardOpenUpdates(b, reason) },
-		func() error { return t.addChore(b.id) },
+		func() error { return t.addBackgroundTask(b.id) },
 		func() error {
-			if b.counts.Running == 0 {
+			if b.Counts.Running == 0 {
 				return nil
 			}
 			return t.wakeDriver(b.id)
@@ -50,7 +51,7 @@ func (t *tx) cancel(b *batchRow, reason discardReason) error {
 func (d *DB) Delete(ctx context.Context, batchID int64) (already bool, err error) {
 	err = d.write(ctx, func(t *tx) error {
 		b, err := t.anyBatch(batchID, exclusive)
-		already = b == nil || b.visibility == deleted
+		already = b == nil || b.Visibility == lifecycle.Deleted
 		if err != nil || already {
 			return err
 		}
@@ -60,7 +61,7 @@ func (d *DB) Delete(ctx context.Context, batchID int64) (already bool, err error
 }
 
 func (t *tx) delete(b *batchRow) error {
-	b.visibility = deleted
+	b.Visibility = lifecycle.Deleted
 	return firstError(
 		func() error { return t.cancel(b, forDelete) },
 		func() error { return t.saveBatch(b) },
@@ -77,8 +78,8 @@ func (t *tx) delete(b *batchRow) error {
 // Pending jobs are reached through their parents, so each round may uncover more.
 func (t *tx) cancelStep(b *batchRow) (found bool, err error) {
 	const maxRounds = 100
-	c := t.change(b)
-	for round, room := 0, cancelRows; round < maxRounds && room > 0; round++ {
+	c := t.beginChange(b)
+	for round, room := 0, jobsCancelledPerStep; round < maxRounds && room > 0; round++ {
 		jobs, err := c.dueForCancel(room)
 		if err != nil {
 			return false, err
@@ -97,22 +98,22 @@ func (t *tx) cancelStep(b *batchRow) (found bool, err error) {
 	return true, c.save()
 }
 
-func (c *change) cancelJobs(waiting []jobRow) error {
-	if err := c.move(waiting, "", func(j *jobRow) progress { return j.in(jobCancelled) }); err != nil {
+func (c *batchChange) cancelJobs(waiting []jobRow) error {
+	if err := c.move(waiting, "", func(j *jobRow) lifecycle.Progress { return j.in(lifecycle.Cancelled) }); err != nil {
 		return err
 	}
 	return c.release(waiting)
 }
 
-func (c *change) dueForCancel(limit int) ([]jobRow, error) {
+func (c *batchChange) dueForCancel(limit int) ([]jobRow, error) {
 	// A doomed job is always committed, since only a change makes one.
-	jobs, err := c.jobRows(c.b.id, "jobs_by_state", fmt.Sprintf("j.state IN (%d, %d) LIMIT %d", jobDoomed, jobWithdrawnDue, limit))
-	if err != nil || len(jobs) > 0 || c.b.counts.Ready == 0 {
+	jobs, err := c.jobRows(c.row.id, "jobs_by_state", fmt.Sprintf("j.state IN (%d, %d) LIMIT %d", lifecycle.CancelPending, lifecycle.CancelledEarlyDue, limit))
+	if err != nil || len(jobs) > 0 || c.row.Counts.Ready == 0 {
 		return jobs, err
 	}
-	if !c.b.cancelled {
+	if !c.row.Cancelled {
 		return c.readyInCancelledGroups(limit)
 	}
 	// A cancelled batch has no open update, and chores remove discarded rows first, so all that are left are committed.
-	return c.jobRows(c.b.id, "jobs_by_state", fmt.Sprintf("j.state IN (%d, %d) AND (%t OR NOT j.always_run) LIMIT %d", jobReady, jobBackingOff, c.b.halted, limit))
+	return c.jobRows(c.row.id, "jobs_by_state", fmt.Sprintf("j.state IN (%d, %d) AND (%t OR NOT j.always_run) LIMIT %d", lifecycle.Ready, lifecycle.BackingOff, c.row.OverBudget, limit))
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/rules/plan"
 )
 
@@ -54,7 +55,7 @@ func (d *DB) Audit(ctx context.Context, report func(Audit) error) error {
 			} else if err != nil {
 				return err
 			}
-			if a.b != nil && a.b.visibility != deleted {
+			if a.b != nil && a.b.Visibility != lifecycle.Deleted {
 				if err := report(a.Audit); err != nil {
 					return err
 				}
@@ -66,7 +67,7 @@ func (d *DB) Audit(ctx context.Context, report func(Audit) error) error {
 // ProjectChunks returns the parts of all projects' files.
 func (d *DB) ProjectChunks(ctx context.Context) (parts []Chunk, err error) {
 	err = d.read(ctx, func(t *tx) error {
-		parts, err = collect(t, "SELECT "+partColumns+" FROM file_parts WHERE batch_id < 0 AND object_name <> ''", nil, partFields)
+		parts, err = collect(t, "SELECT "+chunkColumns+" FROM file_parts WHERE batch_id < 0 AND object_name <> ''", nil, chunkFields)
 		return err
 	})
 	return parts, err
@@ -83,7 +84,7 @@ type auditor struct {
 func (a *auditor) run(t *tx) (err error) {
 	a.tx = t
 	a.b, err = t.anyBatch(a.BatchID, unlocked)
-	if err != nil || a.b == nil || a.b.visibility == deleted {
+	if err != nil || a.b == nil || a.b.Visibility == lifecycle.Deleted {
 		return err
 	}
 	// Without counts, visibleIDs cannot take the short cut that trusts them.
@@ -136,8 +137,8 @@ func (a *auditor) listOtherObjects() (err error) {
 		a.Objects = append(a.Objects, StoredObject{name, 1})
 	}
 	const withObjects = " WHERE batch_id = ? AND object_name <> ''"
-	query := "SELECT " + partColumns + " FROM file_parts" + withObjects + " UNION ALL SELECT " + partColumns + " FROM staged_parts" + withObjects
-	a.Chunks, err = collect(a.tx, query, args{a.BatchID, a.BatchID}, partFields)
+	query := "SELECT " + chunkColumns + " FROM file_parts" + withObjects + " UNION ALL SELECT " + chunkColumns + " FROM staged_parts" + withObjects
+	a.Chunks, err = collect(a.tx, query, args{a.BatchID, a.BatchID}, chunkFields)
 	return err
 }
 
@@ -161,8 +162,8 @@ func (a *auditor) checkAttempts() error {
 	if err != nil {
 		return err
 	}
-	if begun != recorded+a.b.counts.Running {
-		a.problemf("its jobs began %d attempts, but %d have ended and %d are running", begun, recorded, a.b.counts.Running)
+	if begun != recorded+a.b.Counts.Running {
+		a.problemf("its jobs began %d attempts, but %d have ended and %d are running", begun, recorded, a.b.Counts.Running)
 	}
 	if math.Abs(cost-a.b.cost) > 1e-6*cost+1e-12 {
 		a.problemf("its cost is %g, but its attempts add up to %g", a.b.cost, cost)
@@ -175,7 +176,7 @@ func (a *auditor) recount(ids batch.IDSet) (counts batch.Counts, byPool tallies,
 	byPool = tallies{}
 	err = a.eachJobRows(a.BatchID, ids, func(jobs []jobRow) error {
 		for _, j := range jobs {
-			*counts.Of(j.code.state())++
+			*counts.Of(j.State.Shown())++
 			byPool[j.bucket()] = byPool[j.bucket()].Plus(j.tally(1))
 		}
 		return nil
@@ -199,15 +200,15 @@ func (a *auditor) checkCommitted() error {
 		return err
 	}
 	a.Jobs = counts.Total()
-	if counts != a.b.counts {
-		a.problemf("the counters by state are %+v, but a recount gives %+v", a.b.counts, counts)
+	if counts != a.b.Counts {
+		a.problemf("the counters by state are %+v, but a recount gives %+v", a.b.Counts, counts)
 	}
 	var state int
 	if _, err := a.one("SELECT state FROM batches WHERE id = ?", args{a.BatchID}, &state); err != nil {
 		return err
 	}
-	if state != batchCode(a.b.state()) {
-		a.problemf("the stored state is not %s, which its counters say", a.b.state())
+	if state != batchCode(a.b.State()) {
+		a.problemf("the stored state is not %s, which its counters say", a.b.State())
 	}
 	stored, err := a.committedTallies(a.BatchID)
 	if err == nil {
@@ -217,7 +218,7 @@ func (a *auditor) checkCommitted() error {
 }
 
 func (a *auditor) checkStaged() error {
-	open, err := a.updatesIn(a.BatchID, updateOpen)
+	open, err := a.updatesIn(a.BatchID, lifecycle.UpdateOpen)
 	if err != nil {
 		return err
 	}
@@ -239,7 +240,7 @@ func (a *auditor) checkStaged() error {
 		if err != nil {
 			return err
 		}
-		stored, linked, err := a.staged(u)
+		stored, linked, err := a.stagedTallies(u)
 		if err != nil {
 			return err
 		}
@@ -261,7 +262,7 @@ func (a *auditor) checkStaged() error {
 func (a *auditor) checkWaiting() error {
 	// steps[id] is how many more parents id waits for than id-1 does.
 	steps := map[int64]int64{}
-	add := func(credits []credit) {
+	add := func(credits []parentCompletion) {
 		for _, c := range credits {
 			steps[c.children.First]++
 			steps[c.children.Last+1]--
@@ -274,8 +275,8 @@ func (a *auditor) checkWaiting() error {
 	add(deferred)
 	var waiting, previous int64
 	return a.eachJobRows(a.BatchID, a.visible, func(jobs []jobRow) error {
-		unended := slices.DeleteFunc(slices.Clone(jobs), func(j jobRow) bool { return j.code.released() })
-		credits, err := (&change{tx: a.tx, b: a.b, visibleSet: a.visible}).childCredits(nil, unended)
+		unended := slices.DeleteFunc(slices.Clone(jobs), func(j jobRow) bool { return j.State.ReleasesChildren() })
+		credits, err := (&batchChange{tx: a.tx, row: a.b, visibleSet: a.visible}).childCredits(nil, unended)
 		if err != nil {
 			return err
 		}
@@ -286,8 +287,8 @@ func (a *auditor) checkWaiting() error {
 			}
 			waiting, previous = waiting+steps[j.id], j.id
 			delete(steps, j.id)
-			if j.pendingParents != waiting || j.code == jobPending && waiting == 0 {
-				a.problemf("job %d is %s and counts %d parents that have not ended, but its edges give %d", j.id, j.code.state(), j.pendingParents, waiting)
+			if j.PendingParents != waiting || j.State == lifecycle.Pending && waiting == 0 {
+				a.problemf("job %d is %s and counts %d parents that have not ended, but its edges give %d", j.id, j.State.Shown(), j.PendingParents, waiting)
 			}
 		}
 		return nil

@@ -3,12 +3,14 @@ package db
 import (
 	"context"
 	"time"
+
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 // How many rows one step of a chore removes, or cancels, while it holds a batch's lock.
 const (
-	choreRows  = 5000
-	cancelRows = 2000
+	rowsRemovedPerStep   = 5000
+	jobsCancelledPerStep = 2000
 )
 
 // BackgroundTasks lists some of the batches above after that have background work, in order of id.
@@ -30,7 +32,7 @@ func (d *DB) StepBackgroundTask(ctx context.Context, batchID int64) (worked bool
 			return err
 		case b == nil:
 			worked = false
-		case b.visibility == deleted:
+		case b.Visibility == lifecycle.Deleted:
 			worked, err = true, t.purgeStep(b)
 		default:
 			for _, step := range []func(*batchRow) (bool, error){t.discardStep, t.cancelStep, t.releaseStep} {
@@ -50,7 +52,7 @@ func (d *DB) StepBackgroundTask(ctx context.Context, batchID int64) (worked bool
 
 // discardStep removes some rows of a discarded update, and reports whether there was such an update.
 func (t *tx) discardStep(b *batchRow) (bool, error) {
-	ids, err := t.updatesIn(b.id, updateDiscarding)
+	ids, err := t.updatesIn(b.id, lifecycle.UpdateDiscarding)
 	if err != nil || len(ids) == 0 {
 		return false, err
 	}
@@ -59,13 +61,13 @@ func (t *tx) discardStep(b *batchRow) (bool, error) {
 		return false, err
 	}
 	const rowsPerBunch = 50 // what the statements for one bunch cost, however small it is
-	for removed := int64(0); removed < choreRows; {
+	for removed := int64(0); removed < rowsRemovedPerStep; {
 		bunch, err := t.lastBunchIn(b.id, u.ids())
 		if err != nil {
 			return false, err
 		}
 		if bunch == nil {
-			u.state = updateDiscarded
+			u.state = lifecycle.UpdateDiscarded
 			return true, t.saveUpdate(u)
 		}
 		n, err := t.removeBunchStep(bunch, false)
@@ -107,7 +109,7 @@ var batchTables = []struct {
 
 // purgeStep removes some rows of a deleted batch, and last the batch itself.
 func (t *tx) purgeStep(b *batchRow) error {
-	room := choreRows
+	room := rowsRemovedPerStep
 	for _, table := range batchTables {
 		if table.hasObjects {
 			names, err := column[string](t, "SELECT object_name FROM "+table.name+" WHERE batch_id = ? ORDER BY "+table.key+" LIMIT ?", b.id, room)
@@ -125,7 +127,7 @@ func (t *tx) purgeStep(b *batchRow) error {
 		}
 	}
 	// The driver learns from the wakeup that it must stop the batch's jobs.
-	if b.counts.Running == 0 {
+	if b.Counts.Running == 0 {
 		if err := t.exec("DELETE FROM wakeups WHERE batch_id = ?", b.id); err != nil {
 			return err
 		}
@@ -138,11 +140,11 @@ func (d *DB) discardIf(ctx context.Context, batchID, updateID int64, reason disc
 	err = d.write(ctx, func(t *tx) error {
 		done = false
 		b, err := t.anyBatch(batchID, exclusive)
-		if err != nil || b == nil || b.visibility == deleted {
+		if err != nil || b == nil || b.Visibility == lifecycle.Deleted {
 			return err
 		}
 		u, err := t.anyUpdate(batchID, updateID, exclusive)
-		if err != nil || u.state != updateOpen {
+		if err != nil || u.state != lifecycle.UpdateOpen {
 			return err
 		}
 		done, err = due(t, u)
@@ -168,7 +170,7 @@ func (d *DB) ExpireUpdates(ctx context.Context, idle time.Duration) (expired int
 	var old []updateRow
 	err = d.read(ctx, func(t *tx) (err error) {
 		old, err = collect(t, "SELECT batch_id, update_id FROM updates"+t.useIndex("updates", "updates_by_state")+
-			" WHERE state = ? AND created_at < CASE id_source WHEN ? THEN ? ELSE ? END", args{updateOpen, idsPrivate, cutoff(idsPrivate), cutoff(idsUndecided)},
+			" WHERE state = ? AND created_at < CASE id_source WHEN ? THEN ? ELSE ? END", args{lifecycle.UpdateOpen, idsPrivate, cutoff(idsPrivate), cutoff(idsUndecided)},
 			func(u *updateRow) args { return args{&u.batchID, &u.id} })
 		return err
 	})

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/rules/plan"
 )
 
@@ -24,7 +25,7 @@ func (d *DB) Commit(ctx context.Context, batchID, updateID int64, expected *int6
 			if err != nil {
 				return err
 			}
-			replayed := u.state == updateCommitted
+			replayed := u.state == lifecycle.UpdateCommitted
 			if !replayed {
 				err = t.commit(b, u, expected)
 			} else if expected != nil && *expected != *u.size {
@@ -46,7 +47,7 @@ func (t *tx) commit(b *batchRow, u *updateRow, expected *int64) error {
 	if err := u.closed(); err != nil {
 		return err
 	}
-	staged, linked, err := t.staged(u)
+	staged, linked, err := t.stagedTallies(u)
 	if err != nil {
 		return err
 	}
@@ -55,7 +56,7 @@ func (t *tx) commit(b *batchRow, u *updateRow, expected *int64) error {
 		return err
 	}
 	// Bunches lie within the update and never overlap, so the right count means that there is no gap.
-	if sum(staged).Jobs != size || expected != nil && *expected != size {
+	if sumTallies(staged).Jobs != size || expected != nil && *expected != size {
 		return t.explainRefusal(u, size, expected)
 	}
 	if u.size == nil && expected == nil {
@@ -100,7 +101,7 @@ func (d *DB) RecordRefusal(ctx context.Context, batchID int64, reason string) er
 	var needed bool
 	err := d.read(ctx, func(t *tx) error {
 		u, err := t.update(batchID, 1, unlocked)
-		needed = u.state == updateOpen && u.size == nil && u.refusal == nil
+		needed = u.state == lifecycle.UpdateOpen && u.size == nil && u.refusal == nil
 		return err
 	})
 	if err != nil || !needed {
@@ -191,30 +192,27 @@ func requireCommitted(parents, visible batch.IDSet) error {
 }
 
 func (b *batchRow) countNew(jobs plan.Tally) {
-	b.counts.Ready += jobs.Ready
-	b.counts.Pending += jobs.Jobs - jobs.Ready
+	b.Counts.Ready += jobs.Ready
+	b.Counts.Pending += jobs.Jobs - jobs.Ready
 }
 
 // publish commits an update whose rows are all written, and saves b. It needs the batch's lock,
 // which ending a job takes too: so a parent in an earlier update has either ended, and is settled
 // here, or will find the new edges visible when it does.
 func (t *tx) publish(b *batchRow, u *updateRow, added tallies, earlier batch.IDSet) error {
-	u.state = updateCommitted
-	if u.id == 1 {
-		b.opening = updateCommitted
-	}
+	u.markCommitted(b)
 	if err := t.saveUpdate(u); err != nil {
 		return err
 	}
 	if err := t.publishGroups(u); err != nil {
 		return err
 	}
-	if b.news == nil {
-		b.act(actorOf(t.ctx), batch.ActCommit, u.ids(), fmt.Sprintf("update %d", u.id))
+	if b.event == nil {
+		b.recordAction(actorOf(t.ctx), batch.ActCommit, u.ids(), fmt.Sprintf("update %d", u.id))
 	}
-	someStarted := b.counts.Total() > b.counts.Pending+b.counts.Ready
-	b.countNew(sum(added))
-	c := t.change(b)
+	someStarted := b.Counts.Total() > b.Counts.Pending+b.Counts.Ready
+	b.countNew(sumTallies(added))
+	c := t.beginChange(b)
 	maps.Copy(c.tallies, added)
 	c.countNewInGroups(added)
 	if len(earlier) > 0 {
@@ -227,7 +225,7 @@ func (t *tx) publish(b *batchRow, u *updateRow, added tallies, earlier batch.IDS
 		}
 	}
 	if someStarted && len(earlier) > 0 {
-		if err := c.settle(earlier, u.ids()); err != nil {
+		if err := c.completeEarlierParents(earlier, u.ids()); err != nil {
 			return err
 		}
 	}

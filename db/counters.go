@@ -31,7 +31,7 @@ func tallyFields(t *plan.Tally) args {
 	return args{&t.Jobs, &t.Ready, &t.ReadyMcpu, &t.ReadyCancellable, &t.ReadyCancellableMcpu}
 }
 
-func sum(byPool tallies) (total plan.Tally) {
+func sumTallies(byPool tallies) (total plan.Tally) {
 	for _, t := range byPool {
 		total = total.Plus(t)
 	}
@@ -68,8 +68,8 @@ func (t *tx) addCommitted(byBatch map[int64]tallies) error {
 	return t.insertAll(rows, t.onDuplicate(rows.table, "batch_id", tallyColumns...))
 }
 
-// staged sums an open update's shards, and reports whether it has parents in earlier updates.
-func (t *tx) staged(u *updateRow) (byPool tallies, linked bool, err error) {
+// stagedTallies sums an open update's shards, and reports whether it has parents in earlier updates.
+func (t *tx) stagedTallies(u *updateRow) (byPool tallies, linked bool, err error) {
 	return t.readTallies("n_linked FROM staging_counters WHERE batch_id = ? AND update_id = ?", u.batchID, u.id)
 }
 

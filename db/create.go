@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/rules/plan"
 )
 
@@ -41,7 +42,8 @@ func (d *DB) newCreation(ctx context.Context, nb NewBatch, b *Bunch, key *Key) *
 	if b != nil {
 		c.update.source, c.update.size = idsPrivate, &b.Plan.Len
 	} else if nb.Whole {
-		c.update.size, c.update.state, c.row.opening = new(int64(0)), updateCommitted, updateCommitted
+		c.update.size = new(int64(0))
+		c.update.markCommitted(c.row)
 	}
 	if c.update.size != nil {
 		c.row.reservedIDs = *c.update.size
@@ -64,7 +66,7 @@ func (c *creation) created() *batchRow {
 	if c.bunch != nil {
 		ids = c.bunch.Layout.IDs
 	}
-	c.row.act(c.actor, batch.ActCreate, ids, "")
+	c.row.recordAction(c.actor, batch.ActCreate, ids, "")
 	return c.row
 }
 
@@ -84,8 +86,8 @@ func (d *DB) CreateBatch(ctx context.Context, nb NewBatch, b *Bunch, key *Key) (
 			return c.receipt(), err
 		}
 		// The rows are written as the commit would leave them, which spares updating them.
-		c.update.state, c.row.opening = updateCommitted, updateCommitted
-		c.row.countNew(sum(b.Layout.Tallies))
+		c.update.markCommitted(c.row)
+		c.row.countNew(sumTallies(b.Layout.Tallies))
 	}
 	if c.small() {
 		err = d.createTogether(ctx, c)
@@ -146,7 +148,7 @@ func (d *DB) createWhole(ctx context.Context, pipelined *sql.DB, all ...*creatio
 			func() error { return t.insertWhole(bunches...) },
 			func() error { return t.addCommitted(counters) },
 			func() error { return t.countInNewGroups(rows, counters) },
-			func() error { return t.announce(rows...) },
+			func() error { return t.publishEvents(rows...) },
 			func() error { return t.rememberAll(keys, receipts) },
 			t.sendHeld)
 		if err == nil {
@@ -162,7 +164,7 @@ func (d *DB) createWhole(ctx context.Context, pipelined *sql.DB, all ...*creatio
 
 func (t *tx) countInNewGroups(rows []*batchRow, counters map[int64]tallies) error {
 	for _, b := range rows {
-		c := t.change(b)
+		c := t.beginChange(b)
 		c.countNewInGroups(counters[b.id])
 		if err := c.saveGroups(); err != nil {
 			return err
@@ -173,7 +175,7 @@ func (t *tx) countInNewGroups(rows []*batchRow, counters map[int64]tallies) erro
 
 // createInSteps keeps the batch hidden until all its rows are written.
 func (d *DB) createInSteps(ctx context.Context, c *creation) error {
-	c.row.visibility = unborn
+	c.row.Visibility = lifecycle.Creating
 	err := d.writeBunch(ctx, c.bunch, func(t *tx) error {
 		return firstError(func() error { return t.insertBatches(c) }, func() error { return t.claim(c.update, c.bunch, c.key) })
 	})
@@ -181,7 +183,7 @@ func (d *DB) createInSteps(ctx context.Context, c *creation) error {
 		return err
 	}
 	return d.fillPrivateClaim(ctx, c.update, c.bunch, func(t *tx, row *batchRow) error {
-		c.row, row.visibility = row, listed
+		c.row = row
 		c.created().lastSerial = 0 // saveBatch makes it 1
 		if err := t.publish(row, c.update, placedBunch{c.bunch, c.update}.tallies(), nil); err != nil {
 			return err
@@ -202,7 +204,7 @@ func (t *tx) insertBatches(all ...*creation) error {
 		b, s := c.row, c.settings
 		clientToken := sql.NullString{String: s.ClientToken, Valid: s.ClientToken != ""}
 		b.stamp(c.createdAt)
-		rows.add(b.projectID, b.userID, b.visibility, batchCode(b.state()), b.opening, b.nUpdates, b.reservedIDs, b.counts.Pending, b.counts.Ready,
+		rows.add(b.projectID, b.userID, b.Visibility, batchCode(b.State()), b.FirstUpdate, b.nUpdates, b.reservedIDs, b.Counts.Pending, b.Counts.Ready,
 			s.Priority, s.MaxRunning, s.CancelAfterNFailures, c.createdAt, b.committedAt, b.endedAt, blobOrNull(createKey), s.Callback, blobOrNull(c.name), blobOrNull(c.attributes),
 			b.reservedGroups, clientToken)
 	}

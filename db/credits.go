@@ -5,28 +5,29 @@ import (
 	"slices"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/rules/plan"
 )
 
-// credit is some children's news that one of their parents has ended.
-type credit struct {
+// parentCompletion is some children's news that one of their parents has ended.
+type parentCompletion struct {
 	children batch.IDRange
 	failed   bool
 }
 
-func addCredits(credits []credit, packed []byte, parent int64, failed bool) ([]credit, error) {
+func addCredits(credits []parentCompletion, packed []byte, parent int64, failed bool) ([]parentCompletion, error) {
 	children, err := plan.UnpackIDs(packed, parent)
 	if err != nil {
 		return nil, damaged("a job's list of children", err)
 	}
 	for _, r := range children {
-		credits = append(credits, credit{r, failed})
+		credits = append(credits, parentCompletion{r, failed})
 	}
 	return credits, nil
 }
 
 // edgeCredits adds the credits of ended parents' edges into the other bunches that start in into.
-func (c *change) edgeCredits(credits []credit, failed map[int64]bool, into batch.IDSet) ([]credit, error) {
+func (c *batchChange) edgeCredits(credits []parentCompletion, failed map[int64]bool, into batch.IDSet) ([]parentCompletion, error) {
 	if len(into) == 0 {
 		return credits, nil
 	}
@@ -39,7 +40,7 @@ func (c *change) edgeCredits(credits []credit, failed map[int64]bool, into batch
 	var packed []byte
 	err := eachIDFilter("parent_id", batch.NewIDSet(parents), func(condition string) error {
 		return c.each("SELECT parent_id, bunch_start, children FROM edges WHERE batch_id = ? AND "+condition+" AND "+bounds,
-			args{c.b.id}, args{&parent, &bunchStart, &packed}, func() (err error) {
+			args{c.row.id}, args{&parent, &bunchStart, &packed}, func() (err error) {
 				if into.Contains(bunchStart) {
 					credits, err = addCredits(credits, packed, parent, failed[parent])
 				}
@@ -50,7 +51,7 @@ func (c *change) edgeCredits(credits []credit, failed map[int64]bool, into batch
 }
 
 // release tells the committed children of jobs that have just ended.
-func (c *change) release(ended []jobRow) error {
+func (c *batchChange) release(ended []jobRow) error {
 	credits, err := c.childCredits(nil, ended)
 	if err != nil {
 		return err
@@ -59,14 +60,14 @@ func (c *change) release(ended []jobRow) error {
 }
 
 // childCredits adds a credit for every edge from the parents to a committed job.
-func (c *change) childCredits(credits []credit, parents []jobRow) ([]credit, error) {
+func (c *batchChange) childCredits(credits []parentCompletion, parents []jobRow) ([]parentCompletion, error) {
 	visible, err := c.visible()
 	if err != nil {
 		return nil, err
 	}
 	failed := make(map[int64]bool, len(parents))
 	for _, j := range parents {
-		failed[j.id] = j.code != jobSuccess && j.code != jobServing
+		failed[j.id] = j.State != lifecycle.Success && j.State != lifecycle.Serving
 		credits, err = addCredits(credits, j.children, j.id, failed[j.id])
 		if err != nil {
 			return nil, err
@@ -75,24 +76,24 @@ func (c *change) childCredits(credits []credit, parents []jobRow) ([]credit, err
 	return c.edgeCredits(credits, failed, visible)
 }
 
-// settle tells the jobs of an update that is being committed which of their earlier parents have
+// completeEarlierParents tells the jobs of an update that is being committed which of their earlier parents have
 // ended, or are services that are ready.
-func (c *change) settle(parents batch.IDSet, update batch.IDRange) error {
+func (c *batchChange) completeEarlierParents(parents batch.IDSet, update batch.IDRange) error {
 	failed := map[int64]bool{}
 	type parent struct {
 		id, shapeID int64
-		code        jobCode
+		code        lifecycle.JobState
 	}
 	err := eachIDFilter("job_id", parents, func(condition string) error {
 		released, err := collect(c.tx, "SELECT job_id, shape_id, state FROM jobs"+c.useIndex("jobs", primaryKey)+" WHERE batch_id = ? AND state IN "+releasedCodes+" AND "+condition,
-			args{c.b.id}, func(p *parent) args { return args{&p.id, &p.shapeID, &p.code} })
+			args{c.row.id}, func(p *parent) args { return args{&p.id, &p.shapeID, &p.code} })
 		for _, p := range released {
 			shape, err := c.shape(p.shapeID)
 			if err != nil {
 				return err
 			}
 			// A service that has stopped is of no use, however well it did.
-			failed[p.id] = p.code != jobServing && (p.code != jobSuccess || shape.Instances > 0)
+			failed[p.id] = p.code != lifecycle.Serving && (p.code != lifecycle.Success || shape.Instances > 0)
 		}
 		return err
 	})
@@ -107,43 +108,43 @@ func (c *change) settle(parents batch.IDSet, update batch.IDRange) error {
 }
 
 // applyCredits tells a bounded number of children, and leaves the rest to a chore.
-func (c *change) applyCredits(credits []credit) error {
+func (c *batchChange) applyCredits(credits []parentCompletion) error {
 	var ids batch.IDSet
-	for ids = range creditedIDs(credits).Chunks(releaseRows) {
+	for ids = range creditedIDs(credits).Chunks(childrenToldPerStep) {
 		break
 	}
-	if ids.Len() == releaseRows {
+	if ids.Len() == childrenToldPerStep {
 		if err := c.deferCredits(creditsAbove(credits, ids[len(ids)-1].Last)); err != nil {
 			return err
 		}
 	}
 	totals := newCreditSweep(credits)
-	return c.eachJobRows(c.b.id, ids, func(children []jobRow) error {
-		return c.move(children, "", func(j *jobRow) progress {
+	return c.eachJobRows(c.row.id, ids, func(children []jobRow) error {
+		return c.move(children, "", func(j *jobRow) lifecycle.Progress {
 			ended, failed := totals.at(j.id)
-			return j.afterParentsEnd(ended, failed, c.b.cancels(j))
+			return j.afterParentsEnd(ended, failed, c.row.cancels(j))
 		})
 	})
 }
 
 // afterParentsEnd is the rule by which a job stops waiting. A job waits for all its parents even
 // when one has failed, so that an always_run job behind it still comes after all of them.
-func (j *jobRow) afterParentsEnd(n int64, anyFailed, cancelled bool) progress {
-	p := progress{j.code, j.pendingParents - n, j.parentFailed || anyFailed}
+func (j *jobRow) afterParentsEnd(n int64, anyFailed, cancelled bool) lifecycle.Progress {
+	p := lifecycle.Progress{State: j.State, PendingParents: j.PendingParents - n, ParentFailed: j.ParentFailed || anyFailed}
 	switch {
-	case p.pendingParents > 0:
-	case p.code == jobWithdrawn:
-		p.code = jobWithdrawnDue
-	case p.code != jobPending:
-	case cancelled || p.parentFailed && !j.alwaysRun:
-		p.code = jobDoomed
+	case p.PendingParents > 0:
+	case p.State == lifecycle.CancelledEarly:
+		p.State = lifecycle.CancelledEarlyDue
+	case p.State != lifecycle.Pending:
+	case cancelled || p.ParentFailed && !j.alwaysRun:
+		p.State = lifecycle.CancelPending
 	default:
-		p.code = jobReady
+		p.State = lifecycle.Ready
 	}
 	return p
 }
 
-func creditedIDs(credits []credit) batch.IDSet {
+func creditedIDs(credits []parentCompletion) batch.IDSet {
 	ranges := make([]batch.IDRange, len(credits))
 	for i, c := range credits {
 		ranges[i] = c.children
@@ -160,7 +161,7 @@ type creditSweep struct {
 
 type creditStep struct{ id, ended, failed int64 }
 
-func newCreditSweep(credits []credit) *creditSweep {
+func newCreditSweep(credits []parentCompletion) *creditSweep {
 	s := &creditSweep{}
 	for _, c := range credits {
 		s.steps = append(s.steps, creditStep{c.children.First, 1, flag(c.failed)}, creditStep{c.children.Last + 1, -1, -flag(c.failed)})

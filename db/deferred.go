@@ -6,11 +6,11 @@ import (
 	"example.com/sheaf/batch"
 )
 
-// releaseRows is how many children one transaction tells that a parent has ended. A parent of a
+// childrenToldPerStep is how many children one transaction tells that a parent has ended. A parent of a
 // million would otherwise hold up the driver, and on SQLite every writer, for many seconds.
-const releaseRows = 10_000
+const childrenToldPerStep = 10_000
 
-func creditsAbove(credits []credit, id int64) (rest []credit) {
+func creditsAbove(credits []parentCompletion, id int64) (rest []parentCompletion) {
 	for _, c := range credits {
 		c.children.First = max(c.children.First, id+1)
 		if c.children.Len() > 0 {
@@ -20,7 +20,7 @@ func creditsAbove(credits []credit, id int64) (rest []credit) {
 	return rest
 }
 
-func (t *tx) deferredCredits(batchID int64) (credits []credit, err error) {
+func (t *tx) deferredCredits(batchID int64) (credits []parentCompletion, err error) {
 	var packed []byte
 	_, err = t.one("SELECT credits FROM deferred_credits WHERE batch_id = ?", args{batchID}, &packed)
 	for len(packed) > 0 {
@@ -32,21 +32,21 @@ func (t *tx) deferredCredits(batchID int64) (credits []credit, err error) {
 			}
 			fields[i], packed = int64(n), packed[size:]
 		}
-		credits = append(credits, credit{batch.IDRange{First: fields[0], Last: fields[0] + fields[1] - 1}, fields[2] == 1})
+		credits = append(credits, parentCompletion{batch.IDRange{First: fields[0], Last: fields[0] + fields[1] - 1}, fields[2] == 1})
 	}
 	return credits, err
 }
 
 // takeDeferred returns the batch's deferred credits and removes them.
-func (c *change) takeDeferred() ([]credit, error) {
-	credits, err := c.deferredCredits(c.b.id)
+func (c *batchChange) takeDeferred() ([]parentCompletion, error) {
+	credits, err := c.deferredCredits(c.row.id)
 	if err != nil || len(credits) == 0 {
 		return nil, err
 	}
-	return credits, c.exec("DELETE FROM deferred_credits WHERE batch_id = ?", c.b.id)
+	return credits, c.exec("DELETE FROM deferred_credits WHERE batch_id = ?", c.row.id)
 }
 
-func (c *change) deferCredits(credits []credit) error {
+func (c *batchChange) deferCredits(credits []parentCompletion) error {
 	if len(credits) == 0 {
 		return nil
 	}
@@ -60,13 +60,13 @@ func (c *change) deferCredits(credits []credit) error {
 			packed = binary.AppendUvarint(packed, uint64(n))
 		}
 	}
-	c.needsChore = true
-	return c.exec("INSERT INTO deferred_credits (batch_id, credits) VALUES (?, ?)", c.b.id, packed)
+	c.needsBackgroundTask = true
+	return c.exec("INSERT INTO deferred_credits (batch_id, credits) VALUES (?, ?)", c.row.id, packed)
 }
 
 // releaseStep applies some deferred credits, and reports whether there were any.
 func (t *tx) releaseStep(b *batchRow) (bool, error) {
-	c := t.change(b)
+	c := t.beginChange(b)
 	credits, err := c.takeDeferred()
 	if err != nil || len(credits) == 0 {
 		return false, err

@@ -7,6 +7,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/capacity"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 // activeBatch is a batch that has Ready or Running jobs.
@@ -21,7 +22,7 @@ type activeBatch struct {
 // neither planner starts from that table, whose size follows the history.
 func (t *tx) fromActive(join string) string {
 	return fmt.Sprintf(" FROM batches b%s LEFT JOIN %s WHERE b.visibility = %d AND b.state IN (%d, %d) AND b.n_ready + b.n_running > 0",
-		t.useIndex("batches", "batches_by_state"), join, listed, batchCode(batch.StateOpen), batchCode(batch.StateRunning))
+		t.useIndex("batches", "batches_by_state"), join, lifecycle.Listed, batchCode(batch.StateOpen), batchCode(batch.StateRunning))
 }
 
 // active returns the active batches with the totals of their queues. Jobs that a cancel of the
@@ -34,15 +35,15 @@ func (t *tx) active() (all []*activeBatch, err error) {
 	err = t.each("SELECT "+perBatch+`, COALESCE((SELECT p.name FROM projects p WHERE p.id = b.project_id), ''), COALESCE(c.pool, ''),
 		COALESCE(SUM(c.n_ready), 0), COALESCE(SUM(c.ready_mcpu), 0), COALESCE(SUM(c.n_ready_cancellable), 0), COALESCE(SUM(c.ready_cancellable_mcpu), 0)`+
 		t.fromActive("batch_counters c ON c.batch_id = b.id")+" GROUP BY "+perBatch+", c.pool ORDER BY b.id", nil,
-		append(append(args{&row.id, &row.projectID, &row.cancelled, &row.halted, &row.maxRunning, &row.reservedIDs}, countFields(&row.counts)...),
+		append(append(args{&row.id, &row.projectID, &row.Cancelled, &row.OverBudget, &row.maxRunning, &row.reservedIDs}, countFields(&row.Counts)...),
 			&q.Project, &q.Pool, &q.NReady, &q.ReadyMcpu, &cancellable, &cancellableMcpu), func() error {
 			if len(all) == 0 || all[len(all)-1].id != row.id {
 				all = append(all, &activeBatch{row, map[string]*capacity.Queue{}})
 			}
 			q.ProjectID, q.MaxRunning = row.projectID, row.maxRunning
-			if row.halted {
+			if row.OverBudget {
 				q.NReady, q.ReadyMcpu = 0, 0
-			} else if row.cancelled {
+			} else if row.Cancelled {
 				q.NReady, q.ReadyMcpu = q.NReady-cancellable, q.ReadyMcpu-cancellableMcpu
 			}
 			all[len(all)-1].queues[q.Pool] = new(q)
@@ -62,7 +63,7 @@ func (d *DB) ReadyMcpu(ctx context.Context) (map[string]map[string]int64, error)
 		batches, err := t.active()
 		for _, b := range batches {
 			for pool, q := range b.queues {
-				if mcpu := q.StartableMcpu(b.counts.Running); mcpu > 0 {
+				if mcpu := q.StartableMcpu(b.Counts.Running); mcpu > 0 {
 					if byPool[pool] == nil {
 						byPool[pool] = map[string]int64{}
 					}

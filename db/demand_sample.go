@@ -7,6 +7,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/capacity"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 const (
@@ -22,19 +23,19 @@ const (
 // sampleReady fills in the Ready jobs of the batches' queues, the longest first, as far as its bounds allow.
 func (t *tx) sampleReady(batches []*activeBatch, byID map[int64]*activeBatch) error {
 	// Among the jobs of a cancelled batch, finding the few that may still run could mean reading a million.
-	batches = slices.DeleteFunc(slices.Clone(batches), func(b *activeBatch) bool { return b.cancelled || b.halted || b.counts.Ready == 0 })
-	slices.SortStableFunc(batches, func(a, b *activeBatch) int { return cmp.Compare(b.counts.Ready, a.counts.Ready) })
+	batches = slices.DeleteFunc(slices.Clone(batches), func(b *activeBatch) bool { return b.Cancelled || b.OverBudget || b.Counts.Ready == 0 })
+	slices.SortStableFunc(batches, func(a, b *activeBatch) int { return cmp.Compare(b.Counts.Ready, a.Counts.Ready) })
 	var total, wholeRows, probed int64
 	for _, b := range batches {
-		total += b.counts.Ready
+		total += b.Counts.Ready
 	}
 	var whole []int64
 	for _, b := range batches {
-		quota, staging := probeRows+sampleRows*b.counts.Ready/total, b.counts.Total() != b.reservedIDs
+		quota, staging := probeRows+sampleRows*b.Counts.Ready/total, b.Counts.Total() != b.reservedIDs
 		switch {
-		case b.counts.Ready <= quota && !staging:
-			if wholeRows+b.counts.Ready <= sampleRows {
-				whole, wholeRows = append(whole, b.id), wholeRows+b.counts.Ready
+		case b.Counts.Ready <= quota && !staging:
+			if wholeRows+b.Counts.Ready <= sampleRows {
+				whole, wholeRows = append(whole, b.id), wholeRows+b.Counts.Ready
 			}
 		case probed < mostProbed:
 			probed++
@@ -46,7 +47,7 @@ func (t *tx) sampleReady(batches []*activeBatch, byID map[int64]*activeBatch) er
 	if len(whole) == 0 {
 		return nil
 	}
-	return t.eachSeen(fmt.Sprintf(" FROM jobs j%s WHERE j.batch_id IN (%s) AND j.state IN (%d, %d)", t.useIndex("jobs", "jobs_by_state"), numberList(whole), jobReady, jobBackingOff),
+	return t.eachSeen(fmt.Sprintf(" FROM jobs j%s WHERE j.batch_id IN (%s) AND j.state IN (%d, %d)", t.useIndex("jobs", "jobs_by_state"), numberList(whole), lifecycle.Ready, lifecycle.BackingOff),
 		byID, func(q *capacity.Queue, job capacity.Seen, _ seenRow) { q.Ready = append(q.Ready, job) })
 }
 
@@ -56,9 +57,9 @@ func (t *tx) probe(b *activeBatch, quota int64, byID map[int64]*activeBatch) err
 	if err != nil {
 		return err
 	}
-	all := b.counts.Ready <= quota
+	all := b.Counts.Ready <= quota
 	var lanes []string
-	for _, code := range []jobCode{jobReady, jobBackingOff} {
+	for _, code := range []lifecycle.JobState{lifecycle.Ready, lifecycle.BackingOff} {
 		n := 0
 		err := t.eachPriority(b.id, code, func(lane string) error {
 			lanes, n = append(lanes, lane), n+1

@@ -19,7 +19,7 @@ type Round struct {
 }
 
 type roundBatch struct {
-	*change
+	*batchChange
 	// peeked has the jobs that Peek has returned, by id.
 	peeked map[int64]*jobRow
 	dirty  bool
@@ -56,8 +56,8 @@ func (r *Round) batch(id int64) (*roundBatch, error) {
 	}
 	row, err := r.t.anyBatch(id, exclusive)
 	r.batches[id] = nil
-	if err == nil && row != nil && row.visibility < unborn {
-		r.batches[id] = &roundBatch{change: r.t.change(row)}
+	if err == nil && row != nil && row.Visibility < lifecycle.Creating {
+		r.batches[id] = &roundBatch{batchChange: r.t.beginChange(row)}
 	}
 	return r.batches[id], err
 }
@@ -68,8 +68,8 @@ func (r *Round) Snapshot(batchID int64) (BatchSnapshot, error) {
 	if b == nil {
 		return BatchSnapshot{BatchID: batchID, Deleted: true}, err
 	}
-	return BatchSnapshot{BatchID: batchID, UserID: b.b.userID, ProjectID: b.b.projectID, Priority: b.b.priority,
-		HasReady: b.b.counts.Ready > 0, Running: b.b.counts.Running > 0, Cancelled: b.b.cancelled, OverBudget: b.b.halted}, nil
+	return BatchSnapshot{BatchID: batchID, UserID: b.row.userID, ProjectID: b.row.projectID, Priority: b.row.priority,
+		HasReady: b.row.Counts.Ready > 0, Running: b.row.Counts.Running > 0, Cancelled: b.row.Cancelled, OverBudget: b.row.OverBudget}, nil
 }
 
 // RunningAttempt is an attempt that has been recorded as running.
@@ -93,9 +93,9 @@ func (c RunningAttempt) ID() lifecycle.AttemptID {
 	return lifecycle.AttemptID{BatchID: c.BatchID, JobID: c.JobID, Instance: c.Instance, Number: c.Number}
 }
 
-func (b *batchRow) claimOf(j *jobRow) RunningAttempt {
-	return RunningAttempt{BatchID: b.id, JobID: j.id, UserID: b.userID, ProjectID: b.projectID, Number: j.attempts, Try: j.attempts - max(j.earlier, 0),
-		Shape: j.shape, AlwaysRun: j.alwaysRun, Changed: j.version > 1, Rerun: j.earlier >= 0, StartedAt: j.since}
+func (b *batchRow) runningAttempt(j *jobRow) RunningAttempt {
+	return RunningAttempt{BatchID: b.id, JobID: j.id, UserID: b.userID, ProjectID: b.projectID, Number: j.attempts, Try: j.attempts - max(j.attemptsBeforeRerun, 0),
+		Shape: j.shape, AlwaysRun: j.alwaysRun, Changed: j.version > 1, Rerun: j.attemptsBeforeRerun >= 0, StartedAt: j.since}
 }
 
 // Start claims jobs that Peek returned for the batch.
@@ -106,9 +106,9 @@ func (r *Round) Start(batchID int64, jobIDs []int64) ([]RunningAttempt, error) {
 	for i, id := range jobIDs {
 		jobs[i] = *b.peeked[id]
 		jobs[i].attempts, jobs[i].since = jobs[i].attempts+1, now
-		claims[i] = b.b.claimOf(&jobs[i])
+		claims[i] = b.row.runningAttempt(&jobs[i])
 	}
-	return claims, b.move(jobs, fmt.Sprintf(", n_attempts = n_attempts + 1, since = %d", now), func(j *jobRow) progress { return j.in(jobRunning) })
+	return claims, b.move(jobs, fmt.Sprintf(", n_attempts = n_attempts + 1, since = %d", now), func(j *jobRow) lifecycle.Progress { return j.in(lifecycle.Running) })
 }
 
 // RunningAttempts returns a batch's running attempts.
@@ -123,7 +123,7 @@ func (d *DB) RunningAttempts(ctx context.Context, batchID int64) (claims []Runni
 			return err
 		}
 		for i := range jobs {
-			claims = append(claims, b.claimOf(&jobs[i]))
+			claims = append(claims, b.runningAttempt(&jobs[i]))
 		}
 		return nil
 	})
@@ -138,8 +138,8 @@ func (r *Round) SetRunningCost(byBatch, byProject map[int64]float64) error {
 		if err != nil {
 			return err
 		}
-		if b != nil && b.b.runningCost != cost {
-			b.b.runningCost, b.dirty = cost, true
+		if b != nil && b.row.runningCost != cost {
+			b.row.runningCost, b.dirty = cost, true
 		}
 	}
 	ids := []int64{0}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 // Actor is who is behind a request, for the reason trail. The zero Actor is the server itself.
@@ -23,58 +24,58 @@ func actorOf(ctx context.Context) Actor {
 	return actor
 }
 
-// news is what one transaction did to a batch.
-type news struct {
+// pendingEvent is what one transaction did to a batch.
+type pendingEvent struct {
 	act            batch.Act
 	actor          Actor
 	jobIDs, detail string
 	entered        map[batch.JobState]batch.IDSet
 }
 
-func (b *batchRow) noteNews() *news {
-	if b.news == nil {
-		b.news = &news{act: batch.ActJobs, entered: map[batch.JobState]batch.IDSet{}}
+func (b *batchRow) ensureEvent() *pendingEvent {
+	if b.event == nil {
+		b.event = &pendingEvent{act: batch.ActJobs, entered: map[batch.JobState]batch.IDSet{}}
 	}
-	return b.news
+	return b.event
 }
 
-// act notes something for the trail.
-func (b *batchRow) act(actor Actor, act batch.Act, jobs batch.IDRange, detail string) {
-	n := b.noteNews()
+// recordAction notes something for the trail.
+func (b *batchRow) recordAction(actor Actor, act batch.Act, jobs batch.IDRange, detail string) {
+	n := b.ensureEvent()
 	n.act, n.actor, n.detail = act, actor, detail
 	if jobs.Len() > 0 {
 		n.jobIDs = jobs.String()
 	}
 }
 
-// entered notes jobs' new state. One that moves twice in a transaction shows in its last state only.
-func (b *batchRow) entered(state batch.JobState, ids batch.IDSet) {
-	entered := b.noteNews().entered
+// recordEntered notes jobs' new state. One that moves twice in a transaction shows in its last state only.
+func (b *batchRow) recordEntered(state batch.JobState, ids batch.IDSet) {
+	entered := b.ensureEvent().entered
 	for other, earlier := range entered {
 		entered[other] = earlier.Without(ids)
 	}
 	entered[state] = batch.NewIDSet(append(entered[state], ids...))
 }
 
-// announce records the batches' news, which must already have their serials, and wakes the driver
+// publishEvents records the batches' news, which must already have their serials, and wakes the driver
 // for those that concern it.
-func (t *tx) announce(batches ...*batchRow) error {
+func (t *tx) publishEvents(batches ...*batchRow) error {
 	events, trail := t.inserter("events", "batch_id, serial, event"), t.inserter("trail", "batch_id, serial, entry")
 	var woken []int64
 	for _, b := range batches {
-		t.raised.batches = append(t.raised.batches, b.id)
-		if b.endedAt != nil || b.visibility == deleted {
-			t.raised.ended = append(t.raised.ended, b.id)
+		t.pendingSignals.batches = append(t.pendingSignals.batches, b.id)
+		if b.endedAt != nil || b.Visibility == lifecycle.Deleted {
+			t.pendingSignals.ended = append(t.pendingSignals.ended, b.id)
 		}
-		n := b.news
-		b.news = nil
+		n := b.event
+		b.event = nil
 		if n == nil {
 			continue
 		}
-		if !t.byDriver && b.counts.Ready+b.counts.Running > 0 {
+		if !t.byDriver && b.Counts.Ready+b.Counts.Running > 0 {
 			woken = append(woken, b.id)
 		}
-		event := batch.Event{Serial: b.lastSerial, Time: timeOf(t.db.now()), Type: n.act, State: b.state(), Counts: b.counts,
+		event := batch.Event{Serial: b.lastSerial, Time: timeOf(t.db.now()), Type: n.act, State: b.State(), Counts: b.Counts,
 			JobIDs: n.jobIDs, Jobs: map[batch.JobState]string{}}
 		for state, ids := range n.entered {
 			if len(ids) > 0 {

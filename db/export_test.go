@@ -5,6 +5,7 @@ import (
 	"database/sql"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 const (
@@ -38,9 +39,9 @@ func (d *DB) AfterEachWrite(hook func()) {
 
 // EndJob ends a Ready job as a worker would.
 func (d *DB) EndJob(ctx context.Context, batchID, jobID int64, succeeded bool) error {
-	to := progress{code: jobFailed}
+	to := lifecycle.Progress{State: lifecycle.Failed}
 	if succeeded {
-		to.code = jobSuccess
+		to.State = lifecycle.Success
 	}
 	return d.write(ctx, func(t *tx) error {
 		b, err := t.batch(batchID, exclusive)
@@ -51,12 +52,12 @@ func (d *DB) EndJob(ctx context.Context, batchID, jobID int64, succeeded bool) e
 		if err != nil {
 			return err
 		}
-		if len(jobs) != 1 || jobs[0].code != jobReady {
+		if len(jobs) != 1 || jobs[0].State != lifecycle.Ready {
 			return batch.Invalidf("", "job %d is not Ready", jobID)
 		}
-		c := t.change(b)
+		c := t.beginChange(b)
 		return firstError(
-			func() error { return c.move(jobs, "", func(*jobRow) progress { return to }) },
+			func() error { return c.move(jobs, "", func(*jobRow) lifecycle.Progress { return to }) },
 			func() error { return c.release(jobs) },
 			c.save)
 	})
@@ -70,7 +71,7 @@ func (d *DB) CreationsWaiting() int {
 }
 
 // RunningCode is how the state Running is stored.
-const RunningCode = int(jobRunning)
+const RunningCode = int(lifecycle.Running)
 
 // IndexEveryName makes each look-up of a name go through the index, however small the batch is.
 func (d *DB) IndexEveryName() { d.mostUnindexed = 0 }

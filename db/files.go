@@ -19,16 +19,16 @@ type Chunk struct {
 	Bytes []byte
 }
 
-const partColumns = "start, size, checksum, object_name"
+const chunkColumns = "start, size, checksum, object_name"
 
-func partFields(p *Chunk) args { return args{&p.Start, &p.Size, &p.Checksum, &p.Object} }
+func chunkFields(p *Chunk) args { return args{&p.Start, &p.Size, &p.Checksum, &p.Object} }
 
 func newLogRows() *valueRows {
-	return &valueRows{table: "file_parts", columns: "batch_id, kind, path, executable, written_at, " + partColumns}
+	return &valueRows{table: "file_parts", columns: "batch_id, kind, path, executable, written_at, " + chunkColumns}
 }
 
 func (r *valueRows) addLogPart(attempt lifecycle.AttemptID, p Chunk) *valueRows {
-	return r.add(attempt.BatchID, logPart, logPath(attempt), false, p.Written.UnixMilli(), p.Start, p.Size, int64(p.Checksum), p.Object)
+	return r.add(attempt.BatchID, logChunk, logPath(attempt), false, p.Written.UnixMilli(), p.Start, p.Size, int64(p.Checksum), p.Object)
 }
 
 // FileInfo describes a file, a folder that a job left empty, or a symbolic link.
@@ -55,7 +55,7 @@ type Entry struct {
 }
 
 // entryColumns are those that file_parts and staged_parts have in common, but for their owners.
-const entryColumns = "path, executable, modified_at, is_folder, link, written_at, " + partColumns
+const entryColumns = "path, executable, modified_at, is_folder, link, written_at, " + chunkColumns
 
 // addEntry adds a row for each of an entry's parts. owner has the values of the columns before entryColumns.
 func (r *valueRows) addEntry(owner args, e Entry) *valueRows {
@@ -116,7 +116,7 @@ const pathsPerStatement = 500
 func (t *tx) dropFiles(f Folder, paths ...string) error {
 	for some := range slices.Chunk(paths, pathsPerStatement) {
 		condition := "batch_id = ? AND kind = ? AND path IN (" + repeated("?", len(some)) + ")"
-		if err := t.dropParts("file_parts", primaryKey, condition, append(args{f, filePart}, anys(some)...)); err != nil {
+		if err := t.dropParts("file_parts", primaryKey, condition, append(args{f, fileChunk}, anys(some)...)); err != nil {
 			return err
 		}
 	}
@@ -173,7 +173,7 @@ func (d *DB) PutFile(ctx context.Context, f Folder, e Entry, notBefore time.Time
 		return firstError(
 			func() error { return t.lockFolder(f) },
 			func() error { return t.dropFiles(f, e.Path) },
-			func() error { return t.insertAll(rows.addEntry(args{f, filePart}, e), "") })
+			func() error { return t.insertAll(rows.addEntry(args{f, fileChunk}, e), "") })
 	})
 }
 
@@ -183,7 +183,7 @@ func (d *DB) File(ctx context.Context, f Folder, path string) (*Entry, error) {
 	err := d.read(ctx, func(t *tx) (err error) {
 		scanned.Chunks, err = collect(t, "SELECT "+entryColumns+" FROM file_parts"+t.useIndex("file_parts", primaryKey)+
 			" WHERE batch_id = ? AND kind = ? AND path = ? ORDER BY start",
-			args{f, filePart, path}, func(p *Chunk) args { return append(scanned.fields(), partFields(p)...) })
+			args{f, fileChunk, path}, func(p *Chunk) args { return append(scanned.fields(), chunkFields(p)...) })
 		return err
 	})
 	if err != nil || len(scanned.Chunks) == 0 {
@@ -197,11 +197,11 @@ func (d *DB) File(ctx context.Context, f Folder, path string) (*Entry, error) {
 // Files lists the entries under a folder, "." for all, whose paths come after the given one.
 func (d *DB) Files(ctx context.Context, owner Folder, folder, after string, limit int) (_ []Entry, more bool, err error) {
 	page := pager[Entry]{limit: limit}
-	condition, values := "batch_id = ? AND kind = ? AND path > ?", args{owner, filePart, after}
+	condition, values := "batch_id = ? AND kind = ? AND path > ?", args{owner, fileChunk, after}
 	if folder != "." {
 		// SQLite seeks by only one lower bound, and '0' follows '/'.
 		condition += " AND path < ?"
-		values = args{owner, filePart, max(after, folder+"/"), folder + "0"}
+		values = args{owner, fileChunk, max(after, folder+"/"), folder + "0"}
 	}
 	err = d.read(ctx, func(t *tx) error {
 		var scanned scannedEntry

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 // FindBatches returns a page of the listed batches that pass a filter, newest first, and whether
@@ -90,16 +91,16 @@ var recordColumns = strings.Join([]string{
 func (t *tx) addRecords(page *pager[batch.JobRecord], batchID int64, condition string) error {
 	r := batch.JobRecord{JobSummary: batch.JobSummary{BatchID: batchID}}
 	var l labels
-	var code jobCode
+	var code lifecycle.JobState
 	var started, ended *int64
 	query := fmt.Sprintf("SELECT %s FROM jobs%s WHERE batch_id = %d AND %s ORDER BY job_id LIMIT %d",
 		recordColumns, t.useIndex("jobs", primaryKey), batchID, condition, page.limit+1-len(page.entries))
 	into := args{&r.JobID, &l.name, &l.attributes, &code, &r.Priority, &r.AlwaysRun, &r.Version, &r.ExitCode, &started, &ended, &r.Cost, &r.McpuMillis}
 	return t.each(query, nil, into, func() error {
-		if !code.known() {
+		if !code.Valid() {
 			return damaged(fmt.Sprintf("the state of job %d", r.JobID), nil)
 		}
-		r.State, r.StartedAt, r.EndedAt = code.state(), optionalTime(started), optionalTime(ended)
+		r.State, r.StartedAt, r.EndedAt = code.Shown(), optionalTime(started), optionalTime(ended)
 		r.Name, r.Attributes = l.unpack()
 		return page.add(r, l.size())
 	})

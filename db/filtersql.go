@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/rules/plan"
 )
 
@@ -37,7 +38,7 @@ var jobColumns = filterColumns{
 	batch.FieldCost:      "(SELECT COALESCE(SUM(a.cost), 0) FROM attempts a WHERE " + ownAttempts + ")",
 	batch.FieldPool:      "(SELECT s.pool FROM shapes s WHERE s.id = jobs.shape_id)",
 	batch.FieldNAttempts: "n_attempts",
-	batch.FieldExitCode: ofLastAttempt(fmt.Sprintf("CASE WHEN jobs.state = %d THEN COALESCE(NULLIF(a.exit_code, 0), 1) ELSE 0 END", jobFailed),
+	batch.FieldExitCode: ofLastAttempt(fmt.Sprintf("CASE WHEN jobs.state = %d THEN COALESCE(NULLIF(a.exit_code, 0), 1) ELSE 0 END", lifecycle.Failed),
 		batch.Success, batch.Failed),
 }
 
@@ -49,7 +50,7 @@ func ofLastAttempt(value string, states ...batch.JobState) string {
 
 func showsAs(states ...batch.JobState) string {
 	codes := []int64{-1}
-	for _, code := range codesShownAs(states...) {
+	for _, code := range lifecycle.StatesShownAs(states...) {
 		codes = append(codes, int64(code))
 	}
 	return "jobs.state IN (" + numberList(codes) + ")"

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 // EndedAttempt is how an attempt ended, and what should follow.
@@ -63,15 +64,15 @@ func (r *Round) Finish(batchID int64, endings []EndedAttempt) error {
 		byJob[endings[i].JobID], ids[i] = &endings[i], single(endings[i].JobID)
 	}
 	return b.eachJobRows(batchID, batch.NewIDSet(ids), func(jobs []jobRow) error {
-		jobs = slices.DeleteFunc(jobs, func(j jobRow) bool { return j.code.state() != batch.Running || j.attempts != byJob[j.id].Number })
+		jobs = slices.DeleteFunc(jobs, func(j jobRow) bool { return j.State.Shown() != batch.Running || j.attempts != byJob[j.id].Number })
 		records := make([]attemptRecord, len(jobs))
 		for i, j := range jobs {
 			e := byJob[j.id]
 			records[i] = attemptRecord{e, j.shapeID}
 			r.spend(*e)
-			b.countInGroup(j.group, groupCounts{cost: e.Cost})
-			b.b.mcpuMillis += e.mcpuMillis()
-			b.b.cost, b.dirty = b.b.cost+e.Cost, true
+			b.countInGroup(j.groupID, groupCounts{cost: e.Cost})
+			b.row.mcpuMillis += e.mcpuMillis()
+			b.row.cost, b.dirty = b.row.cost+e.Cost, true
 		}
 		return firstError(
 			func() error { return b.recordAttempts(records) },
@@ -91,8 +92,8 @@ func (r *Round) spend(e EndedAttempt) {
 	}
 }
 
-// clip bounds a message from an executor.
-func clip(message string) string {
+// clipMessage bounds a message from an executor.
+func clipMessage(message string) string {
 	const longest = 2000
 	return strings.ToValidUTF8(message[:min(len(message), longest)], "\uFFFD")
 }
@@ -102,14 +103,14 @@ type attemptRecord struct {
 	shapeID int64
 }
 
-func (c *change) recordAttempts(records []attemptRecord) error {
+func (c *batchChange) recordAttempts(records []attemptRecord) error {
 	attempts := &valueRows{table: "attempts", columns: "batch_id, job_id, instance, attempt, outcome, shape_id, caveats, exit_code, started_at, ended_at, cost, peak_bytes, cpu_ms, message, image_digest"}
 	parts := newLogRows()
 	for _, e := range records {
-		attempts.add(c.b.id, e.JobID, e.Instance, e.Number, slices.Index(outcomeOfCode, e.Result.Outcome),
+		attempts.add(c.row.id, e.JobID, e.Instance, e.Number, slices.Index(outcomeOfCode, e.Result.Outcome),
 			cmp.Or(e.LimitedShapeID, e.shapeID), e.Caveats|e.Result.Caveats, e.Result.ExitCode,
 			e.StartedAt, max(e.StartedAt, e.EndedAt.UnixMilli()), e.Cost, e.Result.PeakMemoryBytes, e.Result.CPUMillis,
-			blobOrNull([]byte(clip(e.Result.Message))), blobOrNull([]byte(clip(e.Result.ImageDigest))))
+			blobOrNull([]byte(clipMessage(e.Result.Message))), blobOrNull([]byte(clipMessage(e.Result.ImageDigest))))
 		if e.LogEnd == nil {
 			continue
 		}
@@ -138,33 +139,25 @@ func (c *change) recordAttempts(records []attemptRecord) error {
 	return c.endStaging(records)
 }
 
-// next is the state of a job whose attempt has ended.
-func (e *EndedAttempt) next(cancelled bool) jobCode {
-	switch {
-	case cancelled && e.Result.Outcome == batch.OutcomeLost:
-		return jobCancelled
-	case cancelled || e.Retry == nil:
-		return codeOfState(e.Result.State())
-	case e.Retry.Delay > 0:
-		return jobBackingOff
-	}
-	return jobReady
-}
-
-func (c *change) endOrRetry(jobs []jobRow, endings map[int64]*EndedAttempt) error {
+func (c *batchChange) endOrRetry(jobs []jobRow, endings map[int64]*EndedAttempt) error {
 	var served []jobRow
-	err := c.move(jobs, "", func(j *jobRow) progress {
-		if j.code.serving() {
+	err := c.move(jobs, "", func(j *jobRow) lifecycle.Progress {
+		if j.State.IsServing() {
 			served = append(served, *j)
 		}
-		// A job can be running although a parent has failed, if that was its service.
-		return j.in(endings[j.id].next(j.code.stopping() || c.b.cancels(j) || j.parentFailed && !j.alwaysRun))
+		e := endings[j.id]
+		event := lifecycle.AttemptEnded{Result: e.Result}
+		if e.Retry != nil {
+			event.PolicyAllowsRetry = true
+			event.RetryDelay = e.Retry.Delay
+		}
+		return lifecycle.Step(c.row.job(j), event)
 	})
-	if c.b.counts.Running == 0 {
-		c.b.runningCost = 0 // a leader that died may have left one
+	if c.row.Counts.Running == 0 {
+		c.row.runningCost = 0 // a leader that died may have left one
 	}
 	for i := 0; i < len(jobs) && err == nil; i++ {
-		if j := &jobs[i]; !j.code.state().Ended() {
+		if j := &jobs[i]; !j.State.Shown().Ended() {
 			err = c.prepareRetry(j, endings[j.id].Retry)
 		}
 	}
@@ -175,31 +168,31 @@ func (c *change) endOrRetry(jobs []jobRow, endings map[int64]*EndedAttempt) erro
 	if err != nil {
 		return err
 	}
-	return c.release(slices.DeleteFunc(jobs, func(j jobRow) bool { return !j.code.state().Ended() }))
+	return c.release(slices.DeleteFunc(jobs, func(j jobRow) bool { return !j.State.Shown().Ended() }))
 }
 
-func (c *change) prepareRetry(j *jobRow, retry *Retry) error {
+func (c *batchChange) prepareRetry(j *jobRow, retry *Retry) error {
 	if retry.ShapeID != 0 {
 		if err := c.reshape(j, retry.ShapeID, j.alwaysRun); err != nil {
 			return err
 		}
 	}
-	if j.code != jobBackingOff {
+	if j.State != lifecycle.BackingOff {
 		return nil
 	}
 	due := c.db.now() + retry.Delay.Milliseconds()
-	if err := c.exec("UPDATE jobs SET since = ? WHERE batch_id = ? AND job_id = ?", due, c.b.id, j.id); err != nil {
+	if err := c.exec("UPDATE jobs SET since = ? WHERE batch_id = ? AND job_id = ?", due, c.row.id, j.id); err != nil {
 		return err
 	}
-	return c.exec("INSERT INTO retries (due_at, batch_id, job_id) VALUES (?, ?, ?)"+c.onDuplicate("retries", "due_at"), due, c.b.id, j.id)
+	return c.exec("INSERT INTO retries (due_at, batch_id, job_id) VALUES (?, ?, ?)"+c.onDuplicate("retries", "due_at"), due, c.row.id, j.id)
 }
 
 // obeyFailureLimit runs before the round claims anything, so no job starts after the failure that reaches the limit.
-func (c *change) obeyFailureLimit() error {
-	failures, limit := c.b.counts.Failed+c.b.counts.Error, c.b.cancelAfterNFailures
-	if limit == nil || failures < *limit || c.b.cancelled {
+func (c *batchChange) obeyFailureLimit() error {
+	failures, limit := c.row.Counts.Failed+c.row.Counts.Error, c.row.cancelAfterNFailures
+	if limit == nil || failures < *limit || c.row.Cancelled {
 		return nil
 	}
-	c.b.act(Actor{}, batch.ActCancel, noIDs, fmt.Sprintf("cancel_after_n_failures is %d, and %d have failed", *limit, failures))
-	return c.cancel(c.b, forCancel)
+	c.row.recordAction(Actor{}, batch.ActCancel, noIDs, fmt.Sprintf("cancel_after_n_failures is %d, and %d have failed", *limit, failures))
+	return c.cancel(c.row, forCancel)
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 // groupCounts is what some jobs add to a group.
@@ -29,7 +30,7 @@ func (g *groupRow) counts() groupCounts {
 }
 
 // countInGroup notes counts for saveGroups. Group 0 is counted in the batch's own row.
-func (c *change) countInGroup(id int64, counts groupCounts) {
+func (c *batchChange) countInGroup(id int64, counts groupCounts) {
 	if id == 0 {
 		return
 	}
@@ -64,11 +65,11 @@ func (t *tx) withAncestors(batchID int64, own map[int64]groupCounts) (total map[
 }
 
 // saveGroups writes what has been counted since it was last called, and acts on it.
-func (c *change) saveGroups() error {
+func (c *batchChange) saveGroups() error {
 	own := c.groups
 	c.groups = nil
 	maps.DeleteFunc(own, func(_ int64, counts groupCounts) bool { return counts == groupCounts{} })
-	added, rows, err := c.withAncestors(c.b.id, own)
+	added, rows, err := c.withAncestors(c.row.id, own)
 	if err != nil {
 		return err
 	}
@@ -80,7 +81,7 @@ func (c *change) saveGroups() error {
 	return nil
 }
 
-func (c *change) saveGroup(g *groupRow, added groupCounts) error {
+func (c *batchChange) saveGroup(g *groupRow, added groupCounts) error {
 	sum := g.counts().plus(added)
 	g.NJobs, g.NSuccess, g.NFailed, g.NCancelled, g.Cost = sum.jobs, sum.success, sum.failed, sum.cancelled, sum.cost
 	completes := g.Complete() && g.endedAt == nil
@@ -90,51 +91,51 @@ func (c *change) saveGroup(g *groupRow, added groupCounts) error {
 		g.endedAt = nil
 	}
 	err := c.exec("UPDATE job_groups SET n_jobs = ?, n_success = ?, n_failed = ?, n_cancelled = ?, cost = ?, ended_at = ? WHERE batch_id = ? AND group_id = ?",
-		g.NJobs, g.NSuccess, g.NFailed, g.NCancelled, g.Cost, g.endedAt, c.b.id, g.ID)
+		g.NJobs, g.NSuccess, g.NFailed, g.NCancelled, g.Cost, g.endedAt, c.row.id, g.ID)
 	if err != nil {
 		return err
 	}
-	c.needsChore = c.needsChore || g.CancelRequested && added.jobs > 0
+	c.needsBackgroundTask = c.needsBackgroundTask || g.CancelRequested && added.jobs > 0
 	if limit := g.cancelAfterNFailures; limit != nil && g.NFailed >= *limit && !g.CancelRequested {
-		c.b.act(Actor{}, batch.ActCancelGroup, noIDs, fmt.Sprintf("cancel_after_n_failures of job group %d is %d, and %d have failed", g.ID, *limit, g.NFailed))
+		c.row.recordAction(Actor{}, batch.ActCancelGroup, noIDs, fmt.Sprintf("cancel_after_n_failures of job group %d is %d, and %d have failed", g.ID, *limit, g.NFailed))
 		if err := c.cancelGroup(g); err != nil {
 			return err
 		}
 	}
 	if completes && g.callback != "" {
 		// The serial is that of the event which the batch is about to be saved with.
-		return c.insertWebhook(c.b.id, c.b.lastSerial+1, g.ID, mustJSON(g.status(c.b)))
+		return c.insertWebhook(c.row.id, c.row.lastSerial+1, g.ID, mustJSON(g.status(c.row)))
 	}
 	return nil
 }
 
 // CancelGroup cancels a group other than 0, with those below it, and reports whether that had been done before.
 func (d *DB) CancelGroup(ctx context.Context, batchID, groupID int64) (already bool, err error) {
-	_, err = d.steer(ctx, batchID, nil, func(c *change) (none Receipt, _ error) {
-		g, err := c.committedGroup(c.b, groupID)
+	_, err = d.steer(ctx, batchID, nil, func(c *batchChange) (none Receipt, _ error) {
+		g, err := c.committedGroup(c.row, groupID)
 		if err != nil {
 			return none, err
 		}
-		already = g.CancelRequested || c.b.cancelled
+		already = g.CancelRequested || c.row.Cancelled
 		if already {
 			return none, nil
 		}
-		c.b.act(actorOf(ctx), batch.ActCancelGroup, noIDs, fmt.Sprintf("job group %d", groupID))
+		c.row.recordAction(actorOf(ctx), batch.ActCancelGroup, noIDs, fmt.Sprintf("job group %d", groupID))
 		return none, c.cancelGroup(g)
 	})
 	return already, err
 }
 
 // cancelGroup has the driver stop the running jobs, and leaves those that wait to a chore.
-func (c *change) cancelGroup(g *groupRow) error {
-	g.CancelRequested, c.needsChore = true, true
+func (c *batchChange) cancelGroup(g *groupRow) error {
+	g.CancelRequested, c.needsBackgroundTask = true, true
 	// With batch.MaxGroupDepth at 2, a group's children have none of their own.
 	for _, by := range []string{"group_id", "parent_id"} {
-		if err := c.exec("UPDATE job_groups SET cancelled = TRUE WHERE batch_id = ? AND "+by+" = ?", c.b.id, g.ID); err != nil {
+		if err := c.exec("UPDATE job_groups SET cancelled = TRUE WHERE batch_id = ? AND "+by+" = ?", c.row.id, g.ID); err != nil {
 			return err
 		}
 	}
-	running, err := c.jobRows(c.b.id, "jobs_by_state", fmt.Sprintf("j.state = %d AND j.group_id <> 0", jobRunning))
+	running, err := c.jobRows(c.row.id, "jobs_by_state", fmt.Sprintf("j.state = %d AND j.group_id <> 0", lifecycle.Running))
 	if err != nil {
 		return err
 	}
@@ -143,23 +144,25 @@ func (c *change) cancelGroup(g *groupRow) error {
 		return nil
 	}
 	return firstError(
-		func() error { return c.move(running, "", func(j *jobRow) progress { return j.in(jobStopping) }) },
-		func() error { return c.wakeDriver(c.b.id) })
+		func() error {
+			return c.move(running, "", func(j *jobRow) lifecycle.Progress { return j.in(lifecycle.Stopping) })
+		},
+		func() error { return c.wakeDriver(c.row.id) })
 }
 
 // readyInCancelledGroups scans the batch's Ready jobs, but only while the counters say that there is one to find.
-func (c *change) readyInCancelledGroups(limit int) (jobs []jobRow, err error) {
-	if c.b.reservedGroups == 0 {
+func (c *batchChange) readyInCancelledGroups(limit int) (jobs []jobRow, err error) {
+	if c.row.reservedGroups == 0 {
 		return nil, nil
 	}
-	cancelled := fmt.Sprintf("group_id IN (SELECT g.group_id FROM job_groups g WHERE g.batch_id = %d AND g.cancelled)", c.b.id)
-	if some, err := c.one("SELECT 1 FROM batch_counters WHERE batch_id = ? AND n_ready_cancellable > 0 AND "+cancelled+" LIMIT 1", args{c.b.id}, new(int)); !some {
+	cancelled := fmt.Sprintf("group_id IN (SELECT g.group_id FROM job_groups g WHERE g.batch_id = %d AND g.cancelled)", c.row.id)
+	if some, err := c.one("SELECT 1 FROM batch_counters WHERE batch_id = ? AND n_ready_cancellable > 0 AND "+cancelled+" LIMIT 1", args{c.row.id}, new(int)); !some {
 		return nil, err
 	}
 	visible, err := c.visible()
 	for i := 0; i < len(visible) && len(jobs) == 0 && err == nil; i++ {
-		jobs, err = c.jobRows(c.b.id, "jobs_by_state", fmt.Sprintf("j.state IN (%d, %d) AND NOT j.always_run AND %s AND j.%s LIMIT %d",
-			jobReady, jobBackingOff, between("j.job_id", visible[i]), cancelled, limit))
+		jobs, err = c.jobRows(c.row.id, "jobs_by_state", fmt.Sprintf("j.state IN (%d, %d) AND NOT j.always_run AND %s AND j.%s LIMIT %d",
+			lifecycle.Ready, lifecycle.BackingOff, between("j.job_id", visible[i]), cancelled, limit))
 	}
 	return jobs, err
 }
@@ -169,10 +172,10 @@ func (a *auditor) checkGroupCounts() error {
 	if a.b.reservedGroups == 0 {
 		return nil
 	}
-	recounted := a.change(a.b)
+	recounted := a.beginChange(a.b)
 	err := a.eachJobRows(a.BatchID, a.visible, func(jobs []jobRow) error {
 		for _, j := range jobs {
-			recounted.countInGroup(j.group, countsOfJobs(j.code.state(), 1))
+			recounted.countInGroup(j.groupID, countsOfJobs(j.State.Shown(), 1))
 		}
 		return nil
 	})

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/rules/plan"
 )
 
@@ -28,7 +29,7 @@ type groupRow struct {
 func (g *groupRow) status(b *batchRow) batch.Group {
 	status := g.Group
 	_, status.Attributes = g.labels.unpack()
-	status.BatchID, status.CancelRequested = b.id, g.CancelRequested || b.cancelled
+	status.BatchID, status.CancelRequested = b.id, g.CancelRequested || b.Cancelled
 	status.CreatedAt, status.EndedAt = timeOf(g.createdAt), optionalTime(g.endedAt)
 	return status
 }
@@ -92,7 +93,7 @@ func (t *tx) checkGroups(b placedBunch) error {
 func (u *updateRow) groupRow(g batch.NewGroup) *groupRow {
 	return &groupRow{
 		Group:    batch.Group{ID: u.startGroup + g.ID - 1, ParentID: g.Parent.In(u.startGroup)},
-		updateID: u.id, committed: u.state == updateCommitted, cancelAfterNFailures: g.CancelAfterNFailures, callback: g.Callback,
+		updateID: u.id, committed: u.state == lifecycle.UpdateCommitted, cancelAfterNFailures: g.CancelAfterNFailures, callback: g.Callback,
 		labels: labels{[]byte(g.Attributes["name"]), plan.PackAttributes(g.Attributes)},
 	}
 }
@@ -157,7 +158,7 @@ func (d *DB) AddGroups(ctx context.Context, batchID, updateID int64, groups []ba
 		}
 		replayed = slices.EqualFunc(stored, groups, func(g groupRow, sent batch.NewGroup) bool { return g.sameAs(u.groupRow(sent)) })
 		switch closed := u.closed(); {
-		case replayed && u.state <= updateCommitted:
+		case replayed && u.state <= lifecycle.UpdateCommitted:
 			return nil
 		case closed != nil:
 			return closed
@@ -243,11 +244,11 @@ func (d *DB) Groups(ctx context.Context, batchID, parentID int64, p batch.Page) 
 func (t *tx) markCancelledGroups(batchID int64, jobs []jobRow) error {
 	var ids map[int64]bool
 	for i := range jobs {
-		if jobs[i].group != 0 {
+		if jobs[i].groupID != 0 {
 			if ids == nil {
 				ids = map[int64]bool{}
 			}
-			ids[jobs[i].group] = false
+			ids[jobs[i].groupID] = false
 		}
 	}
 	if ids == nil {
@@ -258,7 +259,7 @@ func (t *tx) markCancelledGroups(batchID int64, jobs []jobRow) error {
 		ids[id] = true
 	}
 	for i := range jobs {
-		jobs[i].groupCancelled = ids[jobs[i].group]
+		jobs[i].groupCancelled = ids[jobs[i].groupID]
 	}
 	return err
 }

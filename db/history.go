@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 // History returns up to n of a batch's events, evenly spread from its first to its last, without
@@ -59,7 +60,7 @@ func (d *DB) Failures(ctx context.Context, batchID int64, limit int) (failures [
 		return nil
 	}
 	err = d.read(ctx, func(t *tx) error {
-		for _, code := range []jobCode{jobFailed, jobError} {
+		for _, code := range []lifecycle.JobState{lifecycle.Failed, lifecycle.Errored} {
 			err := t.each("SELECT j.job_id, "+shortName+", a.outcome, a.exit_code, SUBSTR(a.message, 1, 300) FROM jobs j"+t.useIndex("jobs", "jobs_by_state")+`
 				LEFT JOIN attempts a ON a.batch_id = j.batch_id AND a.job_id = j.job_id AND a.instance = 0 AND a.attempt = j.n_attempts
 				WHERE j.batch_id = ? AND j.state = ? LIMIT ?`, args{batchID, code, limit}, args{&f.JobID, &name, &outcome, &f.ExitCode, &message}, add)

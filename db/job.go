@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 // SpecPlace is where a job's spec is stored.
@@ -78,12 +79,12 @@ func (d *DB) readJob(ctx context.Context, batchID, jobID int64, do func(*tx, *ba
 // Job returns a committed job.
 func (d *DB) Job(ctx context.Context, batchID, jobID int64) (job StoredJob, err error) {
 	err = d.readJob(ctx, batchID, jobID, func(t *tx, b *batchRow, j *jobRow) (err error) {
-		job.Shape, job.GroupID = j.shape, j.group
+		job.Shape, job.GroupID = j.shape, j.groupID
 		return firstError(
 			func() error {
 				return t.eachJob(batchID, "job_id = ?", args{jobID}, 1, func(s batch.JobSummary, _ int) error { job.JobSummary = s; return nil })
 			},
-			func() error { job.Place, err = t.specPlace(b.claimOf(j)); return err },
+			func() error { job.Place, err = t.specPlace(b.runningAttempt(j)); return err },
 			func() error { job.Lease, err = t.lease(); return err },
 			func() error { job.Attempts, job.Caveats, err = t.attempts(batchID, j, job.Lease); return err },
 			func() error { job.Waiting, err = t.waiting(b, j, job.Lease); return err })
@@ -152,7 +153,7 @@ func (t *tx) attempts(batchID int64, j *jobRow, lease Lease) (all []batch.Attemp
 			all = append(all, a)
 			return nil
 		})
-	if err != nil || j.code.state() != batch.Running {
+	if err != nil || j.State.Shown() != batch.Running {
 		return all, caveats, err
 	}
 	granted := lease.Machine.Limit(j.shape)
@@ -161,7 +162,7 @@ func (t *tx) attempts(batchID int64, j *jobRow, lease Lease) (all []batch.Attemp
 }
 
 func (t *tx) waiting(b *batchRow, j *jobRow, lease Lease) (*batch.Waiting, error) {
-	switch state := j.code.state(); {
+	switch state := j.State.Shown(); {
 	case state.Ended():
 		return nil, nil
 	case state == batch.Running:
@@ -193,25 +194,25 @@ func whyWaiting(b *batchRow, j *jobRow, lease Lease, paused bool) *batch.Waiting
 		return &batch.Waiting{Reason: reason, Detail: fmt.Sprintf(format, values...)}
 	}
 	switch {
-	case j.code == jobPending:
-		w := because(batch.WaitingForParents, "%d of its parents have not ended, or are services that are not ready", j.pendingParents)
-		w.NParents = j.pendingParents
-		if j.parentFailed && !j.alwaysRun || b.cancels(j) {
+	case j.State == lifecycle.Pending:
+		w := because(batch.WaitingForParents, "%d of its parents have not ended, or are services that are not ready", j.PendingParents)
+		w.NParents = j.PendingParents
+		if b.job(j).Blocked() {
 			w.Detail += "; it will then be cancelled"
 		}
 		return w
-	case j.code == jobDoomed || b.cancels(j):
+	case b.job(j).BeingCancelled():
 		return because(batch.WaitingForCancel, "it is about to be cancelled, because a parent did not succeed or the batch was cancelled")
 	case paused:
 		return because(batch.WaitingForResume, "the service is paused after a restore, until `sheaf admin check` passes")
 	case !lease.Live:
 		return because(batch.WaitingForExecutor, "no server is running jobs: each has --executor none, or the driver is being taken over")
-	case j.code == jobBackingOff:
+	case j.State == lifecycle.BackingOff:
 		w := because(batch.WaitingForBackoff, "attempt %d did not succeed, and the next is due at %s", j.attempts, timeOf(j.since).Format(time.RFC3339))
 		w.Until = optionalTime(&j.since)
 		return w
-	case b.maxRunning != nil && b.counts.Running >= *b.maxRunning:
-		return because(batch.WaitingForMaxRunning, "the batch's max_running is %d, and %d of its jobs are running", *b.maxRunning, b.counts.Running)
+	case b.maxRunning != nil && b.Counts.Running >= *b.maxRunning:
+		return because(batch.WaitingForMaxRunning, "the batch's max_running is %d, and %d of its jobs are running", *b.maxRunning, b.Counts.Running)
 	}
 	return because(batch.WaitingForCapacity, "it needs %s, and waits for room on the machine, in the pool %s or in its project's share of it, "+
 		"or behind a larger job that room is being kept for", lease.Machine.Limit(j.shape).Needs(), j.shape.Pool)

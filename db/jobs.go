@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 func noJob(batchID, jobID int64) error {
@@ -18,17 +19,17 @@ func noJob(batchID, jobID int64) error {
 func (t *tx) eachJob(batchID int64, condition string, values args, limit int, visit func(j batch.JobSummary, size int) error) error {
 	j := batch.JobSummary{BatchID: batchID}
 	var l labels
-	var code jobCode
+	var code lifecycle.JobState
 	exitCode := fmt.Sprintf(`CASE WHEN state IN (%d, %d) THEN (SELECT a.exit_code FROM attempts a
-		WHERE a.batch_id = jobs.batch_id AND a.job_id = jobs.job_id AND a.instance = 0 AND a.attempt = jobs.n_attempts) END`, jobSuccess, jobFailed)
+		WHERE a.batch_id = jobs.batch_id AND a.job_id = jobs.job_id AND a.instance = 0 AND a.attempt = jobs.n_attempts) END`, lifecycle.Success, lifecycle.Failed)
 	return t.each("SELECT job_id, name, attributes, state, priority, always_run, version, "+exitCode+" FROM jobs"+t.useIndex("jobs", primaryKey)+
 		" WHERE batch_id = ? AND "+condition+" ORDER BY job_id LIMIT ?", slices.Concat(args{batchID}, values, args{limit}),
 		args{&j.JobID, &l.name, &l.attributes, &code, &j.Priority, &j.AlwaysRun, &j.Version, &j.ExitCode}, func() error {
-			if !code.known() {
+			if !code.Valid() {
 				return damaged("a job's state", nil)
 			}
 			j.Name, j.Attributes = l.unpack()
-			j.State = code.state()
+			j.State = code.Shown()
 			return visit(j, l.size())
 		})
 }
@@ -60,8 +61,8 @@ func (d *DB) Jobs(ctx context.Context, batchID int64, q batch.JobQuery) (_ []bat
 // priority first, so it merges the head of each priority's range.
 func (t *tx) jobsInStates(b *batchRow, among batch.IDSet, q batch.JobQuery) (first []int64, err error) {
 	search, values := searchFilter(q.Search)
-	for _, code := range codesShownAs(q.States...) {
-		if *b.counts.Of(code.state()) == 0 {
+	for _, code := range lifecycle.StatesShownAs(q.States...) {
+		if *b.Counts.Of(code.Shown()) == 0 {
 			continue
 		}
 		err := t.eachPriority(b.id, code, func(lane string) error {
@@ -84,7 +85,7 @@ func (t *tx) jobsInStates(b *batchRow, among batch.IDSet, q batch.JobQuery) (fir
 // selectInStates is a query for some columns of the batch's jobs that have any of the codes, with a
 // seek for each code. Given `state IN (…)` and columns that the index holds, MySQL walks the whole
 // index whenever its statistics know of fewer states than are listed.
-func (t *tx) selectInStates(columns string, batchID int64, codes ...jobCode) string {
+func (t *tx) selectInStates(columns string, batchID int64, codes ...lifecycle.JobState) string {
 	seeks := make([]string, len(codes))
 	for i, code := range codes {
 		seeks[i] = fmt.Sprintf("SELECT %s FROM jobs%s WHERE batch_id = %d AND state = %d", columns, t.useIndex("jobs", "jobs_by_state"), batchID, code)
@@ -94,7 +95,7 @@ func (t *tx) selectInStates(columns string, batchID int64, codes ...jobCode) str
 
 // eachPriority calls do, from the highest priority down, with the condition that selects the
 // batch's jobs of that priority in a state. do may return errStop.
-func (t *tx) eachPriority(batchID int64, code jobCode, do func(lane string) error) error {
+func (t *tx) eachPriority(batchID int64, code lifecycle.JobState, do func(lane string) error) error {
 	inState := fmt.Sprintf("batch_id = %d AND state = %d", batchID, code)
 	for below := 127; ; {
 		found, err := t.one("SELECT priority FROM jobs"+t.useIndex("jobs", "jobs_by_state")+" WHERE "+inState+" AND priority < ? ORDER BY priority DESC LIMIT 1", args{below}, &below)

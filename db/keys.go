@@ -8,6 +8,7 @@ import (
 	"errors"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/rules/plan"
 )
 
@@ -125,7 +126,7 @@ func (d *DB) ReplayBunch(ctx context.Context, batchID int64, p *plan.Plan, key *
 		var updateID int64
 		found, err := t.one(`SELECT b.update_id FROM bunches b JOIN updates u ON u.batch_id = b.batch_id AND u.update_id = b.update_id
 			WHERE b.batch_id = ? AND b.start_job_id = ? AND b.digest = ? AND b.state = ? AND u.state IN (?, ?)`,
-			args{batchID, p.FirstID, p.Digest[:], bunchWhole, updateOpen, updateCommitted}, &updateID)
+			args{batchID, p.FirstID, p.Digest[:], bunchWhole, lifecycle.UpdateOpen, lifecycle.UpdateCommitted}, &updateID)
 		if found {
 			receipt = &Receipt{Update: batch.Update{BatchID: batchID, UpdateID: updateID, StartJobID: p.FirstID, NJobs: p.Len}, Replayed: true}
 		}

@@ -40,7 +40,7 @@ func (d *DB) AppendLog(ctx context.Context, c lifecycle.AttemptID, p Chunk) erro
 		if running, err := t.running(c); !running {
 			return err
 		}
-		t.raised.batches = append(t.raised.batches, c.BatchID)
+		t.pendingSignals.batches = append(t.pendingSignals.batches, c.BatchID)
 		if p.Object == "" {
 			return t.putLogTail(c, p)
 		}
@@ -66,7 +66,7 @@ type Log struct {
 // attempt, or, with next, for the one that runs or is yet to run.
 func (d *DB) Log(ctx context.Context, id lifecycle.AttemptID, next bool, from int64) (log Log, err error) {
 	err = d.readJob(ctx, id.BatchID, id.JobID, func(t *tx, _ *batchRow, j *jobRow) (err error) {
-		whose, begun, state := fmt.Sprint("job ", j.id), j.attempts, j.code.state()
+		whose, begun, state := fmt.Sprint("job ", j.id), j.attempts, j.State.Shown()
 		if id.Instance > 0 {
 			whose = fmt.Sprintf("instance %d of %s", id.Instance-1, whose)
 			begun, state, err = t.instanceRuns(id.BatchID, j, id.Instance-1)
@@ -85,8 +85,8 @@ func (d *DB) Log(ctx context.Context, id lifecycle.AttemptID, next bool, from in
 			id.Number = begun
 		}
 		log.Attempt, log.Growing = id.Number, id.Number == begun && state == batch.Running
-		stored, err := collect(t, "SELECT "+partColumns+" FROM file_parts WHERE batch_id = ? AND kind = ? AND path = ? AND start + size > ? ORDER BY start",
-			args{id.BatchID, logPart, logPath(id), from}, partFields)
+		stored, err := collect(t, "SELECT "+chunkColumns+" FROM file_parts WHERE batch_id = ? AND kind = ? AND path = ? AND start + size > ? ORDER BY start",
+			args{id.BatchID, logChunk, logPath(id), from}, chunkFields)
 		if err != nil {
 			return err
 		}

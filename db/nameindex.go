@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/rules/plan"
 )
 
@@ -150,7 +151,7 @@ func (t *tx) indexStep(batchID int64, ids batch.IDSet) (done bool, err error) {
 		return true, nil
 	}
 	var step batch.IDSet
-	for step = range rest.Chunks(choreRows) {
+	for step = range rest.Chunks(rowsRemovedPerStep) {
 		break
 	}
 	runs, err := t.scanNames(batchID, step)
@@ -242,7 +243,7 @@ func (a *auditor) checkNames() error {
 
 // liveIDs leaves out the jobs of discarded updates, whose rows may be partly removed.
 func (a *auditor) liveIDs() (batch.IDSet, error) {
-	open, err := a.updatesIn(a.BatchID, updateOpen)
+	open, err := a.updatesIn(a.BatchID, lifecycle.UpdateOpen)
 	if err != nil {
 		return nil, err
 	}

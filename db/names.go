@@ -156,7 +156,7 @@ func (b *Bunch) awaitedNames(u *updateRow) [][]string {
 	if !b.needsAwaitedNames(u) {
 		return nil
 	}
-	return slices.Collect(slices.Chunk(b.Plan.WantedNames(), choreRows))
+	return slices.Collect(slices.Chunk(b.Plan.WantedNames(), rowsRemovedPerStep))
 }
 
 func (t *tx) insertAwaitedNames(u *updateRow, b *Bunch, names []string) error {

@@ -47,9 +47,9 @@ func (d *DB) Unreferenced(ctx context.Context, names []string, since time.Time) 
 
 // ForgetReleased drops the records of objects released before the given time, which protect them no more.
 func (d *DB) ForgetReleased(ctx context.Context, before time.Time) error {
-	for n := int64(choreRows); n == choreRows; {
+	for n := int64(rowsRemovedPerStep); n == rowsRemovedPerStep; {
 		err := d.write(ctx, func(t *tx) (err error) {
-			n, err = t.count(t.deleteSome("released_objects", "object_name", "released_at < ?", choreRows), before.UnixMilli())
+			n, err = t.count(t.deleteSome("released_objects", "object_name", "released_at < ?", rowsRemovedPerStep), before.UnixMilli())
 			return err
 		})
 		if err != nil {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/rules/outline"
 	"example.com/sheaf/batch/rules/plan"
 )
@@ -79,7 +80,7 @@ func (t *tx) linkedJobs(batchID int64, ids batch.IDSet) (jobs []outline.Job, who
 // Tally counts the jobs of each of an outline's nodes by state, reading a bounded number of rows.
 func (d *DB) Tally(ctx context.Context, batchID int64, o *outline.Outline) (tallies []outline.Tally, err error) {
 	err = d.readBatch(ctx, batchID, func(t *tx, b *batchRow, _ batch.IDSet) (err error) {
-		tallies, err = o.Tally(b.counts, stateReader{t, batchID, o.Rough})
+		tallies, err = o.Tally(b.Counts, stateReader{t, batchID, o.Rough})
 		return err
 	})
 	return tallies, err
@@ -93,7 +94,7 @@ type stateReader struct {
 }
 
 func (r stateReader) In(state batch.JobState, limit int) ([]outline.Seen, error) {
-	return r.read(nil, r.t.selectInStates(r.columns(), r.batchID, codesShownAs(state)...)+" LIMIT ?", limit)
+	return r.read(nil, r.t.selectInStates(r.columns(), r.batchID, lifecycle.StatesShownAs(state)...)+" LIMIT ?", limit)
 }
 
 func (r stateReader) Of(ids batch.IDSet) (seen []outline.Seen, err error) {
@@ -113,13 +114,13 @@ func (r stateReader) columns() string {
 
 func (r stateReader) read(seen []outline.Seen, query string, values ...any) ([]outline.Seen, error) {
 	var id int64
-	var code jobCode
+	var code lifecycle.JobState
 	var name []byte
 	err := r.t.each(query, values, args{&id, &code, &name}, func() error {
-		if !code.known() {
+		if !code.Valid() {
 			return damaged("a job's state", nil)
 		}
-		seen = append(seen, outline.Seen{ID: id, Name: cutText(name), State: code.state()})
+		seen = append(seen, outline.Seen{ID: id, Name: cutText(name), State: code.Shown()})
 		return nil
 	})
 	return seen, err

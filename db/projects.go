@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 // DefaultProject is the project of a new database.
@@ -144,7 +145,7 @@ func (t *tx) setStatus(project string, id int64, to batch.ProjectStatus) error {
 	}
 	var batchID int64
 	busy, err := t.one("SELECT id FROM batches"+t.useIndex("batches", "batches_by_project")+" WHERE project_id = ? AND visibility = ? AND state IN (?, ?) AND n_pending + n_ready + n_running > 0 LIMIT 1",
-		args{id, listed, batchCode(batch.StateOpen), batchCode(batch.StateRunning)}, &batchID)
+		args{id, lifecycle.Listed, batchCode(batch.StateOpen), batchCode(batch.StateRunning)}, &batchID)
 	switch name := batch.Quote(project); {
 	case err != nil:
 		return err

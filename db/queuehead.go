@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 // Candidate is a job that could start.
@@ -28,11 +29,11 @@ func (r *Round) Peek(batchID int64, limit int, skip Skip) ([]Candidate, error) {
 		return nil, err
 	}
 	chosen := int64(len(skip.Chosen))
-	room := min(int64(limit), b.b.counts.Ready-chosen)
-	if b.b.maxRunning != nil {
-		room = min(room, *b.b.maxRunning-b.b.counts.Running-chosen)
+	room := min(int64(limit), b.row.Counts.Ready-chosen)
+	if b.row.maxRunning != nil {
+		room = min(room, *b.row.maxRunning-b.row.Counts.Running-chosen)
 	}
-	if room <= 0 || b.b.halted {
+	if room <= 0 || b.row.OverBudget {
 		return nil, nil
 	}
 	filter, worthLooking, err := b.queueFilter(skip)
@@ -46,7 +47,7 @@ func (r *Round) Peek(batchID int64, limit int, skip Skip) ([]Candidate, error) {
 	candidates := make([]Candidate, 0, len(head))
 	for i := range head {
 		// The chore that ends the jobs of a cancelled group wakes the driver for those behind them.
-		if j := &head[i]; !b.b.cancels(j) {
+		if j := &head[i]; !b.row.cancels(j) {
 			b.peeked[j.id], candidates = j, append(candidates, Candidate{j.id, j.shapeID, j.shape})
 		}
 	}
@@ -55,17 +56,17 @@ func (r *Round) Peek(batchID int64, limit int, skip Skip) ([]Candidate, error) {
 
 // queueFilter returns conditions on j, each led by AND. Passing over jobs means reading them, so it
 // asks the counters first whether there is anything behind them.
-func (c *change) queueFilter(skip Skip) (filter string, worthLooking bool, err error) {
+func (c *batchChange) queueFilter(skip Skip) (filter string, worthLooking bool, err error) {
 	if len(skip.Chosen) > 0 {
 		filter += " AND j.job_id NOT IN (" + numberList(skip.Chosen) + ")"
 	}
 	if len(skip.ShapeIDs) > 0 {
 		filter += " AND j.shape_id NOT IN (" + numberList(skip.ShapeIDs) + ")"
 	}
-	if !c.b.cancelled && len(skip.Pools) == 0 {
+	if !c.row.Cancelled && len(skip.Pools) == 0 {
 		return filter, true, nil
 	}
-	counters, err := c.committedTallies(c.b.id)
+	counters, err := c.committedTallies(c.row.id)
 	if err != nil {
 		return "", false, err
 	}
@@ -78,9 +79,9 @@ func (c *change) queueFilter(skip Skip) (filter string, worthLooking bool, err e
 	for _, pool := range skip.Pools {
 		filter += fmt.Sprintf(" AND (SELECT s.pool FROM shapes s WHERE s.id = j.shape_id) <> %s", textLiteral(pool))
 	}
-	if c.b.cancelled {
+	if c.row.Cancelled {
 		// Only always_run jobs may start, and the chore will soon have cancelled the others.
-		filter, worthLooking = filter+" AND j.always_run", worthLooking && sum(counters).ReadyCancellable <= cancelRows
+		filter, worthLooking = filter+" AND j.always_run", worthLooking && sumTallies(counters).ReadyCancellable <= jobsCancelledPerStep
 	}
 	return filter, worthLooking, nil
 }
@@ -88,18 +89,18 @@ func (c *change) queueFilter(skip Skip) (filter string, worthLooking bool, err e
 // textLiteral needs no escaping, and compares equal to a text column in both dialects.
 func textLiteral(text string) string { return fmt.Sprintf("CAST(x'%x' AS CHAR)", text) }
 
-func (c *change) queueHead(limit int, filter string) (head []jobRow, err error) {
-	if c.b.counts.Total() == c.b.reservedIDs {
-		return c.jobRows(c.b.id, "jobs_by_state", fmt.Sprintf("j.state = %d%s ORDER BY j.priority DESC, j.job_id LIMIT %d", jobReady, filter, limit))
+func (c *batchChange) queueHead(limit int, filter string) (head []jobRow, err error) {
+	if c.row.Counts.Total() == c.row.reservedIDs {
+		return c.jobRows(c.row.id, "jobs_by_state", fmt.Sprintf("j.state = %d%s ORDER BY j.priority DESC, j.job_id LIMIT %d", lifecycle.Ready, filter, limit))
 	}
 	// Some rows are staged, so seek to the committed ranges within each priority.
 	visible, err := c.visible()
 	if err != nil {
 		return nil, err
 	}
-	err = c.eachPriority(c.b.id, jobReady, func(lane string) error {
+	err = c.eachPriority(c.row.id, lifecycle.Ready, func(lane string) error {
 		for _, ids := range visible {
-			jobs, err := c.jobRows(c.b.id, "jobs_by_state", fmt.Sprintf("%s AND %s%s ORDER BY j.job_id LIMIT %d", lane, between("j.job_id", ids), filter, limit-len(head)))
+			jobs, err := c.jobRows(c.row.id, "jobs_by_state", fmt.Sprintf("%s AND %s%s ORDER BY j.job_id LIMIT %d", lane, between("j.job_id", ids), filter, limit-len(head)))
 			head = append(head, jobs...)
 			if err != nil {
 				return err
@@ -116,5 +117,5 @@ func (c *change) queueHead(limit int, filter string) (head []jobRow, err error) 
 // AtMaxRunning reports whether a batch has Ready jobs that its max_running keeps from starting.
 func (r *Round) AtMaxRunning(batchID int64) (bool, error) {
 	b, err := r.batch(batchID)
-	return b != nil && b.b.counts.Ready > 0 && b.b.maxRunning != nil && b.b.counts.Running >= *b.b.maxRunning, err
+	return b != nil && b.row.Counts.Ready > 0 && b.row.maxRunning != nil && b.row.Counts.Running >= *b.row.maxRunning, err
 }

@@ -5,12 +5,13 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 // pastRetention selects a project's batches that ended more than keep ago, as FROM and WHERE.
 func (t *tx) pastRetention(projectID int64, keep time.Duration) (string, args) {
 	clauses := " FROM batches" + t.useIndex("batches", "batches_by_project") + " WHERE project_id = ? AND visibility < ? AND ended_at < ?"
-	return clauses, args{projectID, unborn, t.db.now() - keep.Milliseconds()}
+	return clauses, args{projectID, lifecycle.Creating, t.db.now() - keep.Milliseconds()}
 }
 
 // CountPastRetention returns how many batches ApplyRetention would delete now, if the project had this retention.
@@ -29,7 +30,7 @@ func (d *DB) CountPastRetention(ctx context.Context, project string, retention b
 		}
 		clauses, values := t.pastRetention(projectID, keep)
 		query := "SELECT COUNT(*)" + clauses + " AND NOT EXISTS (SELECT 1 FROM updates WHERE state = ? AND batch_id = batches.id)"
-		_, err = t.one(query, append(values, updateOpen), &n)
+		_, err = t.one(query, append(values, lifecycle.UpdateOpen), &n)
 		return err
 	})
 	return n, err
@@ -67,10 +68,10 @@ func (d *DB) ApplyRetention(ctx context.Context) (removed int, err error) {
 		err := d.write(ctx, func(t *tx) error {
 			done = false
 			b, err := t.anyBatch(old.id, exclusive)
-			if err != nil || b == nil || b.visibility == deleted || b.endedAt == nil || *b.endedAt != old.endedAt {
+			if err != nil || b == nil || b.Visibility == lifecycle.Deleted || b.endedAt == nil || *b.endedAt != old.endedAt {
 				return err
 			}
-			if open, err := t.updatesIn(b.id, updateOpen); err != nil || len(open) > 0 {
+			if open, err := t.updatesIn(b.id, lifecycle.UpdateOpen); err != nil || len(open) > 0 {
 				return err
 			}
 			done = true

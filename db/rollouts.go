@@ -21,12 +21,12 @@ type Replacement struct {
 }
 
 // beginRollout is called before the job's row takes the new spec. It returns what to save afterwards.
-func (c *change) beginRollout(j *jobRow, shape batch.Shape, alwaysRun bool, r Replacement) (*Service, error) {
-	s, err := c.service(c.b.id, j)
+func (c *batchChange) beginRollout(j *jobRow, shape batch.Shape, alwaysRun bool, r Replacement) (*Service, error) {
+	s, err := c.service(c.row.id, j)
 	switch {
 	case err != nil:
 		return nil, err
-	case s.FinalResult != nil || j.code.stopping() || c.b.cancels(j):
+	case s.FinalResult != nil || j.State.IsStopping() || c.row.cancels(j):
 		return nil, wrongState("the service %d is stopping", j.id)
 	case shape.Instances == 0:
 		return nil, batch.Invalidf("/service", "is required, since the job is running as a service")
@@ -60,9 +60,9 @@ func (c *change) beginRollout(j *jobRow, shape batch.Shape, alwaysRun bool, r Re
 		return s, nil
 	}
 	s.Before = &priorSpec{ShapeID: j.shapeID}
-	s.Before.Object, err = c.replacement(c.b.id, j.id, j.version)
+	s.Before.Object, err = c.replacement(c.row.id, j.id, j.version)
 	if err == nil {
-		_, err = c.one("SELECT attributes FROM jobs WHERE batch_id = ? AND job_id = ?", args{c.b.id, j.id}, &s.Before.Attributes)
+		_, err = c.one("SELECT attributes FROM jobs WHERE batch_id = ? AND job_id = ?", args{c.row.id, j.id}, &s.Before.Attributes)
 	}
 	return s, err
 }
@@ -122,7 +122,7 @@ func (s *ServiceState) handOver(last, next rollout.State, now time.Time) {
 
 // SteerRollout acts on a service's latest rollout.
 func (d *DB) SteerRollout(ctx context.Context, batchID, jobID int64, action batch.RolloutAction, g Guard) (Receipt, error) {
-	return d.steerJob(ctx, batchID, jobID, g, func(c *change, j *jobRow) error {
+	return d.steerJob(ctx, batchID, jobID, g, func(c *batchChange, j *jobRow) error {
 		s, err := c.service(batchID, j)
 		if err != nil {
 			return err
@@ -133,7 +133,7 @@ func (d *DB) SteerRollout(ctx context.Context, batchID, jobID int64, action batc
 		next, note := rollout.Act(*s.Rollout, action, timeOf(d.now()))
 		s.Rollout = &next
 		if note != "" {
-			c.b.act(actorOf(ctx), batch.ActRollout, single(jobID), note)
+			c.row.recordAction(actorOf(ctx), batch.ActRollout, single(jobID), note)
 		}
 		return c.saveService(j, s)
 	})
@@ -144,13 +144,13 @@ func goesBack(state batch.RolloutState) bool {
 }
 
 // restoreSpec makes the spec from before the rollout the job's next version.
-func (c *change) restoreSpec(j *jobRow, s *Service) error {
+func (c *batchChange) restoreSpec(j *jobRow, s *Service) error {
 	before := s.Before
 	s.Before, s.Version = nil, j.version+1
 	return firstError(
 		func() error { return c.reshape(j, before.ShapeID, j.alwaysRun) },
 		func() error {
-			return c.exec("UPDATE jobs SET attributes = ?, version = ? WHERE batch_id = ? AND job_id = ?", blobOrNull(before.Attributes), s.Version, c.b.id, j.id)
+			return c.exec("UPDATE jobs SET attributes = ?, version = ? WHERE batch_id = ? AND job_id = ?", blobOrNull(before.Attributes), s.Version, c.row.id, j.id)
 		},
 		func() error { return c.insertReplacement(j.id, s.Version, before.Object) })
 }

@@ -11,15 +11,15 @@ import (
 )
 
 // runningCodes is the codes of the jobs that show as Running.
-var runningCodes = fmt.Sprintf("(%d, %d, %d, %d)", jobRunning, jobStopping, jobServing, jobServingStopping)
+var runningCodes = fmt.Sprintf("(%d, %d, %d, %d)", lifecycle.Running, lifecycle.Stopping, lifecycle.Serving, lifecycle.ServingStopping)
 
 func (t *tx) running(id lifecycle.AttemptID) (bool, error) {
 	const job = "SELECT 1 FROM jobs j JOIN batches b ON b.id = j.batch_id WHERE j.batch_id = ? AND j.job_id = ? AND b.visibility < ? AND j.state IN "
 	if id.Instance == 0 {
-		return t.one(job+runningCodes+" AND j.n_attempts = ?", args{id.BatchID, id.JobID, unborn, id.Number}, new(int))
+		return t.one(job+runningCodes+" AND j.n_attempts = ?", args{id.BatchID, id.JobID, lifecycle.Creating, id.Number}, new(int))
 	}
 	return t.one(job+runningCodes+" AND NOT EXISTS (SELECT 1 FROM attempts a WHERE a.batch_id = j.batch_id AND a.job_id = j.job_id AND a.instance = ? AND a.attempt = ?)",
-		args{id.BatchID, id.JobID, unborn, id.Instance, id.Number}, new(int))
+		args{id.BatchID, id.JobID, lifecycle.Creating, id.Instance, id.Number}, new(int))
 }
 
 // Running reports whether an attempt that was begun has yet to be recorded as ended.
@@ -57,6 +57,6 @@ func (d *DB) SetWait(ctx context.Context, id lifecycle.AttemptID, reason batch.H
 			return err
 		}
 		return t.exec("INSERT INTO waits (batch_id, job_id, attempt, detail, reason) VALUES (?, ?, ?, ?, ?)",
-			id.BatchID, id.JobID, id.Number, []byte(clip(detail)), slices.Index(waitReasonOfCode, reason))
+			id.BatchID, id.JobID, id.Number, []byte(clipMessage(detail)), slices.Index(waitReasonOfCode, reason))
 	})
 }

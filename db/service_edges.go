@@ -6,45 +6,48 @@ import (
 	"slices"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 // An edge from a service is satisfied when the service is ready. So its children are told then,
 // once, and when it ends those that have not run are told only that they cannot.
 
 // serve releases the dependents of a service that has become ready.
-func (c *change) serve(j *jobRow) error {
+func (c *batchChange) serve(j *jobRow) error {
 	jobs := []jobRow{*j}
 	return firstError(
-		func() error { return c.move(jobs, "", func(j *jobRow) progress { return j.in(jobServing) }) },
+		func() error {
+			return c.move(jobs, "", func(j *jobRow) lifecycle.Progress { return j.in(lifecycle.Serving) })
+		},
 		func() error { *j = jobs[0]; return c.release(jobs) },
-		func() error { return c.wakeDriver(c.b.id) })
+		func() error { return c.wakeDriver(c.row.id) })
 }
 
-func (c *change) dependents(j jobRow) (batch.IDSet, error) {
+func (c *batchChange) dependents(j jobRow) (batch.IDSet, error) {
 	credits, err := c.childCredits(nil, []jobRow{j})
 	return creditedIDs(credits), err
 }
 
 // unendedCodes is the codes of the jobs that are running or may yet run.
-var unendedCodes = fmt.Sprintf("(%d, %d, %d, %d, %d, %d, %d)", jobPending, jobReady, jobBackingOff, jobRunning, jobStopping, jobServing, jobServingStopping)
+var unendedCodes = fmt.Sprintf("(%d, %d, %d, %d, %d, %d, %d)", lifecycle.Pending, lifecycle.Ready, lifecycle.BackingOff, lifecycle.Running, lifecycle.Stopping, lifecycle.Serving, lifecycle.ServingStopping)
 
 // abandonDependents keeps the dependents of a service that has ended from starting, or starting again.
-func (c *change) abandonDependents(service jobRow) error {
+func (c *batchChange) abandonDependents(service jobRow) error {
 	ids, err := c.dependents(service)
-	if n := c.b.counts; err != nil || n.Pending+n.Ready+n.Running == 0 {
+	if n := c.row.Counts; err != nil || n.Pending+n.Ready+n.Running == 0 {
 		return err
 	}
-	for some := range ids.Chunks(releaseRows) {
+	for some := range ids.Chunks(childrenToldPerStep) {
 		err := eachIDFilter("j.job_id", some, func(condition string) error {
-			jobs, err := c.jobRows(c.b.id, primaryKey, condition+" AND NOT j.always_run AND j.state IN "+unendedCodes)
+			jobs, err := c.jobRows(c.row.id, primaryKey, condition+" AND NOT j.always_run AND j.state IN "+unendedCodes)
 			if err != nil {
 				return err
 			}
-			return c.move(jobs, "", func(j *jobRow) progress {
-				p := j.progress
-				p.parentFailed = true
-				if p.code.state() == batch.Ready {
-					p.code = jobDoomed
+			return c.move(jobs, "", func(j *jobRow) lifecycle.Progress {
+				p := j.Progress
+				p.ParentFailed = true
+				if p.State.Shown() == batch.Ready {
+					p.State = lifecycle.CancelPending
 				}
 				return p
 			})
@@ -77,7 +80,7 @@ func (d *DB) ServiceDependents(ctx context.Context, claim RunningAttempt, last D
 				return err
 			}
 		}
-		ids, err := t.change(b).dependents(*j)
+		ids, err := t.beginChange(b).dependents(*j)
 		need.Exist = len(ids) > 0
 		if err != nil {
 			return err
@@ -89,8 +92,8 @@ func (d *DB) ServiceDependents(ctx context.Context, claim RunningAttempt, last D
 
 // servicesToRerun returns the services that succeeded but are needed again by jobs in again, or by
 // each other, with a credit for each of their edges.
-func (c *change) servicesToRerun(again batch.IDSet) (services batch.IDSet, credits []credit, err error) {
-	jobs, err := c.jobRows(c.b.id, primaryKey, fmt.Sprintf("j.job_id IN (SELECT s.job_id FROM services s WHERE s.batch_id = %d) ORDER BY j.job_id", c.b.id))
+func (c *batchChange) servicesToRerun(again batch.IDSet) (services batch.IDSet, credits []parentCompletion, err error) {
+	jobs, err := c.jobRows(c.row.id, primaryKey, fmt.Sprintf("j.job_id IN (SELECT s.job_id FROM services s WHERE s.batch_id = %d) ORDER BY j.job_id", c.row.id))
 	if err != nil {
 		return nil, nil, err
 	}
@@ -110,12 +113,12 @@ func (c *change) servicesToRerun(again batch.IDSet) (services batch.IDSet, credi
 
 // countAgain makes jobs that stay as they ended count their services as parents once more, since
 // those will tell all their children when they are ready.
-func (c *change) countAgain(credits []credit, again batch.IDSet) error {
+func (c *batchChange) countAgain(credits []parentCompletion, again batch.IDSet) error {
 	parents := newCreditSweep(credits)
-	return c.eachJobRows(c.b.id, creditedIDs(credits).Without(again), func(jobs []jobRow) error {
-		return c.move(jobs, "", func(j *jobRow) progress {
+	return c.eachJobRows(c.row.id, creditedIDs(credits).Without(again), func(jobs []jobRow) error {
+		return c.move(jobs, "", func(j *jobRow) lifecycle.Progress {
 			n, _ := parents.at(j.id)
-			return progress{code: j.code, pendingParents: n}
+			return lifecycle.Progress{State: j.State, PendingParents: n}
 		})
 	})
 }

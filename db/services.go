@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/rules/rollout"
 )
 
@@ -109,7 +110,7 @@ func (t *tx) service(batchID int64, j *jobRow) (*Service, error) {
 	if j.shape.Instances == 0 {
 		return nil, wrongState("job %d is not a service", j.id)
 	}
-	s := &Service{Version: j.version, Running: j.code.state() == batch.Running, Serving: j.code.serving()}
+	s := &Service{Version: j.version, Running: j.State.Shown() == batch.Running, Serving: j.State.IsServing()}
 	var text []byte
 	if found, err := t.one("SELECT state FROM services WHERE batch_id = ? AND job_id = ?", args{batchID, j.id}, &text); err != nil {
 		return nil, err
@@ -140,17 +141,17 @@ func (d *DB) Service(ctx context.Context, batchID, jobID int64) (s *Service, err
 	return s, err
 }
 
-func (c *change) saveService(j *jobRow, s *Service) error {
+func (c *batchChange) saveService(j *jobRow, s *Service) error {
 	if s.Before != nil && s.Rollout != nil && goesBack(s.Rollout.Progress().State) {
 		if err := c.restoreSpec(j, s); err != nil {
 			return err
 		}
 	}
-	c.raised.batches = append(c.raised.batches, c.b.id)
-	if err := c.exec("DELETE FROM services WHERE batch_id = ? AND job_id = ?", c.b.id, j.id); err != nil {
+	c.pendingSignals.batches = append(c.pendingSignals.batches, c.row.id)
+	if err := c.exec("DELETE FROM services WHERE batch_id = ? AND job_id = ?", c.row.id, j.id); err != nil {
 		return err
 	}
-	return c.exec("INSERT INTO services (batch_id, job_id, state) VALUES (?, ?, ?)", c.b.id, j.id, mustJSON(s.ServiceState))
+	return c.exec("INSERT INTO services (batch_id, job_id, state) VALUES (?, ?, ?)", c.row.id, j.id, mustJSON(s.ServiceState))
 }
 
 // Supervision is what the driver did in one look at a service, beside changing its state.
@@ -171,7 +172,7 @@ func (d *DB) Supervise(ctx context.Context, epoch int64, claim RunningAttempt, l
 		if err != nil {
 			return err
 		}
-		c := t.change(b)
+		c := t.beginChange(b)
 		j, err := c.committedJob(b, claim.JobID)
 		if err != nil {
 			return err
@@ -184,16 +185,16 @@ func (d *DB) Supervise(ctx context.Context, epoch int64, claim RunningAttempt, l
 		if len(did.Notes) > 0 {
 			notes := make([]string, len(did.Notes))
 			for i, note := range did.Notes {
-				notes[i] = clip(note)
+				notes[i] = clipMessage(note)
 			}
-			b.act(Actor{}, did.Act, single(j.id), strings.Join(notes, "; "))
+			b.recordAction(Actor{}, did.Act, single(j.id), strings.Join(notes, "; "))
 		}
 		records := make([]attemptRecord, len(did.Ended))
 		for i := range did.Ended {
 			records[i] = attemptRecord{&did.Ended[i], j.shapeID}
 			b.mcpuMillis += did.Ended[i].mcpuMillis()
 		}
-		if did.Release && j.code == jobRunning {
+		if did.Release && j.State == lifecycle.Running {
 			s.Serving, err = true, c.serve(j)
 		}
 		if err != nil {
@@ -225,7 +226,7 @@ func (t *tx) instanceRuns(batchID int64, j *jobRow, instance int) (runs int, sta
 	case instance >= max(len(s.Instances), j.shape.Instances):
 		return 0, "", batch.Errorf(batch.CodeNotFound, "the service %d has no instance %d; they count from 0", j.id, instance)
 	case instance >= len(s.Instances):
-		return 0, j.code.state(), nil
+		return 0, j.State.Shown(), nil
 	}
 	switch in := s.Instances[instance]; {
 	case in.Running != 0:

@@ -8,8 +8,8 @@ import (
 // signals tells this process of its own commits at once. What other servers commit is found by
 // polling, so a signal only ever saves time.
 type signals struct {
-	driver, chore, webhook chan struct{}
-	watchers               *watchers
+	driver, backgroundTask, webhook chan struct{}
+	watchers                        *watchers
 }
 
 type watchers struct {
@@ -23,9 +23,9 @@ func newSignals() signals {
 	return signals{signal(), signal(), signal(), &watchers{byBatch: map[int64]map[chan struct{}]bool{}}}
 }
 
-// raised is the signals of one transaction.
-type raised struct {
-	driver, chore, webhook bool
+// pendingSignals is the signals of one transaction.
+type pendingSignals struct {
+	driver, backgroundTask, webhook bool
 	// ended are those of the batches that are complete or deleted.
 	batches, ended []int64
 }
@@ -40,9 +40,9 @@ func nudge(signal chan struct{}, wanted bool) {
 	}
 }
 
-func (s signals) send(r *raised) {
+func (s signals) send(r *pendingSignals) {
 	nudge(s.driver, r.driver)
-	nudge(s.chore, r.chore)
+	nudge(s.backgroundTask, r.backgroundTask)
 	nudge(s.webhook, r.webhook)
 	if len(r.batches) == 0 {
 		return
@@ -60,7 +60,7 @@ func (s signals) send(r *raised) {
 func (d *DB) DriverWoken() <-chan struct{} { return d.signals.driver }
 
 // BackgroundTaskAdded signals that there is a chore. It is for one receiver.
-func (d *DB) BackgroundTaskAdded() <-chan struct{} { return d.signals.chore }
+func (d *DB) BackgroundTaskAdded() <-chan struct{} { return d.signals.backgroundTask }
 
 // WebhookAdded signals that there is a callback to deliver. It is for one receiver.
 func (d *DB) WebhookAdded() <-chan struct{} { return d.signals.webhook }

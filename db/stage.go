@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 // AddBunch stores a bunch at its target: staged in an open update, or committed at once.
@@ -87,7 +88,7 @@ func (t *tx) takeRoom(target Target, b *Bunch, mode lock) (*updateRow, error) {
 	if err != nil {
 		return nil, err
 	}
-	if u.source == idsFromServer && u.state == updateOpen {
+	if u.source == idsFromServer && u.state == lifecycle.UpdateOpen {
 		if _, err := t.trimVacated(u); err != nil {
 			return nil, err
 		}

@@ -58,7 +58,7 @@ func (t *tx) checkOtherWriters(id lifecycle.AttemptID, e Entry) error {
 	writers, err := column[int64](t,
 		"SELECT job_id FROM staged_parts"+t.useIndex("staged_parts", primaryKey)+samePath+
 			" UNION SELECT job_id FROM file_parts"+t.useIndex("file_parts", primaryKey)+samePath+" AND kind = ?",
-		slices.Concat(values, values, args{filePart})...)
+		slices.Concat(values, values, args{fileChunk})...)
 	if err != nil {
 		return err
 	}
@@ -90,7 +90,7 @@ func (t *tx) checkFileOrFolder(id lifecycle.AttemptID, e Entry) error {
 			"SELECT job_id, path FROM staged_parts"+t.useIndex("staged_parts", primaryKey)+where,
 			"SELECT job_id, path FROM file_parts"+t.useIndex("file_parts", primaryKey)+where+" AND kind = ?")
 		whereValues := append(args{id.BatchID, id.JobID}, conditionValues...)
-		values = slices.Concat(values, whereValues, whereValues, args{filePart})
+		values = slices.Concat(values, whereValues, whereValues, args{fileChunk})
 	}
 	if len(folders) > 0 {
 		find("NOT is_folder AND path IN ("+repeated("?", len(folders))+")", anys(folders))
@@ -112,7 +112,7 @@ func (t *tx) checkFileOrFolder(id lifecycle.AttemptID, e Entry) error {
 }
 
 // endStaging publishes or drops the outputs of attempts that are being recorded as ended.
-func (c *change) endStaging(records []attemptRecord) error {
+func (c *batchChange) endStaging(records []attemptRecord) error {
 	staging, err := c.attemptsWithStagedFiles(records)
 	if err != nil {
 		return err
@@ -141,17 +141,17 @@ func (c *change) endStaging(records []attemptRecord) error {
 }
 
 // attemptsWithStagedFiles asks for all the attempts at once, since most have none.
-func (c *change) attemptsWithStagedFiles(records []attemptRecord) (map[lifecycle.AttemptID]bool, error) {
+func (c *batchChange) attemptsWithStagedFiles(records []attemptRecord) (map[lifecycle.AttemptID]bool, error) {
 	jobs := make([]batch.IDRange, len(records))
 	for i, e := range records {
 		jobs[i] = single(e.JobID)
 	}
 	staging := map[lifecycle.AttemptID]bool{}
-	id := lifecycle.AttemptID{BatchID: c.b.id}
+	id := lifecycle.AttemptID{BatchID: c.row.id}
 	err := eachIDFilter("job_id", batch.NewIDSet(jobs), func(condition string) error {
 		query := "SELECT DISTINCT job_id, instance, attempt FROM staged_parts" + c.useIndex("staged_parts", "staged_parts_by_attempt") +
 			" WHERE batch_id = ? AND " + condition
-		return c.each(query, args{c.b.id}, args{&id.JobID, &id.Instance, &id.Number}, func() error {
+		return c.each(query, args{c.row.id}, args{&id.JobID, &id.Instance, &id.Number}, func() error {
 			staging[id] = true
 			return nil
 		})
@@ -165,7 +165,7 @@ func (t *tx) spareOthersFiles(id lifecycle.AttemptID) error {
 	query := "SELECT s.path FROM staged_parts s" + t.useIndex("staged_parts", "staged_parts_by_attempt") +
 		" WHERE s.batch_id = ? AND s.job_id = ? AND s.instance = ? AND s.attempt = ? AND s.start = 0 AND EXISTS (SELECT 1 FROM file_parts f" +
 		" WHERE f.batch_id = s.batch_id AND f.kind = ? AND f.path = s.path AND (f.job_id IS NULL OR f.job_id <> s.job_id))"
-	paths, err := column[string](t, query, append(attemptValues(id), filePart)...)
+	paths, err := column[string](t, query, append(attemptValues(id), fileChunk)...)
 	if err != nil {
 		return err
 	}
@@ -189,7 +189,7 @@ func (t *tx) publishStagedFiles(id lifecycle.AttemptID) error {
 		return err
 	}
 	const columns = "batch_id, job_id, " + entryColumns
-	err = t.exec("INSERT INTO file_parts (kind, "+columns+") SELECT ?, "+columns+staged, append(args{filePart}, attemptValues(id)...)...)
+	err = t.exec("INSERT INTO file_parts (kind, "+columns+") SELECT ?, "+columns+staged, append(args{fileChunk}, attemptValues(id)...)...)
 	if err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/rules/plan"
 )
 
@@ -28,15 +29,15 @@ func wrongState(format string, values ...any) error {
 }
 
 // steer changes a locked batch, and saves it if do left news.
-func (d *DB) steer(ctx context.Context, batchID int64, key *Key, do func(*change) (Receipt, error)) (receipt Receipt, err error) {
+func (d *DB) steer(ctx context.Context, batchID int64, key *Key, do func(*batchChange) (Receipt, error)) (receipt Receipt, err error) {
 	err = d.write(ctx, func(t *tx) error {
 		b, err := t.batch(batchID, exclusive)
 		if err != nil {
 			return err
 		}
-		c := t.change(b)
+		c := t.beginChange(b)
 		receipt, err = do(c)
-		if err == nil && b.news != nil {
+		if err == nil && b.event != nil {
 			err = c.save()
 		}
 		if err != nil {
@@ -48,9 +49,9 @@ func (d *DB) steer(ctx context.Context, batchID int64, key *Key, do func(*change
 }
 
 // steerJob is steer for one committed job.
-func (d *DB) steerJob(ctx context.Context, batchID, jobID int64, g Guard, do func(*change, *jobRow) error) (Receipt, error) {
-	return d.steer(ctx, batchID, g.Key, func(c *change) (Receipt, error) {
-		j, err := c.committedJob(c.b, jobID)
+func (d *DB) steerJob(ctx context.Context, batchID, jobID int64, g Guard, do func(*batchChange, *jobRow) error) (Receipt, error) {
+	return d.steer(ctx, batchID, g.Key, func(c *batchChange) (Receipt, error) {
+		j, err := c.committedJob(c.row, jobID)
 		if err != nil {
 			return Receipt{}, err
 		}
@@ -63,16 +64,16 @@ func (d *DB) steerJob(ctx context.Context, batchID, jobID int64, g Guard, do fun
 
 // Change sets a batch's priority or max_running.
 func (d *DB) Change(ctx context.Context, batchID int64, to batch.Change, g Guard) (Receipt, error) {
-	return d.steer(ctx, batchID, g.Key, func(c *change) (none Receipt, _ error) {
-		b := c.b
+	return d.steer(ctx, batchID, g.Key, func(c *batchChange) (none Receipt, _ error) {
+		b := c.row
 		switch err := g.check(fmt.Sprint("batch ", batchID), b.version); {
 		case err != nil:
 			return none, err
-		case b.state().Complete():
+		case b.State().Complete():
 			return none, wrongState("batch %d has ended", batchID)
-		case b.cancelled:
+		case b.Cancelled:
 			return none, wrongState("batch %d is being cancelled", batchID)
-		case to.Priority != nil && b.opening != updateOpen && b.counts.Pending+b.counts.Ready == 0:
+		case to.Priority != nil && b.FirstUpdate != lifecycle.UpdateOpen && b.Counts.Pending+b.Counts.Ready == 0:
 			return none, wrongState("batch %d has nothing waiting: its last jobs are running, and priority never stops a job", batchID)
 		}
 		var details []string
@@ -84,7 +85,7 @@ func (d *DB) Change(ctx context.Context, batchID int64, to batch.Change, g Guard
 		}
 		if len(details) > 0 {
 			b.version++
-			b.act(actorOf(ctx), batch.ActChange, noIDs, strings.Join(details, ", "))
+			b.recordAction(actorOf(ctx), batch.ActChange, noIDs, strings.Join(details, ", "))
 		}
 		return none, nil
 	})
@@ -92,37 +93,37 @@ func (d *DB) Change(ctx context.Context, batchID int64, to batch.Change, g Guard
 
 // Archive hides a complete batch from the ordinary list. The receipt says if it was hidden already.
 func (d *DB) Archive(ctx context.Context, batchID int64) (Receipt, error) {
-	return d.steer(ctx, batchID, nil, func(c *change) (Receipt, error) {
-		if c.b.visibility == archived {
+	return d.steer(ctx, batchID, nil, func(c *batchChange) (Receipt, error) {
+		if c.row.Visibility == lifecycle.Archived {
 			return Receipt{Replayed: true}, nil
 		}
-		if !c.b.state().Complete() {
-			return Receipt{}, notComplete(c.b, "archived")
+		if !c.row.State().Complete() {
+			return Receipt{}, notComplete(c.row, "archived")
 		}
-		c.b.visibility = archived
-		c.b.act(actorOf(ctx), batch.ActArchive, noIDs, "")
+		c.row.Visibility = lifecycle.Archived
+		c.row.recordAction(actorOf(ctx), batch.ActArchive, noIDs, "")
 		return Receipt{}, nil
 	})
 }
 
 func notComplete(b *batchRow, participle string) error {
-	return batch.Errorf(batch.CodeNotComplete, "batch %d is still %s, and only a complete batch can be %s; wait for it or cancel it", b.id, b.state(), participle)
+	return batch.Errorf(batch.CodeNotComplete, "batch %d is still %s, and only a complete batch can be %s; wait for it or cancel it", b.id, b.State(), participle)
 }
 
 // ChangeJob sets the priority of a job that is waiting.
 func (d *DB) ChangeJob(ctx context.Context, batchID, jobID int64, priority int, g Guard) (Receipt, error) {
-	return d.steerJob(ctx, batchID, jobID, g, func(c *change, j *jobRow) error {
-		switch state := j.code.state(); {
+	return d.steerJob(ctx, batchID, jobID, g, func(c *batchChange, j *jobRow) error {
+		switch state := j.State.Shown(); {
 		case state.Ended():
 			return wrongState("job %d has ended", jobID)
-		case j.code.stopping() || j.code == jobDoomed || c.b.cancels(j):
+		case j.State.IsStopping() || j.State == lifecycle.CancelPending || c.row.cancels(j):
 			return wrongState("job %d is being cancelled", jobID)
 		case state == batch.Running:
 			return wrongState("job %d is running, so it has nothing waiting; priority never stops a job", jobID)
 		}
 		n, err := c.count("UPDATE jobs SET priority = ?, version = version + 1 WHERE batch_id = ? AND job_id = ? AND priority <> ?", priority, batchID, jobID, priority)
 		if n > 0 {
-			c.b.act(actorOf(ctx), batch.ActChangeJob, single(jobID), fmt.Sprintf("priority to %d", priority))
+			c.row.recordAction(actorOf(ctx), batch.ActChangeJob, single(jobID), fmt.Sprintf("priority to %d", priority))
 		}
 		return err
 	})
@@ -131,18 +132,18 @@ func (d *DB) ChangeJob(ctx context.Context, batchID, jobID int64, priority int, 
 // CancelJob cancels one job, even an always_run one: at once if it waits, and through the driver if
 // it runs. It reports whether that had been done before. A job that has ended stays as it is.
 func (d *DB) CancelJob(ctx context.Context, batchID, jobID int64) (already bool, err error) {
-	_, err = d.steerJob(ctx, batchID, jobID, Guard{}, func(c *change, j *jobRow) error {
-		already = j.code.state() == batch.Cancelled || j.code.stopping()
-		if already || j.code.state().Ended() {
+	_, err = d.steerJob(ctx, batchID, jobID, Guard{}, func(c *batchChange, j *jobRow) error {
+		already = j.State.Shown() == batch.Cancelled || j.State.IsStopping()
+		if already || j.State.Shown().Ended() {
 			return nil
 		}
-		c.b.act(actorOf(ctx), batch.ActCancelJob, single(jobID), "")
+		c.row.recordAction(actorOf(ctx), batch.ActCancelJob, single(jobID), "")
 		jobs := []jobRow{*j}
-		switch j.code {
-		case jobRunning, jobServing:
-			return c.move(jobs, "", func(j *jobRow) progress { return j.in(j.code.stopped()) })
-		case jobPending:
-			return c.move(jobs, "", func(j *jobRow) progress { return j.in(jobWithdrawn) })
+		switch j.State {
+		case lifecycle.Running, lifecycle.Serving:
+			return c.move(jobs, "", func(j *jobRow) lifecycle.Progress { return lifecycle.Step(c.row.job(j), lifecycle.JobCancelled{}) })
+		case lifecycle.Pending:
+			return c.move(jobs, "", func(j *jobRow) lifecycle.Progress { return j.in(lifecycle.CancelledEarly) })
 		}
 		return c.cancelJobs(jobs)
 	})
@@ -156,14 +157,14 @@ func (d *DB) Replace(ctx context.Context, batchID, jobID int64, b *Bunch, keepPr
 	if err != nil {
 		return Receipt{}, err
 	}
-	return d.steerJob(ctx, batchID, jobID, g, func(c *change, j *jobRow) (err error) {
+	return d.steerJob(ctx, batchID, jobID, g, func(c *batchChange, j *jobRow) (err error) {
 		var row plan.Row
 		for row = range b.Layout.Rows(everyID) {
 			break
 		}
 		var service *Service
 		detail := fmt.Sprintf("version %d", j.version+1)
-		if state := j.code.state(); state == batch.Running && j.shape.Instances > 0 {
+		if state := j.State.Shown(); state == batch.Running && j.shape.Instances > 0 {
 			service, err = c.beginRollout(j, b.Plan.Shapes[0], row.AlwaysRun, r)
 			if err != nil {
 				return err
@@ -175,7 +176,7 @@ func (d *DB) Replace(ctx context.Context, batchID, jobID int64, b *Bunch, keepPr
 		if err := d.requireFresh(b.Written); err != nil {
 			return err
 		}
-		c.b.act(actorOf(ctx), batch.ActReplace, single(jobID), detail)
+		c.row.recordAction(actorOf(ctx), batch.ActReplace, single(jobID), detail)
 		b.Referenced = true
 		return firstError(
 			func() error { return c.reshape(j, b.shapeIDs[row.Shape], row.AlwaysRun) },
@@ -195,18 +196,18 @@ func (d *DB) Replace(ctx context.Context, batchID, jobID int64, b *Bunch, keepPr
 	})
 }
 
-func (c *change) insertReplacement(jobID, version int64, object string) error {
-	return c.exec("INSERT INTO replaced_specs (batch_id, job_id, version, object_name) VALUES (?, ?, ?, ?)", c.b.id, jobID, version, object)
+func (c *batchChange) insertReplacement(jobID, version int64, object string) error {
+	return c.exec("INSERT INTO replaced_specs (batch_id, job_id, version, object_name) VALUES (?, ?, ?, ?)", c.row.id, jobID, version, object)
 }
 
 // reconsider decides again whether a job that waits for no parent will run, since always_run may have changed.
-func (c *change) reconsider(j jobRow) error {
-	if j.code != jobDoomed && j.code.state() != batch.Ready {
+func (c *batchChange) reconsider(j jobRow) error {
+	if j.State != lifecycle.CancelPending && j.State.Shown() != batch.Ready {
 		return nil
 	}
-	return c.move([]jobRow{j}, "", func(j *jobRow) progress {
+	return c.move([]jobRow{j}, "", func(j *jobRow) lifecycle.Progress {
 		waiting := *j
-		waiting.code = jobPending
-		return waiting.afterParentsEnd(0, false, c.b.cancels(j))
+		waiting.State = lifecycle.Pending
+		return waiting.afterParentsEnd(0, false, c.row.cancels(j))
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/rules/plan"
 )
 
@@ -69,7 +70,7 @@ func (target Target) Behind(jobs batch.IDSet) Target {
 }
 
 func (target Target) appends(first *updateRow, p *plan.Plan) bool {
-	return first.state == updateCommitted && !target.named && p.FirstID == 0
+	return first.state == lifecycle.UpdateCommitted && !target.named && p.FirstID == 0
 }
 
 func sourceOf(p *plan.Plan) idSource {
@@ -133,8 +134,8 @@ func (t *tx) nextFreeIDs(u *updateRow, p *plan.Plan) (int64, *bunchRow, error) {
 	if err != nil {
 		return 0, nil, err
 	}
-	staged, _, err := t.staged(u)
-	if err != nil || sum(staged).Jobs == last-u.start+1 {
+	staged, _, err := t.stagedTallies(u)
+	if err != nil || sumTallies(staged).Jobs == last-u.start+1 {
 		return last + 1, nil, err
 	}
 	taken, unfinished, err := t.survey(u)

@@ -4,71 +4,68 @@ import (
 	"maps"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/rules/plan"
 )
 
-// change moves committed jobs of one locked batch between states and keeps the counters in step.
+// batchChange moves committed jobs of one locked batch between states and keeps the counters in step.
 // Every such move goes through it, and save ends it.
-type change struct {
+type batchChange struct {
 	*tx
-	b       *batchRow
+	row     *batchRow
 	tallies tallies
 	groups  map[int64]groupCounts
-	// needsChore is true if the change left jobs to cancel or to release.
-	needsChore bool
-	visibleSet batch.IDSet
+	// needsBackgroundTask is true if the change left jobs to cancel or to release.
+	needsBackgroundTask bool
+	visibleSet          batch.IDSet
 }
 
-func (t *tx) change(b *batchRow) *change { return &change{tx: t, b: b, tallies: tallies{}} }
+func (t *tx) beginChange(b *batchRow) *batchChange {
+	return &batchChange{tx: t, row: b, tallies: tallies{}}
+}
 
-func (c *change) visible() (_ batch.IDSet, err error) {
+func (c *batchChange) visible() (_ batch.IDSet, err error) {
 	if c.visibleSet == nil {
-		c.visibleSet, err = c.visibleIDs(c.b)
+		c.visibleSet, err = c.visibleIDs(c.row)
 	}
 	return c.visibleSet, err
 }
 
-func (c *change) save() error {
+func (c *batchChange) save() error {
 	if err := c.saveGroups(); err != nil {
 		return err
 	}
 	maps.DeleteFunc(c.tallies, func(_ plan.Bucket, t plan.Tally) bool { return t == plan.Tally{} })
-	if err := c.addCommitted(map[int64]tallies{c.b.id: c.tallies}); err != nil {
+	if err := c.addCommitted(map[int64]tallies{c.row.id: c.tallies}); err != nil {
 		return err
 	}
-	if c.needsChore {
-		if err := c.addChore(c.b.id); err != nil {
+	if c.needsBackgroundTask {
+		if err := c.addBackgroundTask(c.row.id); err != nil {
 			return err
 		}
 	}
-	return c.saveBatch(c.b)
+	return c.saveBatch(c.row)
 }
 
-// progress is the part of a job's row that changes as the batch runs.
-type progress struct {
-	code           jobCode
-	pendingParents int64
-	parentFailed   bool
-}
-
-func (p progress) in(code jobCode) progress {
-	p.code = code
+func (j *jobRow) in(state lifecycle.JobState) lifecycle.Progress {
+	p := j.Progress
+	p.State = state
 	return p
 }
 
 // jobRow is what a change needs to know of a job.
 type jobRow struct {
 	id int64
-	progress
+	lifecycle.Progress
 	alwaysRun      bool
-	group          int64
+	groupID        int64
 	groupCancelled bool
 	shapeID        int64
 	shape          batch.Shape
 	children       []byte
 	// attempts counts those begun, and earlier those of them before the last rerun, or is -1.
-	attempts, earlier int
-	since, version    int64
+	attempts, attemptsBeforeRerun int
+	since, version                int64
 }
 
 // jobRows loads the batch's jobs that match a condition on j, through the given index.
@@ -77,10 +74,10 @@ func (t *tx) jobRows(batchID int64, index, condition string) ([]jobRow, error) {
 		j.n_attempts, COALESCE(j.attempts_before, -1), j.since, j.version, j.shape_id, j.group_id
 		FROM jobs j`+t.useIndex("jobs", index)+` WHERE j.batch_id = ? AND `+condition, args{batchID},
 		func(j *jobRow) args {
-			return args{&j.id, &j.code, &j.pendingParents, &j.parentFailed, &j.alwaysRun, &j.children, &j.attempts, &j.earlier, &j.since, &j.version, &j.shapeID, &j.group}
+			return args{&j.id, &j.State, &j.PendingParents, &j.ParentFailed, &j.alwaysRun, &j.children, &j.attempts, &j.attemptsBeforeRerun, &j.since, &j.version, &j.shapeID, &j.groupID}
 		})
 	for i := 0; i < len(rows) && err == nil; i++ {
-		if j := &rows[i]; !j.code.known() {
+		if j := &rows[i]; !j.State.Valid() {
 			err = damaged("a job's state", nil)
 		} else {
 			j.shape, err = t.shape(j.shapeID)
@@ -113,31 +110,31 @@ func (t *tx) eachJobRows(batchID int64, ids batch.IDSet, do func([]jobRow) error
 
 // move gives each job the progress that next returns for it, with one UPDATE for all that end up alike.
 // alsoSet is further assignments for the jobs that change, each led by a comma.
-func (c *change) move(jobs []jobRow, alsoSet string, next func(*jobRow) progress) error {
-	groups := map[progress][]batch.IDRange{}
+func (c *batchChange) move(jobs []jobRow, alsoSet string, next func(*jobRow) lifecycle.Progress) error {
+	groups := map[lifecycle.Progress][]batch.IDRange{}
 	entered := map[batch.JobState][]batch.IDRange{}
 	for i := range jobs {
 		j := &jobs[i]
 		to := next(j)
-		if to == j.progress {
+		if to == j.Progress {
 			continue
 		}
-		if state := to.code.state(); state != j.code.state() {
+		if state := to.State.Shown(); state != j.State.Shown() {
 			entered[state] = append(entered[state], single(j.id))
 		}
 		c.addUp(j, -1)
-		j.progress = to
+		j.Progress = to
 		c.addUp(j, +1)
-		c.needsChore = c.needsChore || to.code == jobDoomed || to.code == jobWithdrawnDue
+		c.needsBackgroundTask = c.needsBackgroundTask || to.State == lifecycle.CancelPending || to.State == lifecycle.CancelledEarlyDue
 		groups[to] = append(groups[to], single(j.id))
 	}
 	for state, ids := range entered {
-		c.b.entered(state, batch.NewIDSet(ids))
+		c.row.recordEntered(state, batch.NewIDSet(ids))
 	}
 	for to, ids := range groups {
 		err := eachIDFilter("job_id", batch.NewIDSet(ids), func(condition string) error {
 			return c.exec("UPDATE jobs"+c.useIndex("jobs", primaryKey)+" SET state = ?, n_pending_parents = ?, parent_failed = ?"+alsoSet+" WHERE batch_id = ? AND "+condition,
-				to.code, to.pendingParents, to.parentFailed, c.b.id)
+				to.State, to.PendingParents, to.ParentFailed, c.row.id)
 		})
 		if err != nil {
 			return err
@@ -146,18 +143,18 @@ func (c *change) move(jobs []jobRow, alsoSet string, next func(*jobRow) progress
 	return nil
 }
 
-func (c *change) addUp(j *jobRow, n int64) {
-	*c.b.counts.Of(j.code.state()) += n
+func (c *batchChange) addUp(j *jobRow, n int64) {
+	*c.row.Counts.Of(j.State.Shown()) += n
 	c.tallies[j.bucket()] = c.tallies[j.bucket()].Plus(j.tally(n))
-	c.countInGroup(j.group, countsOfJobs(j.code.state(), n))
+	c.countInGroup(j.groupID, countsOfJobs(j.State.Shown(), n))
 }
 
 func (j *jobRow) bucket() plan.Bucket {
-	return plan.Bucket{Group: batch.GroupRef{ID: j.group}, Pool: j.shape.Pool}
+	return plan.Bucket{Group: batch.GroupRef{ID: j.groupID}, Pool: j.shape.Pool}
 }
 
 // countNewInGroups counts jobs that are being committed.
-func (c *change) countNewInGroups(added tallies) {
+func (c *batchChange) countNewInGroups(added tallies) {
 	for bucket, tally := range added {
 		c.countInGroup(bucket.Group.ID, groupCounts{jobs: tally.Jobs})
 	}
@@ -166,14 +163,14 @@ func (c *change) countNewInGroups(added tallies) {
 // tally is what n such jobs add to their bucket's counters.
 func (j *jobRow) tally(n int64) plan.Tally {
 	tally := plan.Tally{Jobs: n}
-	if j.code.state() == batch.Ready {
+	if j.State.Shown() == batch.Ready {
 		tally.AddReady(n, j.shape.CoresMcpu*j.shape.Copies(), j.alwaysRun)
 	}
 	return tally
 }
 
 // reshape gives a job another shape and always_run.
-func (c *change) reshape(j *jobRow, shapeID int64, alwaysRun bool) (err error) {
+func (c *batchChange) reshape(j *jobRow, shapeID int64, alwaysRun bool) (err error) {
 	c.addUp(j, -1)
 	j.shape, err = c.shape(shapeID)
 	if err != nil {
@@ -181,5 +178,5 @@ func (c *change) reshape(j *jobRow, shapeID int64, alwaysRun bool) (err error) {
 	}
 	j.shapeID, j.alwaysRun = shapeID, alwaysRun
 	c.addUp(j, +1)
-	return c.exec("UPDATE jobs SET shape_id = ?, always_run = ? WHERE batch_id = ? AND job_id = ?", shapeID, alwaysRun, c.b.id, j.id)
+	return c.exec("UPDATE jobs SET shape_id = ?, always_run = ? WHERE batch_id = ? AND job_id = ?", shapeID, alwaysRun, c.row.id, j.id)
 }

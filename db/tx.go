@@ -16,8 +16,8 @@ type tx struct {
 	db *DB
 	// byDriver is true in the driver's own transactions, of which it needs no wakeup.
 	byDriver bool
-	// raised is who should hear of the transaction once it has committed.
-	raised raised
+	// pendingSignals is who should hear of the transaction once it has committed.
+	pendingSignals pendingSignals
 	// held is nil unless the connection takes several statements at once.
 	held *pipeline
 	ctx  context.Context
@@ -77,7 +77,7 @@ func (d *DB) transact(ctx context.Context, pool *sql.DB, options *sql.TxOptions,
 	if err := t.sendHeld(); err != nil {
 		return err
 	}
-	defer d.signals.send(&t.raised) // even after an error, since the commit may have happened
+	defer d.signals.send(&t.pendingSignals) // even after an error, since the commit may have happened
 	return conn.Commit()
 }
 

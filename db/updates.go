@@ -5,11 +5,12 @@ import (
 	"fmt"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 type updateRow struct {
 	batchID, id         int64
-	state               updateState
+	state               lifecycle.UpdateState
 	discardedFor        discardReason
 	source              idSource
 	start               int64
@@ -30,6 +31,14 @@ func (u *updateRow) ids() batch.IDRange {
 	return batch.IDRange{First: u.start, Last: u.start + *u.size - 1}
 }
 
+// markCommitted moves the update and its batch on in memory. The caller must store both.
+func (u *updateRow) markCommitted(b *batchRow) {
+	u.state = u.state.Step(lifecycle.Commit)
+	if u.id == 1 {
+		b.apply(lifecycle.FirstUpdateCommitted)
+	}
+}
+
 func (u *updateRow) receipt() Receipt {
 	r := Receipt{Update: batch.Update{BatchID: u.batchID, UpdateID: u.id, StartJobID: u.start}, StartGroup: u.startGroup}
 	if u.size != nil {
@@ -41,9 +50,9 @@ func (u *updateRow) receipt() Receipt {
 // closed says why the update takes nothing more, or returns nil if it is open.
 func (u *updateRow) closed() error {
 	switch {
-	case u.state == updateOpen:
+	case u.state == lifecycle.UpdateOpen:
 		return nil
-	case u.state == updateCommitted:
+	case u.state == lifecycle.UpdateCommitted:
 		return batch.Errorf(batch.CodeUpdateCommitted, "update %d of batch %d is already committed and did not have these jobs; "+
 			"send them without job_id and ?update, or open a new update", u.id, u.batchID)
 	case u.discardedFor == forCancel:
@@ -70,7 +79,7 @@ func (t *tx) anyUpdate(batchID, id int64, l lock) (*updateRow, error) {
 // update hides the uncommitted updates that belong to a single request.
 func (t *tx) update(batchID, id int64, l lock) (*updateRow, error) {
 	u, err := t.anyUpdate(batchID, id, l)
-	if err == nil && u.source == idsPrivate && u.state != updateCommitted {
+	if err == nil && u.source == idsPrivate && u.state != lifecycle.UpdateCommitted {
 		err = u.unknown()
 	}
 	return u, err
@@ -104,7 +113,7 @@ func TooManyIDs(pointer string, limit int64) error {
 
 // reserve gives the next ids to a new update, which the caller must store along with b.
 func (t *tx) reserve(b *batchRow, n, nGroups, maxIDs int64, pointer string) (*updateRow, error) {
-	if b.opening == updateOpen {
+	if b.FirstUpdate == lifecycle.UpdateOpen {
 		if first, err := t.update(b.id, 1, unlocked); err != nil {
 			return nil, err
 		} else if first.size == nil {
@@ -112,7 +121,7 @@ func (t *tx) reserve(b *batchRow, n, nGroups, maxIDs int64, pointer string) (*up
 		}
 	}
 	switch {
-	case b.cancelled:
+	case b.Cancelled:
 		return nil, cancelledBatch(b.id)
 	case n > maxIDs-b.reservedIDs || nGroups > maxIDs-b.reservedGroups:
 		return nil, TooManyIDs(pointer, maxIDs)
@@ -164,7 +173,7 @@ func (d *DB) OpenUpdate(ctx context.Context, batchID, n, nGroups, maxIDs int64, 
 		if err != nil {
 			return err
 		}
-		if open, err := t.updatesIn(batchID, updateOpen); err != nil {
+		if open, err := t.updatesIn(batchID, lifecycle.UpdateOpen); err != nil {
 			return err
 		} else if len(open) >= mostOpenUpdates {
 			return wrongState("batch %d has %d open updates, which is the limit; commit some first", batchID, len(open))
@@ -202,28 +211,26 @@ func (t *tx) discard(b *batchRow, u *updateRow, reason discardReason) error {
 		}
 		u.size, b.reservedIDs = &last, last
 	}
-	u.state, u.discardedFor = updateDiscarding, reason
+	u.state = u.state.Step(lifecycle.Discard)
+	u.discardedFor = reason
 	if u.id == 1 {
-		b.opening = updateDiscarding
+		b.apply(lifecycle.FirstUpdateDiscarded)
 	}
 	if reason == forIdleness && u.source != idsPrivate {
-		b.act(Actor{}, batch.ActExpire, u.ids(), fmt.Sprintf("update %d was left open and idle", u.id))
-	}
-	if b.visibility == unborn {
-		b.visibility = deleted
+		b.recordAction(Actor{}, batch.ActExpire, u.ids(), fmt.Sprintf("update %d was left open and idle", u.id))
 	}
 	return firstError(
 		func() error { return t.saveUpdate(u) },
 		func() error { return t.clearStaged(u) },
-		func() error { return t.addChore(b.id) })
+		func() error { return t.addBackgroundTask(b.id) })
 }
 
-func (t *tx) updatesIn(batchID int64, state updateState) ([]int64, error) {
+func (t *tx) updatesIn(batchID int64, state lifecycle.UpdateState) ([]int64, error) {
 	return column[int64](t, "SELECT update_id FROM updates"+t.useIndex("updates", "updates_by_state")+" WHERE state = ? AND batch_id = ? ORDER BY update_id", state, batchID)
 }
 
 func (t *tx) discardOpenUpdates(b *batchRow, reason discardReason) error {
-	open, err := t.updatesIn(b.id, updateOpen)
+	open, err := t.updatesIn(b.id, lifecycle.UpdateOpen)
 	if err != nil {
 		return err
 	}

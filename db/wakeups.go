@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 // wakeDriver asks the driver to look at batches again. The row stays locked until the commit, so
@@ -12,7 +13,7 @@ import (
 func (t *tx) wakeDriver(batchIDs ...int64) error {
 	rows := &valueRows{table: "wakeups", columns: "batch_id"}
 	for _, id := range batchIDs {
-		t.raised.driver = true
+		t.pendingSignals.driver = true
 		rows.add(id)
 	}
 	return t.insertAll(rows, t.onDuplicate(rows.table, "batch_id"))
@@ -30,13 +31,13 @@ type BatchSnapshot struct {
 }
 
 func (t *tx) standings(from string, values ...any) ([]BatchSnapshot, error) {
-	all, err := collect(t, fmt.Sprintf("SELECT id, user_id, project_id, priority, n_ready > 0, n_running > 0, cancelled, halted, visibility = %d FROM batches", deleted)+from, values,
+	all, err := collect(t, fmt.Sprintf("SELECT id, user_id, project_id, priority, n_ready > 0, n_running > 0, cancelled, halted, visibility = %d FROM batches", lifecycle.Deleted)+from, values,
 		func(s *BatchSnapshot) args {
 			return args{&s.BatchID, &s.UserID, &s.ProjectID, &s.Priority, &s.HasReady, &s.Running, &s.Cancelled, &s.OverBudget, &s.Deleted}
 		})
 	for i := 0; i < len(all) && err == nil; i++ {
 		if s := &all[i]; s.Running {
-			s.Stopping, err = column[int64](t, t.selectInStates("job_id", s.BatchID, jobStopping, jobServingStopping))
+			s.Stopping, err = column[int64](t, t.selectInStates("job_id", s.BatchID, lifecycle.Stopping, lifecycle.ServingStopping))
 		}
 	}
 	return all, err
@@ -46,7 +47,7 @@ func (t *tx) standings(from string, values ...any) ([]BatchSnapshot, error) {
 func (d *DB) ActiveBatches(ctx context.Context) (all []BatchSnapshot, err error) {
 	err = d.read(ctx, func(t *tx) error {
 		all, err = t.standings(t.useIndex("batches", "batches_by_state")+" WHERE visibility = ? AND state IN (?, ?) AND n_ready + n_running > 0",
-			listed, batchCode(batch.StateOpen), batchCode(batch.StateRunning))
+			lifecycle.Listed, batchCode(batch.StateOpen), batchCode(batch.StateRunning))
 		return err
 	})
 	return all, err
@@ -89,7 +90,7 @@ func (d *DB) EndBackoffs(ctx context.Context) error {
 	var due []retry
 	now := d.now()
 	err := d.read(ctx, func(t *tx) (err error) {
-		due, err = collect(t, "SELECT due_at, batch_id, job_id FROM retries WHERE due_at <= ? ORDER BY due_at LIMIT ?", args{now, cancelRows},
+		due, err = collect(t, "SELECT due_at, batch_id, job_id FROM retries WHERE due_at <= ? ORDER BY due_at LIMIT ?", args{now, jobsCancelledPerStep},
 			func(r *retry) args { return args{&r.dueAt, &r.batchID, &r.jobID} })
 		return err
 	})
@@ -105,7 +106,7 @@ func (d *DB) EndBackoffs(ctx context.Context) error {
 			}
 			err := eachIDFilter("job_id", batch.NewIDSet(append([]batch.IDRange(nil), ids...)), func(condition string) error {
 				err := t.exec("UPDATE jobs"+t.useIndex("jobs", primaryKey)+" SET state = ? WHERE batch_id = ? AND state = ? AND since <= ? AND "+condition,
-					jobReady, batchID, jobBackingOff, now)
+					lifecycle.Ready, batchID, lifecycle.BackingOff, now)
 				if err != nil {
 					return err
 				}
@@ -134,7 +135,7 @@ func (d *DB) CancelOverBudget(ctx context.Context) error {
 		}
 		ids, err = column[int64](t, "SELECT id FROM batches"+t.useIndex("batches", "batches_by_project")+" WHERE project_id IN ("+numberList(projects)+
 			") AND visibility = ? AND state IN (?, ?) AND n_pending + n_ready + n_running > 0 AND NOT halted ORDER BY n_running DESC LIMIT 100",
-			listed, batchCode(batch.StateOpen), batchCode(batch.StateRunning))
+			lifecycle.Listed, batchCode(batch.StateOpen), batchCode(batch.StateRunning))
 		return err
 	})
 	for _, id := range ids {

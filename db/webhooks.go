@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 // queueWebhook keeps the status of a batch that has just completed until its callback has it.
@@ -17,7 +18,7 @@ func (t *tx) queueWebhook(b *batchRow) error {
 }
 
 func (t *tx) insertWebhook(batchID, serial, groupID int64, payload []byte) error {
-	t.raised.webhook = true
+	t.pendingSignals.webhook = true
 	return t.exec("INSERT INTO webhooks (batch_id, serial, group_id, due_at, tries, payload) VALUES (?, ?, ?, ?, 0, ?)", batchID, serial, groupID, t.db.now(), payload)
 }
 
@@ -41,7 +42,7 @@ func (d *DB) TakeDueWebhooks(ctx context.Context, limit int, hold time.Duration)
 		 p.webhook_secret, w.payload FROM webhooks w`+t.useIndex("webhooks", "webhooks_by_time")+`
 			JOIN batches b ON b.id = w.batch_id JOIN projects p ON p.id = b.project_id
 			LEFT JOIN job_groups g ON g.batch_id = w.batch_id AND g.group_id = w.group_id WHERE w.due_at <= ? AND b.visibility < ? ORDER BY w.due_at LIMIT ?`,
-			args{d.now(), unborn, limit}, func(w *Webhook) args {
+			args{d.now(), lifecycle.Creating, limit}, func(w *Webhook) args {
 				return args{&w.BatchID, &w.Serial, &w.GroupID, &w.ClientToken, &w.Try, &w.URL, &w.Secret, &w.Payload}
 			})
 		return err
@@ -84,10 +85,10 @@ func (d *DB) EndWebhook(ctx context.Context, w Webhook, failure string) error {
 			return err
 		}
 		n, err := t.count("DELETE FROM webhooks WHERE batch_id = ? AND serial = ? AND group_id = ?", w.BatchID, w.Serial, w.GroupID)
-		if err != nil || n == 0 || failure == "" || b == nil || b.visibility == deleted {
+		if err != nil || n == 0 || failure == "" || b == nil || b.Visibility == lifecycle.Deleted {
 			return err
 		}
-		b.act(Actor{}, batch.ActCallbackFailed, noIDs, failure)
+		b.recordAction(Actor{}, batch.ActCallbackFailed, noIDs, failure)
 		return t.saveBatch(b)
 	})
 }
