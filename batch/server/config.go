@@ -16,9 +16,9 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor/local"
-	"example.com/sheaf/batch/server/internal/api"
 	"example.com/sheaf/batch/server/internal/app"
 	"example.com/sheaf/batch/server/internal/driver"
+	"example.com/sheaf/batch/server/internal/httpx"
 )
 
 // config is the server's settings, with the defaults filled in.
@@ -107,7 +107,7 @@ var (
 )
 
 func parseConfig(text []byte) (config, error) {
-	c := config{service: app.DefaultConfig(), bodyTimeout: api.DefaultBodyTimeout, shutdownTimeout: time.Minute,
+	c := config{service: app.DefaultConfig(), bodyTimeout: httpx.DefaultBodyTimeout, shutdownTimeout: time.Minute,
 		driver: driver.DefaultConfig(),
 		local:  local.Config{KillGrace: local.DefaultKillGrace, ImageCacheBytes: local.DefaultImageCacheBytes}}
 	file := c.file()

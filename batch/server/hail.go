@@ -2,7 +2,6 @@ package server
 
 import (
 	"example.com/sheaf/batch/executor"
-	"example.com/sheaf/batch/server/internal/api"
 	"example.com/sheaf/batch/server/internal/app"
 	"example.com/sheaf/batch/server/internal/hailapi"
 )
@@ -18,10 +17,6 @@ type hailFile struct {
 func (f hailFile) configure(c *app.Config) error {
 	c.CallbackBody = hailapi.CallbackBody
 	return hailapi.Config(f).Check()
-}
-
-func (f hailFile) routes(svc *app.App) api.Guest {
-	return hailapi.Routes(svc, hailapi.Config(f))
 }
 
 func (f hailFile) wrap(inner executor.Executor, svc *app.App) executor.Executor {

@@ -24,6 +24,8 @@ import (
 	"example.com/sheaf/batch/server/internal/attemptapi"
 	"example.com/sheaf/batch/server/internal/dashboard"
 	"example.com/sheaf/batch/server/internal/driver"
+	"example.com/sheaf/batch/server/internal/hailapi"
+	"example.com/sheaf/batch/server/internal/httpx"
 	"example.com/sheaf/db"
 )
 
@@ -91,17 +93,16 @@ func Run(ctx context.Context, options Options) error {
 	}
 
 	registry := newRegistry(storage.db)
-	handler := api.New(application, api.Options{
+	router := httpx.NewRouter(application, httpx.Options{
 		Log:         log,
 		Registry:    registry,
 		BodyTimeout: config.bodyTimeout,
 		Stopping:    ctx,
-		Guests: []api.Guest{
-			config.hail.routes(application),
-			dashboard.Routes(application),
-			attemptapi.Routes(application),
-		},
 	})
+	api.Mount(router)
+	hailapi.Mount(router, hailapi.Config(config.hail))
+	dashboard.Mount(router, api.OpenAPI())
+	attemptapi.Mount(router)
 
 	// The deferred calls run in reverse, so background work has ended before the executor and the storage close.
 	ctx, stop := context.WithCancel(ctx)
@@ -118,7 +119,7 @@ func Run(ctx context.Context, options Options) error {
 
 	url := baseURL(listener.Addr().(*net.TCPAddr), tlsConfig != nil)
 	greet(ctx, options.Stdout, application, url, options.DataDir)
-	httpServer := newHTTPServer(handler, tlsConfig, config.bodyTimeout, log)
+	httpServer := newHTTPServer(router, tlsConfig, config.bodyTimeout, log)
 	return serveUntilDone(ctx, httpServer, listener, config.shutdownTimeout, log)
 }
 

@@ -5,37 +5,35 @@ import (
 	"net/http"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/server/internal/app"
 )
 
-// create handles a POST that makes something from a small body, under an optional Idempotency-Key.
-func create[Request, Result any](c *call, do func(Request, string) (app.Reply[Result], error)) error {
+// readCreation reads a POST that makes something from a small body. The key is its Idempotency-Key, or "".
+func readCreation[Body any](c *call) (body Body, key string, err error) {
 	p := c.params()
-	key := p.key()
+	key = p.idempotencyKey()
 	if p.err != nil {
-		return p.err
+		return body, "", p.err
 	}
-	request, err := readObject[Request](c)
-	if err != nil {
-		return err
-	}
-	reply, err := do(request, key)
-	return answer(c, http.StatusCreated, reply, err)
+	body, err = readObject[Body](c)
+	return body, key, err
 }
 
-func getMe(c *call) error { return c.ok(c.service.User(c.ctx, c.caller, c.caller.Name)) }
+func getMe(c *call) error { return c.ok(c.App.User(c.Context(), c.Caller, c.Caller.Name)) }
 
-func getUser(c *call) error { return c.ok(c.service.User(c.ctx, c.caller, c.name("user"))) }
+func getUser(c *call) error { return c.ok(c.App.User(c.Context(), c.Caller, c.PathParam("user"))) }
 
 func listUsers(c *call) error {
-	users, err := c.service.Users(c.ctx, c.caller)
+	users, err := c.App.Users(c.Context(), c.Caller)
 	return c.ok(map[string]any{"users": users}, err)
 }
 
 func createUser(c *call) error {
-	return create(c, func(user batch.NewUser, key string) (app.Reply[batch.User], error) {
-		return c.service.CreateUser(c.ctx, c.caller, user, key)
-	})
+	user, key, err := readCreation[batch.NewUser](c)
+	if err != nil {
+		return err
+	}
+	reply, err := c.App.CreateUser(c.Context(), c.Caller, user, key)
+	return sendReply(c, http.StatusCreated, reply, err)
 }
 
 func changeUser(c *call) error {
@@ -43,44 +41,48 @@ func changeUser(c *call) error {
 	if err != nil {
 		return err
 	}
-	return c.ok(c.service.ChangeUser(c.ctx, c.caller, c.name("user"), change))
+	return c.ok(c.App.ChangeUser(c.Context(), c.Caller, c.PathParam("user"), change))
 }
 
 func listTokens(c *call) error {
-	tokens, err := c.service.Tokens(c.ctx, c.caller, c.name("user"))
+	tokens, err := c.App.Tokens(c.Context(), c.Caller, c.PathParam("user"))
 	return c.ok(map[string]any{"tokens": tokens}, err)
 }
 
 func createToken(c *call) error {
-	return create(c, func(token batch.NewToken, key string) (app.Reply[batch.Token], error) {
-		return c.service.CreateToken(c.ctx, c.caller, c.name("user"), token, key)
-	})
+	token, key, err := readCreation[batch.NewToken](c)
+	if err != nil {
+		return err
+	}
+	reply, err := c.App.CreateToken(c.Context(), c.Caller, c.PathParam("user"), token, key)
+	return sendReply(c, http.StatusCreated, reply, err)
 }
 
 func revokeToken(c *call) error {
 	p := c.params()
-	id := p.number("the token id", c.name("token_id"), math.MaxInt64)
+	id := p.number("the token id", c.PathParam("token_id"), math.MaxInt64)
 	if p.err != nil {
 		return p.err
 	}
-	err := c.service.RevokeToken(c.ctx, c.caller, c.name("user"), id)
-	if err == nil {
-		c.writeHeader(http.StatusNoContent)
-	}
-	return err
+	return c.noContent(c.App.RevokeToken(c.Context(), c.Caller, c.PathParam("user"), id))
 }
 
 func listProjects(c *call) error {
-	projects, err := c.service.Projects(c.ctx, c.caller)
+	projects, err := c.App.Projects(c.Context(), c.Caller)
 	return c.ok(map[string]any{"projects": projects}, err)
 }
 
-func getProject(c *call) error { return c.ok(c.service.Project(c.ctx, c.caller, c.name("project"))) }
+func getProject(c *call) error {
+	return c.ok(c.App.Project(c.Context(), c.Caller, c.PathParam("project")))
+}
 
 func createProject(c *call) error {
-	return create(c, func(project batch.NewProject, key string) (app.Reply[batch.Project], error) {
-		return c.service.CreateProject(c.ctx, c.caller, project, key)
-	})
+	project, key, err := readCreation[batch.NewProject](c)
+	if err != nil {
+		return err
+	}
+	reply, err := c.App.CreateProject(c.Context(), c.Caller, project, key)
+	return sendReply(c, http.StatusCreated, reply, err)
 }
 
 func changeProject(c *call) error {
@@ -94,18 +96,22 @@ func changeProject(c *call) error {
 		return err
 	}
 	if dryRun {
-		return c.ok(c.service.DryRunProjectChange(c.ctx, c.caller, c.name("project"), change))
+		return c.ok(c.App.DryRunProjectChange(c.Context(), c.Caller, c.PathParam("project"), change))
 	}
-	return c.ok(c.service.ChangeProject(c.ctx, c.caller, c.name("project"), change))
+	return c.ok(c.App.ChangeProject(c.Context(), c.Caller, c.PathParam("project"), change))
 }
 
+// setMember adds a member for a PUT, and removes one for a DELETE.
 func setMember(c *call) error {
-	return c.ok(c.service.SetMember(c.ctx, c.caller, c.name("project"), c.name("user"), c.r.Method == http.MethodPut))
+	add := c.Request.Method == http.MethodPut
+	return c.ok(c.App.SetMember(c.Context(), c.Caller, c.PathParam("project"), c.PathParam("user"), add))
 }
 
+// setGrant adds a grant for a PUT, and removes one for a DELETE.
 func setGrant(kind batch.GrantKind) handler {
 	return func(c *call) error {
-		grant := batch.Grant{Kind: kind, Name: c.name("name")}
-		return c.ok(c.service.SetGrant(c.ctx, c.caller, c.name("project"), grant, c.r.Method == http.MethodPut))
+		grant := batch.Grant{Kind: kind, Name: c.PathParam("name")}
+		add := c.Request.Method == http.MethodPut
+		return c.ok(c.App.SetGrant(c.Context(), c.Caller, c.PathParam("project"), grant, add))
 	}
 }

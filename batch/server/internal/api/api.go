@@ -1,70 +1,125 @@
-// Package api is Sheaf's native HTTP API. A handler decodes, calls package service and encodes.
+// Package api is Sheaf's native HTTP API, which openapi.yaml describes. A handler decodes its
+// request, calls package app and encodes the result.
+//
+// Start at the table of routes in this file.
 package api
 
 import (
-	"context"
 	_ "embed" // for openapi.yaml
-	"log/slog"
 	"net/http"
-	"time"
 
 	"github.com/go-chi/chi/v5"
-	"github.com/go-chi/chi/v5/middleware"
-	"github.com/prometheus/client_golang/prometheus"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/server/internal/app"
+	"example.com/sheaf/batch/server/internal/httpx"
 )
 
 //go:embed openapi.yaml
 var openAPI []byte
 
-// OpenAPI returns the document that describes the native routes. It must not be changed.
+// OpenAPI returns the document that describes the native routes. The caller must not change it.
 func OpenAPI() []byte { return openAPI }
 
-// Options are the settings of the API. All may be left zero.
-type Options struct {
-	Log *slog.Logger
-	// Registry takes the API's metrics, and is what /metrics shows.
-	Registry *prometheus.Registry
-	// BodyTimeout is how long a client may pause while it sends a body or receives a reply.
-	BodyTimeout time.Duration
-	// Stopping ends when the server begins to shut down. Waits then return at once, and /readyz fails.
-	Stopping context.Context
-	Guests   []Guest
+// router adds the native API's kinds of route to the server's router.
+type router struct{ *httpx.Router }
+
+// Mount adds the native routes, and the replies for an unknown path or method.
+//
+// Each route names its query parameters. Any other is refused, so that a mistyped ?dry_run does
+// not submit.
+func Mount(root *httpx.Router) {
+	r := router{root}
+	r.serverRoutes()
+	r.batchRoutes()
+	r.jobRoutes()
+	r.fileRoutes()
+	r.userRoutes()
+	r.projectRoutes()
+	r.fallbackRoutes()
 }
 
-// DefaultBodyTimeout is the default of Options.BodyTimeout.
-const DefaultBodyTimeout = 10 * time.Second
-
-type server struct {
-	Options
-	service *app.App
-	metrics *metrics
+func (r router) serverRoutes() {
+	r.Get("/healthz", r.public(getHealth))
+	r.Get("/readyz", r.public(getReadiness))
+	r.Get("/openapi.yaml", r.public(getOpenAPI))
+	r.Get("/metrics", r.private(getMetrics))
+	r.Get("/pools", r.private(listPools))
+	r.Get("/capacity", r.private(getCapacity))
+	r.Get("/queue", r.private(getQueue))
+	r.Put("/queue", r.private(setQueue))
 }
 
-// New returns the handler of all native routes.
-func New(svc *app.App, options Options) http.Handler {
-	if options.Log == nil {
-		options.Log = slog.New(slog.DiscardHandler)
+func (r router) batchRoutes() {
+	r.Post("/batches", r.private(createBatch, "dry_run", "omits_edges", "reason"))
+	r.Post("/batches/{id}/jobs", r.private(addJobs, "update", "dry_run", "omits_edges", "reason"))
+	r.Post("/batches/{id}/commit", r.private(commit, "reason"))
+	r.Post("/batches/{id}/updates", r.private(openUpdate))
+	r.Post("/batches/{id}/updates/{update_id}/commit", r.private(commit, "reason"))
+
+	r.Get("/batches",
+		r.private(httpx.Throttle(listBatches), "cursor", "limit", "state", "attr", "q", "project", "user", "archived"))
+	r.Get("/batches/{id}", r.orDashboard(r.private(getBatch, "wait")))
+	r.Get("/batches/{id}/events", r.private(getEvents, "after", "wait", "limit"))
+	r.Get("/batches/{id}/trail", r.private(getTrail, "cursor", "limit"))
+
+	r.Patch("/batches/{id}", r.private(changeBatch, "reason"))
+	r.Post("/batches/{id}/cancel", r.private(cancelBatch, "reason"))
+	r.Post("/batches/{id}/rerun", r.private(rerunBatch, "reason"))
+	r.Post("/batches/{id}/archive", r.private(archiveBatch, "reason"))
+	r.Delete("/batches/{id}", r.private(deleteBatch))
+}
+
+func (r router) jobRoutes() {
+	r.Get("/batches/{id}/jobs", r.private(httpx.Throttle(listJobs), "cursor", "limit", "state", "attr", "q"))
+	r.Get("/batches/{id}/jobs/{job_id}", r.orDashboard(r.private(httpx.Throttle(getJob))))
+	r.Get("/batches/{id}/jobs/{job_id}/log", r.private(getLog, "attempt", "instance", "follow", "offset"))
+	r.Get("/batches/{id}/jobs/{job_id}/rollout", r.private(getRollout))
+
+	r.Patch("/batches/{id}/jobs/{job_id}", r.private(httpx.Throttle(changeJob), "reason"))
+	r.Put("/batches/{id}/jobs/{job_id}", r.private(replaceJob, "reason"))
+	r.Post("/batches/{id}/jobs/{job_id}/cancel", r.private(httpx.Throttle(cancelJob), "reason"))
+	for _, action := range batch.RolloutActions {
+		r.Post("/batches/{id}/jobs/{job_id}/rollout/"+string(action), r.private(steerRollout(action), "reason"))
 	}
-	if options.Registry == nil {
-		options.Registry = prometheus.NewRegistry()
+}
+
+func (r router) fileRoutes() {
+	for _, folder := range []string{"/batches/{id}/files", "/projects/{project}/files"} {
+		r.Get(folder, r.private(getFile, "cursor", "limit"))
+		r.Get(folder+"/*", r.private(getFile, "cursor", "limit"))
+		r.Put(folder+"/*", r.private(putFile, "executable"))
 	}
-	if options.BodyTimeout == 0 {
-		options.BodyTimeout = DefaultBodyTimeout
+	r.Delete("/projects/{project}/files/*", r.private(deleteFiles))
+}
+
+func (r router) userRoutes() {
+	r.Get("/me", r.private(getMe))
+	r.Get("/users", r.private(listUsers))
+	r.Post("/users", r.private(createUser))
+	r.Get("/users/{user}", r.private(getUser))
+	r.Patch("/users/{user}", r.private(changeUser))
+	r.Get("/users/{user}/tokens", r.private(listTokens))
+	r.Post("/users/{user}/tokens", r.private(createToken))
+	r.Delete("/users/{user}/tokens/{token_id}", r.private(revokeToken))
+}
+
+func (r router) projectRoutes() {
+	r.Get("/projects", r.private(listProjects))
+	r.Post("/projects", r.private(createProject))
+	r.Get("/projects/{project}", r.private(getProject))
+	r.Patch("/projects/{project}", r.private(changeProject, "dry_run"))
+	for _, method := range []string{http.MethodPut, http.MethodDelete} {
+		r.Method(method, "/projects/{project}/members/{user}", r.private(setMember))
+		r.Method(method, "/projects/{project}/secrets/{name}", r.private(setGrant(batch.GrantSecret)))
+		r.Method(method, "/projects/{project}/service_accounts/{name}", r.private(setGrant(batch.GrantServiceAccount)))
+		r.Method(method, "/projects/{project}/tiers/{name}", r.private(setGrant(batch.GrantTier)))
+		r.Method(method, "/projects/{project}/dedicated/{name}", r.private(setGrant(batch.GrantDedicated)))
 	}
-	if options.Stopping == nil {
-		options.Stopping = context.Background()
-	}
-	s := &server{Options: options, service: svc, metrics: newMetrics(options.Registry, svc)}
-	r := chi.NewRouter()
-	r.Use(middleware.StripSlashes, middleware.GetHead)
-	s.routes(r)
-	unknown := s.private(func(c *call) error {
-		return batch.Errorf(batch.CodeNotFound, "there is no route %s; GET /openapi.yaml lists them", batch.Quote(c.r.URL.Path))
-	}, anyParameter)
-	home := s.orPage(unknown)
+}
+
+func (r router) fallbackRoutes() {
+	unknown := r.authenticated(refusePath)
+	home := r.orDashboard(unknown)
 	r.NotFound(func(w http.ResponseWriter, request *http.Request) {
 		if request.URL.Path == "/" {
 			home(w, request)
@@ -72,116 +127,27 @@ func New(svc *app.App, options Options) http.Handler {
 			unknown(w, request)
 		}
 	})
-	r.MethodNotAllowed(s.private(func(c *call) error { return refuseMethod(r, c) }, anyParameter))
-	for _, guest := range options.Guests {
-		guest(r, Host{s})
-	}
-	return r
+	r.MethodNotAllowed(r.authenticated(r.refuseMethod))
 }
 
-// routes names each route's query parameters. Any other is refused, so that a mistyped ?dry_run
-// does not submit.
-func (s *server) routes(r chi.Router) {
-	r.Get("/healthz", s.public(health))
-	r.Get("/readyz", s.public(ready))
-	r.Get("/openapi.yaml", s.public(func(c *call) error { return c.send(http.StatusOK, "application/yaml", openAPI) }))
-	r.Get("/metrics", s.private(serveMetrics))
-	r.Get("/pools", s.private(listPools))
-	r.Get("/capacity", s.private(getCapacity))
-
-	r.Post("/batches", s.private(createBatch, "dry_run", "omits_edges", "reason"))
-	r.Get("/batches", s.private(inTurn(listBatches), "cursor", "limit", "state", "attr", "q", "project", "user", "archived"))
-	r.Get("/batches/{id}", s.orPage(s.private(getBatch, "wait")))
-	r.Delete("/batches/{id}", s.private(deleteBatch))
-	r.Post("/batches/{id}/jobs", s.private(addJobs, "update", "dry_run", "omits_edges", "reason"))
-	r.Get("/batches/{id}/jobs", s.private(inTurn(listJobs), "cursor", "limit", "state", "attr", "q"))
-	r.Get("/batches/{id}/jobs/{job_id}", s.orPage(s.private(inTurn(getJob))))
-	r.Post("/batches/{id}/commit", s.private(commit, "reason"))
-	r.Post("/batches/{id}/updates", s.private(openUpdate))
-	r.Post("/batches/{id}/updates/{update_id}/commit", s.private(commit, "reason"))
-	r.Post("/batches/{id}/cancel", s.private(cancelBatch, "reason"))
-
-	r.Patch("/batches/{id}", s.private(changeBatch, "reason"))
-	r.Post("/batches/{id}/rerun", s.private(rerunBatch, "reason"))
-	r.Post("/batches/{id}/archive", s.private(archiveBatch, "reason"))
-	r.Patch("/batches/{id}/jobs/{job_id}", s.private(inTurn(changeJob), "reason"))
-	r.Put("/batches/{id}/jobs/{job_id}", s.private(replaceJob, "reason"))
-	r.Post("/batches/{id}/jobs/{job_id}/cancel", s.private(inTurn(cancelJob), "reason"))
-	r.Get("/batches/{id}/jobs/{job_id}/rollout", s.private(getRollout))
-	for _, action := range batch.RolloutActions {
-		r.Post("/batches/{id}/jobs/{job_id}/rollout/"+string(action), s.private(steerRollout(action), "reason"))
-	}
-	r.Get("/queue", s.private(getQueue))
-	r.Put("/queue", s.private(setQueue))
-
-	r.Get("/batches/{id}/events", s.private(getEvents, "after", "wait", "limit"))
-	r.Get("/batches/{id}/trail", s.private(getTrail, "cursor", "limit"))
-	r.Get("/batches/{id}/jobs/{job_id}/log", s.private(getLog, "attempt", "instance", "follow", "offset"))
-	for _, folder := range []string{"/batches/{id}/files", "/projects/{project}/files"} {
-		r.Get(folder, s.private(getFile, "cursor", "limit"))
-		r.Get(folder+"/*", s.private(getFile, "cursor", "limit"))
-		r.Put(folder+"/*", s.private(putFile, "executable"))
-	}
-	r.Delete("/projects/{project}/files/*", s.private(deleteFiles))
-
-	r.Get("/me", s.private(getMe))
-	r.Get("/users", s.private(listUsers))
-	r.Post("/users", s.private(createUser))
-	r.Get("/users/{user}", s.private(getUser))
-	r.Patch("/users/{user}", s.private(changeUser))
-	r.Get("/users/{user}/tokens", s.private(listTokens))
-	r.Post("/users/{user}/tokens", s.private(createToken))
-	r.Delete("/users/{user}/tokens/{token_id}", s.private(revokeToken))
-
-	r.Get("/projects", s.private(listProjects))
-	r.Post("/projects", s.private(createProject))
-	r.Get("/projects/{project}", s.private(getProject))
-	r.Patch("/projects/{project}", s.private(changeProject, "dry_run"))
-	for _, method := range []string{http.MethodPut, http.MethodDelete} {
-		r.Method(method, "/projects/{project}/members/{user}", s.private(setMember))
-		r.Method(method, "/projects/{project}/secrets/{name}", s.private(setGrant(batch.GrantSecret)))
-		r.Method(method, "/projects/{project}/service_accounts/{name}", s.private(setGrant(batch.GrantServiceAccount)))
-		r.Method(method, "/projects/{project}/tiers/{name}", s.private(setGrant(batch.GrantTier)))
-		r.Method(method, "/projects/{project}/dedicated/{name}", s.private(setGrant(batch.GrantDedicated)))
-	}
+func refusePath(c *call) error {
+	return batch.Errorf(batch.CodeNotFound,
+		"there is no route %s; GET /openapi.yaml lists them", batch.Quote(c.Request.URL.Path))
 }
 
-func refuseMethod(routes chi.Routes, c *call) error {
-	path := c.r.URL.Path
-	if trimmed := chi.RouteContext(c.ctx).RoutePath; trimmed != "" {
-		path = trimmed
+var methods = []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete}
+
+func (r router) refuseMethod(c *call) error {
+	// RoutePath is set if a slash was stripped from the path's end.
+	path := chi.RouteContext(c.Context()).RoutePath
+	if path == "" {
+		path = c.Request.URL.Path
 	}
-	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete} {
-		if routes.Match(chi.NewRouteContext(), method, path) {
-			c.w.Header().Add("Allow", method)
+	for _, method := range methods {
+		if r.Match(chi.NewRouteContext(), method, path) {
+			c.Header().Add("Allow", method)
 		}
 	}
-	return batch.Errorf(batch.CodeMethodNotAllowed, "%s does not take the method %s; it takes %v", batch.Quote(path), batch.Quote(c.r.Method), c.w.Header().Values("Allow"))
-}
-
-type status struct {
-	Status string `json:"status"`
-}
-
-func health(c *call) error { return c.json(http.StatusOK, status{"ok"}) }
-
-func ready(c *call) error {
-	// Other parameters are ignored, because some monitors add their own.
-	excluded := c.r.URL.Query().Get("exclude")
-	if excluded != "" && excluded != "store" {
-		return batch.Errorf(batch.CodeInvalid, "exclude must be store, not %s", batch.Quote(excluded))
-	}
-	if c.Stopping.Err() != nil {
-		return batch.Errorf(batch.CodeUnavailable, "the server is shutting down")
-	}
-	ctx, cancel := context.WithTimeout(c.ctx, 5*time.Second)
-	defer cancel()
-	err := c.service.CheckDatabase(ctx)
-	if err == nil && excluded == "" {
-		err = c.service.CheckStore(ctx)
-	}
-	if err != nil {
-		return err
-	}
-	return health(c)
+	return batch.Errorf(batch.CodeMethodNotAllowed, "%s does not take the method %s; it takes %v",
+		batch.Quote(path), batch.Quote(c.Request.Method), c.Header().Values("Allow"))
 }

@@ -16,6 +16,7 @@ import (
 
 	"example.com/sheaf/batch/server/internal/api"
 	"example.com/sheaf/batch/server/internal/app"
+	"example.com/sheaf/batch/server/internal/httpx"
 	"example.com/sheaf/db"
 	"example.com/sheaf/db/dbtest"
 	"example.com/sheaf/specstore"
@@ -36,7 +37,7 @@ type harness struct {
 	store *faultyStore
 	// config and options apply to the servers that start after a change.
 	config  app.Config
-	options api.Options
+	options httpx.Options
 	network network
 	log     logBuffer
 	elapsed atomic.Int64
@@ -114,7 +115,9 @@ func (h *harness) startServer() *server {
 	h.must(err)
 	_, err = svc.Bootstrap(ctx, func() (string, error) { return adminToken, nil })
 	h.must(err)
-	s := &server{db: database, service: svc, http: httptest.NewServer(api.New(svc, options))}
+	router := httpx.NewRouter(svc, options)
+	api.Mount(router)
+	s := &server{db: database, service: svc, http: httptest.NewServer(router)}
 	s.stop = sync.OnceFunc(func() {
 		s.http.Close()
 		_ = database.Close()

@@ -1,7 +1,6 @@
 package api
 
 import (
-	"cmp"
 	"maps"
 	"math"
 	"net/url"
@@ -11,10 +10,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/go-chi/chi/v5"
-
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/server/internal/app"
 )
 
 const (
@@ -25,28 +21,39 @@ const (
 	maxSearchTerms  = 50
 )
 
+// parseQuery refuses a query with a parameter that is unknown, repeated too often or not UTF-8.
 func parseQuery(raw string, known []string) (url.Values, error) {
 	query, err := url.ParseQuery(raw)
 	if err != nil {
-		return nil, batch.Errorf(batch.CodeInvalid, "the query string cannot be read (%v); percent-encode any %% or ; in it", err)
+		return nil, invalidf("the query string cannot be read (%v); percent-encode any %% or ; in it", err)
 	}
 	for _, name := range slices.Sorted(maps.Keys(query)) {
 		values := query[name]
+		maxValues := 1
+		if name == "attr" || name == "state" {
+			maxValues = maxSearchTerms
+		}
 		switch {
 		case len(known) == 0:
-			return nil, batch.Errorf(batch.CodeInvalid, "unknown query parameter %s; this route takes none", batch.Quote(name))
+			return nil, invalidf("unknown query parameter %s; this route takes none", batch.Quote(name))
 		case !slices.Contains(known, name):
-			return nil, batch.Errorf(batch.CodeInvalid, "unknown query parameter %s; this route takes %s", batch.Quote(name), strings.Join(known, ", "))
-		case len(values) > 1 && name != "attr" && name != "state" || len(values) > maxSearchTerms:
-			return nil, batch.Errorf(batch.CodeInvalid, "the query parameter %s is given too many times", name)
+			return nil, invalidf("unknown query parameter %s; this route takes %s",
+				batch.Quote(name), strings.Join(known, ", "))
+		case len(values) > maxValues:
+			return nil, invalidf("the query parameter %s is given too many times", name)
 		case slices.ContainsFunc(values, func(v string) bool { return !utf8.ValidString(v) }):
-			return nil, batch.Errorf(batch.CodeInvalid, "the query parameter %s is not valid UTF-8", name)
+			return nil, invalidf("the query parameter %s is not valid UTF-8", name)
 		}
 	}
 	return query, nil
 }
 
-// params reads a request's path, query and headers, and keeps the first error.
+func invalidf(format string, args ...any) error {
+	return batch.Errorf(batch.CodeInvalid, format, args...)
+}
+
+// params reads values from a request's path, query and headers. It keeps the first error, so that a
+// handler can read all its values and then check err once.
 type params struct {
 	*call
 	err error
@@ -56,40 +63,32 @@ func (c *call) params() *params { return &params{call: c} }
 
 func (p *params) failf(format string, args ...any) {
 	if p.err == nil {
-		p.err = batch.Errorf(batch.CodeInvalid, format, args...)
+		p.err = invalidf(format, args...)
 	}
 }
 
-func (p *params) number(what, text string, most int64) int64 {
+// number parses a whole number from 1 to limit. what names it in the error.
+func (p *params) number(what, text string, limit int64) int64 {
 	n, err := strconv.ParseInt(text, 10, 64)
-	if err != nil || n < 1 || n > most {
-		p.failf("%s must be a whole number from 1 to %d, not %s", what, most, batch.Quote(text))
+	if err != nil || n < 1 || n > limit {
+		p.failf("%s must be a whole number from 1 to %d, not %s", what, limit, batch.Quote(text))
 	}
 	return n
 }
 
-// name returns a segment of the path. chi leaves it encoded if the client encoded more than it had to.
-func (c *call) name(parameter string) string {
-	text := chi.URLParam(c.r, parameter)
-	if decoded, err := url.PathUnescape(text); err == nil && c.r.URL.RawPath != "" {
-		text = decoded
-	}
-	return strings.ToValidUTF8(text, "\uFFFD")
-}
+func (p *params) batchID() int64 { return p.number("the batch id", p.PathParam("id"), math.MaxInt64) }
 
-func (p *params) batchID() int64 { return p.number("the batch id", p.name("id"), math.MaxInt64) }
+func (p *params) jobID() int64 { return p.number("the job id", p.PathParam("job_id"), math.MaxInt64) }
 
-func (p *params) jobID() int64 { return p.number("the job id", p.name("job_id"), math.MaxInt64) }
-
-// optional returns a numeric query parameter, or fallback if it is absent or empty.
-func (p *params) optional(name string, fallback, most int64) int64 {
+// optionalNumber returns a numeric query parameter, or fallback if it is absent or empty.
+func (p *params) optionalNumber(name string, fallback, limit int64) int64 {
 	if p.query.Get(name) == "" {
 		return fallback
 	}
-	return p.number(name, p.query.Get(name), most)
+	return p.number(name, p.query.Get(name), limit)
 }
 
-// flag takes a parameter with no value as true.
+// flag returns a boolean query parameter. One that is given with no value is true.
 func (p *params) flag(name string) bool {
 	text := p.query.Get(name)
 	if text == "" {
@@ -102,20 +101,22 @@ func (p *params) flag(name string) bool {
 	return value
 }
 
+// wait returns how long the request may wait for a change.
 func (p *params) wait() time.Duration {
 	text := p.query.Get("wait")
 	if text == "" || text == "0" || text == "0s" {
 		return 0
 	}
-	d, err := batch.Duration(text).Parse()
+	wait, err := batch.Duration(text).Parse()
 	if err != nil {
 		p.failf("wait: %v", err)
 	}
-	return min(d, maxWait)
+	return min(wait, maxWait)
 }
 
-func (p *params) key() string {
-	keys := p.r.Header.Values("Idempotency-Key")
+// idempotencyKey returns "" if the request has none.
+func (p *params) idempotencyKey() string {
+	keys := p.Request.Header.Values("Idempotency-Key")
 	if len(keys) == 0 {
 		return ""
 	}
@@ -126,29 +127,22 @@ func (p *params) key() string {
 	return keys[0]
 }
 
-// ifMatch takes a version bare too, as people type it. It returns 0 for any version.
+// ifMatch returns the version that the request insists on, or 0 for any. It also takes a version
+// without its quotes, as people type it.
 func (p *params) ifMatch() int64 {
-	values := p.r.Header.Values("If-Match")
+	values := p.Request.Header.Values("If-Match")
 	if len(values) == 0 || values[0] == "*" {
 		return 0
 	}
-	return p.number("If-Match", strings.Trim(strings.TrimPrefix(strings.Join(values, ", "), "W/"), `"`), math.MaxInt64)
-}
-
-// explain makes the request's writes enter the trail with the reason from its body or else its query.
-func (c *call) explain(fromBody string) error {
-	const longestReason, longestClient = 1000, 200
-	if utf8.RuneCountInString(c.query.Get("reason")) > longestReason {
-		return batch.Errorf(batch.CodeInvalid, "reason must be at most %d characters long", longestReason)
-	}
-	client := c.r.UserAgent()
-	client = strings.ToValidUTF8(client[:min(len(client), longestClient)], "\uFFFD")
-	c.ctx = app.Explain(c.ctx, c.caller, client, cmp.Or(fromBody, c.query.Get("reason")))
-	return nil
+	tag := strings.TrimPrefix(strings.Join(values, ", "), "W/")
+	return p.number("If-Match", strings.Trim(tag, `"`), math.MaxInt64)
 }
 
 func (p *params) page() batch.Page {
-	return batch.Page{After: p.optional("cursor", 0, math.MaxInt64), Limit: int(p.optional("limit", defaultPageSize, maxPageSize))}
+	return batch.Page{
+		After: p.optionalNumber("cursor", 0, math.MaxInt64),
+		Limit: int(p.optionalNumber("limit", defaultPageSize, maxPageSize)),
+	}
 }
 
 func (p *params) search() batch.Search {
@@ -163,10 +157,14 @@ func (p *params) search() batch.Search {
 	return search
 }
 
-// states reads ?state=a,b&state=c in any letter case.
-func states[S ~string](p *params, known []S) (wanted []S) {
-	for word := range strings.FieldsFuncSeq(strings.Join(p.query["state"], ","), func(r rune) bool { return r == ',' }) {
-		i := slices.IndexFunc(known, func(s S) bool { return strings.EqualFold(string(s), word) })
+// readStates reads ?state=a,b&state=c in any letter case.
+func readStates[S ~string](p *params, known []S) []S {
+	var wanted []S
+	for word := range strings.SplitSeq(strings.Join(p.query["state"], ","), ",") {
+		if word == "" {
+			continue
+		}
+		i := slices.IndexFunc(known, func(state S) bool { return strings.EqualFold(string(state), word) })
 		if i < 0 {
 			p.failf("state must be one of %v, not %s", known, batch.Quote(word))
 			return nil

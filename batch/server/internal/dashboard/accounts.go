@@ -14,87 +14,87 @@ import (
 func userPath(name string) string    { return "/ui/users/" + url.PathEscape(name) }
 func projectPath(name string) string { return "/ui/projects/" + url.PathEscape(name) }
 
-func showAdmin(v *visit) (err error) {
+func showAdmin(c *call) (err error) {
 	var view struct {
 		Users    []batch.User
 		Projects []batch.Project
 		Queue    batch.Queue
 	}
-	view.Users, err = v.service.Users(v.ctx(), v.caller)
+	view.Users, err = c.App.Users(c.Context(), c.Caller)
 	if err != nil {
 		return err
 	}
-	view.Projects, err = v.service.Projects(v.ctx(), v.caller)
+	view.Projects, err = c.App.Projects(c.Context(), c.Caller)
 	if err != nil {
 		return err
 	}
-	view.Queue, err = v.service.Queue(v.ctx())
-	return v.show(err, "admin", "Administration", view)
+	view.Queue, err = c.App.Queue(c.Context())
+	return c.show(err, "admin", "Administration", view)
 }
 
-func setQueue(v *visit) error {
-	queue, err := v.service.SetQueue(v.ctx(), v.caller, batch.QueueChange{Drained: new(v.flag("drained")), Reason: v.text("reason")})
+func setQueue(c *call) error {
+	queue, err := c.App.SetQueue(c.Context(), c.Caller, batch.QueueChange{Drained: new(c.flag("drained")), Reason: c.text("reason")})
 	if queue.Drained {
-		return v.finish(err, "/ui/admin", "The queue is drained.")
+		return c.finish(err, "/ui/admin", "The queue is drained.")
 	}
-	return v.finish(err, "/ui/admin", "The queue takes new batches again.")
+	return c.finish(err, "/ui/admin", "The queue takes new batches again.")
 }
 
-func createUser(v *visit) error {
-	user := batch.NewUser{Name: v.text("name"), Projects: v.values["projects"], Admin: v.flag("admin"), CredentialsSecret: v.text("credentials_secret")}
-	if err := v.check(&user); err != nil {
+func createUser(c *call) error {
+	user := batch.NewUser{Name: c.text("name"), Projects: c.values["projects"], Admin: c.flag("admin"), CredentialsSecret: c.text("credentials_secret")}
+	if err := c.check(&user); err != nil {
 		return err
 	}
-	_, err := v.service.CreateUser(v.ctx(), v.caller, user, v.text("key"))
-	return v.finish(err, userPath(user.Name), "The user is created, and needs a token to sign in with.")
+	_, err := c.App.CreateUser(c.Context(), c.Caller, user, c.text("key"))
+	return c.finish(err, userPath(user.Name), "The user is created, and needs a token to sign in with.")
 }
 
-func showUser(v *visit) error { return v.showUser(nil) }
+func showUser(c *call) error { return c.showUser(nil) }
 
-func (v *visit) showUser(created *batch.Token) error {
-	user, err := v.service.User(v.ctx(), v.caller, v.name("user"))
+func (c *call) showUser(created *batch.Token) error {
+	user, err := c.App.User(c.Context(), c.Caller, c.PathParam("user"))
 	if err != nil {
 		return err
 	}
-	tokens, err := v.service.Tokens(v.ctx(), v.caller, user.Name)
+	tokens, err := c.App.Tokens(c.Context(), c.Caller, user.Name)
 	slices.Reverse(tokens)
-	return v.show(err, "user", user.Name, struct {
+	return c.show(err, "user", user.Name, struct {
 		batch.User
 		Tokens  []batch.Token
 		Created *batch.Token
 	}{user, tokens, created})
 }
 
-func changeUser(v *visit) error {
-	change := batch.UserChange{Admin: new(v.flag("admin")), Disabled: new(v.flag("disabled")), CredentialsSecret: new(v.text("credentials_secret"))}
-	if err := v.check(&change); err != nil {
+func changeUser(c *call) error {
+	change := batch.UserChange{Admin: new(c.flag("admin")), Disabled: new(c.flag("disabled")), CredentialsSecret: new(c.text("credentials_secret"))}
+	if err := c.check(&change); err != nil {
 		return err
 	}
-	user, err := v.service.ChangeUser(v.ctx(), v.caller, v.name("user"), change)
-	return v.finish(err, userPath(user.Name), "The user is changed.")
+	user, err := c.App.ChangeUser(c.Context(), c.Caller, c.PathParam("user"), change)
+	return c.finish(err, userPath(user.Name), "The user is changed.")
 }
 
 // createToken replies with a page and not a redirect, so that the token is in no cookie or address.
-func createToken(v *visit) error {
-	token := batch.NewToken{Name: v.text("name")}
-	if err := v.check(&token); err != nil {
+func createToken(c *call) error {
+	token := batch.NewToken{Name: c.text("name")}
+	if err := c.check(&token); err != nil {
 		return err
 	}
-	reply, err := v.service.CreateToken(v.ctx(), v.caller, v.name("user"), token, v.text("key"))
+	reply, err := c.App.CreateToken(c.Context(), c.Caller, c.PathParam("user"), token, c.text("key"))
 	if err != nil {
 		return err
 	}
-	return v.showUser(&reply.Body)
+	return c.showUser(&reply.Body)
 }
 
-func revokeToken(v *visit) error {
-	err := v.service.RevokeToken(v.ctx(), v.caller, v.name("user"), v.id("token_id"))
-	return v.finish(err, userPath(v.name("user")), "The token is revoked.")
+func revokeToken(c *call) error {
+	err := c.App.RevokeToken(c.Context(), c.Caller, c.PathParam("user"), c.id("token_id"))
+	return c.finish(err, userPath(c.PathParam("user")), "The token is revoked.")
 }
 
-func showProjects(v *visit) error {
-	projects, err := v.service.Projects(v.ctx(), v.caller)
-	return v.show(err, "projects", "Projects", projects)
+func showProjects(c *call) error {
+	projects, err := c.App.Projects(c.Context(), c.Caller)
+	return c.show(err, "projects", "Projects", projects)
 }
 
 // granted is the names of one kind that a project may use.
@@ -107,62 +107,62 @@ func grantsOf(p batch.Project) []granted {
 	return []granted{{batch.GrantSecret, p.Secrets}, {batch.GrantServiceAccount, p.ServiceAccounts}, {batch.GrantTier, p.Tiers}, {batch.GrantDedicated, p.Dedicated}}
 }
 
-func showProject(v *visit) error {
-	project, err := v.service.Project(v.ctx(), v.caller, v.name("project"))
+func showProject(c *call) error {
+	project, err := c.App.Project(c.Context(), c.Caller, c.PathParam("project"))
 	limit := ""
 	if project.SpendingLimit != nil {
 		limit = strconv.FormatFloat(*project.SpendingLimit, 'f', -1, 64)
 	}
-	return v.show(err, "project", project.Name, struct {
+	return c.show(err, "project", project.Name, struct {
 		batch.Project
 		Grants []granted
 		Limit  string
 	}{project, grantsOf(project), limit})
 }
 
-func (v *visit) spendingLimit() *float64 {
-	text := v.text("spending_limit")
+func (c *call) spendingLimit() *float64 {
+	text := c.text("spending_limit")
 	if text == "" {
 		return nil
 	}
 	limit, err := strconv.ParseFloat(text, 64)
 	if err != nil || math.IsInf(limit, 0) || math.IsNaN(limit) {
-		v.faults.Addf("/spending_limit", "must be a number, not %s", batch.Quote(text))
+		c.faults.Addf("/spending_limit", "must be a number, not %s", batch.Quote(text))
 	}
 	return &limit
 }
 
-func createProject(v *visit) error {
-	project := batch.NewProject{Name: v.text("name"), Retention: batch.Duration(v.text("retention")), SpendingLimit: v.spendingLimit()}
-	if err := v.check(&project); err != nil {
+func createProject(c *call) error {
+	project := batch.NewProject{Name: c.text("name"), Retention: batch.Duration(c.text("retention")), SpendingLimit: c.spendingLimit()}
+	if err := c.check(&project); err != nil {
 		return err
 	}
-	_, err := v.service.CreateProject(v.ctx(), v.caller, project, v.text("key"))
-	return v.finish(err, projectPath(project.Name), "The project is created. Add its members next.")
+	_, err := c.App.CreateProject(c.Context(), c.Caller, project, c.text("key"))
+	return c.finish(err, projectPath(project.Name), "The project is created. Add its members next.")
 }
 
 // changeProject takes either a status or the settings.
-func changeProject(v *visit) error {
-	change := batch.ProjectChange{Status: batch.ProjectStatus(v.text("status"))}
+func changeProject(c *call) error {
+	change := batch.ProjectChange{Status: batch.ProjectStatus(c.text("status"))}
 	if change.Status == "" {
-		change.Retention, change.SpendingLimit = new(batch.Duration(v.text("retention"))), v.spendingLimit()
+		change.Retention, change.SpendingLimit = new(batch.Duration(c.text("retention"))), c.spendingLimit()
 		change.NoSpendingLimit = change.SpendingLimit == nil
 	}
-	if err := v.check(&change); err != nil {
+	if err := c.check(&change); err != nil {
 		return err
 	}
-	if change.Retention != nil && !v.flag("delete_old") {
-		if err := v.requireNoneDeleted(change); err != nil {
+	if change.Retention != nil && !c.flag("delete_old") {
+		if err := c.requireNoneDeleted(change); err != nil {
 			return err
 		}
 	}
-	project, err := v.service.ChangeProject(v.ctx(), v.caller, v.name("project"), change)
-	return v.finish(err, projectPath(project.Name), "The project is "+cmp.Or(string(change.Status), "changed")+".")
+	project, err := c.App.ChangeProject(c.Context(), c.Caller, c.PathParam("project"), change)
+	return c.finish(err, projectPath(project.Name), "The project is "+cmp.Or(string(change.Status), "changed")+".")
 }
 
 // requireNoneDeleted refuses a new retention that would delete batches at once, and says how many.
-func (v *visit) requireNoneDeleted(change batch.ProjectChange) error {
-	project, err := v.service.DryRunProjectChange(v.ctx(), v.caller, v.name("project"), change)
+func (c *call) requireNoneDeleted(change batch.ProjectChange) error {
+	project, err := c.App.DryRunProjectChange(c.Context(), c.Caller, c.PathParam("project"), change)
 	if err != nil || project.Retention == *change.Retention || *project.NPastRetention == 0 {
 		return err
 	}
@@ -170,16 +170,16 @@ func (v *visit) requireNoneDeleted(change batch.ProjectChange) error {
 		`to go on, tick "Delete the batches that are already older"`, *project.NPastRetention)
 }
 
-func setMember(v *visit) error {
-	project, err := v.service.SetMember(v.ctx(), v.caller, v.name("project"), v.text("user"), !v.flag("remove"))
-	return v.finish(err, projectPath(project.Name), "The members are changed.")
+func setMember(c *call) error {
+	project, err := c.App.SetMember(c.Context(), c.Caller, c.PathParam("project"), c.text("user"), !c.flag("remove"))
+	return c.finish(err, projectPath(project.Name), "The members are changed.")
 }
 
-func setGrant(v *visit) error {
-	grant := batch.Grant{Kind: batch.GrantKind(strings.ToLower(v.text("kind"))), Name: v.text("name")}
+func setGrant(c *call) error {
+	grant := batch.Grant{Kind: batch.GrantKind(strings.ToLower(c.text("kind"))), Name: c.text("name")}
 	if !slices.ContainsFunc(grantsOf(batch.Project{}), func(g granted) bool { return g.Kind == grant.Kind }) {
 		return batch.Invalidf("/kind", "%s is not a kind of grant", batch.Quote(string(grant.Kind)))
 	}
-	project, err := v.service.SetGrant(v.ctx(), v.caller, v.name("project"), grant, !v.flag("remove"))
-	return v.finish(err, projectPath(project.Name), "The grants are changed.")
+	project, err := c.App.SetGrant(c.Context(), c.Caller, c.PathParam("project"), grant, !c.flag("remove"))
+	return c.finish(err, projectPath(project.Name), "The grants are changed.")
 }

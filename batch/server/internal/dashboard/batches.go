@@ -20,8 +20,8 @@ const (
 
 // search takes KEY=VALUE for an attribute, and anything else for a part of a name or an attribute.
 // So is KEY=VALUE if that finds nothing, since a sweep's jobs have names such as "rate=0.1".
-func (v *visit) search(find func(batch.Search) (found int, err error)) error {
-	text := v.text("q")
+func (c *call) search(find func(batch.Search) (found int, err error)) error {
+	text := c.text("q")
 	if name, value, ok := strings.Cut(text, "="); ok && name != "" {
 		if found, err := find(batch.Search{Attributes: []batch.Var{{Name: name, Value: value}}}); found > 0 || err != nil {
 			return err
@@ -31,36 +31,36 @@ func (v *visit) search(find func(batch.Search) (found int, err error)) error {
 	return err
 }
 
-func wantedStates[S ~string](v *visit, known []S) []S {
-	text := v.text("state")
+func wantedStates[S ~string](c *call, known []S) []S {
+	text := c.text("state")
 	if text == "" {
 		return nil
 	}
 	i := slices.IndexFunc(known, func(s S) bool { return strings.EqualFold(string(s), text) })
 	if i < 0 {
-		v.faults.Addf("/state", "must be one of %v, not %s", known, batch.Quote(text))
+		c.faults.Addf("/state", "must be one of %v, not %s", known, batch.Quote(text))
 		return nil
 	}
-	v.values.Set("state", string(known[i]))
+	c.values.Set("state", string(known[i]))
 	return known[i : i+1]
 }
 
-func showBatches(v *visit) error {
-	q := batch.BatchQuery{Page: batch.Page{After: v.number("cursor"), Limit: batchesPerPage},
-		States: wantedStates(v, batch.States), Project: v.text("project"), User: v.text("user"), Archived: v.flag("archived")}
-	if err := v.faults.Err(); err != nil {
+func showBatches(c *call) error {
+	q := batch.BatchQuery{Page: batch.Page{After: c.number("cursor"), Limit: batchesPerPage},
+		States: wantedStates(c, batch.States), Project: c.text("project"), User: c.text("user"), Archived: c.flag("archived")}
+	if err := c.faults.Err(); err != nil {
 		return err
 	}
 	var found batch.BatchPage
-	err := v.search(func(s batch.Search) (_ int, err error) {
+	err := c.search(func(s batch.Search) (_ int, err error) {
 		q.Search = s
-		found, err = v.service.Batches(v.ctx(), v.caller, q)
+		found, err = c.App.Batches(c.Context(), c.Caller, q)
 		return len(found.Batches), err
 	})
-	return v.show(err, "batches", "Batches", struct {
+	return c.show(err, "batches", "Batches", struct {
 		batch.BatchPage
 		Filtered bool
-	}{found, q.After > 0 || q.Archived || q.Project+q.User+v.text("q")+v.text("state") != ""})
+	}{found, q.After > 0 || q.Archived || q.Project+q.User+c.text("q")+c.text("state") != ""})
 }
 
 type batchView struct {
@@ -86,33 +86,33 @@ func (b batchView) AnyAttributes() bool {
 	return false
 }
 
-func showBatch(v *visit) (err error) {
+func showBatch(c *call) (err error) {
 	var b batchView
-	b.Batch, err = v.service.Batch(v.ctx(), v.caller, v.batchID(), nil)
+	b.Batch, err = c.App.Batch(c.Context(), c.Caller, c.batchID(), nil)
 	if err != nil {
 		return err
 	}
-	q := batch.JobQuery{Page: batch.Page{After: v.number("cursor"), Limit: jobsPerPage}, States: wantedStates(v, batch.JobStates)}
-	if err := v.faults.Err(); err != nil {
+	q := batch.JobQuery{Page: batch.Page{After: c.number("cursor"), Limit: jobsPerPage}, States: wantedStates(c, batch.JobStates)}
+	if err := c.faults.Err(); err != nil {
 		return err
 	}
-	folded, err := v.outlines.of(b.Batch, func() (*outline.Outline, error) { return v.service.Outline(v.ctx(), v.caller, b.ID) })
+	folded, err := c.outlines.of(b.Batch, func() (*outline.Outline, error) { return c.App.Outline(c.Context(), c.Caller, b.ID) })
 	if err != nil {
 		return err
 	}
-	overview, err := v.service.Overview(v.ctx(), v.caller, b.ID, folded)
+	overview, err := c.App.Overview(c.Context(), c.Caller, b.ID, folded)
 	if err != nil {
 		return err
 	}
-	err = v.search(func(s batch.Search) (_ int, err error) {
+	err = c.search(func(s batch.Search) (_ int, err error) {
 		q.Search = s
-		b.Jobs, err = v.service.Jobs(v.ctx(), v.caller, b.ID, q)
+		b.Jobs, err = c.App.Jobs(c.Context(), c.Caller, b.ID, q)
 		return len(b.Jobs.Jobs), err
 	})
 	if err != nil {
 		return err
 	}
-	b.Files, err = v.service.Files(v.ctx(), v.caller, v.folder(), ".", v.text("files"), filesPerPage)
+	b.Files, err = c.App.Files(c.Context(), c.Caller, c.folder(), ".", c.text("files"), filesPerPage)
 	if err != nil {
 		return err
 	}
@@ -123,7 +123,7 @@ func showBatch(v *visit) (err error) {
 	if b.LongTrail {
 		b.Trail = b.Trail[len(b.Trail)-shownTrail:]
 	}
-	return v.show(nil, "batch", batchTitle(b.Batch), b)
+	return c.show(nil, "batch", batchTitle(b.Batch), b)
 }
 
 // outlineCache spares a page that is being watched the folding of its graph every few seconds.
@@ -164,43 +164,43 @@ func (c *outlineCache) of(b batch.Batch, read func() (*outline.Outline, error)) 
 	return wanted.outline, nil
 }
 
-func showTrail(v *visit) error {
-	found, err := v.service.Trail(v.ctx(), v.caller, v.batchID(), batch.Page{After: v.number("cursor"), Limit: trailPerPage})
-	return v.show(cmp.Or(err, v.faults.Err()), "trail", fmt.Sprint("Trail of batch ", v.batchID()), struct {
+func showTrail(c *call) error {
+	found, err := c.App.Trail(c.Context(), c.Caller, c.batchID(), batch.Page{After: c.number("cursor"), Limit: trailPerPage})
+	return c.show(cmp.Or(err, c.faults.Err()), "trail", fmt.Sprint("Trail of batch ", c.batchID()), struct {
 		batch.TrailPage
 		ID int64
-	}{found, v.batchID()})
+	}{found, c.batchID()})
 }
 
-func cancelBatch(v *visit) error {
-	_, err := v.service.Cancel(v.ctx(), v.caller, v.batchID())
-	return v.finish(err, batchPath(v.batchID()), "The batch is cancelled. Its running jobs stop shortly.")
+func cancelBatch(c *call) error {
+	_, err := c.App.Cancel(c.Context(), c.Caller, c.batchID())
+	return c.finish(err, batchPath(c.batchID()), "The batch is cancelled. Its running jobs stop shortly.")
 }
 
-func rerunBatch(v *visit) error {
-	reply, err := v.service.Rerun(v.ctx(), v.caller, v.batchID(), v.text("key"))
-	return v.finish(err, batchPath(v.batchID()), plural(reply.Body.NRerun, "job")+" will run again.")
+func rerunBatch(c *call) error {
+	reply, err := c.App.Rerun(c.Context(), c.Caller, c.batchID(), c.text("key"))
+	return c.finish(err, batchPath(c.batchID()), plural(reply.Body.NRerun, "job")+" will run again.")
 }
 
-func changeBatch(v *visit) error {
-	change, guard := batch.Change{Priority: v.priority(), MaxRunning: v.optional("max_running")}, v.guard()
+func changeBatch(c *call) error {
+	change, guard := batch.Change{Priority: c.priority(), MaxRunning: c.optional("max_running")}, c.guard()
 	// The form sends both fields, but a batch with nothing waiting refuses even the priority that it has.
-	if was := v.optional("priority_was"); was != nil && change.Priority != nil && change.MaxRunning != nil && int(*was) == *change.Priority {
+	if was := c.optional("priority_was"); was != nil && change.Priority != nil && change.MaxRunning != nil && int(*was) == *change.Priority {
 		change.Priority = nil
 	}
-	if err := v.check(&change); err != nil {
+	if err := c.check(&change); err != nil {
 		return err
 	}
-	_, err := v.service.Change(v.ctx(), v.caller, v.batchID(), change, guard)
-	return v.finish(err, batchPath(v.batchID()), "The batch is changed.")
+	_, err := c.App.Change(c.Context(), c.Caller, c.batchID(), change, guard)
+	return c.finish(err, batchPath(c.batchID()), "The batch is changed.")
 }
 
-func archiveBatch(v *visit) error {
-	_, err := v.service.Archive(v.ctx(), v.caller, v.batchID())
-	return v.finish(err, "/ui/", fmt.Sprintf("Batch %d is archived.", v.batchID()))
+func archiveBatch(c *call) error {
+	_, err := c.App.Archive(c.Context(), c.Caller, c.batchID())
+	return c.finish(err, "/ui/", fmt.Sprintf("Batch %d is archived.", c.batchID()))
 }
 
-func deleteBatch(v *visit) error {
-	_, err := v.service.Delete(v.ctx(), v.caller, v.batchID())
-	return v.finish(err, "/ui/", fmt.Sprintf("Batch %d is deleted.", v.batchID()))
+func deleteBatch(c *call) error {
+	_, err := c.App.Delete(c.Context(), c.Caller, c.batchID())
+	return c.finish(err, "/ui/", fmt.Sprintf("Batch %d is deleted.", c.batchID()))
 }

@@ -13,17 +13,17 @@ type poolView struct {
 	Plan *batch.PoolCapacity
 }
 
-func showCapacity(v *visit) error {
-	capacity, err := v.service.Capacity(v.ctx(), v.caller)
+func showCapacity(c *call) error {
+	capacity, err := c.App.Capacity(c.Context(), c.Caller)
 	var pools []poolView
-	for _, pool := range v.service.Pools(v.caller) {
+	for _, pool := range c.App.Pools(c.Caller) {
 		view := poolView{Pool: pool}
 		if i := slices.IndexFunc(capacity.Pools, func(p batch.PoolCapacity) bool { return p.Pool == pool.Name }); i >= 0 && capacity.PlannedAt != nil {
 			view.Plan = &capacity.Pools[i]
 		}
 		pools = append(pools, view)
 	}
-	return v.show(err, "capacity", "Capacity", struct {
+	return c.show(err, "capacity", "Capacity", struct {
 		PlannedAt *time.Time
 		Pools     []poolView
 	}{capacity.PlannedAt, pools})

@@ -4,27 +4,31 @@ package dashboard
 
 import (
 	"net/http"
+	"sync"
 
 	"github.com/go-chi/chi/v5"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/server/internal/api"
-	"example.com/sheaf/batch/server/internal/app"
+	"example.com/sheaf/batch/server/internal/httpx"
 )
 
+// dashboard is what all the pages share.
 type dashboard struct {
-	service  *app.App
-	host     api.Host
+	router   *httpx.Router
 	origins  *http.CrossOriginProtection
 	outlines outlineCache
+	// reference reads the API's document when it is first needed.
+	reference func() (reference, error)
 }
 
-// Routes returns the dashboard's routes.
-func Routes(svc *app.App) api.Guest {
-	return func(r chi.Router, host api.Host) {
-		d := &dashboard{service: svc, host: host, origins: http.NewCrossOriginProtection()}
-		d.routes(r)
+// Mount adds the dashboard's routes. openAPI is the document that the page of the API's reference shows.
+func Mount(router *httpx.Router, openAPI []byte) {
+	d := &dashboard{
+		router:    router,
+		origins:   http.NewCrossOriginProtection(),
+		reference: sync.OnceValues(func() (reference, error) { return readReference(openAPI) }),
 	}
+	d.routes(router)
 }
 
 func (d *dashboard) routes(r chi.Router) {
@@ -37,9 +41,9 @@ func (d *dashboard) routes(r chi.Router) {
 	r.Post("/ui/signout", d.public(signOut))
 
 	const b, j = "/batches/{id}", "/batches/{id}/jobs/{job_id}"
-	get("", inTurn(showBatches))
-	get("/batches", inTurn(showBatches))
-	get(b, inTurn(showBatch))
+	get("", httpx.Throttle(showBatches))
+	get("/batches", httpx.Throttle(showBatches))
+	get(b, httpx.Throttle(showBatch))
 	get(b+"/trail", showTrail)
 	get(b+"/file", downloadFile)
 	post(b+"/cancel", cancelBatch)
@@ -48,12 +52,12 @@ func (d *dashboard) routes(r chi.Router) {
 	post(b+"/archive", archiveBatch)
 	post(b+"/delete", deleteBatch)
 
-	get(j, inTurn(showJob))
+	get(j, httpx.Throttle(showJob))
 	get(j+"/log", readLog)
-	get(j+"/edit", inTurn(showJobEditor))
+	get(j+"/edit", httpx.Throttle(showJobEditor))
 	r.Post("/ui"+j+"/edit", d.private(replaceJob))
-	post(j+"/cancel", inTurn(cancelJob))
-	post(j+"/priority", inTurn(changeJob))
+	post(j+"/cancel", httpx.Throttle(cancelJob))
+	post(j+"/priority", httpx.Throttle(changeJob))
 	post(j+"/rollout/{action}", steerRollout)
 
 	get("/submit", showSubmit)
@@ -77,5 +81,5 @@ func (d *dashboard) routes(r chi.Router) {
 
 	get("/capacity", showCapacity)
 	get("/api", showReference)
-	get("/*", func(*visit) error { return batch.Errorf(batch.CodeNotFound, "there is no page at this address") })
+	get("/*", func(*call) error { return batch.Errorf(batch.CodeNotFound, "there is no page at this address") })
 }

@@ -122,7 +122,7 @@ func TestFailuresAreGroupedByExitCodeAndReason(t *testing.T) {
 
 func TestTheReferenceHasEveryOperationWithItsReplies(t *testing.T) {
 	var doc struct{ Paths map[string]map[string]any }
-	r, err := readReference()
+	r, err := readReference(api.OpenAPI())
 	if err != nil || yaml.Unmarshal(api.OpenAPI(), &doc) != nil {
 		t.Fatal(err)
 	}

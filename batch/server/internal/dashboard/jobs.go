@@ -30,12 +30,12 @@ type jobView struct {
 	WillRerun bool
 }
 
-func (v *visit) readJob() (j jobView, err error) {
-	j.Job, err = v.service.Job(v.ctx(), v.caller, v.batchID(), v.jobID())
+func (c *call) readJob() (j jobView, err error) {
+	j.Job, err = c.App.Job(c.Context(), c.Caller, c.batchID(), c.jobID())
 	if err != nil {
 		return j, err
 	}
-	j.Batch, err = v.service.Batch(v.ctx(), v.caller, j.BatchID, nil)
+	j.Batch, err = c.App.Batch(c.Context(), c.Caller, j.BatchID, nil)
 	if err != nil {
 		return j, err
 	}
@@ -46,29 +46,29 @@ func (v *visit) readJob() (j jobView, err error) {
 	var indented bytes.Buffer
 	err = json.Indent(&indented, j.Spec, "", "  ")
 	j.Command, j.SpecText = commandLine(j.Asked.Command), indented.String()
-	j.Editable = j.Batch.User == v.caller.Name && j.State != batch.Success && (j.State != batch.Running || j.Granted.Instances > 0)
+	j.Editable = j.Batch.User == c.Caller.Name && j.State != batch.Success && (j.State != batch.Running || j.Granted.Instances > 0)
 	j.WillRerun = j.State.Ended() && j.Batch.Complete
 	return j, err
 }
 
-func showJob(v *visit) error {
+func showJob(c *call) error {
 	const shownRelatives = 20
-	j, err := v.readJob()
+	j, err := c.readJob()
 	if err != nil {
 		return err
 	}
-	j.Relatives, err = v.service.Relatives(v.ctx(), v.caller, j.Job, shownRelatives)
+	j.Relatives, err = c.App.Relatives(c.Context(), c.Caller, j.Job, shownRelatives)
 	if err != nil {
 		return err
 	}
 	if j.Granted.Instances > 0 {
-		j.Rollout, err = v.readRollout(j.Job)
+		j.Rollout, err = c.readRollout(j.Job)
 		if err != nil {
 			return err
 		}
 	}
-	j.chooseLog(int(v.number("attempt")), v.optional("instance"))
-	return v.show(v.faults.Err(), "job", jobTitle(j.Job), j)
+	j.chooseLog(int(c.number("attempt")), c.optional("instance"))
+	return c.show(c.faults.Err(), "job", jobTitle(j.Job), j)
 }
 
 // chooseLog pins the latest attempt if none is asked for, so that the address changes when another begins.
@@ -108,20 +108,20 @@ func commandLine(c batch.Command) string {
 	return strings.Join(quoted, " ")
 }
 
-func (v *visit) jobPath() string { return jobPath(v.batchID(), v.jobID()) }
+func (c *call) jobPath() string { return jobPath(c.batchID(), c.jobID()) }
 
-func cancelJob(v *visit) error {
-	_, err := v.service.CancelJob(v.ctx(), v.caller, v.batchID(), v.jobID())
-	return v.finish(err, v.jobPath(), "The job is cancelled.")
+func cancelJob(c *call) error {
+	_, err := c.App.CancelJob(c.Context(), c.Caller, c.batchID(), c.jobID())
+	return c.finish(err, c.jobPath(), "The job is cancelled.")
 }
 
-func changeJob(v *visit) error {
-	change, guard := batch.JobChange{Priority: v.priority()}, v.guard()
-	if err := v.check(&change); err != nil {
+func changeJob(c *call) error {
+	change, guard := batch.JobChange{Priority: c.priority()}, c.guard()
+	if err := c.check(&change); err != nil {
 		return err
 	}
-	_, err := v.service.ChangeJob(v.ctx(), v.caller, v.batchID(), v.jobID(), *change.Priority, guard)
-	return v.finish(err, v.jobPath(), "The job's priority is changed.")
+	_, err := c.App.ChangeJob(c.Context(), c.Caller, c.batchID(), c.jobID(), *change.Priority, guard)
+	return c.finish(err, c.jobPath(), "The job's priority is changed.")
 }
 
 // EarlierAttempt is the one before that whose log is shown.

@@ -7,11 +7,8 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"sync"
 
 	"go.yaml.in/yaml/v3"
-
-	"example.com/sheaf/batch/server/internal/api"
 )
 
 // openAPI is the part of the document that the reference shows.
@@ -156,9 +153,9 @@ type reference struct {
 	Schemas     ordered[schema]
 }
 
-var readReference = sync.OnceValues(func() (r reference, err error) {
+func readReference(document []byte) (r reference, err error) {
 	var doc openAPI
-	if err := yaml.Unmarshal(api.OpenAPI(), &doc); err != nil {
+	if err := yaml.Unmarshal(document, &doc); err != nil {
 		return r, err
 	}
 	operations, err := doc.operations()
@@ -168,7 +165,7 @@ var readReference = sync.OnceValues(func() (r reference, err error) {
 		r.Groups[i].Value = slices.DeleteFunc(slices.Clone(operations), func(op operation) bool { return !slices.Contains(op.Tags, tag.Name) })
 	}
 	return r, err
-})
+}
 
 func (doc *openAPI) operations() (all []operation, err error) {
 	for _, route := range doc.Paths {
@@ -205,7 +202,7 @@ func (doc *openAPI) resolved(op operation) operation {
 	return op
 }
 
-func showReference(v *visit) error {
-	r, err := readReference()
-	return v.show(err, "reference", "API reference", r)
+func showReference(c *call) error {
+	r, err := c.reference()
+	return c.show(err, "reference", "API reference", r)
 }

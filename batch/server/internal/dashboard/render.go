@@ -79,24 +79,24 @@ func (p page) With(namesAndValues ...any) string {
 }
 
 // render replies with a template, which is a whole page unless a script asked for a part of one.
-func (v *visit) render(status int, name, title string, data any) error {
-	p := page{Title: title, Caller: v.caller, Data: data, Query: v.values, path: v.Request().URL.EscapedPath()}
+func (c *call) render(status int, name, title string, data any) error {
+	p := page{Title: title, Caller: c.Caller, Data: data, Query: c.values, path: c.Request.URL.EscapedPath()}
 	p.Section, _, _ = strings.Cut(strings.TrimPrefix(strings.TrimPrefix(p.path, "/ui"), "/"), "/")
-	if notice := v.cookie(noticeCookie); notice != "" && !v.fromScript() {
+	if notice := c.cookie(noticeCookie); notice != "" && !c.fromScript() {
 		p.Notice, _ = url.QueryUnescape(notice)
-		v.setCookie(noticeCookie, "", -1)
+		c.setCookie(noticeCookie, "", -1)
 	}
 	var html bytes.Buffer
 	if err := templates().ExecuteTemplate(&html, name, p); err != nil {
 		return err
 	}
-	return v.Send(status, "text/html; charset=utf-8", html.Bytes())
+	return c.Send(status, "text/html; charset=utf-8", html.Bytes())
 }
 
 // show replies with a page, unless reading its data failed.
-func (v *visit) show(err error, name, title string, data any) error {
+func (c *call) show(err error, name, title string, data any) error {
 	if err != nil {
 		return err
 	}
-	return v.render(http.StatusOK, name, title, data)
+	return c.render(http.StatusOK, name, title, data)
 }

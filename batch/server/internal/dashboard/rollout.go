@@ -60,16 +60,16 @@ func viewRollout(r batch.Rollout) *rolloutView {
 	return view
 }
 
-func (v *visit) readRollout(job batch.Job) (*rolloutView, error) {
-	r, err := v.service.Rollout(v.ctx(), v.caller, job.BatchID, job.JobID)
+func (c *call) readRollout(job batch.Job) (*rolloutView, error) {
+	r, err := c.App.Rollout(c.Context(), c.Caller, job.BatchID, job.JobID)
 	return viewRollout(r), err
 }
 
-func steerRollout(v *visit) error {
-	action := batch.RolloutAction(v.name("action"))
+func steerRollout(c *call) error {
+	action := batch.RolloutAction(c.PathParam("action"))
 	if !slices.Contains(batch.RolloutActions, action) {
 		return batch.Errorf(batch.CodeNotFound, "a rollout has no action %s", batch.Quote(string(action)))
 	}
-	reply, err := v.service.SteerRollout(v.ctx(), v.caller, v.batchID(), v.jobID(), action, v.guard())
-	return v.finish(err, v.jobPath(), "Rollout: "+strings.ToLower(words(string(reply.Body.State)))+".")
+	reply, err := c.App.SteerRollout(c.Context(), c.Caller, c.batchID(), c.jobID(), action, c.guard())
+	return c.finish(err, c.jobPath(), "Rollout: "+strings.ToLower(words(string(reply.Body.State)))+".")
 }

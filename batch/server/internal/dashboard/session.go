@@ -16,10 +16,10 @@ const (
 )
 
 // Cookies ignore ports, so their names tell apart the installations on one host.
-func (v *visit) cookieName(kind string) string { return kind + v.service.DatabaseID() }
+func (c *call) cookieName(kind string) string { return kind + c.App.DatabaseID() }
 
-func (v *visit) cookie(kind string) string {
-	cookie, err := v.Request().Cookie(v.cookieName(kind))
+func (c *call) cookie(kind string) string {
+	cookie, err := c.Request.Cookie(c.cookieName(kind))
 	if err != nil {
 		return ""
 	}
@@ -28,20 +28,20 @@ func (v *visit) cookie(kind string) string {
 
 // setCookie removes the cookie if seconds is negative. Lax, and not Strict, lets a link in a message
 // open its page; nothing is changed by a GET.
-func (v *visit) setCookie(kind, value string, seconds int) {
-	r := v.Request()
-	cookie := http.Cookie{Name: v.cookieName(kind), Value: value, Path: "/ui", MaxAge: seconds, HttpOnly: true, SameSite: http.SameSiteLaxMode,
+func (c *call) setCookie(kind, value string, seconds int) {
+	r := c.Request
+	cookie := http.Cookie{Name: c.cookieName(kind), Value: value, Path: "/ui", MaxAge: seconds, HttpOnly: true, SameSite: http.SameSiteLaxMode,
 		Secure: r.TLS != nil || strings.HasPrefix(r.Header.Get("Origin"), "https://")}
-	v.Header().Add("Set-Cookie", cookie.String())
+	c.Header().Add("Set-Cookie", cookie.String())
 }
 
-func showSignIn(v *visit) error {
-	return v.render(http.StatusOK, "signin", "Sign in", v.next())
+func showSignIn(c *call) error {
+	return c.render(http.StatusOK, "signin", "Sign in", c.next())
 }
 
 // next is where to go after signing in, which is never outside the dashboard.
-func (v *visit) next() string {
-	next := v.text("next")
+func (c *call) next() string {
+	next := c.text("next")
 	// A browser takes a backslash for a slash and %2e for a dot, and drops tabs, which Parse refuses.
 	where, err := url.Parse(next)
 	if err != nil || !strings.HasPrefix(next, "/ui/") || strings.Contains(where.Path, `\`) || slices.Contains(strings.Split(where.Path, "/"), "..") {
@@ -50,21 +50,21 @@ func (v *visit) next() string {
 	return next
 }
 
-func signIn(v *visit) error {
-	secret, err := v.service.SignIn(v.ctx(), strings.TrimPrefix(v.text("token"), "\uFEFF"))
+func signIn(c *call) error {
+	secret, err := c.App.SignIn(c.Context(), strings.TrimPrefix(c.text("token"), "\uFEFF"))
 	if batch.CodeOf(err) == batch.CodeUnauthenticated {
 		return batch.Errorf(batch.CodeForbidden, "that token is unknown or revoked, or its user is disabled; check that you pasted all of it")
 	}
 	if err == nil {
-		v.setCookie(sessionCookie, secret, int(app.SessionLifetime.Seconds()))
+		c.setCookie(sessionCookie, secret, int(app.SessionLifetime.Seconds()))
 	}
-	return v.finish(err, v.next(), "")
+	return c.finish(err, c.next(), "")
 }
 
-func signOut(v *visit) error {
-	err := v.service.SignOut(v.ctx(), v.cookie(sessionCookie))
+func signOut(c *call) error {
+	err := c.App.SignOut(c.Context(), c.cookie(sessionCookie))
 	if err == nil {
-		v.setCookie(sessionCookie, "", -1)
+		c.setCookie(sessionCookie, "", -1)
 	}
-	return v.finish(err, "/ui/signin", "You are signed out.")
+	return c.finish(err, "/ui/signin", "You are signed out.")
 }

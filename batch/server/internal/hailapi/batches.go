@@ -11,7 +11,7 @@ import (
 const pageSize = 50
 
 func getBatch(c *call) error {
-	b, err := c.service.BatchSummary(c.Context(), c.caller, c.batchID)
+	b, err := c.App.BatchSummary(c.Context(), c.Caller, c.batchID)
 	if err != nil {
 		return err
 	}
@@ -19,7 +19,7 @@ func getBatch(c *call) error {
 }
 
 func deleteBatch(c *call) error {
-	before, err := c.service.Delete(c.Context(), c.caller, c.batchID)
+	before, err := c.App.Delete(c.Context(), c.Caller, c.batchID)
 	switch {
 	case err != nil:
 		return err
@@ -31,13 +31,13 @@ func deleteBatch(c *call) error {
 
 func getGroup(c *call) error {
 	if c.groupID != 0 {
-		g, err := c.service.Group(c.Context(), c.caller, c.batchID, c.groupID)
+		g, err := c.App.Group(c.Context(), c.Caller, c.batchID, c.groupID)
 		if err != nil {
 			return err
 		}
 		return c.ok(statusOfGroup(g))
 	}
-	b, err := c.service.BatchSummary(c.Context(), c.caller, c.batchID)
+	b, err := c.App.BatchSummary(c.Context(), c.Caller, c.batchID)
 	if err != nil {
 		return err
 	}
@@ -49,14 +49,14 @@ func (c *call) forbidUnknownGroup(err error) error {
 	if batch.CodeOf(err) != batch.CodeNotFound {
 		return err
 	}
-	if _, batchErr := c.service.BatchSummary(c.Context(), c.caller, c.batchID); batchErr != nil {
+	if _, batchErr := c.App.BatchSummary(c.Context(), c.Caller, c.batchID); batchErr != nil {
 		return batchErr
 	}
 	return recast(err, batch.CodeNotFound, http.StatusForbidden)
 }
 
 func cancelGroup(c *call) error {
-	before, err := c.service.CancelGroup(c.Context(), c.caller, c.batchID, c.groupID)
+	before, err := c.App.CancelGroup(c.Context(), c.Caller, c.batchID, c.groupID)
 	if err != nil {
 		return c.forbidUnknownGroup(err)
 	}
@@ -101,7 +101,7 @@ func listGroups(c *call) error {
 	if err != nil {
 		return err
 	}
-	groups, more, err := c.service.Groups(c.Context(), c.caller, c.batchID, c.groupID, l.Page)
+	groups, more, err := c.App.Groups(c.Context(), c.Caller, c.batchID, c.groupID, l.Page)
 	if err != nil {
 		return c.forbidUnknownGroup(err)
 	}
@@ -113,7 +113,7 @@ func (lang language) listBatches(c *call) error {
 	if err != nil {
 		return err
 	}
-	filter := batch.Filter{is(batch.Condition{Field: batch.FieldUser, Text: c.caller.Name})}
+	filter := batch.Filter{is(batch.Condition{Field: batch.FieldUser, Text: c.Caller.Name})}
 	if l.query.Has("q") {
 		filter, err = lang.parse(l.query.Get("q"), batchVocabulary)
 		if err != nil {
@@ -123,7 +123,7 @@ func (lang language) listBatches(c *call) error {
 	if l.query.Has(l.cursor) && l.After == 0 {
 		l.After = 1 // nothing lies below either, and to the service 0 is no cursor
 	}
-	batches, more, err := c.service.FindBatches(c.Context(), c.caller, filter, l.Page)
+	batches, more, err := c.App.FindBatches(c.Context(), c.Caller, filter, l.Page)
 	if err != nil {
 		return err
 	}
@@ -131,7 +131,7 @@ func (lang language) listBatches(c *call) error {
 }
 
 func (lang language) listJobs(c *call) error {
-	b, err := c.service.BatchSummary(c.Context(), c.caller, c.batchID)
+	b, err := c.App.BatchSummary(c.Context(), c.Caller, c.batchID)
 	if err != nil {
 		return err
 	}
@@ -151,7 +151,7 @@ func (lang language) listJobs(c *call) error {
 	if err != nil {
 		return err
 	}
-	jobs, more, err := c.service.FindJobs(c.Context(), c.caller, c.batchID, q)
+	jobs, more, err := c.App.FindJobs(c.Context(), c.Caller, c.batchID, q)
 	if err != nil {
 		return err
 	}

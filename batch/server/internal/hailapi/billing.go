@@ -30,7 +30,7 @@ func listProjects(c *call) error {
 	if status != "" && status != batch.ProjectOpen && status != batch.ProjectClosed {
 		return refusef(http.StatusBadRequest, "status must be open or closed, not %s", batch.Quote(string(status)))
 	}
-	projects, err := c.service.Projects(c.Context(), c.caller)
+	projects, err := c.App.Projects(c.Context(), c.Caller)
 	if err != nil {
 		return err
 	}
@@ -45,8 +45,8 @@ func listProjects(c *call) error {
 
 // project returns the project in the path. A deleted one is not found.
 func (c *call) project() (batch.Project, error) {
-	name := c.name("project")
-	p, err := c.service.Project(c.Context(), c.caller, name)
+	name := c.PathParam("project")
+	p, err := c.App.Project(c.Context(), c.Caller, name)
 	if batch.CodeOf(err) == batch.CodeNotFound || p.Status == batch.ProjectDeleted {
 		err = refusef(http.StatusNotFound, "Unknown Hail Batch billing project %s", batch.Quote(name))
 	}
@@ -70,13 +70,13 @@ func getProject(c *call) error {
 }
 
 func createProject(c *call) error {
-	project := batch.NewProject{Name: c.name("project")}
+	project := batch.NewProject{Name: c.PathParam("project")}
 	var faults batch.Faults
 	batch.CheckFields(&project, &faults)
 	if faults.Len() > 0 {
 		return faults.Err()
 	}
-	_, err := c.service.CreateProject(c.Context(), c.caller, project, "")
+	_, err := c.App.CreateProject(c.Context(), c.Caller, project, "")
 	if batch.CodeOf(err) == batch.CodeAlreadyExists {
 		_, err = c.project()
 		if batch.CodeOf(err) == batch.CodeNotFound {
@@ -91,7 +91,7 @@ func createProject(c *call) error {
 
 func setStatus(status batch.ProjectStatus) handler {
 	return func(c *call) error {
-		p, err := c.service.ChangeProject(c.Context(), c.caller, c.name("project"), batch.ProjectChange{Status: status})
+		p, err := c.App.ChangeProject(c.Context(), c.Caller, c.PathParam("project"), batch.ProjectChange{Status: status})
 		if err != nil {
 			return recast(err, batch.CodeWrongState, http.StatusForbidden)
 		}
@@ -105,9 +105,9 @@ func setMember(member bool) handler {
 		if err != nil {
 			return err
 		}
-		user := c.name("user")
+		user := c.PathParam("user")
 		// The project is there, so it is the user who is not, and who has no membership to remove.
-		_, err = c.service.SetMember(c.Context(), c.caller, p.Name, user, member)
+		_, err = c.App.SetMember(c.Context(), c.Caller, p.Name, user, member)
 		if err != nil && (member || batch.CodeOf(err) != batch.CodeNotFound) {
 			return recast(err, batch.CodeNotFound, http.StatusForbidden)
 		}
@@ -135,7 +135,7 @@ func editLimit(c *call) error {
 	}
 	p, err := c.openProject()
 	if err == nil {
-		p, err = c.service.ChangeProject(c.Context(), c.caller, p.Name, batch.ProjectChange{SpendingLimit: limit, NoSpendingLimit: limit == nil})
+		p, err = c.App.ChangeProject(c.Context(), c.Caller, p.Name, batch.ProjectChange{SpendingLimit: limit, NoSpendingLimit: limit == nil})
 	}
 	if err != nil {
 		return err

@@ -10,37 +10,34 @@ import (
 	"github.com/go-chi/chi/v5"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/server/internal/api"
-	"example.com/sheaf/batch/server/internal/app"
+	"example.com/sheaf/batch/server/internal/httpx"
 )
 
-// call is one request and its reply.
+// call is one request to Hail's API, and its reply.
 type call struct {
-	*server
-	api.Exchange
-	caller *app.Caller
-	// The ids in the path. Routes that lack one mean group 0 and update 1.
+	*httpx.Call
+	config Config
+	// These are the ids in the path. A route that lacks one means group 0 and update 1.
 	batchID, groupID, jobID, updateID int64
 }
 
 type handler func(*call) error
 
-func (s *server) public(handle handler) http.HandlerFunc {
-	return s.host.Handle(func(e api.Exchange) error { return handle(&call{server: s, Exchange: e, updateID: 1}) }, writeRefusal)
+// public makes a route that needs no token.
+func (f *front) public(handle handler) http.HandlerFunc {
+	return f.router.Handler(func(c *httpx.Call) error {
+		return handle(&call{Call: c, config: f.config, updateID: 1})
+	}, writeError)
 }
 
-func (s *server) private(handle handler) http.HandlerFunc {
-	return s.public(func(c *call) error {
-		token, err := c.Bearer()
-		if err != nil {
+// private makes a route that needs a token.
+func (f *front) private(handle handler) http.HandlerFunc {
+	return f.public(func(c *call) error {
+		if err := c.Authenticate(); err != nil {
 			return err
 		}
-		c.caller, err = s.service.Authenticate(c.Context(), token)
-		if err != nil {
-			return err
-		}
-		c.Admit(c.caller)
-		if err := errors.Join(c.Explain(""), c.readIDs()); err != nil {
+		c.Explain("")
+		if err := c.readIDs(); err != nil {
 			return err
 		}
 		return handle(c)
@@ -74,18 +71,6 @@ func (c *call) readIDs() error {
 	return nil
 }
 
-// inTurn is for a handler whose reply can be far larger, or slower to find, than its request.
-func inTurn(handle handler) handler {
-	return func(c *call) error {
-		done, err := c.service.TakeTurn(c.Context(), c.caller)
-		if err == nil {
-			defer done()
-			err = handle(c)
-		}
-		return err
-	}
-}
-
 // ownerOnly gives another member of the project the 404 that Hail does.
 func ownerOnly(handle handler) handler {
 	return func(c *call) error {
@@ -101,25 +86,15 @@ func ownerOnly(handle handler) handler {
 
 func adminOnly(handle handler) handler {
 	return func(c *call) error {
-		if !c.caller.Admin {
+		if !c.Caller.Admin {
 			return refusef(http.StatusUnauthorized, "only an administrator may do this")
 		}
 		return handle(c)
 	}
 }
 
-// name returns a part of the path.
-func (c *call) name(parameter string) string {
-	text := chi.URLParam(c.Request(), parameter)
-	// chi routes by the escaped path if it differs from the usual escaping.
-	if plain, err := url.PathUnescape(text); err == nil && c.Request().URL.RawPath != "" {
-		return plain
-	}
-	return text
-}
-
 func (c *call) query() (url.Values, error) {
-	values, err := url.ParseQuery(c.Request().URL.RawQuery)
+	values, err := url.ParseQuery(c.Request.URL.RawQuery)
 	if err != nil {
 		return nil, refusef(http.StatusBadRequest, "the query string is malformed: %v", err)
 	}
@@ -135,7 +110,7 @@ func (c *call) text(body string) error { return c.Send(http.StatusOK, plainText,
 // written notes the outcome of a write that brought n jobs.
 func (c *call) written(replayed bool, n int64) {
 	if replayed {
-		c.Header().Set("Idempotent-Replayed", "true")
+		c.MarkReplayed()
 	} else {
 		c.CountJobs(n)
 	}

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/server/internal/api"
+	"example.com/sheaf/batch/server/internal/httpx"
 	"example.com/sheaf/db"
 )
 
@@ -46,7 +46,7 @@ var hailWording = map[batch.Code]string{
 func explain(err error) (status int, text string) {
 	e, ok := errors.AsType[*batch.Error](err)
 	if !ok {
-		return http.StatusNotImplemented, "something went wrong in the server; its log has the cause under this request's id"
+		return http.StatusNotImplemented, httpx.InternalErrorText
 	}
 	status, text = e.Code.Status(), e.Detail
 	switch {
@@ -114,16 +114,16 @@ func fieldPath(pointer string) string {
 	return path.String()
 }
 
-func writeRefusal(e api.Exchange, err error) {
+func writeError(c *httpx.Call, err error) {
 	status, text := explain(err)
 	switch {
 	case status == http.StatusUnauthorized:
-		e.Header().Set("WWW-Authenticate", "Bearer")
+		c.Header().Set("WWW-Authenticate", "Bearer")
 	case status == http.StatusForbidden:
 		// The client retries a 403 with this word for ever, and the text may quote the caller.
 		text = strings.ReplaceAll(text, "rateLimitExceeded", "rateLimit…")
 	case batch.CodeOf(err).Retryable():
-		e.Header().Set("Retry-After", "1")
+		c.Header().Set("Retry-After", "1")
 	}
-	_ = e.Send(status, plainText, fmt.Appendf(nil, "%d: %s", status, strings.ToValidUTF8(text, "\uFFFD")))
+	_ = c.Send(status, plainText, fmt.Appendf(nil, "%d: %s", status, strings.ToValidUTF8(text, "\uFFFD")))
 }

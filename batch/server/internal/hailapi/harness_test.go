@@ -25,6 +25,7 @@ import (
 	"example.com/sheaf/batch/server/internal/app"
 	"example.com/sheaf/batch/server/internal/driver"
 	"example.com/sheaf/batch/server/internal/hailapi"
+	"example.com/sheaf/batch/server/internal/httpx"
 	"example.com/sheaf/db"
 	"example.com/sheaf/db/dbtest"
 	"example.com/sheaf/specstore"
@@ -79,7 +80,10 @@ func newHarness(t *testing.T, url string) harness {
 	h.must(err)
 	_, err = h.service.Bootstrap(ctx, func() (string, error) { return h.token, nil })
 	h.must(err)
-	h.handler = api.New(h.service, api.Options{Guests: []api.Guest{hailapi.Routes(h.service, config)}})
+	router := httpx.NewRouter(h.service, httpx.Options{})
+	api.Mount(router)
+	hailapi.Mount(router, config)
+	h.handler = router
 	t.Cleanup(func() {
 		_, err := h.service.Check(ctx, func(problem string) { t.Error("the check found:", problem) })
 		h.must(err)

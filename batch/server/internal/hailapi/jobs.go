@@ -9,7 +9,7 @@ import (
 )
 
 func (c *call) job() (job batch.Job, spec *batch.Spec, err error) {
-	job, err = c.service.Job(c.Context(), c.caller, c.batchID, c.jobID)
+	job, err = c.App.Job(c.Context(), c.Caller, c.batchID, c.jobID)
 	if err == nil {
 		spec, err = decode.Spec(job.Spec)
 	}
@@ -17,7 +17,7 @@ func (c *call) job() (job batch.Job, spec *batch.Spec, err error) {
 }
 
 func getJob(c *call) error {
-	b, err := c.service.BatchSummary(c.Context(), c.caller, c.batchID)
+	b, err := c.App.BatchSummary(c.Context(), c.Caller, c.batchID)
 	if err != nil {
 		return err
 	}

@@ -20,7 +20,7 @@ const pieceBytes = 32 << 10
 // stepLog returns what opens a step's log, with the same bytes each time. That of a copy step is why it failed, if it did.
 func (c *call) stepLog(step string, a batch.Attempt, spec *batch.Spec) (open func() io.Reader, err error) {
 	if step == stepMain && a.Number > 0 {
-		log, err := c.service.Log(c.Context(), c.caller, app.LogQuery{BatchID: c.batchID, JobID: c.jobID, Attempt: a.Number}, nil)
+		log, err := c.App.Log(c.Context(), c.Caller, app.LogQuery{BatchID: c.batchID, JobID: c.jobID, Attempt: a.Number}, nil)
 		return func() io.Reader { return log.Reader(c.Context(), 0) }, err
 	}
 	var text string
@@ -35,7 +35,7 @@ func getStepLog(c *call) error {
 	if err != nil {
 		return err
 	}
-	step := c.name("step")
+	step := c.PathParam("step")
 	if !slices.Contains(stepsOf(spec), step) {
 		return refusef(http.StatusBadRequest, "unknown container %s; this job has %s", batch.Quote(step), strings.Join(stepsOf(spec), ", "))
 	}

@@ -26,11 +26,11 @@ var firstUpdate = batch.Update{UpdateID: 1, StartJobID: 1, StartGroupID: 1}
 
 // parse reads the body with read, and returns all that is wrong with it.
 func (c *call) parse(read func(*parser)) error {
-	body, err := c.ReadBody(c.service.Limits().RequestBytes)
+	body, err := c.ReadBody(c.App.Limits().RequestBytes)
 	if err != nil {
 		return err
 	}
-	defer c.Steps().Time(app.StepDecode)()
+	defer c.Steps.Time(app.StepDecode)()
 	p := newParser(body, new(batch.Faults))
 	read(p)
 	if err := p.finish(); err != nil {
@@ -40,18 +40,18 @@ func (c *call) parse(read func(*parser)) error {
 }
 
 func (c *call) submission(token string) app.Submission {
-	return app.Submission{Caller: c.caller, Key: token, Faults: new(batch.Faults), Hold: c.Hold(), Steps: c.Steps()}
+	return app.Submission{Caller: c.Caller, Key: token, Faults: new(batch.Faults), Hold: c.Hold, Steps: &c.Steps}
 }
 
 // feed returns what gives a bunch's jobs to the service.
 func (c *call) feed(bunch []byte, ids numbering, project func() (string, error), faults *batch.Faults) func(decode.Sink) error {
-	t := &translator{ids: ids, regions: c.config.Regions, limits: c.service.Limits(), sizer: sizer{pools: c.service.Pools(c.caller), project: project}}
+	t := &translator{ids: ids, regions: c.config.Regions, limits: c.App.Limits(), sizer: sizer{pools: c.App.Pools(c.Caller), project: project}}
 	return func(sink decode.Sink) error { return t.feed(bunch, faults, sink) }
 }
 
 func (c *call) projectOfBatch() func() (string, error) {
 	return sync.OnceValues(func() (string, error) {
-		b, err := c.service.BatchSummary(c.Context(), c.caller, c.batchID)
+		b, err := c.App.BatchSummary(c.Context(), c.Caller, c.batchID)
 		return b.Project, err
 	})
 }
@@ -77,13 +77,13 @@ func wrongJobCount(want, got int64) error {
 
 func createBatch(c *call) error {
 	var spec batchSpec
-	if err := c.parse(func(p *parser) { spec.read(p, c.service.Limits()) }); err != nil {
+	if err := c.parse(func(p *parser) { spec.read(p, c.App.Limits()) }); err != nil {
 		return err
 	}
 	sub := c.submission(spec.token)
 	// The client never commits an update that reserves nothing.
 	sub.Whole = spec.nJobs+spec.nGroups == 0
-	created, err := c.service.Create(c.Context(), spec.settings, sub)
+	created, err := c.App.Create(c.Context(), spec.settings, sub)
 	if err != nil {
 		return err
 	}
@@ -101,14 +101,14 @@ func createBatch(c *call) error {
 func createFast(c *call) error {
 	var spec batchSpec
 	var w wholeUpdate
-	if err := c.parse(func(p *parser) { w.read(p, "batch", func() { spec.read(p, c.service.Limits()) }) }); err != nil {
+	if err := c.parse(func(p *parser) { w.read(p, "batch", func() { spec.read(p, c.App.Limits()) }) }); err != nil {
 		return err
 	}
 	sub, err := c.wholeSubmission(w, spec.updateSpec, numbering{start: 1}, func() (string, error) { return spec.settings.Project, nil })
 	if err != nil {
 		return err
 	}
-	created, err := c.service.Create(c.Context(), spec.settings, sub)
+	created, err := c.App.Create(c.Context(), spec.settings, sub)
 	if err != nil {
 		return err
 	}
@@ -129,7 +129,7 @@ func updateFast(c *call) error {
 	if err != nil {
 		return err
 	}
-	update, err := c.service.Append(c.Context(), c.batchID, sub)
+	update, err := c.App.Append(c.Context(), c.batchID, sub)
 	return c.answerUpdate(update, spec.nJobs, err)
 }
 
@@ -146,20 +146,20 @@ func createUpdate(c *call) error {
 	if err := c.parse(spec.read); err != nil {
 		return err
 	}
-	b, err := c.service.BatchSummary(c.Context(), c.caller, c.batchID)
+	b, err := c.App.BatchSummary(c.Context(), c.Caller, c.batchID)
 	if err != nil {
 		return err
 	}
 	// A batch's token is also that of its first update.
 	if b.ClientToken == spec.token {
-		first, err := c.service.Update(c.Context(), c.caller, c.batchID, 1)
+		first, err := c.App.Update(c.Context(), c.Caller, c.batchID, 1)
 		if err != nil || first.NJobs > 0 && first.NJobs == spec.nJobs {
 			return c.answerUpdate(app.Reply[batch.Update]{Body: first, Replayed: true}, 0, err)
 		} else if first.NJobs > 0 {
 			return batch.Errorf(batch.CodeKeyReused, "the token is that of the first update")
 		}
 	}
-	update, err := c.service.OpenUpdate(c.Context(), c.caller, c.batchID, spec.nJobs, spec.nGroups, spec.token)
+	update, err := c.App.OpenUpdate(c.Context(), c.Caller, c.batchID, spec.nJobs, spec.nGroups, spec.token)
 	return c.answerUpdate(update, 0, err)
 }
 
@@ -168,7 +168,7 @@ func createGroups(c *call) error {
 	if err := c.parse(func(p *parser) { p.prefix = "/job_groups"; groups = readGroups(p) }); err != nil {
 		return err
 	}
-	replayed, err := c.service.AddGroups(c.Context(), c.caller, c.batchID, c.updateID, groups)
+	replayed, err := c.App.AddGroups(c.Context(), c.Caller, c.batchID, c.updateID, groups)
 	if err != nil {
 		return recast(err, batch.CodeIDConflict, http.StatusBadRequest)
 	}
@@ -177,17 +177,17 @@ func createGroups(c *call) error {
 }
 
 func createJobs(c *call) error {
-	body, err := c.ReadBody(c.service.Limits().RequestBytes)
+	body, err := c.ReadBody(c.App.Limits().RequestBytes)
 	update := firstUpdate
 	if err == nil && c.updateID != 1 {
-		update, err = c.service.Update(c.Context(), c.caller, c.batchID, c.updateID)
+		update, err = c.App.Update(c.Context(), c.Caller, c.batchID, c.updateID)
 	}
 	if err != nil {
 		return err
 	}
 	sub := c.submission("")
 	sub.Jobs = c.feed(body, numbering{start: update.StartJobID}, c.projectOfBatch(), sub.Faults)
-	added, err := c.service.Add(c.Context(), c.batchID, c.updateID, sub)
+	added, err := c.App.Add(c.Context(), c.batchID, c.updateID, sub)
 	if err != nil {
 		return err
 	}
@@ -196,14 +196,14 @@ func createJobs(c *call) error {
 }
 
 func commitUpdate(c *call) error {
-	stop := c.Steps().Time(app.StepInsert)
-	update, err := c.service.Commit(c.Context(), c.caller, c.batchID, c.updateID, nil)
+	stop := c.Steps.Time(app.StepInsert)
+	update, err := c.App.Commit(c.Context(), c.Caller, c.batchID, c.updateID, nil)
 	stop()
 	if err != nil {
 		return err
 	}
 	c.written(update.Replayed, 0)
-	if c.name("update_id") == "" {
+	if c.PathParam("update_id") == "" {
 		return c.text("") // the close of 2020
 	}
 	return c.ok(startOf(update.Body))
