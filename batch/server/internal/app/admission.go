@@ -33,7 +33,7 @@ type Hold struct {
 }
 
 // Admit returns an empty Hold, which the caller must release.
-func (s *App) Admit(c *Caller) *Hold { return &Hold{admission: s.admission, user: c.ID} }
+func (s *App) Admit(c *Caller) *Hold { return &Hold{admission: s.admission, user: c.id} }
 
 // InFlightBytes is what all holds add up to.
 func (s *App) InFlightBytes() int64 {

@@ -36,7 +36,7 @@ type planned struct {
 func newPlanned(t *testing.T) *planned {
 	t.Parallel()
 	f := &planned{t: t, file: filepath.Join(t.TempDir(), "sheaf.db"), registry: prometheus.NewRegistry(),
-		admin: &Caller{Caller: db.Caller{ID: 1, User: batch.User{Admin: true}}}}
+		admin: &Caller{id: 1, User: batch.User{Admin: true}}}
 	database, err := db.Open(t.Context(), "sqlite://"+f.file)
 	f.ok(nil, err)
 	t.Cleanup(func() { database.Close() })
@@ -126,7 +126,7 @@ func (f *planned) capacityFor(c *Caller) batch.Capacity {
 
 func TestThePlanFollowsTheQueueAndItsHistory(t *testing.T) {
 	f := newPlanned(t)
-	member := &Caller{Caller: db.Caller{User: batch.User{Projects: []string{"default"}}}}
+	member := &Caller{User: batch.User{Projects: []string{"default"}}}
 	f.equal("before any plan", f.capacityFor(member), "{<nil> [{open 0 0 0 0 0 20 [No driver has planned this pool yet.]}]}")
 	next, stop := f.run(nil)
 	f.equal("an empty queue", next(), "map[open:0 private:2]")

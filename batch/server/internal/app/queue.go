@@ -36,7 +36,7 @@ func (s *App) admitWork(ctx context.Context, c *Caller, project db.Owner, newUpd
 	case db.BarOverLimit:
 		return batch.Errorf(batch.CodeSpendingLimit, "the project %s has reached its spending limit; an administrator can raise it", batch.Quote(project.Project))
 	}
-	if !c.Drained || !newUpdate {
+	if !c.drained || !newUpdate {
 		return nil
 	}
 	q, err := s.db.Queue(ctx)

@@ -35,7 +35,7 @@ func keyFor(c *Caller, key string, batchID int64, action string, content ...any)
 	if key == "" {
 		return nil
 	}
-	return &db.Key{BatchID: batchID, Hash: fingerprint(c.ID, batchID, action, []byte(key)), Digest: fingerprint(content...)}
+	return &db.Key{BatchID: batchID, Hash: fingerprint(c.id, batchID, action, []byte(key)), Digest: fingerprint(content...)}
 }
 
 // once does a write unless replay finds that it has been done. It looks again after a refusal,

@@ -108,12 +108,29 @@ func (s *App) Limits() batch.Limits { return s.config.Limits }
 
 // Caller is an authenticated user.
 type Caller struct {
-	db.Caller
-	token string
+	batch.User
+	id int64
+	// projectIDs and bars go with User.Projects.
+	projectIDs []int64
+	bars       []db.Bar
+	// drained is whether the queue was drained when the caller was read.
+	drained bool
+	token   string
+}
+
+func newCaller(user *db.Caller, token string) *Caller {
+	return &Caller{
+		User:       user.User,
+		id:         user.ID,
+		projectIDs: user.ProjectIDs,
+		bars:       user.Bars,
+		drained:    user.Drained,
+		token:      token,
+	}
 }
 
 func (c *Caller) sees(projectID int64) bool {
-	return c.Admin || slices.Contains(c.ProjectIDs, projectID)
+	return c.Admin || slices.Contains(c.projectIDs, projectID)
 }
 
 // scope is the ids of the projects that the caller sees, or nil for all.
@@ -121,7 +138,7 @@ func (c *Caller) scope() []int64 {
 	if c.Admin {
 		return nil
 	}
-	return c.ProjectIDs
+	return c.projectIDs
 }
 
 func (c *Caller) requireAdmin() error {
@@ -143,7 +160,7 @@ func (s *App) asMember(ctx context.Context, c *Caller, batchID int64) (db.Owner,
 // asOwner makes no exception for administrators, because a batch's jobs run with its owner's credentials.
 func (s *App) asOwner(ctx context.Context, c *Caller, batchID int64) (db.Owner, error) {
 	owner, err := s.asMember(ctx, c, batchID)
-	if err == nil && owner.UserID != c.ID {
+	if err == nil && owner.UserID != c.id {
 		err = batch.Errorf(batch.CodeForbidden, "only the owner of batch %d may do this, because its jobs run with the owner's credentials", batchID)
 	}
 	return owner, err
@@ -153,7 +170,7 @@ func (s *App) asOwner(ctx context.Context, c *Caller, batchID int64) (db.Owner, 
 func (s *App) project(ctx context.Context, c *Caller, name string) (p db.Owner, err error) {
 	p.Project = name
 	if i := slices.Index(c.Projects, name); i >= 0 {
-		p.ProjectID, p.Bar = c.ProjectIDs[i], c.Bars[i]
+		p.ProjectID, p.Bar = c.projectIDs[i], c.bars[i]
 	} else if c.Admin {
 		p.ProjectID, p.Bar, err = s.db.ProjectID(ctx, name)
 	}

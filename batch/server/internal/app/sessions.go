@@ -29,7 +29,7 @@ func (s *App) Session(ctx context.Context, secret string) (*Caller, error) {
 	if user == nil {
 		return nil, batch.Errorf(batch.CodeUnauthenticated, "the session has ended")
 	}
-	return &Caller{Caller: *user, token: secret}, nil
+	return newCaller(user, secret), nil
 }
 
 // SignOut ends a session.

@@ -38,7 +38,7 @@ func (s *App) Authenticate(ctx context.Context, token string) (*Caller, error) {
 	if user == nil {
 		return nil, batch.Errorf(batch.CodeUnauthenticated, "the token is unknown or revoked, or its user is disabled")
 	}
-	return &Caller{Caller: *user, token: token}, nil
+	return newCaller(user, token), nil
 }
 
 // Bootstrap gives an empty database its first user and project, and reports whether it did. Only

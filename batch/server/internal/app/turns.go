@@ -16,7 +16,7 @@ const (
 // TakeTurn waits until the caller has few enough reads under way. It is for those whose time or
 // memory follows what is stored and not the request: lists, searches, and a job with its parents.
 func (s *App) TakeTurn(ctx context.Context, c *Caller) (done func(), err error) {
-	stored, _ := s.turns.LoadOrStore(c.ID, make(chan struct{}, readsPerUser))
+	stored, _ := s.turns.LoadOrStore(c.id, make(chan struct{}, readsPerUser))
 	turns := stored.(chan struct{})
 	select {
 	case turns <- struct{}{}:

@@ -5,12 +5,11 @@ import (
 	"testing"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/db"
 )
 
 func TestReadsTakeTurnsWithinEachUser(t *testing.T) {
 	s := &App{}
-	busy, other := &Caller{Caller: db.Caller{ID: 1}}, &Caller{Caller: db.Caller{ID: 2}}
+	busy, other := &Caller{id: 1}, &Caller{id: 2}
 	take := func(c *Caller) (done func()) {
 		done, err := s.TakeTurn(t.Context(), c)
 		if err != nil {
