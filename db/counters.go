@@ -31,7 +31,7 @@ func tallyFields(t *plan.Tally) args {
 	return args{&t.Jobs, &t.Ready, &t.ReadyMcpu, &t.ReadyCancellable, &t.ReadyCancellableMcpu}
 }
 
-func sum(byPool tallies) (total plan.Tally) {
+func sumTallies(byPool tallies) (total plan.Tally) {
 	for _, t := range byPool {
 		total = total.Plus(t)
 	}
@@ -79,8 +79,8 @@ func (t *tx) addCommitted(byBatch map[int64]tallies) error {
 	return t.insertAll(rows, t.onDuplicate(rows.table, "batch_id", tallyColumns...))
 }
 
-// staged sums an open update's shards.
-func (t *tx) staged(u *updateRow) (tallies, bunchCounts, error) {
+// stagedTallies sums an open update's shards.
+func (t *tx) stagedTallies(u *updateRow) (tallies, bunchCounts, error) {
 	const source = "n_bunches, n_linked, n_may_overlap FROM staging_counters WHERE batch_id = ? AND update_id = ?"
 	return t.readTallies(source, u.batchID, u.id)
 }

@@ -6,11 +6,11 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
-// Part is a stretch of a file or a log.
-type Part struct {
+// Chunk is a stretch of a file or a log.
+type Chunk struct {
 	Start, Size int64
 	Checksum    uint32
 	Written     time.Time
@@ -19,28 +19,43 @@ type Part struct {
 	Bytes []byte
 }
 
-const partColumns = "start, size, checksum, object_name"
+const chunkColumns = "start, size, checksum, object_name"
 
-func partFields(p *Part) args { return args{&p.Start, &p.Size, &p.Checksum, &p.Object} }
+func chunkFields(p *Chunk) args { return args{&p.Start, &p.Size, &p.Checksum, &p.Object} }
 
 func newLogRows() *valueRows {
-	return &valueRows{table: "file_parts", columns: "batch_id, kind, path, executable, written_at, " + partColumns}
+	return &valueRows{table: "file_parts", columns: "batch_id, kind, path, executable, written_at, " + chunkColumns}
 }
 
-func (r *valueRows) addLogPart(attempt executor.ID, p Part) *valueRows {
-	return r.add(attempt.BatchID, logPart, logPath(attempt), false, p.Written.UnixMilli(), p.Start, p.Size, int64(p.Checksum), p.Object)
+func (r *valueRows) addLogPart(attempt lifecycle.AttemptID, p Chunk) *valueRows {
+	return r.add(attempt.BatchID, logChunk, logPath(attempt), false, p.Written.UnixMilli(), p.Start, p.Size, int64(p.Checksum), p.Object)
 }
+
+// FileInfo describes a file, a folder that a job left empty, or a symbolic link.
+type FileInfo struct {
+	Path       string
+	Size       int64
+	Executable bool
+	// Modified is the modification time that the file had in the job that wrote it, or is zero.
+	Modified time.Time
+	IsFolder bool
+	// Link is the text of a symbolic link.
+	Link string
+}
+
+// IsRegular reports whether the file has content.
+func (f FileInfo) IsRegular() bool { return !f.IsFolder && f.Link == "" }
 
 // Entry is a file, an empty folder or a link, as it is stored.
 type Entry struct {
-	executor.File
+	FileInfo
 	Written time.Time
-	// Parts has at least one, which for a folder or a link has no object. A listing leaves it out.
-	Parts []Part
+	// Chunks has at least one, which for a folder or a link has no object. A listing leaves it out.
+	Chunks []Chunk
 }
 
 // entryColumns are those that file_parts and staged_parts have in common, but for their owners.
-const entryColumns = "path, executable, modified_at, is_folder, link, written_at, " + partColumns
+const entryColumns = "path, executable, modified_at, is_folder, link, written_at, " + chunkColumns
 
 // addEntry adds a row for each of an entry's parts. owner has the values of the columns before entryColumns.
 func (r *valueRows) addEntry(owner args, e Entry) *valueRows {
@@ -48,7 +63,7 @@ func (r *valueRows) addEntry(owner args, e Entry) *valueRows {
 	if !e.Modified.IsZero() {
 		modifiedAt = new(e.Modified.UnixMicro())
 	}
-	for _, p := range e.Parts {
+	for _, p := range e.Chunks {
 		entry := args{e.Path, e.Executable, modifiedAt, e.IsFolder, blobOrNull([]byte(e.Link)), p.Written.UnixMilli()}
 		r.add(slices.Concat(owner, entry, args{p.Start, p.Size, int64(p.Checksum), p.Object})...)
 	}
@@ -101,7 +116,7 @@ const pathsPerStatement = 500
 func (t *tx) dropFiles(f Folder, paths ...string) error {
 	for some := range slices.Chunk(paths, pathsPerStatement) {
 		condition := "batch_id = ? AND kind = ? AND path IN (" + repeated("?", len(some)) + ")"
-		if err := t.dropParts("file_parts", primaryKey, condition, append(args{f, filePart}, anys(some)...)); err != nil {
+		if err := t.dropParts("file_parts", primaryKey, condition, append(args{f, fileChunk}, anys(some)...)); err != nil {
 			return err
 		}
 	}
@@ -142,7 +157,7 @@ func (d *DB) DeleteFiles(ctx context.Context, f Folder, path string) error {
 
 // checkFresh refuses an entry that was begun before notBefore, since the sweeper may have taken its objects.
 func (e Entry) checkFresh(notBefore time.Time) error {
-	if e.Parts[0].Written.Before(notBefore) {
+	if e.Chunks[0].Written.Before(notBefore) {
 		return batch.Errorf(batch.CodeUnavailable, "the upload took longer than half the backup window, and was not kept")
 	}
 	return nil
@@ -158,7 +173,7 @@ func (d *DB) PutFile(ctx context.Context, f Folder, e Entry, notBefore time.Time
 		return firstError(
 			func() error { return t.lockFolder(f) },
 			func() error { return t.dropFiles(f, e.Path) },
-			func() error { return t.insertAll(rows.addEntry(args{f, filePart}, e), "") })
+			func() error { return t.insertAll(rows.addEntry(args{f, fileChunk}, e), "") })
 	})
 }
 
@@ -166,15 +181,15 @@ func (d *DB) PutFile(ctx context.Context, f Folder, e Entry, notBefore time.Time
 func (d *DB) File(ctx context.Context, f Folder, path string) (*Entry, error) {
 	var scanned scannedEntry
 	err := d.read(ctx, func(t *tx) (err error) {
-		scanned.Parts, err = collect(t, "SELECT "+entryColumns+" FROM file_parts"+t.useIndex("file_parts", primaryKey)+
+		scanned.Chunks, err = collect(t, "SELECT "+entryColumns+" FROM file_parts"+t.useIndex("file_parts", primaryKey)+
 			" WHERE batch_id = ? AND kind = ? AND path = ? ORDER BY start",
-			args{f, filePart, path}, func(p *Part) args { return append(scanned.fields(), partFields(p)...) })
+			args{f, fileChunk, path}, func(p *Chunk) args { return append(scanned.fields(), chunkFields(p)...) })
 		return err
 	})
-	if err != nil || len(scanned.Parts) == 0 {
+	if err != nil || len(scanned.Chunks) == 0 {
 		return nil, err
 	}
-	last := scanned.Parts[len(scanned.Parts)-1]
+	last := scanned.Chunks[len(scanned.Chunks)-1]
 	scanned.Size = last.Start + last.Size
 	return new(scanned.entry()), nil
 }
@@ -182,11 +197,11 @@ func (d *DB) File(ctx context.Context, f Folder, path string) (*Entry, error) {
 // Files lists the entries under a folder, "." for all, whose paths come after the given one.
 func (d *DB) Files(ctx context.Context, owner Folder, folder, after string, limit int) (_ []Entry, more bool, err error) {
 	page := pager[Entry]{limit: limit}
-	condition, values := "batch_id = ? AND kind = ? AND path > ?", args{owner, filePart, after}
+	condition, values := "batch_id = ? AND kind = ? AND path > ?", args{owner, fileChunk, after}
 	if folder != "." {
 		// SQLite seeks by only one lower bound, and '0' follows '/'.
 		condition += " AND path < ?"
-		values = args{owner, filePart, max(after, folder+"/"), folder + "0"}
+		values = args{owner, fileChunk, max(after, folder+"/"), folder + "0"}
 	}
 	err = d.read(ctx, func(t *tx) error {
 		var scanned scannedEntry

@@ -5,23 +5,23 @@ import (
 	"fmt"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
-func logPath(id executor.ID) string {
+func logPath(id lifecycle.AttemptID) string {
 	if id.Instance > 0 {
 		return fmt.Sprintf("%d.%d/%d", id.JobID, id.Instance-1, id.Number)
 	}
 	return fmt.Sprintf("%d/%d", id.JobID, id.Number)
 }
 
-func (t *tx) dropLogTail(c executor.ID) error {
+func (t *tx) dropLogTail(c lifecycle.AttemptID) error {
 	return t.exec("DELETE FROM log_tails WHERE batch_id = ? AND path = ?", c.BatchID, logPath(c))
 }
 
 // putLogTail replaces the tail from the part's start on, because a repeat may bring more bytes than
 // the call whose reply was lost.
-func (t *tx) putLogTail(c executor.ID, p Part) error {
+func (t *tx) putLogTail(c lifecycle.AttemptID, p Chunk) error {
 	path := logPath(c)
 	err := t.exec("DELETE FROM log_tails WHERE batch_id = ? AND path = ? AND start >= ?", c.BatchID, path, p.Start)
 	if err != nil {
@@ -32,7 +32,7 @@ func (t *tx) putLogTail(c executor.ID, p Part) error {
 
 // AppendLog adds to the log of an attempt, unless it has been recorded as ended. A part with Bytes
 // joins the tail; one with an Object takes the whole tail's place. Repeating a call does no harm.
-func (d *DB) AppendLog(ctx context.Context, c executor.ID, p Part) error {
+func (d *DB) AppendLog(ctx context.Context, c lifecycle.AttemptID, p Chunk) error {
 	return d.write(ctx, func(t *tx) error {
 		if _, err := t.batch(c.BatchID, shared); err != nil {
 			return err
@@ -40,7 +40,7 @@ func (d *DB) AppendLog(ctx context.Context, c executor.ID, p Part) error {
 		if running, err := t.running(c); !running {
 			return err
 		}
-		t.raised.batches = append(t.raised.batches, c.BatchID)
+		t.pendingSignals.batches = append(t.pendingSignals.batches, c.BatchID)
 		if p.Object == "" {
 			return t.putLogTail(c, p)
 		}
@@ -59,14 +59,14 @@ type Log struct {
 	Attempt int
 	// Growing is false once nothing more can come.
 	Growing bool
-	Parts   []Part
+	Chunks  []Chunk
 }
 
 // Log returns the parts of a log that end after the offset from. id.Number is 0 for the latest
 // attempt, or, with next, for the one that runs or is yet to run.
-func (d *DB) Log(ctx context.Context, id executor.ID, next bool, from int64) (log Log, err error) {
+func (d *DB) Log(ctx context.Context, id lifecycle.AttemptID, next bool, from int64) (log Log, err error) {
 	err = d.readJob(ctx, id.BatchID, id.JobID, func(t *tx, _ *batchRow, j *jobRow) (err error) {
-		whose, begun, state := fmt.Sprint("job ", j.id), j.attempts, j.code.state()
+		whose, begun, state := fmt.Sprint("job ", j.id), j.attempts, j.State.Shown()
 		if id.Instance > 0 {
 			whose = fmt.Sprintf("instance %d of %s", id.Instance-1, whose)
 			begun, state, err = t.instanceRuns(id.BatchID, j, id.Instance-1)
@@ -85,14 +85,14 @@ func (d *DB) Log(ctx context.Context, id executor.ID, next bool, from int64) (lo
 			id.Number = begun
 		}
 		log.Attempt, log.Growing = id.Number, id.Number == begun && state == batch.Running
-		stored, err := collect(t, "SELECT "+partColumns+" FROM file_parts WHERE batch_id = ? AND kind = ? AND path = ? AND start + size > ? ORDER BY start",
-			args{id.BatchID, logPart, logPath(id), from}, partFields)
+		stored, err := collect(t, "SELECT "+chunkColumns+" FROM file_parts WHERE batch_id = ? AND kind = ? AND path = ? AND start + size > ? ORDER BY start",
+			args{id.BatchID, logChunk, logPath(id), from}, chunkFields)
 		if err != nil {
 			return err
 		}
 		tail, err := collect(t, "SELECT start, LENGTH(bytes), bytes FROM log_tails WHERE batch_id = ? AND path = ? AND start + LENGTH(bytes) > ? ORDER BY start",
-			args{id.BatchID, logPath(id), from}, func(p *Part) args { return args{&p.Start, &p.Size, &p.Bytes} })
-		log.Parts = append(stored, tail...)
+			args{id.BatchID, logPath(id), from}, func(p *Chunk) args { return args{&p.Start, &p.Size, &p.Bytes} })
+		log.Chunks = append(stored, tail...)
 		return err
 	})
 	return log, err
