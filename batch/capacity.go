@@ -13,11 +13,6 @@ type Scaling struct {
 	Overhead bool
 }
 
-// DefaultScaling is the scaling of a pool whose config sets none.
-func DefaultScaling() Scaling {
-	return Scaling{MaxWorkers: 10, TargetTime: 30 * time.Minute, Inertia: 0.1, Overhead: true}
-}
-
 // Share is a project's claim on a pool's cores.
 type Share struct {
 	ReservedMcpu int64

@@ -113,6 +113,16 @@ type Error struct {
 	Cause error `json:"-"`
 }
 
+// MaxFaults is how many faults an error lists. The rest are only counted.
+const MaxFaults = 100
+
+// Fault is one thing wrong with a request body.
+type Fault struct {
+	// Pointer is an RFC 6901 JSON Pointer into the body as it was sent.
+	Pointer string `json:"pointer"`
+	Detail  string `json:"detail"`
+}
+
 // Errorf returns an Error with a formatted detail.
 func Errorf(code Code, format string, args ...any) *Error {
 	return &Error{Code: code, Detail: fmt.Sprintf(format, args...)}

@@ -1,10 +1,5 @@
 package batch
 
-import (
-	"fmt"
-	"regexp"
-)
-
 // Placement says which nodes of a cluster a job may run on. docs/kubernetes.md explains each field.
 type Placement struct {
 	// Nodes must all hold of the node.
@@ -32,45 +27,3 @@ const (
 	// Forever is the value of Placement.Unreachable that never gives a node up.
 	Forever Duration = "forever"
 )
-
-// The syntax of Kubernetes labels.
-var (
-	labelKeyPattern   = regexp.MustCompile(`^([a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?$`)
-	labelValuePattern = regexp.MustCompile(`^([A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?)?$`)
-)
-
-func checkPlacement(s *Spec, faults *Faults) {
-	p := s.Placement
-	if p == nil {
-		return
-	}
-	for i, rule := range p.Nodes {
-		at := fmt.Sprintf("/placement/nodes/%d", i)
-		if (len(rule.In) > 0) == (len(rule.NotIn) > 0) {
-			faults.Addf(at, "needs values in either in or not_in")
-		}
-		checkLabelKey(at+"/label", rule.Label, faults)
-		checkLabelValues(at+"/in", rule.In, faults)
-		checkLabelValues(at+"/not_in", rule.NotIn, faults)
-	}
-	for i, key := range p.OnePer {
-		checkLabelKey(fmt.Sprintf("/placement/one_per/%d", i), key, faults)
-	}
-	if _, err := p.Unreachable.ParseOr(0); err != nil && p.Unreachable != Forever {
-		faults.Addf("/placement/unreachable", "%v, or %q", err, Forever)
-	}
-}
-
-func checkLabelKey(pointer, key string, faults *Faults) {
-	if !labelKeyPattern.MatchString(key) {
-		faults.Addf(pointer, "%s is not the name of a node label, such as topology.kubernetes.io/zone", Quote(key))
-	}
-}
-
-func checkLabelValues(pointer string, values []string, faults *Faults) {
-	for i, value := range values {
-		if !labelValuePattern.MatchString(value) {
-			faults.Addf(fmt.Sprintf("%s/%d", pointer, i), "%s is not a label's value: up to 63 letters, digits, '.', '_' and '-'", Quote(value))
-		}
-	}
-}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math/big"
 	"regexp"
-	"strconv"
 	"strings"
 	"time"
 )
@@ -83,23 +82,6 @@ func (q Quantity) Bytes() (int64, error) {
 		return 0, fmt.Errorf(`%s has no unit and would mean bytes; write "%[1]sGi" or "%[1]sMi"`, text)
 	}
 	return bytes, nil
-}
-
-// FormatBytes writes a size exactly, in the largest unit that needs at most two decimals.
-func FormatBytes(bytes int64) string {
-	for _, unit := range []string{"Pi", "P", "Ti", "T", "Gi", "G", "Mi", "M", "Ki", "K"} {
-		scale := bytesPerUnit[strings.ToLower(unit)]
-		if whole, rest := bytes/scale, bytes%scale; whole > 0 && rest*100%scale == 0 {
-			decimals := strings.TrimRight(fmt.Sprintf(".%02d", rest*100/scale), ".0")
-			return strconv.FormatInt(whole, 10) + decimals + unit
-		}
-	}
-	return strconv.FormatInt(bytes, 10) + "B"
-}
-
-// FormatCores writes millicores as a number of cores.
-func FormatCores(mcpu int64) string {
-	return strconv.FormatInt(mcpu/1000, 10) + strings.TrimRight(fmt.Sprintf(".%03d", mcpu%1000), ".0")
 }
 
 // Duration is a length of time as its author wrote it: seconds ("90", or a JSON number), a number

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/units"
 )
 
 type reading struct {
@@ -42,7 +43,7 @@ func TestMillicores(t *testing.T) {
 	checkReadings(t, read, cpuReadings)
 	// Floating point would lose one on some of these, the first being 1001.
 	for n := range int64(16000) {
-		checkReadings(t, read, []reading{{fmt.Sprint(n+1, "m"), n + 1, ""}, {batch.FormatCores(n + 1), n + 1, ""}})
+		checkReadings(t, read, []reading{{fmt.Sprint(n+1, "m"), n + 1, ""}, {units.FormatCores(n + 1), n + 1, ""}})
 	}
 }
 
@@ -76,16 +77,6 @@ func TestDuration(t *testing.T) {
 	}, durationReadings)
 }
 
-func TestFormatBytes(t *testing.T) {
-	for bytes, want := range map[int64]string{
-		0: "0B", 999: "999B", 1000: "1K", 1024: "1Ki", 3.75e9: "3.75G", 14.4e9: "14.4G", 60e9: "60G", 1 << 40: "1Ti", 1<<20 + 1: "1048577B",
-	} {
-		if got := batch.FormatBytes(bytes); got != want {
-			t.Errorf("FormatBytes(%d) = %q, want %q", bytes, got, want)
-		}
-	}
-}
-
 func FuzzQuantity(f *testing.F) {
 	for _, readings := range [][]reading{cpuReadings, byteReadings, durationReadings} {
 		for _, r := range readings {
@@ -94,12 +85,12 @@ func FuzzQuantity(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		if n, err := batch.Quantity(text).Millicores(); err == nil {
-			if again, err := batch.Quantity(batch.FormatCores(n)).Millicores(); n <= 0 || again != n {
+			if again, err := batch.Quantity(units.FormatCores(n)).Millicores(); n <= 0 || again != n {
 				t.Errorf("%q is %d millicores, which reads back as %d, %v", text, n, again, err)
 			}
 		}
 		if n, err := batch.Quantity(text).Bytes(); err == nil {
-			if again, err := batch.Quantity(batch.FormatBytes(n)).Bytes(); n < 0 || again != n || err != nil {
+			if again, err := batch.Quantity(units.FormatBytes(n)).Bytes(); n < 0 || again != n || err != nil {
 				t.Errorf("%q is %d bytes, which reads back as %d, %v", text, n, again, err)
 			}
 		}

@@ -1,9 +1,6 @@
 package batch
 
-import (
-	"fmt"
-	"time"
-)
+import "time"
 
 // Strategy is how a rollout chooses the next instances to change.
 type Strategy string
@@ -56,35 +53,4 @@ type RolloutSettings struct {
 type InstanceRange struct {
 	First int `json:"first"`
 	Last  int `json:"last"`
-}
-
-func (r *RolloutSettings) check(instances int, faults *Faults) {
-	const at = "/service/rollout/"
-	variable := r.Strategy == StrategyVariableBatch
-	switch {
-	case r.Strategy != "" && r.Strategy != StrategyQueue && r.Strategy != StrategyBatch && !variable:
-		faults.Addf(at+"strategy", "must be queue, batch or variable_batch, not %s", Quote(string(r.Strategy)))
-	case variable != (len(r.WaveSizes) > 0):
-		faults.Addf(at+"wave_sizes", "and the strategy variable_batch go together")
-	case variable && r.WaveSize != nil:
-		faults.Addf(at+"wave_size", "is not used by variable_batch, which has wave_sizes")
-	case r.PauseAfterWave && r.Strategy != StrategyBatch && !variable:
-		faults.Addf(at+"pause_after_wave", "needs the strategy batch or variable_batch; a queue has no waves")
-	}
-	for _, field := range []struct {
-		name  string
-		value Duration
-	}{{"watch", r.Watch}, {"pulse_interval", r.PulseInterval}, {"min_ready_for", r.MinReadyFor}} {
-		if _, err := field.value.ParseOr(0); err != nil {
-			faults.Addf(at+field.name, "%v", err)
-		}
-	}
-	for i, ids := range r.Ranges {
-		if ids.First < 0 || ids.Last < ids.First {
-			faults.Addf(fmt.Sprintf("%sranges/%d", at, i), "must have a first of 0 or more, and a last that is not below it")
-		}
-	}
-	if r.MinReady >= instances && instances > 0 {
-		faults.Addf(at+"min_ready", "must be below the %d instances, or none could ever be stopped", instances)
-	}
 }

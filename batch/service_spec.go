@@ -1,9 +1,7 @@
 package batch
 
 import (
-	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 	"time"
 )
@@ -56,60 +54,4 @@ func PortVar(port string) string { return "SHEAF_PORT_" + variablePart(port) }
 // ServiceVar is the variable in which a dependent finds the addresses of a service's port.
 func ServiceVar(service, port string) string {
 	return "SHEAF_SERVICE_" + variablePart(service) + "_" + variablePart(port)
-}
-
-// portNamePattern is within what Kubernetes takes as the name of a container's port.
-var portNamePattern = regexp.MustCompile(`^[a-z][a-z0-9]*(-[a-z0-9]+)*$`)
-
-func checkService(s *Spec, faults *Faults) {
-	service := s.Service
-	if service == nil {
-		return
-	}
-	if s.Label() == "" {
-		faults.Addf("/name", "is required for a service, since its dependents find it by name")
-	}
-	if s.Array != nil {
-		faults.Addf("/array", "cannot be given for a service; use service.instances")
-	}
-	if len(s.OutputFiles) > 0 {
-		faults.Addf("/output_files", "cannot be given for a service, which runs until it is stopped")
-	}
-	if s.Retry != nil && s.Retry.MemoryFactor != nil {
-		faults.Addf("/retry/memory_factor", "cannot be given for a service, whose instances all have one size; replace its spec to give it more")
-	}
-	for i, port := range service.Ports {
-		if at := fmt.Sprintf("/service/ports/%d", i); len(port) > 15 || !portNamePattern.MatchString(port) {
-			faults.Addf(at, `must be a name such as "http", of up to 15 lower-case letters, digits and '-'; the number is chosen for you`)
-		} else if slices.Index(service.Ports, port) < i {
-			faults.Addf(at, "names the port %s twice", port)
-		}
-	}
-	if service.StartTimeout != "" {
-		if _, err := service.StartTimeout.Parse(); err != nil {
-			faults.Addf("/service/start_timeout", "%v", err)
-		}
-	}
-	if service.Ready != nil {
-		service.Ready.check(service.Ports, faults)
-	}
-	if service.Rollout != nil {
-		service.Rollout.check(service.Count(), faults)
-	}
-}
-
-func (p *Probe) check(ports []string, faults *Faults) {
-	const at = "/service/ready"
-	switch {
-	case (p.Command == nil) == (p.Port == "") || p.Command != nil && p.Path != "":
-		faults.Addf(at, "must be {port}, {port, path} or {command}")
-	case p.Command != nil:
-		var own Faults
-		checkCommand(&Spec{Command: *p.Command}, &own)
-		faults.Merge(at, &own)
-	case !slices.Contains(ports, p.Port):
-		faults.Addf(at+"/port", "%s is not one of service.ports", Quote(p.Port))
-	case p.Path != "" && (p.Path[0] != '/' || !isWebURL("http://host"+p.Path)):
-		faults.Addf(at+"/path", `must be the path of a URL, such as "/healthz"`)
-	}
 }

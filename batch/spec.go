@@ -3,7 +3,6 @@ package batch
 import (
 	"bytes"
 	"encoding/json"
-	"iter"
 	"path"
 	"slices"
 	"strconv"
@@ -55,23 +54,6 @@ func (s *Spec) Label() string {
 	return s.Attributes["name"]
 }
 
-// Grants yields each grant that the job needs, with its place in the spec.
-func (s *Spec) Grants() iter.Seq2[string, Grant] {
-	return func(yield func(string, Grant) bool) {
-		for i, secret := range s.Secrets {
-			if !yield("/secrets/"+strconv.Itoa(i), Grant{GrantSecret, secret.Name}) {
-				return
-			}
-		}
-		named := func(pointer string, kind GrantKind, name string) bool {
-			return name == "" || yield(pointer, Grant{kind, name})
-		}
-		if p := s.Placement; named("/service_account", GrantServiceAccount, s.ServiceAccount) && p != nil {
-			_ = named("/placement/tier", GrantTier, p.Tier) && named("/placement/dedicated", GrantDedicated, p.Dedicated)
-		}
-	}
-}
-
 // Command is an argv, or a script. Its JSON form is a list or a string.
 type Command struct {
 	Argv  []string
@@ -98,20 +80,6 @@ type Var struct {
 
 // ArrayIndexVar holds an array element's position, counted from 0.
 const ArrayIndexVar = "SHEAF_ARRAY_INDEX"
-
-// ElementVariables returns the look-up for the variables in the paths of an array's element.
-func ElementVariables(index int, item, env map[string]string) func(name string) (string, bool) {
-	return func(name string) (string, bool) {
-		if name == ArrayIndexVar {
-			return strconv.Itoa(index), true
-		}
-		if value, ok := item[name]; ok {
-			return value, true
-		}
-		value, ok := env[name]
-		return value, ok
-	}
-}
 
 // Array turns a spec into Count jobs, or into one job for each of Items.
 type Array struct {
@@ -186,6 +154,9 @@ func KeptFolder(jobID int64) string {
 	return KeptFolders + "/" + strconv.FormatInt(jobID, 10)
 }
 
+// ScratchPath is the name under which a job can address its scratch directory.
+const ScratchPath = "/io"
+
 // CredentialsPath is where a job finds its user's credentials secret.
 const CredentialsPath = "/gsa-key"
 
@@ -205,3 +176,9 @@ func (s Secret) Path() string {
 
 // HailAnnotation is the annotation that marks a job which came through Hail's routes.
 const HailAnnotation = "hail"
+
+// IsFromHail reports whether the job has the HailAnnotation, and so keeps Hail's rules.
+func (s *Spec) IsFromHail() bool {
+	_, marked := s.Annotations[HailAnnotation]
+	return marked
+}

@@ -104,30 +104,30 @@ type QueueChange struct {
 	Reason  string `json:"reason,omitempty" validate:"max=1000"`
 }
 
-// Hindrance is a kind of reason why a job is not running.
-type Hindrance string
+// WaitReason is a kind of reason why a job is not running.
+type WaitReason string
 
-// The hindrances.
+// The wait reasons.
 const (
-	WaitingForParents    Hindrance = "parents"
-	WaitingForCancel     Hindrance = "cancel"
-	WaitingForExecutor   Hindrance = "no_executor"
-	WaitingForResume     Hindrance = "paused"
-	WaitingForBackoff    Hindrance = "backoff"
-	WaitingForMaxRunning Hindrance = "max_running"
-	WaitingForCapacity   Hindrance = "capacity"
+	WaitingForParents    WaitReason = "parents"
+	WaitingForCancel     WaitReason = "cancel"
+	WaitingForExecutor   WaitReason = "no_executor"
+	WaitingForResume     WaitReason = "paused"
+	WaitingForBackoff    WaitReason = "backoff"
+	WaitingForMaxRunning WaitReason = "max_running"
+	WaitingForCapacity   WaitReason = "capacity"
 	// WaitingForCluster is for a Running job whose pod has not started.
-	WaitingForCluster Hindrance = "cluster"
+	WaitingForCluster WaitReason = "cluster"
 	// WaitingForImage is for a Running job whose image the local executor is pulling.
-	WaitingForImage Hindrance = "image"
+	WaitingForImage WaitReason = "image"
 	// WaitingForStore is for a Running job whose command has ended, and whose log is not stored yet.
-	WaitingForStore Hindrance = "store"
+	WaitingForStore WaitReason = "store"
 )
 
 // Waiting says why a job is not running.
 type Waiting struct {
-	Reason Hindrance `json:"reason"`
-	Detail string    `json:"detail"`
+	Reason WaitReason `json:"reason"`
+	Detail string     `json:"detail"`
 	// ParentIDs has the first 100 of the NParents parents that have not ended.
 	ParentIDs []int64 `json:"parent_ids,omitempty"`
 	NParents  int64   `json:"n_parents,omitempty"`

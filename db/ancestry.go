@@ -2,6 +2,7 @@ package db
 
 import (
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/idset"
 	"example.com/sheaf/batch/rules/plan"
 )
 
@@ -18,8 +19,8 @@ func (t *tx) isAncestor(batchID, ancestor, descendant int64) (bool, error) {
 	if last := t.db.lastAncestry.Load(); last != nil && *last == question {
 		return true, nil
 	}
-	unseen := batch.IDSet{{First: ancestor + 1, Last: descendant}}
-	for generation := (batch.IDSet{single(ancestor)}); len(generation) > 0; {
+	unseen := idset.Set{{First: ancestor + 1, Last: descendant}}
+	for generation := (idset.Set{single(ancestor)}); len(generation) > 0; {
 		children, err := t.childrenOf(batchID, generation, descendant)
 		if err != nil {
 			return false, err
@@ -35,7 +36,7 @@ func (t *tx) isAncestor(batchID, ancestor, descendant int64) (bool, error) {
 }
 
 // childrenOf returns the children of some jobs, at least those whose ids are up to last.
-func (t *tx) childrenOf(batchID int64, parents batch.IDSet, last int64) (batch.IDSet, error) {
+func (t *tx) childrenOf(batchID int64, parents idset.Set, last int64) (idset.Set, error) {
 	var all []batch.IDRange
 	var parent int64
 	var packed []byte
@@ -58,5 +59,5 @@ func (t *tx) childrenOf(batchID int64, parents batch.IDSet, last int64) (batch.I
 		query := "SELECT parent_id, children FROM edges WHERE batch_id = ? AND bunch_start <= ? AND " + condition
 		return t.each(query, args{batchID, last}, args{&parent, &packed}, add)
 	})
-	return batch.NewIDSet(all), err
+	return idset.New(all), err
 }

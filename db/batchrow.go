@@ -2,6 +2,7 @@ package db
 
 import (
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/idset"
 	"example.com/sheaf/batch/rules/lifecycle"
 )
 
@@ -125,18 +126,18 @@ func (t *tx) saveBatch(b *batchRow) error {
 
 // visibleIDs returns the ids of the batch's committed jobs. It needs no lock: an update that opens
 // after b was read lies above b.reservedIDs, and one that is discarded stays on record.
-func (t *tx) visibleIDs(b *batchRow) (batch.IDSet, error) {
+func (t *tx) visibleIDs(b *batchRow) (idset.Set, error) {
 	if b.reservedIDs == 0 {
 		return nil, nil
 	}
-	all := batch.IDSet{{First: 1, Last: b.reservedIDs}}
+	all := idset.Set{{First: 1, Last: b.reservedIDs}}
 	if b.Counts.Total() == b.reservedIDs {
 		return all, nil
 	}
 	hidden, err := collect(t, `SELECT start_job_id, start_job_id + n_jobs - 1 FROM updates`+t.useIndex("updates", "updates_by_state")+`
 		WHERE state IN (?, ?, ?) AND batch_id = ? AND n_jobs > 0`, args{lifecycle.UpdateOpen, lifecycle.UpdateDiscarding, lifecycle.UpdateDiscarded, b.id},
 		func(r *batch.IDRange) args { return args{&r.First, &r.Last} })
-	return all.Without(batch.NewIDSet(hidden)), err
+	return all.Without(idset.New(hidden)), err
 }
 
 func (t *tx) addBackgroundTask(batchID int64) error {

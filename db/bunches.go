@@ -6,8 +6,11 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/idset"
+	"example.com/sheaf/batch/rules/jobgroup"
 	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/rules/plan"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 // MaxObjectAge is the oldest that an object may be when a row first points at it. The sweeper
@@ -29,7 +32,7 @@ type Bunch struct {
 	Object  string
 	Written time.Time
 	// Groups are the job groups of a bunch that is a whole update.
-	Groups []batch.NewGroup
+	Groups []jobgroup.Spec
 	// Referenced is set once a row may point at Object. While it is false the object can be deleted.
 	Referenced bool
 
@@ -41,7 +44,7 @@ func (b *Bunch) placeAt(start int64) error {
 	if b.Layout.IDs.First == start {
 		return nil
 	}
-	var faults batch.Faults
+	var faults validate.Faults
 	if l := b.Plan.Place(start, &faults); l != nil {
 		b.Layout = l
 	}
@@ -90,15 +93,15 @@ func (t *tx) lastTakenID(u *updateRow) (int64, error) {
 }
 
 // survey reads all of an update's bunches: the ids of the whole ones, and the claims.
-func (t *tx) survey(u *updateRow) (whole batch.IDSet, claims []bunchRow, err error) {
+func (t *tx) survey(u *updateRow) (whole idset.Set, claims []bunchRow, err error) {
 	return t.surveyStarts(u.batchID, u.ids())
 }
 
 // stagedIDs returns the ids of an update's whole bunches. known is ids that are known to be in whole
 // bunches. Those that it has from the update's start on are not read again.
-func (t *tx) stagedIDs(u *updateRow, known batch.IDSet) (batch.IDSet, error) {
+func (t *tx) stagedIDs(u *updateRow, known idset.Set) (idset.Set, error) {
 	rest := u.ids()
-	var staged batch.IDSet
+	var staged idset.Set
 	known = known.Within(rest)
 	if len(known) > 0 && known[0].First == rest.First {
 		// What is known may end in the middle of a bunch.
@@ -107,16 +110,16 @@ func (t *tx) stagedIDs(u *updateRow, known batch.IDSet) (batch.IDSet, error) {
 			return nil, err
 		}
 		if last != nil {
-			staged = batch.IDSet{{First: rest.First, Last: last.ids.Last}}
+			staged = idset.Set{{First: rest.First, Last: last.ids.Last}}
 			rest.First = last.ids.Last + 1
 		}
 	}
 	others, _, err := t.surveyStarts(u.batchID, rest)
-	return batch.NewIDSet(append(staged, others...)), err
+	return idset.New(append(staged, others...)), err
 }
 
 // surveyStarts is survey for the bunches that start in a range.
-func (t *tx) surveyStarts(batchID int64, starts batch.IDRange) (whole batch.IDSet, claims []bunchRow, err error) {
+func (t *tx) surveyStarts(batchID int64, starts batch.IDRange) (whole idset.Set, claims []bunchRow, err error) {
 	var b bunchRow
 	err = t.each("SELECT "+bunchColumns+" FROM bunches WHERE batch_id = ? AND "+between("start_job_id", starts)+" ORDER BY start_job_id",
 		args{batchID}, bunchFields(&b), func() error {

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/idset"
 	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/rules/plan"
 )
@@ -78,7 +79,7 @@ type auditor struct {
 	*tx
 	b *batchRow
 	// whole is the ids of whole bunches, and taken those of claims too.
-	visible, whole, taken batch.IDSet
+	visible, whole, taken idset.Set
 }
 
 func (a *auditor) run(t *tx) (err error) {
@@ -117,7 +118,7 @@ func (a *auditor) checkBunches() error {
 	if missing := a.visible.Without(a.whole); len(missing) > 0 {
 		a.problemf("the committed jobs %s are in no bunch", abridge(missing))
 	}
-	for _, gap := range (batch.IDSet{everyID}).Without(a.taken) {
+	for _, gap := range (idset.Set{everyID}).Without(a.taken) {
 		var id int64
 		if found, err := a.one("SELECT job_id FROM jobs WHERE batch_id = ? AND "+between("job_id", gap)+" LIMIT 1", args{a.BatchID}, &id); err != nil {
 			return err
@@ -172,7 +173,7 @@ func (a *auditor) checkAttempts() error {
 }
 
 // recount counts the rows with these ids, and notes if any is missing.
-func (a *auditor) recount(ids batch.IDSet) (counts batch.Counts, byPool tallies, err error) {
+func (a *auditor) recount(ids idset.Set) (counts batch.Counts, byPool tallies, err error) {
 	byPool = tallies{}
 	err = a.eachJobRows(a.BatchID, ids, func(jobs []jobRow) error {
 		for _, j := range jobs {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/idset"
 	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/rules/plan"
 )
@@ -89,7 +90,7 @@ func (t *tx) commit(b *batchRow, u *updateRow, expected *int64, checkedJobs int6
 	if u.size == nil {
 		u.size, b.reservedIDs = &size, size
 	}
-	var earlier batch.IDSet
+	var earlier idset.Set
 	if bunches.linked > 0 {
 		earlier, err = t.earlierParents(u)
 		if err != nil {
@@ -162,7 +163,7 @@ func (t *tx) explainRefusal(u *updateRow, size int64, expected *int64) error {
 	if expected != nil && *expected != size {
 		return countMismatch(u, size, *expected)
 	}
-	missing := batch.IDSet{{First: u.start, Last: u.start + size - 1}}.Without(whole)
+	missing := idset.Set{{First: u.start, Last: u.start + size - 1}}.Without(whole)
 	if len(missing) == 0 {
 		return damaged("an update's staging counter", nil)
 	}
@@ -174,7 +175,7 @@ func (t *tx) explainRefusal(u *updateRow, size int64, expected *int64) error {
 	return e
 }
 
-func abridge(ids batch.IDSet) string {
+func abridge(ids idset.Set) string {
 	if len(ids) > batch.MaxFaults {
 		return ids[:batch.MaxFaults].String() + " and more"
 	}
@@ -182,7 +183,7 @@ func abridge(ids batch.IDSet) string {
 }
 
 // earlierParents returns the parents of the update's jobs that lie in earlier updates.
-func (t *tx) earlierParents(u *updateRow) (batch.IDSet, error) {
+func (t *tx) earlierParents(u *updateRow) (idset.Set, error) {
 	var all []batch.IDRange
 	var packed []byte
 	merged := 0
@@ -195,15 +196,15 @@ func (t *tx) earlierParents(u *updateRow) (batch.IDSet, error) {
 			// Bunches often repeat their parents, so merge now and then to keep the list short.
 			all = append(all, parents.Within(batch.IDRange{First: 1, Last: u.start - 1})...)
 			if len(all) > 2*merged+1024 {
-				all = batch.NewIDSet(all)
+				all = idset.New(all)
 				merged = len(all)
 			}
 			return nil
 		})
-	return batch.NewIDSet(all), err
+	return idset.New(all), err
 }
 
-func requireCommitted(parents, visible batch.IDSet) error {
+func requireCommitted(parents, visible idset.Set) error {
 	missing := parents.Without(visible)
 	if len(missing) == 0 {
 		return nil
@@ -221,7 +222,7 @@ func (b *batchRow) countNew(jobs plan.Tally) {
 // publish commits an update whose rows are all written, and saves b. It needs the batch's lock,
 // which ending a job takes too: so a parent in an earlier update has either ended, and is settled
 // here, or will find the new edges visible when it does.
-func (t *tx) publish(b *batchRow, u *updateRow, added tallies, earlier batch.IDSet) error {
+func (t *tx) publish(b *batchRow, u *updateRow, added tallies, earlier idset.Set) error {
 	u.markCommitted(b)
 	if err := t.saveUpdate(u); err != nil {
 		return err

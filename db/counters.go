@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/jobgroup"
 	"example.com/sheaf/batch/rules/plan"
 )
 
@@ -19,7 +19,7 @@ type tallies = map[plan.Bucket]plan.Tally
 func (b placedBunch) tallies() tallies {
 	placed := make(tallies, len(b.Layout.Tallies))
 	for bucket, tally := range b.Layout.Tallies {
-		bucket.Group = batch.GroupRef{ID: bucket.Group.In(b.update.startGroup)}
+		bucket.Group = jobgroup.Ref{ID: bucket.Group.In(b.update.startGroup)}
 		placed[bucket] = placed[bucket].Plus(tally)
 	}
 	return placed

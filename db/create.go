@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/jobgroup"
 	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/rules/plan"
 )
@@ -16,7 +17,7 @@ type NewBatch struct {
 	Settings          batch.Settings
 	// Whole commits a batch that has no jobs. Groups go with that, or with a bunch.
 	Whole  bool
-	Groups []batch.NewGroup
+	Groups []jobgroup.Spec
 }
 
 // creation is a new batch with its first update, and maybe that update's only bunch.
@@ -26,7 +27,7 @@ type creation struct {
 	row              *batchRow
 	update           *updateRow
 	bunch            *Bunch
-	groups           []batch.NewGroup
+	groups           []jobgroup.Spec
 	key              *Key
 	createdAt        int64
 	actor            Actor

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/idset"
 	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/rules/plan"
 )
@@ -27,7 +28,7 @@ func addCredits(credits []parentCompletion, packed []byte, parent int64, failed 
 }
 
 // edgeCredits adds the credits of ended parents' edges into the other bunches that start in into.
-func (c *batchChange) edgeCredits(credits []parentCompletion, failed map[int64]bool, into batch.IDSet) ([]parentCompletion, error) {
+func (c *batchChange) edgeCredits(credits []parentCompletion, failed map[int64]bool, into idset.Set) ([]parentCompletion, error) {
 	if len(into) == 0 {
 		return credits, nil
 	}
@@ -38,7 +39,7 @@ func (c *batchChange) edgeCredits(credits []parentCompletion, failed map[int64]b
 	bounds := between("bunch_start", batch.IDRange{First: into[0].First, Last: into[len(into)-1].Last})
 	var parent, bunchStart int64
 	var packed []byte
-	err := eachIDFilter("parent_id", batch.NewIDSet(parents), func(condition string) error {
+	err := eachIDFilter("parent_id", idset.New(parents), func(condition string) error {
 		return c.each("SELECT parent_id, bunch_start, children FROM edges WHERE batch_id = ? AND "+condition+" AND "+bounds,
 			args{c.row.id}, args{&parent, &bunchStart, &packed}, func() (err error) {
 				if into.Contains(bunchStart) {
@@ -78,7 +79,7 @@ func (c *batchChange) childCredits(credits []parentCompletion, parents []jobRow)
 
 // completeEarlierParents tells the jobs of an update that is being committed which of their earlier parents have
 // ended, or are services that are ready.
-func (c *batchChange) completeEarlierParents(parents batch.IDSet, update batch.IDRange) error {
+func (c *batchChange) completeEarlierParents(parents idset.Set, update batch.IDRange) error {
 	failed := map[int64]bool{}
 	type parent struct {
 		id, shapeID int64
@@ -100,7 +101,7 @@ func (c *batchChange) completeEarlierParents(parents batch.IDSet, update batch.I
 	if err != nil {
 		return err
 	}
-	credits, err := c.edgeCredits(nil, failed, batch.IDSet{update})
+	credits, err := c.edgeCredits(nil, failed, idset.Set{update})
 	if err != nil {
 		return err
 	}
@@ -109,7 +110,7 @@ func (c *batchChange) completeEarlierParents(parents batch.IDSet, update batch.I
 
 // applyCredits tells a bounded number of children, and leaves the rest to a chore.
 func (c *batchChange) applyCredits(credits []parentCompletion) error {
-	var ids batch.IDSet
+	var ids idset.Set
 	for ids = range creditedIDs(credits).Chunks(childrenToldPerStep) {
 		break
 	}
@@ -144,12 +145,12 @@ func (j *jobRow) afterParentsEnd(n int64, anyFailed, cancelled bool) lifecycle.P
 	return p
 }
 
-func creditedIDs(credits []parentCompletion) batch.IDSet {
+func creditedIDs(credits []parentCompletion) idset.Set {
 	ranges := make([]batch.IDRange, len(credits))
 	for i, c := range credits {
 		ranges[i] = c.children
 	}
-	return batch.NewIDSet(ranges)
+	return idset.New(ranges)
 }
 
 // creditSweep sums overlapping credits for ascending ids, at a cost that follows the number of

@@ -7,6 +7,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/capacity"
+	"example.com/sheaf/batch/rules/idset"
 	"example.com/sheaf/batch/rules/lifecycle"
 )
 
@@ -86,7 +87,7 @@ func (t *tx) probe(b *activeBatch, quota int64, byID map[int64]*activeBatch) err
 	for id := range weights {
 		ids = append(ids, single(id))
 	}
-	return eachIDFilter("j.job_id", batch.NewIDSet(ids), func(condition string) error {
+	return eachIDFilter("j.job_id", idset.New(ids), func(condition string) error {
 		return t.eachSeen(fmt.Sprintf(" FROM jobs j%s WHERE j.batch_id = %d AND %s", t.useIndex("jobs", primaryKey), b.id, condition), byID,
 			func(q *capacity.Queue, job capacity.Seen, row seenRow) {
 				job.Weight = weights[row.jobID]
@@ -97,7 +98,7 @@ func (t *tx) probe(b *activeBatch, quota int64, byID map[int64]*activeBatch) err
 
 // probeLane cuts the ids that a lane spans into equal stretches, and takes the first rows of each.
 // A job's weight supposes that the rest of its stretch is as dense as the part that was read.
-func (t *tx) probeLane(lane string, visible batch.IDSet, probes int64, rows int, weights map[int64]float64) error {
+func (t *tx) probeLane(lane string, visible idset.Set, probes int64, rows int, weights map[int64]float64) error {
 	first, err := t.laneIDs(lane, nil, visible, 1)
 	if err != nil || len(first) == 0 {
 		return err

@@ -11,6 +11,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/capacity"
+	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/db"
 )
 
@@ -99,7 +100,7 @@ func TestDemandIsExactWhenJobsAreFew(t *testing.T) {
 				}
 				f.done(f.add(id, db.NewUpdate, `"name":"late"`))
 				f.inRound(id, 3, func(r *db.Round, claims []db.RunningAttempt) error {
-					return r.Finish(id, []db.EndedAttempt{{RunningAttempt: claims[0], Result: batch.Result{Outcome: batch.OutcomeLost}, EndedAt: f.now(), Retry: &db.Retry{Delay: time.Hour}}})
+					return r.Finish(id, []db.EndedAttempt{{RunningAttempt: claims[0], Result: lifecycle.Result{Outcome: batch.OutcomeLost}, EndedAt: f.now(), Retry: &db.Retry{Delay: time.Hour}}})
 				})
 				f.advance(time.Minute)
 				queues := f.demand()

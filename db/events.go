@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/idset"
 	"example.com/sheaf/batch/rules/lifecycle"
 )
 
@@ -29,12 +30,12 @@ type pendingEvent struct {
 	act            batch.Act
 	actor          Actor
 	jobIDs, detail string
-	entered        map[batch.JobState]batch.IDSet
+	entered        map[batch.JobState]idset.Set
 }
 
 func (b *batchRow) ensureEvent() *pendingEvent {
 	if b.event == nil {
-		b.event = &pendingEvent{act: batch.ActJobs, entered: map[batch.JobState]batch.IDSet{}}
+		b.event = &pendingEvent{act: batch.ActJobs, entered: map[batch.JobState]idset.Set{}}
 	}
 	return b.event
 }
@@ -49,12 +50,12 @@ func (b *batchRow) recordAction(actor Actor, act batch.Act, jobs batch.IDRange, 
 }
 
 // recordEntered notes jobs' new state. One that moves twice in a transaction shows in its last state only.
-func (b *batchRow) recordEntered(state batch.JobState, ids batch.IDSet) {
+func (b *batchRow) recordEntered(state batch.JobState, ids idset.Set) {
 	entered := b.ensureEvent().entered
 	for other, earlier := range entered {
 		entered[other] = earlier.Without(ids)
 	}
-	entered[state] = batch.NewIDSet(append(entered[state], ids...))
+	entered[state] = idset.New(append(entered[state], ids...))
 }
 
 // publishEvents records the batches' news, which must already have their serials, and wakes the driver

@@ -4,8 +4,8 @@ import (
 	"context"
 	"database/sql"
 
-	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/lifecycle"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 const (
@@ -53,7 +53,7 @@ func (d *DB) EndJob(ctx context.Context, batchID, jobID int64, succeeded bool) e
 			return err
 		}
 		if len(jobs) != 1 || jobs[0].State != lifecycle.Ready {
-			return batch.Invalidf("", "job %d is not Ready", jobID)
+			return validate.Invalidf("", "job %d is not Ready", jobID)
 		}
 		c := t.beginChange(b)
 		return firstError(

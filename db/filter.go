@@ -61,7 +61,7 @@ func (d *DB) FindJobs(ctx context.Context, batchID int64, q batch.JobFilter) (_ 
 	case !q.Recursive:
 		where += fmt.Sprintf(" AND group_id = %d", q.GroupID)
 	case q.GroupID != 0:
-		// With batch.MaxGroupDepth at 2, a group's children have none of their own.
+		// With jobgroup.MaxDepth at 2, a group's children have none of their own.
 		where += fmt.Sprintf(" AND (group_id = %d OR group_id IN (SELECT g.group_id FROM job_groups g WHERE g.batch_id = %d AND g.parent_id = %[1]d))", q.GroupID, batchID)
 	}
 	err = d.snapshot(ctx, func(t *tx) error {

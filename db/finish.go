@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/idset"
 	"example.com/sheaf/batch/rules/lifecycle"
 )
 
@@ -18,8 +19,8 @@ type EndedAttempt struct {
 	// ShapeID, if it is less than the job's, and otherwise 0.
 	RunningAttempt
 	LimitedShapeID int64
-	Result         batch.Result
-	Caveats        batch.Caveats
+	Result         lifecycle.Result
+	Caveats        lifecycle.Caveats
 	EndedAt        time.Time
 	Cost           float64
 	// Retry is nil if the result is the job's last. A cancel overrules it.
@@ -63,7 +64,7 @@ func (r *Round) Finish(batchID int64, endings []EndedAttempt) error {
 	for i := range endings {
 		byJob[endings[i].JobID], ids[i] = &endings[i], single(endings[i].JobID)
 	}
-	return b.eachJobRows(batchID, batch.NewIDSet(ids), func(jobs []jobRow) error {
+	return b.eachJobRows(batchID, idset.New(ids), func(jobs []jobRow) error {
 		jobs = slices.DeleteFunc(jobs, func(j jobRow) bool { return j.State.Shown() != batch.Running || j.attempts != byJob[j.id].Number })
 		records := make([]attemptRecord, len(jobs))
 		for i, j := range jobs {

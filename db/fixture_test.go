@@ -13,7 +13,10 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/decode"
+	"example.com/sheaf/batch/rules/idset"
 	"example.com/sheaf/batch/rules/plan"
+	"example.com/sheaf/batch/rules/sizing"
+	"example.com/sheaf/batch/rules/validate"
 	"example.com/sheaf/db"
 	"example.com/sheaf/db/dbtest"
 )
@@ -119,8 +122,8 @@ func key(batchID int64, name, content string) *db.Key {
 
 func (f *fixture) plan(body string) *plan.Plan {
 	f.t.Helper()
-	var faults batch.Faults
-	builder := plan.NewBuilder(plan.Rules{Limits: batch.DefaultLimits(), Pools: batch.DefaultPools()}, &faults)
+	var faults validate.Faults
+	builder := plan.NewBuilder(plan.Rules{Limits: batch.DefaultLimits(), Pools: sizing.DefaultPools()}, &faults)
 	f.ok(decode.Bunch([]byte(body), batch.DefaultLimits(), &faults, builder))
 	p := builder.Finish()
 	f.ok(faults.Err())
@@ -133,12 +136,12 @@ func (f *fixture) prepare(p *plan.Plan, target db.Target) (*db.Bunch, error) {
 	if err != nil {
 		return nil, err
 	}
-	var faults batch.Faults
+	var faults validate.Faults
 	p.Resolve(held, &faults)
 	l := p.Place(target.Start, &faults)
 	if l != nil && f.stepRows > 0 {
 		l.Steps = nil
-		for _, ids := range []batch.IDSet{l.Outside, {l.IDs}} {
+		for _, ids := range []idset.Set{l.Outside, {l.IDs}} {
 			for chunk := range ids.Chunks(f.stepRows) {
 				l.Steps = append(l.Steps, batch.IDRange{First: chunk[0].First, Last: chunk[len(chunk)-1].Last})
 			}
@@ -230,7 +233,7 @@ func (f *fixture) wantJobs(id int64, want string) {
 	f.t.Helper()
 	listed, _, err := f.Jobs(f.t.Context(), id, batch.JobQuery{Page: batch.Page{Limit: maxIDs}})
 	f.ok(err)
-	byState := map[batch.JobState]batch.IDSet{}
+	byState := map[batch.JobState]idset.Set{}
 	for _, j := range listed {
 		byState[j.State] = byState[j.State].Append(batch.IDRange{First: j.JobID, Last: j.JobID})
 	}

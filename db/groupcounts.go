@@ -129,7 +129,7 @@ func (d *DB) CancelGroup(ctx context.Context, batchID, groupID int64) (already b
 // cancelGroup has the driver stop the running jobs, and leaves those that wait to a chore.
 func (c *batchChange) cancelGroup(g *groupRow) error {
 	g.CancelRequested, c.needsBackgroundTask = true, true
-	// With batch.MaxGroupDepth at 2, a group's children have none of their own.
+	// With jobgroup.MaxDepth at 2, a group's children have none of their own.
 	for _, by := range []string{"group_id", "parent_id"} {
 		if err := c.exec("UPDATE job_groups SET cancelled = TRUE WHERE batch_id = ? AND "+by+" = ?", c.row.id, g.ID); err != nil {
 			return err

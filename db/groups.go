@@ -9,13 +9,15 @@ import (
 	"slices"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/idset"
+	"example.com/sheaf/batch/rules/jobgroup"
 	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/rules/plan"
 )
 
 // groupRow is a job group. It is visible once its update is committed.
 type groupRow struct {
-	batch.Group
+	jobgroup.Status
 	updateID             int64
 	depth                int
 	committed            bool
@@ -26,8 +28,8 @@ type groupRow struct {
 	endedAt              *int64
 }
 
-func (g *groupRow) status(b *batchRow) batch.Group {
-	status := g.Group
+func (g *groupRow) status(b *batchRow) jobgroup.Status {
+	status := g.Status
 	_, status.Attributes = g.labels.unpack()
 	status.BatchID, status.CancelRequested = b.id, g.CancelRequested || b.Cancelled
 	status.CreatedAt, status.EndedAt = timeOf(g.createdAt), optionalTime(g.endedAt)
@@ -52,7 +54,7 @@ func (t *tx) groupsByID(batchID int64, ids []int64) (map[int64]*groupRow, error)
 		}
 	}
 	found := map[int64]*groupRow{}
-	return found, eachIDFilter("group_id", batch.NewIDSet(wanted), func(condition string) error {
+	return found, eachIDFilter("group_id", idset.New(wanted), func(condition string) error {
 		rows, err := t.groupRows(batchID, primaryKey, condition)
 		for i := range rows {
 			found[rows[i].ID] = &rows[i]
@@ -90,9 +92,9 @@ func (t *tx) checkGroups(b placedBunch) error {
 	return err
 }
 
-func (u *updateRow) groupRow(g batch.NewGroup) *groupRow {
+func (u *updateRow) groupRow(g jobgroup.Spec) *groupRow {
 	return &groupRow{
-		Group:    batch.Group{ID: u.startGroup + g.ID - 1, ParentID: g.Parent.In(u.startGroup)},
+		Status:   jobgroup.Status{ID: u.startGroup + g.ID - 1, ParentID: g.Parent.In(u.startGroup)},
 		updateID: u.id, committed: u.state == lifecycle.UpdateCommitted, cancelAfterNFailures: g.CancelAfterNFailures, callback: g.Callback,
 		labels: labels{[]byte(g.Attributes["name"]), plan.PackAttributes(g.Attributes)},
 	}
@@ -105,7 +107,7 @@ func (g *groupRow) sameAs(other *groupRow) bool {
 }
 
 // insertGroups needs the batch's lock, so that no parent is cancelled meanwhile.
-func (t *tx) insertGroups(u *updateRow, groups []batch.NewGroup) error {
+func (t *tx) insertGroups(u *updateRow, groups []jobgroup.Spec) error {
 	parents := make([]int64, len(groups))
 	for i, g := range groups {
 		parents[i] = g.Parent.In(u.startGroup)
@@ -125,7 +127,7 @@ func (t *tx) insertGroups(u *updateRow, groups []batch.NewGroup) error {
 			return batch.Errorf(batch.CodeInvalid, "the parent of job group %d must have a lower id, and %d is not", g.ID, g.ParentID)
 		}
 		g.depth = known[g.ParentID].depth + 1
-		if g.depth > batch.MaxGroupDepth {
+		if g.depth > jobgroup.MaxDepth {
 			return ErrGroupTooDeep
 		}
 		known[g.ID] = g
@@ -135,10 +137,10 @@ func (t *tx) insertGroups(u *updateRow, groups []batch.NewGroup) error {
 }
 
 // ErrGroupTooDeep refuses a group below the lowest level.
-var ErrGroupTooDeep = batch.Errorf(batch.CodeInvalid, "job groups can be nested only %d levels below their batch", batch.MaxGroupDepth)
+var ErrGroupTooDeep = batch.Errorf(batch.CodeInvalid, "job groups can be nested only %d levels below their batch", jobgroup.MaxDepth)
 
 // AddGroups stages groups, whose ids rise by 1, in an open update. It reports whether the very same were stored before.
-func (d *DB) AddGroups(ctx context.Context, batchID, updateID int64, groups []batch.NewGroup) (replayed bool, err error) {
+func (d *DB) AddGroups(ctx context.Context, batchID, updateID int64, groups []jobgroup.Spec) (replayed bool, err error) {
 	err = d.write(ctx, func(t *tx) error {
 		if _, err := t.batch(batchID, exclusive); err != nil {
 			return err
@@ -156,7 +158,7 @@ func (d *DB) AddGroups(ctx context.Context, batchID, updateID int64, groups []ba
 		if err != nil {
 			return err
 		}
-		replayed = slices.EqualFunc(stored, groups, func(g groupRow, sent batch.NewGroup) bool { return g.sameAs(u.groupRow(sent)) })
+		replayed = slices.EqualFunc(stored, groups, func(g groupRow, sent jobgroup.Spec) bool { return g.sameAs(u.groupRow(sent)) })
 		switch closed := u.closed(); {
 		case replayed && u.state <= lifecycle.UpdateCommitted:
 			return nil
@@ -203,7 +205,7 @@ func (t *tx) committedGroup(b *batchRow, id int64) (*groupRow, error) {
 }
 
 // Group returns a committed group other than 0.
-func (d *DB) Group(ctx context.Context, batchID, groupID int64) (status batch.Group, err error) {
+func (d *DB) Group(ctx context.Context, batchID, groupID int64) (status jobgroup.Status, err error) {
 	err = d.read(ctx, func(t *tx) error {
 		b, err := t.batch(batchID, unlocked)
 		if err != nil {
@@ -219,8 +221,8 @@ func (d *DB) Group(ctx context.Context, batchID, groupID int64) (status batch.Gr
 }
 
 // Groups returns a page of the committed groups right below one, and whether more follow.
-func (d *DB) Groups(ctx context.Context, batchID, parentID int64, p batch.Page) (_ []batch.Group, more bool, err error) {
-	page := pager[batch.Group]{limit: p.Limit, entries: []batch.Group{}}
+func (d *DB) Groups(ctx context.Context, batchID, parentID int64, p batch.Page) (_ []jobgroup.Status, more bool, err error) {
+	page := pager[jobgroup.Status]{limit: p.Limit, entries: []jobgroup.Status{}}
 	err = d.snapshot(ctx, func(t *tx) error {
 		b, err := t.batch(batchID, unlocked)
 		if err == nil && parentID != 0 {

@@ -43,7 +43,7 @@ func (d *DB) History(ctx context.Context, batchID, n int64) (events []batch.Even
 type Failure struct {
 	JobID int64
 	Name  string
-	batch.Result
+	lifecycle.Result
 }
 
 // Failures returns up to limit of a batch's Failed jobs, and as many of those in Error.

@@ -7,7 +7,9 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/idset"
 	"example.com/sheaf/batch/rules/lifecycle"
+	"example.com/sheaf/batch/rules/sizing"
 )
 
 // SpecPlace is where a job's spec is stored.
@@ -35,7 +37,7 @@ type StoredJob struct {
 	Place    SpecPlace
 	Attempts []batch.Attempt
 	// Caveats are those of the latest attempt.
-	Caveats batch.Caveats
+	Caveats lifecycle.Caveats
 	// Waiting is nil once the job's command has started. It has no ParentIDs.
 	Waiting *batch.Waiting
 	// Lease is as it stood when the job was read.
@@ -130,7 +132,7 @@ func (d *DB) SpecPlace(ctx context.Context, c RunningAttempt) (place SpecPlace, 
 	return place, err
 }
 
-func (t *tx) attempts(batchID int64, j *jobRow, lease Lease) (all []batch.Attempt, caveats batch.Caveats, err error) {
+func (t *tx) attempts(batchID int64, j *jobRow, lease Lease) (all []batch.Attempt, caveats lifecycle.Caveats, err error) {
 	all = []batch.Attempt{}
 	if j.attempts == 0 {
 		return all, 0, nil
@@ -149,7 +151,7 @@ func (t *tx) attempts(batchID int64, j *jobRow, lease Lease) (all []batch.Attemp
 			}
 			a.Outcome, a.Message, a.StartedAt, a.EndedAt = outcomeOfCode[outcome], string(message), timeOf(startedAt), optionalTime(&endedAt)
 			a.ImageDigest = string(digest)
-			a.State = batch.Result{Outcome: a.Outcome, ExitCode: a.ExitCode}.State()
+			a.State = lifecycle.Result{Outcome: a.Outcome, ExitCode: a.ExitCode}.State()
 			all = append(all, a)
 			return nil
 		})
@@ -190,7 +192,7 @@ func (t *tx) waitOfAttempt(batchID int64, j *jobRow) (*batch.Waiting, error) {
 
 // whyWaiting gives the first thing that stands between a job and its start.
 func whyWaiting(b *batchRow, j *jobRow, lease Lease, paused bool) *batch.Waiting {
-	because := func(reason batch.Hindrance, format string, values ...any) *batch.Waiting {
+	because := func(reason batch.WaitReason, format string, values ...any) *batch.Waiting {
 		return &batch.Waiting{Reason: reason, Detail: fmt.Sprintf(format, values...)}
 	}
 	switch {
@@ -215,11 +217,11 @@ func whyWaiting(b *batchRow, j *jobRow, lease Lease, paused bool) *batch.Waiting
 		return because(batch.WaitingForMaxRunning, "the batch's max_running is %d, and %d of its jobs are running", *b.maxRunning, b.Counts.Running)
 	}
 	return because(batch.WaitingForCapacity, "it needs %s, and waits for room on the machine, in the pool %s or in its project's share of it, "+
-		"or behind a larger job that room is being kept for", lease.Machine.Limit(j.shape).Needs(), j.shape.Pool)
+		"or behind a larger job that room is being kept for", sizing.DescribeNeeds(lease.Machine.Limit(j.shape)), j.shape.Pool)
 }
 
 // Unended returns the first limit of the given jobs that have not ended.
-func (d *DB) Unended(ctx context.Context, batchID int64, ids batch.IDSet, limit int) (unended []int64, err error) {
+func (d *DB) Unended(ctx context.Context, batchID int64, ids idset.Set, limit int) (unended []int64, err error) {
 	err = d.read(ctx, func(t *tx) error {
 		return eachIDFilter("job_id", ids, func(condition string) error {
 			if len(unended) == limit {

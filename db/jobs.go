@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/idset"
 	"example.com/sheaf/batch/rules/lifecycle"
 )
 
@@ -37,7 +38,7 @@ func (t *tx) eachJob(batchID int64, condition string, values args, limit int, vi
 // Jobs returns a page of a batch's committed jobs, and whether more follow.
 func (d *DB) Jobs(ctx context.Context, batchID int64, q batch.JobQuery) (_ []batch.JobSummary, more bool, err error) {
 	page := pager[batch.JobSummary]{limit: q.Limit, entries: []batch.JobSummary{}}
-	err = d.readBatch(ctx, batchID, func(t *tx, b *batchRow, visible batch.IDSet) error {
+	err = d.readBatch(ctx, batchID, func(t *tx, b *batchRow, visible idset.Set) error {
 		visible = visible.Within(batch.IDRange{First: min(q.After, batch.MaxJobID) + 1, Last: batch.MaxJobID})
 		if len(q.States) > 0 {
 			ids, err := t.jobsInStates(b, visible, q)
@@ -59,7 +60,7 @@ func (d *DB) Jobs(ctx context.Context, batchID int64, q batch.JobQuery) (_ []bat
 
 // jobsInStates returns the first q.Limit+1 matching ids. The index orders a state's jobs by
 // priority first, so it merges the head of each priority's range.
-func (t *tx) jobsInStates(b *batchRow, among batch.IDSet, q batch.JobQuery) (first []int64, err error) {
+func (t *tx) jobsInStates(b *batchRow, among idset.Set, q batch.JobQuery) (first []int64, err error) {
 	search, values := searchFilter(q.Search)
 	for _, code := range lifecycle.StatesShownAs(q.States...) {
 		if *b.Counts.Of(code.Shown()) == 0 {
@@ -111,7 +112,7 @@ func (t *tx) eachPriority(batchID int64, code lifecycle.JobState, do func(lane s
 }
 
 // laneIDs returns the lowest ids in a lane, seeking past the staged rows that lie between among's ranges.
-func (t *tx) laneIDs(lane string, values args, among batch.IDSet, limit int) (ids []int64, err error) {
+func (t *tx) laneIDs(lane string, values args, among idset.Set, limit int) (ids []int64, err error) {
 	for _, r := range among {
 		found, err := column[int64](t, "SELECT job_id FROM jobs"+t.useIndex("jobs", "jobs_by_state")+" WHERE "+lane+" AND "+between("job_id", r)+
 			" ORDER BY job_id LIMIT ?", append(slices.Clip(values), limit-len(ids))...)

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/lifecycle"
+	"example.com/sheaf/batch/rules/sizing"
 )
 
 // Lease is the right to be the driver. Each new holder raises Epoch, which fences off the old.
@@ -18,15 +20,15 @@ type Lease struct {
 	TTL time.Duration
 	// Live is by this server's clock, so it serves to inform users and never to decide a takeover.
 	Live    bool
-	Caveats batch.Caveats
+	Caveats lifecycle.Caveats
 	// Machine is that of the latest holder's executor, so that every server can tell what jobs really get.
-	Machine *batch.Machine
+	Machine *sizing.Machine
 }
 
 // driverMachine is stored as JSON. It holds for one epoch, since an older server takes the lease without writing it.
 type driverMachine struct {
-	Epoch   int64          `json:"epoch"`
-	Machine *batch.Machine `json:"machine"`
+	Epoch   int64           `json:"epoch"`
+	Machine *sizing.Machine `json:"machine"`
 }
 
 // ErrNotLeader means that another server has taken the lease.
@@ -59,9 +61,9 @@ func (d *DB) Lease(ctx context.Context) (l Lease, err error) {
 // LeaseHolder describes the executor of a server that takes the lease.
 type LeaseHolder struct {
 	ID      string
-	Caveats batch.Caveats
+	Caveats lifecycle.Caveats
 	// Machine is the one machine that the executor fills, or nil if pools bound its capacity.
-	Machine *batch.Machine
+	Machine *sizing.Machine
 }
 
 // TakeLease takes the lease if it is still exactly as it was seen, and returns the new epoch.

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/idset"
 	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/rules/plan"
 )
@@ -65,7 +66,7 @@ type nameRun struct {
 }
 
 // scanNames reads the names of these jobs from their rows, and returns them in order of id.
-func (t *tx) scanNames(batchID int64, ids batch.IDSet) (runs []nameRun, err error) {
+func (t *tx) scanNames(batchID int64, ids idset.Set) (runs []nameRun, err error) {
 	var id int64
 	var name []byte
 	add := func() error {
@@ -108,7 +109,7 @@ func (t *tx) insertNameRuns(batchID int64, runs []nameRun) error {
 }
 
 // indexedIDs returns the jobs that the index covers.
-func (t *tx) indexedIDs(batchID int64) (batch.IDSet, error) {
+func (t *tx) indexedIDs(batchID int64) (idset.Set, error) {
 	var packed []byte
 	_, err := t.one("SELECT job_ids FROM name_indexes WHERE batch_id = ?", args{batchID}, &packed)
 	if err != nil {
@@ -123,7 +124,7 @@ func (t *tx) indexedIDs(batchID int64) (batch.IDSet, error) {
 
 // indexNames makes the index cover these jobs, in short transactions. Requests that do so at the
 // same time share the work, and what a failed one has done is kept.
-func (d *DB) indexNames(ctx context.Context, batchID int64, ids batch.IDSet) error {
+func (d *DB) indexNames(ctx context.Context, batchID int64, ids idset.Set) error {
 	for done := false; !done; {
 		err := d.write(ctx, func(t *tx) (err error) {
 			done, err = t.indexStep(batchID, ids)
@@ -138,7 +139,7 @@ func (d *DB) indexNames(ctx context.Context, batchID int64, ids batch.IDSet) err
 
 // indexStep indexes some of the jobs, and reports whether none is left. The batch's lock keeps out
 // a rename, a purge and other steps.
-func (t *tx) indexStep(batchID int64, ids batch.IDSet) (done bool, err error) {
+func (t *tx) indexStep(batchID int64, ids idset.Set) (done bool, err error) {
 	if _, err := t.batch(batchID, exclusive); err != nil {
 		return false, err
 	}
@@ -150,7 +151,7 @@ func (t *tx) indexStep(batchID int64, ids batch.IDSet) (done bool, err error) {
 	if len(rest) == 0 {
 		return true, nil
 	}
-	var step batch.IDSet
+	var step idset.Set
 	for step = range rest.Chunks(rowsRemovedPerStep) {
 		break
 	}
@@ -165,7 +166,7 @@ func (t *tx) indexStep(batchID int64, ids batch.IDSet) (done bool, err error) {
 	if len(indexed) == 0 {
 		statement = "INSERT INTO name_indexes (job_ids, batch_id) VALUES (?, ?)"
 	}
-	covered := batch.NewIDSet(slices.Concat(indexed, step))
+	covered := idset.New(slices.Concat(indexed, step))
 	return step.Len() == rest.Len(), t.exec(statement, plan.PackIDs(nil, covered, 0), batchID)
 }
 
@@ -175,7 +176,7 @@ func (t *tx) renameInIndex(batchID, jobID int64, name string) error {
 	if err != nil || !indexed.Contains(jobID) {
 		return err
 	}
-	job := batch.IDSet{single(jobID)}
+	job := idset.Set{single(jobID)}
 	before, err := t.scanNames(batchID, job)
 	if err != nil {
 		return err
@@ -201,7 +202,7 @@ func (t *tx) renameInIndex(batchID, jobID int64, name string) error {
 		if err != nil {
 			return err
 		}
-		for _, rest := range (batch.IDSet{runs[0].ids}).Without(job) {
+		for _, rest := range (idset.Set{runs[0].ids}).Without(job) {
 			added = append(added, nameRun{key, rest})
 		}
 	}
@@ -242,7 +243,7 @@ func (a *auditor) checkNames() error {
 }
 
 // liveIDs leaves out the jobs of discarded updates, whose rows may be partly removed.
-func (a *auditor) liveIDs() (batch.IDSet, error) {
+func (a *auditor) liveIDs() (idset.Set, error) {
 	open, err := a.updatesIn(a.BatchID, lifecycle.UpdateOpen)
 	if err != nil {
 		return nil, err
@@ -255,11 +256,11 @@ func (a *auditor) liveIDs() (batch.IDSet, error) {
 		}
 		live = append(live, a.whole.Within(u.ids())...)
 	}
-	return batch.NewIDSet(live), nil
+	return idset.New(live), nil
 }
 
 // mergeNameRuns returns what lies within ids as scanNames would: in order of id, with neighbours of one name joined.
-func mergeNameRuns(runs []nameRun, ids batch.IDSet) (merged []nameRun) {
+func mergeNameRuns(runs []nameRun, ids idset.Set) (merged []nameRun) {
 	slices.SortFunc(runs, func(a, b nameRun) int { return cmp.Compare(a.ids.First, b.ids.First) })
 	for _, run := range runs {
 		for _, part := range ids.Within(run.ids) {

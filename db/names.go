@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/idset"
 	"example.com/sheaf/batch/rules/plan"
 )
 
@@ -33,7 +34,7 @@ func (d *DB) FindNames(ctx context.Context, target Target, names []string) (*pla
 	// The second pass reads whatever has come during the indexing, so a busy batch cannot starve it.
 	for mayIndex := true; ; mayIndex = false {
 		var found *plan.Found
-		var unindexed batch.IDSet
+		var unindexed idset.Set
 		err := d.snapshot(ctx, func(t *tx) error {
 			indexed, err := t.indexedIDs(target.BatchID)
 			if err != nil {
@@ -59,7 +60,7 @@ func (d *DB) FindNames(ctx context.Context, target Target, names []string) (*pla
 	}
 }
 
-func (t *tx) findNames(target Target, wanted nameSet, usable, unindexed batch.IDSet) (*plan.Found, error) {
+func (t *tx) findNames(target Target, wanted nameSet, usable, unindexed idset.Set) (*plan.Found, error) {
 	runs, err := t.scanNames(target.BatchID, unindexed)
 	if err != nil {
 		return nil, err
@@ -86,7 +87,7 @@ func (t *tx) findNames(target Target, wanted nameSet, usable, unindexed batch.ID
 	}
 	found := &plan.Found{Searched: usable, ByName: make(map[string]plan.Bearers, len(ranges))}
 	for name, some := range ranges {
-		ids := batch.NewIDSet(some)
+		ids := idset.New(some)
 		found.ByName[name] = plan.Bearers{
 			Earlier: ids.Within(batch.IDRange{First: 1, Last: own.First - 1}),
 			Staged:  ids.Within(own),
@@ -98,7 +99,7 @@ func (t *tx) findNames(target Target, wanted nameSet, usable, unindexed batch.ID
 
 // requireSameNames returns ErrNamesChanged if any of the usable jobs has come since the bunch looked
 // its names up, and bears one of them.
-func (t *tx) requireSameNames(batchID int64, b *Bunch, usable batch.IDSet) error {
+func (t *tx) requireSameNames(batchID int64, b *Bunch, usable idset.Set) error {
 	runs, err := t.scanNames(batchID, usable.Without(b.Plan.Searched()))
 	if err != nil || len(runs) == 0 {
 		return err
@@ -136,7 +137,7 @@ func (t *tx) checkStagedNames(u *updateRow, b *Bunch) error {
 	if err != nil {
 		return err
 	}
-	others := staged.Without(batch.IDSet{b.Layout.IDs})
+	others := staged.Without(idset.Set{b.Layout.IDs})
 	if err := t.requireSameNames(u.batchID, b, others); err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/idset"
 	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/rules/outline"
 	"example.com/sheaf/batch/rules/plan"
@@ -18,7 +19,7 @@ const shortName = "SUBSTR(name, 1, 300)"
 func cutText(text []byte) string { return strings.ToValidUTF8(string(text), "") }
 
 // readBatch runs do on a snapshot of a batch, with the ids of its committed jobs.
-func (d *DB) readBatch(ctx context.Context, batchID int64, do func(*tx, *batchRow, batch.IDSet) error) error {
+func (d *DB) readBatch(ctx context.Context, batchID int64, do func(*tx, *batchRow, idset.Set) error) error {
 	return d.snapshot(ctx, func(t *tx) error {
 		b, err := t.batch(batchID, unlocked)
 		if err != nil {
@@ -34,15 +35,15 @@ func (d *DB) readBatch(ctx context.Context, batchID int64, do func(*tx, *batchRo
 
 // Outline folds a batch's graph, reading a bounded number of its rows.
 func (d *DB) Outline(ctx context.Context, batchID int64) (o *outline.Outline, err error) {
-	err = d.readBatch(ctx, batchID, func(t *tx, _ *batchRow, visible batch.IDSet) (err error) {
-		o, err = outline.Read(visible, func(ids batch.IDSet) ([]outline.Job, bool, error) { return t.linkedJobs(batchID, ids) })
+	err = d.readBatch(ctx, batchID, func(t *tx, _ *batchRow, visible idset.Set) (err error) {
+		o, err = outline.Read(visible, func(ids idset.Set) ([]outline.Job, bool, error) { return t.linkedJobs(batchID, ids) })
 		return err
 	})
 	return o, err
 }
 
 // linkedJobs is an outline.Source. Children may be staged.
-func (t *tx) linkedJobs(batchID int64, ids batch.IDSet) (jobs []outline.Job, whole bool, err error) {
+func (t *tx) linkedJobs(batchID int64, ids idset.Set) (jobs []outline.Job, whole bool, err error) {
 	var id int64
 	var name, packed []byte
 	children := map[int64][]batch.IDRange{}
@@ -72,14 +73,14 @@ func (t *tx) linkedJobs(batchID int64, ids batch.IDSet) (jobs []outline.Job, who
 			args{batchID, room}, args{&id, &packed}, func() error { room--; return addChildren() })
 	})
 	for i := range jobs {
-		jobs[i].Children = batch.NewIDSet(children[jobs[i].ID])
+		jobs[i].Children = idset.New(children[jobs[i].ID])
 	}
 	return jobs, room > 0, err
 }
 
 // Tally counts the jobs of each of an outline's nodes by state, reading a bounded number of rows.
 func (d *DB) Tally(ctx context.Context, batchID int64, o *outline.Outline) (tallies []outline.Tally, err error) {
-	err = d.readBatch(ctx, batchID, func(t *tx, b *batchRow, _ batch.IDSet) (err error) {
+	err = d.readBatch(ctx, batchID, func(t *tx, b *batchRow, _ idset.Set) (err error) {
 		tallies, err = o.Tally(b.Counts, stateReader{t, batchID, o.Rough})
 		return err
 	})
@@ -97,7 +98,7 @@ func (r stateReader) In(state batch.JobState, limit int) ([]outline.Seen, error)
 	return r.read(nil, r.t.selectInStates(r.columns(), r.batchID, lifecycle.StatesShownAs(state)...)+" LIMIT ?", limit)
 }
 
-func (r stateReader) Of(ids batch.IDSet) (seen []outline.Seen, err error) {
+func (r stateReader) Of(ids idset.Set) (seen []outline.Seen, err error) {
 	err = eachIDFilter("job_id", ids, func(condition string) (err error) {
 		seen, err = r.read(seen, "SELECT "+r.columns()+" FROM jobs"+r.t.useIndex("jobs", primaryKey)+" WHERE batch_id = ? AND "+condition, r.batchID)
 		return err
@@ -136,7 +137,7 @@ type Relatives struct {
 
 // Relatives reads up to limit of the given parents, and of the job's children.
 func (d *DB) Relatives(ctx context.Context, batchID, jobID int64, parentIDs []int64, limit int) (r Relatives, err error) {
-	err = d.readBatch(ctx, batchID, func(t *tx, _ *batchRow, visible batch.IDSet) error {
+	err = d.readBatch(ctx, batchID, func(t *tx, _ *batchRow, visible idset.Set) error {
 		jobs, whole, err := t.linkedJobs(batchID, visible.Within(single(jobID)))
 		if err != nil || len(jobs) == 0 {
 			return err

@@ -14,6 +14,8 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/decode"
+	"example.com/sheaf/batch/rules/idset"
+	"example.com/sheaf/batch/rules/validate"
 	app "example.com/sheaf/batch/server/apptest"
 	"example.com/sheaf/specstore"
 )
@@ -181,7 +183,7 @@ func (b modelBunch) json() string {
 }
 
 func (r *run) submission(key string, b modelBunch) app.Submission {
-	sub := app.Submission{Caller: r.caller, Key: key, Faults: new(batch.Faults)}
+	sub := app.Submission{Caller: r.caller, Key: key, Faults: new(validate.Faults)}
 	if b.specs != nil {
 		sub.Jobs = func(sink decode.Sink) error { return decode.Bunch([]byte(b.json()), r.s.Limits(), sub.Faults, sink) }
 	}
@@ -257,7 +259,7 @@ func (r *run) fill(t *rapid.T) {
 	}
 	u := open[upTo(t, int64(len(open)-1), "update")]
 	own := *cmp.Or(u.ownIDs, new(rapid.Bool().Draw(t, "own ids")))
-	var missing batch.IDSet
+	var missing idset.Set
 	for id := u.start; id < u.start+u.size || u.size < 0 && id <= m.lastID(u)+2; id++ {
 		if m.jobs[id] == nil {
 			missing = missing.Append(batch.IDRange{First: id, Last: id})

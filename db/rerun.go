@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/idset"
 	"example.com/sheaf/batch/rules/lifecycle"
 )
 
@@ -26,7 +27,7 @@ func (d *DB) Rerun(ctx context.Context, batchID int64, key *Key) (Receipt, error
 		if err != nil {
 			return none, err
 		}
-		again, credits = batch.NewIDSet(append(again, services...)), append(credits, serviceCredits...)
+		again, credits = idset.New(append(again, services...)), append(credits, serviceCredits...)
 		if err := c.countAgain(serviceCredits, again); err != nil {
 			return none, err
 		}
@@ -53,7 +54,7 @@ func (d *DB) Rerun(ctx context.Context, batchID int64, key *Key) (Receipt, error
 }
 
 // rerunSet returns the jobs to run again, and a credit for each edge between them.
-func (c *batchChange) rerunSet() (again batch.IDSet, credits []parentCompletion, err error) {
+func (c *batchChange) rerunSet() (again idset.Set, credits []parentCompletion, err error) {
 	var unsuccessful []batch.IDRange
 	var id int64
 	err = c.each(c.selectInStates("job_id", c.row.id, lifecycle.Failed, lifecycle.Errored, lifecycle.Cancelled, lifecycle.CancelledEarly, lifecycle.CancelledEarlyDue),
@@ -66,8 +67,8 @@ func (c *batchChange) rerunSet() (again batch.IDSet, credits []parentCompletion,
 			return nil
 		})
 	// A descendant has succeeded only if it is always_run or follows one, so there are few rounds.
-	for frontier := batch.NewIDSet(unsuccessful); len(frontier) > 0 && err == nil; {
-		again = batch.NewIDSet(append(again, frontier...))
+	for frontier := idset.New(unsuccessful); len(frontier) > 0 && err == nil; {
+		again = idset.New(append(again, frontier...))
 		known := len(credits)
 		err = c.eachJobRows(c.row.id, frontier, func(jobs []jobRow) (err error) {
 			credits, err = c.childCredits(credits, jobs)

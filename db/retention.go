@@ -6,6 +6,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/lifecycle"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 // pastRetention selects a project's batches that ended more than keep ago, as FROM and WHERE.
@@ -21,7 +22,7 @@ func (d *DB) CountPastRetention(ctx context.Context, project string, retention b
 	}
 	keep, err := retention.Parse()
 	if err != nil {
-		return 0, batch.Invalidf("/retention", "%v", err)
+		return 0, validate.Invalidf("/retention", "%v", err)
 	}
 	err = d.read(ctx, func(t *tx) error {
 		projectID, err := t.require("project", project)

@@ -9,6 +9,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/rollout"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 // Replacement is what a new spec means for a running service.
@@ -29,11 +30,11 @@ func (c *batchChange) beginRollout(j *jobRow, shape batch.Shape, alwaysRun bool,
 	case s.FinalResult != nil || j.State.IsStopping() || c.row.cancels(j):
 		return nil, wrongState("the service %d is stopping", j.id)
 	case shape.Instances == 0:
-		return nil, batch.Invalidf("/service", "is required, since the job is running as a service")
+		return nil, validate.Invalidf("/service", "is required, since the job is running as a service")
 	case shape.Pool != j.shape.Pool:
-		return nil, batch.Invalidf("/resources", "would move the service from the pool %s to %s, and a running service stays in its pool", j.shape.Pool, shape.Pool)
+		return nil, validate.Invalidf("/resources", "would move the service from the pool %s to %s, and a running service stays in its pool", j.shape.Pool, shape.Pool)
 	case alwaysRun != j.alwaysRun:
-		return nil, batch.Invalidf("/always_run", "must stay %t while the service runs", j.alwaysRun)
+		return nil, validate.Invalidf("/always_run", "must stay %t while the service runs", j.alwaysRun)
 	case s.Rollout != nil && s.Rollout.Progress().State.Active() && !r.Settings.Supersede:
 		return nil, batch.Errorf(batch.CodeRolloutActive, "job %d is in a rollout (%s); wait for it, abort it, or set service.rollout.supersede", j.id, s.Rollout.Progress().State)
 	}
@@ -94,7 +95,7 @@ func (s *ServiceState) checkRoomOnTheWay(next rollout.State, tooMuch func([]batc
 		if why := tooMuch(shapes); why == "" {
 			waiting = 0
 		} else if !next.GoesPast(i, waiting) {
-			return batch.Invalidf("/service/instances", "cannot change together with resources here; lower one in a rollout of its own, and then raise the other. On the way, old and new instances would %s", why)
+			return validate.Invalidf("/service/instances", "cannot change together with resources here; lower one in a rollout of its own, and then raise the other. On the way, old and new instances would %s", why)
 		}
 	}
 	return nil

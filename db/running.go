@@ -44,11 +44,11 @@ func (d *DB) AttemptKey(ctx context.Context) (string, error) {
 }
 
 // waitReasonOfCode is indexed by waits.reason.
-var waitReasonOfCode = []batch.Hindrance{0: batch.WaitingForCluster, 1: batch.WaitingForImage, 2: batch.WaitingForStore}
+var waitReasonOfCode = []batch.WaitReason{0: batch.WaitingForCluster, 1: batch.WaitingForImage, 2: batch.WaitingForStore}
 
 // SetWait says what a running attempt waits for, or with an empty detail that it no longer does.
 // The reason is WaitingForCluster, WaitingForImage or WaitingForStore.
-func (d *DB) SetWait(ctx context.Context, id lifecycle.AttemptID, reason batch.Hindrance, detail string) error {
+func (d *DB) SetWait(ctx context.Context, id lifecycle.AttemptID, reason batch.WaitReason, detail string) error {
 	return d.write(ctx, func(t *tx) error {
 		if _, err := t.batch(id.BatchID, shared); err != nil {
 			return err

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/idset"
 	"example.com/sheaf/batch/rules/lifecycle"
 )
 
@@ -23,7 +24,7 @@ func (c *batchChange) serve(j *jobRow) error {
 		func() error { return c.wakeDriver(c.row.id) })
 }
 
-func (c *batchChange) dependents(j jobRow) (batch.IDSet, error) {
+func (c *batchChange) dependents(j jobRow) (idset.Set, error) {
 	credits, err := c.childCredits(nil, []jobRow{j})
 	return creditedIDs(credits), err
 }
@@ -92,7 +93,7 @@ func (d *DB) ServiceDependents(ctx context.Context, claim RunningAttempt, last D
 
 // servicesToRerun returns the services that succeeded but are needed again by jobs in again, or by
 // each other, with a credit for each of their edges.
-func (c *batchChange) servicesToRerun(again batch.IDSet) (services batch.IDSet, credits []parentCompletion, err error) {
+func (c *batchChange) servicesToRerun(again idset.Set) (services idset.Set, credits []parentCompletion, err error) {
 	jobs, err := c.jobRows(c.row.id, primaryKey, fmt.Sprintf("j.job_id IN (SELECT s.job_id FROM services s WHERE s.batch_id = %d) ORDER BY j.job_id", c.row.id))
 	if err != nil {
 		return nil, nil, err
@@ -105,7 +106,7 @@ func (c *batchChange) servicesToRerun(again batch.IDSet) (services batch.IDSet, 
 		}
 		ids := creditedIDs(own)
 		if j.shape.Instances > 0 && !again.Contains(j.id) && ids.Without(again).Without(services).Len() < ids.Len() {
-			services, credits = batch.NewIDSet(append(services, single(j.id))), append(credits, own...)
+			services, credits = idset.New(append(services, single(j.id))), append(credits, own...)
 		}
 	}
 	return services, credits, nil
@@ -113,7 +114,7 @@ func (c *batchChange) servicesToRerun(again batch.IDSet) (services batch.IDSet, 
 
 // countAgain makes jobs that stay as they ended count their services as parents once more, since
 // those will tell all their children when they are ready.
-func (c *batchChange) countAgain(credits []parentCompletion, again batch.IDSet) error {
+func (c *batchChange) countAgain(credits []parentCompletion, again idset.Set) error {
 	parents := newCreditSweep(credits)
 	return c.eachJobRows(c.row.id, creditedIDs(credits).Without(again), func(jobs []jobRow) error {
 		return c.move(jobs, "", func(j *jobRow) lifecycle.Progress {

@@ -33,12 +33,12 @@ type ServiceState struct {
 	// Cost is that of the runs that have ended.
 	Cost float64 `json:"cost"`
 	// Caveats are the own caveats of all those runs.
-	Caveats batch.Caveats `json:"caveats,omitempty"`
+	Caveats lifecycle.Caveats `json:"caveats,omitempty"`
 	// FinalResult is set once the service is stopping, and is how it will end.
 	FinalResult *FinalResult `json:"verdict,omitempty"`
 }
 
-// FinalResult is a batch.Result as it is stored.
+// FinalResult is a lifecycle.Result as it is stored.
 type FinalResult struct {
 	Outcome  batch.Outcome `json:"outcome"`
 	ExitCode *int          `json:"exit_code,omitempty"`

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/idset"
 )
 
 const primaryKey = "PRIMARY"
@@ -109,7 +110,7 @@ func valueBytes(value any) int {
 
 // eachIDFilter calls do with conditions on column that between them select the set, in ascending
 // order. Each is a BETWEEN or an IN list, the two forms that both planners always turn into seeks.
-func eachIDFilter(column string, ids batch.IDSet, do func(condition string) error) error {
+func eachIDFilter(column string, ids idset.Set, do func(condition string) error) error {
 	const shortRange, longestList = 64, 2000
 	var list []int64
 	flush := func() error {

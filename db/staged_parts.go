@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/idset"
 	"example.com/sheaf/batch/rules/lifecycle"
 )
 
@@ -148,7 +149,7 @@ func (c *batchChange) attemptsWithStagedFiles(records []attemptRecord) (map[life
 	}
 	staging := map[lifecycle.AttemptID]bool{}
 	id := lifecycle.AttemptID{BatchID: c.row.id}
-	err := eachIDFilter("job_id", batch.NewIDSet(jobs), func(condition string) error {
+	err := eachIDFilter("job_id", idset.New(jobs), func(condition string) error {
 		query := "SELECT DISTINCT job_id, instance, attempt FROM staged_parts" + c.useIndex("staged_parts", "staged_parts_by_attempt") +
 			" WHERE batch_id = ? AND " + condition
 		return c.each(query, args{c.row.id}, args{&id.JobID, &id.Instance, &id.Number}, func() error {

@@ -5,8 +5,10 @@ import (
 	"slices"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/idset"
 	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/rules/plan"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 // Target is where a bunch would go if it were stored now.
@@ -59,7 +61,7 @@ func (target Target) OwnUpdate() bool { return target.update == nil }
 
 // Behind returns the target moved past these jobs, for a bunch whose ids the server gives. A job that
 // came after Aim may have taken the ids that it predicted, and must still be fit to be a parent.
-func (target Target) Behind(jobs batch.IDSet) Target {
+func (target Target) Behind(jobs idset.Set) Target {
 	if target.update != nil {
 		jobs = jobs.Within(target.update.ids())
 	}
@@ -87,7 +89,7 @@ func (t *tx) findRoom(u *updateRow, p *plan.Plan, maxIDs int64) (start int64, bl
 		return 0, nil, err
 	}
 	if u.source != idsUndecided && u.source != sourceOf(p) {
-		return 0, nil, batch.Invalidf(p.IDPointer(0), "must be on all jobs of an update or on none, and the jobs already in update %d differ from these", u.id)
+		return 0, nil, validate.Invalidf(p.IDPointer(0), "must be on all jobs of an update or on none, and the jobs already in update %d differ from these", u.id)
 	}
 	if p.FirstID != 0 {
 		blocker, err = t.checkOwnIDs(u, p, maxIDs)
@@ -99,7 +101,7 @@ func (t *tx) findRoom(u *updateRow, p *plan.Plan, maxIDs int64) (start int64, bl
 	}
 	switch last := start + p.Len - 1; {
 	case u.size != nil && last > u.ids().Last:
-		err = batch.Invalidf("", "update %d has room for %d more of its %d jobs, and this request has %d", u.id, u.ids().Last-start+1, *u.size, p.Len)
+		err = validate.Invalidf("", "update %d has room for %d more of its %d jobs, and this request has %d", u.id, u.ids().Last-start+1, *u.size, p.Len)
 	case last > maxIDs:
 		err = TooManyIDs("", maxIDs)
 	}
@@ -112,13 +114,13 @@ func (t *tx) checkOwnIDs(u *updateRow, p *plan.Plan, maxIDs int64) (*bunchRow, e
 	case u.size == nil && ids.Last > maxIDs:
 		return nil, TooManyIDs(p.IDPointer(max(0, maxIDs+1-ids.First)), maxIDs)
 	case room.Len() == 0:
-		return nil, batch.Invalidf(p.IDPointer(0), "is out of range: update %d reserved no ids", u.id)
+		return nil, validate.Invalidf(p.IDPointer(0), "is out of range: update %d reserved no ids", u.id)
 	case ids.First < room.First || ids.Last > room.Last:
 		outside := ids.First
 		if outside >= room.First {
 			outside = max(outside, room.Last+1)
 		}
-		return nil, batch.Invalidf(p.IDPointer(outside-ids.First), "id %d is out of range: update %d has the ids %s", outside, u.id, room)
+		return nil, validate.Invalidf(p.IDPointer(outside-ids.First), "id %d is out of range: update %d has the ids %s", outside, u.id, room)
 	}
 	other, err := t.lastBunchIn(u.batchID, ids)
 	if other == nil || other.state != bunchWhole {
@@ -155,12 +157,12 @@ func (t *tx) nextFreeIDs(u *updateRow, p *plan.Plan) (int64, *bunchRow, error) {
 			taken = append(taken, b.ids)
 		}
 	}
-	return chooseIDs(u, p, last, batch.NewIDSet(taken), vacated), nil, nil
+	return chooseIDs(u, p, last, idset.New(taken), vacated), nil, nil
 }
 
 // chooseIDs gives a retry the ids that it had. Another request takes vacated ids only if it fills
 // them exactly, and has no parent that could lie above them, or if there is no room anywhere else.
-func chooseIDs(u *updateRow, p *plan.Plan, last int64, taken batch.IDSet, vacated []bunchRow) int64 {
+func chooseIDs(u *updateRow, p *plan.Plan, last int64, taken idset.Set, vacated []bunchRow) int64 {
 	at := slices.IndexFunc(vacated, func(b bunchRow) bool { return b.holds(p) })
 	if at < 0 && !p.MayWaitOutside() {
 		at = slices.IndexFunc(vacated, func(b bunchRow) bool { return b.ids.Len() == p.Len })
@@ -168,7 +170,7 @@ func chooseIDs(u *updateRow, p *plan.Plan, last int64, taken batch.IDSet, vacate
 	if at >= 0 {
 		return vacated[at].ids.First
 	}
-	free := batch.IDSet{u.ids()}.Without(taken)
+	free := idset.Set{u.ids()}.Without(taken)
 	at = slices.IndexFunc(free, func(gap batch.IDRange) bool { return gap.Len() >= p.Len })
 	if at >= 0 && last+p.Len > u.ids().Last {
 		return free[at].First
@@ -177,7 +179,7 @@ func chooseIDs(u *updateRow, p *plan.Plan, last int64, taken batch.IDSet, vacate
 }
 
 // usableParents returns the jobs that a bunch at the target may wait for. known is as for stagedIDs.
-func (t *tx) usableParents(target Target, known batch.IDSet) (batch.IDSet, error) {
+func (t *tx) usableParents(target Target, known idset.Set) (idset.Set, error) {
 	b, err := t.batch(target.BatchID, unlocked)
 	if err != nil {
 		return nil, err
@@ -187,7 +189,7 @@ func (t *tx) usableParents(target Target, known batch.IDSet) (batch.IDSet, error
 		return visible, err
 	}
 	staged, err := t.stagedIDs(target.update, known)
-	return batch.NewIDSet(append(visible, staged...)), err
+	return idset.New(append(visible, staged...)), err
 }
 
 // CheckParents returns the error that a bunch which is committed at once would get for its parents.

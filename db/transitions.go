@@ -4,6 +4,8 @@ import (
 	"maps"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/idset"
+	"example.com/sheaf/batch/rules/jobgroup"
 	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/rules/plan"
 )
@@ -17,14 +19,14 @@ type batchChange struct {
 	groups  map[int64]groupCounts
 	// needsBackgroundTask is true if the change left jobs to cancel or to release.
 	needsBackgroundTask bool
-	visibleSet          batch.IDSet
+	visibleSet          idset.Set
 }
 
 func (t *tx) beginChange(b *batchRow) *batchChange {
 	return &batchChange{tx: t, row: b, tallies: tallies{}}
 }
 
-func (c *batchChange) visible() (_ batch.IDSet, err error) {
+func (c *batchChange) visible() (_ idset.Set, err error) {
 	if c.visibleSet == nil {
 		c.visibleSet, err = c.visibleIDs(c.row)
 	}
@@ -90,7 +92,7 @@ func (t *tx) jobRows(batchID int64, index, condition string) ([]jobRow, error) {
 }
 
 // eachJobRows loads the jobs with these ids, in order, a bounded number at a time.
-func (t *tx) eachJobRows(batchID int64, ids batch.IDSet, do func([]jobRow) error) error {
+func (t *tx) eachJobRows(batchID int64, ids idset.Set, do func([]jobRow) error) error {
 	for some := range ids.Chunks(20_000) {
 		var all []jobRow
 		err := eachIDFilter("j.job_id", some, func(condition string) error {
@@ -129,10 +131,10 @@ func (c *batchChange) move(jobs []jobRow, alsoSet string, next func(*jobRow) lif
 		groups[to] = append(groups[to], single(j.id))
 	}
 	for state, ids := range entered {
-		c.row.recordEntered(state, batch.NewIDSet(ids))
+		c.row.recordEntered(state, idset.New(ids))
 	}
 	for to, ids := range groups {
-		err := eachIDFilter("job_id", batch.NewIDSet(ids), func(condition string) error {
+		err := eachIDFilter("job_id", idset.New(ids), func(condition string) error {
 			return c.exec("UPDATE jobs"+c.useIndex("jobs", primaryKey)+" SET state = ?, n_pending_parents = ?, parent_failed = ?"+alsoSet+" WHERE batch_id = ? AND "+condition,
 				to.State, to.PendingParents, to.ParentFailed, c.row.id)
 		})
@@ -150,7 +152,7 @@ func (c *batchChange) addUp(j *jobRow, n int64) {
 }
 
 func (j *jobRow) bucket() plan.Bucket {
-	return plan.Bucket{Group: batch.GroupRef{ID: j.groupID}, Pool: j.shape.Pool}
+	return plan.Bucket{Group: jobgroup.Ref{ID: j.groupID}, Pool: j.shape.Pool}
 }
 
 // countNewInGroups counts jobs that are being committed.

@@ -5,7 +5,9 @@ import (
 	"fmt"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/jobgroup"
 	"example.com/sheaf/batch/rules/lifecycle"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 type updateRow struct {
@@ -108,7 +110,7 @@ func (t *tx) saveUpdate(u *updateRow) error {
 
 // TooManyIDs is the error for a request whose jobs would pass the limit on a batch's ids.
 func TooManyIDs(pointer string, limit int64) error {
-	return batch.Invalidf(pointer, "takes the batch past the limit of %d job ids; use another batch", limit)
+	return validate.Invalidf(pointer, "takes the batch past the limit of %d job ids; use another batch", limit)
 }
 
 // reserve gives the next ids to a new update, which the caller must store along with b.
@@ -146,7 +148,7 @@ func (d *DB) Update(ctx context.Context, batchID, updateID int64) (receipt Recei
 }
 
 // AppendGroups commits an update of job groups alone.
-func (d *DB) AppendGroups(ctx context.Context, batchID int64, groups []batch.NewGroup, maxIDs int64, key *Key) (receipt Receipt, err error) {
+func (d *DB) AppendGroups(ctx context.Context, batchID int64, groups []jobgroup.Spec, maxIDs int64, key *Key) (receipt Receipt, err error) {
 	err = d.write(ctx, func(t *tx) error {
 		b, err := t.batch(batchID, exclusive)
 		if err != nil {

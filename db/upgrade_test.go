@@ -8,6 +8,7 @@ import (
 	"github.com/pressly/goose/v3"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/sizing"
 	"example.com/sheaf/db"
 	"example.com/sheaf/db/dbtest"
 	schema "example.com/sheaf/sql"
@@ -91,10 +92,10 @@ func TestTheMachineOfAnEarlierDriverIsNotTakenForThePresentOnes(t *testing.T) {
 	each(t, func(t *testing.T, f *fixture) {
 		lease, err := f.Lease(t.Context())
 		f.ok(err)
-		f.done(f.TakeLease(t.Context(), lease, db.LeaseHolder{ID: "a", Machine: &batch.Machine{Mcpu: 2000, MemoryBytes: 5, GPUs: 1}}, time.Minute))
+		f.done(f.TakeLease(t.Context(), lease, db.LeaseHolder{ID: "a", Machine: &sizing.Machine{Mcpu: 2000, MemoryBytes: 5, GPUs: 1}}, time.Minute))
 		lease, err = f.Lease(t.Context())
 		f.ok(err)
-		f.equal("the machine", lease.Machine, &batch.Machine{Mcpu: 2000, MemoryBytes: 5, GPUs: 1})
+		f.equal("the machine", lease.Machine, &sizing.Machine{Mcpu: 2000, MemoryBytes: 5, GPUs: 1})
 
 		// A server of schema 1 takes the lease, and says nothing of its machine.
 		f.exec("UPDATE lease SET holder = 'b', epoch = epoch + 1")

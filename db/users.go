@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 // Caller is an authenticated user.
@@ -144,7 +145,7 @@ func (t *tx) createUser(user batch.NewUser) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	var faults batch.Faults
+	var faults validate.Faults
 	for i, name := range user.Projects {
 		projectID, err := t.idOf("projects", name)
 		if err != nil {
@@ -178,7 +179,7 @@ func (d *DB) ChangeUser(ctx context.Context, name string, change batch.UserChang
 		}
 		left, err := column[int64](t, administrators)
 		if err == nil && len(left) == 0 {
-			return batch.Invalidf("", "this would leave no administrator; make another one first")
+			return validate.Invalidf("", "this would leave no administrator; make another one first")
 		}
 		return err
 	})

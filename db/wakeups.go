@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/idset"
 	"example.com/sheaf/batch/rules/lifecycle"
 )
 
@@ -104,7 +105,7 @@ func (d *DB) EndBackoffs(ctx context.Context) error {
 			if _, err := t.anyBatch(batchID, exclusive); err != nil {
 				return err
 			}
-			err := eachIDFilter("job_id", batch.NewIDSet(append([]batch.IDRange(nil), ids...)), func(condition string) error {
+			err := eachIDFilter("job_id", idset.New(append([]batch.IDRange(nil), ids...)), func(condition string) error {
 				err := t.exec("UPDATE jobs"+t.useIndex("jobs", primaryKey)+" SET state = ? WHERE batch_id = ? AND state = ? AND since <= ? AND "+condition,
 					lifecycle.Ready, batchID, lifecycle.BackingOff, now)
 				if err != nil {

@@ -25,7 +25,7 @@ func (t *tx) insertWebhook(batchID, serial, groupID int64, payload []byte) error
 // Webhook is a callback to deliver.
 type Webhook struct {
 	BatchID, Serial int64
-	// Payload is a batch.Batch if GroupID is 0, and otherwise a batch.Group.
+	// Payload is a batch.Batch if GroupID is 0, and otherwise a jobgroup.Status.
 	GroupID     int64
 	ClientToken string
 	// Try counts from 1.

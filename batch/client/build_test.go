@@ -12,6 +12,7 @@ import (
 	"example.com/sheaf/batch/client"
 	"example.com/sheaf/batch/e2e/sheaftest"
 	"example.com/sheaf/batch/rules/decode"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 func TestTheBuildersSetEveryField(t *testing.T) {
@@ -30,9 +31,9 @@ func TestTheBuildersSetEveryField(t *testing.T) {
 		"watch": "0s", "max_instance_failures": 1, "max_failed_instances": -1, "rollback_on_failure": false, "ranges": [{"first": 0, "last": 1}],
 		"pulse_interval": "1m0s", "in_place": true, "supersede": true}}}`: job("s").Service(client.NewService().ReadyShell("ok").Rollout(rollout)),
 	} {
-		spec, faults := built.Spec(), new(batch.Faults)
+		spec, faults := built.Spec(), new(validate.Faults)
 		equal(t, "spec", string(got(json.Marshal(spec))(t)), string(got(json.Marshal(got(decode.Spec([]byte(want)))(t)))(t)))
-		new(batch.Checker).Check(&spec, faults)
+		new(validate.Checker).Check(&spec, faults)
 		must(t, faults.Err())
 	}
 	s := client.NewBatch("n").Key("k").Project("p").Attribute("a", "b").Priority(1).MaxRunning(2).CancelAfterNFailures(3).Callback("c").Reason("r").Submission()

@@ -7,7 +7,9 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/decode"
+	"example.com/sheaf/batch/rules/idset"
 	"example.com/sheaf/batch/rules/plan"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 // cutter cuts an ordered graph into bunches whose jobs have their ids. The same jobs always give
@@ -49,21 +51,21 @@ func (c *cutter) flush() error {
 
 // makeRoom starts a new bunch unless this one takes l, and holds all or none of each set of ids
 // that after_each names, since the server takes an array that lies in two requests for two arrays.
-func (c *cutter) makeRoom(l load, arrays []batch.IDSet) error {
+func (c *cutter) makeRoom(l load, arrays []idset.Set) error {
 	first := c.start + c.bunch.offset
-	straddles := func(ids batch.IDSet) bool { return ids[0].First < first && ids[len(ids)-1].Last >= first }
+	straddles := func(ids idset.Set) bool { return ids[0].First < first && ids[len(ids)-1].Last >= first }
 	if c.bunch.plus(l).within(c.usual) && !slices.ContainsFunc(arrays, straddles) {
 		return nil
 	}
 	return c.flush()
 }
 
-func (c *cutter) inEarlierBunch(named []batch.IDSet) bool {
-	return slices.ContainsFunc(named, func(ids batch.IDSet) bool { return ids[0].First < c.start+c.bunch.offset })
+func (c *cutter) inEarlierBunch(named []idset.Set) bool {
+	return slices.ContainsFunc(named, func(ids idset.Set) bool { return ids[0].First < c.start+c.bunch.offset })
 }
 
 // add puts a spec in a bunch. named has the ids of our jobs that it waits for by name.
-func (c *cutter) add(text []byte, p part, l load, named []batch.IDSet) error {
+func (c *cutter) add(text []byte, p part, l load, named []idset.Set) error {
 	l.specs, l.bytes = 1, int64(len(text))+1
 	if err := c.makeRoom(l, nil); err != nil {
 		return err
@@ -100,7 +102,7 @@ func (c *cutter) rewrite(index int32, id int64, only elements) error {
 		return err
 	}
 	count := int64(c.entries[index].count)
-	l := c.resolve(spec, count, new(batch.Faults))
+	l := c.resolve(spec, count, new(validate.Faults))
 	edges, p := l.edges(count), part{entry: index, element: wholeEntry, after: l.left}
 	if c.dry {
 		if i := slices.IndexFunc(l.given, func(ids batch.IDRange) bool { return ids.Last >= id }); i >= 0 {
@@ -169,8 +171,8 @@ func (c *cutter) expand(spec *batch.Spec, m members, l links, p part, only eleme
 
 func expandElement(template []byte, element plan.Element) ([]byte, error) {
 	isIndex := func(v batch.Var) bool { return v.Name == batch.ArrayIndexVar }
-	if element.Item != nil && slices.ContainsFunc(decode.Item(nil, element.Item, new(batch.Faults)), isIndex) {
-		return nil, batch.Invalidf("/"+batch.ArrayIndexVar, "is set by the server")
+	if element.Item != nil && slices.ContainsFunc(decode.Item(nil, element.Item, new(validate.Faults)), isIndex) {
+		return nil, validate.Invalidf("/"+batch.ArrayIndexVar, "is set by the server")
 	}
 	return plan.Expand(template, element)
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/idset"
 )
 
 // DryRun makes every check of [Client.Submit], stores nothing, and says what the jobs would get.
@@ -55,7 +56,7 @@ func (s *sender) dryRunInBunches(ctx context.Context) (batch.DryRun, error) {
 	if err != nil {
 		return batch.DryRun{}, err
 	}
-	sum := dryRunSum{DryRun: batch.DryRun{DryRun: true, StartJobID: start}, ids: map[batch.Shape]batch.IDSet{}}
+	sum := dryRunSum{DryRun: batch.DryRun{DryRun: true, StartJobID: start}, ids: map[batch.Shape]idset.Set{}}
 	if err := s.graph.checkStart(sum.StartJobID); err != nil {
 		return batch.DryRun{}, err
 	}
@@ -108,7 +109,7 @@ func (s *sender) findFaults(ctx context.Context) error {
 // dryRunSum adds up the dry runs of a submission's bunches.
 type dryRunSum struct {
 	batch.DryRun
-	ids     map[batch.Shape]batch.IDSet
+	ids     map[batch.Shape]idset.Set
 	bunches int
 }
 

@@ -14,6 +14,7 @@ import (
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/decode"
 	"example.com/sheaf/batch/rules/overlap"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 // graph is a submission's jobs. Their text is in the spool, and what stays in memory is a few dozen
@@ -63,7 +64,7 @@ func readGraph(ctx context.Context, jobs iter.Seq2[Job, error], progress func(re
 	if jobs == nil {
 		return g, nil
 	}
-	var checker batch.Checker
+	var checker validate.Checker
 	for job, err := range jobs {
 		err = cmp.Or(err, ctx.Err())
 		if err == nil {
@@ -81,7 +82,7 @@ func readGraph(ctx context.Context, jobs iter.Seq2[Job, error], progress func(re
 	return g, nil
 }
 
-func (g *graph) add(job Job, checker *batch.Checker) (err error) {
+func (g *graph) add(job Job, checker *validate.Checker) (err error) {
 	index, text := len(g.entries), bytes.TrimSpace(job.JSON)
 	if job.Spec != nil {
 		text, err = marshal(job.Spec)
@@ -93,7 +94,7 @@ func (g *graph) add(job Job, checker *batch.Checker) (err error) {
 	if spec == nil {
 		return g.fatal(Fault{index, job.Origin, "", err.Error()})
 	}
-	var faults batch.Faults
+	var faults validate.Faults
 	faults.Absorb(err)
 	checker.Check(spec, &faults)
 	g.checkID(spec.JobID, &faults)
@@ -135,7 +136,7 @@ func (g *graph) blame(index int, origin, pointer string, err error) {
 	}
 }
 
-func (g *graph) checkID(id *int64, faults *batch.Faults) {
+func (g *graph) checkID(id *int64, faults *validate.Faults) {
 	switch {
 	case len(g.entries) == 0 && id != nil:
 		g.ownStart = *id
@@ -173,7 +174,7 @@ func namesOf(spec *batch.Spec) iter.Seq2[string, int32] {
 			return
 		}
 		for i, item := range spec.Array.Items {
-			for _, v := range decode.Item(nil, item, new(batch.Faults)) {
+			for _, v := range decode.Item(nil, item, new(validate.Faults)) {
 				if v.Name == "name" && v.Value != "" && !yield(v.Value, int32(i)) {
 					return
 				}

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/idset"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 // mostRanges bounds the ranges that a name is turned into, since they count against a spec's size.
@@ -15,11 +17,11 @@ const mostRanges = 10_000
 type links struct {
 	// given is the spec's own parent_ids, and resolved what its names in after came to.
 	given    []batch.IDRange
-	resolved batch.IDSet
+	resolved idset.Set
 	// scattered has the ids of the names that are left to the server although their jobs are ours.
-	scattered []batch.IDSet
+	scattered []idset.Set
 	// each has the ids of our arrays that after_each names.
-	each []batch.IDSet
+	each []idset.Set
 	// foreign indexes the names in after that are not ours, and left all that go to the server.
 	foreign, left []int
 	// foreignEach indexes the names in after_each that are not ours.
@@ -33,10 +35,10 @@ type resolver struct {
 	// adding is true if the batch has jobs from before, which may bear any name.
 	adding bool
 	// shared remembers the names that many jobs bear.
-	shared map[int]batch.IDSet
+	shared map[int]idset.Set
 }
 
-func (r *resolver) idsNamed(name string) batch.IDSet {
+func (r *resolver) idsNamed(name string) idset.Set {
 	const many = 16
 	from, to := r.find(name)
 	if ids, known := r.shared[from]; known && from < to {
@@ -51,14 +53,14 @@ func (r *resolver) idsNamed(name string) batch.IDSet {
 		}
 		ranges = append(ranges, ids)
 	}
-	ids := batch.NewIDSet(ranges)
+	ids := idset.New(ranges)
 	if to-from > many {
 		r.shared[from] = slices.Clone(ids)
 	}
 	return ids
 }
 
-func (r *resolver) resolve(spec *batch.Spec, count int64, faults *batch.Faults) links {
+func (r *resolver) resolve(spec *batch.Spec, count int64, faults *validate.Faults) links {
 	l := links{given: spec.ParentIDs}
 	var resolved []batch.IDRange
 	for i, name := range references(spec) {
@@ -83,19 +85,19 @@ func (r *resolver) resolve(spec *batch.Spec, count int64, faults *batch.Faults) 
 			resolved = append(resolved, ids...)
 		}
 	}
-	l.resolved = batch.NewIDSet(resolved)
+	l.resolved = idset.New(resolved)
 	return l
 }
 
 // common is the parents of every element, as far as they are known here.
-func (l links) common() batch.IDSet {
-	return batch.NewIDSet(slices.Concat(l.given, l.resolved, slices.Concat(l.scattered...)))
+func (l links) common() idset.Set {
+	return idset.New(slices.Concat(l.given, l.resolved, slices.Concat(l.scattered...)))
 }
 
 // edges counts those of count elements, but not the ones that a name in the batch adds.
 func (l links) edges(count int64) int64 {
 	common := l.common()
-	return count*common.Len() + batch.NewIDSet(slices.Concat(l.each...)).Without(common).Len()
+	return count*common.Len() + idset.New(slices.Concat(l.each...)).Without(common).Len()
 }
 
 // members is a spec's fields, as text.
@@ -134,7 +136,7 @@ func (r *resolver) check() (edges int64, err error) {
 		if err != nil {
 			return 0, err
 		}
-		var faults batch.Faults
+		var faults validate.Faults
 		edges += r.resolve(spec, int64(e.count), &faults).edges(int64(e.count))
 		r.blame(index, string(record.origin), "", faults.Err())
 	}

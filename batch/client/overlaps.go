@@ -4,7 +4,9 @@ import (
 	"slices"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/idset"
 	"example.com/sheaf/batch/rules/overlap"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 // mostComparedSpecs bounds the memory that checkOverlaps takes.
@@ -43,14 +45,14 @@ func (r *resolver) checkOverlaps() error {
 
 func (r *resolver) overlapSpec(e entry, spec *batch.Spec) overlap.Spec {
 	first, count := r.start+int64(e.offset), int64(e.count)
-	links := r.resolve(spec, count, new(batch.Faults))
+	links := r.resolve(spec, count, new(validate.Faults))
 	var each []batch.IDRange
 	for _, ids := range links.each {
 		each = append(each, batch.IDRange{First: ids[0].First, Last: ids[0].First})
 	}
 	result := overlap.Spec{
 		IDs: batch.IDRange{First: first, Last: first + count - 1}, Name: spec.Label(),
-		Parents: slices.Clone(links.common()), EachParents: batch.NewIDSet(each),
+		Parents: slices.Clone(links.common()), EachParents: idset.New(each),
 	}
 	if !spec.IsFromHail() {
 		result.Files, result.KeepsFiles = overlap.FilesOf(spec), spec.KeepsScratchFiles()

@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/idset"
 )
 
 // outgrew reports whether err refuses a bunch for its size, and smaller ones may be taken. The server,
@@ -45,5 +46,5 @@ func (c cutter) deliver(b *bunch, send func(*bunch) error) error {
 
 // clone returns a resolver that another goroutine may use. What the two share is never written again.
 func (r *resolver) clone() *resolver {
-	return &resolver{graph: new(*r.graph), start: r.start, adding: r.adding, shared: map[int]batch.IDSet{}}
+	return &resolver{graph: new(*r.graph), start: r.start, adding: r.adding, shared: map[int]idset.Set{}}
 }

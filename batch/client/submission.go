@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/idset"
 )
 
 // Job is one spec of a Submission: a job or an array. It has either Spec or JSON, which may be
@@ -139,5 +140,5 @@ func (s *sender) report(sent int64) {
 }
 
 func (s *sender) resolver(start int64) *resolver {
-	return &resolver{graph: s.graph, start: start, adding: s.BatchID != 0, shared: map[int]batch.IDSet{}}
+	return &resolver{graph: s.graph, start: start, adding: s.BatchID != 0, shared: map[int]idset.Set{}}
 }

@@ -20,7 +20,7 @@ type Executor interface {
 	//
 	// If ctx ends first, Run stops the attempt: with a grace period, which Attempt.Abort cuts
 	// short. The outcome is then OutcomeCancelled, unless the attempt had already ended.
-	Run(ctx context.Context, a Attempt) batch.Result
+	Run(ctx context.Context, a Attempt) lifecycle.Result
 }
 
 // Cluster is the further contract of an executor whose attempts outlive the server.
@@ -54,7 +54,7 @@ type Info struct {
 	MostAttempts int64
 	// MaxArguments bounds a job's arguments plus three times its variables, as a sandbox may. 0 is no bound.
 	MaxArguments int
-	Caveats      batch.Caveats
+	Caveats      lifecycle.Caveats
 	// Cluster is nil if attempts end with the server.
 	Cluster Cluster
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/units"
 )
 
 // Document is a jobs file that fits in one request.
@@ -78,7 +79,7 @@ func ParseWithSheet(name string, format Format, text []byte, sheet *SheetFile) (
 		}
 		d.body, d.jobs = append(d.body, job.JSON...), append(d.jobs, Value{locate: job.locate})
 		if limit := batch.DefaultLimits().RequestBytes; int64(len(d.body)) > limit {
-			e := errorAt(job.Line(""), "the jobs up to here take more than %s as JSON; send them with sheaf submit", batch.FormatBytes(limit))
+			e := errorAt(job.Line(""), "the jobs up to here take more than %s as JSON; send them with sheaf submit", units.FormatBytes(limit))
 			e.Code = batch.CodeTooLarge
 			return nil, e
 		}

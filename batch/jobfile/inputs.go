@@ -9,7 +9,9 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/decode"
+	"example.com/sheaf/batch/rules/filecopy"
 	"example.com/sheaf/batch/rules/glob"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 // InputVarPrefix and an input's index name the variable that an array's items may get for its path.
@@ -42,7 +44,7 @@ func (in *Inputs) Rewrite(job Value) (Value, error) {
 	if err != nil {
 		return job, err
 	}
-	var faults batch.Faults
+	var faults validate.Faults
 	copies, elements := spec.InputFiles, elementsOf(spec, &faults)
 	for i := 0; i < len(copies) && faults.Len() == 0; i++ {
 		from, err := in.rewrite(copies[i], elements, InputVarPrefix+strconv.Itoa(i))
@@ -71,7 +73,7 @@ type elements struct {
 	changed bool
 }
 
-func elementsOf(spec *batch.Spec, faults *batch.Faults) *elements {
+func elementsOf(spec *batch.Spec, faults *validate.Faults) *elements {
 	if spec.Array == nil {
 		return nil
 	}
@@ -79,7 +81,7 @@ func elementsOf(spec *batch.Spec, faults *batch.Faults) *elements {
 	count := min(max(spec.Array.Len(), 0), batch.DefaultLimits().IDsPerBatch)
 	e := &elements{env: valuesOf(spec.Env), items: make([]map[string]string, count)}
 	for i, raw := range spec.Array.Items[:min(len(spec.Array.Items), len(e.items))] {
-		var own batch.Faults
+		var own validate.Faults
 		e.items[i] = valuesOf(decode.Item(nil, raw, &own))
 		faults.Merge("/array/items/"+strconv.Itoa(i), &own)
 	}
@@ -96,7 +98,7 @@ func valuesOf(vars []batch.Var) map[string]string {
 
 // expand does for one element what the server will do, so that both refuse and skip the same copies.
 func (e *elements) expand(input batch.FileCopy, index int) (from string, skipped bool, _ error) {
-	expanded, skipped, fault := input.Expand(batch.ElementVariables(index, e.items[index], e.env))
+	expanded, skipped, fault := filecopy.Expand(input, filecopy.ElementVariables(index, e.items[index], e.env))
 	switch {
 	case fault == nil:
 		return expanded.From, skipped, nil
@@ -108,7 +110,7 @@ func (e *elements) expand(input batch.FileCopy, index int) (from string, skipped
 
 // expandText is expand for a text that has only variables which the element is known to have.
 func (e *elements) expandText(text string, index int) string {
-	expanded, _, _ := batch.FileCopy{From: text}.Expand(batch.ElementVariables(index, e.items[index], e.env))
+	expanded, _, _ := filecopy.Expand(batch.FileCopy{From: text}, filecopy.ElementVariables(index, e.items[index], e.env))
 	return expanded.From
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/directive"
+	"example.com/sheaf/batch/rules/units"
 )
 
 // sbatchRequest is what a script's #SBATCH directives ask for, with the meanings that sbatch(1) gives them.
@@ -180,7 +181,7 @@ func (r *sbatchRequest) setStorage(value string) error {
 }
 
 func quantityOf(bytes int64) batch.Quantity {
-	return batch.Quantity(batch.FormatBytes(bytes))
+	return batch.Quantity(units.FormatBytes(bytes))
 }
 
 var slurmSize = regexp.MustCompile(`^(\d+)(?:([KMGT])B?)?$`)

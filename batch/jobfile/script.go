@@ -10,6 +10,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/directive"
+	"example.com/sheaf/batch/rules/units"
 )
 
 // script is a file that is one job.
@@ -29,7 +30,7 @@ func (f *File) openScript(name string, r io.Reader) error {
 		return err
 	}
 	if int64(len(content)) > limit {
-		return errorAt(1, "this script is longer than %s; give its data as an input file", batch.FormatBytes(limit))
+		return errorAt(1, "this script is longer than %s; give its data as an input file", units.FormatBytes(limit))
 	}
 	s, err := parseScript(string(content))
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/jobfile"
 	"example.com/sheaf/batch/rules/decode"
+	"example.com/sheaf/batch/rules/sizing"
 )
 
 func specsOf(name string, format jobfile.Format, text string, fields jobfile.Fields) ([]*batch.Spec, error) {
@@ -161,7 +162,7 @@ func TestFlagsWinOverDirectivesAndTheVariablesFollow(t *testing.T) {
 	}
 	spec := scriptJob(t, "", text, jobfile.Fields{CPU: "4", Array: indexes, Env: batch.Env{{Name: "SLURM_SUBMIT_DIR", Value: "/a"}}})
 	var env []string
-	for _, v := range append(spec.Env, spec.SlurmVars(batch.Shape{CoresMcpu: 4000, MemoryBytes: 4 << 30})...) {
+	for _, v := range append(spec.Env, sizing.SlurmVars(spec, batch.Shape{CoresMcpu: 4000, MemoryBytes: 4 << 30})...) {
 		env = append(env, fmt.Sprintf("%s=%s", strings.TrimPrefix(v.Name, "SLURM_"), v.Value))
 	}
 	slices.Sort(env)
@@ -184,7 +185,7 @@ func TestAScriptMayReadAVariableWhoseAbsenceItAllowsFor(t *testing.T) {
 func TestASizeVariableThatTheUserGivesIsKept(t *testing.T) {
 	spec := scriptJob(t, "", "#!/bin/sh\n#SBATCH -c 2\ntrue\n", jobfile.Fields{})
 	spec.Env = batch.Env{{Name: "SLURM_CPUS_PER_TASK", Value: "7"}}
-	if got := spec.SlurmVars(batch.Shape{CoresMcpu: 2000}); len(got) != 0 {
+	if got := sizing.SlurmVars(spec, batch.Shape{CoresMcpu: 2000}); len(got) != 0 {
 		t.Errorf("got %v", got)
 	}
 }

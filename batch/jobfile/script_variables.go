@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/sizing"
 )
 
 // A script that was written for a scheduler reads that scheduler's variables. Under its own "#!" line
@@ -74,14 +75,14 @@ func (f *mentionFinder) scan(line string, number int) {
 
 // askForSize has the server set one of Slurm's variables for the job's size, at each attempt.
 func askForSize(spec *batch.Spec, name string) {
-	names := strings.Fields(spec.Annotations[batch.SlurmAnnotation])
+	names := strings.Fields(spec.Annotations[sizing.SlurmAnnotation])
 	if slices.Contains(names, name) {
 		return
 	}
 	if spec.Annotations == nil {
 		spec.Annotations = map[string]string{}
 	}
-	spec.Annotations[batch.SlurmAnnotation] = strings.Join(append(names, name), " ")
+	spec.Annotations[sizing.SlurmAnnotation] = strings.Join(append(names, name), " ")
 }
 
 // knownVariables are those of Slurm's whose values are known at submission.
@@ -109,7 +110,7 @@ func (s *script) provideVariables(spec *batch.Spec, fields Fields) error {
 		_, isSet := variable(spec, name)
 		switch {
 		case isSet:
-		case batch.IsSlurmSize(name):
+		case sizing.IsSlurmSize(name):
 			askForSize(spec, name)
 		case known[name] != "":
 			setVariable(spec, name, known[name])

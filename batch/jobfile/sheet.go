@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/units"
 )
 
 // Sheet is a sample sheet: an array's element for each row, and a variable for each column.
@@ -107,7 +108,7 @@ func (t table) read(used usage, maxBytes int) (*Sheet, error) {
 		s.add(r)
 		if len(s.array) > maxBytes {
 			return nil, errorAt(r.line, "the rows up to here take more than %s as JSON; split the sheet",
-				batch.FormatBytes(int64(maxBytes)))
+				units.FormatBytes(int64(maxBytes)))
 		}
 	}
 	s.array = append(s.array, "]}"...)

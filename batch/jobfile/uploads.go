@@ -11,7 +11,7 @@ import (
 	"strings"
 	"syscall"
 
-	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/filecopy"
 	"example.com/sheaf/batch/rules/glob"
 )
 
@@ -211,7 +211,7 @@ func (in *Inputs) walkFolder(source, target string, parents []fs.FileInfo) (file
 
 // addFile tries the file now, so that no batch is left open for want of it.
 func (in *Inputs) addFile(u Upload) error {
-	if err := batch.CheckFilePath(u.Path); err != nil {
+	if err := filecopy.CheckFilePath(u.Path); err != nil {
 		return err
 	}
 	file, err := os.Open(u.Source)

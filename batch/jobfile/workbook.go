@@ -11,6 +11,7 @@ import (
 	"github.com/xuri/excelize/v2"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/units"
 )
 
 // maxWorkbookBytes bounds a workbook's unpacked size, which may be a thousand times that of its file.
@@ -77,7 +78,7 @@ func errDamaged(cause any) error {
 
 func errTooLarge(maxBytes int) error {
 	return errorAt(1, `this workbook takes more than %s when it is unpacked; save its samples as "CSV UTF-8"`,
-		batch.FormatBytes(int64(maxBytes)))
+		units.FormatBytes(int64(maxBytes)))
 }
 
 // workbook is an open .xlsx file.

@@ -16,6 +16,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor/local"
+	"example.com/sheaf/batch/rules/units"
 	"example.com/sheaf/batch/server/internal/app"
 	"example.com/sheaf/batch/server/internal/driver"
 	"example.com/sheaf/batch/server/internal/httpx"
@@ -193,7 +194,7 @@ func (c *config) check() error {
 		return fmt.Errorf("executor.secrets_dir must be an absolute path, not %s", batch.Quote(c.local.SecretsDir))
 	case c.service.InFlightBytes/2 < limits.RequestBytes:
 		return fmt.Errorf("limits.in_flight_bytes (%s) must be at least twice limits.request_bytes (%s)",
-			batch.FormatBytes(c.service.InFlightBytes), batch.FormatBytes(limits.RequestBytes))
+			units.FormatBytes(c.service.InFlightBytes), units.FormatBytes(limits.RequestBytes))
 	}
 	for _, name := range c.local.PassEnv {
 		// These would match no variable, and jobs would go without it in silence.

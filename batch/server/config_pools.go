@@ -14,6 +14,9 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/sizing"
+	"example.com/sheaf/batch/rules/units"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 type poolFile struct {
@@ -76,11 +79,11 @@ func (p *plainNumber) UnmarshalYAML(node *yaml.Node) error {
 var poolNamePattern = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`)
 
 // readPools takes what a pool leaves out from the default pool of its name, or else from the first.
-func readPools(files []poolFile) (pools batch.Pools, _ error) {
+func readPools(files []poolFile) (pools sizing.Pools, _ error) {
 	if len(files) == 0 {
 		return nil, errors.New("pools is empty; leave it out to get the default pools")
 	}
-	defaults := batch.DefaultPools()
+	defaults := sizing.DefaultPools()
 	for i, f := range files {
 		named := func(p batch.Pool) bool { return p.Name == f.Name }
 		base := defaults[0]
@@ -101,8 +104,8 @@ func readPools(files []poolFile) (pools batch.Pools, _ error) {
 			return nil, fmt.Errorf("two pools are named %s", p.Name)
 		case p.Cores > 4096 || p.MemoryPerCore > 1<<40 || p.MemoryPerCore < 1e6:
 			return nil, fmt.Errorf("the pool %s can have at most 4096 cores, each with 1M to 1Ti of memory", p.Name)
-		case p.MemoryClass != "" && !slices.Contains(batch.MemoryClasses, p.MemoryClass):
-			return nil, fmt.Errorf("the pool %s: memory_class must be one of %s", p.Name, strings.Join(batch.MemoryClasses, ", "))
+		case p.MemoryClass != "" && !slices.Contains(sizing.MemoryClasses, p.MemoryClass):
+			return nil, fmt.Errorf("the pool %s: memory_class must be one of %s", p.Name, strings.Join(sizing.MemoryClasses, ", "))
 		case p.Projects != nil && len(p.Projects) == 0:
 			return nil, fmt.Errorf("the pool %s: projects is empty; leave it out to open the pool to all", p.Name)
 		}
@@ -141,7 +144,7 @@ func checkScaling(p batch.Pool) error {
 }
 
 // checkCompensation refuses a setting that would do nothing, in silence.
-func checkCompensation(pools batch.Pools) error {
+func checkCompensation(pools sizing.Pools) error {
 	for _, p := range pools {
 		twin := func(o batch.Pool) bool {
 			return o.Preemptible && o.Cores == p.Cores && o.MemoryPerCore == p.MemoryPerCore && o.StorageBytes == p.StorageBytes && o.GPU == p.GPU
@@ -158,24 +161,24 @@ func readShares(files map[string]shareFile, p batch.Pool) (map[string]batch.Shar
 		return nil, nil
 	}
 	shares, most := map[string]batch.Share{}, p.Scaling.MaxWorkers*p.Cores*1000
-	tooMuch := fmt.Sprintf("more than the pool's %s cores (max_workers times cores)", batch.FormatCores(most))
+	tooMuch := fmt.Sprintf("more than the pool's %s cores (max_workers times cores)", units.FormatCores(most))
 	var reserved int64
 	for _, project := range slices.Sorted(maps.Keys(files)) {
 		f := files[project]
 		s := batch.Share{ReservedMcpu: int64(f.Reservation), LimitMcpu: int64(*cmp.Or(f.Limit, new(millicores))),
 			Weight: float64(*cmp.Or(f.Share, new(plainNumber(1)))), Static: f.Static}
-		var faults batch.Faults
-		batch.CheckFields(&batch.NewProject{Name: project}, &faults)
+		var faults validate.Faults
+		validate.Tags(&batch.NewProject{Name: project}, &faults)
 		var problem string
 		switch {
 		case faults.Len() > 0:
 			problem = "no project can have that name"
-		case !p.OpenTo(project):
+		case !sizing.IsOpenTo(p, project):
 			problem = "it is not among the pool's projects"
 		case f.Limit != nil && s.LimitMcpu == 0:
 			problem = "limit is 0; leave it out for no limit, or keep the project out with the pool's projects"
 		case f.Limit != nil && s.ReservedMcpu > s.LimitMcpu:
-			problem = fmt.Sprintf("reservation (%s) is more than limit (%s)", batch.FormatCores(s.ReservedMcpu), batch.FormatCores(s.LimitMcpu))
+			problem = fmt.Sprintf("reservation (%s) is more than limit (%s)", units.FormatCores(s.ReservedMcpu), units.FormatCores(s.LimitMcpu))
 		case s.Static && s.ReservedMcpu == 0:
 			problem = "static needs a reservation"
 		case most == 0:

@@ -8,6 +8,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/e2e/sheaftest"
+	"example.com/sheaf/batch/rules/sizing"
 )
 
 func TestPoolScalingAndShares(t *testing.T) {
@@ -28,12 +29,12 @@ pools:
   - {name: spot, preemptible: true, max_workers: , inertia: , overhead: , shares: {}}
   - {name: closed, max_workers: 0, shares: {lab: {reservation: 4, limit: 8}}}
 `).service.Pools
-	closed := batch.DefaultScaling()
+	closed := sizing.DefaultScaling()
 	closed.MaxWorkers = 0
 	for i, want := range []batch.Pool{
 		{Scaling: batch.Scaling{MinWorkers: 2, MaxWorkers: 20, TargetTime: 5 * time.Minute, Compensation: 0.5}, Shares: map[string]batch.Share{
 			"lab": {ReservedMcpu: 20_000, LimitMcpu: 100_500, Weight: 3, Static: true}, "2024": {ReservedMcpu: 500}, "Web": {Weight: 1}, "plain": {Weight: 1}}},
-		{Scaling: batch.DefaultScaling()},
+		{Scaling: sizing.DefaultScaling()},
 		{Scaling: closed, Shares: map[string]batch.Share{"lab": {ReservedMcpu: 4000, LimitMcpu: 8000, Weight: 1}}},
 	} {
 		if got := pools[i]; got.Scaling != want.Scaling || !reflect.DeepEqual(got.Shares, want.Shares) {

@@ -13,6 +13,7 @@ import (
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/e2e/sheaftest"
 	"example.com/sheaf/batch/executor/local"
+	"example.com/sheaf/batch/rules/sizing"
 	"example.com/sheaf/batch/server/internal/driver"
 )
 
@@ -45,8 +46,8 @@ func TestEachConfigKeySetsItsOwnSetting(t *testing.T) {
 		LogBytes: 8 << 20, FileBytes: 9e9}
 	s.InFlightBytes, s.AdmissionWait = 4<<20, 2*time.Second
 	s.HousekeepingInterval, s.UpdateExpiry, s.SweepInterval, s.BackupWindow = 500*time.Millisecond, 90*time.Minute, 5*time.Hour, 48*time.Hour
-	s.Pools = batch.Pools{{Name: "a-1", Cores: 2, MemoryPerCore: 3 << 29, StorageBytes: 1e10, GPU: 4, Preemptible: true,
-		MemoryClass: "lowmem", Image: "alpine", Projects: []string{"x", "y"}, PricePerCoreHour: 0.04, Scaling: batch.DefaultScaling()}}
+	s.Pools = sizing.Pools{{Name: "a-1", Cores: 2, MemoryPerCore: 3 << 29, StorageBytes: 1e10, GPU: 4, Preemptible: true,
+		MemoryClass: "lowmem", Image: "alpine", Projects: []string{"x", "y"}, PricePerCoreHour: 0.04, Scaling: sizing.DefaultScaling()}}
 	s.CallbackBackoff, s.PlanInterval = 7*time.Second, 9*time.Second
 	s.Callbacks.Allow = []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8"), netip.MustParsePrefix("::1/128")}
 	want.driver = driver.Config{Pools: s.Pools, Lease: 20 * time.Second, Poll: 30 * time.Millisecond, Backoff: 4 * time.Second,
@@ -71,11 +72,11 @@ pools:
 }
 
 func TestPoolInheritsFromTheDefaultOfItsName(t *testing.T) {
-	want, defaults := mustParse(t, ""), batch.DefaultPools()
+	want, defaults := mustParse(t, ""), sizing.DefaultPools()
 	highmem, other := defaults[1], defaults[0]
 	highmem.Cores = 64
 	other.Name, other.MemoryClass = "other", ""
-	want.service.Pools = batch.Pools{highmem, other}
+	want.service.Pools = sizing.Pools{highmem, other}
 	want.driver.Pools, want.hasOwnPools = want.service.Pools, true
 	wantConfig(t, "pools: [{name: highmem, cores: 64}, {name: other}]", want)
 }

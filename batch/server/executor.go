@@ -14,6 +14,7 @@ import (
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
 	"example.com/sheaf/batch/executor/local"
+	"example.com/sheaf/batch/rules/sizing"
 	"example.com/sheaf/batch/server/internal/app"
 )
 
@@ -64,7 +65,7 @@ func (o Options) openLocal(c *config, log *slog.Logger) (*local.Executor, error)
 		return nil, fmt.Errorf("the local executor: %w; with --executor none, jobs are accepted and not run", err)
 	}
 	if !c.hasOwnPools {
-		pools := batch.MachinePools(*localExecutor.Info().Machine(), diskSize(c.local.Dir))
+		pools := sizing.MachinePools(*localExecutor.Info().Machine(), diskSize(c.local.Dir))
 		c.service.Pools = pools
 		c.driver.Pools = pools
 	}

@@ -20,6 +20,7 @@ import (
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
 	"example.com/sheaf/batch/executor/kube"
+	"example.com/sheaf/batch/rules/sizing"
 	"example.com/sheaf/batch/server/internal/app"
 )
 
@@ -80,7 +81,7 @@ func oneOf[T ~string](faults *settingFaults, key string, value T, allowed ...T) 
 }
 
 // check refuses a section that does not go with the pools. It is called whatever the executor.
-func (f kubernetesFile) check(pools batch.Pools) error {
+func (f kubernetesFile) check(pools sizing.Pools) error {
 	var faults settingFaults
 	kubernetesProject{f.Namespace, f.ServiceAccount}.check("", &faults)
 	for _, name := range slices.Sorted(maps.Keys(f.Projects)) {

@@ -8,6 +8,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/rules/lifecycle"
 	sheafserver "example.com/sheaf/batch/server"
 )
 
@@ -26,8 +27,8 @@ func (e instantExecutor) Info() executor.Info {
 	return executor.Info{ID: "instant", Mcpu: e.cores * 1000, MemoryBytes: e.cores << 32}
 }
 
-func (instantExecutor) Run(context.Context, executor.Attempt) batch.Result {
-	return batch.Result{Outcome: batch.OutcomeExited, ExitCode: new(0)}
+func (instantExecutor) Run(context.Context, executor.Attempt) lifecycle.Result {
+	return lifecycle.Result{Outcome: batch.OutcomeExited, ExitCode: new(0)}
 }
 
 // becomeInstantServer returns only if this process was not started as one.

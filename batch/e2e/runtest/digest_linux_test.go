@@ -11,6 +11,7 @@ import (
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/e2e/sheaftest"
 	"example.com/sheaf/batch/executor/local/image/imagetest"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 func TestStatusAndTheJobsPageShowTheDigest(t *testing.T) {
@@ -19,7 +20,7 @@ func TestStatusAndTheJobsPageShowTheDigest(t *testing.T) {
 		env.Vars["DOCKER_CONFIG"] = imagetest.DockerConfig(t)
 		server := serve(t, env, "")
 		c := server.Admin()
-		require(t, c, batch.NoSandbox, "bubblewrap")
+		require(t, c, lifecycle.NoSandbox, "bubblewrap")
 		c.Finish(submit(t, c, object{"image": python.Name, "command": "python --version"}), batch.StateSuccess)
 
 		env.Vars["SHEAF_LISTEN"] = strings.TrimPrefix(server.URL(), "http://")

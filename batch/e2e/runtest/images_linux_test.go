@@ -8,6 +8,7 @@ import (
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/e2e/sheaftest"
 	"example.com/sheaf/batch/executor/local/image/imagetest"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 // pushPython stores an image whose python is not the machine's.
@@ -23,7 +24,7 @@ func TestAJobRunsInTheImageThatItNames(t *testing.T) {
 		env.Vars["DOCKER_CONFIG"] = imagetest.DockerConfig(t)
 		server := serve(t, env, "callbacks: {allow: [127.0.0.0/8]}")
 		c := server.Admin()
-		require(t, c, batch.NoSandbox, "bubblewrap")
+		require(t, c, lifecycle.NoSandbox, "bubblewrap")
 		job := object{"image": python.Name, "command": "python --version"}
 
 		_, release := registry.Hold()
@@ -72,7 +73,7 @@ func TestAServerThatCannotRunImagesRefusesThem(t *testing.T) {
 		c = serve(t, env, `executor: {host_images: ["*"]}`).Admin()
 		id := submit(t, c, job)
 		c.Finish(id, batch.StateSuccess)
-		wantIn(t, c.Text("/batches/%d/jobs/1", id), batch.ImageNotUsed.Notes()[0])
+		wantIn(t, c.Text("/batches/%d/jobs/1", id), lifecycle.ImageNotUsed.Notes()[0])
 		if registry.Requests() > 0 {
 			t.Errorf("the registry had %d requests", registry.Requests())
 		}

@@ -10,6 +10,8 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/e2e/sheaftest"
+	"example.com/sheaf/batch/rules/lifecycle"
+	"example.com/sheaf/batch/rules/sizing"
 )
 
 const shortGrace = "executor: {kill_grace: 200ms}\n"
@@ -117,10 +119,10 @@ func TestLogKeepsBytesThatAreNotUTF8(t *testing.T) {
 func TestOutOfMemoryIsRetriedWithMore(t *testing.T) {
 	onBoth(t, func(t *testing.T, env *sheaftest.Env) {
 		c := serve(t, env, "").Admin()
-		require(t, c, batch.MemoryNotEnforced, "a memory cgroup that it can write")
+		require(t, c, lifecycle.MemoryNotEnforced, "a memory cgroup that it can write")
 		id := submit(t, c, object{
 			"command":     "dd if=/dev/zero of=/dev/null bs=80M count=1; echo $SLURM_MEM_PER_NODE MiB in all",
-			"annotations": object{batch.SlurmAnnotation: "SLURM_MEM_PER_NODE"},
+			"annotations": object{sizing.SlurmAnnotation: "SLURM_MEM_PER_NODE"},
 			"resources":   object{"memory": "32Mi"}, "retry": object{"memory_factor": 2, "max_memory": "1Gi"},
 		})
 		c.Finish(id, batch.StateSuccess)

@@ -10,6 +10,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/e2e/sheaftest"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 // onSQLite is for a test of the server's flags, to which the database makes no difference.
@@ -143,7 +144,7 @@ func TestAJobIsShownAndLimitedToTheMachinesMemory(t *testing.T) {
 			wantIn(t, fmt.Sprint(job.Notes), "memory 128Mi instead of")
 		}
 
-		require(t, c, batch.MemoryNotEnforced, "a memory cgroup that it can write")
+		require(t, c, lifecycle.MemoryNotEnforced, "a memory cgroup that it can write")
 		id := submit(t, c, object{
 			"command":   "dd if=/dev/zero of=/dev/null bs=200M count=1",
 			"resources": object{"memory": "2Gi"}, "retry": object{"memory_factor": 2},

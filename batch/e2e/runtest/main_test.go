@@ -16,6 +16,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/e2e/sheaftest"
+	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/db/dbtest"
 )
 
@@ -60,7 +61,7 @@ func submit(t *testing.T, c *sheaftest.Client, jobs ...object) int64 {
 }
 
 // require skips the test if the server says of a trial job that it lacks something.
-func require(t *testing.T, c *sheaftest.Client, lack batch.Caveats, what string) {
+func require(t *testing.T, c *sheaftest.Client, lack lifecycle.Caveats, what string) {
 	t.Helper()
 	id := submit(t, c, object{"command": "true"})
 	c.Finish(id, batch.StateSuccess)

@@ -11,6 +11,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/e2e/sheaftest"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 func TestScriptsRunAsWrittenOrFail(t *testing.T) {
@@ -53,7 +54,7 @@ func TestAHiddenKillByTheMemoryLimitIsRetriedWithMore(t *testing.T) {
 	t.Parallel()
 	on(t, "", func(t *testing.T, env *sheaftest.Env) {
 		c := serve(t, env, "").Admin()
-		require(t, c, batch.MemoryNotEnforced, "a memory cgroup that it can write")
+		require(t, c, lifecycle.MemoryNotEnforced, "a memory cgroup that it can write")
 		const needs150Mi = "dd if=/dev/zero bs=150M count=1 2>/dev/null"
 		var jobs []object
 		for _, command := range []any{

@@ -15,13 +15,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"example.com/sheaf/batch/rules/lifecycle"
-
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/rules/lifecycle"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 // Executor is an executor.Executor and an executor.Cluster.
@@ -92,11 +92,11 @@ func (e *Executor) Workers(pool string) (int64, bool) {
 const cannotCopy = "cannot be copied, because the server's config lacks kubernetes.helper_image and kubernetes.server_url"
 
 // Refuse adds a fault for each part of a spec that no pod of this executor could honour.
-func (e *Executor) Refuse(spec *batch.Spec, _ bool, faults *batch.Faults) {
+func (e *Executor) Refuse(spec *batch.Spec, _ bool, faults *validate.Faults) {
 	e.config.refuse(spec, faults)
 }
 
-func (c Config) refuse(spec *batch.Spec, faults *batch.Faults) {
+func (c Config) refuse(spec *batch.Spec, faults *validate.Faults) {
 	if len(spec.InputFiles) > 0 && !c.copiesFiles() {
 		faults.Addf("/input_files", cannotCopy)
 	}

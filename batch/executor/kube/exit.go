@@ -8,13 +8,14 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor/kube/supervisor"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 const wrongHelperImage = "the pod cannot run Sheaf's own steps; kubernetes.helper_image must be " +
 	"an image of the server's own version, linked statically as cmd/sheaf/Dockerfile does"
 
 // commandResult judges the end of the job's container, for a pod that nothing stopped from outside.
-func commandResult(pod *corev1.Pod, end *corev1.ContainerStateTerminated, l limits) batch.Result {
+func commandResult(pod *corev1.Pod, end *corev1.ContainerStateTerminated, l limits) lifecycle.Result {
 	if end.Reason == "StartError" || end.Reason == "ContainerCannotRun" {
 		return startFailure(pod, end.Message, l)
 	}
@@ -22,13 +23,13 @@ func commandResult(pod *corev1.Pod, end *corev1.ContainerStateTerminated, l limi
 	ranTooLong := l.timeout > 0 && end.StartedAt.Unix() > 0 && end.FinishedAt.Sub(end.StartedAt.Time) > l.timeout+clockStep
 	switch {
 	case report.OutOfMemory:
-		return batch.OutOfMemory(l.memoryBytes)
+		return lifecycle.OutOfMemory(l.memoryBytes)
 	case report.TimedOut:
 		return timedOut(l.timeout)
 	case ranTooLong && !isSupervised(pod):
 		return timedOut(l.timeout) // while no server was there to stop it
 	case report.CutOff != "" && report.ExitCode == 0:
-		return batch.Result{Outcome: batch.OutcomeCopyFailed, ExitCode: &report.ExitCode, Message: report.CutOff}
+		return lifecycle.Result{Outcome: batch.OutcomeCopyFailed, ExitCode: &report.ExitCode, Message: report.CutOff}
 	default:
 		return exited(report.ExitCode, cmp.Or(report.CannotRun, report.CutOff))
 	}
@@ -64,12 +65,12 @@ func printedLines(pod *corev1.Pod) int64 {
 func isSupervised(pod *corev1.Pod) bool { return pod.Annotations[annotationSupervised] != "" }
 
 // startFailure reads the runtime's message about a container that it could not start.
-func startFailure(pod *corev1.Pod, message string, l limits) batch.Result {
+func startFailure(pod *corev1.Pod, message string, l limits) lifecycle.Result {
 	_, cause, isExec := strings.Cut(message, "exec: ")
 	cause = strings.TrimSuffix(cause, ": unknown")
 	switch {
 	case containsAny(message, "OOM-killed", "memory limit too low", "unable to set memory limit"):
-		return batch.OutOfMemory(l.memoryBytes)
+		return lifecycle.OutOfMemory(l.memoryBytes)
 	case !isExec:
 		return platformError("the container could not be started: %s", message)
 	case isSupervised(pod):
@@ -81,6 +82,6 @@ func startFailure(pod *corev1.Pod, message string, l limits) batch.Result {
 	}
 }
 
-func exited(code int, message string) batch.Result {
-	return batch.Result{Outcome: batch.OutcomeExited, ExitCode: &code, Message: message}
+func exited(code int, message string) lifecycle.Result {
+	return lifecycle.Result{Outcome: batch.OutcomeExited, ExitCode: &code, Message: message}
 }

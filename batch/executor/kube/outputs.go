@@ -8,6 +8,8 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor/kube/podfiles"
+	"example.com/sheaf/batch/rules/lifecycle"
+	"example.com/sheaf/batch/rules/units"
 )
 
 // outputsSignal decides what becomes of the outputs, once the job's container has ended.
@@ -34,16 +36,16 @@ func outputsSignal(pod *corev1.Pod, l limits, copiesAfterFailure bool) string {
 
 // withOutputs returns an attempt's result, given that of its command. If the pod was to copy
 // outputs, it is a success only if they have all been copied.
-func withOutputs(pod *corev1.Pod, result batch.Result) batch.Result {
+func withOutputs(pod *corev1.Pod, result lifecycle.Result) lifecycle.Result {
 	if !copiesOutputs(pod) {
 		return result
 	}
 	report, end := outputsReport(pod), endOf(pod, outputsContainer)
 	succeeded := result.State() == batch.Success
-	var failure batch.Result
+	var failure lifecycle.Result
 	switch {
 	case report.Failure != "":
-		failure = batch.Result{Outcome: batch.OutcomeCopyFailed, ExitCode: result.ExitCode, Message: report.Failure}
+		failure = lifecycle.Result{Outcome: batch.OutcomeCopyFailed, ExitCode: result.ExitCode, Message: report.Failure}
 	case end != nil && failed(end) && !report.Copied:
 		failure = copyFailure(end, result.ExitCode)
 	case succeeded && !report.Copied:
@@ -87,17 +89,17 @@ func failed(end *corev1.ContainerStateTerminated) bool {
 }
 
 // copyFailure reads the end of the log of a container that copies files.
-func copyFailure(end *corev1.ContainerStateTerminated, exitCode *int) batch.Result {
+func copyFailure(end *corev1.ContainerStateTerminated, exitCode *int) lifecycle.Result {
 	message := strings.TrimSpace(end.Message)
 	_, cause, isOurs := strings.Cut("\n"+message, "\nsheaf: ")
 	switch {
 	case isOurs && strings.HasPrefix(cause, "unknown command"):
 		return platformError("%s", wrongHelperImage)
 	case isOurs && end.ExitCode == 1:
-		return batch.Result{Outcome: batch.OutcomeCopyFailed, ExitCode: exitCode, Message: cause}
+		return lifecycle.Result{Outcome: batch.OutcomeCopyFailed, ExitCode: exitCode, Message: cause}
 	case end.Reason == "OOMKilled":
 		return platformError("the container that copies the files passed its memory limit of %s; "+
-			"if the files are very many, pack them into an archive or name fewer", batch.FormatBytes(copierMemory))
+			"if the files are very many, pack them into an archive or name fewer", units.FormatBytes(copierMemory))
 	default:
 		message = cmp.Or(message, "it printed nothing")
 		return platformError("the container that copies the files failed (%s, exit code %d): %s", end.Reason, end.ExitCode, message)

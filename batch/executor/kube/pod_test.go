@@ -10,6 +10,7 @@ import (
 	"example.com/sheaf/batch/executor"
 	"example.com/sheaf/batch/executor/transfer/transfertest"
 	"example.com/sheaf/batch/rules/lifecycle"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 var testConfig = Config{
@@ -105,7 +106,7 @@ func TestInstanceKeepsItsAddressesWhenItsPortsChange(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	files := []batch.FileCopy{{From: "a", To: "b"}}
-	var faults batch.Faults
+	var faults validate.Faults
 	Config{}.refuse(&batch.Spec{
 		Command: batch.Command{Shell: strings.Repeat("x", maxScriptBytes+1)}, Env: batch.Env{{Name: "É"}},
 		InputFiles: files, OutputFiles: files, Placement: &batch.Placement{Tier: "urgent"},

@@ -13,6 +13,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 const (
@@ -33,7 +34,7 @@ const (
 	mostSignals      = 5
 )
 
-var cancelled = batch.Result{Outcome: batch.OutcomeCancelled}
+var cancelled = lifecycle.Result{Outcome: batch.OutcomeCancelled}
 
 // run is one attempt in progress. Only the goroutine of Run uses it.
 type run struct {
@@ -54,7 +55,7 @@ type run struct {
 	wake time.Time
 
 	// verdict is the result of a pod that Sheaf has told to stop, and giveUp the end of the wait for it.
-	verdict *batch.Result
+	verdict *lifecycle.Result
 	giveUp  time.Time
 	// failingSince is when the pod first failed to start.
 	failingSince time.Time
@@ -80,7 +81,7 @@ type run struct {
 }
 
 // Run implements executor.Executor, as executor.Cluster qualifies it.
-func (e *Executor) Run(ctx context.Context, a executor.Attempt) batch.Result {
+func (e *Executor) Run(ctx context.Context, a executor.Attempt) lifecycle.Result {
 	// A pod must be stopped and its log read after ctx has ended, so requests run under held.
 	held, letGo := context.WithCancel(e.open)
 	defer letGo()
@@ -124,18 +125,18 @@ func (r *run) aborted(held context.Context) bool {
 	}
 }
 
-func (r *run) toEnd(ctx, held context.Context) (_ batch.Result, err error) {
+func (r *run) toEnd(ctx, held context.Context) (_ lifecycle.Result, err error) {
 	r.memoryBytes = r.Granted.MemoryBytes
 	r.timeout, err = r.Spec.Timeout.ParseOr(0)
 	if err != nil {
-		return batch.Result{}, err
+		return lifecycle.Result{}, err
 	}
 	if err := r.start(ctx, held); errors.Is(err, errNeverStarted) {
 		return cancelled, nil
 	} else if errors.Is(err, errExists) {
 		return lost("the pod was deleted"), nil
 	} else if err != nil {
-		return batch.Result{}, err
+		return lifecycle.Result{}, err
 	}
 	for stop := ctx.Done(); ; {
 		stopping := ctx.Err() != nil
@@ -155,7 +156,7 @@ func (r *run) toEnd(ctx, held context.Context) (_ batch.Result, err error) {
 			return result, nil
 		}
 		if err := r.step(held, stopping, now); err != nil {
-			return batch.Result{}, err
+			return lifecycle.Result{}, err
 		}
 		select {
 		case <-r.follower.changed:
@@ -201,7 +202,7 @@ func (r *run) over(now time.Time) bool {
 		r.verdict != nil && r.reached(r.giveUp, now)
 }
 
-func (r *run) finish() batch.Result {
+func (r *run) finish() lifecycle.Result {
 	if commandBegan(r.pod) {
 		r.out.finish(r.gone || r.pod.DeletionTimestamp != nil || r.pod.Status.Reason == "Evicted")
 		r.out.noteMissingLines(printedLines(r.pod))
@@ -316,7 +317,7 @@ func (r *run) signalOutputs(held context.Context) error {
 
 // stop ends the pod's processes, and writes the verdict on the pod for any later leader. Deleting
 // the pod would take its log too, so it is given a deadline that has passed.
-func (r *run) stop(held context.Context, verdict batch.Result) error {
+func (r *run) stop(held context.Context, verdict lifecycle.Result) error {
 	metadata := fields{"annotations": fields{annotationStopped: verdict.Outcome, annotationWhy: verdict.Message}}
 	if verdict.Outcome != batch.OutcomeCancelled {
 		// The verdict rests on what the watch has told, which after an outage may be long past.

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 // clockStep is the precision of the times in a pod's status.
@@ -71,23 +72,25 @@ func isReady(pod *corev1.Pod) bool {
 	return pod.DeletionTimestamp == nil && stateOf(pod, jobContainer).Running != nil && conditionOf(pod, corev1.PodReady).Status == corev1.ConditionTrue
 }
 
-func platformError(format string, args ...any) batch.Result {
-	return batch.Result{Outcome: batch.OutcomeError, Message: fmt.Sprintf(format, args...)}
+func platformError(format string, args ...any) lifecycle.Result {
+	return lifecycle.Result{Outcome: batch.OutcomeError, Message: fmt.Sprintf(format, args...)}
 }
 
-func lost(why string) batch.Result { return batch.Result{Outcome: batch.OutcomeLost, Message: why} }
+func lost(why string) lifecycle.Result {
+	return lifecycle.Result{Outcome: batch.OutcomeLost, Message: why}
+}
 
-func timedOut(timeout time.Duration) batch.Result {
-	return batch.Result{Outcome: batch.OutcomeTimedOut, Message: fmt.Sprintf("timed out after %s", timeout)}
+func timedOut(timeout time.Duration) lifecycle.Result {
+	return lifecycle.Result{Outcome: batch.OutcomeTimedOut, Message: fmt.Sprintf("timed out after %s", timeout)}
 }
 
 // verdictOn is why some leader stopped the pod, if one did.
-func verdictOn(pod *corev1.Pod) *batch.Result {
+func verdictOn(pod *corev1.Pod) *lifecycle.Result {
 	outcome, why := pod.Annotations[annotationStopped], pod.Annotations[annotationWhy]
 	if outcome == "" || why == olderLeader {
 		return nil
 	}
-	return &batch.Result{Outcome: batch.Outcome(outcome), Message: why}
+	return &lifecycle.Result{Outcome: batch.Outcome(outcome), Message: why}
 }
 
 // endedInTime is true of a command that was stopped for its timeout only because its node was late with the news.
@@ -104,7 +107,7 @@ type limits struct {
 
 // resultOf judges a pod that has ended, or been given up, and that Sheaf did not stop.
 // One that only holds its scratch counts as ended.
-func resultOf(pod *corev1.Pod, l limits) batch.Result {
+func resultOf(pod *corev1.Pod, l limits) lifecycle.Result {
 	if result, ok := disruptionOf(pod); ok && !holdsScratch(pod) {
 		return result
 	}
@@ -120,7 +123,7 @@ func resultOf(pod *corev1.Pod, l limits) batch.Result {
 
 // disruptionOf is the result of a pod that was ended from outside. Its exit code says nothing: a
 // command may well answer SIGTERM with 0.
-func disruptionOf(pod *corev1.Pod) (batch.Result, bool) {
+func disruptionOf(pod *corev1.Pod) (lifecycle.Result, bool) {
 	status, target := pod.Status, conditionOf(pod, corev1.DisruptionTarget)
 	switch {
 	case status.Reason == "Evicted" && containsAny(status.Message, "Usage of EmptyDir volume", "local ephemeral storage limit", "ephemeral local storage usage exceeds"):
@@ -137,7 +140,7 @@ func disruptionOf(pod *corev1.Pod) (batch.Result, bool) {
 	case slices.ContainsFunc(status.ContainerStatuses, func(c corev1.ContainerStatus) bool { return c.State.Terminated != nil && endOf(pod, c.Name) == nil }):
 		return lost("the node lost track of the pod"), true
 	}
-	return batch.Result{}, false
+	return lifecycle.Result{}, false
 }
 
 func deletionAsked(pod *corev1.Pod) time.Time {

@@ -8,6 +8,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 func hog(mebibytes int) string {
@@ -16,7 +17,7 @@ func hog(mebibytes int) string {
 
 func TestMemoryLimit(t *testing.T) {
 	inModes(t, []mode{adminMode, confinedMode, plainMode}, Config{}, func(t *testing.T, r *rig) {
-		if r.Info().Caveats&batch.MemoryNotEnforced != 0 {
+		if r.Info().Caveats&lifecycle.MemoryNotEnforced != 0 {
 			lacking(t, "a memory cgroup that it can write")
 		}
 		limited := func(script string) executor.Attempt {

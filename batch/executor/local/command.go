@@ -16,6 +16,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor/script"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 const (
@@ -119,7 +120,7 @@ func (e *programError) Error() string {
 	return fmt.Sprintf("cannot run %s: %v", batch.Quote(e.program), e.cause)
 }
 
-func startFailure(err error) batch.Result {
+func startFailure(err error) lifecycle.Result {
 	if failure, ok := errors.AsType[*programError](err); ok {
 		if errors.Is(failure.cause, fs.ErrNotExist) {
 			return exited(exitNotFound, err.Error())

@@ -22,6 +22,8 @@ import (
 	"example.com/sheaf/batch/executor"
 	"example.com/sheaf/batch/executor/local/image"
 	"example.com/sheaf/batch/executor/script"
+	"example.com/sheaf/batch/rules/lifecycle"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 const trialTimeout = 30 * time.Second
@@ -164,7 +166,7 @@ func (e *Executor) probeCgroups(err error) {
 		err = errors.Join(err, e.cgroups.close())
 		e.cgroups = nil
 	}
-	e.info.Caveats |= batch.MemoryNotEnforced
+	e.info.Caveats |= lifecycle.MemoryNotEnforced
 	e.log.Warn("jobs' memory limits are not enforced", "reason", err)
 }
 
@@ -177,7 +179,7 @@ func (e *Executor) probeSandbox(confined *confinement, err error) {
 	}
 	if err != nil {
 		e.sandbox, e.unconfined = nil, fmt.Errorf("bubblewrap does not work: %w", err)
-		e.info.Caveats |= batch.NoSandbox
+		e.info.Caveats |= lifecycle.NoSandbox
 		e.log.Warn("jobs run without a sandbox", "administrators_only", !e.cfg.AllowUnsandboxed, "reason", e.unconfined)
 		return
 	}
@@ -269,7 +271,7 @@ func isClosed(c <-chan struct{}) bool {
 }
 
 // Refuse adds a fault for each part of a spec that this executor cannot honour.
-func (e *Executor) Refuse(spec *batch.Spec, admin bool, faults *batch.Faults) {
+func (e *Executor) Refuse(spec *batch.Spec, admin bool, faults *validate.Faults) {
 	if spec.Placement != nil {
 		faults.Addf("/placement", "is for a cluster, and this server runs jobs on its own machine; leave it out")
 	}

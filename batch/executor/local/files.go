@@ -10,13 +10,14 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor/transfer"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 // unstoredDir, in the work folder, takes the scratch directories whose files could not be stored.
 const unstoredDir = "unstored"
 
 // commandWithFiles copies the inputs, runs the command and copies the outputs.
-func (r *run) commandWithFiles(ctx context.Context) batch.Result {
+func (r *run) commandWithFiles(ctx context.Context) lifecycle.Result {
 	plan := transfer.PlanFor(r.Attempt)
 	copier, err := transfer.Open(transfer.Config{
 		Plan: plan, Scratch: r.scratch.dir, Files: r.Files,
@@ -49,7 +50,7 @@ func (r *run) commandWithFiles(ctx context.Context) batch.Result {
 }
 
 // copyOutputs returns the attempt's result, given that of its command.
-func (r *run) copyOutputs(ctx context.Context, copier *transfer.Copier, result batch.Result, inputs transfer.Snapshot) batch.Result {
+func (r *run) copyOutputs(ctx context.Context, copier *transfer.Copier, result lifecycle.Result, inputs transfer.Snapshot) lifecycle.Result {
 	succeeded := result.State() == batch.Success
 	report, err := copier.Outputs(ctx, succeeded, inputs)
 	for _, note := range report.Notes {
@@ -94,6 +95,6 @@ func (r *run) setScratchAside() string {
 	return "its files stay on the server, in " + dir
 }
 
-func (r *run) copyFailed(ctx context.Context, err error, exitCode *int) batch.Result {
-	return r.unlessInterrupted(ctx, batch.Result{Outcome: batch.OutcomeCopyFailed, ExitCode: exitCode, Message: err.Error()})
+func (r *run) copyFailed(ctx context.Context, err error, exitCode *int) lifecycle.Result {
+	return r.unlessInterrupted(ctx, lifecycle.Result{Outcome: batch.OutcomeCopyFailed, ExitCode: exitCode, Message: err.Error()})
 }

@@ -105,7 +105,7 @@ type job struct {
 	cancel context.CancelFunc
 	abort  chan struct{}
 	done   chan struct{}
-	result batch.Result
+	result lifecycle.Result
 
 	mu  sync.Mutex
 	log bytes.Buffer

@@ -12,6 +12,8 @@ import (
 	"example.com/sheaf/batch/executor"
 	"example.com/sheaf/batch/executor/local/image/imagetest"
 	"example.com/sheaf/batch/executor/script"
+	"example.com/sheaf/batch/rules/lifecycle"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 func newRegistry(t *testing.T) *imagetest.Registry {
@@ -143,7 +145,7 @@ func TestHostImages(t *testing.T) {
 	r := newRig(t, bareMode, Config{HostImages: []string{registry.Host + "/lab/*", registry.Host + "/python:3.11"}})
 	for name, runs := range map[string]bool{"lab/a/b:1": true, "python:3.11": true, "python:3.110": false, "python:3x11": false} {
 		a := r.inImage(registry.Host+"/"+name, "echo ran")
-		var faults batch.Faults
+		var faults validate.Faults
 		r.Refuse(a.Spec, true, &faults)
 		refusal := fmt.Sprint(faults)
 		if strings.Contains(refusal, "executor.host_images") == runs {
@@ -151,7 +153,7 @@ func TestHostImages(t *testing.T) {
 		}
 		if !runs { // as for a job that was stored before
 			r.start(a).ends(batch.OutcomeError, noCode).logs("executor.host_images")
-		} else if j := r.start(a).succeeds(); j.result.Caveats != batch.ImageNotUsed || j.result.ImageDigest != "" {
+		} else if j := r.start(a).succeeds(); j.result.Caveats != lifecycle.ImageNotUsed || j.result.ImageDigest != "" {
 			t.Errorf("%s: the result is %+v", name, j.result)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
 	"example.com/sheaf/batch/executor/local/image"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 var errGPUsForAdmins = errors.New("the local executor gives GPUs only to administrators' jobs, which see the machine's devices")
@@ -42,7 +43,7 @@ type run struct {
 }
 
 // Run runs an attempt to its end.
-func (e *Executor) Run(ctx context.Context, a executor.Attempt) batch.Result {
+func (e *Executor) Run(ctx context.Context, a executor.Attempt) lifecycle.Result {
 	r := &run{Attempt: a, e: e, out: &jobLog{to: a.Log}, confined: !a.Admin && e.unconfined == nil}
 	if !e.enter() {
 		return lost
@@ -52,7 +53,7 @@ func (e *Executor) Run(ctx context.Context, a executor.Attempt) batch.Result {
 	if r.image != nil {
 		result.ImageDigest = r.image.Digest
 	} else if r.Spec.Image != "" && !e.needsImage(r.Spec) {
-		result.Caveats |= batch.ImageNotUsed
+		result.Caveats |= lifecycle.ImageNotUsed
 	}
 	if r.unready != nil {
 		r.out.note("the instance was not ready; its last probe: " + r.unready.Error())
@@ -64,16 +65,16 @@ func (e *Executor) Run(ctx context.Context, a executor.Attempt) batch.Result {
 }
 
 var (
-	cancelled = batch.Result{Outcome: batch.OutcomeCancelled}
-	lost      = batch.Result{Outcome: batch.OutcomeLost, Message: "the server stopped"}
+	cancelled = lifecycle.Result{Outcome: batch.OutcomeCancelled}
+	lost      = lifecycle.Result{Outcome: batch.OutcomeLost, Message: "the server stopped"}
 )
 
-func platformError(err error) batch.Result {
-	return batch.Result{Outcome: batch.OutcomeError, Message: err.Error()}
+func platformError(err error) lifecycle.Result {
+	return lifecycle.Result{Outcome: batch.OutcomeError, Message: err.Error()}
 }
 
-func exited(code int, message string) batch.Result {
-	return batch.Result{Outcome: batch.OutcomeExited, ExitCode: &code, Message: message}
+func exited(code int, message string) lifecycle.Result {
+	return lifecycle.Result{Outcome: batch.OutcomeExited, ExitCode: &code, Message: message}
 }
 
 var errExecutorClosed = errors.New("the executor was closed")
@@ -94,7 +95,7 @@ func (r *run) untilInterrupted(ctx context.Context) (context.Context, func()) {
 }
 
 // interrupted returns the result of an attempt that has been told to stop, if this one has.
-func (r *run) interrupted(ctx context.Context) (batch.Result, bool) {
+func (r *run) interrupted(ctx context.Context) (lifecycle.Result, bool) {
 	isCancelled := ctx.Err() != nil && !errors.Is(context.Cause(ctx), errExecutorClosed)
 	if isCancelled || isClosed(r.Abort) {
 		return cancelled, true
@@ -123,7 +124,7 @@ func (r *run) admit() (err error) {
 	return err
 }
 
-func (r *run) steps(ctx context.Context) batch.Result {
+func (r *run) steps(ctx context.Context) lifecycle.Result {
 	if result, ok := r.interrupted(ctx); ok {
 		return result
 	}
@@ -160,7 +161,7 @@ func (r *run) steps(ctx context.Context) batch.Result {
 }
 
 // unlessInterrupted returns the failure of a step, unless the step may have failed because it was stopped.
-func (r *run) unlessInterrupted(ctx context.Context, failure batch.Result) batch.Result {
+func (r *run) unlessInterrupted(ctx context.Context, failure lifecycle.Result) lifecycle.Result {
 	if result, ok := r.interrupted(ctx); ok {
 		return result
 	}

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 func TestExitCodes(t *testing.T) {
@@ -110,7 +111,7 @@ func TestJobsAtOnceDoNotMix(t *testing.T) {
 
 func TestWhoMayRun(t *testing.T) {
 	r := newRig(t, bareMode, Config{})
-	if want := batch.MemoryNotEnforced | batch.NoSandbox; r.Info().Caveats != want || r.SandboxPrefix("x") != nil {
+	if want := lifecycle.MemoryNotEnforced | lifecycle.NoSandbox; r.Info().Caveats != want || r.SandboxPrefix("x") != nil {
 		t.Errorf("caveats %v and prefix %v", r.Info().Caveats.Notes(), r.SandboxPrefix("x"))
 	}
 	a := r.attempt("echo ran")

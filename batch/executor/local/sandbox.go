@@ -17,6 +17,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor/local/droproot"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 const (
@@ -218,7 +219,7 @@ func readStatus(file *os.File) (status sandboxStatus) {
 func (s sandboxStatus) commandRan() bool { return s.ExitCode != nil }
 
 // sandboxFailure explains why bubblewrap did not start the command, from what it printed.
-func sandboxFailure(program, output string) batch.Result {
+func sandboxFailure(program, output string) lifecycle.Result {
 	output = strings.TrimSpace(output)
 	if !strings.HasPrefix(output, "bwrap: execvp ") {
 		return platformError(fmt.Errorf("the sandbox could not be set up: %s", output))

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 func TestAdministratorSeesTheMachine(t *testing.T) {
@@ -130,7 +131,7 @@ func TestBrokenBubblewrap(t *testing.T) {
 	e, err := New(Config{Dir: t.TempDir()}, slog.New(slog.NewTextHandler(&log, nil)))
 	must(t, err)
 	defer e.Close()
-	if e.Info().Caveats&batch.NoSandbox == 0 || strings.Count(log.String(), "No permissions") != 1 {
+	if e.Info().Caveats&lifecycle.NoSandbox == 0 || strings.Count(log.String(), "No permissions") != 1 {
 		t.Errorf("the caveats are %q, and the server logged:\n%s", e.Info().Caveats.Notes(), log.String())
 	}
 	r := &rig{Executor: e, t: t}

@@ -14,6 +14,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 // instance is a run of a service's instance, and what it has reported.
@@ -188,7 +189,7 @@ func TestAFailingCommandProbeIsExplainedAndAHungOneEndsWithItsInstance(t *testin
 func TestPortsNeedANetwork(t *testing.T) {
 	spec := &batch.Spec{Command: batch.Command{Shell: idle}, Service: &batch.Service{Ports: []string{"http"}}}
 	refusal := func(r *rig, admin bool) error {
-		var faults batch.Faults
+		var faults validate.Faults
 		r.Refuse(spec, admin, &faults)
 		return faults.Err()
 	}

@@ -10,6 +10,7 @@ import (
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor/leftover"
 	"example.com/sheaf/batch/executor/transfer"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 const (
@@ -19,7 +20,7 @@ const (
 )
 
 // command runs the job's command, and leaves none of its processes behind.
-func (r *run) command(ctx context.Context) batch.Result {
+func (r *run) command(ctx context.Context) lifecycle.Result {
 	if result, ok := r.interrupted(ctx); ok {
 		return result
 	}
@@ -60,7 +61,7 @@ func (r *run) command(ctx context.Context) batch.Result {
 	}
 	// A pipeline or a pool of workers can hide the loss of a process behind any exit code, or hang.
 	if p.ranOutOfMemory() && result.Outcome != batch.OutcomeCancelled {
-		result = batch.OutOfMemory(r.Granted.MemoryBytes)
+		result = lifecycle.OutOfMemory(r.Granted.MemoryBytes)
 	}
 	result.Usage = p.usage()
 	return result
@@ -79,7 +80,7 @@ func (r *run) awaitLeftovers(ctx context.Context, p *process) error {
 }
 
 // ownEnd is the result of a command that ended by itself. cutOff is what awaitLeftovers returned.
-func (r *run) ownEnd(ctx context.Context, p *process, code int, cutOff error) batch.Result {
+func (r *run) ownEnd(ctx context.Context, p *process, code int, cutOff error) lifecycle.Result {
 	switch {
 	case code == 1 && p.status != nil && !readStatus(p.status).commandRan():
 		return sandboxFailure(p.command[0], string(r.out.head))
@@ -92,7 +93,7 @@ func (r *run) ownEnd(ctx context.Context, p *process, code int, cutOff error) ba
 }
 
 // supervise waits for the command to end. If it has to stop the command, it says why.
-func (r *run) supervise(ctx context.Context, p *process) (result batch.Result, stopped bool) {
+func (r *run) supervise(ctx context.Context, p *process) (result lifecycle.Result, stopped bool) {
 	stopProbing := r.startProbing(ctx)
 	r.awaitEndOrReasonToStop(ctx, p)
 	stopProbing()
@@ -101,9 +102,9 @@ func (r *run) supervise(ctx context.Context, p *process) (result batch.Result, s
 	}
 	result, stopped = r.interrupted(ctx)
 	if !stopped && p.ranOutOfMemory() {
-		result = batch.OutOfMemory(r.Granted.MemoryBytes)
+		result = lifecycle.OutOfMemory(r.Granted.MemoryBytes)
 	} else if !stopped {
-		result = batch.Result{Outcome: batch.OutcomeTimedOut, Message: fmt.Sprintf("timed out after %s", r.timeout)}
+		result = lifecycle.Result{Outcome: batch.OutcomeTimedOut, Message: fmt.Sprintf("timed out after %s", r.timeout)}
 	}
 	p.terminate(r.e.cfg.KillGrace, func() bool { return r.isProbe || isClosed(r.Abort) || isClosed(r.e.closing) })
 	return result, true

@@ -9,6 +9,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 // Executor cannot be made on this system.
@@ -26,4 +27,4 @@ func (*Executor) Close() error { return nil }
 func (*Executor) SandboxPrefix(string) []string { return nil }
 
 // Refuse is never reached, since New fails.
-func (*Executor) Refuse(*batch.Spec, bool, *batch.Faults) {}
+func (*Executor) Refuse(*batch.Spec, bool, *validate.Faults) {}

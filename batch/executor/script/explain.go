@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 const (
@@ -52,7 +53,7 @@ func lastBytes(p []byte) []byte {
 
 // Explain returns the result of the attempt's command, with a message if there is one to give. The
 // log then ends with that message too.
-func (e *Explainer) Explain(command batch.Command, result batch.Result) batch.Result {
+func (e *Explainer) Explain(command batch.Command, result lifecycle.Result) lifecycle.Result {
 	_, namesInterpreter := interpreterLine(command.Shell)
 	isStrict := len(command.Argv) == 0 && !namesInterpreter
 	isUnexplained := result.Outcome == batch.OutcomeExited && result.Message == ""

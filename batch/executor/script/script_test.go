@@ -11,10 +11,11 @@ import (
 	"testing"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 // run starts a command as an executor would, in an empty folder, and returns its result and its log.
-func run(t *testing.T, shell Shell, command batch.Command) (batch.Result, string) {
+func run(t *testing.T, shell Shell, command batch.Command) (lifecycle.Result, string) {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "script")
 	launch := Prepare(command, shell, path)
@@ -30,7 +31,7 @@ func run(t *testing.T, shell Shell, command batch.Command) (batch.Result, string
 	if _, exited := errors.AsType[*exec.ExitError](err); err != nil && !exited {
 		t.Fatal(err)
 	}
-	result := batch.Result{Outcome: batch.OutcomeExited, ExitCode: new(cmd.ProcessState.ExitCode())}
+	result := lifecycle.Result{Outcome: batch.OutcomeExited, ExitCode: new(cmd.ProcessState.ExitCode())}
 	result = explainer.Explain(command, result)
 	return result, log.String()
 }

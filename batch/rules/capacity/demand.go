@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/sizing"
 )
 
 // Queue is the Ready and Running jobs of one batch in one pool.
@@ -140,7 +141,7 @@ func (q *Queue) StartableMcpu(running int64) int64 {
 func (d *demand) meanJob(q *Queue) []Seen {
 	mcpu := max(1, min(q.ReadyMcpu/q.NReady, d.pool.Cores*1000))
 	shape := batch.Shape{CoresMcpu: mcpu, MemoryBytes: mcpu * d.pool.MemoryPerCore / 1000, Preemptible: true}
-	if d.pool.KeptForGPUs() {
+	if sizing.IsKeptForGPUs(d.pool) {
 		shape.GPU = 1
 	}
 	return []Seen{{Shape: shape, Weight: 1}}

@@ -9,11 +9,13 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/plan"
+	"example.com/sheaf/batch/rules/sizing"
+	"example.com/sheaf/batch/rules/units"
 )
 
 // Forecast is what the estimate for a request's jobs is made from.
 type Forecast struct {
-	Pools   batch.Pools
+	Pools   sizing.Pools
 	Project string
 	History History
 	// Machine is nil unless all jobs run on one.
@@ -192,7 +194,7 @@ func (c *forecasting) basis() string {
 		basis = append(basis, fmt.Sprintf("There is no history for the names of %d of the %d jobs, which are given the mean runtime of the project's jobs.", jobs-c.nWithHistory, jobs))
 	}
 	if c.Machine != nil {
-		basis = append(basis, fmt.Sprintf("The time assumes that the jobs have the server's machine (cpu %s) to themselves.", batch.FormatCores(c.Machine.Mcpu)))
+		basis = append(basis, fmt.Sprintf("The time assumes that the jobs have the server's machine (cpu %s) to themselves.", units.FormatCores(c.Machine.Mcpu)))
 	} else {
 		basis = append(basis, "The time assumes that the jobs have these workers to themselves from start to end.")
 	}

@@ -7,12 +7,14 @@ import (
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/decode"
 	"example.com/sheaf/batch/rules/plan"
+	"example.com/sheaf/batch/rules/sizing"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 // laidOut takes jobs without their commands, and places them at the id 5.
-func laidOut(t testing.TB, pools batch.Pools, jobs string) (*plan.Plan, *plan.Layout) {
+func laidOut(t testing.TB, pools sizing.Pools, jobs string) (*plan.Plan, *plan.Layout) {
 	t.Helper()
-	var faults batch.Faults
+	var faults validate.Faults
 	builder := plan.NewBuilder(plan.Rules{Limits: batch.DefaultLimits(), Pools: pools, Project: "lab"}, &faults)
 	body := `{"command":"x",` + strings.ReplaceAll(jobs, ";", `}{"command":"x",`) + "}"
 	if err := decode.Bunch([]byte(body), batch.DefaultLimits(), &faults, builder); err != nil {
@@ -55,7 +57,7 @@ func TestEstimate(t *testing.T) {
 		{"a million", `"name":"long","array":{"count":1000000}`, nil, 1000, 1e6, 250 * 3600, 1e6, ""},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			f := Forecast{Pools: batch.Pools{onePool()}, Project: "lab", History: known}
+			f := Forecast{Pools: sizing.Pools{onePool()}, Project: "lab", History: known}
 			if c.change != nil {
 				c.change(&f)
 			}
@@ -77,7 +79,7 @@ func TestEstimateWithNothingToGoBy(t *testing.T) {
 		`"name":"long","array":{"count":100}`: {nil, "no history to go by"},
 		`"name":"db","service":{}`:            {known, "until it is stopped"},
 	} {
-		f := Forecast{Pools: batch.DefaultPools(), History: c.history}
+		f := Forecast{Pools: sizing.DefaultPools(), History: c.history}
 		got := f.Estimate(laidOut(t, f.Pools, jobs))
 		equal(t, jobs, []any{got.Workers, got.Seconds, got.Cost, got.NWithHistory}, "[map[standard:1] <nil> <nil> 0]")
 		wantNotes(t, []string{got.Basis}, c.basis)
@@ -85,7 +87,7 @@ func TestEstimateWithNothingToGoBy(t *testing.T) {
 }
 
 func BenchmarkEstimateOfAMillion(b *testing.B) {
-	f := Forecast{Pools: batch.DefaultPools(), History: known}
+	f := Forecast{Pools: sizing.DefaultPools(), History: known}
 	p, l := laidOut(b, f.Pools, `"name":"long";"name":"short","after":["long"],"array":{"count":999999}`)
 	for b.Loop() {
 		f.Estimate(p, l)

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/sizing"
+	"example.com/sheaf/batch/rules/units"
 )
 
 // The cases named "Toil N" are those of Toil's cluster scaler, in its units: cores, and G of memory and disk.
@@ -148,12 +150,12 @@ func TestToil10Overhead(t *testing.T) {
 
 func TestMemoryOverheadByBand(t *testing.T) {
 	for memory, mebibytes := range map[int64]int64{1<<30 - 1: 255, 1 << 30: 356, 8 << 30: 1943, 16 << 30: 2762, 128 << 30: 9643, 228 << 30: 11_691} {
-		equal(t, batch.FormatBytes(memory), memoryOverhead(memory)>>20, mebibytes)
+		equal(t, units.FormatBytes(memory), memoryOverhead(memory)>>20, mebibytes)
 	}
 }
 
 func TestJobsThatDoNotFitAreReported(t *testing.T) {
-	w := c4.with(batch.DefaultScaling())
+	w := c4.with(sizing.DefaultScaling())
 	inPool := func(r Resources) jobShape { return jobShape{Resources: r, seconds: 3600, pool: "c4"} }
 	packed := pack([]workerType{w, r3}, jobCounts{inPool(size(1, 60, 1)): 2, inPool(size(1, 55, 100)): 1, inPool(size(37, 1, 1)): 4})
 	equal(t, "a job keeps its pool", workersOf(packed), "map[c4:3]")
@@ -169,7 +171,7 @@ func TestJobsThatDoNotFitAreReported(t *testing.T) {
 }
 
 func TestADiskSmallerThanItsOverheadTakesOneJob(t *testing.T) {
-	w := workerType{name: "w", Resources: size(8, 16, 4), Scaling: batch.DefaultScaling()}
+	w := workerType{name: "w", Resources: size(8, 16, 4), Scaling: sizing.DefaultScaling()}
 	equal(t, "workers", pack([]workerType{w}, jobCounts{{Resources: size(1, 1, 3), seconds: 3600, pool: "w"}: 5})["w"].workers(), 5)
 }
 
@@ -183,7 +185,7 @@ func assorted(n, shapes int64) jobCounts {
 	return jobs
 }
 
-var standard = typeOf(batch.DefaultPools()[0])
+var standard = typeOf(sizing.DefaultPools()[0])
 
 func TestGroupsFollowShapesAndNotJobs(t *testing.T) {
 	for _, n := range []int64{1000, 1e6, 1e12} {

@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/sizing"
 )
 
 // Memory is what one cycle hands to the next, by pool. The first starts from nil.
@@ -18,7 +19,7 @@ type settled struct {
 
 // Cycle is all that one plan is made from.
 type Cycle struct {
-	Pools  batch.Pools
+	Pools  sizing.Pools
 	Queues []*Queue
 	// Histories is by project id.
 	Histories map[int64]History

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/sizing"
 )
 
 // onePool has workers of 4 cores, which take four jobs of a core at once, or 28 of 300 s.
@@ -29,7 +30,7 @@ func queue(ready, running []Seen) *Queue {
 var known = History{NameOf("short"): {2, 600_000}, NameOf("long"): {1, 3_600_000}, AllNames: {10, 9_000_000}}
 
 func planOf(pool batch.Pool, history History, queues ...*Queue) batch.PoolCapacity {
-	plans, _ := Cycle{Pools: batch.Pools{pool}, Queues: queues, Histories: map[int64]History{1: history}}.Plan()
+	plans, _ := Cycle{Pools: sizing.Pools{pool}, Queues: queues, Histories: map[int64]History{1: history}}.Plan()
 	return plans[0]
 }
 
@@ -114,7 +115,7 @@ func TestCyclesCarryInertiaAndTheDeficit(t *testing.T) {
 	preemptible, fallback := onePool(), onePool()
 	preemptible.Preemptible, preemptible.Scaling.Inertia, preemptible.Scaling.MaxWorkers = true, 0.5, 14
 	fallback.Name, fallback.Scaling.Compensation = "fallback", 0.5
-	c := Cycle{Pools: batch.Pools{preemptible, fallback}, Queues: []*Queue{queue(seen(80, "long", 0), nil)}, Histories: map[int64]History{1: known}, Obtained: amounts{"p": 4}}
+	c := Cycle{Pools: sizing.Pools{preemptible, fallback}, Queues: []*Queue{queue(seen(80, "long", 0), nil)}, Histories: map[int64]History{1: known}, Obtained: amounts{"p": 4}}
 	var plans []batch.PoolCapacity
 	for _, want := range []string{"[20 10 0]", "[20 14 3]", "[20 14 5]"} {
 		plans, c.Last = c.Plan()

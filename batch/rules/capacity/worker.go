@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/sizing"
 )
 
 // MostJobsPerWorker is how many pods a kubelet takes by default.
@@ -79,7 +80,7 @@ type workerType struct {
 
 func typeOf(p batch.Pool) workerType {
 	return workerType{p.Name, Resources{p.Cores * 1000, p.Memory(), p.StorageBytes, int64(p.GPU)},
-		p.Preemptible, cmp.Or(p.Scaling, batch.DefaultScaling())}
+		p.Preemptible, cmp.Or(p.Scaling, sizing.DefaultScaling())}
 }
 
 func ascending(types []workerType) []workerType {

@@ -8,6 +8,9 @@ import (
 	"sync"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/jobgroup"
+	"example.com/sheaf/batch/rules/units"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 // Job is one spec of a body. It is reused after the call that receives it, and so are the
@@ -19,7 +22,7 @@ type Job struct {
 	// Compact is true if Raw is known to have no white space between its tokens.
 	Compact bool
 	// Faults has pointers relative to the job.
-	Faults batch.Faults
+	Faults validate.Faults
 	// Unread is true if Spec is incomplete, because the job is no object or is too large.
 	Unread bool
 
@@ -29,7 +32,7 @@ type Job struct {
 	Sent []byte
 	// Siblings are further parents, as offsets from 0 in the same request, each below the job's own.
 	Siblings []batch.IDRange
-	Group    batch.GroupRef
+	Group    jobgroup.Ref
 }
 
 // Form is how a body holds its jobs.
@@ -62,7 +65,7 @@ type Sink interface {
 }
 
 // start returns a reader of the body, or the error for one that is not text or is empty.
-func start(body []byte, faults *batch.Faults, ifEmpty string) (*reader, error) {
+func start(body []byte, faults *validate.Faults, ifEmpty string) (*reader, error) {
 	text, err := jsonText(body)
 	if err != nil {
 		return nil, err
@@ -80,7 +83,7 @@ func Object(body []byte, pointer any) error {
 	if err != nil {
 		return err
 	}
-	var faults batch.Faults
+	var faults validate.Faults
 	if len(text) > 0 {
 		r := newReader(text, &faults)
 		defer r.release()
@@ -89,14 +92,14 @@ func Object(body []byte, pointer any) error {
 			return err
 		}
 	}
-	batch.CheckFields(pointer, &faults)
+	validate.Tags(pointer, &faults)
 	return faults.Err()
 }
 
-// Spec reads a spec that was accepted earlier. It applies no limit and none of Spec.Check.
+// Spec reads a spec that was accepted earlier. It applies no limit and none of validate.Spec.
 func Spec(raw []byte) (*batch.Spec, error) {
 	var spec batch.Spec
-	var faults batch.Faults
+	var faults validate.Faults
 	r := newReader(raw, &faults)
 	defer r.release()
 	r.read(&spec)
@@ -107,7 +110,7 @@ func Spec(raw []byte) (*batch.Spec, error) {
 }
 
 // Item appends the variables of one of an array's items, and adds faults relative to the item.
-func Item(into []batch.Var, raw []byte, faults *batch.Faults) []batch.Var {
+func Item(into []batch.Var, raw []byte, faults *validate.Faults) []batch.Var {
 	r := newReader(raw, faults)
 	defer r.release()
 	into = r.variables(into)
@@ -121,7 +124,7 @@ var settingsFields = sync.OnceValue(func() fields { return fieldsOf(reflect.Type
 
 // Create reads the body that creates a batch. Its jobs, if it has the member, come second, since
 // sizing them depends on the project, which may follow them in the text.
-func Create(body []byte, limits batch.Limits, faults *batch.Faults) (s batch.Settings, jobs func(Sink) error, err error) {
+func Create(body []byte, limits batch.Limits, faults *validate.Faults) (s batch.Settings, jobs func(Sink) error, err error) {
 	r, err := start(body, faults, `send {} to open a batch, or {"jobs": […]} to submit one`)
 	if err != nil {
 		return s, nil, err
@@ -148,8 +151,8 @@ func Create(body []byte, limits batch.Limits, faults *batch.Faults) (s batch.Set
 		faults.Addf("", "the batch's own fields take %d bytes, more than the limit of %d", len(r.text)-len(list), limits.SpecBytes)
 		return s, nil, faults.Err()
 	}
-	batch.CheckFields(&s, faults)
-	batch.CheckLabels(s.Name, s.Attributes, faults)
+	validate.Tags(&s, faults)
+	validate.Labels(s.Name, s.Attributes, faults)
 	if list == nil {
 		return s, nil, nil
 	}
@@ -162,7 +165,7 @@ func Create(body []byte, limits batch.Limits, faults *batch.Faults) (s batch.Set
 }
 
 // Bunch reads a list of jobs, {"jobs": […]}, or one or more jobs in a row.
-func Bunch(body []byte, limits batch.Limits, faults *batch.Faults, sink Sink) error {
+func Bunch(body []byte, limits batch.Limits, faults *validate.Faults, sink Sink) error {
 	r, err := start(body, faults, "send a job, a list of jobs, or JSON Lines")
 	if err != nil {
 		return err
@@ -186,7 +189,7 @@ func Bunch(body []byte, limits batch.Limits, faults *batch.Faults, sink Sink) er
 
 // formOf looks no further than the end of the first object.
 func formOf(text []byte) Form {
-	r := newReader(text, new(batch.Faults))
+	r := newReader(text, new(validate.Faults))
 	defer r.release()
 	switch r.peek() {
 	case '[':
@@ -252,7 +255,7 @@ func (r *reader) jobs(more func() bool, limits batch.Limits, sink Sink) error {
 		}
 		if size := int64(len(job.Raw)); size > limits.SpecBytes {
 			job.Unread = true
-			job.Faults.Addf("", "this job's spec is %d bytes, more than the limit of %d (%s)", size, limits.SpecBytes, batch.FormatBytes(limits.SpecBytes))
+			job.Faults.Addf("", "this job's spec is %d bytes, more than the limit of %d (%s)", size, limits.SpecBytes, units.FormatBytes(limits.SpecBytes))
 		}
 		if err := sink.Add(&job); err != nil {
 			return err

@@ -12,6 +12,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/decode"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 // received is a Sink that keeps everything.
@@ -19,7 +20,7 @@ type received struct {
 	form   decode.Form
 	specs  []batch.Spec
 	raw    []string
-	faults batch.Faults
+	faults validate.Faults
 }
 
 func (r *received) Begin(form decode.Form) { r.form = form }

@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 // specialForm returns the reader of a type whose JSON does not follow from its Go shape, or nil.
@@ -54,8 +55,8 @@ func (r *reader) stringMembers(visit func(batch.Var)) {
 // of each is known.
 func (r *reader) variables(into []batch.Var) []batch.Var {
 	r.stringMembers(func(v batch.Var) {
-		if problem := v.Problem(); problem != "" {
-			r.faultf("%s", problem)
+		if err := validate.Variable(v); err != nil {
+			r.faultf("%v", err)
 			return
 		}
 		into = append(into, v)
@@ -179,8 +180,8 @@ func secretReader(t reflect.Type) readFunc {
 		case '"':
 			name := string(r.unquoted())
 			v.Set(reflect.ValueOf(batch.Secret{Name: name}))
-			// Spec.Check would blame a member, "name", that this form does not have.
-			if err := batch.CheckResourceName(name); err != nil {
+			// validate.Spec would blame a member, "name", that this form does not have.
+			if err := validate.ResourceName(name); err != nil {
 				r.faultf("%v", err)
 			}
 		case '{':

@@ -15,6 +15,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 // reader walks one JSON text. After a syntax error every method does nothing and peek gives 0.
@@ -25,7 +26,7 @@ type reader struct {
 	err    error
 
 	// faults takes pointers relative to the value at depth base.
-	faults *batch.Faults
+	faults *validate.Faults
 	base   int
 	// Past the offset budget, lists and maps are skipped: their owner is too large and will be
 	// refused, and must not cost memory first.
@@ -56,7 +57,7 @@ func take[T any](spare *T) (part T) {
 
 var readers = sync.Pool{New: func() any { return new(reader) }}
 
-func newReader(text []byte, faults *batch.Faults) *reader {
+func newReader(text []byte, faults *validate.Faults) *reader {
 	r := readers.Get().(*reader)
 	r.text, r.err, r.faults, r.base, r.budget, r.maxItems = text, nil, faults, 0, math.MaxInt64, math.MaxInt64
 	// jsontext parses a bytes.Buffer in place, without a copy.

@@ -12,6 +12,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/decode"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 func asUTF16(text string, order binary.AppendByteOrder) string {
@@ -135,7 +136,7 @@ func TestNoSpacedJobPassesForCompact(t *testing.T) {
 		`"parent_ids":[1,"2-3"],"always_run":true,"resources":{"cpu":1}`
 	count := func(body string) int {
 		sink := &compactJobs{t: t}
-		_ = decode.Bunch([]byte("["+body+"]"), batch.DefaultLimits(), new(batch.Faults), sink) // a space inside a literal is an error
+		_ = decode.Bunch([]byte("["+body+"]"), batch.DefaultLimits(), new(validate.Faults), sink) // a space inside a literal is an error
 		return sink.n
 	}
 	if n := count(job + "}," + job + "}"); n != 2 {

@@ -149,7 +149,7 @@ func (Started) apply(j Job) Progress {
 // AttemptEnded says how the job's running attempt ended. Its rule is the one place that decides whether a
 // job is retried: the retry policy must allow it, and nothing must have cancelled or blocked the job.
 type AttemptEnded struct {
-	Result batch.Result
+	Result Result
 	// PolicyAllowsRetry is true if the job's retry policy has another attempt for this result.
 	PolicyAllowsRetry bool
 	// RetryDelay is the pause that the policy wants before that attempt.

@@ -11,6 +11,7 @@ import (
 	"sort"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/idset"
 )
 
 // ExactJobs is the size up to which every job is read.
@@ -20,11 +21,11 @@ const ExactJobs = 5000
 type Job struct {
 	ID       int64
 	Name     string
-	Children batch.IDSet
+	Children idset.Set
 }
 
 // A Source reads the jobs with the given ids. whole is false if it left out some of their children.
-type Source func(ids batch.IDSet) (jobs []Job, whole bool, err error)
+type Source func(ids idset.Set) (jobs []Job, whole bool, err error)
 
 // Outline is a folded graph. It is not changed once it is made.
 type Outline struct {
@@ -50,7 +51,7 @@ type Node struct {
 	Unnamed bool
 	// Chained is true if some of its jobs wait for others of them.
 	Chained bool
-	IDs     batch.IDSet
+	IDs     idset.Set
 
 	key string
 }
@@ -65,7 +66,7 @@ type run struct {
 }
 
 // Read folds the jobs that have the given ids.
-func Read(ids batch.IDSet, source Source) (*Outline, error) {
+func Read(ids idset.Set, source Source) (*Outline, error) {
 	s := &survey{ids: ids, source: source, whole: true}
 	exact := ids.Len() <= ExactJobs
 	var err error

@@ -7,22 +7,23 @@ import (
 	"testing"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/idset"
 )
 
 // graph describes jobs by their ids, so that millions cost nothing. It counts the jobs that are read.
 type graph struct {
-	ids      batch.IDSet
+	ids      idset.Set
 	name     func(id int64) string
-	children func(id int64) batch.IDSet
+	children func(id int64) idset.Set
 	state    func(id int64) batch.JobState
 	read     int
 }
 
-func ids(first, last int64) batch.IDSet { return batch.IDSet{{First: first, Last: last}} }
+func ids(first, last int64) idset.Set { return idset.Set{{First: first, Last: last}} }
 
 func (g *graph) outline(t *testing.T) *Outline {
 	t.Helper()
-	o, err := Read(g.ids, func(wanted batch.IDSet) (jobs []Job, whole bool, _ error) {
+	o, err := Read(g.ids, func(wanted idset.Set) (jobs []Job, whole bool, _ error) {
 		for id := range wanted.All() {
 			if g.read++; !g.ids.Contains(id) {
 				t.Fatalf("job %d was read, and does not exist", id)
@@ -54,7 +55,7 @@ func (g *graph) In(state batch.JobState, limit int) (seen []Seen, _ error) {
 	return seen, nil
 }
 
-func (g *graph) Of(wanted batch.IDSet) (seen []Seen, _ error) {
+func (g *graph) Of(wanted idset.Set) (seen []Seen, _ error) {
 	for id := range wanted.All() {
 		seen = append(seen, Seen{id, g.name(id), g.state(id)})
 	}
@@ -103,7 +104,7 @@ func pipeline(n int64) *graph {
 			return "call"
 		}
 		return "merge"
-	}, children: func(id int64) batch.IDSet {
+	}, children: func(id int64) idset.Set {
 		switch {
 		case id == 1:
 			return ids(2, n+2)
@@ -130,7 +131,7 @@ func TestAPipelineFoldsAlikeAtAnySize(t *testing.T) {
 func TestOneJobInsideALongRunIsFoundThroughItsParents(t *testing.T) {
 	const middle = 333_333
 	g := &graph{ids: ids(1, 1_000_000), name: func(id int64) string { return map[bool]string{true: "barrier", false: "work"}[id == middle] },
-		children: func(id int64) batch.IDSet { return ids(middle, middle).Without(ids(1, id)) }}
+		children: func(id int64) idset.Set { return ids(middle, middle).Without(ids(1, id)) }}
 	wantOutline(t, g.outline(t), "work=999999; barrier=1; 0>1")
 }
 
@@ -143,7 +144,7 @@ func TestIDsThatAreNotCommittedAreLeftOut(t *testing.T) {
 func TestInterleavedNamesAreEstimatedAndSaidToBe(t *testing.T) {
 	steps := []string{"report", "fetch", "trim", "align"}
 	g := &graph{ids: ids(1, 100_000), name: func(id int64) string { return fmt.Sprint(steps[id%4], "-", id/4) },
-		children: func(id int64) batch.IDSet { return map[bool]batch.IDSet{true: ids(id+1, id+1)}[id%4 != 0] },
+		children: func(id int64) idset.Set { return map[bool]idset.Set{true: ids(id+1, id+1)}[id%4 != 0] },
 		state: func(id int64) batch.JobState {
 			return map[bool]batch.JobState{true: batch.Failed, false: batch.Success}[id == 70_002]
 		}}
@@ -189,7 +190,7 @@ func TestUnnamedJobsFoldByDepth(t *testing.T) {
 
 func TestAChainOfOneNameIsOneNode(t *testing.T) {
 	g := &graph{ids: ids(1, 1_000_000), name: func(id int64) string { return fmt.Sprintf("job-%06d", id) },
-		children: func(id int64) batch.IDSet { return ids(id+1, id+1) }}
+		children: func(id int64) idset.Set { return ids(id+1, id+1) }}
 	wantOutline(t, g.outline(t), "job-*=1000000 chained")
 }
 

@@ -7,6 +7,7 @@ import (
 	"sort"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/idset"
 )
 
 // The bounds on what is read of a large batch.
@@ -22,13 +23,13 @@ const (
 
 // survey is the jobs that have been read, in order of id.
 type survey struct {
-	ids    batch.IDSet
+	ids    idset.Set
 	source Source
 	jobs   []Job
 	whole  bool
 }
 
-func (s *survey) read(ids batch.IDSet) error {
+func (s *survey) read(ids idset.Set) error {
 	if len(ids) == 0 {
 		return nil
 	}
@@ -50,7 +51,7 @@ func (s *survey) explore() error {
 	wanted := append(spread(s.ids, firstSample), one(first), one(last))
 	followed, followedOf := map[int64]bool{}, map[string]int{}
 	for round := 0; round < mostRounds && len(wanted) > 0 && len(s.jobs)+len(wanted) <= mostJobs; round++ {
-		if err := s.read(batch.NewIDSet(wanted)); err != nil {
+		if err := s.read(idset.New(wanted)); err != nil {
 			return err
 		}
 		wanted = nil
@@ -86,7 +87,7 @@ func (s *survey) unreadChildren(job Job) (ids []batch.IDRange) {
 }
 
 // gaps returns the unread ids between each two neighbours that fold differently.
-func (s *survey) gaps(f folding) (gaps []batch.IDSet) {
+func (s *survey) gaps(f folding) (gaps []idset.Set) {
 	for i := 1; i < len(s.jobs); i++ {
 		a, b := s.jobs[i-1], s.jobs[i]
 		if b.ID-a.ID == 1 || a.Name == b.Name || f.key(a.Name) == f.key(b.Name) {
@@ -115,7 +116,7 @@ func one(id int64) batch.IDRange { return batch.IDRange{First: id, Last: id} }
 // spread picks an id from each of n equal parts of a set, or all ids if there are no more than n.
 // The places within the parts vary, or names that repeat with a period could hide; they are the same
 // at every call, so that a drawing does not flicker.
-func spread(ids batch.IDSet, n int64) (picked []batch.IDRange) {
+func spread(ids idset.Set, n int64) (picked []batch.IDRange) {
 	total := ids.Len()
 	if total <= n {
 		return slices.Clone(ids)

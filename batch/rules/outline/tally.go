@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/idset"
 )
 
 const (
@@ -24,7 +25,7 @@ type Seen struct {
 type States interface {
 	// In returns up to limit of the jobs in a state.
 	In(state batch.JobState, limit int) ([]Seen, error)
-	Of(ids batch.IDSet) ([]Seen, error)
+	Of(ids idset.Set) ([]Seen, error)
 }
 
 // Tally is a node's jobs by state.
@@ -83,7 +84,7 @@ func (o *Outline) size() (n int64) {
 	return n
 }
 
-func (o *Outline) witnesses() batch.IDSet {
+func (o *Outline) witnesses() idset.Set {
 	each := int64(ExactJobs)
 	if o.size() > ExactJobs {
 		each = max(8, witnessJobs/int64(len(o.Nodes)))
@@ -92,7 +93,7 @@ func (o *Outline) witnesses() batch.IDSet {
 	for _, node := range o.Nodes {
 		ids = append(ids, spread(node.IDs, each)...)
 	}
-	return batch.NewIDSet(ids)
+	return idset.New(ids)
 }
 
 // byFrequency lists the states that occur, the commonest first.

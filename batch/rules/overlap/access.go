@@ -9,7 +9,11 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/decode"
+	"example.com/sheaf/batch/rules/filecopy"
 	"example.com/sheaf/batch/rules/glob"
+	"example.com/sheaf/batch/rules/idset"
+	"example.com/sheaf/batch/rules/units"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 const (
@@ -85,15 +89,15 @@ func readOf(input batch.FileCopy) access {
 // they are stored. A bucket has no such check, so there it is a file unless it is written as a folder.
 func appendWrites(writes []access, output batch.FileCopy) []access {
 	target := keyOf(output.To)
-	if output.Pattern != "" || batch.IsWrittenAsFolder(output.From) {
+	if output.Pattern != "" || filecopy.IsWrittenAsFolder(output.From) {
 		return append(writes, access{key: target, pattern: output.Pattern, mayBeFolder: true})
 	}
 	inBucket := !strings.HasPrefix(target, batchScheme)
 	if !strings.HasSuffix(output.To, "/") {
-		isFile := batch.LooksLikeFile(output.From) || batch.LooksLikeFile(output.To)
+		isFile := filecopy.LooksLikeFile(output.From) || filecopy.LooksLikeFile(output.To)
 		return append(writes, access{key: target, isExclusive: isFile || inBucket, mayBeFolder: !isFile})
 	}
-	isFile := batch.LooksLikeFile(output.From)
+	isFile := filecopy.LooksLikeFile(output.From)
 	if isFile || inBucket {
 		writes = append(writes, access{key: target + path.Base(output.From) + "/", isExclusive: true})
 	}
@@ -165,8 +169,8 @@ func (c *checker) listAtOnce(t *template) bool {
 	if varies && len(array.items) > 0 {
 		return false
 	}
-	first := c.appendAccesses(nil, t.place, batch.ElementVariables(0, nil, array.env))
-	last := c.appendAccesses(nil, t.place, batch.ElementVariables(int(spec.IDs.Len()-1), nil, array.env))
+	first := c.appendAccesses(nil, t.place, filecopy.ElementVariables(0, nil, array.env))
+	last := c.appendAccesses(nil, t.place, filecopy.ElementVariables(int(spec.IDs.Len()-1), nil, array.env))
 	if slices.Equal(first, last) {
 		c.add(first, t.place, spec.IDs)
 		return true
@@ -183,9 +187,9 @@ func (c *checker) listAtOnce(t *template) bool {
 func (a *array) variables(index int) func(string) (string, bool) {
 	var item map[string]string
 	if len(a.items) > 0 {
-		item = valuesOf(decode.Item(nil, a.items[index], new(batch.Faults)))
+		item = valuesOf(decode.Item(nil, a.items[index], new(validate.Faults)))
 	}
-	return batch.ElementVariables(index, item, a.env)
+	return filecopy.ElementVariables(index, item, a.env)
 }
 
 func (c *checker) copyAt(at place) batch.FileCopy {
@@ -199,16 +203,16 @@ func (c *checker) copyAt(at place) batch.FileCopy {
 func (c *checker) appendAccesses(list []access, at place, lookup func(string) (string, bool)) []access {
 	fileCopy := c.copyAt(at)
 	if lookup != nil {
-		expanded, skipped, fault := fileCopy.Expand(lookup)
+		expanded, skipped, fault := filecopy.Expand(fileCopy, lookup)
 		if skipped || fault != nil {
 			return list
 		}
 		fileCopy = expanded
 	}
 	if at.isOutput {
-		return appendWrites(list, fileCopy.WithPattern())
+		return appendWrites(list, filecopy.WithPattern(fileCopy))
 	}
-	return append(list, readOf(fileCopy.WithPattern()))
+	return append(list, readOf(filecopy.WithPattern(fileCopy)))
 }
 
 func (c *checker) add(accesses []access, at place, ids batch.IDRange) {
@@ -232,7 +236,7 @@ func (c *checker) hasRoom(at place, more int64) bool {
 		return true
 	}
 	c.giveUp(at, fmt.Sprintf("%d file paths to compare, or %s of them; give each output a folder of its own",
-		MaxPaths, batch.FormatBytes(maxPathBytes)))
+		MaxPaths, units.FormatBytes(maxPathBytes)))
 	return false
 }
 
@@ -251,7 +255,7 @@ func (c *checker) listKeptFolders() {
 			wanted = append(wanted, all)
 		}
 	}
-	for id := range batch.NewIDSet(wanted).Within(all).All() {
+	for id := range idset.New(wanted).Within(all).All() {
 		index := specOf(c.specs, id)
 		if c.specs[index].KeepsFiles {
 			kept := access{key: keyOf(batchScheme + batch.KeptFolder(id)), mayBeFolder: true}

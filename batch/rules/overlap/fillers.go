@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/idset"
 )
 
 // The specs do not say which of the jobs that fill a folder writes a given file in it. So a job that
@@ -20,7 +21,7 @@ type fillers struct {
 	// readers has the jobs that read a part of the folder. Once it is complete, others is worked out
 	// from it: the fillers that are not among them.
 	readers []batch.IDRange
-	others  *batch.IDSet
+	others  *idset.Set
 }
 
 func newFillers(writes []access, pattern string) *fillers {
@@ -87,7 +88,7 @@ func newReadInFolder(readers []access, possible []*fillers) readInFolder {
 // does. Each then takes a file that was there before, and puts its results beside it.
 func (f *fillers) arePeersOf(id int64) bool {
 	if f.others == nil {
-		f.others = new(f.jobs.ids.Without(batch.NewIDSet(f.readers)))
+		f.others = new(f.jobs.ids.Without(idset.New(f.readers)))
 	}
 	return len(*f.others) == 0 && f.jobs.ids.Contains(id)
 }

@@ -6,6 +6,7 @@ import (
 	"sort"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/idset"
 )
 
 // graph says which jobs depend on which. Most jobs name those whose files they use as their parents,
@@ -17,7 +18,7 @@ type graph struct {
 	// labels is made on first use. It and ancestors are indexed by a job's offset from the first.
 	labels []int32
 	// ancestors has the labels of a job's ancestors, or nil if they have not been needed yet.
-	ancestors []batch.IDSet
+	ancestors []idset.Set
 }
 
 func (g *graph) ids() batch.IDRange {
@@ -30,7 +31,7 @@ func (g *graph) parents(offset int) iter.Seq[int] {
 		first := g.specs[0].IDs.First
 		id := first + int64(offset)
 		spec := &g.specs[specOf(g.specs, id)]
-		shifted := func(set batch.IDSet, by int64) bool {
+		shifted := func(set idset.Set, by int64) bool {
 			for _, ids := range set {
 				g.budget.spend(1)
 				for parent := max(ids.First+by, first); parent <= min(ids.Last+by, id-1); parent++ {
@@ -77,7 +78,7 @@ func (g *graph) label() bool {
 		}
 	}
 	// A job has the last label of its block, and hands the others out from the first.
-	g.labels, g.ancestors = make([]int32, n), make([]batch.IDSet, n)
+	g.labels, g.ancestors = make([]int32, n), make([]idset.Set, n)
 	nextInBlock := make([]int32, n)
 	var nextUnowned int32
 	for job := n - 1; job >= 0; job-- {
@@ -95,7 +96,7 @@ func (g *graph) label() bool {
 func (g *graph) labelOf(id int64) int64 { return int64(g.labels[id-g.specs[0].IDs.First]) }
 
 // ancestorsOf needs the labels. It keeps its own stack, since a chain may have a million jobs.
-func (g *graph) ancestorsOf(id int64) batch.IDSet {
+func (g *graph) ancestorsOf(id int64) idset.Set {
 	wanted := int(id - g.specs[0].IDs.First)
 	stack := []int{wanted}
 	var ranges []batch.IDRange
@@ -120,7 +121,7 @@ func (g *graph) ancestorsOf(id int64) batch.IDSet {
 			ranges = append(ranges, single(int64(g.labels[parent])))
 			g.budget.spend(stepsPerRange * len(g.ancestors[parent]))
 		}
-		g.ancestors[job] = append(batch.IDSet{}, batch.NewIDSet(ranges)...)
+		g.ancestors[job] = append(idset.Set{}, idset.New(ranges)...)
 	}
 	return g.ancestors[wanted]
 }
@@ -150,7 +151,7 @@ func (g *graph) isOrdered(a, b int64) bool {
 
 // findUnordered looks for a job of after that does not depend on some job of before. All of before
 // have lower ids than all of after.
-func (g *graph) findUnordered(before, after batch.IDSet) (earlier, later int64, found bool) {
+func (g *graph) findUnordered(before, after idset.Set) (earlier, later int64, found bool) {
 	if len(before) == 0 {
 		return 0, 0, false
 	}
@@ -184,11 +185,11 @@ const mostSweptPerJob = 16
 
 // findNonDescendant is for one job whose file many others use, such as a reference. It passes each job
 // from that one to the last of them once, however tangled their ancestors are.
-func (g *graph) findNonDescendant(source int64, jobs batch.IDSet) (other int64, found bool) {
+func (g *graph) findNonDescendant(source int64, jobs idset.Set) (other int64, found bool) {
 	last := jobs[len(jobs)-1].Last
 	reached := make([]bool, last-source+1)
 	reached[0] = true
-	anyReached := func(parents batch.IDSet, shift int64) bool {
+	anyReached := func(parents idset.Set, shift int64) bool {
 		for parent := range parents.All() {
 			if !g.budget.spend(1) || reached[parent+shift-source] {
 				return true
@@ -210,7 +211,7 @@ func (g *graph) findNonDescendant(source int64, jobs batch.IDSet) (other int64, 
 	return 0, false
 }
 
-func (g *graph) holdsAll(set, wanted batch.IDSet) bool {
+func (g *graph) holdsAll(set, wanted idset.Set) bool {
 	for _, ids := range wanted {
 		holder := rangeFrom(set, ids.First)
 		if !g.budget.spend(1) || holder == nil || holder.First > ids.First || holder.Last < ids.Last {
@@ -221,7 +222,7 @@ func (g *graph) holdsAll(set, wanted batch.IDSet) bool {
 }
 
 // rangeFrom returns the first range of a set that does not end below id, or nil.
-func rangeFrom(set batch.IDSet, id int64) *batch.IDRange {
+func rangeFrom(set idset.Set, id int64) *batch.IDRange {
 	i := sort.Search(len(set), func(i int) bool { return set[i].Last >= id })
 	if i == len(set) {
 		return nil
@@ -231,10 +232,10 @@ func rangeFrom(set batch.IDSet, id int64) *batch.IDRange {
 
 // jobSet is a set of jobs, with what the graph has worked out about it.
 type jobSet struct {
-	ids batch.IDSet
+	ids idset.Set
 	// byLabel has the jobs in order of label, and ancestors the labels of all their ancestors.
 	byLabel   []int64
-	ancestors batch.IDSet
+	ancestors idset.Set
 }
 
 func (g *graph) sortByLabel(set *jobSet) []int64 {
@@ -293,7 +294,7 @@ func (g *graph) isOrderedWithAny(id int64, set *jobSet) bool {
 			}
 			ranges = append(ranges, own...)
 		}
-		set.ancestors = append(batch.IDSet{}, batch.NewIDSet(ranges)...)
+		set.ancestors = append(idset.Set{}, idset.New(ranges)...)
 	}
 	return set.ancestors.Contains(g.labelOf(id)) || g.budget.spent()
 }

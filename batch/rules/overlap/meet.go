@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/idset"
 )
 
 // runsOf yields the list in pieces whose members are the same as their first.
@@ -29,12 +30,12 @@ func runsOf[T any](list []T, same func(a, b *T) bool) iter.Seq[[]T] {
 func sameKey(a, b *access) bool  { return a.key == b.key }
 func samePath(a, b *access) bool { return a.key == b.key && a.pattern == b.pattern }
 
-func idsOf(accesses []access) batch.IDSet {
+func idsOf(accesses []access) idset.Set {
 	ranges := make([]batch.IDRange, len(accesses))
 	for i := range accesses {
 		ranges[i] = accesses[i].ids
 	}
-	return batch.NewIDSet(ranges)
+	return idset.New(ranges)
 }
 
 // writesFrom returns the writes whose keys start with a prefix.
@@ -117,7 +118,7 @@ func (c *checker) checkReadOfAll(readers, writes []access) {
 		return
 	}
 	readerIDs, writerIDs := idsOf(readers), idsOf(writes)
-	var before batch.IDSet
+	var before idset.Set
 	for stage := range stagesOf(readerIDs, writerIDs) {
 		earlier, later, found := c.graph.findUnordered(before, stage)
 		if !c.budget.spend(1) {
@@ -137,7 +138,7 @@ func (c *checker) checkReadOfAll(readers, writes []access) {
 
 // stagesOf yields, in order of id, each longest run of jobs that only read or only write. A job that
 // does both is a stage by itself.
-func stagesOf(readers, writers batch.IDSet) iter.Seq[batch.IDSet] {
+func stagesOf(readers, writers idset.Set) iter.Seq[idset.Set] {
 	type piece struct {
 		ids           batch.IDRange
 		reads, writes bool
@@ -154,9 +155,9 @@ func stagesOf(readers, writers batch.IDSet) iter.Seq[batch.IDSet] {
 	}
 	slices.SortFunc(pieces, func(a, b piece) int { return cmp.Compare(a.ids.First, b.ids.First) })
 
-	return func(yield func(batch.IDSet) bool) {
+	return func(yield func(idset.Set) bool) {
 		for run := range runsOf(pieces, func(a, b *piece) bool { return a.reads == b.reads && a.writes == b.writes }) {
-			var stage batch.IDSet
+			var stage idset.Set
 			for _, p := range run {
 				stage = stage.Append(p.ids)
 			}
@@ -167,7 +168,7 @@ func stagesOf(readers, writers batch.IDSet) iter.Seq[batch.IDSet] {
 				continue
 			}
 			for id := range stage.All() {
-				if !yield(batch.IDSet{single(id)}) {
+				if !yield(idset.Set{single(id)}) {
 					return
 				}
 			}

@@ -15,6 +15,7 @@ import (
 	"sort"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/idset"
 )
 
 // Spec is a job or an array that has passed all other checks.
@@ -22,7 +23,7 @@ type Spec struct {
 	IDs  batch.IDRange
 	Name string
 	// Parents are those of every element. For each id in EachParents, element i also waits for id+i.
-	Parents, EachParents batch.IDSet
+	Parents, EachParents idset.Set
 	// KeepsFiles is batch.Spec.KeepsScratchFiles.
 	KeepsFiles bool
 	// Files is nil for a job with no copies.

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/idset"
 )
 
 // pipeline builds specs with consecutive ids.
@@ -51,7 +52,7 @@ func (p *pipeline) add(s step) batch.IDRange {
 	ids := batch.IDRange{First: p.before + 1, Last: p.before + max(1, s.count)}
 	p.before = ids.Last
 	p.specs = append(p.specs, Spec{
-		IDs: ids, Parents: batch.NewIDSet(slices.Clone(s.after)), EachParents: batch.NewIDSet(each), Files: FilesOf(&spec),
+		IDs: ids, Parents: idset.New(slices.Clone(s.after)), EachParents: idset.New(each), Files: FilesOf(&spec),
 	})
 	return ids
 }

@@ -11,6 +11,9 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/decode"
+	"example.com/sheaf/batch/rules/filecopy"
+	"example.com/sheaf/batch/rules/units"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 // checkElements checks what differs between an array's elements: their items and their paths.
@@ -28,9 +31,9 @@ func (b *Builder) checkElements(e *entry, job *decode.Job, template execSize) {
 	_, _ = fmt.Fprintln(b.digest, "items", e.count)
 	e.items = &items{raw: spec.Array.Items, shared: slices.Clone(b.vars)}
 	for i, raw := range e.items.raw {
-		var faults batch.Faults
+		var faults validate.Faults
 		if size := int64(len(job.Raw) + len(raw)); size > limits.SpecBytes {
-			faults.Addf("", "with its template this element's spec is %d bytes, more than the limit of %d (%s)", size, limits.SpecBytes, batch.FormatBytes(limits.SpecBytes))
+			faults.Addf("", "with its template this element's spec is %d bytes, more than the limit of %d (%s)", size, limits.SpecBytes, units.FormatBytes(limits.SpecBytes))
 		} else {
 			b.record(raw)
 			b.vars = decode.Item(b.vars[:0], raw, &faults)
@@ -52,7 +55,7 @@ func (b *Builder) checkElements(e *entry, job *decode.Job, template execSize) {
 	}
 }
 
-func (e *entry) noteItem(i int, vars []batch.Var, faults *batch.Faults) {
+func (e *entry) noteItem(i int, vars []batch.Var, faults *validate.Faults) {
 	for _, v := range vars {
 		switch {
 		case v.Name == batch.ArrayIndexVar:
@@ -86,7 +89,7 @@ type Element struct {
 // Fields that do not vary keep the text that they were sent with. A value that would change what a
 // path means is a fault, with a pointer relative to the item.
 func Expand(template []byte, el Element) (json.RawMessage, error) {
-	var valueFaults batch.Faults
+	var valueFaults validate.Faults
 	text, err := expand(template, el, &valueFaults)
 	return text, cmp.Or(err, valueFaults.Err())
 }
@@ -94,10 +97,10 @@ func Expand(template []byte, el Element) (json.RawMessage, error) {
 // ExpandStored is Expand for an array that was accepted, perhaps before a rule was made. It must stay
 // readable, so its values are left to CheckStored.
 func ExpandStored(template []byte, el Element) (json.RawMessage, error) {
-	return expand(template, el, new(batch.Faults))
+	return expand(template, el, new(validate.Faults))
 }
 
-func expand(template []byte, el Element, valueFaults *batch.Faults) (json.RawMessage, error) {
+func expand(template []byte, el Element, valueFaults *validate.Faults) (json.RawMessage, error) {
 	spec, err := decode.Spec(template)
 	if err != nil {
 		return nil, err
@@ -108,7 +111,7 @@ func expand(template []byte, el Element, valueFaults *batch.Faults) (json.RawMes
 	}
 	var item []batch.Var
 	if len(el.Item) > 0 {
-		var faults batch.Faults
+		var faults validate.Faults
 		item = decode.Item(nil, el.Item, &faults)
 		if faults.Len() > 0 {
 			return nil, faults.Err()
@@ -121,7 +124,7 @@ func expand(template []byte, el Element, valueFaults *batch.Faults) (json.RawMes
 	delete(members, "array")
 	delete(members, "after_each")
 
-	lookup := batch.ElementVariables(el.Index, asMap(item), asMap(spec.Env))
+	lookup := filecopy.ElementVariables(el.Index, asMap(item), asMap(spec.Env))
 	for _, list := range copyLists(spec) {
 		if len(list.copies) == 0 {
 			continue

@@ -7,27 +7,30 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/decode"
+	"example.com/sheaf/batch/rules/sizing"
+	"example.com/sheaf/batch/rules/units"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 // Rules is what a request's jobs are held against.
 type Rules struct {
 	Limits  batch.Limits
-	Pools   batch.Pools
+	Pools   sizing.Pools
 	Project string
 	Granted func(batch.Grant) bool
 	// MaxArguments is executor.Info.MaxArguments, or 0 for no bound.
 	MaxArguments int
 	// Refuse, which may be nil, adds what the executor cannot honour.
-	Refuse func(*batch.Spec, *batch.Faults)
+	Refuse func(*batch.Spec, *validate.Faults)
 }
 
 // Builder is the decode.Sink that makes a Plan. It keeps little of each job beside its text.
 type Builder struct {
 	rules  Rules
-	faults *batch.Faults
+	faults *validate.Faults
 	plan   Plan
 
-	checker    batch.Checker
+	checker    validate.Checker
 	digest     hash.Hash
 	sized      map[sizeRequest]int32
 	shapes     map[batch.Shape]int32
@@ -49,7 +52,7 @@ type sizeRequest struct {
 }
 
 // NewBuilder returns a Builder that adds what it finds to faults.
-func NewBuilder(rules Rules, faults *batch.Faults) *Builder {
+func NewBuilder(rules Rules, faults *validate.Faults) *Builder {
 	return &Builder{
 		rules: rules, faults: faults, plan: Plan{Project: rules.Project, limits: rules.Limits},
 		digest: sha256.New(), sized: map[sizeRequest]int32{}, shapes: map[batch.Shape]int32{},
@@ -162,13 +165,13 @@ func (b *Builder) expand(e *entry, job *decode.Job, template execSize) bool {
 	}
 	if b.labelBytes > limits.AttributeBytes {
 		job.Faults.OverLimitf(pointer, "%d bytes (%s) of names, attributes and expanded paths",
-			limits.AttributeBytes, batch.FormatBytes(limits.AttributeBytes))
+			limits.AttributeBytes, units.FormatBytes(limits.AttributeBytes))
 		return false
 	}
 	return true
 }
 
-func (b *Builder) size(spec *batch.Spec, faults *batch.Faults) int32 {
+func (b *Builder) size(spec *batch.Spec, faults *validate.Faults) int32 {
 	request := sizeRequest{spec.Resources, spec.PVCSize, spec.Resources.Preemptible == nil || *spec.Resources.Preemptible, spec.Service.Count()}
 	request.resources.Preemptible = nil
 	if index, ok := b.sized[request]; ok {
@@ -192,25 +195,25 @@ func (b *Builder) size(spec *batch.Spec, faults *batch.Faults) int32 {
 	return index
 }
 
-func (b *Builder) checkMaxMemory(spec *batch.Spec, shape int32, faults *batch.Faults) {
+func (b *Builder) checkMaxMemory(spec *batch.Spec, shape int32, faults *validate.Faults) {
 	if shape < 0 || spec.Retry == nil || spec.Retry.MaxMemory == "" {
 		return
 	}
 	most, err := spec.Retry.MaxMemory.Bytes()
 	if first := b.plan.Shapes[shape].MemoryBytes; err == nil && most < first {
-		faults.Addf("/retry/max_memory", "is less than the %s that the first attempt gets", batch.FormatBytes(first))
+		faults.Addf("/retry/max_memory", "is less than the %s that the first attempt gets", units.FormatBytes(first))
 	}
 }
 
-func (b *Builder) checkGrants(spec *batch.Spec, faults *batch.Faults) {
-	for pointer, grant := range spec.Grants() {
+func (b *Builder) checkGrants(spec *batch.Spec, faults *validate.Faults) {
+	for pointer, grant := range validate.NeededGrants(spec) {
 		if !b.rules.Granted(grant) {
 			faults.Forbidf(pointer, "the %s %s is not granted to the project %s", grant.Kind, batch.Quote(grant.Name), batch.Quote(b.rules.Project))
 		}
 	}
 }
 
-func (b *Builder) checkID(e *entry, id *int64, faults *batch.Faults) {
+func (b *Builder) checkID(e *entry, id *int64, faults *validate.Faults) {
 	if !b.idsKnown && id != nil {
 		b.hasIDs = true
 		if e.position == 0 {

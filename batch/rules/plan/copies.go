@@ -8,6 +8,8 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/decode"
+	"example.com/sheaf/batch/rules/filecopy"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 // copyList is a spec's input_files or output_files.
@@ -27,24 +29,24 @@ func (l copyList) pointer(index int, end string) string {
 }
 
 // expandCopy is FileCopy.Expand, except that by Hail's rules a value is pasted in whatever it is.
-func expandCopy(c batch.FileCopy, lookup func(string) (string, bool), fromHail bool) (batch.FileCopy, bool, *batch.CopyError) {
+func expandCopy(c batch.FileCopy, lookup func(string) (string, bool), fromHail bool) (batch.FileCopy, bool, *filecopy.Error) {
 	if !fromHail {
-		return c.Expand(lookup)
+		return filecopy.Expand(c, lookup)
 	}
-	from, err := batch.Path{Text: &c.From}.Expand(lookup)
+	from, err := filecopy.Path{Text: &c.From}.Expand(lookup)
 	if err != nil {
-		return c, false, &batch.CopyError{End: "from", Problem: err.Error()}
+		return c, false, &filecopy.Error{End: "from", Problem: err.Error()}
 	}
-	to, err := batch.Path{Text: &c.To}.Expand(lookup)
+	to, err := filecopy.Path{Text: &c.To}.Expand(lookup)
 	if err != nil {
-		return c, false, &batch.CopyError{End: "to", Problem: err.Error()}
+		return c, false, &filecopy.Error{End: "to", Problem: err.Error()}
 	}
 	return batch.FileCopy{From: from, To: to, Optional: c.Optional}, false, nil
 }
 
 // expand returns an element's copies. The list is never nil, since a job whose outputs are all
 // skipped must not become one that names none. valueFaults gets pointers relative to the item.
-func (l copyList) expand(lookup func(string) (string, bool), fromHail bool, valueFaults *batch.Faults) ([]batch.FileCopy, error) {
+func (l copyList) expand(lookup func(string) (string, bool), fromHail bool, valueFaults *validate.Faults) ([]batch.FileCopy, error) {
 	copies := make([]batch.FileCopy, 0, len(l.copies))
 	for i, written := range l.copies {
 		expanded, skipped, fault := expandCopy(written, lookup, fromHail)
@@ -52,7 +54,7 @@ func (l copyList) expand(lookup func(string) (string, bool), fromHail bool, valu
 			return nil, fmt.Errorf("%s %s", l.pointer(i, fault.End), fault.Problem)
 		}
 		if fault != nil {
-			valueFaults.Addf(batch.PointerTo("", fault.Variable), "%s", fault.Problem)
+			valueFaults.Addf(validate.PointerTo("", fault.Variable), "%s", fault.Problem)
 		}
 		if !skipped {
 			copies = append(copies, expanded)
@@ -86,15 +88,15 @@ func newPathChecker(spec *batch.Spec, fromHail bool) *pathChecker {
 	return c
 }
 
-func hasVariables(text string) bool { return batch.Path{Text: &text}.HasVariables() }
+func hasVariables(text string) bool { return filecopy.Path{Text: &text}.HasVariables() }
 
 // check returns the bytes that it went through, which count against the request's limit.
-func (c *pathChecker) check(index int, item []batch.Var, faults *batch.Faults) (work int64) {
+func (c *pathChecker) check(index int, item []batch.Var, faults *validate.Faults) (work int64) {
 	if len(c.copies) == 0 {
 		return 0
 	}
 	own := asMap(item)
-	lookup := batch.ElementVariables(index, own, c.env)
+	lookup := filecopy.ElementVariables(index, own, c.env)
 	c.copies = slices.DeleteFunc(c.copies, func(at placedCopy) bool {
 		written := at.list.copies[at.index]
 		expanded, skipped, fault := expandCopy(written, lookup, c.fromHail)
@@ -106,7 +108,7 @@ func (c *pathChecker) check(index int, item []batch.Var, faults *batch.Faults) (
 			return false
 		}
 		if _, inItem := own[fault.Variable]; inItem && fault.Variable != "" {
-			faults.Addf(batch.PointerTo("/array/items/"+strconv.Itoa(index), fault.Variable), "%s", fault.Problem)
+			faults.Addf(validate.PointerTo("/array/items/"+strconv.Itoa(index), fault.Variable), "%s", fault.Problem)
 			return false
 		}
 		faults.Addf(at.list.pointer(at.index, fault.End), "for element %d: %s", index, describe(fault))
@@ -122,23 +124,23 @@ func expansionWork(written, expanded string) int64 {
 	return int64(max(len(written), len(expanded)))
 }
 
-// checkExpanded checks the ends that have variables. Spec.Check has seen the others.
-func (l copyList) checkExpanded(written, expanded batch.FileCopy) *batch.CopyError {
+// checkExpanded checks the ends that have variables. validate.Spec has seen the others.
+func (l copyList) checkExpanded(written, expanded batch.FileCopy) *filecopy.Error {
 	ends := [...]struct{ name, written, expanded string }{{"from", written.From, expanded.From}, {"to", written.To, expanded.To}}
 	for _, end := range ends {
 		if !hasVariables(end.written) {
 			continue
 		}
-		err := batch.Path{Remote: end.name == l.remoteEnd}.Check(end.expanded)
+		err := filecopy.Path{Remote: end.name == l.remoteEnd}.Check(end.expanded)
 		if err != nil {
-			return &batch.CopyError{End: end.name, Problem: err.Error()}
+			return &filecopy.Error{End: end.name, Problem: err.Error()}
 		}
 	}
 	return nil
 }
 
 // describe words a fault for a pointer to its path.
-func describe(fault *batch.CopyError) string {
+func describe(fault *filecopy.Error) string {
 	if fault.Variable == "" {
 		return fault.Problem
 	}
@@ -146,7 +148,7 @@ func describe(fault *batch.CopyError) string {
 }
 
 // refuseStoredValues checks the values in the paths of one element of a stored array.
-func refuseStoredValues(spec *batch.Spec, item []byte, faults *batch.Faults) {
+func refuseStoredValues(spec *batch.Spec, item []byte, faults *validate.Faults) {
 	checker := newPathChecker(spec, spec.IsFromHail())
 	if len(checker.copies) == 0 {
 		return
@@ -156,7 +158,7 @@ func refuseStoredValues(spec *batch.Spec, item []byte, faults *batch.Faults) {
 		vars = decode.Item(nil, item, faults)
 	}
 	// No index is empty or has a slash, so any will do.
-	lookup := batch.ElementVariables(0, asMap(vars), checker.env)
+	lookup := filecopy.ElementVariables(0, asMap(vars), checker.env)
 	for _, at := range checker.copies {
 		_, _, fault := expandCopy(at.list.copies[at.index], lookup, checker.fromHail)
 		if fault != nil {
@@ -166,7 +168,7 @@ func refuseStoredValues(spec *batch.Spec, item []byte, faults *batch.Faults) {
 }
 
 // refuseWildcardTargets is for a copy such as *.vcf to out/*.vcf, which would make a folder with a * in its name.
-func refuseWildcardTargets(spec *batch.Spec, faults *batch.Faults) {
+func refuseWildcardTargets(spec *batch.Spec, faults *validate.Faults) {
 	for _, list := range copyLists(spec) {
 		for i, c := range list.copies {
 			if !strings.Contains(c.To, "*") || !strings.Contains(c.From, "*") {

@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 // What Linux lets execve pass to a program.
@@ -53,7 +54,7 @@ func (s execSize) problem(maxArguments int) string {
 
 // checkExecSize refuses a spec whose command or probe could never start, and returns the size of
 // the larger, without an array's variables.
-func checkExecSize(spec *batch.Spec, maxArguments int, faults *batch.Faults) execSize {
+func checkExecSize(spec *batch.Spec, maxArguments int, faults *validate.Faults) execSize {
 	// A string command that is long goes in a file, so it has no limit here.
 	size := checkArguments(spec.Command.Argv, "/command", faults)
 	if spec.Service != nil && spec.Service.Ready != nil && spec.Service.Ready.Command != nil {
@@ -85,7 +86,7 @@ func checkExecSize(spec *batch.Spec, maxArguments int, faults *batch.Faults) exe
 	return size
 }
 
-func checkArguments(argv []string, pointer string, faults *batch.Faults) execSize {
+func checkArguments(argv []string, pointer string, faults *validate.Faults) execSize {
 	size := execSize{arguments: len(argv)}
 	for i, argument := range argv {
 		size.bytes += len(argument) + stringOverhead
@@ -96,7 +97,7 @@ func checkArguments(argv []string, pointer string, faults *batch.Faults) execSiz
 	return size
 }
 
-func checkProbe(command batch.Command, faults *batch.Faults) execSize {
+func checkProbe(command batch.Command, faults *validate.Faults) execSize {
 	const pointer = "/service/ready/command"
 	if len(command.Argv) > 0 {
 		return checkArguments(command.Argv, pointer, faults)
@@ -109,7 +110,7 @@ func checkProbe(command batch.Command, faults *batch.Faults) execSize {
 
 // checkItemSize refuses an item with which its template, of this size and env, could never start.
 // The pointers are relative to the item.
-func checkItemSize(template execSize, env map[string]string, item []batch.Var, maxArguments int, faults *batch.Faults) {
+func checkItemSize(template execSize, env map[string]string, item []batch.Var, maxArguments int, faults *validate.Faults) {
 	size := template
 	for _, v := range item {
 		if overridden, ok := env[v.Name]; ok {
@@ -118,7 +119,7 @@ func checkItemSize(template execSize, env map[string]string, item []batch.Var, m
 			size.addVariable(v.Name, v.Value)
 		}
 		if n := variableBytes(v.Name, v.Value); n > maxStringBytes {
-			faults.Addf(batch.PointerTo("", v.Name), "with its name, this "+tooLong, n, "variable")
+			faults.Addf(validate.PointerTo("", v.Name), "with its name, this "+tooLong, n, "variable")
 		}
 	}
 	// A template that is too large by itself has its own fault.

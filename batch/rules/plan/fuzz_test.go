@@ -14,7 +14,9 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/decode"
+	"example.com/sheaf/batch/rules/idset"
 	"example.com/sheaf/batch/rules/plan"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 var bodySeeds = []string{
@@ -38,8 +40,8 @@ func FuzzBody(f *testing.F) {
 		f.Add([]byte(seed), true)
 	}
 	f.Fuzz(func(t *testing.T, body []byte, create bool) {
-		r := request{start: 7, held: map[string]batch.IDSet{"held": {ids(2, 3)}}, limits: smallLimits}
-		var faults batch.Faults
+		r := request{start: 7, held: map[string]idset.Set{"held": {ids(2, 3)}}, limits: smallLimits}
+		var faults validate.Faults
 		buffer := bytes.Clone(body)
 		feed := func(sink decode.Sink) error { return decode.Bunch(buffer, r.rules().Limits, &faults, sink) }
 		var err error
@@ -173,8 +175,8 @@ func labelsOfSpec(t *testing.T, r request, stored plan.Stored, index int, isArra
 	if err != nil {
 		t.Fatalf("%s: %v", text, err)
 	}
-	var faults batch.Faults
-	spec.Check(&faults)
+	var faults validate.Faults
+	validate.Spec(spec, &faults)
 	if r.rules().Pools.Size(spec, "p", &faults); faults.Len() > 0 {
 		t.Fatalf("%s: %v", text, faults.Err())
 	}

@@ -9,6 +9,9 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/decode"
+	"example.com/sheaf/batch/rules/idset"
+	"example.com/sheaf/batch/rules/jobgroup"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 // The most that one transaction should write. Hail's client sends up to 1,024 jobs and scripts like
@@ -23,7 +26,7 @@ type Layout struct {
 	IDs   batch.IDRange
 	Edges int64
 	// Outside is the parents that are not in the bunch.
-	Outside batch.IDSet
+	Outside idset.Set
 	// Steps cuts Outside and IDs into ranges whose rows each suit one transaction.
 	Steps   []batch.IDRange
 	Tallies map[Bucket]Tally
@@ -40,7 +43,7 @@ type run struct{ parent, firstChild, count int32 }
 
 // Bucket is the jobs that share a counter.
 type Bucket struct {
-	Group batch.GroupRef
+	Group jobgroup.Ref
 	Pool  string
 }
 
@@ -65,7 +68,7 @@ func (t *Tally) AddReady(n, mcpu int64, alwaysRun bool) {
 func (p *Plan) LayoutBytes() int64 { return 12*p.edgeBound + 4*p.Len + p.overlapBytes() }
 
 // Place lays the jobs out from the id start. It returns nil if faults, old or new, forbid that.
-func (p *Plan) Place(start int64, faults *batch.Faults) *Layout {
+func (p *Plan) Place(start int64, faults *validate.Faults) *Layout {
 	if p.unordered {
 		return nil
 	}
@@ -99,7 +102,7 @@ func (p *Plan) Place(start int64, faults *batch.Faults) *Layout {
 }
 
 // checkParentsComeFirst is what keeps the graph of a whole batch free of cycles.
-func (p *Plan) checkParentsComeFirst(e *entry, start int64, faults *batch.Faults) bool {
+func (p *Plan) checkParentsComeFirst(e *entry, start int64, faults *validate.Faults) bool {
 	own, ok := start+int64(e.offset), true
 	for i, ids := range e.links.ids {
 		if ids.Last < own {
@@ -219,7 +222,7 @@ func (p *Plan) entryAt(offset int64) int {
 // childPacker packs the children of ascending parents.
 type childPacker struct {
 	runs   []run
-	set    batch.IDSet
+	set    idset.Set
 	packed []byte
 }
 
@@ -255,7 +258,7 @@ type Row struct {
 	Name                     string
 	// Children, packed relative to ID, are those in the same bunch.
 	Attributes, Children []byte
-	Group                batch.GroupRef
+	Group                jobgroup.Ref
 }
 
 // Rows yields the bunch's jobs in step. A row's bytes are valid until the next row.
@@ -286,7 +289,7 @@ func (l *Layout) Rows(step batch.IDRange) iter.Seq[Row] {
 type itemLabels struct {
 	vars   []batch.Var
 	packed []byte
-	faults batch.Faults // stays empty: the items were checked
+	faults validate.Faults // stays empty: the items were checked
 }
 
 func (b *itemLabels) fill(row *Row, items *items, index int) {

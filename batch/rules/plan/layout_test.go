@@ -12,6 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/idset"
 	"example.com/sheaf/batch/rules/plan"
 )
 
@@ -72,7 +73,7 @@ func edgesInSpecs(t fataler, p *plan.Plan, start int64) map[edge]bool {
 			t.Fatalf("the parents of %d: %v", id, err)
 		}
 		for i := range stored.Count {
-			for parent := range batch.NewIDSet(slices.Concat(parents.Shared(start), parents.Each(start, i))).All() {
+			for parent := range idset.New(slices.Concat(parents.Shared(start), parents.Each(start, i))).All() {
 				edges[edge{parent, id}] = true
 			}
 			id++
@@ -155,7 +156,7 @@ func TestLayoutAgreesWithANaiveComputation(t *testing.T) {
 			}
 		}
 		body, _ := json.Marshal(specs)
-		p, l, err := request{body: string(body), start: start, held: map[string]batch.IDSet{"held": {at["held"]}}}.plan()
+		p, l, err := request{body: string(body), start: start, held: map[string]idset.Set{"held": {at["held"]}}}.plan()
 		if err != nil {
 			t.Fatalf("%s: %v", body, err)
 		}

@@ -6,19 +6,21 @@ import (
 	"slices"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/idset"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 // Found is the result of looking a request's WantedNames up in its batch. Nil means that there is no batch yet.
 type Found struct {
 	// Searched is the jobs whose names were looked at.
-	Searched batch.IDSet
+	Searched idset.Set
 	ByName   map[string]Bearers
 }
 
 // Bearers is the jobs of one name that a batch has, by where they lie from the update that a request goes in.
 type Bearers struct {
 	// Earlier and Later are committed jobs of other updates. Staged are in the same update.
-	Earlier, Staged, Later batch.IDSet
+	Earlier, Staged, Later idset.Set
 }
 
 // WantedNames lists the names that the request waits for, in order. The batch may have jobs of any
@@ -39,7 +41,7 @@ func (p *Plan) WantedNames() []string {
 func (p *Plan) WaitsForNames() bool { return p.waitsForNames }
 
 // Searched is the jobs of the batch among which the request's names were resolved.
-func (p *Plan) Searched() batch.IDSet { return p.found.Searched }
+func (p *Plan) Searched() idset.Set { return p.found.Searched }
 
 // BorneNames lists the names of the request's jobs, each once.
 func (p *Plan) BorneNames() []string {
@@ -55,7 +57,7 @@ func (p *Plan) BorneNames() []string {
 // bearersOf returns the jobs that a reference means: offsets in the request, and ids in the batch.
 // It treats the request and the rest of its update alike, so the way that an update is cut into
 // bunches cannot change the graph.
-func (p *Plan) bearersOf(ref reference) (offsets, ids batch.IDSet) {
+func (p *Plan) bearersOf(ref reference) (offsets, ids idset.Set) {
 	offsets, others := p.named[ref.name], p.found.ByName[ref.name]
 	switch {
 	case len(offsets) == 0 && len(others.Staged) == 0:
@@ -69,20 +71,20 @@ func (p *Plan) bearersOf(ref reference) (offsets, ids batch.IDSet) {
 }
 
 // union copies only if it must, since a name can have many ranges and many jobs that wait for it.
-func union(a, b batch.IDSet) batch.IDSet {
+func union(a, b idset.Set) idset.Set {
 	switch {
 	case len(a) == 0:
 		return b
 	case len(b) == 0:
 		return a
 	}
-	return batch.NewIDSet(slices.Concat(a, b))
+	return idset.New(slices.Concat(a, b))
 }
 
 // RefuseLateNames returns an error that points at the first job of each name in waiting, which
 // gives the ids of a stored bunch that waits for that name. It returns nil if there is no such job.
 func (p *Plan) RefuseLateNames(waiting map[string]batch.IDRange) error {
-	var faults batch.Faults
+	var faults validate.Faults
 	reported := map[string]bool{}
 	for i := range p.entries {
 		e := &p.entries[i]

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/idset"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 // reference is one name in a spec's after or after_each.
@@ -53,7 +55,7 @@ type nameNode struct {
 
 // order gives each entry its offset. When the server gives the ids, entries keep the order of the
 // request, except that one moves behind those it names.
-func (p *Plan) order(faults *batch.Faults) {
+func (p *Plan) order(faults *validate.Faults) {
 	nodes := p.nameNodes(faults)
 	p.waitsForNames = len(nodes) > 0
 	if p.waitsForNames {
@@ -69,7 +71,7 @@ func (p *Plan) order(faults *batch.Faults) {
 			p.entries = sorted
 		}
 	}
-	p.named = make(map[string]batch.IDSet, len(nodes))
+	p.named = make(map[string]idset.Set, len(nodes))
 	var next int32
 	for i := range p.entries {
 		e := &p.entries[i]
@@ -86,7 +88,7 @@ func (p *Plan) order(faults *batch.Faults) {
 // a few bytes to send, and hundreds to look up.
 const mostHeldNames = 100_000
 
-func (p *Plan) nameNodes(faults *batch.Faults) map[string]*nameNode {
+func (p *Plan) nameNodes(faults *validate.Faults) map[string]*nameNode {
 	nodes, most := map[string]*nameNode{}, mostHeldNames
 	for i := range p.entries {
 		for range p.entries[i].names() {
@@ -171,7 +173,7 @@ func (h *positions) Pop() any {
 
 // reportCycles follows blocked entries from name to name. Each has a blocked predecessor, so every
 // walk ends in a cycle: a new one if it meets itself, and a reported one if it meets an earlier walk.
-func (p *Plan) reportCycles(nodes map[string]*nameNode, blocked []int32, faults *batch.Faults) {
+func (p *Plan) reportCycles(nodes map[string]*nameNode, blocked []int32, faults *validate.Faults) {
 	type step struct {
 		from int32
 		ref  reference

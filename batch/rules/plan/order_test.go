@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/idset"
 )
 
 func TestOrder(t *testing.T) {
@@ -34,7 +35,7 @@ func TestOrder(t *testing.T) {
 func TestANameMeansItsJobsInTheRequestAndInTheBatch(t *testing.T) {
 	p, l := request{
 		body:  jobs(`"name":"a"`, `"after":["c","a","b","c"]`),
-		start: 10, held: map[string]batch.IDSet{"a": {ids(1, 1)}, "b": {ids(2, 3)}, "c": {ids(5, 5)}},
+		start: 10, held: map[string]idset.Set{"a": {ids(1, 1)}, "b": {ids(2, 3)}, "c": {ids(5, 5)}},
 	}.accepted(t)
 	if !slices.Equal(p.WantedNames(), []string{"a", "b", "c"}) || l.Outside.String() != "1-3,5" || l.Edges != 5 {
 		t.Errorf("it wants %v and has %d edges, from %s outside", p.WantedNames(), l.Edges, l.Outside)
@@ -60,7 +61,7 @@ func TestGraphFaults(t *testing.T) {
 		{jobs(`"name":"a","array":{"count":3}`, pair+`"after_each":["a"]`), []string{`/1/after_each/0: has 2 elements and "a" has 3`}},
 		{jobs(`"name":"a"`, ``, `"name":"a"`, pair+`"after_each":["a"]`), []string{"/3/after_each/0: not one array"}},
 	} {
-		request{body: c.body, held: map[string]batch.IDSet{"held": {ids(2, 4)}}}.refused(t, c.want...)
+		request{body: c.body, held: map[string]idset.Set{"held": {ids(2, 4)}}}.refused(t, c.want...)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/overlap"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 // noteFiles keeps what refuseOverlaps needs of a job.
@@ -39,7 +40,7 @@ func (p *Plan) overlapBytes() int64 {
 
 // refuseOverlaps adds a fault for jobs whose files meet although neither depends on the other. It
 // needs jobs that have no other fault.
-func (p *Plan) refuseOverlaps(start int64, faults *batch.Faults) {
+func (p *Plan) refuseOverlaps(start int64, faults *validate.Faults) {
 	if !p.mayOverlap {
 		return
 	}

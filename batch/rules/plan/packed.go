@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/idset"
 )
 
 // The encodings in this file are stored, and are described in docs/storage-format.md.
@@ -16,7 +17,7 @@ var errBadIDs = errors.New("a packed set of ids is malformed")
 
 // PackIDs appends a set whose ids are all at least base: for each range, two varints, its distance
 // from the end of the one before (or from base) and its length less one.
-func PackIDs(dst []byte, set batch.IDSet, base int64) []byte {
+func PackIDs(dst []byte, set idset.Set, base int64) []byte {
 	for _, r := range set {
 		dst = binary.AppendUvarint(binary.AppendUvarint(dst, uint64(r.First-base)), uint64(r.Last-r.First))
 		base = r.Last
@@ -25,7 +26,7 @@ func PackIDs(dst []byte, set batch.IDSet, base int64) []byte {
 }
 
 // UnpackIDs reverses PackIDs.
-func UnpackIDs(packed []byte, base int64) (set batch.IDSet, err error) {
+func UnpackIDs(packed []byte, base int64) (set idset.Set, err error) {
 	next := func() bool {
 		step, n := binary.Uvarint(packed)
 		if n <= 0 || step > batch.MaxJobID || base+int64(step) > batch.MaxJobID {
@@ -45,8 +46,8 @@ func UnpackIDs(packed []byte, base int64) (set batch.IDSet, err error) {
 	return set, nil
 }
 
-func (p *Parents) sets() [4]*batch.IDSet {
-	return [4]*batch.IDSet{&p.Local, &p.Held, &p.EachLocal, &p.EachHeld}
+func (p *Parents) sets() [4]*idset.Set {
+	return [4]*idset.Set{&p.Local, &p.Held, &p.EachLocal, &p.EachHeld}
 }
 
 // pack writes each of the four sets behind its length in bytes.

@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/idset"
 	"example.com/sheaf/batch/rules/plan"
 )
 
@@ -23,7 +24,7 @@ func TestPackedBytesNeverChange(t *testing.T) {
 		parents = stored.Parents
 	}
 	for want, got := range map[string][]byte{
-		"01 02 05 ac 02":          plan.PackIDs(nil, batch.IDSet{ids(11, 13), ids(18, 318)}, 10),
+		"01 02 05 ac 02":          plan.PackIDs(nil, idset.Set{ids(11, 13), ids(18, 318)}, 10),
 		"00 02 03 02 02 00 00 00": parents,
 		"ff 61 fe 31 ff 62 fe ff": plan.PackAttributes(map[string]string{"name": "n", "b": "", "a": "1"}),
 	} {
@@ -51,7 +52,7 @@ func FuzzPackedIDs(f *testing.F) {
 		f.Add([]byte(seed), uint16(0))
 	}
 	f.Fuzz(func(t *testing.T, packed []byte, base uint16) {
-		check := func(set batch.IDSet, base int64) {
+		check := func(set idset.Set, base int64) {
 			for i, r := range set {
 				if r.First < base || r.Len() < 1 || r.Last > batch.MaxJobID || i > 0 && r.First <= set[i-1].Last+1 {
 					t.Fatalf("%s is not a set of ids from %d", set, base)
@@ -65,7 +66,7 @@ func FuzzPackedIDs(f *testing.F) {
 			check(set, int64(base))
 		}
 		if p, err := plan.UnpackParents(packed); err == nil {
-			for _, set := range []batch.IDSet{p.Local, p.Held, p.EachLocal, p.EachHeld} {
+			for _, set := range []idset.Set{p.Local, p.Held, p.EachLocal, p.EachHeld} {
 				check(set, 0)
 			}
 		}

@@ -4,25 +4,27 @@ import (
 	"slices"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/idset"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 // Parents is what a job or an array waits for, in a form that holds wherever its bunch is placed.
 type Parents struct {
 	// Local holds offsets in the same bunch, and Held ids in the batch.
-	Local, Held batch.IDSet
+	Local, Held idset.Set
 	// EachLocal and EachHeld hold the first elements of the arrays named in after_each.
-	EachLocal, EachHeld batch.IDSet
+	EachLocal, EachHeld idset.Set
 }
 
 // Shared returns the ids that every element waits for, in a bunch whose first id is start.
-func (p Parents) Shared(start int64) batch.IDSet { return place(p.Local, start, p.Held, 0) }
+func (p Parents) Shared(start int64) idset.Set { return place(p.Local, start, p.Held, 0) }
 
 // Each returns the ids that only the element at index waits for, though Shared may hold them too.
-func (p Parents) Each(start int64, index int) batch.IDSet {
+func (p Parents) Each(start int64, index int) idset.Set {
 	return place(p.EachLocal, start+int64(index), p.EachHeld, int64(index))
 }
 
-func place(local batch.IDSet, localShift int64, held batch.IDSet, heldShift int64) batch.IDSet {
+func place(local idset.Set, localShift int64, held idset.Set, heldShift int64) idset.Set {
 	if len(local) == 0 && heldShift == 0 {
 		return held
 	}
@@ -33,7 +35,7 @@ func place(local batch.IDSet, localShift int64, held batch.IDSet, heldShift int6
 	for _, r := range local {
 		ranges = append(ranges, shift(r, localShift))
 	}
-	return batch.NewIDSet(ranges)
+	return idset.New(ranges)
 }
 
 // MayWaitOutside reports whether any job could have a parent that is not in the request.
@@ -44,7 +46,7 @@ func (p *Plan) MayWaitOutside() bool {
 
 // Resolve turns names and ranges into Parents, given what the batch has of WantedNames. It may be
 // called again, with what the batch has by then.
-func (p *Plan) Resolve(found *Found, faults *batch.Faults) {
+func (p *Plan) Resolve(found *Found, faults *validate.Faults) {
 	p.found, p.edgeBound = Found{}, 0
 	if found != nil {
 		p.found = *found
@@ -69,7 +71,7 @@ func (p *Plan) Resolve(found *Found, faults *batch.Faults) {
 	}
 }
 
-func (p *Plan) tooManyEdges(e *entry, faults *batch.Faults) {
+func (p *Plan) tooManyEdges(e *entry, faults *validate.Faults) {
 	field := "/after_each"
 	if len(e.links.ids) > 0 {
 		field = "/parent_ids"
@@ -79,7 +81,7 @@ func (p *Plan) tooManyEdges(e *entry, faults *batch.Faults) {
 	faults.OverLimitf(p.pointer(e)+field, "%d edges; to join two large sets of jobs, put one job between them", p.limits.EdgesPerRequest)
 }
 
-func (p *Plan) resolve(e *entry, faults *batch.Faults) Parents {
+func (p *Plan) resolve(e *entry, faults *validate.Faults) Parents {
 	var absolute, eachLocal, eachHeld []batch.IDRange
 	local := slices.Clone(e.links.siblings)
 	for _, ids := range e.links.ids {
@@ -116,5 +118,5 @@ func (p *Plan) resolve(e *entry, faults *batch.Faults) Parents {
 			eachHeld = append(eachHeld, batch.IDRange{First: ids[0].First, Last: ids[0].First})
 		}
 	}
-	return Parents{batch.NewIDSet(local), batch.NewIDSet(absolute), batch.NewIDSet(eachLocal), batch.NewIDSet(eachHeld)}
+	return Parents{idset.New(local), idset.New(absolute), idset.New(eachLocal), idset.New(eachHeld)}
 }

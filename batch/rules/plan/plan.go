@@ -13,6 +13,8 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/decode"
+	"example.com/sheaf/batch/rules/idset"
+	"example.com/sheaf/batch/rules/jobgroup"
 	"example.com/sheaf/batch/rules/overlap"
 )
 
@@ -34,7 +36,7 @@ type Plan struct {
 	form    decode.Form
 	entries []entry // in the order of their offsets
 	// For each name that some job waits for, named has its offsets here, and found its ids in the batch.
-	named         map[string]batch.IDSet
+	named         map[string]idset.Set
 	found         Found
 	waitsForNames bool
 	rareFields    bool
@@ -100,8 +102,8 @@ func (e *entry) names() iter.Seq2[string, batch.IDRange] {
 
 func (p *Plan) pointer(e *entry) string { return p.form.Pointer(int(e.position)) }
 
-func (e *entry) groupRef() batch.GroupRef {
-	return batch.GroupRef{ID: int64(max(e.group, -e.group)), InUpdate: e.group < 0}
+func (e *entry) groupRef() jobgroup.Ref {
+	return jobgroup.Ref{ID: int64(max(e.group, -e.group)), InUpdate: e.group < 0}
 }
 
 // SetsRareFields reports whether any job has a priority, always_run or a group.
@@ -118,7 +120,7 @@ func (p *Plan) Names(start int64) batch.Names {
 	if p.FirstID != 0 {
 		return nil
 	}
-	ids := map[string]batch.IDSet{}
+	ids := map[string]idset.Set{}
 	for i := range p.entries {
 		for name, offsets := range p.entries[i].names() {
 			ids[name] = ids[name].Append(shift(offsets, start))
@@ -137,7 +139,7 @@ func shift(r batch.IDRange, by int64) batch.IDRange {
 
 // Sizes returns the jobs of each shape and the sum of their resources.
 func (p *Plan) Sizes(start int64) (sizes []batch.Size, totals batch.Totals) {
-	ids := make([]batch.IDSet, len(p.Shapes))
+	ids := make([]idset.Set, len(p.Shapes))
 	for i := range p.entries {
 		e := &p.entries[i]
 		ids[e.shape] = ids[e.shape].Append(shift(e.offsets(), start))

@@ -10,7 +10,10 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/decode"
+	"example.com/sheaf/batch/rules/idset"
 	"example.com/sheaf/batch/rules/plan"
+	"example.com/sheaf/batch/rules/sizing"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 // request is a bunch and the batch that it is sent to.
@@ -18,14 +21,14 @@ type request struct {
 	body string
 	// start is the next free id; 0 means 1.
 	start  int64
-	held   map[string]batch.IDSet
+	held   map[string]idset.Set
 	limits func(*batch.Limits)
 	// maxArguments is the executor's bound.
 	maxArguments int
 }
 
 func (r request) rules() plan.Rules {
-	rules := plan.Rules{Limits: batch.DefaultLimits(), Pools: batch.DefaultPools(), Project: "p", Granted: func(g batch.Grant) bool { return g.Name == "granted" }}
+	rules := plan.Rules{Limits: batch.DefaultLimits(), Pools: sizing.DefaultPools(), Project: "p", Granted: func(g batch.Grant) bool { return g.Name == "granted" }}
 	rules.MaxArguments = r.maxArguments
 	if r.limits != nil {
 		r.limits(&rules.Limits)
@@ -34,11 +37,11 @@ func (r request) rules() plan.Rules {
 }
 
 func (r request) plan() (*plan.Plan, *plan.Layout, error) {
-	var faults batch.Faults
+	var faults validate.Faults
 	return r.planFrom(&faults, func(sink decode.Sink) error { return decode.Bunch([]byte(r.body), r.rules().Limits, &faults, sink) })
 }
 
-func (r request) planFrom(faults *batch.Faults, jobs func(decode.Sink) error) (*plan.Plan, *plan.Layout, error) {
+func (r request) planFrom(faults *validate.Faults, jobs func(decode.Sink) error) (*plan.Plan, *plan.Layout, error) {
 	builder := plan.NewBuilder(r.rules(), faults)
 	if err := jobs(builder); err != nil {
 		return nil, nil, err

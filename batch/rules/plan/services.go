@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 // mostServiceSteps bounds CheckServicesFit, whose work grows with the square of a chain of services.
@@ -14,7 +15,7 @@ const mostServiceSteps = 2_000_000
 // CheckServicesFit adds a fault for each job that could never run together with the services of the
 // request that it needs, directly or through other services. tooMuch says why the shapes cannot all
 // run at once, or returns "". It must follow Resolve, and start is the first job's id.
-func (p *Plan) CheckServicesFit(start int64, tooMuch func([]batch.Shape) string, faults *batch.Faults) {
+func (p *Plan) CheckServicesFit(start int64, tooMuch func([]batch.Shape) string, faults *validate.Faults) {
 	if faults.Len() > 0 || !slices.ContainsFunc(p.Shapes, func(s batch.Shape) bool { return s.Instances > 0 }) {
 		return
 	}
@@ -74,7 +75,7 @@ func (e *entry) parentsAmong(services []*entry, start int64) (found []*entry) {
 }
 
 // checkServiceNames refuses a job that would get the addresses of two services in one variable.
-func (p *Plan) checkServiceNames(e *entry, services []*entry, faults *batch.Faults) {
+func (p *Plan) checkServiceNames(e *entry, services []*entry, faults *validate.Faults) {
 	byPrefix := map[string]*entry{}
 	for _, service := range services {
 		prefix := batch.ServiceVar(service.name, "")

@@ -8,6 +8,8 @@ import (
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/decode"
 	"example.com/sheaf/batch/rules/plan"
+	"example.com/sheaf/batch/rules/sizing"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 // BenchmarkBunch is the server's work on 1,000 typical jobs before it stores anything.
@@ -22,11 +24,11 @@ func BenchmarkBunch(b *testing.B) {
 		jobs = append(jobs, fmt.Sprintf(job, id, id-1))
 	}
 	body := []byte("[" + strings.Join(jobs, ",") + "]")
-	rules := plan.Rules{Limits: batch.DefaultLimits(), Pools: batch.DefaultPools()}
+	rules := plan.Rules{Limits: batch.DefaultLimits(), Pools: sizing.DefaultPools()}
 	b.SetBytes(int64(len(body)))
 	b.ReportAllocs()
 	for b.Loop() {
-		var faults batch.Faults
+		var faults validate.Faults
 		builder := plan.NewBuilder(rules, &faults)
 		if err := decode.Bunch(body, rules.Limits, &faults, builder); err != nil {
 			b.Fatal(err)

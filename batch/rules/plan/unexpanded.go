@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/filecopy"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 // Variables reach a job only through its environment and, in an array, its paths. Sheaf never pastes
@@ -45,7 +47,7 @@ func findUnexpanded(spec *batch.Spec) unexpanded {
 	found := unexpanded{}
 	found.inCommand(spec.Command)
 	found.inEnv(spec)
-	for p := range spec.Paths() {
+	for p := range filecopy.Paths(spec) {
 		for ref := range references(*p.Text) {
 			if !strings.HasPrefix(ref.written, "${") {
 				found.add(misuse{variableRef: ref, pointer: p.Pointer(), problem: inPath})
@@ -126,7 +128,7 @@ func (u unexpanded) inEnv(spec *batch.Spec) {
 }
 
 // refuse adds a fault if a variable is among the references, once for each name.
-func (u unexpanded) refuse(name string, faults *batch.Faults) {
+func (u unexpanded) refuse(name string, faults *validate.Faults) {
 	use, ok := u[name]
 	if !ok {
 		return
@@ -145,7 +147,7 @@ func (m misuse) describe() string {
 
 // refuseInElement is for a plain job. If that is an array's element, as clients send to split an
 // array or to replace one element, its item's variables are those that are also its attributes.
-func refuseInElement(spec *batch.Spec, faults *batch.Faults) {
+func refuseInElement(spec *batch.Spec, faults *validate.Faults) {
 	if !isElement(spec) {
 		return
 	}
@@ -172,7 +174,7 @@ var (
 
 // refuseJobVariables is for the variables that any job has: Sheaf's own, and those of its env. It
 // comes after the checks of an array's variables, and leaves alone what those have refused.
-func refuseJobVariables(spec *batch.Spec, faults *batch.Faults) {
+func refuseJobVariables(spec *batch.Spec, faults *validate.Faults) {
 	// Hail's clients count on Hail's rule, by which such text is passed on as it is.
 	if spec.IsFromHail() {
 		return
@@ -199,7 +201,7 @@ func refuseJobVariables(spec *batch.Spec, faults *batch.Faults) {
 }
 
 // refuseMatching adds a fault for each reference whose name matches, unless its field already has one.
-func (u unexpanded) refuseMatching(matches func(name string) bool, faults *batch.Faults) {
+func (u unexpanded) refuseMatching(matches func(name string) bool, faults *validate.Faults) {
 	for _, name := range slices.Sorted(maps.Keys(u)) {
 		if matches(name) && !faults.Covers(u[name].pointer) {
 			u.refuse(name, faults)

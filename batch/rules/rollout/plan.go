@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 // Begin plans a rollout after which instances 0 to count-1 run the target version and no others
@@ -31,7 +32,7 @@ func Begin(last State, settings batch.RolloutSettings, instances map[int]Instanc
 		}
 	}
 	if settings.MinReady >= after && slices.ContainsFunc(s.Plan, func(c Change) bool { return c.From != 0 }) {
-		return State{}, batch.Invalidf("/service/rollout/min_ready",
+		return State{}, validate.Invalidf("/service/rollout/min_ready",
 			"must be below the %d instances that this rollout leaves, or none could ever be stopped", after)
 	}
 	if last.LeadsTo(target, count) {
@@ -86,7 +87,7 @@ func (s State) begun() (changes []Change) {
 }
 
 func checkRanges(ranges []batch.InstanceRange, instances map[int]Instance, count int) error {
-	var faults batch.Faults
+	var faults validate.Faults
 	for i, ids := range ranges {
 		for id := max(ids.First, count); id <= ids.Last; id++ {
 			if instances[id].Wanted == 0 {

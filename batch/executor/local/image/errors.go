@@ -17,8 +17,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
-	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/address"
+	"example.com/sheaf/batch/rules/units"
 )
 
 // maxCauseLength bounds a message, part of which a registry may have chosen.
@@ -27,7 +27,7 @@ const maxCauseLength = 500
 var errLogins = errors.New("the server's registry logins cannot be read; its log says why")
 
 func errTooLarge(maxBytes int64) error {
-	return fmt.Errorf("it unpacks to more than the %s that executor.image_cache_size allows", batch.FormatBytes(maxBytes))
+	return fmt.Errorf("it unpacks to more than the %s that executor.image_cache_size allows", units.FormatBytes(maxBytes))
 }
 
 // status is the HTTP status with which the registry turned a request down, or 0.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 func TestDrainRefusesNewWorkOnEveryServerAndLetsTheRestFinish(t *testing.T) {
@@ -66,7 +67,7 @@ func TestWaitingForSaysWhyAJobDoesNotRun(t *testing.T) {
 
 		r := h.startDriver(1)
 		first := r.await(b + "/jobs/1")
-		h.get(b+"/jobs/1").has(`{"waiting_for": null, "notes": %s}`, toJSON(batch.ImageNotUsed.Notes()))
+		h.get(b+"/jobs/1").has(`{"waiting_for": null, "notes": %s}`, toJSON(lifecycle.ImageNotUsed.Notes()))
 		waits(b+"/jobs/2", `{"reason": "capacity"}`)
 		h.patch(b, `{"max_running": 1}`).is(200)
 		waits(b+"/jobs/2", `{"reason": "max_running"}`)

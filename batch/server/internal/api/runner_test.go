@@ -12,6 +12,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/server/internal/driver"
 )
 
@@ -31,7 +32,7 @@ type runner struct {
 // run is an attempt that has started.
 type run struct {
 	executor.Attempt
-	result chan batch.Result
+	result chan lifecycle.Result
 	// lingers keeps the attempt running when it is told to stop.
 	lingers bool
 	taken   bool
@@ -55,12 +56,12 @@ func (h *harness) startDriver(cores int64) *runner {
 }
 
 func (r *runner) Info() executor.Info {
-	return executor.Info{ID: "scripted", Mcpu: 1000 * r.cores, MemoryBytes: 1 << 50, Caveats: batch.ImageNotUsed}
+	return executor.Info{ID: "scripted", Mcpu: 1000 * r.cores, MemoryBytes: 1 << 50, Caveats: lifecycle.ImageNotUsed}
 }
 
-func (r *runner) Run(ctx context.Context, a executor.Attempt) batch.Result {
+func (r *runner) Run(ctx context.Context, a executor.Attempt) lifecycle.Result {
 	word, rest, _ := strings.Cut(a.Spec.Command.Shell, " ")
-	this := &run{Attempt: a, result: make(chan batch.Result, 1), lingers: rest == "on"}
+	this := &run{Attempt: a, result: make(chan lifecycle.Result, 1), lingers: rest == "on"}
 	r.mu.Lock()
 	r.started = append(r.started, this)
 	r.mu.Unlock()
@@ -81,12 +82,12 @@ func (r *runner) Run(ctx context.Context, a executor.Attempt) batch.Result {
 	case result := <-this.result:
 		return result
 	case <-ctx.Done():
-		return batch.Result{Outcome: batch.OutcomeCancelled}
+		return lifecycle.Result{Outcome: batch.OutcomeCancelled}
 	}
 }
 
 func (r *run) exit(code int) {
-	r.result <- batch.Result{Outcome: batch.OutcomeExited, ExitCode: &code, OutputsCopied: code == 0}
+	r.result <- lifecycle.Result{Outcome: batch.OutcomeExited, ExitCode: &code, OutputsCopied: code == 0}
 }
 
 func (r *run) write(text string) { _, _ = io.WriteString(r.Log, text) } // documented never to fail

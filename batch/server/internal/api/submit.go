@@ -6,6 +6,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/decode"
+	"example.com/sheaf/batch/rules/validate"
 	"example.com/sheaf/batch/server/internal/app"
 )
 
@@ -17,7 +18,7 @@ func (c *call) readSubmission(p *params) (app.Submission, []byte, error) {
 		Key:        p.idempotencyKey(),
 		DryRun:     p.flag("dry_run"),
 		OmitsEdges: p.flag("omits_edges"),
-		Faults:     new(batch.Faults),
+		Faults:     new(validate.Faults),
 		Hold:       c.Hold,
 		Steps:      &c.Steps,
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/validate"
 	"example.com/sheaf/db"
 )
 
@@ -114,7 +115,7 @@ func (s *App) changeProject(ctx context.Context, c *Caller, name string, change 
 	var nPastRetention *int64
 	project, err := s.editProject(ctx, c, name, func() error {
 		if change.NoSpendingLimit && change.SpendingLimit != nil {
-			return batch.Invalidf("/no_spending_limit", "contradicts spending_limit; give one")
+			return validate.Invalidf("/no_spending_limit", "contradicts spending_limit; give one")
 		}
 		if change.Retention != nil {
 			// They are counted first, because housekeeping may start on them as soon as the change is made.
@@ -138,7 +139,7 @@ func (s *App) SetMember(ctx context.Context, c *Caller, project, user string, me
 // SetGrant is for administrators. Taking a grant away does not touch jobs that were accepted with it.
 func (s *App) SetGrant(ctx context.Context, c *Caller, project string, grant batch.Grant, granted bool) (batch.Project, error) {
 	return s.editProject(ctx, c, project, func() error {
-		if err := batch.CheckResourceName(grant.Name); err != nil {
+		if err := validate.ResourceName(grant.Name); err != nil {
 			return err
 		}
 		return s.db.SetGrant(ctx, project, grant, granted)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/jobgroup"
 	"example.com/sheaf/batch/server/internal/webhook"
 	"example.com/sheaf/db"
 )
@@ -57,7 +58,7 @@ func (s *App) callbackBody(w db.Webhook) ([]byte, error) {
 		return w.Payload, nil
 	}
 	status := batch.Batch{ID: w.BatchID, ClientToken: w.ClientToken}
-	var group *batch.Group
+	var group *jobgroup.Status
 	var into any = &status
 	if w.GroupID != 0 {
 		into = &group

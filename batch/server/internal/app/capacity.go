@@ -9,6 +9,7 @@ import (
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/capacity"
 	"example.com/sheaf/batch/rules/plan"
+	"example.com/sheaf/batch/rules/sizing"
 )
 
 // Capacity returns the driver's latest plan for the pools that the caller may use.
@@ -20,7 +21,7 @@ func (s *App) Capacity(ctx context.Context, c *Caller) (batch.Capacity, error) {
 	stale := stored.PlannedAt != nil && s.db.Now().Sub(*stored.PlannedAt) > time.Minute+3*s.config.PlanInterval
 	reply := batch.Capacity{PlannedAt: stored.PlannedAt, Pools: []batch.PoolCapacity{}}
 	for _, pool := range s.Pools(c) {
-		scaling := cmp.Or(pool.Scaling, batch.DefaultScaling())
+		scaling := cmp.Or(pool.Scaling, sizing.DefaultScaling())
 		p := batch.PoolCapacity{Pool: pool.Name, Workers: scaling.MinWorkers, MinWorkers: scaling.MinWorkers, MaxWorkers: scaling.MaxWorkers,
 			Notes: []string{"No driver has planned this pool yet."}}
 		if i := slices.IndexFunc(stored.Pools, func(p batch.PoolCapacity) bool { return p.Pool == pool.Name }); i >= 0 {

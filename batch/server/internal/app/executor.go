@@ -5,6 +5,8 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/rules/sizing"
+	"example.com/sheaf/batch/rules/validate"
 	"example.com/sheaf/db"
 )
 
@@ -18,7 +20,7 @@ func (s *App) SetExecutor(info executor.Info, refusals Refusals) {
 func (s *App) Executor() *executor.Info { return s.executor }
 
 // refuse adds a fault for each part of a spec that this server's executor could never honour.
-func (s *App) refuse(spec *batch.Spec, admin bool, faults *batch.Faults) {
+func (s *App) refuse(spec *batch.Spec, admin bool, faults *validate.Faults) {
 	if s.executor == nil {
 		return
 	}
@@ -36,12 +38,12 @@ func (s *App) attemptEnv(spec *batch.Spec, shape batch.Shape) batch.Env {
 	if s.executor != nil {
 		shape = s.executor.Machine().Limit(shape)
 	}
-	return append(slices.Clip(spec.Env), spec.SlurmVars(shape)...)
+	return append(slices.Clip(spec.Env), sizing.SlurmVars(spec, shape)...)
 }
 
 // machine returns where the next job will run. That is the driver's machine, which may be another
 // server's. While there is no driver it is this server's, or else the last driver's.
-func (s *App) machine(lease db.Lease) *batch.Machine {
+func (s *App) machine(lease db.Lease) *sizing.Machine {
 	if !lease.Live && s.executor != nil {
 		return s.executor.Machine()
 	}

@@ -11,6 +11,8 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/rules/filecopy"
+	"example.com/sheaf/batch/rules/units"
 	"example.com/sheaf/db"
 )
 
@@ -21,7 +23,7 @@ const TransferBytes = filePartBytes
 const maxLinkBytes = 4095
 
 func checkPath(path string) error {
-	if err := batch.CheckFilePath(path); err != nil {
+	if err := filecopy.CheckFilePath(path); err != nil {
 		return batch.Errorf(batch.CodeInvalid, "%v", err)
 	}
 	return nil
@@ -99,7 +101,7 @@ func (s *App) oldestUpload() time.Time {
 // FileTooLarge is the error for a file above the limit.
 func (s *App) FileTooLarge() error {
 	limit := s.config.Limits.FileBytes
-	return batch.Errorf(batch.CodeTooLarge, "the file is larger than the limit of %d bytes (%s)", limit, batch.FormatBytes(limit))
+	return batch.Errorf(batch.CodeTooLarge, "the file is larger than the limit of %d bytes (%s)", limit, units.FormatBytes(limit))
 }
 
 // storeContent writes a file's objects, and returns the entry that is to point at them.
@@ -179,7 +181,7 @@ func (s *App) Files(ctx context.Context, c *Caller, in Folder, folder, cursor st
 		return page, err
 	}
 	after, err := base64.RawURLEncoding.DecodeString(cursor)
-	if err != nil || cursor != "" && batch.CheckFilePath(string(after)) != nil {
+	if err != nil || cursor != "" && filecopy.CheckFilePath(string(after)) != nil {
 		return page, batch.Errorf(batch.CodeInvalid, "the cursor %s is not the next of an earlier page", batch.Quote(cursor))
 	}
 	if err := checkPath(folder); err != nil {

@@ -5,20 +5,22 @@ import (
 	"fmt"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/jobgroup"
 	"example.com/sheaf/batch/rules/lifecycle"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 // checkGroups checks what can be seen in the groups alone. Pointers are /job_groups/N/FIELD.
-func (s *App) checkGroups(groups []batch.NewGroup, whole bool, faults *batch.Faults) {
+func (s *App) checkGroups(groups []jobgroup.Spec, whole bool, faults *validate.Faults) {
 	for i, g := range groups {
-		var own batch.Faults
+		var own validate.Faults
 		if want := groups[0].ID + int64(i); g.ID != want {
 			own.Addf("/id", "must be %d, not %d: ids rise by 1 within a request", want, g.ID)
 		} else if whole && i == 0 && g.ID != 1 {
 			own.Addf("/id", "is out of range: the first group of an update is 1, not %d", g.ID)
 		}
-		batch.CheckFields(&batch.Settings{Callback: g.Callback, CancelAfterNFailures: g.CancelAfterNFailures}, &own)
-		batch.CheckLabels("", g.Attributes, &own)
+		validate.Tags(&batch.Settings{Callback: g.Callback, CancelAfterNFailures: g.CancelAfterNFailures}, &own)
+		validate.Labels("", g.Attributes, &own)
 		if err := s.webhooks.CheckURL(g.Callback); err != nil {
 			own.Addf("/callback", "%v", err)
 		}
@@ -34,14 +36,14 @@ func (s *App) checkGroups(groups []batch.NewGroup, whole bool, faults *batch.Fau
 }
 
 // AddGroups stages job groups in an open update, and reports whether the very same were stored before.
-func (s *App) AddGroups(ctx context.Context, c *Caller, batchID, updateID int64, groups []batch.NewGroup) (replayed bool, err error) {
+func (s *App) AddGroups(ctx context.Context, c *Caller, batchID, updateID int64, groups []jobgroup.Spec) (replayed bool, err error) {
 	if _, err := s.asOwner(ctx, c, batchID); err != nil {
 		return false, err
 	}
 	if len(groups) == 0 {
-		return false, batch.Invalidf("/job_groups", "the list of job groups is empty; send at least one")
+		return false, validate.Invalidf("/job_groups", "the list of job groups is empty; send at least one")
 	}
-	var faults batch.Faults
+	var faults validate.Faults
 	s.checkGroups(groups, false, &faults)
 	if faults.Len() > 0 {
 		return false, faults.Err()
@@ -50,15 +52,15 @@ func (s *App) AddGroups(ctx context.Context, c *Caller, batchID, updateID int64,
 }
 
 // Group returns a committed job group. Group 0 is the batch, which Batch returns.
-func (s *App) Group(ctx context.Context, c *Caller, batchID, groupID int64) (batch.Group, error) {
+func (s *App) Group(ctx context.Context, c *Caller, batchID, groupID int64) (jobgroup.Status, error) {
 	if _, err := s.asMember(ctx, c, batchID); err != nil {
-		return batch.Group{}, err
+		return jobgroup.Status{}, err
 	}
 	return s.db.Group(ctx, batchID, groupID)
 }
 
 // Groups lists the groups right below one, which may be 0, in order of id.
-func (s *App) Groups(ctx context.Context, c *Caller, batchID, parentID int64, p batch.Page) (_ []batch.Group, more bool, err error) {
+func (s *App) Groups(ctx context.Context, c *Caller, batchID, parentID int64, p batch.Page) (_ []jobgroup.Status, more bool, err error) {
 	if _, err := s.asMember(ctx, c, batchID); err != nil {
 		return nil, false, err
 	}

@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/sizing"
 )
 
 // Job returns a committed job, with its spec from the store.
@@ -32,7 +33,7 @@ func (s *App) job(ctx context.Context, batchID, jobID int64) (batch.Job, error) 
 		}
 	}
 	granted := s.granted(row, full)
-	notes := append(row.Caveats.Notes(), batch.ShortfallNotes(full.spec, row.Shape, granted.Shape)...)
+	notes := append(row.Caveats.Notes(), sizing.ShortfallNotes(full.spec, row.Shape, granted.Shape)...)
 	return batch.Job{
 		JobSummary: row.JobSummary, Spec: full.json, Granted: granted, Attempts: row.Attempts,
 		GroupID: row.GroupID, WaitingFor: row.Waiting, Notes: notes,

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"unicode/utf8"
 
-	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/units"
 )
 
 const (
@@ -119,7 +119,7 @@ func (c *logCap) rest() []byte {
 		return append([]byte(takeoverNote), c.endOf(held)...)
 	case c.isCapped:
 		end := c.endOf(held)
-		note := fmt.Appendf(nil, leftOutNote, c.held.total-int64(len(end)), batch.FormatBytes(c.limit))
+		note := fmt.Appendf(nil, leftOutNote, c.held.total-int64(len(end)), units.FormatBytes(c.limit))
 		return append(note, end...)
 	default:
 		return held

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/units"
 )
 
 const testLogLimit = 2000
@@ -65,7 +65,7 @@ func TestLogPastItsLimitAccountsForEveryByte(t *testing.T) {
 			log := wholeLog(output, pieceBytes)
 			start, rest, _ := strings.Cut(log, cappedNote)
 			note, end, _ := strings.Cut(rest, "\n")
-			wantNote := fmt.Sprintf(leftOutNote, len(output)-len(start)-len(end), batch.FormatBytes(testLogLimit))
+			wantNote := fmt.Sprintf(leftOutNote, len(output)-len(start)-len(end), units.FormatBytes(testLogLimit))
 			switch {
 			case !strings.HasPrefix(output, start) || !strings.HasSuffix(output, end) || note+"\n" != wantNote:
 				t.Errorf("output %d in pieces of %d: got %q, want its start, %q and its end", i, pieceBytes, log, wantNote)
@@ -80,7 +80,7 @@ func TestLogPastItsLimitAccountsForEveryByte(t *testing.T) {
 
 func TestNotesFitTheirRoom(t *testing.T) {
 	const largest = 1<<63 - 1
-	longest := max(len(takeoverNote), len(fmt.Sprintf(leftOutNote, largest, batch.FormatBytes(largest))))
+	longest := max(len(takeoverNote), len(fmt.Sprintf(leftOutNote, largest, units.FormatBytes(largest))))
 	if size := len(cappedNote) + longest; size > logNoteBytes {
 		t.Errorf("the notes take %d bytes, and have room for %d", size, logNoteBytes)
 	}

@@ -13,6 +13,7 @@ import (
 	"example.com/sheaf/batch/rules/decode"
 	"example.com/sheaf/batch/rules/overlap"
 	"example.com/sheaf/batch/rules/plan"
+	"example.com/sheaf/batch/rules/units"
 	"example.com/sheaf/db"
 )
 
@@ -23,7 +24,7 @@ const (
 	parallelBunchReads = 4
 )
 
-var errTooMuchToCompare = errors.New(batch.FormatBytes(maxComparedBytes) + " of names, paths, items and parents to compare")
+var errTooMuchToCompare = errors.New(units.FormatBytes(maxComparedBytes) + " of names, paths, items and parents to compare")
 
 // refuseOverlaps is the db.FileCheck of a commit. It holds a whole update to the rules that plan
 // applies to each of its bunches.

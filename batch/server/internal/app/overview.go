@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/idset"
 	"example.com/sheaf/batch/rules/outline"
 	"example.com/sheaf/batch/rules/plan"
 	"example.com/sheaf/db"
@@ -73,7 +74,7 @@ func (s *App) Preview(ctx context.Context, settings batch.Settings, sub Submissi
 	if err != nil {
 		return nil, err
 	}
-	return outline.Read(batch.IDSet{layout.IDs}, func(ids batch.IDSet) (jobs []outline.Job, whole bool, err error) {
+	return outline.Read(idset.Set{layout.IDs}, func(ids idset.Set) (jobs []outline.Job, whole bool, err error) {
 		for _, r := range ids {
 			for row := range layout.Rows(r) {
 				children, err := plan.UnpackIDs(row.Children, row.ID)

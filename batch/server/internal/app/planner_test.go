@@ -17,6 +17,8 @@ import (
 	"example.com/sheaf/batch/executor"
 	"example.com/sheaf/batch/rules/capacity"
 	"example.com/sheaf/batch/rules/decode"
+	"example.com/sheaf/batch/rules/sizing"
+	"example.com/sheaf/batch/rules/validate"
 	"example.com/sheaf/db"
 	"example.com/sheaf/specstore"
 )
@@ -45,7 +47,7 @@ func newPlanned(t *testing.T) *planned {
 	store, err := specstore.Open(t.Context(), t.TempDir())
 	f.ok(nil, err)
 	config := DefaultConfig()
-	config.PlanInterval, config.Pools = 5*time.Millisecond, batch.Pools{
+	config.PlanInterval, config.Pools = 5*time.Millisecond, sizing.Pools{
 		{Name: "open", Cores: 4, MemoryPerCore: 1e9, PricePerCoreHour: 2, Scaling: batch.Scaling{MaxWorkers: 20, TargetTime: time.Minute}},
 		{Name: "private", Cores: 4, MemoryPerCore: 1e9, Projects: []string{"lab"}, Scaling: batch.Scaling{MinWorkers: 2, MaxWorkers: 3, TargetTime: time.Minute}},
 	}
@@ -70,7 +72,7 @@ func (f *planned) equal(what string, got any, want string) {
 }
 
 func (f *planned) aligns(n int) Submission {
-	sub := Submission{Caller: f.admin, Faults: &batch.Faults{}}
+	sub := Submission{Caller: f.admin, Faults: &validate.Faults{}}
 	sub.Jobs = func(sink decode.Sink) error {
 		return decode.Bunch(fmt.Appendf(nil, `{"command":"x","name":"align","array":{"count":%d}}`, n), f.Limits(), sub.Faults, sink)
 	}

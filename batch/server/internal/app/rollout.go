@@ -8,6 +8,8 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/plan"
+	"example.com/sheaf/batch/rules/units"
+	"example.com/sheaf/batch/rules/validate"
 	"example.com/sheaf/db"
 )
 
@@ -59,7 +61,7 @@ func (s *App) SteerRollout(ctx context.Context, c *Caller, batchID, jobID int64,
 // versionsLike returns the versions in use in a running service whose instances the new spec would not change.
 func (s *App) versionsLike(ctx context.Context, specs *SpecReader, job db.StoredJob, spec batch.Spec) (same []int64, err error) {
 	if spec.Name != job.Name {
-		return nil, batch.Invalidf("/name", "must stay %s while the service runs, since its dependents find it by name", batch.Quote(job.Name))
+		return nil, validate.Invalidf("/name", "must stay %s while the service runs, since its dependents find it by name", batch.Quote(job.Name))
 	}
 	service, err := s.db.Service(ctx, job.BatchID, job.JobID)
 	if err != nil {
@@ -90,7 +92,7 @@ func whatAnInstanceRuns(spec batch.Spec) batch.Spec {
 }
 
 // checkServicesFit refuses services that could never run beside their dependents.
-func (s *App) checkServicesFit(p *plan.Plan, start int64, faults *batch.Faults) {
+func (s *App) checkServicesFit(p *plan.Plan, start int64, faults *validate.Faults) {
 	p.CheckServicesFit(start, s.tooMuchFor(p.Project), faults)
 }
 
@@ -108,11 +110,11 @@ func (s *App) tooMuchFor(project string) func([]batch.Shape) string {
 		cluster := s.executor != nil && s.executor.Cluster != nil
 		if machine := s.executor; machine != nil && !cluster && (mcpu > machine.Mcpu || memory > machine.MemoryBytes) {
 			return fmt.Sprintf("need %s cores and %s of memory, and the server has %s and %s; ask for less in resources",
-				batch.FormatCores(mcpu), batch.FormatBytes(memory), batch.FormatCores(machine.Mcpu), batch.FormatBytes(machine.MemoryBytes))
+				units.FormatCores(mcpu), units.FormatBytes(memory), units.FormatCores(machine.Mcpu), units.FormatBytes(machine.MemoryBytes))
 		}
 		if machine := s.executor; machine != nil && !cluster && gpus > machine.GPUs {
 			return fmt.Sprintf("need %s, and the server has %s; `sheaf serve --gpus` sets how many",
-				batch.FormatGPUs(gpus), batch.FormatGPUs(machine.GPUs))
+				units.FormatGPUs(gpus), units.FormatGPUs(machine.GPUs))
 		}
 		for _, pool := range s.config.Pools {
 			most := pool.Shares[project].LimitMcpu
@@ -120,7 +122,7 @@ func (s *App) tooMuchFor(project string) func([]batch.Shape) string {
 				most = all
 			}
 			if most > 0 && byPool[pool.Name] > most {
-				return fmt.Sprintf("need %s cores in the pool %s, where the project can have at most %s", batch.FormatCores(byPool[pool.Name]), pool.Name, batch.FormatCores(most))
+				return fmt.Sprintf("need %s cores in the pool %s, where the project can have at most %s", units.FormatCores(byPool[pool.Name]), pool.Name, units.FormatCores(most))
 			}
 		}
 		return ""

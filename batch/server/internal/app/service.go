@@ -11,6 +11,9 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/rules/jobgroup"
+	"example.com/sheaf/batch/rules/sizing"
+	"example.com/sheaf/batch/rules/validate"
 	"example.com/sheaf/batch/server/internal/webhook"
 	"example.com/sheaf/db"
 	"example.com/sheaf/specstore"
@@ -19,7 +22,7 @@ import (
 // Config is a service's settings. docs/operating.md explains each.
 type Config struct {
 	Limits batch.Limits
-	Pools  batch.Pools
+	Pools  sizing.Pools
 	// InFlightBytes bounds the requests that are being handled at one time.
 	InFlightBytes int64
 	// AdmissionWait is how long a request queues for its share of InFlightBytes.
@@ -37,7 +40,7 @@ type Config struct {
 	CallbackBackoff time.Duration
 	// CallbackBody gives the callbacks of batches that have a ClientToken their protocol's shape.
 	// The group is nil when it is the batch that completed, and otherwise the batch has only its ID.
-	CallbackBody func(batch.Batch, *batch.Group) []byte
+	CallbackBody func(batch.Batch, *jobgroup.Status) []byte
 
 	// PlanInterval is how often the driver works out how many workers the queue needs.
 	PlanInterval time.Duration
@@ -45,13 +48,13 @@ type Config struct {
 
 // Refusals adds a fault for each part of a spec that an executor cannot honour. admin is true if
 // the job is an administrator's.
-type Refusals func(spec *batch.Spec, admin bool, faults *batch.Faults)
+type Refusals func(spec *batch.Spec, admin bool, faults *validate.Faults)
 
 // DefaultConfig is the settings of a server with no config file.
 func DefaultConfig() Config {
 	return Config{
 		Limits:               batch.DefaultLimits(),
-		Pools:                batch.DefaultPools(),
+		Pools:                sizing.DefaultPools(),
 		InFlightBytes:        128 << 20,
 		AdmissionWait:        5 * time.Second,
 		HousekeepingInterval: time.Minute,
@@ -183,8 +186,8 @@ func Explain(ctx context.Context, c *Caller, client, reason string) context.Cont
 }
 
 // Pools returns the pools that one of the caller's projects may use.
-func (s *App) Pools(c *Caller) batch.Pools {
+func (s *App) Pools(c *Caller) sizing.Pools {
 	return slices.DeleteFunc(slices.Clone(s.config.Pools), func(p batch.Pool) bool {
-		return !c.Admin && len(p.Projects) > 0 && !slices.ContainsFunc(c.Projects, p.OpenTo)
+		return !c.Admin && len(p.Projects) > 0 && !slices.ContainsFunc(c.Projects, func(project string) bool { return sizing.IsOpenTo(p, project) })
 	})
 }

@@ -11,7 +11,10 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/decode"
+	"example.com/sheaf/batch/rules/filecopy"
+	"example.com/sheaf/batch/rules/idset"
 	"example.com/sheaf/batch/rules/plan"
+	"example.com/sheaf/batch/rules/validate"
 	"example.com/sheaf/db"
 	"example.com/sheaf/specstore"
 )
@@ -48,7 +51,7 @@ type fullSpec struct {
 	json    json.RawMessage
 	spec    *batch.Spec
 	granted batch.Granted
-	parents batch.IDSet
+	parents idset.Set
 	// sent is the spec as it was stored: for an array's element, the template, which item completes.
 	sent *batch.Spec
 	item []byte
@@ -58,7 +61,7 @@ type fullSpec struct {
 type Runnable struct {
 	Spec    *batch.Spec
 	Granted batch.Granted
-	Parents batch.IDSet
+	Parents idset.Set
 }
 
 // RunnableAt returns what a claimed service ran at a version.
@@ -93,7 +96,7 @@ func (r *SpecReader) runnable(ctx context.Context, at jobAt) (Runnable, error) {
 		err = plan.CheckStored(full.sent, full.item)
 	}
 	if err == nil && at.place.Rights != nil {
-		for _, grant := range full.spec.Grants() {
+		for _, grant := range validate.NeededGrants(full.spec) {
 			if !at.place.Rights.Grants[grant] {
 				err = batch.Errorf(batch.CodeForbidden, "the %s %s is no longer granted to the project", grant.Kind, batch.Quote(grant.Name))
 			}
@@ -101,7 +104,7 @@ func (r *SpecReader) runnable(ctx context.Context, at jobAt) (Runnable, error) {
 	}
 	if err == nil {
 		full.spec.Env = r.s.attemptEnv(full.spec, at.shape)
-		full.spec.SetPatterns()
+		filecopy.SetPatterns(full.spec)
 	}
 	return Runnable{full.spec, full.granted, full.parents}, err
 }
@@ -203,7 +206,7 @@ func assemble(stored specstore.Job, start int64, shape batch.Shape, meta bunchMe
 		return full, err
 	}
 	each := parents.Each(start, stored.Index)
-	full.json, full.parents = stored.Spec, batch.NewIDSet(slices.Concat(parents.Shared(start), each))
+	full.json, full.parents = stored.Spec, idset.New(slices.Concat(parents.Shared(start), each))
 	full.sent, err = decode.Spec(full.json)
 	full.spec, full.item = full.sent, stored.Item
 	if err == nil && full.sent.Array != nil {

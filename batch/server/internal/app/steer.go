@@ -6,6 +6,8 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/decode"
+	"example.com/sheaf/batch/rules/idset"
+	"example.com/sheaf/batch/rules/validate"
 	"example.com/sheaf/db"
 )
 
@@ -41,7 +43,7 @@ func (s *App) Change(ctx context.Context, c *Caller, batchID int64, to batch.Cha
 		return none, err
 	}
 	if to.Priority == nil && to.MaxRunning == nil {
-		return none, batch.Invalidf("", "give priority, max_running or both")
+		return none, validate.Invalidf("", "give priority, max_running or both")
 	}
 	key := keyFor(c, g.Key, batchID, "change", to, g.Version)
 	return guarded(ctx, s, key, func() (db.Receipt, error) {
@@ -175,12 +177,12 @@ func (r *replacementSink) Begin(form decode.Form) {
 
 func (r *replacementSink) Add(job *decode.Job) error {
 	if r.form != decode.Single {
-		return batch.Invalidf("", "must be one job's spec, as an object")
+		return validate.Invalidf("", "must be one job's spec, as an object")
 	}
 	const fixed = "cannot be changed; leave it out, or send it as it was"
 	spec, was := &job.Spec, r.original.spec
 	sorted := func(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
-	if ids := batch.NewIDSet(spec.ParentIDs); len(ids) > 0 && !slices.Equal(ids, r.original.parents) && !slices.Equal(ids, batch.NewIDSet(was.ParentIDs)) {
+	if ids := idset.New(spec.ParentIDs); len(ids) > 0 && !slices.Equal(ids, r.original.parents) && !slices.Equal(ids, idset.New(was.ParentIDs)) {
 		job.Faults.Addf("/parent_ids", fixed)
 	}
 	if len(spec.After) > 0 && !slices.Equal(sorted(spec.After), sorted(was.After)) {

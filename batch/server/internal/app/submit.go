@@ -10,7 +10,9 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/decode"
+	"example.com/sheaf/batch/rules/jobgroup"
 	"example.com/sheaf/batch/rules/plan"
+	"example.com/sheaf/batch/rules/validate"
 	"example.com/sheaf/db"
 )
 
@@ -27,9 +29,9 @@ type Submission struct {
 	// Whole is for Create: it commits a batch that has no jobs. Groups are for a request that
 	// commits, which is Append, and Create with Jobs or Whole.
 	Whole  bool
-	Groups []batch.NewGroup
+	Groups []jobgroup.Spec
 	// Faults holds what decoding has found, and takes the rest, so that one reply has them all.
-	Faults *batch.Faults
+	Faults *validate.Faults
 	// Hold and Steps may be nil.
 	Hold  *Hold
 	Steps *Steps
@@ -115,7 +117,7 @@ func (s *App) newBatch(ctx context.Context, sub Submission, settings batch.Setti
 	return nb, project, err
 }
 
-func (s *App) checkFirstUpdate(settings batch.Settings, p *plan.Plan, faults *batch.Faults) {
+func (s *App) checkFirstUpdate(settings batch.Settings, p *plan.Plan, faults *validate.Faults) {
 	n, limit := settings.NJobs, s.config.Limits.IDsPerBatch
 	switch {
 	case n != nil && *n > limit:
@@ -256,7 +258,7 @@ func (s *App) readJobs(ctx context.Context, sub Submission, projectID int64, pro
 			}
 			return grants[g]
 		},
-		Refuse: func(spec *batch.Spec, faults *batch.Faults) { s.refuse(spec, sub.Caller.Admin, faults) },
+		Refuse: func(spec *batch.Spec, faults *validate.Faults) { s.refuse(spec, sub.Caller.Admin, faults) },
 	}, sub.Faults)}
 	start := time.Now()
 	err := sub.Jobs(&builder)

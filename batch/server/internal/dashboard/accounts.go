@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 func userPath(name string) string    { return "/ui/users/" + url.PathEscape(name) }
@@ -166,7 +167,7 @@ func (c *call) requireNoneDeleted(change batch.ProjectChange) error {
 	if err != nil || project.Retention == *change.Retention || *project.NPastRetention == 0 {
 		return err
 	}
-	return batch.Invalidf("/retention", "is about to delete %d of the project's batches, with their logs and files; "+
+	return validate.Invalidf("/retention", "is about to delete %d of the project's batches, with their logs and files; "+
 		`to go on, tick "Delete the batches that are already older"`, *project.NPastRetention)
 }
 
@@ -178,7 +179,7 @@ func setMember(c *call) error {
 func setGrant(c *call) error {
 	grant := batch.Grant{Kind: batch.GrantKind(strings.ToLower(c.text("kind"))), Name: c.text("name")}
 	if !slices.ContainsFunc(grantsOf(batch.Project{}), func(g granted) bool { return g.Kind == grant.Kind }) {
-		return batch.Invalidf("/kind", "%s is not a kind of grant", batch.Quote(string(grant.Kind)))
+		return validate.Invalidf("/kind", "%s is not a kind of grant", batch.Quote(string(grant.Kind)))
 	}
 	project, err := c.App.SetGrant(c.Context(), c.Caller, c.PathParam("project"), grant, !c.flag("remove"))
 	return c.finish(err, projectPath(project.Name), "The grants are changed.")

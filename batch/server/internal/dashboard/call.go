@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/validate"
 	"example.com/sheaf/batch/server/internal/app"
 	"example.com/sheaf/batch/server/internal/httpx"
 )
@@ -24,7 +25,7 @@ type call struct {
 	// values is the query or, after withForm, the form.
 	values url.Values
 	// faults is what was wrong with the values that have been read.
-	faults batch.Faults
+	faults validate.Faults
 }
 
 type handler func(*call) error
@@ -84,7 +85,7 @@ func withForm(handle handler) handler {
 
 // check returns what is wrong with the values read so far, and with a request made of them.
 func (c *call) check(request any) error {
-	batch.CheckFields(request, &c.faults)
+	validate.Tags(request, &c.faults)
 	return c.faults.Err()
 }
 

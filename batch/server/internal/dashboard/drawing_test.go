@@ -10,6 +10,8 @@ import (
 	"pgregory.net/rapid"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/idset"
+	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/rules/outline"
 	"example.com/sheaf/batch/server/internal/api"
 	"example.com/sheaf/db"
@@ -20,7 +22,7 @@ func TestAnyGraphIsDrawnLeftToRightWithNoNodeOnAnother(t *testing.T) {
 		o := &outline.Outline{}
 		n := rapid.IntRange(1, 30).Draw(t, "nodes")
 		for i := range int64(n) {
-			o.Nodes = append(o.Nodes, outline.Node{Label: rapid.String().Draw(t, "name"), IDs: batch.IDSet{{First: i + 1, Last: i + 1}}})
+			o.Nodes = append(o.Nodes, outline.Node{Label: rapid.String().Draw(t, "name"), IDs: idset.Set{{First: i + 1, Last: i + 1}}})
 		}
 		for _, pair := range rapid.SliceOfDistinct(rapid.IntRange(0, n*n-1), rapid.ID).Draw(t, "edges") {
 			if pair/n != pair%n {
@@ -60,7 +62,7 @@ func TestAnyGraphIsDrawnLeftToRightWithNoNodeOnAnother(t *testing.T) {
 
 func TestLabelsAndFigures(t *testing.T) {
 	family := func(label string) outline.Node {
-		return outline.Node{Label: label, Family: true, IDs: batch.IDSet{{First: 5, Last: 9}}}
+		return outline.Node{Label: label, Family: true, IDs: idset.Set{{First: 5, Last: 9}}}
 	}
 	for _, c := range [][2]string{
 		{shortLabel(family("mProject_ID*")), "mProject"},
@@ -104,12 +106,12 @@ func TestTheChartEndsWithTheRun(t *testing.T) {
 
 func TestFailuresAreGroupedByExitCodeAndReason(t *testing.T) {
 	exit := func(code int) db.Failure {
-		return db.Failure{Result: batch.Result{Outcome: batch.OutcomeExited, ExitCode: &code}}
+		return db.Failure{Result: lifecycle.Result{Outcome: batch.OutcomeExited, ExitCode: &code}}
 	}
 	platform := func(message string) db.Failure {
-		return db.Failure{Result: batch.Result{Outcome: batch.OutcomeError, Message: message}}
+		return db.Failure{Result: lifecycle.Result{Outcome: batch.OutcomeError, Message: message}}
 	}
-	memory := db.Failure{Result: batch.Result{Outcome: batch.OutcomeOutOfMemory, ExitCode: new(137)}}
+	memory := db.Failure{Result: lifecycle.Result{Outcome: batch.OutcomeOutOfMemory, ExitCode: new(137)}}
 	var got []string
 	for _, g := range groupFailures([]db.Failure{exit(1), memory, exit(2), exit(2), exit(2), exit(2), exit(2),
 		platform("no image: a"), platform("no image: b"), platform("no secret: c")}, batch.Counts{}).Groups {

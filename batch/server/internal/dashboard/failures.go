@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/db"
 )
 
@@ -22,7 +23,7 @@ type failureGroup struct {
 	Jobs            []db.Failure
 }
 
-func reasonOf(r batch.Result) string {
+func reasonOf(r lifecycle.Result) string {
 	switch {
 	case r.ExitCode == nil:
 		return words(string(r.Outcome))

@@ -13,6 +13,7 @@ import (
 	"unicode/utf8"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/units"
 )
 
 var functions = template.FuncMap{
@@ -74,12 +75,12 @@ func plural(n int64, noun string) string {
 }
 
 func cores(mcpu int64) string {
-	return count(mcpu/1000) + strings.TrimPrefix(batch.FormatCores(mcpu%1000), "0")
+	return count(mcpu/1000) + strings.TrimPrefix(units.FormatCores(mcpu%1000), "0")
 }
 
 // size is exact where that is short, as a spec's sizes are, and otherwise rounded.
 func size(bytes int64) string {
-	exact := batch.FormatBytes(bytes)
+	exact := units.FormatBytes(bytes)
 	unit := strings.TrimLeft(exact, "0123456789.")
 	if number := strings.TrimSuffix(exact, unit); len(number) <= 4 && bytes >= 1e6 || bytes < 1000 {
 		return number + " " + strings.TrimSuffix(unit, "B") + "B"

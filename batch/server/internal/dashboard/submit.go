@@ -10,6 +10,7 @@ import (
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/jobfile"
 	"example.com/sheaf/batch/rules/decode"
+	"example.com/sheaf/batch/rules/validate"
 	"example.com/sheaf/batch/server/internal/app"
 )
 
@@ -43,7 +44,7 @@ func showSubmit(c *call) (err error) {
 // readEditor returns an editor's text, and a submission whose key is the same for the same text
 // from the same page: that is what makes two clicks one batch.
 func (c *call) readEditor() (text []byte, sub app.Submission, err error) {
-	sub = app.Submission{Caller: c.Caller, Faults: new(batch.Faults), Hold: c.Hold, Steps: &c.Steps}
+	sub = app.Submission{Caller: c.Caller, Faults: new(validate.Faults), Hold: c.Hold, Steps: &c.Steps}
 	text, err = c.ReadBody(min(mostEditorBytes, c.App.Limits().RequestBytes))
 	if err != nil {
 		return nil, sub, err

@@ -10,6 +10,7 @@ import (
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
 	"example.com/sheaf/batch/executor/script"
+	"example.com/sheaf/batch/rules/idset"
 	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/server/internal/app"
 	"example.com/sheaf/db"
@@ -144,7 +145,7 @@ func (t *term) launch(claims []db.RunningAttempt, inherited bool) {
 const loadGrace = 3 * time.Second
 
 // load reads the job's spec once turn, if there is one, has closed. It returns an error if it cannot.
-func (t *term) load(a *attempt, turn <-chan struct{}) (job executor.Attempt, parents batch.IDSet, err error) {
+func (t *term) load(a *attempt, turn <-chan struct{}) (job executor.Attempt, parents idset.Set, err error) {
 	ctx, giveUp := context.WithCancel(t.held)
 	defer giveUp()
 	if a.supervisor == nil {
@@ -175,12 +176,12 @@ func (t *term) load(a *attempt, turn <-chan struct{}) (job executor.Attempt, par
 		AttemptID: a.ID(), User: runner.User, Project: runner.Project, Admin: runner.Admin, Spec: runnable.Spec, Granted: runnable.Granted,
 		Files: t.service.JobFiles(a.ID()), Abort: a.abort,
 	}
-	reportWaits(&job, func(reason batch.Hindrance, detail string) { t.setWait(a, reason, detail) })
+	reportWaits(&job, func(reason batch.WaitReason, detail string) { t.setWait(a, reason, detail) })
 	return job, runnable.Parents, err
 }
 
 // reportWaits sends to one function all that an executor says about why a command has not started.
-func reportWaits(job *executor.Attempt, report func(reason batch.Hindrance, detail string)) {
+func reportWaits(job *executor.Attempt, report func(reason batch.WaitReason, detail string)) {
 	job.Waiting = func(detail string) { report(batch.WaitingForCluster, detail) }
 	job.Pulling = func(image string) {
 		detail := ""
@@ -191,12 +192,12 @@ func reportWaits(job *executor.Attempt, report func(reason batch.Hindrance, deta
 	}
 }
 
-func (t *term) setWait(a *attempt, reason batch.Hindrance, detail string) {
+func (t *term) setWait(a *attempt, reason batch.WaitReason, detail string) {
 	_ = app.Persist(a.ctx, func() error { return t.db.SetWait(a.ctx, a.ID(), reason, detail) })
 }
 
 // findServices returns the addresses of the services among a job's parents, and cancels the job if one is stopping.
-func (a *attempt) findServices(services []*attempt, parents batch.IDSet) (env []batch.Var) {
+func (a *attempt) findServices(services []*attempt, parents idset.Set) (env []batch.Var) {
 	for _, other := range services {
 		if parents.Contains(other.JobID) {
 			if a.supervisor != nil {
@@ -268,19 +269,19 @@ func (t *term) run(a *attempt, job executor.Attempt, loadErr error) db.EndedAtte
 	job.Log = log
 	switch {
 	case a.lost:
-		e.Result = batch.Result{Outcome: batch.OutcomeLost, Message: "the server that ran it went away"}
+		e.Result = lifecycle.Result{Outcome: batch.OutcomeLost, Message: "the server that ran it went away"}
 	case a.ctx.Err() != nil && (!a.inherited || loadErr != nil):
 		e.Result.Outcome = batch.OutcomeCancelled
 	case loadErr != nil:
 		if code := batch.CodeOf(loadErr); code != batch.CodeForbidden && code != batch.CodeInvalid {
 			t.log.Error("a job's spec could not be read", "batch", a.BatchID, "job", a.JobID, "error", loadErr)
 		}
-		e.Result = batch.Result{Outcome: batch.OutcomeError, Message: publicText(loadErr)}
+		e.Result = lifecycle.Result{Outcome: batch.OutcomeError, Message: publicText(loadErr)}
 		if batch.CodeOf(loadErr).Retryable() {
 			e.Result.Outcome = batch.OutcomeLost
 		}
 	case a.cannotRun != "":
-		e.Result = batch.Result{Outcome: batch.OutcomeError, Message: a.cannotRun}
+		e.Result = lifecycle.Result{Outcome: batch.OutcomeError, Message: a.cannotRun}
 	default:
 		job.Granted = t.machine.Grant(job.Granted, job.Spec)
 		explainer := script.NewExplainer(log)
@@ -289,7 +290,7 @@ func (t *term) run(a *attempt, job executor.Attempt, loadErr error) db.EndedAtte
 		e.Result = explainer.Explain(job.Spec.Command, result)
 	}
 	if cause := context.Cause(a.ctx); e.Result.Outcome == batch.OutcomeCancelled && !errors.Is(cause, errCancelled) {
-		e.Result = batch.Result{Outcome: batch.OutcomeLost, Message: whyLost(cause),
+		e.Result = lifecycle.Result{Outcome: batch.OutcomeLost, Message: whyLost(cause),
 			ImageDigest: e.Result.ImageDigest, Caveats: e.Result.Caveats, OutputsCopied: e.Result.OutputsCopied}
 	}
 	e.EndedAt = t.db.Now()
@@ -317,7 +318,7 @@ func publicText(err error) string {
 	return "the job's spec could not be read"
 }
 
-func (t *term) planRetry(a *attempt, job executor.Attempt, result batch.Result) *db.Retry {
+func (t *term) planRetry(a *attempt, job executor.Attempt, result lifecycle.Result) *db.Retry {
 	var policy *batch.Retry
 	if job.Spec != nil && job.Spec.Retry != nil {
 		policy = new(t.withinLimits(*job.Spec.Retry, a.Shape.Pool, job.Project))

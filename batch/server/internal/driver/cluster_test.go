@@ -45,7 +45,7 @@ func (p *pods) Release(id lifecycle.AttemptID) {
 	delete(p.byID, id)
 }
 
-func (p *pods) Run(ctx context.Context, a executor.Attempt) batch.Result {
+func (p *pods) Run(ctx context.Context, a executor.Attempt) lifecycle.Result {
 	p.mu.Lock()
 	own := p.byID[a.AttemptID]
 	if own == nil {
@@ -63,7 +63,7 @@ func (p *pods) Run(ctx context.Context, a executor.Attempt) batch.Result {
 	case <-own.ended:
 		return exit(0)
 	case <-ctx.Done():
-		return batch.Result{Outcome: batch.OutcomeCancelled}
+		return lifecycle.Result{Outcome: batch.OutcomeCancelled}
 	}
 }
 

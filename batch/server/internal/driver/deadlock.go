@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/sizing"
 	"example.com/sheaf/db"
 )
 
@@ -92,7 +93,7 @@ func (t *term) whyDeadlocked(batchID int64) (why string, err error) {
 		}
 		if victim(&t.scheduler.bounds, all) == batchID {
 			why = "the batch is deadlocked on services: they leave no room for any of its waiting jobs, of which one needs " +
-				t.machine.Limit(own.waiting[0]).Needs()
+				sizing.DescribeNeeds(t.machine.Limit(own.waiting[0]))
 		}
 		return nil
 	})

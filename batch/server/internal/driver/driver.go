@@ -10,15 +10,15 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/rules/sizing"
 	"example.com/sheaf/batch/server/internal/app"
 	"example.com/sheaf/db"
 )
 
 // Config is a driver's settings. docs/operating.md explains each.
 type Config struct {
-	Pools batch.Pools
+	Pools sizing.Pools
 	// Lease is how long a leader may be silent before another takes over.
 	Lease time.Duration
 	// Backoff is the pause before a job's first retry. It doubles with each, up to MaxBackoff.
@@ -33,7 +33,7 @@ type Config struct {
 
 // DefaultConfig is the settings of a server with no config file.
 func DefaultConfig() Config {
-	return Config{Pools: batch.DefaultPools(), Lease: 15 * time.Second, Backoff: time.Second, MaxBackoff: 5 * time.Minute,
+	return Config{Pools: sizing.DefaultPools(), Lease: 15 * time.Second, Backoff: time.Second, MaxBackoff: 5 * time.Minute,
 		Poll: 100 * time.Millisecond, StopTimeout: time.Minute, DeadlockAfter: time.Minute}
 }
 
@@ -44,7 +44,7 @@ type Driver struct {
 	executor executor.Executor
 	info     executor.Info
 	// machine is nil on a cluster.
-	machine *batch.Machine
+	machine *sizing.Machine
 	config  Config
 	log     *slog.Logger
 	planner *app.Planner

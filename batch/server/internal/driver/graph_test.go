@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/idset"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 func TestACommitWakesTheDriver(t *testing.T) {
@@ -122,7 +124,7 @@ func TestClientsAddWhileJobsFinish(t *testing.T) {
 	})
 }
 
-func upTo(n int64) []int64 { return slices.Collect(batch.IDSet{{First: 1, Last: n}}.All()) }
+func upTo(n int64) []int64 { return slices.Collect(idset.Set{{First: 1, Last: n}}.All()) }
 
 func TestTheJobThatFollowsManyOthers(t *testing.T) {
 	each(t, func(h harness) {
@@ -145,12 +147,12 @@ func TestMemoryGrowsOnlyAfterAnOutOfMemoryKill(t *testing.T) {
 		h.drive()
 		for _, c := range []struct {
 			retry   string
-			results []batch.Result
+			results []lifecycle.Result
 			gi      []int64
 		}{
-			{``, []batch.Result{outOfMemory, lostWorker, outOfMemory, outOfMemory}, []int64{1, 2, 2, 4}},
-			{``, []batch.Result{exit(1)}, []int64{1}},
-			{`, "attempts": 3`, []batch.Result{exit(1), exit(1), exit(1)}, []int64{1, 1, 1}},
+			{``, []lifecycle.Result{outOfMemory, lostWorker, outOfMemory, outOfMemory}, []int64{1, 2, 2, 4}},
+			{``, []lifecycle.Result{exit(1)}, []int64{1}},
+			{`, "attempts": 3`, []lifecycle.Result{exit(1), exit(1), exit(1)}, []int64{1, 1, 1}},
 		} {
 			id := h.submit(`{"jobs": [{"command": "wait", "resources": {"memory": "1Gi"}, "retry": {"memory_factor": 2, "max_memory": "4Gi"%s}}]}`, c.retry)
 			var given, recorded []int64
@@ -222,7 +224,7 @@ func TestCancelAfterNFailures(t *testing.T) {
 		id := h.submit(`{"cancel_after_n_failures": 2, "max_running": 2, "jobs": [{"command": "wait", "array": {"count": 4}}, {"command": "true", "always_run": true}]}`)
 		h.running(id, 1).end(exit(1))
 		h.running(id, 3)
-		h.running(id, 2).end(batch.Result{Outcome: batch.OutcomeTimedOut})
+		h.running(id, 2).end(lifecycle.Result{Outcome: batch.OutcomeTimedOut})
 		h.await(id, "Failed Error Cancelled Cancelled Success")
 		h.wantStarts(id, 1, 2, 3, 5)
 

@@ -18,6 +18,7 @@ import (
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
 	"example.com/sheaf/batch/rules/decode"
+	"example.com/sheaf/batch/rules/validate"
 	"example.com/sheaf/batch/server/internal/app"
 	"example.com/sheaf/batch/server/internal/driver"
 	"example.com/sheaf/db"
@@ -244,7 +245,7 @@ func eventually[T comparable](h harness, what string, want T, got func() T) {
 }
 
 func (h harness) create(caller *app.Caller, key, body string) (app.Reply[batch.Created], error) {
-	sub := app.Submission{Caller: caller, Key: key, Faults: &batch.Faults{}}
+	sub := app.Submission{Caller: caller, Key: key, Faults: &validate.Faults{}}
 	settings, jobs, err := decode.Create([]byte(body), h.svc.Limits(), sub.Faults)
 	if err != nil {
 		return app.Reply[batch.Created]{}, err
@@ -262,7 +263,7 @@ func (h harness) submit(format string, values ...any) int64 {
 }
 
 func (h harness) bunch(key, format string, values ...any) app.Submission {
-	faults := &batch.Faults{}
+	faults := &validate.Faults{}
 	return app.Submission{Caller: h.admin, Key: key, Faults: faults, Jobs: func(sink decode.Sink) error {
 		return decode.Bunch(fmt.Appendf(nil, format, values...), h.svc.Limits(), faults, sink)
 	}}
@@ -356,10 +357,10 @@ func (h harness) wantOutcomes(id, jobID int64, want string) {
 	}
 }
 
-func (h harness) wantWaiting(id, jobID int64, want batch.Hindrance) {
+func (h harness) wantWaiting(id, jobID int64, want batch.WaitReason) {
 	h.t.Helper()
 	// A clock that a test has moved makes the lease look expired until it is next renewed.
-	eventually(h, fmt.Sprintf("what job %d waits for", jobID), want, func() batch.Hindrance {
+	eventually(h, fmt.Sprintf("what job %d waits for", jobID), want, func() batch.WaitReason {
 		return cmp.Or(h.job(id, jobID).WaitingFor, &batch.Waiting{}).Reason
 	})
 }

@@ -5,6 +5,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/capacity"
+	"example.com/sheaf/batch/rules/sizing"
 )
 
 // room is an amount of an executor's capacity.
@@ -41,7 +42,7 @@ type bounds struct {
 	// leastMcpu is what the smallest job counts as.
 	leastMcpu int64
 	// pools is set on a cluster, where only they bound what runs.
-	pools batch.Pools
+	pools sizing.Pools
 	// quotas lacks the pools that have no bound of their own. On a cluster a pool with no quota has
 	// no part, and nor has a project with none in a shared pool.
 	quotas map[tenant]quota

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/server/internal/app"
 	"example.com/sheaf/db"
 )
@@ -46,7 +47,7 @@ func (t *term) finishLog(a *attempt, log *app.LogWriter, e *db.EndedAttempt) {
 
 // resultAfterLog is an attempt's result, given the fault if its log is not whole, the cause if it
 // has been stopped, and whether users were told that it waited for the store.
-func resultAfterLog(result batch.Result, fault, stopCause error, waited bool) batch.Result {
+func resultAfterLog(result lifecycle.Result, fault, stopCause error, waited bool) lifecycle.Result {
 	note := func(text string) { result.Message = strings.TrimPrefix(result.Message+"; "+text, "; ") }
 	if result.State() == batch.Success {
 		switch {

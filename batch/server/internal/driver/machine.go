@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/units"
 	"example.com/sheaf/batch/server/internal/app"
 	"example.com/sheaf/db"
 )
@@ -23,7 +24,7 @@ func (t *term) whyGPUsLack(a *attempt) string {
 	held := int(t.scheduler.held.gpus)
 	if wanted > 0 && a.inherited && t.machine.LacksGPUs(held+wanted) != "" {
 		return fmt.Sprintf("the job asks for %s, but other services hold %d of the server's %d; `sheaf serve --gpus` sets how many",
-			batch.FormatGPUs(wanted), held, t.machine.GPUs)
+			units.FormatGPUs(wanted), held, t.machine.GPUs)
 	}
 	return ""
 }

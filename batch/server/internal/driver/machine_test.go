@@ -8,6 +8,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 // In these tests the server that accepts and shows jobs has no executor, and learns of the machine from the driver.
@@ -141,12 +142,12 @@ func TestAPullShowsAndTheAttemptKeepsItsImage(t *testing.T) {
 			h.wantEqual("waiting_for after the pull", h.job(id, 1).WaitingFor, nil)
 
 			result := exit(1)
-			result.ImageDigest, result.Caveats = "sha256:abc", batch.NoSandbox
+			result.ImageDigest, result.Caveats = "sha256:abc", lifecycle.NoSandbox
 			p.end(result)
 			h.awaitCounts(id, batch.Counts{Failed: 1})
 			job := h.job(id, 1)
 			h.wantEqual("the digest", job.Attempts[0].ImageDigest, "sha256:abc")
-			h.wantEqual("the notes", job.Notes, batch.NoSandbox.Notes())
+			h.wantEqual("the notes", job.Notes, lifecycle.NoSandbox.Notes())
 			if service != "null" {
 				rollout, err := h.svc.Rollout(ctx, h.admin, id, 1)
 				h.must(err)

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 // model is the rules for one batch on an executor with room for everything.
@@ -67,7 +68,7 @@ func (m *model) settle() {
 
 func (j *modelJob) start() { j.state, j.attempts, j.tries = batch.Running, j.attempts+1, j.tries+1 }
 
-func (m *model) end(j *modelJob, result batch.Result) {
+func (m *model) end(j *modelJob, result lifecycle.Result) {
 	limit, lost := j.maxAttempts, result.Outcome == batch.OutcomeLost
 	if lost && limit == 0 {
 		limit = 20

@@ -10,6 +10,8 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/rules/idset"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 func TestRandomGraphsFollowTheModel(t *testing.T) {
@@ -83,7 +85,7 @@ func (r *trial) tidy() {
 }
 
 func (r *trial) checkParents(a executor.Attempt) {
-	for parent := range batch.NewIDSet(a.Spec.ParentIDs).All() {
+	for parent := range idset.New(a.Spec.ParentIDs).All() {
 		if row, err := r.db.Job(ctx, a.BatchID, parent); err != nil || !row.State.Ended() {
 			r.early.Store(fmt.Sprintf("job %d started before its parent %d had ended (%v)", a.JobID, parent, err), true)
 		}
@@ -151,8 +153,8 @@ func commit(jobs []*modelJob) {
 	}
 }
 
-func (r *trial) drawResult() batch.Result {
-	results := []batch.Result{exit(0), exit(0), exit(1), lostWorker, {Outcome: batch.OutcomeTimedOut}}
+func (r *trial) drawResult() lifecycle.Result {
+	results := []lifecycle.Result{exit(0), exit(0), exit(1), lostWorker, {Outcome: batch.OutcomeTimedOut}}
 	return results[rapid.IntRange(0, len(results)-1).Draw(r.rapid, "result")]
 }
 

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/db"
 )
 
@@ -57,7 +58,7 @@ func TestCountersEqualARecountAfterEveryStep(t *testing.T) {
 				h.did(h.svc.CancelJob(ctx, h.admin, id, 1+random.Int64N(h.batch(id).NJobs)))
 			default:
 				if live := h.processes(); len(live) > 0 {
-					live[random.IntN(len(live))].end([]batch.Result{exit(0), exit(0), exit(1), lostWorker}[random.IntN(4)])
+					live[random.IntN(len(live))].end([]lifecycle.Result{exit(0), exit(0), exit(1), lostWorker}[random.IntN(4)])
 				}
 			}
 			var audited []int64

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/sizing"
 	"example.com/sheaf/db"
 )
 
@@ -95,7 +96,7 @@ func TestAProjectWithinItsReservationYieldsToNoOther(t *testing.T) {
 
 func TestAWorkerAdmitsNoMorePodsThanAKubeletTakes(t *testing.T) {
 	s := newScheduler(boundless)
-	s.pools, s.quotas[tenant{"p", wholePool}] = batch.Pools{{Name: "p", Cores: 16}}, quota{part: 16_000}
+	s.pools, s.quotas[tenant{"p", wholePool}] = sizing.Pools{{Name: "p", Cores: 16}}, quota{part: 16_000}
 	admitted := 0
 	for tiny := (batch.Shape{Pool: "p", CoresMcpu: 1}); s.judge(&s.bounds, 1, tiny) == fits; admitted++ {
 		s.occupy(1, 1, tiny, 1)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 // How many attempts a job gets when its retry does not say.
@@ -18,7 +19,7 @@ const (
 
 // nextAttempt decides whether a job whose try-th attempt had this result runs again, after what
 // pause, and with what resources.
-func (c Config) nextAttempt(policy *batch.Retry, try int, result batch.Result, shape batch.Shape) (again bool, delay time.Duration, next batch.Shape) {
+func (c Config) nextAttempt(policy *batch.Retry, try int, result lifecycle.Result, shape batch.Shape) (again bool, delay time.Duration, next batch.Shape) {
 	if policy == nil {
 		policy = &batch.Retry{}
 	}

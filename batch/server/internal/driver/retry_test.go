@@ -5,11 +5,14 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 func TestWhichAttemptsAreRetried(t *testing.T) {
-	exit := func(code int) batch.Result { return batch.Result{Outcome: batch.OutcomeExited, ExitCode: &code} }
-	outcome := func(o batch.Outcome) batch.Result { return batch.Result{Outcome: o} }
+	exit := func(code int) lifecycle.Result {
+		return lifecycle.Result{Outcome: batch.OutcomeExited, ExitCode: &code}
+	}
+	outcome := func(o batch.Outcome) lifecycle.Result { return lifecycle.Result{Outcome: o} }
 	three, on75 := &batch.Retry{Attempts: new(3)}, &batch.Retry{OnExitCodes: []int{75}}
 	doubling := &batch.Retry{MemoryFactor: new(2.0)}
 	onTimeout, timedOut := &batch.Retry{OnTimeout: true}, outcome(batch.OutcomeTimedOut)
@@ -17,7 +20,7 @@ func TestWhichAttemptsAreRetried(t *testing.T) {
 	for name, c := range map[string]struct {
 		policy *batch.Retry
 		try    int
-		result batch.Result
+		result lifecycle.Result
 		delay  time.Duration
 	}{
 		"success":                      {three, 1, exit(0), never},
@@ -60,7 +63,7 @@ func TestWhichAttemptsAreRetried(t *testing.T) {
 }
 
 func TestAnInstanceThatTimedOutRestartsOnlyWhenAsked(t *testing.T) {
-	onTimeout, timedOut := &batch.Retry{OnTimeout: true}, batch.Result{Outcome: batch.OutcomeTimedOut}
+	onTimeout, timedOut := &batch.Retry{OnTimeout: true}, lifecycle.Result{Outcome: batch.OutcomeTimedOut}
 	if mayRestart(nil, 1, timedOut) {
 		t.Error("it restarts by default")
 	}
@@ -84,7 +87,7 @@ func TestMemoryGrowsWithinItsBounds(t *testing.T) {
 		"with no attempts left": {batch.Retry{MemoryFactor: new(2.0), Attempts: new(1)}, 1e9, 0, 0},
 	} {
 		shape := batch.Shape{Pool: "standard", CoresMcpu: 1000, MemoryBytes: c.from}
-		again, delay, next := DefaultConfig().nextAttempt(&c.policy, 1, batch.Result{Outcome: batch.OutcomeOutOfMemory}, shape)
+		again, delay, next := DefaultConfig().nextAttempt(&c.policy, 1, lifecycle.Result{Outcome: batch.OutcomeOutOfMemory}, shape)
 		if !again {
 			next = batch.Shape{}
 		}

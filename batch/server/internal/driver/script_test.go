@@ -8,13 +8,16 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
-func exit(code int) batch.Result { return batch.Result{Outcome: batch.OutcomeExited, ExitCode: &code} }
+func exit(code int) lifecycle.Result {
+	return lifecycle.Result{Outcome: batch.OutcomeExited, ExitCode: &code}
+}
 
 var (
-	outOfMemory = batch.Result{Outcome: batch.OutcomeOutOfMemory, ExitCode: new(137)}
-	lostWorker  = batch.Result{Outcome: batch.OutcomeLost}
+	outOfMemory = lifecycle.Result{Outcome: batch.OutcomeOutOfMemory, ExitCode: new(137)}
+	lostWorker  = lifecycle.Result{Outcome: batch.OutcomeLost}
 )
 
 // script stands in for processes. The commands "true" and "false" end at once, and any other when
@@ -32,7 +35,7 @@ type jobKey struct{ batchID, jobID int64 }
 
 type process struct {
 	executor.Attempt
-	result chan batch.Result
+	result chan lifecycle.Result
 	// aborted is true if it was stopped with no grace period. It is set before gone closes.
 	aborted bool
 	gone    chan struct{}
@@ -46,8 +49,8 @@ type machine struct {
 
 func (m machine) Info() executor.Info { return m.info }
 
-func (s *script) Run(ctx context.Context, a executor.Attempt) batch.Result {
-	p, key := &process{Attempt: a, result: make(chan batch.Result, 1), gone: make(chan struct{})}, jobKey{a.BatchID, a.JobID}
+func (s *script) Run(ctx context.Context, a executor.Attempt) lifecycle.Result {
+	p, key := &process{Attempt: a, result: make(chan lifecycle.Result, 1), gone: make(chan struct{})}, jobKey{a.BatchID, a.JobID}
 	s.mu.Lock()
 	if s.live[key] != nil {
 		s.overlaps = append(s.overlaps, key)
@@ -80,10 +83,10 @@ func (s *script) Run(ctx context.Context, a executor.Attempt) batch.Result {
 		p.aborted = true
 	default:
 	}
-	return batch.Result{Outcome: batch.OutcomeCancelled}
+	return lifecycle.Result{Outcome: batch.OutcomeCancelled}
 }
 
-func (p *process) end(result batch.Result) {
+func (p *process) end(result lifecycle.Result) {
 	p.result <- result
 	<-p.gone
 }

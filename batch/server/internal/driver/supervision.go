@@ -10,6 +10,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/rules/rollout"
 	"example.com/sheaf/db"
 )
@@ -138,7 +139,7 @@ func (s *step) observe(i int, sight sighting) {
 	}
 }
 
-func describe(r batch.Result) string {
+func describe(r lifecycle.Result) string {
 	if r.Outcome == batch.OutcomeExited && r.ExitCode != nil {
 		return strings.TrimSuffix(fmt.Sprintf("exited with %d: %s", *r.ExitCode, r.Message), ": ")
 	}
@@ -177,7 +178,7 @@ func (s *step) ended(i int, e db.EndedAttempt) {
 	}
 }
 
-func mayRestart(retry *batch.Retry, failures int, last batch.Result) bool {
+func mayRestart(retry *batch.Retry, failures int, last lifecycle.Result) bool {
 	retry = cmp.Or(retry, &batch.Retry{})
 	if last.ExitCode != nil && len(retry.OnExitCodes) > 0 && !slices.Contains(retry.OnExitCodes, *last.ExitCode) {
 		return false
@@ -190,7 +191,7 @@ func mayRestart(retry *batch.Retry, failures int, last batch.Result) bool {
 
 // failure is the verdict on a service whose instance has had its last chance. Even a run that
 // exited with 0, or was stopped for being late, makes it Failed.
-func failure(last batch.Result, serving bool, why string) db.FinalResult {
+func failure(last lifecycle.Result, serving bool, why string) db.FinalResult {
 	verdict := db.FinalResult{Outcome: last.Outcome, ExitCode: last.ExitCode, Message: why}
 	if state := last.State(); state == batch.Success || state == batch.Cancelled {
 		verdict.Outcome, verdict.ExitCode = batch.OutcomeExited, nil
@@ -219,7 +220,7 @@ func (s *step) stopIfNoneLeft() {
 		return
 	}
 	if i := slices.IndexFunc(s.Instances, func(in db.Instance) bool { return in.Wanted != 0 }); i >= 0 {
-		s.stop(failure(batch.Result{Outcome: batch.OutcomeExited}, s.Serving, fmt.Sprintf("no instance is left: instance %d %s", i, s.Instances[i].Message)))
+		s.stop(failure(lifecycle.Result{Outcome: batch.OutcomeExited}, s.Serving, fmt.Sprintf("no instance is left: instance %d %s", i, s.Instances[i].Message)))
 	}
 }
 
@@ -300,8 +301,8 @@ func footprint(s *db.Service) (total room) {
 }
 
 // resultOf is how a service ended. It has an image's digest if the last runs of its instances agree on one.
-func resultOf(s *db.Service) batch.Result {
-	result := batch.Result{Outcome: s.FinalResult.Outcome, ExitCode: s.FinalResult.ExitCode, Message: s.FinalResult.Message, Caveats: s.Caveats}
+func resultOf(s *db.Service) lifecycle.Result {
+	result := lifecycle.Result{Outcome: s.FinalResult.Outcome, ExitCode: s.FinalResult.ExitCode, Message: s.FinalResult.Message, Caveats: s.Caveats}
 	var digests []string
 	for _, in := range s.Instances {
 		if in.Wanted != 0 && in.ImageDigest != "" {

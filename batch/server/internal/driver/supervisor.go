@@ -14,6 +14,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/server/internal/app"
 	"example.com/sheaf/db"
 )
@@ -122,7 +123,7 @@ func (s *supervisor) addresses(ctx context.Context) ([]batch.Var, bool) {
 }
 
 // run returns how the service ended, or false if it is left to the next leader.
-func (s *supervisor) run(job executor.Attempt) (_ batch.Result, ended bool) {
+func (s *supervisor) run(job executor.Attempt) (_ lifecycle.Result, ended bool) {
 	s.job = job
 	tick := time.NewTicker(2 * s.t.config.Poll)
 	defer tick.Stop()
@@ -134,14 +135,14 @@ func (s *supervisor) run(job executor.Attempt) (_ batch.Result, ended bool) {
 			return resultOf(state), true
 		case code == batch.CodeNotFound:
 			s.stopRuns(errCancelled)
-			return batch.Result{Outcome: batch.OutcomeCancelled}, true
+			return lifecycle.Result{Outcome: batch.OutcomeCancelled}, true
 		case err != nil && !code.Retryable():
 			s.stopRuns(errCancelled)
-			return batch.Result{Outcome: batch.OutcomeError, Message: publicText(err)}, true
+			return lifecycle.Result{Outcome: batch.OutcomeError, Message: publicText(err)}, true
 		case leaving:
 			s.stopRuns(errShutdown)
 			_, _ = s.step() // what it cannot record, the next leader finds lost
-			return batch.Result{}, false
+			return lifecycle.Result{}, false
 		}
 		select {
 		case <-tick.C:
@@ -150,7 +151,7 @@ func (s *supervisor) run(job executor.Attempt) (_ batch.Result, ended bool) {
 			stopped = nil
 		}
 	}
-	return batch.Result{}, false
+	return lifecycle.Result{}, false
 }
 
 // stopRuns stops the instances without asking the database, and waits for them.
@@ -351,7 +352,7 @@ func (s *supervisor) start(state *db.Service, i int) {
 	var runnable app.Runnable
 	err := app.Persist(s.a.ctx, func() (err error) { runnable, err = s.spec(in.Running, run.Shape); return err })
 	job.AttemptID, job.Spec, job.Granted, job.Files, job.Abort = run.ID(), runnable.Spec, runnable.Granted, s.t.service.JobFiles(run.ID()), run.abort
-	reportWaits(&job, func(reason batch.Hindrance, detail string) {
+	reportWaits(&job, func(reason batch.WaitReason, detail string) {
 		s.see(i, in.Run, func(sight *sighting) { sight.waiting = detail })
 		if detail != "" {
 			detail = fmt.Sprintf("instance %d: %s", i, detail)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 // Hail runs a job as up to three containers. Sheaf records an attempt as a whole, so the steps are
@@ -80,7 +81,7 @@ var stateWords = map[batch.JobState]string{
 }
 
 func exitedStep(name string, start time.Time, end *time.Time, code int) stepStatus {
-	state := batch.Result{Outcome: batch.OutcomeExited, ExitCode: &code}.State()
+	state := lifecycle.Result{Outcome: batch.OutcomeExited, ExitCode: &code}.State()
 	return stepStatus{Name: name, State: stateWords[state], Timing: timing(start, end),
 		Container: &container{State: "finished", StartedAt: timestamp(start), FinishedAt: stamp(end), ExitCode: &code}}
 }

@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/jobgroup"
 )
 
 const pageSize = 50
@@ -105,7 +106,7 @@ func listGroups(c *call) error {
 	if err != nil {
 		return c.forbidUnknownGroup(err)
 	}
-	return c.ok(page(l, groups, more, func(g batch.Group) (int64, any) { return g.ID, statusOfGroup(g) }))
+	return c.ok(page(l, groups, more, func(g jobgroup.Status) (int64, any) { return g.ID, statusOfGroup(g) }))
 }
 
 func (lang language) listBatches(c *call) error {

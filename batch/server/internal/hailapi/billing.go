@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 type billingProject struct {
@@ -71,8 +72,8 @@ func getProject(c *call) error {
 
 func createProject(c *call) error {
 	project := batch.NewProject{Name: c.PathParam("project")}
-	var faults batch.Faults
-	batch.CheckFields(&project, &faults)
+	var faults validate.Faults
+	validate.Tags(&project, &faults)
 	if faults.Len() > 0 {
 		return faults.Err()
 	}

@@ -5,6 +5,9 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/decode"
+	"example.com/sheaf/batch/rules/idset"
+	"example.com/sheaf/batch/rules/units"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 // numbering says how a bunch's relative ids become the batch's.
@@ -31,7 +34,7 @@ type translator struct {
 }
 
 // feed reads a list of jobs into the sink, and adds what is wrong with them to faults.
-func (t *translator) feed(bunch []byte, faults *batch.Faults, sink decode.Sink) error {
+func (t *translator) feed(bunch []byte, faults *validate.Faults, sink decode.Sink) error {
 	t.parser = newParser(bunch, faults)
 	t.job.Spec.Attributes = map[string]string{}
 	sink.Begin(decode.List)
@@ -59,7 +62,7 @@ func (t *translator) feed(bunch []byte, faults *batch.Faults, sink decode.Sink) 
 	case refused || n == 0 && faults.Len() > 0:
 		return faults.Err()
 	case n == 0:
-		return batch.Invalidf("", "is an empty bunch; send at least one job")
+		return validate.Invalidf("", "is an empty bunch; send at least one job")
 	case t.ids.total != nil && n != *t.ids.total:
 		return wrongJobCount(*t.ids.total, n)
 	}
@@ -81,7 +84,7 @@ func (t *translator) translate(position int64) error {
 		return nil // feed reports it
 	}
 	if size := int64(len(t.job.Sent)); size > t.limits.SpecBytes {
-		t.failf("", "is %d bytes, more than the limit of %d (%s)", size, t.limits.SpecBytes, batch.FormatBytes(t.limits.SpecBytes))
+		t.failf("", "is %d bytes, more than the limit of %d (%s)", size, t.limits.SpecBytes, units.FormatBytes(t.limits.SpecBytes))
 	}
 	if t.job.Sent != nil {
 		t.settleCommand()
@@ -93,7 +96,7 @@ func (t *translator) translate(position int64) error {
 	// The sink's own checks would only repeat these faults, under the native names.
 	t.job.Unread = t.faults.Len() > 0
 	if !t.job.Unread {
-		t.job.Raw, t.job.Group = t.store(), t.sent.group.GroupRef
+		t.job.Raw, t.job.Group = t.store(), t.sent.group.Ref
 	}
 	return nil
 }
@@ -160,7 +163,7 @@ func (t *translator) settleIDs(position int64) {
 func single(id int64) batch.IDRange { return batch.IDRange{First: id, Last: id} }
 
 func hasRepeat(ids []batch.IDRange) bool {
-	return len(ids) > 1 && batch.NewIDSet(slices.Clone(ids)).Len() < int64(len(ids))
+	return len(ids) > 1 && idset.New(slices.Clone(ids)).Len() < int64(len(ids))
 }
 
 func (t *translator) settleResources() (err error) {

@@ -13,14 +13,16 @@ import (
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/decode"
 	"example.com/sheaf/batch/rules/plan"
+	"example.com/sheaf/batch/rules/sizing"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 func newTranslator() *translator {
-	return &translator{ids: numbering{start: 1}, regions: []string{"local"}, limits: batch.DefaultLimits(), sizer: sizer{pools: batch.DefaultPools()}}
+	return &translator{ids: numbering{start: 1}, regions: []string{"local"}, limits: batch.DefaultLimits(), sizer: sizer{pools: sizing.DefaultPools()}}
 }
 
-func newBuilder(faults *batch.Faults) *plan.Builder {
-	return plan.NewBuilder(plan.Rules{Limits: batch.DefaultLimits(), Pools: batch.DefaultPools(), Granted: func(batch.Grant) bool { return true }}, faults)
+func newBuilder(faults *validate.Faults) *plan.Builder {
+	return plan.NewBuilder(plan.Rules{Limits: batch.DefaultLimits(), Pools: sizing.DefaultPools(), Granted: func(batch.Grant) bool { return true }}, faults)
 }
 
 // comparing is a sink that holds the spec which is checked against the JSON which is stored.
@@ -59,7 +61,7 @@ func FuzzWhatIsStoredIsWhatWasChecked(f *testing.F) {
 		"secrets":[{"namespace":"a","name":"b","mount_path":"/c"}],"service_account":{"namespace":"a","name":"b"}}]`))
 	f.Add([]byte(`[{"job_id":1,]`))
 	f.Fuzz(func(t *testing.T, bunch []byte) {
-		var faults batch.Faults
+		var faults validate.Faults
 		if err := newTranslator().feed(bunch, &faults, comparing{newBuilder(&faults), t}); err != nil && batch.CodeOf(err).Status() != 400 {
 			t.Fatal(err)
 		}
@@ -90,7 +92,7 @@ func BenchmarkBunchToPlan(b *testing.B) {
 			bunch := benchBunch(form == "hail")
 			b.ReportAllocs()
 			for b.Loop() {
-				var faults batch.Faults
+				var faults validate.Faults
 				var err error
 				builder := newBuilder(&faults)
 				if form == "hail" {
@@ -108,7 +110,7 @@ func BenchmarkBunchToPlan(b *testing.B) {
 
 func TestAnArgumentMayNameAVariableAsInHail(t *testing.T) {
 	const bunch = `[{"job_id":1,"command":["echo","$A","$HOME"],"image":"b","env":[{"name":"A","value":"1"}]}]`
-	var faults batch.Faults
+	var faults validate.Faults
 	translator := newTranslator()
 	err := translator.feed([]byte(bunch), &faults, newBuilder(&faults))
 	if err != nil || faults.Len() > 0 {

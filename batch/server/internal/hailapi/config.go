@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/filecopy"
 )
 
 // Config is the settings of Hail's API. All may be left zero.
@@ -42,10 +43,10 @@ func (c Config) Check() error {
 		return fmt.Errorf("hail.worker: %s must be letters, digits and . _ -", batch.Quote(c.Worker))
 	}
 	for _, bucket := range slices.Sorted(maps.Keys(c.Buckets)) {
-		if strings.Contains(bucket, "/") || (batch.Path{Remote: true}).Check("gs://"+bucket) != nil {
+		if strings.Contains(bucket, "/") || (filecopy.Path{Remote: true}).Check("gs://"+bucket) != nil {
 			return fmt.Errorf("hail.buckets: %s is not the name of a bucket; write it in lower case, without gs:// or a path", batch.Quote(bucket))
 		}
-		if folder := strings.TrimSuffix(c.Buckets[bucket], "/"); folder == "." || batch.CheckFilePath(folder) != nil {
+		if folder := strings.TrimSuffix(c.Buckets[bucket], "/"); folder == "." || filecopy.CheckFilePath(folder) != nil {
 			return fmt.Errorf("hail.buckets.%s: %s must be a relative folder among a project's files, such as buckets/%[1]s", bucket, batch.Quote(c.Buckets[bucket]))
 		}
 	}

@@ -10,6 +10,8 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/rules/filecopy"
+	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/server/internal/app"
 )
 
@@ -25,7 +27,7 @@ type hailExecutor struct {
 	config  Config
 }
 
-func (e *hailExecutor) Run(ctx context.Context, a executor.Attempt) batch.Result {
+func (e *hailExecutor) Run(ctx context.Context, a executor.Attempt) lifecycle.Result {
 	if _, ours := a.Spec.Annotations[noteRequest]; !ours {
 		return e.Executor.Run(ctx, a)
 	}
@@ -34,7 +36,7 @@ func (e *hailExecutor) Run(ctx context.Context, a executor.Attempt) batch.Result
 	}
 	useHailsFileRules(&a)
 	if err := errors.Join(e.addVariables(ctx, &a), e.mapBuckets(ctx, &a)); err != nil {
-		return failure(ctx, a, err, batch.Result{Outcome: batch.OutcomeError})
+		return failure(ctx, a, err, lifecycle.Result{Outcome: batch.OutcomeError})
 	}
 	return e.Executor.Run(ctx, a)
 }
@@ -54,12 +56,12 @@ func useHailsFileRules(a *executor.Attempt) {
 }
 
 // failure is the result of an attempt that err kept from its work: final, unless the cause will pass.
-func failure(ctx context.Context, a executor.Attempt, err error, final batch.Result) batch.Result {
+func failure(ctx context.Context, a executor.Attempt, err error, final lifecycle.Result) lifecycle.Result {
 	switch {
 	case ctx.Err() != nil:
-		return batch.Result{Outcome: batch.OutcomeCancelled}
+		return lifecycle.Result{Outcome: batch.OutcomeCancelled}
 	case batch.CodeOf(err).Retryable():
-		final = batch.Result{Outcome: batch.OutcomeLost}
+		final = lifecycle.Result{Outcome: batch.OutcomeLost}
 	}
 	_, final.Message = explain(err)
 	fmt.Fprintln(a.Log, "sheaf:", final.Message)
@@ -94,7 +96,7 @@ func (e *hailExecutor) mapBuckets(ctx context.Context, a *executor.Attempt) (err
 	spec := *a.Spec
 	spec.InputFiles, spec.OutputFiles = slices.Clone(spec.InputFiles), slices.Clone(spec.OutputFiles)
 	var usesMapped, usesBatch bool
-	for p := range spec.Paths() {
+	for p := range filecopy.Paths(&spec) {
 		if path, mapped := e.config.locate(*p.Text); mapped {
 			*p.Text, usesMapped = "batch://"+path, true
 		} else if strings.HasPrefix(*p.Text, "batch://") {
@@ -127,7 +129,7 @@ func (c Config) cleanupPaths(argv []string) (paths []string, ok bool) {
 	return paths, true
 }
 
-func (e *hailExecutor) cleanUp(ctx context.Context, a executor.Attempt, paths []string) batch.Result {
+func (e *hailExecutor) cleanUp(ctx context.Context, a executor.Attempt, paths []string) lifecycle.Result {
 	files, err := e.service.ProjectFiles(ctx, a.AttemptID)
 	for i := 0; i < len(paths) && err == nil; i++ {
 		// Empty parts are dropped, as the copies drop them. Delete refuses "..", which keeps it in the folder.
@@ -138,7 +140,7 @@ func (e *hailExecutor) cleanUp(ctx context.Context, a executor.Attempt, paths []
 		}
 	}
 	if err != nil {
-		return failure(ctx, a, err, batch.Result{Outcome: batch.OutcomeExited, ExitCode: new(1)})
+		return failure(ctx, a, err, lifecycle.Result{Outcome: batch.OutcomeExited, ExitCode: new(1)})
 	}
-	return batch.Result{Outcome: batch.OutcomeExited, ExitCode: new(0)}
+	return lifecycle.Result{Outcome: batch.OutcomeExited, ExitCode: new(0)}
 }

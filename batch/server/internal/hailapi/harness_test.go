@@ -21,6 +21,8 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/rules/lifecycle"
+	"example.com/sheaf/batch/rules/sizing"
 	"example.com/sheaf/batch/server/internal/api"
 	"example.com/sheaf/batch/server/internal/app"
 	"example.com/sheaf/batch/server/internal/driver"
@@ -45,7 +47,7 @@ type harness struct {
 	token    string
 	db       *db.DB
 	service  *app.App
-	pools    batch.Pools
+	pools    sizing.Pools
 	handler  http.Handler
 	storeDir string
 }
@@ -271,21 +273,21 @@ func (scripted) Info() executor.Info {
 	return executor.Info{ID: "scripted", Mcpu: 64_000, MemoryBytes: 1 << 50}
 }
 
-func (scripted) Run(ctx context.Context, a executor.Attempt) batch.Result {
-	words, result := a.Spec.Command.Argv, batch.Result{Outcome: batch.OutcomeExited, ExitCode: new(0)}
+func (scripted) Run(ctx context.Context, a executor.Attempt) lifecycle.Result {
+	words, result := a.Spec.Command.Argv, lifecycle.Result{Outcome: batch.OutcomeExited, ExitCode: new(0)}
 	time.Sleep(2 * time.Millisecond) // so that every attempt has a cost
 	switch words[0] {
 	case "hold":
 		_, _ = io.WriteString(a.Log, "é\xc3")
 		<-ctx.Done()
-		return batch.Result{Outcome: batch.OutcomeCancelled}
+		return lifecycle.Result{Outcome: batch.OutcomeCancelled}
 	case "repeat":
 		fmt.Fprint(a.Log, strings.Repeat(words[1], 100_000))
 	case "show":
 		fmt.Fprint(a.Log, a.Env, endsOf(a.Spec.InputFiles), endsOf(a.Spec.OutputFiles))
 		fmt.Fprintf(a.Log, " keeps=%t contentOnly=%t", a.Spec.KeepsScratchFiles(), a.ContentOnly)
 	case "end":
-		result = batch.Result{Outcome: batch.Outcome(words[1]), Message: "as told"}
+		result = lifecycle.Result{Outcome: batch.Outcome(words[1]), Message: "as told"}
 	}
 	if code, err := strconv.Atoi(words[len(words)-1]); err == nil {
 		result.ExitCode = &code

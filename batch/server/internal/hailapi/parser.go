@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 // parser reads one JSON text in a single pass. A value of the wrong type is a fault, and is
@@ -20,12 +21,12 @@ type parser struct {
 	text []byte
 	err  error
 	// faults takes pointers that are relative to the value at depth base, and led by prefix.
-	faults *batch.Faults
+	faults *validate.Faults
 	base   int
 	prefix string
 }
 
-func newParser(text []byte, faults *batch.Faults) *parser {
+func newParser(text []byte, faults *validate.Faults) *parser {
 	text = bytes.TrimPrefix(text, []byte("\uFEFF"))
 	// jsontext parses a bytes.Buffer in place.
 	return &parser{dec: jsontext.NewDecoder(bytes.NewBuffer(text)), text: text, faults: faults}

@@ -13,6 +13,9 @@ import (
 	"strings"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/sizing"
+	"example.com/sheaf/batch/rules/units"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 const (
@@ -47,7 +50,7 @@ type sized struct {
 
 // sizer sizes the jobs of one bunch, most of which repeat a request.
 type sizer struct {
-	pools batch.Pools
+	pools sizing.Pools
 	// project is called only if some pool is not open to all.
 	project func() (string, error)
 	known   map[request]*sized
@@ -86,9 +89,9 @@ func unsatisfiable(why string) batch.Fault {
 	return batch.Fault{Pointer: "/resources", Detail: "is refused: the resource requests are unsatisfiable: " + why}
 }
 
-func size2020(r request, pools batch.Pools, project string) (batch.Resources, []batch.Fault) {
+func size2020(r request, pools sizing.Pools, project string) (batch.Resources, []batch.Fault) {
 	spec := batch.Spec{Resources: batch.Resources{CPU: batch.Quantity(r.cpu), Memory: batch.Quantity(r.memory), Storage: batch.Quantity(r.storage)}}
-	var found batch.Faults
+	var found validate.Faults
 	pools.Size(&spec, project, &found)
 	e, ok := errors.AsType[*batch.Error](found.Err())
 	if !ok {
@@ -120,10 +123,10 @@ func readDemand(r request) (d demand, faults []batch.Fault) {
 	} else if d.mcpu != pack(d.mcpu) {
 		fail("cpu", "is a bad resource request for job: cpu must be a power of two with a min of 0.25; found %s", cpu)
 	}
-	if slices.Contains(batch.MemoryClasses, memory) {
+	if slices.Contains(sizing.MemoryClasses, memory) {
 		d.class = memory
 	} else if d.memory, ok = byteCount(memory); !ok {
-		fail("memory", "must match regex: %s, or else .resources.memory must be one of: %s", bytesPattern, strings.Join(batch.MemoryClasses, ", "))
+		fail("memory", "must match regex: %s, or else .resources.memory must be one of: %s", bytesPattern, strings.Join(sizing.MemoryClasses, ", "))
 	}
 	d.storage, ok = byteCount(cmp.Or(r.storage, defaultStorage))
 	if !ok {
@@ -136,12 +139,14 @@ func readDemand(r request) (d demand, faults []batch.Fault) {
 
 // sizeToday applies Hail's present rule to our pools. Of those that fit, a memory word takes the
 // first, and a size the one where the job costs least, then the one where it takes least.
-func sizeToday(r request, pools batch.Pools, project string) (batch.Resources, []batch.Fault) {
+func sizeToday(r request, pools sizing.Pools, project string) (batch.Resources, []batch.Fault) {
 	d, faults := readDemand(r)
 	if faults != nil {
 		return batch.Resources{}, faults
 	}
-	pools = slices.DeleteFunc(slices.Clone(pools), func(p batch.Pool) bool { return !p.OpenTo(project) || p.KeptForGPUs() || r.dedicated && p.Preemptible })
+	pools = slices.DeleteFunc(slices.Clone(pools), func(p batch.Pool) bool {
+		return !sizing.IsOpenTo(p, project) || sizing.IsKeptForGPUs(p) || r.dedicated && p.Preemptible
+	})
 	// standard is what the client's tools send unasked, so it must work where no pool has that class.
 	anyClass := d.class == "" || d.class == defaultMemory && !slices.ContainsFunc(pools, func(p batch.Pool) bool { return p.MemoryClass == d.class })
 	var best batch.Pool
@@ -161,10 +166,10 @@ func sizeToday(r request, pools batch.Pools, project string) (batch.Resources, [
 	switch {
 	case bestMcpu > 0:
 		// With no memory named, a native job gets its cores' share, as Hail's does.
-		resources = batch.Resources{CPU: batch.Quantity(batch.FormatCores(bestMcpu)), Pool: best.Name}
+		resources = batch.Resources{CPU: batch.Quantity(units.FormatCores(bestMcpu)), Pool: best.Name}
 	case d.class == "" && slices.ContainsFunc(pools, d.fitsMachine):
 		// No power of two of the machine's cores stands for this much memory, so it is sized as a native job.
-		resources = batch.Resources{CPU: batch.Quantity(batch.FormatCores(d.mcpu)), Memory: batch.Quantity(fmt.Sprintf("%dB", d.memory))}
+		resources = batch.Resources{CPU: batch.Quantity(units.FormatCores(d.mcpu)), Memory: batch.Quantity(fmt.Sprintf("%dB", d.memory))}
 	default:
 		return batch.Resources{}, []batch.Fault{unsatisfiable(describeMisfit(r, pools))}
 	}
@@ -175,14 +180,14 @@ func sizeToday(r request, pools batch.Pools, project string) (batch.Resources, [
 }
 
 func (d demand) fitsMachine(p batch.Pool) bool {
-	return p.IsMachine() && d.mcpu <= p.Cores*1000 && d.memory <= p.Memory() && d.storage <= p.StorageBytes
+	return sizing.IsMachinePool(p) && d.mcpu <= p.Cores*1000 && d.memory <= p.Memory() && d.storage <= p.StorageBytes
 }
 
-func describeMisfit(r request, pools batch.Pools) string {
+func describeMisfit(r request, pools sizing.Pools) string {
 	text := fmt.Sprintf("no pool has cpu=%s, memory=%s, storage=%s, preemptible=%t",
 		cmp.Or(r.cpu, defaultCPU), cmp.Or(r.memory, defaultMemory), cmp.Or(r.storage, defaultStorage), !r.dedicated)
 	for _, p := range pools {
-		text += fmt.Sprintf(" (%s has %d cores, %s of memory and %s of storage)", p.Name, p.Cores, batch.FormatBytes(p.Memory()), batch.FormatBytes(p.StorageBytes))
+		text += fmt.Sprintf(" (%s has %d cores, %s of memory and %s of storage)", p.Name, p.Cores, units.FormatBytes(p.Memory()), units.FormatBytes(p.StorageBytes))
 	}
 	return text
 }

@@ -6,27 +6,29 @@ import (
 	"testing"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/sizing"
+	"example.com/sheaf/batch/rules/validate"
 )
 
-func hailsPools() batch.Pools {
+func hailsPools() sizing.Pools {
 	pool := func(name, class string, mibPerCore int64, price float64) batch.Pool {
 		return batch.Pool{Name: name, Cores: 16, MemoryPerCore: mibPerCore << 20, StorageBytes: 64 << 40, MemoryClass: class, PricePerCoreHour: price}
 	}
-	return batch.Pools{pool("standard", "standard", 3840, 0.0100), pool("highmem", "highmem", 6656, 0.0125), pool("highcpu", "lowmem", 924, 0.0075)}
+	return sizing.Pools{pool("standard", "standard", 3840, 0.0100), pool("highmem", "highmem", 6656, 0.0125), pool("highcpu", "lowmem", 924, 0.0075)}
 }
 
 // granted sizes a request, and then has the native rule size the result, as the service will.
-func granted(pools batch.Pools, r request) string {
+func granted(pools sizing.Pools, r request) string {
 	result, _ := (&sizer{pools: pools, project: func() (string, error) { return "mine", nil }}).size(r)
 	if len(result.faults) > 0 {
 		return result.faults[0].Detail
 	}
-	shape, _ := pools.Size(&batch.Spec{Resources: result.resources}, "mine", new(batch.Faults))
+	shape, _ := pools.Size(&batch.Spec{Resources: result.resources}, "mine", new(validate.Faults))
 	return fmt.Sprint(shape.Pool, " ", shape.CoresMcpu, " ", shape.MemoryBytes, " ", shape.StorageBytes/gib, ".")
 }
 
 func TestTheMachinesPoolsTakeAHailJobThatFitsIt(t *testing.T) {
-	pools := batch.MachinePools(batch.Machine{Mcpu: 64_000, MemoryBytes: 512e9, GPUs: 2}, 0)
+	pools := sizing.MachinePools(sizing.Machine{Mcpu: 64_000, MemoryBytes: 512e9, GPUs: 2}, 0)
 	for sent, want := range map[request]string{
 		{cpu: "1"}:       "standard 1000 3750000000 0.",
 		{cpu: "32"}:      "standard 32000 120000000000 0.",
@@ -70,7 +72,7 @@ func TestTodaysRule(t *testing.T) {
 }
 
 func TestPoolsOfOurOwn(t *testing.T) {
-	pools := batch.Pools{
+	pools := sizing.Pools{
 		{Name: "theirs", Cores: 8, MemoryPerCore: 1e9, Projects: []string{"other"}},
 		{Name: "gpu", Cores: 8, MemoryPerCore: 1e9, GPU: 1},
 		{Name: "spot", Cores: 6, MemoryPerCore: 2e9, Preemptible: true},

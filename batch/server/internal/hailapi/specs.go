@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/jobgroup"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 // updateSpec is what a batch's spec and an update's have in common.
@@ -40,7 +42,7 @@ func (u *updateSpec) read(p *parser) {
 }
 
 // readGroupMember reads the keys that a batch has as the root of its job groups.
-func readGroupMember(p *parser, name string, g *batch.NewGroup) bool {
+func readGroupMember(p *parser, name string, g *jobgroup.Spec) bool {
 	if name != "attributes" && name != "callback" && name != "cancel_after_n_failures" {
 		return false
 	}
@@ -63,7 +65,7 @@ type batchSpec struct {
 }
 
 func (b *batchSpec) read(p *parser, limits batch.Limits) {
-	var root batch.NewGroup
+	var root jobgroup.Spec
 	var project string
 	text := p.object(func(name string) bool {
 		if name == "billing_project" {
@@ -79,13 +81,13 @@ func (b *batchSpec) read(p *parser, limits batch.Limits) {
 		Project: project, Attributes: root.Attributes, Callback: root.Callback, CancelAfterNFailures: root.CancelAfterNFailures,
 		NJobs: &b.nJobs, NGroups: b.nGroups, ClientToken: b.token,
 	}
-	batch.CheckFields(&b.settings, p.faults)
-	batch.CheckLabels("", root.Attributes, p.faults)
+	validate.Tags(&b.settings, p.faults)
+	validate.Labels("", root.Attributes, p.faults)
 }
 
 // groupChoice is a group that a spec may name in two ways, of which the absolute wins.
 type groupChoice struct {
-	batch.GroupRef
+	jobgroup.Ref
 	given, absolute bool
 }
 
@@ -93,13 +95,13 @@ func (g *groupChoice) read(p *parser, absolute bool) {
 	id := p.whole(0)
 	g.given = true
 	if !g.absolute {
-		g.GroupRef, g.absolute = batch.GroupRef{ID: id, InUpdate: !absolute && id != 0}, absolute
+		g.Ref, g.absolute = jobgroup.Ref{ID: id, InUpdate: !absolute && id != 0}, absolute
 	}
 }
 
-func readGroups(p *parser) (groups []batch.NewGroup) {
+func readGroups(p *parser) (groups []jobgroup.Spec) {
 	p.list(func() {
-		var g batch.NewGroup
+		var g jobgroup.Spec
 		var parent groupChoice
 		p.object(func(name string) bool {
 			switch name {
@@ -115,7 +117,7 @@ func readGroups(p *parser) (groups []batch.NewGroup) {
 		if !parent.given {
 			p.failf("", "needs absolute_parent_id or in_update_parent_id")
 		}
-		g.Parent = parent.GroupRef
+		g.Parent = parent.Ref
 		if p.faults.Len() == 0 {
 			groups = append(groups, g)
 		}
@@ -127,7 +129,7 @@ func readGroups(p *parser) (groups []batch.NewGroup) {
 type wholeUpdate struct {
 	// bunch is left as text, since sizing depends on the project, which the client sends after it.
 	bunch  []byte
-	groups []batch.NewGroup
+	groups []jobgroup.Spec
 }
 
 func (w *wholeUpdate) read(p *parser, specKey string, readSpec func()) {

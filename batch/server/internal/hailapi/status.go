@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/jobgroup"
 )
 
 // timestamp is a time as Hail writes it. The zero value is null.
@@ -74,7 +75,7 @@ type progress struct {
 	Attributes map[string]string `json:"attributes,omitempty"`
 }
 
-func progressOf(g batch.Group) (p progress, millis *int64) {
+func progressOf(g jobgroup.Status) (p progress, millis *int64) {
 	p = progress{
 		State: "running", Complete: g.Complete(), NJobs: g.NJobs, NCompleted: g.NSuccess + g.NFailed + g.NCancelled,
 		NSucceeded: g.NSuccess, NFailed: g.NFailed, NCancelled: g.NCancelled,
@@ -98,8 +99,8 @@ func progressOf(g batch.Group) (p progress, millis *int64) {
 }
 
 // rootGroup is the batch as group 0.
-func rootGroup(b batch.Batch) batch.Group {
-	return batch.Group{
+func rootGroup(b batch.Batch) jobgroup.Status {
+	return jobgroup.Status{
 		BatchID: b.ID, Attributes: b.Attributes, CancelRequested: b.CancelRequested, Cost: b.Cost, CreatedAt: b.CreatedAt, EndedAt: b.EndedAt,
 		NJobs: b.NJobs, NSuccess: b.Counts.Success, NFailed: b.Counts.Failed + b.Counts.Error, NCancelled: b.Counts.Cancelled,
 	}
@@ -130,13 +131,13 @@ type groupStatus struct {
 	Millis *int64 `json:"duration"`
 }
 
-func statusOfGroup(g batch.Group) groupStatus {
+func statusOfGroup(g jobgroup.Status) groupStatus {
 	p, millis := progressOf(g)
 	return groupStatus{g.BatchID, g.ID, p, millis}
 }
 
 // CallbackBody is a service.Config.CallbackBody: the status of the group, if there is one, or else of the batch.
-func CallbackBody(b batch.Batch, g *batch.Group) []byte {
+func CallbackBody(b batch.Batch, g *jobgroup.Status) []byte {
 	if g != nil {
 		return encode(statusOfGroup(*g))
 	}

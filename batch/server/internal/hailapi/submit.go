@@ -6,6 +6,8 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/decode"
+	"example.com/sheaf/batch/rules/jobgroup"
+	"example.com/sheaf/batch/rules/validate"
 	"example.com/sheaf/batch/server/internal/app"
 )
 
@@ -31,7 +33,7 @@ func (c *call) parse(read func(*parser)) error {
 		return err
 	}
 	defer c.Steps.Time(app.StepDecode)()
-	p := newParser(body, new(batch.Faults))
+	p := newParser(body, new(validate.Faults))
 	read(p)
 	if err := p.finish(); err != nil {
 		return err
@@ -40,11 +42,11 @@ func (c *call) parse(read func(*parser)) error {
 }
 
 func (c *call) submission(token string) app.Submission {
-	return app.Submission{Caller: c.Caller, Key: token, Faults: new(batch.Faults), Hold: c.Hold, Steps: &c.Steps}
+	return app.Submission{Caller: c.Caller, Key: token, Faults: new(validate.Faults), Hold: c.Hold, Steps: &c.Steps}
 }
 
 // feed returns what gives a bunch's jobs to the service.
-func (c *call) feed(bunch []byte, ids numbering, project func() (string, error), faults *batch.Faults) func(decode.Sink) error {
+func (c *call) feed(bunch []byte, ids numbering, project func() (string, error), faults *validate.Faults) func(decode.Sink) error {
 	t := &translator{ids: ids, regions: c.config.Regions, limits: c.App.Limits(), sizer: sizer{pools: c.App.Pools(c.Caller), project: project}}
 	return func(sink decode.Sink) error { return t.feed(bunch, faults, sink) }
 }
@@ -164,7 +166,7 @@ func createUpdate(c *call) error {
 }
 
 func createGroups(c *call) error {
-	var groups []batch.NewGroup
+	var groups []jobgroup.Spec
 	if err := c.parse(func(p *parser) { p.prefix = "/job_groups"; groups = readGroups(p) }); err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/klauspost/compress/gzip"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/units"
 	"example.com/sheaf/batch/server/internal/app"
 )
 
@@ -129,7 +130,7 @@ func decodedSize(body []byte) int64 {
 func tooLarge(limit int64) error {
 	return batch.Errorf(batch.CodeTooLarge,
 		"the body is larger than the limit of %d bytes (%s) after decompression; send it in several requests",
-		limit, batch.FormatBytes(limit))
+		limit, units.FormatBytes(limit))
 }
 
 // readError tells the client why its body could not be read.

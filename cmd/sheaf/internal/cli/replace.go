@@ -17,6 +17,7 @@ import (
 	"example.com/sheaf/batch/client"
 	"example.com/sheaf/batch/jobfile"
 	"example.com/sheaf/batch/rules/decode"
+	"example.com/sheaf/batch/rules/idset"
 )
 
 // requestsAtOnce is for requests that each read or change one job.
@@ -300,7 +301,7 @@ func (r *replacer) explain(err error) error {
 
 // describeJobSet is such as "3 jobs (1-2,7)".
 func describeJobSet(ids []batch.IDRange) string {
-	return fmt.Sprintf("%s (%s)", count(len(ids), "job"), firstIDs(batch.NewIDSet(ids).String()))
+	return fmt.Sprintf("%s (%s)", count(len(ids), "job"), firstIDs(idset.New(ids).String()))
 }
 
 func (r *replacer) report() error {
@@ -315,7 +316,7 @@ func (r *replacer) report() error {
 			r.notef("%s", clean(note.(string)))
 		}
 	}
-	set := func(ids []batch.IDRange) string { return batch.NewIDSet(ids).String() }
+	set := func(ids []batch.IDRange) string { return idset.New(ids).String() }
 	return r.print(map[string]any{
 		"batch_id": r.batchID, "n_replaced": len(r.replaced), "replaced": set(r.replaced), "skipped": set(r.skipped), "rollouts": set(r.rollouts),
 	}, func() {

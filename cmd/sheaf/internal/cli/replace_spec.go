@@ -16,7 +16,10 @@ import (
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/jobfile"
 	"example.com/sheaf/batch/rules/decode"
+	"example.com/sheaf/batch/rules/filecopy"
+	"example.com/sheaf/batch/rules/idset"
 	"example.com/sheaf/batch/rules/plan"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 // rawObject is a JSON object whose members keep the form in which they were written.
@@ -69,7 +72,7 @@ func newTemplate(job jobfile.Value, stored *storedJobs, forOneJob bool) (_ *temp
 	array := objectOf(members["array"])
 	_ = json.Unmarshal(array["items"], &t.items) // they are only compared
 	if count := array["count"]; count != nil && json.Unmarshal(count, &t.count) != nil {
-		return nil, batch.Invalidf("/array/count", "must be a whole number")
+		return nil, validate.Invalidf("/array/count", "must be a whole number")
 	}
 	delete(members, "array")
 	t.spec, err = decode.Spec(encodeJSON(members))
@@ -87,9 +90,9 @@ func (t *template) specFor(ctx context.Context, job batch.Job) ([]byte, error) {
 	index, isElement := indexOf(old)
 	switch {
 	case !isElement && t.isArray:
-		return nil, batch.Invalidf("/array", "cannot be given, since job %d is no element of an array", job.JobID)
+		return nil, validate.Invalidf("/array", "cannot be given, since job %d is no element of an array", job.JobID)
 	case !isElement && len(t.spec.AfterEach) > 0:
-		return nil, batch.Invalidf("/after_each", "cannot be given, since job %d is no element of an array", job.JobID)
+		return nil, validate.Invalidf("/after_each", "cannot be given, since job %d is no element of an array", job.JobID)
 	}
 	// Most replacements need nothing of the other elements, and ask for nothing.
 	array := sync.OnceValues(func() (*storedArray, error) { return t.stored.arrayOf(ctx, job, index, isElement) })
@@ -110,7 +113,7 @@ func (t *template) specFor(ctx context.Context, job batch.Job) ([]byte, error) {
 	if isElement && t.respell != nil {
 		item, err = t.respell(item)
 		if err != nil {
-			return nil, batch.Invalidf("", "%v", err)
+			return nil, validate.Invalidf("", "%v", err)
 		}
 	}
 	if t.spec.Label() == "" && job.Name != "" && (old.Name != "" || item["name"] != job.Name) {
@@ -135,11 +138,11 @@ func (t *template) keepPlace(ctx context.Context, members rawObject, old *batch.
 		return err
 	}
 	if t.count != nil && *t.count != array.ids.Len() {
-		return batch.Invalidf("/array/count", "cannot be changed from %d; to add jobs, use sheaf submit --batch", array.ids.Len())
+		return validate.Invalidf("/array/count", "cannot be changed from %d; to add jobs, use sheaf submit --batch", array.ids.Len())
 	}
 	if len(t.spec.AfterEach) > 0 {
 		if same, err := t.stored.sameAfterEach(ctx, array, t.spec); err != nil || !same {
-			return cmp.Or[error](err, batch.Invalidf("/after_each", "cannot be changed; leave it out, or give it as it was"))
+			return cmp.Or[error](err, validate.Invalidf("/after_each", "cannot be changed; leave it out, or give it as it was"))
 		}
 	}
 	if !otherAfter {
@@ -162,7 +165,7 @@ func (t *template) expand(members rawObject, job batch.Job, index int, item map[
 	}
 	// The template has the first element's id, and not the parents that after_each gave.
 	delete(members, "job_id")
-	if len(batch.NewIDSet(slices.Clone(t.spec.ParentIDs)).Without(setOf(job.ParentIDs))) == 0 {
+	if len(idset.New(slices.Clone(t.spec.ParentIDs)).Without(setOf(job.ParentIDs))) == 0 {
 		delete(members, "parent_ids")
 	}
 	was := objectOf(job.Spec)
@@ -171,9 +174,9 @@ func (t *template) expand(members rawObject, job batch.Job, index int, item map[
 			members[field] = was[field]
 		}
 	}
-	for p := range t.spec.Paths() {
+	for p := range filecopy.Paths(t.spec) {
 		if _, err := p.Expand(func(name string) (string, bool) { return "", t.defines(name, item) }); err != nil {
-			return nil, batch.Invalidf(p.Pointer(), "%v", err)
+			return nil, validate.Invalidf(p.Pointer(), "%v", err)
 		}
 	}
 	return plan.Expand(encodeJSON(members), plan.Element{Index: index, Item: encodeJSON(item)})

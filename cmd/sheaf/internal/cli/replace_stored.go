@@ -9,6 +9,7 @@ import (
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/client"
 	"example.com/sheaf/batch/rules/decode"
+	"example.com/sheaf/batch/rules/idset"
 )
 
 // storedJobs answers questions about a batch's jobs, and asks the server each only once.
@@ -17,7 +18,7 @@ type storedJobs struct {
 	batchID int64
 
 	mu     sync.Mutex
-	named  map[string]batch.IDSet
+	named  map[string]idset.Set
 	arrays map[int64]*storedArray
 }
 
@@ -25,13 +26,13 @@ type storedJobs struct {
 type storedArray struct {
 	ids batch.IDRange
 	// shared is the parents of every element, and own those that after_each gave to the first.
-	shared, own batch.IDSet
+	shared, own idset.Set
 	// varying has the attributes that differ between elements. It is nil until it is asked for.
 	varying map[string]bool
 }
 
 func newStoredJobs(c *client.Client, batchID int64) *storedJobs {
-	return &storedJobs{client: c, batchID: batchID, named: map[string]batch.IDSet{}, arrays: map[int64]*storedArray{}}
+	return &storedJobs{client: c, batchID: batchID, named: map[string]idset.Set{}, arrays: map[int64]*storedArray{}}
 }
 
 func jobsNamed(name string) batch.JobQuery {
@@ -42,7 +43,7 @@ func jobsNamed(name string) batch.JobQuery {
 	return q
 }
 
-func (s *storedJobs) idsNamed(ctx context.Context, name string) (batch.IDSet, error) {
+func (s *storedJobs) idsNamed(ctx context.Context, name string) (idset.Set, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	ids, known := s.named[name]
@@ -74,7 +75,7 @@ func (s *storedJobs) arrayOf(ctx context.Context, job batch.Job, index int, isEl
 	if err != nil {
 		return nil, err
 	}
-	var parents [2]batch.IDSet
+	var parents [2]idset.Set
 	for i, id := range []int64{first, last} {
 		element, err := s.client.Job(ctx, s.batchID, id)
 		if err != nil {
@@ -141,7 +142,7 @@ func (s *storedJobs) varies(ctx context.Context, array *storedArray, arrayName, 
 }
 
 // bearers returns the jobs that bear any of the names, and whether those of each name fit.
-func (s *storedJobs) bearers(ctx context.Context, names []string, fit func(string, batch.IDSet) bool) (batch.IDSet, bool, error) {
+func (s *storedJobs) bearers(ctx context.Context, names []string, fit func(string, idset.Set) bool) (idset.Set, bool, error) {
 	var all []batch.IDRange
 	for _, name := range names {
 		ids, err := s.idsNamed(ctx, name)
@@ -150,12 +151,12 @@ func (s *storedJobs) bearers(ctx context.Context, names []string, fit func(strin
 		}
 		all = append(all, ids...)
 	}
-	return batch.NewIDSet(all), true, nil
+	return idset.New(all), true, nil
 }
 
 // sameAfterEach reports whether a spec's after_each names the arrays that this one follows element by element.
 func (s *storedJobs) sameAfterEach(ctx context.Context, array *storedArray, spec *batch.Spec) (bool, error) {
-	named, fit, err := s.bearers(ctx, spec.AfterEach, func(name string, ids batch.IDSet) bool {
+	named, fit, err := s.bearers(ctx, spec.AfterEach, func(name string, ids idset.Set) bool {
 		if n := array.ids.Len(); n == 1 || slices.Contains(spec.After, name) { // then no parent is one element's alone
 			return array.shared.Intersect(ids).Len() == n
 		}
@@ -167,10 +168,10 @@ func (s *storedJobs) sameAfterEach(ctx context.Context, array *storedArray, spec
 // sameAfter reports whether a spec's after and parent_ids come to the parents that the elements share.
 // Not every job of a name need be a parent: the name may be borne in other submissions too.
 func (s *storedJobs) sameAfter(ctx context.Context, array *storedArray, spec *batch.Spec) (bool, error) {
-	names, given := spec.After, batch.NewIDSet(slices.Clone(spec.ParentIDs))
+	names, given := spec.After, idset.New(slices.Clone(spec.ParentIDs))
 	if array.ids.Len() == 1 {
 		names = slices.Concat(names, spec.AfterEach)
 	}
-	named, fit, err := s.bearers(ctx, names, func(_ string, ids batch.IDSet) bool { return len(array.shared.Intersect(ids)) > 0 })
+	named, fit, err := s.bearers(ctx, names, func(_ string, ids idset.Set) bool { return len(array.shared.Intersect(ids)) > 0 })
 	return fit && len(given.Without(array.shared)) == 0 && len(array.shared.Without(named).Without(given)) == 0, err
 }

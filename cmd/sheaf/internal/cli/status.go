@@ -11,6 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/idset"
+	"example.com/sheaf/batch/rules/units"
 )
 
 func (a *app) statusCommand() *cobra.Command {
@@ -88,9 +90,9 @@ func (s *session) showJob(job batch.Job) {
 		script = string(spec.Command)
 	}
 	g := job.Granted
-	size := fmt.Sprintf("cpu %s, memory %s", batch.FormatCores(g.CoresMcpu), batch.FormatBytes(g.MemoryBytes))
+	size := fmt.Sprintf("cpu %s, memory %s", units.FormatCores(g.CoresMcpu), units.FormatBytes(g.MemoryBytes))
 	if g.StorageBytes > 0 {
-		size += ", storage " + batch.FormatBytes(g.StorageBytes)
+		size += ", storage " + units.FormatBytes(g.StorageBytes)
 	}
 	if g.GPU > 0 {
 		size += fmt.Sprintf(", gpu %d", g.GPU)
@@ -129,7 +131,7 @@ func (s *session) showJob(job batch.Job) {
 			took = attempt.EndedAt.Sub(attempt.StartedAt).Round(time.Millisecond)
 		}
 		t.row(attempt.Number, attempt.State, when(&attempt.StartedAt), took,
-			describeCPUTime(attempt), describePeak(attempt), batch.FormatBytes(attempt.MemoryBytes), describeOutcome(attempt))
+			describeCPUTime(attempt), describePeak(attempt), units.FormatBytes(attempt.MemoryBytes), describeOutcome(attempt))
 	}
 	t.flush()
 }
@@ -148,7 +150,7 @@ func describePeak(attempt batch.Attempt) string {
 	if attempt.PeakMemoryBytes == nil {
 		return ""
 	}
-	if !strings.HasSuffix(batch.FormatBytes(attempt.MemoryBytes), "i") {
+	if !strings.HasSuffix(units.FormatBytes(attempt.MemoryBytes), "i") {
 		return roughBytes(*attempt.PeakMemoryBytes)
 	}
 	size, units := float64(*attempt.PeakMemoryBytes)/1024, "KMGTPE"
@@ -161,7 +163,7 @@ func describePeak(attempt batch.Attempt) string {
 // describeIDs is such as "1-3,7".
 func describeIDs(ids []int64) string { return setOf(ids).String() }
 
-func setOf(ids []int64) (set batch.IDSet) {
+func setOf(ids []int64) (set idset.Set) {
 	for _, id := range slices.Sorted(slices.Values(ids)) {
 		set = set.Append(batch.IDRange{First: id, Last: id})
 	}

@@ -10,6 +10,7 @@ import (
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/client"
 	"example.com/sheaf/batch/jobfile"
+	"example.com/sheaf/batch/rules/units"
 )
 
 func (s *session) printSubmitted(result client.Submitted, o *submitOptions, uploads []jobfile.Upload) error {
@@ -47,10 +48,10 @@ func (s *session) printDryRun(result batch.DryRun, src *source, uploads []jobfil
 		s.printf("")
 		t := s.newTable("JOBS", "POOL", "CPU", "MEMORY", "STORAGE", "GPU", "IDS")
 		for _, size := range result.Sizes {
-			t.row(size.NJobs, size.Pool, batch.FormatCores(size.CoresMcpu), batch.FormatBytes(size.MemoryBytes), batch.FormatBytes(size.StorageBytes), size.GPU, firstIDs(size.JobIDs))
+			t.row(size.NJobs, size.Pool, units.FormatCores(size.CoresMcpu), units.FormatBytes(size.MemoryBytes), units.FormatBytes(size.StorageBytes), size.GPU, firstIDs(size.JobIDs))
 		}
 		sum := result.Totals
-		t.row("total", "", batch.FormatCores(sum.CoresMcpu), roughBytes(sum.MemoryBytes), roughBytes(sum.StorageBytes), sum.GPU, "")
+		t.row("total", "", units.FormatCores(sum.CoresMcpu), roughBytes(sum.MemoryBytes), roughBytes(sum.StorageBytes), sum.GPU, "")
 		t.flush()
 		if result.Estimate != nil {
 			s.printf("\nEstimate: %s\n%s", clean(describeEstimate(result.Estimate)), clean(result.Estimate.Basis))

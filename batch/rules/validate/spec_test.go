@@ -1,10 +1,11 @@
-package batch_test
+package validate_test
 
 import (
 	"strings"
 	"testing"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 func TestSpecCheck(t *testing.T) {
@@ -52,45 +53,10 @@ func TestSpecCheck(t *testing.T) {
 			if c.spec.Command.Shell == "" && c.spec.Command.Argv == nil {
 				c.spec.Command.Shell = "true"
 			}
-			var faults batch.Faults
-			c.spec.Check(&faults)
+			var faults validate.Faults
+			validate.Spec(&c.spec, &faults)
 			wantFaults(t, &faults, c.want...)
 		})
-	}
-}
-
-func TestPathCheck(t *testing.T) {
-	for _, c := range []struct {
-		text          string
-		local, remote bool
-	}{
-		{"a/b.txt", true, false}, {"/io", true, false}, {"/io/a", true, false}, {"a..b", true, false}, {strings.Repeat("a", 4096), true, false},
-		{"gs://bucket/a", false, true}, {"gs://bucket", false, true}, {"batch://out/a", false, true},
-		{"", false, false}, {"/iota", false, false}, {"/etc/passwd", false, false}, {"../a", false, false}, {"/io/../etc", false, false},
-		{"a\nb", false, false}, {strings.Repeat("a", 4097), false, false}, {"s3://bucket/a", false, false}, {"gs://B/a", false, false},
-		{"batch://", false, false}, {"batch:///a", false, false}, {"batch://../2/a", false, false},
-	} {
-		local, remote := batch.Path{}.Check(c.text), batch.Path{Remote: true}.Check(c.text)
-		if (local == nil) != c.local || (remote == nil) != c.remote {
-			t.Errorf("%.40q: as a local path %v; as a remote one %v", c.text, local, remote)
-		}
-	}
-}
-
-func TestPathExpand(t *testing.T) {
-	values := map[string]string{"A": "1", "NESTED": "${A}", "HUGE": strings.Repeat("x", 1<<20)}
-	for _, c := range []struct{ text, want, refusal string }{
-		{"${A}/$A/${A}", "1/$A/1", ""},
-		{"${NESTED}", "${A}", ""},
-		// A short request must not make the server copy a long value once for each path.
-		{"${HUGE}${HUGE}", strings.Repeat("x", 4097), ""},
-		{"${B}", "", `"B"`},
-		{"${A", "", `no "}"`},
-	} {
-		got, err := batch.Path{Text: &c.text}.Expand(func(name string) (string, bool) { v, ok := values[name]; return v, ok })
-		if got != c.want || (err != nil) != (c.refusal != "") || err != nil && !strings.Contains(err.Error(), c.refusal) {
-			t.Errorf("%q is %.40q (%d bytes), %v", c.text, got, len(got), err)
-		}
 	}
 }
 
@@ -110,25 +76,8 @@ func TestFieldsOfOtherBodies(t *testing.T) {
 		{&batch.NewProject{Name: "a", Retention: padded}, []string{"/retention: at most 100"}},
 		{&batch.ProjectChange{Retention: &padded}, []string{"/retention: at most 100"}},
 	} {
-		var faults batch.Faults
-		batch.CheckFields(c.body, &faults)
+		var faults validate.Faults
+		validate.Tags(c.body, &faults)
 		wantFaults(t, &faults, c.want...)
-	}
-}
-
-func TestStateOfCounts(t *testing.T) {
-	for counts, want := range map[batch.Counts]batch.State{
-		{}:                         batch.StateSuccess,
-		{Success: 2}:               batch.StateSuccess,
-		{Failed: 1, Pending: 1}:    batch.StateRunning,
-		{Cancelled: 1, Ready: 1}:   batch.StateRunning,
-		{Running: 1}:               batch.StateRunning,
-		{Error: 1, Cancelled: 1}:   batch.StateFailure,
-		{Failed: 1, Success: 1}:    batch.StateFailure,
-		{Success: 1, Cancelled: 1}: batch.StateCancelled,
-	} {
-		if got := counts.State(); got != want {
-			t.Errorf("%+v is %s, want %s", counts, got, want)
-		}
 	}
 }

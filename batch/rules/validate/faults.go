@@ -1,26 +1,18 @@
-package batch
+package validate
 
 import (
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
+
+	"example.com/sheaf/batch"
 )
-
-// MaxFaults is how many faults an error lists. The rest are only counted.
-const MaxFaults = 100
-
-// Fault is one thing wrong with a request body.
-type Fault struct {
-	// Pointer is an RFC 6901 JSON Pointer into the body as it was sent.
-	Pointer string `json:"pointer"`
-	Detail  string `json:"detail"`
-}
 
 // Faults collects everything that is wrong with a request, so that one reply can report it all.
 // The zero value is empty and ready to use.
 type Faults struct {
-	list      []Fault
+	list      []batch.Fault
 	total     int
 	forbidden int
 	overLimit bool
@@ -34,7 +26,7 @@ func (f *Faults) Addf(pointer, format string, args ...any) {
 	}
 	f.total++
 	if !f.Full() {
-		f.list = append(f.list, Fault{pointer, fmt.Sprintf(format, args...)})
+		f.list = append(f.list, batch.Fault{Pointer: pointer, Detail: fmt.Sprintf(format, args...)})
 	}
 }
 
@@ -53,7 +45,7 @@ func (f *Faults) OverLimitf(pointer, format string, args ...any) {
 
 // Covers reports whether a fault is listed at the pointer or at a value that contains it.
 func (f *Faults) Covers(pointer string) bool {
-	return slices.ContainsFunc(f.list, func(fault Fault) bool {
+	return slices.ContainsFunc(f.list, func(fault batch.Fault) bool {
 		rest, ok := strings.CutPrefix(pointer, fault.Pointer)
 		return ok && (rest == "" || rest[0] == '/')
 	})
@@ -61,8 +53,8 @@ func (f *Faults) Covers(pointer string) bool {
 
 // Merge adds the faults of a part of the body, whose pointers are relative to prefix.
 func (f *Faults) Merge(prefix string, part *Faults) {
-	for _, fault := range part.list[:min(len(part.list), MaxFaults-len(f.list))] {
-		f.list = append(f.list, Fault{prefix + fault.Pointer, fault.Detail})
+	for _, fault := range part.list[:min(len(part.list), batch.MaxFaults-len(f.list))] {
+		f.list = append(f.list, batch.Fault{Pointer: prefix + fault.Pointer, Detail: fault.Detail})
 	}
 	f.total += part.total
 	f.forbidden += part.forbidden
@@ -71,7 +63,7 @@ func (f *Faults) Merge(prefix string, part *Faults) {
 
 // Absorb adds the faults that err lists, if it lists any.
 func (f *Faults) Absorb(err error) {
-	if e, ok := errors.AsType[*Error](err); ok {
+	if e, ok := errors.AsType[*batch.Error](err); ok {
 		for _, fault := range e.Faults {
 			f.Addf(fault.Pointer, "%s", fault.Detail)
 		}
@@ -82,7 +74,7 @@ func (f *Faults) Absorb(err error) {
 func (f *Faults) Len() int { return f.total }
 
 // Full reports whether further faults will only be counted.
-func (f *Faults) Full() bool { return len(f.list) >= MaxFaults }
+func (f *Faults) Full() bool { return len(f.list) >= batch.MaxFaults }
 
 // Err returns nil if there is no fault. The code is CodeForbidden if permission is all that is
 // lacking, and CodeInvalid otherwise.
@@ -91,7 +83,7 @@ func (f *Faults) Err() error {
 		return nil
 	}
 	first := f.list[0]
-	e := &Error{Code: CodeInvalid, Detail: first.Detail, Faults: f.list, TotalFaults: f.total, OverLimit: f.overLimit}
+	e := &batch.Error{Code: batch.CodeInvalid, Detail: first.Detail, Faults: f.list, TotalFaults: f.total, OverLimit: f.overLimit}
 	if first.Pointer != "" {
 		e.Detail = first.Pointer + ": " + first.Detail
 	}
@@ -99,7 +91,7 @@ func (f *Faults) Err() error {
 		e.Detail += fmt.Sprintf(" (and %d more)", f.total-1)
 	}
 	if f.forbidden == f.total {
-		e.Code = CodeForbidden
+		e.Code = batch.CodeForbidden
 	}
 	return e
 }

@@ -1,4 +1,4 @@
-package batch
+package filecopy
 
 import (
 	"errors"
@@ -8,13 +8,12 @@ import (
 	"path"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
+	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/glob"
 )
-
-// ScratchPath is the name under which a job can address its scratch directory.
-const ScratchPath = "/io"
 
 const maxPathBytes = 4096
 
@@ -29,9 +28,9 @@ type Path struct {
 }
 
 // Paths yields both ends of every input and output file.
-func (s *Spec) Paths() iter.Seq[Path] {
+func Paths(s *batch.Spec) iter.Seq[Path] {
 	return func(yield func(Path) bool) {
-		ends := func(list string, copies []FileCopy, fromRemote bool) bool {
+		ends := func(list string, copies []batch.FileCopy, fromRemote bool) bool {
 			for i := range copies {
 				if !yield(Path{&copies[i].From, fromRemote, list, "from", i}) || !yield(Path{&copies[i].To, !fromRemote, list, "to", i}) {
 					return false
@@ -46,22 +45,39 @@ func (s *Spec) Paths() iter.Seq[Path] {
 // Pointer locates the path within its spec.
 func (p Path) Pointer() string { return fmt.Sprintf("/%s/%d/%s", p.list, p.index, p.end) }
 
+// Variables looks up the value of a ${VAR} in a path.
+type Variables func(name string) (value string, ok bool)
+
+// ElementVariables returns the look-up for the variables in the paths of an array's element.
+func ElementVariables(index int, item, env map[string]string) Variables {
+	return func(name string) (string, bool) {
+		if name == batch.ArrayIndexVar {
+			return strconv.Itoa(index), true
+		}
+		if value, ok := item[name]; ok {
+			return value, true
+		}
+		value, ok := env[name]
+		return value, ok
+	}
+}
+
 // HasVariables reports whether the path holds a ${VAR}.
 func (p Path) HasVariables() bool { return strings.Contains(*p.Text, "${") }
 
 // Expand returns the path with each ${VAR} replaced by its value. Values are not expanded again.
-func (p Path) Expand(value func(name string) (string, bool)) (string, error) {
+func (p Path) Expand(value Variables) (string, error) {
 	text, _, err := expandPath(*p.Text, value, false)
 	return text, err
 }
 
 // expandPath also returns the variables that it used, in order. With asPattern it escapes their values.
-func expandPath(written string, value func(name string) (string, bool), asPattern bool) (string, []Var, error) {
+func expandPath(written string, value Variables, asPattern bool) (string, []batch.Var, error) {
 	if !strings.Contains(written, "${") {
 		return written, nil, nil
 	}
 	var expanded strings.Builder
-	var used []Var
+	var used []batch.Var
 	for rest := written; expanded.Len() <= maxPathBytes; {
 		before, after, found := strings.Cut(rest, "${")
 		expanded.WriteString(before)
@@ -74,10 +90,10 @@ func expandPath(written string, value func(name string) (string, bool), asPatter
 		}
 		text, ok := value(name)
 		if !ok {
-			return "", nil, fmt.Errorf("uses the variable %s, which is in neither the item nor env", Quote(name))
+			return "", nil, fmt.Errorf("uses the variable %s, which is in neither the item nor env", batch.Quote(name))
 		}
 		text = text[:min(len(text), maxPathBytes+1)] // enough for Check to refuse
-		used = append(used, Var{name, text})
+		used = append(used, batch.Var{Name: name, Value: text})
 		if asPattern {
 			text = glob.Escape(text)
 			// A lone backslash before the value would undo the value's first escape.
@@ -103,25 +119,25 @@ func (p Path) Check(text string) error {
 	case strings.ContainsAny(text, "\x00\r\n"):
 		return errors.New("holds a NUL character or a line break")
 	case strings.Contains(text, "..") && slices.Contains(strings.Split(text, "/"), ".."):
-		return fmt.Errorf(`%s cannot have ".." in it`, Quote(text))
+		return fmt.Errorf(`%s cannot have ".." in it`, batch.Quote(text))
 	case p.Remote:
 		return checkRemotePath(text)
-	case strings.Contains(text, "://") || text[0] == '/' && !strings.HasPrefix(text+"/", ScratchPath+"/"):
-		return fmt.Errorf("%s must be in the job's scratch directory: a relative path, or one under %s", Quote(text), ScratchPath)
+	case strings.Contains(text, "://") || text[0] == '/' && !strings.HasPrefix(text+"/", batch.ScratchPath+"/"):
+		return fmt.Errorf("%s must be in the job's scratch directory: a relative path, or one under %s", batch.Quote(text), batch.ScratchPath)
 	}
 	return nil
 }
 
-// MaxFilePathBytes bounds the path of one of a batch's files.
-const MaxFilePathBytes = 1024
+// maxFilePathBytes bounds the path of one of a batch's files.
+const maxFilePathBytes = 1024
 
 // CheckFilePath returns why text cannot be a path in a batch's own folder. "." is the folder itself.
 func CheckFilePath(text string) error {
 	switch {
-	case len(text) > MaxFilePathBytes:
-		return fmt.Errorf("the path %s is longer than the limit of %d bytes", Quote(text), MaxFilePathBytes)
+	case len(text) > maxFilePathBytes:
+		return fmt.Errorf("the path %s is longer than the limit of %d bytes", batch.Quote(text), maxFilePathBytes)
 	case !fs.ValidPath(text) || strings.ContainsAny(text, "\x00\r\n"):
-		return fmt.Errorf(`the path %s must be relative and UTF-8, with no line break and no empty, "." or ".." part`, Quote(text))
+		return fmt.Errorf(`the path %s must be relative and UTF-8, with no line break and no empty, "." or ".." part`, batch.Quote(text))
 	}
 	return nil
 }
@@ -129,12 +145,12 @@ func CheckFilePath(text string) error {
 func checkRemotePath(text string) error {
 	if rest, ok := strings.CutPrefix(text, "gs://"); ok {
 		if bucket, _, _ := strings.Cut(rest, "/"); !bucketPattern.MatchString(bucket) {
-			return fmt.Errorf("%s is not the name of a bucket", Quote(bucket))
+			return fmt.Errorf("%s is not the name of a bucket", batch.Quote(bucket))
 		}
 		return nil
 	}
 	if rest, ok := strings.CutPrefix(text, "batch://"); ok && rest != "" && rest[0] != '/' {
 		return CheckFilePath(path.Clean(rest))
 	}
-	return fmt.Errorf("%s must be gs://BUCKET/PATH or batch://PATH", Quote(text))
+	return fmt.Errorf("%s must be gs://BUCKET/PATH or batch://PATH", batch.Quote(text))
 }

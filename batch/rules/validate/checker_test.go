@@ -1,4 +1,4 @@
-package batch_test
+package validate_test
 
 import (
 	"reflect"
@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 func TestACheckerPassesNothingOnTheStrengthOfTheSpecBefore(t *testing.T) {
@@ -29,11 +30,11 @@ func TestACheckerPassesNothingOnTheStrengthOfTheSpecBefore(t *testing.T) {
 		if spoil[field.Name] == nil {
 			t.Fatalf("the validator sees %s, so Checker and this test must know of it", field.Name)
 		}
-		var checker batch.Checker
+		var checker validate.Checker
 		bad := good
 		spoil[field.Name](&bad)
 		for i, spec := range []batch.Spec{good, bad, bad, good} {
-			var faults batch.Faults
+			var faults validate.Faults
 			if checker.Check(&spec, &faults); (faults.Len() > 0) != (i == 1 || i == 2) {
 				t.Errorf("%s, spec %d: %v", field.Name, i, faults.Err())
 			}

@@ -1,14 +1,15 @@
-package batch_test
+package filecopy_test
 
 import (
 	"strings"
 	"testing"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/filecopy"
 )
 
 func withV(value string) func(string) (string, bool) {
-	return batch.ElementVariables(0, map[string]string{"v": value}, nil)
+	return filecopy.ElementVariables(0, map[string]string{"v": value}, nil)
 }
 
 func TestOnlyWrittenWildcardsMakeAPattern(t *testing.T) {
@@ -24,8 +25,8 @@ func TestOnlyWrittenWildcardsMakeAPattern(t *testing.T) {
 		{"${v}*", `a\`, `a\*`, `a\\*`},
 		{"*.vcf", "unused", "*.vcf", "*.vcf"},
 	} {
-		expanded, skipped, fault := batch.FileCopy{From: c.written, To: "in"}.Expand(withV(c.value))
-		got := expanded.WithPattern()
+		expanded, skipped, fault := filecopy.Expand(batch.FileCopy{From: c.written, To: "in"}, withV(c.value))
+		got := filecopy.WithPattern(expanded)
 		if skipped || fault != nil || got.From != c.from || got.Pattern != c.pattern {
 			t.Errorf("%s with %q: got %+v, %t, %v; want %q and %q", c.written, c.value, got, skipped, fault, c.from, c.pattern)
 		}
@@ -56,7 +57,7 @@ func TestValueCannotChangeWhatAPathMeans(t *testing.T) {
 		{"*.txt", "batch://res/${v}", "a/", "", false},
 	} {
 		for _, optional := range []bool{false, true} {
-			_, skipped, fault := batch.FileCopy{From: c.from, To: c.to, Optional: optional}.Expand(withV(c.value))
+			_, skipped, fault := filecopy.Expand(batch.FileCopy{From: c.from, To: c.to, Optional: optional}, withV(c.value))
 			wantSkip := optional && c.skipsIfOptional
 			wantFault := c.problem != "" && !wantSkip
 			if skipped != wantSkip || (fault != nil) != wantFault ||
@@ -72,7 +73,7 @@ func TestLooksLikeFile(t *testing.T) {
 		"a.txt": true, "batch://d/a.fq.gz": true, "a.7z": true, "gs://bkt/a.h5": true,
 		"out": false, "a.txt/": false, "a.d/out": false, "lr-0.01": false, "d/.cache": false, ".": false, "gs://example.com": false,
 	} {
-		if got := batch.LooksLikeFile(text); got != want {
+		if got := filecopy.LooksLikeFile(text); got != want {
 			t.Errorf("%s: got %t", text, got)
 		}
 	}

@@ -1,37 +1,39 @@
-package batch
+// Package jobgroup describes job groups, which only Hail's routes create and read. A job group is a subset of a
+// batch's jobs that has its own counters and can be cancelled on its own.
+package jobgroup
 
 import "time"
 
-// MaxGroupDepth is how many levels of groups a batch can have below itself.
-const MaxGroupDepth = 2
+// MaxDepth is how many levels of groups a batch can have below itself.
+const MaxDepth = 2
 
-// GroupRef names a job group. The zero value is the batch itself.
-type GroupRef struct {
+// Ref names a job group. The zero value is the batch itself.
+type Ref struct {
 	ID int64
 	// InUpdate means that ID counts from 1 among the groups of the update that it is sent in.
 	InUpdate bool
 }
 
 // In returns the group's id in the batch, for an update whose first group is start.
-func (r GroupRef) In(start int64) int64 {
+func (r Ref) In(start int64) int64 {
 	if r.InUpdate && r.ID > 0 {
 		return start + r.ID - 1
 	}
 	return r.ID
 }
 
-// NewGroup is a subset of a batch's jobs that has counters and a cancel of its own.
-type NewGroup struct {
+// Spec describes a job group that is to be created.
+type Spec struct {
 	// ID counts from 1 within the update.
 	ID                   int64
-	Parent               GroupRef
+	Parent               Ref
 	Attributes           map[string]string
 	Callback             string
 	CancelAfterNFailures *int64
 }
 
-// Group is the status of a job group. Its counts include the groups below it, and committed jobs only.
-type Group struct {
+// Status is the status of a job group. Its counts include the groups below it, and committed jobs only.
+type Status struct {
 	BatchID    int64             `json:"batch_id"`
 	ID         int64             `json:"id"`
 	ParentID   int64             `json:"parent_id"`
@@ -49,4 +51,4 @@ type Group struct {
 }
 
 // Complete reports whether all the group's jobs have ended.
-func (g Group) Complete() bool { return g.NSuccess+g.NFailed+g.NCancelled == g.NJobs }
+func (g Status) Complete() bool { return g.NSuccess+g.NFailed+g.NCancelled == g.NJobs }

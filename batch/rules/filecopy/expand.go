@@ -1,15 +1,19 @@
-package batch
+// Package filecopy gives the paths in a spec's input_files and output_files their meaning: which paths are
+// valid, what their ${VAR}s expand to for an array's element, and which are patterns. It copies nothing itself.
+// Start at Expand.
+package filecopy
 
 import (
 	"path"
 	"regexp"
 	"strings"
 
+	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/glob"
 )
 
-// CopyError is what is wrong with a file copy for one element of an array.
-type CopyError struct {
+// Error is what is wrong with a file copy for one element of an array.
+type Error struct {
 	// End is "from" or "to".
 	End string
 	// Variable is set if the cause is a value that would change what the path means.
@@ -23,19 +27,19 @@ type CopyError struct {
 //
 // An optional copy for which the values name no file is skipped. With an error that has a Variable,
 // the paths are expanded all the same.
-func (c FileCopy) Expand(value func(name string) (string, bool)) (expanded FileCopy, skipped bool, fault *CopyError) {
+func Expand(c batch.FileCopy, value Variables) (expanded batch.FileCopy, skipped bool, fault *Error) {
 	from, fromValues, err := expandPath(c.From, value, false)
 	if err == nil && len(fromValues) > 0 && strings.ContainsAny(from, glob.Wildcards) {
 		from, _, err = expandPath(c.From, value, true)
 	}
 	if err != nil {
-		return c, false, &CopyError{End: "from", Problem: err.Error()}
+		return c, false, &Error{End: "from", Problem: err.Error()}
 	}
 	to, toValues, err := expandPath(c.To, value, false)
 	if err != nil {
-		return c, false, &CopyError{End: "to", Problem: err.Error()}
+		return c, false, &Error{End: "to", Problem: err.Error()}
 	}
-	expanded = FileCopy{From: from, To: to, Optional: c.Optional}
+	expanded = batch.FileCopy{From: from, To: to, Optional: c.Optional}
 
 	fault = findMissingName("from", c.From, from, fromValues)
 	if fault == nil {
@@ -60,10 +64,10 @@ func (c FileCopy) Expand(value func(name string) (string, bool)) (expanded FileC
 }
 
 // findMissingName looks for a value that is empty, or that leaves the path without its last part.
-func findMissingName(end, written, expanded string, values []Var) *CopyError {
+func findMissingName(end, written, expanded string, values []batch.Var) *Error {
 	for _, v := range values {
 		if strings.TrimSpace(v.Value) == "" {
-			return &CopyError{end, v.Name, "is empty, which would change what the path " + Quote(written) + " means"}
+			return &Error{end, v.Name, "is empty, which would change what the path " + batch.Quote(written) + " means"}
 		}
 	}
 	if !endsInVariable(written, values) {
@@ -72,28 +76,28 @@ func findMissingName(end, written, expanded string, values []Var) *CopyError {
 	last := values[len(values)-1]
 	namesNothing := strings.Trim(last.Value, "./") == "" || strings.HasSuffix(last.Value, "/.")
 	if namesNothing && IsWrittenAsFolder(expanded) {
-		return &CopyError{end, last.Name, "is " + Quote(last.Value) + ", which would make " + Quote(written) + " a whole folder"}
+		return &Error{end, last.Name, "is " + batch.Quote(last.Value) + ", which would make " + batch.Quote(written) + " a whole folder"}
 	}
 	return nil
 }
 
 // findAddedSlash is for a path that has come to end in a slash, in a copy whose other end is a file.
-func findAddedSlash(end, written string, values []Var) *CopyError {
+func findAddedSlash(end, written string, values []batch.Var) *Error {
 	if !endsInVariable(written, values) {
 		return nil
 	}
 	name := values[len(values)-1].Name
-	problem := "ends in a slash, which would make " + Quote(written) + " a folder, though the copy's other end is a file"
-	return &CopyError{end, name, problem}
+	problem := "ends in a slash, which would make " + batch.Quote(written) + " a folder, though the copy's other end is a file"
+	return &Error{end, name, problem}
 }
 
-func endsInVariable(written string, values []Var) bool {
+func endsInVariable(written string, values []batch.Var) bool {
 	return len(values) > 0 && strings.HasSuffix(written, "${"+values[len(values)-1].Name+"}")
 }
 
 // IsWrittenAsFolder reports whether a path's text says that it is a folder.
 func IsWrittenAsFolder(text string) bool {
-	return text == "." || text == ScratchPath || strings.HasSuffix(text, "/") || strings.HasSuffix(text, "/.")
+	return text == "." || text == batch.ScratchPath || strings.HasSuffix(text, "/") || strings.HasSuffix(text, "/.")
 }
 
 // extension has a letter, so that a number such as that in lr-0.01 is none.
@@ -109,7 +113,7 @@ func LooksLikeFile(text string) bool {
 }
 
 // WithPattern returns the copy as it is run: From is the plain name, and Pattern is set if it has a wildcard.
-func (c FileCopy) WithPattern() FileCopy {
+func WithPattern(c batch.FileCopy) batch.FileCopy {
 	if glob.HasWildcard(c.From) {
 		c.Pattern = c.From
 	}
@@ -118,19 +122,13 @@ func (c FileCopy) WithPattern() FileCopy {
 }
 
 // SetPatterns applies WithPattern to the copies of a job that is about to run.
-func (s *Spec) SetPatterns() {
+func SetPatterns(s *batch.Spec) {
 	if s.IsFromHail() {
 		return
 	}
-	for _, copies := range [][]FileCopy{s.InputFiles, s.OutputFiles} {
+	for _, copies := range [][]batch.FileCopy{s.InputFiles, s.OutputFiles} {
 		for i := range copies {
-			copies[i] = copies[i].WithPattern()
+			copies[i] = WithPattern(copies[i])
 		}
 	}
-}
-
-// IsFromHail reports whether the job has the HailAnnotation, and so keeps Hail's rules.
-func (s *Spec) IsFromHail() bool {
-	_, marked := s.Annotations[HailAnnotation]
-	return marked
 }

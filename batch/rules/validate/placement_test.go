@@ -1,4 +1,4 @@
-package batch_test
+package validate_test
 
 import (
 	"strings"

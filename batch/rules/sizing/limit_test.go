@@ -1,13 +1,15 @@
-package batch_test
+package sizing_test
 
 import (
 	"testing"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/sizing"
+	"example.com/sheaf/batch/rules/validate"
 )
 
-func limitedPools() batch.Pools {
-	pools := batch.DefaultPools()
+func limitedPools() sizing.Pools {
+	pools := sizing.DefaultPools()
 	pools[0].Shares = map[string]batch.Share{"lab": {LimitMcpu: 4000}}
 	pools[1].Shares = map[string]batch.Share{"lab": {LimitMcpu: 6000}}
 	pools[2].Scaling.MaxWorkers = 0
@@ -15,9 +17,9 @@ func limitedPools() batch.Pools {
 }
 
 func TestAJobGoesToAPoolWhereItCanStart(t *testing.T) {
-	closedFirst := batch.Pools{limitedPools()[2], limitedPools()[0]}
+	closedFirst := sizing.Pools{limitedPools()[2], limitedPools()[0]}
 	for _, c := range []struct {
-		pools   batch.Pools
+		pools   sizing.Pools
 		project string
 		cpu     batch.Quantity
 		want    string
@@ -27,7 +29,7 @@ func TestAJobGoesToAPoolWhereItCanStart(t *testing.T) {
 		{limitedPools(), "other", "16", "standard"},
 		{closedFirst, "lab", "1", "standard"},
 	} {
-		var faults batch.Faults
+		var faults validate.Faults
 		if got, ok := c.pools.Size(&batch.Spec{Resources: batch.Resources{CPU: c.cpu}}, c.project, &faults); !ok || got.Pool != c.want || faults.Len() > 0 {
 			t.Errorf("cpu %s of %s: got %+v, %v; want the pool %s", c.cpu, c.project, got, faults.Err(), c.want)
 		}
@@ -44,7 +46,7 @@ func TestAJobThatCouldNeverStartIsRefused(t *testing.T) {
 		"/resources/pool: max_workers is 0 in every pool that suits it: highcpu": {Resources: r{Pool: "highcpu"}},
 		"/resources/pool: would never start":                                     {Resources: r{Memory: "lowmem"}},
 	} {
-		var faults batch.Faults
+		var faults validate.Faults
 		if shape, ok := limitedPools().Size(&spec, "lab", &faults); ok {
 			t.Errorf("%+v was granted %+v", spec.Resources, shape)
 		}
@@ -53,11 +55,11 @@ func TestAJobThatCouldNeverStartIsRefused(t *testing.T) {
 }
 
 func TestAServiceMustFitThePoolsWorkers(t *testing.T) {
-	pools := batch.DefaultPools()[:1]
+	pools := sizing.DefaultPools()[:1]
 	pools[0].GPU, pools[0].Scaling.MaxWorkers = 2, 3
 	for most, resources := range map[int]batch.Resources{48: {}, 3: {CPU: "9"}, 6: {GPU: 1}, 12: {Storage: "256Gi"}} {
 		resources.Pool = "standard"
-		var faults batch.Faults
+		var faults validate.Faults
 		if _, ok := pools.Size(&batch.Spec{Resources: resources, Service: &batch.Service{Instances: &most}}, "lab", &faults); !ok {
 			t.Errorf("%d of %+v: %v", most, resources, faults.Err())
 		}

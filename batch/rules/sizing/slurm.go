@@ -1,9 +1,11 @@
-package batch
+package sizing
 
 import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"example.com/sheaf/batch"
 )
 
 // SlurmAnnotation is the annotation that lists, between spaces, those of Slurm's variables for a
@@ -12,7 +14,7 @@ import (
 const SlurmAnnotation = "slurm_variables"
 
 // slurmSize returns what a variable of Slurm's says of a shape, and whether it is one for a job's size.
-func slurmSize(name string, shape Shape) (int64, bool) {
+func slurmSize(name string, shape batch.Shape) (int64, bool) {
 	cores, mebibytes := max(1, shape.CoresMcpu/1000), shape.MemoryBytes>>20
 	switch name {
 	case "SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE", "SLURM_JOB_CPUS_PER_NODE":
@@ -29,14 +31,14 @@ func slurmSize(name string, shape Shape) (int64, bool) {
 
 // IsSlurmSize reports whether SlurmAnnotation can list the variable.
 func IsSlurmSize(name string) bool {
-	_, isSize := slurmSize(name, Shape{})
+	_, isSize := slurmSize(name, batch.Shape{})
 	return isSize
 }
 
 // SlurmVars returns the variables that the spec's SlurmAnnotation lists and its env does not set,
 // for an attempt that gets this shape.
-func (s *Spec) SlurmVars(granted Shape) []Var {
-	var vars []Var
+func SlurmVars(s *batch.Spec, granted batch.Shape) []batch.Var {
+	var vars []batch.Var
 	seen := map[string]bool{}
 	for name := range strings.FieldsSeq(s.Annotations[SlurmAnnotation]) {
 		value, isSize := slurmSize(name, granted)
@@ -44,8 +46,8 @@ func (s *Spec) SlurmVars(granted Shape) []Var {
 			continue
 		}
 		seen[name] = true
-		if !slices.ContainsFunc(s.Env, func(v Var) bool { return v.Name == name }) {
-			vars = append(vars, Var{Name: name, Value: strconv.FormatInt(value, 10)})
+		if !slices.ContainsFunc(s.Env, func(v batch.Var) bool { return v.Name == name }) {
+			vars = append(vars, batch.Var{Name: name, Value: strconv.FormatInt(value, 10)})
 		}
 	}
 	return vars

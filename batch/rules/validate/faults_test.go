@@ -1,4 +1,4 @@
-package batch_test
+package validate_test
 
 import (
 	"errors"
@@ -7,10 +7,11 @@ import (
 	"testing"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 // wantFaults takes each fault, in order, as "pointer: part of the detail".
-func wantFaults(t *testing.T, faults *batch.Faults, want ...string) {
+func wantFaults(t *testing.T, faults *validate.Faults, want ...string) {
 	t.Helper()
 	var got []batch.Fault
 	if e, ok := errors.AsType[*batch.Error](faults.Err()); ok {
@@ -27,7 +28,7 @@ func wantFaults(t *testing.T, faults *batch.Faults, want ...string) {
 }
 
 func TestAFaultHidesThoseInsideIt(t *testing.T) {
-	var faults batch.Faults
+	var faults validate.Faults
 	for _, pointer := range []string{"/1", "/1", "/1/command", "/10"} {
 		faults.Addf(pointer, "bad")
 	}
@@ -35,7 +36,7 @@ func TestAFaultHidesThoseInsideIt(t *testing.T) {
 }
 
 func TestFaultsPastTheLimitAreCounted(t *testing.T) {
-	var part, all batch.Faults
+	var part, all validate.Faults
 	for i := range 70 {
 		part.Addf(fmt.Sprint("/", i), "bad")
 	}
@@ -49,7 +50,7 @@ func TestFaultsPastTheLimitAreCounted(t *testing.T) {
 }
 
 func TestForbiddenOnlyIfNothingElseIsWrong(t *testing.T) {
-	var faults batch.Faults
+	var faults validate.Faults
 	for _, step := range []struct {
 		add  func(string, string, ...any)
 		at   string
@@ -59,11 +60,5 @@ func TestForbiddenOnlyIfNothingElseIsWrong(t *testing.T) {
 		if got := batch.CodeOf(faults.Err()); got != step.want {
 			t.Errorf("with %d faults the code is %s, want %s", faults.Len(), got, step.want)
 		}
-	}
-}
-
-func TestQuoteCutsBetweenCharacters(t *testing.T) {
-	if got, want := batch.Quote("\n"+strings.Repeat("é", 50)), `"\n`+strings.Repeat("é", 39)+`"…`; got != want {
-		t.Errorf("got %s, want %s", got, want)
 	}
 }

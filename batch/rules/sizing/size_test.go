@@ -1,9 +1,11 @@
-package batch_test
+package sizing_test
 
 import (
 	"testing"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/sizing"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 // The cores are those that Hail Batch granted in 2020, but for its two rounding errors.
@@ -26,16 +28,16 @@ func TestCoresCoverMemory(t *testing.T) {
 		{"0.0001", "1G", "standard", 1000000000, 267},
 		{"16", "60G", "standard", 60000000000, 16000},
 	} {
-		var faults batch.Faults
+		var faults validate.Faults
 		spec := batch.Spec{Resources: batch.Resources{CPU: c.cpu, Memory: c.memory, Pool: c.pool}}
-		got, _ := batch.DefaultPools().Size(&spec, "p", &faults)
+		got, _ := sizing.DefaultPools().Size(&spec, "p", &faults)
 		if want := (batch.Shape{Pool: c.pool, CoresMcpu: c.cores, MemoryBytes: c.bytes, Preemptible: true}); got != want {
 			t.Errorf("%+v: got %+v, %v; want %+v", spec.Resources, got, faults.Err(), want)
 		}
 	}
 }
 
-var mixedPools = batch.Pools{
+var mixedPools = sizing.Pools{
 	{Name: "gpu", Cores: 8, MemoryPerCore: 8e9, StorageBytes: 1e12, GPU: 2, Preemptible: true},
 	{Name: "spot", Cores: 4, MemoryPerCore: 2e9, StorageBytes: 1e11, Preemptible: true},
 	{Name: "steady", Cores: 8, MemoryPerCore: 1e9, StorageBytes: 1e10, MemoryClass: "lowmem"},
@@ -46,23 +48,23 @@ func TestPoolChoice(t *testing.T) {
 	type r = batch.Resources
 	for _, c := range []struct {
 		name      string
-		pools     batch.Pools
+		pools     sizing.Pools
 		project   string
 		resources r
 		want      batch.Shape
 	}{
-		{"defaults", batch.DefaultPools(), "p", r{}, batch.Shape{Pool: "standard", CoresMcpu: 1000, MemoryBytes: 3.75e9, Preemptible: true}},
-		{"the cores' share", batch.DefaultPools(), "p", r{CPU: "1m"}, batch.Shape{Pool: "standard", CoresMcpu: 1, MemoryBytes: 3.75e6, Preemptible: true}},
-		{"lowmem", batch.DefaultPools(), "p", r{CPU: "2", Memory: "lowmem"}, batch.Shape{Pool: "highcpu", CoresMcpu: 2000, MemoryBytes: 1.8e9, Preemptible: true}},
-		{"a word in any case", batch.DefaultPools(), "p", r{Memory: "HighMem"}, batch.Shape{Pool: "highmem", CoresMcpu: 1000, MemoryBytes: 6.5e9, Preemptible: true}},
-		{"the first that fits", batch.DefaultPools(), "p", r{Memory: "65G", Storage: "1Ti"}, batch.Shape{Pool: "highmem", CoresMcpu: 10000, MemoryBytes: 65e9, StorageBytes: 1 << 40, Preemptible: true}},
+		{"defaults", sizing.DefaultPools(), "p", r{}, batch.Shape{Pool: "standard", CoresMcpu: 1000, MemoryBytes: 3.75e9, Preemptible: true}},
+		{"the cores' share", sizing.DefaultPools(), "p", r{CPU: "1m"}, batch.Shape{Pool: "standard", CoresMcpu: 1, MemoryBytes: 3.75e6, Preemptible: true}},
+		{"lowmem", sizing.DefaultPools(), "p", r{CPU: "2", Memory: "lowmem"}, batch.Shape{Pool: "highcpu", CoresMcpu: 2000, MemoryBytes: 1.8e9, Preemptible: true}},
+		{"a word in any case", sizing.DefaultPools(), "p", r{Memory: "HighMem"}, batch.Shape{Pool: "highmem", CoresMcpu: 1000, MemoryBytes: 6.5e9, Preemptible: true}},
+		{"the first that fits", sizing.DefaultPools(), "p", r{Memory: "65G", Storage: "1Ti"}, batch.Shape{Pool: "highmem", CoresMcpu: 10000, MemoryBytes: 65e9, StorageBytes: 1 << 40, Preemptible: true}},
 		{"no GPU, no GPU pool", mixedPools, "p", r{}, batch.Shape{Pool: "spot", CoresMcpu: 1000, MemoryBytes: 2e9, Preemptible: true}},
 		{"a GPU", mixedPools, "p", r{GPU: 2}, batch.Shape{Pool: "gpu", CoresMcpu: 1000, MemoryBytes: 8e9, GPU: 2, Preemptible: true}},
 		{"a GPU pool by name", mixedPools, "p", r{Pool: "gpu"}, batch.Shape{Pool: "gpu", CoresMcpu: 1000, MemoryBytes: 8e9, Preemptible: true}},
 		{"not preemptible", mixedPools, "p", r{Preemptible: new(false)}, batch.Shape{Pool: "steady", CoresMcpu: 1000, MemoryBytes: 1e9}},
 		{"a project's own pool", mixedPools, "lab", r{CPU: "9"}, batch.Shape{Pool: "private", CoresMcpu: 9000, MemoryBytes: 36e9, Preemptible: true}},
 	} {
-		var faults batch.Faults
+		var faults validate.Faults
 		if got, ok := c.pools.Size(&batch.Spec{Resources: c.resources}, c.project, &faults); !ok || got != c.want || faults.Len() > 0 {
 			t.Errorf("%s: got %+v, %v; want %+v", c.name, got, faults.Err(), c.want)
 		}
@@ -70,20 +72,20 @@ func TestPoolChoice(t *testing.T) {
 }
 
 func TestPVCSizeIsStorage(t *testing.T) {
-	var faults batch.Faults
-	if got, _ := batch.DefaultPools().Size(&batch.Spec{PVCSize: "10Gi"}, "p", &faults); got.StorageBytes != 10<<30 {
+	var faults validate.Faults
+	if got, _ := sizing.DefaultPools().Size(&batch.Spec{PVCSize: "10Gi"}, "p", &faults); got.StorageBytes != 10<<30 {
 		t.Errorf("got %+v, %v", got, faults.Err())
 	}
-	batch.DefaultPools().Size(&batch.Spec{PVCSize: "2Ti"}, "p", &faults)
+	sizing.DefaultPools().Size(&batch.Spec{PVCSize: "2Ti"}, "p", &faults)
 	wantFaults(t, &faults, "/pvc_size: 1Ti")
 }
 
 func TestSizingRefusals(t *testing.T) {
 	type r = batch.Resources
-	defaults := batch.DefaultPools()
+	defaults := sizing.DefaultPools()
 	for _, c := range []struct {
 		name      string
-		pools     batch.Pools
+		pools     sizing.Pools
 		resources r
 		want      []string
 	}{
@@ -101,7 +103,7 @@ func TestSizingRefusals(t *testing.T) {
 		{"only GPU pools", mixedPools[:1], r{}, []string{"/resources: only GPU pools"}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			var faults batch.Faults
+			var faults validate.Faults
 			if shape, ok := c.pools.Size(&batch.Spec{Resources: c.resources}, "p", &faults); ok {
 				t.Errorf("granted %+v", shape)
 			}
@@ -111,7 +113,7 @@ func TestSizingRefusals(t *testing.T) {
 }
 
 func TestAnotherProjectsPoolIsForbidden(t *testing.T) {
-	var faults batch.Faults
+	var faults validate.Faults
 	mixedPools.Size(&batch.Spec{Resources: batch.Resources{Pool: "private"}}, "Lab", &faults)
 	wantFaults(t, &faults, `/resources/pool: open to the project "Lab"`)
 	if code := batch.CodeOf(faults.Err()); code != batch.CodeForbidden {

@@ -1,8 +1,12 @@
-package batch
+package sizing
 
 import (
 	"fmt"
 	"strings"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/units"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 // Machine is what the local executor may fill. A nil *Machine stands for a cluster, or for an
@@ -15,7 +19,7 @@ type Machine struct {
 
 // Limit returns what a job of this shape really gets. A job keeps the shape that it was accepted
 // with, so that it gets all of it if the server is started again with more.
-func (m *Machine) Limit(shape Shape) Shape {
+func (m *Machine) Limit(shape batch.Shape) batch.Shape {
 	if m == nil {
 		return shape
 	}
@@ -25,7 +29,7 @@ func (m *Machine) Limit(shape Shape) Shape {
 }
 
 // Grant returns what a job runs with. A pool's default image applies only on a cluster.
-func (m *Machine) Grant(granted Granted, spec *Spec) Granted {
+func (m *Machine) Grant(granted batch.Granted, spec *batch.Spec) batch.Granted {
 	if m == nil {
 		return granted
 	}
@@ -41,51 +45,45 @@ func (m *Machine) LacksGPUs(wanted int) string {
 		return ""
 	}
 	return fmt.Sprintf("asks for %s, but the server has %s; `sheaf serve --gpus` sets how many",
-		FormatGPUs(wanted), FormatGPUs(m.GPUs))
-}
-
-// FormatGPUs returns a text such as "1 GPU" or "2 GPUs".
-func FormatGPUs(n int) string {
-	if n == 1 {
-		return "1 GPU"
-	}
-	return fmt.Sprintf("%d GPUs", n)
+		units.FormatGPUs(wanted), units.FormatGPUs(m.GPUs))
 }
 
 // ShortfallNotes tells a user that a job gets less than it was accepted with, if it does. Cores that
 // it was given only to stand for its memory are no loss.
-func ShortfallNotes(spec *Spec, accepted, granted Shape) []string {
-	asked, _ := readDemand(spec, &Faults{})
-	var less []string
+func ShortfallNotes(spec *batch.Spec, accepted, granted batch.Shape) []string {
+	asked, _ := readRequest(spec, &validate.Faults{})
+	var shortfalls []string
 	if granted.CoresMcpu < asked.mcpu {
-		less = append(less, fmt.Sprintf("cpu %s instead of %s", FormatCores(granted.CoresMcpu), FormatCores(asked.mcpu)))
+		shortfalls = append(shortfalls, fmt.Sprintf("cpu %s instead of %s",
+			units.FormatCores(granted.CoresMcpu), units.FormatCores(asked.mcpu)))
 	}
 	if granted.MemoryBytes < accepted.MemoryBytes {
-		less = append(less, fmt.Sprintf("memory %s instead of %s", FormatBytes(granted.MemoryBytes), FormatBytes(accepted.MemoryBytes)))
+		shortfalls = append(shortfalls, fmt.Sprintf("memory %s instead of %s",
+			units.FormatBytes(granted.MemoryBytes), units.FormatBytes(accepted.MemoryBytes)))
 	}
-	if less == nil {
+	if shortfalls == nil {
 		return nil
 	}
-	return []string{"the job is limited to what the server's machine has: " + strings.Join(less, ", and ")}
+	return []string{"the job is limited to what the server's machine has: " + strings.Join(shortfalls, ", and ")}
 }
 
-// The most that a job may ask of MachinePools. These bounds keep the products in grant from overflowing.
+// The most that a job may ask of MachinePools. These bounds keep the products in shapeIn from overflowing.
 const (
-	mostCores  = 1 << 16
-	mostMemory = 1 << 52
+	maxMachineCores  = 1 << 16
+	maxMachineMemory = 1 << 52
 )
 
-// MachinePools are the default pools, enlarged to a machine whose disk has this size. They never
+// MachinePools returns the default pools, enlarged to a machine whose disk has this size. They never
 // shrink, so that a job is sized alike on every machine. They also take a job that asks for more
 // cores or memory than their workers have, since Limit cuts it down to the machine.
-func MachinePools(m Machine, diskBytes int64) Pools {
+func MachinePools(machine Machine, diskBytes int64) Pools {
 	pools := DefaultPools()
 	for i := range pools {
-		p := &pools[i]
-		p.Cores = max(p.Cores, min((m.Mcpu+999)/1000, mostCores))
-		p.MachineMemory = min(m.MemoryBytes, mostMemory)
-		p.StorageBytes = max(p.StorageBytes, diskBytes)
-		p.GPU = m.GPUs
+		pool := &pools[i]
+		pool.Cores = max(pool.Cores, min((machine.Mcpu+999)/1000, maxMachineCores))
+		pool.MachineMemory = min(machine.MemoryBytes, maxMachineMemory)
+		pool.StorageBytes = max(pool.StorageBytes, diskBytes)
+		pool.GPU = machine.GPUs
 	}
 	return pools
 }

@@ -1,0 +1,73 @@
+package lifecycle
+
+import (
+	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/units"
+)
+
+// Result is how an attempt ended.
+type Result struct {
+	Outcome batch.Outcome
+	// ExitCode is 128+n for a command that signal n killed, and nil if it did not end by itself.
+	ExitCode *int
+	Message  string
+	batch.Usage
+	// OutputsCopied is true if the attempt has copied all the outputs that it was to. Those in batch://
+	// then take the place of the job's earlier ones. Otherwise they are dropped.
+	OutputsCopied bool
+	// ImageDigest names the image that the command ran in, such as "sha256:...", or is "" if none is known.
+	ImageDigest string
+	// Caveats are this attempt's own, besides those that hold for all of its executor's.
+	Caveats Caveats
+}
+
+// OutOfMemory is the result of an attempt of which the memory limit killed any process.
+func OutOfMemory(limitBytes int64) Result {
+	const killed = 137
+	return Result{
+		Outcome:  batch.OutcomeOutOfMemory,
+		ExitCode: new(killed),
+		Message:  "the job passed its memory limit of " + units.FormatBytes(limitBytes),
+	}
+}
+
+// State is the state of an attempt, and of a job that is not retried, with this result.
+func (r Result) State() batch.JobState {
+	switch r.Outcome {
+	case batch.OutcomeExited:
+		if r.ExitCode != nil && *r.ExitCode == 0 {
+			return batch.Success
+		}
+		return batch.Failed
+	case batch.OutcomeOutOfMemory, batch.OutcomeCopyFailed:
+		return batch.Failed
+	case batch.OutcomeCancelled:
+		return batch.Cancelled
+	}
+	return batch.Errored
+}
+
+// Caveats are the parts of a spec that an executor does not honour. The bits are stored.
+type Caveats int
+
+// The caveats.
+const (
+	ImageNotUsed      Caveats = 1 << 0
+	MemoryNotEnforced Caveats = 1 << 1
+	NoSandbox         Caveats = 1 << 2
+)
+
+// Notes puts the caveats in words.
+func (c Caveats) Notes() []string {
+	notes := []string{}
+	for bit, note := range []string{
+		"no image was used: the command ran with the programs of the server's machine",
+		"the memory limit is not enforced: the server cannot write cgroups",
+		"there is no sandbox and no /io: bubblewrap does not work on the server's machine; use $SHEAF_IO",
+	} {
+		if c&(1<<bit) != 0 {
+			notes = append(notes, note)
+		}
+	}
+	return notes
+}
