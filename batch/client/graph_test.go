@@ -178,7 +178,7 @@ func TestAJobFollowsVeryManyScatteredJobs(t *testing.T) {
 
 // The worst case: each job has a name of its own, and waits for the one on the next line.
 func TestMemoryDoesNotGrowWithTheJobsText(t *testing.T) {
-	sheaftest.Heavy(t)
+	sheaftest.SkipIfShort(t)
 	const n, mostPerJob = 100_000, 60
 	w := newWorld(t, sheaftest.NewEnv(t), "--executor", "none")
 	live := func() int64 {

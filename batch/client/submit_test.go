@@ -54,7 +54,7 @@ func TestBunchesGoInParallelCompressedAndReportProgress(t *testing.T) {
 		}
 		pass.ServeHTTP(rw, r)
 	})
-	ctx, cancel := context.WithTimeout(t.Context(), sheaftest.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), sheaftest.Timeout)
 	defer cancel()
 	var sent []int64
 	got(w.Submit(ctx, client.Submission{Jobs: lines(numbered(50, strings.Repeat("x", 1000))...), BunchBytes: 11_000, Parallel: 3,

@@ -42,7 +42,7 @@ func (b *bench) arrayRound(ctx context.Context, g growth, form string) (rate, pe
 	if err != nil {
 		return 0, 0, err
 	}
-	defer s.kill()
+	defer s.Kill()
 	small, err := b.submitArray(ctx, s, form, g.small)
 	if err != nil {
 		return 0, 0, err

@@ -38,8 +38,7 @@ func TestEverySectionGivesItsRows(t *testing.T) {
 		sections: sections, rounds: 1, repeats: 3, scale: 0.003, workflows: workflows,
 		databases: []string{onMySQL, onSQLite}, instantCores: 1000,
 		// Durable tables are slow to create, and each section makes its own.
-		mysqlFlags: []string{"--skip-log-bin", "--innodb-flush-log-at-trx-commit=0", "--innodb-doublewrite=OFF",
-			"--innodb-file-per-table=OFF", "--performance-schema=OFF"},
+		mysqlFlags: dbtest.FastFlags,
 	}, t.Output())
 	if err != nil {
 		t.Fatal(err)

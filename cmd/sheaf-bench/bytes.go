@@ -71,7 +71,7 @@ func (b *bench) bytesRow(ctx context.Context, work string, submit func(*server) 
 	if err != nil {
 		return row{}, err
 	}
-	defer s.kill()
+	defer s.Kill()
 	jobs, err := submit(s)
 	if err != nil {
 		return row{}, err

@@ -58,7 +58,7 @@ func (b *bench) dispatchRound(ctx context.Context, kind string, u update) (ran s
 	if _, err := inParallel(ctx, bulkConnections, len(u.bunches), func(i int) error { return uploader.post(ctx, batch+"/jobs", u.bunches[i]) }); err != nil {
 		return ran, 0, err
 	}
-	uploader.kill()
+	uploader.Kill()
 
 	s, err := b.serveInstant(ctx, uploader)
 	if err == nil {
@@ -67,7 +67,7 @@ func (b *bench) dispatchRound(ctx context.Context, kind string, u update) (ran s
 	if err != nil {
 		return ran, 0, err
 	}
-	defer s.kill()
+	defer s.Kill()
 	start := time.Now()
 	if err := s.post(ctx, batch+"/commit", nil); err != nil {
 		return ran, 0, err

@@ -42,7 +42,7 @@ func (b *bench) millionRound(ctx context.Context, g growth, small, large update)
 	if err != nil {
 		return uploaded, 0, err
 	}
-	defer s.kill()
+	defer s.Kill()
 	// A commit or a cancel cannot be repeated, but a small batch can.
 	const smallBatches = 3
 	for range smallBatches {

@@ -9,11 +9,12 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"example.com/sheaf/db/dbtest/subprocess"
 )
 
 // server is a `sheaf serve` process with a database and a store of its own.
@@ -22,7 +23,7 @@ type server struct {
 	database string // a URL, or empty for the embedded default
 	dir      string
 	cmd      *exec.Cmd
-	ended    chan struct{}
+	*subprocess.Process
 }
 
 // serveMySQL starts a server on an empty database. It lasts until the section ends.
@@ -53,7 +54,6 @@ func (b *bench) serveWith(ctx context.Context, executor, database string) (*serv
 }
 
 func (b *bench) launch(ctx context.Context, s *server) error {
-	s.ended = make(chan struct{})
 	if err := s.start(); err != nil {
 		return err
 	}
@@ -70,20 +70,10 @@ func (s *server) start() error {
 		return err
 	}
 	defer log.Close()
-	s.cmd.Stdout, s.cmd.Stderr, s.cmd.SysProcAttr = log, log, dieWithParent()
-	started := make(chan error)
-	go func() {
-		// To Linux the parent is the thread, so this one must outlast the child.
-		runtime.LockOSThread()
-		defer runtime.UnlockOSThread()
-		defer close(s.ended)
-		err := s.cmd.Start()
-		started <- err
-		if err == nil {
-			_ = s.cmd.Wait() // an early end shows as a failed request
-		}
-	}()
-	return <-started
+	s.cmd.Stdout = log
+	s.cmd.Stderr = log
+	s.Process, err = subprocess.Start(s.cmd)
+	return err
 }
 
 var greeting = regexp.MustCompile(`listening on (http://127\.0\.0\.1:\d+)\.`)
@@ -101,7 +91,7 @@ func (s *server) await(ctx context.Context) error {
 			return nil
 		}
 		select {
-		case <-s.ended:
+		case <-s.Done:
 			return errors.New("the server ended as it started")
 		case <-ctx.Done():
 			return fmt.Errorf("waiting for the server to listen: %w", ctx.Err())
@@ -110,15 +100,9 @@ func (s *server) await(ctx context.Context) error {
 	}
 }
 
-// kill also ends the server's background work, which would run beside the next timed part.
-func (s *server) kill() {
-	_ = s.cmd.Process.Kill() // fails only if it has ended
-	<-s.ended
-}
-
 func (b *bench) killServers() {
 	for _, s := range b.servers {
-		s.kill()
+		s.Kill()
 	}
 	b.servers = nil
 }

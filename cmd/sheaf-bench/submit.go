@@ -14,7 +14,7 @@ func (b *bench) bulkRounds(ctx context.Context) ([]pair, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer s.kill()
+	defer s.Kill()
 	u := b.bulkUpdate()
 	b.bulk, err = b.alternate(ctx,
 		func() (sample, error) { return b.floorBulk(ctx, u.jobs) },

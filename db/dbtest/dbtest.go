@@ -1,58 +1,68 @@
-// Package dbtest gives tests and benchmarks databases of their own: SQLite
-// files, and private MySQL servers run from the mysqld on PATH.
+// Package dbtest gives each test a database of its own: a SQLite file, or a database on a MySQL
+// server that runs from the mysqld on PATH. Start with Each.
+//
+// Tests share one MySQL server. A test that kills or stops MySQL must start its own with StartMySQL.
 package dbtest
 
 import (
-	"errors"
+	"database/sql"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
+
+	_ "modernc.org/sqlite" // Connect opens SQLite files.
 )
 
-// fastFlags trade durability for speed. A test that kills MySQL starts its own.
-var fastFlags = []string{
+// SharedMySQLVariable names the variable that holds the host and port of a server for all the
+// packages of a run. Without it, each package starts a server when its first test needs one.
+const SharedMySQLVariable = "SHEAF_TEST_MYSQL"
+
+// FastFlags make a MySQL server give up durability for speed.
+var FastFlags = []string{
 	"--skip-log-bin",
 	"--innodb-flush-log-at-trx-commit=0",
+	"--innodb-flush-method=nosync",
 	"--innodb-doublewrite=OFF",
-	"--innodb-file-per-table=OFF", // makes CREATE TABLE cheap
+	"--innodb-file-per-table=OFF", // This makes CREATE TABLE cheap.
+	// Threads that spin while they wait take half of MySQL's CPU time on a small machine.
+	"--innodb-log-writer-threads=OFF",
+	"--innodb-sync-spin-loops=0",
 	"--performance-schema=OFF",
 	"--max-connections=2000",
 }
 
-// shared is the one server of a test binary.
-var shared struct {
+// packageServer is the server that this test binary starts when it is not given one.
+var packageServer struct {
 	inMain bool
 	once   sync.Once
 	dir    string
-	server *MySQL
+	mysql  *MySQL
 	err    error
 }
 
-// Main runs a package's tests, then stops the shared server and removes its
-// files. A package that uses MySQLURL or Each must call it from TestMain. It
-// returns rather than exits; the testing package keeps the tests' exit status.
+// Main runs a package's tests, then stops the package's server and removes its files. A package that
+// uses MySQLURL or Each must call it from TestMain. It returns rather than exits, because the testing
+// package keeps the tests' exit status.
 func Main(m *testing.M) {
-	shared.inMain = true
+	packageServer.inMain = true
 	m.Run()
-	if shared.server != nil {
-		shared.server.Kill() // its data is not wanted, and a shutdown takes seconds
+	if packageServer.mysql != nil {
+		packageServer.mysql.Kill() // Its data is not wanted, and a clean shutdown takes seconds.
 	}
-	if err := os.RemoveAll(shared.dir); err != nil {
+	if err := os.RemoveAll(packageServer.dir); err != nil {
 		fmt.Fprintln(os.Stderr, "dbtest:", err)
 	}
 }
 
-// Each runs a test on an empty database of each kind, as the parallel subtests
-// "sqlite" and "mysql".
+// Each runs a test on an empty database of each kind, as the parallel subtests "sqlite" and "mysql".
 func Each(t *testing.T, run func(t *testing.T, url string)) {
 	t.Helper()
 	t.Run("sqlite", func(t *testing.T) {
 		t.Parallel()
-		run(t, "sqlite://"+filepath.Join(t.TempDir(), "sheaf.db"))
+		run(t, SQLiteURL(t))
 	})
 	t.Run("mysql", func(t *testing.T) {
 		t.Parallel()
@@ -60,62 +70,80 @@ func Each(t *testing.T, run func(t *testing.T, url string)) {
 	})
 }
 
-// MySQLURL returns the URL of an empty database on the shared server, which it
-// starts on first use. Without MySQL it does as RequireMySQL does.
+// SQLiteURL returns the URL of a SQLite file that does not exist yet.
+func SQLiteURL(t testing.TB) string {
+	return "sqlite://" + filepath.Join(t.TempDir(), "sheaf.db")
+}
+
+// MySQLURL returns the URL of an empty database on the shared server. Without MySQL it does as
+// RequireMySQL does.
 func MySQLURL(t testing.TB) string {
 	t.Helper()
-	if !shared.inMain {
-		t.Fatal("this package needs: func TestMain(m *testing.M) { dbtest.Main(m) }")
-	}
-	RequireMySQL(t)
-	shared.once.Do(func() {
-		shared.dir, shared.err = os.MkdirTemp("", "sheaf-mysql-")
-		if shared.err == nil {
-			shared.server, shared.err = StartMySQL(shared.dir, fastFlags...)
-		}
-	})
-	if shared.err != nil {
-		t.Fatal(shared.err)
-	}
-	url, err := shared.server.NewDatabase()
+	url, err := createDatabase(sharedAddress(t))
 	if err != nil {
 		t.Fatal(err)
 	}
 	return url
 }
 
-// RequireMySQL skips the test if MySQL's server is not on PATH. With CI=true it
-// fails instead, so that CI cannot pass without having tested MySQL.
-func RequireMySQL(t testing.TB) {
+func sharedAddress(t testing.TB) string {
 	t.Helper()
-	_, err := installedMySQL()
-	requireFound(t, err)
+	if !packageServer.inMain {
+		t.Fatal("this package needs: func TestMain(m *testing.M) { dbtest.Main(m) }")
+	}
+	if address := os.Getenv(SharedMySQLVariable); address != "" {
+		return address
+	}
+	RequireMySQL(t)
+	packageServer.once.Do(func() {
+		packageServer.dir, packageServer.err = os.MkdirTemp("", "sheaf-mysql-")
+		if packageServer.err != nil {
+			return
+		}
+		packageServer.mysql, packageServer.err = StartMySQL(packageServer.dir, FastFlags...)
+	})
+	if packageServer.err != nil {
+		t.Fatal(packageServer.err)
+	}
+	return packageServer.mysql.Addr()
 }
 
-func requireFound(t testing.TB, err error) {
+// IsMySQL reports whether a database's URL is MySQL's.
+func IsMySQL(url string) bool { return strings.HasPrefix(url, "mysql://") }
+
+// Connect opens a database directly, so that a test can see or change what Sheaf hides.
+// The caller must close it.
+func Connect(t testing.TB, url string) *sql.DB {
 	t.Helper()
-	switch {
-	case err == nil:
-	case os.Getenv("CI") == "true":
-		t.Fatalf("with CI=true the MySQL tests must run, but %v", err)
-	default:
-		t.Skipf("this test needs MySQL 8.0 or later, but %v", err)
+	driver, source := "mysql", DSN(url)
+	if path, ok := strings.CutPrefix(url, "sqlite://"); ok {
+		driver, source = "sqlite", path+"?_pragma=busy_timeout(60000)"
+	}
+	database, err := sql.Open(driver, source)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return database
+}
+
+// Exec runs one statement directly on a database.
+func Exec(t testing.TB, url, statement string, values ...any) {
+	t.Helper()
+	database := Connect(t, url)
+	defer database.Close()
+	if _, err := database.Exec(statement, values...); err != nil {
+		t.Fatalf("%s: %v", statement, err)
 	}
 }
 
-var installedMySQL = sync.OnceValues(findMySQL)
-
-func findMySQL() (program string, err error) {
-	program, err = exec.LookPath("mysqld")
-	if err != nil {
-		return "", errors.New("mysqld is not on PATH")
+// Count returns the number of rows in a table, whose name may be followed by a WHERE clause.
+func Count(t testing.TB, url, table string, values ...any) int {
+	t.Helper()
+	database := Connect(t, url)
+	defer database.Close()
+	var rows int
+	if err := database.QueryRow("SELECT COUNT(*) FROM "+table, values...).Scan(&rows); err != nil {
+		t.Fatalf("counting %s: %v", table, err)
 	}
-	version, err := exec.Command(program, "--no-defaults", "--version").CombinedOutput()
-	if err != nil {
-		return "", fmt.Errorf("%s does not run: %w: %s", program, err, version)
-	}
-	if strings.Contains(string(version), "MariaDB") {
-		return "", fmt.Errorf("%s is MariaDB", program)
-	}
-	return program, nil
+	return rows
 }

@@ -9,6 +9,7 @@ import (
 	mathrand "math/rand/v2"
 	"net"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -18,28 +19,29 @@ import (
 	"time"
 
 	"github.com/go-sql-driver/mysql"
+
+	"example.com/sheaf/db/dbtest/subprocess"
 )
 
-// patience bounds each start and stop. Crash recovery on a busy machine is slow.
-const patience = 2 * time.Minute
+// timeout bounds each start and stop. It is long because crash recovery is slow on a busy machine.
+const timeout = 2 * time.Minute
 
 var errPortTaken = errors.New("the port is taken")
 
-// MySQL is a private server on loopback, whose root user has no password. It is
-// safe for concurrent use.
+// MySQL is a private server on loopback, whose root user has no password. It is safe for concurrent use.
 type MySQL struct {
 	program string
 	dir     string
 	flags   []string
 	port    int
 
-	mu      sync.Mutex
-	process *process // the latest; it may have ended
+	mu sync.Mutex
+	// process is the latest one that was started. It may have ended.
+	process *subprocess.Process
 }
 
-// StartMySQL makes a new server's files in dir and returns once it accepts
-// connections. It has MySQL's durable defaults unless flags change them. The
-// caller must Stop or Kill it, and remove dir.
+// StartMySQL makes a new server's files in dir and returns once it accepts connections. It has MySQL's
+// durable defaults unless flags change them. The caller must Stop or Kill it, and remove dir.
 func StartMySQL(dir string, flags ...string) (*MySQL, error) {
 	program, err := installedMySQL()
 	if err != nil {
@@ -53,12 +55,13 @@ func StartMySQL(dir string, flags ...string) (*MySQL, error) {
 	if err := m.initialize(); err != nil {
 		return nil, err
 	}
-	// Someone else may take a free port before mysqld binds it.
+	// Another program may take a free port before mysqld binds it.
 	for range 5 {
 		m.port, err = freePort()
-		if err == nil {
-			err = m.start()
+		if err != nil {
+			return nil, err
 		}
+		err = m.start()
 		if !errors.Is(err, errPortTaken) {
 			break
 		}
@@ -69,8 +72,8 @@ func StartMySQL(dir string, flags ...string) (*MySQL, error) {
 	return m, nil
 }
 
-// freePort looks below the range that systems give to outgoing connections, so
-// that no client takes the port while the server is down for a Restart.
+// freePort looks below the range that systems give to outgoing connections, so that no client takes
+// the port while the server is down for a Restart.
 func freePort() (port int, err error) {
 	for range 100 {
 		port = 10000 + mathrand.IntN(20000)
@@ -87,85 +90,97 @@ func loopback(port int) string { return "127.0.0.1:" + strconv.Itoa(port) }
 
 func (m *MySQL) path(name string) string { return filepath.Join(m.dir, name) }
 
-func (m *MySQL) launch(modeFlags ...string) (*process, error) {
+// launch starts mysqld with an empty log.
+func (m *MySQL) launch(modeFlags ...string) error {
 	args := []string{
-		"--no-defaults", // must come first
+		"--no-defaults", // This must come first.
 		"--datadir=" + m.path("data"),
 		"--tmpdir=" + m.path("tmp"),
 		"--pid-file=" + m.path("mysqld.pid"),
-		"--socket=mysqld.sock", // in datadir; a whole path may exceed a socket's 104 bytes
+		"--socket=mysqld.sock", // This is relative to datadir, since a whole path may exceed a socket's 104 bytes.
 		"--bind-address=127.0.0.1",
 		"--loose-mysqlx=OFF",
-		"--secure-file-priv=NULL", // a package's default folder may be closed to us
+		"--secure-file-priv=NULL", // A package's default folder may be closed to this user.
 	}
 	if os.Geteuid() == 0 {
 		args = append(args, "--user=root")
 	}
-	return startProcess(m.program, slices.Concat(args, m.flags, modeFlags), m.path("mysqld.log"))
+	log, err := os.Create(m.path("mysqld.log"))
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	cmd := exec.Command(m.program, slices.Concat(args, m.flags, modeFlags)...)
+	cmd.Stdout = log
+	cmd.Stderr = log
+	process, err := subprocess.Start(cmd)
+	if err != nil {
+		return err
+	}
+	m.process = process
+	return nil
+}
+
+// log returns what the latest process has written so far, or why that is unknown.
+func (m *MySQL) log() string {
+	text, err := os.ReadFile(m.path("mysqld.log"))
+	if err != nil {
+		return err.Error()
+	}
+	return string(text)
+}
+
+// waitOrKill returns once the process has ended, one way or the other.
+func (m *MySQL) waitOrKill() {
+	select {
+	case <-m.process.Done:
+	case <-time.After(timeout):
+		m.process.Kill()
+	}
 }
 
 func (m *MySQL) initialize() error {
 	if err := os.MkdirAll(m.path("tmp"), 0o700); err != nil {
 		return err
 	}
-	p, err := m.launch("--initialize-insecure")
-	if err != nil {
+	if err := m.launch("--initialize-insecure"); err != nil {
 		return err
 	}
-	if err := p.waitOrKill(patience); err != nil {
-		return fmt.Errorf("initialising mysqld: %w\n%s", err, p.output())
+	m.waitOrKill()
+	if state := m.process.Cmd.ProcessState; !state.Success() {
+		return fmt.Errorf("initialising mysqld: %v\n%s", state, m.log())
 	}
 	return nil
 }
 
 func (m *MySQL) start() error {
-	// After a kill this names a dead process, whose id another may have by now.
+	// After a kill this file names a dead process, whose id another may have by now.
 	if err := os.RemoveAll(m.path("data/mysqld.sock.lock")); err != nil {
 		return err
 	}
-	p, err := m.launch("--port=" + strconv.Itoa(m.port))
-	if err != nil {
+	if err := m.launch("--port=" + strconv.Itoa(m.port)); err != nil {
 		return err
 	}
-	m.process = p
-	deadline := time.After(patience)
-	// Only the log tells our server from another that has won the port.
-	for !strings.Contains(p.output(), "ready for connections") {
+	deadline := time.After(timeout)
+	// Only the log tells this server from another that has won the port.
+	for !strings.Contains(m.log(), "ready for connections") {
 		select {
-		case <-p.ended:
-			output := p.output()
-			if strings.Contains(output, "Bind on TCP/IP port") {
+		case <-m.process.Done:
+			if strings.Contains(m.log(), "Bind on TCP/IP port") {
 				return fmt.Errorf("starting mysqld on %s: %w", m.Addr(), errPortTaken)
 			}
-			return fmt.Errorf("mysqld ended as it started:\n%s", output)
+			return fmt.Errorf("mysqld ended as it started:\n%s", m.log())
 		case <-deadline:
-			p.kill()
-			return fmt.Errorf("mysqld was not ready after %v:\n%s", patience, p.output())
+			m.process.Kill()
+			return fmt.Errorf("mysqld was not ready after %v:\n%s", timeout, m.log())
 		case <-time.After(20 * time.Millisecond):
 		}
 	}
-	if err := m.exec("DO 1"); err != nil {
-		p.kill()
-		return fmt.Errorf("connecting to mysqld: %w\n%s", err, p.output())
+	if err := execAsRoot(m.Addr(), "DO 1"); err != nil {
+		m.process.Kill()
+		return fmt.Errorf("connecting to mysqld: %w\n%s", err, m.log())
 	}
 	return nil
-}
-
-// exec uses a new connection each time, so that none outlives a Restart.
-func (m *MySQL) exec(statement string) error {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
-	defer cancel()
-	conn, err := sql.Open("mysql", DSN(m.url("")))
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	_, err = conn.ExecContext(ctx, statement)
-	return err
-}
-
-func (m *MySQL) url(database string) string {
-	return "mysql://root@" + m.Addr() + "/" + database
 }
 
 // Addr returns the server's host and port, which Restart keeps.
@@ -175,14 +190,14 @@ func (m *MySQL) Addr() string { return loopback(m.port) }
 func (m *MySQL) PID() int {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.process.cmd.Process.Pid
+	return m.process.PID()
 }
 
 // Kill sends SIGKILL, if the server is running, and waits for it to end.
 func (m *MySQL) Kill() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.process.kill()
+	m.process.Kill()
 }
 
 // Stop shuts the server down cleanly, if it is running, and leaves its files.
@@ -193,13 +208,11 @@ func (m *MySQL) Stop() {
 }
 
 func (m *MySQL) stop() {
-	// Neither error matters: one way or another, the process has ended.
-	_ = m.process.cmd.Process.Signal(syscall.SIGTERM)
-	_ = m.process.waitOrKill(patience)
+	_ = m.process.Cmd.Process.Signal(syscall.SIGTERM) // This fails only if the process has already ended.
+	m.waitOrKill()
 }
 
-// Restart starts the server again on the same port and data, stopping it first
-// if it is running.
+// Restart starts the server again on the same port and data, stopping it first if it is running.
 func (m *MySQL) Restart() error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -208,18 +221,36 @@ func (m *MySQL) Restart() error {
 }
 
 // NewDatabase creates an empty database and returns its mysql:// URL.
-func (m *MySQL) NewDatabase() (url string, err error) {
+func (m *MySQL) NewDatabase() (url string, err error) { return createDatabase(m.Addr()) }
+
+const rootURLPrefix = "mysql://root@"
+
+func createDatabase(address string) (url string, err error) {
 	name := "test_" + strings.ToLower(rand.Text()[:12])
-	if err := m.exec("CREATE DATABASE " + name); err != nil {
+	if err := execAsRoot(address, "CREATE DATABASE "+name); err != nil {
 		return "", fmt.Errorf("creating a database: %w", err)
 	}
-	return m.url(name), nil
+	return rootURLPrefix + address + "/" + name, nil
+}
+
+// execAsRoot uses a new connection each time, so that none outlives a Restart.
+func execAsRoot(address, statement string) error {
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	conn, err := sql.Open("mysql", DSN(rootURLPrefix+address))
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	_, err = conn.ExecContext(ctx, statement)
+	return err
 }
 
 // DSN turns a URL from this package into a name for sql.Open("mysql", …).
 func DSN(url string) string {
 	config := mysql.NewConfig()
-	config.User, config.Net = "root", "tcp"
-	config.Addr, config.DBName, _ = strings.Cut(strings.TrimPrefix(url, "mysql://root@"), "/")
+	config.User = "root"
+	config.Net = "tcp"
+	config.Addr, config.DBName, _ = strings.Cut(strings.TrimPrefix(url, rootURLPrefix), "/")
 	return config.FormatDSN()
 }

@@ -29,7 +29,7 @@ func onSmallDisk(t *testing.T, dir, size string) []string {
 		}
 		refusal = fmt.Sprintf("%v: %s", err, output)
 	}
-	sheaftest.Lacks(t, "a private mount namespace ("+strings.TrimSpace(refusal)+")")
+	sheaftest.SkipMissing(t, "a private mount namespace ("+strings.TrimSpace(refusal)+")")
 	return nil
 }
 

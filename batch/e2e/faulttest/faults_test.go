@@ -1,7 +1,6 @@
 package faulttest
 
 import (
-	"database/sql"
 	"fmt"
 	"math/rand/v2"
 	"path/filepath"
@@ -9,15 +8,13 @@ import (
 	"testing"
 	"time"
 
-	_ "modernc.org/sqlite"
-
 	"example.com/sheaf/batch/e2e/sheaftest"
 	"example.com/sheaf/db/dbtest"
 	"example.com/sheaf/specstore/storetest"
 )
 
 func TestFaultsOnMySQLLoseAndDoubleNothing(t *testing.T) {
-	sheaftest.Heavy(t)
+	sheaftest.SkipIfShort(t)
 	dbtest.RequireMySQL(t)
 	t.Parallel()
 	mysqld, err := dbtest.StartMySQL(t.TempDir())
@@ -35,7 +32,7 @@ func TestFaultsOnMySQLLoseAndDoubleNothing(t *testing.T) {
 	env.Vars["SHEAF_DB"] = strings.Replace(url, mysqld.Addr(), wire.addr, 1)
 	env.Vars["SHEAF_STORE"], env.Vars["STORAGE_EMULATOR_HOST"] = "gs://"+bucket+"/specs", store.addr
 
-	s := newStorm(t, env, "mysql", dbtest.DSN(url))
+	s := newStorm(t, env, url)
 	var stalls int64
 	s.run(
 		fault{"kill a server", s.killServer},
@@ -67,10 +64,10 @@ func TestFaultsOnMySQLLoseAndDoubleNothing(t *testing.T) {
 }
 
 func TestKillsOnSQLiteLoseAndDoubleNothing(t *testing.T) {
-	sheaftest.Heavy(t)
+	sheaftest.SkipIfShort(t)
 	t.Parallel()
 	env := sheaftest.NewEnv(t)
-	s := newStorm(t, env, "sqlite", filepath.Join(env.DataDir(), "sheaf.db")+"?_pragma=busy_timeout(10000)")
+	s := newStorm(t, env, "sqlite://"+filepath.Join(env.DataDir(), "sheaf.db"))
 	s.run(
 		fault{"kill a server", s.killServer},
 		fault{"kill both servers", func() { s.killBoth() }},
@@ -89,17 +86,16 @@ type storm struct {
 	*workload
 	env       *sheaftest.Env
 	processes [2]*sheaftest.Server
-	// peek opens the database behind the servers' backs.
-	peek func() (*sql.DB, error)
+	// database is the URL by which the test reaches the database, with no proxy between.
+	database string
 
 	rng       *rand.Rand
 	next      order
 	abandoned int
 }
 
-func newStorm(t *testing.T, env *sheaftest.Env, driver, dsn string) *storm {
-	s := &storm{env: env, processes: [2]*sheaftest.Server{env.Serve(), env.Serve()}, rng: rand.New(rand.NewPCG(*faultSeed, 0))}
-	s.peek = func() (*sql.DB, error) { return sql.Open(driver, dsn) }
+func newStorm(t *testing.T, env *sheaftest.Env, database string) *storm {
+	s := &storm{env: env, database: database, processes: [2]*sheaftest.Server{env.Serve(), env.Serve()}, rng: rand.New(rand.NewPCG(*faultSeed, 0))}
 	s.workload = startWorkload(t, s.processes[0].Admin(), s.processes[1].Admin())
 	s.plan()
 	return s
@@ -127,12 +123,15 @@ func (s *storm) workUntil(what string, done func() bool) {
 
 func (s *storm) await(what string, done func() bool) {
 	s.t.Helper()
-	sheaftest.Eventually(s.t, what, func() bool {
+	// The pause is short and steady, because done feeds the clients or watches for a brief moment.
+	for deadline := time.Now().Add(sheaftest.Timeout); !done(); time.Sleep(5 * time.Millisecond) {
 		if s.t.Failed() {
 			s.t.FailNow()
 		}
-		return done()
-	})
+		if time.Now().After(deadline) {
+			s.t.Fatalf("gave up waiting for %s", what)
+		}
+	}
 }
 
 func (s *storm) work(requests int) {
@@ -217,15 +216,7 @@ func (s *storm) killInLargeRequest() {
 }
 
 // claims counts the large requests that are not whole and last wrote between two times.
-func (s *storm) claims(from, to time.Time) (n int) {
+func (s *storm) claims(from, to time.Time) int {
 	s.t.Helper()
-	database, err := s.peek()
-	if err == nil {
-		defer database.Close()
-		err = database.QueryRow("SELECT COUNT(*) FROM bunches WHERE state = 1 AND touched_at BETWEEN ? AND ?", from.UnixMilli(), to.UnixMilli()).Scan(&n)
-	}
-	if err != nil {
-		s.t.Fatal(err)
-	}
-	return n
+	return dbtest.Count(s.t, s.database, "bunches WHERE state = 1 AND touched_at BETWEEN ? AND ?", from.UnixMilli(), to.UnixMilli())
 }

@@ -76,7 +76,7 @@ func TestLongOutageOfTheStore(t *testing.T) {
 			env := sheaftest.NewEnv(t)
 			env.Vars[sheaftest.RetryLimitVariable] = "500ms"
 			if c.mysql {
-				sheaftest.Heavy(t)
+				sheaftest.SkipIfShort(t)
 				env.Vars["SHEAF_DB"] = dbtest.MySQLURL(t)
 			}
 			rideOutOutage(t, c.start(t, env), c.hangs)

@@ -73,7 +73,7 @@ func served(t *testing.T, reply sheaftest.Reply, err error) bool {
 }
 
 func TestFloodIsServedOrToldToWait(t *testing.T) {
-	sheaftest.Heavy(t)
+	sheaftest.SkipIfShort(t)
 	const clients, users = 200, 10
 	for i, shape := range []struct {
 		name          string
@@ -138,7 +138,7 @@ func TestFloodIsServedOrToldToWait(t *testing.T) {
 // The flood here never finishes its bodies, so it holds all the room that it can get for as long
 // as the test needs, and nothing depends on who is faster.
 func TestOneUsersFloodDoesNotStarveAnother(t *testing.T) {
-	sheaftest.Heavy(t)
+	sheaftest.SkipIfShort(t)
 	t.Parallel()
 	_, server := patientServer(t)
 	greedy, modest := server.Admin().NewUser("greedy"), server.Admin().NewUser("modest")

@@ -21,11 +21,11 @@ var isolated = []string{"bwrap", "--dev-bind", "/", "/", "--unshare-net", "--uns
 var allPassed = regexp.MustCompile(`Ran [1-9]\d* tests in .*\n\nOK\n$`)
 
 func TestHailClient(t *testing.T) {
-	sheaftest.Heavy(t)
+	sheaftest.SkipIfShort(t)
 	sheaftest.Require(t, "bwrap")
 	bin := os.Getenv("HAIL_CLIENT_BIN")
 	if bin == "" {
-		sheaftest.Lacks(t, `Hail's client: eval "$(.ci/hail.sh install)"`)
+		sheaftest.SkipMissing(t, `Hail's client: eval "$(.ci/hail.sh install)"`)
 	}
 	modules, err := fs.Glob(os.DirFS("."), "test_*.py")
 	if err != nil || len(modules) == 0 {
@@ -40,7 +40,7 @@ func TestHailClient(t *testing.T) {
 			t.Parallel()
 			env := sheaftest.NewEnv(t)
 			if probe := env.Spawn(append(isolated, "true")...).Wait(); probe.Code != 0 {
-				sheaftest.Lacks(t, "bubblewrap to make a network namespace: "+probe.Output())
+				sheaftest.SkipMissing(t, "bubblewrap to make a network namespace: "+probe.Output())
 			}
 			// A copy keeps Python's caches out of the checkout.
 			if err := os.CopyFS(filepath.Join(env.Home, "tests"), os.DirFS(".")); err != nil {

@@ -43,27 +43,20 @@ var cluster struct {
 	token string
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func needCluster(t testing.TB) {
 	t.Helper()
-	if sheaftest.Heavy(t); !insideCluster() {
-		sheaftest.Lacks(t, lacking)
+	if sheaftest.SkipIfShort(t); !insideCluster() {
+		sheaftest.SkipMissing(t, lacking)
 	}
 	cluster.setUp.Do(func() {
 		var err error
 		cluster.connection, err = kube.Connection("")
-		must(t, err)
+		sheaftest.Must(t, err)
 		cluster.admin, err = rest.HTTPClientFor(cluster.connection)
-		must(t, err)
-		run(t, "", script, "image", os.Getenv("KUBE_DIR"), sheaftest.Build(t, "example.com/sheaf/cmd/sheaf"))
+		sheaftest.Must(t, err)
+		run(t, "", script, "image", os.Getenv("KUBE_DIR"), sheaftest.Build(t, sheaftest.Program))
 		_, err = os.ReadFile(script) // so that go test runs again when it changes
-		must(t, err)
+		sheaftest.Must(t, err)
 		apply(t, manifest(t, "access.yaml"))
 		apply(t, `{"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "urgent-jobs"}, "value": 1000, "preemptionPolicy": "Never"}`)
 		kubectl(t, "", "label", "--overwrite", "node", "node", "pool=standard", "zone=a", "sheaf/dedicated=lab")
@@ -100,7 +93,7 @@ func apply(t testing.TB, text string) {
 func manifest(t testing.TB, name string, oldNew ...string) string {
 	t.Helper()
 	text, err := os.ReadFile(filepath.Join(sheaftest.Root(t), "examples", "kubernetes", name))
-	must(t, err)
+	sheaftest.Must(t, err)
 	return strings.NewReplacer(oldNew...).Replace(string(text))
 }
 
@@ -124,7 +117,7 @@ func (n namespace) executor(pools map[string]kube.Pool) *kube.Executor {
 	connection.BearerToken = cluster.token
 	config := kube.Config{Installation: n.name, Home: kube.Project{Namespace: n.name, ServiceAccount: "job"}, Pools: pools}
 	e, err := kube.New(config, connection, slog.New(slog.DiscardHandler))
-	must(n.t, err)
+	sheaftest.Must(n.t, err)
 	n.t.Cleanup(e.Close)
 	return e
 }
@@ -137,10 +130,10 @@ func (n namespace) open(method, path string, body any) io.ReadCloser {
 		content = strings.NewReader(encode(n.t, body))
 	}
 	request, err := http.NewRequest(method, cluster.connection.Host+"/api/v1/namespaces/"+n.name+path, content)
-	must(n.t, err)
+	sheaftest.Must(n.t, err)
 	request.Header.Set("Content-Type", "application/json")
 	reply, err := cluster.admin.Do(request)
-	must(n.t, err)
+	sheaftest.Must(n.t, err)
 	if reply.StatusCode >= http.StatusBadRequest {
 		said, _ := io.ReadAll(reply.Body)
 		reply.Body.Close()
@@ -151,7 +144,7 @@ func (n namespace) open(method, path string, body any) io.ReadCloser {
 
 func (n namespace) send(method, path string, body any) {
 	n.t.Helper()
-	must(n.t, n.open(method, path, body).Close())
+	sheaftest.Must(n.t, n.open(method, path, body).Close())
 }
 
 // list returns the objects at a path such as /pods?labelSelector=a.
@@ -160,7 +153,7 @@ func list[T any](n namespace, path string, args ...any) []T {
 	body := n.open(http.MethodGet, fmt.Sprintf(path, args...), nil)
 	defer body.Close()
 	var page struct{ Items []T }
-	must(n.t, json.NewDecoder(body).Decode(&page))
+	sheaftest.Must(n.t, json.NewDecoder(body).Decode(&page))
 	return page.Items
 }
 
@@ -174,7 +167,7 @@ func (n namespace) awaitEmpty() {
 // eventually asks seldom and waits long, because the cluster shares this machine's cores.
 func eventually(t testing.TB, what string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(2 * sheaftest.Patience); !done(); time.Sleep(250 * time.Millisecond) {
+	for deadline := time.Now().Add(2 * sheaftest.Timeout); !done(); time.Sleep(250 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting for %s", what)
 		}
@@ -184,6 +177,6 @@ func eventually(t testing.TB, what string, done func() bool) {
 func encode(t testing.TB, value any) string {
 	t.Helper()
 	text, err := json.Marshal(value)
-	must(t, err)
+	sheaftest.Must(t, err)
 	return string(text)
 }

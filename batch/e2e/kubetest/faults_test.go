@@ -26,6 +26,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/e2e/sheaftest"
 	"example.com/sheaf/batch/executor"
 )
 
@@ -138,11 +139,11 @@ type faultyAPI struct {
 
 func newFaultyAPI(t *testing.T) (*faultyAPI, settings) {
 	target, err := url.Parse(cluster.connection.Host)
-	must(t, err)
+	sheaftest.Must(t, err)
 	proxy := httputil.NewSingleHostReverseProxy(target)
 	proxy.FlushInterval, proxy.ErrorLog = -1, log.New(io.Discard, "", 0)
 	proxy.Transport, err = rest.TransportFor(rest.AnonymousClientConfig(cluster.connection))
-	must(t, err)
+	sheaftest.Must(t, err)
 	api := &faultyAPI{}
 	api.Server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch {
@@ -164,7 +165,7 @@ func newFaultyAPI(t *testing.T) (*faultyAPI, settings) {
 	api.StartTLS()
 	t.Cleanup(func() { api.CloseClientConnections(); api.Close() })
 	certificate := filepath.Join(t.TempDir(), "proxy.pem")
-	must(t, os.WriteFile(certificate, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: api.Certificate().Raw}), 0o600))
+	sheaftest.Must(t, os.WriteFile(certificate, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: api.Certificate().Raw}), 0o600))
 	return api, settings{apiServer: api.URL, certificate: certificate}
 }
 

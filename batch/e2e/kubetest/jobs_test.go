@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/e2e/sheaftest"
 )
 
 func copies(ends ...string) (list []object) {
@@ -47,7 +48,7 @@ func TestFilesInABucket(t *testing.T) {
 	gcs, err := fakestorage.NewServerWithOptions(fakestorage.Options{Scheme: "http", Host: os.Getenv("KUBE_NODE_IP"), Port: fixedPort(), InitialObjects: []fakestorage.Object{
 		{ObjectAttrs: fakestorage.ObjectAttrs{BucketName: "data", Name: "in"}, Content: []byte("abc")},
 	}})
-	must(t, err)
+	sheaftest.Must(t, err)
 	t.Cleanup(gcs.Stop)
 	s := startSite(t, settings{gcsEmulator: gcs.URL()})
 	s.finish(s.submit(object{"command": "tr a-z A-Z <in >out", "input_files": copies("gs://data/in", "in"), "output_files": copies("out", "gs://data/out")}), batch.StateSuccess)

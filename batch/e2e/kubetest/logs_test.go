@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/e2e/sheaftest"
 )
 
 // nodeLog is the start of what the node now serves of a pod's job.
@@ -17,7 +18,7 @@ func (s *site) nodeLog(pod string) string {
 	body := s.open(http.MethodGet, "/pods/"+pod+"/log?container=job&limitBytes=100", nil)
 	defer body.Close()
 	start, err := io.ReadAll(body)
-	must(s.t, err)
+	sheaftest.Must(s.t, err)
 	return string(start)
 }
 

@@ -103,7 +103,7 @@ func BenchmarkTrivialJobs(b *testing.B) {
 func awaitQuietNode(b *testing.B) {
 	eventually(b, "the node to clear up", func() bool {
 		left, err := os.ReadDir(filepath.Join(os.Getenv("KUBE_DIR"), "kube-state", "kubelet", "pods"))
-		must(b, err)
+		sheaftest.Must(b, err)
 		return len(left) == 0
 	})
 }
@@ -129,5 +129,5 @@ func runDirectly(n namespace, spec corev1.PodSpec, count int) {
 	for i := range count {
 		n.send(http.MethodPost, "/pods", corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("direct-", i)}, Spec: spec})
 	}
-	must(n.t, <-ended)
+	sheaftest.Must(n.t, <-ended)
 }

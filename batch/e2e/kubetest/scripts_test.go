@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/e2e/sheaftest"
 )
 
 // jobCase is a job, the start of its one attempt as wantAttempts takes it, and a part of its log.
@@ -107,7 +108,7 @@ func TestSupervisorKeepsOutputsWhole(t *testing.T) {
 	})
 	s.wantFile(id, "home", "/.sheaf/home\n")
 	unzipped, err := gzip.NewReader(strings.NewReader(s.Text("/batches/%d/files/n.gz", id)))
-	must(t, err)
+	sheaftest.Must(t, err)
 	numbers, err := io.ReadAll(unzipped)
 	if err != nil || !strings.HasSuffix(string(numbers), "\n200000\nend\n") {
 		t.Errorf("n.gz holds %d bytes: %v", len(numbers), err)

@@ -247,7 +247,7 @@ const atGate = `wget -qO- "$DESK/gate"`
 func newDesk(t testing.TB) *desk {
 	d := &desk{gate: make(chan struct{}), visits: map[string]int{}}
 	listener, err := net.Listen("tcp", os.Getenv("KUBE_NODE_IP")+":0")
-	must(t, err)
+	sheaftest.Must(t, err)
 	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
 		d.mu.Lock()

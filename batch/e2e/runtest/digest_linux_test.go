@@ -24,19 +24,19 @@ func TestStatusAndTheJobsPageShowTheDigest(t *testing.T) {
 		c.Finish(submit(t, c, object{"image": python.Name, "command": "python --version"}), batch.StateSuccess)
 
 		env.Vars["SHEAF_LISTEN"] = strings.TrimPrefix(server.URL(), "http://")
-		wantIn(t, env.MustRun("status", "2", "1"), python.Digest)
+		sheaftest.WantIn(t, env.MustRun("status", "2", "1"), python.Digest)
 
 		jar, err := cookiejar.New(nil)
-		must(t, err)
+		sheaftest.Must(t, err)
 		browser := &http.Client{Jar: jar}
 		signedIn, err := browser.PostForm(server.URL()+"/ui/signin", url.Values{"token": {env.Token()}})
-		must(t, err)
-		must(t, signedIn.Body.Close())
+		sheaftest.Must(t, err)
+		sheaftest.Must(t, signedIn.Body.Close())
 		reply, err := browser.Get(server.URL() + "/ui/batches/2/jobs/1")
-		must(t, err)
+		sheaftest.Must(t, err)
 		defer reply.Body.Close()
 		page, err := io.ReadAll(reply.Body)
-		must(t, err)
-		wantIn(t, string(page), python.Digest)
+		sheaftest.Must(t, err)
+		sheaftest.WantIn(t, string(page), python.Digest)
 	})
 }

@@ -39,7 +39,7 @@ func TestGraphRunsWithNoFlags(t *testing.T) {
 		}
 
 		text, err := os.ReadFile(diary)
-		must(t, err)
+		sheaftest.Must(t, err)
 		lines := strings.Split(strings.TrimSpace(string(text)), "\n")
 		if len(lines) != 20 {
 			t.Fatalf("want a start and an end for each of 10 jobs:\n%s", text)
@@ -61,7 +61,7 @@ func TestExamplesRun(t *testing.T) {
 	onBoth(t, func(t *testing.T, env *sheaftest.Env) {
 		read := func(name string) string {
 			text, err := os.ReadFile(filepath.Join(sheaftest.Root(t), "examples", name))
-			must(t, err)
+			sheaftest.Must(t, err)
 			return string(text)
 		}
 		wantOutput := map[string]string{"hello.json": "hello from ", "pipeline.json": "\n1", "sweep.json": "\n3.1", "bunch.jsonl": "all three have ended"}
@@ -78,11 +78,11 @@ func TestExamplesRun(t *testing.T) {
 			for i := range c.Finish(id, batch.StateSuccess).NJobs {
 				output += c.Log(id, i+1)
 			}
-			wantIn(t, output, want)
+			sheaftest.WantIn(t, output, want)
 			if got := c.Job(id, 1).Granted; got.Image != "" {
 				t.Errorf("%s shows the image %s, though it ran on the machine", name, got.Image)
 			}
-			wantIn(t, read("README.md"), "`"+name+"`")
+			sheaftest.WantIn(t, read("README.md"), "`"+name+"`")
 		}
 	})
 }

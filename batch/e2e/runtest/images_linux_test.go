@@ -36,8 +36,8 @@ func TestAJobRunsInTheImageThatItNames(t *testing.T) {
 		})
 		release()
 		c.Finish(id, batch.StateSuccess)
-		wantIn(t, c.Log(id, 1), "Python 2.7.18")
-		wantIn(t, c.Text("/batches/%d/jobs/1", id), `"image_digest":"`+python.Digest)
+		sheaftest.WantIn(t, c.Log(id, 1), "Python 2.7.18")
+		sheaftest.WantIn(t, c.Text("/batches/%d/jobs/1", id), `"image_digest":"`+python.Digest)
 
 		// The cache outlasts the server and the registry, and serves other users too.
 		registry.Stop()
@@ -46,7 +46,7 @@ func TestAJobRunsInTheImageThatItNames(t *testing.T) {
 		ann := c.NewUser("ann")
 		id = submit(t, ann, job, object{"image": registry.Host + "/python:3", "command": "python --version"})
 		ann.Finish(id, batch.StateFailure)
-		wantIn(t, ann.Log(id, 1), "Python 2.7.18")
+		sheaftest.WantIn(t, ann.Log(id, 1), "Python 2.7.18")
 		wantJob(t, ann.Job(id, 2), batch.Errored, batch.OutcomeError)
 	})
 }
@@ -67,13 +67,13 @@ func TestAServerThatCannotRunImagesRefusesThem(t *testing.T) {
 		c := server.Admin()
 		wantRefused(t, c, job, "/jobs/0/image", "executor.host_images")
 		c.Finish(stored, batch.StateFailure)
-		wantIn(t, c.Log(stored, 1), "executor.host_images")
+		sheaftest.WantIn(t, c.Log(stored, 1), "executor.host_images")
 		server.Stop()
 
 		c = serve(t, env, `executor: {host_images: ["*"]}`).Admin()
 		id := submit(t, c, job)
 		c.Finish(id, batch.StateSuccess)
-		wantIn(t, c.Text("/batches/%d/jobs/1", id), lifecycle.ImageNotUsed.Notes()[0])
+		sheaftest.WantIn(t, c.Text("/batches/%d/jobs/1", id), lifecycle.ImageNotUsed.Notes()[0])
 		if registry.Requests() > 0 {
 			t.Errorf("the registry had %d requests", registry.Requests())
 		}

@@ -65,7 +65,7 @@ func TestTimeoutIsRetriedWhenAsked(t *testing.T) {
 
 func TestLogOfFiveGiBIsCappedInFlatMemory(t *testing.T) {
 	t.Parallel()
-	sheaftest.Heavy(t)
+	sheaftest.SkipIfShort(t)
 	on(t, "", func(t *testing.T, env *sheaftest.Env) {
 		server := serve(t, env, "")
 		c := server.Admin()
@@ -76,7 +76,7 @@ func TestLogOfFiveGiBIsCappedInFlatMemory(t *testing.T) {
 		if size := int64(len(log)); size > limit || size < limit-200 {
 			t.Fatalf("got %d bytes, want just under %d", size, limit)
 		}
-		wantIn(t, strings.Trim(log, "\x00"), "bytes are left out", "64Mi")
+		sheaftest.WantIn(t, strings.Trim(log, "\x00"), "bytes are left out", "64Mi")
 		// Holding even the part that is kept, to write or to send it, would go over this.
 		if after, known := server.PeakRSS(); known && after-before >= limit {
 			t.Errorf("the server's peak RSS rose from %d MiB to %d", before>>20, after>>20)
@@ -98,7 +98,7 @@ func TestCappedLogHasItsStartAndItsEnd(t *testing.T) {
 			t.Fatalf("the log starts with %q and ends with %q", log[:20], log[len(log)-20:])
 		}
 		leftOut := len("START\n") + 70_000_000 + len("FATAL\n") - len(start) - len(end)
-		wantIn(t, notes, fmt.Sprintf("[sheaf: %d bytes are left out", leftOut))
+		sheaftest.WantIn(t, notes, fmt.Sprintf("[sheaf: %d bytes are left out", leftOut))
 		if limit := batch.DefaultLimits().LogBytes; int64(len(log)) > limit {
 			t.Errorf("the log has %d bytes, more than its limit of %d", len(log), limit)
 		}
@@ -128,7 +128,7 @@ func TestOutOfMemoryIsRetriedWithMore(t *testing.T) {
 		c.Finish(id, batch.StateSuccess)
 		job := c.Job(id, 1)
 		wantJob(t, job, batch.Success, batch.OutcomeOutOfMemory, batch.OutcomeOutOfMemory, batch.OutcomeExited)
-		wantIn(t, c.Log(id, 1), "128 MiB in all")
+		sheaftest.WantIn(t, c.Log(id, 1), "128 MiB in all")
 		for i, attempt := range job.Attempts {
 			if want := int64(32<<20) << i; attempt.MemoryBytes != want {
 				t.Errorf("attempt %d had %d bytes, want %d", i+1, attempt.MemoryBytes, want)

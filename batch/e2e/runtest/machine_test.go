@@ -37,14 +37,14 @@ func TestJobsTakeTurnsOnOneGPU(t *testing.T) {
 		sheaftest.Eventually(t, "the job with no GPU to pass", func() bool { return c.Job(id, 3).State == batch.Success })
 		second := c.Job(id, 2)
 		wantJob(t, second, batch.Ready)
-		wantIn(t, second.WaitingFor.Detail, "1 GPU")
+		sheaftest.WantIn(t, second.WaitingFor.Detail, "1 GPU")
 		open()
 		c.Finish(id, batch.StateSuccess)
-		wantIn(t, c.Log(id, 2), "device 0.")
+		sheaftest.WantIn(t, c.Log(id, 2), "device 0.")
 
-		wantIn(t, refusal(c, asking(`{"gpu": 2}`)), "/jobs/0/resources/gpu", "--gpus")
+		sheaftest.WantIn(t, refusal(c, asking(`{"gpu": 2}`)), "/jobs/0/resources/gpu", "--gpus")
 		pair := `{"jobs": [{"name": "s", "command": "true", "resources": {"gpu": 1}, "service": {"instances": 2}}]}`
-		wantIn(t, refusal(c, pair), "need 2 GPUs", "--gpus")
+		sheaftest.WantIn(t, refusal(c, pair), "need 2 GPUs", "--gpus")
 	})
 }
 
@@ -90,14 +90,14 @@ func TestWithNoGPUAJobThatWantsOneNeverRuns(t *testing.T) {
 			server := serve(t, env, config, "--gpus", "0")
 			c := server.Admin()
 			text := refusal(c, asking(`{"gpu": 1}`))
-			wantIn(t, text, "/jobs/0/resources/gpu", "--gpus")
+			sheaftest.WantIn(t, text, "/jobs/0/resources/gpu", "--gpus")
 			if strings.Contains(text, "maximum in") {
 				t.Errorf("the field is refused twice: %s", text)
 			}
 			c.Finish(id, batch.StateFailure)
 			stored := c.Job(id, 1)
 			wantJob(t, stored, batch.Errored, batch.OutcomeError)
-			wantIn(t, stored.Attempts[0].Message, "--gpus")
+			sheaftest.WantIn(t, stored.Attempts[0].Message, "--gpus")
 			server.Stop()
 		}
 	})
@@ -123,7 +123,7 @@ func TestDefaultPoolsTakeAnyJobThatFitsTheMachine(t *testing.T) {
 		server.Stop()
 
 		c = serve(t, env, "pools: [{name: standard}]", large...).Admin()
-		wantIn(t, refusal(c, asking(`{"cpu": 32}`)), "is 16 cores")
+		sheaftest.WantIn(t, refusal(c, asking(`{"cpu": 32}`)), "is 16 cores")
 	})
 }
 
@@ -141,7 +141,7 @@ func TestAJobIsShownAndLimitedToTheMachinesMemory(t *testing.T) {
 					t.Errorf("%s: got %+v and %+v, want 128Mi throughout", resources, dry, job)
 				}
 			}
-			wantIn(t, fmt.Sprint(job.Notes), "memory 128Mi instead of")
+			sheaftest.WantIn(t, fmt.Sprint(job.Notes), "memory 128Mi instead of")
 		}
 
 		require(t, c, lifecycle.MemoryNotEnforced, "a memory cgroup that it can write")
@@ -152,6 +152,6 @@ func TestAJobIsShownAndLimitedToTheMachinesMemory(t *testing.T) {
 		c.Finish(id, batch.StateFailure)
 		job := c.Job(id, 1)
 		wantJob(t, job, batch.Failed, batch.OutcomeOutOfMemory)
-		wantIn(t, string(job.Spec), `"memory":"2Gi"`)
+		sheaftest.WantIn(t, string(job.Spec), `"memory":"2Gi"`)
 	})
 }

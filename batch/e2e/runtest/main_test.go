@@ -28,7 +28,7 @@ type object = map[string]any
 func onBoth(t *testing.T, test func(*testing.T, *sheaftest.Env)) {
 	t.Parallel()
 	t.Run("sqlite", func(t *testing.T) { t.Parallel(); on(t, "", test) })
-	t.Run("mysql", func(t *testing.T) { t.Parallel(); sheaftest.Heavy(t); on(t, dbtest.MySQLURL(t), test) })
+	t.Run("mysql", func(t *testing.T) { t.Parallel(); sheaftest.SkipIfShort(t); on(t, dbtest.MySQLURL(t), test) })
 }
 
 // on runs a test, and then the check of what it left in the database and the store.
@@ -56,7 +56,7 @@ func serve(t *testing.T, env *sheaftest.Env, config string, flags ...string) *sh
 func submit(t *testing.T, c *sheaftest.Client, jobs ...object) int64 {
 	t.Helper()
 	body, err := json.Marshal(object{"jobs": jobs})
-	must(t, err)
+	sheaftest.Must(t, err)
 	return c.Submit(string(body))
 }
 
@@ -66,7 +66,7 @@ func require(t *testing.T, c *sheaftest.Client, lack lifecycle.Caveats, what str
 	id := submit(t, c, object{"command": "true"})
 	c.Finish(id, batch.StateSuccess)
 	if slices.Contains(c.Job(id, 1).Notes, lack.Notes()[0]) {
-		sheaftest.Lacks(t, what)
+		sheaftest.SkipMissing(t, what)
 	}
 }
 
@@ -98,9 +98,9 @@ type tether struct {
 func newTether(t *testing.T) tether {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "tether")
-	must(t, syscall.Mkfifo(path, 0o600))
+	sheaftest.Must(t, syscall.Mkfifo(path, 0o600))
 	fd, err := syscall.Open(path, syscall.O_RDONLY|syscall.O_NONBLOCK|syscall.O_CLOEXEC, 0)
-	must(t, err)
+	sheaftest.Must(t, err)
 	t.Cleanup(func() { _ = syscall.Close(fd) })
 	return tether{t, path, fd}
 }
@@ -125,21 +125,5 @@ func (p tether) want(held bool, when string) {
 // newGate returns a command that waits, and the function that lets it go on.
 func newGate(t *testing.T) (wait string, open func()) {
 	path := filepath.Join(t.TempDir(), "open")
-	return fmt.Sprintf("until [ -e '%s' ]; do sleep 0.05; done", path), func() { must(t, os.WriteFile(path, nil, 0o600)) }
-}
-
-func wantIn(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("want %q in:\n%s", part, text)
-		}
-	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
+	return fmt.Sprintf("until [ -e '%s' ]; do sleep 0.05; done", path), func() { sheaftest.Must(t, os.WriteFile(path, nil, 0o600)) }
 }

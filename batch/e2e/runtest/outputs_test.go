@@ -43,7 +43,7 @@ func TestFilesThatNoOutputNamesAreKept(t *testing.T) {
 		)
 		c.Finish(id, batch.StateFailure)
 		wantFiles(t, c, id, "jobs/1/out.txt jobs/2/renamed.fq jobs/5/out.txt")
-		wantIn(t, c.Text("/batches/%d/files/jobs/2/renamed.fq", id), "reads")
+		sheaftest.WantIn(t, c.Text("/batches/%d/files/jobs/2/renamed.fq", id), "reads")
 	})
 }
 
@@ -80,8 +80,8 @@ func TestTwoJobsWriteOneFileOnlyIfOneIsAfterTheOther(t *testing.T) {
 
 		job := c.Job(id, 4)
 		wantJob(t, job, batch.Failed, batch.OutcomeCopyFailed)
-		wantIn(t, job.Attempts[0].Message, "job 3 writes", "batch://f.txt")
-		wantIn(t, c.Text("/batches/%d/files/f.txt", id), "later")
+		sheaftest.WantIn(t, job.Attempts[0].Message, "job 3 writes", "batch://f.txt")
+		sheaftest.WantIn(t, c.Text("/batches/%d/files/f.txt", id), "later")
 	})
 }
 
@@ -111,7 +111,7 @@ func TestAPathIsAFileOrAFolder(t *testing.T) {
 				object{"name": "first", "command": commands[0], "output_files": copying("o", "batch://res")},
 				object{"after": []string{"first"}, "command": commands[1], "output_files": copying("o", "batch://res")})
 			c.Finish(id, batch.StateFailure)
-			wantIn(t, c.Log(id, 2), `"batch://res" would be both a file and a folder`)
+			sheaftest.WantIn(t, c.Log(id, 2), `"batch://res" would be both a file and a folder`)
 		}
 	})
 }
@@ -144,7 +144,7 @@ func manyFiles(count int) string {
 const countByAttempt = `cat o/* | sort | uniq -c | xargs`
 
 func TestAShutdownWhileOutputsAreCopiedLeavesNoneOfThem(t *testing.T) {
-	sheaftest.Heavy(t)
+	sheaftest.SkipIfShort(t)
 	onBoth(t, func(t *testing.T, env *sheaftest.Env) {
 		server := serve(t, env, "")
 		id := submit(t, server.Admin(),
@@ -169,14 +169,14 @@ func countObjects(t *testing.T, env *sheaftest.Env) (count int) {
 		}
 		return nil // files come and go meanwhile
 	})
-	must(t, err)
+	sheaftest.Must(t, err)
 	return count
 }
 
 // Parents fail at random, and have their outputs copied even then, while the server is killed at
 // random times. Whatever happens, a child must see exactly the files of its parent's last attempt.
 func TestEachChildSeesExactlyOneAttemptsFiles(t *testing.T) {
-	sheaftest.Heavy(t)
+	sheaftest.SkipIfShort(t)
 	onBoth(t, func(t *testing.T, env *sheaftest.Env) {
 		seed := rand.Uint64()
 		t.Logf("the seed is %d", seed)

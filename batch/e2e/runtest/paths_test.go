@@ -26,7 +26,7 @@ func wantSubmitRefused(t *testing.T, env *sheaftest.Env, arguments string, parts
 		if result.Code == 0 {
 			t.Fatalf("%s%s was accepted:\n%s", command, arguments, result.Output())
 		}
-		wantIn(t, result.Output(), parts...)
+		sheaftest.WantIn(t, result.Output(), parts...)
 	}
 }
 

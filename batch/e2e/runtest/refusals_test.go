@@ -18,8 +18,8 @@ import (
 func wantRefused(t *testing.T, c *sheaftest.Client, job object, parts ...string) {
 	t.Helper()
 	body, err := json.Marshal(object{"jobs": []object{job}})
-	must(t, err)
-	wantIn(t, string(c.Must(http.StatusBadRequest, "POST", "/batches", string(body)).Body), parts...)
+	sheaftest.Must(t, err)
+	sheaftest.WantIn(t, string(c.Must(http.StatusBadRequest, "POST", "/batches", string(body)).Body), parts...)
 }
 
 func TestItemReachesACommandOnlyThroughAShell(t *testing.T) {

@@ -33,8 +33,8 @@ func wantRetriedOnce(t *testing.T, c *sheaftest.Client, id int64) {
 	wantJob(t, c.Job(id, 1), batch.Success, batch.OutcomeExited)
 	wantJob(t, c.Job(id, 2), batch.Success, batch.OutcomeLost, batch.OutcomeExited)
 	wantJob(t, c.Job(id, 3), batch.Success, batch.OutcomeExited)
-	wantIn(t, c.Text("/batches/%d/jobs/2/log?attempt=1", id), "started")
-	wantIn(t, c.Log(id, 2), "again")
+	sheaftest.WantIn(t, c.Text("/batches/%d/jobs/2/log?attempt=1", id), "started")
+	sheaftest.WantIn(t, c.Log(id, 2), "again")
 }
 
 // The lease outlasts the tests' patience, so a restart that waited for it would fail.
@@ -66,7 +66,7 @@ func leads(c *sheaftest.Client) bool {
 }
 
 func TestSecondServerReadsLiveLogsAndTakesOver(t *testing.T) {
-	sheaftest.Heavy(t)
+	sheaftest.SkipIfShort(t)
 	t.Parallel()
 	on(t, dbtest.MySQLURL(t), func(t *testing.T, env *sheaftest.Env) {
 		// The test waits this out, but a shorter one could be lost on a busy machine.
@@ -97,7 +97,7 @@ func TestPausedServerRunsNothingUntilTheCheckPasses(t *testing.T) {
 		// Nothing marks a dispatch that did not happen, so give one time to.
 		sheaftest.Get[batch.Batch](c, "/batches/%d?wait=1s", id)
 		wantJob(t, c.Job(id, 1), batch.Ready)
-		wantIn(t, fmt.Sprint(c.Job(id, 1).WaitingFor), "pause")
+		sheaftest.WantIn(t, fmt.Sprint(c.Job(id, 1).WaitingFor), "pause")
 		env.MustRun("admin", "check")
 		c.Finish(id, batch.StateSuccess)
 	})

@@ -21,10 +21,10 @@ func TestOtherUsersJobsAreConfined(t *testing.T) {
 		require(t, admin, lifecycle.NoSandbox, "a bubblewrap that works")
 		token, shared, outside := filepath.Join(env.DataDir(), "admin.token"), env.Write("shared", "data"), filepath.Join(t.TempDir(), "outside")
 		config := filepath.Join(env.Home, "sheaf.yaml")
-		must(t, os.WriteFile(outside, []byte("data"), 0o600))
+		sheaftest.Must(t, os.WriteFile(outside, []byte("data"), 0o600))
 		// Open to all, so that it is the sandbox that refuses and not the files' modes.
 		for _, path := range []string{env.Home, filepath.Dir(env.DataDir()), env.DataDir(), token, shared, config, outside, filepath.Dir(outside)} {
-			must(t, os.Chmod(path, 0o755))
+			sheaftest.Must(t, os.Chmod(path, 0o755))
 		}
 		job := object{
 			"env": object{"TOKEN": token, "CONFIG": config, "SHARED": shared, "OUTSIDE": outside},
@@ -49,14 +49,14 @@ func TestWithoutBubblewrapOnlyAdministratorsJobsRun(t *testing.T) {
 		admin := server.Admin()
 		id := submit(t, admin, job)
 		admin.Finish(id, batch.StateSuccess)
-		wantIn(t, fmt.Sprint(admin.Job(id, 1).Notes), "no sandbox")
+		sheaftest.WantIn(t, fmt.Sprint(admin.Job(id, 1).Notes), "no sandbox")
 
 		user := admin.NewUser("ada")
 		id = submit(t, user, job)
 		user.Finish(id, batch.StateFailure)
 		refused := user.Job(id, 1)
 		wantJob(t, refused, batch.Errored, batch.OutcomeError)
-		wantIn(t, refused.Attempts[0].Message, "only administrators' jobs", "bubblewrap", "allow_unsandboxed")
+		sheaftest.WantIn(t, refused.Attempts[0].Message, "only administrators' jobs", "bubblewrap", "allow_unsandboxed")
 		server.Stop()
 
 		user = serve(t, env, "executor: {allow_unsandboxed: true}").Client(user.Token)

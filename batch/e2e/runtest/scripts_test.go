@@ -44,8 +44,8 @@ func TestScriptsRunAsWrittenOrFail(t *testing.T) {
 		for i, test := range cases {
 			job := c.Job(id, int64(i+1))
 			wantJob(t, job, test.state, batch.OutcomeExited)
-			wantIn(t, c.Log(id, job.JobID), test.log)
-			wantIn(t, job.Attempts[0].Message, test.message)
+			sheaftest.WantIn(t, c.Log(id, job.JobID), test.log)
+			sheaftest.WantIn(t, job.Attempts[0].Message, test.message)
 		}
 	})
 }
@@ -83,9 +83,9 @@ func TestAnOutputOfAProcessSubstitutionIsWhole(t *testing.T) {
 		})
 		c.Finish(id, batch.StateSuccess)
 		file, err := gzip.NewReader(strings.NewReader(c.Text("/batches/%d/files/n.gz", id)))
-		must(t, err)
+		sheaftest.Must(t, err)
 		text, err := io.ReadAll(file)
-		must(t, err)
+		sheaftest.Must(t, err)
 		if lines := strings.Count(string(text), "\n"); lines != 200000 {
 			t.Errorf("the file has %d lines", lines)
 		}

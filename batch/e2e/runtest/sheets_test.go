@@ -43,9 +43,9 @@ func TestSheetsAsInstrumentsAndSpreadsheetsWriteThem(t *testing.T) {
 			{"repeated.xlsx", asWorkbook(t, repeated)},
 		} {
 			env.Write(sheet[0], sheet[1])
-			wantIn(t, env.MustRun("submit", "each.yaml", "--each", sheet[0], "--dry-run"), "Sheet: 1 row of SAMPLE_ID")
+			sheaftest.WantIn(t, env.MustRun("submit", "each.yaml", "--each", sheet[0], "--dry-run"), "Sheet: 1 row of SAMPLE_ID")
 			id := strings.TrimSpace(env.MustRun("submit", "each.yaml", "--each", sheet[0], "-q", "--wait"))
-			wantIn(t, c.Text("/batches/%s/jobs/1/log", id), "sample s1.")
+			sheaftest.WantIn(t, c.Text("/batches/%s/jobs/1/log", id), "sample s1.")
 		}
 
 		env.Write("copy.yaml", "array: each\ncommand: ls\ninput_files: [{from: 'batch://reads/${fastq}', to: a}]\n")

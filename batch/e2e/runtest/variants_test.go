@@ -40,19 +40,19 @@ func simulateReads(t *testing.T, genome []byte, variants int) []byte {
 	for start := 0; start+length <= len(sample); start += step {
 		fmt.Fprintf(compressed, "@read%d\n%s\n+\n%s\n", start, sample[start:start+length], strings.Repeat("I", length))
 	}
-	must(t, compressed.Close())
+	sheaftest.Must(t, compressed.Close())
 	return file.Bytes()
 }
 
 func TestVariantCallingSucceedsOrFailsAtTheCorruptSample(t *testing.T) {
 	t.Parallel()
-	sheaftest.Heavy(t)
+	sheaftest.SkipIfShort(t)
 	sheaftest.Require(t, "bwa", "samtools", "bcftools")
 	on(t, "", func(t *testing.T, env *sheaftest.Env) {
 		server := serve(t, env, "")
 		env.Vars["SHEAF_LISTEN"] = strings.TrimPrefix(server.URL(), "http://")
 		pipeline, err := os.ReadFile("testdata/variants.yaml")
-		must(t, err)
+		sheaftest.Must(t, err)
 		env.Write("variants.yaml", string(pipeline))
 		genome := simulateGenome()
 		env.Write("genome.fa", ">chr1\n"+string(genome)+"\n")

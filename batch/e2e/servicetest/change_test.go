@@ -12,7 +12,7 @@ import (
 )
 
 func TestASecondServerTakesOverMidRollout(t *testing.T) {
-	sheaftest.Heavy(t)
+	sheaftest.SkipIfShort(t)
 	t.Parallel()
 	r := newRig(t, dbtest.MySQLURL(t), "lease: 10s")
 	wait, open := r.gate()
@@ -42,7 +42,7 @@ func TestAJobMayBecomeAServiceOrStopBeingOneWhileItDoesNotRun(t *testing.T) {
 	r.Must(http.StatusOK, http.MethodPut, was.path(), r.encode(named("was", job("true"))))
 	open()
 	gate.batchEnds(batch.StateFailure)
-	wantIn(t, dependent.log(), "v2@0\nv2@1\n")
+	wantInOrder(t, dependent.log(), "v2@0\nv2@1\n")
 	gate.post(gate.batchPath() + "/rerun")
 	gate.batchEnds(batch.StateSuccess)
 

@@ -29,7 +29,7 @@ func TestTheManualsSessionRuns(t *testing.T) {
 	script, _, _ = strings.Cut(script, "```")
 	r.env.Vars["SHEAF_LISTEN"] = strings.TrimPrefix(r.server.URL(), "http://")
 	r.env.MustExec("cp", "-R", filepath.Join(sheaftest.Root(t), "examples"), ".")
-	wantIn(t, r.env.Shell(script), "success", "hello from instance 0\nhello from instance 1\nhello from instance 2\n", "rolled_forward (3 done")
+	wantInOrder(t, r.env.Shell(script), "success", "hello from instance 0\nhello from instance 1\nhello from instance 2\n", "rolled_forward (3 done")
 	r.Finish(2, batch.StateCancelled)
 }
 
@@ -37,7 +37,7 @@ func TestTheManualHasEveryField(t *testing.T) {
 	for _, kind := range []reflect.Type{reflect.TypeFor[batch.Service](), reflect.TypeFor[batch.RolloutSettings]()} {
 		for field := range kind.Fields() {
 			name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-			wantIn(t, manual(t), "`"+name+"`")
+			wantInOrder(t, manual(t), "`"+name+"`")
 		}
 	}
 }

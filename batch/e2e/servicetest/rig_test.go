@@ -67,7 +67,7 @@ func onBoth(t *testing.T, test func(*testing.T, *rig)) {
 	t.Parallel()
 	t.Run("sqlite", func(t *testing.T) { test(t, onSQLite(t)) })
 	t.Run("mysql", func(t *testing.T) {
-		sheaftest.Heavy(t)
+		sheaftest.SkipIfShort(t)
 		t.Parallel()
 		test(t, newRig(t, dbtest.MySQLURL(t), ""))
 	})
@@ -161,7 +161,7 @@ func (j ref) append(spec batch.Spec) ref {
 // becomes waits until look returns want.
 func (j ref) becomes(want string, look func() string) ref {
 	j.t.Helper()
-	for deadline := time.Now().Add(sheaftest.Patience); ; time.Sleep(25 * time.Millisecond) {
+	for deadline := time.Now().Add(sheaftest.Timeout); ; time.Sleep(25 * time.Millisecond) {
 		got := look()
 		if got == want {
 			return j
@@ -178,7 +178,7 @@ func (j ref) reaches(state batch.JobState, message ...string) ref {
 	j.becomes(string(state), func() string { return string(j.get().State) })
 	if len(message) > 0 {
 		attempts := j.get().Attempts
-		wantIn(j.t, attempts[len(attempts)-1].Message, message...)
+		wantInOrder(j.t, attempts[len(attempts)-1].Message, message...)
 	}
 	return j
 }
@@ -242,8 +242,8 @@ func (j ref) trail() (lines string) {
 	return lines
 }
 
-// wantIn checks that text has the parts, in order.
-func wantIn(t *testing.T, text string, parts ...string) {
+// wantInOrder checks that text has the parts, in order.
+func wantInOrder(t *testing.T, text string, parts ...string) {
 	t.Helper()
 	rest := text
 	for _, part := range parts {

@@ -83,14 +83,14 @@ func TestABrokenVersionRollsBackByItself(t *testing.T) {
 		if got := s.get(); got.State != batch.Running || got.Version != 3 || got.Granted.Instances != 3 || !strings.Contains(string(got.Spec), `"v1"`) {
 			t.Errorf("the job is %s at version %d with %d instances and %s", got.State, got.Version, got.Granted.Instances, got.Spec)
 		}
-		wantIn(t, s.trail(), "replace|admin", "rollout|", "adding instance 3", "updating instance 0", "instance 1 exited with 9", "instance 1 failed on version 2",
+		wantInOrder(t, s.trail(), "replace|admin", "rollout|", "adding instance 3", "updating instance 0", "instance 1 exited with 9", "instance 1 failed on version 2",
 			"rolling back instance 1", "rolling back instance 0", "removing instance 3", "rolled back from version 2")
 		events := sheaftest.Get[batch.EventPage](s.Client, "%s/events", s.batchPath()).Events
 		events = slices.DeleteFunc(events, func(e batch.Event) bool { return e.Type != batch.ActRollout || e.JobIDs != "1" })
 		if entries := strings.Count(s.trail(), "\nrollout|"); len(events) != entries {
 			t.Errorf("%d events go with %d entries in the trail", len(events), entries)
 		}
-		wantIn(t, s.append(job(fetchCommand, "web")).reaches(batch.Success).log(), "v1@0\nv1@1\nv1@2\n")
+		wantInOrder(t, s.append(job(fetchCommand, "web")).reaches(batch.Success).log(), "v1@0\nv1@1\nv1@2\n")
 	})
 }
 
@@ -102,7 +102,7 @@ func TestACrashDuringTheWatchOrNeverBeingReadyRollsBack(t *testing.T) {
 	never := kept("v4", 1, "sleep 600")
 	never.Service.StartTimeout = "1s"
 	s.replace(never, settings{}).shows("rolled_back: 1/ready#5")
-	wantIn(t, s.trail(), "was not ready within its start_timeout of 1s")
+	wantInOrder(t, s.trail(), "was not ready within its start_timeout of 1s")
 }
 
 func TestAServerKilledMidRolloutFinishesIt(t *testing.T) {

@@ -27,11 +27,11 @@ func TestJobsQueryAServiceThatIsGoneAfterwards(t *testing.T) {
 		open()
 		s.batchEnds(batch.StateSuccess)
 		for id := range int64(3) {
-			wantIn(t, s.job(2+id).log(), "hello@0\nhello@1\n")
+			wantInOrder(t, s.job(2+id).log(), "hello@0\nhello@1\n")
 		}
 		s.reaches(batch.Success, "no job needs it").shows("none: 1/stopped#1 1/stopped#1").answers(s.addresses(), "- -")
-		wantIn(t, s.log(), "instance 1 is ready", "the service is ready", "the service is stopping")
-		wantIn(t, s.Text("%s/log?instance=1", s.path()), "serving hello@1")
+		wantInOrder(t, s.log(), "instance 1 is ready", "the service is ready", "the service is stopping")
+		wantInOrder(t, s.Text("%s/log?instance=1", s.path()), "serving hello@1")
 	})
 }
 
@@ -43,8 +43,8 @@ func TestServicesStartInOrderAndStopInReverse(t *testing.T) {
 	front.Service.Ready = &batch.Probe{Command: &batch.Command{Shell: fmt.Sprintf("'%s' fetch 127.0.0.1:$SHEAF_PORT_HTTP", self)}}
 	s := r.submit(back, front, job(fmt.Sprintf(`'%s' fetch "$SHEAF_SERVICE_FRONT_END_HTTP"`, self), "front end"))
 	s.batchEnds(batch.StateSuccess)
-	wantIn(t, s.Text("%s/log?instance=0", s.job(2).path()), "back@0")
-	wantIn(t, s.job(3).log(), "front@0")
+	wantInOrder(t, s.Text("%s/log?instance=0", s.job(2).path()), "back@0")
+	wantInOrder(t, s.job(3).log(), "front@0")
 	if backEnded, frontEnded := s.get().Attempts[0].EndedAt, s.job(2).get().Attempts[0].EndedAt; backEnded.Before(*frontEnded) {
 		t.Errorf("a service ended at %v, before its dependent at %v", backEnded, frontEnded)
 	}
@@ -58,13 +58,13 @@ func TestAnInstanceIsRestartedWithinItsRetryLimit(t *testing.T) {
 	addresses := s.addresses()
 	s.crash(1)
 	s.shows("none: 1/ready#1 1/ready#2").answers(addresses, "v1@0 v1@1")
-	wantIn(t, s.Text("%s/log?instance=1&attempt=1", s.path()), "serving v1@1, attempt 1")
+	wantInOrder(t, s.Text("%s/log?instance=1&attempt=1", s.path()), "serving v1@1, attempt 1")
 	s.Must(http.StatusNotFound, http.MethodGet, s.path()+"/log?instance=2", "")
 
 	s.crash(1)
 	s.reaches(batch.Failed, "instance 1 exited with 7").answers(addresses, "- -")
-	wantIn(t, s.Text("%s/log?instance=1", s.path()), "serving v1@1, attempt 2")
-	wantIn(t, s.trail(), "service|||instance 1 exited with 7")
+	wantInOrder(t, s.Text("%s/log?instance=1", s.path()), "serving v1@1, attempt 2")
+	wantInOrder(t, s.trail(), "service|||instance 1 exited with 7")
 }
 
 func TestOnlyTheListedExitCodesRestartAnInstance(t *testing.T) {
@@ -83,7 +83,7 @@ func TestAServiceThatFailsToStartTakesItsDependentsAndSiblings(t *testing.T) {
 	open()
 	s.batchEnds(batch.StateFailure)
 	s.job(2).reaches(batch.Failed, "failed to start", "exited with 3")
-	wantIn(t, s.Text("%s/log?instance=0", s.job(2).path()), "no disk")
+	wantInOrder(t, s.Text("%s/log?instance=0", s.job(2).path()), "no disk")
 	if dependent := s.job(3).reaches(batch.Cancelled).get(); len(dependent.Attempts) > 0 {
 		t.Errorf("the dependent ran: %+v", dependent.Attempts)
 	}
@@ -123,7 +123,7 @@ func TestAKeptServiceServesLaterUpdatesUntilItIsCancelled(t *testing.T) {
 	onBoth(t, func(t *testing.T, r *rig) {
 		s := r.submit(kept("v1", 1), job(fetchCommand, "web"))
 		s.job(2).reaches(batch.Success)
-		wantIn(t, s.append(job(fetchCommand, "web")).reaches(batch.Success).log(), "v1@0")
+		wantInOrder(t, s.append(job(fetchCommand, "web")).reaches(batch.Success).log(), "v1@0")
 		s.up(1).cancel()
 		s.reaches(batch.Cancelled).answers(s.addresses(), "-")
 		s.append(job(fetchCommand, "web")).reaches(batch.Cancelled)
@@ -140,7 +140,7 @@ func TestALaterDependentHoldsAServiceOnlyWhileItRuns(t *testing.T) {
 	s.job(2).reaches(batch.Success)
 	openLater()
 	s.batchEnds(batch.StateSuccess)
-	wantIn(t, later.log(), "v1@0")
+	wantInOrder(t, later.log(), "v1@0")
 	s.append(job("true", "web")).reaches(batch.Cancelled)
 }
 
@@ -171,7 +171,7 @@ func TestRerunStartsTheServiceAgainForTheJobsThatNeedIt(t *testing.T) {
 				t.Errorf("job %d has the attempts %+v, want %d", id+1, got, want)
 			}
 		}
-		wantIn(t, s.Text("%s/log?instance=0&attempt=1", s.path()), "attempt 1")
+		wantInOrder(t, s.Text("%s/log?instance=0&attempt=1", s.path()), "attempt 1")
 	})
 }
 
@@ -182,17 +182,17 @@ func withCPU(cpu batch.Quantity, spec batch.Spec) batch.Spec {
 
 func TestServicesThatCouldNeverFitAreRefused(t *testing.T) {
 	r := onSQLite(t)
-	wantIn(t, r.Must(http.StatusBadRequest, http.MethodPost, "/batches", r.body(withCPU("1", web("web", "", 5)))).String(), "/jobs/0/service", "5 cores")
+	wantInOrder(t, r.Must(http.StatusBadRequest, http.MethodPost, "/batches", r.body(withCPU("1", web("web", "", 5)))).String(), "/jobs/0/service", "5 cores")
 	db, front := withCPU("1", web("db", "", 2)), withCPU("1", web("web", "", 1))
 	front.After = []string{"db"}
-	wantIn(t, r.Must(http.StatusBadRequest, http.MethodPost, "/batches", r.body(db, front, withCPU("1.5", job("true", "web")))).String(), "/jobs/2/resources", "4.5 cores")
+	wantInOrder(t, r.Must(http.StatusBadRequest, http.MethodPost, "/batches", r.body(db, front, withCPU("1.5", job("true", "web")))).String(), "/jobs/2/resources", "4.5 cores")
 	r.submit(db, front, withCPU("1", job("true", "web"))).batchEnds(batch.StateSuccess)
 }
 
 func TestServicesThatADependentCouldNotTellApartAreRefused(t *testing.T) {
 	r := onSQLite(t)
 	reply := r.Must(http.StatusBadRequest, http.MethodPost, "/batches", r.body(web("my-db", "", 1), web("my db", "", 1), job("true", "my-db"), job("true", "my-db", "my db")))
-	wantIn(t, reply.String(), "/jobs/3", "SHEAF_SERVICE_MY_DB_")
+	wantInOrder(t, reply.String(), "/jobs/3", "SHEAF_SERVICE_MY_DB_")
 }
 
 func TestADeadlockedBatchFailsAlone(t *testing.T) {
@@ -226,7 +226,7 @@ func TestPortsAreRefusedToAUserWithNoNetwork(t *testing.T) {
 	r := onSQLite(t)
 	trial := r.submit(job("true")).reaches(batch.Success).get()
 	if strings.Contains(strings.Join(trial.Notes, ""), "no sandbox") {
-		sheaftest.Lacks(t, "a sandbox")
+		sheaftest.SkipMissing(t, "a sandbox")
 	}
-	wantIn(t, r.NewUser("ann").Must(http.StatusBadRequest, http.MethodPost, "/batches", r.body(web("web", "", 1))).String(), "/jobs/0/service/ports", "executor.network")
+	wantInOrder(t, r.NewUser("ann").Must(http.StatusBadRequest, http.MethodPost, "/batches", r.body(web("web", "", 1))).String(), "/jobs/0/service/ports", "executor.network")
 }

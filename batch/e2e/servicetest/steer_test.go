@@ -18,17 +18,17 @@ func TestReplaceIsGuarded(t *testing.T) {
 
 	renamed, plain := web("other", "v2", 2), job("true")
 	plain.Name = "web"
-	wantIn(t, s.put(http.StatusBadRequest, renamed, settings{}).String(), "/name")
-	wantIn(t, r.Must(http.StatusBadRequest, http.MethodPut, s.path(), r.encode(plain)).String(), "/service")
-	wantIn(t, s.put(http.StatusBadRequest, kept("v2", 2), settings{Ranges: []batch.InstanceRange{{First: 1, Last: 2}}}).String(), "/service/rollout/ranges/0")
-	wantIn(t, s.put(http.StatusBadRequest, withCPU("3", kept("v2", 2)), settings{}).String(), "6 cores")
+	wantInOrder(t, s.put(http.StatusBadRequest, renamed, settings{}).String(), "/name")
+	wantInOrder(t, r.Must(http.StatusBadRequest, http.MethodPut, s.path(), r.encode(plain)).String(), "/service")
+	wantInOrder(t, s.put(http.StatusBadRequest, kept("v2", 2), settings{Ranges: []batch.InstanceRange{{First: 1, Last: 2}}}).String(), "/service/rollout/ranges/0")
+	wantInOrder(t, s.put(http.StatusBadRequest, withCPU("3", kept("v2", 2)), settings{}).String(), "6 cores")
 	s.put(http.StatusPreconditionFailed, kept("v2", 2), settings{}, "If-Match", "7")
 
 	if got := sheaftest.Decode[batch.Job](t, s.put(http.StatusOK, kept("v2", 2), settings{Watch: "1h"}, "If-Match", "1")); got.Version != 2 {
 		t.Errorf("the reply has version %d", got.Version)
 	}
 	s.shows("rolling_forward: 2/ready#2 1/ready#1")
-	wantIn(t, s.put(http.StatusConflict, kept("v3", 2), settings{}).Code(), "rollout_active")
+	wantInOrder(t, s.put(http.StatusConflict, kept("v3", 2), settings{}).Code(), "rollout_active")
 	r.Must(http.StatusPreconditionFailed, http.MethodPost, s.path()+"/rollout/abort", "", "If-Match", "1")
 	r.Must(http.StatusCreated, http.MethodPost, "/users", `{"name": "stranger"}`)
 	token := sheaftest.Decode[batch.Token](t, r.Must(http.StatusCreated, http.MethodPost, "/users/stranger/tokens", "")).Token
@@ -44,8 +44,8 @@ func TestWavesPausesAndARollbackByHand(t *testing.T) {
 	s.stays("roll_forward_paused: 2/ready#2 1/ready#1 1/ready#1 1/ready#1").steer(batch.RolloutResume)
 	s.shows("roll_forward_paused: 2/ready#2 2/ready#2 2/ready#2 1/ready#1").steer(batch.RolloutRollback)
 	s.shows("rolled_back: 1/ready#3 1/ready#3 1/ready#3 1/ready#1").answers(s.addresses(), "v1@0 v1@1 v1@2 v1@3")
-	wantIn(t, s.trail(), "rollout|admin|a test|resumed", "paused after wave 1", "rollout|admin|a test|rolling back on request")
-	wantIn(t, string(s.get().Spec), `"v1"`)
+	wantInOrder(t, s.trail(), "rollout|admin|a test|resumed", "paused after wave 1", "rollout|admin|a test|rolling back on request")
+	wantInOrder(t, string(s.get().Spec), `"v1"`)
 }
 
 func TestPauseAndAbort(t *testing.T) {
@@ -91,7 +91,7 @@ func TestABrokenInstanceThatARolloutLeavesDoesNotEndTheService(t *testing.T) {
 	open()
 	superseded.shows("roll_forward_paused: 2/stopped#3 1/ready#1").steer(batch.RolloutResume).shows("rolled_forward: 3/ready#4 3/ready#2")
 
-	wantIn(t, tolerated.shows("rolled_forward: 2/stopped#3 2/ready#2").append(job(fetchCommand, "web")).reaches(batch.Success).log(), "v2@1")
+	wantInOrder(t, tolerated.shows("rolled_forward: 2/stopped#3 2/ready#2").append(job(fetchCommand, "web")).reaches(batch.Success).log(), "v2@1")
 	failed.shows("failed: 2/stopped#3 1/ready#1").replace(fixed, settings{MinReady: 1}).shows("rolled_forward: 3/ready#4 3/ready#2")
 }
 
@@ -132,10 +132,10 @@ func TestLargerInstancesStopNothingUntilThereIsRoom(t *testing.T) {
 
 func TestARolloutThatWouldWaitForItsOwnRoomIsRefused(t *testing.T) {
 	s := onSQLite(t).submit(withCPU("0.9", kept("v1", 4))).up(4)
-	wantIn(t, s.put(http.StatusBadRequest, withCPU("1.8", kept("v1", 2)), settings{}).String(), "/service/instances", "4.5 cores")
+	wantInOrder(t, s.put(http.StatusBadRequest, withCPU("1.8", kept("v1", 2)), settings{}).String(), "/service/instances", "4.5 cores")
 	s.replace(withCPU("0.9", kept("v1", 2)), settings{}).shows("rolled_forward: 1/ready#1 1/ready#1")
 	s.replace(withCPU("1.8", kept("v1", 2)), settings{}).shows("rolled_forward: 3/ready#2 3/ready#2")
-	wantIn(t, s.put(http.StatusBadRequest, withCPU("0.9", kept("v1", 4)), settings{}).String(), "/service/instances", "4.5 cores")
+	wantInOrder(t, s.put(http.StatusBadRequest, withCPU("0.9", kept("v1", 4)), settings{}).String(), "/service/instances", "4.5 cores")
 }
 
 func TestAWaveThatTakesInTheRemovalsMakesItsOwnRoom(t *testing.T) {
@@ -150,7 +150,7 @@ func TestASpecThatIsSentAgainKeepsThePauseAndTheWayBack(t *testing.T) {
 	s.replace(kept("v2", 1), settings{Supersede: true}).stays("roll_forward_paused: 1/ready#1")
 	s.steer(batch.RolloutRollback)
 	s.shows("rolled_back: 1/ready#1")
-	wantIn(t, string(s.get().Spec), `"v1"`)
+	wantInOrder(t, string(s.get().Spec), `"v1"`)
 }
 
 func TestASpecThatIsSentTwiceIsStillRolledBack(t *testing.T) {
@@ -162,7 +162,7 @@ func TestASpecThatIsSentTwiceIsStillRolledBack(t *testing.T) {
 	}
 	open()
 	s.shows("rolled_back: 1/ready#3").answers(s.addresses(), "v1@0")
-	wantIn(t, string(s.get().Spec), `"v1"`)
+	wantInOrder(t, string(s.get().Spec), `"v1"`)
 }
 
 func TestADependentGetsThePortsThatTheInstancesHave(t *testing.T) {
@@ -170,7 +170,7 @@ func TestADependentGetsThePortsThatTheInstancesHave(t *testing.T) {
 	renamed := kept("v2", 1)
 	renamed.Service.Ports, renamed.Service.Ready = []string{"api"}, nil
 	s.replace(renamed, settings{StartPaused: true}).stays("roll_forward_paused: 1/ready#1")
-	wantIn(t, s.append(job(fetchCommand, "web")).reaches(batch.Success).log(), "v1@0")
+	wantInOrder(t, s.append(job(fetchCommand, "web")).reaches(batch.Success).log(), "v1@0")
 }
 
 func TestCancellingAServiceAbortsItsRollout(t *testing.T) {

@@ -49,7 +49,7 @@ func fetchAll(list string) {
 	}
 }
 
-var direct = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: sheaftest.Patience}
+var direct = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: sheaftest.Timeout}
 
 func fetch(address, path string) (string, error) {
 	if host, _, _ := net.SplitHostPort(address); host != "127.0.0.1" {

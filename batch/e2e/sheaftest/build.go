@@ -1,5 +1,8 @@
-// Package sheaftest runs the real sheaf program for tests: on loopback, with a private home
-// directory, and with none of the developer's settings.
+// Package sheaftest runs the real sheaf program for tests: on loopback, with a private home directory,
+// and with none of the developer's settings.
+//
+// A test makes an Env, starts a Server in it, and talks to that through a Client. When the tests are
+// built with -race, so is the program, and a race in any of its processes fails the test that started it.
 package sheaftest
 
 import (
@@ -9,28 +12,30 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"example.com/sheaf/db/dbtest"
 )
 
-// Patience bounds every wait. It is there to end a test that hangs, not to measure speed.
-const Patience = 2 * time.Minute
+// Program is the import path of the program under test.
+const Program = "example.com/sheaf/cmd/sheaf"
 
 // RetryLimitVariable names the variable, such as "1s", that shortens the minutes for which a server
 // retries a job's work during an outage. Only a program from Build reads it.
 const RetryLimitVariable = "TEST_RETRY_LIMIT"
 
 var (
+	// binDir holds this package's programs, and is on the PATH of every Env.
 	binDir string
-	builds sync.Map // from an import path to a func() error that builds it once
+	// builds maps an import path to a func() error that builds it once.
+	builds sync.Map
 )
 
-// Main runs a package's tests and removes what they built. A package that uses this one must call
-// it from TestMain, in place of dbtest.Main.
+// Main runs a package's tests and removes what they built. A package that starts programs through this
+// one must call it from TestMain, in place of dbtest.Main.
 func Main(m *testing.M) {
 	var err error
 	binDir, err = os.MkdirTemp("", "sheaf-bin-")
@@ -41,37 +46,58 @@ func Main(m *testing.M) {
 	dbtest.Main(m)
 }
 
+// SharedProgramVariable names the variable that holds the path of a sheaf from Compile, for all the
+// packages of a run. Tests under -race read a variable of their own, so that they can never be given a
+// program in which no race would be found.
+func SharedProgramVariable() string {
+	if raceEnabled {
+		return "SHEAF_TEST_RACE_PROGRAM"
+	}
+	return "SHEAF_TEST_PROGRAM"
+}
+
 // Build compiles a main package, once for all of a package's tests, and returns the program's path.
-// The program is on the PATH of every Env.
 func Build(t testing.TB, importPath string) string {
 	t.Helper()
 	if binDir == "" {
 		t.Fatal("this package needs: func TestMain(m *testing.M) { sheaftest.Main(m) }")
 	}
-	program, root := filepath.Join(binDir, path.Base(importPath)), Root(t)
+	program := filepath.Join(binDir, path.Base(importPath))
+	root := Root(t)
 	build, _ := builds.LoadOrStore(importPath, sync.OnceValue(func() error {
-		const linkerFlags = "-ldflags=-w -X example.com/sheaf/batch/server/internal/app.retryLimitVariable=" + RetryLimitVariable
-		cmd := exec.Command("go", "build", "-buildvcs=false", linkerFlags, "-o", program, importPath)
-		if output, err := cmd.CombinedOutput(); err != nil {
-			return fmt.Errorf("building %s: %w\n%s", importPath, err, output)
+		dependOnSources(root)
+		shared := os.Getenv(SharedProgramVariable())
+		if importPath == Program && shared != "" {
+			return os.Symlink(shared, program)
 		}
-		return noteSources(root)
+		return Compile(importPath, program)
 	}))
-	if err := build.(func() error)(); err != nil {
-		t.Fatal(err)
-	}
+	Must(t, build.(func() error)())
 	return program
 }
 
-// noteSources looks at each source file, because go test reuses a result until a file that the
-// test imported or looked at changes, and it cannot see what the compiler read.
-func noteSources(root string) error {
-	return filepath.WalkDir(root, func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && name != root && entry.IsDir() && strings.HasPrefix(entry.Name(), ".") {
-			return filepath.SkipDir
-		}
-		if err == nil && !entry.IsDir() {
+// Compile builds a main package for tests, with the race detector if the caller has it.
+func Compile(importPath, program string) error {
+	const retryLimitSymbol = "example.com/sheaf/batch/server/internal/app.retryLimitVariable"
+	cmd := exec.Command("go", "build", "-buildvcs=false", "-race="+strconv.FormatBool(raceEnabled),
+		"-ldflags=-s -X "+retryLimitSymbol+"="+RetryLimitVariable, "-o", program, importPath)
+	output, err := cmd.CombinedOutput()
+	if err != nil {
+		return fmt.Errorf("building %s: %w\n%s", importPath, err, output)
+	}
+	return nil
+}
+
+// dependOnSources looks at each source file. The go command reuses a test's result until a file that the
+// test imported or looked at changes, and it cannot see what a compiler that the test ran has read.
+func dependOnSources(root string) {
+	_ = filepath.WalkDir(root, func(name string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil: // A file that has just been removed is no source.
+		case !entry.IsDir():
 			_, _ = os.Stat(name)
+		case name != root && strings.HasPrefix(entry.Name(), "."):
+			return filepath.SkipDir
 		}
 		return nil
 	})
@@ -81,48 +107,12 @@ func noteSources(root string) error {
 func Root(t testing.TB) string {
 	t.Helper()
 	dir, err := os.Getwd()
-	for ; err == nil && dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+	Must(t, err)
+	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
 			return dir
 		}
 	}
-	t.Fatalf("found no go.mod above the working directory (%v)", err)
+	t.Fatal("found no go.mod above the working directory")
 	return ""
-}
-
-// Lacks skips a test that this machine cannot run. With CI=true it fails instead.
-func Lacks(t testing.TB, what string) {
-	t.Helper()
-	if os.Getenv("CI") == "true" {
-		t.Fatalf("with CI=true this test must run, but it needs %s", what)
-	}
-	t.Skipf("this test needs %s", what)
-}
-
-// Require calls Lacks unless the programs are on PATH.
-func Require(t testing.TB, programs ...string) {
-	t.Helper()
-	for _, program := range programs {
-		if _, err := exec.LookPath(program); err != nil {
-			Lacks(t, program+" on PATH")
-		}
-	}
-}
-
-// Heavy skips a test under -short.
-func Heavy(t testing.TB) {
-	t.Helper()
-	if testing.Short() {
-		t.Skip("too heavy for -short")
-	}
-}
-
-// Eventually waits until done returns true.
-func Eventually(t testing.TB, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(Patience); !done(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting for %s", what)
-		}
-	}
 }

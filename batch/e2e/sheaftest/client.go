@@ -71,7 +71,7 @@ func (c *Client) Do(method, path string, body io.Reader, header ...string) (Repl
 	for i := 0; i < len(header); i += 2 {
 		request.Header.Set(header[i], header[i+1])
 	}
-	return whole((&http.Client{Transport: c.Transport, Timeout: Patience}).Do(request))
+	return whole((&http.Client{Transport: c.Transport, Timeout: Timeout}).Do(request))
 }
 
 func whole(response *http.Response, err error) (Reply, error) {
@@ -121,7 +121,7 @@ func (c *Client) Dial(text string) *Conn {
 		c.t.Fatal(err)
 	}
 	c.t.Cleanup(func() { _ = conn.Close() })
-	_ = conn.SetDeadline(time.Now().Add(Patience))
+	_ = conn.SetDeadline(time.Now().Add(Timeout))
 	if _, err := io.WriteString(conn, text); err != nil {
 		c.t.Fatal(err)
 	}

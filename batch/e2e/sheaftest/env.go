@@ -22,13 +22,18 @@ type Env struct {
 // NewEnv returns an empty home, where a server with no flags listens on a free port.
 func NewEnv(t testing.TB) *Env {
 	t.Helper()
-	program, home := Build(t, "example.com/sheaf/cmd/sheaf"), t.TempDir()
-	return &Env{t: t, program: program, Home: home, Vars: map[string]string{
+	program := Build(t, Program)
+	home := t.TempDir()
+	vars := map[string]string{
 		"PATH":          binDir + string(os.PathListSeparator) + os.Getenv("PATH"),
 		"HOME":          home,
 		"XDG_DATA_HOME": filepath.Join(home, "data"),
 		"SHEAF_LISTEN":  "127.0.0.1:0",
-	}}
+	}
+	if raceEnabled {
+		vars["GORACE"] = "atexit_sleep_ms=0" // By default a program sleeps for a second as it exits.
+	}
+	return &Env{Home: home, Vars: vars, t: t, program: program}
 }
 
 // DataDir is where a server with no flags keeps its files.

@@ -59,12 +59,12 @@ type browser struct {
 
 func newBrowser(t *testing.T) *browser {
 	t.Helper()
-	sheaftest.Heavy(t)
+	sheaftest.SkipIfShort(t)
 	sheaftest.Require(t, "chromium")
 	program, _ := exec.LookPath("chromium")
 	b := &browser{site: newSite(t)}
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(program), chromedp.DisableGPU, chromedp.WindowSize(1280, 900),
-		chromedp.StartTimeout(sheaftest.Patience), chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.Flag("no-proxy-server", true),
+		chromedp.StartTimeout(sheaftest.Timeout), chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.Flag("no-proxy-server", true),
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
 	allocator, stop := chromedp.NewExecAllocator(context.Background(), options...)
@@ -110,7 +110,7 @@ func (b *browser) expectError(text string) {
 
 func (b *browser) do(steps ...chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
-	ctx, cancel := context.WithTimeout(b.ctx, sheaftest.Patience)
+	ctx, cancel := context.WithTimeout(b.ctx, sheaftest.Timeout)
 	defer cancel()
 	if err := chromedp.Do(ctx, steps...); err != nil {
 		b.t.Fatalf("%v; the page says:\n%s", err, b.text("body"))
@@ -119,7 +119,7 @@ func (b *browser) do(steps ...chromedp.Action[chromedp.Void]) {
 
 // eval gives the zero value while one page is giving way to the next.
 func eval[T any](b *browser, script string, values ...any) T {
-	ctx, cancel := context.WithTimeout(b.ctx, sheaftest.Patience)
+	ctx, cancel := context.WithTimeout(b.ctx, sheaftest.Timeout)
 	defer cancel()
 	result, _ := chromedp.Run(ctx, chromedp.Evaluate[T](fmt.Sprintf(script, values...)))
 	return result
@@ -134,7 +134,7 @@ func (b *browser) text(selector string) string {
 // see waits until what a selector finds has all the texts.
 func (b *browser) see(selector string, texts ...string) {
 	b.t.Helper()
-	deadline := time.Now().Add(sheaftest.Patience)
+	deadline := time.Now().Add(sheaftest.Timeout)
 	for _, text := range texts {
 		for ; !strings.Contains(b.text(selector), text); time.Sleep(50 * time.Millisecond) {
 			if time.Now().After(deadline) {

@@ -96,7 +96,7 @@ func exits(ts *testscript.TestScript, _ bool, args []string) {
 // eventually PATTERN PROGRAM ARG... runs a program until its output matches.
 func eventually(ts *testscript.TestScript, _ bool, args []string) {
 	pattern := regexp.MustCompile("(?m)" + args[0])
-	for deadline := time.Now().Add(sheaftest.Patience); ; time.Sleep(100 * time.Millisecond) {
+	for deadline := time.Now().Add(sheaftest.Timeout); ; time.Sleep(100 * time.Millisecond) {
 		if _ = ts.Exec(args[1], args[2:]...); pattern.MatchString(ts.ReadFile("stdout")) {
 			return
 		}

@@ -11,7 +11,7 @@ import (
 )
 
 func TestAMillionLinesNeedLessThan200MiB(t *testing.T) {
-	sheaftest.Heavy(t)
+	sheaftest.SkipIfShort(t)
 	env, _ := submitter(t, "--executor", "none")
 	jobs := env.Write("million.jsonl", jsonLines(1_000_000))
 	defer os.Remove(jobs)

@@ -1,7 +1,6 @@
-package main
+package servertest
 
 import (
-	"database/sql"
 	"net"
 	"net/http"
 	"net/url"
@@ -14,19 +13,10 @@ import (
 	"example.com/sheaf/specstore/storetest"
 )
 
-// execSQL runs statements behind Sheaf's back, on a database from dbtest.
 func execSQL(t *testing.T, url string, statements ...string) {
 	t.Helper()
-	driver, source := "mysql", dbtest.DSN(url)
-	if path, ok := strings.CutPrefix(url, "sqlite://"); ok {
-		driver, source = "sqlite", path+"?_pragma=busy_timeout(10000)"
-	}
-	database, err := sql.Open(driver, source)
-	must(t, err)
-	defer database.Close()
 	for _, statement := range statements {
-		_, err := database.Exec(statement)
-		must(t, err)
+		dbtest.Exec(t, url, statement)
 	}
 }
 
@@ -71,7 +61,7 @@ func wantNoPassword(t *testing.T, output string) {
 // hangsUp returns the address of a server that closes every connection.
 func hangsUp(t *testing.T) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	sheaftest.Must(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
 	go func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
@@ -112,7 +102,7 @@ func TestMySQLPasswordWorksAndIsNotPrinted(t *testing.T) {
 	t.Parallel()
 	root := dbtest.MySQLURL(t)
 	u, err := url.Parse(root)
-	must(t, err)
+	sheaftest.Must(t, err)
 	const password = "hunter/2 @:?#%"
 	name := u.Path[1:]
 	execSQL(t, root, "CREATE USER "+name+" IDENTIFIED BY '"+password+"'", "GRANT ALL ON "+name+".* TO "+name)

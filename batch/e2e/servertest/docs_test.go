@@ -1,4 +1,4 @@
-package main
+package servertest
 
 import (
 	"os"
@@ -7,8 +7,6 @@ import (
 	"regexp"
 	"strings"
 	"testing"
-
-	"github.com/spf13/pflag"
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/e2e/sheaftest"
@@ -23,7 +21,7 @@ func runSession(t *testing.T, scripts ...string) (*sheaftest.Client, []string) {
 	server := env.Launch("sheaf", "serve").Await()
 	t.Cleanup(server.Stop)
 	env.Vars["SHEAF_LISTEN"] = strings.TrimPrefix(server.URL(), "http://")
-	must(t, os.CopyFS(filepath.Join(env.Home, "examples"), os.DirFS(filepath.Join(sheaftest.Root(t), "examples"))))
+	sheaftest.Must(t, os.CopyFS(filepath.Join(env.Home, "examples"), os.DirFS(filepath.Join(sheaftest.Root(t), "examples"))))
 	return server.Admin(), strings.Split(strings.TrimSpace(env.Shell(strings.Join(scripts, ""))), "\n")
 }
 
@@ -33,7 +31,7 @@ func wantLines(t *testing.T, lines []string, want ...[]string) {
 		t.Fatalf("got %d replies, want %d:\n%s", len(lines), len(want), strings.Join(lines, "\n"))
 	}
 	for i, line := range lines {
-		wantIn(t, line, want[i]...)
+		sheaftest.WantIn(t, line, want[i]...)
 	}
 }
 
@@ -45,7 +43,7 @@ func TestReadmeSession(t *testing.T) {
 	// The last command is meant to be refused.
 	session := strings.TrimSpace(strings.Join(sheaftest.CodeBlocks(t, "README.md", "A first session", 2), ""))
 	_, lines := runSession(t, session+" || test $? = 22")
-	wantIn(t, strings.Join(lines[:len(lines)-3], "\n")+"\n", "6 jobs", "\n139719\n", "\ndone\n", "Batch 2: success (4 Success)")
+	sheaftest.WantIn(t, strings.Join(lines[:len(lines)-3], "\n")+"\n", "6 jobs", "\n139719\n", "\ndone\n", "Batch 2: success (4 Success)")
 	wantLines(t, lines[len(lines)-3:],
 		[]string{`"id":3`, `"n_jobs":1`},
 		[]string{`"id":3`, `"state":"success"`},
@@ -60,13 +58,6 @@ func TestExamplesSession(t *testing.T) {
 	wantLines(t, lines, []string{`"n_jobs":21`}, []string{`"n_jobs":4`}, []string{`"n_jobs":4`})
 	if b := c.Finish(2, batch.StateSuccess); b.Name != "survey" {
 		t.Errorf("got %+v", b)
-	}
-}
-
-func TestDocsGiveEveryCommandAndFlag(t *testing.T) {
-	serveCommand().Flags().VisitAll(func(f *pflag.Flag) { wantIn(t, sheaftest.Section(t, operating, "Flags"), "`--"+f.Name+"`") })
-	for _, command := range adminCommand().Commands() {
-		wantIn(t, sheaftest.Section(t, operating, "Commands"), "`sheaf admin "+command.Use+"`")
 	}
 }
 

@@ -1,8 +1,8 @@
-package dbtest
+package subprocess
 
 import "syscall"
 
-// dieWithParent keeps a test that panics or times out from leaving a server behind.
+// dieWithParent has the kernel kill the child when the thread that started it ends.
 func dieWithParent() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 }

@@ -1,4 +1,4 @@
-package main
+package servertest
 
 import (
 	"net/http"
@@ -18,9 +18,9 @@ func TestMigrate(t *testing.T) {
 		env.Vars["SHEAF_DB"] = url
 		wantFailure(t, env.Run("admin", "check"), "database")
 		for range 2 {
-			wantIn(t, env.MustRun("admin", "migrate"), "up to date")
+			sheaftest.WantIn(t, env.MustRun("admin", "migrate"), "up to date")
 		}
-		wantIn(t, env.MustRun("admin", "check"), "batches: 0")
+		sheaftest.WantIn(t, env.MustRun("admin", "check"), "batches: 0")
 
 		// A later release's migration, first one that this program can live with.
 		execSQL(t, url, "INSERT INTO schema_versions (version_id, is_applied) VALUES (9999, 1)")
@@ -50,7 +50,7 @@ func TestRecoverToken(t *testing.T) {
 	server.Admin().NewUser("pat")
 	for _, user := range []string{"admin", "pat"} {
 		token := strings.TrimSuffix(env.MustRun("admin", "recover-token", user), "\n")
-		wantIn(t, server.Client(token).Must(http.StatusOK, "GET", "/me", "").String(), `"name":"`+user+`"`)
+		sheaftest.WantIn(t, server.Client(token).Must(http.StatusOK, "GET", "/me", "").String(), `"name":"`+user+`"`)
 	}
 	server.Admin().Must(http.StatusOK, "GET", "/me", "")
 	result := env.Run("admin", "recover-token", "nobody")
@@ -76,7 +76,7 @@ func TestCheckFindsDamage(t *testing.T) {
 		env.Vars["SHEAF_DB"] = url
 		submit(t, env.Serve().Admin(), "true")
 		const passed = "The check passed (batches: 1, jobs: 1, objects: 1, problems: 0)"
-		wantIn(t, env.MustRun("admin", "check"), passed)
+		sheaftest.WantIn(t, env.MustRun("admin", "check"), passed)
 
 		execSQL(t, url, "UPDATE batches SET n_ready = n_ready + 1")
 		wantFailure(t, env.Run("admin", "check"), "batch 1: the counters", "the check failed")
@@ -84,14 +84,14 @@ func TestCheckFindsDamage(t *testing.T) {
 
 		object := onlyObject(t, env)
 		content, err := os.ReadFile(object)
-		must(t, err)
-		must(t, os.WriteFile(object, content[:len(content)-1], 0o600))
+		sheaftest.Must(t, err)
+		sheaftest.Must(t, os.WriteFile(object, content[:len(content)-1], 0o600))
 		wantFailure(t, env.Run("admin", "check"), filepath.Base(object), "damaged")
-		must(t, os.Remove(object))
+		sheaftest.Must(t, os.Remove(object))
 		wantFailure(t, env.Run("admin", "check"), filepath.Base(object), "not found")
 
-		must(t, os.WriteFile(object, content, 0o600))
-		wantIn(t, env.MustRun("admin", "check"), passed)
+		sheaftest.Must(t, os.WriteFile(object, content, 0o600))
+		sheaftest.WantIn(t, env.MustRun("admin", "check"), passed)
 	})
 }
 
@@ -101,12 +101,12 @@ func TestPauseOutlastsARestartAndAFailedCheck(t *testing.T) {
 	first := env.Serve("--paused")
 	submit(t, first.Admin(), "true")
 	first.Stop()
-	must(t, os.Remove(onlyObject(t, env)))
+	sheaftest.Must(t, os.Remove(onlyObject(t, env)))
 	wantFailure(t, env.Run("admin", "check"), "not found")
 	server := env.Serve()
-	wantIn(t, server.Stderr(), "paused")
+	sheaftest.WantIn(t, server.Stderr(), "paused")
 
-	wantIn(t, env.MustRun("admin", "resume"), "resumed")
+	sheaftest.WantIn(t, env.MustRun("admin", "resume"), "resumed")
 	if server.Restart(); strings.Contains(server.Stderr(), "paused") {
 		t.Errorf("still paused:\n%s", server.Stderr())
 	}

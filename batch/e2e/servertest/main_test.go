@@ -1,8 +1,7 @@
-package main
+package servertest
 
 import (
 	"net/http"
-	"strings"
 	"testing"
 
 	"example.com/sheaf/batch"
@@ -25,28 +24,12 @@ func wantSubmitted(t *testing.T, c *sheaftest.Client, id int64, command string) 
 	}
 }
 
-func wantIn(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("want %q in:\n%s", part, text)
-		}
-	}
-}
-
 func wantFailure(t *testing.T, result sheaftest.Result, parts ...string) {
 	t.Helper()
 	if result.Code != 1 {
 		t.Errorf("exited with %d, want 1:\n%s", result.Code, result.Output())
 	}
-	wantIn(t, result.Output(), parts...)
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
+	sheaftest.WantIn(t, result.Output(), parts...)
 }
 
 const operating = "docs/operating.md"

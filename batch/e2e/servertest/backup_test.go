@@ -1,4 +1,4 @@
-package main
+package servertest
 
 import (
 	"fmt"
@@ -21,8 +21,8 @@ func TestBackupAndRestoreOfSQLite(t *testing.T) {
 	env := sheaftest.NewEnv(t)
 	env.Vars["SHEAF_DATA_DIR"] = env.DataDir()
 	backUpAndRestore(t, env, "SQLite", func() {
-		must(t, os.RemoveAll(env.DataDir()+"/store"))
-		must(t, os.Truncate(env.DataDir()+"/sheaf.db", 0))
+		sheaftest.Must(t, os.RemoveAll(env.DataDir()+"/store"))
+		sheaftest.Must(t, os.Truncate(env.DataDir()+"/sheaf.db", 0))
 	})
 }
 
@@ -35,9 +35,9 @@ func TestBackupAndRestoreOfMySQL(t *testing.T) {
 	execSQL(t, root, setUp...)
 	t.Cleanup(func() { execSQL(t, root, "DROP DATABASE IF EXISTS sheaf", "DROP USER sheaf") })
 	u, err := url.Parse(root)
-	must(t, err)
+	sheaftest.Must(t, err)
 	host, port, err := net.SplitHostPort(u.Host)
-	must(t, err)
+	sheaftest.Must(t, err)
 
 	env := sheaftest.NewEnv(t)
 	useFakeGCS(t, env)
@@ -76,7 +76,7 @@ func backUpAndRestore(t *testing.T, env *sheaftest.Env, heading string, disaster
 	env.Vars["SHEAF_CONFIG"] = env.Write("eager.yaml", "housekeeping: {interval: 10ms, update_expiry: 1ms}")
 	server = env.Launch("sh", "-c", "exec "+after[0]).Await()
 	c = server.Admin()
-	wantIn(t, server.Stderr(), "paused")
+	sheaftest.WantIn(t, server.Stderr(), "paused")
 	time.Sleep(300 * time.Millisecond)
 	if got := everything(c); got != before {
 		t.Errorf("restored:\n%s\nbacked up:\n%s", got, before)
@@ -86,7 +86,7 @@ func backUpAndRestore(t *testing.T, env *sheaftest.Env, heading string, disaster
 		t.Errorf("the key now gives %v, and gave %v", replayed, created)
 	}
 
-	wantIn(t, env.Shell(after[1]), "The check passed (batches: 3, jobs: 3,", "resumed")
+	sheaftest.WantIn(t, env.Shell(after[1]), "The check passed (batches: 3, jobs: 3,", "resumed")
 	sheaftest.Eventually(t, "housekeeping to go on", func() bool { return sheaftest.Get[batch.Batch](c, "/batches/3").Staged == 0 })
 	wantSubmitted(t, c, submit(t, c, "new"), "new")
 	server.Stop()

@@ -1,7 +1,8 @@
 //go:build !linux
 
-package sheaftest
+package subprocess
 
 import "syscall"
 
+// dieWithParent asks for nothing, because only Linux offers this.
 func dieWithParent() *syscall.SysProcAttr { return nil }

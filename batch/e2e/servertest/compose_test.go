@@ -1,4 +1,4 @@
-package main
+package servertest
 
 import (
 	"fmt"
@@ -33,20 +33,20 @@ func readCompose(t *testing.T) (sheaf, mysql, gcs composeService) {
 	// As Compose does when no variable is set.
 	text := regexp.MustCompile(`\$\{\w+:-(.*?)\}`).ReplaceAllString(sheaftest.ProjectFile(t, "docker-compose.yml"), "$1")
 	var file struct{ Services map[string]composeService }
-	must(t, yaml.Unmarshal([]byte(text), &file))
+	sheaftest.Must(t, yaml.Unmarshal([]byte(text), &file))
 	return file.Services["sheaf"], file.Services["mysql"], file.Services["gcs"]
 }
 
 func TestComposePublishesOnlySheafOnLoopback(t *testing.T) {
 	sheaf, mysql, gcs := readCompose(t)
 	_, port, err := net.SplitHostPort(sheaf.Environment["SHEAF_LISTEN"])
-	must(t, err)
+	sheaftest.Must(t, err)
 	if got := fmt.Sprint(sheaf.Ports, mysql.Ports, gcs.Ports); got != "[127.0.0.1:8080:"+port+"] [] []" {
 		t.Errorf("got the ports %s", got)
 	}
 	// The wiring test builds the emulator from go.mod.
 	name, version, _ := strings.Cut(gcs.Image, ":")
-	wantIn(t, sheaftest.ProjectFile(t, "go.mod"), name+" v"+version+"\n")
+	sheaftest.WantIn(t, sheaftest.ProjectFile(t, "go.mod"), name+" v"+version+"\n")
 }
 
 // steadyPort is below the ports that systems hand out and above dbtest's, so it stays free through a restart.
@@ -54,7 +54,7 @@ func steadyPort(t *testing.T) string {
 	for range 100 {
 		port := fmt.Sprint(30000 + rand.IntN(2700))
 		if listener, err := net.Listen("tcp", "127.0.0.1:"+port); err == nil {
-			must(t, listener.Close())
+			sheaftest.Must(t, listener.Close())
 			return port
 		}
 	}
@@ -70,7 +70,7 @@ func healthy(url string) bool {
 // There is no Docker engine in the tests. Each service runs as a process, with its addresses moved
 // to loopback and its volume to a temporary folder.
 func TestComposeWiring(t *testing.T) {
-	sheaftest.Heavy(t)
+	sheaftest.SkipIfShort(t)
 	dbtest.RequireMySQL(t)
 	sheaftest.Require(t, "mysql")
 	t.Parallel()
@@ -79,7 +79,7 @@ func TestComposeWiring(t *testing.T) {
 	env := sheaftest.NewEnv(t)
 
 	mysqld, err := dbtest.StartMySQL(t.TempDir())
-	must(t, err)
+	sheaftest.Must(t, err)
 	t.Cleanup(mysqld.Kill)
 	// What MySQL's image does with these variables.
 	database, user := mysql.Environment["MYSQL_DATABASE"], mysql.Environment["MYSQL_USER"]
@@ -119,7 +119,7 @@ func TestComposeWiring(t *testing.T) {
 	ready := func() bool {
 		return healthy(strings.Replace(sheaf.healthURL(), "http://127.0.0.1:8080", server.URL(), 1))
 	}
-	wantIn(t, sheaf.healthURL(), "http://127.0.0.1:8080/")
+	sheaftest.WantIn(t, sheaf.healthURL(), "http://127.0.0.1:8080/")
 	if !ready() {
 		t.Fatal("Sheaf's health check fails")
 	}
@@ -133,13 +133,13 @@ func TestComposeWiring(t *testing.T) {
 	if mysqld.Stop(); ready() {
 		t.Error("Sheaf is healthy without its database")
 	}
-	must(t, mysqld.Restart())
+	sheaftest.Must(t, mysqld.Restart())
 	checkMySQL()
 	sheaftest.Eventually(t, "Sheaf to recover", ready)
 	server.Stop()
 	server.Restart()
 	wantSubmitted(t, c, id, "kept")
-	wantIn(t, env.MustRun("admin", "check"), "objects: 1")
+	sheaftest.WantIn(t, env.MustRun("admin", "check"), "objects: 1")
 	if entries, _ := os.ReadDir(env.DataDir()); len(entries) != 1 {
 		t.Errorf("Sheaf's volume holds %v, want only the token", entries)
 	}

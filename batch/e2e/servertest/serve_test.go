@@ -1,4 +1,4 @@
-package main
+package servertest
 
 import (
 	"encoding/json"
@@ -37,12 +37,12 @@ func TestServeWithNoFlags(t *testing.T) {
 	dir := filepath.Join(env.Vars["HOME"], ".local", "share", "sheaf")
 	for name, want := range map[string]os.FileMode{".": 0o700, "store": 0o700, "admin.token": 0o600, "sheaf.db": 0o600, "sheaf.db-wal": 0o600} {
 		info, err := os.Stat(filepath.Join(dir, name))
-		if must(t, err); info.Mode().Perm() != want {
+		if sheaftest.Must(t, err); info.Mode().Perm() != want {
 			t.Errorf("%s has the mode %v, want %v", name, info.Mode().Perm(), want)
 		}
 	}
 	saved, err := os.ReadFile(filepath.Join(dir, "admin.token"))
-	must(t, err)
+	sheaftest.Must(t, err)
 	token := strings.TrimSpace(string(saved))
 	c := server.Client(token)
 	id := submit(t, c, "true")
@@ -59,12 +59,6 @@ func TestServeWithNoFlags(t *testing.T) {
 	server.Stop()
 }
 
-func TestDefaultAddressIsLoopback(t *testing.T) {
-	if got := serveCommand().Flag("listen").DefValue; got != "127.0.0.1:8080" {
-		t.Errorf("got %s", got)
-	}
-}
-
 func TestVariablesStandInForFlags(t *testing.T) {
 	t.Parallel()
 	env := sheaftest.NewEnv(t)
@@ -77,7 +71,7 @@ func TestVariablesStandInForFlags(t *testing.T) {
 	server := env.Serve("--store", "objects")
 	c := server.Admin()
 	submit(t, c, "true")
-	wantIn(t, c.Must(http.StatusBadRequest, "POST", "/batches", `{"jobs": [{"command": "true", "array": {"count": 3}}]}`).String(), "limit of 2")
+	sheaftest.WantIn(t, c.Must(http.StatusBadRequest, "POST", "/batches", `{"jobs": [{"command": "true", "array": {"count": 3}}]}`).String(), "limit of 2")
 	for name, want := range map[string]bool{"db/my.db": true, "objects": true, "overridden": false, "unused/admin.token": false, "data": false} {
 		if _, err := os.Stat(filepath.Join(env.Home, name)); (err == nil) != want {
 			t.Errorf("%s: got %v, want it to exist: %v", name, err, want)
@@ -90,7 +84,7 @@ func TestVariablesStandInForFlags(t *testing.T) {
 			t.Errorf("the log line %q is not JSON", line)
 		}
 	}
-	wantIn(t, server.Stderr(), `"path":"/batches"`)
+	sheaftest.WantIn(t, server.Stderr(), `"path":"/batches"`)
 	if strings.Contains(server.Stdout()+server.Stderr(), "chosen-token") {
 		t.Error("the token was printed")
 	}
@@ -103,7 +97,7 @@ func TestAdminTokenIsSetOnlyOnce(t *testing.T) {
 	first := server.Admin()
 	env.Vars["SHEAF_ADMIN_TOKEN"] = "too-late"
 	server.Restart()
-	wantIn(t, server.Stdout(), "SHEAF_ADMIN_TOKEN is not a token of this database")
+	sheaftest.WantIn(t, server.Stdout(), "SHEAF_ADMIN_TOKEN is not a token of this database")
 	server.Admin().Must(http.StatusUnauthorized, "GET", "/me", "")
 	first.Must(http.StatusOK, "GET", "/me", "")
 }
@@ -113,7 +107,7 @@ func TestSecondDatabaseKeepsTheFirstOnesToken(t *testing.T) {
 	env := sheaftest.NewEnv(t)
 	first := env.Serve().Admin().Token
 	env.Serve("--db", "sqlite://other.db").Admin().Must(http.StatusOK, "GET", "/me", "")
-	wantIn(t, env.Shell(`cat "$XDG_DATA_HOME"/sheaf/admin.token.*`), first)
+	sheaftest.WantIn(t, env.Shell(`cat "$XDG_DATA_HOME"/sheaf/admin.token.*`), first)
 }
 
 func TestServeRefusesBadSettings(t *testing.T) {
@@ -169,7 +163,7 @@ func TestSIGTERMFinishesTheRequestInFlight(t *testing.T) {
 	server := env.Serve("--config", env.Write("c.yaml", "timeouts: {body: 5m, shutdown: 5m}"))
 	conn := terminateMidRequest(t, server)
 	_, err := io.WriteString(conn, lateBody)
-	must(t, err)
+	sheaftest.Must(t, err)
 	reply, err := conn.Reply()
 	if reply.Status != http.StatusCreated {
 		t.Fatalf("got %v (error: %v), want 201", reply, err)
@@ -210,7 +204,7 @@ func TestServersStartTogetherOnAnEmptyDatabase(t *testing.T) {
 			servers[i] = env.Launch("sheaf", "serve", "--executor", "none")
 		}
 		for _, server := range servers {
-			wantIn(t, server.Await().Stdout(), "admin.token")
+			sheaftest.WantIn(t, server.Await().Stdout(), "admin.token")
 		}
 		for i, server := range servers {
 			command := fmt.Sprint("echo ", i)
@@ -225,5 +219,5 @@ func TestServersStartTogetherOnAnEmptyDatabase(t *testing.T) {
 func TestKubernetesExecutorNeedsACluster(t *testing.T) {
 	t.Parallel()
 	env := sheaftest.NewEnv(t)
-	wantIn(t, env.Run("serve", "--executor", "kubernetes").Stderr, "found no cluster")
+	sheaftest.WantIn(t, env.Run("serve", "--executor", "kubernetes").Stderr, "found no cluster")
 }

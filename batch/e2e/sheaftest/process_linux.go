@@ -1,8 +1,0 @@
-package sheaftest
-
-import "syscall"
-
-// dieWithParent keeps a test that panics or times out from leaving a server behind.
-func dieWithParent() *syscall.SysProcAttr {
-	return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-}

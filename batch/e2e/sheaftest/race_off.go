@@ -1,0 +1,5 @@
+//go:build !race
+
+package sheaftest
+
+const raceEnabled = false
