@@ -1,20 +1,22 @@
 package batch
 
-// Limits bounds what one request or batch may hold.
+// Limits bounds what one request or batch may hold. It is the reply to GET /limits.
 type Limits struct {
 	// RequestBytes is measured after decompression.
-	RequestBytes int64
+	RequestBytes int64 `json:"request_bytes"`
 	// SpecBytes bounds one job as sent; for an array, its template and one item. It also bounds a
 	// batch's own fields.
-	SpecBytes int64
+	SpecBytes int64 `json:"spec_bytes"`
 	// JobsPerRequest, EdgesPerRequest and AttributeBytes are measured after arrays, ranges and
 	// names are expanded. AttributeBytes includes names, and file paths that use variables.
-	JobsPerRequest  int64
-	EdgesPerRequest int64
-	AttributeBytes  int64
-	IDsPerBatch     int64
-	// LogBytes bounds an attempt's log, which keeps its start and its end. FileBytes bounds one of a batch's files.
-	LogBytes, FileBytes int64
+	JobsPerRequest  int64 `json:"jobs_per_request"`
+	EdgesPerRequest int64 `json:"edges_per_request"`
+	AttributeBytes  int64 `json:"attribute_bytes"`
+	IDsPerBatch     int64 `json:"ids_per_batch"`
+	// LogBytes bounds an attempt's log, which keeps its start and its end.
+	LogBytes int64 `json:"log_bytes"`
+	// FileBytes bounds one of a batch's files.
+	FileBytes int64 `json:"file_bytes"`
 }
 
 // DefaultLimits are the limits of a server whose config sets none.

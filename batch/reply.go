@@ -121,12 +121,24 @@ type Job struct {
 	Granted   Granted         `json:"granted"`
 	ParentIDs []int64         `json:"parent_ids"`
 	Attempts  []Attempt       `json:"attempts"`
+	// Array is nil unless the job was submitted as an element of an array.
+	Array *ArrayElement `json:"array"`
 	// GroupID is 0 unless the job was submitted into a job group.
 	GroupID int64 `json:"-"`
 	// WaitingFor is nil while the job's command runs, and once the job has ended.
 	WaitingFor *Waiting `json:"waiting_for"`
 	// Notes says what the executor of its latest attempt did not honour, and whether the job gets less than it asked for.
 	Notes []string `json:"notes"`
+}
+
+// ArrayElement is a job's place in an array, as it was submitted. Replacing the job's spec does not change it.
+type ArrayElement struct {
+	// The array's elements have the Count ids from FirstJobID. Index counts from 0.
+	FirstJobID int64 `json:"first_job_id"`
+	Count      int64 `json:"count"`
+	Index      int64 `json:"index"`
+	// Item is the element's own variables. It is empty if the array was given by a count.
+	Item map[string]string `json:"item"`
 }
 
 // Granted is what a job runs with.

@@ -62,6 +62,7 @@ type block struct {
 
 type storedEntry struct {
 	firstJob      int
+	jobs          int
 	firstItem     int // noItems if the entry has none
 	spec, parents []byte
 }
@@ -115,7 +116,7 @@ func (b *block) parse(raw []byte, bunchItems int) error {
 			continue
 		}
 		jobs := in.number(1, b.info.count-count)
-		entry := storedEntry{firstJob: b.info.first + count}
+		entry := storedEntry{firstJob: b.info.first + count, jobs: jobs}
 		entry.firstItem = in.number(0, max(0, bunchItems-jobs+1)) - 1
 		entry.spec = in.bytes()
 		entry.parents = in.bytes()

@@ -147,7 +147,7 @@ func absurdBunches() map[string][]byte {
 
 func TestAbsurdBunchesWithTrueChecksums(t *testing.T) {
 	t.Parallel()
-	if err := readAll(t, forge(plainBlock(entryBlock, 1, emptyJob)), []Job{{}}); err != nil {
+	if err := readAll(t, forge(plainBlock(entryBlock, 1, emptyJob)), []Job{{Count: 1}}); err != nil {
 		t.Fatalf("a sound forgery gave %v", err)
 	}
 	for name, data := range absurdBunches() {

@@ -24,6 +24,7 @@ type Job struct {
 	Spec, Parents []byte
 	Item          []byte // nil if the entry had no Items
 	Index         int    // the job's position within its entry
+	Count         int    // the number of jobs in its entry
 }
 
 // BunchReader reads single jobs from a bunch. It is safe for concurrent use,
@@ -107,7 +108,7 @@ func (r *BunchReader) Job(ctx context.Context, offset int) (Job, error) {
 	}
 	next := sort.Search(len(b.entries), func(i int) bool { return b.entries[i].firstJob > offset })
 	entry := b.entries[next-1]
-	job := Job{Spec: entry.spec, Parents: entry.parents, Index: offset - entry.firstJob}
+	job := Job{Spec: entry.spec, Parents: entry.parents, Index: offset - entry.firstJob, Count: entry.jobs}
 	if entry.firstItem == noItems {
 		return job, nil
 	}

@@ -58,7 +58,7 @@ func openObject(t testing.TB, data []byte) (*BunchReader, *oneObject) {
 func jobsOf(entries []Entry) (jobs []Job) {
 	for _, e := range entries {
 		for i := range e.Count {
-			job := Job{Spec: e.Spec, Parents: e.Parents, Index: i}
+			job := Job{Spec: e.Spec, Parents: e.Parents, Index: i, Count: e.Count}
 			if e.Items != nil {
 				job.Item = append([]byte{}, e.Items[i]...)
 			}
@@ -70,7 +70,7 @@ func jobsOf(entries []Entry) (jobs []Job) {
 
 func sameJob(a, b Job) bool {
 	return bytes.Equal(a.Spec, b.Spec) && bytes.Equal(a.Parents, b.Parents) &&
-		bytes.Equal(a.Item, b.Item) && (a.Item == nil) == (b.Item == nil) && a.Index == b.Index
+		bytes.Equal(a.Item, b.Item) && (a.Item == nil) == (b.Item == nil) && a.Index == b.Index && a.Count == b.Count
 }
 
 func wantJob(t *testing.T, r *BunchReader, offset int, want Job) {
@@ -244,7 +244,7 @@ func TestOneItemOfAMillionIsCheap(t *testing.T) {
 	array := sampleArray(1_000_000)
 	r, s := openObject(t, writeBunch(array))
 	const offset = 654_321
-	wantJob(t, r, offset, Job{Spec: array.Spec, Parents: array.Parents, Item: array.Items[offset], Index: offset})
+	wantJob(t, r, offset, Job{Spec: array.Spec, Parents: array.Parents, Item: array.Items[offset], Index: offset, Count: array.Count})
 	if s.reads.Load() > 3 || s.bytesRead.Load() > 128<<10 {
 		t.Errorf("read %d of %d bytes in %d reads", s.bytesRead.Load(), len(s.data), s.reads.Load())
 	}
@@ -266,7 +266,7 @@ func TestHeaderLongerThanTheFirstRead(t *testing.T) {
 	w := NewBunchWriter(testKey, meta)
 	w.Add(Entry{Count: 1, Spec: []byte("spec")})
 	r, _ := openObject(t, w.Finish())
-	wantJob(t, r, 0, Job{Spec: []byte("spec")})
+	wantJob(t, r, 0, Job{Spec: []byte("spec"), Count: 1})
 	if !bytes.Equal(r.Meta(), meta) {
 		t.Error("meta differs")
 	}
@@ -301,7 +301,7 @@ func TestOutageIsNotDamage(t *testing.T) {
 		}
 	}
 	s.fault = nil
-	wantJob(t, r, 0, Job{Spec: spec})
+	wantJob(t, r, 0, Job{Spec: spec, Count: 1})
 }
 
 func BenchmarkBunchWrite(b *testing.B) {

@@ -33,6 +33,11 @@ func (c *Client) Pools(ctx context.Context) ([]batch.Pool, error) {
 	return list[batch.Pool](ctx, c, "pools")
 }
 
+// Limits returns what the server takes in one request, one batch, one log and one file.
+func (c *Client) Limits(ctx context.Context) (batch.Limits, error) {
+	return call[batch.Limits](ctx, c, get("limits"))
+}
+
 // Capacity returns the latest plan of how many workers the queue needs.
 func (c *Client) Capacity(ctx context.Context) (batch.Capacity, error) {
 	return call[batch.Capacity](ctx, c, get("capacity"))

@@ -146,6 +146,7 @@ func useServer(t *testing.T, w *world) {
 	ctx := t.Context()
 	must(t, errors.Join(w.Healthy(ctx), w.Ready(ctx)))
 	equal(t, "pool", got(w.Pools(ctx))(t)[0].Name, "standard")
+	equal(t, "limits", got(w.Limits(ctx))(t), batch.DefaultLimits())
 	equal(t, "metrics", strings.Contains(string(got(w.Metrics(ctx))(t)), "sheaf_"), true)
 	equal(t, "planned", got(w.Capacity(ctx))(t).PlannedAt, nil)
 	id := w.submit(job("db").Service(client.NewService()))

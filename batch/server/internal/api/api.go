@@ -44,6 +44,7 @@ func (r router) serverRoutes() {
 	r.Get("/openapi.yaml", r.public(getOpenAPI))
 	r.Get("/metrics", r.private(getMetrics))
 	r.Get("/pools", r.private(listPools))
+	r.Get("/limits", r.private(getLimits))
 	r.Get("/capacity", r.private(getCapacity))
 	r.Get("/queue", r.private(getQueue))
 	r.Put("/queue", r.private(setQueue))

@@ -29,6 +29,15 @@ func TestLargeAttributeComesBackWholeAndOneByteTooManyIsRefused(t *testing.T) {
 	})
 }
 
+func TestAnyUserCanReadTheLimitsInForce(t *testing.T) {
+	h := onSQLite(t)
+	h.config.Limits.JobsPerRequest = 7
+	h.restart()
+	h.newUser("bob").get("/limits").is(200).has(`{"request_bytes": 33554432, "spec_bytes": 1048576, "jobs_per_request": 7,
+		"edges_per_request": 2000000, "attribute_bytes": 268435456, "ids_per_batch": 100000000, "log_bytes": 67108864, "file_bytes": 68719476736}`)
+	h.as("").get("/limits").refused(batch.CodeUnauthenticated)
+}
+
 func TestDefaultLimitsAreRefusedWithTheirValues(t *testing.T) {
 	h := onSQLite(t)
 	b := h.create(`{"n_jobs": 1}`)

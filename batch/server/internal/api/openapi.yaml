@@ -905,6 +905,32 @@ paths:
             application/json:
               schema: {type: object, additionalProperties: false, required: [pools], properties: {pools: {type: array, items: {$ref: "#/components/schemas/Pool"}}}}
 
+  /limits:
+    get:
+      operationId: getLimits
+      tags: [server]
+      summary: Get the limits that this server's config sets
+      responses:
+        <<: *errors
+        "200":
+          description: The limits in force, under the names that they have in the config.
+          headers: *headers
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [request_bytes, spec_bytes, jobs_per_request, edges_per_request, attribute_bytes, ids_per_batch, log_bytes, file_bytes]
+                properties:
+                  request_bytes: {type: integer, format: int64, description: "A body that has jobs, after decompression."}
+                  spec_bytes: {type: integer, format: int64, description: "One job's spec with its attributes, or a batch's own fields."}
+                  jobs_per_request: {type: integer, format: int64, description: With arrays expanded.}
+                  edges_per_request: {type: integer, format: int64, description: "With arrays, ranges and names expanded."}
+                  attribute_bytes: {type: integer, format: int64, description: "The names, attributes and expanded paths in a request."}
+                  ids_per_batch: {type: integer, format: int64}
+                  log_bytes: {type: integer, format: int64, description: "One attempt's log, which keeps its start and its end."}
+                  file_bytes: {type: integer, format: int64, description: One file.}
+
   /metrics:
     get:
       operationId: getMetrics
@@ -1554,10 +1580,21 @@ components:
       description: "`spec` is what was sent; for an element of an array, its own expansion."
       type: object
       additionalProperties: false
-      required: [batch_id, job_id, name, attributes, state, exit_code, priority, always_run, version, spec, granted, parent_ids, attempts, waiting_for, notes]
+      required: [batch_id, job_id, name, attributes, state, exit_code, priority, always_run, version, spec, array, granted, parent_ids, attempts, waiting_for, notes]
       properties:
         <<: *job
         spec: {$ref: "#/components/schemas/JobSpec"}
+        array:
+          description: The job's place in an array, as it was submitted, also after its spec is replaced. Null for a job that was not sent as an element of one.
+          type: object
+          nullable: true
+          additionalProperties: false
+          required: [first_job_id, count, index, item]
+          properties:
+            first_job_id: {$ref: "#/components/schemas/SmallID"}
+            count: {type: integer, minimum: 1, description: The elements have this many ids from `first_job_id`.}
+            index: {type: integer, minimum: 0}
+            item: {type: object, additionalProperties: {type: string}, description: The element's own variables. Empty if the array was given by a count.}
         granted:
           description: What the job runs with. Under the local executor, cores and memory are at most the machine's.
           type: object

@@ -64,6 +64,28 @@ func TestReplacingAnElementLeavesItsArrayAlone(t *testing.T) {
 	})
 }
 
+func TestAJobTellsItsPlaceInAnArrayEvenOnceReplaced(t *testing.T) {
+	each(t, func(h *harness) {
+		b := h.create(`{"jobs": [{"command": "a", "env": {"SHEAF_ARRAY_INDEX": "0"}}, {"command": "b", "array": {"count": 1}}]}`)
+		h.post(b+"/jobs", `[{"command": "c", "after": ["d"], "array": {"count": 2}},
+			{"name": "d", "command": "d", "array": {"items": [{"S": "x", "name": "n"}, {}, {"S": "\u00e9"}]}}]`)
+		for i, want := range []string{
+			`null`,
+			`{"first_job_id": 2, "count": 1, "index": 0, "item": {}}`,
+			`{"first_job_id": 3, "count": 3, "index": 0, "item": {"S": "x", "name": "n"}}`,
+			`{"first_job_id": 3, "count": 3, "index": 1, "item": {}}`,
+			`{"first_job_id": 3, "count": 3, "index": 2, "item": {"S": "é"}}`,
+			`{"first_job_id": 6, "count": 2, "index": 0, "item": {}}`,
+			`{"first_job_id": 6, "count": 2, "index": 1, "item": {}}`,
+		} {
+			job := jobPath(b, i+1)
+			h.get(job).equals("array", want)
+			h.do("PUT", job, `{"command": "new", "env": {"S": "other"}}`).is(200).equals("array", want)
+			h.get(job).equals("array", want)
+		}
+	})
+}
+
 func TestReplacementIsCheckedAsAtSubmission(t *testing.T) {
 	h := onSQLite(t)
 	b := h.create(`{"jobs": [{"name": "a", "command": "true"}, {"name": "b", "command": "true"}, {"command": "true", "after": ["a"]}]}`)

@@ -45,6 +45,8 @@ func listPools(c *call) error {
 	return c.JSON(http.StatusOK, map[string]any{"pools": c.App.Pools(c.Caller)})
 }
 
+func getLimits(c *call) error { return c.JSON(http.StatusOK, c.App.Limits()) }
+
 func getCapacity(c *call) error { return c.ok(c.App.Capacity(c.Context(), c.Caller)) }
 
 func getQueue(c *call) error { return c.ok(c.App.Queue(c.Context())) }

@@ -6,7 +6,9 @@ import (
 	"strconv"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/decode"
 	"example.com/sheaf/batch/rules/sizing"
+	"example.com/sheaf/batch/rules/validate"
 )
 
 // Job returns a committed job, with its spec from the store.
@@ -36,9 +38,29 @@ func (s *App) job(ctx context.Context, batchID, jobID int64) (batch.Job, error) 
 	notes := append(row.Caveats.Notes(), sizing.ShortfallNotes(full.spec, row.Shape, granted.Shape)...)
 	return batch.Job{
 		JobSummary: row.JobSummary, Spec: full.json, Granted: granted, Attempts: row.Attempts,
-		GroupID: row.GroupID, WaitingFor: row.Waiting, Notes: notes,
+		GroupID: row.GroupID, WaitingFor: row.Waiting, Notes: notes, Array: arrayElement(jobID, full.element),
 		ParentIDs: slices.AppendSeq([]int64{}, full.parents.All()),
 	}, nil
+}
+
+// arrayElement returns nil for a job that is no element of an array.
+func arrayElement(jobID int64, stored storedElement) *batch.ArrayElement {
+	if stored.count == 0 {
+		return nil
+	}
+	element := &batch.ArrayElement{
+		FirstJobID: jobID - int64(stored.index),
+		Count:      int64(stored.count),
+		Index:      int64(stored.index),
+		Item:       map[string]string{},
+	}
+	if len(stored.item) > 0 {
+		// The item has no faults, or its spec could not have been expanded.
+		for _, v := range decode.Item(nil, stored.item, new(validate.Faults)) {
+			element.Item[v.Name] = v.Value
+		}
+	}
+	return element
 }
 
 // Jobs lists a batch's committed jobs in order of id.

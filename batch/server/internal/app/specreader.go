@@ -55,6 +55,14 @@ type fullSpec struct {
 	// sent is the spec as it was stored: for an array's element, the template, which item completes.
 	sent *batch.Spec
 	item []byte
+	// element stays as it was submitted when the spec is replaced.
+	element storedElement
+}
+
+// storedElement is a job's place in an array. count is 0 for a job that is no element of one.
+type storedElement struct {
+	index, count int
+	item         []byte
 }
 
 // Runnable is what a job runs, and after what.
@@ -159,12 +167,13 @@ func (r *SpecReader) readPlace(ctx context.Context, at jobAt) (full fullSpec, er
 	if err != nil || at.place.Replacement == "" {
 		return full, err
 	}
-	parents := full.parents
+	submitted := full
 	b, err = r.s.openBunch(ctx, at.batchID, at.place.Replacement, batch.IDRange{First: at.jobID, Last: at.jobID})
 	if err == nil {
 		full, err = b.spec(ctx, at)
 	}
-	full.parents = parents
+	full.parents = submitted.parents
+	full.element = submitted.element
 	return full, err
 }
 
@@ -210,6 +219,7 @@ func assemble(stored specstore.Job, start int64, shape batch.Shape, meta bunchMe
 	full.sent, err = decode.Spec(full.json)
 	full.spec, full.item = full.sent, stored.Item
 	if err == nil && full.sent.Array != nil {
+		full.element = storedElement{index: stored.Index, count: stored.Count, item: stored.Item}
 		full.json, err = plan.ExpandStored(stored.Spec, plan.Element{Index: stored.Index, Item: stored.Item, EachParents: slices.Collect(each.All())})
 		if err == nil {
 			full.spec, err = decode.Spec(full.json)
