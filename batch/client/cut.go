@@ -108,7 +108,7 @@ func (c *cutter) rewrite(index int32, id int64, only elements) error {
 		if i := slices.IndexFunc(l.given, func(ids batch.IDRange) bool { return ids.Last >= id }); i >= 0 {
 			return c.fatal(Fault{int(index), "", fmt.Sprintf("/parent_ids/%d", i), fmt.Sprintf("must be lower than the job's own id, %d", id)})
 		}
-		if len(spec.ParentIDs)+len(references(spec)) == 0 {
+		if len(spec.ParentIDs)+len(spec.After)+len(spec.AfterEach) == 0 {
 			c.nReady += count
 		}
 		l = links{given: l.common().Within(batch.IDRange{First: 1, Last: c.start - 1}), left: l.foreign, foreignEach: l.foreignEach}

@@ -13,6 +13,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/decode"
+	"example.com/sheaf/batch/rules/order"
 	"example.com/sheaf/batch/rules/overlap"
 	"example.com/sheaf/batch/rules/validate"
 )
@@ -57,7 +58,7 @@ type bearer struct {
 	entry, element int32
 }
 
-const wholeEntry = -1
+const wholeEntry = order.WholeSpec
 
 func readGraph(ctx context.Context, jobs iter.Seq2[Job, error], progress func(read int64)) (*graph, error) {
 	g := &graph{faults: Error{Code: batch.CodeInvalid}}
@@ -106,7 +107,7 @@ func (g *graph) add(job Job, checker *validate.Checker) (err error) {
 		return g.fatal(Fault{index, job.Origin, "/array", fmt.Sprintf("takes the batch past %d jobs", batch.MaxJobID)})
 	}
 	g.blame(index, job.Origin, "", faults.Err())
-	for name, element := range namesOf(spec) {
+	for name, element := range orderSpec(spec).Names() {
 		g.bearers = append(g.bearers, bearer{hashName(name), int32(index), element})
 	}
 	linked := len(spec.After)+len(spec.AfterEach)+len(spec.ParentIDs) > 0
@@ -161,26 +162,6 @@ func labelBytes(spec *batch.Spec) int64 {
 		n += len(name) + len(value) + 8
 	}
 	return int64(n)
-}
-
-// namesOf yields the spec's name, or else those that its items give to its elements.
-func namesOf(spec *batch.Spec) iter.Seq2[string, int32] {
-	return func(yield func(string, int32) bool) {
-		if name := spec.Label(); name != "" {
-			yield(name, wholeEntry)
-			return
-		}
-		if spec.Array == nil {
-			return
-		}
-		for i, item := range spec.Array.Items {
-			for _, v := range decode.Item(nil, item, new(validate.Faults)) {
-				if v.Name == "name" && v.Value != "" && !yield(v.Value, int32(i)) {
-					return
-				}
-			}
-		}
-	}
 }
 
 func (g *graph) record(index int32) (record, error) {

@@ -38,6 +38,10 @@ type resolver struct {
 	shared map[int]idset.Set
 }
 
+func newResolver(g *graph, start int64, adding bool) *resolver {
+	return &resolver{graph: g, start: start, adding: adding, shared: map[int]idset.Set{}}
+}
+
 func (r *resolver) idsNamed(name string) idset.Set {
 	const many = 16
 	from, to := r.find(name)
@@ -63,19 +67,19 @@ func (r *resolver) idsNamed(name string) idset.Set {
 func (r *resolver) resolve(spec *batch.Spec, count int64, faults *validate.Faults) links {
 	l := links{given: spec.ParentIDs}
 	var resolved []batch.IDRange
-	for i, name := range references(spec) {
-		ids, each := r.idsNamed(name), i >= len(spec.After)
+	for ref := range references(spec) {
+		ids, each, i, name := r.idsNamed(ref.Name), ref.Each, ref.Index, ref.Name
 		switch {
 		case len(ids) == 0 && !r.adding:
-			faults.Addf(referencePointer(spec, i), "no job is named %s", batch.Quote(name))
+			faults.Addf(ref.Pointer(), "no job is named %s", batch.Quote(name))
 		case len(ids) == 0 && each:
-			l.foreignEach = append(l.foreignEach, i-len(spec.After))
+			l.foreignEach = append(l.foreignEach, i)
 		case len(ids) == 0:
 			l.foreign, l.left = append(l.foreign, i), append(l.left, i)
 		case each && len(ids) > 1:
-			faults.Addf(referencePointer(spec, i), "the jobs named %s are not one array", batch.Quote(name))
+			faults.Addf(ref.Pointer(), "the jobs named %s are not one array", batch.Quote(name))
 		case each && ids.Len() != count:
-			faults.Addf(referencePointer(spec, i), "needs arrays of the same length, but this one has %d elements and %s has %d", count, batch.Quote(name), ids.Len())
+			faults.Addf(ref.Pointer(), "needs arrays of the same length, but this one has %d elements and %s has %d", count, batch.Quote(name), ids.Len())
 		case each:
 			l.each = append(l.each, ids)
 		case len(ids) > mostRanges || r.adding:

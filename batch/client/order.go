@@ -1,165 +1,122 @@
 package client
 
 import (
-	"container/heap"
-	"fmt"
-	"slices"
-	"sort"
-	"strings"
+	"iter"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/decode"
+	"example.com/sheaf/batch/rules/order"
+	"example.com/sheaf/batch/rules/validate"
 )
 
-// ordering gives ids as the server does within one request: in the caller's order, except that a
-// job moves behind those that it names.
-type ordering struct {
-	*graph
-	next int32
-	// unplaced and lastWaiter are by name, and blocked by entry.
-	unplaced, lastWaiter, blocked []int32
-	// waiters is a linked list for each name. Links count from 1.
-	waiters []waiter
-	freed   entryHeap
+// orderSpec returns the spec's names, and those that it waits for.
+func orderSpec(spec *batch.Spec) order.Spec {
+	result := order.Spec{Name: spec.Label(), After: spec.After, AfterEach: spec.AfterEach}
+	if result.Name != "" || spec.Array == nil {
+		return result
+	}
+	result.ElementNames = make([]string, len(spec.Array.Items))
+	for i, item := range spec.Array.Items {
+		for _, v := range decode.Item(nil, item, new(validate.Faults)) {
+			if v.Name == "name" {
+				result.ElementNames[i] = v.Value
+			}
+		}
+	}
+	return result
 }
 
-type waiter struct{ entry, previous int32 }
-
-type entryHeap struct{ sort.IntSlice }
-
-func (h *entryHeap) Push(entry any) { h.IntSlice = append(h.IntSlice, entry.(int)) }
-
-func (h *entryHeap) Pop() (entry any) {
-	entry, h.IntSlice = h.IntSlice[h.Len()-1], h.IntSlice[:h.Len()-1]
-	return entry
+// references yields the names that a spec waits for, without the cost of reading its items.
+func references(spec *batch.Spec) iter.Seq[order.Reference] {
+	return order.Spec{After: spec.After, AfterEach: spec.AfterEach}.References()
 }
 
-// order sets the sequence and the offsets, unless it finds a fault.
+// order sets the sequence and the entries' offsets as the server would within one request, unless
+// it finds a fault.
 func (g *graph) order() error {
-	g.sequence = make([]int32, 0, len(g.entries))
-	o := ordering{graph: g}
-	if !g.linked {
-		for i := range g.entries {
-			o.place(int32(i))
-		}
-		return nil
+	if g.linked && g.ownStart == 0 {
+		return g.sort()
 	}
-	o.unplaced, o.lastWaiter, o.blocked = make([]int32, len(g.bearers)), make([]int32, len(g.bearers)), make([]int32, len(g.entries))
-	first := 0
-	for i, b := range g.bearers {
-		if b.name != g.bearers[first].name {
-			first = i
-		}
-		o.unplaced[first]++
+	sequence := make([]int32, len(g.entries))
+	for i := range sequence {
+		sequence[i] = int32(i)
 	}
-	for i := range g.entries {
-		if err := o.arrive(int32(i)); err != nil {
-			return err
-		}
-	}
-	if stuck := slices.IndexFunc(o.blocked, func(n int32) bool { return n > 0 }); stuck >= 0 {
-		return o.reportCycle(int32(stuck))
+	g.setSequence(sequence)
+	if g.linked {
+		return g.checkOwnOrder()
 	}
 	return nil
 }
 
-func (o *ordering) place(index int32) {
-	o.sequence = append(o.sequence, index)
-	o.entries[index].offset, o.next = o.next, o.next+o.entries[index].count
-}
-
-// references lists the names that a spec waits for.
-func references(spec *batch.Spec) []string { return slices.Concat(spec.After, spec.AfterEach) }
-
-func referencePointer(spec *batch.Spec, i int) string {
-	if i < len(spec.After) {
-		return fmt.Sprintf("/after/%d", i)
+func (g *graph) setSequence(sequence []int32) {
+	g.sequence = sequence
+	var next int32
+	for _, index := range sequence {
+		g.entries[index].offset = next
+		next += g.entries[index].count
 	}
-	return fmt.Sprintf("/after_each/%d", i-len(spec.After))
 }
 
-// arrive places an entry if it waits for nothing, and then every earlier one that this frees.
-func (o *ordering) arrive(index int32) error {
-	spec, r, err := o.spec(index)
+func (g *graph) sort() error {
+	nameCounts := make([]int32, len(g.bearers))
+	first := 0
+	for i, use := range g.bearers {
+		if use.name != g.bearers[first].name {
+			first = i
+		}
+		nameCounts[first]++
+	}
+	sequence, cycles, err := order.Sort(spooledGraph{g}, nameCounts)
 	if err != nil {
 		return err
 	}
-	for i, name := range references(spec) {
-		switch from, to := o.find(name); {
-		case from == to || o.unplaced[from] == 0:
-		case o.ownStart != 0:
-			o.faults.addFault(Fault{int(index), string(r.origin), referencePointer(spec, i), "names a job whose id is not lower than this job's"})
-		default:
-			o.waiters = append(o.waiters, waiter{index, o.lastWaiter[from]})
-			o.lastWaiter[from] = int32(len(o.waiters))
-			o.blocked[index]++
-		}
-	}
-	for o.blocked[index] == 0 {
-		o.place(index)
-		o.release(spec)
-		if o.freed.Len() == 0 {
-			break
-		}
-		index = int32(heap.Pop(&o.freed).(int))
-		spec, _, err = o.spec(index)
+	for _, cycle := range cycles {
+		r, err := g.record(cycle.Position)
 		if err != nil {
 			return err
+		}
+		g.faults.addFault(Fault{
+			Job: int(cycle.Position), Origin: string(r.origin), Pointer: cycle.Pointer, Detail: cycle.Detail,
+		})
+	}
+	g.setSequence(sequence)
+	return nil
+}
+
+// checkOwnOrder is for jobs that bring their own ids, and so cannot move behind those that they name.
+func (g *graph) checkOwnOrder() error {
+	ids := newResolver(g, 0, false)
+	for index, e := range g.entries {
+		spec, r, err := g.spec(int32(index))
+		if err != nil {
+			return err
+		}
+		for ref := range references(spec) {
+			named := ids.idsNamed(ref.Name)
+			if len(named) > 0 && named[len(named)-1].Last >= int64(e.offset) {
+				const detail = "names a job whose id is not lower than this job's"
+				g.faults.addFault(Fault{Job: index, Origin: string(r.origin), Pointer: ref.Pointer(), Detail: detail})
+			}
 		}
 	}
 	return nil
 }
 
-func (o *ordering) release(placed *batch.Spec) {
-	for name := range namesOf(placed) {
-		from, _ := o.find(name)
-		o.unplaced[from]--
-		if o.unplaced[from] > 0 {
-			continue
-		}
-		for link := o.lastWaiter[from]; link > 0; link = o.waiters[link-1].previous {
-			waiting := o.waiters[link-1].entry
-			o.blocked[waiting]--
-			if o.blocked[waiting] == 0 {
-				heap.Push(&o.freed, int(waiting))
-			}
-		}
+// spooledGraph is an order.Graph that reads each spec from the spool when it is asked for.
+type spooledGraph struct{ *graph }
+
+func (g spooledGraph) Len() int { return len(g.entries) }
+
+func (g spooledGraph) Spec(index int32) (order.Spec, error) {
+	spec, _, err := g.spec(index)
+	if err != nil {
+		return order.Spec{}, err
 	}
+	return orderSpec(spec), nil
 }
 
-// reportCycle walks from a blocked entry to one that it waits for, until it meets one again.
-func (o *ordering) reportCycle(at int32) error {
-	var names []string
-	steps := map[int32]int{}
-	for {
-		spec, r, err := o.spec(at)
-		if err != nil {
-			return err
-		}
-		waitsFor := references(spec)
-		i := slices.IndexFunc(waitsFor, func(name string) bool {
-			from, to := o.find(name)
-			return from < to && o.unplaced[from] > 0
-		})
-		if start, met := steps[at]; met {
-			o.faults.addFault(Fault{int(at), string(r.origin), referencePointer(spec, i), "makes a cycle, in which each waits for the next: " + spellCycle(names[start:])})
-			return nil
-		}
-		steps[at], names = len(names), append(names, batch.Quote(waitsFor[i]))
-		from, to := o.find(waitsFor[i])
-		at = int32(len(o.entries))
-		for _, b := range o.bearers[from:to] {
-			if o.blocked[b.entry] > 0 {
-				at = min(at, b.entry)
-			}
-		}
-	}
-}
-
-func spellCycle(names []string) string {
-	const longest = 20
-	own := names[len(names)-1]
-	if len(names) > longest {
-		names = append(names[:longest-1:longest-1], "…", own)
-	}
-	return own + " → " + strings.Join(names, " → ")
+// NameID is the index of the name's first use.
+func (g spooledGraph) NameID(name string) (int32, bool) {
+	from, to := g.find(name)
+	return int32(from), from < to
 }

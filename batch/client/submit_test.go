@@ -237,6 +237,16 @@ func TestNothingIsSentIfTheJobsCannotBeRead(t *testing.T) {
 	}
 }
 
+func TestJobsWithIDsCannotNameALaterOne(t *testing.T) {
+	w := idle(t)
+	_, err := w.Submit(t.Context(), client.Submission{BunchSpecs: 1, Jobs: lines(
+		`{"job_id": 1, "name": "a", "command": "true"}`,
+		`{"job_id": 2, "command": "true", "after": ["a", "b"]}`,
+		`{"job_id": 3, "name": "b", "command": "true"}`)})
+	want := client.Fault{Job: 1, Origin: "line b", Pointer: "/after/1", Detail: "names a job whose id is not lower than this job's"}
+	equal(t, "faults", refusal(t, err, batch.CodeInvalid).Faults, []client.Fault{want})
+}
+
 func TestJobsMayBringTheirOwnIDs(t *testing.T) {
 	w := idle(t)
 	withIDs := func(first int) []string {

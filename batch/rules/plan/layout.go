@@ -128,7 +128,7 @@ func (p *Plan) checkParentsComeFirst(e *entry, start int64, faults *validate.Fau
 		if highest >= own {
 			ok = false
 			faults.Addf(p.referencePointer(e, ref), "a parent's id must be lower than the job's own, which is %d, but job %d is named %s",
-				own, highest, batch.Quote(ref.name))
+				own, highest, batch.Quote(ref.Name))
 		}
 	}
 	return ok

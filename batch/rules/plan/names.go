@@ -7,6 +7,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/idset"
+	"example.com/sheaf/batch/rules/order"
 	"example.com/sheaf/batch/rules/validate"
 )
 
@@ -29,8 +30,8 @@ func (p *Plan) WantedNames() []string {
 	wanted := map[string]bool{}
 	for i := range p.entries {
 		for ref := range p.entries[i].references() {
-			if ref.name != "" {
-				wanted[ref.name] = true
+			if ref.Name != "" {
+				wanted[ref.Name] = true
 			}
 		}
 	}
@@ -57,12 +58,12 @@ func (p *Plan) BorneNames() []string {
 // bearersOf returns the jobs that a reference means: offsets in the request, and ids in the batch.
 // It treats the request and the rest of its update alike, so the way that an update is cut into
 // bunches cannot change the graph.
-func (p *Plan) bearersOf(ref reference) (offsets, ids idset.Set) {
-	offsets, others := p.named[ref.name], p.found.ByName[ref.name]
+func (p *Plan) bearersOf(ref order.Reference) (offsets, ids idset.Set) {
+	offsets, others := p.named[ref.Name], p.found.ByName[ref.Name]
 	switch {
 	case len(offsets) == 0 && len(others.Staged) == 0:
 		return nil, union(others.Earlier, others.Later)
-	case ref.each:
+	case ref.Each:
 		// This means one array. The update's own is meant, even if an earlier pipeline used the name too.
 		return offsets, others.Staged
 	}

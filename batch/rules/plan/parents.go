@@ -5,6 +5,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/idset"
+	"example.com/sheaf/batch/rules/order"
 	"example.com/sheaf/batch/rules/validate"
 )
 
@@ -89,12 +90,12 @@ func (p *Plan) resolve(e *entry, faults *validate.Faults) Parents {
 			absolute = append(absolute, ids)
 		}
 	}
-	var seen map[reference]bool
+	var seen map[order.Reference]bool
 	if len(e.links.after)+len(e.links.afterEach) > 1 {
-		seen = map[reference]bool{}
+		seen = map[order.Reference]bool{}
 	}
 	for ref := range e.references() {
-		if key := (reference{name: ref.name, each: ref.each}); seen[key] {
+		if key := (order.Reference{Name: ref.Name, Each: ref.Each}); seen[key] {
 			continue
 		} else if seen != nil {
 			seen[key] = true
@@ -103,15 +104,15 @@ func (p *Plan) resolve(e *entry, faults *validate.Faults) Parents {
 		count := offsets.Len() + ids.Len()
 		switch {
 		case count == 0:
-			faults.Addf(p.referencePointer(e, ref), "no job in this request or in the batch is named %s", batch.Quote(ref.name))
-		case !ref.each:
+			faults.Addf(p.referencePointer(e, ref), "no job in this request or in the batch is named %s", batch.Quote(ref.Name))
+		case !ref.Each:
 			local = append(local, offsets...)
 			absolute = append(absolute, ids...)
 		case len(offsets)+len(ids) > 1:
-			faults.Addf(p.referencePointer(e, ref), "the jobs named %s are not one array", batch.Quote(ref.name))
+			faults.Addf(p.referencePointer(e, ref), "the jobs named %s are not one array", batch.Quote(ref.Name))
 		case count != int64(e.count):
 			faults.Addf(p.referencePointer(e, ref), "needs arrays of the same length, but this one has %d elements and %s has %d",
-				e.count, batch.Quote(ref.name), count)
+				e.count, batch.Quote(ref.Name), count)
 		case len(offsets) > 0:
 			eachLocal = append(eachLocal, batch.IDRange{First: offsets[0].First, Last: offsets[0].First})
 		default:

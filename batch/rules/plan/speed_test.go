@@ -23,6 +23,10 @@ func BenchmarkBunch(b *testing.B) {
 	for id := 2; id <= 1001; id++ {
 		jobs = append(jobs, fmt.Sprintf(job, id, id-1))
 	}
+	benchmarkPlanning(b, jobs)
+}
+
+func benchmarkPlanning(b *testing.B, jobs []string) {
 	body := []byte("[" + strings.Join(jobs, ",") + "]")
 	rules := plan.Rules{Limits: batch.DefaultLimits(), Pools: sizing.DefaultPools()}
 	b.SetBytes(int64(len(body)))
@@ -37,5 +41,20 @@ func BenchmarkBunch(b *testing.B) {
 		if p.Resolve(nil, &faults); p.Place(2, &faults) == nil {
 			b.Fatal(faults.Err())
 		}
+	}
+}
+
+// BenchmarkOrder is the same work on 1,000 short jobs, each of which names the one before it or the one after it.
+func BenchmarkOrder(b *testing.B) {
+	for name, step := range map[string]int{"in order": -1, "reversed": 1} {
+		var jobs []string
+		for i := range 1000 {
+			after := ""
+			if parent := i + step; parent >= 0 && parent < 1000 {
+				after = fmt.Sprintf(`"job-%d"`, parent)
+			}
+			jobs = append(jobs, fmt.Sprintf(`{"name":"job-%d","command":"true","after":[%s]}`, i, after))
+		}
+		b.Run(name, func(b *testing.B) { benchmarkPlanning(b, jobs) })
 	}
 }
