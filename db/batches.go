@@ -2,9 +2,6 @@ package db
 
 import (
 	"context"
-	"fmt"
-	"math"
-	"slices"
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/lifecycle"
@@ -76,76 +73,4 @@ func (d *DB) Batch(ctx context.Context, id int64) (status batch.Batch, err error
 		return err
 	})
 	return status, err
-}
-
-// Batches returns a page of batches, and whether more follow. projectIDs is nil for all projects.
-// q.Project is not looked at.
-func (d *DB) Batches(ctx context.Context, projectIDs []int64, q batch.BatchQuery) (_ []batch.Batch, more bool, err error) {
-	page := pager[batch.Batch]{limit: q.Limit, entries: []batch.Batch{}}
-	if projectIDs != nil && len(projectIDs) == 0 {
-		return page.entries, false, nil
-	}
-	err = d.snapshot(ctx, func(t *tx) error {
-		lanes, err := t.batchLanes(projectIDs, q)
-		if err != nil {
-			return err
-		}
-		search, values := searchFilter(q.Search)
-		ids := batch.IDRange{First: 1, Last: math.MaxInt64}
-		if q.After > 0 {
-			ids.Last = q.After - 1
-		}
-		var newest []int64
-		for _, lane := range lanes {
-			found, err := column[int64](t, "SELECT id FROM batches"+lane+" AND "+between("id", ids)+search+" ORDER BY id DESC LIMIT ?", append(values, q.Limit+1)...)
-			if err != nil {
-				return err
-			}
-			newest = append(newest, found...)
-			slices.Sort(newest)
-			if len(newest) > q.Limit {
-				newest = newest[len(newest)-q.Limit-1:]
-				ids.First = newest[0]
-			}
-		}
-		return t.eachBatch(newest, page.add)
-	})
-	return page.entries, page.more, err
-}
-
-// batchLanes splits a query into index ranges that are each in order of id. Merging their heads
-// costs the same however many batches there are.
-func (t *tx) batchLanes(projectIDs []int64, q batch.BatchQuery) (lanes []string, err error) {
-	const mostProjectLanes = 8
-	inProjects := ""
-	if projectIDs != nil {
-		inProjects = " AND project_id IN (" + numberList(projectIDs) + ")"
-	}
-	var heads []string
-	switch {
-	case q.User != "":
-		userID, err := t.idOf("users", q.User)
-		if userID == 0 {
-			return nil, err
-		}
-		heads = []string{fmt.Sprintf("%s WHERE user_id = %d%s AND", t.useIndex("batches", "batches_by_user"), userID, inProjects)}
-	case projectIDs != nil && len(projectIDs) <= mostProjectLanes:
-		for _, id := range projectIDs {
-			heads = append(heads, fmt.Sprintf("%s WHERE project_id = %d AND", t.useIndex("batches", "batches_by_project"), id))
-		}
-	default:
-		heads = []string{t.useIndex("batches", "batches_by_state") + " WHERE TRUE" + inProjects + " AND"}
-	}
-	seen := lifecycle.Listed
-	if q.Archived {
-		seen = lifecycle.Archived
-	}
-	for _, head := range heads {
-		for code, state := range stateOfBatchCode {
-			if len(q.States) == 0 || slices.Contains(q.States, state) {
-				lanes = append(lanes, fmt.Sprintf("%s visibility = %d AND state = %d", head, seen, code))
-			}
-		}
-	}
-	return lanes, nil
 }

@@ -99,7 +99,7 @@ func (t *tx) probe(b *activeBatch, quota int64, byID map[int64]*activeBatch) err
 // probeLane cuts the ids that a lane spans into equal stretches, and takes the first rows of each.
 // A job's weight supposes that the rest of its stretch is as dense as the part that was read.
 func (t *tx) probeLane(lane string, visible idset.Set, probes int64, rows int, weights map[int64]float64) error {
-	first, err := t.laneIDs(lane, nil, visible, 1)
+	first, err := t.laneIDs(lane, visible, 1)
 	if err != nil || len(first) == 0 {
 		return err
 	}
@@ -111,7 +111,7 @@ func (t *tx) probeLane(lane string, visible idset.Set, probes int64, rows int, w
 	}
 	spanned := visible.Within(span)
 	for stretch := range spanned.Chunks((spanned.Len() + probes - 1) / probes) {
-		ids, err := t.laneIDs(lane, nil, stretch, rows)
+		ids, err := t.laneIDs(lane, stretch, rows)
 		if err != nil {
 			return err
 		}

@@ -15,6 +15,7 @@ import (
 	"example.com/sheaf/batch/rules/decode"
 	"example.com/sheaf/batch/rules/idset"
 	"example.com/sheaf/batch/rules/plan"
+	"example.com/sheaf/batch/rules/query"
 	"example.com/sheaf/batch/rules/sizing"
 	"example.com/sheaf/batch/rules/validate"
 	"example.com/sheaf/db"
@@ -231,7 +232,7 @@ func (f *fixture) wantStatus(id int64, state batch.State, committed, staged int6
 // wantJobs takes the listed jobs by state, as in "Pending 2-3, Ready 1".
 func (f *fixture) wantJobs(id int64, want string) {
 	f.t.Helper()
-	listed, _, err := f.Jobs(f.t.Context(), id, batch.JobQuery{Page: batch.Page{Limit: maxIDs}})
+	listed, _, err := f.Jobs(f.t.Context(), id, query.Jobs{Page: batch.Page{Limit: maxIDs}})
 	f.ok(err)
 	byState := map[batch.JobState]idset.Set{}
 	for _, j := range listed {

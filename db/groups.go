@@ -3,7 +3,6 @@ package db
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -128,16 +127,13 @@ func (t *tx) insertGroups(u *updateRow, groups []jobgroup.Spec) error {
 		}
 		g.depth = known[g.ParentID].depth + 1
 		if g.depth > jobgroup.MaxDepth {
-			return ErrGroupTooDeep
+			return jobgroup.ErrTooDeep
 		}
 		known[g.ID] = g
 		rows.add(u.batchID, g.ID, g.ParentID, u.id, g.depth, g.committed, g.cancelAfterNFailures, g.callback, blobOrNull(g.labels.name), blobOrNull(g.labels.attributes), t.db.now())
 	}
 	return t.insertAll(rows, "")
 }
-
-// ErrGroupTooDeep refuses a group below the lowest level.
-var ErrGroupTooDeep = batch.Errorf(batch.CodeInvalid, "job groups can be nested only %d levels below their batch", jobgroup.MaxDepth)
 
 // AddGroups stages groups, whose ids rise by 1, in an open update. It reports whether the very same were stored before.
 func (d *DB) AddGroups(ctx context.Context, batchID, updateID int64, groups []jobgroup.Spec) (replayed bool, err error) {
@@ -181,9 +177,6 @@ func (d *DB) GroupOfJob(ctx context.Context, batchID, jobID int64) (id int64, er
 	return id, err
 }
 
-// ErrGroupsMissing is the cause of the error for a commit that lacks some of its job groups.
-var ErrGroupsMissing = errors.New("job groups are missing")
-
 func (t *tx) publishGroups(u *updateRow) error {
 	if u.nGroups == 0 {
 		return nil
@@ -191,7 +184,7 @@ func (t *tx) publishGroups(u *updateRow) error {
 	ids := batch.IDRange{First: u.startGroup, Last: u.startGroup + u.nGroups - 1}
 	n, err := t.count("UPDATE job_groups SET committed = TRUE WHERE batch_id = ? AND "+between("group_id", ids), u.batchID)
 	if err == nil && n != u.nGroups {
-		err = batch.Errorf(batch.CodeCountMismatch, "update %d reserved %d job groups, and has %d", u.id, u.nGroups, n).Because(ErrGroupsMissing)
+		err = batch.Errorf(batch.CodeCountMismatch, "update %d reserved %d job groups, and has %d", u.id, u.nGroups, n).Because(jobgroup.ErrMissing)
 	}
 	return err
 }

@@ -7,6 +7,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/lifecycle"
+	"example.com/sheaf/batch/rules/query"
 )
 
 // History returns up to n of a batch's events, evenly spread from its first to its last, without
@@ -38,17 +39,9 @@ func (d *DB) History(ctx context.Context, batchID, n int64) (events []batch.Even
 	return events, whole, err
 }
 
-// Failure is a job that failed or ended in an error, and how its last attempt did. Name and Message
-// may be cut short.
-type Failure struct {
-	JobID int64
-	Name  string
-	lifecycle.Result
-}
-
 // Failures returns up to limit of a batch's Failed jobs, and as many of those in Error.
-func (d *DB) Failures(ctx context.Context, batchID int64, limit int) (failures []Failure, err error) {
-	var f Failure
+func (d *DB) Failures(ctx context.Context, batchID int64, limit int) (failures []query.Failure, err error) {
+	var f query.Failure
 	var name, message []byte
 	var outcome *int
 	add := func() error {

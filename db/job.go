@@ -84,7 +84,7 @@ func (d *DB) Job(ctx context.Context, batchID, jobID int64) (job StoredJob, err 
 		job.Shape, job.GroupID = j.shape, j.groupID
 		return firstError(
 			func() error {
-				return t.eachJob(batchID, "job_id = ?", args{jobID}, 1, func(s batch.JobSummary, _ int) error { job.JobSummary = s; return nil })
+				return t.eachJob(batchID, fmt.Sprint("job_id = ", jobID), 1, func(s batch.JobSummary, _ int) error { job.JobSummary = s; return nil })
 			},
 			func() error { job.Place, err = t.specPlace(b.runningAttempt(j)); return err },
 			func() error { job.Lease, err = t.lease(); return err },

@@ -1,10 +1,8 @@
 package db
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"example.com/sheaf/batch"
@@ -17,14 +15,14 @@ func noJob(batchID, jobID int64) error {
 }
 
 // eachJob reads the jobs that match a condition, in order of id.
-func (t *tx) eachJob(batchID int64, condition string, values args, limit int, visit func(j batch.JobSummary, size int) error) error {
+func (t *tx) eachJob(batchID int64, condition string, limit int, visit func(j batch.JobSummary, size int) error) error {
 	j := batch.JobSummary{BatchID: batchID}
 	var l labels
 	var code lifecycle.JobState
 	exitCode := fmt.Sprintf(`CASE WHEN state IN (%d, %d) THEN (SELECT a.exit_code FROM attempts a
 		WHERE a.batch_id = jobs.batch_id AND a.job_id = jobs.job_id AND a.instance = 0 AND a.attempt = jobs.n_attempts) END`, lifecycle.Success, lifecycle.Failed)
 	return t.each("SELECT job_id, name, attributes, state, priority, always_run, version, "+exitCode+" FROM jobs"+t.useIndex("jobs", primaryKey)+
-		" WHERE batch_id = ? AND "+condition+" ORDER BY job_id LIMIT ?", slices.Concat(args{batchID}, values, args{limit}),
+		" WHERE batch_id = ? AND "+condition+" ORDER BY job_id LIMIT ?", args{batchID, limit},
 		args{&j.JobID, &l.name, &l.attributes, &code, &j.Priority, &j.AlwaysRun, &j.Version, &j.ExitCode}, func() error {
 			if !code.Valid() {
 				return damaged("a job's state", nil)
@@ -33,54 +31,6 @@ func (t *tx) eachJob(batchID int64, condition string, values args, limit int, vi
 			j.State = code.Shown()
 			return visit(j, l.size())
 		})
-}
-
-// Jobs returns a page of a batch's committed jobs, and whether more follow.
-func (d *DB) Jobs(ctx context.Context, batchID int64, q batch.JobQuery) (_ []batch.JobSummary, more bool, err error) {
-	page := pager[batch.JobSummary]{limit: q.Limit, entries: []batch.JobSummary{}}
-	err = d.readBatch(ctx, batchID, func(t *tx, b *batchRow, visible idset.Set) error {
-		visible = visible.Within(batch.IDRange{First: min(q.After, batch.MaxJobID) + 1, Last: batch.MaxJobID})
-		if len(q.States) > 0 {
-			ids, err := t.jobsInStates(b, visible, q)
-			if err != nil || len(ids) == 0 {
-				return err
-			}
-			return t.eachJob(batchID, "job_id IN ("+numberList(ids)+")", nil, len(ids), page.add)
-		}
-		search, values := searchFilter(q.Search)
-		for _, ids := range visible {
-			if err := t.eachJob(batchID, between("job_id", ids)+search, values, q.Limit+1-len(page.entries), page.add); err != nil || page.more {
-				return err
-			}
-		}
-		return nil
-	})
-	return page.entries, page.more, err
-}
-
-// jobsInStates returns the first q.Limit+1 matching ids. The index orders a state's jobs by
-// priority first, so it merges the head of each priority's range.
-func (t *tx) jobsInStates(b *batchRow, among idset.Set, q batch.JobQuery) (first []int64, err error) {
-	search, values := searchFilter(q.Search)
-	for _, code := range lifecycle.StatesShownAs(q.States...) {
-		if *b.Counts.Of(code.Shown()) == 0 {
-			continue
-		}
-		err := t.eachPriority(b.id, code, func(lane string) error {
-			ids, err := t.laneIDs(lane+search, values, among, q.Limit+1)
-			first = append(first, ids...)
-			slices.Sort(first)
-			if len(first) > q.Limit {
-				first = first[:q.Limit+1]
-				among = among.Within(batch.IDRange{First: 1, Last: first[q.Limit]})
-			}
-			return err
-		})
-		if err != nil {
-			return nil, err
-		}
-	}
-	return first, nil
 }
 
 // selectInStates is a query for some columns of the batch's jobs that have any of the codes, with a
@@ -112,10 +62,10 @@ func (t *tx) eachPriority(batchID int64, code lifecycle.JobState, do func(lane s
 }
 
 // laneIDs returns the lowest ids in a lane, seeking past the staged rows that lie between among's ranges.
-func (t *tx) laneIDs(lane string, values args, among idset.Set, limit int) (ids []int64, err error) {
+func (t *tx) laneIDs(lane string, among idset.Set, limit int) (ids []int64, err error) {
 	for _, r := range among {
 		found, err := column[int64](t, "SELECT job_id FROM jobs"+t.useIndex("jobs", "jobs_by_state")+" WHERE "+lane+" AND "+between("job_id", r)+
-			" ORDER BY job_id LIMIT ?", append(slices.Clip(values), limit-len(ids))...)
+			" ORDER BY job_id LIMIT ?", limit-len(ids))
 		ids = append(ids, found...)
 		if err != nil || len(ids) == limit {
 			return ids, err

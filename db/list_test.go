@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/query"
 	"example.com/sheaf/db"
 )
 
@@ -33,7 +34,7 @@ func (f *fixture) listBatches(projects []int64, q batch.BatchQuery) []int64 {
 	f.t.Helper()
 	return pages(f, q.Limit, func(b batch.Batch) int64 { return b.ID }, func(page batch.Page) ([]batch.Batch, bool, error) {
 		q.Page = page
-		return f.Batches(f.t.Context(), projects, q)
+		return f.Batches(f.t.Context(), projects, query.ForBatches(q))
 	})
 }
 
@@ -41,7 +42,7 @@ func (f *fixture) listJobs(id int64, q batch.JobQuery) []int64 {
 	f.t.Helper()
 	return pages(f, q.Limit, func(j batch.JobSummary) int64 { return j.JobID }, func(page batch.Page) ([]batch.JobSummary, bool, error) {
 		q.Page = page
-		return f.Jobs(f.t.Context(), id, q)
+		return f.Jobs(f.t.Context(), id, query.ForJobs(q))
 	})
 }
 

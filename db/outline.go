@@ -10,6 +10,7 @@ import (
 	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/rules/outline"
 	"example.com/sheaf/batch/rules/plan"
+	"example.com/sheaf/batch/rules/query"
 )
 
 // shortName bounds what is read of a name, which may be as long as a spec.
@@ -127,16 +128,8 @@ func (r stateReader) read(seen []outline.Seen, query string, values ...any) ([]o
 	return seen, err
 }
 
-// Relatives is the first of a job's parents and of its committed children.
-type Relatives struct {
-	Parents, Children []batch.JobSummary
-	NChildren         int64
-	// MoreChildren is true if NChildren is only as far as they were counted.
-	MoreChildren bool
-}
-
 // Relatives reads up to limit of the given parents, and of the job's children.
-func (d *DB) Relatives(ctx context.Context, batchID, jobID int64, parentIDs []int64, limit int) (r Relatives, err error) {
+func (d *DB) Relatives(ctx context.Context, batchID, jobID int64, parentIDs []int64, limit int) (r query.Relatives, err error) {
 	err = d.readBatch(ctx, batchID, func(t *tx, _ *batchRow, visible idset.Set) error {
 		jobs, whole, err := t.linkedJobs(batchID, visible.Within(single(jobID)))
 		if err != nil || len(jobs) == 0 {
@@ -152,7 +145,7 @@ func (d *DB) Relatives(ctx context.Context, batchID, jobID int64, parentIDs []in
 		if len(ids) == 0 {
 			return nil
 		}
-		return t.eachJob(batchID, "job_id IN ("+numberList(ids)+")", nil, len(ids), func(j batch.JobSummary, _ int) error {
+		return t.eachJob(batchID, "job_id IN ("+numberList(ids)+")", len(ids), func(j batch.JobSummary, _ int) error {
 			j.Attributes = nil
 			if j.JobID < jobID {
 				r.Parents = append(r.Parents, j)

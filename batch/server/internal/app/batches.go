@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/query"
 	"example.com/sheaf/db"
 )
 
@@ -114,7 +115,7 @@ func (s *App) Batches(ctx context.Context, c *Caller, q batch.BatchQuery) (page 
 		scope = []int64{p.ProjectID} // 0 matches nothing
 	}
 	var more bool
-	page.Batches, more, err = s.db.Batches(ctx, scope, q)
+	page.Batches, more, err = s.db.Batches(ctx, scope, query.ForBatches(q))
 	if more {
 		page.Next = new(strconv.FormatInt(page.Batches[len(page.Batches)-1].ID, 10))
 	}

@@ -7,6 +7,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/decode"
+	"example.com/sheaf/batch/rules/query"
 	"example.com/sheaf/batch/rules/sizing"
 	"example.com/sheaf/batch/rules/validate"
 )
@@ -69,7 +70,7 @@ func (s *App) Jobs(ctx context.Context, c *Caller, batchID int64, q batch.JobQue
 		return page, err
 	}
 	var more bool
-	page.Jobs, more, err = s.db.Jobs(ctx, batchID, q)
+	page.Jobs, more, err = s.db.Jobs(ctx, batchID, query.ForJobs(q))
 	if more {
 		page.Next = new(strconv.FormatInt(page.Jobs[len(page.Jobs)-1].JobID, 10))
 	}

@@ -7,6 +7,7 @@ import (
 	"example.com/sheaf/batch/rules/idset"
 	"example.com/sheaf/batch/rules/outline"
 	"example.com/sheaf/batch/rules/plan"
+	"example.com/sheaf/batch/rules/query"
 	"example.com/sheaf/db"
 )
 
@@ -24,7 +25,7 @@ type Overview struct {
 	History      []batch.Event
 	WholeHistory bool
 	// Failures may be fewer than the batch has.
-	Failures []db.Failure
+	Failures []query.Failure
 }
 
 // Outline folds a batch's graph. Only an act that enters the trail changes the result.
@@ -53,9 +54,9 @@ func (s *App) Overview(ctx context.Context, c *Caller, batchID int64, o *outline
 }
 
 // Relatives returns up to limit of a job's parents, and of its children.
-func (s *App) Relatives(ctx context.Context, c *Caller, job batch.Job, limit int) (db.Relatives, error) {
+func (s *App) Relatives(ctx context.Context, c *Caller, job batch.Job, limit int) (query.Relatives, error) {
 	if _, err := s.asMember(ctx, c, job.BatchID); err != nil {
-		return db.Relatives{}, err
+		return query.Relatives{}, err
 	}
 	return s.db.Relatives(ctx, job.BatchID, job.JobID, job.ParentIDs, limit)
 }

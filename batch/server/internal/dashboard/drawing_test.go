@@ -13,8 +13,8 @@ import (
 	"example.com/sheaf/batch/rules/idset"
 	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/rules/outline"
+	"example.com/sheaf/batch/rules/query"
 	"example.com/sheaf/batch/server/internal/api"
-	"example.com/sheaf/db"
 )
 
 func TestAnyGraphIsDrawnLeftToRightWithNoNodeOnAnother(t *testing.T) {
@@ -105,15 +105,15 @@ func TestTheChartEndsWithTheRun(t *testing.T) {
 }
 
 func TestFailuresAreGroupedByExitCodeAndReason(t *testing.T) {
-	exit := func(code int) db.Failure {
-		return db.Failure{Result: lifecycle.Result{Outcome: batch.OutcomeExited, ExitCode: &code}}
+	exit := func(code int) query.Failure {
+		return query.Failure{Result: lifecycle.Result{Outcome: batch.OutcomeExited, ExitCode: &code}}
 	}
-	platform := func(message string) db.Failure {
-		return db.Failure{Result: lifecycle.Result{Outcome: batch.OutcomeError, Message: message}}
+	platform := func(message string) query.Failure {
+		return query.Failure{Result: lifecycle.Result{Outcome: batch.OutcomeError, Message: message}}
 	}
-	memory := db.Failure{Result: lifecycle.Result{Outcome: batch.OutcomeOutOfMemory, ExitCode: new(137)}}
+	memory := query.Failure{Result: lifecycle.Result{Outcome: batch.OutcomeOutOfMemory, ExitCode: new(137)}}
 	var got []string
-	for _, g := range groupFailures([]db.Failure{exit(1), memory, exit(2), exit(2), exit(2), exit(2), exit(2),
+	for _, g := range groupFailures([]query.Failure{exit(1), memory, exit(2), exit(2), exit(2), exit(2), exit(2),
 		platform("no image: a"), platform("no image: b"), platform("no secret: c")}, batch.Counts{}).Groups {
 		got = append(got, fmt.Sprintf("%s %d+%d", g.Reason, len(g.Jobs), g.More))
 	}

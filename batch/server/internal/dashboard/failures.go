@@ -7,7 +7,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/lifecycle"
-	"example.com/sheaf/db"
+	"example.com/sheaf/batch/rules/query"
 )
 
 type failureGroups struct {
@@ -20,7 +20,7 @@ type failureGroup struct {
 	// Message is that of the first job.
 	Reason, Message string
 	N, More         int64
-	Jobs            []db.Failure
+	Jobs            []query.Failure
 }
 
 func reasonOf(r lifecycle.Result) string {
@@ -35,7 +35,7 @@ func reasonOf(r lifecycle.Result) string {
 
 // groupFailures puts the largest group first. Errors of the platform differ only in their messages,
 // so those are told apart by what comes before any colon.
-func groupFailures(failures []db.Failure, counts batch.Counts) failureGroups {
+func groupFailures(failures []query.Failure, counts batch.Counts) failureGroups {
 	const shownJobs, mostKindsOfError = 4, 8
 	all, byKey := failureGroups{Read: int64(len(failures)), Total: counts.Failed + counts.Error}, map[string]*failureGroup{}
 	kinds := map[string]bool{}

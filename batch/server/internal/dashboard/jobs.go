@@ -10,7 +10,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/decode"
-	"example.com/sheaf/db"
+	"example.com/sheaf/batch/rules/query"
 )
 
 type jobView struct {
@@ -19,7 +19,7 @@ type jobView struct {
 	Asked *batch.Spec
 	// Command and SpecText are for people to read.
 	Command, SpecText string
-	Relatives         db.Relatives
+	Relatives         query.Relatives
 	// Rollout is nil unless the job is a service.
 	Rollout *rolloutView
 	// Attempt and Instance select the log at LogPath, which is empty if nothing has run.

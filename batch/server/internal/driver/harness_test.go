@@ -18,6 +18,7 @@ import (
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
 	"example.com/sheaf/batch/rules/decode"
+	"example.com/sheaf/batch/rules/query"
 	"example.com/sheaf/batch/rules/validate"
 	"example.com/sheaf/batch/server/internal/app"
 	"example.com/sheaf/batch/server/internal/driver"
@@ -293,7 +294,7 @@ func (h harness) job(id, jobID int64) batch.Job {
 }
 
 func (h harness) states(id int64) string {
-	jobs, _, err := h.db.Jobs(ctx, id, batch.JobQuery{Page: batch.Page{Limit: 1000}})
+	jobs, _, err := h.db.Jobs(ctx, id, query.Jobs{Page: batch.Page{Limit: 1000}})
 	h.must(err)
 	states := make([]string, len(jobs))
 	for i, j := range jobs {

@@ -12,6 +12,7 @@ import (
 	"example.com/sheaf/batch/executor"
 	"example.com/sheaf/batch/rules/idset"
 	"example.com/sheaf/batch/rules/lifecycle"
+	"example.com/sheaf/batch/rules/query"
 )
 
 func TestRandomGraphsFollowTheModel(t *testing.T) {
@@ -102,7 +103,7 @@ func (r *trial) agree() {
 	}
 	eventually(r.harness, "the jobs", want, func() (got string) {
 		r.must(r.svc.DoChores(ctx)) // sooner than this server would take up what a killed one left
-		jobs, _, err := r.db.Jobs(ctx, r.id, batch.JobQuery{Page: batch.Page{Limit: 1000}})
+		jobs, _, err := r.db.Jobs(ctx, r.id, query.Jobs{Page: batch.Page{Limit: 1000}})
 		r.must(err)
 		for _, j := range jobs {
 			got += fmt.Sprintf(" %d:%s", j.JobID, j.State)

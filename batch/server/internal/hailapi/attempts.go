@@ -8,6 +8,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/lifecycle"
+	"example.com/sheaf/batch/rules/query"
 )
 
 // Hail runs a job as up to three containers. Sheaf records an attempt as a whole, so the steps are
@@ -109,7 +110,7 @@ func mainStep(a batch.Attempt) stepStatus {
 	return step
 }
 
-// exitCodeOf agrees with batch.JobRecord, and with what the client computes from the steps.
+// exitCodeOf agrees with query.JobRecord, and with what the client computes from the steps.
 func exitCodeOf(a batch.Attempt) *int {
 	switch {
 	case a.State == batch.Success:
@@ -167,8 +168,8 @@ func (c Config) workerStatus(user string, job batch.Job, spec *batch.Spec) objec
 }
 
 // recordOf computes from one job's attempts what a listing has the database compute.
-func recordOf(job batch.Job) batch.JobRecord {
-	r := batch.JobRecord{JobSummary: job.JobSummary}
+func recordOf(job batch.Job) query.JobRecord {
+	r := query.JobRecord{JobSummary: job.JobSummary}
 	r.ExitCode = nil
 	for _, a := range job.Attempts {
 		if millis := millisBetween(&a.StartedAt, a.EndedAt); millis != nil {

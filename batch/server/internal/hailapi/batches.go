@@ -7,6 +7,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/jobgroup"
+	"example.com/sheaf/batch/rules/query"
 )
 
 const pageSize = 50
@@ -114,7 +115,7 @@ func (lang language) listBatches(c *call) error {
 	if err != nil {
 		return err
 	}
-	filter := batch.Filter{is(batch.Condition{Field: batch.FieldUser, Text: c.Caller.Name})}
+	filter := query.Filter{query.OwnedBy(c.Caller.Name)}
 	if l.query.Has("q") {
 		filter, err = lang.parse(l.query.Get("q"), batchVocabulary)
 		if err != nil {
@@ -124,7 +125,7 @@ func (lang language) listBatches(c *call) error {
 	if l.query.Has(l.cursor) && l.After == 0 {
 		l.After = 1 // nothing lies below either, and to the service 0 is no cursor
 	}
-	batches, more, err := c.App.FindBatches(c.Context(), c.Caller, filter, l.Page)
+	batches, more, err := c.App.FindBatches(c.Context(), c.Caller, query.Batches{Page: l.Page, Filter: filter})
 	if err != nil {
 		return err
 	}
@@ -140,11 +141,11 @@ func (lang language) listJobs(c *call) error {
 	if err != nil {
 		return err
 	}
-	q := batch.JobFilter{Page: l.Page, GroupID: c.groupID}
+	q := query.Jobs{Page: l.Page, GroupID: c.groupID}
 	switch recursive := l.query.Get("recursive"); recursive {
 	case "True", "true", "1":
-		q.Recursive = true
 	case "False", "false", "0", "":
+		q.SkipSubgroups = true
 	default:
 		return refusef(http.StatusBadRequest, "recursive must be true or false, not %s", batch.Quote(recursive))
 	}
@@ -156,5 +157,5 @@ func (lang language) listJobs(c *call) error {
 	if err != nil {
 		return err
 	}
-	return c.ok(page(l, jobs, more, func(r batch.JobRecord) (int64, any) { return r.JobID, entryOf(b, r) }))
+	return c.ok(page(l, jobs, more, func(r query.JobRecord) (int64, any) { return r.JobID, entryOf(b, r) }))
 }

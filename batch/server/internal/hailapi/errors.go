@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/jobgroup"
 	"example.com/sheaf/batch/server/internal/httpx"
-	"example.com/sheaf/db"
 )
 
 // codeOfStatus gives this package's own refusals the code that the log and the metrics show.
@@ -64,9 +64,9 @@ func explain(err error) (status int, text string) {
 		}
 	}
 	lead := hailWording[e.Code]
-	if errors.Is(err, db.ErrGroupsMissing) {
+	if errors.Is(err, jobgroup.ErrMissing) {
 		lead = "wrong number of job groups"
-	} else if errors.Is(err, db.ErrGroupTooDeep) {
+	} else if errors.Is(err, jobgroup.ErrTooDeep) {
 		lead = "job group exceeded the maximum level of nesting"
 	}
 	if lead != "" {

@@ -7,6 +7,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/jobgroup"
+	"example.com/sheaf/batch/rules/query"
 )
 
 // timestamp is a time as Hail writes it. The zero value is null.
@@ -160,7 +161,7 @@ type jobEntry struct {
 	DisplayState *string `json:"display_state"`
 }
 
-func entryOf(b batch.Batch, r batch.JobRecord) jobEntry {
+func entryOf(b batch.Batch, r query.JobRecord) jobEntry {
 	entry := jobEntry{
 		BatchID: b.ID, JobID: r.JobID, User: b.User, Project: b.Project, State: r.State, ExitCode: r.ExitCode, AlwaysRun: r.AlwaysRun,
 		EndTime: stamp(r.EndedAt), Millis: millisBetween(r.StartedAt, r.EndedAt), costs: costsOf(r.Cost), McpuMillis: r.McpuMillis,
