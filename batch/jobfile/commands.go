@@ -27,47 +27,60 @@ func walkCommands(text io.Reader, shared []byte, take func(Value) error) error {
 	return eachCommand(text, func(command string, line int) error {
 		job := appendName(bytes.Clone(shared[:len(shared)-1]), "command")
 		job = appendText(job, command)
-		return take(Value{append(job, '}'), onLine(line)})
+		return take(Value{JSON: append(job, '}'), locate: onLine(line)})
 	})
 }
 
-// eachCommand hands over each line that is neither blank nor a comment. As in a shell, a final
-// backslash continues the command.
+// eachCommand calls take for each line that is neither blank nor a comment. As in a shell, a final
+// backslash continues the command on the next line.
 func eachCommand(text io.Reader, take func(command string, line int) error) error {
 	lines := bufio.NewReader(text)
 	var command strings.Builder
-	for number, first, last := 1, 0, false; !last; number++ {
+	var firstLine int
+	atEnd := false
+	for number := 1; !atEnd; number++ {
 		line, err := lines.ReadString('\n')
-		last = errors.Is(err, io.EOF)
-		if err != nil && !last {
+		atEnd = errors.Is(err, io.EOF)
+		if err != nil && !atEnd {
 			return err
 		}
-		if command.Len() == 0 {
-			if isBlankOrComment(line) {
-				if d, isDirective := directive.Parse(line); isDirective {
-					return errorAt(number, `%s has no effect in a list of commands; %s. If this is a script, start it with "#!/bin/bash"`,
-						d, d.Advice())
-				}
-				continue
-			}
-			first, line = number, strings.TrimLeft(line, " \t")
-		} else if last && line == "" {
+		continues := command.Len() > 0
+		switch {
+		case continues && atEnd && line == "":
 			return errDanglingBackslash(number - 1)
+		case !continues && isBlankOrComment(line):
+			if err := refuseDirective(line, number); err != nil {
+				return err
+			}
+			continue
+		case !continues:
+			firstLine = number
+			line = strings.TrimLeft(line, " \t")
 		}
 		command.WriteString(strings.TrimRight(line, " \t\n"))
 		if escapesNext(command.String()) && !isBlankOrComment(line) {
-			if last {
+			if atEnd {
 				return errDanglingBackslash(number)
 			}
 			command.WriteByte('\n')
 			continue
 		}
-		if err := take(command.String(), first); err != nil {
+		if err := take(command.String(), firstLine); err != nil {
 			return err
 		}
 		command.Reset()
 	}
 	return nil
+}
+
+// refuseDirective returns an error for a comment such as #SBATCH, whose author expects it to have an effect.
+func refuseDirective(comment string, line int) error {
+	found, isDirective := directive.Parse(comment)
+	if !isDirective {
+		return nil
+	}
+	return errorAt(line, `%s has no effect in a list of commands; %s. If this is a script, start it with "#!/bin/bash"`,
+		found, found.Advice())
 }
 
 func errDanglingBackslash(line int) error {

@@ -11,7 +11,7 @@ import (
 	"example.com/sheaf/batch/rules/units"
 )
 
-// Document is a jobs file that fits in one request.
+// Document is a jobs file that fits in one request, such as the text of the dashboard's editor.
 type Document struct {
 	body     []byte
 	settings Value
@@ -52,7 +52,7 @@ func ParseWithSheet(name string, format Format, text []byte, sheet *SheetFile) (
 	if err != nil {
 		return nil, err
 	}
-	d := &Document{}
+	d := &Document{settings: f.Settings}
 	if sheet != nil {
 		d.sheetName = sheet.Name
 		d.Sheet, err = f.readSheetFile(sheet)
@@ -60,32 +60,47 @@ func ParseWithSheet(name string, format Format, text []byte, sheet *SheetFile) (
 			return nil, err
 		}
 	}
-	d.settings = f.Settings
-	d.body = append(appendName(bytes.Clone(f.Settings.JSON[:len(f.Settings.JSON)-1]), jobsField), '[')
+	// The body is the settings' object, reopened to take the list of jobs.
+	d.body = bytes.Clone(f.Settings.JSON[:len(f.Settings.JSON)-1])
+	d.body = appendName(d.body, jobsField)
+	d.body = append(d.body, '[')
 	for job, err := range f.Jobs() {
 		if err != nil {
 			return nil, err
 		}
-		takesSheet := job.TakesSheet()
-		if takesSheet && sheet == nil {
-			return nil, errorAt(job.Line("/array"), "`array: each` needs a sample sheet; add one")
-		}
-		if takesSheet {
-			job = d.Sheet.Fill(job)
-		}
-		d.filled = append(d.filled, takesSheet)
-		if len(d.jobs) > 0 {
-			d.body = append(d.body, ',')
-		}
-		d.body, d.jobs = append(d.body, job.JSON...), append(d.jobs, Value{locate: job.locate})
-		if limit := batch.DefaultLimits().RequestBytes; int64(len(d.body)) > limit {
-			e := errorAt(job.Line(""), "the jobs up to here take more than %s as JSON; send them with sheaf submit", units.FormatBytes(limit))
-			e.Code = batch.CodeTooLarge
-			return nil, e
+		if err := d.add(job); err != nil {
+			return nil, err
 		}
 	}
 	d.body = append(d.body, "]}"...)
 	return d, nil
+}
+
+// add appends a job to the body, filled from the sheet if it asks for that.
+func (d *Document) add(job Value) error {
+	takesSheet := job.TakesSheet()
+	if takesSheet && d.Sheet == nil {
+		return errorAt(job.Line("/array"), "`array: each` needs a sample sheet; add one")
+	}
+	if takesSheet {
+		job = d.Sheet.Fill(job)
+	}
+	if len(d.jobs) > 0 {
+		d.body = append(d.body, ',')
+	}
+	d.body = append(d.body, job.JSON...)
+	d.filled = append(d.filled, takesSheet)
+	// The job's JSON is in the body already, so only its place in the file is kept.
+	d.jobs = append(d.jobs, Value{locate: job.locate})
+
+	limit := batch.DefaultLimits().RequestBytes
+	if int64(len(d.body)) > limit {
+		err := errorAt(job.Line(""), "the jobs up to here take more than %s as JSON; send them with sheaf submit",
+			units.FormatBytes(limit))
+		err.Code = batch.CodeTooLarge
+		return err
+	}
+	return nil
 }
 
 func (f *File) readSheetFile(sheet *SheetFile) (*Sheet, error) {
@@ -95,25 +110,26 @@ func (f *File) readSheetFile(sheet *SheetFile) (*Sheet, error) {
 			return nil, errorAt(1, "a sample sheet and #SBATCH --array each make an array of the script; remove one of them")
 		}
 	}
-	var takers []Value
+	var sheetJobs []Value
 	for job, err := range f.Jobs() {
 		if err != nil {
 			return nil, err
 		}
 		if job.TakesSheet() {
-			takers = append(takers, job)
+			sheetJobs = append(sheetJobs, job)
 		}
 	}
-	if len(takers) == 0 {
+	if len(sheetJobs) == 0 {
 		return nil, errorAt(1, "no job is marked `array: each`, so the sample sheet has nothing to fill")
 	}
-	s, err := readSheet(sheet.Content, takers, sheet.MaxBytes)
+	s, err := readSheet(sheet.Content, sheetJobs, sheet.MaxBytes)
 	if e, ok := errors.AsType[*batch.Error](err); ok {
 		return nil, batch.Errorf(e.Code, "%s:%d: %s", sheet.Name, e.Line, e.Detail)
 	}
 	return s, err
 }
 
+// formatInEditor decides the format of a text that has no file name.
 func formatInEditor(text []byte) (Format, error) {
 	o, err := readOpening(cleanLines(bytes.NewReader(text)))
 	if err != nil {

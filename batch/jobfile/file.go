@@ -2,8 +2,10 @@
 // one shell command a line. It turns them into the JSON that the server takes, and traces a JSON
 // Pointer in the server's reply back to a line. Checking the jobs is left to the server.
 //
-// What is wrong with a file's text is a *batch.Error, whose Line is set and not repeated in Detail.
-// Where several lines are wrong, it is a [LineErrors].
+// Start at [Open] for a jobs file, [ReadSheet] for a sample sheet, and [Inputs] for local files to upload.
+//
+// A mistake in a file's text is reported as a *batch.Error, whose Line is set and not repeated in
+// Detail. Mistakes on several lines are reported as a [LineErrors].
 package jobfile
 
 import (
@@ -19,8 +21,9 @@ import (
 
 // Value is a job, or a batch's own fields, and its place in a file.
 type Value struct {
-	// JSON is compact.
-	JSON   []byte
+	// JSON has no white space outside its strings.
+	JSON []byte
+	// locate returns the line of the value at a path of member names and indexes.
 	locate func(path []string) int
 }
 
@@ -40,7 +43,7 @@ func (v Value) Label() string {
 	var label string
 	for _, text := range [][]byte{v.member("attributes"), v.JSON} {
 		if name := (Value{JSON: text}).member("name"); name != nil {
-			_ = json.Unmarshal(name, &label) // one that is no string is left for the server to report
+			_ = json.Unmarshal(name, &label) // The server reports a name that is not a string.
 		}
 	}
 	return label
@@ -77,13 +80,17 @@ func Open(name string, format Format, content *io.SectionReader) (*File, error) 
 		return nil, err
 	}
 	format, err = declaredFormat(name, o)
-	if err == nil && format == "" {
-		format, err = Commands, checkGuess(name, o, cleanLines(fromStart(content)))
-	}
 	if err != nil {
 		return nil, err
 	}
-	return openAs(name, format, content)
+	if format != "" {
+		return openAs(name, format, content)
+	}
+	// Text that states no format is taken for a list of commands, unless it looks like something else.
+	if err := checkGuess(name, o, cleanLines(fromStart(content))); err != nil {
+		return nil, err
+	}
+	return openAs(name, Commands, content)
 }
 
 func fromStart(content *io.SectionReader) io.Reader {
@@ -92,7 +99,7 @@ func fromStart(content *io.SectionReader) io.Reader {
 
 func openAs(name string, format Format, content *io.SectionReader) (*File, error) {
 	text := func() io.Reader { return cleanLines(fromStart(content)) }
-	f := &File{Format: format, Settings: Value{[]byte("{}"), onLine(1)}}
+	f := &File{Format: format, Settings: Value{JSON: []byte("{}"), locate: onLine(1)}}
 	switch format {
 	case YAML:
 		return f, f.openYAML(text())
@@ -116,7 +123,8 @@ func (f *File) Jobs() iter.Seq2[Value, error] {
 	return func(yield func(Value, error) bool) {
 		found, stopped := false, false
 		err := f.walk(func(job Value) error {
-			found, stopped = true, !yield(job, nil)
+			found = true
+			stopped = !yield(job, nil)
 			if stopped {
 				return errStopped
 			}
@@ -129,36 +137,6 @@ func (f *File) Jobs() iter.Seq2[Value, error] {
 			yield(Value{}, err)
 		}
 	}
-}
-
-func errorAt(line int, format string, args ...any) *batch.Error {
-	e := batch.Errorf(batch.CodeMalformedBody, format, args...)
-	e.Line = line
-	return e
-}
-
-// LineErrors is what is wrong with a text, in the order of its lines. It is never empty.
-type LineErrors []*batch.Error
-
-// Error is the first error's text.
-func (errs LineErrors) Error() string { return errs[0].Error() }
-
-// Unwrap returns the first error.
-func (errs LineErrors) Unwrap() error { return errs[0] }
-
-// addf keeps no more errors than a reply of the server would list.
-func (errs *LineErrors) addf(line int, format string, args ...any) {
-	if len(*errs) < batch.MaxFaults {
-		*errs = append(*errs, errorAt(line, format, args...))
-	}
-}
-
-func (errs LineErrors) orNil() error {
-	if len(errs) == 0 {
-		return nil
-	}
-	slices.SortStableFunc(errs, func(a, b *batch.Error) int { return a.Line - b.Line })
-	return errs
 }
 
 const jobsField = "jobs"
@@ -178,14 +156,4 @@ func isBatch(names []string, line int) (bool, error) {
 		}
 	}
 	return false, nil
-}
-
-func errJobsNotList(line int) error { return errorAt(line, `"jobs" must be a list`) }
-
-func errSecondBatch(line int) error {
-	return errorAt(line, `a batch starts here, but a file holds only one, at its top; give each batch its own file`)
-}
-
-func errNotJob(line int) error {
-	return errorAt(line, `a job must be an object with a "command"`)
 }

@@ -22,7 +22,8 @@ const (
 	Commands Format = "commands"
 )
 
-// How a first line looks. A command may also start with a bracket, as in `[ -f a ]` or `{ a; b; }`.
+// These match the first line of JSON and of YAML. A bracket alone does not settle it, because a
+// command may also start with one, as in `[ -f a ]` or `{ a; b; }`.
 var (
 	jsonStart = regexp.MustCompile(`^(\[\s*)?\{\s*(["'“}]|$)|^\[\s*(\]|$)|^\["|^//|^/\*`)
 	yamlStart = regexp.MustCompile(`^(---|%YAML|-(\s|$)|[\[{\s]*["']?[\w.-]+["']?\s*:(\s|$)|(jobs|name|command):)`)
@@ -33,7 +34,7 @@ type opening struct {
 	// first is the first line that is neither blank nor a comment, and line is its number.
 	first string
 	line  int
-	// sample is some thousand bytes from that line on.
+	// sample is the first few thousand bytes from that line on.
 	sample string
 	// isScript is set if the text starts with "#!". Nothing else is then read.
 	isScript bool
@@ -60,8 +61,10 @@ func readOpening(text io.Reader) (opening, error) {
 		case shebang.MatchString(line):
 			o.lateShebang = o.line
 		case !isBlankOrComment(line):
-			o.first, o.sample = line, string(start)
-			rest, _ := lines.Peek(sampleBytes) // an error comes again when the jobs are read
+			o.first = line
+			o.sample = string(start)
+			// An error here comes again when the jobs are read, and is reported then.
+			rest, _ := lines.Peek(sampleBytes)
 			o.sample += string(rest)
 			return o, nil
 		}
@@ -80,8 +83,8 @@ func readOpening(text io.Reader) (opening, error) {
 
 var shebang = regexp.MustCompile(`^#!\s*/`)
 
-// declaredFormat returns the format that a file's name or its opening states. It is "" for text that
-// states none, which a list of commands never does.
+// declaredFormat returns the format that a file's name or its opening states. It returns "" if they
+// state none, as is always so for a list of commands.
 func declaredFormat(name string, o opening) (Format, error) {
 	if o.isScript {
 		return Script, nil
@@ -100,7 +103,8 @@ func declaredFormat(name string, o opening) (Format, error) {
 	case o.first == "":
 		return "", errorAt(1, "there are no jobs")
 	case isOtherLanguage(o.sample):
-		return "", nil // a Makefile or a Snakefile may start as YAML does, and Nextflow with a comment of JSON's kind
+		// A Makefile or a Snakefile may start as YAML does, and a Nextflow script with a comment that jsonStart matches.
+		return "", nil
 	case jsonStart.MatchString(o.first):
 		return JSON, nil
 	case yamlStart.MatchString(o.first):

@@ -14,7 +14,8 @@ import (
 	"example.com/sheaf/batch/rules/validate"
 )
 
-// InputVarPrefix and an input's index name the variable that an array's items may get for its path.
+// InputVarPrefix, followed by an input's index, names a variable that is added to an array's items
+// when no single template gives the paths of their uploads.
 const InputVarPrefix = "SHEAF_INPUT_"
 
 const batchScheme = "batch://"
@@ -26,9 +27,13 @@ func (v Value) HasLocalInputs() bool {
 	return slices.ContainsFunc(v.inputs(), func(c batch.FileCopy) bool { return !isRemote(c.From) })
 }
 
-// inputs leaves a faulty list for the server to report.
+// inputs returns the job's input_files. A faulty list gives nil, and is left for the server to report.
 func (v Value) inputs() (copies []batch.FileCopy) {
-	if list := v.member("input_files"); list == nil || json.Unmarshal(list, &copies) != nil {
+	list := v.member("input_files")
+	if list == nil {
+		return nil
+	}
+	if err := json.Unmarshal(list, &copies); err != nil {
 		return nil
 	}
 	return copies
@@ -45,7 +50,8 @@ func (in *Inputs) Rewrite(job Value) (Value, error) {
 		return job, err
 	}
 	var faults validate.Faults
-	copies, elements := spec.InputFiles, elementsOf(spec, &faults)
+	copies := spec.InputFiles
+	elements := elementsOf(spec, &faults)
 	for i := 0; i < len(copies) && faults.Len() == 0; i++ {
 		from, err := in.rewrite(copies[i], elements, InputVarPrefix+strconv.Itoa(i))
 		copies[i].From = from
@@ -69,7 +75,8 @@ func (in *Inputs) Rewrite(job Value) (Value, error) {
 type elements struct {
 	env map[string]string
 	// items has a nil for each element of a counted array.
-	items   []map[string]string
+	items []map[string]string
+	// changed is set once a variable has been added to the items.
 	changed bool
 }
 
@@ -114,9 +121,9 @@ func (e *elements) expandText(text string, index int) string {
 	return expanded.From
 }
 
-// rewrite returns what takes the place of an input's "from". It keeps an array's path as one
-// template where it can. Where the values bring their own "..", root or bucket, each item gets its
-// path in the spare variable.
+// rewrite returns what takes the place of an input's "from". An array's path stays one template
+// where it can. That fails when the variables' values bring their own "..", root or bucket, and then
+// each item gets its whole path in the variable named spare.
 func (in *Inputs) rewrite(input batch.FileCopy, e *elements, spare string) (string, error) {
 	from := input.From
 	if isRemote(from) {
@@ -127,22 +134,28 @@ func (in *Inputs) rewrite(input batch.FileCopy, e *elements, spare string) (stri
 		return local.Remote, err
 	}
 	// remotes has "" for an element that skips the input.
-	template, remotes := in.remoteFor(from), make([]string, len(e.items))
-	templateFits, anyLocal, anyRemote := true, false, false
+	remotes := make([]string, len(e.items))
+	template := in.remoteFor(from)
+	templateFits := true
+	var anyLocal, anyRemote bool
 	for i := range e.items {
 		text, skipped, err := e.expand(input, i)
 		if skipped {
 			continue
 		}
-		if err == nil && isRemote(text) {
-			remotes[i], anyRemote = text, true
-		} else if err == nil {
-			var local LocalInput
-			local, err = in.Add(text, input.Optional)
-			remotes[i], anyLocal = local.Remote, true
-		}
 		if err != nil {
 			return "", fmt.Errorf("for element %d: %w", i, err)
+		}
+		if isRemote(text) {
+			remotes[i] = text
+			anyRemote = true
+		} else {
+			local, err := in.Add(text, input.Optional)
+			if err != nil {
+				return "", fmt.Errorf("for element %d: %w", i, err)
+			}
+			remotes[i] = local.Remote
+			anyLocal = true
 		}
 		templateFits = templateFits && e.expandText(template, i) == remotes[i]
 	}
@@ -156,7 +169,8 @@ func (in *Inputs) rewrite(input batch.FileCopy, e *elements, spare string) (stri
 }
 
 // moveToVariable gives each item its remote path in a variable, and returns the template that uses
-// it. A value is never a pattern, so the template keeps all from the first wildcard on.
+// it. Wildcards in a variable's value are taken literally, so everything from the first wildcard on
+// stays in the template.
 func (e *elements) moveToVariable(from string, remotes []string, name string) (string, error) {
 	tail := from[len(beforeWildcard(from)):]
 	for i, remote := range remotes {
@@ -168,7 +182,8 @@ func (e *elements) moveToVariable(from string, remotes []string, name string) (s
 		if e.items[i] == nil {
 			e.items[i] = map[string]string{}
 		}
-		e.items[i][name], e.changed = head, true
+		e.items[i][name] = head
+		e.changed = true
 	}
 	return "${" + name + "}" + tail, nil
 }

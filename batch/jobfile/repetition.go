@@ -53,7 +53,8 @@ func (r *repetition) add(command string, parsed *syntax.File, line int) {
 		r.refuse(line, `a job of its own would not wait for a command that ends in "&"`, likeShellScript)
 	}
 	if !slices.Equal(programs, r.programs) || !slices.EqualFunc(words, r.words, canStandFor) {
-		reason := fmt.Sprintf("this is not the command of line %d with other files or numbers, so the two may belong together", r.firstLine)
+		reason := fmt.Sprintf(
+			"this is not the command of line %d with other files or numbers, so the two may belong together", r.firstLine)
 		r.refuse(line, reason, likeShellScript)
 	}
 	if r.commands <= sampledCommands {

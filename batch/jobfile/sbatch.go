@@ -53,7 +53,8 @@ var sbatchOptions = map[string]sbatchOption{
 }
 
 var sbatchShortOptions = map[string]string{
-	"-J": "--job-name", "-a": "--array", "-c": "--cpus-per-task", "-t": "--time", "-G": "--gpus", "-N": "--nodes", "-n": "--ntasks",
+	"-J": "--job-name", "-a": "--array", "-c": "--cpus-per-task", "-t": "--time",
+	"-G": "--gpus", "-N": "--nodes", "-n": "--ntasks",
 }
 
 var (
@@ -252,7 +253,8 @@ func (r *sbatchRequest) setGenericResource(value string) error {
 
 func requireOne(_ *sbatchRequest, value string) error {
 	if value != "1" && value != "1-1" {
-		return errors.New("a job is one task on one machine; write --cpus-per-task (the field resources.cpu) for more cores, " +
+		return errors.New("a job is one task on one machine; " +
+			"write --cpus-per-task (the field resources.cpu) for more cores, " +
 			"or --array for more jobs")
 	}
 	return nil

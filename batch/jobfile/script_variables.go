@@ -61,7 +61,11 @@ func (f *mentionFinder) scan(line string, number int) {
 		if strings.HasSuffix(operator, "=") && (before == "" || hasDefault) {
 			f.assigned[name] = true
 		}
-		mention := variableMention{name: name, expanded: strings.HasPrefix(before, "$"), optional: hasDefault || f.assigned[name]}
+		mention := variableMention{
+			name:     name,
+			expanded: strings.HasPrefix(before, "$"),
+			optional: hasDefault || f.assigned[name],
+		}
 		if !mention.expanded && allowsAbsence(line[:nameStart], line[nameEnd:]) {
 			mention.optional = true
 		}
@@ -88,7 +92,9 @@ func askForSize(spec *batch.Spec, name string) {
 // knownVariables are those of Slurm's whose values are known at submission.
 func (s *script) knownVariables(spec *batch.Spec, fields Fields) map[string]string {
 	values := map[string]string{}
-	for _, name := range []string{"SLURM_NTASKS", "SLURM_NPROCS", "SLURM_NTASKS_PER_NODE", "SLURM_NNODES", "SLURM_JOB_NUM_NODES"} {
+	for _, name := range []string{
+		"SLURM_NTASKS", "SLURM_NPROCS", "SLURM_NTASKS_PER_NODE", "SLURM_NNODES", "SLURM_JOB_NUM_NODES",
+	} {
 		values[name] = "1"
 	}
 	values["SLURM_JOB_NAME"] = spec.Label()
@@ -131,7 +137,8 @@ func (s *script) provideVariables(spec *batch.Spec, fields Fields) error {
 	}
 	var errs LineErrors
 	for _, use := range s.uses {
-		fromArray := use.name == taskIDVar && spec.Array != nil || use.name == batch.ArrayIndexVar && (spec.Array != nil || fields.TakesSheet)
+		fromArray := use.name == taskIDVar && spec.Array != nil ||
+			use.name == batch.ArrayIndexVar && (spec.Array != nil || fields.TakesSheet)
 		if fromArray || provide(use.name) {
 			continue
 		}
@@ -178,7 +185,8 @@ func (s *script) checkArrayIndex(indexes *Indexes) error {
 	}
 	for _, use := range s.uses {
 		if use.name == batch.ArrayIndexVar {
-			return errorAt(use.line, "%s counts from 0, whatever --array says; read %s, or start the array at 0", use.name, taskIDVar)
+			return errorAt(use.line, "%s counts from 0, whatever --array says; read %s, or start the array at 0",
+				use.name, taskIDVar)
 		}
 	}
 	return nil

@@ -18,11 +18,11 @@ func variableFor(header string) string {
 	return strings.Join(strings.Fields(notInName.ReplaceAllString(header, " ")), "_")
 }
 
-// named returns the loose spellings of the jobs' variables that the row's cells name.
+// named returns those of the jobs' variables that the row's cells name, in their normalized spelling.
 func (r row) named(used usage) map[string]bool {
 	named := map[string]bool{}
 	for _, cell := range r.cells {
-		if name := loosely(variableFor(cell)); cell != "" && used.spellings[name] != nil {
+		if name := normalizeName(variableFor(cell)); cell != "" && used.spellings[name] != nil {
 			named[name] = true
 		}
 	}
@@ -38,7 +38,7 @@ func (r row) startsWithHash() bool { return !r.quoted && strings.HasPrefix(r.cel
 // maxTitleRows is how far down a header is looked for.
 const maxTitleRows = 50
 
-// isQIIMEHeader is for the only headers that QIIME lets start with #.
+// isQIIMEHeader reports whether the row is one of the few headers that QIIME lets start with #.
 func (r row) isQIIMEHeader() bool {
 	return slices.Contains([]string{"#SampleID", "#Sample ID", "#OTUID", "#OTU ID"}, r.cells[0])
 }
@@ -59,12 +59,14 @@ func (t table) fromHeader(used usage) ([]row, error) {
 			return rows[at:], nil
 		}
 		if at > 0 && rows[at-1].startsWithHash() && rows[at-1].mayHead(rows[at]) {
-			return nil, errorAt(rows[at-1].line, "this may be a comment or the header, since no job uses a variable that it names; "+
-				"remove its # if it is the header, or else the line")
+			return nil, errorAt(rows[at-1].line,
+				"this may be a comment or the header, since no job uses a variable that it names; "+
+					"remove its # if it is the header, or else the line")
 		}
 		if at+1 < len(rows) && rows[at+1].namesAny(used) && !rows[at+1].hasValues() {
-			return nil, errorAt(rows[at].line, "this may be a title or the header, since only the next row names a variable that "+
-				"a job uses; remove it if it is a title, or else move the next row down")
+			return nil, errorAt(rows[at].line,
+				"this may be a title or the header, since only the next row names a variable that "+
+					"a job uses; remove it if it is a title, or else move the next row down")
 		}
 		if !slices.ContainsFunc(rows[:at], func(r row) bool { return r.filled == 1 && r.namesAny(used) }) {
 			return rows[at:], nil
@@ -92,12 +94,16 @@ func headerOfColumns(rows []row, used usage) int {
 	}
 	for i, r := range rows[:min(len(rows), maxTitleRows)] {
 		below := rows[i+1:]
+		firstIsVariable := slices.Contains(used.spellings[normalizeName(r.first())], r.first())
 		switch {
-		case r.filled == 1 && !slices.Contains(used.spellings[loosely(r.first())], r.first()), len(r.cells) == 1:
+		case len(r.cells) == 1, r.filled == 1 && !firstIsVariable:
+			// A lone cell is a title.
 		case hasBetterHeader(r, below, named[i:]):
+			// This is a title as wide as the table.
 		case named[i] > 0:
 			return i
 		case r.startsWithHash() && (r.cells[0] == "#" || r.cells[0][1] == ' ' || !r.isAsWideAsTable(below)):
+			// This is a comment.
 		case !inTitleBlock(r, below, used):
 			return i
 		}
@@ -111,10 +117,11 @@ func (r row) isAsWideAsTable(below []row) bool {
 	return next < 0 || len(below[next].cells) == len(r.cells)
 }
 
-// hasBetterHeader is for a title that is as wide as the table: the next row names more of the jobs'
-// variables. A value may be spelt like a variable by chance, so a row further down must name two, and
-// one with other cells must look more like a header than the title does. counts has how many variables
-// r names, and then each row below it.
+// hasBetterHeader reports whether a row below r names more of the jobs' variables, which makes r a title.
+// counts has how many variables r names, followed by the count of each row below it.
+//
+// A value may be spelt like a variable by chance. So any row but the very next must name at least two,
+// and a row that also has other cells must look more like a header than r does.
 func hasBetterHeader(r row, below []row, counts []int) bool {
 	toBeat := counts[0]
 	for i, b := range below[:min(len(below), maxTitleRows)] {
@@ -131,11 +138,14 @@ func hasBetterHeader(r row, below []row, counts []int) bool {
 
 var fileLike = regexp.MustCompile(`\w[./]\w`)
 
+// hasValues reports whether a cell looks like a number or a file's name, as a header's cell seldom does.
 func (r row) hasValues() bool {
-	return slices.ContainsFunc(r.cells, func(cell string) bool { return numberLike.MatchString(cell) || fileLike.MatchString(cell) })
+	return slices.ContainsFunc(r.cells, func(cell string) bool {
+		return numberLike.MatchString(cell) || fileLike.MatchString(cell)
+	})
 }
 
-// mayHead reports whether the row, be it a comment, has a plain name for each column of another.
+// mayHead reports whether the row, even if it starts as a comment, has a plain name for each column of the next.
 func (r row) mayHead(next row) bool {
 	return len(r.cells) == len(next.cells) && !next.afterGap && !slices.ContainsFunc(r.cells, func(cell string) bool {
 		name := strings.TrimLeft(cell, "# ")
@@ -143,8 +153,8 @@ func (r row) mayHead(next row) bool {
 	})
 }
 
-// inTitleBlock is for lines such as "Exported,2024-05-01": an empty row parts them from a header
-// that is wider, or that has the jobs' variables.
+// inTitleBlock reports whether r is a line such as "Exported,2024-05-01" above the table. An empty row
+// separates such lines from a wider header.
 func inTitleBlock(r row, below []row, used usage) bool {
 	gap := slices.IndexFunc(below[:min(len(below), maxTitleRows)], func(b row) bool { return b.afterGap })
 	if gap < 0 || gap == len(below)-1 {
@@ -157,19 +167,21 @@ func inTitleBlock(r row, below []row, used usage) bool {
 	return header.filled > r.filled && (header.namesAny(used) || strings.HasSuffix(r.first(), ":"))
 }
 
-// headerOfColumn is for a sheet of one column, where a title has the same shape as a header.
+// headerOfColumn finds the header of a sheet with one column, where a title has the same shape as a header.
 func headerOfColumn(rows []row, used usage) (int, error) {
 	top := rows[:min(len(rows), maxTitleRows)]
 	if i := slices.IndexFunc(top, func(r row) bool { return r.namesAny(used) }); i >= 0 {
-		if i+1 < len(rows) && rows[i+1].namesAny(used) { // the title "Sample" over the header "sample"
+		// The title "Sample" may stand over the header "sample".
+		if i+1 < len(rows) && rows[i+1].namesAny(used) {
 			i++
 		}
 		return i, nil
 	}
 	i := max(0, slices.IndexFunc(top, func(r row) bool { return !r.startsWithHash() }))
 	if name := rows[i].first(); name != variableFor(name) || i+1 < len(rows) && rows[i+1].afterGap {
-		return 0, errorAt(rows[i].line, "cannot tell whether %s is a title, a header or a value, since no job uses $%s; start the sheet with "+
-			"the column's name in one word, or part its columns with commas, semicolons or tabs", batch.Quote(name), variableFor(name))
+		return 0, errorAt(rows[i].line, "cannot tell whether %s is a title, a header or a value, since no job uses $%s; "+
+			"start the sheet with the column's name in one word, or part its columns with commas, semicolons or tabs",
+			batch.Quote(name), variableFor(name))
 	}
 	return i, nil
 }

@@ -15,8 +15,9 @@ type row struct {
 	cells []string
 	// filled counts the cells that have a value.
 	filled int
-	// quoted is about the first cell, where quotes say that it is a value whatever it looks like.
-	quoted   bool
+	// quoted is true if the first cell is in quotes, which make it a value even if it starts with #.
+	quoted bool
+	// afterGap is true if an empty row comes just before this one.
 	afterGap bool
 
 	// The rest is for the rows of a workbook.
@@ -79,7 +80,7 @@ func rowsOfText(text string) ([]row, error) {
 	return splitRows(text, best, math.MaxInt)
 }
 
-// splitRows returns up to limit rows, and with an error those that come before it.
+// splitRows returns up to limit rows. With an error, it returns the rows that come before the mistake.
 func splitRows(text string, delimiter rune, limit int) ([]row, error) {
 	text = withoutSpaceAroundQuotes(text, delimiter)
 	reader := csv.NewReader(strings.NewReader(text))
@@ -109,7 +110,8 @@ func splitRows(text string, delimiter rune, limit int) ([]row, error) {
 					`inside quotes, write "" for a quote`, i+1)
 			}
 			// Two ditto marks, one below the other, read as one quoted cell that has swallowed a row.
-			if quoted && strings.Contains(cell, "\n") && isDelimiter(cell[0], delimiter) && isDelimiter(cell[len(cell)-1], delimiter) {
+			spansLines := quoted && strings.Contains(cell, "\n")
+			if spansLines && isDelimiter(cell[0], delimiter) && isDelimiter(cell[len(cell)-1], delimiter) {
 				return rows, errorAt(line, `column %d holds only a quote, which joins this row to one below; `+
 					`if it is a ditto mark, write the value out`, i+1)
 			}
@@ -154,7 +156,7 @@ func withoutSpaceAroundQuotes(text string, delimiter rune) string {
 	return text
 }
 
-// cursor finds the text at positions that never go back.
+// cursor finds the text at a line and column. It only moves forward, so a whole pass takes linear time.
 type cursor struct {
 	rest string // from the start of line
 	line int

@@ -96,10 +96,12 @@ func (t table) checkCells(h header, r row) error {
 	}
 	switch {
 	case !t.inWorkbook && len(r.cells) < len(h.variables):
-		return errorAt(r.line, "this row ends after %d of the %d columns that the header on line %d has; complete it or remove it",
+		return errorAt(r.line,
+			"this row ends after %d of the %d columns that the header on line %d has; complete it or remove it",
 			len(r.cells), len(h.variables), h.line)
 	case r.hidden:
-		return errorAt(r.line, "this row is hidden, perhaps by a filter, so it may or may not be one to run; show it or delete it")
+		return errorAt(r.line,
+			"this row is hidden, perhaps by a filter, so it may or may not be one to run; show it or delete it")
 	case r.mergedFrom > 0 && r.mergedFrom <= h.line:
 		return errorAt(r.line, "this row is merged with the header; give each column its name in one row")
 	}
@@ -120,7 +122,8 @@ var (
 	// shortUnit is a unit only in a row that does not name a sample.
 	shortUnit = regexp.MustCompile(`^([µmknc]?([gmlLsM]|mol)(/\w+)?|%|°C|h|min|bp)$`)
 
-	typeLabel = regexp.MustCompile(`(?i)^#?<?(types?|str|string|text|chr|char|character|factor|fct|categorical|category|group|` +
+	typeLabel = regexp.MustCompile(`(?i)^#?<?(types?|str|string|text|chr|char|character|factor|fct|` +
+		`categorical|category|group|` +
 		`bool|boolean|logical|lgl|date|datetime|file|path|` + numberTypes + `)>?$`)
 	numberTypeLabel = regexp.MustCompile(`(?i)^<?(` + numberTypes + `)>?$`)
 )

@@ -128,8 +128,8 @@ func chooseTable(tables []table, used usage) (table, error) {
 	chosen := tables[best[0]]
 	missing := map[string]string{}
 	for _, needed := range used.needed {
-		if !named[best[0]][loosely(needed)] {
-			missing[loosely(needed)] = needed
+		if !named[best[0]][normalizeName(needed)] {
+			missing[normalizeName(needed)] = needed
 		}
 	}
 	for i, other := range tables {

@@ -11,7 +11,7 @@ import (
 
 // usage is what a sheet's jobs are known to read. The programs that they start may read more.
 type usage struct {
-	// spellings has the variables that the jobs would not have without a sheet, by their loose spelling.
+	// spellings has the variables that the jobs would not have without a sheet, by their normalized spelling.
 	spellings map[string][]string
 	// own has those that they read but would have anyway. Only a column spelt just so replaces one.
 	own map[string]bool
@@ -19,16 +19,17 @@ type usage struct {
 	needed []string
 }
 
-func loosely(name string) string { return strings.ToLower(strings.ReplaceAll(name, "_", "")) }
+// normalizeName drops the differences of case and underscores, which people do not keep straight.
+func normalizeName(name string) string { return strings.ToLower(strings.ReplaceAll(name, "_", "")) }
 
 func (used usage) reads(column string) bool {
-	return used.own[column] || used.spellings[loosely(column)] != nil
+	return used.own[column] || used.spellings[normalizeName(column)] != nil
 }
 
 var (
 	// envName finds a name in the JSON of env, in either of its forms.
 	envName = regexp.MustCompile(`"name":"(\w+)","value"|"(\w+)":"`)
-	// A column "path" must not become $PATH.
+	// usualVariables are set in any shell. They are listed so that a column "path" does not become $PATH.
 	usualVariables = []string{
 		"PATH", "HOME", "USER", "LOGNAME", "PWD", "TMPDIR", "HOSTNAME", "SHELL", "LANG", "TERM", "TZ", "RANDOM", "SECONDS",
 		"UID", "IFS", "NF", "NR",
@@ -55,9 +56,9 @@ func usageOf(jobs []Value) usage {
 				used.own[read.name] = true
 				continue
 			}
-			loose := loosely(read.name)
-			if len(used.spellings[loose]) < maxSpellings && !slices.Contains(used.spellings[loose], read.name) {
-				used.spellings[loose] = append(used.spellings[loose], read.name)
+			normalized := normalizeName(read.name)
+			if len(used.spellings[normalized]) < maxSpellings && !slices.Contains(used.spellings[normalized], read.name) {
+				used.spellings[normalized] = append(used.spellings[normalized], read.name)
 			}
 			if read.needed && !needed[read.name] && !mayBeProvided.MatchString(read.name) {
 				needed[read.name] = true
@@ -115,22 +116,28 @@ func (used usage) respellItem(item map[string]string) (map[string]string, error)
 	return respelt, nil
 }
 
-// respell gives each column the jobs' spelling of its name, or they would run with an empty
-// variable for want of a capital letter.
+// respell gives each column the jobs' spelling of its name. Otherwise a difference of one capital letter
+// would leave them with an empty variable.
 func (used usage) respell(names []string, line int) error {
 	for i, name := range names {
-		spellings := used.spellings[loosely(name)]
+		spellings := used.spellings[normalizeName(name)]
 		if name == "" || slices.Contains(spellings, name) {
 			continue
 		}
-		missing := slices.DeleteFunc(slices.Clone(spellings), func(spelling string) bool { return slices.Contains(names, spelling) })
-		switch {
-		case len(missing) == 0:
-		case len(missing) > 1 || slices.ContainsFunc(names[i+1:], func(other string) bool { return loosely(other) == loosely(name) }):
-			return errorAt(line, "it is not clear whether $%s is the column %s; spell each variable as its header does", missing[0], name)
-		default:
-			names[i] = missing[0]
+		missing := slices.DeleteFunc(slices.Clone(spellings), func(spelling string) bool {
+			return slices.Contains(names, spelling)
+		})
+		if len(missing) == 0 {
+			continue
 		}
+		hasLookalike := slices.ContainsFunc(names[i+1:], func(other string) bool {
+			return normalizeName(other) == normalizeName(name)
+		})
+		if len(missing) > 1 || hasLookalike {
+			return errorAt(line, "it is not clear whether $%s is the column %s; spell each variable as its header does",
+				missing[0], name)
+		}
+		names[i] = missing[0]
 	}
 	return nil
 }

@@ -19,7 +19,7 @@ func scriptLines(r io.Reader) io.Reader {
 	return newLineReader(r, &lineCleaner{line: 1, keepsLoneCR: true})
 }
 
-// lineReader gives an error of the decoder the line at which the text stopped.
+// lineReader adds the line number to an error about text that cannot be decoded.
 type lineReader struct {
 	text    io.Reader
 	cleaner *lineCleaner
@@ -47,7 +47,8 @@ const (
 // lineCleaner makes line ends alike, and refuses text that was pasted with a terminal's or a chat's markup.
 type lineCleaner struct {
 	transform.NopResetter
-	line     int
+	line int
+	// midLine is false at the start of a line.
 	midLine  bool
 	previous rune
 	// keepsLoneCR takes effect once sawLF shows that the file's lines do not end in CR alone.
@@ -57,27 +58,41 @@ type lineCleaner struct {
 func (c *lineCleaner) Transform(dst, src []byte, atEOF bool) (written, read int, _ error) {
 	for read < len(src) {
 		r, size := utf8.DecodeRune(src[read:])
+		isLastByte := read+1 == len(src)
+		// The meaning of these two characters depends on what follows them.
+		needsNext := (r == dosEndOfFile || r == '\r') && isLastByte
 		switch {
 		case written+size > len(dst):
 			return written, read, transform.ErrShortDst
-		case !atEOF && (!utf8.FullRune(src[read:]) || (r == dosEndOfFile || r == '\r') && read+1 == len(src)):
+		case !atEOF && (needsNext || !utf8.FullRune(src[read:])):
 			return written, read, transform.ErrShortSrc
 		case !c.midLine && r == escape:
-			return written, read, errorAt(c.line, "this line starts with a terminal's colour code; save the text without colours")
+			return written, read, errorAt(c.line,
+				"this line starts with a terminal's colour code; save the text without colours")
 		case !c.midLine && c.line == 1 && r == '`' && bytes.HasPrefix(src[read:], []byte("```")):
 			return written, read, errorAt(c.line, "this is Markdown; remove the lines of ``` around the text")
-		case r == '\n' && c.previous == '\r', r == dosEndOfFile && read+1 == len(src):
-		case r == byteOrderMark && !c.midLine: // where files were joined
+		case r == '\n' && c.previous == '\r':
+			// The CR before it has ended the line already.
+		case r == dosEndOfFile && isLastByte:
+			// Old DOS programs end a file with this mark.
+		case r == byteOrderMark && !c.midLine:
+			// Joining files leaves a byte-order mark at the start of a line.
 		case r == '\r' && c.keepsLoneCR && c.sawLF && !bytes.HasPrefix(src[read:], []byte("\r\n")):
 			dst[written] = '\r'
-			written, c.midLine = written+1, true
+			written++
+			c.midLine = true
 		case r == '\n', r == '\r':
 			dst[written] = '\n'
-			written, c.line, c.midLine = written+1, c.line+1, false
+			written++
+			c.line++
+			c.midLine = false
 		default:
-			written, c.midLine = written+utf8.EncodeRune(dst[written:], r), true
+			written += utf8.EncodeRune(dst[written:], r)
+			c.midLine = true
 		}
-		read, c.previous, c.sawLF = read+size, r, c.sawLF || r == '\n'
+		read += size
+		c.previous = r
+		c.sawLF = c.sawLF || r == '\n'
 	}
 	return written, read, nil
 }

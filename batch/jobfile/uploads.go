@@ -50,28 +50,33 @@ type Inputs struct {
 	// EmptyFolders are those within the inputs. No Upload stands for them.
 	EmptyFolders []string
 
-	// named is by From, walked by path in the batch, and listings by local folder.
-	named    map[string]LocalInput
-	walked   map[string][]string
+	// named has the inputs so far, by their From.
+	named map[string]LocalInput
+	// walked has the files under each path in the batch that was already looked at.
+	walked map[string][]string
+	// listings has the names in each local folder that a pattern was matched against.
 	listings map[string][]string
 }
 
-// Paths that start outside Dir get folders of their own, so that no two files meet.
+// Paths that start outside Dir get folders of their own, so that no two files get the same path.
 const (
 	homeSuffix = ".home"
 	rootSuffix = ".root"
 	upSuffix   = ".up"
 )
 
+// remoteFor returns the batch:// path to which a local path is uploaded.
 func (in *Inputs) remoteFor(from string) string {
 	folder, rest := in.Folder, path.Clean(filepath.ToSlash(from))
 	if inHome, ok := strings.CutPrefix(rest+"/", "~/"); ok && from != "~" {
-		folder, rest = folder+homeSuffix, inHome
+		folder += homeSuffix
+		rest = inHome
 	} else if filepath.IsAbs(from) {
 		folder += rootSuffix
 	}
 	for rest == ".." || strings.HasPrefix(rest, "../") {
-		folder, rest = folder+upSuffix, strings.TrimPrefix(rest[2:], "/")
+		folder += upSuffix
+		rest = strings.TrimPrefix(rest[2:], "/")
 	}
 	remote := batchScheme + path.Join(folder, rest)
 	if strings.HasSuffix(from, "/") {
@@ -108,7 +113,9 @@ func (in *Inputs) locate(from string) (string, error) {
 // Add finds the files of one input. As in a job, from is taken for a file, or else a folder, or else a pattern.
 func (in *Inputs) Add(from string, optional bool) (LocalInput, error) {
 	if in.named == nil {
-		in.named, in.walked, in.listings = map[string]LocalInput{}, map[string][]string{}, map[string][]string{}
+		in.named = map[string]LocalInput{}
+		in.walked = map[string][]string{}
+		in.listings = map[string][]string{}
 	}
 	input, known := in.named[from]
 	if known && (optional || len(input.Files) > 0) {
@@ -116,7 +123,8 @@ func (in *Inputs) Add(from string, optional bool) (LocalInput, error) {
 	}
 	input = LocalInput{From: from, Remote: in.remoteFor(from)}
 	files, err := in.find(input)
-	if _, isMissing := errors.AsType[missingError](err); err != nil && (!isMissing || !optional) {
+	_, isMissing := errors.AsType[missingError](err)
+	if err != nil && !(isMissing && optional) {
 		return LocalInput{}, err
 	}
 	input.Files = files
@@ -168,8 +176,10 @@ func (in *Inputs) walk(source, target string, parents []fs.FileInfo) (files []st
 		return files, nil
 	}
 	info, err := os.Stat(source)
+	if err != nil {
+		return nil, err
+	}
 	switch {
-	case err != nil:
 	case info.Mode().IsRegular():
 		files = []string{target}
 		err = in.addFile(Upload{Source: source, Path: target, Size: info.Size(), Executable: info.Mode()&0o100 != 0})
@@ -209,7 +219,7 @@ func (in *Inputs) walkFolder(source, target string, parents []fs.FileInfo) (file
 	return files, nil
 }
 
-// addFile tries the file now, so that no batch is left open for want of it.
+// addFile opens the file once now, so that one which cannot be read is found before a batch is created.
 func (in *Inputs) addFile(u Upload) error {
 	if err := filecopy.CheckFilePath(u.Path); err != nil {
 		return err

@@ -108,7 +108,8 @@ func formattedNumber(number float64, shown string) (text, doubt string) {
 	if err != nil && showsAll && digits.MatchString(shown) && (number >= 0 || strings.Contains(shown, "-")) {
 		return shown, doubt
 	}
-	return shown, fmt.Sprintf("shows %s but holds %s; format the column as General to use what it holds, or type what it shows",
+	return shown, fmt.Sprintf("shows %s but holds %s; "+
+		"format the column as General to use what it holds, or type what it shows",
 		batch.Quote(shown), held)
 }
 

@@ -28,13 +28,13 @@ func (f *File) openYAML(r io.Reader) error {
 	var jobs []*yaml.Node
 	c := newConverter(text)
 	for i, root := range documents {
-		members, wrapped, err := c.batchMembers(root)
+		members, isWholeBatch, err := c.batchMembers(root)
 		switch {
 		case err != nil:
 			return err
-		case wrapped && i > 0:
+		case isWholeBatch && i > 0:
 			return errSecondBatch(root.Line)
-		case wrapped:
+		case isWholeBatch:
 			f.Settings, root, err = c.splitBatch(root, members)
 			if err != nil {
 				return err
@@ -53,10 +53,10 @@ func (f *File) openYAML(r io.Reader) error {
 				return errNotJob(node.Line)
 			}
 			job, err := c.convert(node, reflect.TypeFor[batch.Spec]())
-			if err == nil {
-				err = take(job)
-			}
 			if err != nil {
+				return err
+			}
+			if err := take(job); err != nil {
 				return err
 			}
 		}
@@ -78,11 +78,11 @@ func (c *converter) batchMembers(root *yaml.Node) ([]member, bool, error) {
 	for _, m := range members {
 		names = append(names, m.name)
 	}
-	wrapped, err := isBatch(names, root.Line)
-	return members, wrapped, err
+	isWholeBatch, err := isBatch(names, root.Line)
+	return members, isWholeBatch, err
 }
 
-// splitBatch leaves out the keys that are there only to hold anchors.
+// splitBatch separates a batch's own settings from its list of jobs.
 func (c *converter) splitBatch(root *yaml.Node, members []member) (settings Value, jobs *yaml.Node, err error) {
 	own := &yaml.Node{Kind: yaml.MappingNode, Line: root.Line}
 	for _, m := range members {
@@ -93,6 +93,7 @@ func (c *converter) splitBatch(root *yaml.Node, members []member) (settings Valu
 				return settings, nil, errJobsNotList(m.key.Line)
 			}
 		case settingsFields()[m.name] == nil && (m.value.Anchor != "" || strings.HasPrefix(m.name, "x-")):
+			// This key is there only to hold an anchor, so the server does not get it.
 		default:
 			own.Content = append(own.Content, m.key, m.value)
 		}
@@ -104,11 +105,14 @@ func (c *converter) splitBatch(root *yaml.Node, members []member) (settings Valu
 
 // parseYAML returns the root of each document that is not empty.
 func parseYAML(text []byte) (roots []*yaml.Node, _ error) {
-	for dec := yaml.NewDecoder(bytes.NewReader(text)); ; {
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	for {
 		var document yaml.Node
-		if err := dec.Decode(&document); errors.Is(err, io.EOF) {
+		err := decoder.Decode(&document)
+		if errors.Is(err, io.EOF) {
 			return roots, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
 		roots = append(roots, slices.DeleteFunc(document.Content, isNull)...)
@@ -122,8 +126,9 @@ var (
 	keyWithoutSpace = regexp.MustCompile(`^[ -]*[a-z_]+:[^\s/\x{A0}]`)
 )
 
-// explainYAML finds the line at which the text first fails in this way. The library's own number
-// is that of the enclosing block, is often one short, and is sometimes missing.
+// explainYAML turns a syntax error into a line and a likely cause. The library's own line number is
+// that of the enclosing block, is often one short, and is sometimes missing. So the line is found by
+// a binary search for the shortest start of the text that fails in the same way.
 func explainYAML(text []byte, failure error) error {
 	lines := slices.Collect(bytes.Lines(text))
 	at := sort.Search(len(lines)-1, func(last int) bool {
@@ -131,7 +136,7 @@ func explainYAML(text []byte, failure error) error {
 		return err != nil && err.Error() == failure.Error()
 	})
 	cause := yamlErrorPrefix.ReplaceAllString(failure.Error(), "")
-	// Text may go on over several lines, so such a key is noticed only at the next one.
+	// YAML reads "key:value" as text, which may go on over several lines, so it fails only at the next line.
 	for above := at; above >= 0; above-- {
 		if keyWithoutSpace.Match(lines[above]) {
 			return errorAt(above+1, "not valid YAML: a space must follow the colon")

@@ -14,13 +14,15 @@ import (
 	"example.com/sheaf/batch"
 )
 
-// Aliases let a small text stand for a vast or endless one, so a value may grow only this much
-// beyond what its text could spell out, and a file only so many times.
+// Aliases let a small text stand for a vast or endless one, so the work of expanding them is bounded.
+// Work is counted in about the bytes of JSON that it produces.
 const (
+	// aliasAllowance is how far one job may grow beyond what the file's text could spell out.
 	aliasAllowance = 32 << 20
-	maxFileGrowth  = 200
-	maxDepth       = 50
-	// memberCost makes a merge that adds no text count too.
+	// maxFileGrowth is how many times its own size the whole file may grow, on top of the allowance.
+	maxFileGrowth = 200
+	maxDepth      = 50
+	// memberCost is the work of merging one member, so that a merge which adds no text still counts.
 	memberCost = 16
 )
 
@@ -29,9 +31,11 @@ const (
 type converter struct {
 	text []byte
 	// lines is set only if the text may hold a lone "!".
-	lines             [][]byte
-	out               []byte
-	spent, spentEarly int
+	lines [][]byte
+	// out is the JSON of the value that is being converted.
+	out []byte
+	// spent is all the work so far, and spentBefore is what it was when the current value began.
+	spent, spentBefore int
 }
 
 func newConverter(text []byte) *converter {
@@ -43,22 +47,27 @@ func newConverter(text []byte) *converter {
 }
 
 func (c *converter) convert(n *yaml.Node, t reflect.Type) (Value, error) {
-	c.out, c.spentEarly = nil, c.spent
+	c.out = nil
+	c.spentBefore = c.spent
 	err := c.write(n, t, 0)
-	return Value{c.out, c.locator(n)}, err
+	return Value{JSON: c.out, locate: c.locator(n)}, err
 }
 
+// spend counts some work, and returns an error once there has been too much.
 func (c *converter) spend(n *yaml.Node, cost, depth int) error {
 	c.spent += cost
+	valueTooLarge := c.spent-c.spentBefore > aliasAllowance+memberCost*len(c.text)
+	fileTooLarge := c.spent > aliasAllowance+maxFileGrowth*len(c.text)
 	switch {
 	case depth > maxDepth:
 		return errorAt(n.Line, "the YAML is nested too deeply, or an anchor contains itself")
-	case c.spent-c.spentEarly > aliasAllowance+memberCost*len(c.text), c.spent > aliasAllowance+maxFileGrowth*len(c.text):
+	case valueTooLarge, fileTooLarge:
 		return errorAt(n.Line, "the aliases here expand to too much text; use an array for jobs that are alike")
 	}
 	return nil
 }
 
+// resolved follows an alias to its anchor.
 func resolved(n *yaml.Node) *yaml.Node {
 	if n.Kind == yaml.AliasNode {
 		return n.Alias
@@ -88,9 +97,11 @@ func (c *converter) members(n *yaml.Node, depth int) ([]member, error) {
 		case key.Tag == "!!merge":
 			merged = append(merged, value)
 		case lines[key.Value] != 0:
-			return nil, errorAt(pair[0].Line, "the key %s is given twice; it is also on line %d", batch.Quote(key.Value), lines[key.Value])
+			return nil, errorAt(pair[0].Line, "the key %s is given twice; it is also on line %d",
+				batch.Quote(key.Value), lines[key.Value])
 		default:
-			members, lines[key.Value] = append(members, member{key.Value, pair[0], value}), pair[0].Line
+			members = append(members, member{name: key.Value, key: pair[0], value: value})
+			lines[key.Value] = pair[0].Line
 		}
 	}
 	for _, source := range merged {
@@ -107,13 +118,15 @@ func (c *converter) members(n *yaml.Node, depth int) ([]member, error) {
 		c.spent += memberCost * len(inherited)
 		for _, m := range inherited {
 			if lines[m.name] == 0 {
-				members, lines[m.name] = append(members, m), m.key.Line
+				members = append(members, m)
+				lines[m.name] = m.key.Line
 			}
 		}
 	}
 	return members, nil
 }
 
+// fieldsOf returns the types of a struct's fields by their JSON names.
 func fieldsOf(t reflect.Type) map[string]reflect.Type {
 	if known, ok := fieldCache.Load(t); ok {
 		return known.(map[string]reflect.Type)
@@ -141,8 +154,9 @@ var (
 	numberOrText = reflect.TypeFor[batch.Quantity]()
 )
 
-// shapeOf replaces a type whose JSON does not follow from its Go shape with one whose JSON does.
-func shapeOf(t reflect.Type, kind yaml.Kind) reflect.Type {
+// jsonTypeOf returns a plain Go type that has the same JSON as t. They differ for types that read
+// their own JSON, such as a command.
+func jsonTypeOf(t reflect.Type, kind yaml.Kind) reflect.Type {
 	if t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
@@ -166,7 +180,7 @@ var knownTags = []string{"!!str", "!!int", "!!float", "!!bool", "!!null", "!!tim
 func (c *converter) checkTag(n *yaml.Node) error {
 	tagged := n.Style&yaml.TaggedStyle != 0 && !slices.Contains(knownTags, n.Tag)
 	if n.Kind == yaml.ScalarNode && n.Line <= len(c.lines) && bytes.Contains(c.lines[n.Line-1], []byte("! ")) {
-		// The library drops a lone "!" without a trace, but for the column.
+		// The library drops a lone "!". The only trace is that the node's column points at it.
 		line := c.lines[n.Line-1]
 		c.spent += len(line) / memberCost
 		tagged = tagged || runeAt(line, n.Column) == '!' && n.Style&yaml.TaggedStyle == 0
@@ -187,6 +201,7 @@ func runeAt(line []byte, column int) rune {
 	return 0
 }
 
+// write appends the JSON of a node that the server will read into the type t.
 func (c *converter) write(at *yaml.Node, t reflect.Type, depth int) error {
 	n := resolved(at)
 	if err := c.spend(at, len(n.Value)+4, depth); err != nil {
@@ -195,7 +210,7 @@ func (c *converter) write(at *yaml.Node, t reflect.Type, depth int) error {
 	if err := c.checkTag(n); err != nil {
 		return err
 	}
-	t = shapeOf(t, n.Kind)
+	t = jsonTypeOf(t, n.Kind)
 	inner := anyType
 	if t.Kind() == reflect.Slice || t.Kind() == reflect.Map {
 		inner = t.Elem()
@@ -231,10 +246,12 @@ func (c *converter) writeMapping(n *yaml.Node, t, inner reflect.Type, depth int)
 		if t.Kind() == reflect.Struct && fieldsOf(t)[m.name] != nil {
 			valueType = fieldsOf(t)[m.name]
 			if isNull(m.value) {
-				continue // null means absent for a field, and is text for a variable or an argument
+				// A field that is null is absent. In a variable or an argument, null is just text.
+				continue
 			}
 		}
-		c.out, c.spent = appendName(c.out, m.name), c.spent+len(m.name)
+		c.out = appendName(c.out, m.name)
+		c.spent += len(m.name)
 		if err := c.write(m.value, valueType, depth+1); err != nil {
 			return err
 		}
@@ -248,7 +265,8 @@ var (
 	booleans   = map[string]bool{"true": true, "yes": true, "on": true, "false": false, "no": false, "off": false}
 )
 
-// appendScalar falls back on a string, which the server refuses in its own words if it wants another type.
+// appendScalar appends a scalar as the type t. One that is not of that type is appended as a string,
+// which the server then refuses in its own words.
 func appendScalar(dst []byte, n *yaml.Node, t reflect.Type) []byte {
 	text := n.Value
 	if t == textType || n.Style != 0 && n.Tag == "!!str" {
@@ -272,7 +290,8 @@ func appendScalar(dst []byte, n *yaml.Node, t reflect.Type) []byte {
 	return appendText(dst, text)
 }
 
-// locator follows aliases, so a fault in what a job inherits is placed where it was typed.
+// locator returns the locate function of a Value. It follows aliases, so a fault in what a job inherits is
+// placed where it was typed.
 func (c *converter) locator(root *yaml.Node) func([]string) int {
 	return func(path []string) int {
 		n, line := root, root.Line
