@@ -7,7 +7,6 @@ import (
 	"compress/gzip"
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"strings"
 	"testing"
 
@@ -51,9 +50,7 @@ func TestVariantCallingSucceedsOrFailsAtTheCorruptSample(t *testing.T) {
 	on(t, "", func(t *testing.T, env *sheaftest.Env) {
 		server := serve(t, env, "")
 		env.Vars["SHEAF_LISTEN"] = strings.TrimPrefix(server.URL(), "http://")
-		pipeline, err := os.ReadFile("testdata/variants.yaml")
-		sheaftest.Must(t, err)
-		env.Write("variants.yaml", string(pipeline))
+		env.Write("variants.yaml", sheaftest.ProjectFile(t, "examples/variants/pipeline.yaml"))
 		genome := simulateGenome()
 		env.Write("genome.fa", ">chr1\n"+string(genome)+"\n")
 		sheet, report := "sample,fastq\n", ""
