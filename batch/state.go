@@ -74,16 +74,3 @@ func (c *Counts) Of(state JobState) *int64 {
 func (c Counts) Total() int64 {
 	return c.Pending + c.Ready + c.Running + c.Success + c.Failed + c.Error + c.Cancelled
 }
-
-// State is the state of a committed batch with these jobs.
-func (c Counts) State() State {
-	switch {
-	case c.Pending+c.Ready+c.Running > 0:
-		return StateRunning
-	case c.Failed+c.Error > 0:
-		return StateFailure
-	case c.Cancelled > 0:
-		return StateCancelled
-	}
-	return StateSuccess
-}

@@ -81,11 +81,6 @@ func (b *batchRow) job(j *jobRow) lifecycle.Job {
 	return lifecycle.Job{Progress: j.Progress, AlwaysRun: j.alwaysRun, Cancel: b.CancelInGroup(j.groupCancelled)}
 }
 
-// cancels reports whether the cancel of the batch or of its group, if any, takes in the job.
-func (b *batchRow) cancels(j *jobRow) bool {
-	return b.job(j).Cancel.Covers(j.alwaysRun)
-}
-
 // stamp keeps the batch's times in step with its state.
 func (b *batchRow) stamp(now int64) {
 	if b.FirstUpdate == lifecycle.UpdateCommitted && b.committedAt == nil {
@@ -138,9 +133,4 @@ func (t *tx) visibleIDs(b *batchRow) (idset.Set, error) {
 		WHERE state IN (?, ?, ?) AND batch_id = ? AND n_jobs > 0`, args{lifecycle.UpdateOpen, lifecycle.UpdateDiscarding, lifecycle.UpdateDiscarded, b.id},
 		func(r *batch.IDRange) args { return args{&r.First, &r.Last} })
 	return all.Without(idset.New(hidden)), err
-}
-
-func (t *tx) addBackgroundTask(batchID int64) error {
-	t.pendingSignals.backgroundTask = true
-	return t.exec("INSERT INTO chores (batch_id) VALUES (?)"+t.onDuplicate("chores", "batch_id"), batchID)
 }

@@ -2,13 +2,11 @@ package db
 
 import (
 	"bytes"
-	"slices"
 	"time"
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/idset"
 	"example.com/sheaf/batch/rules/jobgroup"
-	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/rules/plan"
 	"example.com/sheaf/batch/rules/validate"
 )
@@ -183,26 +181,10 @@ func (t *tx) insertBunches(state bunchState, bunches ...placedBunch) error {
 
 // insertRows writes the edges and jobs of the bunches whose ids, or whose parent's, lie in step.
 func (t *tx) insertRows(step batch.IDRange, bunches ...placedBunch) error {
-	edges := t.inserter("edges", "batch_id, parent_id, bunch_start, children")
-	// Parsing values is a fifth of MySQL's work here, so those that few jobs set are left to their defaults.
-	rare, nNumbers := "", 5
-	if slices.ContainsFunc(bunches, func(b placedBunch) bool { return b.Plan.SetsRareFields() }) {
-		rare, nNumbers = "priority, always_run, group_id, ", 8
-	}
-	jobs := t.inserter("jobs", "batch_id, job_id, state, n_pending_parents, shape_id, "+rare+"name, attributes, children")
-	for _, b := range bunches {
-		for row := range b.Layout.Rows(step) {
-			state := lifecycle.Ready
-			if row.Parents > 0 {
-				state = lifecycle.Pending
-			}
-			numbers := [...]int64{b.update.batchID, row.ID, int64(state), int64(row.Parents), b.shapeIDs[row.Shape], int64(row.Priority), flag(row.AlwaysRun), row.Group.In(b.update.startGroup)}
-			jobs.row(numbers[:nNumbers], []byte(row.Name), row.Attributes, row.Children)
-		}
-	}
-	if err := jobs.flush(); err != nil {
+	if err := t.insertJobs(step, bunches); err != nil {
 		return err
 	}
+	edges := t.inserter("edges", "batch_id, parent_id, bunch_start, children")
 	for _, b := range bunches {
 		for parent, children := range b.Layout.OutsideEdges(step) {
 			edges.row([]int64{b.update.batchID, parent, b.Layout.IDs.First}, children)
@@ -243,7 +225,7 @@ func (t *tx) removeBunchStep(b *bunchRow, vacate bool) (int64, error) {
 		rest := blobOrNull(plan.PackIDs(nil, parents.Without(some), 0))
 		return some.Len(), t.exec("UPDATE bunches SET outside_parents = ?"+where, append(args{rest}, identity...)...)
 	}
-	n, err := t.count(t.deleteSome("jobs", "batch_id, job_id", "batch_id = ? AND "+between("job_id", b.ids), rowsRemovedPerStep), b.batchID)
+	n, err := t.deleteJobs(b.batchID, b.ids, rowsRemovedPerStep)
 	if err != nil || n == rowsRemovedPerStep {
 		return n, err
 	}

@@ -269,7 +269,7 @@ func (a *auditor) checkWaiting() error {
 			steps[c.children.Last+1]--
 		}
 	}
-	deferred, err := a.deferredCredits(a.BatchID)
+	deferred, err := a.deferredCompletions(a.BatchID)
 	if err != nil {
 		return err
 	}
@@ -277,7 +277,7 @@ func (a *auditor) checkWaiting() error {
 	var waiting, previous int64
 	return a.eachJobRows(a.BatchID, a.visible, func(jobs []jobRow) error {
 		unended := slices.DeleteFunc(slices.Clone(jobs), func(j jobRow) bool { return j.State.ReleasesChildren() })
-		credits, err := (&batchChange{tx: a.tx, row: a.b, visibleSet: a.visible}).childCredits(nil, unended)
+		credits, err := (&batchChange{tx: a.tx, row: a.b, committed: a.visible}).completionsOf(unended)
 		if err != nil {
 			return err
 		}
@@ -294,4 +294,36 @@ func (a *auditor) checkWaiting() error {
 		}
 		return nil
 	})
+}
+
+// checkGroupCounts compares every group's counters with a recount of its committed jobs.
+func (a *auditor) checkGroupCounts() error {
+	if a.b.reservedGroups == 0 {
+		return nil
+	}
+	recounted := a.beginChange(a.b)
+	err := a.eachJobRows(a.BatchID, a.visible, func(jobs []jobRow) error {
+		for _, j := range jobs {
+			recounted.countInGroup(j.groupID, countsOfJobs(j.State.Shown(), 1))
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	want, _, err := a.withAncestors(a.BatchID, recounted.groups)
+	if err != nil {
+		return err
+	}
+	groups, err := a.groupRows(a.BatchID, primaryKey, "TRUE")
+	if err != nil {
+		return err
+	}
+	for _, g := range groups {
+		stored := groupCounts{jobs: g.NJobs, success: g.NSuccess, failed: g.NFailed, cancelled: g.NCancelled}
+		if stored != want[g.ID] {
+			a.problemf("the counters of job group %d are %+v, but a recount gives %+v", g.ID, stored, want[g.ID])
+		}
+	}
+	return nil
 }

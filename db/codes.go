@@ -1,17 +1,12 @@
 package db
 
 import (
-	"fmt"
 	"slices"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 // The numbers in this file are stored. Add to them; never change one.
-
-// releasedCodes lists them for SQL.
-var releasedCodes = fmt.Sprintf("(%d, %d, %d, %d, %d, %d)", lifecycle.Success, lifecycle.Failed, lifecycle.Errored, lifecycle.Cancelled, lifecycle.Serving, lifecycle.ServingStopping)
 
 // statusOfProjectCode is indexed by projects.status.
 var statusOfProjectCode = []batch.ProjectStatus{0: batch.ProjectOpen, 1: batch.ProjectClosed, 2: batch.ProjectDeleted}

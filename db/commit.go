@@ -239,7 +239,7 @@ func (t *tx) publish(b *batchRow, u *updateRow, added tallies, earlier idset.Set
 	maps.Copy(c.tallies, added)
 	c.countNewInGroups(added)
 	if len(earlier) > 0 {
-		visible, err := c.visible()
+		visible, err := c.committedIDs()
 		if err != nil {
 			return err
 		}

@@ -90,7 +90,7 @@ func (d *DB) Demand(ctx context.Context) (queues []*capacity.Queue, err error) {
 				queues = append(queues, q)
 			}
 		}
-		running := t.fromActive("jobs j"+t.useIndex("jobs", "jobs_by_state")+" ON j.batch_id = b.id AND j.state IN "+runningCodes) + " AND b.n_running > 0"
+		running := t.fromActive("jobs j"+t.useIndex("jobs", "jobs_by_state")+" ON j.batch_id = b.id AND j.state IN "+runningStates) + " AND b.n_running > 0"
 		err = t.eachSeen(running, byID, func(q *capacity.Queue, job capacity.Seen, row seenRow) {
 			job.Age = time.Duration(max(0, d.now()-row.since)) * time.Millisecond
 			q.Running = append(q.Running, job)

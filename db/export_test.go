@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 
+	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/rules/validate"
 )
@@ -39,10 +40,11 @@ func (d *DB) AfterEachWrite(hook func()) {
 
 // EndJob ends a Ready job as a worker would.
 func (d *DB) EndJob(ctx context.Context, batchID, jobID int64, succeeded bool) error {
-	to := lifecycle.Progress{State: lifecycle.Failed}
+	exitCode := 1
 	if succeeded {
-		to.State = lifecycle.Success
+		exitCode = 0
 	}
+	ended := lifecycle.AttemptEnded{Result: lifecycle.Result{Outcome: batch.OutcomeExited, ExitCode: &exitCode}}
 	return d.write(ctx, func(t *tx) error {
 		b, err := t.batch(batchID, exclusive)
 		if err != nil {
@@ -56,10 +58,13 @@ func (d *DB) EndJob(ctx context.Context, batchID, jobID int64, succeeded bool) e
 			return validate.Invalidf("", "job %d is not Ready", jobID)
 		}
 		c := t.beginChange(b)
-		return firstError(
-			func() error { return c.move(jobs, "", func(*jobRow) lifecycle.Progress { return to }) },
-			func() error { return c.release(jobs) },
-			c.save)
+		if err := c.apply(jobs, lifecycle.Started{}); err != nil {
+			return err
+		}
+		if err := c.applyAndRelease(jobs, ended); err != nil {
+			return err
+		}
+		return c.save()
 	})
 }
 

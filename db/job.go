@@ -227,7 +227,7 @@ func (d *DB) Unended(ctx context.Context, batchID int64, ids idset.Set, limit in
 			if len(unended) == limit {
 				return nil
 			}
-			found, err := column[int64](t, "SELECT job_id FROM jobs"+t.useIndex("jobs", primaryKey)+" WHERE batch_id = ? AND state NOT IN "+releasedCodes+" AND "+
+			found, err := column[int64](t, "SELECT job_id FROM jobs"+t.useIndex("jobs", primaryKey)+" WHERE batch_id = ? AND state NOT IN "+releasedStates+" AND "+
 				condition+" ORDER BY job_id LIMIT ?", batchID, limit-len(unended))
 			unended = append(unended, found...)
 			return err

@@ -30,6 +30,23 @@ func (t *tx) putLogTail(c lifecycle.AttemptID, p Chunk) error {
 	return t.exec("INSERT INTO log_tails (batch_id, path, start, bytes) VALUES (?, ?, ?, ?)", c.BatchID, path, p.Start, p.Bytes)
 }
 
+// endLog stores the last chunk of an attempt's log, if there is one. A chunk that has an object is only added to
+// chunkRows, which the caller must insert.
+func (t *tx) endLog(e *EndedAttempt, chunkRows *valueRows) error {
+	if e.LogEnd == nil {
+		return nil
+	}
+	// After a long outage of the database, the sweeper may have removed the object.
+	if e.LogEnd.Object == "" || t.db.requireFresh(e.LogEnd.Written) != nil {
+		return t.putLogTail(e.ID(), *e.LogEnd)
+	}
+	chunkRows.addLogPart(e.ID(), *e.LogEnd)
+	if !e.HasTail {
+		return nil
+	}
+	return t.dropLogTail(e.ID())
+}
+
 // AppendLog adds to the log of an attempt, unless it has been recorded as ended. A part with Bytes
 // joins the tail; one with an Object takes the whole tail's place. Repeating a call does no harm.
 func (d *DB) AppendLog(ctx context.Context, c lifecycle.AttemptID, p Chunk) error {
@@ -37,7 +54,7 @@ func (d *DB) AppendLog(ctx context.Context, c lifecycle.AttemptID, p Chunk) erro
 		if _, err := t.batch(c.BatchID, shared); err != nil {
 			return err
 		}
-		if running, err := t.running(c); !running {
+		if running, err := t.isRunning(c); !running {
 			return err
 		}
 		t.pendingSignals.batches = append(t.pendingSignals.batches, c.BatchID)

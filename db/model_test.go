@@ -310,11 +310,17 @@ func (m *modelBatch) status() modelStatus {
 			s.staged++
 		}
 	}
-	switch s.state = s.counts.State(); {
+	switch n := s.counts; {
 	case m.updates[0].closed == "":
 		s.state = batch.StateOpen
-	case !m.updates[0].committed() && s.state == batch.StateSuccess:
+	case n.Pending+n.Ready+n.Running > 0:
+		s.state = batch.StateRunning
+	case n.Failed+n.Error > 0:
+		s.state = batch.StateFailure
+	case n.Cancelled > 0 || !m.updates[0].committed():
 		s.state = batch.StateCancelled
+	default:
+		s.state = batch.StateSuccess
 	}
 	return s
 }

@@ -203,3 +203,17 @@ func (t *tx) grants(projectID int64) (map[batch.Grant]bool, error) {
 		func() error { grants[g] = true; return nil })
 	return grants, err
 }
+
+// ProjectNames returns every project's name by its id.
+func (d *DB) ProjectNames(ctx context.Context) (map[int64]string, error) {
+	names := map[int64]string{}
+	var id int64
+	var name string
+	err := d.read(ctx, func(t *tx) error {
+		return t.each("SELECT id, name FROM projects", nil, args{&id, &name}, func() error {
+			names[id] = name
+			return nil
+		})
+	})
+	return names, err
+}

@@ -76,7 +76,7 @@ func (d *DB) ApplyRetention(ctx context.Context) (removed int, err error) {
 				return err
 			}
 			done = true
-			return t.delete(b)
+			return t.deleteBatch(b)
 		})
 		if err != nil {
 			return removed, err

@@ -27,7 +27,7 @@ func (c *batchChange) beginRollout(j *jobRow, shape batch.Shape, alwaysRun bool,
 	switch {
 	case err != nil:
 		return nil, err
-	case s.FinalResult != nil || j.State.IsStopping() || c.row.cancels(j):
+	case s.FinalResult != nil || c.row.job(j).BeingCancelled():
 		return nil, wrongState("the service %d is stopping", j.id)
 	case shape.Instances == 0:
 		return nil, validate.Invalidf("/service", "is required, since the job is running as a service")
@@ -150,8 +150,6 @@ func (c *batchChange) restoreSpec(j *jobRow, s *Service) error {
 	s.Before, s.Version = nil, j.version+1
 	return firstError(
 		func() error { return c.reshape(j, before.ShapeID, j.alwaysRun) },
-		func() error {
-			return c.exec("UPDATE jobs SET attributes = ?, version = ? WHERE batch_id = ? AND job_id = ?", blobOrNull(before.Attributes), s.Version, c.row.id, j.id)
-		},
-		func() error { return c.insertReplacement(j.id, s.Version, before.Object) })
+		func() error { return c.writeRestoredLabels(j.id, s.Version, before.Attributes) },
+		func() error { return c.insertReplacedSpec(j.id, s.Version, before.Object) })
 }

@@ -194,8 +194,9 @@ func (d *DB) Supervise(ctx context.Context, epoch int64, claim RunningAttempt, l
 			records[i] = attemptRecord{&did.Ended[i], j.shapeID}
 			b.mcpuMillis += did.Ended[i].mcpuMillis()
 		}
-		if did.Release && j.State == lifecycle.Running {
-			s.Serving, err = true, c.serve(j)
+		if did.Release {
+			err = c.markServing(j)
+			s.Serving = j.State.IsServing()
 		}
 		if err != nil {
 			return err

@@ -33,7 +33,7 @@ func (d *DB) StageFile(ctx context.Context, id lifecycle.AttemptID, e Entry, not
 		if _, err := t.batch(id.BatchID, exclusive); err != nil {
 			return err
 		}
-		running, err := t.running(id)
+		running, err := t.isRunning(id)
 		if err != nil {
 			return err
 		}

@@ -26,10 +26,15 @@ type Progress struct {
 // NewJob returns the progress with which a job is inserted. All its parents count as pending. If some
 // have ended already, the commit of its update says so with ParentsCompleted.
 func NewJob(parents int64) Progress {
-	if parents > 0 {
-		return Progress{State: Pending, PendingParents: parents}
+	return Progress{State: NewJobState(parents > 0), PendingParents: parents}
+}
+
+// NewJobState returns the state in which a job is inserted.
+func NewJobState(hasParents bool) JobState {
+	if hasParents {
+		return Pending
 	}
-	return Progress{State: Ready}
+	return Ready
 }
 
 // Cancel is how far the cancel of a batch, or of a job group, reaches.

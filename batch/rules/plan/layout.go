@@ -11,6 +11,7 @@ import (
 	"example.com/sheaf/batch/rules/decode"
 	"example.com/sheaf/batch/rules/idset"
 	"example.com/sheaf/batch/rules/jobgroup"
+	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/rules/validate"
 )
 
@@ -58,7 +59,7 @@ type Tally struct {
 func (t *Tally) AddReady(n, mcpu int64, alwaysRun bool) {
 	t.Ready += n
 	t.ReadyMcpu += n * mcpu
-	if !alwaysRun {
+	if lifecycle.OrdinaryCancel.Covers(alwaysRun) {
 		t.ReadyCancellable += n
 		t.ReadyCancellableMcpu += n * mcpu
 	}
@@ -161,7 +162,7 @@ func (l *Layout) tally() {
 	for i := range l.plan.entries {
 		e := &l.plan.entries[i]
 		shape, t := l.plan.Shapes[e.shape], Tally{Jobs: int64(e.count)}
-		if e.links == nil {
+		if lifecycle.NewJobState(e.links != nil).IsReady() {
 			t.AddReady(int64(e.count), shape.CoresMcpu*shape.Copies(), e.alwaysRun)
 		}
 		bucket := Bucket{e.groupRef(), shape.Pool}

@@ -205,7 +205,7 @@ func (a *attempt) findServices(services []*attempt, parents idset.Set) (env []ba
 			}
 			vars, up := other.supervisor.addresses(a.ctx)
 			env = append(env, vars...)
-			if !up && !a.AlwaysRun && !a.inherited {
+			if !up && lifecycle.FailedParentStops(a.AlwaysRun) && !a.inherited {
 				a.stop(errCancelled)
 			}
 		}

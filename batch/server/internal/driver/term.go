@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/server/internal/app"
 	"example.com/sheaf/db"
 )
@@ -171,8 +172,9 @@ func (t *term) step(woken, polled bool) error {
 func (t *term) heed(s db.BatchSnapshot) {
 	t.due = true
 	t.requeue(s)
-	if s.Deleted || s.Cancelled {
-		t.stop(s.BatchID, errCancelled, func(a *attempt) bool { return s.Deleted || s.OverBudget || !a.AlwaysRun })
+	cancel := s.Cancel()
+	if cancel != lifecycle.NoCancel {
+		t.stop(s.BatchID, errCancelled, func(a *attempt) bool { return cancel.Covers(a.AlwaysRun) })
 	}
 	for _, jobID := range s.Stopping {
 		if a := t.live[s.BatchID][jobID]; a != nil {

@@ -1,9 +1,10 @@
-package batch_test
+package lifecycle_test
 
 import (
 	"testing"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 func TestStateOfCounts(t *testing.T) {
@@ -17,7 +18,8 @@ func TestStateOfCounts(t *testing.T) {
 		{Failed: 1, Success: 1}:    batch.StateFailure,
 		{Success: 1, Cancelled: 1}: batch.StateCancelled,
 	} {
-		if got := counts.State(); got != want {
+		b := lifecycle.Batch{FirstUpdate: lifecycle.UpdateCommitted, Counts: counts}
+		if got := b.State(); got != want {
 			t.Errorf("%+v is %s, want %s", counts, got, want)
 		}
 	}

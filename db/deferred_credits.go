@@ -1,0 +1,84 @@
+package db
+
+import (
+	"encoding/binary"
+
+	"example.com/sheaf/batch"
+)
+
+// The table deferred_credits keeps, in one row for each batch, the parent completions that did not fit the
+// transaction in which the parent ended. Each is three varints: the first child, the number of children, and 1
+// if the parent failed.
+
+func packCompletions(completions []parentCompletion) []byte {
+	var packed []byte
+	for _, completion := range completions {
+		packed = binary.AppendUvarint(packed, uint64(completion.children.First))
+		packed = binary.AppendUvarint(packed, uint64(completion.children.Len()))
+		packed = binary.AppendUvarint(packed, uint64(flag(completion.failed)))
+	}
+	return packed
+}
+
+func unpackCompletions(packed []byte) ([]parentCompletion, error) {
+	var completions []parentCompletion
+	for len(packed) > 0 {
+		var fields [3]int64
+		for i := range fields {
+			n, size := binary.Uvarint(packed)
+			if size <= 0 || n > batch.MaxJobID {
+				return nil, damaged("a batch's list of children to release", nil)
+			}
+			fields[i] = int64(n)
+			packed = packed[size:]
+		}
+		children := batch.IDRange{First: fields[0], Last: fields[0] + fields[1] - 1}
+		completions = append(completions, parentCompletion{children: children, failed: fields[2] == 1})
+	}
+	return completions, nil
+}
+
+func (t *tx) deferredCompletions(batchID int64) ([]parentCompletion, error) {
+	var packed []byte
+	_, err := t.one("SELECT credits FROM deferred_credits WHERE batch_id = ?", args{batchID}, &packed)
+	if err != nil {
+		return nil, err
+	}
+	return unpackCompletions(packed)
+}
+
+// takeDeferredCompletions returns the batch's deferred completions and removes them.
+func (c *batchChange) takeDeferredCompletions() ([]parentCompletion, error) {
+	completions, err := c.deferredCompletions(c.row.id)
+	if err != nil || len(completions) == 0 {
+		return nil, err
+	}
+	return completions, c.exec("DELETE FROM deferred_credits WHERE batch_id = ?", c.row.id)
+}
+
+// deferCompletions leaves completions to the batch's background task.
+func (c *batchChange) deferCompletions(completions []parentCompletion) error {
+	if len(completions) == 0 {
+		return nil
+	}
+	earlier, err := c.takeDeferredCompletions()
+	if err != nil {
+		return err
+	}
+	c.needsBackgroundTask = true
+	packed := packCompletions(append(earlier, completions...))
+	return c.exec("INSERT INTO deferred_credits (batch_id, credits) VALUES (?, ?)", c.row.id, packed)
+}
+
+// releaseStep applies some deferred completions, and reports whether there were any.
+func (t *tx) releaseStep(b *batchRow) (bool, error) {
+	c := t.beginChange(b)
+	completions, err := c.takeDeferredCompletions()
+	if err != nil || len(completions) == 0 {
+		return false, err
+	}
+	if err := c.applyCompletions(completions); err != nil {
+		return false, err
+	}
+	return true, c.save()
+}

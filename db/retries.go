@@ -1,0 +1,89 @@
+package db
+
+import (
+	"context"
+	"time"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/idset"
+	"example.com/sheaf/batch/rules/lifecycle"
+)
+
+// The table retries lists the jobs that are backing off, across all batches, by the time when each is due.
+
+// Retry is a further attempt that a job's retry policy allows.
+type Retry struct {
+	Delay time.Duration
+	// ShapeID is from ShapeID, or 0 to keep the job's shape.
+	ShapeID int64
+}
+
+// ShapeID returns the id of a shape, storing it if it is new.
+func (d *DB) ShapeID(ctx context.Context, shape batch.Shape) (int64, error) {
+	ids, err := d.shapeIDs(ctx, []batch.Shape{shape})
+	if err != nil {
+		return 0, err
+	}
+	return ids[0], nil
+}
+
+// prepareRetry gives a job that will run again the shape of its retry and, if it backs off, the time.
+func (c *batchChange) prepareRetry(j *jobRow, retry *Retry) error {
+	if retry.ShapeID != 0 {
+		if err := c.reshape(j, retry.ShapeID, j.alwaysRun); err != nil {
+			return err
+		}
+	}
+	if j.State != lifecycle.BackingOff {
+		return nil
+	}
+	dueAt := c.db.now() + retry.Delay.Milliseconds()
+	if err := c.writeRetryTime(j.id, dueAt); err != nil {
+		return err
+	}
+	query := "INSERT INTO retries (due_at, batch_id, job_id) VALUES (?, ?, ?)" + c.onDuplicate("retries", "due_at")
+	return c.exec(query, dueAt, c.row.id, j.id)
+}
+
+// EndBackoffs makes jobs whose retry is due available again, and leaves wakeups for their batches.
+func (d *DB) EndBackoffs(ctx context.Context) error {
+	const maxRetries = 2000
+	now := d.now()
+	jobsByBatch := map[int64][]batch.IDRange{}
+	// The rows come in order of time, so lastDueAt ends as the latest time among them.
+	var lastDueAt, batchID, jobID int64
+	err := d.read(ctx, func(t *tx) error {
+		const query = "SELECT due_at, batch_id, job_id FROM retries WHERE due_at <= ? ORDER BY due_at LIMIT ?"
+		return t.each(query, args{now, maxRetries}, args{&lastDueAt, &batchID, &jobID}, func() error {
+			jobsByBatch[batchID] = append(jobsByBatch[batchID], single(jobID))
+			return nil
+		})
+	})
+	if err != nil {
+		return err
+	}
+	for batchID, jobs := range jobsByBatch {
+		ids := idset.New(jobs)
+		err := d.write(ctx, func(t *tx) error { return t.endBackoffs(batchID, ids, now, lastDueAt) })
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *tx) endBackoffs(batchID int64, jobs idset.Set, now, lastDueAt int64) error {
+	if _, err := t.anyBatch(batchID, exclusive); err != nil {
+		return err
+	}
+	err := eachIDFilter("job_id", jobs, func(condition string) error {
+		if err := t.writeEndedBackoffs(batchID, condition, now); err != nil {
+			return err
+		}
+		return t.exec("DELETE FROM retries WHERE due_at <= ? AND batch_id = ? AND "+condition, lastDueAt, batchID)
+	})
+	if err != nil {
+		return err
+	}
+	return t.wakeDriver(batchID)
+}

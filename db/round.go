@@ -1,0 +1,134 @@
+package db
+
+import (
+	"context"
+
+	"example.com/sheaf/batch/rules/lifecycle"
+)
+
+// Round is one transaction of the driver, in which it records how attempts ended (Finish), looks at the jobs
+// that could start (Peek) and starts some (Start). A job that Finish makes Ready can start in the same round, so
+// a chain of jobs costs one transaction for each link.
+type Round struct {
+	tx *tx
+	// batches are those that the round has locked. A deleted batch has a nil entry.
+	batches       map[int64]*roundBatch
+	costByProject map[int64]float64
+}
+
+type roundBatch struct {
+	*batchChange
+	// peeked has the jobs that Peek has returned, by id.
+	peeked map[int64]*jobRow
+	// changed is true if the batch must be saved at the end of the round.
+	changed bool
+}
+
+// Dispatch runs a round under the lease's epoch. do may be called again after a deadlock, so it must change
+// nothing outside the round.
+func (d *DB) Dispatch(ctx context.Context, epoch int64, do func(*Round) error) error {
+	return d.asDriver(ctx, epoch, func(t *tx) error {
+		r := &Round{tx: t, batches: map[int64]*roundBatch{}, costByProject: map[int64]float64{}}
+		if err := do(r); err != nil {
+			return err
+		}
+		return r.save()
+	})
+}
+
+func (r *Round) save() error {
+	for _, b := range r.batches {
+		if b == nil || !b.changed {
+			continue
+		}
+		if err := b.save(); err != nil {
+			return err
+		}
+	}
+	for projectID, cost := range r.costByProject {
+		if err := r.tx.exec("UPDATE projects SET cost = cost + ? WHERE id = ?", cost, projectID); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// lockBatch locks a batch for the rest of the round. It returns nil for one that was deleted.
+func (r *Round) lockBatch(id int64) (*roundBatch, error) {
+	if b, ok := r.batches[id]; ok {
+		return b, nil
+	}
+	row, err := r.tx.anyBatch(id, exclusive)
+	if err != nil {
+		return nil, err
+	}
+	var b *roundBatch
+	if row != nil && row.Exists() {
+		b = &roundBatch{batchChange: r.tx.beginChange(row)}
+	}
+	r.batches[id] = b
+	return b, nil
+}
+
+// Snapshot returns a batch as the round has left it so far. It does not fill in Stopping.
+func (r *Round) Snapshot(batchID int64) (BatchSnapshot, error) {
+	b, err := r.lockBatch(batchID)
+	if err != nil || b == nil {
+		return BatchSnapshot{BatchID: batchID, Deleted: true}, err
+	}
+	return BatchSnapshot{
+		BatchID:    batchID,
+		UserID:     b.row.userID,
+		ProjectID:  b.row.projectID,
+		Priority:   b.row.priority,
+		HasReady:   b.row.Counts.Ready > 0,
+		Running:    b.row.Counts.Running > 0,
+		Cancelled:  b.row.Cancelled,
+		OverBudget: b.row.OverBudget,
+	}, nil
+}
+
+// Start records an attempt of each of the jobs as running. They must be jobs that Peek returned for the batch.
+func (r *Round) Start(batchID int64, jobIDs []int64) ([]RunningAttempt, error) {
+	b := r.batches[batchID]
+	b.changed = true
+	now := r.tx.db.now()
+	jobs := make([]jobRow, len(jobIDs))
+	attempts := make([]RunningAttempt, len(jobIDs))
+	for i, id := range jobIDs {
+		j := &jobs[i]
+		*j = *b.peeked[id]
+		if !b.row.job(j).CanStart() {
+			return nil, wrongState("job %d was cancelled after it was chosen to start", id)
+		}
+		j.attempts++
+		j.since = now
+		attempts[i] = b.row.runningAttempt(j)
+	}
+	moved := stepEach(b.batchChange, jobs, func(*jobRow) lifecycle.Started { return lifecycle.Started{} })
+	return attempts, b.writeStarts(moved, now)
+}
+
+// SetRunningCost records what the running attempts of batches and of projects have cost so far. Projects that
+// are not named have none running.
+func (r *Round) SetRunningCost(byBatch, byProject map[int64]float64) error {
+	for id, cost := range byBatch {
+		b, err := r.lockBatch(id)
+		if err != nil {
+			return err
+		}
+		if b != nil && b.row.runningCost != cost {
+			b.row.runningCost = cost
+			b.changed = true
+		}
+	}
+	named := []int64{0} // No project has this id, which keeps the list from being empty.
+	for id, cost := range byProject {
+		named = append(named, id)
+		if err := r.tx.exec("UPDATE projects SET running_cost = ? WHERE id = ?", cost, id); err != nil {
+			return err
+		}
+	}
+	return r.tx.exec("UPDATE projects SET running_cost = 0 WHERE running_cost <> 0 AND id NOT IN (" +
+		numberList(named) + ")")
+}

@@ -1,0 +1,115 @@
+package db
+
+import (
+	"fmt"
+	"slices"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/idset"
+	"example.com/sheaf/batch/rules/lifecycle"
+)
+
+// Finish records the ends of attempts of one batch, moves their jobs on, and tells the jobs' children. An end
+// that has been recorded before is passed over, so a round whose commit went unanswered can be repeated.
+func (r *Round) Finish(batchID int64, ended []EndedAttempt) error {
+	b, err := r.lockBatch(batchID)
+	if err != nil {
+		return err
+	}
+	if b == nil {
+		// Deleting a batch does not undo what it cost.
+		for i := range ended {
+			r.chargeProject(&ended[i])
+		}
+		return nil
+	}
+	byJob := make(map[int64]*EndedAttempt, len(ended))
+	ids := make([]batch.IDRange, len(ended))
+	for i := range ended {
+		byJob[ended[i].JobID] = &ended[i]
+		ids[i] = single(ended[i].JobID)
+	}
+	return b.eachJobRows(batchID, idset.New(ids), func(jobs []jobRow) error {
+		jobs = slices.DeleteFunc(jobs, func(j jobRow) bool {
+			return !j.State.IsRunning() || j.attempts != byJob[j.id].Number
+		})
+		records := make([]attemptRecord, len(jobs))
+		for i := range jobs {
+			j := &jobs[i]
+			records[i] = attemptRecord{EndedAttempt: byJob[j.id], jobShapeID: j.shapeID}
+			r.chargeProject(byJob[j.id])
+			b.chargeBatch(byJob[j.id], j.groupID)
+		}
+		if err := b.recordAttempts(records); err != nil {
+			return err
+		}
+		if err := b.endOrRetry(jobs, byJob); err != nil {
+			return err
+		}
+		// The failure limits of groups and of the batch are applied before the round starts anything, so that no
+		// job starts after the failure that reaches one.
+		if err := b.saveGroups(); err != nil {
+			return err
+		}
+		return b.applyFailureLimit()
+	})
+}
+
+func (r *Round) chargeProject(e *EndedAttempt) {
+	if e.Cost > 0 {
+		r.costByProject[e.ProjectID] += e.Cost
+	}
+}
+
+func (b *roundBatch) chargeBatch(e *EndedAttempt, groupID int64) {
+	b.countInGroup(groupID, groupCounts{cost: e.Cost})
+	b.row.mcpuMillis += e.mcpuMillis()
+	b.row.cost += e.Cost
+	b.changed = true
+}
+
+// endOrRetry applies lifecycle.AttemptEnded to the jobs, and carries out what that decides.
+func (c *batchChange) endOrRetry(jobs []jobRow, byJob map[int64]*EndedAttempt) error {
+	moved := stepEach(c, jobs, func(j *jobRow) lifecycle.AttemptEnded { return byJob[j.id].event() })
+	if err := c.writeMoves(moved); err != nil {
+		return err
+	}
+	if c.row.Counts.Running == 0 {
+		c.row.runningCost = 0 // A leader that died may have left a cost here.
+	}
+	for i := range jobs {
+		j := &jobs[i]
+		if j.State.HasEnded() {
+			continue
+		}
+		if err := c.prepareRetry(j, byJob[j.id].Retry); err != nil {
+			return err
+		}
+	}
+	// This comes after all the retries, because it may change those jobs again and leave their rows here stale.
+	for i := range jobs {
+		if !jobs[i].previous.IsServing() {
+			continue
+		}
+		if err := c.failDependents(&jobs[i]); err != nil {
+			return err
+		}
+	}
+	return c.releaseChildren(jobs)
+}
+
+// applyFailureLimit cancels the batch if it has reached its cancel_after_n_failures.
+func (c *batchChange) applyFailureLimit() error {
+	failures := c.row.Counts.Failed + c.row.Counts.Error
+	limit := c.row.cancelAfterNFailures
+	if !lifecycle.ReachedFailureLimit(limit, failures) {
+		return nil
+	}
+	changed := c.row.apply(lifecycle.BatchCancelled)
+	if !changed {
+		return nil
+	}
+	detail := fmt.Sprintf("cancel_after_n_failures is %d, and %d have failed", *limit, failures)
+	c.row.recordAction(Actor{}, batch.ActCancel, noIDs, detail)
+	return c.beginCancel(c.row, forCancel)
+}

@@ -1,0 +1,147 @@
+package db
+
+import (
+	"fmt"
+	"slices"
+
+	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/lifecycle"
+)
+
+// Candidate is a job that could start.
+type Candidate struct {
+	JobID, ShapeID int64
+	Shape          batch.Shape
+}
+
+// Skip is the jobs that Peek passes over.
+type Skip struct {
+	// Chosen have been picked in this round, and count against max_running.
+	Chosen   []int64
+	Pools    []string
+	ShapeIDs []int64
+}
+
+// Peek returns up to limit jobs that the batch could start now: by priority, and then in order of id.
+func (r *Round) Peek(batchID int64, limit int, skip Skip) ([]Candidate, error) {
+	b, err := r.lockBatch(batchID)
+	if err != nil || b == nil {
+		return nil, err
+	}
+	chosen := int64(len(skip.Chosen))
+	room := min(int64(limit), b.row.Counts.Ready-chosen)
+	if b.row.maxRunning != nil {
+		room = min(room, *b.row.maxRunning-b.row.Counts.Running-chosen)
+	}
+	if room <= 0 || b.row.Cancel() == lifecycle.TotalCancel {
+		return nil, nil
+	}
+	worthReading, err := b.queueWorthReading(skip)
+	if err != nil || !worthReading {
+		return nil, err
+	}
+	head, err := b.queueHead(int(room), queueFilter(skip, b.row.Cancel()))
+	if err != nil {
+		return nil, err
+	}
+	if b.peeked == nil {
+		b.peeked = make(map[int64]*jobRow, len(head))
+	}
+	candidates := make([]Candidate, 0, len(head))
+	for i := range head {
+		j := &head[i]
+		if !b.row.job(j).CanStart() {
+			// Its group is cancelled. The background task that ends it will wake the driver for the jobs behind it.
+			continue
+		}
+		b.peeked[j.id] = j
+		candidates = append(candidates, Candidate{JobID: j.id, ShapeID: j.shapeID, Shape: j.shape})
+	}
+	return candidates, nil
+}
+
+// queueWorthReading asks the counters whether there is anything behind the jobs that Peek would pass over,
+// since passing over jobs means reading them.
+func (c *batchChange) queueWorthReading(skip Skip) (bool, error) {
+	cancelled := c.row.Cancel() != lifecycle.NoCancel
+	if !cancelled && len(skip.Pools) == 0 {
+		return true, nil
+	}
+	counters, err := c.committedTallies(c.row.id)
+	if err != nil {
+		return false, err
+	}
+	for bucket, tally := range c.tallies {
+		counters[bucket] = counters[bucket].Plus(tally)
+	}
+	if cancelled && sumTallies(counters).ReadyCancellable > jobsCancelledPerStep {
+		// The background task will soon have cancelled those that are in the way.
+		return false, nil
+	}
+	for bucket, tally := range counters {
+		if tally.Ready > 0 && !slices.Contains(skip.Pools, bucket.Pool) {
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
+// queueFilter returns conditions on the table j, each led by AND.
+func queueFilter(skip Skip, cancel lifecycle.Cancel) string {
+	var filter string
+	if len(skip.Chosen) > 0 {
+		filter += " AND j.job_id NOT IN (" + numberList(skip.Chosen) + ")"
+	}
+	if len(skip.ShapeIDs) > 0 {
+		filter += " AND j.shape_id NOT IN (" + numberList(skip.ShapeIDs) + ")"
+	}
+	for _, pool := range skip.Pools {
+		filter += " AND (SELECT s.pool FROM shapes s WHERE s.id = j.shape_id) <> " + textLiteral(pool)
+	}
+	if cancel != lifecycle.NoCancel {
+		filter += " AND " + jobsWhere(cancel, lifecycle.Job.CanStart)
+	}
+	return filter
+}
+
+// textLiteral needs no escaping, and compares equal to a text column in both dialects.
+func textLiteral(text string) string { return fmt.Sprintf("CAST(x'%x' AS CHAR)", text) }
+
+// queueHead loads the first committed Ready jobs that pass the filter.
+func (c *batchChange) queueHead(limit int, filter string) ([]jobRow, error) {
+	if c.row.Counts.Total() == c.row.reservedIDs {
+		condition := fmt.Sprintf("j.state = %d%s ORDER BY j.priority DESC, j.job_id LIMIT %d", lifecycle.Ready, filter, limit)
+		return c.jobRows(c.row.id, "jobs_by_state", condition)
+	}
+	// Some rows are not committed, so seek to the committed ranges within each priority.
+	committed, err := c.committedIDs()
+	if err != nil {
+		return nil, err
+	}
+	var head []jobRow
+	err = c.eachPriority(c.row.id, lifecycle.Ready, func(ofPriority string) error {
+		for _, ids := range committed {
+			condition := fmt.Sprintf("%s AND %s%s ORDER BY j.job_id LIMIT %d",
+				ofPriority, between("j.job_id", ids), filter, limit-len(head))
+			jobs, err := c.jobRows(c.row.id, "jobs_by_state", condition)
+			if err != nil {
+				return err
+			}
+			head = append(head, jobs...)
+			if len(head) == limit {
+				return errStop
+			}
+		}
+		return nil
+	})
+	return head, err
+}
+
+// AtMaxRunning reports whether a batch has Ready jobs that its max_running keeps from starting.
+func (r *Round) AtMaxRunning(batchID int64) (bool, error) {
+	b, err := r.lockBatch(batchID)
+	if err != nil || b == nil || b.row.maxRunning == nil {
+		return false, err
+	}
+	return b.row.Counts.Ready > 0 && b.row.Counts.Running >= *b.row.maxRunning, nil
+}
