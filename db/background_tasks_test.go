@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/db"
 )
 
 const day = 24 * time.Hour
@@ -26,7 +27,7 @@ func TestCancelCascades(t *testing.T) {
 		f.done(f.reserve(id, 3))
 		f.done(f.add(id, 3, `"parent_ids":[1]`, `"name":"staged"`+always))
 		for _, want := range []bool{false, true} {
-			already, err := f.Cancel(t.Context(), id)
+			already, err := f.Cancel(t.Context(), db.Actor{}, id)
 			f.ok(err)
 			f.equal("whether it was cancelled before", already, want)
 		}
@@ -50,7 +51,7 @@ func TestCancelCascades(t *testing.T) {
 
 		open := f.open(0)
 		f.done(f.add(open, 0, ``))
-		f.done(f.Cancel(t.Context(), open))
+		f.done(f.Cancel(t.Context(), db.Actor{}, open))
 		f.wantStatus(open, batch.StateCancelled, 0, 0)
 	})
 }
@@ -106,7 +107,7 @@ func TestPurgeLeavesNoRow(t *testing.T) {
 			size = 10
 		}
 		fill := func(name string, size int) int64 {
-			receipt, err := f.CreateBatch(ctx, plainBatch, f.firstBunch(jobs(`"name":"first"`, array(size))), key(0, name, ""))
+			receipt, err := f.CreateBatch(ctx, db.Actor{}, plainBatch, f.firstBunch(jobs(`"name":"first"`, array(size))), key(0, name, ""))
 			f.ok(err)
 			id := receipt.BatchID
 			f.done(f.OpenUpdate(ctx, id, 2, 0, maxIDs, key(id, name, "")))

@@ -16,8 +16,8 @@ const jobsCancelledPerStep = 2000
 
 // Cancel flags the batch, discards its open updates, and leaves its jobs to a background task. It reports
 // whether the batch had been cancelled before.
-func (d *DB) Cancel(ctx context.Context, batchID int64) (already bool, err error) {
-	return d.cancelBatch(ctx, batchID, lifecycle.BatchCancelled, actorOf(ctx), "")
+func (d *DB) Cancel(ctx context.Context, actor Actor, batchID int64) (already bool, err error) {
+	return d.cancelBatch(ctx, batchID, lifecycle.BatchCancelled, actor, "")
 }
 
 // CancelOverBudget cancels unfinished batches of the projects that have spent their limit.
@@ -83,7 +83,7 @@ func (t *tx) beginCancel(b *batchRow, reason discardReason) error {
 }
 
 // CancelGroup cancels a job group other than 0, with those below it, and reports whether that had been done before.
-func (d *DB) CancelGroup(ctx context.Context, batchID, groupID int64) (already bool, err error) {
+func (d *DB) CancelGroup(ctx context.Context, actor Actor, batchID, groupID int64) (already bool, err error) {
 	_, err = d.steer(ctx, batchID, nil, func(c *batchChange) (Receipt, error) {
 		g, err := c.committedGroup(c.row, groupID)
 		if err != nil {
@@ -93,7 +93,7 @@ func (d *DB) CancelGroup(ctx context.Context, batchID, groupID int64) (already b
 		if already {
 			return Receipt{}, nil
 		}
-		c.row.recordAction(actorOf(ctx), batch.ActCancelGroup, noIDs, fmt.Sprintf("job group %d", groupID))
+		c.row.recordAction(actor, batch.ActCancelGroup, noIDs, fmt.Sprintf("job group %d", groupID))
 		return Receipt{}, c.cancelGroup(g)
 	})
 	return already, err
@@ -128,13 +128,13 @@ func (c *batchChange) cancelGroup(g *groupRow) error {
 
 // CancelJob cancels one job, even an always_run one: at once if it waits, and through the driver if it runs. It
 // reports whether that had been done before. A job that has ended stays as it is.
-func (d *DB) CancelJob(ctx context.Context, batchID, jobID int64) (already bool, err error) {
+func (d *DB) CancelJob(ctx context.Context, actor Actor, batchID, jobID int64) (already bool, err error) {
 	_, err = d.steerJob(ctx, batchID, jobID, Guard{}, func(c *batchChange, j *jobRow) error {
 		already = j.State.Shown() == batch.Cancelled || j.State.IsStopping()
 		if already || j.State.HasEnded() {
 			return nil
 		}
-		c.row.recordAction(actorOf(ctx), batch.ActCancelJob, single(jobID), "")
+		c.row.recordAction(actor, batch.ActCancelJob, single(jobID), "")
 		return c.applyAndRelease([]jobRow{*j}, lifecycle.JobCancelled{})
 	})
 	return already, err

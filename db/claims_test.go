@@ -60,7 +60,7 @@ func TestRequestsThatAreReallyLarge(t *testing.T) {
 		f.done(f.add(id, 0, `"parent_ids":["1-10300"],"always_run":true`))
 		f.done(f.commit(id, 2))
 		f.wantJobs(id, "Pending 10301-10302, Ready 1-10300")
-		f.done(f.Cancel(t.Context(), id))
+		f.done(f.Cancel(t.Context(), db.Actor{}, id))
 		for worked := true; worked; {
 			var err error
 			worked, err = f.StepBackgroundTask(t.Context(), id)
@@ -92,7 +92,7 @@ func TestALiveClaimHoldsOnlyItsOwnIDs(t *testing.T) {
 					giveUp()
 				}
 			})
-			f.refused(batch.CodeUnavailable)(rival.AddBunch(ctx, target, b, nil))
+			f.refused(batch.CodeUnavailable)(rival.AddBunch(ctx, db.Actor{}, target, b, nil))
 			f.audit()
 		})
 		f.done(s.add(id, 0, span(1, 8)))
@@ -196,8 +196,8 @@ func TestAStalledWriterIsFenced(t *testing.T) {
 				f.refused(batch.CodeMissingJobs)(f.commit(id, 1))
 				f.dieHalfWay(func(s *fixture) (db.Receipt, error) { return s.add(id, 0, span(1, 8)) })
 			}, batch.CodeUnavailable, 5},
-			{"the commit", func() { f.done(f.Commit(t.Context(), id, 1, new(int64(0)), nil)) }, batch.CodeUpdateCommitted, 0},
-			{"a cancel", func() { f.done(f.Cancel(t.Context(), id)) }, batch.CodeBatchCancelled, 0},
+			{"the commit", func() { f.done(f.Commit(t.Context(), db.Actor{}, id, 1, new(int64(0)), nil)) }, batch.CodeUpdateCommitted, 0},
+			{"a cancel", func() { f.done(f.Cancel(t.Context(), db.Actor{}, id)) }, batch.CodeBatchCancelled, 0},
 			{"a delete", func() { f.done(f.Delete(t.Context(), id)); f.doChores() }, batch.CodeNotFound, 0},
 		} {
 			t.Log("by", c.by)
@@ -215,7 +215,7 @@ func TestALargeCreateOrAppendIsHiddenUntilItIsWhole(t *testing.T) {
 		ctx, body := t.Context(), jobs(array(8))
 		id := f.create(jobs(``))
 		create := func(s *fixture, k *db.Key) (db.Receipt, error) {
-			return s.CreateBatch(ctx, plainBatch, s.firstBunch(body), k)
+			return s.CreateBatch(ctx, db.Actor{}, plainBatch, s.firstBunch(body), k)
 		}
 
 		f.dieHalfWay(func(s *fixture) (db.Receipt, error) { return create(s, key(0, "k", "")) })

@@ -18,10 +18,10 @@ import (
 // returns the same receipt, marked as replayed.
 //
 // If the files of jobs in different bunches may meet, the commit needs the consent of check.
-func (d *DB) Commit(ctx context.Context, batchID, updateID int64, expected *int64, check FileCheck) (Receipt, error) {
+func (d *DB) Commit(ctx context.Context, actor Actor, batchID, updateID int64, expected *int64, check FileCheck) (Receipt, error) {
 	var checkedJobs int64
 	for {
-		receipt, err := d.tryCommit(ctx, batchID, updateID, expected, checkedJobs)
+		receipt, err := d.tryCommit(ctx, actor, batchID, updateID, expected, checkedJobs)
 		unchecked, ok := errors.AsType[*uncheckedError](err)
 		if !ok {
 			return receipt, err
@@ -34,7 +34,7 @@ func (d *DB) Commit(ctx context.Context, batchID, updateID int64, expected *int6
 	}
 }
 
-func (d *DB) tryCommit(ctx context.Context, batchID, updateID int64, expected *int64, checkedJobs int64) (receipt Receipt, err error) {
+func (d *DB) tryCommit(ctx context.Context, actor Actor, batchID, updateID int64, expected *int64, checkedJobs int64) (receipt Receipt, err error) {
 	err = d.pastClaims(ctx, func() error {
 		return d.write(ctx, func(t *tx) error {
 			b, err := t.batch(batchID, exclusive)
@@ -47,7 +47,7 @@ func (d *DB) tryCommit(ctx context.Context, batchID, updateID int64, expected *i
 			}
 			replayed := u.state == lifecycle.UpdateCommitted
 			if !replayed {
-				err = t.commit(b, u, expected, checkedJobs)
+				err = t.commit(actor, b, u, expected, checkedJobs)
 			} else if expected != nil && *expected != *u.size {
 				err = countMismatch(u, *u.size, *expected)
 			}
@@ -63,7 +63,7 @@ func countMismatch(u *updateRow, has, expected int64) error {
 	return batch.Errorf(batch.CodeCountMismatch, "the commit says n_jobs is %d, but update %d is of %d jobs", expected, u.id, has)
 }
 
-func (t *tx) commit(b *batchRow, u *updateRow, expected *int64, checkedJobs int64) error {
+func (t *tx) commit(actor Actor, b *batchRow, u *updateRow, expected *int64, checkedJobs int64) error {
 	if err := u.closed(); err != nil {
 		return err
 	}
@@ -97,7 +97,7 @@ func (t *tx) commit(b *batchRow, u *updateRow, expected *int64, checkedJobs int6
 			return err
 		}
 	}
-	if err := t.publish(b, u, staged, earlier); err != nil {
+	if err := t.publish(actor, b, u, staged, earlier); err != nil {
 		return err
 	}
 	return t.clearStaged(u)
@@ -222,7 +222,7 @@ func (b *batchRow) countNew(jobs plan.Tally) {
 // publish commits an update whose rows are all written, and saves b. It needs the batch's lock,
 // which ending a job takes too: so a parent in an earlier update has either ended, and is settled
 // here, or will find the new edges visible when it does.
-func (t *tx) publish(b *batchRow, u *updateRow, added tallies, earlier idset.Set) error {
+func (t *tx) publish(actor Actor, b *batchRow, u *updateRow, added tallies, earlier idset.Set) error {
 	u.markCommitted(b)
 	if err := t.saveUpdate(u); err != nil {
 		return err
@@ -231,7 +231,7 @@ func (t *tx) publish(b *batchRow, u *updateRow, added tallies, earlier idset.Set
 		return err
 	}
 	if b.event == nil {
-		b.recordAction(actorOf(t.ctx), batch.ActCommit, u.ids(), fmt.Sprintf("update %d", u.id))
+		b.recordAction(actor, batch.ActCommit, u.ids(), fmt.Sprintf("update %d", u.id))
 	}
 	someStarted := b.Counts.Total() > b.Counts.Pending+b.Counts.Ready
 	b.countNew(sumTallies(added))

@@ -33,12 +33,12 @@ type creation struct {
 	actor            Actor
 }
 
-func (d *DB) newCreation(ctx context.Context, nb NewBatch, b *Bunch, key *Key) *creation {
+func (d *DB) newCreation(ctx context.Context, actor Actor, nb NewBatch, b *Bunch, key *Key) *creation {
 	c := &creation{
 		settings: nb.Settings, name: []byte(nb.Settings.Label()), attributes: plan.PackAttributes(nb.Settings.Attributes),
 		row:    &batchRow{projectID: nb.ProjectID, userID: nb.UserID, nUpdates: 1, lastSerial: 1, reservedGroups: nb.Settings.NGroups},
 		update: &updateRow{id: 1, start: 1, size: nb.Settings.NJobs, startGroup: 1, nGroups: nb.Settings.NGroups},
-		bunch:  b, groups: nb.Groups, key: key, createdAt: d.now(), actor: actorOf(ctx),
+		bunch:  b, groups: nb.Groups, key: key, createdAt: d.now(), actor: actor,
 	}
 	if b != nil {
 		c.update.source, c.update.size = idsPrivate, &b.Plan.Len
@@ -72,8 +72,8 @@ func (c *creation) created() *batchRow {
 }
 
 // CreateBatch creates an open batch if b is nil, and otherwise a committed one with b's jobs.
-func (d *DB) CreateBatch(ctx context.Context, nb NewBatch, b *Bunch, key *Key) (_ Receipt, err error) {
-	c := d.newCreation(ctx, nb, b, key)
+func (d *DB) CreateBatch(ctx context.Context, actor Actor, nb NewBatch, b *Bunch, key *Key) (_ Receipt, err error) {
+	c := d.newCreation(ctx, actor, nb, b, key)
 	if b != nil {
 		b.shapeIDs, err = d.shapeIDs(ctx, b.Plan.Shapes)
 		if err != nil {
@@ -186,7 +186,7 @@ func (d *DB) createInSteps(ctx context.Context, c *creation) error {
 	return d.fillPrivateClaim(ctx, c.update, c.bunch, func(t *tx, row *batchRow) error {
 		c.row = row
 		c.created().lastSerial = 0 // saveBatch makes it 1
-		if err := t.publish(row, c.update, placedBunch{c.bunch, c.update}.tallies(), nil); err != nil {
+		if err := t.publish(c.actor, row, c.update, placedBunch{c.bunch, c.update}.tallies(), nil); err != nil {
 			return err
 		}
 		return t.remember(c.key, c.receipt())

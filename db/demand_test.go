@@ -74,7 +74,7 @@ func TestReadyMcpuCountsWhatCouldStart(t *testing.T) {
 		limited := f.createAs(lab, f.firstBunch(jobs(array(100))))
 		plain := f.create(jobs(`"name":"a",`+array(5), `"after":["a"]`, `"resources":{"cpu":2,"pool":"highmem"}`, `"name":"db","service":{"instances":3}`))
 		cancelled, gone := f.create(jobs(array(7), `"always_run":true,"resources":{"cpu":0.25}`)), f.create(jobs(array(9)))
-		f.done(f.Cancel(t.Context(), cancelled))
+		f.done(f.Cancel(t.Context(), db.Actor{}, cancelled))
 		f.done(f.Delete(t.Context(), gone))
 		f.done(f.add(f.open(0), 1, array(11)))
 		f.equal("before", f.readyMcpu(), "map[highmem:map[default:2000] standard:map[default:8250 lab:3000]]")

@@ -13,18 +13,6 @@ import (
 // Actor is who is behind a request, for the reason trail. The zero Actor is the server itself.
 type Actor struct{ User, Client, Reason string }
 
-type actorKey struct{}
-
-// WithActor returns a context whose writes enter the trail under the actor.
-func WithActor(ctx context.Context, actor Actor) context.Context {
-	return context.WithValue(ctx, actorKey{}, actor)
-}
-
-func actorOf(ctx context.Context) Actor {
-	actor, _ := ctx.Value(actorKey{}).(Actor)
-	return actor
-}
-
 // pendingEvent is what one transaction did to a batch.
 type pendingEvent struct {
 	act            batch.Act

@@ -162,7 +162,7 @@ var plainBatch = db.NewBatch{ProjectID: 1, UserID: 1}
 
 func (f *fixture) createAs(nb db.NewBatch, b *db.Bunch) int64 {
 	f.t.Helper()
-	receipt, err := f.CreateBatch(f.t.Context(), nb, b, nil)
+	receipt, err := f.CreateBatch(f.t.Context(), db.Actor{}, nb, b, nil)
 	f.ok(err)
 	return receipt.BatchID
 }
@@ -198,7 +198,7 @@ func (f *fixture) aim(id, update int64, body string) (send func() (db.Receipt, e
 		if err != nil {
 			return db.Receipt{}, err
 		}
-		return f.AddBunch(f.t.Context(), target, b, nil)
+		return f.AddBunch(f.t.Context(), db.Actor{}, target, b, nil)
 	}
 }
 
@@ -213,7 +213,7 @@ func (f *fixture) startOf(receipt db.Receipt, err error) int64 {
 }
 
 func (f *fixture) commit(id, update int64) (db.Receipt, error) {
-	return f.Commit(f.t.Context(), id, update, nil, nil)
+	return f.Commit(f.t.Context(), db.Actor{}, id, update, nil, nil)
 }
 
 func (f *fixture) status(id int64) batch.Batch {

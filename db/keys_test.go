@@ -14,7 +14,7 @@ import (
 func TestAKeyLastsAsLongAsItsBatch(t *testing.T) {
 	each(t, func(t *testing.T, f *fixture) {
 		ctx, k := t.Context(), key(0, "k", "content")
-		first, err := f.CreateBatch(ctx, plainBatch, f.firstBunch(jobs(``, `"parent_ids":[1]`)), k)
+		first, err := f.CreateBatch(ctx, db.Actor{}, plainBatch, f.firstBunch(jobs(``, `"parent_ids":[1]`)), k)
 		f.ok(err)
 		again, err := f.anotherServer().Replay(ctx, k)
 		f.ok(err)
@@ -50,7 +50,7 @@ func TestABunchIsKnownByItsIDsAndContent(t *testing.T) {
 
 		id = f.open(0)
 		f.done(f.aim(id, 0, body)())
-		f.done(f.Cancel(t.Context(), id))
+		f.done(f.Cancel(t.Context(), db.Actor{}, id))
 		f.equal("discarded", replayed(body, nil), false)
 	})
 }
@@ -61,7 +61,7 @@ func (f *fixture) createTogether(bunches []*db.Bunch, keys []*db.Key) ([]db.Rece
 	var once sync.Once
 	busy := make(chan struct{})
 	s := f.anotherServer()
-	s.done(s.CreateBatch(f.t.Context(), plainBatch, s.firstBunch(jobs(``)), nil)) // so that it knows the shape
+	s.done(s.CreateBatch(f.t.Context(), db.Actor{}, plainBatch, s.firstBunch(jobs(``)), nil)) // so that it knows the shape
 	s.AfterEachWrite(func() {
 		once.Do(func() {
 			for close(busy); s.CreationsWaiting() < len(bunches); {
@@ -69,13 +69,13 @@ func (f *fixture) createTogether(bunches []*db.Bunch, keys []*db.Key) ([]db.Rece
 			}
 		})
 	})
-	wg.Go(func() { _, _ = s.CreateBatch(f.t.Context(), plainBatch, nil, nil) })
+	wg.Go(func() { _, _ = s.CreateBatch(f.t.Context(), db.Actor{}, plainBatch, nil, nil) })
 	<-busy
 	receipts, errs := make([]db.Receipt, len(bunches)), make([]error, len(bunches))
 	for i := range bunches {
 		nb := plainBatch
 		nb.Settings.Name = fmt.Sprint("batch ", i)
-		wg.Go(func() { receipts[i], errs[i] = s.CreateBatch(f.t.Context(), nb, bunches[i], keys[i]) })
+		wg.Go(func() { receipts[i], errs[i] = s.CreateBatch(f.t.Context(), db.Actor{}, nb, bunches[i], keys[i]) })
 	}
 	wg.Wait()
 	return receipts, errs
@@ -83,7 +83,7 @@ func (f *fixture) createTogether(bunches []*db.Bunch, keys []*db.Key) ([]db.Rece
 
 func TestCreationsShareATransactionButNotTheirFaults(t *testing.T) {
 	each(t, func(t *testing.T, f *fixture) {
-		f.done(f.CreateBatch(t.Context(), plainBatch, nil, key(0, "taken", "")))
+		f.done(f.CreateBatch(t.Context(), db.Actor{}, plainBatch, nil, key(0, "taken", "")))
 		for _, c := range []struct {
 			keys    []string
 			refused int

@@ -139,9 +139,9 @@ func TestBatchPages(t *testing.T) {
 			id := f.createAs(db.NewBatch{ProjectID: 2 - i%2, UserID: 1 + i/6}, nil)
 			switch id % 3 {
 			case 1:
-				f.done(f.Commit(ctx, id, 1, new(int64(0)), nil))
+				f.done(f.Commit(ctx, db.Actor{}, id, 1, new(int64(0)), nil))
 			case 2:
-				f.done(f.Cancel(ctx, id))
+				f.done(f.Cancel(ctx, db.Actor{}, id))
 			}
 		}
 		f.done(f.Delete(ctx, 4))

@@ -114,7 +114,7 @@ func TestTheIndexOfNamesFollowsRenamesAndDiscards(t *testing.T) {
 
 		for job, name := range map[int64]string{1: "a", 2: "b", 3: "", 4: "a"} {
 			b := f.firstBunch(jobs(fmt.Sprintf(`"name":%q`, name)))
-			f.done(f.Replace(t.Context(), id, job, b, true, db.Replacement{}, db.Guard{}))
+			f.done(f.Replace(t.Context(), db.Actor{}, id, job, b, true, db.Replacement{}, db.Guard{}))
 			f.audit()
 		}
 		f.equal("the jobs named a and b", []string{f.bearers(id, "a"), f.bearers(id, "b")}, "[1,4 2]")

@@ -12,7 +12,7 @@ import (
 // Replace gives a job the spec, labels and size of the one job in a bunch. Its parents stay, and with keepPriority
 // so does its priority. For a running service it begins a rollout.
 func (d *DB) Replace(
-	ctx context.Context, batchID, jobID int64, b *Bunch, keepPriority bool, replacement Replacement, guard Guard,
+	ctx context.Context, actor Actor, batchID, jobID int64, b *Bunch, keepPriority bool, replacement Replacement, guard Guard,
 ) (Receipt, error) {
 	shapeIDs, err := d.shapeIDs(ctx, b.Plan.Shapes)
 	if err != nil {
@@ -40,7 +40,7 @@ func (d *DB) Replace(
 		if err := d.requireFresh(b.Written); err != nil {
 			return err
 		}
-		c.row.recordAction(actorOf(ctx), batch.ActReplace, single(jobID), detail)
+		c.row.recordAction(actor, batch.ActReplace, single(jobID), detail)
 		b.Referenced = true
 		if err := c.replaceJob(j, newJob, shapeIDs[newJob.Shape], keepPriority); err != nil {
 			return err

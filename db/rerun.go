@@ -12,7 +12,7 @@ import (
 
 // Rerun lifts a complete batch's cancel, and makes the jobs that did not succeed wait to run again, with all their
 // descendants and the services that they need. Its cost follows the number of those jobs, not the batch's size.
-func (d *DB) Rerun(ctx context.Context, batchID int64, key *Key) (Receipt, error) {
+func (d *DB) Rerun(ctx context.Context, actor Actor, batchID int64, key *Key) (Receipt, error) {
 	return d.steer(ctx, batchID, key, func(c *batchChange) (Receipt, error) {
 		if !c.row.State().Complete() {
 			return Receipt{}, notComplete(c.row, "rerun")
@@ -25,7 +25,7 @@ func (d *DB) Rerun(ctx context.Context, batchID int64, key *Key) (Receipt, error
 		if err != nil {
 			return Receipt{}, err
 		}
-		c.row.recordAction(actorOf(ctx), batch.ActRerun, noIDs, fmt.Sprintf("%d jobs", n))
+		c.row.recordAction(actor, batch.ActRerun, noIDs, fmt.Sprintf("%d jobs", n))
 		return Receipt{NRerun: n}, nil
 	})
 }

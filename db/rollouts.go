@@ -122,7 +122,7 @@ func (s *ServiceState) handOver(last, next rollout.State, now time.Time) {
 }
 
 // SteerRollout acts on a service's latest rollout.
-func (d *DB) SteerRollout(ctx context.Context, batchID, jobID int64, action batch.RolloutAction, g Guard) (Receipt, error) {
+func (d *DB) SteerRollout(ctx context.Context, actor Actor, batchID, jobID int64, action batch.RolloutAction, g Guard) (Receipt, error) {
 	return d.steerJob(ctx, batchID, jobID, g, func(c *batchChange, j *jobRow) error {
 		s, err := c.service(batchID, j)
 		if err != nil {
@@ -134,7 +134,7 @@ func (d *DB) SteerRollout(ctx context.Context, batchID, jobID int64, action batc
 		next, note := rollout.Act(*s.Rollout, action, timeOf(d.now()))
 		s.Rollout = &next
 		if note != "" {
-			c.row.recordAction(actorOf(ctx), batch.ActRollout, single(jobID), note)
+			c.row.recordAction(actor, batch.ActRollout, single(jobID), note)
 		}
 		return c.saveService(j, s)
 	})

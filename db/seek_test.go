@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"testing"
 
+	"example.com/sheaf/db"
 	"example.com/sheaf/db/dbtest"
 )
 
@@ -55,7 +56,7 @@ func TestMySQLSeeksRareStatesWhenItsStatisticsKnowOnlyOne(t *testing.T) {
 	f.exec("UPDATE jobs SET state = 4 WHERE job_id = 1")
 	f.exec("UPDATE batches SET n_ready = 0, n_running = 0, n_success = ?, n_failed = 1", n-1)
 	wantSeek("the rerun", func() {
-		receipt, err := f.Rerun(t.Context(), id, nil)
+		receipt, err := f.Rerun(t.Context(), db.Actor{}, id, nil)
 		f.ok(err)
 		f.equal("jobs to run again", receipt.NRerun, 1)
 	})

@@ -9,7 +9,7 @@ import (
 )
 
 // AddBunch stores a bunch at its target: staged in an open update, or committed at once.
-func (d *DB) AddBunch(ctx context.Context, target Target, b *Bunch, key *Key) (receipt Receipt, err error) {
+func (d *DB) AddBunch(ctx context.Context, actor Actor, target Target, b *Bunch, key *Key) (receipt Receipt, err error) {
 	b.shapeIDs, err = d.shapeIDs(ctx, b.Plan.Shapes)
 	if err != nil {
 		return receipt, err
@@ -21,7 +21,7 @@ func (d *DB) AddBunch(ctx context.Context, target Target, b *Bunch, key *Key) (r
 			return receipt, err
 		}
 	}
-	return d.appendBunch(ctx, target, b, key)
+	return d.appendBunch(ctx, actor, target, b, key)
 }
 
 // writeBunch is write for the transaction that first points at the bunch's object. A commit whose
@@ -111,12 +111,12 @@ func (t *tx) takeRoom(target Target, b *Bunch, mode lock) (*updateRow, error) {
 }
 
 // appendBunch makes the bunch an update of its own.
-func (d *DB) appendBunch(ctx context.Context, target Target, b *Bunch, key *Key) (receipt Receipt, err error) {
+func (d *DB) appendBunch(ctx context.Context, actor Actor, target Target, b *Bunch, key *Key) (receipt Receipt, err error) {
 	large := b.Layout.Large()
 	var u *updateRow
 	finish := func(t *tx, row *batchRow) error {
 		receipt = b.receipt(u)
-		if err := t.publish(row, u, placedBunch{b, u}.tallies(), b.Layout.Outside); err != nil {
+		if err := t.publish(actor, row, u, placedBunch{b, u}.tallies(), b.Layout.Outside); err != nil {
 			return err
 		}
 		return t.remember(key, receipt)

@@ -78,7 +78,7 @@ func (d *DB) steerJob(
 }
 
 // Change sets a batch's priority or max_running.
-func (d *DB) Change(ctx context.Context, batchID int64, to batch.Change, guard Guard) (Receipt, error) {
+func (d *DB) Change(ctx context.Context, actor Actor, batchID int64, to batch.Change, guard Guard) (Receipt, error) {
 	return d.steer(ctx, batchID, guard.Key, func(c *batchChange) (Receipt, error) {
 		b := c.row
 		if err := guard.check(fmt.Sprint("batch ", batchID), b.version); err != nil {
@@ -98,7 +98,7 @@ func (d *DB) Change(ctx context.Context, batchID int64, to batch.Change, guard G
 		}
 		if len(details) > 0 {
 			b.version++
-			b.recordAction(actorOf(ctx), batch.ActChange, noIDs, strings.Join(details, ", "))
+			b.recordAction(actor, batch.ActChange, noIDs, strings.Join(details, ", "))
 		}
 		return Receipt{}, nil
 	})
@@ -119,7 +119,7 @@ func (b *batchRow) checkChange(to batch.Change) error {
 }
 
 // ChangeJob sets the priority of a job that is waiting.
-func (d *DB) ChangeJob(ctx context.Context, batchID, jobID int64, priority int, guard Guard) (Receipt, error) {
+func (d *DB) ChangeJob(ctx context.Context, actor Actor, batchID, jobID int64, priority int, guard Guard) (Receipt, error) {
 	return d.steerJob(ctx, batchID, jobID, guard, func(c *batchChange, j *jobRow) error {
 		switch {
 		case j.State.HasEnded():
@@ -133,13 +133,13 @@ func (d *DB) ChangeJob(ctx context.Context, batchID, jobID int64, priority int, 
 		if err != nil || !changed {
 			return err
 		}
-		c.row.recordAction(actorOf(ctx), batch.ActChangeJob, single(jobID), fmt.Sprintf("priority to %d", priority))
+		c.row.recordAction(actor, batch.ActChangeJob, single(jobID), fmt.Sprintf("priority to %d", priority))
 		return nil
 	})
 }
 
 // Archive hides a complete batch from the ordinary list. The receipt says if it was hidden already.
-func (d *DB) Archive(ctx context.Context, batchID int64) (Receipt, error) {
+func (d *DB) Archive(ctx context.Context, actor Actor, batchID int64) (Receipt, error) {
 	return d.steer(ctx, batchID, nil, func(c *batchChange) (Receipt, error) {
 		if !c.row.State().Complete() {
 			return Receipt{}, notComplete(c.row, "archived")
@@ -148,7 +148,7 @@ func (d *DB) Archive(ctx context.Context, batchID int64) (Receipt, error) {
 		if !changed {
 			return Receipt{Replayed: true}, nil
 		}
-		c.row.recordAction(actorOf(ctx), batch.ActArchive, noIDs, "")
+		c.row.recordAction(actor, batch.ActArchive, noIDs, "")
 		return Receipt{}, nil
 	})
 }

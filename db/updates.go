@@ -148,7 +148,7 @@ func (d *DB) Update(ctx context.Context, batchID, updateID int64) (receipt Recei
 }
 
 // AppendGroups commits an update of job groups alone.
-func (d *DB) AppendGroups(ctx context.Context, batchID int64, groups []jobgroup.Spec, maxIDs int64, key *Key) (receipt Receipt, err error) {
+func (d *DB) AppendGroups(ctx context.Context, actor Actor, batchID int64, groups []jobgroup.Spec, maxIDs int64, key *Key) (receipt Receipt, err error) {
 	err = d.write(ctx, func(t *tx) error {
 		b, err := t.batch(batchID, exclusive)
 		if err != nil {
@@ -162,7 +162,7 @@ func (d *DB) AppendGroups(ctx context.Context, batchID int64, groups []jobgroup.
 		return firstError(
 			func() error { return t.insertUpdate(u) },
 			func() error { return t.insertGroups(u, groups) },
-			func() error { return t.publish(b, u, nil, nil) },
+			func() error { return t.publish(actor, b, u, nil, nil) },
 			func() error { return t.remember(key, receipt) })
 	})
 	return receipt, err

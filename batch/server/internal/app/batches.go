@@ -40,7 +40,7 @@ func (s *App) Commit(ctx context.Context, c *Caller, batchID, updateID int64, ex
 		return Reply[batch.Update]{}, err
 	}
 	check := func(bunches []db.StagedBunch) error { return s.refuseOverlaps(ctx, c, batchID, updateID, bunches) }
-	receipt, err := s.db.Commit(ctx, batchID, updateID, expected, check)
+	receipt, err := s.db.Commit(ctx, c.actor(), batchID, updateID, expected, check)
 	return Reply[batch.Update]{Body: receipt.Reply(), Replayed: receipt.Replayed}, err
 }
 
@@ -53,7 +53,7 @@ func (s *App) Cancel(ctx context.Context, c *Caller, batchID int64) (reply Reply
 	if err != nil {
 		return reply, err
 	}
-	reply.Replayed, err = s.db.Cancel(ctx, batchID)
+	reply.Replayed, err = s.db.Cancel(ctx, c.actor(), batchID)
 	if err != nil {
 		return reply, err
 	}

@@ -73,9 +73,9 @@ func (s *App) CancelGroup(ctx context.Context, c *Caller, batchID, groupID int64
 		return false, err
 	}
 	if groupID == 0 {
-		return s.db.Cancel(ctx, batchID)
+		return s.db.Cancel(ctx, c.actor(), batchID)
 	}
-	return s.db.CancelGroup(ctx, batchID, groupID)
+	return s.db.CancelGroup(ctx, c.actor(), batchID, groupID)
 }
 
 // GroupOfAttempt returns the id of the group that holds a running job.

@@ -54,7 +54,7 @@ func (s *App) SteerRollout(ctx context.Context, c *Caller, batchID, jobID int64,
 	}
 	key := keyFor(c, g.Key, batchID, jobAction(string(action), jobID), g.Version)
 	return guarded(ctx, s, key, func() (db.Receipt, error) {
-		return s.db.SteerRollout(ctx, batchID, jobID, action, db.Guard{Version: g.Version, Key: key})
+		return s.db.SteerRollout(ctx, c.actor(), batchID, jobID, action, db.Guard{Version: g.Version, Key: key})
 	}, func(db.Receipt) (batch.Rollout, error) { return s.rollout(ctx, batchID, jobID) })
 }
 

@@ -109,7 +109,7 @@ func (s *App) DatabaseID() string { return s.databaseID }
 // Limits returns the limits on a request.
 func (s *App) Limits() batch.Limits { return s.config.Limits }
 
-// Caller is an authenticated user.
+// Caller is the authenticated user behind one request.
 type Caller struct {
 	batch.User
 	id int64
@@ -119,6 +119,8 @@ type Caller struct {
 	// drained is whether the queue was drained when the caller was read.
 	drained bool
 	token   string
+	// client and reason are set by Explain.
+	client, reason string
 }
 
 func newCaller(user *db.Caller, token string) *Caller {
@@ -180,9 +182,15 @@ func (s *App) project(ctx context.Context, c *Caller, name string) (p db.Owner, 
 	return p, err
 }
 
-// Explain returns a context whose writes enter the reason trail under the caller's name.
-func Explain(ctx context.Context, c *Caller, client, reason string) context.Context {
-	return db.WithActor(ctx, db.Actor{User: c.Name, Client: client, Reason: reason})
+// Explain says which program the caller is using, and why the caller makes this request. The
+// request's writes enter the reason trail with both.
+func (c *Caller) Explain(client, reason string) {
+	c.client = client
+	c.reason = reason
+}
+
+func (c *Caller) actor() db.Actor {
+	return db.Actor{User: c.Name, Client: c.client, Reason: c.reason}
 }
 
 // Pools returns the pools that one of the caller's projects may use.

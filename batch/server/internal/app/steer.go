@@ -47,7 +47,7 @@ func (s *App) Change(ctx context.Context, c *Caller, batchID int64, to batch.Cha
 	}
 	key := keyFor(c, g.Key, batchID, "change", to, g.Version)
 	return guarded(ctx, s, key, func() (db.Receipt, error) {
-		return s.db.Change(ctx, batchID, to, db.Guard{Version: g.Version, Key: key})
+		return s.db.Change(ctx, c.actor(), batchID, to, db.Guard{Version: g.Version, Key: key})
 	}, s.readBatch(ctx, batchID))
 }
 
@@ -56,7 +56,7 @@ func (s *App) Archive(ctx context.Context, c *Caller, batchID int64) (none Reply
 	if _, err := s.asMember(ctx, c, batchID); err != nil {
 		return none, err
 	}
-	return guarded(ctx, s, nil, func() (db.Receipt, error) { return s.db.Archive(ctx, batchID) }, s.readBatch(ctx, batchID))
+	return guarded(ctx, s, nil, func() (db.Receipt, error) { return s.db.Archive(ctx, c.actor(), batchID) }, s.readBatch(ctx, batchID))
 }
 
 // Rerun runs again what did not succeed in a complete batch, with all its descendants.
@@ -70,7 +70,7 @@ func (s *App) Rerun(ctx context.Context, c *Caller, batchID int64, idempotencyKe
 		if err := s.admitWork(ctx, c, owner, false); err != nil {
 			return db.Receipt{}, err
 		}
-		return s.db.Rerun(ctx, batchID, key)
+		return s.db.Rerun(ctx, c.actor(), batchID, key)
 	}, func(r db.Receipt) (batch.Rerun, error) {
 		status, err := s.status(ctx, batchID)
 		return batch.Rerun{Batch: status, NRerun: r.NRerun}, err
@@ -84,7 +84,7 @@ func (s *App) ChangeJob(ctx context.Context, c *Caller, batchID, jobID int64, pr
 	}
 	key := keyFor(c, g.Key, batchID, jobAction("change", jobID), priority, g.Version)
 	return guarded(ctx, s, key, func() (db.Receipt, error) {
-		return s.db.ChangeJob(ctx, batchID, jobID, priority, db.Guard{Version: g.Version, Key: key})
+		return s.db.ChangeJob(ctx, c.actor(), batchID, jobID, priority, db.Guard{Version: g.Version, Key: key})
 	}, s.readJob(ctx, batchID, jobID))
 }
 
@@ -98,7 +98,7 @@ func (s *App) CancelJob(ctx context.Context, c *Caller, batchID, jobID int64) (n
 		return none, err
 	}
 	return guarded(ctx, s, nil, func() (db.Receipt, error) {
-		already, err := s.db.CancelJob(ctx, batchID, jobID)
+		already, err := s.db.CancelJob(ctx, c.actor(), batchID, jobID)
 		return db.Receipt{Replayed: already}, err
 	}, s.readJob(ctx, batchID, jobID))
 }
@@ -154,7 +154,7 @@ func (s *App) Replace(ctx context.Context, batchID, jobID, version int64, sub Su
 		}
 		return s.storeLayout(ctx, sub, p, p.Place(jobID, sub.Faults), func(b *db.Bunch) (db.Receipt, error) {
 			// A spec that was read and sent back must not undo a priority that was set since.
-			return s.db.Replace(ctx, batchID, jobID, b, replacement.spec.Priority == current.spec.Priority, r, db.Guard{Version: version, Key: key})
+			return s.db.Replace(ctx, sub.Caller.actor(), batchID, jobID, b, replacement.spec.Priority == current.spec.Priority, r, db.Guard{Version: version, Key: key})
 		})
 	}, s.readJob(ctx, batchID, jobID))
 }

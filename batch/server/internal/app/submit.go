@@ -78,13 +78,13 @@ func (s *App) Create(ctx context.Context, settings batch.Settings, sub Submissio
 			return db.Receipt{}, err
 		}
 		if p != nil {
-			return s.storeAndInsert(ctx, sub, p, target, func(b *db.Bunch) (db.Receipt, error) { return s.db.CreateBatch(ctx, nb, b, key) })
+			return s.storeAndInsert(ctx, sub, p, target, func(b *db.Bunch) (db.Receipt, error) { return s.db.CreateBatch(ctx, sub.Caller.actor(), nb, b, key) })
 		}
 		if err := sub.Faults.Err(); err != nil {
 			return db.Receipt{}, err
 		}
 		defer sub.Steps.Time(StepInsert)()
-		return s.db.CreateBatch(ctx, nb, nil, key)
+		return s.db.CreateBatch(ctx, sub.Caller.actor(), nb, nil, key)
 	})
 	if err != nil {
 		return reply, err
@@ -172,7 +172,7 @@ func (s *App) Append(ctx context.Context, batchID int64, sub Submission) (reply 
 		if err := s.admitWork(ctx, sub.Caller, owner, true); err != nil {
 			return db.Receipt{}, err
 		}
-		return s.db.AppendGroups(ctx, batchID, sub.Groups, s.config.Limits.IDsPerBatch, key)
+		return s.db.AppendGroups(ctx, sub.Caller.actor(), batchID, sub.Groups, s.config.Limits.IDsPerBatch, key)
 	})
 	return Reply[batch.Update]{Body: receipt.Reply(), Replayed: receipt.Replayed}, err
 }
@@ -228,7 +228,7 @@ func (s *App) add(ctx context.Context, batchID, updateID int64, sub Submission) 
 			if err != nil {
 				return db.Receipt{}, err
 			}
-			insert := func(b *db.Bunch) (db.Receipt, error) { return s.db.AddBunch(ctx, target, b, key) }
+			insert := func(b *db.Bunch) (db.Receipt, error) { return s.db.AddBunch(ctx, sub.Caller.actor(), target, b, key) }
 			receipt, err := s.storeAndInsert(ctx, sub, p, target, insert)
 			if !errors.Is(err, db.ErrNamesChanged) || try == mostNameLookups {
 				return receipt, err

@@ -42,7 +42,7 @@ func (c *Call) Explain(reason string) {
 	const maxClientBytes = 200
 	client := c.Request.UserAgent()
 	client = strings.ToValidUTF8(client[:min(len(client), maxClientBytes)], "\uFFFD")
-	c.ctx = app.Explain(c.ctx, c.Caller, client, reason)
+	c.Caller.Explain(client, reason)
 }
 
 // embedsCall is a front's own type of call, which embeds a *Call.
