@@ -132,7 +132,7 @@ func (c *cutter) rewrite(index int32, id int64, only elements) error {
 	if err := c.makeRoom(size, l.each); err != nil {
 		return err
 	}
-	if spec.Array == nil || size.within(c.most) {
+	if count == 1 || size.within(c.most) {
 		return c.add(text, p, size, named)
 	}
 	if len(l.foreignEach) > 0 {

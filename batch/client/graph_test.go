@@ -4,9 +4,11 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"net/http/httptest"
 	"runtime"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"example.com/sheaf/batch"
@@ -138,6 +140,38 @@ func TestASubmissionKeepsWithinAServersLimits(t *testing.T) {
 		t.Errorf("got %+v", f)
 	}
 	equal(t, "batches", len(w.batches()), 3)
+}
+
+func TestBunchesAreCutByTheLimitsThatTheServerTells(t *testing.T) {
+	t.Parallel()
+	w := limited(t, "request_bytes: 1Mi, spec_bytes: 64Ki, jobs_per_request: 500, edges_per_request: 700, attribute_bytes: 1Mi")
+	var refusals atomic.Int32
+	w.setFault(func(rw http.ResponseWriter, r *http.Request, pass http.Handler) {
+		reply := httptest.NewRecorder()
+		pass.ServeHTTP(reply, r)
+		if reply.Code >= http.StatusBadRequest {
+			refusals.Add(1)
+		}
+		rw.WriteHeader(reply.Code)
+		_, _ = rw.Write(reply.Body.Bytes())
+	})
+	b := client.NewBatch("").Add(job("a"), job("b"), job("many").Count(1200), job("edges").Count(400).After("a", "b"))
+	for range 100 {
+		b.Add(job("long").Attribute("pad", strings.Repeat("x", 50_000)))
+	}
+	equal(t, "jobs", got(w.Submit(t.Context(), b.Submission()))(t).NJobs, 1702)
+	equal(t, "refusals", refusals.Load(), 0)
+	equal(t, "reads of the limits", w.seen("GET /limits"), 1)
+}
+
+// The SDK cannot count the edges to jobs that the batch already has.
+func TestABunchThatIsOverALimitAfterAllIsSplit(t *testing.T) {
+	t.Parallel()
+	w := limited(t, "edges_per_request: 10")
+	s := client.NewBatch("").Add(job("a").After("old"), job("b").After("old"), job("c").Count(2).After("old")).Key("k").Submission()
+	s.BatchID = w.submit(job("old").Count(6))
+	got(w.Submit(t.Context(), s))(t)
+	equal(t, "parents", got(w.Job(t.Context(), s.BatchID, 10))(t).ParentIDs, []int64{1, 2, 3, 4, 5, 6})
 }
 
 func TestASubmissionPassesAProxyThatBoundsBodies(t *testing.T) {

@@ -52,7 +52,7 @@ type Submission struct {
 	// Parallel is how many bunches are in flight; by default 4.
 	Parallel int
 	// BunchSpecs and BunchBytes bound a bunch of several specs; by default 10,000 and 4 MiB.
-	// One that the server refuses as too large is cut smaller.
+	// The server's own limits bound it too, and one that is still refused as too large is cut smaller.
 	BunchSpecs, BunchBytes int
 }
 
@@ -68,15 +68,16 @@ type Submitted struct {
 	Replayed bool `json:"replayed"`
 }
 
-// bounds returns what a bunch of several specs may hold, and what any request may.
-func (s *Submission) bounds() (usual, most load) {
-	standard := batch.DefaultLimits()
+// bounds returns what a bunch of several specs may hold under some limits, and what a lone spec may.
+func (s *Submission) bounds(limits batch.Limits) (usual, most load) {
 	most = load{
-		specs:  1,
-		bytes:  standard.RequestBytes * 15 / 16, // leaves room for a batch's own fields
-		jobs:   standard.JobsPerRequest,
-		edges:  standard.EdgesPerRequest,
-		labels: standard.AttributeBytes / 2, // and for items and paths
+		specs: 1,
+		// A sixteenth of a request is left for a batch's own fields. Items, and the attributes of plain jobs, are
+		// counted only as bytes, so the bytes get one half of AttributeBytes and the labels the other.
+		bytes:  min(limits.RequestBytes*15/16, limits.AttributeBytes/2),
+		jobs:   limits.JobsPerRequest,
+		edges:  limits.EdgesPerRequest,
+		labels: limits.AttributeBytes / 2,
 	}
 	usual = most
 	usual.specs, usual.bytes = int64(cmp.Or(s.BunchSpecs, 10_000)), min(int64(cmp.Or(s.BunchBytes, 4<<20)), most.bytes)
@@ -90,6 +91,8 @@ type sender struct {
 	graph  *graph
 	// single is all the jobs, if they can go as they are in one request.
 	single *bunch
+	// limits is nil until bunches are cut.
+	limits *batch.Limits
 	// catchingUp is true while a repeat sends bunches that are already stored. They go one at a time,
 	// so that other content is refused before any of it is stored beside the first.
 	catchingUp atomic.Bool
@@ -127,7 +130,7 @@ func (s *sender) plan() (err error) {
 		size.edges, err = s.resolver(max(1, g.ownStart)).check()
 	}
 	// The server has the last word where it can: it knows the pools, and any field newer than this client.
-	if usual, _ := s.bounds(); err == nil && size.within(usual) {
+	if usual, _ := s.bounds(batch.DefaultLimits()); err == nil && size.within(usual) {
 		s.single, err = g.whole()
 	} else if err == nil && g.faults.TotalFaults > 0 {
 		err = g.faults.summarise()

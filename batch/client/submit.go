@@ -155,12 +155,19 @@ func (s *sender) inBunches(ctx context.Context, c *cutter, send func(context.Con
 	if err := c.checkOverlaps(); err != nil {
 		return err
 	}
+	if s.limits == nil {
+		limits, err := s.client.Limits(ctx)
+		if err != nil {
+			return err
+		}
+		s.limits = &limits
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(max(1, cmp.Or(s.Parallel, 4)))
 	var inFlight sync.WaitGroup
 	var mu sync.Mutex
 	var sent int64
-	c.usual, c.most = s.bounds()
+	c.usual, c.most = s.bounds(*s.limits)
 	spare := *c
 	spare.resolver = c.clone()
 	c.send = func(b *bunch) error {
