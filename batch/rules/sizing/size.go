@@ -76,7 +76,7 @@ func (pools Pools) candidates(name, project string, asked request, faults *valid
 	}
 	left = slices.DeleteFunc(left, func(p batch.Pool) bool { return name == "" && asked.gpu <= 0 && IsKeptForGPUs(p) })
 	if len(left) == 0 {
-		faults.Addf("/resources", "asks for no GPU, but only GPU pools are open to it; name one in resources.pool")
+		faults.Unsatisfiablef("/resources", "asks for no GPU, but only GPU pools are open to it; name one in resources.pool")
 		return nil
 	}
 	if !slices.ContainsFunc(left, func(p batch.Pool) bool { return !allowsNoWorker(p) }) {
@@ -195,7 +195,7 @@ func (pools Pools) explainTooLarge(asked request, faults *validate.Faults) {
 		explained = true
 		// The executor may have refused the same field already, and knows better what to do about it.
 		if !faults.Covers(pointer) {
-			faults.Addf(pointer, "asks for %s, but the maximum in %s is %s", amount, where, maximum)
+			faults.Unsatisfiablef(pointer, "asks for %s, but the maximum in %s is %s", amount, where, maximum)
 		}
 	}
 	if asked.mcpu > most.mcpu {
@@ -218,7 +218,7 @@ func (pools Pools) explainTooLarge(asked request, faults *validate.Faults) {
 	for i, pool := range pools {
 		maxima[i] = pool.Name + " has " + describeResources(pool.Cores*1000, pool.Memory(), pool.StorageBytes, pool.GPU)
 	}
-	faults.Addf("/resources", "asks for %s, which no one pool has; at the maximum, %s",
+	faults.Unsatisfiablef("/resources", "asks for %s, which no one pool has; at the maximum, %s",
 		describeResources(asked.mcpu, asked.memory, asked.storage, asked.gpu), strings.Join(maxima, "; "))
 }
 

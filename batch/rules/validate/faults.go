@@ -16,6 +16,8 @@ type Faults struct {
 	total     int
 	forbidden int
 	overLimit bool
+	// unsatisfiable has the listed faults that Unsatisfiablef recorded.
+	unsatisfiable []batch.Fault
 }
 
 // Addf records a fault, unless one is already listed at or above the pointer: a field of the wrong
@@ -35,6 +37,18 @@ func (f *Faults) Forbidf(pointer, format string, args ...any) {
 	before := f.total
 	f.Addf(pointer, format, args...)
 	f.forbidden += f.total - before
+}
+
+// Unsatisfiablef records a request for resources that is well formed, but that no pool can meet.
+func (f *Faults) Unsatisfiablef(pointer, format string, args ...any) {
+	before := len(f.list)
+	f.Addf(pointer, format, args...)
+	f.unsatisfiable = append(f.unsatisfiable, f.list[before:]...)
+}
+
+// IsUnsatisfiable reports whether a fault was recorded here by Unsatisfiablef.
+func (f *Faults) IsUnsatisfiable(fault batch.Fault) bool {
+	return slices.Contains(f.unsatisfiable, fault)
 }
 
 // OverLimitf records that a job takes the request past a limit.

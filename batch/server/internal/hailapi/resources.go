@@ -98,7 +98,7 @@ func size2020(r request, pools sizing.Pools, project string) (batch.Resources, [
 		return spec.Resources, nil
 	}
 	for i, fault := range e.Faults {
-		if strings.HasPrefix(fault.Detail, "asks for") {
+		if found.IsUnsatisfiable(fault) {
 			e.Faults[i].Detail = unsatisfiable("it " + fault.Detail).Detail
 		}
 	}
