@@ -41,72 +41,44 @@ func (c *lineCounter) lineAt(offset int64) int {
 	return c.passed + 1
 }
 
-// jsonReader holds one job at a time. After an error every method does nothing, and peek gives 0.
+// jsonReader reads a jobs file one job at a time, and knows the line of each.
 type jsonReader struct {
-	dec   *jsontext.Decoder
+	decode.Scanner
 	lines *lineCounter
-	err   error
+	// valueLine is where the value that could not be read starts, or 0.
+	valueLine int
+	// refusal is an error other than the scanner's own that ended the reading.
+	refusal error
 }
 
 func newJSONReader(text io.Reader) *jsonReader {
-	lines := &lineCounter{Reader: text}
-	return &jsonReader{dec: jsontext.NewDecoder(lines), lines: lines}
+	r := &jsonReader{lines: &lineCounter{Reader: text}}
+	r.ResetStream(r.lines)
+	return r
 }
 
-// peek also gives 0 at the end of the text.
-func (r *jsonReader) peek() jsontext.Kind {
-	if r.err != nil {
-		return 0
-	}
-	kind := r.dec.PeekKind()
-	if kind == 0 {
-		if _, err := r.dec.ReadToken(); !errors.Is(err, io.EOF) {
-			r.fail(err, 0)
-		}
-	}
-	return kind
+// refuse ends the reading with an error.
+func (r *jsonReader) refuse(err error) {
+	r.refusal = err
+	r.Stop()
 }
 
-// nextLine is where the token that peek saw starts.
-func (r *jsonReader) nextLine() int {
-	unread := r.dec.UnreadBuffer()
-	gap := len(unread) - len(bytes.TrimLeft(unread, " \t\n,:"))
-	return r.lines.lineAt(r.dec.InputOffset() + int64(gap))
-}
+// nextLine is where the token that Peek saw starts.
+func (r *jsonReader) nextLine() int { return r.lines.lineAt(r.NextOffset()) }
 
-func (r *jsonReader) token() string {
-	if r.err != nil {
-		return ""
-	}
-	token, err := r.dec.ReadToken()
-	if err != nil {
-		r.fail(err, 0)
-		return ""
-	}
-	return token.String()
-}
-
-// more reports whether the open list or object has another entry, and closes it if not.
-func (r *jsonReader) more() bool {
-	kind := r.peek()
-	if kind == ']' || kind == '}' {
-		r.token()
-		return false
-	}
-	return kind != 0
-}
-
-func (r *jsonReader) value() (none Value) {
-	if r.peek() == 0 {
-		return none
+// value consumes a whole value. It returns the zero Value after an error.
+func (r *jsonReader) value() Value {
+	if r.Peek() == 0 {
+		return Value{}
 	}
 	line := r.nextLine()
-	raw, err := r.dec.ReadValue()
-	if err != nil {
-		r.fail(err, line)
-		return none
+	raw := r.ReadValue()
+	if r.Err() != nil {
+		r.valueLine = line
+		return Value{}
 	}
-	compact, typed := decode.AppendCompact(make([]byte, 0, len(raw)), raw), []byte(nil)
+	compact := decode.AppendCompact(make([]byte, 0, len(raw)), raw)
+	var typed []byte
 	if bytes.IndexByte(raw, '\n') >= 0 {
 		typed = bytes.Clone(raw)
 	}
@@ -117,42 +89,51 @@ func (r *jsonReader) value() (none Value) {
 func linesBefore(text []byte, path []string) int {
 	r, line := newJSONReader(bytes.NewReader(text)), 1
 	for _, step := range path {
-		kind := r.peek()
+		kind := r.Peek()
 		if kind != '{' && kind != '[' {
 			break
 		}
-		r.token()
+		r.ReadToken()
 		for i := 0; ; i++ {
-			if !r.more() {
+			if !r.More() {
 				return line - 1
 			}
 			at, name := r.nextLine(), strconv.Itoa(i)
 			if kind == '{' {
-				name = r.token()
+				name = r.ReadToken().String()
 			}
 			if name == step {
 				line = at
 				break
 			}
-			r.err = r.dec.SkipValue()
+			r.ReadValue()
 		}
 	}
 	return line - 1
 }
 
-// fail words a syntax error. start is the line of the value that was being read, or 0.
-func (r *jsonReader) fail(err error, start int) {
-	r.err = err
-	syntax, ok := errors.AsType[*jsontext.SyntacticError](err)
-	if ofText, isOfText := errors.AsType[*batch.Error](err); isOfText {
-		r.err = ofText
-	} else if ok {
-		line, cause := r.lines.lineAt(syntax.ByteOffset), jsonCause(syntax)
-		if start != 0 && start != line {
-			cause += fmt.Sprintf(" (in what starts on line %d)", start)
-		}
-		r.err = errorAt(line, "%s", cause)
+// failure words the error that ended the reading. The end of the text is none.
+func (r *jsonReader) failure() error {
+	if r.refusal != nil {
+		return r.refusal
 	}
+	err := r.Err()
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	if ofText, ok := errors.AsType[*batch.Error](err); ok {
+		return ofText
+	}
+	syntax, ok := errors.AsType[*jsontext.SyntacticError](err)
+	if !ok {
+		return err
+	}
+	line := r.lines.lineAt(syntax.ByteOffset)
+	cause := jsonCause(syntax)
+	if r.valueLine != 0 && r.valueLine != line {
+		cause += fmt.Sprintf(" (in what starts on line %d)", r.valueLine)
+	}
+	return errorAt(line, "%s", cause)
 }
 
 func jsonCause(e *jsontext.SyntacticError) string {
@@ -170,13 +151,18 @@ func jsonCause(e *jsontext.SyntacticError) string {
 
 // openJSON reads all of the first object, since a batch's settings may follow its jobs.
 func (f *File) openJSON(text func() io.Reader) error {
-	r, wrapped := newJSONReader(text()), false
-	if r.peek() == '{' {
+	r := newJSONReader(text())
+	wrapped := false
+	if r.Peek() == '{' {
 		settings, names := r.batch(func(Value) error { return nil })
-		if r.err != nil {
-			return r.err
+		err := r.failure()
+		if err != nil {
+			return err
 		}
-		wrapped, r.err = isBatch(names, settings.Line(""))
+		wrapped, err = isBatch(names, settings.Line(""))
+		if err != nil {
+			return err
+		}
 		if wrapped {
 			f.Settings = settings
 		}
@@ -186,33 +172,34 @@ func (f *File) openJSON(text func() io.Reader) error {
 		if wrapped {
 			r.batch(take)
 		}
-		for kind := r.peek(); kind != 0; kind = r.peek() {
-			if kind == '[' {
+		for r.Peek() != 0 {
+			if r.Peek() == '[' {
 				r.jobList(take)
 			} else {
 				r.job(take)
 			}
 		}
-		return r.err
+		return r.failure()
 	}
-	return r.err
+	return r.failure()
 }
 
 // batch reads an object. It returns the members other than the jobs, and the names of all.
 func (r *jsonReader) batch(take func(Value) error) (settings Value, names []string) {
-	r.peek()
+	r.Peek()
 	start, members, lines, text := r.nextLine(), map[string]Value{}, map[string]int{}, []byte("{")
-	for r.token(); r.more(); {
+	r.ReadToken()
+	for r.More() {
 		line := r.nextLine()
-		name := r.token()
+		name := r.ReadToken().String()
 		names, lines[name] = append(names, name), line
 		if name != jobsField {
 			members[name] = r.value()
 			text = append(appendName(text, name), members[name].JSON...)
-		} else if kind := r.peek(); kind == '[' {
+		} else if kind := r.Peek(); kind == '[' {
 			r.jobList(take)
 		} else if kind != 0 {
-			r.err = errJobsNotList(line)
+			r.refuse(errJobsNotList(line))
 		}
 	}
 	return Value{append(text, '}'), func(path []string) int {
@@ -235,20 +222,24 @@ func appendName(dst []byte, name string) []byte {
 }
 
 func (r *jsonReader) jobList(take func(Value) error) {
-	for r.token(); r.more(); {
+	r.ReadToken()
+	for r.More() {
 		r.job(take)
 	}
 }
 
 func (r *jsonReader) job(take func(Value) error) {
-	switch job := r.value(); {
-	case r.err != nil:
+	job := r.value()
+	switch {
+	case r.Err() != nil:
 	case job.JSON[0] != '{':
-		r.err = errNotJob(job.Line(""))
-	case r.dec.StackDepth() == 0 && job.member(jobsField) != nil:
-		r.err = errSecondBatch(job.Line(""))
+		r.refuse(errNotJob(job.Line("")))
+	case r.Depth() == 0 && job.member(jobsField) != nil:
+		r.refuse(errSecondBatch(job.Line("")))
 	default:
-		r.err = take(job)
+		if err := take(job); err != nil {
+			r.refuse(err)
+		}
 	}
 }
 
@@ -263,16 +254,18 @@ func (v Value) member(name string) []byte {
 
 // span is where a member's value lies in v.JSON. It is empty if there is no such member.
 func (v Value) span(name string) (start, end int) {
-	if !bytes.Contains(v.JSON, []byte(name+`":`)) { // spares most jobs a parse
+	if !bytes.Contains(v.JSON, []byte(name+`":`)) { // This spares most jobs a parse.
 		return 0, 0
 	}
-	dec := jsontext.NewDecoder(bytes.NewBuffer(v.JSON))
-	for _, err := dec.ReadToken(); err == nil && dec.PeekKind() == '"'; {
-		key, _ := dec.ReadToken()
-		found, start := key.String() == name, int(dec.InputOffset())+len(":")
-		err = dec.SkipValue()
-		if found {
-			return start, int(dec.InputOffset())
+	var scanner decode.Scanner
+	scanner.Reset(v.JSON)
+	scanner.ReadToken()
+	for scanner.Peek() == '"' {
+		key := scanner.ReadString()
+		start := scanner.NextOffset()
+		scanner.ReadValue()
+		if key == name {
+			return int(start), int(scanner.Offset())
 		}
 	}
 	return 0, 0

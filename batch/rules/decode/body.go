@@ -1,3 +1,11 @@
+// Package decode reads JSON request bodies into the types of package batch. Unlike an ordinary
+// unmarshaller it carries on past a wrong or unknown field, so that a caller hears of every fault
+// at once, each with its JSON Pointer. Only a syntax error stops it.
+//
+// Start at Create and Bunch. A new field of an ordinary Go type needs no change here, since value.go reads
+// structs by their json tags; a type with several JSON forms needs a reader in forms.go.
+//
+// Decoded strings share the body's memory, so the caller must not change a body afterwards.
 package decode
 
 import (
@@ -13,8 +21,8 @@ import (
 	"example.com/sheaf/batch/rules/validate"
 )
 
-// Job is one spec of a body. It is reused after the call that receives it, and so are the
-// attributes, command and env of its Spec.
+// Job is one spec of a body. A Sink must not keep it, nor the attributes, command and env of its Spec, since
+// their memory is used again for the next job.
 type Job struct {
 	Spec batch.Spec
 	// Raw is the JSON as sent, but with an array's list of items emptied. It may be kept.
@@ -26,7 +34,7 @@ type Job struct {
 	// Unread is true if Spec is incomplete, because the job is no object or is too large.
 	Unread bool
 
-	// The rest is for a protocol that is translated into specs, and is zero otherwise.
+	// The other fields are set only for Hail's jobs, which are translated into specs.
 
 	// Sent takes the place of Raw in deciding whether a request repeats an earlier one.
 	Sent []byte
@@ -38,10 +46,13 @@ type Job struct {
 // Form is how a body holds its jobs.
 type Form int
 
-// The forms of a body. Jobs in a row (JSON Lines) are addressed as if they were a List.
+// The forms of a body.
 const (
+	// List is a list of jobs. Jobs in a row (JSON Lines) are addressed as if they were one.
 	List Form = iota
+	// Wrapped is an object whose member "jobs" is the list.
 	Wrapped
+	// Single is one job.
 	Single
 )
 
@@ -64,8 +75,8 @@ type Sink interface {
 	Add(*Job) error
 }
 
-// start returns a reader of the body, or the error for one that is not text or is empty.
-func start(body []byte, faults *validate.Faults, ifEmpty string) (*reader, error) {
+// openBody returns a reader of the body, or the error for one that is not text or is empty.
+func openBody(body []byte, faults *validate.Faults, ifEmpty string) (*reader, error) {
 	text, err := jsonText(body)
 	if err != nil {
 		return nil, err
@@ -122,51 +133,64 @@ func Item(into []batch.Var, raw []byte, faults *validate.Faults) []batch.Var {
 
 var settingsFields = sync.OnceValue(func() fields { return fieldsOf(reflect.TypeFor[batch.Settings]()) })
 
-// Create reads the body that creates a batch. Its jobs, if it has the member, come second, since
-// sizing them depends on the project, which may follow them in the text.
-func Create(body []byte, limits batch.Limits, faults *validate.Faults) (s batch.Settings, jobs func(Sink) error, err error) {
-	r, err := start(body, faults, `send {} to open a batch, or {"jobs": […]} to submit one`)
+// Create reads the body that creates a batch, and returns the batch's settings. If the body has the member "jobs",
+// it also returns a function that reads those. They are read second because sizing them depends on the project,
+// which may follow them in the text.
+func Create(body []byte, limits batch.Limits, faults *validate.Faults) (batch.Settings, func(Sink) error, error) {
+	var settings batch.Settings
+	r, err := openBody(body, faults, `send {} to open a batch, or {"jobs": […]} to submit one`)
 	if err != nil {
-		return s, nil, err
+		return settings, nil, err
 	}
 	defer r.release()
-	var list []byte
-	r.budget = limits.SpecBytes
-	if r.open('{', `an object such as {"jobs": […]}`) {
-		for r.more() {
-			if name := r.unquoted(); string(name) != "jobs" || r.peek() == 'n' {
-				settingsFields().readMember(r, name, reflect.ValueOf(&s).Elem(), "jobs")
-			} else if r.peek() != '[' {
-				r.wrongType("a list of jobs")
-			} else {
-				list = r.raw()
-				r.budget += int64(len(list))
-			}
-		}
-	}
+	r.limitOffset = limits.SpecBytes
+	jobList := r.readSettings(&settings)
 	if err := r.finish(); err != nil {
-		return s, nil, err
+		return settings, nil, err
 	}
-	if r.overBudget() {
-		faults.Addf("", "the batch's own fields take %d bytes, more than the limit of %d", len(r.text)-len(list), limits.SpecBytes)
-		return s, nil, faults.Err()
+	if r.isPastLimit() {
+		faults.Addf("", "the batch's own fields take %d bytes, more than the limit of %d",
+			len(r.text)-len(jobList), limits.SpecBytes)
+		return settings, nil, faults.Err()
 	}
-	validate.Tags(&s, faults)
-	validate.Labels(s.Name, s.Attributes, faults)
-	if list == nil {
-		return s, nil, nil
+	validate.Tags(&settings, faults)
+	validate.Labels(settings.Name, settings.Attributes, faults)
+	if jobList == nil {
+		return settings, nil, nil
 	}
-	return s, func(sink Sink) error {
-		r := newReader(list, faults)
+	readJobs := func(sink Sink) error {
+		r := newReader(jobList, faults)
 		defer r.release()
 		sink.Begin(Wrapped)
-		return r.jobList("/jobs", limits, sink)
-	}, nil
+		return r.readJobList("/jobs", limits, sink)
+	}
+	return settings, readJobs, nil
+}
+
+// readSettings consumes a batch's object, and returns the JSON of its list of jobs, or nil. That list does not count
+// towards the limit.
+func (r *reader) readSettings(settings *batch.Settings) (jobList []byte) {
+	if !r.open('{', `an object such as {"jobs": […]}`) {
+		return nil
+	}
+	for r.More() {
+		name := r.ReadString()
+		switch {
+		case name != "jobs" || r.Peek() == 'n':
+			settingsFields().readMember(r, name, reflect.ValueOf(settings).Elem(), "jobs")
+		case r.Peek() != '[':
+			r.wrongType("a list of jobs")
+		default:
+			jobList = r.ReadValue()
+			r.limitOffset += int64(len(jobList))
+		}
+	}
+	return jobList
 }
 
 // Bunch reads a list of jobs, {"jobs": […]}, or one or more jobs in a row.
 func Bunch(body []byte, limits batch.Limits, faults *validate.Faults, sink Sink) error {
-	r, err := start(body, faults, "send a job, a list of jobs, or JSON Lines")
+	r, err := openBody(body, faults, "send a job, a list of jobs, or JSON Lines")
 	if err != nil {
 		return err
 	}
@@ -174,12 +198,12 @@ func Bunch(body []byte, limits batch.Limits, faults *validate.Faults, sink Sink)
 	form := formOf(r.text)
 	sink.Begin(form)
 	switch {
-	case r.peek() == '[':
-		err = r.jobList("", limits, sink)
+	case r.Peek() == '[':
+		err = r.readJobList("", limits, sink)
 	case form == Wrapped:
-		err = r.wrappedJobs(limits, sink)
+		err = r.readWrappedJobs(limits, sink)
 	default:
-		err = r.jobs(func() bool { return !r.atEnd() }, limits, sink)
+		err = r.readJobs(func() bool { return !r.atEnd() }, limits, sink)
 	}
 	if err != nil {
 		return err
@@ -187,21 +211,23 @@ func Bunch(body []byte, limits batch.Limits, faults *validate.Faults, sink Sink)
 	return r.finish()
 }
 
-// formOf looks no further than the end of the first object.
+// formOf finds a body's form. It looks no further than the end of the first object.
 func formOf(text []byte) Form {
 	r := newReader(text, new(validate.Faults))
 	defer r.release()
-	switch r.peek() {
+	switch r.Peek() {
 	case '[':
 		return List
 	case '{':
-		for r.delimiter(); r.more(); r.raw() {
-			if string(r.unquoted()) == "jobs" {
+		r.ReadToken()
+		for r.More() {
+			if r.ReadString() == "jobs" {
 				return Wrapped
 			}
+			r.ReadValue()
 		}
 	default:
-		r.raw()
+		r.ReadValue()
 	}
 	if r.atEnd() {
 		return Single
@@ -209,62 +235,86 @@ func formOf(text []byte) Form {
 	return List
 }
 
-func (r *reader) wrappedJobs(limits batch.Limits, sink Sink) error {
-	for r.delimiter(); r.more(); {
-		if string(r.unquoted()) == "jobs" {
-			if err := r.jobList("/jobs", limits, sink); err != nil {
+func (r *reader) readWrappedJobs(limits batch.Limits, sink Sink) error {
+	r.ReadToken()
+	for r.More() {
+		name := r.ReadString()
+		if name == "jobs" {
+			if err := r.readJobList("/jobs", limits, sink); err != nil {
 				return err
 			}
-		} else if !r.skipped() {
-			r.raw()
+		} else if !r.skipIfAbsent() {
+			r.ReadValue()
 			r.faultf(`unknown field; a bunch has only "jobs", and a batch's own fields go to POST /batches`)
 		}
 	}
 	return nil
 }
 
-func (r *reader) jobList(pointer string, limits batch.Limits, sink Sink) error {
+func (r *reader) readJobList(pointer string, limits batch.Limits, sink Sink) error {
 	if !r.open('[', "a list of jobs") {
 		return nil
 	}
-	if r.peek() == ']' {
+	if r.Peek() == ']' {
 		r.faults.Addf(pointer, "the list of jobs is empty; send at least one")
 	}
-	return r.jobs(r.more, limits, sink)
+	return r.readJobs(r.More, limits, sink)
 }
 
 var specReader = sync.OnceValue(func() readFunc { return compile(reflect.TypeFor[batch.Spec]()) })
 
-func (r *reader) jobs(more func() bool, limits batch.Limits, sink Sink) error {
+// readJobs gives the sink one job after another, for as long as more reports that there is one.
+func (r *reader) readJobs(more func() bool, limits batch.Limits, sink Sink) error {
 	var job Job
-	readSpec, spec := specReader(), reflect.ValueOf(&job.Spec).Elem()
-	outer := r.faults
-	r.faults, r.base, r.maxItems = &job.Faults, r.dec.StackDepth(), limits.JobsPerRequest
-	defer func() { r.faults, r.base, r.budget = outer, 0, math.MaxInt64 }()
+	readSpec := specReader()
+	spec := reflect.ValueOf(&job.Spec).Elem()
+
+	// Within a job, faults go to the job's own list.
+	bodyFaults := r.faults
+	r.faults = &job.Faults
+	r.faultDepth = r.Depth()
+	r.maxItems = limits.JobsPerRequest
+	defer func() {
+		r.faults = bodyFaults
+		r.faultDepth = 0
+		r.limitOffset = math.MaxInt64
+	}()
+
 	for more() {
-		job = Job{Unread: r.peek() != '{'}
-		first := r.nextOffset()
-		r.budget, r.items, r.spaced = first+limits.SpecBytes, span{}, false
+		job = Job{Unread: r.Peek() != '{'}
+		start := r.NextOffset()
+		r.limitOffset = start + limits.SpecBytes
+		r.items = span{}
+		r.sawSpace = false
 		readSpec(r, spec)
 		if r.err != nil {
 			break
 		}
-		job.Raw, job.Compact = r.text[first:r.dec.InputOffset()], !r.spaced
+		job.Compact = !r.sawSpace
+		job.Raw = r.Since(start)
 		if r.items.end > r.items.start {
-			job.Raw = slices.Concat(r.text[first:r.items.start], r.text[r.items.end:r.dec.InputOffset()])
+			job.Raw = slices.Concat(r.text[start:r.items.start], r.Since(r.items.end))
 		}
-		if size := int64(len(job.Raw)); size > limits.SpecBytes {
+		size := int64(len(job.Raw))
+		if size > limits.SpecBytes {
 			job.Unread = true
-			job.Faults.Addf("", "this job's spec is %d bytes, more than the limit of %d (%s)", size, limits.SpecBytes, units.FormatBytes(limits.SpecBytes))
+			job.Faults.Addf("", "this job's spec is %d bytes, more than the limit of %d (%s)",
+				size, limits.SpecBytes, units.FormatBytes(limits.SpecBytes))
 		}
 		if err := sink.Add(&job); err != nil {
 			return err
 		}
-		r.spare.argv, r.spare.env = job.Spec.Command.Argv[:0], job.Spec.Env[:0]
-		if labels := job.Spec.Attributes; len(labels) <= 8 { // clearing a large map costs its size every time
-			clear(labels)
-			r.spare.labels = labels
-		}
+		r.reuse(&job.Spec)
 	}
 	return r.syntaxError()
+}
+
+// reuse keeps the memory of a spec that the sink has finished with, for the next one.
+func (r *reader) reuse(spec *batch.Spec) {
+	r.reusable.argv = spec.Command.Argv[:0]
+	r.reusable.env = spec.Env[:0]
+	if len(spec.Attributes) <= 8 { // Clearing a large map would cost its size for every later job.
+		clear(spec.Attributes)
+		r.reusable.labels = spec.Attributes
+	}
 }

@@ -13,14 +13,14 @@ import (
 // NewTextDecoder turns the bytes of a file or a request into UTF-8. They are UTF-8 unless a byte-order
 // mark says UTF-16. It stops where the text is invalid, with an error that [NotText] explains.
 func NewTextDecoder() transform.Transformer {
-	return transform.Chain(strict{unicode.BOMOverride(transform.Nop)}, validator{encoding.UTF8Validator})
+	return transform.Chain(strict{unicode.BOMOverride(transform.Nop)}, utf8Check{encoding.UTF8Validator})
 }
 
-// validator spares valid text the library's check, which goes byte by byte and would take a tenth
-// of the time that a request's decoding does.
-type validator struct{ transform.Transformer }
+// utf8Check passes valid text without the library's check, which goes byte by byte and would take a tenth of
+// the time that decoding a request does.
+type utf8Check struct{ transform.Transformer }
 
-func (v validator) Transform(dst, src []byte, atEOF bool) (written, read int, err error) {
+func (v utf8Check) Transform(dst, src []byte, atEOF bool) (written, read int, err error) {
 	if len(src) <= len(dst) && utf8.Valid(src) {
 		return copy(dst, src), len(src), nil
 	}
@@ -67,7 +67,7 @@ func Text(saved []byte) ([]byte, error) {
 		return nil, malformedAt(text, len(text), NotText(err))
 	}
 	if bytes.Equal(text, saved) {
-		return saved, nil // so that a large request is not held twice
+		return saved, nil // This way a large request is not held twice.
 	}
 	return text, nil
 }

@@ -3,6 +3,7 @@ package decode
 import (
 	"reflect"
 	"strconv"
+	"strings"
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/validate"
@@ -31,6 +32,7 @@ func specialForm(t reflect.Type) readFunc {
 	return nil
 }
 
+// typed adapts a reader of one Go type to a readFunc.
 func typed[T any](read func(*reader, *T)) readFunc {
 	return func(r *reader, v reflect.Value) { read(r, v.Addr().Interface().(*T)) }
 }
@@ -40,12 +42,12 @@ func (r *reader) stringMembers(visit func(batch.Var)) {
 	if !r.open('{', "an object of strings") {
 		return
 	}
-	for r.more() {
-		name := r.sharedString()
-		if r.skipped() {
+	for r.More() {
+		name := r.ReadString()
+		if r.skipIfAbsent() {
 			continue
 		}
-		if value, ok := r.string(); ok {
+		if value, ok := r.stringValue(); ok {
 			visit(batch.Var{Name: name, Value: value})
 		}
 	}
@@ -65,7 +67,7 @@ func (r *reader) variables(into []batch.Var) []batch.Var {
 }
 
 func readLabels(r *reader, labels *map[string]string) {
-	*labels = take(&r.spare.labels)
+	*labels = take(&r.reusable.labels)
 	if *labels == nil {
 		*labels = map[string]string{}
 	}
@@ -73,13 +75,14 @@ func readLabels(r *reader, labels *map[string]string) {
 }
 
 func readCommand(r *reader, c *batch.Command) {
-	switch r.peek() {
+	switch r.Peek() {
 	case '"':
-		c.Shell, _ = r.string()
+		c.Shell, _ = r.stringValue()
 	case '[':
-		argv := take(&r.spare.argv)
-		for r.delimiter(); r.nextElement(); {
-			argument, _ := r.string()
+		argv := take(&r.reusable.argv)
+		r.ReadToken()
+		for r.moreElements() {
+			argument, _ := r.stringValue()
 			argv = append(argv, argument)
 		}
 		if len(argv) > 0 {
@@ -93,10 +96,11 @@ func readCommand(r *reader, c *batch.Command) {
 func envReader() readFunc {
 	readVar := compile(reflect.TypeFor[batch.Var]())
 	return typed(func(r *reader, into *batch.Env) {
-		env := take(&r.spare.env)
-		switch r.peek() {
+		env := take(&r.reusable.env)
+		switch r.Peek() {
 		case '[':
-			for r.delimiter(); r.nextElement(); {
+			r.ReadToken()
+			for r.moreElements() {
 				env = append(env, batch.Var{})
 				readVar(r, reflect.ValueOf(&env[len(env)-1]).Elem())
 			}
@@ -113,9 +117,9 @@ func envReader() readFunc {
 
 func readIDRange(r *reader, ids *batch.IDRange) {
 	var text string
-	switch r.peek() {
+	switch r.Peek() {
 	case '"':
-		text, _ = r.string()
+		text, _ = r.stringValue()
 	case '0':
 		id, ok := r.integer()
 		if !ok {
@@ -137,36 +141,37 @@ func readIDRange(r *reader, ids *batch.IDRange) {
 	}
 }
 
-// readItems only finds the items; Item reads one. They do not count against the job's budget,
-// since the limit on a spec applies to each element.
+// readItems only finds the items; Item reads one. They do not count towards the job's size, since the limit
+// on a spec applies to each element.
 func readItems(r *reader, items *batch.Items) {
 	if !r.open('[', "a list of objects") {
 		return
 	}
-	r.items.start = r.dec.InputOffset()
+	r.items.start = r.Offset()
 	*items = batch.Items{}
-	for r.more() {
-		if item := r.raw(); int64(len(*items)) <= r.maxItems {
+	for r.More() {
+		if item := r.ReadValue(); int64(len(*items)) <= r.maxItems {
 			*items = append(*items, item)
 		}
 	}
-	r.items.end = max(r.items.start, r.dec.InputOffset()-1)
-	r.budget = max(r.budget, r.budget+r.items.end-r.items.start)
+	r.items.end = max(r.items.start, r.Offset()-1)
+	// The max keeps "no limit" from overflowing.
+	r.limitOffset = max(r.limitOffset, r.limitOffset+r.items.end-r.items.start)
 }
 
 func readNumberOrString(r *reader, v reflect.Value) {
-	switch r.peek() {
+	switch r.Peek() {
 	case '"':
-		v.SetString(r.sharedString())
+		v.SetString(r.ReadString())
 	case '0':
-		v.SetString(string(r.raw()))
+		v.SetString(string(r.ReadValue()))
 	default:
 		r.wrongType("a number or a string")
 	}
 }
 
 func readQuantity(r *reader, v reflect.Value) {
-	quoted := r.peek() == '"'
+	quoted := r.Peek() == '"'
 	readNumberOrString(r, v)
 	if quoted && v.Len() == 0 {
 		r.faultf("is empty; give an amount or leave the field out")
@@ -176,9 +181,9 @@ func readQuantity(r *reader, v reflect.Value) {
 func secretReader(t reflect.Type) readFunc {
 	known := fieldsOf(t)
 	return func(r *reader, v reflect.Value) {
-		switch r.peek() {
+		switch r.Peek() {
 		case '"':
-			name := string(r.unquoted())
+			name := strings.Clone(r.ReadString())
 			v.Set(reflect.ValueOf(batch.Secret{Name: name}))
 			// validate.Spec would blame a member, "name", that this form does not have.
 			if err := validate.ResourceName(name); err != nil {

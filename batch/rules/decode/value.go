@@ -8,15 +8,14 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/agnivade/levenshtein"
-
 	"example.com/sheaf/batch"
 )
 
 // A readFunc consumes one value into v.
 type readFunc func(r *reader, v reflect.Value)
 
-var readFuncs sync.Map // reflect.Type to readFunc
+// readFuncs caches the readFunc of each reflect.Type.
+var readFuncs sync.Map
 
 // read consumes one value into the variable behind pointer.
 func (r *reader) read(pointer any) {
@@ -36,7 +35,10 @@ func compile(t reflect.Type) readFunc {
 	}
 	switch t.Kind() {
 	case reflect.String:
-		return func(r *reader, v reflect.Value) { text, _ := r.string(); v.SetString(text) }
+		return func(r *reader, v reflect.Value) {
+			text, _ := r.stringValue()
+			v.SetString(text)
+		}
 	case reflect.Bool:
 		return readBool
 	case reflect.Int, reflect.Int64:
@@ -53,31 +55,31 @@ func compile(t reflect.Type) readFunc {
 	panic("decode: cannot read a " + t.String())
 }
 
-func (r *reader) string() (string, bool) {
-	if r.peek() != '"' {
+func (r *reader) stringValue() (string, bool) {
+	if r.Peek() != '"' {
 		r.wrongType("a string")
 		return "", false
 	}
-	return r.sharedString(), true
+	return r.ReadString(), true
 }
 
 func readBool(r *reader, v reflect.Value) {
-	kind := r.peek()
+	kind := r.Peek()
 	if kind != 't' && kind != 'f' {
 		r.wrongType("true or false")
 		return
 	}
-	r.raw()
+	r.ReadValue()
 	v.SetBool(kind == 't')
 }
 
 // integer also takes 3.0 and 1e6, which is how some languages write whole numbers.
 func (r *reader) integer() (int64, bool) {
-	if r.peek() != '0' {
+	if r.Peek() != '0' {
 		r.wrongType("a whole number")
 		return 0, false
 	}
-	digits := r.raw()
+	digits := r.ReadValue()
 	if n, err := strconv.ParseInt(string(digits), 10, 64); err == nil {
 		return n, true
 	}
@@ -103,11 +105,11 @@ func readInt(r *reader, v reflect.Value) {
 }
 
 func readFloat(r *reader, v reflect.Value) {
-	if r.peek() != '0' {
+	if r.Peek() != '0' {
 		r.wrongType("a number")
 		return
 	}
-	f, err := strconv.ParseFloat(string(r.raw()), 64)
+	f, err := strconv.ParseFloat(string(r.ReadValue()), 64)
 	if err != nil {
 		r.faultf("is out of range")
 		return
@@ -130,12 +132,13 @@ func listReader(t reflect.Type) readFunc {
 		if !r.open('[', "a list") {
 			return
 		}
-		for n := 0; r.nextElement(); n++ {
-			v.Grow(max(1, 2-n))
+		for n := 0; r.moreElements(); n++ {
+			v.Grow(max(1, 2-n)) // Room for two at once saves most lists an allocation.
 			v.SetLen(n + 1)
 			read(r, v.Index(n))
 		}
-		if v.IsNil() { // an empty list can mean something else than none, as for output_files
+		// An empty list can differ in meaning from no list, as it does for output_files.
+		if v.IsNil() {
 			v.Set(reflect.MakeSlice(t, 0, 0))
 		}
 	}
@@ -155,7 +158,7 @@ func fieldsOf(t reflect.Type) fields {
 	for i := range t.NumField() {
 		name, _, _ := strings.Cut(t.Field(i).Tag.Get("json"), ",")
 		if name != "-" {
-			known = append(known, field{name, i, compile(t.Field(i).Type)})
+			known = append(known, field{name: name, index: i, read: compile(t.Field(i).Type)})
 		}
 	}
 	return known
@@ -165,65 +168,31 @@ func (known fields) readObject(r *reader, v reflect.Value) {
 	if !r.open('{', "an object") {
 		return
 	}
-	for r.more() {
-		known.readMember(r, r.unquoted(), v)
+	for r.More() {
+		known.readMember(r, r.ReadString(), v)
 	}
 }
 
-func (known fields) readMember(r *reader, name []byte, v reflect.Value, alsoKnown ...string) {
-	if r.skipped() {
+// readMember consumes a member's value into the struct v. alsoKnown are names that the caller handles itself,
+// which may be suggested in place of an unknown one.
+func (known fields) readMember(r *reader, name string, v reflect.Value, alsoKnown ...string) {
+	if r.skipIfAbsent() {
 		return
 	}
 	for i := range known {
-		if f := &known[i]; f.name == string(name) {
+		if f := &known[i]; f.name == name {
 			f.read(r, v.Field(f.index))
 			return
 		}
 	}
-	r.raw()
+	r.ReadValue()
 	hint := ""
 	if !r.faults.Full() {
 		names := slices.Clone(alsoKnown)
 		for _, f := range known {
 			names = append(names, f.name)
 		}
-		hint = suggest(string(name), names)
+		hint = suggest(name, names)
 	}
 	r.faultf("unknown field; %s", hint)
-}
-
-// misplaced says where fields belong that people often put one level too high.
-var misplaced = map[string]struct{ beside, hint string }{
-	"cpu":     {"resources", `"cpu" belongs in "resources"`},
-	"memory":  {"resources", `"memory" belongs in "resources"`},
-	"storage": {"resources", `"storage" belongs in "resources"`},
-	"gpu":     {"resources", `"gpu" belongs in "resources"`},
-	"pool":    {"resources", `"pool" belongs in "resources"`},
-	"command": {"jobs", `a job belongs in "jobs", as in {"jobs": [{"command": …}]}`},
-}
-
-// suggest names the known field nearest to a mistyped one, or lists them if none is near.
-func suggest(name string, known []string) string {
-	if m, ok := misplaced[name]; ok && slices.Contains(known, m.beside) {
-		return m.hint
-	}
-	slices.Sort(known)
-	typed := strings.ToLower(name[:min(len(name), 64)])
-	nearest, least := "", max(2, len(typed)/2)+1
-	for _, candidate := range known {
-		distance := levenshtein.ComputeDistance(typed, candidate)
-		if len(typed) >= 3 && (strings.HasPrefix(candidate, typed) || strings.HasPrefix(typed, candidate)) {
-			distance = min(distance, 2)
-		}
-		if distance == 2 && slices.Equal(slices.Sorted(slices.Values([]byte(typed))), slices.Sorted(slices.Values([]byte(candidate)))) {
-			distance = 1 // two letters swapped are one slip
-		}
-		if distance < least {
-			nearest, least = candidate, distance
-		}
-	}
-	if nearest == "" {
-		return "the fields here are " + strings.Join(known, ", ")
-	}
-	return `did you mean "` + nearest + `"?`
 }

@@ -122,7 +122,7 @@ func editLimit(c *call) error {
 		p.object(func(name string) bool {
 			if name == "limit" && !p.null() {
 				// Hail takes a number in quotes too.
-				n, err := strconv.ParseFloat(strings.Trim(string(p.skip()), `"`), 64)
+				n, err := strconv.ParseFloat(strings.Trim(string(p.ReadValue()), `"`), 64)
 				limit = &n
 				if err != nil || !(n >= 0) || math.IsInf(n, 0) {
 					p.failf("", "must be a number that is not negative, or null")

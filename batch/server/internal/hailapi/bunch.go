@@ -44,13 +44,13 @@ func (t *translator) feed(bunch []byte, faults *validate.Faults, sink decode.Sin
 	t.list(func() {
 		t.faults, t.base = &t.job.Faults, 1
 		stop = t.translate(n)
-		if stop == nil && t.err == nil {
+		if stop == nil && t.Err() == nil {
 			refused = refused || t.job.Unread
 			stop = sink.Add(&t.job)
 		}
 		n++
 		if stop != nil {
-			t.err = stop // ends the list
+			t.Stop()
 		}
 	})
 	if stop != nil {
@@ -80,7 +80,7 @@ func (t *translator) translate(position int64) error {
 	t.job = decode.Job{Spec: batch.Spec{Attributes: labels, Command: batch.Command{Argv: last.Command.Argv[:0]}, Env: last.Env[:0]}}
 	t.sent = sentJob{alwaysCopyOutput: true, maxAttempts: defaultMaxAttempts, notes: t.sent.notes[:0]}
 	t.job.Sent = t.object(t.readMember, "job_id")
-	if t.err != nil {
+	if t.Err() != nil {
 		return nil // feed reports it
 	}
 	if size := int64(len(t.job.Sent)); size > t.limits.SpecBytes {
@@ -105,7 +105,7 @@ func (t *translator) translate(position int64) error {
 func (t *translator) store() []byte {
 	const blockBytes, mostAdded = 64 << 10, 256
 	if room := len(t.job.Sent) + mostAdded; cap(t.spare) < room {
-		t.spare = make([]byte, 0, max(room, min(len(t.text), blockBytes)))
+		t.spare = make([]byte, 0, max(room, min(int(t.Offset())+len(t.Rest()), blockBytes)))
 	}
 	stored := t.appendStored(t.spare)
 	t.spare = stored[len(stored):]

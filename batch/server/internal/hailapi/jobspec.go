@@ -79,7 +79,7 @@ func (t *translator) readRareMember(name string) bool {
 	switch name {
 	case "timeout":
 		if t.expect('0', "a number of seconds") {
-			spec.Timeout = batch.Duration(t.skip())
+			spec.Timeout = batch.Duration(t.ReadValue())
 		}
 	case "port":
 		spec.Port = new(int(t.whole(1)))
@@ -121,7 +121,7 @@ func (t *translator) readRefusable(name string) bool {
 		}
 	case "cloudfuse", "gcsfuse":
 		mounts := 0
-		t.list(func() { t.skip(); mounts++ })
+		t.list(func() { t.ReadValue(); mounts++ })
 		if mounts > 0 {
 			t.failf("", "is not supported by Sheaf, which mounts no buckets; copy the files with input_files")
 		}
@@ -140,7 +140,7 @@ func (t *translator) readProcess() {
 			kind = t.str()
 		case "jar_spec", "profile":
 			jarKey = name
-			t.skip()
+			t.ReadValue()
 		default:
 			return t.readProcessMember(name) || name == "mount_docker_socket" && t.readRefusable(name)
 		}
@@ -193,7 +193,7 @@ func (t *translator) readResource(name string) bool {
 	case "preemptible":
 		r.dedicated = !t.flag()
 	case "machine_type":
-		t.skip()
+		t.ReadValue()
 		t.failf("", "is not supported by Sheaf, so resource requests with it are unsatisfiable; give cpu and memory")
 	default:
 		return false

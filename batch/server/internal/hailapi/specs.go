@@ -141,7 +141,7 @@ func (w *wholeUpdate) read(p *parser, specKey string, readSpec func()) {
 			w.groups = readGroups(p)
 		case "bunch":
 			if p.expect('[', "a list") {
-				w.bunch = p.skip()
+				w.bunch = p.ReadValue()
 			}
 		default:
 			return false

@@ -17,7 +17,7 @@ import (
 
 const jsonSpace = " \t\r\n"
 
-// jsonText is a body's text without the white space, or DOS's end-of-file mark, that may follow the JSON.
+// jsonText returns a body's text without the white space, or DOS's end-of-file mark, that may follow the JSON.
 func jsonText(body []byte) ([]byte, error) {
 	text, err := Text(body)
 	return bytes.TrimRight(text, jsonSpace+"\x1A"), err
@@ -47,9 +47,8 @@ func (r *reader) syntaxError() error {
 	if syntax != nil && syntax.Err != nil {
 		offset, cause = int(syntax.ByteOffset), syntax.Err.Error()
 	}
-	// jsontext blames a trailing comma or the bracket behind it, depending on how it was reading.
 	offset = min(offset, len(r.text))
-	comma := bytes.LastIndexByte(r.text[:min(offset+1, len(r.text))], ',')
+	comma, isTrailingComma := trailingCommaAt(r.text, offset)
 	switch {
 	case errors.Is(r.err, io.ErrUnexpectedEOF), errors.Is(r.err, io.EOF):
 		offset, cause = len(r.text), "the JSON is cut off before its end"
@@ -57,7 +56,7 @@ func (r *reader) syntaxError() error {
 		cause = fmt.Sprintf("the key %s is given twice (a duplicate)", batch.Quote(syntax.JSONPointer.LastToken()))
 	case strings.Contains(cause, "max depth"):
 		cause = "the JSON is nested too deeply"
-	case comma >= 0 && trailingComma.Match(r.text[comma:]) && len(bytes.TrimRight(r.text[comma:max(comma, offset)], jsonSpace)) <= 1:
+	case isTrailingComma:
 		offset, cause = comma, "not valid JSON: a comma cannot follow the last entry"
 	case fileName.Match(r.text):
 		cause = "not valid JSON, but it looks like a file's name; with curl, write @ before the name"
@@ -67,10 +66,23 @@ func (r *reader) syntaxError() error {
 	return malformedAt(r.text, offset, cause)
 }
 
+// trailingCommaAt reports whether an error at an offset is about a comma after the last entry, and where that
+// comma is. The library blames either the comma or the bracket behind it, depending on how it was reading.
+func trailingCommaAt(text []byte, offset int) (comma int, found bool) {
+	comma = bytes.LastIndexByte(text[:min(offset+1, len(text))], ',')
+	if comma < 0 || !trailingComma.Match(text[comma:]) {
+		return 0, false
+	}
+	upToError := text[comma:max(comma, offset)]
+	return comma, len(bytes.TrimRight(upToError, jsonSpace)) <= 1
+}
+
 // ExplainSyntax rewords a complaint of jsontext. Where the character shows a usual mistake, it names that.
 func ExplainSyntax(cause string) string {
 	isAbout := func(characters ...string) bool {
-		return slices.ContainsFunc(characters, func(c string) bool { return strings.Contains(cause, "character '"+c+"'") })
+		return slices.ContainsFunc(characters, func(c string) bool {
+			return strings.Contains(cause, "character '"+c+"'")
+		})
 	}
 	switch {
 	case strings.Contains(cause, "in string"), strings.Contains(cause, "in number"):
@@ -83,48 +95,21 @@ func ExplainSyntax(cause string) string {
 	case isAbout(`\u00a0`):
 		return "not valid JSON: this is a no-break space, as in text from a web page; type a plain one"
 	case isAbout("N", "I", "T", "F") && strings.Contains(cause, "at start of value"):
-		return "not valid JSON: it has no NaN, Infinity, None, True or False; write a number, null, true, false or text in quotes"
+		return "not valid JSON: it has no NaN, Infinity, None, True or False; " +
+			"write a number, null, true, false or text in quotes"
 	}
 	return "not valid JSON: " + cause
 }
 
 // atEnd reports whether the text is used up, or a syntax error ended it.
-func (r *reader) atEnd() bool { return r.err != nil || r.dec.InputOffset() == int64(len(r.text)) }
+func (r *reader) atEnd() bool { return r.err != nil || len(r.Rest()) == 0 }
 
 // finish returns the syntax error, if any, of a text that should hold a single value.
 func (r *reader) finish() error {
 	if !r.atEnd() {
-		rest := bytes.TrimLeft(r.text[r.dec.InputOffset():], jsonSpace)
-		return malformedAt(r.text, len(r.text)-len(rest), "more follows the end of the JSON; only POST /batches/ID/jobs takes jobs in a row")
+		rest := bytes.TrimLeft(r.Rest(), jsonSpace)
+		return malformedAt(r.text, len(r.text)-len(rest),
+			"more follows the end of the JSON; only POST /batches/ID/jobs takes jobs in a row")
 	}
 	return r.syntaxError()
-}
-
-// AppendCompact appends valid JSON without the white space between its tokens. jsontext can do
-// that too, but only by parsing the text a second time.
-func AppendCompact(dst, valid []byte) []byte {
-	kept := 0
-	for i := 0; i < len(valid); i++ {
-		switch c := valid[i]; {
-		case c <= ' ':
-			dst = append(dst, valid[kept:i]...)
-			kept = i + 1
-		case c == '"':
-			i = closingQuote(valid, i)
-		}
-	}
-	return append(dst, valid[kept:]...)
-}
-
-func closingQuote(valid []byte, i int) int {
-	for {
-		i += 1 + bytes.IndexByte(valid[i+1:], '"')
-		backslashes := 0
-		for valid[i-1-backslashes] == '\\' {
-			backslashes++
-		}
-		if backslashes%2 == 0 {
-			return i
-		}
-	}
 }
