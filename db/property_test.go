@@ -37,12 +37,13 @@ func TestServiceAgreesWithTheModel(t *testing.T) {
 		defer store.Close()
 		s, err := app.New(t.Context(), f.DB, store, app.DefaultConfig(), slog.New(slog.DiscardHandler))
 		f.ok(err)
+		housekeeper := app.NewHousekeeper(f.DB, s.Store(), app.DefaultHousekeeping(), slog.New(slog.DiscardHandler))
 		token, err := s.RecoverToken(t.Context(), "admin")
 		f.ok(err)
 		caller, err := s.Authenticate(t.Context(), token)
 		f.ok(err)
 		rapid.Check(t, func(rt *rapid.T) {
-			r := &run{ctx: t.Context(), f: f, s: s, caller: caller, createKeys: modelKeys{}}
+			r := &run{ctx: t.Context(), f: f, s: s, housekeeper: housekeeper, caller: caller, createKeys: modelKeys{}}
 			defer r.emptyTheDatabase()
 			r.create(rt)
 			rt.Repeat(map[string]func(*rapid.T){
@@ -56,20 +57,21 @@ func TestServiceAgreesWithTheModel(t *testing.T) {
 
 // run drives the service and the model side by side.
 type run struct {
-	ctx        context.Context
-	f          *fixture
-	s          *app.App
-	caller     *app.Caller
-	batches    []*modelBatch
-	createKeys modelKeys
-	sent       []func(*rapid.T)
+	ctx         context.Context
+	f           *fixture
+	s           *app.App
+	housekeeper *app.Housekeeper
+	caller      *app.Caller
+	batches     []*modelBatch
+	createKeys  modelKeys
+	sent        []func(*rapid.T)
 }
 
 func (r *run) emptyTheDatabase() {
 	for _, id := range r.f.listBatches(nil, batch.BatchQuery{}) {
 		r.f.done(r.s.Delete(r.ctx, r.caller, id))
 	}
-	r.f.ok(r.s.DoChores(r.ctx))
+	r.f.ok(r.housekeeper.RunBackgroundTasks(r.ctx))
 }
 
 func agree(t *rapid.T, what string, got, want any, errs ...error) {
@@ -312,7 +314,7 @@ func (r *run) endJob(t *rapid.T) {
 }
 
 func (r *run) chores(t *rapid.T) {
-	must(t, r.s.DoChores(r.ctx))
+	must(t, r.housekeeper.RunBackgroundTasks(r.ctx))
 	for _, m := range r.batches {
 		m.advance(true)
 	}
@@ -343,8 +345,8 @@ func (r *run) rare(t *rapid.T) {
 		})
 	case "wait":
 		r.f.advance(8 * day)
-		must(t, r.s.Expire(r.ctx))
-		must(t, r.s.Sweep(r.ctx))
+		must(t, r.housekeeper.Expire(r.ctx))
+		must(t, r.housekeeper.Sweep(r.ctx))
 		for _, m := range r.batches {
 			m.discardOpenUpdates(batch.CodeUpdateExpired)
 		}

@@ -19,6 +19,7 @@ import (
 	"example.com/sheaf/batch/rules/units"
 	"example.com/sheaf/batch/server/internal/app"
 	"example.com/sheaf/batch/server/internal/driver"
+	"example.com/sheaf/batch/server/internal/housekeeping"
 	"example.com/sheaf/batch/server/internal/httpx"
 )
 
@@ -26,6 +27,7 @@ import (
 type config struct {
 	service                      app.Config
 	driver                       driver.Config
+	housekeeping                 housekeeping.Config
 	local                        local.Config
 	kubernetes                   kubernetesFile
 	hail                         hailFile
@@ -109,8 +111,9 @@ var (
 
 func parseConfig(text []byte) (config, error) {
 	c := config{service: app.DefaultConfig(), bodyTimeout: httpx.DefaultBodyTimeout, shutdownTimeout: time.Minute,
-		driver: driver.DefaultConfig(),
-		local:  local.Config{KillGrace: local.DefaultKillGrace, ImageCacheBytes: local.DefaultImageCacheBytes}}
+		driver:       driver.DefaultConfig(),
+		housekeeping: housekeeping.DefaultConfig(),
+		local:        local.Config{KillGrace: local.DefaultKillGrace, ImageCacheBytes: local.DefaultImageCacheBytes}}
 	file := c.file()
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	decoder.KnownFields(true)
@@ -139,11 +142,13 @@ func parseConfig(text []byte) (config, error) {
 	for _, allowed := range file.Callbacks.Allow {
 		c.service.Callbacks.Allow = append(c.service.Callbacks.Allow, netip.Prefix(allowed))
 	}
+	c.housekeeping.Callbacks = c.service.Callbacks
+	c.driver.PlanInterval = c.service.PlanInterval
 	c.local.AllowAddresses = c.service.Callbacks.Allow
 	c.local.Mounts = append(c.local.Mounts, file.Executor.Mounts...)
 	c.driver.Pools, c.driver.StopTimeout = c.service.Pools, c.shutdownTimeout
 	c.kubernetes, c.hail = file.Kubernetes, file.Hail
-	return c, errors.Join(c.check(), c.kubernetes.check(c.service.Pools), c.hail.configure(&c.service))
+	return c, errors.Join(c.check(), c.kubernetes.check(c.service.Pools), c.hail.configure(&c.housekeeping))
 }
 
 // explainSyntax names the causes that copying and pasting brings.
@@ -168,8 +173,8 @@ func (c *config) file() (f configFile) {
 	f.Limits.JobsPerRequest, f.Limits.EdgesPerRequest = (*count)(&limits.JobsPerRequest), (*count)(&limits.EdgesPerRequest)
 	f.Limits.IDsPerBatch = (*count)(&limits.IDsPerBatch)
 	f.Timeouts.Body, f.Timeouts.Admission, f.Timeouts.Shutdown = (*duration)(&c.bodyTimeout), (*duration)(&s.AdmissionWait), (*duration)(&c.shutdownTimeout)
-	f.Housekeeping.Interval, f.Housekeeping.UpdateExpiry = (*duration)(&s.HousekeepingInterval), (*duration)(&s.UpdateExpiry)
-	f.Housekeeping.SweepInterval, f.Housekeeping.BackupWindow = (*duration)(&s.SweepInterval), (*duration)(&s.BackupWindow)
+	f.Housekeeping.Interval, f.Housekeeping.UpdateExpiry = (*duration)(&c.housekeeping.ExpiryInterval), (*duration)(&c.housekeeping.UpdateExpiry)
+	f.Housekeeping.SweepInterval, f.Housekeeping.BackupWindow = (*duration)(&c.housekeeping.SweepInterval), (*duration)(&s.BackupWindow)
 	f.Limits.LogBytes, f.Limits.FileBytes = (*size)(&limits.LogBytes), (*size)(&limits.FileBytes)
 	f.Driver.Lease, f.Driver.Poll = (*duration)(&c.driver.Lease), (*duration)(&c.driver.Poll)
 	f.Driver.RetryBackoff, f.Driver.MaxRetryBackoff = (*duration)(&c.driver.Backoff), (*duration)(&c.driver.MaxBackoff)
@@ -177,7 +182,7 @@ func (c *config) file() (f configFile) {
 	f.Executor.PassEnv, f.Executor.Network, f.Executor.SecretsDir = &c.local.PassEnv, &c.local.Network, &c.local.SecretsDir
 	f.Executor.AllowUnsandboxed, f.Executor.KillGrace = &c.local.AllowUnsandboxed, (*duration)(&c.local.KillGrace)
 	f.Executor.HostImages, f.Executor.ImageCacheSize = &c.local.HostImages, (*size)(&c.local.ImageCacheBytes)
-	f.Callbacks.Backoff = (*duration)(&s.CallbackBackoff)
+	f.Callbacks.Backoff = (*duration)(&c.housekeeping.CallbackBackoff)
 	return f
 }
 

@@ -27,7 +27,7 @@ func mustParse(t *testing.T, text string) config {
 func wantConfig(t *testing.T, text string, want config) {
 	t.Helper()
 	got, err := parseConfig([]byte(text))
-	got.service.CallbackBody, want.service.CallbackBody = nil, nil // functions cannot be compared
+	got.housekeeping.CallbackBody, want.housekeeping.CallbackBody = nil, nil // functions cannot be compared
 	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("%q:\ngot  %+v (error: %v)\nwant %+v", text, got, err, want)
 	}
@@ -45,13 +45,14 @@ func TestEachConfigKeySetsItsOwnSetting(t *testing.T) {
 	s.Limits = batch.Limits{RequestBytes: 1 << 20, SpecBytes: 2000, AttributeBytes: 3e9, JobsPerRequest: 5000, EdgesPerRequest: 6e6, IDsPerBatch: 7,
 		LogBytes: 8 << 20, FileBytes: 9e9}
 	s.InFlightBytes, s.AdmissionWait = 4<<20, 2*time.Second
-	s.HousekeepingInterval, s.UpdateExpiry, s.SweepInterval, s.BackupWindow = 500*time.Millisecond, 90*time.Minute, 5*time.Hour, 48*time.Hour
+	want.housekeeping.ExpiryInterval, want.housekeeping.UpdateExpiry, want.housekeeping.SweepInterval, s.BackupWindow = 500*time.Millisecond, 90*time.Minute, 5*time.Hour, 48*time.Hour
 	s.Pools = sizing.Pools{{Name: "a-1", Cores: 2, MemoryPerCore: 3 << 29, StorageBytes: 1e10, GPU: 4, Preemptible: true,
 		MemoryClass: "lowmem", Image: "alpine", Projects: []string{"x", "y"}, PricePerCoreHour: 0.04, Scaling: sizing.DefaultScaling()}}
-	s.CallbackBackoff, s.PlanInterval = 7*time.Second, 9*time.Second
+	want.housekeeping.CallbackBackoff, s.PlanInterval = 7*time.Second, 9*time.Second
 	s.Callbacks.Allow = []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8"), netip.MustParsePrefix("::1/128")}
+	want.housekeeping.Callbacks = s.Callbacks
 	want.driver = driver.Config{Pools: s.Pools, Lease: 20 * time.Second, Poll: 30 * time.Millisecond, Backoff: 4 * time.Second,
-		MaxBackoff: 6 * time.Minute, StopTimeout: want.shutdownTimeout, DeadlockAfter: 11 * time.Second}
+		MaxBackoff: 6 * time.Minute, StopTimeout: want.shutdownTimeout, DeadlockAfter: 11 * time.Second, PlanInterval: s.PlanInterval}
 	want.local = local.Config{PassEnv: []string{"HOME", "LANG"}, Mounts: []local.Mount{{Path: "/data"}, {Path: "/out", Writable: true}},
 		Network: true, SecretsDir: "/keys", AllowUnsandboxed: true, KillGrace: 8 * time.Second,
 		HostImages: []string{"ubuntu:24.04", "python:*"}, ImageCacheBytes: 5 << 30, AllowAddresses: s.Callbacks.Allow}

@@ -22,9 +22,11 @@ import (
 	"example.com/sheaf/batch/server/internal/api"
 	"example.com/sheaf/batch/server/internal/app"
 	"example.com/sheaf/batch/server/internal/attemptapi"
+	"example.com/sheaf/batch/server/internal/attemptio"
 	"example.com/sheaf/batch/server/internal/dashboard"
 	"example.com/sheaf/batch/server/internal/driver"
 	"example.com/sheaf/batch/server/internal/hailapi"
+	"example.com/sheaf/batch/server/internal/housekeeping"
 	"example.com/sheaf/batch/server/internal/httpx"
 	"example.com/sheaf/db"
 )
@@ -112,10 +114,11 @@ func Run(ctx context.Context, options Options) error {
 	if jobExecutor != nil {
 		application.SetExecutor(jobExecutor.Info(), refusals)
 		jobExecutor = config.hail.wrap(jobExecutor, application)
-		jobDriver := driver.New(storage.db, application, jobExecutor, config.driver, log, registry)
+		jobDriver := driver.New(storage.db, application.Store(), jobExecutor, config.driver, log, registry)
 		background.Go(func() { jobDriver.Run(ctx) })
 	}
-	background.Go(func() { application.Housekeep(ctx) })
+	housekeeper := housekeeping.New(storage.db, application.Store(), config.housekeeping, log)
+	background.Go(func() { housekeeper.Run(ctx) })
 
 	url := baseURL(listener.Addr().(*net.TCPAddr), tlsConfig != nil)
 	greet(ctx, options.Stdout, application, url, options.DataDir)
@@ -152,7 +155,7 @@ func (o Options) startApp(ctx context.Context, storage storage, config app.Confi
 		return nil, err
 	}
 	err = application.ClaimStore(ctx, false)
-	if errors.Is(err, app.ErrWrongStore) {
+	if errors.Is(err, attemptio.ErrWrongStore) {
 		const advice = "check --store, or run `sheaf admin resume` to go on without them"
 		return nil, fmt.Errorf("the store %s: %w; %s", o.Store, err, advice)
 	}

@@ -78,7 +78,7 @@ func Build(t testing.TB, importPath string) string {
 
 // Compile builds a main package for tests, with the race detector if the caller has it.
 func Compile(importPath, program string) error {
-	const retryLimitSymbol = "example.com/sheaf/batch/server/internal/app.retryLimitVariable"
+	const retryLimitSymbol = "example.com/sheaf/batch/server/internal/attemptio.retryLimitVariable"
 	cmd := exec.Command("go", "build", "-buildvcs=false", "-race="+strconv.FormatBool(raceEnabled),
 		"-ldflags=-s -X "+retryLimitSymbol+"="+RetryLimitVariable, "-o", program, importPath)
 	output, err := cmd.CombinedOutput()

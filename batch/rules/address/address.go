@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"net/url"
 	"slices"
 	"strconv"
 	"time"
@@ -58,6 +59,20 @@ func (r Rules) Allows(addr netip.Addr) bool {
 	global := addr.IsGlobalUnicast() && (addr.Is4() || holds(global6))
 	public := global && !addr.IsPrivate() && !slices.ContainsFunc(notPublic, holds)
 	return public || slices.ContainsFunc(r.Allow, holds)
+}
+
+// CheckURL refuses a URL whose host is a forbidden address. A name can only be checked when
+// connecting, since it may resolve differently then.
+func (r Rules) CheckURL(text string) error {
+	parsed, err := url.Parse(text)
+	if err != nil {
+		return nil //nolint:nilerr // What is no URL has no host to refuse.
+	}
+	addr, err := netip.ParseAddr(parsed.Hostname())
+	if err == nil && !r.Allows(addr) {
+		return ErrRefused
+	}
+	return nil
 }
 
 // DialContext connects to the very address that it checked, since a name may resolve differently

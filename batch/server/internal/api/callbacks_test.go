@@ -47,7 +47,7 @@ func (h *harness) newReceiver(name, address string) *receiver {
 // deliver sends what is due, and wants n callbacks to have come in all.
 func (r *receiver) deliver(n int) []*reply {
 	r.h.t.Helper()
-	r.h.must(r.h.service.DeliverCallbacks(r.h.t.Context()))
+	r.h.must(r.h.housekeeper.DeliverCallbacks(r.h.t.Context()))
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if len(r.got) != n {
@@ -141,7 +141,7 @@ func TestServersSendEachCallbackOnce(t *testing.T) {
 		var wg sync.WaitGroup
 		for _, s := range []*server{h.server, h.startServer()} {
 			wg.Go(func() {
-				if err := s.service.DeliverCallbacks(h.t.Context()); err != nil {
+				if err := s.housekeeper.DeliverCallbacks(h.t.Context()); err != nil {
 					h.t.Error(err)
 				}
 			})

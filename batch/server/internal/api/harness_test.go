@@ -16,6 +16,7 @@ import (
 
 	"example.com/sheaf/batch/server/internal/api"
 	"example.com/sheaf/batch/server/internal/app"
+	"example.com/sheaf/batch/server/internal/housekeeping"
 	"example.com/sheaf/batch/server/internal/httpx"
 	"example.com/sheaf/db"
 	"example.com/sheaf/db/dbtest"
@@ -36,19 +37,21 @@ type harness struct {
 	dbURL string
 	store *faultyStore
 	// config and options apply to the servers that start after a change.
-	config  app.Config
-	options httpx.Options
-	network network
-	log     logBuffer
-	elapsed atomic.Int64
+	config       app.Config
+	housekeeping housekeeping.Config
+	options      httpx.Options
+	network      network
+	log          logBuffer
+	elapsed      atomic.Int64
 }
 
 // server is what one process would hold.
 type server struct {
-	db      *db.DB
-	service *app.App
-	http    *httptest.Server
-	stop    func()
+	db          *db.DB
+	service     *app.App
+	housekeeper *housekeeping.Housekeeper
+	http        *httptest.Server
+	stop        func()
 }
 
 // each runs a test on both databases.
@@ -86,7 +89,7 @@ func openDir(t *testing.T, dir string) specstore.Store {
 // newHarness also arranges that the test fails if it leaves a counter or an object wrong.
 func newHarness(t *testing.T, dbURL string, store specstore.Store) *harness {
 	t.Helper()
-	h := &harness{t: t, dbURL: dbURL, store: &faultyStore{Store: store}, config: app.DefaultConfig()}
+	h := &harness{t: t, dbURL: dbURL, store: &faultyStore{Store: store}, config: app.DefaultConfig(), housekeeping: housekeeping.DefaultConfig()}
 	h.config.Callbacks = h.network.config()
 	h.client = client{h: h, token: adminToken}
 	h.server = h.startServer()
@@ -118,6 +121,8 @@ func (h *harness) startServer() *server {
 	router := httpx.NewRouter(svc, options)
 	api.Mount(router)
 	s := &server{db: database, service: svc, http: httptest.NewServer(router)}
+	h.housekeeping.Callbacks = h.config.Callbacks
+	s.housekeeper = housekeeping.New(database, svc.Store(), h.housekeeping, options.Log)
 	s.stop = sync.OnceFunc(func() {
 		s.http.Close()
 		_ = database.Close()
@@ -155,9 +160,9 @@ func (h *harness) advance(d time.Duration) { h.elapsed.Add(int64(d)) }
 // housekeep does all the background work that is due.
 func (h *harness) housekeep() {
 	h.t.Helper()
-	h.must(h.service.Expire(h.t.Context()))
-	h.must(h.service.DoChores(h.t.Context()))
-	h.must(h.service.Sweep(h.t.Context()))
+	h.must(h.housekeeper.Expire(h.t.Context()))
+	h.must(h.housekeeper.RunBackgroundTasks(h.t.Context()))
+	h.must(h.housekeeper.Sweep(h.t.Context()))
 }
 
 func (h *harness) problems(s *server) (found []string) {

@@ -11,6 +11,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/server/internal/app"
+	"example.com/sheaf/batch/server/internal/attemptio"
 	"example.com/sheaf/db"
 	"example.com/sheaf/db/dbtest"
 )
@@ -62,7 +63,7 @@ func TestSweepSparesYoungObjectsAndThoseThatAreNotItsOwn(t *testing.T) {
 		// The object has no row yet, and is as old as its transaction will allow.
 		h.store.afterPut.Store(new(func() {
 			h.advance(db.MaxObjectAge)
-			if err := h.service.Sweep(ctx); err != nil {
+			if err := h.housekeeper.Sweep(ctx); err != nil {
 				h.t.Error(err)
 			}
 		}))
@@ -96,7 +97,7 @@ func TestARetentionWithALoneMIsRefused(t *testing.T) {
 
 func TestANewRetentionSaysWhatItWillDelete(t *testing.T) {
 	each(t, func(h *harness) {
-		h.config.UpdateExpiry = 365 * day
+		h.housekeeping.UpdateExpiry = 365 * day
 		h.restart()
 		ended := func() string {
 			b := h.create(`{}`)
@@ -123,7 +124,7 @@ func TestANewRetentionSaysWhatItWillDelete(t *testing.T) {
 
 func TestRetentionDeletesOnlyEndedBatches(t *testing.T) {
 	each(t, func(h *harness) {
-		h.config.UpdateExpiry = 365 * day
+		h.housekeeping.UpdateExpiry = 365 * day
 		h.restart()
 		h.post("/projects", `{"name": "scratch", "retention": "30d"}`).has(`{"retention": "30d"}`)
 		ended := func(project string) string {
@@ -174,14 +175,14 @@ func TestPauseHoldsBackAllHousekeepingOnEveryServer(t *testing.T) {
 
 func TestHousekeepingRunsByItselfOnSeveralServers(t *testing.T) {
 	each(t, func(h *harness) {
-		h.config.HousekeepingInterval, h.config.SweepInterval = 10*time.Millisecond, 10*time.Millisecond
+		h.housekeeping.ExpiryInterval, h.housekeeping.SweepInterval = 10*time.Millisecond, 10*time.Millisecond
 		h.restart()
 		ctx, stop := context.WithCancel(h.t.Context())
 		var running sync.WaitGroup
 		defer running.Wait()
 		defer stop()
 		for _, s := range []*server{h.server, h.startServer()} {
-			running.Go(func() { s.service.Housekeep(ctx) })
+			running.Go(func() { s.housekeeper.Run(ctx) })
 		}
 		cancelled, idle := h.create(oneJobBatch), h.create(`{}`)
 		h.post(idle+"/jobs", oneJob).fresh()
@@ -203,7 +204,7 @@ func TestDatabaseWithJobsRefusesAnotherStore(t *testing.T) {
 
 		mistyped, err := app.New(ctx, h.db, openDir(h.t, h.t.TempDir()), h.config, nil)
 		h.must(err)
-		if err := mistyped.ClaimStore(ctx, false); !errors.Is(err, app.ErrWrongStore) {
+		if err := mistyped.ClaimStore(ctx, false); !errors.Is(err, attemptio.ErrWrongStore) {
 			h.t.Errorf("claiming another store gave %v", err)
 		}
 		h.must(mistyped.ClaimStore(ctx, true))

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"example.com/sheaf/batch/server/internal/webhook"
+	"example.com/sheaf/batch/rules/address"
 )
 
 // network stands in for the resolver and the dialer of every harness, so that no callback can
@@ -19,8 +19,8 @@ type network struct {
 	dials          atomic.Int64
 }
 
-func (n *network) config() webhook.Config {
-	return webhook.Config{
+func (n *network) config() address.Rules {
+	return address.Rules{
 		Resolve: func(_ context.Context, host string) ([]netip.Addr, error) {
 			if addr, ok := n.names.Load(host); ok {
 				return []netip.Addr{addr.(netip.Addr)}, nil

@@ -88,7 +88,7 @@ func race(h *harness, rounds int, requests ...string) {
 			time.Sleep(rand.N(5 * time.Millisecond)) // or the shortest request would always win
 			switch {
 			case i == len(requests):
-				if err := janitor.service.DoChores(h.t.Context()); err != nil {
+				if err := janitor.housekeeper.RunBackgroundTasks(h.t.Context()); err != nil {
 					h.t.Error(err)
 				}
 				return nil

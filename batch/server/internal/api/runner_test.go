@@ -46,7 +46,7 @@ func (h *harness) startDriver(cores int64) *runner {
 	r := &runner{h: h, cores: cores}
 	// The lease outlasts every move of the clock, and every stall of a busy machine.
 	config := driver.Config{Pools: h.config.Pools, Lease: 1000 * day, Backoff: backoff, MaxBackoff: backoff, Poll: 20 * time.Millisecond, StopTimeout: time.Minute}
-	d := driver.New(h.db, h.service, r, config, slog.New(slog.NewJSONHandler(&h.log, nil)), nil)
+	d := driver.New(h.db, h.service.Store(), r, config, slog.New(slog.NewJSONHandler(&h.log, nil)), nil)
 	ctx, cancel := context.WithCancel(context.Background())
 	var wg sync.WaitGroup
 	wg.Go(func() { d.Run(ctx) })
@@ -131,7 +131,7 @@ func (c client) until(path, want string) (r *reply) {
 		}
 	}()
 	c.h.eventually(path+" holds "+want, func() bool {
-		c.h.must(c.h.service.DoChores(c.h.t.Context()))
+		c.h.must(c.h.housekeeper.RunBackgroundTasks(c.h.t.Context()))
 		r = c.get(path).is(200)
 		return contains(fromJSON(string(r.body)), fromJSON(want))
 	})

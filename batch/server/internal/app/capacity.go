@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"time"
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/capacity"
 	"example.com/sheaf/batch/rules/plan"
 	"example.com/sheaf/batch/rules/sizing"
+	"example.com/sheaf/batch/server/internal/capacityplan"
 )
 
 // Capacity returns the driver's latest plan for the pools that the caller may use.
@@ -18,7 +18,7 @@ func (s *App) Capacity(ctx context.Context, c *Caller) (batch.Capacity, error) {
 	if err != nil {
 		return batch.Capacity{}, err
 	}
-	stale := stored.PlannedAt != nil && s.db.Now().Sub(*stored.PlannedAt) > time.Minute+3*s.config.PlanInterval
+	stale := stored.PlannedAt != nil && capacityplan.IsStale(s.db.Now().Sub(*stored.PlannedAt), s.config.PlanInterval)
 	reply := batch.Capacity{PlannedAt: stored.PlannedAt, Pools: []batch.PoolCapacity{}}
 	for _, pool := range s.Pools(c) {
 		scaling := cmp.Or(pool.Scaling, sizing.DefaultScaling())

@@ -1,12 +1,11 @@
 package app
 
 import (
-	"slices"
-
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
 	"example.com/sheaf/batch/rules/sizing"
 	"example.com/sheaf/batch/rules/validate"
+	"example.com/sheaf/batch/server/internal/attemptio"
 	"example.com/sheaf/db"
 )
 
@@ -32,13 +31,12 @@ func (s *App) refuse(spec *batch.Spec, admin bool, faults *validate.Faults) {
 	}
 }
 
-// attemptEnv is the spec's env, and the variables of Slurm's that it asks for, for an attempt of
-// this shape that this server starts.
-func (s *App) attemptEnv(spec *batch.Spec, shape batch.Shape) batch.Env {
-	if s.executor != nil {
-		shape = s.executor.Machine().Limit(shape)
+// newSpecReader returns a reader for the jobs that this server would start.
+func (s *App) newSpecReader() *attemptio.SpecReader {
+	if s.executor == nil {
+		return s.store.NewSpecReader(nil)
 	}
-	return append(slices.Clip(spec.Env), sizing.SlurmVars(spec, shape)...)
+	return s.store.NewSpecReader(s.executor.Machine())
 }
 
 // machine returns where the next job will run. That is the driver's machine, which may be another
@@ -51,8 +49,8 @@ func (s *App) machine(lease db.Lease) *sizing.Machine {
 }
 
 // granted returns what a job runs with or, once it has ended, what it ran with.
-func (s *App) granted(job db.StoredJob, full fullSpec) batch.Granted {
-	granted := s.machine(job.Lease).Grant(full.granted, full.spec)
+func (s *App) granted(job db.StoredJob, full attemptio.StoredSpec) batch.Granted {
+	granted := s.machine(job.Lease).Grant(full.Granted, full.Spec)
 	if len(job.Attempts) == 0 {
 		return granted
 	}

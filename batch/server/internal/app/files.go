@@ -1,32 +1,31 @@
 package app
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/base64"
 	"fmt"
 	"io"
-	"time"
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
 	"example.com/sheaf/batch/rules/filecopy"
-	"example.com/sheaf/batch/rules/units"
+	"example.com/sheaf/batch/server/internal/attemptio"
 	"example.com/sheaf/db"
 )
 
 // TransferBytes is the memory that one upload or download needs.
-const TransferBytes = filePartBytes
+const TransferBytes = attemptio.FileChunkBytes
 
-// maxLinkBytes is the longest text that a link can have on Linux.
-const maxLinkBytes = 4095
+// Content is the bytes of a file or a log, or of its end.
+type Content = attemptio.Content
 
-func checkPath(path string) error {
-	if err := filecopy.CheckFilePath(path); err != nil {
-		return batch.Errorf(batch.CodeInvalid, "%v", err)
-	}
-	return nil
+// FileTooLarge is the error for a file above the limit.
+func (s *App) FileTooLarge() error { return s.store.FileTooLarge() }
+
+// FilesOfToken authenticates a running attempt, and returns the files that it may reach.
+func (s *App) FilesOfToken(ctx context.Context, token string) (executor.Files, error) {
+	return s.store.FilesOfToken(ctx, token)
 }
 
 // Folder names the files of a batch or, if Project is set, those that a project's batches share.
@@ -62,7 +61,7 @@ func (s *App) folder(ctx context.Context, c *Caller, f Folder, write bool) (_ db
 // DeleteFiles removes the file at a path, and all files under it.
 func (s *App) DeleteFiles(ctx context.Context, c *Caller, in Folder, path string) error {
 	folder, err := s.folder(ctx, c, in, true)
-	err = cmp.Or(err, checkPath(path))
+	err = cmp.Or(err, attemptio.CheckPath(path))
 	if err != nil {
 		return err
 	}
@@ -78,11 +77,11 @@ func (s *App) PutFile(ctx context.Context, c *Caller, in Folder, file batch.File
 	if err != nil {
 		return file, err
 	}
-	entry, err := s.storeContent(ctx, executor.File{Path: file.Path, Executable: file.Executable}, content, tryOnce)
+	entry, err := s.store.PutFile(ctx, folder, executor.File{Path: file.Path, Executable: file.Executable}, content)
 	if err != nil {
 		return file, err
 	}
-	return fileReply(entry), s.db.PutFile(ctx, folder, entry, s.oldestUpload())
+	return fileReply(entry), nil
 }
 
 func fileReply(e db.Entry) batch.File {
@@ -93,76 +92,10 @@ func fileReply(e db.Entry) batch.File {
 	return file
 }
 
-// oldestUpload is when a file must have been begun, for the sweeper to have left its objects alone.
-func (s *App) oldestUpload() time.Time {
-	return s.db.Now().Add(-s.sweepAge() / 2)
-}
-
-// FileTooLarge is the error for a file above the limit.
-func (s *App) FileTooLarge() error {
-	limit := s.config.Limits.FileBytes
-	return batch.Errorf(batch.CodeTooLarge, "the file is larger than the limit of %d bytes (%s)", limit, units.FormatBytes(limit))
-}
-
-// storeContent writes a file's objects, and returns the entry that is to point at them.
-func (s *App) storeContent(ctx context.Context, file executor.File, content io.Reader, try retrier) (db.Entry, error) {
-	if err := checkPath(file.Path); err != nil {
-		return db.Entry{}, err
-	}
-	if file.Path == "." {
-		return db.Entry{}, batch.Errorf(batch.CodeInvalid, "a file needs a path")
-	}
-	if len(file.Link) > maxLinkBytes {
-		return db.Entry{}, batch.Errorf(batch.CodeInvalid, "the link is longer than the limit of %d bytes", maxLinkBytes)
-	}
-	parts := []db.Chunk{{Written: s.db.Now()}}
-	if file.IsRegular() {
-		var err error
-		parts, err = s.putParts(ctx, content, try)
-		if err != nil {
-			return db.Entry{}, err
-		}
-	}
-	last := parts[len(parts)-1]
-	file.Size = last.Start + last.Size
-	return db.Entry{FileInfo: db.FileInfo(file), Chunks: parts, Written: last.Written.UTC().Truncate(time.Millisecond)}, nil
-}
-
-// putParts returns at least one part. If it fails, it removes those that it has written.
-func (s *App) putParts(ctx context.Context, content io.Reader, try retrier) (parts []db.Chunk, err error) {
-	defer func() {
-		if err != nil {
-			s.dropParts(ctx, parts)
-		}
-	}()
-	var buffer bytes.Buffer
-	for start := int64(0); ; start += filePartBytes {
-		buffer.Reset()
-		size, err := buffer.ReadFrom(io.LimitReader(content, filePartBytes))
-		switch {
-		case err != nil:
-			return parts, err
-		case start+size > s.config.Limits.FileBytes:
-			return parts, s.FileTooLarge()
-		case size == 0 && start > 0:
-			return parts, nil
-		}
-		var part db.Chunk
-		err = try(ctx, func() (err error) {
-			part, err = s.putPart(ctx, start, buffer.Bytes())
-			return err
-		})
-		parts = append(parts, part)
-		if err != nil || size < filePartBytes {
-			return parts, err
-		}
-	}
-}
-
 // File returns a file's content, or nil if there is no file at the path.
 func (s *App) File(ctx context.Context, c *Caller, in Folder, path string) (*Content, error) {
 	folder, err := s.folder(ctx, c, in, false)
-	err = cmp.Or(err, checkPath(path))
+	err = cmp.Or(err, attemptio.CheckPath(path))
 	if err != nil {
 		return nil, err
 	}
@@ -170,7 +103,7 @@ func (s *App) File(ctx context.Context, c *Caller, in Folder, path string) (*Con
 	if err != nil || entry == nil || !entry.IsRegular() {
 		return nil, err
 	}
-	return &Content{s, entry.Chunks, tryOnce}, nil
+	return new(s.store.Content(entry.Chunks)), nil
 }
 
 // Files lists the files at any depth under a folder, "." for all. A folder exists only
@@ -184,7 +117,7 @@ func (s *App) Files(ctx context.Context, c *Caller, in Folder, folder, cursor st
 	if err != nil || cursor != "" && filecopy.CheckFilePath(string(after)) != nil {
 		return page, batch.Errorf(batch.CodeInvalid, "the cursor %s is not the next of an earlier page", batch.Quote(cursor))
 	}
-	if err := checkPath(folder); err != nil {
+	if err := attemptio.CheckPath(folder); err != nil {
 		return page, err
 	}
 	entries, more, err := s.db.Files(ctx, owner, folder, string(after), limit)

@@ -6,7 +6,6 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/jobgroup"
-	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/rules/validate"
 )
 
@@ -21,7 +20,7 @@ func (s *App) checkGroups(groups []jobgroup.Spec, whole bool, faults *validate.F
 		}
 		validate.Tags(&batch.Settings{Callback: g.Callback, CancelAfterNFailures: g.CancelAfterNFailures}, &own)
 		validate.Labels("", g.Attributes, &own)
-		if err := s.webhooks.CheckURL(g.Callback); err != nil {
+		if err := s.config.Callbacks.CheckURL(g.Callback); err != nil {
 			own.Addf("/callback", "%v", err)
 		}
 		size := 0
@@ -76,10 +75,4 @@ func (s *App) CancelGroup(ctx context.Context, c *Caller, batchID, groupID int64
 		return s.db.Cancel(ctx, c.actor(), batchID)
 	}
 	return s.db.CancelGroup(ctx, c.actor(), batchID, groupID)
-}
-
-// GroupOfAttempt returns the id of the group that holds a running job.
-func (s *App) GroupOfAttempt(ctx context.Context, attempt lifecycle.AttemptID) (id int64, err error) {
-	err = Persist(ctx, func() (err error) { id, err = s.db.GroupOfJob(ctx, attempt.BatchID, attempt.JobID); return err })
-	return id, err
 }

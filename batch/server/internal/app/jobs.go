@@ -10,6 +10,7 @@ import (
 	"example.com/sheaf/batch/rules/query"
 	"example.com/sheaf/batch/rules/sizing"
 	"example.com/sheaf/batch/rules/validate"
+	"example.com/sheaf/batch/server/internal/attemptio"
 )
 
 // Job returns a committed job, with its spec from the store.
@@ -25,39 +26,39 @@ func (s *App) job(ctx context.Context, batchID, jobID int64) (batch.Job, error) 
 	if err != nil {
 		return batch.Job{}, err
 	}
-	full, err := s.NewSpecReader().read(ctx, jobAt{batchID, jobID, row.Shape, row.Place})
+	full, err := s.newSpecReader().Stored(ctx, row)
 	if err != nil {
 		return batch.Job{}, err
 	}
 	if row.Waiting != nil && row.Waiting.Reason == batch.WaitingForParents {
-		row.Waiting.ParentIDs, err = s.db.Unended(ctx, batchID, full.parents, 100)
+		row.Waiting.ParentIDs, err = s.db.Unended(ctx, batchID, full.Parents, 100)
 		if err != nil {
 			return batch.Job{}, err
 		}
 	}
 	granted := s.granted(row, full)
-	notes := append(row.Caveats.Notes(), sizing.ShortfallNotes(full.spec, row.Shape, granted.Shape)...)
+	notes := append(row.Caveats.Notes(), sizing.ShortfallNotes(full.Spec, row.Shape, granted.Shape)...)
 	return batch.Job{
-		JobSummary: row.JobSummary, Spec: full.json, Granted: granted, Attempts: row.Attempts,
-		GroupID: row.GroupID, WaitingFor: row.Waiting, Notes: notes, Array: arrayElement(jobID, full.element),
-		ParentIDs: slices.AppendSeq([]int64{}, full.parents.All()),
+		JobSummary: row.JobSummary, Spec: full.JSON, Granted: granted, Attempts: row.Attempts,
+		GroupID: row.GroupID, WaitingFor: row.Waiting, Notes: notes, Array: arrayElement(jobID, full.Element),
+		ParentIDs: slices.AppendSeq([]int64{}, full.Parents.All()),
 	}, nil
 }
 
 // arrayElement returns nil for a job that is no element of an array.
-func arrayElement(jobID int64, stored storedElement) *batch.ArrayElement {
-	if stored.count == 0 {
+func arrayElement(jobID int64, stored attemptio.Element) *batch.ArrayElement {
+	if stored.Count == 0 {
 		return nil
 	}
 	element := &batch.ArrayElement{
-		FirstJobID: jobID - int64(stored.index),
-		Count:      int64(stored.count),
-		Index:      int64(stored.index),
+		FirstJobID: jobID - int64(stored.Index),
+		Count:      int64(stored.Count),
+		Index:      int64(stored.Index),
 		Item:       map[string]string{},
 	}
-	if len(stored.item) > 0 {
+	if len(stored.Item) > 0 {
 		// The item has no faults, or its spec could not have been expanded.
-		for _, v := range decode.Item(nil, stored.item, new(validate.Faults)) {
+		for _, v := range decode.Item(nil, stored.Item, new(validate.Faults)) {
 			element.Item[v.Name] = v.Value
 		}
 	}

@@ -37,7 +37,7 @@ func (s *App) Log(ctx context.Context, c *Caller, q LogQuery, until <-chan struc
 			id.Instance = *q.Instance + 1
 		}
 		found, err := s.db.Log(ctx, id, until != nil, q.From)
-		log, q.Attempt = Log{Content{s, found.Chunks, tryOnce}, found.Attempt, found.Growing}, found.Attempt
+		log, q.Attempt = Log{s.store.Content(found.Chunks), found.Attempt, found.Growing}, found.Attempt
 		return len(found.Chunks) > 0 || !found.Growing, err
 	})
 	return log, err

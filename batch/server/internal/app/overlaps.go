@@ -10,10 +10,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/rules/decode"
 	"example.com/sheaf/batch/rules/overlap"
-	"example.com/sheaf/batch/rules/plan"
 	"example.com/sheaf/batch/rules/units"
+	"example.com/sheaf/batch/server/internal/attemptio"
 	"example.com/sheaf/db"
 )
 
@@ -41,7 +40,7 @@ func (s *App) refuseOverlaps(ctx context.Context, c *Caller, batchID, updateID i
 	case errors.Is(err, errTooMuchToCompare):
 		return overlapRefusal(updateID, []batch.Fault{{Detail: overLimit(err.Error())}})
 	case err != nil:
-		return specError(err, fmt.Sprintf("a job of update %d of batch %d", updateID, batchID))
+		return attemptio.SpecError(err, fmt.Sprintf("a job of update %d of batch %d", updateID, batchID))
 	case len(faults) == 0:
 		return nil
 	}
@@ -130,13 +129,8 @@ func (u *updateSpecs) readBunch(ctx context.Context, staged db.StagedBunch) ([]o
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	bunch, err := u.s.openBunch(ctx, u.batchID, staged.Object, staged.IDs)
-	if err != nil {
-		return nil, err
-	}
 	var specs []overlap.Spec
-	for id := staged.IDs.First; id <= staged.IDs.Last; {
-		spec, err := bunch.overlapSpec(ctx, id)
+	for spec, err := range u.s.store.OverlapSpecs(ctx, u.batchID, staged) {
 		if err != nil {
 			return nil, err
 		}
@@ -144,56 +138,6 @@ func (u *updateSpecs) readBunch(ctx context.Context, staged db.StagedBunch) ([]o
 			return nil, errTooMuchToCompare
 		}
 		specs = append(specs, spec)
-		id = spec.IDs.Last + 1
 	}
 	return specs, nil
-}
-
-// overlapSpec reads the job, or the whole array, that starts at an id.
-func (b *openBunch) overlapSpec(ctx context.Context, id int64) (overlap.Spec, error) {
-	start := b.ids.First
-	offset := int(id - start)
-	stored, err := b.Job(ctx, offset)
-	if err != nil {
-		return overlap.Spec{}, err
-	}
-	spec, err := decode.Spec(stored.Spec)
-	if err != nil {
-		return overlap.Spec{}, asDamage(err)
-	}
-	parents, err := plan.UnpackParents(stored.Parents)
-	if err != nil {
-		return overlap.Spec{}, asDamage(err)
-	}
-	count := int64(1)
-	if spec.Array != nil {
-		if stored.Item != nil {
-			spec.Array.Items, err = b.itemsFrom(ctx, offset)
-		}
-		count = max(1, spec.Array.Len())
-	}
-	result := overlap.Spec{
-		IDs: batch.IDRange{First: id, Last: id + count - 1}, Name: spec.Label(),
-		Parents: parents.Shared(start), EachParents: parents.Each(start, 0),
-	}
-	if !spec.IsFromHail() {
-		result.Files, result.KeepsFiles = overlap.FilesOf(spec), spec.KeepsScratchFiles()
-	}
-	return result, err
-}
-
-// itemsFrom returns the items of the array that starts at an offset. They are stored apart from its spec.
-func (b *openBunch) itemsFrom(ctx context.Context, first int) (batch.Items, error) {
-	var items batch.Items
-	for offset := first; offset < b.Jobs(); offset++ {
-		job, err := b.Job(ctx, offset)
-		if err != nil {
-			return nil, err
-		}
-		if job.Index != len(items) {
-			break
-		}
-		items = append(items, job.Item)
-	}
-	return items, nil
 }

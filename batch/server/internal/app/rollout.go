@@ -10,6 +10,7 @@ import (
 	"example.com/sheaf/batch/rules/plan"
 	"example.com/sheaf/batch/rules/units"
 	"example.com/sheaf/batch/rules/validate"
+	"example.com/sheaf/batch/server/internal/attemptio"
 	"example.com/sheaf/db"
 )
 
@@ -59,7 +60,7 @@ func (s *App) SteerRollout(ctx context.Context, c *Caller, batchID, jobID int64,
 }
 
 // versionsLike returns the versions in use in a running service whose instances the new spec would not change.
-func (s *App) versionsLike(ctx context.Context, specs *SpecReader, job db.StoredJob, spec batch.Spec) (same []int64, err error) {
+func (s *App) versionsLike(ctx context.Context, specs *attemptio.SpecReader, job db.StoredJob, spec batch.Spec) (same []int64, err error) {
 	if spec.Name != job.Name {
 		return nil, validate.Invalidf("/name", "must stay %s while the service runs, since its dependents find it by name", batch.Quote(job.Name))
 	}
@@ -73,7 +74,7 @@ func (s *App) versionsLike(ctx context.Context, specs *SpecReader, job db.Stored
 			return nil, err
 		}
 		next := spec
-		next.Env = s.attemptEnv(&spec, shape)
+		next.Env = specs.Env(&spec, shape)
 		if fingerprint(whatAnInstanceRuns(*old.Spec)) == fingerprint(whatAnInstanceRuns(next)) {
 			same = append(same, version)
 		}

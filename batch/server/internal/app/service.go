@@ -11,10 +11,11 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
-	"example.com/sheaf/batch/rules/jobgroup"
+	"example.com/sheaf/batch/rules/address"
 	"example.com/sheaf/batch/rules/sizing"
 	"example.com/sheaf/batch/rules/validate"
-	"example.com/sheaf/batch/server/internal/webhook"
+	"example.com/sheaf/batch/server/internal/attemptio"
+	"example.com/sheaf/batch/server/internal/capacityplan"
 	"example.com/sheaf/db"
 	"example.com/sheaf/specstore"
 )
@@ -30,17 +31,10 @@ type Config struct {
 	// SpillDir is where logs wait for the store once memory is used up. "" is the system's temporary folder.
 	SpillDir string
 
-	HousekeepingInterval time.Duration
-	UpdateExpiry         time.Duration
-	SweepInterval        time.Duration
-	BackupWindow         time.Duration
-
-	Callbacks webhook.Config
-	// CallbackBackoff is the pause after a callback's first failure. It doubles with each.
-	CallbackBackoff time.Duration
-	// CallbackBody gives the callbacks of batches that have a ClientToken their protocol's shape.
-	// The group is nil when it is the batch that completed, and otherwise the batch has only its ID.
-	CallbackBody func(batch.Batch, *jobgroup.Status) []byte
+	// BackupWindow is how long an object is kept after the last row has stopped pointing at it.
+	BackupWindow time.Duration
+	// Callbacks says where callbacks may go.
+	Callbacks address.Rules
 
 	// PlanInterval is how often the driver works out how many workers the queue needs.
 	PlanInterval time.Duration
@@ -53,58 +47,52 @@ type Refusals func(spec *batch.Spec, admin bool, faults *validate.Faults)
 // DefaultConfig is the settings of a server with no config file.
 func DefaultConfig() Config {
 	return Config{
-		Limits:               batch.DefaultLimits(),
-		Pools:                sizing.DefaultPools(),
-		InFlightBytes:        128 << 20,
-		AdmissionWait:        5 * time.Second,
-		HousekeepingInterval: time.Minute,
-		UpdateExpiry:         24 * time.Hour,
-		SweepInterval:        6 * time.Hour,
-		BackupWindow:         7 * 24 * time.Hour,
-		PlanInterval:         10 * time.Second,
-		CallbackBackoff:      2 * time.Second,
+		Limits:        batch.DefaultLimits(),
+		Pools:         sizing.DefaultPools(),
+		InFlightBytes: 128 << 20,
+		AdmissionWait: 5 * time.Second,
+		BackupWindow:  7 * 24 * time.Hour,
+		PlanInterval:  capacityplan.DefaultInterval,
 	}
 }
 
 // App is safe for concurrent use. Any number may share one database and one store.
 type App struct {
-	db         *db.DB
-	store      specstore.Store
-	config     Config
-	log        *slog.Logger
-	databaseID string
-	attemptKey string
-	executor   *executor.Info
-	refusals   Refusals
+	db       *db.DB
+	store    *attemptio.Store
+	config   Config
+	log      *slog.Logger
+	executor *executor.Info
+	refusals Refusals
 
 	admission *admission
 	turns     sync.Map // user id to a channel with one element for each read under way
 	twins     keyedLocks
-	webhooks  *webhook.Sender
-
-	spill      *spillArea
-	writeCheck writeCheck
 }
 
 // New returns a service over a migrated database. Its clock is the database's Now.
-func New(ctx context.Context, database *db.DB, store specstore.Store, config Config, log *slog.Logger) (*App, error) {
-	id, err := database.ID(ctx)
-	if err != nil {
-		return nil, err
-	}
-	attemptKey, err := database.AttemptKey(ctx)
+func New(ctx context.Context, database *db.DB, objects specstore.Store, config Config, log *slog.Logger) (*App, error) {
+	store, err := attemptio.New(ctx, database, objects, attemptio.Config{
+		FileBytes:    config.Limits.FileBytes,
+		LogBytes:     config.Limits.LogBytes,
+		SpillDir:     config.SpillDir,
+		BackupWindow: config.BackupWindow,
+	}, log)
 	if err != nil {
 		return nil, err
 	}
 	return &App{
-		db: database, store: store, config: config, log: log, databaseID: id, attemptKey: attemptKey,
-		admission: newAdmission(config.InFlightBytes, config.AdmissionWait), webhooks: webhook.NewSender(config.Callbacks),
-		spill: &spillArea{dir: config.SpillDir, memoryLimit: backlogMemoryBytes},
+		db: database, store: store, config: config, log: log,
+		admission: newAdmission(config.InFlightBytes, config.AdmissionWait),
 	}, nil
 }
 
 // DatabaseID tells this installation from others that share a store or a cluster.
-func (s *App) DatabaseID() string { return s.databaseID }
+func (s *App) DatabaseID() string { return s.store.DatabaseID() }
+
+// Store returns the server's one store of specs, logs and files, which the driver and housekeeping
+// share. It checks no permissions, so it is not for answering requests.
+func (s *App) Store() *attemptio.Store { return s.store }
 
 // Limits returns the limits on a request.
 func (s *App) Limits() batch.Limits { return s.config.Limits }

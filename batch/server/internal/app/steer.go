@@ -8,6 +8,7 @@ import (
 	"example.com/sheaf/batch/rules/decode"
 	"example.com/sheaf/batch/rules/idset"
 	"example.com/sheaf/batch/rules/validate"
+	"example.com/sheaf/batch/server/internal/attemptio"
 	"example.com/sheaf/db"
 )
 
@@ -113,14 +114,14 @@ func (s *App) Replace(ctx context.Context, batchID, jobID, version int64, sub Su
 	if err != nil {
 		return none, err
 	}
-	specs := s.NewSpecReader()
-	current, err := specs.read(ctx, jobAt{batchID, jobID, row.Shape, row.Place})
+	specs := s.newSpecReader()
+	current, err := specs.Stored(ctx, row)
 	if err != nil {
 		return none, err
 	}
 	// The job as it was submitted says what its place in the graph may be called.
 	row.Place.Replacement = ""
-	original, err := specs.read(ctx, jobAt{batchID, jobID, row.Shape, row.Place})
+	original, err := specs.Stored(ctx, row)
 	if err != nil {
 		return none, err
 	}
@@ -154,7 +155,7 @@ func (s *App) Replace(ctx context.Context, batchID, jobID, version int64, sub Su
 		}
 		return s.storeLayout(ctx, sub, p, p.Place(jobID, sub.Faults), func(b *db.Bunch) (db.Receipt, error) {
 			// A spec that was read and sent back must not undo a priority that was set since.
-			return s.db.Replace(ctx, sub.Caller.actor(), batchID, jobID, b, replacement.spec.Priority == current.spec.Priority, r, db.Guard{Version: version, Key: key})
+			return s.db.Replace(ctx, sub.Caller.actor(), batchID, jobID, b, replacement.spec.Priority == current.Spec.Priority, r, db.Guard{Version: version, Key: key})
 		})
 	}, s.readJob(ctx, batchID, jobID))
 }
@@ -164,7 +165,7 @@ func (s *App) Replace(ctx context.Context, batchID, jobID, version int64, sub Su
 type replacementSink struct {
 	decode.Sink
 	jobID    int64
-	original fullSpec
+	original attemptio.StoredSpec
 	form     decode.Form
 	// spec is the last one added, without its attributes but with its name.
 	spec batch.Spec
@@ -180,9 +181,9 @@ func (r *replacementSink) Add(job *decode.Job) error {
 		return validate.Invalidf("", "must be one job's spec, as an object")
 	}
 	const fixed = "cannot be changed; leave it out, or send it as it was"
-	spec, was := &job.Spec, r.original.spec
+	spec, was := &job.Spec, r.original.Spec
 	sorted := func(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
-	if ids := idset.New(spec.ParentIDs); len(ids) > 0 && !slices.Equal(ids, r.original.parents) && !slices.Equal(ids, idset.New(was.ParentIDs)) {
+	if ids := idset.New(spec.ParentIDs); len(ids) > 0 && !slices.Equal(ids, r.original.Parents) && !slices.Equal(ids, idset.New(was.ParentIDs)) {
 		job.Faults.Addf("/parent_ids", fixed)
 	}
 	if len(spec.After) > 0 && !slices.Equal(sorted(spec.After), sorted(was.After)) {

@@ -57,7 +57,7 @@ func (s *App) Create(ctx context.Context, settings batch.Settings, sub Submissio
 		jobsDigest = p.Digest[:]
 	}
 	s.checkFirstUpdate(settings, p, sub.Faults)
-	if err := s.webhooks.CheckURL(settings.Callback); err != nil {
+	if err := s.config.Callbacks.CheckURL(settings.Callback); err != nil {
 		sub.Faults.Addf("/callback", "%v", err)
 	}
 	s.checkGroups(sub.Groups, true, sub.Faults)
@@ -389,7 +389,7 @@ func (s *App) storeLayout(ctx context.Context, sub Submission, p *plan.Plan, lay
 	defer sub.Steps.Time(StepInsert)()
 	receipt, err := insert(b)
 	if err != nil && !b.Referenced {
-		s.dropObject(ctx, b.Object)
+		s.store.DropObject(ctx, b.Object)
 	}
 	return receipt, err
 }

@@ -2,13 +2,12 @@ package app
 
 import (
 	"context"
-	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
-	"encoding/base64"
 	"time"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/server/internal/attemptio"
 	"example.com/sheaf/db"
 )
 
@@ -21,9 +20,7 @@ func hashToken(token string) []byte {
 // deriveToken lets a retry get the same token back although only its hash is stored: that takes
 // both the salt, which is in the database, and the parent token, which is not.
 func deriveToken(parent, salt string) string {
-	mac := hmac.New(sha256.New, []byte(parent))
-	mac.Write([]byte(salt))
-	return "sheaf_" + base64.RawURLEncoding.EncodeToString(mac.Sum(nil))
+	return attemptio.DeriveToken(parent, salt)
 }
 
 // RandomToken returns a new token, which is not yet in force.

@@ -12,7 +12,7 @@ import (
 	"example.com/sheaf/batch/executor/script"
 	"example.com/sheaf/batch/rules/idset"
 	"example.com/sheaf/batch/rules/lifecycle"
-	"example.com/sheaf/batch/server/internal/app"
+	"example.com/sheaf/batch/server/internal/attemptio"
 	"example.com/sheaf/db"
 )
 
@@ -159,7 +159,7 @@ func (t *term) load(a *attempt, turn <-chan struct{}) (job executor.Attempt, par
 		}
 	}
 	var runner db.JobOwner
-	var runnable app.Runnable
+	var runnable attemptio.Runnable
 	read := func() (err error) {
 		runner, err = t.runners.of(t.held, t.db, a.RunningAttempt)
 		if err == nil {
@@ -167,10 +167,10 @@ func (t *term) load(a *attempt, turn <-chan struct{}) (job executor.Attempt, par
 		}
 		return err
 	}
-	err = app.Persist(a.ctx, read)
+	err = attemptio.RetryTransient(a.ctx, read)
 	// A service cannot give up: even a cancelled one has instances to stop.
 	for a.supervisor != nil && batch.CodeOf(err).Retryable() && t.held.Err() == nil {
-		err = app.Persist(t.held, read)
+		err = attemptio.RetryTransient(t.held, read)
 	}
 	job = executor.Attempt{
 		AttemptID: a.ID(), User: runner.User, Project: runner.Project, Admin: runner.Admin, Spec: runnable.Spec, Granted: runnable.Granted,
@@ -193,7 +193,7 @@ func reportWaits(job *executor.Attempt, report func(reason batch.WaitReason, det
 }
 
 func (t *term) setWait(a *attempt, reason batch.WaitReason, detail string) {
-	_ = app.Persist(a.ctx, func() error { return t.db.SetWait(a.ctx, a.ID(), reason, detail) })
+	_ = attemptio.RetryTransient(a.ctx, func() error { return t.db.SetWait(a.ctx, a.ID(), reason, detail) })
 }
 
 // findServices returns the addresses of the services among a job's parents, and cancels the job if one is stopping.
@@ -330,7 +330,7 @@ func (t *term) planRetry(a *attempt, job executor.Attempt, result lifecycle.Resu
 	retry := &db.Retry{Delay: delay}
 	if shape != a.Shape {
 		// If this fails for good, the job is retried with the memory that it had.
-		_ = app.Persist(t.held, func() (err error) { retry.ShapeID, err = t.db.ShapeID(t.held, shape); return err })
+		_ = attemptio.RetryTransient(t.held, func() (err error) { retry.ShapeID, err = t.db.ShapeID(t.held, shape); return err })
 	}
 	return retry
 }

@@ -45,7 +45,7 @@ func TestCostAddsUpAndSurvivesADelete(t *testing.T) {
 		h.did(h.svc.Delete(ctx, h.admin, id))
 		h.awaitIdle()
 		h.stopDriver()
-		h.must(h.svc.DoChores(ctx))
+		h.must(h.housekeeper.RunBackgroundTasks(ctx))
 		h.drive() // a new leader forgets running costs, so what is left was really spent
 		h.probe()
 		h.awaitCost("the project's after the delete", 5, h.spent)
@@ -67,7 +67,7 @@ func TestTheSpendingLimitCancelsAndRefuses(t *testing.T) {
 		h.await(id, "Cancelled Cancelled Cancelled")
 		h.wantStarts(id, 1)
 		h.did(h.svc.Delete(ctx, h.admin, id))
-		h.must(h.svc.DoChores(ctx))
+		h.must(h.housekeeper.RunBackgroundTasks(ctx))
 		const body = `{"project": "default", "jobs": [{"command": "true"}]}`
 		_, err := h.create(h.signIn("token"), "", body)
 		h.wantCode(err, batch.CodeSpendingLimit)

@@ -12,7 +12,8 @@ import (
 
 	"example.com/sheaf/batch/executor"
 	"example.com/sheaf/batch/rules/sizing"
-	"example.com/sheaf/batch/server/internal/app"
+	"example.com/sheaf/batch/server/internal/attemptio"
+	"example.com/sheaf/batch/server/internal/capacityplan"
 	"example.com/sheaf/db"
 )
 
@@ -29,36 +30,38 @@ type Config struct {
 	StopTimeout time.Duration
 	// DeadlockAfter is how long services may keep a batch's own jobs from starting before it fails.
 	DeadlockAfter time.Duration
+	// PlanInterval is how often the driver works out how many workers the queue needs.
+	PlanInterval time.Duration
 }
 
 // DefaultConfig is the settings of a server with no config file.
 func DefaultConfig() Config {
 	return Config{Pools: sizing.DefaultPools(), Lease: 15 * time.Second, Backoff: time.Second, MaxBackoff: 5 * time.Minute,
-		Poll: 100 * time.Millisecond, StopTimeout: time.Minute, DeadlockAfter: time.Minute}
+		Poll: 100 * time.Millisecond, StopTimeout: time.Minute, DeadlockAfter: time.Minute, PlanInterval: capacityplan.DefaultInterval}
 }
 
 // Driver runs jobs while it leads.
 type Driver struct {
 	db       *db.DB
-	service  *app.App
+	service  *attemptio.Store
 	executor executor.Executor
 	info     executor.Info
 	// machine is nil on a cluster.
 	machine *sizing.Machine
 	config  Config
 	log     *slog.Logger
-	planner *app.Planner
+	planner *capacityplan.Planner
 
 	leading, running prometheus.Gauge
 	attempts         *prometheus.CounterVec
 }
 
 // New returns a driver that does nothing until Run. registry may be nil.
-func New(database *db.DB, svc *app.App, exec executor.Executor, config Config, log *slog.Logger, registry prometheus.Registerer) *Driver {
+func New(database *db.DB, svc *attemptio.Store, exec executor.Executor, config Config, log *slog.Logger, registry prometheus.Registerer) *Driver {
 	with := promauto.With(registry)
 	return &Driver{
 		db: database, service: svc, executor: exec, info: exec.Info(), machine: exec.Info().Machine(),
-		config: config, log: log, planner: svc.NewPlanner(registry),
+		config: config, log: log, planner: capacityplan.New(database, config.Pools, config.PlanInterval, log, registry),
 		leading:  with.NewGauge(prometheus.GaugeOpts{Name: "sheaf_driver_leading", Help: "1 while this server is the driver."}),
 		running:  with.NewGauge(prometheus.GaugeOpts{Name: "sheaf_attempts_running", Help: "Attempts that this server is running."}),
 		attempts: with.NewCounterVec(prometheus.CounterOpts{Name: "sheaf_attempts_ended_total", Help: "Attempts that ended on this server."}, []string{"state"}),

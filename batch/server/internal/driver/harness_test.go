@@ -22,6 +22,7 @@ import (
 	"example.com/sheaf/batch/rules/validate"
 	"example.com/sheaf/batch/server/internal/app"
 	"example.com/sheaf/batch/server/internal/driver"
+	"example.com/sheaf/batch/server/internal/housekeeping"
 	"example.com/sheaf/db"
 	"example.com/sheaf/db/dbtest"
 	"example.com/sheaf/specstore"
@@ -77,10 +78,11 @@ type harness struct {
 
 // server is what one process would hold.
 type server struct {
-	db         *db.DB
-	svc        *app.App
-	stopChores func()
-	stopDriver func()
+	db          *db.DB
+	svc         *app.App
+	housekeeper *housekeeping.Housekeeper
+	stopChores  func()
+	stopDriver  func()
 }
 
 func each(t *testing.T, test func(h harness)) {
@@ -158,12 +160,11 @@ func (h harness) startServer(url string) *server {
 	if h.logBytes > 0 {
 		config.Limits.LogBytes = h.logBytes
 	}
-	if config.Pools = h.config.Pools; h.pods != nil {
-		config.PlanInterval = 20 * time.Millisecond
-	}
+	config.Pools = h.config.Pools
 	svc, err := app.New(ctx, database, h.store, config, h.logger())
 	h.must(err)
-	s := &server{db: database, svc: svc, stopChores: background(svc.Housekeep), stopDriver: func() {}}
+	housekeeper := housekeeping.New(database, svc.Store(), housekeeping.DefaultConfig(), h.logger())
+	s := &server{db: database, svc: svc, housekeeper: housekeeper, stopChores: background(housekeeper.Run), stopDriver: func() {}}
 	h.test.Cleanup(func() {
 		s.stopDriver()
 		s.stopChores()
@@ -177,8 +178,9 @@ func (h harness) driveOn(s *server, executorID string) *server {
 	var runs executor.Executor = machine{h.script, info}
 	if h.pods != nil {
 		runs = podRunner{h.pods, executorID}
+		h.config.PlanInterval = 20 * time.Millisecond
 	}
-	s.stopDriver = background(driver.New(s.db, s.svc, runs, h.config, h.logger(), nil).Run)
+	s.stopDriver = background(driver.New(s.db, s.svc.Store(), runs, h.config, h.logger(), nil).Run)
 	return s
 }
 

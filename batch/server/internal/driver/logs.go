@@ -9,20 +9,20 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/lifecycle"
-	"example.com/sheaf/batch/server/internal/app"
+	"example.com/sheaf/batch/server/internal/attemptio"
 	"example.com/sheaf/db"
 )
 
 // finishLog waits until an attempt's log is stored or the attempt is stopped, and corrects the
 // ending if the log is not whole.
-func (t *term) finishLog(a *attempt, log *app.LogWriter, e *db.EndedAttempt) {
+func (t *term) finishLog(a *attempt, log *attemptio.LogWriter, e *db.EndedAttempt) {
 	// Every run of an instance is stopped in the end, so only a stop of the service ends its wait.
 	job, detail := a, "its command has ended, and its log waits for the object store"
 	if a.instanceOf != nil {
 		job, detail = a.instanceOf.a, fmt.Sprintf("instance %d: %s", a.Instance-1, detail)
 	}
 	waited := false
-	fault := log.Finish(e, app.LogWait{
+	fault := log.Finish(e, attemptio.LogWait{
 		Stop: job.ctx.Done(),
 		// The instance's next run cannot begin before this one has ended.
 		PreferDatabase: a.instanceOf != nil,

@@ -6,7 +6,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/units"
-	"example.com/sheaf/batch/server/internal/app"
+	"example.com/sheaf/batch/server/internal/attemptio"
 	"example.com/sheaf/db"
 )
 
@@ -35,7 +35,7 @@ func (t *term) newEnding(a *attempt) db.EndedAttempt {
 	e.Shape = t.machine.Limit(a.Shape)
 	if e.Shape != a.Shape {
 		// If this fails for good, the attempt is recorded with its job's shape.
-		_ = app.Persist(t.held, func() (err error) {
+		_ = attemptio.RetryTransient(t.held, func() (err error) {
 			e.LimitedShapeID, err = t.db.ShapeID(t.held, e.Shape)
 			return err
 		})

@@ -102,7 +102,7 @@ func (r *trial) agree() {
 		}
 	}
 	eventually(r.harness, "the jobs", want, func() (got string) {
-		r.must(r.svc.DoChores(ctx)) // sooner than this server would take up what a killed one left
+		r.must(r.housekeeper.RunBackgroundTasks(ctx)) // sooner than this server would take up what a killed one left
 		jobs, _, err := r.db.Jobs(ctx, r.id, query.Jobs{Page: batch.Page{Limit: 1000}})
 		r.must(err)
 		for _, j := range jobs {

@@ -53,7 +53,7 @@ func TestAlwaysRunStartsBehindManyCancelledJobs(t *testing.T) {
 		h.did(h.svc.Cancel(ctx, h.admin, id))
 		h.drive()
 		h.probe()
-		h.must(h.svc.DoChores(ctx))
+		h.must(h.housekeeper.RunBackgroundTasks(ctx))
 		h.awaitCounts(id, batch.Counts{Cancelled: 4500, Success: 1})
 		h.wantStarts(id, 4501)
 	})

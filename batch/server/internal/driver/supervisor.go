@@ -15,7 +15,7 @@ import (
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
 	"example.com/sheaf/batch/rules/lifecycle"
-	"example.com/sheaf/batch/server/internal/app"
+	"example.com/sheaf/batch/server/internal/attemptio"
 	"example.com/sheaf/db"
 )
 
@@ -43,7 +43,7 @@ type supervisor struct {
 
 	// The rest belongs to the goroutine in run.
 	job   executor.Attempt
-	specs map[int64]app.Runnable
+	specs map[int64]attemptio.Runnable
 	runs  map[int]*attempt
 	need  db.Dependents
 	// parents are the services that this one depends on.
@@ -65,7 +65,7 @@ type published struct {
 
 func (t *term) newSupervisor(a *attempt) *supervisor {
 	s := &supervisor{t: t, a: a, down: make(chan struct{}), changed: make(chan struct{}, 1),
-		sights: map[int]sighting{}, specs: map[int64]app.Runnable{}, runs: map[int]*attempt{}}
+		sights: map[int]sighting{}, specs: map[int64]attemptio.Runnable{}, runs: map[int]*attempt{}}
 	s.granted.Store(new(roomOf(a.Shape)))
 	return s
 }
@@ -195,7 +195,7 @@ func (s *supervisor) see(instance, run int, change func(*sighting)) {
 	}
 }
 
-func (s *supervisor) spec(version int64, shape batch.Shape) (_ app.Runnable, err error) {
+func (s *supervisor) spec(version int64, shape batch.Shape) (_ attemptio.Runnable, err error) {
 	runnable, ok := s.specs[version]
 	if !ok {
 		claim := s.a.RunningAttempt
@@ -265,7 +265,7 @@ func (s *supervisor) look(state *db.Service) (l look, err error) {
 			return l, err
 		}
 		s.latest, s.latestVersion = latest.Spec, state.Version
-		maps.DeleteFunc(s.specs, func(version int64, _ app.Runnable) bool { _, inUse := state.Shapes[version]; return !inUse })
+		maps.DeleteFunc(s.specs, func(version int64, _ attemptio.Runnable) bool { _, inUse := state.Shapes[version]; return !inUse })
 	}
 	l = look{now: s.t.db.Now().UTC().Truncate(time.Millisecond), spec: s.latest, sights: s.sightings(), backoff: s.t.config.backoff}
 	if s.a.ctx.Err() == nil && (s.t.info.Cluster != nil || s.t.trust().Err() == nil) {
@@ -349,8 +349,8 @@ func (s *supervisor) start(state *db.Service, i int) {
 	run.inherited = s.a.inherited && s.t.info.Cluster != nil
 	run.instanceOf = s
 	s.runs[i] = run
-	var runnable app.Runnable
-	err := app.Persist(s.a.ctx, func() (err error) { runnable, err = s.spec(in.Running, run.Shape); return err })
+	var runnable attemptio.Runnable
+	err := attemptio.RetryTransient(s.a.ctx, func() (err error) { runnable, err = s.spec(in.Running, run.Shape); return err })
 	job.AttemptID, job.Spec, job.Granted, job.Files, job.Abort = run.ID(), runnable.Spec, runnable.Granted, s.t.service.JobFiles(run.ID()), run.abort
 	reportWaits(&job, func(reason batch.WaitReason, detail string) {
 		s.see(i, in.Run, func(sight *sighting) { sight.waiting = detail })

@@ -10,7 +10,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/lifecycle"
-	"example.com/sheaf/batch/server/internal/app"
+	"example.com/sheaf/batch/server/internal/attemptio"
 	"example.com/sheaf/db"
 )
 
@@ -22,7 +22,7 @@ const billingInterval = time.Second
 type term struct {
 	*lease
 	scheduler *scheduler
-	specs     *app.SpecReader
+	specs     *attemptio.SpecReader
 	// live has the attempts that have not ended, by batch and job.
 	live  map[int64]map[int64]*attempt
 	nLive int
@@ -51,7 +51,7 @@ type term struct {
 
 func (d *Driver) newTerm(l *lease) *term {
 	return &term{
-		lease: l, scheduler: d.newScheduler(), specs: d.service.NewSpecReader(),
+		lease: l, scheduler: d.newScheduler(), specs: d.service.NewSpecReader(d.machine),
 		live: map[int64]map[int64]*attempt{}, ended: make(chan report, mostJobsPerRound), damaged: map[int64]bool{},
 		services: map[int64][]*attempt{}, idleSince: map[int64]time.Time{},
 	}

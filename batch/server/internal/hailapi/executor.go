@@ -12,18 +12,18 @@ import (
 	"example.com/sheaf/batch/executor"
 	"example.com/sheaf/batch/rules/filecopy"
 	"example.com/sheaf/batch/rules/lifecycle"
-	"example.com/sheaf/batch/server/internal/app"
+	"example.com/sheaf/batch/server/internal/attemptio"
 )
 
 // Executor gives Hail's jobs what they expect, and passes other jobs on as they are. Anyone can
 // mark a job as Hail's, which reaches nothing but the files of the job's own project.
-func Executor(inner executor.Executor, svc *app.App, config Config) executor.Executor {
+func Executor(inner executor.Executor, svc *attemptio.Store, config Config) executor.Executor {
 	return &hailExecutor{inner, svc, config.withDefaults()}
 }
 
 type hailExecutor struct {
 	executor.Executor
-	service *app.App
+	service *attemptio.Store
 	config  Config
 }
 

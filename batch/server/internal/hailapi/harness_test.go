@@ -27,6 +27,7 @@ import (
 	"example.com/sheaf/batch/server/internal/app"
 	"example.com/sheaf/batch/server/internal/driver"
 	"example.com/sheaf/batch/server/internal/hailapi"
+	"example.com/sheaf/batch/server/internal/housekeeping"
 	"example.com/sheaf/batch/server/internal/httpx"
 	"example.com/sheaf/db"
 	"example.com/sheaf/db/dbtest"
@@ -43,13 +44,14 @@ var config = hailapi.Config{Regions: []string{"local", "far"}, Worker: "bench", 
 
 // harness is a server with both APIs. Its requests are the administrator's. No job runs until drive.
 type harness struct {
-	t        *testing.T
-	token    string
-	db       *db.DB
-	service  *app.App
-	pools    sizing.Pools
-	handler  http.Handler
-	storeDir string
+	t           *testing.T
+	token       string
+	db          *db.DB
+	service     *app.App
+	housekeeper *housekeeping.Housekeeper
+	pools       sizing.Pools
+	handler     http.Handler
+	storeDir    string
 }
 
 func onBoth(t *testing.T, test func(h harness)) {
@@ -66,7 +68,7 @@ func onSQLite(t *testing.T) harness {
 func newHarness(t *testing.T, url string) harness {
 	h, ctx, log := harness{t: t, token: "the-first-token", storeDir: t.TempDir()}, context.Background(), slog.New(slog.DiscardHandler)
 	settings := app.DefaultConfig()
-	settings.CallbackBody, settings.Callbacks.Allow = hailapi.CallbackBody, []netip.Prefix{netip.MustParsePrefix("127.0.0.1/32")}
+	settings.Callbacks.Allow = []netip.Prefix{netip.MustParsePrefix("127.0.0.1/32")}
 	h.pools = settings.Pools
 	for i := range h.pools {
 		h.pools[i].PricePerCoreHour = 3600
@@ -80,6 +82,9 @@ func newHarness(t *testing.T, url string) harness {
 	h.must(err)
 	h.service, err = app.New(ctx, h.db, store, settings, log)
 	h.must(err)
+	chores := housekeeping.DefaultConfig()
+	chores.Callbacks, chores.CallbackBody = settings.Callbacks, hailapi.CallbackBody
+	h.housekeeper = housekeeping.New(h.db, h.service.Store(), chores, log)
 	_, err = h.service.Bootstrap(ctx, func() (string, error) { return h.token, nil })
 	h.must(err)
 	router := httpx.NewRouter(h.service, httpx.Options{})
@@ -203,7 +208,7 @@ func (r reply) lists(list, field, want string) reply {
 func (h harness) until(path, want string) reply {
 	h.t.Helper()
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(5 * time.Millisecond) {
-		h.must(h.service.DoChores(h.t.Context()))
+		h.must(h.housekeeper.RunBackgroundTasks(h.t.Context()))
 		if r := h.get(path).is(200); within(fromJSON(want), fromJSON(r.body)) || time.Now().After(deadline) {
 			return r.has(want)
 		}
@@ -252,7 +257,7 @@ func (r reply) path() string {
 func (h harness) drive() {
 	settings := driver.DefaultConfig()
 	settings.Pools, settings.Lease, settings.Poll, settings.Backoff = h.pools, time.Hour, 10*time.Millisecond, time.Millisecond
-	d := driver.New(h.db, h.service, hailapi.Executor(scripted{}, h.service, config), settings, slog.New(slog.DiscardHandler), nil)
+	d := driver.New(h.db, h.service.Store(), hailapi.Executor(scripted{}, h.service.Store(), config), settings, slog.New(slog.DiscardHandler), nil)
 	ctx, stop := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() { d.Run(ctx) })

@@ -137,7 +137,7 @@ func statusOfGroup(g jobgroup.Status) groupStatus {
 	return groupStatus{g.BatchID, g.ID, p, millis}
 }
 
-// CallbackBody is a service.Config.CallbackBody: the status of the group, if there is one, or else of the batch.
+// CallbackBody is a housekeeping.Config.CallbackBody: the status of the group, if there is one, or else of the batch.
 func CallbackBody(b batch.Batch, g *jobgroup.Status) []byte {
 	if g != nil {
 		return encode(statusOfGroup(*g))

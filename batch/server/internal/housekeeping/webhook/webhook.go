@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"strconv"
 	"strings"
@@ -22,42 +21,28 @@ import (
 // Timeout bounds one delivery, redirects included.
 const Timeout = 10 * time.Second
 
-// ErrRefused means that a callback leads to an address that is not allowed. Trying again will not help.
-var ErrRefused = address.ErrRefused
-
-// Config is where callbacks may go. The zero value allows public addresses only.
-type Config = address.Rules
+const maxRedirects = 5
 
 // Sender is safe for concurrent use.
 type Sender struct {
-	config Config
 	client *http.Client
 }
 
-// NewSender returns a sender that uses no proxy, which would connect to addresses unchecked.
-func NewSender(config Config) *Sender {
-	s := &Sender{config: config}
-	s.client = &http.Client{
-		Timeout:   Timeout,
-		Transport: &http.Transport{DialContext: config.DialContext, DisableKeepAlives: true, MaxResponseHeaderBytes: 64 << 10},
-		CheckRedirect: func(next *http.Request, earlier []*http.Request) error {
-			// 301, 302 and 303 would turn the POST into a GET with no body, which delivers nothing.
-			if next.Method != http.MethodPost || len(earlier) > 5 {
-				return http.ErrUseLastResponse
-			}
-			return nil
-		},
+// NewSender returns a sender that connects only to the addresses that the rules allow. It uses no
+// proxy, which would connect to addresses unchecked.
+func NewSender(rules address.Rules) *Sender {
+	transport := &http.Transport{
+		DialContext:            rules.DialContext,
+		DisableKeepAlives:      true,
+		MaxResponseHeaderBytes: 64 << 10,
 	}
-	return s
+	return &Sender{client: &http.Client{Timeout: Timeout, Transport: transport, CheckRedirect: checkRedirect}}
 }
 
-// CheckURL refuses at once a callback whose host is a forbidden address. A name can only be
-// checked when connecting, since it may resolve differently then.
-func (s *Sender) CheckURL(callback string) error {
-	if u, err := url.Parse(callback); err == nil {
-		if addr, err := netip.ParseAddr(u.Hostname()); err == nil && !s.config.Allows(addr) {
-			return ErrRefused
-		}
+func checkRedirect(next *http.Request, earlier []*http.Request) error {
+	// 301, 302 and 303 would turn the POST into a GET with no body, which delivers nothing.
+	if next.Method != http.MethodPost || len(earlier) > maxRedirects {
+		return http.ErrUseLastResponse
 	}
 	return nil
 }
@@ -83,7 +68,8 @@ func (m Message) Signature() (string, error) {
 	return "v1," + base64.StdEncoding.EncodeToString(mac.Sum(nil)), nil
 }
 
-// Send posts the message, and returns nil if the receiver answered 2xx.
+// Send posts the message, and returns nil if the receiver answered 2xx. The error is
+// address.ErrRefused if the URL leads to an address that is not allowed.
 func (s *Sender) Send(ctx context.Context, m Message) error {
 	signature, err := m.Signature()
 	if err != nil {
@@ -94,13 +80,17 @@ func (s *Sender) Send(ctx context.Context, m Message) error {
 		return err
 	}
 	request.Header = http.Header{
-		"Content-Type": {"application/json"}, "User-Agent": {"Sheaf"},
-		"Webhook-Id": {m.ID}, "Webhook-Timestamp": {strconv.FormatInt(m.Time.Unix(), 10)}, "Webhook-Signature": {signature},
+		"Content-Type":      {"application/json"},
+		"User-Agent":        {"Sheaf"},
+		"Webhook-Id":        {m.ID},
+		"Webhook-Timestamp": {strconv.FormatInt(m.Time.Unix(), 10)},
+		"Webhook-Signature": {signature},
 	}
 	response, err := s.client.Do(request)
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
-		return wrapped.Err // without the URL, which may hold a secret
-	} else if err != nil {
+		return wrapped.Err // The URL is left out, because it may hold a secret.
+	}
+	if err != nil {
 		return err
 	}
 	defer response.Body.Close()

@@ -1,4 +1,4 @@
-package app
+package attemptio
 
 import (
 	"cmp"
@@ -7,8 +7,8 @@ import (
 	"sync/atomic"
 )
 
-// backlogMemoryBytes is how much memory all of a server's logs may fill with parts that are queued
-// behind another. Further parts wait on disk.
+// backlogMemoryBytes is how much memory all of a server's logs may fill with chunks that are queued
+// behind another. Further chunks wait on disk.
 const backlogMemoryBytes = 4 << 20
 
 // spillArea is the room that the backlogs of a server share.
@@ -44,38 +44,38 @@ func (a *spillArea) newFile() (*os.File, error) {
 	return file, nil
 }
 
-// logBacklog is the bytes of a log that are not in the store yet: a queue of parts, and then the
-// part that is being filled. It is not safe for concurrent use.
+// logBacklog is the bytes of a log that are not in the store yet: a queue of chunks, and then the
+// chunk that is being filled. It is not safe for concurrent use.
 type logBacklog struct {
 	area *spillArea
 	// start is the offset in the log of the first byte, and openStart that of open.
 	start, openStart int64
-	queue            []queuedPart
+	queue            []queuedChunk
 	open             []byte
-	// file has each spilled part at its offset in the log. It is nil while the queue is empty.
+	// file has each spilled chunk at its offset in the log. It is nil while the queue is empty.
 	file *os.File
 }
 
-type queuedPart struct {
+type queuedChunk struct {
 	start, size int64
-	// content is nil if the part is in the file. It never changes.
+	// content is nil if the chunk is in the file. It never changes.
 	content []byte
-	// reserved is how much of the shared memory the part has.
+	// reserved is how much of the shared memory the chunk has.
 	reserved int64
 }
 
 func (b *logBacklog) end() int64 { return b.openStart + int64(len(b.open)) }
 
-// write adds bytes, and queues each part that they fill. After an error only some have been added.
+// write adds bytes, and queues each chunk that they fill. After an error only some have been added.
 func (b *logBacklog) write(p []byte) error {
 	for len(p) > 0 {
-		n := min(len(p), max(0, logPartBytes-len(b.open)))
+		n := min(len(p), max(0, logChunkBytes-len(b.open)))
 		b.open = append(b.open, p[:n]...)
 		p = p[n:]
-		if len(b.open) < logPartBytes {
+		if len(b.open) < logChunkBytes {
 			break
 		}
-		err := b.queueFullPart()
+		err := b.queueFullChunk()
 		if err != nil {
 			return err
 		}
@@ -83,17 +83,17 @@ func (b *logBacklog) write(p []byte) error {
 	return nil
 }
 
-// queueFullPart keeps the part in memory if it is next to be stored or there is room, and otherwise on disk.
-func (b *logBacklog) queueFullPart() error {
+// queueFullChunk keeps the chunk in memory if it is next to be stored or there is room, and otherwise on disk.
+func (b *logBacklog) queueFullChunk() error {
 	size := int64(len(b.open))
 	switch {
 	case len(b.queue) == 0:
-		b.queueOpenPart()
+		b.queueOpenChunk()
 	case b.area.reserve(size):
-		b.queueOpenPart()
+		b.queueOpenChunk()
 		b.queue[len(b.queue)-1].reserved = size
 	default:
-		err := b.spillOpenPart()
+		err := b.spillOpenChunk()
 		if err != nil {
 			return err
 		}
@@ -101,13 +101,13 @@ func (b *logBacklog) queueFullPart() error {
 	return nil
 }
 
-// queueOpenPart queues the open part in memory, whatever its size.
-func (b *logBacklog) queueOpenPart() {
-	b.queue = append(b.queue, queuedPart{start: b.openStart, size: int64(len(b.open)), content: b.open})
+// queueOpenChunk queues the open chunk in memory, whatever its size.
+func (b *logBacklog) queueOpenChunk() {
+	b.queue = append(b.queue, queuedChunk{start: b.openStart, size: int64(len(b.open)), content: b.open})
 	b.openStart, b.open = b.end(), nil
 }
 
-func (b *logBacklog) spillOpenPart() (err error) {
+func (b *logBacklog) spillOpenChunk() (err error) {
 	if b.file == nil {
 		b.file, err = b.area.newFile()
 		if err != nil {
@@ -118,38 +118,38 @@ func (b *logBacklog) spillOpenPart() (err error) {
 	if err != nil {
 		return err
 	}
-	b.queue = append(b.queue, queuedPart{start: b.openStart, size: int64(len(b.open))})
+	b.queue = append(b.queue, queuedChunk{start: b.openStart, size: int64(len(b.open))})
 	b.openStart, b.open = b.end(), b.open[:0]
 	return nil
 }
 
-// firstPartEnd is where the part ends that is next to be stored.
-func (b *logBacklog) firstPartEnd() int64 {
+// firstChunkEnd is where the chunk ends that is next to be stored.
+func (b *logBacklog) firstChunkEnd() int64 {
 	if len(b.queue) == 0 {
 		return b.end()
 	}
 	return b.start + b.queue[0].size
 }
 
-// firstPart returns the content of the first part in the queue, which the caller must not change.
-func (b *logBacklog) firstPart() ([]byte, error) {
+// firstChunk returns the content of the first chunk in the queue, which the caller must not change.
+func (b *logBacklog) firstChunk() ([]byte, error) {
 	if content := b.queue[0].content; content != nil {
 		return content, nil
 	}
-	return b.read(b.start, b.firstPartEnd())
+	return b.read(b.start, b.firstChunkEnd())
 }
 
 // read returns a copy of the bytes between two offsets in the log.
 func (b *logBacklog) read(from, to int64) ([]byte, error) {
 	content := make([]byte, to-from)
-	for _, part := range b.queue {
-		first, end := max(from, part.start), min(to, part.start+part.size)
+	for _, chunk := range b.queue {
+		first, end := max(from, chunk.start), min(to, chunk.start+chunk.size)
 		if first >= end {
 			continue
 		}
 		into := content[first-from : end-from]
-		if part.content != nil {
-			copy(into, part.content[first-part.start:])
+		if chunk.content != nil {
+			copy(into, chunk.content[first-chunk.start:])
 			continue
 		}
 		_, err := b.file.ReadAt(into, first)
@@ -164,11 +164,11 @@ func (b *logBacklog) read(from, to int64) ([]byte, error) {
 	return content, nil
 }
 
-// dropFirstPart frees the first part in the queue.
-func (b *logBacklog) dropFirstPart() {
+// dropFirstChunk frees the first chunk in the queue.
+func (b *logBacklog) dropFirstChunk() {
 	b.area.memoryUsed.Add(-b.queue[0].reserved)
 	b.start += b.queue[0].size
-	b.queue[0] = queuedPart{}
+	b.queue[0] = queuedChunk{}
 	b.queue = b.queue[1:]
 	if len(b.queue) == 0 && b.file != nil {
 		_ = b.file.Close() // Nothing in it is needed any more.
@@ -179,7 +179,7 @@ func (b *logBacklog) dropFirstPart() {
 // clear frees all that the backlog holds.
 func (b *logBacklog) clear() {
 	for len(b.queue) > 0 {
-		b.dropFirstPart()
+		b.dropFirstChunk()
 	}
 	b.open = nil
 }

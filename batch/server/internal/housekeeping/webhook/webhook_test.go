@@ -15,7 +15,8 @@ import (
 	"testing"
 	"time"
 
-	"example.com/sheaf/batch/server/internal/webhook"
+	"example.com/sheaf/batch/rules/address"
+	"example.com/sheaf/batch/server/internal/housekeeping/webhook"
 )
 
 // These addresses are reserved for examples.
@@ -24,6 +25,7 @@ const public, public6 = "203.0.113.7", "2001:db8::7"
 // network is a sender whose every connection goes to one test server, whatever address it asked for.
 type network struct {
 	*webhook.Sender
+	address.Rules
 	t  *testing.T
 	mu sync.Mutex
 	// names has the answers to each lookup of a name in turn.
@@ -35,14 +37,15 @@ func newNetwork(t *testing.T, allow ...netip.Prefix) *network {
 	n := &network{t: t, names: map[string][]string{}}
 	server := httptest.NewServer(n)
 	t.Cleanup(server.Close)
-	n.Sender = webhook.NewSender(webhook.Config{Allow: allow, Resolve: n.resolve, Dial: func(ctx context.Context, to netip.AddrPort) (net.Conn, error) {
+	n.Rules = address.Rules{Allow: allow, Resolve: n.resolve, Dial: func(ctx context.Context, to netip.AddrPort) (net.Conn, error) {
 		n.mu.Lock()
 		defer n.mu.Unlock()
 		if n.dialled = append(n.dialled, to.Addr().String()); to.Port() != 80 {
 			return nil, errors.New("connection refused")
 		}
 		return new(net.Dialer).DialContext(ctx, "tcp", server.Listener.Addr().String())
-	}})
+	}}
+	n.Sender = webhook.NewSender(n.Rules)
 	return n
 }
 
@@ -88,8 +91,8 @@ func (n *network) want(deliveries int, dialled ...string) {
 	}
 }
 
-func urlOf(address string) string {
-	return (&url.URL{Scheme: "http", Host: net.JoinHostPort(address, "80"), Path: "/"}).String()
+func urlOf(ip string) string {
+	return (&url.URL{Scheme: "http", Host: net.JoinHostPort(ip, "80"), Path: "/"}).String()
 }
 
 func redirectTo(to string) string { return urlOf(public) + "307?to=" + url.QueryEscape(to) }
@@ -104,19 +107,19 @@ func TestSignatureMatchesOpenSSL(t *testing.T) {
 }
 
 func TestAddressesThatAreNotPublicAreNeverDialled(t *testing.T) {
-	for _, address := range []string{
+	for _, ip := range []string{
 		"127.0.0.1", "127.9.9.9", "0.0.0.0", "0.1.2.3", "10.1.2.3", "172.16.0.9", "172.31.0.9", "192.168.7.7", "169.254.7.7", "100.64.7.7",
 		"198.18.7.7", "224.0.7.7", "255.255.255.255", "::1", "::", "fe80::7", "fe80::7%eth0", "fd12::7", "fec0::7", "ff02::7",
 		"::ffff:127.0.0.1", "::ffff:10.1.2.3", "::ffff:169.254.7.7", "::10.1.2.3", "::ffff:0:10.1.2.3", "64:ff9b::10.1.2.3", "64:ff9b:1::7", "2002:a01:203::7", "2001::7",
 	} {
-		t.Run(address, func(t *testing.T) {
+		t.Run(ip, func(t *testing.T) {
 			n := newNetwork(t)
-			n.names["inside.test"] = []string{address, address}
+			n.names["inside.test"] = []string{ip, ip}
 			for way, err := range map[string]error{
-				"at submission": n.CheckURL(urlOf(address)), "directly": n.send(urlOf(address)), "by name": n.send("https://inside.test/"),
-				"by redirect": n.send(redirectTo(urlOf(address))), "by redirect to a name": n.send(redirectTo("http://inside.test/")),
+				"at submission": n.CheckURL(urlOf(ip)), "directly": n.send(urlOf(ip)), "by name": n.send("https://inside.test/"),
+				"by redirect": n.send(redirectTo(urlOf(ip))), "by redirect to a name": n.send(redirectTo("http://inside.test/")),
 			} {
-				if !errors.Is(err, webhook.ErrRefused) {
+				if !errors.Is(err, address.ErrRefused) {
 					t.Errorf("%s: %v", way, err)
 				}
 			}
@@ -126,16 +129,16 @@ func TestAddressesThatAreNotPublicAreNeverDialled(t *testing.T) {
 }
 
 func TestPublicAndAllowedAddressesAreReached(t *testing.T) {
-	for address, dialled := range map[string]string{
+	for ip, dialled := range map[string]string{
 		public: public, public6: public6, "::ffff:" + public: public, "64:ff9b::" + public: "64:ff9b::cb00:7107",
 		"10.1.2.3": "10.1.2.3", "::ffff:10.1.2.3": "10.1.2.3", "::1": "::1",
 	} {
 		n := newNetwork(t, netip.MustParsePrefix("10.1.0.0/16"), netip.MustParsePrefix("::1/128"))
-		n.names["hooks.test"] = []string{address}
-		if err := errors.Join(n.CheckURL(urlOf(address)), n.send(urlOf(address)), n.send(redirectTo("http://hooks.test/"))); err != nil {
-			t.Errorf("%s: %v", address, err)
+		n.names["hooks.test"] = []string{ip}
+		if err := errors.Join(n.CheckURL(urlOf(ip)), n.send(urlOf(ip)), n.send(redirectTo("http://hooks.test/"))); err != nil {
+			t.Errorf("%s: %v", ip, err)
 		}
-		if err := n.send(urlOf("10.2.0.1")); !errors.Is(err, webhook.ErrRefused) {
+		if err := n.send(urlOf("10.2.0.1")); !errors.Is(err, address.ErrRefused) {
 			t.Errorf("an address beside the allowed ones: %v", err)
 		}
 		n.want(2, dialled, public, dialled)
@@ -145,7 +148,7 @@ func TestPublicAndAllowedAddressesAreReached(t *testing.T) {
 func TestOnlyTheAddressThatWasCheckedIsDialled(t *testing.T) {
 	n := newNetwork(t)
 	n.names["shifty.test"] = []string{"10.1.2.3 " + public, "127.0.0.1"}
-	if first, second := n.send("http://shifty.test/"), n.send("http://shifty.test/"); first != nil || !errors.Is(second, webhook.ErrRefused) {
+	if first, second := n.send("http://shifty.test/"), n.send("http://shifty.test/"); first != nil || !errors.Is(second, address.ErrRefused) {
 		t.Errorf("got %v, then %v", first, second)
 	}
 	n.want(1, public)

@@ -1,4 +1,4 @@
-package app
+package capacityplan
 
 import (
 	"cmp"
@@ -10,13 +10,13 @@ import (
 )
 
 const (
-	// mostObserved bounds the names in memory. A run of a further one counts only for its project.
-	mostObserved = 5000
-	// mostFlushed bounds the names that one cycle writes.
-	mostFlushed = 500
+	// maxObservedNames bounds the job names in memory. A run of a further one counts only for its project.
+	maxObservedNames = 5000
+	// maxFlushedNames bounds the job names that one cycle writes.
+	maxFlushedNames = 500
 )
 
-// observed is the runs that have yet to be stored.
+// observed is the runtimes that have yet to be stored. The zero value is ready to use.
 type observed struct {
 	mu       sync.Mutex
 	projects map[int64]capacity.Runs
@@ -28,6 +28,7 @@ type projectName struct {
 	name      capacity.Name
 }
 
+// add counts runs both for their name and for their project as a whole.
 func (o *observed) add(projectID int64, name capacity.Name, runs capacity.Runs) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -37,21 +38,29 @@ func (o *observed) add(projectID int64, name capacity.Name, runs capacity.Runs) 
 	}
 }
 
-func (o *observed) putBack(projectID int64, history capacity.History) {
+// putBack undoes take for the histories that could not be stored.
+func (o *observed) putBack(byProject map[int64]capacity.History) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	for name, runs := range history {
-		o.count(projectID, name, runs)
+	for projectID, history := range byProject {
+		for name, runs := range history {
+			o.count(projectID, name, runs)
+		}
 	}
 }
 
+// count needs mu.
 func (o *observed) count(projectID int64, name capacity.Name, runs capacity.Runs) {
 	if o.names == nil {
-		o.projects, o.names = map[int64]capacity.Runs{}, map[projectName]capacity.Runs{}
+		o.projects = map[int64]capacity.Runs{}
+		o.names = map[projectName]capacity.Runs{}
 	}
-	if key := (projectName{projectID, name}); name == capacity.AllNames {
+	if name == capacity.AllNames {
 		o.projects[projectID] = o.projects[projectID].Plus(runs)
-	} else if before, known := o.names[key]; known || len(o.names) < mostObserved {
+		return
+	}
+	key := projectName{projectID, name}
+	if before, known := o.names[key]; known || len(o.names) < maxObservedNames {
 		o.names[key] = before.Plus(runs)
 	}
 }
@@ -67,17 +76,20 @@ func (o *observed) take() map[int64]capacity.History {
 	for projectID, runs := range projects {
 		taken[projectID] = capacity.History{capacity.AllNames: runs}
 	}
-	keys := slices.SortedFunc(maps.Keys(names), func(a, b projectName) int { return cmp.Compare(names[b].Count, names[a].Count) })
-	n := min(len(keys), mostFlushed)
-	for _, key := range keys[:n] {
+	mostRunFirst := slices.SortedFunc(maps.Keys(names), func(a, b projectName) int {
+		return cmp.Compare(names[b].Count, names[a].Count)
+	})
+	n := min(len(mostRunFirst), maxFlushedNames)
+	for _, key := range mostRunFirst[:n] {
 		if taken[key.projectID] == nil {
 			taken[key.projectID] = capacity.History{}
 		}
 		taken[key.projectID][key.name] = names[key]
 	}
+
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	for _, key := range keys[n:] {
+	for _, key := range mostRunFirst[n:] {
 		o.count(key.projectID, key.name, names[key])
 	}
 	return taken

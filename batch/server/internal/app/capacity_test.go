@@ -15,10 +15,10 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
-	"example.com/sheaf/batch/rules/capacity"
 	"example.com/sheaf/batch/rules/decode"
 	"example.com/sheaf/batch/rules/sizing"
 	"example.com/sheaf/batch/rules/validate"
+	"example.com/sheaf/batch/server/internal/capacityplan"
 	"example.com/sheaf/db"
 	"example.com/sheaf/specstore"
 )
@@ -30,7 +30,7 @@ type planned struct {
 	file     string
 	admin    *Caller
 	registry *prometheus.Registry
-	planner  *Planner
+	planner  *capacityplan.Planner
 	// logged may be read once the planner has stopped.
 	logged strings.Builder
 }
@@ -53,7 +53,7 @@ func newPlanned(t *testing.T) *planned {
 	}
 	f.App, err = New(t.Context(), database, store, config, slog.New(slog.NewTextHandler(&f.logged, nil)))
 	f.ok(nil, err)
-	f.planner = f.NewPlanner(f.registry)
+	f.planner = capacityplan.New(database, config.Pools, config.PlanInterval, f.log, f.registry)
 	return f
 }
 
@@ -171,26 +171,6 @@ func TestAFailedCycleIsLoggedAndTheNextRuns(t *testing.T) {
 	if log := f.logged.String(); !strings.Contains(log, "panic: a bug") || !strings.Contains(log, "the database is unavailable") || f.metrics("sheaf_plan_failures_total")[0] < 2 {
 		t.Errorf("%v failures, and the log is %s", f.metrics("sheaf_plan_failures_total"), log)
 	}
-}
-
-func TestObservedRunsAreBoundedButAllCountForTheProject(t *testing.T) {
-	f := newPlanned(t)
-	var attempts sync.WaitGroup
-	f.planner.Observe(1, "common", time.Second)
-	for worker := range 4 {
-		attempts.Go(func() {
-			for i := range mostObserved {
-				f.planner.Observe(1, fmt.Sprint(worker, " ", i), time.Second)
-				f.planner.Observe(1, "common", time.Second)
-			}
-		})
-	}
-	attempts.Wait()
-	f.ok(nil, f.planner.flush(t.Context()))
-	history, err := f.db.Runtimes(t.Context(), 1, nil)
-	f.ok(nil, err)
-	f.equal("rows, names left in memory, all runs and the common name's",
-		[]any{len(history), len(f.planner.observed.names), history[capacity.AllNames].Count, history[capacity.NameOf("common")].Count}, "[501 4500 40001 20001]")
 }
 
 func TestTheEstimateUsesWhatALeaderStoredAsItStopped(t *testing.T) {

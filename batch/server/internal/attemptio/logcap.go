@@ -1,4 +1,4 @@
-package app
+package attemptio
 
 import (
 	"bytes"
@@ -55,7 +55,7 @@ func (c *logCap) room() int {
 	return int(max(0, min(c.limit-c.passed, int64(c.held.capacity))))
 }
 
-// resume carries on a log of this size, of which tail is the part that is in the database.
+// resume carries on a log of this size, of which tail is the portion that is in the database.
 func (c *logCap) resume(size int64, tail []byte, replayed bool) {
 	c.passed = size
 	c.isCapped = bytes.HasSuffix(tail, []byte(cappedNote))
@@ -69,7 +69,7 @@ func (c *logCap) resume(size int64, tail []byte, replayed bool) {
 	}
 }
 
-// take returns the part of p that goes to the log now, and whether cappedNote must follow it.
+// take returns the bytes of p that go to the log now, and whether cappedNote must follow them.
 func (c *logCap) take(p []byte) (start []byte, capped bool) {
 	p = c.skipRepeated(p)
 	if c.held.total == 0 && !c.isCapped && !c.mayHaveGap {
@@ -83,7 +83,7 @@ func (c *logCap) take(p []byte) (start []byte, capped bool) {
 	return start, capped
 }
 
-// skipRepeated returns the part of p that is new. The rest is held until the replay has caught up,
+// skipRepeated returns the bytes of p that are new. The rest is held until the replay has caught up,
 // because it may never do so: a node that has rotated a pod's log replays only the end of it.
 func (c *logCap) skipRepeated(p []byte) []byte {
 	if c.repeated == 0 {

@@ -1,4 +1,4 @@
-package app
+package attemptio
 
 import (
 	"context"
@@ -14,8 +14,8 @@ import (
 // logDelay is how far a live log may lag. Jobs shorter than this never write a tail.
 const logDelay = 500 * time.Millisecond
 
-// mostTailRows keeps the log of a job that prints a little all the time cheap to read.
-const mostTailRows = 64
+// maxTailRows keeps the log of a job that prints a little all the time cheap to read.
+const maxTailRows = 64
 
 // Why a log is not whole. Users see these.
 var (
@@ -26,16 +26,16 @@ var (
 const noRoomNote = "\n[sheaf: the rest of the log is lost, because neither the object store nor the server's disk took it]\n"
 
 // LogWriter takes a running attempt's output, and never makes it wait for the store or the database.
-// Full parts go to the store in the background, in order. The part that is next in line also goes to
+// Full chunks go to the store in the background, in order. The chunk that is next in line also goes to
 // the database now and then, as the log's tail, so that any server can show it and a crash keeps it.
 type LogWriter struct {
-	s       *App
+	store   *Store
 	ctx     context.Context
 	attempt lifecycle.AttemptID
 
 	// dbMu is held, and taken before mu, while the log's rows are written. It guards shown and tailRows.
 	dbMu sync.Mutex
-	// shown is the offset up to which the database has the log. It is within the backlog's first part.
+	// shown is the offset up to which the database has the log. It is within the backlog's first chunk.
 	shown int64
 	// tailRows counts the tries to add to the tail. Even one that failed may have left a row.
 	tailRows int
@@ -47,9 +47,9 @@ type LogWriter struct {
 	limiter *logCap
 	// timer is set while a call of showTail is due.
 	timer *time.Timer
-	// upload is nil while no part is queued.
+	// upload is nil while no chunk is queued.
 	upload *logUpload
-	// storedAt is when the store last took a part.
+	// storedAt is when the store last took a chunk.
 	storedAt time.Time
 	// closed is true once nothing more is taken, and fault is set if some was lost.
 	closed bool
@@ -57,13 +57,13 @@ type LogWriter struct {
 	// showable is where the tail must end. What completes a capped log is recorded only with the
 	// ending, so that a leader who takes over before that finds none of it.
 	showable int64
-	// complete is true once the last part in the queue is the log's last. When that has been
+	// complete is true once the last chunk in the queue is the log's last. When that has been
 	// stored it moves to last, for the ending to record.
 	complete bool
 	last     *db.Chunk
 }
 
-// logUpload is a goroutine that stores the parts in the queue until none is left.
+// logUpload is a goroutine that stores the chunks in the queue until none is left.
 type logUpload struct {
 	cancel context.CancelFunc
 	done   chan struct{}
@@ -71,10 +71,10 @@ type logUpload struct {
 
 // NewLogWriter starts an attempt's log. ctx bounds its writes, and should outlast the attempt.
 // The caller must end with Finish or Flush.
-func (s *App) NewLogWriter(ctx context.Context, attempt lifecycle.AttemptID) *LogWriter {
+func (s *Store) NewLogWriter(ctx context.Context, attempt lifecycle.AttemptID) *LogWriter {
 	return &LogWriter{
-		s: s, ctx: ctx, attempt: attempt,
-		backlog: logBacklog{area: s.spill}, limiter: newLogCap(s.config.Limits.LogBytes),
+		store: s, ctx: ctx, attempt: attempt,
+		backlog: logBacklog{area: s.spill}, limiter: newLogCap(s.config.LogBytes),
 	}
 }
 
@@ -83,7 +83,7 @@ func (s *App) NewLogWriter(ctx context.Context, attempt lifecycle.AttemptID) *Lo
 func (w *LogWriter) Resume(replayed bool) {
 	var log db.Log
 	err := retryUntilDone(w.ctx, func() (err error) {
-		log, err = w.s.db.Log(w.ctx, w.attempt, false, 0)
+		log, err = w.store.db.Log(w.ctx, w.attempt, false, 0)
 		return err
 	})
 	if err != nil {
@@ -91,18 +91,18 @@ func (w *LogWriter) Resume(replayed bool) {
 		return
 	}
 	b := &w.backlog
-	for _, part := range log.Chunks {
-		if part.Object != "" {
-			b.start = part.Start + part.Size
+	for _, chunk := range log.Chunks {
+		if chunk.Object != "" {
+			b.start = chunk.Start + chunk.Size
 		} else {
-			b.open = append(b.open, part.Bytes...)
+			b.open = append(b.open, chunk.Bytes...)
 			w.tailRows++
 		}
 	}
 	b.openStart = b.start
 	w.shown, w.showable = b.end(), b.end()
 	// A log that is past the limit already, as when that has been lowered, stays as it is.
-	w.closed = b.end() > w.s.config.Limits.LogBytes
+	w.closed = b.end() > w.store.config.LogBytes
 	w.limiter.resume(b.end(), b.open, replayed)
 }
 
@@ -110,7 +110,7 @@ func (w *LogWriter) Resume(replayed bool) {
 func (w *LogWriter) fail(fault, cause error) {
 	w.closed, w.fault = true, fault
 	if w.ctx.Err() == nil && batch.CodeOf(cause) != batch.CodeNotFound {
-		w.s.log.Error("a log could not be stored", "batch", w.attempt.BatchID, "job", w.attempt.JobID, "error", cause)
+		w.store.log.Error("a log could not be stored", "batch", w.attempt.BatchID, "job", w.attempt.JobID, "error", cause)
 	}
 }
 
@@ -127,7 +127,7 @@ func (w *LogWriter) Write(p []byte) (int, error) {
 		w.backlog.open = append(w.backlog.open, noRoomNote...)
 		w.fail(errLogNoRoom, err)
 	} else if capped {
-		// The note is never split by the end of a part, so Resume finds all of it in the tail or none.
+		// The note is never split by the end of a chunk, so Resume finds all of it in the tail or none.
 		w.backlog.open = append(w.backlog.open, cappedNote...)
 	}
 	w.showable = w.backlog.end()
@@ -148,13 +148,13 @@ func (w *LogWriter) startUpload() {
 		defer close(upload.done)
 		defer cancel()
 		for more := true; more; {
-			err := w.storeFirstPart(ctx)
+			err := w.storeFirstChunk(ctx)
 			more = w.uploadGoesOn(ctx, err)
 		}
 	}()
 }
 
-// uploadGoesOn takes the result of storing a part, and reports whether there is another to store.
+// uploadGoesOn takes the result of storing a chunk, and reports whether there is another to store.
 func (w *LogWriter) uploadGoesOn(ctx context.Context, err error) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -167,12 +167,12 @@ func (w *LogWriter) uploadGoesOn(ctx context.Context, err error) bool {
 	return w.upload != nil
 }
 
-// storeFirstPart waits out any outage, for as long as ctx lasts.
-func (w *LogWriter) storeFirstPart(ctx context.Context) error {
+// storeFirstChunk waits out any outage, for as long as ctx lasts.
+func (w *LogWriter) storeFirstChunk(ctx context.Context) error {
 	w.mu.Lock()
 	start := w.backlog.start
 	isLast := w.complete && len(w.backlog.queue) == 1
-	content, err := w.backlog.firstPart()
+	content, err := w.backlog.firstChunk()
 	w.mu.Unlock()
 	if err != nil {
 		return err
@@ -181,30 +181,30 @@ func (w *LogWriter) storeFirstPart(ctx context.Context) error {
 	warned := false
 	return retryUntilDone(ctx, func() error {
 		// The database refuses an object that has grown old while it was away.
-		if stored == nil || w.s.db.Now().Sub(stored.Written) > db.MaxObjectAge {
-			part, err := w.s.putPart(ctx, start, content)
+		if stored == nil || w.store.db.Now().Sub(stored.Written) > db.MaxObjectAge {
+			chunk, err := w.store.putChunk(ctx, start, content)
 			if err != nil && !warned && ctx.Err() == nil {
-				w.s.log.Warn("a log waits for the object store", "batch", w.attempt.BatchID, "job", w.attempt.JobID, "error", err)
+				w.store.log.Warn("a log waits for the object store", "batch", w.attempt.BatchID, "job", w.attempt.JobID, "error", err)
 				warned = true
 			}
 			if err != nil {
 				return err
 			}
-			stored = &part
+			stored = &chunk
 		}
 		if isLast {
 			stored.Bytes = content
 		}
-		return w.recordPart(*stored, isLast)
+		return w.recordChunk(*stored, isLast)
 	})
 }
 
-// recordPart moves the first part out of the backlog, now that the store has it.
-func (w *LogWriter) recordPart(part db.Chunk, isLast bool) error {
+// recordChunk moves the first chunk out of the backlog, now that the store has it.
+func (w *LogWriter) recordChunk(chunk db.Chunk, isLast bool) error {
 	w.dbMu.Lock()
 	defer w.dbMu.Unlock()
 	if !isLast {
-		err := w.s.db.AppendLog(w.ctx, w.attempt, part)
+		err := w.store.db.AppendLog(w.ctx, w.attempt, chunk)
 		if err != nil {
 			return err
 		}
@@ -212,10 +212,10 @@ func (w *LogWriter) recordPart(part db.Chunk, isLast bool) error {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.backlog.dropFirstPart()
+	w.backlog.dropFirstChunk()
 	w.shown, w.storedAt = w.backlog.start, time.Now()
 	if isLast {
-		w.last = &part
+		w.last = &chunk
 	} else {
 		w.scheduleTail()
 	}
@@ -229,15 +229,15 @@ func (w *LogWriter) scheduleTail() {
 	}
 }
 
-// showTail adds what is new in the backlog's first part to the tail.
+// showTail adds what is new in the backlog's first chunk to the tail.
 func (w *LogWriter) showTail() {
 	w.dbMu.Lock()
 	defer w.dbMu.Unlock()
 	tail, err := w.nextTailRow()
 	if err != nil || len(tail.Bytes) == 0 {
-		return // A part that cannot be read fails its upload too.
+		return // A chunk that cannot be read fails its upload too.
 	}
-	err = w.s.db.AppendLog(w.ctx, w.attempt, tail)
+	err = w.store.db.AppendLog(w.ctx, w.attempt, tail)
 	if err == nil {
 		w.shown = tail.Start + int64(len(tail.Bytes))
 	} else if batch.CodeOf(err).Retryable() {
@@ -252,12 +252,12 @@ func (w *LogWriter) nextTailRow() (db.Chunk, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.timer = nil
-	end := min(w.backlog.firstPartEnd(), w.showable)
+	end := min(w.backlog.firstChunkEnd(), w.showable)
 	if w.shown >= end {
 		return db.Chunk{}, nil
 	}
 	w.tailRows++
-	if w.tailRows%mostTailRows == 0 {
+	if w.tailRows%maxTailRows == 0 {
 		w.shown = w.backlog.start // This writes the whole tail again as one row.
 	}
 	content, err := w.backlog.read(w.shown, end)

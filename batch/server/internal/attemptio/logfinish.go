@@ -1,4 +1,4 @@
-package app
+package attemptio
 
 import (
 	"cmp"
@@ -13,13 +13,13 @@ import (
 const (
 	// logWaitNotice is how long an attempt waits for its log before users are told.
 	logWaitNotice = time.Second
-	// The store counts as stalled when it has taken no part for storeStallAfter. An attempt that has
+	// The store counts as stalled when it has taken no chunk for storeStallAfter. An attempt that has
 	// been stopped waits for a store that is not, but no longer than stoppedLogWait.
 	storeStallAfter = 3 * time.Second
 	stoppedLogWait  = 20 * time.Second
 
 	// The database keeps this much of the start and of the end of what the store did not take.
-	rescuedStartBytes = logPartBytes
+	rescuedStartBytes = logChunkBytes
 	rescuedEndBytes   = 256 << 10
 
 	notStoredNote = "\n[sheaf: %d bytes are left out here, because the object store did not take them]\n"
@@ -41,12 +41,12 @@ type LogWait struct {
 func (w *LogWriter) Finish(ending *db.EndedAttempt, wait LogWait) error {
 	w.mu.Lock()
 	if !w.closed {
-		// This goes in one part, however long, so that a leader who takes over finds none of it.
+		// This goes in one chunk, however long, so that a leader who takes over finds none of it.
 		w.backlog.open = append(w.backlog.open, w.limiter.rest()...)
 	}
 	w.closed = true
 	if len(w.backlog.open) > 0 {
-		w.backlog.queueOpenPart()
+		w.backlog.queueOpenChunk()
 		w.complete = true
 	}
 	w.startUpload()
@@ -65,7 +65,7 @@ func (w *LogWriter) Flush() {
 	w.awaitUpload(LogWait{Stop: stop})
 	rest, _, _ := w.release() // If bytes are left out, the log says so.
 	if rest != nil {
-		_ = w.s.db.AppendLog(w.ctx, w.attempt, *rest) // A server that is leaving cannot wait for the database.
+		_ = w.store.db.AppendLog(w.ctx, w.attempt, *rest) // A server that is leaving cannot wait for the database.
 	}
 }
 
@@ -112,7 +112,7 @@ func (w *LogWriter) fitsDatabase() bool {
 	return w.backlog.end()-w.backlog.start <= rescuedStartBytes+rescuedEndBytes
 }
 
-// release ends the writer, once no upload is under way. It returns the part that has yet to be recorded, if any.
+// release ends the writer, once no upload is under way. It returns the chunk that has yet to be recorded, if any.
 func (w *LogWriter) release() (rest *db.Chunk, hasTail bool, fault error) {
 	w.dbMu.Lock()
 	defer w.dbMu.Unlock()
@@ -137,7 +137,7 @@ func (w *LogWriter) rescue() (*db.Chunk, error) {
 	gapStart, gapEnd := b.end(), b.end()
 	if !w.fitsDatabase() {
 		// A log only grows, so all that readers may have seen stays.
-		gapStart = b.nextCharacter(max(b.start+rescuedStartBytes, min(b.firstPartEnd(), w.showable)))
+		gapStart = b.nextCharacter(max(b.start+rescuedStartBytes, min(b.firstChunkEnd(), w.showable)))
 		gapEnd = b.nextCharacter(max(b.end()-rescuedEndBytes, gapStart))
 	}
 	start, startErr := b.read(w.shown, gapStart)
