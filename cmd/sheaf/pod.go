@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/sheaf/batch/executor/kube/podfiles"
-	"example.com/sheaf/batch/executor/kube/supervisor"
+	"example.com/sheaf/batch/executor/kube/podsupervisor"
 )
 
 // podCommands are what runs inside a pod.
@@ -22,16 +22,16 @@ func podCommands() []*cobra.Command {
 		command(podfiles.InputsCommand, podfiles.Pod.Inputs),
 		command(podfiles.OutputsCommand, podfiles.Pod.Outputs),
 		// Cobra must not parse its flags, or the job's own variables could set them.
-		{Use: supervisor.Command, Hidden: true, DisableFlagParsing: true, RunE: supervise},
+		{Use: podsupervisor.Command, Hidden: true, DisableFlagParsing: true, RunE: supervise},
 	}
 }
 
 // supervise exits by itself, because the exit code is the job's and nothing may be added to its log.
 func supervise(_ *cobra.Command, args []string) error {
-	job, err := supervisor.ParseArgs(args)
+	job, err := podsupervisor.ParseArgs(args)
 	if err != nil {
 		return err
 	}
-	os.Exit(supervisor.Run(job))
+	os.Exit(podsupervisor.Run(job))
 	return nil
 }

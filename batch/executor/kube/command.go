@@ -9,7 +9,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
-	"example.com/sheaf/batch/executor/kube/supervisor"
+	"example.com/sheaf/batch/executor/kube/podsupervisor"
 	"example.com/sheaf/batch/executor/script"
 )
 
@@ -49,10 +49,10 @@ func (c Config) setCommand(pod *corev1.Pod, job *corev1.Container, a executor.At
 
 	switch {
 	case c.hasFiles(a):
-		supervised := supervisor.Job{Argv: argv, Plan: c.filePlan(a), Timeout: timeout, Grace: c.KillGrace, SpareHome: home}
+		supervised := podsupervisor.Job{Argv: argv, Plan: c.filePlan(a), Timeout: timeout, Grace: c.KillGrace, SpareHome: home}
 		supervised.Plan.Inputs = nil
-		argv = append([]string{supervisor.Path, supervisor.Command}, supervised.Args()...)
-		mountEmptyDir(pod, job, corev1.VolumeMount{Name: supervisorVolume, MountPath: path.Dir(supervisor.Path), ReadOnly: true})
+		argv = append([]string{podsupervisor.Path, podsupervisor.Command}, supervised.Args()...)
+		mountEmptyDir(pod, job, corev1.VolumeMount{Name: supervisorVolume, MountPath: path.Dir(podsupervisor.Path), ReadOnly: true})
 		job.Resources.Limits[corev1.ResourceMemory] = bytesOf(a.Granted.MemoryBytes + supervisorMemory)
 		pod.Annotations[annotationSupervised] = "true"
 	case home != "":

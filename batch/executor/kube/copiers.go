@@ -12,7 +12,7 @@ import (
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
 	"example.com/sheaf/batch/executor/kube/podfiles"
-	"example.com/sheaf/batch/executor/kube/supervisor"
+	"example.com/sheaf/batch/executor/kube/podsupervisor"
 	"example.com/sheaf/batch/executor/transfer"
 )
 
@@ -68,8 +68,8 @@ func (c Config) addCopiers(pod *corev1.Pod, a executor.Attempt) error {
 
 	// The container for inputs also brings the supervisor, which saves starting another.
 	first := c.copier(pod, a, inputsContainer, podfiles.InputsCommand, inputs)
-	first.Env = append(first.Env, corev1.EnvVar{Name: podfiles.InstallVar, Value: supervisor.Path})
-	first.VolumeMounts = append(first.VolumeMounts, corev1.VolumeMount{Name: supervisorVolume, MountPath: path.Dir(supervisor.Path)})
+	first.Env = append(first.Env, corev1.EnvVar{Name: podfiles.InstallVar, Value: podsupervisor.Path})
+	first.VolumeMounts = append(first.VolumeMounts, corev1.VolumeMount{Name: supervisorVolume, MountPath: path.Dir(podsupervisor.Path)})
 	pod.Spec.InitContainers = []corev1.Container{first}
 
 	if outputs.HasOutputs() {
@@ -79,9 +79,9 @@ func (c Config) addCopiers(pod *corev1.Pod, a executor.Attempt) error {
 		copier := c.copier(pod, a, outputsContainer, podfiles.OutputsCommand, outputs)
 		copier.VolumeMounts = append(copier.VolumeMounts, corev1.VolumeMount{Name: signalVolume, MountPath: path.Clean(folder), ReadOnly: true})
 		// The container for inputs leaves its snapshot of them beside the supervisor.
-		copier.VolumeMounts = append(copier.VolumeMounts, corev1.VolumeMount{Name: supervisorVolume, MountPath: path.Dir(supervisor.Path), ReadOnly: true})
+		copier.VolumeMounts = append(copier.VolumeMounts, corev1.VolumeMount{Name: supervisorVolume, MountPath: path.Dir(podsupervisor.Path), ReadOnly: true})
 		if outputs.KeepIn != "" {
-			state := corev1.VolumeMount{Name: stateVolume, MountPath: path.Dir(supervisor.EndedPath)}
+			state := corev1.VolumeMount{Name: stateVolume, MountPath: path.Dir(podsupervisor.EndedPath)}
 			mountEmptyDir(pod, &pod.Spec.Containers[0], state)
 			copier.VolumeMounts = append(copier.VolumeMounts, state)
 		}

@@ -7,7 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/executor/kube/supervisor"
+	"example.com/sheaf/batch/executor/kube/podsupervisor"
 	"example.com/sheaf/batch/rules/lifecycle"
 )
 
@@ -36,16 +36,16 @@ func commandResult(pod *corev1.Pod, end *corev1.ContainerStateTerminated, l limi
 }
 
 // reportOf joins what the runtime says of the job's container with what its supervisor said, if any.
-func reportOf(pod *corev1.Pod, end *corev1.ContainerStateTerminated) supervisor.Report {
-	report := supervisor.Report{ExitCode: int(end.ExitCode)}
+func reportOf(pod *corev1.Pod, end *corev1.ContainerStateTerminated) podsupervisor.Report {
+	report := podsupervisor.Report{ExitCode: int(end.ExitCode)}
 	if isSupervised(pod) {
-		written, ok := supervisor.ParseReport(end.Message)
+		written, ok := podsupervisor.ParseReport(end.Message)
 		if ok {
 			report = written
 		} else {
 			// No process of the container can kill its first one, but the kernel does, for memory.
 			// Under cgroup v2 it kills them all together, and the runtime can miss the reason.
-			report.OutOfMemory = end.ExitCode == supervisor.ExitKilled
+			report.OutOfMemory = end.ExitCode == podsupervisor.ExitKilled
 		}
 	}
 	// The runtime gives this reason for a kill of any process, whatever the exit code.
@@ -76,9 +76,9 @@ func startFailure(pod *corev1.Pod, message string, l limits) lifecycle.Result {
 	case isSupervised(pod):
 		return platformError("%s (%s)", wrongHelperImage, cause)
 	case containsAny(cause, "not found", "no such file"):
-		return exited(supervisor.ExitNotFound, "cannot run "+cause)
+		return exited(podsupervisor.ExitNotFound, "cannot run "+cause)
 	default:
-		return exited(supervisor.ExitCannotRun, "cannot run "+cause)
+		return exited(podsupervisor.ExitCannotRun, "cannot run "+cause)
 	}
 }
 

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"example.com/sheaf/batch/executor/kube/podfiles"
-	"example.com/sheaf/batch/executor/kube/supervisor"
+	"example.com/sheaf/batch/executor/kube/podsupervisor"
 )
 
 // When a job's files cannot be stored, the container that copies them says so in its log and stays
@@ -36,7 +36,7 @@ func holdsScratch(pod *corev1.Pod) bool {
 func howToFetch(pod *corev1.Pod) string {
 	const text = "its files stay in the pod %[1]s of the namespace %[2]s, which holds the job's room in the cluster " +
 		"until it is deleted; fetch them with: kubectl -n %[2]s exec %[1]s -c %[3]s -- %[4]s %[5]s %[6]s > %[1]s.tar"
-	return fmt.Sprintf(text, pod.Name, pod.Namespace, outputsContainer, supervisor.Path, podfiles.OutputsCommand, podfiles.ArchiveFlag)
+	return fmt.Sprintf(text, pod.Name, pod.Namespace, outputsContainer, podsupervisor.Path, podfiles.OutputsCommand, podfiles.ArchiveFlag)
 }
 
 // checkCopier marks the pod if its copier has given up. It reads the log only when that is due.

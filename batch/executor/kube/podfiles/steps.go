@@ -17,7 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/executor/kube/supervisor"
+	"example.com/sheaf/batch/executor/kube/podsupervisor"
 	"example.com/sheaf/batch/executor/transfer"
 )
 
@@ -71,7 +71,7 @@ type Pod struct {
 	Scratch, Credentials, Signal string
 	// Snapshot is the file by which Inputs tells Outputs what it made, and Report the one in which Outputs says how it went.
 	Snapshot, Report string
-	// Supervisor is the value of InstallVar, and Ended is supervisor.EndedPath.
+	// Supervisor is the value of InstallVar, and Ended is podsupervisor.EndedPath.
 	Supervisor, Ended string
 	Stdout            io.Writer
 }
@@ -79,8 +79,8 @@ type Pod struct {
 // ThisPod is the one that this process runs in.
 func ThisPod() Pod {
 	p := Pod{Scratch: batch.ScratchPath, Credentials: batch.CredentialsPath, Signal: SignalPath, Stdout: os.Stdout}
-	p.Snapshot, p.Report = path.Join(path.Dir(supervisor.Path), "inputs.json"), corev1.TerminationMessagePathDefault
-	p.Supervisor, p.Ended = os.Getenv(InstallVar), supervisor.EndedPath
+	p.Snapshot, p.Report = path.Join(path.Dir(podsupervisor.Path), "inputs.json"), corev1.TerminationMessagePathDefault
+	p.Supervisor, p.Ended = os.Getenv(InstallVar), podsupervisor.EndedPath
 	for _, s := range p.settings() {
 		*s.value = os.Getenv(s.variable)
 	}
@@ -90,7 +90,7 @@ func ThisPod() Pod {
 // Inputs copies files into scratch, and leaves them writable by whichever user the job's image has.
 func (p Pod) Inputs(ctx context.Context, planArgs []string) error {
 	if p.Supervisor != "" {
-		err := supervisor.Install(p.Supervisor)
+		err := podsupervisor.Install(p.Supervisor)
 		if err != nil {
 			return fmt.Errorf("copying the supervisor into the pod: %w", err)
 		}

@@ -1,11 +1,11 @@
-// Package supervisor is the first process of a job's container, in a pod that has files to copy.
+// Package podsupervisor is the first process of a job's container, in a pod that has files to copy.
 //
 // When a container's first process ends, the kernel kills all the others, even one that is halfway
 // through an output. So the supervisor starts the command as its child, and outlives it for as long
 // as package leftover says. It also reads the kernel's own count of kills for memory, because the
 // container runtime hears of those through events that can be late or lost. And it enforces the
 // timeout, because Kubernetes can stop only a whole pod, with the container that copies the outputs.
-package supervisor
+package podsupervisor
 
 import (
 	"errors"
