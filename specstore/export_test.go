@@ -1,15 +1,19 @@
 package specstore
 
-import "time"
+import (
+	"time"
+
+	"example.com/sheaf/specstore/gcs"
+)
 
 const (
-	KeysPerPage  = keysPerPage
+	KeysPerPage  = gcs.ObjectsPerPage
 	NamesPerRead = namesPerRead
 )
 
 // SetTimeLimits shortens a GCS store's waits.
 func SetTimeLimits(s Store, attempt, total time.Duration) {
-	s.(*gcsStore).retry = retryPolicy{
-		attempt: attempt, total: total, firstPause: time.Millisecond, maxPause: 10 * time.Millisecond,
+	s.(*gcsStore).client.Retry = gcs.RetryPolicy{
+		StallTimeout: attempt, TotalTimeout: total, FirstPause: time.Millisecond, MaxPause: 10 * time.Millisecond,
 	}
 }

@@ -16,7 +16,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
-	"example.com/sheaf/batch/executor/transfer"
+	"example.com/sheaf/specstore/gcs"
 )
 
 // A pod has the job's container, one before it if the job has files, and one beside it if any are outputs.
@@ -93,7 +93,7 @@ func literals(texts []string) []string {
 func environment(a executor.Attempt, ports []port) []corev1.EnvVar {
 	own := append(a.Identity(), batch.Var{Name: "SHEAF_IO", Value: batch.ScratchPath})
 	if slices.ContainsFunc(a.Granted.Secrets, func(s batch.Secret) bool { return s.Path() == batch.CredentialsPath }) {
-		own = append(own, batch.Var{Name: "GOOGLE_APPLICATION_CREDENTIALS", Value: path.Join(batch.CredentialsPath, transfer.KeyFile)})
+		own = append(own, batch.Var{Name: "GOOGLE_APPLICATION_CREDENTIALS", Value: path.Join(batch.CredentialsPath, gcs.KeyFile)})
 	}
 	for _, p := range ports {
 		own = append(own, batch.Var{Name: batch.PortVar(p.name), Value: strconv.Itoa(int(p.number))})

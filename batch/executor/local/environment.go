@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/executor/transfer"
+	"example.com/sheaf/specstore/gcs"
 )
 
 const (
@@ -114,7 +114,7 @@ func (r *run) defaultVars(folders jobFolders) []batch.Var {
 func (r *run) fixedVars(folders jobFolders) []batch.Var {
 	vars := slices.Concat(r.Identity(), r.portVars(), []batch.Var{{Name: scratchVar, Value: folders.scratch}})
 	if folders.credentials != "" {
-		vars = append(vars, batch.Var{Name: "GOOGLE_APPLICATION_CREDENTIALS", Value: path.Join(folders.credentials, transfer.KeyFile)})
+		vars = append(vars, batch.Var{Name: "GOOGLE_APPLICATION_CREDENTIALS", Value: path.Join(folders.credentials, gcs.KeyFile)})
 	}
 	if folders.secretLinks != "" {
 		vars = append(vars, batch.Var{Name: secretsVar, Value: folders.secretLinks})

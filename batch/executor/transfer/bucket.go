@@ -9,10 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"cloud.google.com/go/storage"
-	"google.golang.org/api/iterator"
-
 	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/specstore/gcs"
 )
 
 // An object's metadata holds what a file has besides its content, under the keys that gsutil and
@@ -23,13 +21,14 @@ const (
 	linkKey     = "gcsfuse_symlink_target"
 )
 
+// bucket shows the objects of a GCS bucket as files.
 type bucket struct {
-	handle *storage.BucketHandle
+	objects gcs.Bucket
 	// contentOnly neither writes nor reads metadata.
 	contentOnly bool
 }
 
-func (b bucket) fileOf(object *storage.ObjectAttrs) executor.File {
+func (b bucket) fileOf(object gcs.Object) executor.File {
 	file := executor.File{Path: object.Name, Size: object.Size, IsFolder: strings.HasSuffix(object.Name, "/")}
 	if b.contentOnly || file.IsFolder {
 		return file
@@ -59,8 +58,8 @@ func (b bucket) metadataOf(file executor.File) map[string]string {
 }
 
 func (b bucket) Stat(ctx context.Context, name string) (executor.File, error) {
-	object, err := b.handle.Object(name).Attrs(ctx)
-	if errors.Is(err, storage.ErrObjectNotExist) {
+	object, err := b.objects.Stat(ctx, name)
+	if errors.Is(err, gcs.ErrNoObject) {
 		return executor.File{}, executor.ErrNoFile
 	}
 	if err != nil {
@@ -70,25 +69,13 @@ func (b bucket) Stat(ctx context.Context, name string) (executor.File, error) {
 }
 
 func (b bucket) Open(ctx context.Context, name string) (io.ReadCloser, error) {
-	return b.handle.Object(name).NewReader(ctx)
+	return b.objects.Open(ctx, name)
 }
 
 func (b bucket) List(ctx context.Context, folder string) iter.Seq2[executor.File, error] {
-	query := &storage.Query{Projection: storage.ProjectionNoACL}
-	if folder != "" {
-		query.Prefix = folder + "/"
-	}
 	return func(yield func(executor.File, error) bool) {
-		objects := b.handle.Objects(ctx, query)
-		for {
-			object, err := objects.Next()
-			if err != nil {
-				if !errors.Is(err, iterator.Done) {
-					yield(executor.File{}, err)
-				}
-				return
-			}
-			if !yield(b.fileOf(object), nil) {
+		for object, err := range b.objects.List(ctx, folderPrefix(folder)) {
+			if !yield(b.fileOf(object), err) {
 				return
 			}
 		}
@@ -96,19 +83,9 @@ func (b bucket) List(ctx context.Context, folder string) iter.Seq2[executor.File
 }
 
 func (b bucket) Put(ctx context.Context, file executor.File, content io.Reader) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	name := file.Path
+	object := gcs.Object{Name: file.Path, Size: file.Size, Metadata: b.metadataOf(file)}
 	if file.IsFolder {
-		name += "/"
+		object.Name += "/"
 	}
-	w := b.handle.Object(name).NewWriter(ctx)
-	w.ChunkSize = int(min(file.Size+1, maxChunk))
-	w.Metadata = b.metadataOf(file)
-	if _, err := io.Copy(w, content); err != nil {
-		cancel() // or Close would publish a part of the file
-		w.Close()
-		return err
-	}
-	return w.Close()
+	return b.objects.Replace(ctx, object, content)
 }

@@ -22,6 +22,7 @@ import (
 	"testing/iotest"
 
 	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/specstore/gcs"
 	"example.com/sheaf/specstore/storetest"
 )
 
@@ -29,13 +30,13 @@ func TestGCS(t *testing.T) {
 	emulator, name := storetest.FakeGCS(t)
 	c, base := newCopier(t, Config{GCSEmulator: emulator}), "gs://"+name
 	dir := c.cfg.Scratch
-	contents := map[string][]byte{"empty": {}, "sub/a b#?": []byte("text"), "large": bytes.Repeat([]byte("0123456"), maxChunk/6)}
+	contents := map[string][]byte{"empty": {}, "sub/a b#?": []byte("text"), "large": bytes.Repeat([]byte("0123456"), gcs.MaxChunkBytes/6)}
 	must(t, os.MkdirAll(dir+"/out/sub", 0o755))
 	for file, content := range contents {
 		must(t, os.WriteFile(dir+"/out/"+file, content, 0o644))
 	}
 	must(t, c.copyOut(t, append(one("out", base+"/run"), one("out/empty", base+"/runner")...)))
-	store := bucket{handle: c.gcs.Bucket(name)}
+	store := bucket{objects: c.gcs.Bucket(name)}
 	for _, object := range []string{"run/marked/", "bad/../../outside"} {
 		must(t, store.Put(t.Context(), executor.File{Path: object}, strings.NewReader("")))
 	}
@@ -72,7 +73,7 @@ func keyFolder(t *testing.T, kind, tokenURL string) string {
 	})
 	must(t, err)
 	dir := t.TempDir()
-	must(t, os.WriteFile(dir+"/"+KeyFile, key, 0o600))
+	must(t, os.WriteFile(dir+"/"+gcs.KeyFile, key, 0o600))
 	return dir
 }
 
@@ -104,7 +105,7 @@ func TestOnlyTheUsersCredentials(t *testing.T) {
 		return c.copyOut(t, one("a", "gs://"+name+"/a"))
 	}
 
-	for _, serversKey := range []string{"", keyFolder(t, "service_account", servers) + "/" + KeyFile} {
+	for _, serversKey := range []string{"", keyFolder(t, "service_account", servers) + "/" + gcs.KeyFile} {
 		t.Setenv("GOOGLE_APPLICATION_CREDENTIALS", serversKey)
 		for _, kind := range []string{"service_account", "authorized_user"} {
 			must(t, upload(Config{GCSEmulator: front, CredentialsDir: keyFolder(t, kind, users)}))
@@ -116,7 +117,7 @@ func TestOnlyTheUsersCredentials(t *testing.T) {
 			wantError(t, upload(Config{GCSEmulator: front, CredentialsDir: keyFolder(t, kind, servers)}), "service_account or authorized_user")
 		}
 		for _, dir := range []string{"", t.TempDir()} {
-			_, err := openGCS(t.Context(), dir, "") // which sends no request
+			_, err := gcs.OpenAsUser(t.Context(), dir, "") // which sends no request
 			wantError(t, err, "the user's own credentials")
 		}
 	}

@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/specstore/gcs"
 )
 
 const (
@@ -48,7 +49,7 @@ type Copier struct {
 	scratch scratch
 
 	mu  sync.Mutex
-	gcs *gcsClient // made on first use
+	gcs *gcs.Client // made on first use
 }
 
 // remote is a batch's folder or a bucket. Its methods are those of executor.Files.
@@ -74,7 +75,7 @@ func Open(cfg Config) (*Copier, error) {
 // Close releases the directory and any connections.
 func (c *Copier) Close() error {
 	if c.gcs != nil {
-		c.gcs.close()
+		c.gcs.Close()
 	}
 	return c.scratch.root.Close()
 }
@@ -133,11 +134,11 @@ func (c *Copier) locate(ctx context.Context, url string) (place, error) {
 	return place{bucket{client.Bucket(name), c.cfg.Plan.ContentOnly}, "gs://" + name + "/", object}, nil
 }
 
-func (c *Copier) gcsClient(ctx context.Context) (_ *gcsClient, err error) {
+func (c *Copier) gcsClient(ctx context.Context) (_ *gcs.Client, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.gcs == nil {
-		c.gcs, err = openGCS(ctx, c.cfg.CredentialsDir, c.cfg.GCSEmulator)
+		c.gcs, err = gcs.OpenAsUser(ctx, c.cfg.CredentialsDir, c.cfg.GCSEmulator)
 	}
 	return c.gcs, err
 }
@@ -157,6 +158,14 @@ func isMissing(err error) bool {
 func climbs(name string) bool { return slices.Contains(strings.Split(name, "/"), "..") }
 
 func isFolder(name string) bool { return name == "" || strings.HasSuffix(name, "/") }
+
+// folderPrefix returns what the names under a folder begin with. The folder "" is the whole store.
+func folderPrefix(folder string) string {
+	if folder == "" {
+		return ""
+	}
+	return folder + "/"
+}
 
 // join does not clean, because "a//b" and "a/b" are different objects.
 func join(folder, name string) string {
