@@ -12,6 +12,7 @@ import (
 	"example.com/sheaf/batch/executor/script"
 	"example.com/sheaf/batch/rules/idset"
 	"example.com/sheaf/batch/rules/lifecycle"
+	"example.com/sheaf/batch/rules/schedule"
 	"example.com/sheaf/batch/server/internal/attemptio"
 	"example.com/sheaf/db"
 )
@@ -319,11 +320,12 @@ func publicText(err error) string {
 }
 
 func (t *term) planRetry(a *attempt, job executor.Attempt, result lifecycle.Result) *db.Retry {
-	var policy *batch.Retry
-	if job.Spec != nil && job.Spec.Retry != nil {
-		policy = new(t.withinLimits(*job.Spec.Retry, a.Shape.Pool, job.Project))
+	ended := schedule.EndedAttempt{Try: a.Try, Result: result, Shape: a.Shape, Project: job.Project}
+	if job.Spec != nil {
+		ended.Retry = job.Spec.Retry
 	}
-	again, delay, shape := t.config.nextAttempt(policy, a.Try, result, a.Shape)
+	next, again := t.retries.Next(ended)
+	delay, shape := next.Delay, next.Shape
 	if !again {
 		return nil
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/rules/schedule"
 	"example.com/sheaf/batch/rules/sizing"
 	"example.com/sheaf/batch/server/internal/attemptio"
 	"example.com/sheaf/batch/server/internal/capacityplan"
@@ -49,6 +50,7 @@ type Driver struct {
 	// machine is nil on a cluster.
 	machine *sizing.Machine
 	config  Config
+	retries schedule.RetryPolicy
 	log     *slog.Logger
 	planner *capacityplan.Planner
 
@@ -62,6 +64,7 @@ func New(database *db.DB, svc *attemptio.Store, exec executor.Executor, config C
 	return &Driver{
 		db: database, service: svc, executor: exec, info: exec.Info(), machine: exec.Info().Machine(),
 		config: config, log: log, planner: capacityplan.New(database, config.Pools, config.PlanInterval, log, registry),
+		retries:  schedule.RetryPolicy{Backoff: config.Backoff, MaxBackoff: config.MaxBackoff, Pools: config.Pools, Machine: exec.Info().Machine()},
 		leading:  with.NewGauge(prometheus.GaugeOpts{Name: "sheaf_driver_leading", Help: "1 while this server is the driver."}),
 		running:  with.NewGauge(prometheus.GaugeOpts{Name: "sheaf_attempts_running", Help: "Attempts that this server is running."}),
 		attempts: with.NewCounterVec(prometheus.CounterOpts{Name: "sheaf_attempts_ended_total", Help: "Attempts that ended on this server."}, []string{"state"}),

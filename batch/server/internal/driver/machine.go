@@ -47,3 +47,9 @@ func (t *term) newEnding(a *attempt) db.EndedAttempt {
 func (d *Driver) cost(shape batch.Shape, length time.Duration) float64 {
 	return d.config.cost(d.machine.Limit(shape), length)
 }
+
+// cost is the price of a shape's cores for a length of time.
+func (c Config) cost(shape batch.Shape, d time.Duration) float64 {
+	pool, _ := c.Pools.Named(shape.Pool)
+	return pool.PricePerCoreHour * float64(shape.CoresMcpu) / 1000 * max(d, 0).Hours()
+}

@@ -12,12 +12,11 @@ import (
 	"example.com/sheaf/batch/executor"
 	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/rules/rollout"
+	"example.com/sheaf/batch/rules/schedule"
 	"example.com/sheaf/db"
 )
 
 const (
-	// defaultInstanceAttempts is how often an instance is run if the service's retry does not say.
-	defaultInstanceAttempts = 3
 	// provenAfter is how long an instance must be ready for its earlier failures to be forgotten.
 	provenAfter = 10 * time.Minute
 
@@ -170,23 +169,12 @@ func (s *step) ended(i int, e db.EndedAttempt) {
 	switch {
 	case s.Rollout != nil && s.Rollout.InFlight(i):
 		s.Rollout = new(rollout.Exited(*s.Rollout, i, version))
-	case mayRestart(s.spec.Retry, in.Failures, e.Result) && (s.Serving || !overdue):
+	case schedule.MayRestart(s.spec.Retry, in.Failures, e.Result) && (s.Serving || !overdue):
 	case in.Unproven || s.Rollout != nil && s.Rollout.GaveUpOn(i):
 		s.enter(i, batch.InstanceStopped)
 	default:
 		s.stop(failure(e.Result, s.Serving, fmt.Sprintf("instance %d %s, on its attempt %d", i, in.Message, in.Failures)))
 	}
-}
-
-func mayRestart(retry *batch.Retry, failures int, last lifecycle.Result) bool {
-	retry = cmp.Or(retry, &batch.Retry{})
-	if last.ExitCode != nil && len(retry.OnExitCodes) > 0 && !slices.Contains(retry.OnExitCodes, *last.ExitCode) {
-		return false
-	}
-	if last.Outcome == batch.OutcomeTimedOut && !retry.OnTimeout {
-		return false
-	}
-	return failures < *cmp.Or(retry.Attempts, new(defaultInstanceAttempts))
 }
 
 // failure is the verdict on a service whose instance has had its last chance. Even a run that

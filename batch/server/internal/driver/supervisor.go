@@ -267,7 +267,7 @@ func (s *supervisor) look(state *db.Service) (l look, err error) {
 		s.latest, s.latestVersion = latest.Spec, state.Version
 		maps.DeleteFunc(s.specs, func(version int64, _ attemptio.Runnable) bool { _, inUse := state.Shapes[version]; return !inUse })
 	}
-	l = look{now: s.t.db.Now().UTC().Truncate(time.Millisecond), spec: s.latest, sights: s.sightings(), backoff: s.t.config.backoff}
+	l = look{now: s.t.db.Now().UTC().Truncate(time.Millisecond), spec: s.latest, sights: s.sightings(), backoff: s.t.retries.Delay}
 	if s.a.ctx.Err() == nil && (s.t.info.Cluster != nil || s.t.trust().Err() == nil) {
 		l.granted = *s.granted.Load()
 	}

@@ -1,4 +1,4 @@
-package driver
+package schedule
 
 import (
 	"testing"
@@ -6,7 +6,15 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/lifecycle"
+	"example.com/sheaf/batch/rules/sizing"
 )
+
+// nextAttempt applies a server's default settings.
+func nextAttempt(retry *batch.Retry, try int, result lifecycle.Result, shape batch.Shape) (bool, time.Duration, batch.Shape) {
+	policy := RetryPolicy{Backoff: time.Second, MaxBackoff: 5 * time.Minute, Pools: sizing.DefaultPools()}
+	next, retried := policy.Next(EndedAttempt{Retry: retry, Try: try, Result: result, Shape: shape})
+	return retried, next.Delay, next.Shape
+}
 
 func TestWhichAttemptsAreRetried(t *testing.T) {
 	exit := func(code int) lifecycle.Result {
@@ -52,7 +60,7 @@ func TestWhichAttemptsAreRetried(t *testing.T) {
 		"failure with a memory factor": {&batch.Retry{Attempts: new(2), MemoryFactor: new(2.0)}, 1, exit(1), time.Second},
 	} {
 		shape := batch.Shape{Pool: "standard", CoresMcpu: 1000, MemoryBytes: 1 << 30}
-		again, delay, next := DefaultConfig().nextAttempt(c.policy, c.try, c.result, shape)
+		again, delay, next := nextAttempt(c.policy, c.try, c.result, shape)
 		if !again {
 			delay = never
 		}
@@ -64,10 +72,10 @@ func TestWhichAttemptsAreRetried(t *testing.T) {
 
 func TestAnInstanceThatTimedOutRestartsOnlyWhenAsked(t *testing.T) {
 	onTimeout, timedOut := &batch.Retry{OnTimeout: true}, lifecycle.Result{Outcome: batch.OutcomeTimedOut}
-	if mayRestart(nil, 1, timedOut) {
+	if MayRestart(nil, 1, timedOut) {
 		t.Error("it restarts by default")
 	}
-	if !mayRestart(onTimeout, 2, timedOut) || mayRestart(onTimeout, 3, timedOut) {
+	if !MayRestart(onTimeout, 2, timedOut) || MayRestart(onTimeout, 3, timedOut) {
 		t.Error("with on_timeout it does not get three runs")
 	}
 }
@@ -87,7 +95,7 @@ func TestMemoryGrowsWithinItsBounds(t *testing.T) {
 		"with no attempts left": {batch.Retry{MemoryFactor: new(2.0), Attempts: new(1)}, 1e9, 0, 0},
 	} {
 		shape := batch.Shape{Pool: "standard", CoresMcpu: 1000, MemoryBytes: c.from}
-		again, delay, next := DefaultConfig().nextAttempt(&c.policy, 1, lifecycle.Result{Outcome: batch.OutcomeOutOfMemory}, shape)
+		again, delay, next := nextAttempt(&c.policy, 1, lifecycle.Result{Outcome: batch.OutcomeOutOfMemory}, shape)
 		if !again {
 			next = batch.Shape{}
 		}
