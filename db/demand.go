@@ -91,7 +91,7 @@ func (d *DB) Demand(ctx context.Context) (queues []*capacity.Queue, err error) {
 			}
 		}
 		running := t.fromActive("jobs j"+t.useIndex("jobs", "jobs_by_state")+" ON j.batch_id = b.id AND j.state IN "+runningStates) + " AND b.n_running > 0"
-		err = t.eachSeen(running, byID, func(q *capacity.Queue, job capacity.Seen, row seenRow) {
+		err = t.eachSeen(running, byID, func(q *capacity.Queue, job capacity.SampledJob, row seenRow) {
 			job.Age = time.Duration(max(0, d.now()-row.since)) * time.Millisecond
 			q.Running = append(q.Running, job)
 		})
@@ -109,7 +109,7 @@ type seenRow struct {
 }
 
 // eachSeen reads the jobs j that the rest of a query selects, and visits each with its queue.
-func (t *tx) eachSeen(from string, byID map[int64]*activeBatch, visit func(*capacity.Queue, capacity.Seen, seenRow)) error {
+func (t *tx) eachSeen(from string, byID map[int64]*activeBatch, visit func(*capacity.Queue, capacity.SampledJob, seenRow)) error {
 	rows, err := collect(t, fmt.Sprintf("SELECT COALESCE(j.batch_id, 0), COALESCE(j.job_id, 0), COALESCE(j.shape_id, 0), COALESCE(j.since, 0), SUBSTR(j.name, 1, %d)", capacity.NameBytes)+from, nil,
 		func(r *seenRow) args { return args{&r.batchID, &r.jobID, &r.shapeID, &r.since, &r.name} })
 	if err != nil {
@@ -125,7 +125,7 @@ func (t *tx) eachSeen(from string, byID map[int64]*activeBatch, visit func(*capa
 			return err
 		}
 		if q := b.queues[shape.Pool]; q != nil {
-			visit(q, capacity.Seen{Shape: shape, Name: capacity.NameOf(string(row.name)), Weight: 1}, row)
+			visit(q, capacity.SampledJob{Shape: shape, Name: capacity.NameOf(string(row.name)), Weight: 1}, row)
 		}
 	}
 	return nil

@@ -49,7 +49,7 @@ func (t *tx) sampleReady(batches []*activeBatch, byID map[int64]*activeBatch) er
 		return nil
 	}
 	return t.eachSeen(fmt.Sprintf(" FROM jobs j%s WHERE j.batch_id IN (%s) AND j.state IN (%d, %d)", t.useIndex("jobs", "jobs_by_state"), numberList(whole), lifecycle.Ready, lifecycle.BackingOff),
-		byID, func(q *capacity.Queue, job capacity.Seen, _ seenRow) { q.Ready = append(q.Ready, job) })
+		byID, func(q *capacity.Queue, job capacity.SampledJob, _ seenRow) { q.Ready = append(q.Ready, job) })
 }
 
 // probe reads about quota of a batch's committed Ready jobs, spread over its priorities and ids.
@@ -89,7 +89,7 @@ func (t *tx) probe(b *activeBatch, quota int64, byID map[int64]*activeBatch) err
 	}
 	return eachIDFilter("j.job_id", idset.New(ids), func(condition string) error {
 		return t.eachSeen(fmt.Sprintf(" FROM jobs j%s WHERE j.batch_id = %d AND %s", t.useIndex("jobs", primaryKey), b.id, condition), byID,
-			func(q *capacity.Queue, job capacity.Seen, row seenRow) {
+			func(q *capacity.Queue, job capacity.SampledJob, row seenRow) {
 				job.Weight = weights[row.jobID]
 				q.Ready = append(q.Ready, job)
 			})

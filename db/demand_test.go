@@ -52,7 +52,7 @@ func (f *fixture) demand() []*capacity.Queue {
 }
 
 // weighed sums the weights of the jobs that bear each of the names, and fails on any other.
-func (f *fixture) weighed(seen []capacity.Seen, names ...string) map[string]float64 {
+func (f *fixture) weighed(seen []capacity.SampledJob, names ...string) map[string]float64 {
 	f.t.Helper()
 	sums := map[string]float64{}
 	for _, job := range seen {
@@ -121,7 +121,7 @@ func TestDemandSamplesALongQueueEvenly(t *testing.T) {
 		f.done(f.add(id, 2, `"name":"staged",`+span(start, start+2999)))
 		f.done(f.add(id, db.NewUpdate, `"parent_ids":[1],`+array(2000), `"name":"tail",`+array(6000)))
 		f.create(jobs(`"name":"small",` + array(3)))
-		var sample []capacity.Seen
+		var sample []capacity.SampledJob
 		for _, q := range f.demand() {
 			sample = append(sample, q.Ready...)
 		}

@@ -85,10 +85,10 @@ func (t *tx) findNames(target Target, wanted nameSet, usable, unindexed idset.Se
 	if target.update != nil {
 		own = target.update.ids()
 	}
-	found := &plan.Found{Searched: usable, ByName: make(map[string]plan.Bearers, len(ranges))}
+	found := &plan.Found{Searched: usable, ByName: make(map[string]plan.NamedJobs, len(ranges))}
 	for name, some := range ranges {
 		ids := idset.New(some)
-		found.ByName[name] = plan.Bearers{
+		found.ByName[name] = plan.NamedJobs{
 			Earlier: ids.Within(batch.IDRange{First: 1, Last: own.First - 1}),
 			Staged:  ids.Within(own),
 			Later:   ids.Within(batch.IDRange{First: own.Last + 1, Last: batch.MaxJobID}),
@@ -174,7 +174,7 @@ func (t *tx) refuseLateNames(u *updateRow, p *plan.Plan, ownObject string) error
 	if !u.awaitsNames {
 		return nil
 	}
-	borne := newNameSet(p.BorneNames())
+	borne := newNameSet(p.JobNames())
 	waiting := map[string]batch.IDRange{}
 	var key nameKey
 	var bunch batch.IDRange

@@ -95,11 +95,11 @@ type stateReader struct {
 	withNames bool
 }
 
-func (r stateReader) In(state batch.JobState, limit int) ([]outline.Seen, error) {
+func (r stateReader) In(state batch.JobState, limit int) ([]outline.JobStatus, error) {
 	return r.read(nil, r.t.selectInStates(r.columns(), r.batchID, lifecycle.StatesShownAs(state)...)+" LIMIT ?", limit)
 }
 
-func (r stateReader) Of(ids idset.Set) (seen []outline.Seen, err error) {
+func (r stateReader) Of(ids idset.Set) (seen []outline.JobStatus, err error) {
 	err = eachIDFilter("job_id", ids, func(condition string) (err error) {
 		seen, err = r.read(seen, "SELECT "+r.columns()+" FROM jobs"+r.t.useIndex("jobs", primaryKey)+" WHERE batch_id = ? AND "+condition, r.batchID)
 		return err
@@ -114,7 +114,7 @@ func (r stateReader) columns() string {
 	return "job_id, state, NULL"
 }
 
-func (r stateReader) read(seen []outline.Seen, query string, values ...any) ([]outline.Seen, error) {
+func (r stateReader) read(seen []outline.JobStatus, query string, values ...any) ([]outline.JobStatus, error) {
 	var id int64
 	var code lifecycle.JobState
 	var name []byte
@@ -122,7 +122,7 @@ func (r stateReader) read(seen []outline.Seen, query string, values ...any) ([]o
 		if !code.Valid() {
 			return damaged("a job's state", nil)
 		}
-		seen = append(seen, outline.Seen{ID: id, Name: cutText(name), State: code.Shown()})
+		seen = append(seen, outline.JobStatus{ID: id, Name: cutText(name), State: code.Shown()})
 		return nil
 	})
 	return seen, err

@@ -76,7 +76,7 @@ func (s *ServiceState) checkRoomOnTheWay(next rollout.State, tooMuch func([]batc
 		byVersion[in.Wanted]++
 	}
 	waiting := 0
-	for i, c := range next.Plan {
+	for i, c := range next.Changes {
 		from := instances[c.Instance].Wanted
 		byVersion[from]--
 		byVersion[c.To]++
@@ -105,7 +105,7 @@ func (s *ServiceState) checkRoomOnTheWay(next rollout.State, tooMuch func([]batc
 // instances. One that was given up on, and that already has the target, starts afresh.
 func (s *ServiceState) handOver(last, next rollout.State, now time.Time) {
 	inUse := map[int64]bool{next.Target: true}
-	for _, c := range next.Plan {
+	for _, c := range next.Changes {
 		inUse[c.From] = true
 	}
 	for i := range s.Instances {

@@ -18,11 +18,11 @@ type Queue struct {
 	MaxRunning    *int64
 	// NReady and ReadyMcpu are exact. Ready holds all of those jobs, a sample, or none.
 	NReady, ReadyMcpu int64
-	Ready, Running    []Seen
+	Ready, Running    []SampledJob
 }
 
-// Seen is a job whose row was read.
-type Seen struct {
+// SampledJob is a job whose row was read.
+type SampledJob struct {
 	Shape batch.Shape
 	Name  Name
 	// Age is how long it has been running.
@@ -47,9 +47,9 @@ type demand struct {
 	mcpu map[string]int64
 
 	nReady, nRunning, nSampled int64
-	// unknown is the jobs whose name has no history, and unguided those whose project has none.
-	unknown, unguided float64
-	restrained        bool
+	// noNameHistory is the jobs whose name has no history, and unguided those whose project has none.
+	noNameHistory, noProjectHistory float64
+	capped                          bool
 }
 
 func demandOf(pool batch.Pool, queues []*Queue, histories map[int64]History) *demand {
@@ -67,21 +67,21 @@ func demandOf(pool batch.Pool, queues []*Queue, histories map[int64]History) *de
 }
 
 func (d *demand) addProject(queues []*Queue, history History) {
-	project, target := queues[0].Project, typeOf(d.pool).target()
-	guess := newGuesser(history, target, queues)
+	project, target := queues[0].Project, workerTypeOf(d.pool).targetSeconds()
+	guess := newRuntimeEstimator(history, target, queues)
 	var all []load
-	add := func(job Seen, jobs float64, running bool) {
+	add := func(job SampledJob, jobs float64, running bool) {
 		shape := jobShape{resourcesOf(job.Shape), guess.seconds(job), job.Shape.Preemptible, d.pool.Name}
 		all = append(all, load{shape, jobs, float64(job.Shape.Copies()), running})
 		switch {
 		case job.Shape.Instances > 0 || history.knows(job.Name):
 		case history.empty():
-			d.unguided += jobs
+			d.noProjectHistory += jobs
 		default:
-			d.unknown += jobs
+			d.noNameHistory += jobs
 		}
 	}
-	addReady := func(sample []Seen, mcpu int64) {
+	addReady := func(sample []SampledJob, mcpu int64) {
 		var sampled float64
 		for _, job := range sample {
 			sampled += job.Weight * float64(job.Shape.CoresMcpu*job.Shape.Copies())
@@ -91,7 +91,7 @@ func (d *demand) addProject(queues []*Queue, history History) {
 		}
 	}
 	// Batches that were not sampled are taken to be like the project's others.
-	var samples []Seen
+	var samples []SampledJob
 	var unseen Queue
 	for _, q := range queues {
 		first := len(all)
@@ -109,7 +109,7 @@ func (d *demand) addProject(queues []*Queue, history History) {
 			unseen.NReady, unseen.ReadyMcpu = unseen.NReady+q.NReady, unseen.ReadyMcpu+q.ReadyMcpu
 		}
 		if q.MaxRunning != nil {
-			d.restrain(all[first:], target, *q.MaxRunning, func(load) float64 { return 1 })
+			d.capAtLimit(all[first:], target, *q.MaxRunning, func(load) float64 { return 1 })
 		}
 		d.mcpu[project] += q.StartableMcpu(int64(len(q.Running)))
 		d.nReady, d.nRunning, d.nSampled = d.nReady+q.NReady, d.nRunning+int64(len(q.Running)), d.nSampled+int64(len(q.Ready))
@@ -121,10 +121,10 @@ func (d *demand) addProject(queues []*Queue, history History) {
 		addReady(samples, unseen.ReadyMcpu)
 	}
 	if limit := d.pool.Shares[project].LimitMcpu; limit > 0 {
-		d.restrain(all, target, limit, func(l load) float64 { return float64(l.shape.Mcpu) * l.copies })
+		d.capAtLimit(all, target, limit, func(l load) float64 { return float64(l.shape.Mcpu) * l.copies })
 	}
 	for _, l := range all {
-		l.shape.Mcpu = max(l.shape.Mcpu, d.pool.Cores*1000/MostJobsPerWorker)
+		l.shape.Mcpu = max(l.shape.Mcpu, d.pool.Cores*1000/MaxJobsPerWorker)
 		d.loads[l.shape] += l.jobs * l.copies
 	}
 }
@@ -138,18 +138,18 @@ func (q *Queue) StartableMcpu(running int64) int64 {
 }
 
 // meanJob is a sample made from the counters alone.
-func (d *demand) meanJob(q *Queue) []Seen {
+func (d *demand) meanJob(q *Queue) []SampledJob {
 	mcpu := max(1, min(q.ReadyMcpu/q.NReady, d.pool.Cores*1000))
 	shape := batch.Shape{CoresMcpu: mcpu, MemoryBytes: mcpu * d.pool.MemoryPerCore / 1000, Preemptible: true}
 	if sizing.IsKeptForGPUs(d.pool) {
 		shape.GPU = 1
 	}
-	return []Seen{{Shape: shape, Weight: 1}}
+	return []SampledJob{{Shape: shape, Weight: 1}}
 }
 
-// restrain keeps only the Ready jobs that can start within the target time, when the sizes of those
+// capAtLimit keeps only the Ready jobs that can start within the target time, when the sizes of those
 // that run at once may add up to limit. More workers would not start the others any sooner.
-func (d *demand) restrain(loads []load, target, limit int64, size func(load) float64) {
+func (d *demand) capAtLimit(loads []load, target, limit int64, size func(load) float64) {
 	room, wanted := float64(limit), 0.0
 	for _, l := range loads {
 		if abreast := l.jobs * size(l) / float64(inARow(l.shape.seconds, target)); l.running {
@@ -162,7 +162,7 @@ func (d *demand) restrain(loads []load, target, limit int64, size func(load) flo
 	if wanted <= room {
 		return
 	}
-	d.restrained = true
+	d.capped = true
 	for i := range loads {
 		if !loads[i].running {
 			loads[i].jobs *= room / wanted
@@ -201,13 +201,13 @@ func (d *demand) notes() []string {
 	if d.nSampled < d.nReady {
 		notes = append(notes, fmt.Sprintf("The sizes and names of the Ready jobs come from a sample of %d of the %d. Their total of cores is exact.", d.nSampled, d.nReady))
 	}
-	if d.unguided > 0 {
-		notes = append(notes, fmt.Sprintf("Jobs with no history to go by: %.0f. Each is taken to run as long as the running ones have so far, and at least 1 s.", max(1, d.unguided)))
+	if d.noProjectHistory > 0 {
+		notes = append(notes, fmt.Sprintf("Jobs with no history to go by: %.0f. Each is taken to run as long as the running ones have so far, and at least 1 s.", max(1, d.noProjectHistory)))
 	}
-	if d.unknown > 0 {
-		notes = append(notes, fmt.Sprintf("Jobs with no name, or one that has not run before: %.0f. Each is taken to run at least as long as its project's mean.", max(1, d.unknown)))
+	if d.noNameHistory > 0 {
+		notes = append(notes, fmt.Sprintf("Jobs with no name, or one that has not run before: %.0f. Each is taken to run at least as long as its project's mean.", max(1, d.noNameHistory)))
 	}
-	if d.restrained {
+	if d.capped {
 		notes = append(notes, "Some Ready jobs are left out, because a batch's max_running or a project's limit holds them back.")
 	}
 	return notes

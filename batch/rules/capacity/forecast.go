@@ -38,12 +38,12 @@ func (w work) plus(o work) work {
 	return work{w.jobs + o.jobs, w.seconds + o.seconds, max(w.longest, o.longest)}
 }
 
-// length is how long the jobs take with so many running at once.
-func (w work) length(abreast int64) float64 {
+// duration is how long the jobs take with so many running at once.
+func (w work) duration(abreast int64) float64 {
 	return max(w.longest, float64(divideUp(w.jobs, abreast))*w.seconds/float64(w.jobs))
 }
 
-type forecasting struct {
+type forecaster struct {
 	Forecast
 	plan   *plan.Plan
 	layout *plan.Layout
@@ -60,15 +60,15 @@ type forecasting struct {
 // Estimate says what the jobs will need if they have the pools to themselves. Its cost follows the
 // specs and the edges, not the lengths of arrays.
 func (f Forecast) Estimate(p *plan.Plan, l *plan.Layout) *batch.Estimate {
-	c := &forecasting{Forecast: f, plan: p, layout: l, workers: map[string]int64{}}
+	c := &forecaster{Forecast: f, plan: p, layout: l, workers: map[string]int64{}}
 	c.findStages()
 	for _, pool := range f.Pools {
 		if jobs := c.busiestDepth(pool); len(jobs) > 0 {
-			w, most := typeOf(pool), int64(math.MaxInt64)
+			w, most := workerTypeOf(pool), int64(math.MaxInt64)
 			if limit := pool.Shares[f.Project].LimitMcpu; limit > 0 {
 				most = divideUp(limit, w.Mcpu)
 			}
-			c.workers[pool.Name] = w.bound(max(1, min(most, pack([]workerType{w}, jobs)[pool.Name].workers())))
+			c.workers[pool.Name] = w.clamp(max(1, min(most, pack([]workerType{w}, jobs)[pool.Name].workers())))
 		}
 	}
 	e := &batch.Estimate{Workers: c.workers, NWithHistory: c.nWithHistory, Basis: c.basis()}
@@ -79,10 +79,10 @@ func (f Forecast) Estimate(p *plan.Plan, l *plan.Layout) *batch.Estimate {
 	return e
 }
 
-func (c *forecasting) findStages() {
-	depths, index := c.layout.Ends(func(int) float64 { return 1 }), map[stage]int{}
+func (c *forecaster) findStages() {
+	depths, index := c.layout.EndTimes(func(int) float64 { return 1 }), map[stage]int{}
 	c.stageOf = make([]int, len(depths))
-	for part := range c.plan.Parts() {
+	for part := range c.plan.JobsBySpecAndName() {
 		s := stage{int(depths[part.Spec]), part.Shape}
 		i, known := index[s]
 		if !known {
@@ -101,8 +101,8 @@ func (c *forecasting) findStages() {
 }
 
 // busiestDepth returns the pool's jobs at the depth that keeps most cores busy, and all its services.
-func (c *forecasting) busiestDepth(pool batch.Pool) jobCounts {
-	target, busy, busiest := typeOf(pool).target(), map[int]float64{}, 0
+func (c *forecaster) busiestDepth(pool batch.Pool) jobCounts {
+	target, busy, busiest := workerTypeOf(pool).targetSeconds(), map[int]float64{}, 0
 	secondsOf := func(i int) int64 { return wholeSeconds(c.works[i].seconds / float64(c.works[i].jobs)) }
 	for i, s := range c.stages {
 		if shape := c.plan.Shapes[s.shape]; shape.Pool == pool.Name && shape.Instances == 0 {
@@ -125,10 +125,10 @@ func (c *forecasting) busiestDepth(pool batch.Pool) jobCounts {
 	return jobs
 }
 
-// abreast is how many jobs of a shape can run at once.
-func (c *forecasting) abreast(shape batch.Shape) int64 {
+// concurrency is how many jobs of a shape can run at once.
+func (c *forecaster) concurrency(shape batch.Shape) int64 {
 	pool, _ := c.Pools.Named(shape.Pool)
-	n := c.workers[pool.Name] * typeOf(pool).copies(resourcesOf(shape))
+	n := c.workers[pool.Name] * workerTypeOf(pool).copies(resourcesOf(shape))
 	if m := c.Machine; m != nil {
 		n = Resources{Mcpu: m.Mcpu, Memory: m.Memory}.copies(Resources{Mcpu: shape.CoresMcpu, Memory: shape.MemoryBytes})
 		n = min(n, cmp.Or(m.Attempts, n))
@@ -141,14 +141,14 @@ func (c *forecasting) abreast(shape batch.Shape) int64 {
 
 // seconds is the longer of two bounds: the longest path, on which a wide stage takes as many rounds
 // as it must, and all the work spread over the cores.
-func (c *forecasting) seconds() float64 {
+func (c *forecaster) seconds() float64 {
 	abreast := make([]int64, len(c.plan.Shapes))
 	for i, shape := range c.plan.Shapes {
-		abreast[i] = c.abreast(shape)
+		abreast[i] = c.concurrency(shape)
 	}
-	seconds := slices.Max(c.layout.Ends(func(spec int) float64 {
+	seconds := slices.Max(c.layout.EndTimes(func(spec int) float64 {
 		i := c.stageOf[spec]
-		return c.works[i].length(abreast[c.stages[i].shape])
+		return c.works[i].duration(abreast[c.stages[i].shape])
 	}))
 	mcpuSeconds, onMachine := map[string]float64{}, 0.0
 	for i, s := range c.stages {
@@ -167,7 +167,7 @@ func (c *forecasting) seconds() float64 {
 }
 
 // cost charges a service for the whole time.
-func (c *forecasting) cost(whole float64) (cost float64) {
+func (c *forecaster) cost(whole float64) (cost float64) {
 	for i, s := range c.stages {
 		shape, seconds := c.plan.Shapes[s.shape], c.works[i].seconds
 		if shape.Instances > 0 {
@@ -179,7 +179,7 @@ func (c *forecasting) cost(whole float64) (cost float64) {
 	return cost
 }
 
-func (c *forecasting) basis() string {
+func (c *forecaster) basis() string {
 	var basis []string
 	switch jobs := c.plan.Len - c.nServices; {
 	case jobs == 0:

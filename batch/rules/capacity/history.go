@@ -48,10 +48,10 @@ func (h History) mean(name Name) float64 {
 	return 1
 }
 
-// guesser expects the runtimes of one project's jobs in one pool. Jobs that have already run for
+// runtimeEstimator expects the runtimes of one project's jobs in one pool. Jobs that have already run for
 // longer than the mean say more than it does, and without them a queue of long jobs that are new
 // would wait on one worker until the first had ended.
-type guesser struct {
+type runtimeEstimator struct {
 	history History
 	target  int64
 	// ages are the medians of the running jobs: by name, and of those whose name has no history.
@@ -59,7 +59,7 @@ type guesser struct {
 	ageOfNew time.Duration
 }
 
-func newGuesser(history History, target int64, queues []*Queue) guesser {
+func newRuntimeEstimator(history History, target int64, queues []*Queue) runtimeEstimator {
 	byName := map[Name][]time.Duration{}
 	var unknown []time.Duration
 	for _, q := range queues {
@@ -73,7 +73,7 @@ func newGuesser(history History, target int64, queues []*Queue) guesser {
 			}
 		}
 	}
-	g := guesser{history, target, make(map[Name]time.Duration, len(byName)), median(unknown)}
+	g := runtimeEstimator{history, target, make(map[Name]time.Duration, len(byName)), median(unknown)}
 	for name, ages := range byName {
 		g.ages[name] = median(ages)
 	}
@@ -88,7 +88,7 @@ func median(ages []time.Duration) time.Duration {
 	return ages[(len(ages)-1)/2]
 }
 
-func (g guesser) seconds(job Seen) int64 {
+func (g runtimeEstimator) seconds(job SampledJob) int64 {
 	if job.Shape.Instances > 0 {
 		return serviceSeconds(g.target)
 	}
@@ -100,4 +100,4 @@ func (g guesser) seconds(job Seen) int64 {
 }
 
 // serviceSeconds is so long that nothing is planned to follow a service.
-func serviceSeconds(target int64) int64 { return 24*target + period }
+func serviceSeconds(target int64) int64 { return 24*target + periodSeconds }

@@ -31,24 +31,24 @@ func largerFirst(a, b jobShape) int {
 // packing is the workers of one type that some jobs need.
 type packing struct {
 	// groups are in the order in which their workers were opened.
-	groups []group
-	// tight jobs fit only without the overhead, and oversized ones not at all.
-	tight, oversized misfits
+	groups []workerGroup
+	// needOverhead jobs fit only without the overhead, and oversized ones not at all.
+	needOverhead, oversized unfitJobs
 }
 
-// group is workers that have the same timeline.
-type group struct {
+// workerGroup is workers that have the same timeline.
+type workerGroup struct {
 	timeline timeline
 	count    int64
 	room     Resources
 }
 
-type misfits struct {
+type unfitJobs struct {
 	count   int64
 	lacking []string
 }
 
-func (m *misfits) add(count int64, lacking []string) {
+func (m *unfitJobs) add(count int64, lacking []string) {
 	m.count, m.lacking = m.count+count, slices.Compact(slices.Sorted(slices.Values(append(m.lacking, lacking...))))
 }
 
@@ -60,7 +60,7 @@ func (p *packing) workers() (n int64) {
 }
 
 func (p *packing) notes() (notes []string) {
-	if m := p.tight; m.count > 0 {
+	if m := p.needOverhead; m.count > 0 {
 		notes = append(notes, fmt.Sprintf("Jobs that fit a worker only without its overhead of %s: %d. Each is given a worker, but a cluster may have no room for it.",
 			strings.Join(m.lacking, " and "), m.count))
 	}
@@ -79,7 +79,7 @@ func pack(types []workerType, jobs jobCounts) map[string]*packing {
 		packings[w.name], assigned[i] = &packing{}, jobCounts{}
 	}
 	for job, count := range jobs {
-		i := choose(types, job)
+		i := chooseWorkerType(types, job)
 		if i < 0 || count == 0 {
 			continue
 		}
@@ -90,7 +90,7 @@ func pack(types []workerType, jobs jobCounts) map[string]*packing {
 			continue
 		case usable.holds(job.Resources):
 		case job.pool != "" && w.holds(job.Resources):
-			p.tight.add(count, usable.lacks(job.Resources))
+			p.needOverhead.add(count, usable.lacks(job.Resources))
 			job.Resources = job.atMost(usable)
 		default:
 			p.oversized.add(count, usable.lacks(job.Resources))
@@ -100,17 +100,17 @@ func pack(types []workerType, jobs jobCounts) map[string]*packing {
 		assigned[i][job] += count
 	}
 	for i, w := range types {
-		own := coarsened(assigned[i])
+		own := mergeSimilarShapes(assigned[i])
 		for _, job := range own.descending() {
-			packings[w.name].place(fitting{w.usable(), job.Resources, job.seconds, w.target()}, own[job])
+			packings[w.name].place(packer{w.usable(), job.Resources, job.seconds, w.targetSeconds()}, own[job])
 		}
 	}
 	return packings
 }
 
-func (w workerType) target() int64 { return int64(w.TargetTime.Seconds()) }
+func (w workerType) targetSeconds() int64 { return int64(w.TargetTime.Seconds()) }
 
-func choose(types []workerType, job jobShape) int {
+func chooseWorkerType(types []workerType, job jobShape) int {
 	if job.pool != "" {
 		return slices.IndexFunc(types, func(w workerType) bool { return w.name == job.pool })
 	}
@@ -124,7 +124,7 @@ func choose(types []workerType, job jobShape) int {
 
 // place gives each of n jobs to the first worker that takes it. Equal workers take equal numbers,
 // so a group is filled once, and splits only where the jobs run out.
-func (p *packing) place(f fitting, n int64) {
+func (p *packing) place(f packer, n int64) {
 	for i := 0; i < len(p.groups) && n > 0; i++ {
 		g := &p.groups[i]
 		if !g.room.holds(f.need) {
@@ -134,7 +134,7 @@ func (p *packing) place(f fitting, n int64) {
 		if each == 0 {
 			continue
 		}
-		taken := group{filled, min(g.count, n/each), filled.room(f.target)}
+		taken := workerGroup{filled, min(g.count, n/each), filled.room(f.target)}
 		n -= taken.count * each
 		if taken.count == g.count {
 			*g = taken
@@ -144,18 +144,18 @@ func (p *packing) place(f fitting, n int64) {
 		}
 	}
 	for n > 0 {
-		filled, each := f.open(n)
-		p.groups = append(p.groups, group{filled, n / each, filled.room(f.target)})
+		filled, each := f.fillNew(n)
+		p.groups = append(p.groups, workerGroup{filled, n / each, filled.room(f.target)})
 		n %= each
 	}
 }
 
-// mostShapes bounds the cost of packing, which grows with the square of their number.
-const mostShapes = 500
+// maxShapes bounds the cost of packing, which grows with the square of their number.
+const maxShapes = 500
 
-// coarsened replaces shapes that are nearly the same by their mean, if there are too many.
-func coarsened(jobs jobCounts) jobCounts {
-	if len(jobs) <= mostShapes {
+// mergeSimilarShapes replaces shapes that are nearly the same by their mean, if there are too many.
+func mergeSimilarShapes(jobs jobCounts) jobCounts {
+	if len(jobs) <= maxShapes {
 		return jobs
 	}
 	shapes := jobs.descending()
@@ -169,7 +169,7 @@ func coarsened(jobs jobCounts) jobCounts {
 			}
 			alike[key] = append(alike[key], job)
 		}
-		if len(alike) <= mostShapes {
+		if len(alike) <= maxShapes {
 			means := jobCounts{}
 			for _, members := range alike {
 				mean, count := jobs.mean(members)

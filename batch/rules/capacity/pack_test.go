@@ -93,7 +93,7 @@ func TestToil6OneVeryLongJobDoesNotSwallowTheRest(t *testing.T) {
 	equal(t, "workers", workersOf(pack([]workerType{c4p.targeting(1800), r3.targeting(1800)}, jobs)), "map[r3:500]")
 }
 
-func settledWorkers(m Memory) map[string]int64 {
+func settledWorkers(m ScalerState) map[string]int64 {
 	workers := map[string]int64{}
 	for name, s := range m {
 		workers[name] = s.workers
@@ -101,8 +101,8 @@ func settledWorkers(m Memory) map[string]int64 {
 	return workers
 }
 
-func wholeEstimate(types []workerType, jobs jobCounts, obtained map[string]int64, last Memory) Memory {
-	return settle(types, workersOf(pack(types, jobs)), obtained, last)
+func wholeEstimate(types []workerType, jobs jobCounts, obtained map[string]int64, last ScalerState) ScalerState {
+	return chooseWorkers(types, workersOf(pack(types, jobs)), obtained, last)
 }
 
 func TestToil7Bounds(t *testing.T) {
@@ -120,17 +120,17 @@ func TestToil8Compensation(t *testing.T) {
 	first := wholeEstimate(types, jobs, map[string]int64{"c4p": 0}, nil)
 	equal(t, "before any was asked for", settledWorkers(first), "map[c4:0 c4p:5 r3:0]")
 	equal(t, "a deficit of 5", settledWorkers(wholeEstimate(types, jobs, map[string]int64{"c4p": 0}, first)), "map[c4:3 c4p:5 r3:0]")
-	equal(t, "5 wanted and 3 obtained", deficit(c4, types, map[string]int64{"c4p": 3}, first), 2)
-	equal(t, "more than met", deficit(c4, types, map[string]int64{"c4p": 6}, first), 0)
-	equal(t, "not known", deficit(c4, types, nil, first), 0)
+	equal(t, "5 wanted and 3 obtained", missingPreemptible(c4, types, map[string]int64{"c4p": 3}, first), 2)
+	equal(t, "more than met", missingPreemptible(c4, types, map[string]int64{"c4p": 6}, first), 0)
+	equal(t, "not known", missingPreemptible(c4, types, nil, first), 0)
 }
 
 func TestToil9Inertia(t *testing.T) {
 	types := []workerType{c4.with(batch.Scaling{MaxWorkers: 1000, Inertia: 0.5})}
-	var last Memory
+	var last ScalerState
 	var got []int64
 	for range 9 {
-		last = settle(types, map[string]int64{"c4": 100}, nil, last)
+		last = chooseWorkers(types, map[string]int64{"c4": 100}, nil, last)
 		got = append(got, last["c4"].workers)
 	}
 	equal(t, "workers", got, "[50 75 88 94 97 98 99 100 100]")
@@ -185,7 +185,7 @@ func assorted(n, shapes int64) jobCounts {
 	return jobs
 }
 
-var standard = typeOf(sizing.DefaultPools()[0])
+var standard = workerTypeOf(sizing.DefaultPools()[0])
 
 func TestGroupsFollowShapesAndNotJobs(t *testing.T) {
 	for _, n := range []int64{1000, 1e6, 1e12} {
@@ -199,13 +199,13 @@ func TestTooManyShapesAreCoarsened(t *testing.T) {
 	jobs := assorted(30_000, 3000)
 	var exact packing
 	for _, job := range jobs.descending() {
-		exact.place(fitting{standard.usable(), job.Resources, job.seconds, standard.target()}, jobs[job])
+		exact.place(packer{standard.usable(), job.Resources, job.seconds, standard.targetSeconds()}, jobs[job])
 	}
-	coarse, n := coarsened(jobs), int64(0)
+	coarse, n := mergeSimilarShapes(jobs), int64(0)
 	for count := range maps.Values(coarse) {
 		n += count
 	}
-	if got := pack([]workerType{standard}, jobs)["standard"].workers(); len(coarse) > mostShapes || n != 30_000 || got < exact.workers()*9/10 || got > exact.workers()*11/10 {
+	if got := pack([]workerType{standard}, jobs)["standard"].workers(); len(coarse) > maxShapes || n != 30_000 || got < exact.workers()*9/10 || got > exact.workers()*11/10 {
 		t.Errorf("%d jobs of %d shapes on %d workers, against %d", n, len(coarse), got, exact.workers())
 	}
 }

@@ -32,8 +32,8 @@ func (w plainWorker) try(job jobShape, empty Resources, target int64) (plainWork
 		if !fits || beyond > 0 && start > 0 {
 			continue
 		}
-		for ; beyond > 0; beyond -= period {
-			w = append(w, plainSlice{period, empty})
+		for ; beyond > 0; beyond -= periodSeconds {
+			w = append(w, plainSlice{periodSeconds, empty})
 		}
 		for left := job.seconds; left > 0; i++ {
 			if rest := w[i].seconds - left; rest > 0 {
@@ -57,10 +57,10 @@ func packPlainly(jobs jobCounts, empty Resources, target int64) (timelines []tim
 			}
 			if !placed {
 				first := job
-				if job.seconds > period {
+				if job.seconds > periodSeconds {
 					first.seconds = wholePeriods(job.seconds)
 				}
-				opened, _ := plainWorker{{period, empty}}.try(first, empty, target)
+				opened, _ := plainWorker{{periodSeconds, empty}}.try(first, empty, target)
 				workers = append(workers, opened)
 			}
 		}
@@ -68,7 +68,7 @@ func packPlainly(jobs jobCounts, empty Resources, target int64) (timelines []tim
 	for _, w := range workers {
 		var t timeline
 		for i, s := range w {
-			t = append(t, slice{t.start(i) + s.seconds, s.free})
+			t = append(t, interval{t.start(i) + s.seconds, s.free})
 		}
 		timelines = append(timelines, t.merged())
 	}
@@ -90,7 +90,7 @@ func TestCountedPackingEqualsPackingJobByJob(t *testing.T) {
 		for _, g := range pack([]workerType{w}, jobs)["w"].groups {
 			got = append(got, slices.Repeat([]timeline{g.timeline}, int(g.count))...)
 		}
-		if want := packPlainly(jobs, w.Resources, w.target()); !slices.EqualFunc(got, want, slices.Equal) {
+		if want := packPlainly(jobs, w.Resources, w.targetSeconds()); !slices.EqualFunc(got, want, slices.Equal) {
 			t.Fatalf("%v:\ngot  %v\nwant %v", jobs, got, want)
 		}
 	})

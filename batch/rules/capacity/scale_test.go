@@ -14,11 +14,11 @@ func onePool() batch.Pool {
 	return batch.Pool{Name: "p", Cores: 4, MemoryPerCore: 1e9, PricePerCoreHour: 0.5, Scaling: batch.Scaling{MaxWorkers: 1000, TargetTime: 30 * time.Minute}}
 }
 
-func seen(n int, name string, age time.Duration) []Seen {
-	return slices.Repeat([]Seen{{Shape: batch.Shape{Pool: "p", CoresMcpu: 1000, MemoryBytes: 1e9}, Name: NameOf(name), Age: age, Weight: 1}}, n)
+func seen(n int, name string, age time.Duration) []SampledJob {
+	return slices.Repeat([]SampledJob{{Shape: batch.Shape{Pool: "p", CoresMcpu: 1000, MemoryBytes: 1e9}, Name: NameOf(name), Age: age, Weight: 1}}, n)
 }
 
-func queue(ready, running []Seen) *Queue {
+func queue(ready, running []SampledJob) *Queue {
 	q := &Queue{ProjectID: 1, Project: "lab", Pool: "p", NReady: int64(len(ready)), Ready: ready, Running: running}
 	for _, job := range ready {
 		q.ReadyMcpu += job.Shape.CoresMcpu * job.Shape.Copies()
@@ -30,7 +30,7 @@ func queue(ready, running []Seen) *Queue {
 var known = History{NameOf("short"): {2, 600_000}, NameOf("long"): {1, 3_600_000}, AllNames: {10, 9_000_000}}
 
 func planOf(pool batch.Pool, history History, queues ...*Queue) batch.PoolCapacity {
-	plans, _ := Cycle{Pools: sizing.Pools{pool}, Queues: queues, Histories: map[int64]History{1: history}}.Plan()
+	plans, _ := Cycle{Pools: sizing.Pools{pool}, Queues: queues, Histories: map[int64]History{1: history}}.CapacityPlan()
 	return plans[0]
 }
 
@@ -38,7 +38,7 @@ func TestRuntimesAreGuessedFromHistoryAndAge(t *testing.T) {
 	for _, c := range []struct {
 		name           string
 		history        History
-		ready, running []Seen
+		ready, running []SampledJob
 		want           int64
 		notes          []string
 	}{
@@ -104,7 +104,7 @@ func TestReservationsGetWorkers(t *testing.T) {
 }
 
 func TestTinyJobsNeedAWorkerForAsManyAsAKubeletTakes(t *testing.T) {
-	tiny := seen(3*MostJobsPerWorker, "long", 0)
+	tiny := seen(3*MaxJobsPerWorker, "long", 0)
 	for i := range tiny {
 		tiny[i].Shape.CoresMcpu, tiny[i].Shape.MemoryBytes = 1, 1e6
 	}
@@ -118,7 +118,7 @@ func TestCyclesCarryInertiaAndTheDeficit(t *testing.T) {
 	c := Cycle{Pools: sizing.Pools{preemptible, fallback}, Queues: []*Queue{queue(seen(80, "long", 0), nil)}, Histories: map[int64]History{1: known}, Obtained: amounts{"p": 4}}
 	var plans []batch.PoolCapacity
 	for _, want := range []string{"[20 10 0]", "[20 14 3]", "[20 14 5]"} {
-		plans, c.Last = c.Plan()
+		plans, c.Last = c.CapacityPlan()
 		equal(t, "needed, workers and the fallback's", []int64{plans[0].Needed, plans[0].Workers, plans[1].Workers}, want)
 	}
 	wantNotes(t, plans[0].Notes, "more than max_workers")

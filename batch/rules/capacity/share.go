@@ -21,19 +21,19 @@ func Divide(totalMcpu int64, shares map[string]batch.Share, demand map[string]in
 		all[project] = batch.Share{Weight: 1}
 	}
 	maps.Copy(all, shares)
-	d := division{left: max(0, totalMcpu), parts: make(map[string]int64, len(all))}
+	d := division{left: max(0, totalMcpu), allocations: make(map[string]int64, len(all))}
 	for project := range all {
-		d.parts[project] = 0
+		d.allocations[project] = 0
 	}
 	reserved := func(project string) int64 { return reservedNow(all[project], demand[project]) }
 	wanted := func(project string) int64 { return withinLimit(all[project], demand[project]) }
 	weight := func(project string) float64 { return all[project].Weight }
 
-	d.raise(reserved, func(project string) float64 { return float64(reserved(project)) })
-	d.raise(wanted, weight)
-	d.raise(wanted, func(string) float64 { return 1 })
-	d.raise(func(project string) int64 { return withinLimit(all[project], totalMcpu) }, weight)
-	return d.parts
+	d.distribute(reserved, func(project string) float64 { return float64(reserved(project)) })
+	d.distribute(wanted, weight)
+	d.distribute(wanted, func(string) float64 { return 1 })
+	d.distribute(func(project string) int64 { return withinLimit(all[project], totalMcpu) }, weight)
+	return d.allocations
 }
 
 func withinLimit(s batch.Share, mcpu int64) int64 {
@@ -52,13 +52,13 @@ func reservedNow(s batch.Share, demand int64) int64 {
 }
 
 type division struct {
-	left  int64
-	parts map[string]int64
+	left        int64
+	allocations map[string]int64
 }
 
-// raise hands out what is left by weight, taking no project past its ceiling. Those that fill
+// distribute hands out what is left by weight, taking no project past its ceiling. Those that fill
 // soonest go first, so that what they cannot take falls to the others in a single pass.
-func (d *division) raise(ceiling func(string) int64, weight func(string) float64) {
+func (d *division) distribute(ceiling func(string) int64, weight func(string) float64) {
 	type claim struct {
 		project string
 		room    int64
@@ -66,7 +66,7 @@ func (d *division) raise(ceiling func(string) int64, weight func(string) float64
 		weight, behind float64
 	}
 	var claims []claim
-	for project, part := range d.parts {
+	for project, part := range d.allocations {
 		if c := (claim{project: project, room: ceiling(project) - part, weight: weight(project)}); c.room > 0 && c.weight > 0 {
 			claims = append(claims, c)
 		}
@@ -83,7 +83,7 @@ func (d *division) raise(ceiling func(string) int64, weight func(string) float64
 		if due := math.Ceil(float64(d.left)*c.weight/c.behind - 1e-6); due < float64(given) {
 			given = int64(due)
 		}
-		d.parts[c.project] += given
+		d.allocations[c.project] += given
 		d.left -= given
 	}
 }

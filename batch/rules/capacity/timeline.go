@@ -5,38 +5,38 @@ import (
 	"slices"
 )
 
-// period is how many seconds a worker is planned for at a time.
-const period = 3600
+// periodSeconds is how many seconds a worker is planned for at a time.
+const periodSeconds = 3600
 
 // timeline is what one worker has free from now on. Each slice begins where the one before ends.
-type timeline []slice
+type timeline []interval
 
-type slice struct {
+type interval struct {
 	end  int64
 	free Resources
 }
 
-// fitting is the terms on which equal jobs go onto the workers of one type.
-type fitting struct {
+// packer is the terms on which equal jobs go onto the workers of one type.
+type packer struct {
 	empty, need Resources
 	// target is the latest second at which a job may start.
 	seconds, target int64
 }
 
-// open returns a new worker with as many of n jobs as it takes, and their number.
-func (f fitting) open(n int64) (timeline, int64) {
-	if f.seconds <= period {
-		return f.fill(timeline{{period, f.empty}}, n)
+// fillNew returns a new worker with as many of n jobs as it takes, and their number.
+func (f packer) fillNew(n int64) (timeline, int64) {
+	if f.seconds <= periodSeconds {
+		return f.fill(timeline{{periodSeconds, f.empty}}, n)
 	}
 	t, more := f.fill(timeline{{wholePeriods(f.seconds), f.empty.minus(1, f.need)}}, n-1)
 	return t, 1 + more
 }
 
-func wholePeriods(seconds int64) int64 { return divideUp(seconds, period) * period }
+func wholePeriods(seconds int64) int64 { return divideUp(seconds, periodSeconds) * periodSeconds }
 
 // fill returns a copy of base with as many of n jobs as it takes, each at its earliest start, and
 // their number. The result is that of placing them one by one, but the cost does not follow n.
-func (f fitting) fill(base timeline, n int64) (t timeline, placed int64) {
+func (f packer) fill(base timeline, n int64) (t timeline, placed int64) {
 	i, ok := f.earliest(base, 0)
 	if !ok || n == 0 {
 		return base, 0
@@ -72,7 +72,7 @@ func (f fitting) fill(base timeline, n int64) (t timeline, placed int64) {
 }
 
 // earliest finds the first slice, from i on, at whose beginning a job can start.
-func (f fitting) earliest(t timeline, i int) (int, bool) {
+func (f packer) earliest(t timeline, i int) (int, bool) {
 	start := t.start(i)
 	for j := i; j < len(t); j++ {
 		switch s := &t[j]; {
@@ -98,13 +98,13 @@ func (t timeline) start(i int) int64 {
 // cutAt makes a slice, at i or later, end at the given second, and returns its index.
 func (t timeline) cutAt(i int, end int64, empty Resources) (timeline, int) {
 	if end > t[len(t)-1].end {
-		t = append(t, slice{wholePeriods(end), empty})
+		t = append(t, interval{wholePeriods(end), empty})
 	}
 	for t[i].end < end {
 		i++
 	}
 	if t[i].end > end {
-		t = slices.Insert(t, i, slice{end, t[i].free})
+		t = slices.Insert(t, i, interval{end, t[i].free})
 	}
 	return t, i
 }
@@ -132,7 +132,7 @@ func (t timeline) room(target int64) (most Resources) {
 }
 
 // inARow is how many jobs of one length can follow each other in one place on a worker.
-func inARow(seconds, target int64) int64 { return max(1, min(target/seconds+1, period/seconds)) }
+func inARow(seconds, target int64) int64 { return max(1, min(target/seconds+1, periodSeconds/seconds)) }
 
 // wholeSeconds rounds a runtime up, and keeps it far from overflow.
 func wholeSeconds(seconds float64) int64 { return int64(min(max(1, math.Ceil(seconds)), 1e10)) }

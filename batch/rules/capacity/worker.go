@@ -12,8 +12,8 @@ import (
 	"example.com/sheaf/batch/rules/sizing"
 )
 
-// MostJobsPerWorker is how many pods a kubelet takes by default.
-const MostJobsPerWorker = 110
+// MaxJobsPerWorker is how many pods a kubelet takes by default.
+const MaxJobsPerWorker = 110
 
 // Resources is what a job takes or a worker has. Memory and Storage are bytes.
 type Resources struct{ Mcpu, Memory, Storage, GPU int64 }
@@ -78,7 +78,7 @@ type workerType struct {
 	batch.Scaling
 }
 
-func typeOf(p batch.Pool) workerType {
+func workerTypeOf(p batch.Pool) workerType {
 	return workerType{p.Name, Resources{p.Cores * 1000, p.Memory(), p.StorageBytes, int64(p.GPU)},
 		p.Preemptible, cmp.Or(p.Scaling, sizing.DefaultScaling())}
 }
@@ -113,6 +113,6 @@ func memoryOverhead(memory int64) int64 {
 	return overhead
 }
 
-func (w workerType) bound(workers int64) int64 { return max(w.MinWorkers, min(workers, w.MaxWorkers)) }
+func (w workerType) clamp(workers int64) int64 { return max(w.MinWorkers, min(workers, w.MaxWorkers)) }
 
 func divideUp(a, b int64) int64 { return (a + b - 1) / b }

@@ -10,24 +10,24 @@ import (
 const (
 	// Up to fewNames are shown as they are, numbered or not.
 	fewNames = 16
-	// MostNodes bounds an outline.
-	MostNodes = 80
+	// MaxNodes bounds an outline.
+	MaxNodes = 80
 	// A name that sharedName jobs bear is probably an array's, and a step of its own even if numbered.
-	sharedName = 4
+	sharedNameJobs = 4
 	// Others is the label of the node that takes whatever no folding could bring under MostNodes.
 	Others = "*"
 )
 
 // folding maps names to the keys of their nodes.
 type folding struct {
-	apart   map[string]bool
-	pattern func(string) string
+	unfolded map[string]bool
+	pattern  func(string) string
 	// only is nil, or has the keys that are not folded into Others.
 	only map[string]bool
 }
 
 func (f folding) key(name string) string {
-	if !f.apart[name] {
+	if !f.unfolded[name] {
 		name = f.pattern(name)
 	}
 	if f.only != nil && !f.only[name] {
@@ -41,7 +41,7 @@ func chooseFolding(jobs []Job) folding {
 	bearers, shared := map[string]int{}, map[string]bool{}
 	for _, job := range jobs {
 		bearers[job.Name]++
-		if bearers[job.Name] == sharedName {
+		if bearers[job.Name] == sharedNameJobs {
 			shared[job.Name] = true
 		}
 	}
@@ -50,12 +50,12 @@ func chooseFolding(jobs []Job) folding {
 	}
 	var f folding
 	var sizes map[string]int
-	for _, f = range []folding{{apart: shared, pattern: withoutNumbers}, {pattern: withoutNumbers}, {pattern: firstWord}} {
+	for _, f = range []folding{{unfolded: shared, pattern: withoutNumbers}, {pattern: withoutNumbers}, {pattern: firstWord}} {
 		sizes = map[string]int{}
 		for name, n := range bearers {
 			sizes[f.key(name)] += n
 		}
-		if len(sizes) <= MostNodes && len(f.apart) <= MostNodes/2 {
+		if len(sizes) <= MaxNodes && len(f.unfolded) <= MaxNodes/2 {
 			return f
 		}
 	}

@@ -67,7 +67,7 @@ type run struct {
 
 // Read folds the jobs that have the given ids.
 func Read(ids idset.Set, source Source) (*Outline, error) {
-	s := &survey{ids: ids, source: source, whole: true}
+	s := &sample{ids: ids, source: source, complete: true}
 	exact := ids.Len() <= ExactJobs
 	var err error
 	if exact {
@@ -79,9 +79,9 @@ func Read(ids idset.Set, source Source) (*Outline, error) {
 		return nil, err
 	}
 	unnamed := s.nameUnnamed(exact)
-	o := &Outline{Sampled: !exact || !s.whole, folding: chooseFolding(s.jobs)}
+	o := &Outline{Sampled: !exact || !s.complete, folding: chooseFolding(s.jobs)}
 	o.Rough = len(s.gaps(o.folding)) > 0
-	o.link(s, o.group(s, unnamed))
+	o.addEdges(s, o.addNodes(s, unnamed))
 	return o, nil
 }
 
@@ -89,7 +89,7 @@ const unnamedLabel = "unnamed"
 
 // nameUnnamed tells jobs without a name apart by their depth, which only a whole graph gives, and
 // returns which they are.
-func (s *survey) nameUnnamed(byDepth bool) []bool {
+func (s *sample) nameUnnamed(byDepth bool) []bool {
 	unnamed, depth, deepest := make([]bool, len(s.jobs)), make([]int, len(s.jobs)), 0
 	for i, job := range s.jobs {
 		unnamed[i] = job.Name == ""
@@ -111,9 +111,9 @@ func (s *survey) nameUnnamed(byDepth bool) []bool {
 	return unnamed
 }
 
-// group makes the nodes, and returns that of each job that was read. An id that was not read goes
+// addNodes makes the nodes, and returns that of each job that was read. An id that was not read goes
 // with the one before it.
-func (o *Outline) group(s *survey, unnamed []bool) []int {
+func (o *Outline) addNodes(s *sample, unnamed []bool) []int {
 	nodeOf, byKey := make([]int, len(s.jobs)), map[string]int{}
 	for i, job := range s.jobs {
 		key := o.folding.key(job.Name)
@@ -141,7 +141,7 @@ func (o *Outline) group(s *survey, unnamed []bool) []int {
 	return nodeOf
 }
 
-func (o *Outline) link(s *survey, nodeOf []int) {
+func (o *Outline) addEdges(s *sample, nodeOf []int) {
 	edges := map[Edge]bool{}
 	s.eachEdge(func(parent, child int) {
 		if e := (Edge{nodeOf[parent], nodeOf[child]}); e.From == e.To {
@@ -154,7 +154,7 @@ func (o *Outline) link(s *survey, nodeOf []int) {
 }
 
 // nodeOf returns -1 for a job that the outline does not cover.
-func (o *Outline) nodeOf(job Seen) int {
+func (o *Outline) nodeOf(job JobStatus) int {
 	i := sort.Search(len(o.runs), func(i int) bool { return o.runs[i].first > job.ID }) - 1
 	if i < 0 || !o.Nodes[o.runs[i].node].IDs.Contains(job.ID) {
 		return -1

@@ -45,19 +45,19 @@ func (g *graph) outline(t *testing.T) *Outline {
 	return o
 }
 
-func (g *graph) In(state batch.JobState, limit int) (seen []Seen, _ error) {
+func (g *graph) In(state batch.JobState, limit int) (seen []JobStatus, _ error) {
 	for id := range g.ids.All() {
 		if g.state(id) == state && len(seen) < limit {
-			seen = append(seen, Seen{id, g.name(id), state})
+			seen = append(seen, JobStatus{id, g.name(id), state})
 		}
 	}
 	g.read += len(seen)
 	return seen, nil
 }
 
-func (g *graph) Of(wanted idset.Set) (seen []Seen, _ error) {
+func (g *graph) Of(wanted idset.Set) (seen []JobStatus, _ error) {
 	for id := range wanted.All() {
-		seen = append(seen, Seen{id, g.name(id), g.state(id)})
+		seen = append(seen, JobStatus{id, g.name(id), g.state(id)})
 	}
 	g.read += len(seen)
 	return seen, nil
@@ -177,7 +177,7 @@ func TestNamesFoldNoFurtherThanTheyMust(t *testing.T) {
 		wantOutline(t, (&graph{ids: ids(1, c.n).Within(batch.IDRange{First: 1, Last: c.n}), name: c.name}).outline(t), c.want)
 	}
 	o := (&graph{ids: ids(1, 600), name: letters}).outline(t)
-	if last := o.Nodes[len(o.Nodes)-1]; len(o.Nodes) > MostNodes || last.Label != Others {
+	if last := o.Nodes[len(o.Nodes)-1]; len(o.Nodes) > MaxNodes || last.Label != Others {
 		t.Errorf("names with nothing in common gave %d nodes, the last %s", len(o.Nodes), last.Label)
 	}
 }

@@ -11,11 +11,11 @@ const (
 	// listedJobs of each state are found by that state, so that one failure in a million shows.
 	listedJobs = 100
 	// witnessJobs, shared among the nodes, give the proportions of the states that have more.
-	witnessJobs = 256
+	sampledJobs = 256
 )
 
-// Seen is a job's state. Its Name is needed only by an outline that is Rough.
-type Seen struct {
+// JobStatus is a job's state. Its Name is needed only by an outline that is Rough.
+type JobStatus struct {
 	ID    int64
 	Name  string
 	State batch.JobState
@@ -24,8 +24,8 @@ type Seen struct {
 // States reads the states of a batch's jobs at one moment.
 type States interface {
 	// In returns up to limit of the jobs in a state.
-	In(state batch.JobState, limit int) ([]Seen, error)
-	Of(ids idset.Set) ([]Seen, error)
+	In(state batch.JobState, limit int) ([]JobStatus, error)
+	Of(ids idset.Set) ([]JobStatus, error)
 }
 
 // Tally is a node's jobs by state.
@@ -38,7 +38,7 @@ type Tally struct {
 // to ExactJobs, and for a larger one in which no more than one state is common.
 func (o *Outline) Tally(total batch.Counts, states States) ([]Tally, error) {
 	tallies, counted := make([]Tally, len(o.Nodes)), map[int64]bool{}
-	count := func(into []Tally, jobs []Seen) {
+	count := func(into []Tally, jobs []JobStatus) {
 		for _, job := range jobs {
 			if n := o.nodeOf(job); n >= 0 && !counted[job.ID] {
 				counted[job.ID] = true
@@ -59,7 +59,7 @@ func (o *Outline) Tally(total batch.Counts, states States) ([]Tally, error) {
 	left, witnessed := total, make([]Tally, len(o.Nodes))
 	mixed := len(byFrequency(left)) > 1
 	if mixed {
-		jobs, err := states.Of(o.witnesses())
+		jobs, err := states.Of(o.sampleIDs())
 		if err != nil {
 			return nil, err
 		}
@@ -84,14 +84,14 @@ func (o *Outline) size() (n int64) {
 	return n
 }
 
-func (o *Outline) witnesses() idset.Set {
+func (o *Outline) sampleIDs() idset.Set {
 	each := int64(ExactJobs)
 	if o.size() > ExactJobs {
-		each = max(8, witnessJobs/int64(len(o.Nodes)))
+		each = max(8, sampledJobs/int64(len(o.Nodes)))
 	}
 	var ids []batch.IDRange
 	for _, node := range o.Nodes {
-		ids = append(ids, spread(node.IDs, each)...)
+		ids = append(ids, spreadSample(node.IDs, each)...)
 	}
 	return idset.New(ids)
 }

@@ -35,9 +35,9 @@ func (b *Builder) checkElements(e *entry, job *decode.Job, template execSize) {
 		if size := int64(len(job.Raw) + len(raw)); size > limits.SpecBytes {
 			faults.Addf("", "with its template this element's spec is %d bytes, more than the limit of %d (%s)", size, limits.SpecBytes, units.FormatBytes(limits.SpecBytes))
 		} else {
-			b.record(raw)
+			b.digestAndCompact(raw)
 			b.vars = decode.Item(b.vars[:0], raw, &faults)
-			e.noteItem(i, b.vars, &faults)
+			e.checkItem(i, b.vars, &faults)
 			checkItemSize(template, paths.env, b.vars, b.rules.MaxArguments, &faults)
 			for _, v := range b.vars {
 				misused.refuse(v.Name, &job.Faults)
@@ -55,7 +55,7 @@ func (b *Builder) checkElements(e *entry, job *decode.Job, template execSize) {
 	}
 }
 
-func (e *entry) noteItem(i int, vars []batch.Var, faults *validate.Faults) {
+func (e *entry) checkItem(i int, vars []batch.Var, faults *validate.Faults) {
 	for _, v := range vars {
 		switch {
 		case v.Name == batch.ArrayIndexVar:

@@ -30,17 +30,17 @@ type Builder struct {
 	faults *validate.Faults
 	plan   Plan
 
-	checker    validate.Checker
-	digest     hash.Hash
-	sized      map[sizeRequest]int32
-	shapes     map[batch.Shape]int32
-	nextID     int64 // the job_id that must come next, or 0 if that is unknown
-	hasIDs     bool
-	idsKnown   bool // whether hasIDs is settled, by the first job that could be read
-	labelBytes int64
+	checker        validate.Checker
+	digest         hash.Hash
+	shapeOfRequest map[sizeRequest]int32
+	shapeIndexes   map[batch.Shape]int32
+	nextID         int64 // the job_id that must come next, or 0 if that is unknown
+	hasIDs         bool
+	idsKnown       bool // whether hasIDs is settled, by the first job that could be read
+	labelBytes     int64
 
-	text []byte
-	vars []batch.Var
+	compactBuffer []byte
+	vars          []batch.Var
 }
 
 // sizeRequest is all of a spec that sizing depends on. Most jobs of a request repeat one.
@@ -55,7 +55,7 @@ type sizeRequest struct {
 func NewBuilder(rules Rules, faults *validate.Faults) *Builder {
 	return &Builder{
 		rules: rules, faults: faults, plan: Plan{Project: rules.Project, limits: rules.Limits},
-		digest: sha256.New(), sized: map[sizeRequest]int32{}, shapes: map[batch.Shape]int32{},
+		digest: sha256.New(), shapeOfRequest: map[sizeRequest]int32{}, shapeIndexes: map[batch.Shape]int32{},
 	}
 }
 
@@ -77,7 +77,7 @@ func (b *Builder) Add(job *decode.Job) error {
 		b.digest.Write(job.Raw)
 		b.digest.Write(newline)
 	default:
-		e.raw = b.record(job.Raw)
+		e.raw = b.digestAndCompact(job.Raw)
 	}
 	var size execSize
 	if job.Unread {
@@ -96,18 +96,18 @@ func (b *Builder) Add(job *decode.Job) error {
 		e.shape = b.size(spec, faults)
 		b.checkMaxMemory(spec, e.shape, faults)
 		e.name, e.priority, e.alwaysRun = spec.Label(), int8(spec.Priority), spec.AlwaysRun
-		b.plan.rareFields = b.plan.rareFields || e.priority != 0 || e.alwaysRun || e.group != 0
+		b.plan.setsRareFields = b.plan.setsRareFields || e.priority != 0 || e.alwaysRun || e.group != 0
 		b.vars = sortedAttributes(b.vars[:0], spec.Attributes)
 		e.attributes = appendAttributes(nil, b.vars)
 		if len(spec.ParentIDs)+len(spec.After)+len(spec.AfterEach)+len(job.Siblings) > 0 {
 			e.links = &links{ids: spec.ParentIDs, siblings: job.Siblings, after: spec.After, afterEach: spec.AfterEach}
 		}
 	}
-	within := b.expand(&e, job, size)
+	within := b.countElements(&e, job, size)
 	if !job.Unread && !isFromHail(job) {
 		refuseJobVariables(spec, faults)
 		refuseWildcardTargets(spec, faults)
-		b.plan.noteFiles(&e, spec)
+		b.plan.recordFiles(&e, spec)
 	}
 	if !job.Unread {
 		b.checkID(&e, spec.JobID, faults)
@@ -130,8 +130,8 @@ func isFromHail(job *decode.Job) bool {
 
 var newline = []byte{'\n'}
 
-// record adds JSON to the digest and returns it compacted.
-func (b *Builder) record(raw []byte) []byte {
+// digestAndCompact adds JSON to the digest and returns it compacted.
+func (b *Builder) digestAndCompact(raw []byte) []byte {
 	if compact := b.addToDigest(raw); len(compact) < len(raw) {
 		return bytes.Clone(compact)
 	}
@@ -140,13 +140,13 @@ func (b *Builder) record(raw []byte) []byte {
 
 // addToDigest returns the JSON compacted, valid until the next call.
 func (b *Builder) addToDigest(raw []byte) []byte {
-	b.text = append(decode.AppendCompact(b.text[:0], raw), '\n')
-	b.digest.Write(b.text)
-	return b.text[:len(b.text)-1]
+	b.compactBuffer = append(decode.AppendCompact(b.compactBuffer[:0], raw), '\n')
+	b.digest.Write(b.compactBuffer)
+	return b.compactBuffer[:len(b.compactBuffer)-1]
 }
 
-// expand sets the entry's count and reports whether the request is still within its limits.
-func (b *Builder) expand(e *entry, job *decode.Job, template execSize) bool {
+// countElements sets the entry's count and reports whether the request is still within its limits.
+func (b *Builder) countElements(e *entry, job *decode.Job, template execSize) bool {
 	limits, count, pointer := b.rules.Limits, int64(1), ""
 	if job.Spec.Array != nil && !job.Unread {
 		count, pointer = max(1, job.Spec.Array.Len()), "/array/items"
@@ -174,7 +174,7 @@ func (b *Builder) expand(e *entry, job *decode.Job, template execSize) bool {
 func (b *Builder) size(spec *batch.Spec, faults *validate.Faults) int32 {
 	request := sizeRequest{spec.Resources, spec.PVCSize, spec.Resources.Preemptible == nil || *spec.Resources.Preemptible, spec.Service.Count()}
 	request.resources.Preemptible = nil
-	if index, ok := b.sized[request]; ok {
+	if index, ok := b.shapeOfRequest[request]; ok {
 		return index
 	}
 	shape, ok := b.rules.Pools.Size(spec, b.rules.Project, faults)
@@ -182,15 +182,15 @@ func (b *Builder) size(spec *batch.Spec, faults *validate.Faults) int32 {
 		return -1
 	}
 	shape.Instances = request.instances
-	index, ok := b.shapes[shape]
+	index, ok := b.shapeIndexes[shape]
 	if !ok {
 		index = int32(len(b.plan.Shapes))
-		b.shapes[shape] = index
+		b.shapeIndexes[shape] = index
 		b.plan.Shapes = append(b.plan.Shapes, shape)
 	}
 	const mostRemembered = 4096
-	if len(b.sized) < mostRemembered {
-		b.sized[request] = index
+	if len(b.shapeOfRequest) < mostRemembered {
+		b.shapeOfRequest[request] = index
 	}
 	return index
 }
@@ -219,7 +219,7 @@ func (b *Builder) checkID(e *entry, id *int64, faults *validate.Faults) {
 		if e.position == 0 {
 			b.plan.FirstID = *id
 		} else {
-			b.plan.unordered = true
+			b.plan.offsetsInvalid = true
 		}
 	}
 	b.idsKnown = true
@@ -234,7 +234,7 @@ func (b *Builder) checkID(e *entry, id *int64, faults *validate.Faults) {
 	}
 	b.nextID = 0
 	if faults.Len() > before || faults.Covers("/job_id") {
-		b.plan.unordered = true
+		b.plan.offsetsInvalid = true
 	} else if id != nil {
 		b.nextID = *id + int64(e.count)
 	}

@@ -66,12 +66,12 @@ func (l copyList) expand(lookup func(string) (string, bool), fromHail bool, valu
 // pathChecker checks those of an array's copies that use variables. It reports a fault in a value
 // for each item that has it, and any other fault once.
 type pathChecker struct {
-	copies   []placedCopy
+	copies   []indexedCopy
 	env      map[string]string
 	fromHail bool
 }
 
-type placedCopy struct {
+type indexedCopy struct {
 	list  copyList
 	index int
 }
@@ -81,7 +81,7 @@ func newPathChecker(spec *batch.Spec, fromHail bool) *pathChecker {
 	for _, list := range copyLists(spec) {
 		for i, written := range list.copies {
 			if hasVariables(written.From) || hasVariables(written.To) {
-				c.copies = append(c.copies, placedCopy{list, i})
+				c.copies = append(c.copies, indexedCopy{list, i})
 			}
 		}
 	}
@@ -97,7 +97,7 @@ func (c *pathChecker) check(index int, item []batch.Var, faults *validate.Faults
 	}
 	own := asMap(item)
 	lookup := filecopy.ElementVariables(index, own, c.env)
-	c.copies = slices.DeleteFunc(c.copies, func(at placedCopy) bool {
+	c.copies = slices.DeleteFunc(c.copies, func(at indexedCopy) bool {
 		written := at.list.copies[at.index]
 		expanded, skipped, fault := expandCopy(written, lookup, c.fromHail)
 		work += expansionWork(written.From, expanded.From) + expansionWork(written.To, expanded.To)
@@ -111,7 +111,7 @@ func (c *pathChecker) check(index int, item []batch.Var, faults *validate.Faults
 			faults.Addf(validate.PointerTo("/array/items/"+strconv.Itoa(index), fault.Variable), "%s", fault.Problem)
 			return false
 		}
-		faults.Addf(at.list.pointer(at.index, fault.End), "for element %d: %s", index, describe(fault))
+		faults.Addf(at.list.pointer(at.index, fault.End), "for element %d: %s", index, describePathFault(fault))
 		return true
 	})
 	return work
@@ -139,8 +139,8 @@ func (l copyList) checkExpanded(written, expanded batch.FileCopy) *filecopy.Erro
 	return nil
 }
 
-// describe words a fault for a pointer to its path.
-func describe(fault *filecopy.Error) string {
+// describePathFault words a fault for a pointer to its path.
+func describePathFault(fault *filecopy.Error) string {
 	if fault.Variable == "" {
 		return fault.Problem
 	}
@@ -162,7 +162,7 @@ func refuseStoredValues(spec *batch.Spec, item []byte, faults *validate.Faults) 
 	for _, at := range checker.copies {
 		_, _, fault := expandCopy(at.list.copies[at.index], lookup, checker.fromHail)
 		if fault != nil {
-			faults.Addf(at.list.pointer(at.index, fault.End), "%s", describe(fault))
+			faults.Addf(at.list.pointer(at.index, fault.End), "%s", describePathFault(fault))
 		}
 	}
 }

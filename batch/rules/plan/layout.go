@@ -35,12 +35,12 @@ type Layout struct {
 	LabelBytes int
 
 	plan     *Plan
-	runs     []run   // by parent, then child
-	nParents []int32 // by offset
+	runs     []edgeRun // by parent, then child
+	nParents []int32   // by offset
 }
 
-// run is the edges from one parent to consecutive children.
-type run struct{ parent, firstChild, count int32 }
+// edgeRun is the edges from one parent to consecutive children.
+type edgeRun struct{ parent, firstChild, count int32 }
 
 // Bucket is the jobs that share a counter.
 type Bucket struct {
@@ -70,16 +70,16 @@ func (p *Plan) LayoutBytes() int64 { return 12*p.edgeBound + 4*p.Len + p.overlap
 
 // Place lays the jobs out from the id start. It returns nil if faults, old or new, forbid that.
 func (p *Plan) Place(start int64, faults *validate.Faults) *Layout {
-	if p.unordered {
+	if p.offsetsInvalid {
 		return nil
 	}
-	l := &Layout{IDs: batch.IDRange{First: start, Last: start + p.Len - 1}, plan: p, runs: make([]run, 0, p.edgeBound), nParents: make([]int32, p.Len)}
+	l := &Layout{IDs: batch.IDRange{First: start, Last: start + p.Len - 1}, plan: p, runs: make([]edgeRun, 0, p.edgeBound), nParents: make([]int32, p.Len)}
 	for i := range p.entries {
 		e := &p.entries[i]
 		if e.links == nil || !p.checkParentsComeFirst(e, start, faults) {
 			continue
 		}
-		l.link(e)
+		l.addEdges(e)
 		if l.Edges > p.limits.EdgesPerRequest {
 			p.tooManyEdges(e, faults)
 			break
@@ -91,13 +91,13 @@ func (p *Plan) Place(start int64, faults *validate.Faults) *Layout {
 	if faults.Len() > 0 {
 		return nil
 	}
-	slices.SortFunc(l.runs, func(a, b run) int {
+	slices.SortFunc(l.runs, func(a, b edgeRun) int {
 		return cmp.Or(cmp.Compare(a.parent, b.parent), cmp.Compare(a.firstChild, b.firstChild))
 	})
-	for _, r := range l.runs[:l.runAt(start)] {
+	for _, r := range l.runs[:l.firstEdgeRun(start)] {
 		l.Outside = l.Outside.Append(batch.IDRange{First: int64(r.parent), Last: int64(r.parent)})
 	}
-	l.tally()
+	l.countJobs()
 	l.cutSteps()
 	return l
 }
@@ -118,7 +118,7 @@ func (p *Plan) checkParentsComeFirst(e *entry, start int64, faults *validate.Fau
 		}
 	}
 	for ref := range e.references() {
-		offsets, ids := p.bearersOf(ref)
+		offsets, ids := p.jobsMeantBy(ref)
 		var highest int64
 		if len(offsets) > 0 {
 			highest = start + offsets[len(offsets)-1].Last
@@ -135,12 +135,12 @@ func (p *Plan) checkParentsComeFirst(e *entry, start int64, faults *validate.Fau
 	return ok
 }
 
-func (l *Layout) link(e *entry) {
+func (l *Layout) addEdges(e *entry) {
 	start, parents := l.IDs.First, e.links.parents
 	first := int32(start) + e.offset
 	shared, each := parents.Shared(start), parents.Each(start, 0)
 	for parent := range shared.All() {
-		l.runs = append(l.runs, run{int32(parent), first, e.count})
+		l.runs = append(l.runs, edgeRun{int32(parent), first, e.count})
 	}
 	nShared := int32(shared.Len())
 	for i := range e.count {
@@ -148,7 +148,7 @@ func (l *Layout) link(e *entry) {
 		for parent := range each.All() {
 			parent += int64(i)
 			if !shared.Contains(parent) {
-				l.runs = append(l.runs, run{int32(parent), first + i, 1})
+				l.runs = append(l.runs, edgeRun{int32(parent), first + i, 1})
 				n++
 			}
 		}
@@ -157,7 +157,7 @@ func (l *Layout) link(e *entry) {
 	}
 }
 
-func (l *Layout) tally() {
+func (l *Layout) countJobs() {
 	l.Tallies = map[Bucket]Tally{}
 	for i := range l.plan.entries {
 		e := &l.plan.entries[i]
@@ -212,7 +212,7 @@ func (l *Layout) Large() bool {
 	return l.Outside.Len() > stepRows || l.Steps[len(l.Steps)-1] != l.IDs
 }
 
-func (l *Layout) runAt(parent int64) int {
+func (l *Layout) firstEdgeRun(parent int64) int {
 	return sort.Search(len(l.runs), func(i int) bool { return int64(l.runs[i].parent) >= parent })
 }
 
@@ -222,12 +222,12 @@ func (p *Plan) entryAt(offset int64) int {
 
 // childPacker packs the children of ascending parents.
 type childPacker struct {
-	runs   []run
+	runs   []edgeRun
 	set    idset.Set
 	packed []byte
 }
 
-func (c *childPacker) of(parent int64) []byte {
+func (c *childPacker) pack(parent int64) []byte {
 	c.set = c.set[:0]
 	for ; len(c.runs) > 0 && int64(c.runs[0].parent) == parent; c.runs = c.runs[1:] {
 		first := int64(c.runs[0].firstChild)
@@ -241,9 +241,9 @@ func (c *childPacker) of(parent int64) []byte {
 // packed relative to it. The bytes are valid until the next parent.
 func (l *Layout) OutsideEdges(step batch.IDRange) iter.Seq2[int64, []byte] {
 	return func(yield func(int64, []byte) bool) {
-		children := childPacker{runs: l.runs[l.runAt(step.First):]}
+		children := childPacker{runs: l.runs[l.firstEdgeRun(step.First):]}
 		for parent := range l.Outside.Within(step).All() {
-			if !yield(parent, children.of(parent)) {
+			if !yield(parent, children.pack(parent)) {
 				return
 			}
 		}
@@ -268,14 +268,14 @@ func (l *Layout) Rows(step batch.IDRange) iter.Seq[Row] {
 		start := l.IDs.First
 		id, last := max(step.First, start), min(step.Last, l.IDs.Last)
 		entries := l.plan.entries[l.plan.entryAt(id-start):]
-		children := childPacker{runs: l.runs[l.runAt(id):]}
+		children := childPacker{runs: l.runs[l.firstEdgeRun(id):]}
 		var labels itemLabels
 		for ; id <= last; id++ {
 			if id-start > entries[0].offsets().Last {
 				entries = entries[1:]
 			}
 			e := &entries[0]
-			row := Row{id, int(e.shape), int(e.priority), int(l.nParents[id-start]), e.alwaysRun, e.name, e.attributes, children.of(id), e.groupRef()}
+			row := Row{id, int(e.shape), int(e.priority), int(l.nParents[id-start]), e.alwaysRun, e.name, e.attributes, children.pack(id), e.groupRef()}
 			if e.items != nil {
 				labels.fill(&row, e.items, int(id-start)-int(e.offset))
 			}

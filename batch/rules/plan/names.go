@@ -15,11 +15,11 @@ import (
 type Found struct {
 	// Searched is the jobs whose names were looked at.
 	Searched idset.Set
-	ByName   map[string]Bearers
+	ByName   map[string]NamedJobs
 }
 
-// Bearers is the jobs of one name that a batch has, by where they lie from the update that a request goes in.
-type Bearers struct {
+// NamedJobs is the jobs of one name that a batch has, by where they lie from the update that a request goes in.
+type NamedJobs struct {
 	// Earlier and Later are committed jobs of other updates. Staged are in the same update.
 	Earlier, Staged, Later idset.Set
 }
@@ -44,8 +44,8 @@ func (p *Plan) WaitsForNames() bool { return p.waitsForNames }
 // Searched is the jobs of the batch among which the request's names were resolved.
 func (p *Plan) Searched() idset.Set { return p.found.Searched }
 
-// BorneNames lists the names of the request's jobs, each once.
-func (p *Plan) BorneNames() []string {
+// JobNames lists the names of the request's jobs, each once.
+func (p *Plan) JobNames() []string {
 	borne := map[string]bool{}
 	for i := range p.entries {
 		for name := range p.entries[i].names() {
@@ -55,10 +55,10 @@ func (p *Plan) BorneNames() []string {
 	return slices.Sorted(maps.Keys(borne))
 }
 
-// bearersOf returns the jobs that a reference means: offsets in the request, and ids in the batch.
+// jobsMeantBy returns the jobs that a reference means: offsets in the request, and ids in the batch.
 // It treats the request and the rest of its update alike, so the way that an update is cut into
 // bunches cannot change the graph.
-func (p *Plan) bearersOf(ref order.Reference) (offsets, ids idset.Set) {
+func (p *Plan) jobsMeantBy(ref order.Reference) (offsets, ids idset.Set) {
 	offsets, others := p.named[ref.Name], p.found.ByName[ref.Name]
 	switch {
 	case len(offsets) == 0 && len(others.Staged) == 0:

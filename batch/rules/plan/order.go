@@ -98,7 +98,7 @@ func (p *Plan) sortEntries(nameIDs map[string]int32, faults *validate.Faults) {
 	sequence, cycles, _ := order.Sort(entryGraph{p.entries, nameIDs}, nameCounts) // An entryGraph has no errors.
 	for _, cycle := range cycles {
 		faults.Addf(p.pointer(&p.entries[cycle.Position])+cycle.Pointer, "%s", cycle.Detail)
-		p.unordered = true
+		p.offsetsInvalid = true
 	}
 	if len(cycles) > 0 || p.FirstID != 0 || slices.IsSorted(sequence) {
 		return

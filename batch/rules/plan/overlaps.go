@@ -8,8 +8,8 @@ import (
 	"example.com/sheaf/batch/rules/validate"
 )
 
-// noteFiles keeps what refuseOverlaps needs of a job.
-func (p *Plan) noteFiles(e *entry, spec *batch.Spec) {
+// recordFiles keeps what refuseOverlaps needs of a job.
+func (p *Plan) recordFiles(e *entry, spec *batch.Spec) {
 	e.files, e.keepsFiles = overlap.FilesOf(spec), spec.KeepsScratchFiles()
 	p.mayOverlap = p.mayOverlap || overlap.MayOverlap(spec)
 }

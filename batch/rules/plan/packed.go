@@ -47,7 +47,7 @@ func UnpackIDs(packed []byte, base int64) (set idset.Set, err error) {
 }
 
 func (p *Parents) sets() [4]*idset.Set {
-	return [4]*idset.Set{&p.Local, &p.Held, &p.EachLocal, &p.EachHeld}
+	return [4]*idset.Set{&p.Local, &p.Existing, &p.EachLocal, &p.EachExisting}
 }
 
 // pack writes each of the four sets behind its length in bytes.

@@ -66,7 +66,7 @@ func FuzzPackedIDs(f *testing.F) {
 			check(set, int64(base))
 		}
 		if p, err := plan.UnpackParents(packed); err == nil {
-			for _, set := range []idset.Set{p.Local, p.Held, p.EachLocal, p.EachHeld} {
+			for _, set := range []idset.Set{p.Local, p.Existing, p.EachLocal, p.EachExisting} {
 				check(set, 0)
 			}
 		}

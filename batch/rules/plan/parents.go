@@ -12,20 +12,20 @@ import (
 // Parents is what a job or an array waits for, in a form that holds wherever its bunch is placed.
 type Parents struct {
 	// Local holds offsets in the same bunch, and Held ids in the batch.
-	Local, Held idset.Set
+	Local, Existing idset.Set
 	// EachLocal and EachHeld hold the first elements of the arrays named in after_each.
-	EachLocal, EachHeld idset.Set
+	EachLocal, EachExisting idset.Set
 }
 
 // Shared returns the ids that every element waits for, in a bunch whose first id is start.
-func (p Parents) Shared(start int64) idset.Set { return place(p.Local, start, p.Held, 0) }
+func (p Parents) Shared(start int64) idset.Set { return shiftedUnion(p.Local, start, p.Existing, 0) }
 
 // Each returns the ids that only the element at index waits for, though Shared may hold them too.
 func (p Parents) Each(start int64, index int) idset.Set {
-	return place(p.EachLocal, start+int64(index), p.EachHeld, int64(index))
+	return shiftedUnion(p.EachLocal, start+int64(index), p.EachExisting, int64(index))
 }
 
-func place(local idset.Set, localShift int64, held idset.Set, heldShift int64) idset.Set {
+func shiftedUnion(local idset.Set, localShift int64, held idset.Set, heldShift int64) idset.Set {
 	if len(local) == 0 && heldShift == 0 {
 		return held
 	}
@@ -58,13 +58,13 @@ func (p *Plan) Resolve(found *Found, faults *validate.Faults) {
 		if e.links == nil {
 			continue
 		}
-		parents := p.resolve(e, faults)
-		local, heldIDs, each := parents.Local.Len(), parents.Held.Len(), parents.EachLocal.Len()+parents.EachHeld.Len()
+		parents := p.resolveEntry(e, faults)
+		local, heldIDs, each := parents.Local.Len(), parents.Existing.Len(), parents.EachLocal.Len()+parents.EachExisting.Len()
 		// The sets may overlap, so the exact count has to wait for Place.
 		fewestEdges += int64(e.count) * max(local, heldIDs, each)
 		if fewestEdges > p.limits.EdgesPerRequest {
 			p.tooManyEdges(e, faults)
-			p.unordered = true
+			p.offsetsInvalid = true
 			return
 		}
 		e.links.parents = parents
@@ -82,7 +82,7 @@ func (p *Plan) tooManyEdges(e *entry, faults *validate.Faults) {
 	faults.OverLimitf(p.pointer(e)+field, "%d edges; to join two large sets of jobs, put one job between them", p.limits.EdgesPerRequest)
 }
 
-func (p *Plan) resolve(e *entry, faults *validate.Faults) Parents {
+func (p *Plan) resolveEntry(e *entry, faults *validate.Faults) Parents {
 	var absolute, eachLocal, eachHeld []batch.IDRange
 	local := slices.Clone(e.links.siblings)
 	for _, ids := range e.links.ids {
@@ -100,7 +100,7 @@ func (p *Plan) resolve(e *entry, faults *validate.Faults) Parents {
 		} else if seen != nil {
 			seen[key] = true
 		}
-		offsets, ids := p.bearersOf(ref)
+		offsets, ids := p.jobsMeantBy(ref)
 		count := offsets.Len() + ids.Len()
 		switch {
 		case count == 0:

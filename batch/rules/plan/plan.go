@@ -36,15 +36,15 @@ type Plan struct {
 	form    decode.Form
 	entries []entry // in the order of their offsets
 	// For each name that some job waits for, named has its offsets here, and found its ids in the batch.
-	named         map[string]idset.Set
-	found         Found
-	waitsForNames bool
-	rareFields    bool
-	edgeBound     int64
+	named          map[string]idset.Set
+	found          Found
+	waitsForNames  bool
+	setsRareFields bool
+	edgeBound      int64
 	// mayOverlap is false if there is no need to compare the jobs' files.
 	mayOverlap bool
-	// unordered is true when a fault has made the offsets meaningless.
-	unordered bool
+	// offsetsInvalid is true when a fault has made the offsets meaningless.
+	offsetsInvalid bool
 }
 
 // entry is one spec as sent: a job or an array.
@@ -107,7 +107,7 @@ func (e *entry) groupRef() jobgroup.Ref {
 }
 
 // SetsRareFields reports whether any job has a priority, always_run or a group.
-func (p *Plan) SetsRareFields() bool { return p.rareFields }
+func (p *Plan) SetsRareFields() bool { return p.setsRareFields }
 
 // IDPointer locates the job_id of the spec that holds the job at offset.
 func (p *Plan) IDPointer(offset int64) string {

@@ -47,9 +47,9 @@ func (r request) planFrom(faults *validate.Faults, jobs func(decode.Sink) error)
 		return nil, nil, err
 	}
 	p := builder.Finish()
-	found := &plan.Found{ByName: map[string]plan.Bearers{}}
+	found := &plan.Found{ByName: map[string]plan.NamedJobs{}}
 	for name, ids := range r.held {
-		found.ByName[name] = plan.Bearers{Earlier: ids}
+		found.ByName[name] = plan.NamedJobs{Earlier: ids}
 	}
 	p.Resolve(found, faults)
 	start := max(1, r.start)

@@ -8,9 +8,9 @@ import (
 	"example.com/sheaf/batch/rules/validate"
 )
 
-// mostServiceSteps bounds CheckServicesFit, whose work grows with the square of a chain of services.
+// maxServiceSteps bounds CheckServicesFit, whose work grows with the square of a chain of services.
 // What it then leaves unchecked is found as a deadlock.
-const mostServiceSteps = 2_000_000
+const maxServiceSteps = 2_000_000
 
 // CheckServicesFit adds a fault for each job that could never run together with the services of the
 // request that it needs, directly or through other services. tooMuch says why the shapes cannot all
@@ -22,7 +22,7 @@ func (p *Plan) CheckServicesFit(start int64, tooMuch func([]batch.Shape) string,
 	// services ascend by offset, and needs has for each of them all that it needs, itself included.
 	var services []*entry
 	needs := map[*entry][]*entry{}
-	for i, steps := 0, 0; i < len(p.entries) && steps < mostServiceSteps; i++ {
+	for i, steps := 0, 0; i < len(p.entries) && steps < maxServiceSteps; i++ {
 		e, isService := &p.entries[i], p.Shapes[p.entries[i].shape].Instances > 0
 		parents := e.parentsAmong(services, start)
 		if len(parents) == 0 && !isService {

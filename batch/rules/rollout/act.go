@@ -32,7 +32,7 @@ func Act(s State, action batch.RolloutAction, now time.Time) (next State, note s
 }
 
 func pulse(s State, now time.Time) (State, string) {
-	if length(s.Settings.PulseInterval, 0) == 0 || now.Equal(s.PulsedAt) {
+	if durationOr(s.Settings.PulseInterval, 0) == 0 || now.Equal(s.PulsedAt) {
 		return s, ""
 	}
 	s.PulsedAt = now.UTC()
@@ -46,9 +46,9 @@ func pulse(s State, now time.Time) (State, string) {
 
 // Exited counts a run that ended unasked or missed its start timeout. The next Step judges it.
 func Exited(s State, instance int, version int64) State {
-	if i := s.indexOf(instance); i >= 0 && s.active() && s.Plan[i].Phase == inFlight && s.Plan[i].To == version {
-		s.Plan = slices.Clone(s.Plan)
-		s.Plan[i].Failures++
+	if i := s.indexOf(instance); i >= 0 && s.active() && s.Changes[i].Phase == inFlight && s.Changes[i].To == version {
+		s.Changes = slices.Clone(s.Changes)
+		s.Changes[i].Failures++
 	}
 	return s
 }
@@ -66,12 +66,12 @@ func (s State) awaitsPulse() bool {
 }
 
 func (s State) pulseIsStale(now time.Time) bool {
-	interval := length(s.Settings.PulseInterval, 0)
+	interval := durationOr(s.Settings.PulseInterval, 0)
 	return interval > 0 && (s.PulsedAt.IsZero() || now.Sub(s.PulsedAt) >= interval)
 }
 
-// either picks the state that goes with the rollout's direction.
-func (s State) either(forward, back batch.RolloutState) batch.RolloutState {
+// byDirection picks the state that goes with the rollout's direction.
+func (s State) byDirection(forward, back batch.RolloutState) batch.RolloutState {
 	if s.Back {
 		return back
 	}
@@ -80,14 +80,14 @@ func (s State) either(forward, back batch.RolloutState) batch.RolloutState {
 
 // proceed sets the rollout going if its pulse allows, and otherwise adds to Detail that it waits.
 func (s *State) proceed(now time.Time) {
-	s.Status = s.either(batch.RollingForward, batch.RollingBack)
+	s.Status = s.byDirection(batch.RollingForward, batch.RollingBack)
 	if s.pulseIsStale(now) {
-		s.Status = s.either(batch.RollForwardAwaitingPulse, batch.RollBackAwaitingPulse)
+		s.Status = s.byDirection(batch.RollForwardAwaitingPulse, batch.RollBackAwaitingPulse)
 		s.Detail += "; waiting for a pulse"
 	}
 }
 
-func (s *State) pause() { s.Status = s.either(batch.RollForwardPaused, batch.RollBackPaused) }
+func (s *State) pause() { s.Status = s.byDirection(batch.RollForwardPaused, batch.RollBackPaused) }
 
 func (s *State) end(status batch.RolloutState, detail string, now time.Time) {
 	s.Status, s.Detail, s.EndedAt = status, detail, now.UTC()

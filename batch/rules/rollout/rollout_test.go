@@ -91,7 +91,7 @@ func TestActions(t *testing.T) {
 	w.act(batch.RolloutPause).act(batch.RolloutPause).settle().want(batch.RollForwardPaused)
 	w.act(batch.RolloutRollback).act(batch.RolloutRollback).pass(1).want(batch.RollingBack, "1:1")
 	if !w.state.InFlight(0) || !w.state.InFlight(1) || w.state.InFlight(2) {
-		t.Errorf("0 waits to be rolled back, 1 is in flight and 2 was never touched, but the plan is %+v", w.state.Plan)
+		t.Errorf("0 waits to be rolled back, 1 is in flight and 2 was never touched, but the plan is %+v", w.state.Changes)
 	}
 	w.act(batch.RolloutPause).settle().want(batch.RollBackPaused)
 	w.act(batch.RolloutAbort)
@@ -99,7 +99,7 @@ func TestActions(t *testing.T) {
 		w.act(action).pass(100).want(batch.RolloutAborted).runs(2, 1, 1)
 	}
 	if w.state.InFlight(1) || !w.state.GaveUpOn(1) || w.state.GaveUpOn(2) {
-		t.Errorf("it ended on 1 and never touched 2, but the plan is %+v", w.state.Plan)
+		t.Errorf("it ended on 1 and never touched 2, but the plan is %+v", w.state.Changes)
 	}
 
 	newWorld(t, 0).begin(settings{StartPaused: true}, 1).act(batch.RolloutRollback).want(batch.RolledBack)

@@ -68,7 +68,7 @@ func TestScenario7FailuresWithinTheLimitsAreTolerated(t *testing.T) {
 	w.crashes[run{1, newVersion}] = 1
 	w.begin(limits, 5).settle().want(batch.RolledForward, "0:2", "1:2", "2:2", "3:2", "4:2").runs(2, 2, 2, 2, 2)
 	if p := w.state.Progress(); p.Done != 4 || p.Failed != 1 || p.Remaining != 0 || w.state.GaveUpOn(1) || !w.state.GaveUpOn(2) {
-		t.Errorf("the progress is %+v, of %+v", p, w.state.Plan)
+		t.Errorf("the progress is %+v, of %+v", p, w.state.Changes)
 	}
 
 	w = newWorld(t, upTo(5)...).breaks(newVersion, 2, 3)

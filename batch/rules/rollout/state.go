@@ -40,8 +40,8 @@ type State struct {
 	Before int `json:"before"`
 	// Back is set once the rollout has turned round. Plan then holds only what there is to undo.
 	Back bool `json:"back,omitempty"`
-	// Plan is in the order of work, so its waves never fall. Wave is the one that may start.
-	Plan      []Change  `json:"plan"`
+	// Changes is in the order of work, so its waves never fall. Wave is the one that may start.
+	Changes   []Change  `json:"plan"`
 	Wave      int       `json:"wave,omitempty"`
 	StartedAt time.Time `json:"started_at"`
 	EndedAt   time.Time `json:"ended_at,omitzero"`
@@ -74,11 +74,11 @@ func (c Change) ended() bool { return c.Phase == done || c.Phase == failed }
 func (s State) active() bool { return s.Status != "" && s.Status.Active() }
 
 func (s State) indexOf(instance int) int {
-	return slices.IndexFunc(s.Plan, func(c Change) bool { return c.Instance == instance })
+	return slices.IndexFunc(s.Changes, func(c Change) bool { return c.Instance == instance })
 }
 
 func (s State) count(phase Phase) (n int) {
-	for _, c := range s.Plan {
+	for _, c := range s.Changes {
 		if c.Phase == phase {
 			n++
 		}
@@ -96,13 +96,13 @@ func (s State) unproven(c Change) bool {
 // instance's exits. That includes one that waits to be rolled back, which may well keep crashing.
 func (s State) InFlight(instance int) bool {
 	i := s.indexOf(instance)
-	return i >= 0 && s.active() && s.unproven(s.Plan[i])
+	return i >= 0 && s.active() && s.unproven(s.Changes[i])
 }
 
 // GaveUpOn reports whether the instance failed in this rollout, or was InFlight when it ended.
 func (s State) GaveUpOn(instance int) bool {
 	i := s.indexOf(instance)
-	return i >= 0 && (s.Plan[i].Phase == failed || !s.active() && s.unproven(s.Plan[i]))
+	return i >= 0 && (s.Changes[i].Phase == failed || !s.active() && s.unproven(s.Changes[i]))
 }
 
 // Progress describes the rollout to users.
@@ -115,8 +115,8 @@ func (s State) Progress() batch.RolloutProgress {
 		Done: s.count(done), Failed: s.count(failed), InFlight: []int{},
 		StartedAt: orNil(s.StartedAt), EndedAt: orNil(s.EndedAt), PulsedAt: orNil(s.PulsedAt),
 	}
-	p.Remaining = len(s.Plan) - p.Done - p.Failed
-	for _, c := range s.Plan {
+	p.Remaining = len(s.Changes) - p.Done - p.Failed
+	for _, c := range s.Changes {
 		if c.Phase == inFlight && s.active() {
 			p.InFlight = append(p.InFlight, c.Instance)
 		}
@@ -132,8 +132,8 @@ func orNil(t time.Time) *time.Time {
 	return &t
 }
 
-// length reads a setting that was checked at submission.
-func length(d batch.Duration, byDefault time.Duration) time.Duration {
+// durationOr reads a setting that was checked at submission.
+func durationOr(d batch.Duration, byDefault time.Duration) time.Duration {
 	parsed, err := d.ParseOr(byDefault)
 	if err != nil {
 		return byDefault

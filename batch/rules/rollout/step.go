@@ -17,7 +17,7 @@ func Step(s State, instances map[int]Instance, now time.Time) (next State, wante
 		return s, nil, nil
 	}
 	t := &stepper{State: s, instances: map[int]Instance{}, now: now}
-	t.Plan = slices.Clone(s.Plan)
+	t.Changes = slices.Clone(s.Changes)
 	maps.Copy(t.instances, instances)
 	t.run()
 	if len(t.notes) == 0 {
@@ -48,11 +48,11 @@ func (t *stepper) notef(format string, args ...any) {
 func (t *stepper) run() {
 	if t.pulseIsStale(t.now) {
 		t.proceed(t.now)
-		t.notef("waiting for a pulse: there has been none for %s", length(t.Settings.PulseInterval, 0))
+		t.notef("waiting for a pulse: there has been none for %s", durationOr(t.Settings.PulseInterval, 0))
 		return
 	}
 	for {
-		t.judge()
+		t.endChanges()
 		t.advance()
 		if !t.rolling() {
 			return
@@ -70,11 +70,11 @@ func (t *stepper) run() {
 
 func exceeds(n, limit int) bool { return limit != batch.Unlimited && n > limit }
 
-// judge ends the changes in flight that have passed or failed.
-func (t *stepper) judge() {
-	watch := length(t.Settings.Watch, batch.DefaultWatch)
-	for i := range t.Plan {
-		c := &t.Plan[i]
+// endChanges ends the changes in flight that have passed or failed.
+func (t *stepper) endChanges() {
+	watch := durationOr(t.Settings.Watch, batch.DefaultWatch)
+	for i := range t.Changes {
+		c := &t.Changes[i]
 		switch instance := t.instances[c.Instance]; {
 		case c.Phase != inFlight:
 		case exceeds(c.Failures, t.Settings.MaxInstanceFailures):
@@ -85,12 +85,12 @@ func (t *stepper) judge() {
 			t.notef("instance %d is removed", c.Instance)
 		case instance.Running == c.To && instance.readyFor(watch, t.now):
 			c.Phase = done
-			t.notef("instance %d is %s version %d", c.Instance, t.word("updated to", "back on"), c.To)
+			t.notef("instance %d is %s version %d", c.Instance, t.wordByDirection("updated to", "back on"), c.To)
 		}
 	}
 }
 
-func (t *stepper) word(forward, back string) string {
+func (t *stepper) wordByDirection(forward, back string) string {
 	if t.Back {
 		return back
 	}
@@ -101,7 +101,7 @@ func (t *stepper) word(forward, back string) string {
 func (t *stepper) advance() {
 	nFailed := t.count(failed)
 	failures := plural(nFailed, "instance") + " failed"
-	next := slices.IndexFunc(t.Plan, func(c Change) bool { return !c.ended() })
+	next := slices.IndexFunc(t.Changes, func(c Change) bool { return !c.ended() })
 	switch tooMany := exceeds(nFailed, t.Settings.MaxFailedInstances); {
 	case tooMany && t.Back:
 		t.end(batch.RolloutFailed, "failed: "+failures+" while rolling back", t.now)
@@ -110,13 +110,13 @@ func (t *stepper) advance() {
 	case tooMany:
 		t.turnBack(fmt.Sprintf("rolling back: %s on version %d", failures, t.Target), t.now)
 	case next < 0:
-		detail := fmt.Sprintf("rolled %s version %d", t.word("forward to", "back from"), t.Target)
+		detail := fmt.Sprintf("rolled %s version %d", t.wordByDirection("forward to", "back from"), t.Target)
 		if nFailed > 0 {
 			detail += ", though " + failures
 		}
-		t.end(t.either(batch.RolledForward, batch.RolledBack), detail, t.now)
-	case t.Plan[next].Wave != t.Wave:
-		t.Wave = t.Plan[next].Wave
+		t.end(t.byDirection(batch.RolledForward, batch.RolledBack), detail, t.now)
+	case t.Changes[next].Wave != t.Wave:
+		t.Wave = t.Changes[next].Wave
 		if t.Back || !t.Settings.PauseAfterWave {
 			return
 		}
@@ -130,19 +130,19 @@ func (t *stepper) advance() {
 
 // startDue starts the changes whose turn it is. held says why the next of them may not start.
 func (t *stepper) startDue() (started bool, held string) {
-	room := len(t.Plan)
+	room := len(t.Changes)
 	if isQueue(t.Settings) {
 		room = waveSize(t.Settings, 0) - t.count(inFlight)
 	}
-	for i := 0; i < len(t.Plan) && t.Plan[i].Wave <= t.Wave && room > 0; i++ {
-		c := t.Plan[i]
+	for i := 0; i < len(t.Changes) && t.Changes[i].Wave <= t.Wave && room > 0; i++ {
+		c := t.Changes[i]
 		if c.Phase != pending {
 			continue
 		}
 		if !t.mayStop(c) && !t.bringForwardUnready(i) {
-			return started, fmt.Sprintf("instance %d waits until min_ready is met by %s", c.Instance, plural(t.floor(c), "other"))
+			return started, fmt.Sprintf("instance %d waits until min_ready is met by %s", c.Instance, plural(t.minOthersReady(c), "other"))
 		}
-		t.start(&t.Plan[i])
+		t.start(&t.Changes[i])
 		started = true
 		room--
 	}
@@ -160,13 +160,13 @@ func (t *stepper) start(c *Change) {
 	case c.From == 0:
 		t.notef("adding instance %d on version %d", c.Instance, c.To)
 	default:
-		t.notef("%s instance %d from version %d to %d", t.word("updating", "rolling back"), c.Instance, c.From, c.To)
+		t.notef("%s instance %d from version %d to %d", t.wordByDirection("updating", "rolling back"), c.Instance, c.From, c.To)
 	}
 }
 
-// floor is how many other instances must be ready before a change stops its own. A rollback to
+// minOthersReady is how many other instances must be ready before a change stops its own. A rollback to
 // fewer instances than min_ready keeps as many as that smaller service can.
-func (t *stepper) floor(c Change) int {
+func (t *stepper) minOthersReady(c Change) int {
 	switch {
 	case !t.Back:
 		return t.Settings.MinReady
@@ -178,11 +178,11 @@ func (t *stepper) floor(c Change) int {
 
 // mayStop always holds of an instance that is not ready, or nothing could mend a broken one.
 func (t *stepper) mayStop(c Change) bool {
-	lacking := t.floor(c)
+	lacking := t.minOthersReady(c)
 	if lacking <= 0 || !t.instances[c.Instance].ready() {
 		return true
 	}
-	settled := length(t.Settings.MinReadyFor, 0)
+	settled := durationOr(t.Settings.MinReadyFor, 0)
 	for id, other := range t.instances {
 		if id != c.Instance && other.readyFor(settled, t.now) {
 			lacking--
@@ -194,11 +194,11 @@ func (t *stepper) mayStop(c Change) bool {
 // bringForwardUnready gives the turn of the change at i, which min_ready holds back, to a later one
 // whose instance is down. Otherwise each could wait for the other for ever.
 func (t *stepper) bringForwardUnready(i int) bool {
-	for j := i + 1; j < len(t.Plan); j++ {
-		held, down := t.Plan[i], t.Plan[j]
+	for j := i + 1; j < len(t.Changes); j++ {
+		held, down := t.Changes[i], t.Changes[j]
 		if down.Phase == pending && down.To != 0 && !t.instances[down.Instance].ready() {
 			held.Wave, down.Wave = down.Wave, held.Wave
-			t.Plan[i], t.Plan[j] = down, held
+			t.Changes[i], t.Changes[j] = down, held
 			return true
 		}
 	}

@@ -86,7 +86,7 @@ type plannerRun struct {
 	countWorkers WorkerCounter
 	publish      func(workers map[string]int64)
 	// last is what the previous cycle wants the next to remember.
-	last     capacity.Memory
+	last     capacity.ScalerState
 	prunedAt time.Time
 }
 
@@ -142,7 +142,7 @@ func (r *plannerRun) planWorkers(ctx context.Context) error {
 		return err
 	}
 	result := batch.Capacity{PlannedAt: new(r.db.Now().UTC().Truncate(time.Millisecond))}
-	result.Pools, r.last = inputs.Plan()
+	result.Pools, r.last = inputs.CapacityPlan()
 	workers := map[string]int64{}
 	for _, pool := range result.Pools {
 		workers[pool.Pool] = pool.Workers

@@ -62,7 +62,7 @@ func (b *bounds) charge(who tenant, shape batch.Shape) int64 {
 	mcpu := shape.CoresMcpu
 	if pool, ok := b.pools.Named(who.pool); ok && who.project == wholePool {
 		part := max(fraction(int64(shape.GPU), int64(pool.GPU)), fraction(shape.StorageBytes, pool.StorageBytes))
-		mcpu = max(mcpu, int64(part*float64(pool.Cores*1000)), pool.Cores*1000/capacity.MostJobsPerWorker)
+		mcpu = max(mcpu, int64(part*float64(pool.Cores*1000)), pool.Cores*1000/capacity.MaxJobsPerWorker)
 	}
 	return mcpu * shape.Copies()
 }

@@ -13,52 +13,52 @@ import (
 // The bounds on what is read of a large batch.
 const (
 	firstSample = 128
-	mostJobs    = 2000
-	mostRounds  = 40
+	maxJobsRead = 2000
+	maxRounds   = 40
 	// Beyond mostGaps, names are taken to be interleaved, and their runs are not looked for.
-	mostGaps = 48
+	maxGaps = 48
 	// Of each node, the children of a few jobs are looked up, which finds edges and small nodes.
 	followedJobs, followedRanges = 6, 8
 )
 
-// survey is the jobs that have been read, in order of id.
-type survey struct {
-	ids    idset.Set
-	source Source
-	jobs   []Job
-	whole  bool
+// sample is the jobs that have been read, in order of id.
+type sample struct {
+	ids      idset.Set
+	source   Source
+	jobs     []Job
+	complete bool
 }
 
-func (s *survey) read(ids idset.Set) error {
+func (s *sample) read(ids idset.Set) error {
 	if len(ids) == 0 {
 		return nil
 	}
 	jobs, whole, err := s.source(ids)
-	s.jobs, s.whole = append(s.jobs, jobs...), s.whole && whole
+	s.jobs, s.complete = append(s.jobs, jobs...), s.complete && whole
 	slices.SortFunc(s.jobs, func(a, b Job) int { return cmp.Compare(a.ID, b.ID) })
 	return err
 }
 
-// from is the index of the first job that was read whose id is at least the given one.
-func (s *survey) from(id int64) int {
+// indexFrom is the index of the first job that was read whose id is at least the given one.
+func (s *sample) indexFrom(id int64) int {
 	return sort.Search(len(s.jobs), func(i int) bool { return s.jobs[i].ID >= id })
 }
 
 // explore reads a spread of jobs, and then narrows each gap between two that fold differently,
 // until it knows where every run ends.
-func (s *survey) explore() error {
+func (s *sample) explore() error {
 	first, last := s.ids[0].First, s.ids[len(s.ids)-1].Last
-	wanted := append(spread(s.ids, firstSample), one(first), one(last))
+	wanted := append(spreadSample(s.ids, firstSample), singleID(first), singleID(last))
 	followed, followedOf := map[int64]bool{}, map[string]int{}
-	for round := 0; round < mostRounds && len(wanted) > 0 && len(s.jobs)+len(wanted) <= mostJobs; round++ {
+	for round := 0; round < maxRounds && len(wanted) > 0 && len(s.jobs)+len(wanted) <= maxJobsRead; round++ {
 		if err := s.read(idset.New(wanted)); err != nil {
 			return err
 		}
 		wanted = nil
 		folding := chooseFolding(s.jobs)
-		if gaps := s.gaps(folding); len(gaps) <= mostGaps {
+		if gaps := s.gaps(folding); len(gaps) <= maxGaps {
 			for _, gap := range gaps {
-				wanted = append(wanted, spread(gap, min(15, firstSample/int64(len(gaps))))...)
+				wanted = append(wanted, spreadSample(gap, min(15, firstSample/int64(len(gaps))))...)
 			}
 		}
 		for _, job := range s.jobs {
@@ -75,11 +75,11 @@ func (s *survey) explore() error {
 	return nil
 }
 
-func (s *survey) unreadChildren(job Job) (ids []batch.IDRange) {
+func (s *sample) unreadChildren(job Job) (ids []batch.IDRange) {
 	for _, r := range job.Children[:min(len(job.Children), followedRanges)] {
 		for _, id := range slices.Compact([]int64{r.First, r.Last}) {
-			if i := s.from(id); s.ids.Contains(id) && (i == len(s.jobs) || s.jobs[i].ID != id) {
-				ids = append(ids, one(id))
+			if i := s.indexFrom(id); s.ids.Contains(id) && (i == len(s.jobs) || s.jobs[i].ID != id) {
+				ids = append(ids, singleID(id))
 			}
 		}
 	}
@@ -87,7 +87,7 @@ func (s *survey) unreadChildren(job Job) (ids []batch.IDRange) {
 }
 
 // gaps returns the unread ids between each two neighbours that fold differently.
-func (s *survey) gaps(f folding) (gaps []idset.Set) {
+func (s *sample) gaps(f folding) (gaps []idset.Set) {
 	for i := 1; i < len(s.jobs); i++ {
 		a, b := s.jobs[i-1], s.jobs[i]
 		if b.ID-a.ID == 1 || a.Name == b.Name || f.key(a.Name) == f.key(b.Name) {
@@ -101,22 +101,22 @@ func (s *survey) gaps(f folding) (gaps []idset.Set) {
 }
 
 // eachEdge visits, by index and in order of parent, the edges whose ends were both read.
-func (s *survey) eachEdge(visit func(parent, child int)) {
+func (s *sample) eachEdge(visit func(parent, child int)) {
 	for parent, job := range s.jobs {
 		for _, r := range job.Children {
-			for child := s.from(r.First); child < len(s.jobs) && s.jobs[child].ID <= r.Last; child++ {
+			for child := s.indexFrom(r.First); child < len(s.jobs) && s.jobs[child].ID <= r.Last; child++ {
 				visit(parent, child)
 			}
 		}
 	}
 }
 
-func one(id int64) batch.IDRange { return batch.IDRange{First: id, Last: id} }
+func singleID(id int64) batch.IDRange { return batch.IDRange{First: id, Last: id} }
 
-// spread picks an id from each of n equal parts of a set, or all ids if there are no more than n.
+// spreadSample picks an id from each of n equal parts of a set, or all ids if there are no more than n.
 // The places within the parts vary, or names that repeat with a period could hide; they are the same
 // at every call, so that a drawing does not flicker.
-func spread(ids idset.Set, n int64) (picked []batch.IDRange) {
+func spreadSample(ids idset.Set, n int64) (picked []batch.IDRange) {
 	total := ids.Len()
 	if total <= n {
 		return slices.Clone(ids)
@@ -128,7 +128,7 @@ func spread(ids idset.Set, n int64) (picked []batch.IDRange) {
 		for rank >= passed+ids[0].Len() {
 			passed, ids = passed+ids[0].Len(), ids[1:]
 		}
-		picked = append(picked, one(ids[0].First+rank-passed))
+		picked = append(picked, singleID(ids[0].First+rank-passed))
 	}
 	return picked
 }

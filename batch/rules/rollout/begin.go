@@ -17,35 +17,35 @@ func Begin(last State, settings batch.RolloutSettings, instances map[int]Instanc
 	if err := checkRanges(settings.Ranges, instances, count); err != nil {
 		return State{}, err
 	}
-	s := State{Settings: settings, Target: target, StartedAt: now.UTC(), Plan: plan(settings, instances, target, count)}
+	s := State{Settings: settings, Target: target, StartedAt: now.UTC(), Changes: listChanges(settings, instances, target, count)}
 	for _, instance := range instances {
 		if instance.Wanted != 0 {
 			s.Before++
 		}
 	}
 	after := s.Before
-	for _, c := range s.Plan {
+	for _, c := range s.Changes {
 		if c.From == 0 {
 			after++
 		} else if c.To == 0 {
 			after--
 		}
 	}
-	if settings.MinReady >= after && slices.ContainsFunc(s.Plan, func(c Change) bool { return c.From != 0 }) {
+	if settings.MinReady >= after && slices.ContainsFunc(s.Changes, func(c Change) bool { return c.From != 0 }) {
 		return State{}, validate.Invalidf("/service/rollout/min_ready",
 			"must be below the %d instances that this rollout leaves, or none could ever be stopped", after)
 	}
 	if last.LeadsTo(target, count) {
-		s.Before, s.Plan = last.Before, append(last.begun(), s.Plan...)
+		s.Before, s.Changes = last.Before, append(last.startedChanges(), s.Changes...)
 	}
-	cutWaves(settings, s.Plan)
-	next := slices.IndexFunc(s.Plan, func(c Change) bool { return !c.ended() })
+	numberWaves(settings, s.Changes)
+	next := slices.IndexFunc(s.Changes, func(c Change) bool { return !c.ended() })
 	if next < 0 {
 		s.end(batch.RolledForward, "rolled forward: no instance had to change", now)
 		return s, nil
 	}
-	s.Wave = s.Plan[next].Wave
-	s.Detail = fmt.Sprintf("rolling %s forward to version %d", plural(len(s.Plan), "instance"), target)
+	s.Wave = s.Changes[next].Wave
+	s.Detail = fmt.Sprintf("rolling %s forward to version %d", plural(len(s.Changes), "instance"), target)
 	s.proceed(now)
 	switch {
 	case last.paused() && last.LeadsTo(target, count):
@@ -65,17 +65,17 @@ func Begin(last State, settings batch.RolloutSettings, instances map[int]Instanc
 // sending a spec twice would end the watch, and lose the way back.
 func (s State) LeadsTo(target int64, count int) bool {
 	return s.active() && !s.Back && s.Target == target &&
-		!slices.ContainsFunc(s.begun(), func(c Change) bool { return (c.To != 0) != (c.Instance < count) })
+		!slices.ContainsFunc(s.startedChanges(), func(c Change) bool { return (c.To != 0) != (c.Instance < count) })
 }
 
 // GoesPast reports whether the change after the one at i starts while so many up to i are still in flight.
 func (s State) GoesPast(i, inFlight int) bool {
-	return i+1 < len(s.Plan) && s.Plan[i+1].Wave == s.Plan[i].Wave && (!isQueue(s.Settings) || inFlight < waveSize(s.Settings, 0))
+	return i+1 < len(s.Changes) && s.Changes[i+1].Wave == s.Changes[i].Wave && (!isQueue(s.Settings) || inFlight < waveSize(s.Settings, 0))
 }
 
-// begun is the changes that a successor takes over. It judges afresh those that have not passed.
-func (s State) begun() (changes []Change) {
-	for _, c := range s.Plan {
+// startedChanges is the changes that a successor takes over. It judges afresh those that have not passed.
+func (s State) startedChanges() (changes []Change) {
+	for _, c := range s.Changes {
 		if c.Phase != pending {
 			if c.Phase != done {
 				c.Phase, c.Failures = inFlight, 0
@@ -100,8 +100,8 @@ func checkRanges(ranges []batch.InstanceRange, instances map[int]Instance, count
 	return faults.Err()
 }
 
-// plan lists creations, then changes, then removals, so that there are never fewer instances than need be.
-func plan(settings batch.RolloutSettings, instances map[int]Instance, target int64, count int) []Change {
+// listChanges lists creations, then changes, then removals, so that there are never fewer instances than need be.
+func listChanges(settings batch.RolloutSettings, instances map[int]Instance, target int64, count int) []Change {
 	var all []Change
 	for id := range count {
 		all = append(all, Change{Instance: id, From: instances[id].Wanted, To: target})
@@ -143,8 +143,8 @@ func waveSize(settings batch.RolloutSettings, wave int) int {
 	return 1
 }
 
-// cutWaves numbers the waves of a plan. A queue is one wave, of which only a part is in flight.
-func cutWaves(settings batch.RolloutSettings, plan []Change) {
+// numberWaves numbers the waves of a plan. A queue is one wave, of which only a part is in flight.
+func numberWaves(settings batch.RolloutSettings, plan []Change) {
 	wave, members := 0, 0
 	for i := range plan {
 		if !isQueue(settings) && members == waveSize(settings, wave) {
@@ -159,19 +159,19 @@ func cutWaves(settings batch.RolloutSettings, plan []Change) {
 // touched count when the waves are cut, and are then left out.
 func (s *State) turnBack(why string, now time.Time) {
 	var back []Change
-	for _, c := range slices.Backward(s.Plan) {
+	for _, c := range slices.Backward(s.Changes) {
 		c.From, c.To = c.To, c.From
-		c.Wave = s.Plan[len(s.Plan)-1].Wave - c.Wave
+		c.Wave = s.Changes[len(s.Changes)-1].Wave - c.Wave
 		back = append(back, c)
 	}
 	if s.Settings.Strategy == batch.StrategyBatch {
-		cutWaves(s.Settings, back)
+		numberWaves(s.Settings, back)
 	}
 	back = slices.DeleteFunc(back, func(c Change) bool { return c.Phase == pending })
 	for i := range back {
 		back[i].Phase, back[i].Failures = pending, 0
 	}
-	s.Back, s.Plan = true, back
+	s.Back, s.Changes = true, back
 	if len(back) == 0 {
 		s.end(batch.RolledBack, "rolled back: no instance had been changed", now)
 		return

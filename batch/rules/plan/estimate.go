@@ -2,38 +2,38 @@ package plan
 
 import "iter"
 
-// Part is the jobs of one spec that bear one name, or none.
-type Part struct {
+// SpecJobs is the jobs of one spec that bear one name, or none.
+type SpecJobs struct {
 	// Spec counts the specs in the order of their offsets, and Shape indexes Plan.Shapes.
 	Spec, Shape int
 	Name        string
 	Count       int64
 }
 
-// Parts yields every job once. An array is one part, unless its items name its elements.
-func (p *Plan) Parts() iter.Seq[Part] {
-	return func(yield func(Part) bool) {
+// JobsBySpecAndName yields every job once. An array is one part, unless its items name its elements.
+func (p *Plan) JobsBySpecAndName() iter.Seq[SpecJobs] {
+	return func(yield func(SpecJobs) bool) {
 		for i := range p.entries {
 			e := &p.entries[i]
 			unnamed := int64(e.count)
 			for name, offsets := range e.names() {
 				unnamed -= offsets.Len()
-				if !yield(Part{i, int(e.shape), name, offsets.Len()}) {
+				if !yield(SpecJobs{i, int(e.shape), name, offsets.Len()}) {
 					return
 				}
 			}
-			if unnamed > 0 && !yield(Part{i, int(e.shape), "", unnamed}) {
+			if unnamed > 0 && !yield(SpecJobs{i, int(e.shape), "", unnamed}) {
 				return
 			}
 		}
 	}
 }
 
-// Ends returns when each spec would end, if each took its length and began once all the specs that
+// EndTimes returns when each spec would end, if each took its length and began once all the specs that
 // it waits for had ended. Parents outside the bunch count as ended.
-func (l *Layout) Ends(length func(spec int) float64) []float64 {
+func (l *Layout) EndTimes(length func(spec int) float64) []float64 {
 	p, start := l.plan, l.IDs.First
-	times, runs := make([]float64, len(p.entries)), l.runs[l.runAt(start):]
+	times, runs := make([]float64, len(p.entries)), l.runs[l.firstEdgeRun(start):]
 	// Parents come before their children, so a spec's start is final when its turn comes.
 	for i := range p.entries {
 		times[i] += length(i)
