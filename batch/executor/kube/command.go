@@ -17,7 +17,7 @@ const (
 	homeVolume = "home"
 	// spareHome is for a job whose image gives its user no HOME that can be written. Only a process
 	// in the container can tell, and a HOME that works must stay: images keep settings there.
-	spareHome = "/.sheaf/home"
+	spareHome = podsupervisor.OwnDir + "/home"
 	// useSpareHome is sh code that does for a script what the supervisor does for any command.
 	useSpareHome = `[ -w "$HOME" ] || export HOME=` + spareHome + `; exec "$@"`
 

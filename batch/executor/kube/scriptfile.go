@@ -9,6 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"example.com/sheaf/batch/executor/kube/podsupervisor"
 )
 
 // A script that must be a file is written by the kubelet, so the image needs no tool for it. Its
@@ -16,7 +18,7 @@ import (
 // Either goes with the pod.
 const (
 	scriptVolume = "script"
-	scriptPath   = "/.sheaf/script/command"
+	scriptPath   = podsupervisor.OwnDir + "/script/command"
 
 	// maxAnnotatedScriptBytes leaves room for others in the 256 KiB that all annotations may have.
 	maxAnnotatedScriptBytes = 192 << 10

@@ -20,8 +20,13 @@ const unstoredDir = "unstored"
 func (r *run) commandWithFiles(ctx context.Context) lifecycle.Result {
 	plan := transfer.PlanFor(r.Attempt)
 	copier, err := transfer.Open(transfer.Config{
-		Plan: plan, Scratch: r.scratch.dir, Files: r.Files,
-		CredentialsDir: credentialsDir(r.secrets), GCSEmulator: r.e.cfg.GCSEmulator,
+		Plan:    plan,
+		Scratch: r.scratch.dir,
+		// These are one folder, as a job sees it with a sandbox and without.
+		AttemptFolders: []string{ownDirPath, r.scratch.ownDir},
+		Files:          r.Files,
+		CredentialsDir: credentialsDir(r.secrets),
+		GCSEmulator:    r.e.cfg.GCSEmulator,
 	})
 	if err != nil {
 		return platformError(err)

@@ -149,7 +149,7 @@ func TestTwoInputsCannotShareATarget(t *testing.T) {
 
 func TestALinkToWhatGoesWithTheJobIsNoOutput(t *testing.T) {
 	for _, target := range []string{"/sheaf-job/tmp/r.vcf", "../sheaf-job/home/r.vcf", "/tmp/r.vcf"} {
-		c := newCopier(t, Config{Files: files{}})
+		c := newCopier(t, Config{Files: files{}, AttemptFolders: []string{"/sheaf-job"}})
 		c.run(t, "ln -s "+target+" first; ln -s first a.vcf")
 		wantError(t, c.copyOut(t, matching("*.vcf", "batch://v")), "does not outlast the job")
 	}

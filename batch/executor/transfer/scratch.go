@@ -19,7 +19,14 @@ import (
 const maxLinks = 40
 
 // scratch reaches files only through an os.Root, which no name or link can leave.
-type scratch struct{ root *os.Root }
+type scratch struct {
+	root *os.Root
+	// temporaryFolders are outside scratch, and what is in them may be gone when the job has ended.
+	temporaryFolders []string
+}
+
+// systemTemporaryFolders are temporary under any executor.
+var systemTemporaryFolders = []string{"/tmp", "/var/tmp", "/dev/shm"}
 
 // scratchName turns a spec's path into one relative to the scratch directory.
 func scratchName(text string) (string, error) {
@@ -64,17 +71,13 @@ func (e outsideError) Error() string {
 	return fmt.Sprintf("%q is a link that leads out of the scratch directory", e.link)
 }
 
-// temporaryFolders hold a job's TMPDIR and private HOME under either executor, and what else goes with it.
-var temporaryFolders = []string{"/sheaf-job", "/.sheaf", "/tmp", "/var/tmp", "/dev/shm"}
-
-// isTemporary reports whether a path outside scratch may be gone when the job has ended. Without a
-// sandbox, a job's other folders are named after its scratch directory.
+// isTemporary reports whether a path outside scratch may be gone when the job has ended.
 func (s scratch) isTemporary(target string) bool {
 	holdsTarget := func(folder string) bool {
 		_, inside := under(folder, target)
 		return inside
 	}
-	return slices.ContainsFunc(temporaryFolders, holdsTarget) || strings.HasPrefix(target, s.root.Name()+".")
+	return slices.ContainsFunc(s.temporaryFolders, holdsTarget)
 }
 
 // resolve follows the links in name, starting from a folder that has none. os.Root would refuse

@@ -34,7 +34,10 @@ type Config struct {
 	Plan Plan
 	// Scratch is the scratch directory. Links in it may spell it this way, or as /io.
 	Scratch string
-	Files   executor.Files
+	// AttemptFolders are the folders besides scratch that the executor removes with the attempt, by
+	// the paths that the job knows them by. An output that is a link into one of them is refused.
+	AttemptFolders []string
+	Files          executor.Files
 	// CredentialsDir is the folder of the user's credentials secret, or "" if there is none.
 	CredentialsDir string
 	// GCSEmulator is a value of STORAGE_EMULATOR_HOST, or "".
@@ -69,7 +72,8 @@ func Open(cfg Config) (*Copier, error) {
 	if cfg.Retry == nil {
 		cfg.Retry = func(_ context.Context, step func() error) error { return step() }
 	}
-	return &Copier{cfg: cfg, scratch: scratch{root}}, nil
+	temporary := slices.Concat(systemTemporaryFolders, cfg.AttemptFolders)
+	return &Copier{cfg: cfg, scratch: scratch{root: root, temporaryFolders: temporary}}, nil
 }
 
 // Close releases the directory and any connections.

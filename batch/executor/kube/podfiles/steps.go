@@ -199,7 +199,13 @@ func (p Pod) openCopier(planArgs []string) (*transfer.Copier, error) {
 		return nil, err
 	}
 	return transfer.Open(transfer.Config{
-		Plan: plan, Scratch: p.Scratch, Files: files, CredentialsDir: p.Credentials, GCSEmulator: p.GCSEmulator, Retry: retry,
+		Plan:           plan,
+		Scratch:        p.Scratch,
+		AttemptFolders: []string{podsupervisor.OwnDir},
+		Files:          files,
+		CredentialsDir: p.Credentials,
+		GCSEmulator:    p.GCSEmulator,
+		Retry:          retry,
 	})
 }
 

@@ -8,8 +8,12 @@ import (
 	"slices"
 )
 
-// Path is where the job's container finds the supervisor, in a volume that an earlier container fills.
-const Path = "/.sheaf/bin/sheaf"
+const (
+	// OwnDir holds all that Sheaf adds to the job's container, other than scratch and secrets.
+	OwnDir = "/.sheaf"
+	// Path is where the job's container finds the supervisor, in a volume that an earlier container fills.
+	Path = OwnDir + "/bin/sheaf"
+)
 
 // Install copies this program to a path. It copies nothing if the program needs shared libraries,
 // which the job's image may lack. The job's container then cannot start, and the server says why.

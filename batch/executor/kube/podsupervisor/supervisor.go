@@ -21,7 +21,7 @@ const Command = "pod-supervise"
 
 // EndedPath is a file that the supervisor makes once no process of the job is left, unless the
 // container was asked to stop.
-const EndedPath = "/.sheaf/state/ended"
+const EndedPath = OwnDir + "/state/ended"
 
 // The exit codes that a shell would give.
 const (
