@@ -9,13 +9,14 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
+
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 )
@@ -148,19 +149,29 @@ func containsAny(text string, parts ...string) bool {
 	return false
 }
 
-// backoff gives the pauses between tries.
-func backoff() wait.DelayFunc {
-	return wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Jitter: 0.5, Steps: 10, Cap: 4 * time.Second}.DelayFunc()
+// retryPauses gives the pauses between tries of a request.
+func retryPauses() backoff.BackOff {
+	return &backoff.ExponentialBackOff{
+		InitialInterval:     125 * time.Millisecond,
+		MaxInterval:         5 * time.Second,
+		Multiplier:          2,
+		RandomizationFactor: 0.2,
+	}
 }
 
 // persist repeats a step until it succeeds, fails for good, or ctx ends.
-func persist(ctx context.Context, step func() error) (err error) {
-	ended := backoff().Until(ctx, true, true, func(context.Context) (bool, error) {
-		err = step()
-		return !passing(err), nil
-	})
-	if ended != nil {
-		return fmt.Errorf("%w, after: %w", ended, err)
+func persist(ctx context.Context, step func() error) error {
+	var last error
+	try := func() (struct{}, error) {
+		last = step()
+		if passing(last) {
+			return struct{}{}, last
+		}
+		return struct{}{}, nil
 	}
-	return err
+	_, ended := backoff.Retry(ctx, try, backoff.WithBackOff(retryPauses()), backoff.WithMaxElapsedTime(0))
+	if ended != nil {
+		return fmt.Errorf("%w, after: %w", ended, last)
+	}
+	return last
 }

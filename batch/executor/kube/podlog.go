@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"sync"
 	"time"
+
+	"github.com/cenkalti/backoff/v5"
 )
 
 const (
@@ -45,10 +47,11 @@ func (l *podLog) follow() {
 	}
 	l.started = true
 	l.following.Go(func() {
-		for pause := backoff(); ; {
-			delay := time.Second // a stream that ends well most likely ended with the command
+		pauses := retryPauses()
+		for {
+			delay := time.Second // A stream that ends well most likely ended with the command.
 			if err := l.read(true, followPatience); err != nil {
-				delay = pause()
+				delay = pauses.NextBackOff()
 			}
 			select {
 			case <-time.After(delay):
@@ -66,25 +69,25 @@ func (l *podLog) follow() {
 func (l *podLog) finish(doomed bool) {
 	close(l.ended)
 	l.following.Wait()
-	var failingSince time.Time
-	var failure error
-	_ = backoff().Until(l.ctx, true, true, func(context.Context) (bool, error) {
-		failure = l.read(false, requestTimeout)
-		status := statusOf(failure)
-		switch {
-		case failure == nil || doomed:
-			return true, nil
-		case status != nil && status.Code == http.StatusNotFound:
-			return true, nil
-		case status != nil && status.Code != http.StatusInternalServerError && passing(failure),
-			status == nil && !errors.Is(failure, errNotALog) && !l.apiServerAnswers():
-			failingSince = time.Time{}
-		case failingSince.IsZero():
-			failingSince = time.Now()
+	var nodeFailingSince time.Time
+	read := func() (struct{}, error) {
+		err := l.read(false, requestTimeout)
+		status := statusOf(err)
+		if err == nil || doomed || (status != nil && status.Code == http.StatusNotFound) {
+			return struct{}{}, backoff.Permanent(err)
 		}
-		return !failingSince.IsZero() && time.Since(failingSince) > logPatience, nil
-	})
-	if failure != nil && l.ctx.Err() == nil {
+		switch {
+		case l.isAPIServerFault(err):
+			nodeFailingSince = time.Time{}
+		case nodeFailingSince.IsZero():
+			nodeFailingSince = time.Now()
+		case time.Since(nodeFailingSince) > logPatience:
+			return struct{}{}, backoff.Permanent(err)
+		}
+		return struct{}{}, err
+	}
+	_, err := backoff.Retry(l.ctx, read, backoff.WithBackOff(retryPauses()), backoff.WithMaxElapsedTime(0))
+	if err != nil && l.ctx.Err() == nil {
 		l.note("the end of the log may be missing, because the node did not give it")
 	}
 }
@@ -97,8 +100,17 @@ func (l *podLog) noteMissingLines(printed int64) {
 	}
 }
 
-func (l *podLog) apiServerAnswers() bool {
-	return !passing(l.pod.of(l.client.Get()).Timeout(requestTimeout).Do(l.ctx).Error())
+// isAPIServerFault reports whether a failure to read the log lies with the API server and not the node.
+func (l *podLog) isAPIServerFault(err error) bool {
+	if status := statusOf(err); status != nil {
+		// The API server passes on a node's fault as a 500.
+		return status.Code != http.StatusInternalServerError && passing(err)
+	}
+	if errors.Is(err, errNotALog) {
+		return false
+	}
+	// The connection broke or went silent, so see whether the API server answers anything else.
+	return passing(l.pod.of(l.client.Get()).Timeout(requestTimeout).Do(l.ctx).Error())
 }
 
 // read copies what is new. After the command's end, it gives up on a stream that is silent for

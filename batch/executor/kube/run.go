@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
+
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
@@ -30,8 +32,9 @@ const (
 
 	// The signal for the outputs is repeated after pauses that double, until the kubelet's own
 	// periodic refresh is due anyway.
-	firstSignalPause = 3 * time.Second
-	mostSignals      = 5
+	firstSignalPause   = 3 * time.Second
+	longestSignalPause = time.Minute
+	mostSignals        = 5
 )
 
 var cancelled = lifecycle.Result{Outcome: batch.OutcomeCancelled}
@@ -62,11 +65,12 @@ type run struct {
 	// waitingFor is what users were last told, and is nil if an earlier leader may have told them something.
 	waitingFor *string
 	// signals counts the times that the outputs were signalled, and nextSignal is when to do so again.
-	signals    int
-	nextSignal time.Time
-	// nextCopierCheck is when to look whether the copy of the outputs has been given up, and copierPause the wait for it.
+	signals      int
+	nextSignal   time.Time
+	signalPauses backoff.BackOff
+	// nextCopierCheck is when to look whether the copy of the outputs has been given up.
 	nextCopierCheck time.Time
-	copierPause     time.Duration
+	copierPauses    backoff.BackOff
 	// markedUnstored is true once the pod has been given labelUnstored, though the watch may not have told of it yet.
 	markedUnstored bool
 	// notes are lines about the outputs, for the end of the log.
@@ -93,6 +97,7 @@ func (e *Executor) Run(ctx context.Context, a executor.Attempt) lifecycle.Result
 		}
 	}()
 	r := &run{Attempt: a, Executor: e, began: time.Now(), waitingFor: new(string), object: object{pods, e.config.project(a.Project).Namespace, e.config.podName(a.AttemptID)}}
+	r.signalPauses = doubling(firstSignalPause, longestSignalPause)
 	var unfollow func()
 	r.follower, unfollow = e.view().follow(r.object)
 	defer unfollow()
@@ -173,6 +178,11 @@ func (r *run) reached(t, now time.Time) bool {
 		r.wake = t
 	}
 	return !now.Before(t)
+}
+
+// doubling gives pauses that double from the first up to the longest.
+func doubling(first, longest time.Duration) backoff.BackOff {
+	return &backoff.ExponentialBackOff{InitialInterval: first, MaxInterval: longest, Multiplier: 2}
 }
 
 // refresh brings r.pod up to date.
@@ -308,7 +318,7 @@ func (r *run) signalOutputs(held context.Context) error {
 	}
 	stale, err := r.change(held, fields{"metadata": fields{"annotations": annotations}})
 	if !stale {
-		r.nextSignal = time.Now().Add(firstSignalPause << r.signals)
+		r.nextSignal = time.Now().Add(r.signalPauses.NextBackOff())
 		r.signals++
 	}
 	r.wake = time.Now()

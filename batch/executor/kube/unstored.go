@@ -41,15 +41,14 @@ func howToFetch(pod *corev1.Pod) string {
 
 // checkCopier marks the pod if its copier has given up. It reads the log only when that is due.
 func (r *run) checkCopier(held context.Context, now time.Time) error {
-	if r.copierPause == 0 {
-		r.copierPause = firstCopierPause
-		r.nextCopierCheck = now.Add(r.copierPause)
+	if r.copierPauses == nil {
+		r.copierPauses = doubling(firstCopierPause, longestCopierPause)
+		r.nextCopierCheck = now.Add(r.copierPauses.NextBackOff())
 	}
 	if !r.reached(r.nextCopierCheck, now) {
 		return nil
 	}
-	r.copierPause = min(2*r.copierPause, longestCopierPause)
-	r.nextCopierCheck = now.Add(r.copierPause)
+	r.nextCopierCheck = now.Add(r.copierPauses.NextBackOff())
 	r.reached(r.nextCopierCheck, now)
 
 	request := r.object.of(r.client.Get()).SubResource("log").Param("container", outputsContainer).Param("tailLines", "20")

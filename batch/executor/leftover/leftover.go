@@ -9,6 +9,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
+
 	"example.com/sheaf/batch/executor/transfer"
 )
 
@@ -53,7 +55,8 @@ type process struct {
 // While it waits for one process, all the others must live too: they may be feeding it.
 func Await(ctx context.Context, w Watch) error {
 	watcher := watcher{Watch: w, start: time.Now()}
-	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+	pauses := backoff.ExponentialBackOff{InitialInterval: firstPause, MaxInterval: longestPause, Multiplier: 2}
+	for {
 		pids := w.List()
 		if len(pids) == 0 {
 			return nil
@@ -65,7 +68,7 @@ func Await(ctx context.Context, w Watch) error {
 		verdict := decide(seen, w.Grace)
 		switch {
 		case verdict.wait:
-			time.Sleep(pause)
+			time.Sleep(pauses.NextBackOff())
 		case verdict.failure != "":
 			return errors.New(verdict.failure)
 		case verdict.note != "":

@@ -3,6 +3,7 @@
 package local
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -14,6 +15,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/cenkalti/backoff/v5"
 )
 
 const (
@@ -250,12 +253,17 @@ func removeCgroups(dir string) error {
 
 // removeCgroup retries, because a process leaves its cgroup a little after it has ended.
 func removeCgroup(dir string) error {
-	for pause := time.Millisecond; ; pause *= 2 {
-		if err := os.Remove(dir); !errors.Is(err, syscall.EBUSY) || pause > time.Second {
-			return ifExists(err)
+	remove := func() (struct{}, error) {
+		err := os.Remove(dir)
+		if errors.Is(err, syscall.EBUSY) {
+			return struct{}{}, err
 		}
-		time.Sleep(pause)
+		return struct{}{}, backoff.Permanent(err)
 	}
+	const maxTries = 11 // The pauses between these add up to a second.
+	pauses := &backoff.ExponentialBackOff{InitialInterval: time.Millisecond, MaxInterval: time.Second, Multiplier: 2}
+	_, err := backoff.Retry(context.Background(), remove, backoff.WithBackOff(pauses), backoff.WithMaxTries(maxTries))
+	return ifExists(err)
 }
 
 func writeControl(dir, name, value string) error {

@@ -14,6 +14,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
+
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
 )
@@ -104,10 +106,13 @@ func (r *run) startProbing(ctx context.Context) (stop func()) {
 }
 
 func (r *run) keepProbing(ctx context.Context) {
-	ready, failures, pause := false, 0, firstProbePause
+	pauses := backoff.ExponentialBackOff{InitialInterval: firstProbePause, MaxInterval: longestProbePause, Multiplier: 1.25}
+	pause := pauses.NextBackOff()
 	if r.Spec.Service.Ready == nil {
 		pause = unprobedDelay
 	}
+	ready := false
+	failures := 0
 	for sleep(ctx, pause) {
 		err := r.probe(ctx)
 		if ctx.Err() != nil {
@@ -117,15 +122,17 @@ func (r *run) keepProbing(ctx context.Context) {
 		if err == nil {
 			failures = 0
 		}
-		now := err == nil || ready && failures < failuresUntilUnready
-		if now != ready {
-			ready = now
+		wasReady := ready
+		ready = err == nil || (wasReady && failures < failuresUntilUnready)
+		if ready != wasReady {
 			r.report(ready)
 		}
 		if ready {
-			r.unready, pause = nil, longestProbePause
+			r.unready = nil
+			pause = longestProbePause
 		} else {
-			r.unready, pause = err, min(pause+pause/4, longestProbePause)
+			r.unready = err
+			pause = max(pause, pauses.NextBackOff()) // It stays long for an instance that has been ready.
 		}
 	}
 	if ready {

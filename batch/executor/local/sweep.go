@@ -10,6 +10,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/cenkalti/backoff/v5"
 )
 
 // killWait is how long a killed process may take to go, as one stuck in a device can.
@@ -94,7 +96,8 @@ func withDescendants(all []proc, match func(proc) bool) []proc {
 // killUntilGone repeats, because a process may fork between being found and being killed.
 func killUntilGone(find func() []proc) error {
 	deadline := time.Now().Add(killWait)
-	for pause := time.Millisecond; ; pause = min(2*pause, pollInterval) {
+	pauses := backoff.ExponentialBackOff{InitialInterval: time.Millisecond, MaxInterval: pollInterval, Multiplier: 2}
+	for {
 		found := find()
 		if len(found) == 0 {
 			return nil
@@ -103,11 +106,15 @@ func killUntilGone(find func() []proc) error {
 			p.signal(syscall.SIGKILL)
 		}
 		// A dying process loses its mark before it has closed its files.
-		for ok := true; ok; ok = slices.ContainsFunc(found, proc.current) {
+		pause := pauses.NextBackOff()
+		for {
 			if time.Now().After(deadline) {
 				return fmt.Errorf("%d processes, among them %d, do not end on SIGKILL", len(found), found[0].pid)
 			}
 			time.Sleep(pause)
+			if !slices.ContainsFunc(found, proc.current) {
+				break
+			}
 		}
 	}
 }

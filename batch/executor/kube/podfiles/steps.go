@@ -13,6 +13,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
@@ -209,16 +211,28 @@ func (p Pod) openCopier(planArgs []string) (*transfer.Copier, error) {
 	})
 }
 
-// retry repeats a step for as long as it meets a passing fault, up to the limit of patience.
+// retry repeats a step for as long as it meets a transient fault, and returns the step's last error.
 func retry(ctx context.Context, step func() error) error {
-	err := step()
-	pauses := wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 0.5, Steps: 10, Cap: 5 * time.Second}
-	for first := time.Now(); batch.CodeOf(err).Retryable() && ctx.Err() == nil && time.Since(first) < patience; {
-		select {
-		case <-time.After(pauses.Step()):
-			err = step()
-		case <-ctx.Done():
+	var last error
+	var firstFailure time.Time
+	try := func() (struct{}, error) {
+		last = step()
+		if firstFailure.IsZero() {
+			firstFailure = time.Now()
 		}
+		// The library's own limit would count the first try, which for a large file may take longer.
+		if !batch.CodeOf(last).Retryable() || time.Since(firstFailure) >= patience {
+			return struct{}{}, nil
+		}
+		return struct{}{}, last
 	}
-	return err
+	pauses := &backoff.ExponentialBackOff{
+		InitialInterval:     250 * time.Millisecond,
+		MaxInterval:         6 * time.Second,
+		Multiplier:          2,
+		RandomizationFactor: 0.2,
+	}
+	// Retry fails only if ctx has ended, and the step's error then says more.
+	_, _ = backoff.Retry(ctx, try, backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(0))
+	return last
 }
