@@ -71,17 +71,18 @@ const noItems = -1
 
 // decodeBlock checks and parses a block of a bunch that has bunchItems items.
 func decodeBlock(info *blockInfo, stored []byte, bunchItems int) (*block, error) {
-	b := &block{info: info}
 	raw, err := expand(info, stored)
-	if err == nil {
-		err = b.parse(raw, bunchItems)
-	}
 	if err != nil {
+		return nil, damaged("in the block at byte %d, %w", info.offset, err)
+	}
+	b := &block{info: info}
+	if err := b.parse(raw, bunchItems); err != nil {
 		return nil, damaged("in the block at byte %d, %w", info.offset, err)
 	}
 	return b, nil
 }
 
+// expand checks a block's stored bytes, and decompresses them if they are compressed.
 func expand(info *blockInfo, stored []byte) ([]byte, error) {
 	if len(stored) < info.storedBytes {
 		return nil, fmt.Errorf("the object ends after %d of %d bytes", len(stored), info.storedBytes)
@@ -123,8 +124,11 @@ func (b *block) parse(raw []byte, bunchItems int) error {
 		b.entries = append(b.entries, entry)
 		count += jobs
 	}
-	if in.err == nil && count != b.info.count {
+	if in.err != nil {
+		return in.err
+	}
+	if count != b.info.count {
 		return fmt.Errorf("the records count %d, and the index %d", count, b.info.count)
 	}
-	return in.err
+	return nil
 }

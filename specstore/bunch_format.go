@@ -43,7 +43,7 @@ const (
 	blockKinds
 )
 
-// blockInfo is a block's line in the index.
+// blockInfo is a block's record in the header's index.
 type blockInfo struct {
 	kind        blockKind
 	count       int
@@ -51,7 +51,7 @@ type blockInfo struct {
 	storedBytes int // equal to rawBytes if the block is not compressed
 	checksum    uint32
 
-	// These follow from the lines before, and are not stored.
+	// These follow from the earlier records, and are not stored.
 	first  int   // the number of the block's first job or item
 	offset int64 // in the object
 }
@@ -115,10 +115,12 @@ func parsePreamble(data []byte) (headerBytes int, err error) {
 	if string(data[:len(bunchMagic)]) != bunchMagic {
 		return 0, damaged("it does not begin with %q", bunchMagic)
 	}
-	version, length := binary.LittleEndian.Uint16(data[4:]), binary.LittleEndian.Uint32(data[6:])
+	version := binary.LittleEndian.Uint16(data[4:])
+	length := binary.LittleEndian.Uint32(data[6:])
+	checksum := binary.LittleEndian.Uint32(data[10:])
 	switch {
 	// The checksum comes first, so that a flipped bit cannot pose as a version.
-	case crc32.Checksum(data[:10], castagnoli) != binary.LittleEndian.Uint32(data[10:]):
+	case crc32.Checksum(data[:10], castagnoli) != checksum:
 		return 0, damaged("the preamble fails its checksum")
 	case version > bunchVersion:
 		return 0, fmt.Errorf("%w: its format is %d, and this server reads up to %d", ErrNewerFormat, version, bunchVersion)
@@ -152,54 +154,4 @@ func parseHeader(key string, data []byte) (header, error) {
 		return header{}, damaged("in the header, %w", in.err)
 	}
 	return h, nil
-}
-
-// cursor reads fields from bytes that cannot be trusted. After the first fault
-// it returns zeros, so that a caller need check err only once.
-type cursor struct {
-	rest []byte
-	err  error
-}
-
-var errFieldCutShort = errors.New("a field is cut short")
-
-func (c *cursor) more() bool { return c.err == nil && len(c.rest) > 0 }
-
-func (c *cursor) number(least, most int) int {
-	if c.err != nil {
-		return 0
-	}
-	n, width := binary.Uvarint(c.rest)
-	switch {
-	case width <= 0:
-		c.err = errFieldCutShort
-	case n > math.MaxInt32 || int(n) < least || int(n) > most:
-		c.err = fmt.Errorf("the number %d is not between %d and %d", n, least, most)
-	default:
-		c.rest = c.rest[width:]
-		return int(n)
-	}
-	return 0
-}
-
-// take limits the result's capacity, so that appending to it copies.
-func (c *cursor) take(n int) []byte {
-	if c.err == nil && n > len(c.rest) {
-		c.err = errFieldCutShort
-	}
-	if c.err != nil {
-		return nil
-	}
-	value := c.rest[:n:n]
-	c.rest = c.rest[n:]
-	return value
-}
-
-func (c *cursor) bytes() []byte { return c.take(c.number(0, MaxEntryBytes)) }
-
-func (c *cursor) uint32() uint32 {
-	if value := c.take(4); c.err == nil {
-		return binary.LittleEndian.Uint32(value)
-	}
-	return 0
 }

@@ -15,7 +15,8 @@ const (
 
 	verifyReadBytes = 4 << 20
 
-	// cachedBlocks lets two callers each walk an array: a template and its items.
+	// cachedBlocks lets two callers each walk an array, which takes one block for
+	// its spec and one for its items.
 	cachedBlocks = 4
 )
 
@@ -45,12 +46,12 @@ type BunchReader struct {
 func OpenBunch(ctx context.Context, s Store, key string) (*BunchReader, error) {
 	r := &BunchReader{store: s, key: key}
 	if err := r.readHeader(ctx); err != nil {
-		return nil, r.describe(err)
+		return nil, r.wrapError(err)
 	}
 	return r, nil
 }
 
-func (r *BunchReader) describe(err error) error {
+func (r *BunchReader) wrapError(err error) error {
 	return fmt.Errorf("bunch %s: %w", r.key, err)
 }
 
@@ -83,9 +84,11 @@ func (r *BunchReader) readHeader(ctx context.Context) (err error) {
 
 // read is ReadRange, without a request if the first read has the answer.
 func (r *BunchReader) read(ctx context.Context, offset int64, length int) ([]byte, error) {
-	end, held := offset+int64(length), int64(len(r.start))
-	if holdsAll := held < firstReadBytes; holdsAll || end <= held {
-		return r.start[min(offset, held):min(end, held)], nil
+	end := offset + int64(length)
+	have := int64(len(r.start))
+	haveWholeObject := have < firstReadBytes
+	if haveWholeObject || end <= have {
+		return r.start[min(offset, have):min(end, have)], nil
 	}
 	return r.store.ReadRange(ctx, r.key, offset, int64(length))
 }
@@ -100,11 +103,11 @@ func (r *BunchReader) Meta() []byte { return r.header.meta }
 // blocks, and none that it used lately.
 func (r *BunchReader) Job(ctx context.Context, offset int) (Job, error) {
 	if offset < 0 || offset >= r.Jobs() {
-		return Job{}, r.describe(fmt.Errorf("there is no offset %d in %d jobs", offset, r.Jobs()))
+		return Job{}, r.wrapError(fmt.Errorf("there is no offset %d in %d jobs", offset, r.Jobs()))
 	}
 	b, err := r.blockHolding(ctx, entryBlock, offset)
 	if err != nil {
-		return Job{}, r.describe(err)
+		return Job{}, r.wrapError(err)
 	}
 	next := sort.Search(len(b.entries), func(i int) bool { return b.entries[i].firstJob > offset })
 	entry := b.entries[next-1]
@@ -116,7 +119,7 @@ func (r *BunchReader) Job(ctx context.Context, offset int) (Job, error) {
 	item := entry.firstItem + job.Index
 	b, err = r.blockHolding(ctx, itemBlock, item)
 	if err != nil {
-		return Job{}, r.describe(err)
+		return Job{}, r.wrapError(err)
 	}
 	job.Item = b.items[item-b.info.first]
 	return job, nil
@@ -126,8 +129,9 @@ func (r *BunchReader) Job(ctx context.Context, offset int) (Job, error) {
 // no lock while reading, so one caller's slow read never delays another.
 func (r *BunchReader) blockHolding(ctx context.Context, kind blockKind, n int) (*block, error) {
 	infos := r.byKind[kind]
-	info := infos[sort.Search(len(infos), func(i int) bool { return infos[i].first > n })-1]
-	if b := r.recall(info); b != nil {
+	next := sort.Search(len(infos), func(i int) bool { return infos[i].first > n })
+	info := infos[next-1]
+	if b := r.cachedBlock(info); b != nil {
 		return b, nil
 	}
 	stored, err := r.read(ctx, info.offset, info.storedBytes)
@@ -138,11 +142,12 @@ func (r *BunchReader) blockHolding(ctx context.Context, kind blockKind, n int) (
 	if err != nil {
 		return nil, err
 	}
-	r.remember(b)
+	r.cacheBlock(b)
 	return b, nil
 }
 
-func (r *BunchReader) recall(info *blockInfo) *block {
+// cachedBlock returns a block and marks it as the most recently used, or returns nil.
+func (r *BunchReader) cachedBlock(info *blockInfo) *block {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for i, b := range r.recent {
@@ -155,7 +160,7 @@ func (r *BunchReader) recall(info *blockInfo) *block {
 	return nil
 }
 
-func (r *BunchReader) remember(b *block) {
+func (r *BunchReader) cacheBlock(b *block) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if !slices.ContainsFunc(r.recent, func(other *block) bool { return other.info == b.info }) {
@@ -171,7 +176,7 @@ func (r *BunchReader) Verify(ctx context.Context) error {
 		return err
 	}
 	if err := fresh.verifyBlocks(ctx); err != nil {
-		return r.describe(err)
+		return r.wrapError(err)
 	}
 	return nil
 }

@@ -29,6 +29,7 @@ type BunchWriter struct {
 	items   int
 }
 
+// fillingBlock is a block that still takes records.
 type fillingBlock struct {
 	raw   []byte
 	count int
@@ -74,10 +75,12 @@ func (w *BunchWriter) blockFor(kind blockKind, valueBytes int) *fillingBlock {
 		panic(fmt.Sprintf("specstore: a record of %d bytes; the most is %d", valueBytes, MaxEntryBytes))
 	}
 	b := &w.filling[kind]
-	if size := len(b.raw) + numberBytes + valueBytes; size > targetBlockBytes {
+	size := len(b.raw) + numberBytes + valueBytes
+	if size > targetBlockBytes {
 		w.flush(kind)
 	} else if size > targetBlockBytes/16 {
-		b.raw = slices.Grow(b.raw, targetBlockBytes-len(b.raw)) // once, and not a quarter at a time
+		// This allocates once, where append would grow the block by a quarter at a time.
+		b.raw = slices.Grow(b.raw, targetBlockBytes-len(b.raw))
 	}
 	return b
 }
@@ -96,7 +99,7 @@ func (w *BunchWriter) flush(kind blockKind) {
 		storedBytes: len(w.stored) - start,
 		checksum:    crc32.Checksum(w.stored[start:], castagnoli),
 	})
-	b.raw, b.count = b.raw[:0], 0
+	*b = fillingBlock{raw: b.raw[:0]}
 }
 
 // Finish returns the object, to be Put under the writer's key.

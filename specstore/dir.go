@@ -26,17 +26,23 @@ type dirStore struct {
 }
 
 func openDir(location string) (Store, error) {
-	root, err := filepath.Abs(location)
-	if err == nil {
-		err = os.MkdirAll(root, 0o700)
-	}
-	if err == nil {
-		err = syncAncestors(root)
-	}
+	root, err := createRoot(location)
 	if err != nil {
 		return nil, fmt.Errorf("opening the store directory: %w", err)
 	}
 	return &dirStore{root: root, folders: folderSet{root: root}}, nil
+}
+
+// createRoot makes the store's directory, durably, and returns its absolute path.
+func createRoot(location string) (string, error) {
+	root, err := filepath.Abs(location)
+	if err != nil {
+		return "", err
+	}
+	if err := os.MkdirAll(root, 0o700); err != nil {
+		return "", err
+	}
+	return root, syncAncestors(root)
 }
 
 func (s *dirStore) filename(key string) string {
@@ -56,21 +62,26 @@ func (s *dirStore) Put(ctx context.Context, key string, data []byte) error {
 	if err != nil {
 		return fmt.Errorf("writing object %s: %w", key, err)
 	}
-	folder := s.folders.get(path.Dir(key))
-	created := folder.now()
-
-	_, err = file.Write(data)
-	if err == nil {
-		err = file.Sync()
-	}
-	err = errors.Join(err, file.Close())
-	if err == nil {
-		err = folder.makeDurable(created)
-	}
-	if err != nil {
+	if err := writeDurably(file, s.folders.get(path.Dir(key)), data); err != nil {
 		return fmt.Errorf("writing object %s: %w", key, errors.Join(err, os.Remove(file.Name())))
 	}
 	return nil
+}
+
+// writeDurably fills and closes a file that was just created in the folder.
+func writeDurably(file *os.File, folder *folder, data []byte) error {
+	// Any sync of the folder that begins from now on covers the file's name.
+	created := folder.now()
+	if _, err := file.Write(data); err != nil {
+		return errors.Join(err, file.Close())
+	}
+	if err := file.Sync(); err != nil {
+		return errors.Join(err, file.Close())
+	}
+	if err := file.Close(); err != nil {
+		return err
+	}
+	return folder.makeDurable(created)
 }
 
 func (s *dirStore) create(key string) (*os.File, error) {
@@ -166,11 +177,11 @@ func (s *dirStore) Delete(ctx context.Context, key string) error {
 
 func (s *dirStore) List(ctx context.Context, prefix string) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
-		err := checkPrefix(prefix)
-		if err == nil {
-			_, err = s.walk(ctx, prefix, yield)
+		if err := checkPrefix(prefix); err != nil {
+			yield("", fmt.Errorf("listing objects: %w", err))
+			return
 		}
-		if err != nil {
+		if _, err := s.walk(ctx, prefix, yield); err != nil {
 			yield("", fmt.Errorf("listing objects: %w", err))
 		}
 	}
@@ -182,7 +193,8 @@ func (s *dirStore) walk(ctx context.Context, prefix string, yield func(string, e
 	folder, err := os.Open(s.filename(prefix))
 	if isMissing(err) {
 		return true, s.checkRoot()
-	} else if err != nil {
+	}
+	if err != nil {
 		return false, err
 	}
 	defer folder.Close()
@@ -191,7 +203,8 @@ func (s *dirStore) walk(ctx context.Context, prefix string, yield func(string, e
 		entries, err := folder.ReadDir(namesPerRead)
 		if errors.Is(err, io.EOF) || isMissing(err) {
 			return true, s.checkRoot()
-		} else if err != nil {
+		}
+		if err != nil {
 			return false, err
 		}
 		for _, entry := range entries {

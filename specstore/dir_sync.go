@@ -60,15 +60,17 @@ type folder struct {
 	sync   func() error
 	parent *folder // nil for the root
 
-	// linked is set once this process has synced every ancestor. That the folder
+	// pathIsDurable is set once this process has synced every ancestor. That the folder
 	// exists proves nothing: whoever made it may not have synced yet.
-	linked atomic.Bool
+	pathIsDurable atomic.Bool
 
-	mu           sync.Mutex
-	syncEnded    sync.Cond
+	mu        sync.Mutex
+	syncEnded sync.Cond
+	// begun and ended count the syncs. They differ while one is running.
 	begun, ended uint64
-	lastFailed   uint64
-	lastFailure  error
+	// lastFailed is the number of the last sync that failed, with lastFailure.
+	lastFailed  uint64
+	lastFailure error
 }
 
 func newFolder(syncNames func() error) *folder {
@@ -77,7 +79,8 @@ func newFolder(syncNames func() error) *folder {
 	return f
 }
 
-// now returns a moment to pass to makeDurable.
+// now returns a moment to pass to makeDurable. A moment is the number of syncs
+// that have begun by then.
 func (f *folder) now() uint64 {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -90,15 +93,17 @@ func (f *folder) makeDurable(moment uint64) error {
 	if err := f.syncAfter(moment); err != nil {
 		return err
 	}
-	if f.parent != nil && !f.linked.Load() {
+	if f.parent != nil && !f.pathIsDurable.Load() {
 		if err := f.parent.makeDurable(f.parent.now()); err != nil {
 			return err
 		}
-		f.linked.Store(true)
+		f.pathIsDurable.Store(true)
 	}
 	return nil
 }
 
+// syncAfter waits for a sync that began after the moment, and runs one itself if
+// no other caller does.
 func (f *folder) syncAfter(moment uint64) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()

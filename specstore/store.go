@@ -1,5 +1,8 @@
 // Package specstore keeps immutable objects in a directory or in Google Cloud
 // Storage, and defines the bunch format in which job specs are written to them.
+//
+// Start at Store for the objects, and at BunchWriter and BunchReader for the
+// format. A bunch is the jobs of one request.
 package specstore
 
 import (
