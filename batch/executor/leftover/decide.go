@@ -21,14 +21,16 @@ var shells = []string{"bash", "sh", "dash", "ksh", "zsh"}
 // Processes are given by their names.
 type observation struct {
 	waited time.Duration
-	// all is every process, and busy those that are running. wasBusy is true if any has been lately.
+	// all is every process, and busy those that are running.
 	all, busy []string
-	wasBusy   bool
+	// wasBusy is true if any process has been running lately.
+	wasBusy bool
 	// output is one that writer has open for writing or, with no writer, one that has changed lately.
 	output, writer string
-	// unnamedOutputs is true if all files count as outputs, since the job names none. anyChanged is
-	// true if one has changed at all since the command ended.
-	unnamedOutputs, anyChanged bool
+	// unnamedOutputs is true if all files count as outputs, since the job names none.
+	unnamedOutputs bool
+	// anyChanged is true if an output has changed at all since the command ended.
+	anyChanged bool
 	// reader reads from a pipe whose writers have all ended.
 	reader string
 }
@@ -41,20 +43,22 @@ type verdict struct {
 
 func decide(seen observation, grace time.Duration) verdict {
 	mayBeAtWork := seen.output != "" || seen.reader != "" || seen.waited < quietTime
+	writer, output, reader := batch.Quote(seen.writer), batch.Quote(seen.output), batch.Quote(seen.reader)
+	const advice = "; if its work is needed, wait for it"
 	switch {
 	case mayBeAtWork && seen.waited < grace:
 		return verdict{wait: true}
 	case seen.writer != "" && seen.unnamedOutputs && !seen.anyChanged && !seen.wasBusy:
 		// Most likely a server with its log open, as in `Xvfb >x.log &`, and nobody asked for that file.
-		return verdict{note: batch.Quote(seen.writer) + " was killed with " + batch.Quote(seen.output) + " open; if its work is needed, wait for it"}
+		return verdict{note: writer + " was killed with " + output + " open" + advice}
 	case seen.writer != "":
-		return seen.cutOff("the process "+batch.Quote(seen.writer)+" was still writing the output "+batch.Quote(seen.output), grace)
+		return seen.cutOff("the process "+writer+" was still writing the output "+output, grace)
 	case seen.output != "":
-		return seen.cutOff("a process was still writing the output "+batch.Quote(seen.output), grace)
+		return seen.cutOff("a process was still writing the output "+output, grace)
 	case seen.reader != "" && (seen.wasBusy || slices.Contains(shells, seen.reader)):
-		return seen.cutOff("the process "+batch.Quote(seen.reader)+" was still working on what the command had piped to it", grace)
+		return seen.cutOff("the process "+reader+" was still working on what the command had piped to it", grace)
 	case len(seen.busy) > 0:
-		return verdict{note: "the command left " + listNames(seen.busy) + " running, which was killed; if its work is needed, wait for it"}
+		return verdict{note: "the command left " + listNames(seen.busy) + " running, which was killed" + advice}
 	default:
 		// An idle reader is a server that was given its script on a pipe, as in `python - <<END &`.
 		return verdict{}

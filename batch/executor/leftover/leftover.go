@@ -86,10 +86,11 @@ type watcher struct {
 	start time.Time
 	// outputs is nil before the first look.
 	outputs map[string]outputState
-	// changedAt is when changed, one of the outputs, was last seen to differ. busyAt is when a process
-	// was last seen running.
-	changed           string
-	changedAt, busyAt time.Time
+	// changed is the output that was last seen to differ, at changedAt.
+	changed   string
+	changedAt time.Time
+	// busyAt is when a process was last seen running.
+	busyAt time.Time
 }
 
 type outputState struct {
@@ -120,7 +121,7 @@ func (w *watcher) observe(ctx context.Context, processes []process) observation 
 func (w *watcher) readOutputs(ctx context.Context) {
 	outputs := map[string]outputState{}
 	for name, info := range transfer.ExistingOutputs(ctx, w.Scratch, w.Plan) {
-		outputs[name] = outputState{identify(info), info.Size(), info.ModTime().UnixNano()}
+		outputs[name] = outputState{id: identify(info), size: info.Size(), modifiedAt: info.ModTime().UnixNano()}
 		if w.outputs != nil && w.outputs[name] != outputs[name] {
 			w.changed, w.changedAt = name, time.Now()
 		}

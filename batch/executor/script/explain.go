@@ -17,14 +17,17 @@ const (
 	tailBytes = 2 << 10
 )
 
-const brokenPipeMessage = "a program wrote to a pipe whose reader had ended, as in `... | head`, and scripts run with pipefail. " +
+const brokenPipeMessage = "a program wrote to a pipe whose reader had ended, as in `... | head`, " +
+	"and scripts run with pipefail. " +
 	"If that is intended, put `set +o pipefail` before it, or let the reader take everything, as `sed -n 1,10p` does"
 
-const unsetMessage = "the variable %[1]s is not set, and scripts run with `set -u`. Check its spelling, or write ${%[1]s:-} if it may be unset. " +
+const unsetMessage = "the variable %[1]s is not set, and scripts run with `set -u`. " +
+	"Check its spelling, or write ${%[1]s:-} if it may be unset. " +
 	"If it is used by a script that yours sources, such as conda's activate, put `set +u` before that"
 
 // unsetVariable matches what bash, dash and BusyBox print under `set -u`.
-var unsetVariable = regexp.MustCompile(`(?m): (?:line )?\d+: \$?([\w\[\]@*]{1,100}): (?:unbound variable|parameter not set)$`)
+var unsetVariable = regexp.MustCompile(
+	`(?m): (?:line )?\d+: \$?([\w\[\]@*]{1,100}): (?:unbound variable|parameter not set)$`)
 
 // Explainer passes an attempt's log on, and keeps enough of its end to explain the failures that
 // come from the way scripts are run. Like the log, it is for one goroutine at a time.
@@ -66,7 +69,9 @@ func (e *Explainer) Explain(command batch.Command, result lifecycle.Result) life
 	switch {
 	case *result.ExitCode == exitNoPipefail && bytes.Contains(tail, []byte(noPipefailMessage)):
 		// The script was never started, and the log already says why.
-		result.Outcome, result.ExitCode, result.Message = batch.OutcomeError, nil, noPipefailMessage
+		result.Outcome = batch.OutcomeError
+		result.ExitCode = nil
+		result.Message = noPipefailMessage
 		return result
 	case unset != nil:
 		result.Message = fmt.Sprintf(unsetMessage, unset[1])

@@ -40,7 +40,8 @@ fi
 // exit code and message, by which Explain knows it.
 const (
 	exitNoPipefail    = 125
-	noPipefailMessage = "the script has a pipe, but there is no bash here and sh lacks pipefail, so a failure before the pipe would go unnoticed. " +
+	noPipefailMessage = "the script has a pipe, but there is no bash here and sh lacks pipefail, " +
+		"so a failure before the pipe would go unnoticed. " +
 		"Install bash, use an image that has it, or start the script with #!/bin/sh to accept that"
 )
 
@@ -102,7 +103,9 @@ var arithmetic = regexp.MustCompile(`\$\(\(|\$\[|\$\{[^}\n]*:[^-=?+]`)
 // under -e. Other scripts stay as they are, since bash never replaces itself within a compound command.
 func stoppingOnArithmeticErrors(text string) string {
 	// A compound command is parsed whole, before an alias that it defines could take effect.
-	if !strings.Contains(strings.TrimSpace(text), "\n") || !arithmetic.MatchString(text) || strings.Contains(text, "expand_aliases") {
+	usesAliases := strings.Contains(text, "expand_aliases")
+	isOneLine := !strings.Contains(strings.TrimSpace(text), "\n")
+	if isOneLine || usesAliases || !arithmetic.MatchString(text) {
 		return text
 	}
 	start := "{ :; "

@@ -54,7 +54,7 @@ func TestUploadedFilesAreNoNewerThanAnyOtherInput(t *testing.T) {
 	now := time.Now()
 	made := now.Add(-time.Hour)
 	downloads := []download{{}, {file: executor.File{Modified: now}}, {file: executor.File{Modified: made}}}
-	dateUndated(downloads, now)
+	fillModifiedTimes(downloads, now)
 	if !downloads[0].file.Modified.Equal(made) || !downloads[1].file.Modified.Equal(now) {
 		t.Errorf("got %+v", downloads)
 	}

@@ -16,8 +16,8 @@ import (
 // download is one file, empty folder or link to make in scratch.
 type download struct {
 	input Copy
-	// from is the place of the input, which may be a folder above the file.
-	from place
+	// from is the location of the input, which may be a folder above the file.
+	from location
 	file executor.File
 	to   string
 	// isNamed is true if the input names this one file, and not a folder or a pattern that has it.
@@ -32,10 +32,11 @@ func (c *Copier) Inputs(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	dateUndated(downloads, time.Now())
+	fillModifiedTimes(downloads, time.Now())
 	size := func(i int) int64 { return downloads[i].file.Size }
 	err = inParallel(ctx, len(downloads), size, func(ctx context.Context, i int) error {
-		return downloads[i].failed(c.cfg.Retry(ctx, func() error { return c.download(ctx, downloads[i]) }))
+		err := c.cfg.Retry(ctx, func() error { return c.download(ctx, downloads[i]) })
+		return downloads[i].wrapError(err)
 	})
 	if err != nil {
 		return err
@@ -44,18 +45,19 @@ func (c *Copier) Inputs(ctx context.Context) error {
 	for _, d := range downloads {
 		if d.file.Link != "" {
 			if err := c.scratch.root.Symlink(d.file.Link, d.to); err != nil {
-				return d.failed(err)
+				return d.wrapError(err)
 			}
 		}
 	}
 	return nil
 }
 
-func (d download) failed(err error) error {
+// wrapError adds which file an error is about. It returns nil for nil.
+func (d download) wrapError(err error) error {
 	if err == nil {
 		return nil
 	}
-	return d.input.failed("input", fmt.Errorf("%q: %w", d.file.Path, err))
+	return d.input.wrapError("input", fmt.Errorf("%q: %w", d.file.Path, err))
 }
 
 func (c *Copier) findInputs(ctx context.Context) ([]download, error) {
@@ -67,21 +69,21 @@ func (c *Copier) findInputs(ctx context.Context) ([]download, error) {
 			found[i], err = c.findInput(ctx, inputs[i])
 			return err
 		})
-		if err == nil || inputs[i].Optional && isMissing(err) {
+		if err == nil || (inputs[i].Optional && isMissing(err)) {
 			return nil
 		}
-		return inputs[i].failed("input", err)
+		return inputs[i].wrapError("input", err)
 	})
 	if err != nil {
 		return nil, err
 	}
 
-	return c.withOneSourceEach(slices.Concat(found...))
+	return c.distinctDownloads(slices.Concat(found...))
 }
 
-// withOneSourceEach refuses two files with one target, of which the job would silently get only one.
+// distinctDownloads refuses two files with one target, of which the job would silently get only one.
 // The exception is a file that is named to take the place of one in an earlier folder.
-func (c *Copier) withOneSourceEach(all []download) ([]download, error) {
+func (c *Copier) distinctDownloads(all []download) ([]download, error) {
 	var downloads []download
 	indexOfTarget := map[string]int{}
 	for _, d := range all {
@@ -92,10 +94,11 @@ func (c *Copier) withOneSourceEach(all []download) ([]download, error) {
 			continue
 		}
 		earlier := downloads[i]
-		isSame := earlier.url() == d.url() || earlier.file.IsFolder && d.file.IsFolder
+		isSame := earlier.url() == d.url() || (earlier.file.IsFolder && d.file.IsFolder)
 		overrides := d.isNamed && !earlier.isNamed && !strings.HasSuffix(d.input.To, "/")
 		if !isSame && !overrides && !c.cfg.Plan.ContentOnly {
-			return nil, fmt.Errorf("the inputs %q and %q both go to %q; give each a place of its own", earlier.url(), d.url(), d.to)
+			return nil, fmt.Errorf("the inputs %q and %q both go to %q; give each a place of its own",
+				earlier.url(), d.url(), d.to)
 		}
 		downloads[i] = d
 	}
@@ -117,7 +120,8 @@ func (c *Copier) findInput(ctx context.Context, input Copy) ([]download, error) 
 	if !isFolder(from.name) {
 		entry, err = from.store.Stat(ctx, from.name)
 		if err == nil && !entry.IsFolder {
-			return []download{{input, from, entry, fileTarget(input.To, to, from.name), true}}, nil
+			target := fileTarget(input.To, to, from.name)
+			return []download{{input: input, from: from, file: entry, to: target, isNamed: true}}, nil
 		}
 		if err != nil && !errors.Is(err, executor.ErrNoFile) {
 			return nil, err
@@ -125,22 +129,25 @@ func (c *Copier) findInput(ctx context.Context, input Copy) ([]download, error) 
 	}
 
 	downloads, err := listFolder(ctx, input, from, to, func(string) bool { return true })
+	if err != nil {
+		return nil, err
+	}
 	switch {
-	case err != nil || len(downloads) > 0:
-		return downloads, err
+	case len(downloads) > 0:
+		return downloads, nil
 	case entry.IsFolder:
-		return []download{{input, from, entry, to, false}}, nil
+		return []download{{input: input, from: from, file: entry, to: to}}, nil
 	case input.Pattern != "":
 		return c.findMatchingInputs(ctx, input, to)
 	default:
-		return nil, missingError{"there is no such file or folder"}
+		return nil, errNoSuchFile
 	}
 }
 
 func (c *Copier) findMatchingInputs(ctx context.Context, input Copy, to string) ([]download, error) {
 	pattern, err := glob.Parse(input.Pattern)
 	if err != nil {
-		return nil, fmt.Errorf("%w, and %w", missingError{"there is no such file or folder"}, err)
+		return nil, fmt.Errorf("%w, and %w", errNoSuchFile, err)
 	}
 	base, err := c.locate(ctx, pattern.Base)
 	if err != nil {
@@ -150,41 +157,40 @@ func (c *Copier) findMatchingInputs(ctx context.Context, input Copy, to string) 
 		selected, _ := pattern.Match(name)
 		return selected
 	})
-	if err == nil && len(downloads) == 0 {
-		err = errNoMatch
+	if err != nil {
+		return nil, err
 	}
-	return downloads, err
+	if len(downloads) == 0 {
+		return nil, errNoMatch
+	}
+	return downloads, nil
 }
 
-var errNoMatch = missingError{"no file matches"}
-
-// listFolder returns the wanted entries under a folder, each with its place under to.
-func listFolder(ctx context.Context, input Copy, from place, to string, wanted func(name string) bool) ([]download, error) {
-	folder, prefix := strings.TrimSuffix(from.name, "/"), ""
-	if folder != "" {
-		prefix = folder + "/"
-	}
+// listFolder returns the entries under a folder whose names are wanted, each with its target under to.
+func listFolder(ctx context.Context, input Copy, from location, to string, wanted func(string) bool) ([]download, error) {
+	folder := strings.TrimSuffix(from.name, "/")
+	prefix := folderPrefix(folder)
 	var downloads []download
 	for file, err := range from.store.List(ctx, folder) {
 		if err != nil {
 			return nil, err
 		}
 		name, inside := strings.CutPrefix(file.Path, prefix)
-		switch {
-		case !wanted(name):
-		case !inside || climbs(name):
-			return nil, fmt.Errorf("%q: the name leads out of its folder", file.Path)
-		default:
-			downloads = append(downloads, download{input, from, file, path.Join(to, name), false})
+		if !wanted(name) {
+			continue
 		}
+		if !inside || hasDotDot(name) {
+			return nil, fmt.Errorf("%q: the name leads out of its folder", file.Path)
+		}
+		downloads = append(downloads, download{input: input, from: from, file: file, to: path.Join(to, name)})
 	}
 	return downloads, nil
 }
 
-// dateUndated gives the files that have no modification time, such as uploaded ones, one that is no
+// fillModifiedTimes gives the files that have no modification time, such as uploaded ones, one that is no
 // later than any other input's. Tools compare these times, as samtools does an index's with its
 // data's, and the order in which copies happen to end must not decide that.
-func dateUndated(downloads []download, now time.Time) {
+func fillModifiedTimes(downloads []download, now time.Time) {
 	earliest := now.Add(-time.Second) // so that a change by the job always gives another time
 	for _, d := range downloads {
 		if modified := d.file.Modified; !modified.IsZero() && modified.Before(earliest) {
@@ -202,13 +208,16 @@ func (c *Copier) download(ctx context.Context, d download) error {
 	if d.file.IsFolder {
 		return c.scratch.mkdirAll(d.to)
 	}
-	if err := c.scratch.mkdirAll(path.Dir(d.to)); err != nil || d.file.Link != "" {
+	if err := c.scratch.mkdirAll(path.Dir(d.to)); err != nil {
 		return err
+	}
+	if d.file.Link != "" {
+		return nil // Inputs makes the links at the end.
 	}
 	content, err := d.from.store.Open(ctx, d.file.Path)
 	if err != nil {
 		return err
 	}
 	defer content.Close()
-	return c.scratch.write(d.to, cancellable{ctx, content}, d.file)
+	return c.scratch.write(d.to, contextReader{ctx, content}, d.file)
 }

@@ -32,11 +32,11 @@ type Report struct {
 type upload struct {
 	output Copy
 	entry  entry
-	to     place
+	to     location
 }
 
 // Outputs copies the plan's outputs out of scratch. succeeded says whether the command did, and
-// inputs is from before it. An error fails the job.
+// inputs is the snapshot from before the command. An error fails the job.
 func (c *Copier) Outputs(ctx context.Context, succeeded bool, inputs Snapshot) (Report, error) {
 	plan := c.cfg.Plan
 	if !succeeded && !plan.CopiesAfterFailure() {
@@ -52,15 +52,17 @@ func (c *Copier) Outputs(ctx context.Context, succeeded bool, inputs Snapshot) (
 		case err == nil:
 			uploads = append(uploads, found...)
 		case output.Optional && isMissing(err):
+			continue
 		case isMissing(err) && !plan.AlwaysCopy && !plan.ContentOnly && plan.KeepIn == "":
-			const advice = "%w; no output was kept, as they would be with optional: true on this one, or with always_copy_output"
-			return Report{}, fmt.Errorf(advice, plan.outputFailed(output, err))
+			return Report{}, fmt.Errorf("%w; no output was kept, as they would be with optional: true on this one, "+
+				"or with always_copy_output", plan.wrapOutputError(output, err))
 		case plan.KeepIn != "" || !plan.AlwaysCopy || ctx.Err() != nil:
-			return Report{Unstored: plan.KeepIn != ""}, plan.outputFailed(output, err)
+			return Report{Unstored: plan.KeepIn != ""}, plan.wrapOutputError(output, err)
 		case succeeded && firstFault == nil:
-			firstFault = plan.outputFailed(output, err)
+			// With AlwaysCopy the job fails, but only after the other outputs have been copied.
+			firstFault = plan.wrapOutputError(output, err)
 		default:
-			report.Notes = append(report.Notes, plan.outputFailed(output, err).Error())
+			report.Notes = append(report.Notes, plan.wrapOutputError(output, err).Error())
 		}
 	}
 	if skipped.count > 0 {
@@ -95,7 +97,7 @@ func ExistingOutputs(ctx context.Context, scratchDir string, plan Plan) iter.Seq
 	}
 }
 
-// outputs has one copy of all of scratch for a job that names none.
+// outputs returns the job's outputs or, if it names none, one copy of all of scratch.
 func (p Plan) outputs() []Copy {
 	if p.KeepIn != "" {
 		return []Copy{{From: ".", To: p.KeepIn}}
@@ -103,11 +105,11 @@ func (p Plan) outputs() []Copy {
 	return p.Outputs
 }
 
-func (p Plan) outputFailed(output Copy, err error) error {
+func (p Plan) wrapOutputError(output Copy, err error) error {
 	if p.KeepIn != "" {
 		return fmt.Errorf("keeping the job's files in %s: %w", p.KeepIn, err)
 	}
-	return output.failed("output", err)
+	return output.wrapError("output", err)
 }
 
 // findOutput takes "from" for a file or a folder, or else a pattern. So a name that happens to hold
@@ -143,7 +145,10 @@ func (c *Copier) findOutput(ctx context.Context, output Copy) ([]entry, error) {
 	return entries, err
 }
 
-func (c *Copier) findUploads(ctx context.Context, output Copy, inputs Snapshot, skipped *skippedFiles) ([]upload, error) {
+// findUploads returns what to store for one output, and adds to skipped what cannot be stored.
+func (c *Copier) findUploads(
+	ctx context.Context, output Copy, inputs Snapshot, skipped *skippedFiles,
+) ([]upload, error) {
 	entries, err := c.findOutput(ctx, output)
 	if err != nil {
 		return nil, err
@@ -165,7 +170,7 @@ func (c *Copier) findUploads(ctx context.Context, output Copy, inputs Snapshot, 
 		}
 		isWholeOutput := e.name == ""
 		switch {
-		case keepsAll && inputs.has(e):
+		case keepsAll && inputs.isUnchanged(e):
 			continue
 		case e.info.IsDir():
 			if keepsAll || plan.ContentOnly || to.name == "" {
@@ -173,7 +178,7 @@ func (c *Copier) findUploads(ctx context.Context, output Copy, inputs Snapshot, 
 			}
 		case e.isSpecial() && (isWholeOutput || plan.ContentOnly):
 			return nil, fmt.Errorf("%q is neither a regular file nor a folder", e.path)
-		case e.isSpecial() || keepsAll && e.link != "":
+		case e.isSpecial() || (keepsAll && e.link != ""):
 			skipped.add(e.path)
 			continue
 		case isWholeOutput:
@@ -182,7 +187,7 @@ func (c *Copier) findUploads(ctx context.Context, output Copy, inputs Snapshot, 
 		if to.name == "" {
 			return nil, errors.New("the target needs a file name")
 		}
-		uploads = append(uploads, upload{output, e, to})
+		uploads = append(uploads, upload{output: output, entry: e, to: to})
 	}
 	return uploads, nil
 }
@@ -193,7 +198,8 @@ func storableName(name string) string {
 	var storable strings.Builder
 	for len(name) > 0 {
 		character, size := utf8.DecodeRuneInString(name)
-		if character == '\r' || character == '\n' || character == utf8.RuneError && size == 1 {
+		isInvalid := character == utf8.RuneError && size == 1
+		if character == '\r' || character == '\n' || isInvalid {
 			fmt.Fprintf(&storable, "%%%02X", name[0])
 		} else {
 			storable.WriteString(name[:size])
@@ -203,8 +209,8 @@ func storableName(name string) string {
 	return storable.String()
 }
 
-// withoutRepeats refuses two files with one target, of which only one could be kept.
-func (c *Copier) withoutRepeats(uploads []upload) ([]upload, error) {
+// distinctUploads refuses two files with one target, of which only one could be kept.
+func (c *Copier) distinctUploads(uploads []upload) ([]upload, error) {
 	var distinct []upload
 	indexOfTarget := map[string]int{}
 	for _, u := range uploads {
@@ -224,7 +230,7 @@ func (c *Copier) withoutRepeats(uploads []upload) ([]upload, error) {
 }
 
 func (c *Copier) uploadAll(ctx context.Context, uploads []upload) error {
-	uploads, err := c.withoutRepeats(uploads)
+	uploads, err := c.distinctUploads(uploads)
 	if err != nil {
 		return err
 	}
@@ -232,13 +238,13 @@ func (c *Copier) uploadAll(ctx context.Context, uploads []upload) error {
 	return inParallel(ctx, len(uploads), size, func(ctx context.Context, i int) error {
 		u := uploads[i]
 		err := c.cfg.Retry(ctx, func() error { return c.upload(ctx, u) })
-		if err != nil && u.entry.name != "" {
+		if err == nil {
+			return nil
+		}
+		if u.entry.name != "" {
 			err = fmt.Errorf("%q: %w", u.entry.name, err)
 		}
-		if err != nil {
-			return c.cfg.Plan.outputFailed(u.output, err)
-		}
-		return nil
+		return c.cfg.Plan.wrapOutputError(u.output, err)
 	})
 }
 
@@ -252,12 +258,13 @@ func (c *Copier) upload(ctx context.Context, u upload) error {
 		return err
 	}
 	defer content.Close()
-	file.Size, file.Executable = info.Size(), info.Mode()&0o100 != 0
+	file.Size = info.Size()
+	file.Executable = info.Mode()&0o100 != 0
 	// A time outside these years comes from a broken clock or archive, and JSON could not hold it.
 	if year := info.ModTime().Year(); 1969 <= year && year < 9999 && !c.cfg.Plan.ContentOnly {
 		file.Modified = info.ModTime()
 	}
-	return u.to.store.Put(ctx, file, cancellable{ctx, content})
+	return u.to.store.Put(ctx, file, contextReader{ctx, content})
 }
 
 // skippedFiles lists what has no content that could be stored.

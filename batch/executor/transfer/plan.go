@@ -58,7 +58,7 @@ func (p Plan) HasOutputs() bool {
 
 // CopiesAfterFailure reports whether outputs are copied after a command that did not succeed.
 func (p Plan) CopiesAfterFailure() bool {
-	return p.KeepIn != "" || p.AlwaysCopy && len(p.Outputs) > 0
+	return p.KeepIn != "" || (p.AlwaysCopy && len(p.Outputs) > 0)
 }
 
 // Args returns the plan as arguments of a command. Each copy has one of its own, since Linux bounds
@@ -99,7 +99,7 @@ func ParsePlan(args []string) (Plan, error) {
 	return plan, nil
 }
 
-// failed says which of a job's copies an error is about. kind is "input" or "output".
-func (c Copy) failed(kind string, err error) error {
+// wrapError adds which of a job's copies an error is about. kind is "input" or "output".
+func (c Copy) wrapError(kind string, err error) error {
 	return fmt.Errorf("copying the %s %q to %q: %w", kind, c.From, c.To, err)
 }

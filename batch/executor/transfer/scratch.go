@@ -30,8 +30,8 @@ var systemTemporaryFolders = []string{"/tmp", "/var/tmp", "/dev/shm"}
 
 // scratchName turns a spec's path into one relative to the scratch directory.
 func scratchName(text string) (string, error) {
-	if climbs(text) {
-		return "", errClimbs
+	if hasDotDot(text) {
+		return "", errDotDot
 	}
 	if !path.IsAbs(text) {
 		return path.Clean(text), nil
@@ -41,8 +41,6 @@ func scratchName(text string) (string, error) {
 	}
 	return "", fmt.Errorf("the path is not under %s", batch.ScratchPath)
 }
-
-func under(folder, name string) (string, bool) { return strings.CutPrefix(name+"/", folder+"/") }
 
 func (s scratch) mkdirAll(name string) error { return s.root.MkdirAll(name, 0o755) }
 
@@ -57,7 +55,8 @@ func (s scratch) write(name string, content io.Reader, like executor.File) error
 		return err
 	}
 	_, err = io.Copy(file, content)
-	err = errors.Join(err, file.Chmod(mode), file.Close()) // whatever the umask is
+	chmodErr := file.Chmod(mode) // The umask may have narrowed it.
+	err = errors.Join(err, chmodErr, file.Close())
 	if err != nil {
 		return err
 	}
@@ -83,7 +82,8 @@ func (s scratch) isTemporary(target string) bool {
 // resolve follows the links in name, starting from a folder that has none. os.Root would refuse
 // every absolute link, but jobs make links such as /io/a.
 func (s scratch) resolve(folder, name string) (string, error) {
-	at, todo := folder, strings.Split(name, "/")
+	at := folder
+	todo := strings.Split(name, "/")
 	outside := func(target string) error { return outsideError{link: path.Join(folder, name), target: target} }
 	for links := 0; len(todo) > 0; {
 		next := path.Join(at, todo[0])
@@ -94,7 +94,8 @@ func (s scratch) resolve(folder, name string) (string, error) {
 		info, err := s.root.Lstat(next)
 		if errors.Is(err, fs.ErrNotExist) {
 			return "", missingError{fmt.Sprintf("there is no file or folder %q", next)}
-		} else if err != nil {
+		}
+		if err != nil {
 			return "", err
 		}
 		if info.Mode()&fs.ModeSymlink == 0 {
@@ -117,7 +118,8 @@ func (s scratch) resolve(folder, name string) (string, error) {
 			if !ok {
 				return "", outside(path.Join(target, path.Join(todo...)))
 			}
-			at, target = ".", rest
+			at = "."
+			target = rest
 		}
 		todo = append(strings.Split(target, "/"), todo...)
 	}

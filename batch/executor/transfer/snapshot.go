@@ -6,22 +6,22 @@ import (
 
 // Snapshot tells, by their paths, the entries of scratch that a job has not changed. Its JSON form
 // is how one container of a pod passes it to another.
-type Snapshot map[string]stamp
+type Snapshot map[string]fileVersion
 
-// stamp is what changes with a file. A program can set the modification time back, but not the change time.
-type stamp struct {
+// fileVersion is what changes with a file. A program can set the modification time back, but not the change time.
+type fileVersion struct {
 	Size       int64 `json:"size"`
 	ModifiedAt int64 `json:"modified_at"`
 	ChangedAt  int64 `json:"changed_at"`
 }
 
-func stampOf(e entry) stamp {
-	return stamp{Size: e.info.Size(), ModifiedAt: e.info.ModTime().UnixNano(), ChangedAt: changeTime(e.info)}
+func versionOf(e entry) fileVersion {
+	return fileVersion{Size: e.info.Size(), ModifiedAt: e.info.ModTime().UnixNano(), ChangedAt: changeTime(e.info)}
 }
 
-func (s Snapshot) has(e entry) bool {
+func (s Snapshot) isUnchanged(e entry) bool {
 	before, ok := s[e.path]
-	return ok && before == stampOf(e)
+	return ok && before == versionOf(e)
 }
 
 // Snapshot notes the inputs, if Outputs will need to tell them from what the job made. It must come
@@ -33,7 +33,7 @@ func (c *Copier) Snapshot(ctx context.Context) (Snapshot, error) {
 	entries, err := c.scratch.list(ctx, ".", followNoLinks, nil)
 	snapshot := make(Snapshot, len(entries))
 	for _, e := range entries {
-		snapshot[e.path] = stampOf(e)
+		snapshot[e.path] = versionOf(e)
 	}
 	return snapshot, err
 }

@@ -39,19 +39,22 @@ func (e entry) isSpecial() bool {
 	return !e.info.Mode().IsRegular() && !e.info.IsDir() && e.link == ""
 }
 
+// matcher is glob.Pattern.Match. It says whether a name is selected, and whether one below it may be.
+type matcher func(name string) (selected, mayHold bool)
+
 // walk collects the entries at and under one name.
 type walk struct {
 	scratch
 	links linkRule
-	// match, unless nil, is glob.Pattern.Match for the names.
-	match func(name string) (selected, mayHold bool)
+	// match is nil if every name is selected.
+	match matcher
 	// openFolders are the paths of the folders that the walk is in.
 	openFolders []string
 	entries     []entry
 }
 
 // list returns the entries at and under a name, in the order of their names.
-func (s scratch) list(ctx context.Context, from string, links linkRule, match func(string) (bool, bool)) ([]entry, error) {
+func (s scratch) list(ctx context.Context, from string, links linkRule, match matcher) ([]entry, error) {
 	start, err := s.resolve(".", from)
 	if err != nil {
 		return nil, err
@@ -114,7 +117,8 @@ func (w *walk) describe(name, at string) (entry, error) {
 			return entry{}, err
 		}
 		if outside, ok := errors.AsType[outsideError](err); ok && w.isTemporary(outside.target) {
-			return entry{}, fmt.Errorf("%w, to %q, which does not outlast the job; move or copy that file instead", err, outside.target)
+			return entry{}, fmt.Errorf("%w, to %q, which does not outlast the job; move or copy that file instead",
+				err, outside.target)
 		}
 	}
 	link, err := w.root.Readlink(at)

@@ -18,11 +18,12 @@ import (
 	"example.com/sheaf/batch/executor/transfer"
 )
 
-// smallBodyBytes is a body that a server reads even if it refuses the request. To ask first would cost a round trip.
+// smallBodyBytes is the size of a body that a server reads even if it refuses the request. Up to this
+// size it is not worth a round trip to ask first.
 const smallBodyBytes = 64 << 10
 
-// remoteFiles is a batch's folder through the routes. A fault that may pass has a code that is
-// Retryable: an upload cannot be rewound here, so the caller does the trying again.
+// remoteFiles reaches a batch's folder through the attempt routes. An upload cannot be rewound here, so
+// it is the caller that retries. A transient fault has a code that is Retryable.
 type remoteFiles struct {
 	access Access
 	http   *http.Client
@@ -31,7 +32,7 @@ type remoteFiles struct {
 func newRemoteFiles(access Access) (remoteFiles, error) {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.MaxIdleConnsPerHost = transfer.ParallelCopies
-	transport.ResponseHeaderTimeout = patience
+	transport.ResponseHeaderTimeout = retryTimeout
 	if access.ServerCA != "" {
 		roots := x509.NewCertPool()
 		if !roots.AppendCertsFromPEM([]byte(access.ServerCA)) {
@@ -43,7 +44,9 @@ func newRemoteFiles(access Access) (remoteFiles, error) {
 }
 
 // send returns a reply of 2xx, whose body the caller must close.
-func (f remoteFiles) send(ctx context.Context, method, route string, file executor.File, body io.Reader) (*http.Response, error) {
+func (f remoteFiles) send(
+	ctx context.Context, method, route string, file executor.File, body io.Reader,
+) (*http.Response, error) {
 	query := url.Values{"path": {file.Path}}
 	if method == http.MethodPut {
 		file.Path = ""
@@ -53,19 +56,21 @@ func (f remoteFiles) send(ctx context.Context, method, route string, file execut
 		}
 		query.Set("details", string(details))
 	}
-	request, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(f.access.ServerURL, "/")+route+"?"+query.Encode(), body)
+	target := strings.TrimSuffix(f.access.ServerURL, "/") + route + "?" + query.Encode()
+	request, err := http.NewRequestWithContext(ctx, method, target, body)
 	if err != nil {
 		return nil, err
 	}
 	request.Header.Set("Authorization", "Bearer "+f.access.Token)
-	request.ContentLength = file.Size // by which the server reserves memory
+	request.ContentLength = file.Size // The server reserves memory by this.
 	if file.Size > smallBodyBytes {
 		request.Header.Set("Expect", "100-continue") // so that a refusal arrives as one, and not as a broken pipe
 	}
 	reply, err := f.http.Do(request)
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
 		return nil, fmt.Errorf("%w; check kubernetes.server_url and kubernetes.server_ca", err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, brokenConnection(err)
 	}
 	if reply.StatusCode < http.StatusMultipleChoices && reply.Header.Get(StagingHeader) != "" {
@@ -80,7 +85,8 @@ func (f remoteFiles) send(ctx context.Context, method, route string, file execut
 // failureOf explains a reply that is not a success from a server that stages outputs.
 func failureOf(reply *http.Response) error {
 	var problem batch.Error
-	_ = json.NewDecoder(io.LimitReader(reply.Body, 1<<20)).Decode(&problem) // any other body leaves it without a code
+	// A body that is not one of our errors leaves the problem without a code.
+	_ = json.NewDecoder(io.LimitReader(reply.Body, 1<<20)).Decode(&problem)
 	answered := fmt.Errorf("kubernetes.server_url answered %s", reply.Status)
 	switch {
 	case problem.Code != "" && (reply.Header.Get(StagingHeader) != "" || problem.Code.Retryable()):
@@ -151,11 +157,14 @@ func (f remoteFiles) list(ctx context.Context, folder string) (files []executor.
 		return nil, err
 	}
 	defer reply.Body.Close()
-	for lines := json.NewDecoder(RetryableReader{reply.Body}); ; {
+	lines := json.NewDecoder(RetryableReader{reply.Body})
+	for {
 		var line FileDetails
-		if err := lines.Decode(&line); errors.Is(err, io.EOF) {
+		err := lines.Decode(&line)
+		if errors.Is(err, io.EOF) {
 			return files, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
 		files = append(files, executor.File(line))

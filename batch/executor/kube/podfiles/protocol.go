@@ -1,5 +1,6 @@
 // Package podfiles is the part of Sheaf that runs inside a pod to copy its files. It reaches the
-// batch's folder through the server's attempt routes, with the token of its attempt.
+// batch's folder through the server's attempt routes, with the token of its attempt. Start at Pod.Inputs
+// and Pod.Outputs.
 package podfiles
 
 import (

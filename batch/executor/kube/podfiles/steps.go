@@ -42,51 +42,38 @@ const (
 // InstallVar, in the environment of InputsCommand, is a path to which it also copies the supervisor.
 const InstallVar = "SHEAF_INSTALL_SUPERVISOR"
 
-// patience is how long one copy is tried again, from its first failure.
-const patience = 30 * time.Minute
-
-// Access is what a command needs in order to reach the files. It comes in the environment.
-type Access struct{ ServerURL, ServerCA, Token, GCSEmulator string }
-
-type setting struct {
-	variable string
-	value    *string
-}
-
-func (a *Access) settings() []setting {
-	return []setting{{"SHEAF_ATTEMPT_URL", &a.ServerURL}, {"SHEAF_ATTEMPT_CA", &a.ServerCA}, {"SHEAF_ATTEMPT_TOKEN", &a.Token}, {"STORAGE_EMULATOR_HOST", &a.GCSEmulator}}
-}
-
-// Vars is the environment that gives a command this access.
-func (a Access) Vars() (vars []batch.Var) {
-	for _, s := range a.settings() {
-		if *s.value != "" {
-			vars = append(vars, batch.Var{Name: s.variable, Value: *s.value})
-		}
-	}
-	return vars
-}
+// retryTimeout is how long one copy is retried, from its first failure.
+const retryTimeout = 30 * time.Minute
 
 // Pod is the pod that a command runs in.
 type Pod struct {
 	Access
+	// Scratch and Credentials are folders, and Signal is the file that SignalPath describes.
 	Scratch, Credentials, Signal string
-	// Snapshot is the file by which Inputs tells Outputs what it made, and Report the one in which Outputs says how it went.
-	Snapshot, Report string
-	// Supervisor is the value of InstallVar, and Ended is podsupervisor.EndedPath.
-	Supervisor, Ended string
-	Stdout            io.Writer
+	// Snapshot is the file by which Inputs tells Outputs what it made.
+	Snapshot string
+	// Report is the file in which Outputs says how it went.
+	Report string
+	// Supervisor is the value of InstallVar.
+	Supervisor string
+	// Ended is the file that podsupervisor.EndedPath describes.
+	Ended  string
+	Stdout io.Writer
 }
 
 // ThisPod is the one that this process runs in.
 func ThisPod() Pod {
-	p := Pod{Scratch: batch.ScratchPath, Credentials: batch.CredentialsPath, Signal: SignalPath, Stdout: os.Stdout}
-	p.Snapshot, p.Report = path.Join(path.Dir(podsupervisor.Path), "inputs.json"), corev1.TerminationMessagePathDefault
-	p.Supervisor, p.Ended = os.Getenv(InstallVar), podsupervisor.EndedPath
-	for _, s := range p.settings() {
-		*s.value = os.Getenv(s.variable)
+	return Pod{
+		Access:      accessFromEnvironment(),
+		Scratch:     batch.ScratchPath,
+		Credentials: batch.CredentialsPath,
+		Signal:      SignalPath,
+		Snapshot:    path.Join(path.Dir(podsupervisor.Path), "inputs.json"),
+		Report:      corev1.TerminationMessagePathDefault,
+		Supervisor:  os.Getenv(InstallVar),
+		Ended:       podsupervisor.EndedPath,
+		Stdout:      os.Stdout,
 	}
-	return p
 }
 
 // Inputs copies files into scratch, and leaves them writable by whichever user the job's image has.
@@ -173,8 +160,9 @@ func (p Pod) Outputs(ctx context.Context, planArgs []string) error {
 	return errors.Join(err, os.WriteFile(p.Report, report.encode(), 0o600))
 }
 
-// awaitSignal also heeds the file Ended, which only the pod of a job that names no outputs shows to
-// this container. Such a job's files are copied however it ended, and are seen only if the server publishes them.
+// awaitSignal also takes the file Ended for a signal. This container can see that file only if the job
+// names no outputs. Such a job's files are copied however it ended, and nobody sees them unless the
+// server publishes them.
 func (p Pod) awaitSignal(ctx context.Context) (string, error) {
 	var signal []byte
 	err := wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true, func(context.Context) (_ bool, err error) {
@@ -194,7 +182,8 @@ func (p Pod) awaitSignal(ctx context.Context) (string, error) {
 func (p Pod) openCopier(planArgs []string) (*transfer.Copier, error) {
 	plan, err := transfer.ParsePlan(planArgs)
 	if err != nil || p.Token == "" {
-		return nil, errors.New("this command is for the pods that a server of the same version creates; check kubernetes.helper_image")
+		return nil, errors.New("this command is for the pods that a server of the same version creates; " +
+			"check kubernetes.helper_image")
 	}
 	files, err := newRemoteFiles(p.Access)
 	if err != nil {
@@ -221,7 +210,7 @@ func retry(ctx context.Context, step func() error) error {
 			firstFailure = time.Now()
 		}
 		// The library's own limit would count the first try, which for a large file may take longer.
-		if !batch.CodeOf(last).Retryable() || time.Since(firstFailure) >= patience {
+		if !batch.CodeOf(last).Retryable() || time.Since(firstFailure) >= retryTimeout {
 			return struct{}{}, nil
 		}
 		return struct{}{}, last

@@ -51,7 +51,7 @@ func podBehindFaults(t *testing.T, serve http.HandlerFunc) Pod {
 		Signal: filepath.Join(t.TempDir(), "signal"), Snapshot: filepath.Join(t.TempDir(), "snapshot"), Report: filepath.Join(t.TempDir(), "report")}
 }
 
-func TestInputsOutlastFaultsOfTheServer(t *testing.T) {
+func TestInputsSurviveFaultsOfTheServer(t *testing.T) {
 	pod := podBehindFaults(t, func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == StatRoute {
 			_, _ = io.WriteString(w, `{"path": "a"}`)
@@ -65,7 +65,7 @@ func TestInputsOutlastFaultsOfTheServer(t *testing.T) {
 	}
 }
 
-func TestOutputsOutlastFaultsOfTheServer(t *testing.T) {
+func TestOutputsSurviveFaultsOfTheServer(t *testing.T) {
 	var stored atomic.Value
 	pod := podBehindFaults(t, func(_ http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)

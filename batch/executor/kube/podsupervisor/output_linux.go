@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	// outputPatience bounds each wait for a runtime that has stopped taking the container's output.
-	outputPatience = 10 * time.Second
+	// outputTimeout bounds each wait for a runtime that has stopped taking the container's output.
+	outputTimeout = 10 * time.Second
 
 	// A runtime holds output in buffers of its own that the container cannot see, and containerd
 	// drops what is in them when the container exits. It stores the log a line at a time. So it is
@@ -72,16 +72,18 @@ func (o output) finish() int64 {
 		awaitEmptyPipe(os.Stdout)
 		time.Sleep(backlog)
 		return passed.lines
-	case <-time.After(outputPatience):
+	case <-time.After(outputTimeout):
 		return 0
 	}
 }
 
 func awaitEmptyPipe(pipe *os.File) {
-	for deadline := time.Now().Add(outputPatience); time.Now().Before(deadline); time.Sleep(2 * time.Millisecond) {
+	deadline := time.Now().Add(outputTimeout)
+	for time.Now().Before(deadline) {
 		unread, err := unix.IoctlGetInt(int(pipe.Fd()), unix.TIOCINQ)
 		if err != nil || unread == 0 {
 			return
 		}
+		time.Sleep(2 * time.Millisecond)
 	}
 }

@@ -68,8 +68,9 @@ func supervise(job Job) Report {
 	report := p.runToEnd(job, out.pipe)
 	report.OutOfMemory = sawOOMKill()
 	p.signalAll(syscall.SIGKILL)
-	if closesWithin(p.allEnded, time.Second) && !p.stopping.Load() {
-		_ = os.WriteFile(EndedPath, nil, 0o644) // without it, the copy waits for the server's word
+	allEnded := closesWithin(p.allEnded, time.Second)
+	if allEnded && !p.stopping.Load() {
+		_ = os.WriteFile(EndedPath, nil, 0o644) // If this fails, the copy waits for the server's signal.
 	}
 	report.LogLines = out.finish()
 	return report
@@ -141,11 +142,11 @@ func (p *processes) forward(signals <-chan os.Signal) {
 	}
 }
 
-func closesWithin(done <-chan struct{}, patience time.Duration) bool {
+func closesWithin(done <-chan struct{}, timeout time.Duration) bool {
 	select {
 	case <-done:
 		return true
-	case <-time.After(patience):
+	case <-time.After(timeout):
 		return false
 	}
 }
@@ -183,7 +184,8 @@ func startFailure(program string, err error) Report {
 // reap collects every process that ends, since the container's orphans become children of this one.
 func (p *processes) reap() {
 	defer close(p.allEnded)
-	for awaited := p.commandPID; ; {
+	awaited := p.commandPID
+	for {
 		var status unix.WaitStatus
 		pid, err := unix.Wait4(-1, &status, 0, nil)
 		switch {
@@ -216,7 +218,7 @@ func otherProcesses() []int {
 	return pids
 }
 
-// sawOOMKill is false where the container is shown no cgroup. The runtime's word then stands alone.
+// sawOOMKill is false where the container is shown no cgroup. Only the runtime can then report a kill.
 func sawOOMKill() bool {
 	for _, name := range memoryEventFiles {
 		counts, _ := os.ReadFile(name)

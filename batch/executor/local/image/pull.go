@@ -83,15 +83,15 @@ func (a attempt) run(ctx context.Context) (*cached, error) {
 	}
 
 	known := c.lookUp(a.ref, a.admin)
-	patience := c.limits.stall
+	timeout := c.limits.stall
 	if known != nil {
-		patience = c.limits.recheck
+		timeout = c.limits.recheck
 	}
 	// The library downloads layers under the context that fetched the manifest, so the deadline
 	// is a timer that can be stopped.
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	deadline := time.AfterFunc(patience, func() { cancel(errStalled) })
+	deadline := time.AfterFunc(timeout, func() { cancel(errStalled) })
 	defer deadline.Stop()
 
 	if known != nil {

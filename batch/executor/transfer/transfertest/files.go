@@ -40,7 +40,13 @@ func (f Files) get(path string) (File, error) {
 // Stat implements executor.Files.
 func (f Files) Stat(_ context.Context, path string) (executor.File, error) {
 	file, err := f.get(path)
-	return executor.File{Path: path, Size: int64(len(file.Content)), Executable: file.Executable, IsFolder: file.IsFolder, Link: file.Link}, err
+	return executor.File{
+		Path:       path,
+		Size:       int64(len(file.Content)),
+		Executable: file.Executable,
+		IsFolder:   file.IsFolder,
+		Link:       file.Link,
+	}, err
 }
 
 // Open implements executor.Files.
