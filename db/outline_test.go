@@ -3,6 +3,7 @@ package db_test
 import (
 	"crypto/sha256"
 	"fmt"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -62,6 +63,32 @@ func TestHistoryIsSpreadFromTheFirstEventToTheLast(t *testing.T) {
 				ready = append(ready, e.Counts.Ready)
 			}
 			f.equal("the ready jobs", fmt.Sprint(ready, whole), want)
+		}
+	})
+}
+
+func TestHistoryLeavesOutJobIDsAndReportsDamage(t *testing.T) {
+	each(t, func(t *testing.T, f *fixture) {
+		id := f.create(jobs(""))
+		// The ids come first, so nothing may rely on the order of the keys or on the length of the lists.
+		ids := strings.Repeat("1,", 100_000) + "1"
+		stored := `{"job_ids":"` + ids + `","jobs":{"Ready":"` + ids + `"},"serial":1,"time":"2026-01-02T03:04:05.678Z",` +
+			`"type":"create","state":"running","counts":{"Pending":9007199254740993,"Ready":1}}`
+		f.exec("UPDATE events SET event = ? WHERE batch_id = ?", []byte(stored), id)
+		events, _, err := f.History(t.Context(), id, 10)
+		f.ok(err)
+		want := []batch.Event{{
+			Serial: 1, Time: time.Date(2026, 1, 2, 3, 4, 5, 678e6, time.UTC), Type: batch.ActCreate,
+			State: batch.StateRunning, Counts: batch.Counts{Pending: 9007199254740993, Ready: 1},
+		}}
+		if !reflect.DeepEqual(events, want) {
+			t.Errorf("the history is %.500s, want %+v", fmt.Sprintf("%+v", events), want)
+		}
+
+		for _, broken := range []string{stored[:500], "\xff\x00"} {
+			f.exec("UPDATE events SET event = ? WHERE batch_id = ?", []byte(broken), id)
+			_, _, err = f.History(t.Context(), id, 10)
+			f.equal("the error for a broken event", batch.CodeOf(err), batch.CodeDamaged)
 		}
 	})
 }
