@@ -3,7 +3,6 @@ package db
 import (
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/idset"
-	"example.com/sheaf/batch/rules/plan"
 )
 
 // ancestry says that one job of a batch waits for another, directly or through others.
@@ -15,8 +14,9 @@ type ancestry struct {
 // the two are read.
 func (t *tx) isAncestor(batchID, ancestor, descendant int64) (bool, error) {
 	// A job that rewrites a folder asks the same for each file, and a committed job's parents never change.
-	question := ancestry{batchID, ancestor, descendant}
-	if last := t.db.lastAncestry.Load(); last != nil && *last == question {
+	question := ancestry{batchID: batchID, ancestor: ancestor, descendant: descendant}
+	last := t.db.lastAncestry.Load()
+	if last != nil && *last == question {
 		return true, nil
 	}
 	unseen := idset.Set{{First: ancestor + 1, Last: descendant}}
@@ -41,12 +41,9 @@ func (t *tx) childrenOf(batchID int64, parents idset.Set, last int64) (idset.Set
 	var parent int64
 	var packed []byte
 	add := func() error {
-		children, err := plan.UnpackIDs(packed, parent)
-		if err != nil {
-			return damaged("a job's list of children", err)
-		}
+		children, err := unpackChildren(packed, parent)
 		all = append(all, children...)
-		return nil
+		return err
 	}
 	err := eachIDFilter("job_id", parents, func(condition string) error {
 		query := "SELECT job_id, children FROM jobs" + t.useIndex("jobs", primaryKey) + " WHERE batch_id = ? AND " + condition

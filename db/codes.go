@@ -6,10 +6,13 @@ import (
 	"example.com/sheaf/batch"
 )
 
-// The numbers in this file are stored. Add to them; never change one.
+// The numbers in this file are stored. Add to them, but never change one. The states of jobs and updates, and the
+// visibility of batches, are in package lifecycle.
 
 // statusOfProjectCode is indexed by projects.status.
-var statusOfProjectCode = []batch.ProjectStatus{0: batch.ProjectOpen, 1: batch.ProjectClosed, 2: batch.ProjectDeleted}
+var statusOfProjectCode = []batch.ProjectStatus{
+	0: batch.ProjectOpen, 1: batch.ProjectClosed, 2: batch.ProjectDeleted,
+}
 
 // outcomeOfCode is indexed by attempts.outcome.
 var outcomeOfCode = []batch.Outcome{

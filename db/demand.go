@@ -3,130 +3,179 @@ package db
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
-	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/capacity"
 	"example.com/sheaf/batch/rules/lifecycle"
+	"example.com/sheaf/batch/rules/plan"
 )
 
 // activeBatch is a batch that has Ready or Running jobs.
 type activeBatch struct {
-	// Of the row, only what active reads is set.
+	// batchRow has only the fields that activeQueues reads.
 	batchRow
-	// queues is by pool.
-	queues map[string]*capacity.Queue
+	queueByPool map[string]*capacity.Queue
 }
 
-// fromActive selects those batches as b, with a table joined to them. It is a LEFT JOIN so that
-// neither planner starts from that table, whose size follows the history.
-func (t *tx) fromActive(join string) string {
-	return fmt.Sprintf(" FROM batches b%s LEFT JOIN %s WHERE b.visibility = %d AND b.state IN (%d, %d) AND b.n_ready + b.n_running > 0",
-		t.useIndex("batches", "batches_by_state"), join, lifecycle.Listed, batchCode(batch.StateOpen), batchCode(batch.StateRunning))
+// fromActiveBatches is the FROM and WHERE of a query over the active batches, as b, with a table joined to them. It
+// is a LEFT JOIN so that neither planner starts from that table, which grows with every batch that ever ran.
+func (t *tx) fromActiveBatches(join string) string {
+	return " FROM batches b" + t.useIndex("batches", "batches_by_state") + " LEFT JOIN " + join + " WHERE " + batchIsActive
 }
 
-// active returns the active batches with the totals of their queues. Jobs that a cancel of the
-// batch is about to take are left out.
-func (t *tx) active() (all []*activeBatch, err error) {
-	const perBatch = "b.id, b.project_id, b.cancelled, b.halted, b.max_running, b.reserved_ids, " + countColumnsOfB
+// activeQueues returns the active batches with the totals of their queues. Jobs that a cancel of the batch covers
+// are left out.
+func (t *tx) activeQueues() ([]*activeBatch, error) {
+	const batchColumns = `b.id, b.project_id, b.cancelled, b.halted, b.max_running, b.reserved_ids,
+		b.n_pending, b.n_ready, b.n_running, b.n_success, b.n_failed, b.n_error, b.n_cancelled`
+	const queueColumns = `COALESCE((SELECT p.name FROM projects p WHERE p.id = b.project_id), ''), COALESCE(c.pool, ''),
+		COALESCE(SUM(c.n_ready), 0), COALESCE(SUM(c.ready_mcpu), 0),
+		COALESCE(SUM(c.n_ready_cancellable), 0), COALESCE(SUM(c.ready_cancellable_mcpu), 0)`
+	query := "SELECT " + batchColumns + ", " + queueColumns +
+		t.fromActiveBatches("batch_counters c ON c.batch_id = b.id") + " GROUP BY " + batchColumns + ", c.pool ORDER BY b.id"
+
 	var row batchRow
-	var q capacity.Queue
-	var cancellable, cancellableMcpu int64
-	err = t.each("SELECT "+perBatch+`, COALESCE((SELECT p.name FROM projects p WHERE p.id = b.project_id), ''), COALESCE(c.pool, ''),
-		COALESCE(SUM(c.n_ready), 0), COALESCE(SUM(c.ready_mcpu), 0), COALESCE(SUM(c.n_ready_cancellable), 0), COALESCE(SUM(c.ready_cancellable_mcpu), 0)`+
-		t.fromActive("batch_counters c ON c.batch_id = b.id")+" GROUP BY "+perBatch+", c.pool ORDER BY b.id", nil,
-		append(append(args{&row.id, &row.projectID, &row.Cancelled, &row.OverBudget, &row.maxRunning, &row.reservedIDs}, countFields(&row.Counts)...),
-			&q.Project, &q.Pool, &q.NReady, &q.ReadyMcpu, &cancellable, &cancellableMcpu), func() error {
-			if len(all) == 0 || all[len(all)-1].id != row.id {
-				all = append(all, &activeBatch{row, map[string]*capacity.Queue{}})
-			}
-			q.ProjectID, q.MaxRunning = row.projectID, row.maxRunning
-			if row.OverBudget {
-				q.NReady, q.ReadyMcpu = 0, 0
-			} else if row.Cancelled {
-				q.NReady, q.ReadyMcpu = q.NReady-cancellable, q.ReadyMcpu-cancellableMcpu
-			}
-			all[len(all)-1].queues[q.Pool] = new(q)
-			return nil
-		})
-	return all, err
+	var project, pool string
+	var tally plan.Tally
+	fields := slices.Concat(
+		args{&row.id, &row.projectID, &row.Cancelled, &row.OverBudget, &row.maxRunning, &row.reservedIDs},
+		countFields(&row.Counts),
+		args{&project, &pool, &tally.Ready, &tally.ReadyMcpu, &tally.ReadyCancellable, &tally.ReadyCancellableMcpu})
+	var batches []*activeBatch
+	err := t.each(query, nil, fields, func() error {
+		if len(batches) == 0 || batches[len(batches)-1].id != row.id {
+			batches = append(batches, &activeBatch{batchRow: row, queueByPool: map[string]*capacity.Queue{}})
+		}
+		queue := &capacity.Queue{Project: project, ProjectID: row.projectID, Pool: pool, MaxRunning: row.maxRunning}
+		queue.NReady, queue.ReadyMcpu = readySparedBy(row.Cancel(), tally)
+		batches[len(batches)-1].queueByPool[pool] = queue
+		return nil
+	})
+	return batches, err
 }
 
-const countColumnsOfB = "b.n_pending, b.n_ready, b.n_running, b.n_success, b.n_failed, b.n_error, b.n_cancelled"
+// readySparedBy counts the Ready jobs that a cancel does not cover. A tally counts those without always_run apart,
+// as cancellable.
+func readySparedBy(cancel lifecycle.Cancel, tally plan.Tally) (jobs, mcpu int64) {
+	const ordinary, alwaysRun = false, true
+	if !cancel.Covers(ordinary) {
+		jobs += tally.ReadyCancellable
+		mcpu += tally.ReadyCancellableMcpu
+	}
+	if !cancel.Covers(alwaysRun) {
+		jobs += tally.Ready - tally.ReadyCancellable
+		mcpu += tally.ReadyMcpu - tally.ReadyCancellableMcpu
+	}
+	return jobs, mcpu
+}
 
-// ReadyMcpu returns the millicores of the Ready jobs by pool and project, from the counters. It
-// leaves out those that a batch's cancel or max_running keeps from starting, since cores that were
-// set aside for them would stand idle.
+// ReadyMcpu returns the millicores of the Ready jobs by pool and project, from the counters. It leaves out those
+// that a batch's cancel or max_running keeps from starting, since cores that were set aside for them would stand idle.
 func (d *DB) ReadyMcpu(ctx context.Context) (map[string]map[string]int64, error) {
-	byPool := map[string]map[string]int64{}
-	return byPool, d.read(ctx, func(t *tx) error {
-		batches, err := t.active()
-		for _, b := range batches {
-			for pool, q := range b.queues {
-				if mcpu := q.StartableMcpu(b.Counts.Running); mcpu > 0 {
-					if byPool[pool] == nil {
-						byPool[pool] = map[string]int64{}
-					}
-					byPool[pool][q.Project] += mcpu
-				}
-			}
-		}
+	var batches []*activeBatch
+	err := d.read(ctx, func(t *tx) (err error) {
+		batches, err = t.activeQueues()
 		return err
 	})
+	if err != nil {
+		return nil, err
+	}
+	byPool := map[string]map[string]int64{}
+	for _, b := range batches {
+		for pool, queue := range b.queueByPool {
+			mcpu := queue.StartableMcpu(b.Counts.Running)
+			if mcpu <= 0 {
+				continue
+			}
+			if byPool[pool] == nil {
+				byPool[pool] = map[string]int64{}
+			}
+			byPool[pool][queue.Project] += mcpu
+		}
+	}
+	return byPool, nil
 }
 
-// Demand returns the queue of each active batch in each pool: exact totals, every Running job, and a
-// sample of the Ready ones. It takes no lock.
+// Demand returns the queue of each active batch in each pool: exact totals, every Running job, and a sample of the
+// Ready ones. It takes no lock.
 func (d *DB) Demand(ctx context.Context) (queues []*capacity.Queue, err error) {
 	err = d.snapshot(ctx, func(t *tx) error {
-		batches, err := t.active()
+		batches, err := t.activeQueues()
 		if err != nil || len(batches) == 0 {
 			return err
 		}
-		byID := make(map[int64]*activeBatch, len(batches))
+		reader := &demandReader{tx: t, batchByID: make(map[int64]*activeBatch, len(batches))}
 		for _, b := range batches {
-			byID[b.id] = b
-			for _, q := range b.queues {
-				queues = append(queues, q)
-			}
+			reader.batchByID[b.id] = b
+			queues = slices.AppendSeq(queues, maps.Values(b.queueByPool))
 		}
-		running := t.fromActive("jobs j"+t.useIndex("jobs", "jobs_by_state")+" ON j.batch_id = b.id AND j.state IN "+runningStates) + " AND b.n_running > 0"
-		err = t.eachSeen(running, byID, func(q *capacity.Queue, job capacity.SampledJob, row seenRow) {
-			job.Age = time.Duration(max(0, d.now()-row.since)) * time.Millisecond
-			q.Running = append(q.Running, job)
-		})
-		if err != nil {
+		if err := reader.readRunning(); err != nil {
 			return err
 		}
-		return t.sampleReady(batches, byID)
+		return reader.sampleReady(batches)
 	})
 	return queues, err
 }
 
-type seenRow struct {
-	batchID, jobID, shapeID, since int64
-	name                           []byte
+// demandReader fills the queues of the active batches with jobs.
+type demandReader struct {
+	*tx
+	batchByID map[int64]*activeBatch
 }
 
-// eachSeen reads the jobs j that the rest of a query selects, and visits each with its queue.
-func (t *tx) eachSeen(from string, byID map[int64]*activeBatch, visit func(*capacity.Queue, capacity.SampledJob, seenRow)) error {
-	rows, err := collect(t, fmt.Sprintf("SELECT COALESCE(j.batch_id, 0), COALESCE(j.job_id, 0), COALESCE(j.shape_id, 0), COALESCE(j.since, 0), SUBSTR(j.name, 1, %d)", capacity.NameBytes)+from, nil,
-		func(r *seenRow) args { return args{&r.batchID, &r.jobID, &r.shapeID, &r.since, &r.name} })
+func (r *demandReader) readRunning() error {
+	join := "jobs j" + r.useIndex("jobs", "jobs_by_state") + " ON j.batch_id = b.id AND j.state IN " + runningStates
+	jobs, err := r.queuedJobs(r.fromActiveBatches(join) + " AND b.n_running > 0")
 	if err != nil {
 		return err
 	}
+	for _, job := range jobs {
+		job.sample.Age = time.Duration(max(0, r.db.now()-job.since)) * time.Millisecond
+		job.queue.Running = append(job.queue.Running, job.sample)
+	}
+	return nil
+}
+
+// queuedJob is a job, and the queue that it belongs in.
+type queuedJob struct {
+	id, since int64
+	sample    capacity.SampledJob
+	queue     *capacity.Queue
+}
+
+// queuedJobs reads the jobs, as j, that the rest of a query selects.
+func (r *demandReader) queuedJobs(from string) ([]queuedJob, error) {
+	type scanned struct {
+		batchID, jobID, shapeID, since int64
+		name                           []byte
+	}
+	// A LEFT JOIN gives NULLs for a batch that has no such job. They become the batch id 0, which is passed over.
+	query := fmt.Sprintf(`SELECT COALESCE(j.batch_id, 0), COALESCE(j.job_id, 0), COALESCE(j.shape_id, 0),
+		COALESCE(j.since, 0), SUBSTR(j.name, 1, %d)`, capacity.NameBytes) + from
+	rows, err := collect(r.tx, query, nil, func(s *scanned) args {
+		return args{&s.batchID, &s.jobID, &s.shapeID, &s.since, &s.name}
+	})
+	if err != nil {
+		return nil, err
+	}
+	jobs := make([]queuedJob, 0, len(rows))
 	for _, row := range rows {
-		b := byID[row.batchID]
+		b := r.batchByID[row.batchID]
 		if b == nil {
 			continue
 		}
-		shape, err := t.shape(row.shapeID)
+		shape, err := r.shape(row.shapeID)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		if q := b.queues[shape.Pool]; q != nil {
-			visit(q, capacity.SampledJob{Shape: shape, Name: capacity.NameOf(string(row.name)), Weight: 1}, row)
+		queue := b.queueByPool[shape.Pool]
+		if queue == nil {
+			continue
 		}
+		sample := capacity.SampledJob{Shape: shape, Name: capacity.NameOf(string(row.name)), Weight: 1}
+		jobs = append(jobs, queuedJob{id: row.jobID, since: row.since, sample: sample, queue: queue})
 	}
-	return nil
+	return jobs, nil
 }

@@ -6,80 +6,93 @@ import (
 	"slices"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/rules/capacity"
 	"example.com/sheaf/batch/rules/idset"
 	"example.com/sheaf/batch/rules/lifecycle"
 )
 
+// A batch with few Ready jobs has them all read. A larger one is probed: a few short runs of its jobs are read,
+// and each job is weighted by how many it stands for. A lane is a batch's jobs of one state and one priority, which
+// the index jobs_by_state keeps in order of id.
 const (
-	// sampleRows are shared between the batches by their numbers of Ready jobs, so up to that many
-	// are all read. Each batch gets a probe beside.
+	// sampleRows are shared between the batches by their numbers of Ready jobs, so up to that many are all read.
+	// Each batch gets one probe besides.
 	sampleRows = 2000
-	// probeRows are read in a row, which keeps a pattern in the ids from fooling the sample.
+	// probeRows are consecutive, which keeps a pattern in the ids from fooling the sample.
 	probeRows = 20
-	// mostProbed bounds the batches that take queries of their own, and mostLanes the priorities in each.
-	mostProbed, mostLanes = 50, 8
+	// maxProbedBatches bounds the batches that take queries of their own.
+	maxProbedBatches = 50
+	// maxLanes bounds the priorities that are probed in each state.
+	maxLanes = 8
 )
 
-// sampleReady fills in the Ready jobs of the batches' queues, the longest first, as far as its bounds allow.
-func (t *tx) sampleReady(batches []*activeBatch, byID map[int64]*activeBatch) error {
+// sampleReady fills in the Ready jobs of the batches' queues, the longest first, as far as the bounds allow.
+func (r *demandReader) sampleReady(batches []*activeBatch) error {
 	// Among the jobs of a cancelled batch, finding the few that may still run could mean reading a million.
-	batches = slices.DeleteFunc(slices.Clone(batches), func(b *activeBatch) bool { return b.Cancelled || b.OverBudget || b.Counts.Ready == 0 })
+	batches = slices.DeleteFunc(slices.Clone(batches), func(b *activeBatch) bool {
+		return b.Cancel() != lifecycle.NoCancel || b.Counts.Ready == 0
+	})
 	slices.SortStableFunc(batches, func(a, b *activeBatch) int { return cmp.Compare(b.Counts.Ready, a.Counts.Ready) })
-	var total, wholeRows, probed int64
+	var totalReady int64
 	for _, b := range batches {
-		total += b.Counts.Ready
+		totalReady += b.Counts.Ready
 	}
-	var whole []int64
+	var smallBatches []int64
+	var smallRows, probed int64
 	for _, b := range batches {
-		quota, staging := probeRows+sampleRows*b.Counts.Ready/total, b.Counts.Total() != b.reservedIDs
+		quota := probeRows + sampleRows*b.Counts.Ready/totalReady
+		allCommitted := b.Counts.Total() == b.reservedIDs
 		switch {
-		case b.Counts.Ready <= quota && !staging:
-			if wholeRows+b.Counts.Ready <= sampleRows {
-				whole, wholeRows = append(whole, b.id), wholeRows+b.Counts.Ready
+		case b.Counts.Ready <= quota && allCommitted:
+			if smallRows+b.Counts.Ready <= sampleRows {
+				smallBatches = append(smallBatches, b.id)
+				smallRows += b.Counts.Ready
 			}
-		case probed < mostProbed:
+		case probed < maxProbedBatches:
 			probed++
-			if err := t.probe(b, quota, byID); err != nil {
+			if err := r.probe(b, quota); err != nil {
 				return err
 			}
 		}
 	}
-	if len(whole) == 0 {
-		return nil
-	}
-	return t.eachSeen(fmt.Sprintf(" FROM jobs j%s WHERE j.batch_id IN (%s) AND j.state IN (%d, %d)", t.useIndex("jobs", "jobs_by_state"), numberList(whole), lifecycle.Ready, lifecycle.BackingOff),
-		byID, func(q *capacity.Queue, job capacity.SampledJob, _ seenRow) { q.Ready = append(q.Ready, job) })
+	return r.readAllReady(smallBatches)
 }
 
-// probe reads about quota of a batch's committed Ready jobs, spread over its priorities and ids.
-func (t *tx) probe(b *activeBatch, quota int64, byID map[int64]*activeBatch) error {
-	visible, err := t.visibleIDs(&b.batchRow)
+// readAllReady reads every Ready job of the batches, which must have no uncommitted rows, in one query.
+func (r *demandReader) readAllReady(batchIDs []int64) error {
+	if len(batchIDs) == 0 {
+		return nil
+	}
+	jobs, err := r.queuedJobs(" FROM jobs j" + r.useIndex("jobs", "jobs_by_state") +
+		" WHERE j.batch_id IN (" + numberList(batchIDs) + ") AND j.state IN " + readyStates)
 	if err != nil {
 		return err
 	}
-	all := b.Counts.Ready <= quota
-	var lanes []string
-	for _, code := range []lifecycle.JobState{lifecycle.Ready, lifecycle.BackingOff} {
-		n := 0
-		err := t.eachPriority(b.id, code, func(lane string) error {
-			lanes, n = append(lanes, lane), n+1
-			if n == mostLanes && !all {
-				return errStop
-			}
-			return nil
-		})
-		if err != nil {
-			return err
-		}
+	for _, job := range jobs {
+		job.queue.Ready = append(job.queue.Ready, job.sample)
+	}
+	return nil
+}
+
+// probe reads about quota of a batch's committed Ready jobs, spread over its priorities and ids.
+func (r *demandReader) probe(b *activeBatch, quota int64) error {
+	committed, err := r.visibleIDs(&b.batchRow)
+	if err != nil {
+		return err
+	}
+	readAll := b.Counts.Ready <= quota
+	lanes, err := r.readyLanes(b.id, readAll)
+	if err != nil {
+		return err
 	}
 	weights := map[int64]float64{}
 	for _, lane := range lanes {
-		probes, rows := max(1, quota/probeRows/int64(len(lanes))), probeRows
-		if all {
-			probes, rows = 1, int(quota)+1
+		probes := max(1, quota/probeRows/int64(len(lanes)))
+		rows := probeRows
+		if readAll {
+			probes = 1
+			rows = int(quota) + 1
 		}
-		if err := t.probeLane(lane, visible, probes, rows, weights); err != nil {
+		if err := r.probeLane(lane, committed, probes, rows, weights); err != nil {
 			return err
 		}
 	}
@@ -88,37 +101,66 @@ func (t *tx) probe(b *activeBatch, quota int64, byID map[int64]*activeBatch) err
 		ids = append(ids, single(id))
 	}
 	return eachIDFilter("j.job_id", idset.New(ids), func(condition string) error {
-		return t.eachSeen(fmt.Sprintf(" FROM jobs j%s WHERE j.batch_id = %d AND %s", t.useIndex("jobs", primaryKey), b.id, condition), byID,
-			func(q *capacity.Queue, job capacity.SampledJob, row seenRow) {
-				job.Weight = weights[row.jobID]
-				q.Ready = append(q.Ready, job)
-			})
+		from := fmt.Sprintf(" FROM jobs j%s WHERE j.batch_id = %d AND %s", r.useIndex("jobs", primaryKey), b.id, condition)
+		jobs, err := r.queuedJobs(from)
+		if err != nil {
+			return err
+		}
+		for _, job := range jobs {
+			job.sample.Weight = weights[job.id]
+			job.queue.Ready = append(job.queue.Ready, job.sample)
+		}
+		return nil
 	})
 }
 
-// probeLane cuts the ids that a lane spans into equal stretches, and takes the first rows of each.
-// A job's weight supposes that the rest of its stretch is as dense as the part that was read.
-func (t *tx) probeLane(lane string, visible idset.Set, probes int64, rows int, weights map[int64]float64) error {
-	first, err := t.laneIDs(lane, visible, 1)
+// readyLanes returns a condition for each lane of a batch's Ready jobs: all of them, or those of the highest
+// priorities.
+func (r *demandReader) readyLanes(batchID int64, all bool) ([]string, error) {
+	var lanes []string
+	for _, state := range lifecycle.StatesShownAs(batch.Ready) {
+		n := 0
+		err := r.eachPriority(batchID, state, func(lane string) error {
+			lanes = append(lanes, lane)
+			n++
+			if n == maxLanes && !all {
+				return errStop
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return lanes, nil
+}
+
+// probeLane cuts the ids that a lane spans into equal stretches, takes the first rows of each, and adds them to
+// weights. A job's weight supposes that the rest of its stretch is as dense as the part that was read.
+func (r *demandReader) probeLane(
+	lane string, committed idset.Set, probes int64, rows int, weights map[int64]float64,
+) error {
+	first, err := r.laneIDs(lane, committed, 1)
 	if err != nil || len(first) == 0 {
 		return err
 	}
 	span := batch.IDRange{First: first[0]}
-	_, err = t.one("SELECT job_id FROM jobs"+t.useIndex("jobs", "jobs_by_state")+" WHERE "+lane+" AND job_id <= ? ORDER BY job_id DESC LIMIT 1",
-		args{visible[len(visible)-1].Last}, &span.Last)
-	if err != nil {
+	query := "SELECT job_id FROM jobs" + r.useIndex("jobs", "jobs_by_state") +
+		" WHERE " + lane + " AND job_id <= ? ORDER BY job_id DESC LIMIT 1"
+	if _, err := r.one(query, args{committed[len(committed)-1].Last}, &span.Last); err != nil {
 		return err
 	}
-	spanned := visible.Within(span)
+	spanned := committed.Within(span)
 	for stretch := range spanned.Chunks((spanned.Len() + probes - 1) / probes) {
-		ids, err := t.laneIDs(lane, stretch, rows)
+		ids, err := r.laneIDs(lane, stretch, rows)
 		if err != nil {
 			return err
 		}
 		weight := 1.0
 		if len(ids) == rows {
-			read, rest := batch.IDRange{First: ids[0], Last: ids[rows-1]}, batch.IDRange{First: ids[0], Last: span.Last}
-			weight = float64(stretch.Within(rest).Len()) / float64(stretch.Within(read).Len())
+			read := stretch.Within(batch.IDRange{First: ids[0], Last: ids[rows-1]})
+			represented := stretch.Within(batch.IDRange{First: ids[0], Last: span.Last})
+			weight = float64(represented.Len()) / float64(read.Len())
 		}
 		for _, id := range ids {
 			weights[id] = weight

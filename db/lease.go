@@ -34,19 +34,28 @@ type driverMachine struct {
 // ErrNotLeader means that another server has taken the lease.
 var ErrNotLeader = batch.Errorf(batch.CodeUnavailable, "another server is now the driver")
 
-func (t *tx) lease() (l Lease, err error) {
+func (t *tx) lease() (Lease, error) {
+	const query = `SELECT holder, epoch, renewed_at, expires_at, caveats, (SELECT value FROM settings WHERE name = ?)
+		FROM lease WHERE id = 1`
+	var lease Lease
 	var renewedAt, expiresAt int64
 	var machineJSON []byte
-	_, err = t.one(`SELECT holder, epoch, renewed_at, expires_at, caveats, (SELECT value FROM settings WHERE name = ?)
-		FROM lease WHERE id = 1`, args{settingDriverMachine}, &l.Holder, &l.Epoch, &renewedAt, &expiresAt, &l.Caveats, &machineJSON)
-	// A row that is missing or damaged must not keep a server from taking the lease, which writes it anew.
-	var stored driverMachine
-	if json.Unmarshal(machineJSON, &stored) == nil && stored.Epoch == l.Epoch {
-		l.Machine = stored.Machine
+	_, err := t.one(query, args{settingDriverMachine},
+		&lease.Holder, &lease.Epoch, &renewedAt, &expiresAt, &lease.Caveats, &machineJSON)
+	if err != nil {
+		return Lease{}, err
 	}
-	l.RenewedAt, l.Live = timeOf(renewedAt), l.Holder != "" && expiresAt > t.db.now()
-	l.TTL = time.Duration(expiresAt-renewedAt) * time.Millisecond
-	return l, err
+	lease.RenewedAt = timeOf(renewedAt)
+	lease.TTL = time.Duration(expiresAt-renewedAt) * time.Millisecond
+	lease.Live = lease.Holder != "" && expiresAt > t.db.now()
+
+	// A setting that is missing or damaged must not keep a server from taking the lease, which writes it anew.
+	var stored driverMachine
+	decodeErr := json.Unmarshal(machineJSON, &stored)
+	if decodeErr == nil && stored.Epoch == lease.Epoch {
+		lease.Machine = stored.Machine
+	}
+	return lease, nil
 }
 
 // Lease returns the lease as it stands.
@@ -67,42 +76,54 @@ type LeaseHolder struct {
 }
 
 // TakeLease takes the lease if it is still exactly as it was seen, and returns the new epoch.
-func (d *DB) TakeLease(ctx context.Context, seen Lease, holder LeaseHolder, term time.Duration) (epoch int64, err error) {
-	return seen.Epoch + 1, d.write(ctx, func(t *tx) error {
-		err := t.changeLease("holder = ?, epoch = epoch + 1, caveats = ?, renewed_at = ?, expires_at = ? WHERE id = 1 AND epoch = ? AND renewed_at = ?",
-			holder.ID, holder.Caveats, d.now(), d.now()+term.Milliseconds(), seen.Epoch, seen.RenewedAt.UnixMilli())
+func (d *DB) TakeLease(ctx context.Context, seen Lease, holder LeaseHolder, ttl time.Duration) (int64, error) {
+	epoch := seen.Epoch + 1
+	err := d.write(ctx, func(t *tx) error {
+		const query = `UPDATE lease SET holder = ?, epoch = epoch + 1, caveats = ?, renewed_at = ?, expires_at = ?
+			WHERE id = 1 AND epoch = ? AND renewed_at = ?`
+		now := d.now()
+		err := t.updateLease(query, holder.ID, holder.Caveats, now, now+ttl.Milliseconds(),
+			seen.Epoch, seen.RenewedAt.UnixMilli())
 		if err != nil {
 			return err
 		}
-		machine := driverMachine{Epoch: seen.Epoch + 1, Machine: holder.Machine}
-		err = t.exec("REPLACE INTO settings (name, value) VALUES (?, ?)", settingDriverMachine, string(mustJSON(machine)))
+		machine := mustJSON(driverMachine{Epoch: epoch, Machine: holder.Machine})
+		err = t.exec("REPLACE INTO settings (name, value) VALUES (?, ?)", settingDriverMachine, string(machine))
 		if err != nil {
 			return err
 		}
-		return t.exec("UPDATE fence SET epoch = ? WHERE id = 1", seen.Epoch+1)
+		return t.exec("UPDATE fence SET epoch = ? WHERE id = 1", epoch)
 	})
+	return epoch, err
 }
 
-// RenewLease always changes RenewedAt, which is how rivals see that the holder lives.
-func (d *DB) RenewLease(ctx context.Context, epoch int64, term time.Duration) error {
+// RenewLease extends the lease. It always changes RenewedAt, which is how other servers see that the holder lives.
+func (d *DB) RenewLease(ctx context.Context, epoch int64, ttl time.Duration) error {
 	return d.translate(d.transact(ctx, d.renewals, nil, func(t *tx) error {
 		now := d.now()
-		return t.changeLease("renewed_at = CASE WHEN renewed_at = ? THEN ? ELSE ? END, expires_at = ? WHERE id = 1 AND epoch = ? AND holder <> ''",
-			now, now+1, now, now+term.Milliseconds(), epoch)
+		const query = `UPDATE lease SET renewed_at = CASE WHEN renewed_at = ? THEN ? ELSE ? END, expires_at = ?
+			WHERE id = 1 AND epoch = ? AND holder <> ''`
+		return t.updateLease(query, now, now+1, now, now+ttl.Milliseconds(), epoch)
 	}))
 }
 
 // ReleaseLease lets another server take over at once.
 func (d *DB) ReleaseLease(ctx context.Context, epoch int64) error {
-	return d.write(ctx, func(t *tx) error { return t.changeLease("holder = '' WHERE id = 1 AND epoch = ?", epoch) })
+	return d.write(ctx, func(t *tx) error {
+		return t.updateLease("UPDATE lease SET holder = '' WHERE id = 1 AND epoch = ?", epoch)
+	})
 }
 
-func (t *tx) changeLease(change string, values ...any) error {
-	n, err := t.count("UPDATE lease SET "+change, values...)
-	if err == nil && n == 0 {
+// updateLease returns ErrNotLeader if the statement matches no row.
+func (t *tx) updateLease(query string, values ...any) error {
+	n, err := t.count(query, values...)
+	if err != nil {
+		return err
+	}
+	if n == 0 {
 		return ErrNotLeader
 	}
-	return err
+	return nil
 }
 
 // asDriver is write for the holder of an epoch. The lock on the fence makes a takeover wait for

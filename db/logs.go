@@ -8,6 +8,10 @@ import (
 	"example.com/sheaf/batch/rules/lifecycle"
 )
 
+// A log is chunks in the object store, listed in the table file_parts, followed by a tail. The tail is the latest
+// bytes, kept in the table log_tails until there are enough of them for an object.
+
+// logPath names an attempt's log in both tables.
 func logPath(id lifecycle.AttemptID) string {
 	if id.Instance > 0 {
 		return fmt.Sprintf("%d.%d/%d", id.JobID, id.Instance-1, id.Number)
@@ -15,19 +19,54 @@ func logPath(id lifecycle.AttemptID) string {
 	return fmt.Sprintf("%d/%d", id.JobID, id.Number)
 }
 
-func (t *tx) dropLogTail(c lifecycle.AttemptID) error {
-	return t.exec("DELETE FROM log_tails WHERE batch_id = ? AND path = ?", c.BatchID, logPath(c))
+func newLogRows() *valueRows {
+	return &valueRows{table: "file_parts", columns: "batch_id, kind, path, executable, written_at, " + chunkColumns}
 }
 
-// putLogTail replaces the tail from the part's start on, because a repeat may bring more bytes than
-// the call whose reply was lost.
-func (t *tx) putLogTail(c lifecycle.AttemptID, p Chunk) error {
-	path := logPath(c)
-	err := t.exec("DELETE FROM log_tails WHERE batch_id = ? AND path = ? AND start >= ?", c.BatchID, path, p.Start)
+func (r *valueRows) addLogChunk(id lifecycle.AttemptID, chunk Chunk) *valueRows {
+	return r.add(id.BatchID, logChunk, logPath(id), false, chunk.Written.UnixMilli(),
+		chunk.Start, chunk.Size, int64(chunk.Checksum), chunk.Object)
+}
+
+func (t *tx) dropLogTail(id lifecycle.AttemptID) error {
+	return t.exec("DELETE FROM log_tails WHERE batch_id = ? AND path = ?", id.BatchID, logPath(id))
+}
+
+// putLogTail replaces the tail from the chunk's start on, because a repeat may bring more bytes than the call whose
+// reply was lost.
+func (t *tx) putLogTail(id lifecycle.AttemptID, chunk Chunk) error {
+	path := logPath(id)
+	err := t.exec("DELETE FROM log_tails WHERE batch_id = ? AND path = ? AND start >= ?", id.BatchID, path, chunk.Start)
 	if err != nil {
 		return err
 	}
-	return t.exec("INSERT INTO log_tails (batch_id, path, start, bytes) VALUES (?, ?, ?, ?)", c.BatchID, path, p.Start, p.Bytes)
+	return t.exec("INSERT INTO log_tails (batch_id, path, start, bytes) VALUES (?, ?, ?, ?)",
+		id.BatchID, path, chunk.Start, chunk.Bytes)
+}
+
+// AppendLog adds to the log of an attempt, unless it has been recorded as ended. A chunk with Bytes joins the tail,
+// and one with an Object takes the whole tail's place. Repeating a call does no harm.
+func (d *DB) AppendLog(ctx context.Context, id lifecycle.AttemptID, chunk Chunk) error {
+	return d.write(ctx, func(t *tx) error {
+		if _, err := t.batch(id.BatchID, shared); err != nil {
+			return err
+		}
+		running, err := t.isRunning(id)
+		if err != nil || !running {
+			return err
+		}
+		t.pendingSignals.batches = append(t.pendingSignals.batches, id.BatchID)
+		if chunk.Object == "" {
+			return t.putLogTail(id, chunk)
+		}
+		if err := d.requireFresh(chunk.Written); err != nil {
+			return err
+		}
+		if err := t.insertAll(newLogRows().addLogChunk(id, chunk), t.onDuplicate("file_parts", "batch_id")); err != nil {
+			return err
+		}
+		return t.dropLogTail(id)
+	})
 }
 
 // endLog stores the last chunk of an attempt's log, if there is one. A chunk that has an object is only added to
@@ -40,34 +79,11 @@ func (t *tx) endLog(e *EndedAttempt, chunkRows *valueRows) error {
 	if e.LogEnd.Object == "" || t.db.requireFresh(e.LogEnd.Written) != nil {
 		return t.putLogTail(e.ID(), *e.LogEnd)
 	}
-	chunkRows.addLogPart(e.ID(), *e.LogEnd)
+	chunkRows.addLogChunk(e.ID(), *e.LogEnd)
 	if !e.HasTail {
 		return nil
 	}
 	return t.dropLogTail(e.ID())
-}
-
-// AppendLog adds to the log of an attempt, unless it has been recorded as ended. A part with Bytes
-// joins the tail; one with an Object takes the whole tail's place. Repeating a call does no harm.
-func (d *DB) AppendLog(ctx context.Context, c lifecycle.AttemptID, p Chunk) error {
-	return d.write(ctx, func(t *tx) error {
-		if _, err := t.batch(c.BatchID, shared); err != nil {
-			return err
-		}
-		if running, err := t.isRunning(c); !running {
-			return err
-		}
-		t.pendingSignals.batches = append(t.pendingSignals.batches, c.BatchID)
-		if p.Object == "" {
-			return t.putLogTail(c, p)
-		}
-		return firstError(
-			func() error { return d.requireFresh(p.Written) },
-			func() error {
-				return t.insertAll(newLogRows().addLogPart(c, p), t.onDuplicate("file_parts", "batch_id"))
-			},
-			func() error { return t.dropLogTail(c) })
-	})
 }
 
 // Log is an attempt's log as it stands.
@@ -79,11 +95,13 @@ type Log struct {
 	Chunks  []Chunk
 }
 
-// Log returns the parts of a log that end after the offset from. id.Number is 0 for the latest
-// attempt, or, with next, for the one that runs or is yet to run.
+// Log returns the chunks of a log that end after the offset from. An id.Number of 0 means the latest attempt or,
+// with next, the one that runs or is yet to run.
 func (d *DB) Log(ctx context.Context, id lifecycle.AttemptID, next bool, from int64) (log Log, err error) {
 	err = d.readJob(ctx, id.BatchID, id.JobID, func(t *tx, _ *batchRow, j *jobRow) (err error) {
-		whose, begun, state := fmt.Sprint("job ", j.id), j.attempts, j.State.Shown()
+		whose := fmt.Sprint("job ", j.id)
+		begun := j.attempts
+		state := j.State.Shown()
 		if id.Instance > 0 {
 			whose = fmt.Sprintf("instance %d of %s", id.Instance-1, whose)
 			begun, state, err = t.instanceRuns(id.BatchID, j, id.Instance-1)
@@ -91,26 +109,37 @@ func (d *DB) Log(ctx context.Context, id lifecycle.AttemptID, next bool, from in
 				return err
 			}
 		}
-		waits := state == batch.Pending || state == batch.Ready
+		waiting := state == batch.Pending || state == batch.Ready
 		switch {
 		case id.Number > begun:
-			return batch.Errorf(batch.CodeNotFound, "%s has had %d attempts, so there is no log of attempt %d", whose, begun, id.Number)
-		case id.Number == 0 && waits && (next || begun == 0):
+			return batch.Errorf(batch.CodeNotFound, "%s has had %d attempts, so there is no log of attempt %d",
+				whose, begun, id.Number)
+		case id.Number == 0 && waiting && (next || begun == 0):
 			log.Growing = true
 			return nil
 		case id.Number == 0:
 			id.Number = begun
 		}
-		log.Attempt, log.Growing = id.Number, id.Number == begun && state == batch.Running
-		stored, err := collect(t, "SELECT "+chunkColumns+" FROM file_parts WHERE batch_id = ? AND kind = ? AND path = ? AND start + size > ? ORDER BY start",
-			args{id.BatchID, logChunk, logPath(id), from}, chunkFields)
-		if err != nil {
-			return err
-		}
-		tail, err := collect(t, "SELECT start, LENGTH(bytes), bytes FROM log_tails WHERE batch_id = ? AND path = ? AND start + LENGTH(bytes) > ? ORDER BY start",
-			args{id.BatchID, logPath(id), from}, func(p *Chunk) args { return args{&p.Start, &p.Size, &p.Bytes} })
-		log.Chunks = append(stored, tail...)
+		log.Attempt = id.Number
+		log.Growing = id.Number == begun && state == batch.Running
+		log.Chunks, err = t.logChunks(id, from)
 		return err
 	})
 	return log, err
+}
+
+// logChunks returns, in order, the stored chunks and the pieces of the tail that end after the offset from.
+func (t *tx) logChunks(id lifecycle.AttemptID, from int64) ([]Chunk, error) {
+	const storedQuery = "SELECT " + chunkColumns + ` FROM file_parts
+		WHERE batch_id = ? AND kind = ? AND path = ? AND start + size > ? ORDER BY start`
+	stored, err := collect(t, storedQuery, args{id.BatchID, logChunk, logPath(id), from}, chunkFields)
+	if err != nil {
+		return nil, err
+	}
+	const tailQuery = `SELECT start, LENGTH(bytes), bytes FROM log_tails
+		WHERE batch_id = ? AND path = ? AND start + LENGTH(bytes) > ? ORDER BY start`
+	tail, err := collect(t, tailQuery, args{id.BatchID, logPath(id), from}, func(chunk *Chunk) args {
+		return args{&chunk.Start, &chunk.Size, &chunk.Bytes}
+	})
+	return append(stored, tail...), err
 }

@@ -12,7 +12,8 @@ import (
 // Replace gives a job the spec, labels and size of the one job in a bunch. Its parents stay, and with keepPriority
 // so does its priority. For a running service it begins a rollout.
 func (d *DB) Replace(
-	ctx context.Context, actor Actor, batchID, jobID int64, b *Bunch, keepPriority bool, replacement Replacement, guard Guard,
+	ctx context.Context, actor Actor, batchID, jobID int64,
+	b *Bunch, keepPriority bool, replacement Replacement, guard Guard,
 ) (Receipt, error) {
 	shapeIDs, err := d.shapeIDs(ctx, b.Plan.Shapes)
 	if err != nil {

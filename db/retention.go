@@ -11,7 +11,8 @@ import (
 
 // pastRetention selects a project's batches that ended more than keep ago, as FROM and WHERE.
 func (t *tx) pastRetention(projectID int64, keep time.Duration) (string, args) {
-	clauses := " FROM batches" + t.useIndex("batches", "batches_by_project") + " WHERE project_id = ? AND visibility < ? AND ended_at < ?"
+	clauses := " FROM batches" + t.useIndex("batches", "batches_by_project") +
+		" WHERE project_id = ? AND visibility < ? AND ended_at < ?"
 	return clauses, args{projectID, lifecycle.Creating, t.db.now() - keep.Milliseconds()}
 }
 
@@ -30,58 +31,79 @@ func (d *DB) CountPastRetention(ctx context.Context, project string, retention b
 			return err
 		}
 		clauses, values := t.pastRetention(projectID, keep)
-		query := "SELECT COUNT(*)" + clauses + " AND NOT EXISTS (SELECT 1 FROM updates WHERE state = ? AND batch_id = batches.id)"
+		query := "SELECT COUNT(*)" + clauses +
+			" AND NOT EXISTS (SELECT 1 FROM updates WHERE state = ? AND batch_id = batches.id)"
 		_, err = t.one(query, append(values, lifecycle.UpdateOpen), &n)
 		return err
 	})
 	return n, err
 }
 
-// ApplyRetention deletes the batches that ended longer ago than their project keeps them, and
-// returns their number. It spares a batch that someone is adding to.
+// ApplyRetention deletes the batches that ended longer ago than their project keeps them, and returns their number.
 func (d *DB) ApplyRetention(ctx context.Context) (removed int, err error) {
-	type due struct{ id, endedAt int64 }
-	var batches []due
-	err = d.read(ctx, func(t *tx) error {
-		type project struct {
-			id        int64
-			retention batch.Duration
-		}
-		projects, err := collect(t, "SELECT id, retention FROM projects WHERE retention <> ''", nil,
-			func(p *project) args { return args{&p.id, &p.retention} })
-		for _, p := range projects {
-			keep, err := p.retention.Parse()
-			if err != nil {
-				return damaged("a project's retention", err)
-			}
-			clauses, values := t.pastRetention(p.id, keep)
-			ended, err := collect(t, "SELECT id, ended_at"+clauses+" LIMIT 10000", values,
-				func(b *due) args { return args{&b.id, &b.endedAt} })
-			if err != nil {
-				return err
-			}
-			batches = append(batches, ended...)
-		}
+	// The batches that were found before an error are deleted all the same.
+	var expired []expiredBatch
+	searchErr := d.read(ctx, func(t *tx) (err error) {
+		expired, err = t.expiredBatches()
 		return err
 	})
-	for _, old := range batches {
-		var done bool
-		err := d.write(ctx, func(t *tx) error {
-			done = false
-			b, err := t.anyBatch(old.id, exclusive)
-			if err != nil || b == nil || b.Visibility == lifecycle.Deleted || b.endedAt == nil || *b.endedAt != old.endedAt {
-				return err
-			}
-			if open, err := t.updatesIn(b.id, lifecycle.UpdateOpen); err != nil || len(open) > 0 {
-				return err
-			}
-			done = true
-			return t.deleteBatch(b)
+	for _, candidate := range expired {
+		var deleted bool
+		err := d.write(ctx, func(t *tx) (err error) {
+			deleted, err = t.deleteExpired(candidate)
+			return err
 		})
 		if err != nil {
 			return removed, err
 		}
-		removed += int(flag(done))
+		if deleted {
+			removed++
+		}
 	}
-	return removed, err
+	return removed, searchErr
+}
+
+type expiredBatch struct{ id, endedAt int64 }
+
+func (t *tx) expiredBatches() ([]expiredBatch, error) {
+	type project struct {
+		id        int64
+		retention batch.Duration
+	}
+	projects, err := collect(t, "SELECT id, retention FROM projects WHERE retention <> ''", nil,
+		func(p *project) args { return args{&p.id, &p.retention} })
+	if err != nil {
+		return nil, err
+	}
+	var expired []expiredBatch
+	for _, p := range projects {
+		keep, err := p.retention.Parse()
+		if err != nil {
+			return expired, damaged("a project's retention", err)
+		}
+		clauses, values := t.pastRetention(p.id, keep)
+		ofProject, err := collect(t, "SELECT id, ended_at"+clauses+" LIMIT 10000", values,
+			func(b *expiredBatch) args { return args{&b.id, &b.endedAt} })
+		if err != nil {
+			return expired, err
+		}
+		expired = append(expired, ofProject...)
+	}
+	return expired, nil
+}
+
+// deleteExpired spares a batch that has run again since it was found, or that someone is adding to.
+func (t *tx) deleteExpired(expired expiredBatch) (deleted bool, err error) {
+	b, err := t.anyBatch(expired.id, exclusive)
+	if err != nil || b == nil || b.Visibility == lifecycle.Deleted {
+		return false, err
+	}
+	if b.endedAt == nil || *b.endedAt != expired.endedAt {
+		return false, nil
+	}
+	open, err := t.updatesIn(b.id, lifecycle.UpdateOpen)
+	if err != nil || len(open) > 0 {
+		return false, err
+	}
+	return true, t.deleteBatch(b)
 }

@@ -9,11 +9,16 @@ import (
 	"example.com/sheaf/batch/rules/capacity"
 )
 
+// The table runtimes sums how long a project's jobs have run, by the hash of their names, for capacity forecasts.
+// The row with the hash 0 is the project's total.
+
 const (
 	// namesPerProject bounds the table, however many names a project's jobs have.
 	namesPerProject = 5000
-	// repeatCredit lets a name that has run more than once outlast a flood of names that never will.
-	repeatCredit = 30 * 24 * time.Hour
+	// repeatBonus makes a name that has run more than once count as that much fresher, so that it survives a flood
+	// of names that never run again.
+	repeatBonus = 30 * 24 * time.Hour
+	// runtimesKept is how long a name is remembered after its last run.
 	runtimesKept = 90 * 24 * time.Hour
 )
 
@@ -27,9 +32,13 @@ func (d *DB) Runtimes(ctx context.Context, projectID int64, names []capacity.Nam
 	history := capacity.History{}
 	var name capacity.Name
 	var runs capacity.Runs
-	return history, d.read(ctx, func(t *tx) error {
-		return t.each(query, args{projectID}, args{&name, &runs.Count, &runs.Millis}, func() error { history[name] = runs; return nil })
+	err := d.read(ctx, func(t *tx) error {
+		return t.each(query, args{projectID}, args{&name, &runs.Count, &runs.Millis}, func() error {
+			history[name] = runs
+			return nil
+		})
 	})
+	return history, err
 }
 
 func nameIn(names []capacity.Name) string {
@@ -45,7 +54,8 @@ func (d *DB) AddRuntimes(ctx context.Context, projectID int64, runs capacity.His
 	if len(runs) == 0 {
 		return nil
 	}
-	names, now := slices.Sorted(maps.Keys(runs)), d.now()
+	names := slices.Sorted(maps.Keys(runs))
+	now := d.now()
 	rows := &valueRows{table: "runtimes", columns: "project_id, name_hash, n_runs, total_ms, touched_at"}
 	for _, name := range names {
 		rows.add(projectID, int64(name), runs[name].Count, runs[name].Millis, now)
@@ -54,21 +64,30 @@ func (d *DB) AddRuntimes(ctx context.Context, projectID int64, runs capacity.His
 		if err := t.insertAll(rows, t.onDuplicate(rows.table, "project_id", "n_runs", "total_ms")); err != nil {
 			return err
 		}
-		if err := t.exec("UPDATE runtimes SET touched_at = ? WHERE project_id = ? AND "+nameIn(names), now, projectID); err != nil {
-			return err
-		}
-		const named = " FROM runtimes WHERE project_id = ? AND name_hash <> 0"
-		var n int64
-		if _, err := t.one("SELECT COUNT(*)"+named, args{projectID}, &n); err != nil || n <= namesPerProject {
-			return err
-		}
-		stalest, err := column[capacity.Name](t, "SELECT name_hash"+named+" ORDER BY touched_at + CASE WHEN n_runs > 1 THEN ? ELSE 0 END LIMIT ?",
-			projectID, repeatCredit.Milliseconds(), n-namesPerProject)
+		err := t.exec("UPDATE runtimes SET touched_at = ? WHERE project_id = ? AND "+nameIn(names), now, projectID)
 		if err != nil {
 			return err
 		}
-		return t.exec("DELETE FROM runtimes WHERE project_id = ? AND "+nameIn(stalest), projectID)
+		return t.forgetStalestNames(projectID)
 	})
+}
+
+// forgetStalestNames brings a project back down to namesPerProject.
+func (t *tx) forgetStalestNames(projectID int64) error {
+	const fromNames = " FROM runtimes WHERE project_id = ? AND name_hash <> 0"
+	var n int64
+	if _, err := t.one("SELECT COUNT(*)"+fromNames, args{projectID}, &n); err != nil {
+		return err
+	}
+	if n <= namesPerProject {
+		return nil
+	}
+	const query = "SELECT name_hash" + fromNames + " ORDER BY touched_at + CASE WHEN n_runs > 1 THEN ? ELSE 0 END LIMIT ?"
+	stalest, err := column[capacity.Name](t, query, projectID, repeatBonus.Milliseconds(), n-namesPerProject)
+	if err != nil {
+		return err
+	}
+	return t.exec("DELETE FROM runtimes WHERE project_id = ? AND "+nameIn(stalest), projectID)
 }
 
 // PruneRuntimes forgets some of the names that have not run for a long time. A project's total goes
@@ -76,7 +95,8 @@ func (d *DB) AddRuntimes(ctx context.Context, projectID int64, runs capacity.His
 func (d *DB) PruneRuntimes(ctx context.Context) error {
 	return d.write(ctx, func(t *tx) error {
 		old := d.now() - runtimesKept.Milliseconds()
-		n, err := t.count(t.deleteSome("runtimes", "project_id, name_hash", "name_hash <> 0 AND touched_at < ?", namesPerProject), old)
+		query := t.deleteSome("runtimes", "project_id, name_hash", "name_hash <> 0 AND touched_at < ?", namesPerProject)
+		n, err := t.count(query, old)
 		if err != nil || n == namesPerProject {
 			return err
 		}

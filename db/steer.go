@@ -119,7 +119,9 @@ func (b *batchRow) checkChange(to batch.Change) error {
 }
 
 // ChangeJob sets the priority of a job that is waiting.
-func (d *DB) ChangeJob(ctx context.Context, actor Actor, batchID, jobID int64, priority int, guard Guard) (Receipt, error) {
+func (d *DB) ChangeJob(
+	ctx context.Context, actor Actor, batchID, jobID int64, priority int, guard Guard,
+) (Receipt, error) {
 	return d.steerJob(ctx, batchID, jobID, guard, func(c *batchChange, j *jobRow) error {
 		switch {
 		case j.State.HasEnded():

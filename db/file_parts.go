@@ -6,8 +6,9 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/rules/lifecycle"
 )
+
+// The table file_parts lists the chunks of files and of logs, one to a row. Each chunk is an object in the store.
 
 // Chunk is a stretch of a file or a log.
 type Chunk struct {
@@ -21,15 +22,7 @@ type Chunk struct {
 
 const chunkColumns = "start, size, checksum, object_name"
 
-func chunkFields(p *Chunk) args { return args{&p.Start, &p.Size, &p.Checksum, &p.Object} }
-
-func newLogRows() *valueRows {
-	return &valueRows{table: "file_parts", columns: "batch_id, kind, path, executable, written_at, " + chunkColumns}
-}
-
-func (r *valueRows) addLogPart(attempt lifecycle.AttemptID, p Chunk) *valueRows {
-	return r.add(attempt.BatchID, logChunk, logPath(attempt), false, p.Written.UnixMilli(), p.Start, p.Size, int64(p.Checksum), p.Object)
-}
+func chunkFields(c *Chunk) args { return args{&c.Start, &c.Size, &c.Checksum, &c.Object} }
 
 // FileInfo describes a file, a folder that a job left empty, or a symbolic link.
 type FileInfo struct {
@@ -57,15 +50,16 @@ type Entry struct {
 // entryColumns are those that file_parts and staged_parts have in common, but for their owners.
 const entryColumns = "path, executable, modified_at, is_folder, link, written_at, " + chunkColumns
 
-// addEntry adds a row for each of an entry's parts. owner has the values of the columns before entryColumns.
-func (r *valueRows) addEntry(owner args, e Entry) *valueRows {
+// addEntry adds a row for each of an entry's chunks. owner has the values of the columns before entryColumns.
+func (r *valueRows) addEntry(owner args, entry Entry) *valueRows {
 	var modifiedAt *int64
-	if !e.Modified.IsZero() {
-		modifiedAt = new(e.Modified.UnixMicro())
+	if !entry.Modified.IsZero() {
+		modifiedAt = new(entry.Modified.UnixMicro())
 	}
-	for _, p := range e.Chunks {
-		entry := args{e.Path, e.Executable, modifiedAt, e.IsFolder, blobOrNull([]byte(e.Link)), p.Written.UnixMilli()}
-		r.add(slices.Concat(owner, entry, args{p.Start, p.Size, int64(p.Checksum), p.Object})...)
+	ofEntry := args{entry.Path, entry.Executable, modifiedAt, entry.IsFolder, blobOrNull([]byte(entry.Link))}
+	for _, chunk := range entry.Chunks {
+		ofChunk := args{chunk.Written.UnixMilli(), chunk.Start, chunk.Size, int64(chunk.Checksum), chunk.Object}
+		r.add(slices.Concat(owner, ofEntry, ofChunk)...)
 	}
 	return r
 }
@@ -84,14 +78,15 @@ func (s *scannedEntry) fields() args {
 
 func (s *scannedEntry) entry() Entry {
 	e := s.Entry
-	e.Link, e.Written = string(s.link), timeOf(s.writtenAt)
+	e.Link = string(s.link)
+	e.Written = timeOf(s.writtenAt)
 	if s.modifiedAt != nil {
 		e.Modified = time.UnixMicro(*s.modifiedAt).UTC()
 	}
 	return e
 }
 
-// Folder is whose files are meant. It is stored in file_parts.batch_id.
+// Folder is whose files are meant: a batch's id, or the negative of a project's. It is stored in file_parts.batch_id.
 type Folder int64
 
 // BatchFolder is a batch's files, which go when the batch does.
@@ -112,20 +107,21 @@ func (t *tx) lockFolder(f Folder) (err error) {
 // pathsPerStatement bounds the list of paths in one statement.
 const pathsPerStatement = 500
 
-// dropFiles needs the folder's lock.
+// dropFiles removes the files at these paths. It needs the folder's lock.
 func (t *tx) dropFiles(f Folder, paths ...string) error {
 	for some := range slices.Chunk(paths, pathsPerStatement) {
 		condition := "batch_id = ? AND kind = ? AND path IN (" + repeated("?", len(some)) + ")"
-		if err := t.dropParts("file_parts", primaryKey, condition, append(args{f, fileChunk}, anys(some)...)); err != nil {
+		if err := t.dropChunks("file_parts", primaryKey, condition, append(args{f, fileChunk}, anys(some)...)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// dropParts deletes rows of file_parts or staged_parts, which it finds by an index, and releases their objects.
-func (t *tx) dropParts(table, index, condition string, values args) error {
-	objects, err := column[string](t, "SELECT object_name FROM "+table+t.useIndex(table, index)+" WHERE "+condition, values...)
+// dropChunks deletes rows of file_parts or staged_parts, which it finds by an index, and releases their objects.
+func (t *tx) dropChunks(table, index, condition string, values args) error {
+	query := "SELECT object_name FROM " + table + t.useIndex(table, index) + " WHERE " + condition
+	objects, err := column[string](t, query, values...)
 	if err != nil || len(objects) == 0 {
 		return err
 	}
@@ -147,7 +143,10 @@ func (d *DB) DeleteFiles(ctx context.Context, f Folder, path string) error {
 			paths = append(paths, entry.Path)
 		}
 		err = d.write(ctx, func(t *tx) error {
-			return firstError(func() error { return t.lockFolder(f) }, func() error { return t.dropFiles(f, paths...) })
+			if err := t.lockFolder(f); err != nil {
+				return err
+			}
+			return t.dropFiles(f, paths...)
 		})
 		if err != nil || !more {
 			return err
@@ -169,21 +168,26 @@ func (d *DB) PutFile(ctx context.Context, f Folder, e Entry, notBefore time.Time
 		return err
 	}
 	return d.write(ctx, func(t *tx) error {
+		if err := t.lockFolder(f); err != nil {
+			return err
+		}
+		if err := t.dropFiles(f, e.Path); err != nil {
+			return err
+		}
 		rows := &valueRows{table: "file_parts", columns: "batch_id, kind, " + entryColumns}
-		return firstError(
-			func() error { return t.lockFolder(f) },
-			func() error { return t.dropFiles(f, e.Path) },
-			func() error { return t.insertAll(rows.addEntry(args{f, fileChunk}, e), "") })
+		return t.insertAll(rows.addEntry(args{f, fileChunk}, e), "")
 	})
 }
 
-// File returns the entry at a path with its parts in order, or nil if there is none.
+// File returns the entry at a path with its chunks in order, or nil if there is none.
 func (d *DB) File(ctx context.Context, f Folder, path string) (*Entry, error) {
 	var scanned scannedEntry
 	err := d.read(ctx, func(t *tx) (err error) {
-		scanned.Chunks, err = collect(t, "SELECT "+entryColumns+" FROM file_parts"+t.useIndex("file_parts", primaryKey)+
-			" WHERE batch_id = ? AND kind = ? AND path = ? ORDER BY start",
-			args{f, fileChunk, path}, func(p *Chunk) args { return append(scanned.fields(), chunkFields(p)...) })
+		query := "SELECT " + entryColumns + " FROM file_parts" + t.useIndex("file_parts", primaryKey) +
+			" WHERE batch_id = ? AND kind = ? AND path = ? ORDER BY start"
+		scanned.Chunks, err = collect(t, query, args{f, fileChunk, path}, func(chunk *Chunk) args {
+			return append(scanned.fields(), chunkFields(chunk)...)
+		})
 		return err
 	})
 	if err != nil || len(scanned.Chunks) == 0 {
@@ -195,18 +199,22 @@ func (d *DB) File(ctx context.Context, f Folder, path string) (*Entry, error) {
 }
 
 // Files lists the entries under a folder, "." for all, whose paths come after the given one.
-func (d *DB) Files(ctx context.Context, owner Folder, folder, after string, limit int) (_ []Entry, more bool, err error) {
+func (d *DB) Files(
+	ctx context.Context, owner Folder, folder, after string, limit int,
+) (_ []Entry, more bool, err error) {
 	page := pager[Entry]{limit: limit}
-	condition, values := "batch_id = ? AND kind = ? AND path > ?", args{owner, fileChunk, after}
+	condition := "batch_id = ? AND kind = ? AND path > ?"
+	values := args{owner, fileChunk, after}
 	if folder != "." {
-		// SQLite seeks by only one lower bound, and '0' follows '/'.
+		// SQLite seeks by only one lower bound, so the higher of the two is given. The character '0' follows '/'.
 		condition += " AND path < ?"
 		values = args{owner, fileChunk, max(after, folder+"/"), folder + "0"}
 	}
 	err = d.read(ctx, func(t *tx) error {
 		var scanned scannedEntry
 		query := "SELECT path, MAX(executable), MAX(modified_at), MAX(is_folder), MAX(link), MAX(written_at), SUM(size)" +
-			" FROM file_parts" + t.useIndex("file_parts", primaryKey) + " WHERE " + condition + " GROUP BY path ORDER BY path LIMIT ?"
+			" FROM file_parts" + t.useIndex("file_parts", primaryKey) +
+			" WHERE " + condition + " GROUP BY path ORDER BY path LIMIT ?"
 		return t.each(query, append(values, limit+1), append(scanned.fields(), &scanned.Size), func() error {
 			return page.add(scanned.entry(), len(scanned.Path)+len(scanned.link))
 		})

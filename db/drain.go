@@ -12,11 +12,14 @@ func (d *DB) Queue(ctx context.Context) (batch.Queue, error) {
 }
 
 // SetQueue drains the queue or opens it, for every server.
-func (d *DB) SetQueue(ctx context.Context, q batch.Queue) error {
+func (d *DB) SetQueue(ctx context.Context, queue batch.Queue) error {
 	return d.write(ctx, func(t *tx) error {
-		if err := t.exec("DELETE FROM settings WHERE name = ?", settingDrain); err != nil || !q.Drained {
+		if err := t.exec("DELETE FROM settings WHERE name = ?", settingDrain); err != nil {
 			return err
 		}
-		return t.exec("INSERT INTO settings (name, value) VALUES (?, ?)", settingDrain, string(mustJSON(q)))
+		if !queue.Drained {
+			return nil
+		}
+		return t.exec("INSERT INTO settings (name, value) VALUES (?, ?)", settingDrain, string(mustJSON(queue)))
 	})
 }
