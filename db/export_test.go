@@ -80,3 +80,12 @@ const RunningCode = int(lifecycle.Running)
 
 // IndexEveryName makes each look-up of a name go through the index, however small the batch is.
 func (d *DB) IndexEveryName() { d.mostUnindexed = 0 }
+
+// JobsWhere returns the ids of the jobs that the SQL for a lifecycle rule selects.
+func (d *DB) JobsWhere(ctx context.Context, batchID int64, cancel lifecycle.Cancel, rule func(lifecycle.Job) bool) (ids []int64, err error) {
+	err = d.read(ctx, func(t *tx) error {
+		ids, err = column[int64](t, "SELECT job_id FROM jobs j WHERE batch_id = ? AND "+jobsWhere(cancel, rule)+" ORDER BY job_id", batchID)
+		return err
+	})
+	return ids, err
+}

@@ -1,6 +1,8 @@
 package lifecycle_test
 
 import (
+	"cmp"
+	"strings"
 	"testing"
 
 	"example.com/sheaf/batch"
@@ -21,6 +23,140 @@ func TestStateOfCounts(t *testing.T) {
 		b := lifecycle.Batch{FirstUpdate: lifecycle.UpdateCommitted, Counts: counts}
 		if got := b.State(); got != want {
 			t.Errorf("%+v is %s, want %s", counts, got, want)
+		}
+	}
+}
+
+func TestStateOfABatchWhoseFirstUpdateIsNotCommitted(t *testing.T) {
+	// A later update can be committed before the first, so such a batch can have jobs.
+	for _, c := range []struct {
+		first  lifecycle.UpdateState
+		counts batch.Counts
+		want   batch.State
+	}{
+		{lifecycle.UpdateOpen, batch.Counts{}, batch.StateOpen},
+		{lifecycle.UpdateOpen, batch.Counts{Failed: 1}, batch.StateOpen},
+		{lifecycle.UpdateDiscarding, batch.Counts{}, batch.StateCancelled},
+		{lifecycle.UpdateDiscarding, batch.Counts{Success: 1}, batch.StateCancelled},
+		{lifecycle.UpdateDiscarding, batch.Counts{Ready: 1}, batch.StateRunning},
+		{lifecycle.UpdateDiscarding, batch.Counts{Failed: 1}, batch.StateFailure},
+	} {
+		b := lifecycle.Batch{FirstUpdate: c.first, Counts: c.counts}
+		if got := b.State(); got != c.want {
+			t.Errorf("%+v is %s, want %s", b, got, c.want)
+		}
+	}
+}
+
+// describe puts a batch in words: its state, and whatever is unusual about it.
+func describe(b lifecycle.Batch) string {
+	words := []string{string(b.State())}
+	words = append(words, []string{0: "", 1: "archived", 2: "creating", 3: "deleted"}[b.Visibility])
+	if b.Cancelled {
+		words = append(words, "+cancel")
+	}
+	if b.OverBudget {
+		words = append(words, "+budget")
+	}
+	return strings.Join(strings.Fields(strings.Join(words, " ")), " ")
+}
+
+func TestEveryBatchAgainstEveryEvent(t *testing.T) {
+	const committed = lifecycle.UpdateCommitted
+	running, failed := batch.Counts{Running: 1}, batch.Counts{Failed: 1}
+	batches := []lifecycle.Batch{
+		{Visibility: lifecycle.Creating},
+		{},
+		{FirstUpdate: committed, Counts: running},
+		{FirstUpdate: committed, Counts: running, Cancelled: true},
+		{FirstUpdate: committed, Counts: running, Visibility: lifecycle.Archived},
+		{FirstUpdate: committed, Counts: failed},
+		{FirstUpdate: committed, Counts: failed, Cancelled: true, OverBudget: true},
+		{FirstUpdate: committed, Counts: failed, Visibility: lifecycle.Archived},
+		{FirstUpdate: committed, Counts: failed, Cancelled: true, Visibility: lifecycle.Deleted},
+	}
+	// A batch that is not listed under an event must stay as it is.
+	for event, changes := range map[lifecycle.BatchEvent]map[string]string{
+		lifecycle.FirstUpdateCommitted: {"open creating": "success", "open": "success"},
+		lifecycle.FirstUpdateDiscarded: {"open creating": "cancelled deleted", "open": "cancelled"},
+		lifecycle.BatchCancelled: {
+			"open creating":    "open creating +cancel",
+			"open":             "open +cancel",
+			"running":          "running +cancel",
+			"running archived": "running archived +cancel",
+			"failure":          "failure +cancel",
+			"failure archived": "failure archived +cancel",
+		},
+		lifecycle.BudgetSpent: {
+			"open creating":           "open creating +cancel +budget",
+			"open":                    "open +cancel +budget",
+			"running":                 "running +cancel +budget",
+			"running +cancel":         "running +cancel +budget",
+			"running archived":        "running archived +cancel +budget",
+			"failure":                 "failure +cancel +budget",
+			"failure archived":        "failure archived +cancel +budget",
+			"failure deleted +cancel": "failure deleted +cancel +budget",
+		},
+		lifecycle.BatchDeleted: {
+			"open creating":           "open deleted +cancel",
+			"open":                    "open deleted +cancel",
+			"running":                 "running deleted +cancel",
+			"running +cancel":         "running deleted +cancel",
+			"running archived":        "running deleted +cancel",
+			"failure":                 "failure deleted +cancel",
+			"failure +cancel +budget": "failure deleted +cancel +budget",
+			"failure archived":        "failure deleted +cancel",
+		},
+		lifecycle.BatchArchived: {
+			"failure":                 "failure archived",
+			"failure +cancel +budget": "failure archived +cancel +budget",
+		},
+		lifecycle.BatchRerun:  {"failure +cancel +budget": "failure"},
+		lifecycle.JobsChanged: {"running archived": "running"},
+	} {
+		for _, b := range batches {
+			before := describe(b)
+			want := cmp.Or(changes[before], before)
+			if got := describe(b.Step(event)); got != want {
+				t.Errorf("event %d takes %q to %q, want %q", event, before, got, want)
+			}
+		}
+	}
+}
+
+func TestTheCancelThatIsInForce(t *testing.T) {
+	for _, c := range []struct {
+		batch                      lifecycle.Batch
+		want, wantInCancelledGroup lifecycle.Cancel
+	}{
+		{lifecycle.Batch{}, lifecycle.NoCancel, lifecycle.OrdinaryCancel},
+		{lifecycle.Batch{Cancelled: true}, lifecycle.OrdinaryCancel, lifecycle.OrdinaryCancel},
+		{lifecycle.Batch{Cancelled: true, OverBudget: true}, lifecycle.TotalCancel, lifecycle.TotalCancel},
+		{lifecycle.Batch{Visibility: lifecycle.Deleted}, lifecycle.TotalCancel, lifecycle.TotalCancel},
+	} {
+		if got := c.batch.Cancel(); got != c.want {
+			t.Errorf("the cancel of %+v is %d, want %d", c.batch, got, c.want)
+		}
+		if got := c.batch.CancelInGroup(true); got != c.wantInCancelledGroup {
+			t.Errorf("the cancel in a cancelled group of %+v is %d, want %d", c.batch, got, c.wantInCancelledGroup)
+		}
+	}
+}
+
+func TestEveryUpdateStateAgainstEveryEvent(t *testing.T) {
+	// These are the stored numbers.
+	const open, committed, discarding, discarded = 0, 1, 2, 3
+	events := []lifecycle.UpdateEvent{lifecycle.Commit, lifecycle.Discard, lifecycle.RowsRemoved}
+	for state, wants := range map[lifecycle.UpdateState][]lifecycle.UpdateState{
+		open:       {committed, discarding, open},
+		committed:  {committed, committed, committed},
+		discarding: {discarding, discarding, discarded},
+		discarded:  {discarded, discarded, discarded},
+	} {
+		for i, event := range events {
+			if got := state.Step(event); got != wants[i] {
+				t.Errorf("event %d takes the state %d to %d, want %d", event, state, got, wants[i])
+			}
 		}
 	}
 }
