@@ -1,8 +1,9 @@
 package server
 
 import (
+	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
-	"example.com/sheaf/batch/server/internal/app"
+	"example.com/sheaf/batch/server/internal/attemptio"
 	"example.com/sheaf/batch/server/internal/hailapi"
 	"example.com/sheaf/batch/server/internal/housekeeping"
 )
@@ -20,6 +21,8 @@ func (f hailFile) configure(c *housekeeping.Config) error {
 	return hailapi.Config(f).Check()
 }
 
-func (f hailFile) wrap(inner executor.Executor, svc *app.App) executor.Executor {
-	return hailapi.Executor(inner, svc.Store(), hailapi.Config(f))
+// routeJobs sends Hail's jobs through its adapter, and all others straight to the executor.
+func (f hailFile) routeJobs(base executor.Executor, store *attemptio.Store) executor.Executor {
+	adapter := hailapi.NewAdapter(base, store, hailapi.Config(f))
+	return executor.Route(base, (*batch.Spec).IsFromHail, adapter)
 }

@@ -113,7 +113,7 @@ func Run(ctx context.Context, options Options) error {
 	defer stop()
 	if jobExecutor != nil {
 		application.SetExecutor(jobExecutor.Info(), refusals)
-		jobExecutor = config.hail.wrap(jobExecutor, application)
+		jobExecutor = config.hail.routeJobs(jobExecutor, application.Store())
 		jobDriver := driver.New(storage.db, application.Store(), jobExecutor, config.driver, log, registry)
 		background.Go(func() { jobDriver.Run(ctx) })
 	}

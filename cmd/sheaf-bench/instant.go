@@ -27,7 +27,7 @@ func (e instantExecutor) Info() executor.Info {
 	return executor.Info{ID: "instant", Mcpu: e.cores * 1000, MemoryBytes: e.cores << 32}
 }
 
-func (instantExecutor) Run(context.Context, executor.Attempt) lifecycle.Result {
+func (instantExecutor) Run(context.Context, executor.Attempt, executor.IO) lifecycle.Result {
 	return lifecycle.Result{Outcome: batch.OutcomeExited, ExitCode: new(0)}
 }
 

@@ -18,16 +18,14 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"example.com/sheaf/batch/rules/lifecycle"
-
 	corev1 "k8s.io/api/core/v1"
-
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/e2e/sheaftest"
 	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 const countedRun = `wget -qO- "$DESK/run/$SHEAF_JOB_ID"; echo started; `
@@ -120,9 +118,9 @@ func TestDeposedServerStartsNoAttemptThatHasEnded(t *testing.T) {
 		return false, nil
 	})
 	result := e.Run(t.Context(), executor.Attempt{
-		AttemptID: lifecycle.AttemptID{BatchID: 1, JobID: 1, Number: 1}, Spec: &batch.Spec{Command: batch.Command{Shell: "true"}}, Log: io.Discard,
+		AttemptID: lifecycle.AttemptID{BatchID: 1, JobID: 1, Number: 1}, Spec: &batch.Spec{Command: batch.Command{Shell: "true"}},
 		Granted: batch.Granted{Image: busybox, Shape: batch.Shape{CoresMcpu: 100, MemoryBytes: 64 << 20}},
-	})
+	}, executor.IO{Log: io.Discard})
 	if pods := list[struct{}](n, "/pods"); result.Outcome != batch.OutcomeCancelled || len(pods) > 0 {
 		t.Errorf("got %+v and %d pods", result, len(pods))
 	}

@@ -56,7 +56,7 @@ func copiesOutputs(pod *corev1.Pod) bool {
 // file. It could not simply come after the job: Kubernetes starts nothing after a container that
 // failed, and the supervisor would need the token inside the job's container. For a job that names
 // no outputs, the supervisor's word that the job has ended will do, and comes seconds sooner.
-func (c Config) addCopiers(pod *corev1.Pod, a executor.Attempt) error {
+func (c Config) addCopiers(pod *corev1.Pod, a executor.Attempt, files executor.Files) error {
 	if !c.hasFiles(a) {
 		return nil
 	}
@@ -67,7 +67,7 @@ func (c Config) addCopiers(pod *corev1.Pod, a executor.Attempt) error {
 	inputs.Outputs, outputs.Inputs = nil, nil
 
 	// The container for inputs also brings the supervisor, which saves starting another.
-	first := c.copier(pod, a, inputsContainer, podfiles.InputsCommand, inputs)
+	first := c.copier(pod, files, inputsContainer, podfiles.InputsCommand, inputs)
 	first.Env = append(first.Env, corev1.EnvVar{Name: podfiles.InstallVar, Value: podsupervisor.Path})
 	first.VolumeMounts = append(first.VolumeMounts, corev1.VolumeMount{Name: supervisorVolume, MountPath: path.Dir(podsupervisor.Path)})
 	pod.Spec.InitContainers = []corev1.Container{first}
@@ -76,7 +76,7 @@ func (c Config) addCopiers(pod *corev1.Pod, a executor.Attempt) error {
 		folder, file := path.Split(podfiles.SignalPath)
 		signal := corev1.VolumeSource{DownwardAPI: annotationAsFile(annotationOutputs, file)}
 		pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: signalVolume, VolumeSource: signal})
-		copier := c.copier(pod, a, outputsContainer, podfiles.OutputsCommand, outputs)
+		copier := c.copier(pod, files, outputsContainer, podfiles.OutputsCommand, outputs)
 		copier.VolumeMounts = append(copier.VolumeMounts, corev1.VolumeMount{Name: signalVolume, MountPath: path.Clean(folder), ReadOnly: true})
 		// The container for inputs leaves its snapshot of them beside the supervisor.
 		copier.VolumeMounts = append(copier.VolumeMounts, corev1.VolumeMount{Name: supervisorVolume, MountPath: path.Dir(podsupervisor.Path), ReadOnly: true})
@@ -91,8 +91,8 @@ func (c Config) addCopiers(pod *corev1.Pod, a executor.Attempt) error {
 	return nil
 }
 
-func (c Config) copier(pod *corev1.Pod, a executor.Attempt, name, command string, plan transfer.Plan) corev1.Container {
-	access := podfiles.Access{ServerURL: c.ServerURL, ServerCA: c.ServerCA, Token: a.Files.Token(), GCSEmulator: c.GCSEmulator}
+func (c Config) copier(pod *corev1.Pod, files executor.Files, name, command string, plan transfer.Plan) corev1.Container {
+	access := podfiles.Access{ServerURL: c.ServerURL, ServerCA: c.ServerCA, Token: files.Token(), GCSEmulator: c.GCSEmulator}
 	env := append(access.Vars(), batch.Var{Name: "GOMEMLIMIT", Value: strconv.Itoa(copierHeap)})
 	copier := corev1.Container{
 		Name: name, Image: c.HelperImage, ImagePullPolicy: c.PullPolicy, WorkingDir: "/",

@@ -24,7 +24,7 @@ import (
 	"example.com/sheaf/batch/rules/validate"
 )
 
-// Executor is an executor.Executor and an executor.Cluster.
+// Executor is an executor.Executor whose attempts outlive the server and whose pools bound the capacity.
 type Executor struct {
 	config Config
 	client client
@@ -78,7 +78,7 @@ func (e *Executor) checkAccess() error {
 func (e *Executor) Close() { e.close() }
 
 // Info implements executor.Executor.
-func (e *Executor) Info() executor.Info { return executor.Info{ID: e.id, Cluster: e} }
+func (e *Executor) Info() executor.Info { return executor.Info{ID: e.id, Durable: e, Pools: e} }
 
 // Workers counts the nodes that a pool's selector matches and that can take pods.
 func (e *Executor) Workers(pool string) (int64, bool) {

@@ -7,6 +7,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor/kube/podfiles"
+	"example.com/sheaf/batch/executor/transfer/transfertest"
 )
 
 func TestNoSuccessLacksItsOutputs(t *testing.T) {
@@ -49,7 +50,7 @@ func TestHelperImageOfAnotherVersionIsNamed(t *testing.T) {
 }
 
 func TestOnlyAnOlderLeaderTakesANewPodForLost(t *testing.T) {
-	pod, err := testConfig.pod(attemptOf(batch.Spec{}), nil)
+	pod, err := testConfig.pod(attemptOf(batch.Spec{}), transfertest.Files{}, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

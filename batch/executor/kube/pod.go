@@ -31,7 +31,7 @@ const (
 )
 
 // pod describes an attempt's pod. ports are those of a service's instance.
-func (c Config) pod(a executor.Attempt, ports []port) (*corev1.Pod, error) {
+func (c Config) pod(a executor.Attempt, files executor.Files, ports []port) (*corev1.Pod, error) {
 	timeout, err := a.Spec.Timeout.ParseOr(0)
 	if err != nil {
 		return nil, err
@@ -74,7 +74,7 @@ func (c Config) pod(a executor.Attempt, ports []port) (*corev1.Pod, error) {
 		serve(&job, a.Spec.Service, ports)
 	}
 	pod.Spec.Containers = []corev1.Container{job}
-	return pod, errors.Join(c.addCopiers(pod, a), c.place(pod, a))
+	return pod, errors.Join(c.addCopiers(pod, a, files), c.place(pod, a))
 }
 
 func wholeSeconds(d time.Duration) int64 { return int64((d + time.Second - 1) / time.Second) }

@@ -19,7 +19,7 @@ var testConfig = Config{
 
 func attemptOf(spec batch.Spec) executor.Attempt {
 	spec.Command.Shell = "true"
-	return executor.Attempt{AttemptID: lifecycle.AttemptID{BatchID: 7, JobID: 8, Number: 2}, Spec: &spec, Files: transfertest.Files{}}
+	return executor.Attempt{AttemptID: lifecycle.AttemptID{BatchID: 7, JobID: 8, Number: 2}, Spec: &spec}
 }
 
 func instanceOf(previous executor.Endpoint, ports ...string) executor.Attempt {
@@ -41,7 +41,7 @@ func wantInJSON(t *testing.T, value any, parts ...string) {
 
 func wantInPod(t *testing.T, a executor.Attempt, parts ...string) {
 	t.Helper()
-	pod, err := testConfig.pod(a, nil)
+	pod, err := testConfig.pod(a, transfertest.Files{}, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -62,7 +62,7 @@ func TestNamesAndLabelsLeadBackToTheAttempt(t *testing.T) {
 }
 
 func TestPodOfAPlainJobHasOneContainer(t *testing.T) {
-	pod, err := testConfig.pod(attemptOf(batch.Spec{OutputFiles: []batch.FileCopy{}}), nil)
+	pod, err := testConfig.pod(attemptOf(batch.Spec{OutputFiles: []batch.FileCopy{}}), transfertest.Files{}, nil)
 	if err != nil || len(pod.Spec.InitContainers) != 0 || len(pod.Spec.Containers) != 1 {
 		t.Errorf("got %v, %v", pod, err)
 	}

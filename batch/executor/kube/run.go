@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
-
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
@@ -42,6 +41,7 @@ var cancelled = lifecycle.Result{Outcome: batch.OutcomeCancelled}
 // run is one attempt in progress. Only the goroutine of Run uses it.
 type run struct {
 	executor.Attempt
+	executor.IO
 	*Executor
 	limits
 	object   object
@@ -84,24 +84,24 @@ type run struct {
 	reported  *executor.Endpoint
 }
 
-// Run implements executor.Executor, as executor.Cluster qualifies it.
-func (e *Executor) Run(ctx context.Context, a executor.Attempt) lifecycle.Result {
+// Run implements executor.Executor, as executor.Durable qualifies it.
+func (e *Executor) Run(ctx context.Context, a executor.Attempt, attemptIO executor.IO) lifecycle.Result {
 	// A pod must be stopped and its log read after ctx has ended, so requests run under held.
 	held, letGo := context.WithCancel(e.open)
 	defer letGo()
 	go func() {
 		select {
-		case <-a.Abort:
+		case <-attemptIO.Abort:
 			letGo()
 		case <-held.Done():
 		}
 	}()
-	r := &run{Attempt: a, Executor: e, began: time.Now(), waitingFor: new(string), object: object{pods, e.config.project(a.Project).Namespace, e.config.podName(a.AttemptID)}}
+	r := &run{Attempt: a, IO: attemptIO, Executor: e, began: time.Now(), waitingFor: new(string), object: object{pods, e.config.project(a.Project).Namespace, e.config.podName(a.AttemptID)}}
 	r.signalPauses = doubling(firstSignalPause, longestSignalPause)
 	var unfollow func()
 	r.follower, unfollow = e.view().follow(r.object)
 	defer unfollow()
-	r.out = newPodLog(held, e.client, r.object, a.Log)
+	r.out = newPodLog(held, e.client, r.object, attemptIO.Log)
 	defer r.out.close()
 
 	result, err := r.toEnd(ctx, held)

@@ -145,6 +145,6 @@ func (r *run) reportEndpoint(now time.Time) {
 	}
 	if last := r.reported; last == nil || last.Ready != ready || last.Host != host {
 		r.reported = &executor.Endpoint{Addresses: r.addresses, Host: host, Ready: ready}
-		r.Serving.Report(*r.reported)
+		r.ReportEndpoint(*r.reported)
 	}
 }

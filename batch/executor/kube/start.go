@@ -47,7 +47,7 @@ func (r *run) createPod(ctx, held context.Context) (refusal, err error) {
 	if ctx.Err() != nil || r.aborted(held) {
 		return errNeverStarted, nil
 	}
-	want, refusal := r.config.pod(r.Attempt, ports)
+	want, refusal := r.config.pod(r.Attempt, r.Files, ports)
 	if refusal != nil {
 		return refusal, nil
 	}

@@ -14,7 +14,7 @@ import (
 
 const sweepInterval = 15 * time.Second
 
-// Lead implements executor.Cluster. It reads only what the watches have brought.
+// Lead implements executor.Durable. It reads only what the watches have brought.
 func (e *Executor) Lead(ctx context.Context, running func(context.Context, lifecycle.AttemptID) (bool, error)) {
 	e.running.Store(&running)
 	v := e.view()
@@ -35,7 +35,7 @@ func (e *Executor) Lead(ctx context.Context, running func(context.Context, lifec
 	}, sweepInterval)
 }
 
-// Release implements executor.Cluster. What the watches have yet to tell of is left to Lead.
+// Release implements executor.Durable. What the watches have yet to tell of is left to Lead.
 func (e *Executor) Release(id lifecycle.AttemptID) {
 	for _, o := range e.view().owned(id) {
 		if _, busy := e.removing.LoadOrStore(o, true); busy {

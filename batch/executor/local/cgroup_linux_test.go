@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/executor"
 	"example.com/sheaf/batch/rules/lifecycle"
 )
 
@@ -20,7 +19,7 @@ func TestMemoryLimit(t *testing.T) {
 		if r.Info().Caveats&lifecycle.MemoryNotEnforced != 0 {
 			lacking(t, "a memory cgroup that it can write")
 		}
-		limited := func(script string) executor.Attempt {
+		limited := func(script string) testAttempt {
 			a := r.attempt(script)
 			a.Granted.MemoryBytes = 32 << 20
 			return a

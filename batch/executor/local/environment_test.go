@@ -10,11 +10,10 @@ import (
 	"testing"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/executor"
 )
 
 // variables runs `env` as the attempt's command.
-func (r *rig) variables(a executor.Attempt) map[string]string {
+func (r *rig) variables(a testAttempt) map[string]string {
 	r.t.Helper()
 	a.Spec.Command = batch.Command{Argv: []string{"env"}}
 	vars := map[string]string{}
@@ -105,7 +104,7 @@ func TestJobsThatShareTmpHaveDifferentProcessIDs(t *testing.T) {
 func TestEachJobHasItsOwnGPUs(t *testing.T) {
 	t.Setenv(visibleDevicesVar, "4,5,GPU-8f6e")
 	r := newRig(t, bareMode, Config{})
-	withGPUs := func(count int, script string) executor.Attempt {
+	withGPUs := func(count int, script string) testAttempt {
 		a := r.attempt(`echo "[$CUDA_VISIBLE_DEVICES]"; ` + script)
 		a.Granted.GPU = count
 		return a

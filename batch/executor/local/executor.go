@@ -195,10 +195,10 @@ func (e *Executor) trial(admin bool) error {
 	defer cancel()
 	var log bytes.Buffer
 	result := e.Run(ctx, executor.Attempt{
-		Admin: admin, Log: &log,
+		Admin:   admin,
 		Spec:    &batch.Spec{Command: batch.Command{Shell: ":"}, OutputFiles: []batch.FileCopy{}},
 		Granted: batch.Granted{Shape: batch.Shape{MemoryBytes: 64 << 20}},
-	})
+	}, executor.IO{Log: &log})
 	if result.State() == batch.Success {
 		return nil
 	}

@@ -85,15 +85,21 @@ func inModes(t *testing.T, modes []mode, cfg Config, test func(*testing.T, *rig)
 	}
 }
 
-func (r *rig) attempt(script string) executor.Attempt {
-	return executor.Attempt{
+// testAttempt is both arguments of Run.
+type testAttempt struct {
+	executor.Attempt
+	executor.IO
+}
+
+func (r *rig) attempt(script string) testAttempt {
+	return testAttempt{Attempt: executor.Attempt{
 		AttemptID: lifecycle.AttemptID{BatchID: 7, JobID: 8, Number: 2}, Admin: r.admin,
 		Spec:    &batch.Spec{Command: batch.Command{Shell: script}, OutputFiles: []batch.FileCopy{}},
 		Granted: batch.Granted{Shape: batch.Shape{MemoryBytes: 256 << 20}},
-	}
+	}}
 }
 
-func (r *rig) argv(argv ...string) executor.Attempt {
+func (r *rig) argv(argv ...string) testAttempt {
 	a := r.attempt("")
 	a.Spec.Command.Argv = argv
 	return a
@@ -111,7 +117,7 @@ type job struct {
 	log bytes.Buffer
 }
 
-func (r *rig) start(a executor.Attempt) *job {
+func (r *rig) start(a testAttempt) *job {
 	ctx, cancel := context.WithCancel(r.t.Context())
 	j := &job{t: r.t, cancel: cancel, abort: make(chan struct{}), done: make(chan struct{})}
 	if a.Abort = j.abort; a.Log == nil {
@@ -119,7 +125,7 @@ func (r *rig) start(a executor.Attempt) *job {
 	}
 	go func() {
 		defer close(j.done)
-		j.result = r.Run(ctx, a)
+		j.result = r.Run(ctx, a.Attempt, a.IO)
 	}()
 	return j
 }
@@ -183,7 +189,7 @@ func (j *job) prints(want string) {
 }
 
 // holds checks, in one job, that each of some shell conditions is true.
-func (r *rig) holds(a executor.Attempt, conditions ...string) {
+func (r *rig) holds(a testAttempt, conditions ...string) {
 	r.t.Helper()
 	a.Spec.Command.Shell = ""
 	for _, condition := range conditions {

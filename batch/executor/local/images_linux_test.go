@@ -9,7 +9,6 @@ import (
 	"testing"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/executor"
 	"example.com/sheaf/batch/executor/local/image/imagetest"
 	"example.com/sheaf/batch/executor/script"
 	"example.com/sheaf/batch/rules/lifecycle"
@@ -27,7 +26,7 @@ func pushTools(t *testing.T, registry *imagetest.Registry, env []string, more ..
 	return registry.Push("tools:1", env, slices.Concat(programs, more)...)
 }
 
-func (r *rig) inImage(name, script string) executor.Attempt {
+func (r *rig) inImage(name, script string) testAttempt {
 	a := r.attempt(script)
 	a.Spec.Image = name
 	return a
@@ -99,7 +98,7 @@ func TestAnImageWithoutBashUsesItsShell(t *testing.T) {
 	explainer := script.NewExplainer(&log)
 	a := r.inImage(small.Name, "echo started; cat missing | cat")
 	a.Log = explainer
-	result := explainer.Explain(a.Spec.Command, r.Run(t.Context(), a))
+	result := explainer.Explain(a.Spec.Command, r.Run(t.Context(), a.Attempt, a.IO))
 	if exec.Command("dash", "-c", "set -o pipefail").Run() == nil { // Debian's has it from Debian 13 on
 		if result.State() != batch.Failed {
 			t.Errorf("the result is %+v, and the log:\n%s", result, &log)

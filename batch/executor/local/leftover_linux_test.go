@@ -6,12 +6,11 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/executor"
 	"example.com/sheaf/batch/executor/transfer/transfertest"
 )
 
 // withOutput returns an attempt whose output is the file or folder "out", and where that is copied to.
-func (r *rig) withOutput(script string) (executor.Attempt, transfertest.Files) {
+func (r *rig) withOutput(script string) (testAttempt, transfertest.Files) {
 	a, files := r.attempt(script), transfertest.Files{}
 	a.Files, a.Spec.OutputFiles = files, copying("out", "batch://out")
 	return a, files

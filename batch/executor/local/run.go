@@ -20,6 +20,7 @@ var errGPUsForAdmins = errors.New("the local executor gives GPUs only to adminis
 // run is one attempt in progress.
 type run struct {
 	executor.Attempt
+	executor.IO
 	e   *Executor
 	out *jobLog
 	// confined is true if the job gets a non-administrator's sandbox.
@@ -43,8 +44,8 @@ type run struct {
 }
 
 // Run runs an attempt to its end.
-func (e *Executor) Run(ctx context.Context, a executor.Attempt) lifecycle.Result {
-	r := &run{Attempt: a, e: e, out: &jobLog{to: a.Log}, confined: !a.Admin && e.unconfined == nil}
+func (e *Executor) Run(ctx context.Context, a executor.Attempt, attemptIO executor.IO) lifecycle.Result {
+	r := &run{Attempt: a, IO: attemptIO, e: e, out: &jobLog{to: attemptIO.Log}, confined: !a.Admin && e.unconfined == nil}
 	if !e.enter() {
 		return lost
 	}

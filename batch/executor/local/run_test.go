@@ -155,7 +155,7 @@ func BenchmarkTrue(b *testing.B) {
 			var ours, bare []time.Duration
 			for b.Loop() {
 				start := time.Now()
-				if result := r.Run(b.Context(), a); result.State() != batch.Success {
+				if result := r.Run(b.Context(), a.Attempt, a.IO); result.State() != batch.Success {
 					b.Fatal(result)
 				}
 				ours, start = append(ours, time.Since(start)), time.Now()

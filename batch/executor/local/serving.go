@@ -85,7 +85,7 @@ func (r *run) report(ready bool) {
 	for name := range r.ports {
 		endpoint.Addresses[name] = r.address(name)
 	}
-	r.Serving.Report(endpoint)
+	r.ReportEndpoint(endpoint)
 }
 
 // startProbing reports on the instance's readiness until stop returns.
@@ -195,7 +195,7 @@ func (r *run) probeCommand(ctx context.Context, command batch.Command) error {
 	spec := *r.Spec
 	spec.Command = command
 	probe := &run{
-		Attempt: r.Attempt, e: r.e, out: &jobLog{to: io.Discard}, confined: r.confined,
+		Attempt: r.Attempt, IO: r.IO, e: r.e, out: &jobLog{to: io.Discard}, confined: r.confined,
 		secrets: r.secrets, scratch: r.scratch, gpus: r.gpus, image: r.image, ports: r.ports, isProbe: true,
 	}
 	probe.Spec = &spec

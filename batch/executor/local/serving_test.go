@@ -24,15 +24,16 @@ type instance struct {
 	reports []executor.Endpoint
 }
 
-func (r *rig) serve(a executor.Attempt, service batch.Service, previous executor.Endpoint) *instance {
+func (r *rig) serve(a testAttempt, service batch.Service, previous executor.Endpoint) *instance {
 	r.t.Helper()
 	i := &instance{}
 	a.Instance, a.Spec.Service = 1, &service
-	a.Serving = &executor.Serving{Previous: previous, Report: func(e executor.Endpoint) {
+	a.Serving = &executor.Serving{Previous: previous}
+	a.ReportEndpoint = func(e executor.Endpoint) {
 		i.mu.Lock()
 		defer i.mu.Unlock()
 		i.reports = append(i.reports, e)
-	}}
+	}
 	i.job = r.start(a)
 	eventually(r.t, "the instance reports", func() bool { return i.readiness() != "" })
 	return i

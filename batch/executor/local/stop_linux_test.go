@@ -141,7 +141,7 @@ func TestMain(m *testing.M) {
 	run := func(script string) {
 		a := r.attempt(script)
 		a.Log = io.Discard
-		e.Run(context.Background(), a)
+		e.Run(context.Background(), a.Attempt, a.IO)
 	}
 	go run(os.Args[4])
 	go func() { // so that the kill is likely to meet a sandbox that is being built

@@ -90,7 +90,7 @@ func TestServiceAndCapacityRoutesMatchTheDocument(t *testing.T) {
 		const spec = `{"name": "db", "command": %q, "service": {"ports": ["sql"], "keep": true, "rollout": {"start_paused": true}}}`
 		b := h.create(fmt.Sprintf(`{"jobs": [`+spec+`, {"command": "hold", "after": ["db"]}]}`, "hold"))
 		job := jobPath(b, 1)
-		r.await(job).Serving.Report(executor.Endpoint{Addresses: map[string]string{"sql": "127.0.0.1:1"}, Ready: true})
+		r.await(job).ReportEndpoint(executor.Endpoint{Addresses: map[string]string{"sql": "127.0.0.1:1"}, Ready: true})
 		if env := r.await(jobPath(b, 2)).Env; !slices.Equal(env, []batch.Var{{Name: "SHEAF_SERVICE_DB_SQL", Value: "127.0.0.1:1"}}) {
 			h.t.Errorf("the dependent got %v", env)
 		}

@@ -32,6 +32,7 @@ type runner struct {
 // run is an attempt that has started.
 type run struct {
 	executor.Attempt
+	executor.IO
 	result chan lifecycle.Result
 	// lingers keeps the attempt running when it is told to stop.
 	lingers bool
@@ -59,9 +60,9 @@ func (r *runner) Info() executor.Info {
 	return executor.Info{ID: "scripted", Mcpu: 1000 * r.cores, MemoryBytes: 1 << 50, Caveats: lifecycle.ImageNotUsed}
 }
 
-func (r *runner) Run(ctx context.Context, a executor.Attempt) lifecycle.Result {
+func (r *runner) Run(ctx context.Context, a executor.Attempt, attemptIO executor.IO) lifecycle.Result {
 	word, rest, _ := strings.Cut(a.Spec.Command.Shell, " ")
-	this := &run{Attempt: a, result: make(chan lifecycle.Result, 1), lingers: rest == "on"}
+	this := &run{Attempt: a, IO: attemptIO, result: make(chan lifecycle.Result, 1), lingers: rest == "on"}
 	r.mu.Lock()
 	r.started = append(r.started, this)
 	r.mu.Unlock()

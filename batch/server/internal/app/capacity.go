@@ -41,7 +41,7 @@ func (s *App) estimate(ctx context.Context, projectID int64, p *plan.Plan, l *pl
 		return nil, nil
 	}
 	f := capacity.Forecast{Pools: s.config.Pools}
-	if info := s.Executor(); info != nil && info.Cluster == nil {
+	if info := s.Executor(); info != nil && !info.PoolsBoundCapacity() {
 		f.Machine = &capacity.Machine{Mcpu: info.Mcpu, Memory: info.MemoryBytes, GPUs: int64(info.GPUs), Attempts: info.MostAttempts}
 	}
 	names, err := s.db.ProjectNames(ctx)

@@ -108,7 +108,7 @@ func (s *App) tooMuchFor(project string) func([]batch.Shape) string {
 			gpus += shape.GPUs()
 			byPool[shape.Pool] += shape.CoresMcpu * shape.Copies()
 		}
-		cluster := s.executor != nil && s.executor.Cluster != nil
+		cluster := s.executor != nil && s.executor.PoolsBoundCapacity()
 		if machine := s.executor; machine != nil && !cluster && (mcpu > machine.Mcpu || memory > machine.MemoryBytes) {
 			return fmt.Sprintf("need %s cores and %s of memory, and the server has %s and %s; ask for less in resources",
 				units.FormatCores(mcpu), units.FormatBytes(memory), units.FormatCores(machine.Mcpu), units.FormatBytes(machine.MemoryBytes))

@@ -17,11 +17,11 @@ import (
 	"example.com/sheaf/db"
 )
 
-// Why an attempt was stopped. For anything but errCancelled it counts as lost, and is retried.
-var (
-	errCancelled = errors.New("the job was cancelled")
-	errShutdown  = errors.New("the server shut down")
-)
+// work is both arguments of an executor's Run.
+type work struct {
+	executor.Attempt
+	executor.IO
+}
 
 type attempt struct {
 	db.RunningAttempt
@@ -52,7 +52,7 @@ type report struct {
 // newAttempt ties an attempt to the lease's trust if it would run beside its own retry after a takeover.
 func (t *term) newAttempt(c db.RunningAttempt, inherited bool) *attempt {
 	isService := c.Shape.Instances > 0
-	outlives, life := t.info.Cluster != nil || isService, t.held
+	outlives, life := t.info.AttemptsOutliveServer() || isService, t.held
 	if !outlives {
 		life = t.trust()
 	}
@@ -92,8 +92,8 @@ func (t *term) forget(c db.RunningAttempt) {
 }
 
 func (t *term) releaseFromCluster(id lifecycle.AttemptID) {
-	if t.info.Cluster != nil {
-		t.info.Cluster.Release(id)
+	if t.info.AttemptsOutliveServer() {
+		t.info.Durable.Release(id)
 	}
 }
 
@@ -109,8 +109,8 @@ func (t *term) launch(claims []db.RunningAttempt, inherited bool) {
 	attempts := make([]*attempt, len(claims))
 	for i, c := range claims {
 		a := t.newAttempt(c, inherited)
-		if t.stopping && t.info.Cluster == nil {
-			a.stop(errShutdown)
+		if t.stopping && !t.info.AttemptsOutliveServer() {
+			a.stop(executor.ErrShutdown)
 		}
 		if a.supervisor != nil {
 			t.services[batchID] = append(t.services[batchID], a)
@@ -146,7 +146,7 @@ func (t *term) launch(claims []db.RunningAttempt, inherited bool) {
 const loadGrace = 3 * time.Second
 
 // load reads the job's spec once turn, if there is one, has closed. It returns an error if it cannot.
-func (t *term) load(a *attempt, turn <-chan struct{}) (job executor.Attempt, parents idset.Set, err error) {
+func (t *term) load(a *attempt, turn <-chan struct{}) (job work, parents idset.Set, err error) {
 	ctx, giveUp := context.WithCancel(t.held)
 	defer giveUp()
 	if a.supervisor == nil {
@@ -173,16 +173,16 @@ func (t *term) load(a *attempt, turn <-chan struct{}) (job executor.Attempt, par
 	for a.supervisor != nil && batch.CodeOf(err).Retryable() && t.held.Err() == nil {
 		err = attemptio.RetryTransient(t.held, read)
 	}
-	job = executor.Attempt{
+	job.Attempt = executor.Attempt{
 		AttemptID: a.ID(), User: runner.User, Project: runner.Project, Admin: runner.Admin, Spec: runnable.Spec, Granted: runnable.Granted,
-		Files: t.service.JobFiles(a.ID()), Abort: a.abort,
 	}
+	job.IO = executor.IO{Files: t.service.JobFiles(a.ID()), Abort: a.abort}
 	reportWaits(&job, func(reason batch.WaitReason, detail string) { t.setWait(a, reason, detail) })
 	return job, runnable.Parents, err
 }
 
 // reportWaits sends to one function all that an executor says about why a command has not started.
-func reportWaits(job *executor.Attempt, report func(reason batch.WaitReason, detail string)) {
+func reportWaits(job *work, report func(reason batch.WaitReason, detail string)) {
 	job.Waiting = func(detail string) { report(batch.WaitingForCluster, detail) }
 	job.Pulling = func(image string) {
 		detail := ""
@@ -207,7 +207,7 @@ func (a *attempt) findServices(services []*attempt, parents idset.Set) (env []ba
 			vars, up := other.supervisor.addresses(a.ctx)
 			env = append(env, vars...)
 			if !up && lifecycle.FailedParentStops(a.AlwaysRun) && !a.inherited {
-				a.stop(errCancelled)
+				a.stop(executor.ErrCancelled)
 			}
 		}
 	}
@@ -227,7 +227,7 @@ func (t *term) send(r report) {
 	}
 }
 
-func (t *term) runJob(a *attempt, job executor.Attempt, loadErr error) report {
+func (t *term) runJob(a *attempt, job work, loadErr error) report {
 	if a.supervisor != nil {
 		return t.runService(a, job)
 	}
@@ -239,7 +239,7 @@ func (t *term) runJob(a *attempt, job executor.Attempt, loadErr error) report {
 	return report{EndedAttempt: e}
 }
 
-func (t *term) runService(a *attempt, job executor.Attempt) report {
+func (t *term) runService(a *attempt, job work) report {
 	defer a.stop(nil)
 	log := t.service.NewLogWriter(t.held, a.ID())
 	job.Log = log
@@ -260,7 +260,7 @@ func (t *term) runService(a *attempt, job executor.Attempt) report {
 
 // run takes a job's attempt, or a run of an instance, to its end. loadErr is why its spec could
 // not be read, if it could not.
-func (t *term) run(a *attempt, job executor.Attempt, loadErr error) db.EndedAttempt {
+func (t *term) run(a *attempt, job work, loadErr error) db.EndedAttempt {
 	defer a.stop(nil)
 	e := t.newEnding(a)
 	log := t.service.NewLogWriter(t.held, a.ID())
@@ -287,10 +287,10 @@ func (t *term) run(a *attempt, job executor.Attempt, loadErr error) db.EndedAtte
 		job.Granted = t.machine.Grant(job.Granted, job.Spec)
 		explainer := script.NewExplainer(log)
 		job.Log = explainer
-		result := t.executor.Run(a.ctx, job)
+		result := t.executor.Run(a.ctx, job.Attempt, job.IO)
 		e.Result = explainer.Explain(job.Spec.Command, result)
 	}
-	if cause := context.Cause(a.ctx); e.Result.Outcome == batch.OutcomeCancelled && !errors.Is(cause, errCancelled) {
+	if cause := context.Cause(a.ctx); e.Result.Outcome == batch.OutcomeCancelled && !errors.Is(cause, executor.ErrCancelled) {
 		e.Result = lifecycle.Result{Outcome: batch.OutcomeLost, Message: whyLost(cause),
 			ImageDigest: e.Result.ImageDigest, Caveats: e.Result.Caveats, OutputsCopied: e.Result.OutputsCopied}
 	}
@@ -306,7 +306,7 @@ func (t *term) run(a *attempt, job executor.Attempt, loadErr error) db.EndedAtte
 
 // whyLost explains why an attempt was stopped, if not by a cancel.
 func whyLost(cause error) string {
-	if errors.Is(cause, errShutdown) || errors.Is(cause, errEvicted) {
+	if errors.Is(cause, executor.ErrShutdown) || errors.Is(cause, errEvicted) {
 		return cause.Error()
 	}
 	return "the server lost touch with the database"
@@ -319,7 +319,7 @@ func publicText(err error) string {
 	return "the job's spec could not be read"
 }
 
-func (t *term) planRetry(a *attempt, job executor.Attempt, result lifecycle.Result) *db.Retry {
+func (t *term) planRetry(a *attempt, job work, result lifecycle.Result) *db.Retry {
 	ended := schedule.EndedAttempt{Try: a.Try, Result: result, Shape: a.Shape, Project: job.Project}
 	if job.Spec != nil {
 		ended.Retry = job.Spec.Retry

@@ -14,7 +14,7 @@ import (
 	"example.com/sheaf/batch/server/internal/app"
 )
 
-// pods keeps attempts alive between drivers, as executor.Cluster describes.
+// pods keeps attempts alive between drivers, as executor.Durable describes.
 type pods struct {
 	mu      sync.Mutex
 	byID    map[lifecycle.AttemptID]*pod
@@ -31,7 +31,9 @@ type podRunner struct {
 	id string
 }
 
-func (r podRunner) Info() executor.Info { return executor.Info{ID: r.id, Cluster: r.pods} }
+func (r podRunner) Info() executor.Info {
+	return executor.Info{ID: r.id, Durable: r.pods, Pools: r.pods}
+}
 
 func (p *pods) Lead(ctx context.Context, _ func(context.Context, lifecycle.AttemptID) (bool, error)) {
 	<-ctx.Done()
@@ -45,7 +47,7 @@ func (p *pods) Release(id lifecycle.AttemptID) {
 	delete(p.byID, id)
 }
 
-func (p *pods) Run(ctx context.Context, a executor.Attempt) lifecycle.Result {
+func (p *pods) Run(ctx context.Context, a executor.Attempt, attemptIO executor.IO) lifecycle.Result {
 	p.mu.Lock()
 	own := p.byID[a.AttemptID]
 	if own == nil {
@@ -56,9 +58,9 @@ func (p *pods) Run(ctx context.Context, a executor.Attempt) lifecycle.Result {
 	output := own.output
 	p.mu.Unlock()
 	if a.Spec.Command.Shell == "unschedulable" {
-		a.Waiting("no node has room")
+		attemptIO.Waiting("no node has room")
 	}
-	_, _ = io.WriteString(a.Log, output)
+	_, _ = io.WriteString(attemptIO.Log, output)
 	select {
 	case <-own.ended:
 		return exit(0)

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/executor"
 	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/server/internal/attemptio"
 	"example.com/sheaf/db"
@@ -51,7 +52,7 @@ func resultAfterLog(result lifecycle.Result, fault, stopCause error, waited bool
 	note := func(text string) { result.Message = strings.TrimPrefix(result.Message+"; "+text, "; ") }
 	if result.State() == batch.Success {
 		switch {
-		case errors.Is(stopCause, errCancelled) && (waited || fault != nil):
+		case errors.Is(stopCause, executor.ErrCancelled) && (waited || fault != nil):
 			result.Outcome = batch.OutcomeCancelled
 			note("it was cancelled while its log waited for the object store")
 		case fault != nil && stopCause != nil:

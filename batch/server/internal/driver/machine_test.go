@@ -129,7 +129,7 @@ func TestServicesThatAreTakenOverShareNoGPU(t *testing.T) {
 
 func TestAPullShowsAndTheAttemptKeepsItsImage(t *testing.T) {
 	each(t, func(h harness) {
-		h.watchStarts(func(a executor.Attempt) { a.Pulling(a.Spec.Image) })
+		h.watchStarts(func(a executor.Attempt, attemptIO executor.IO) { attemptIO.Pulling(a.Spec.Image) })
 		h.drive()
 		for _, service := range []string{"null", `{"keep": true}`} {
 			id := h.submit(`{"jobs": [{"name": "j", "command": "wait", "image": "tools:1", "retry": {"attempts": 1}, "service": %s}]}`, service)

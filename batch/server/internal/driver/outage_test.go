@@ -142,9 +142,9 @@ func TestANewLeaderReplaysWhatTheStoreDidNotTake(t *testing.T) {
 func TestAServiceLosesNoLogInAnOutage(t *testing.T) {
 	each(t, func(h harness) {
 		s, _, resume := h.withHangingStore()
-		h.watchStarts(func(a executor.Attempt) {
+		h.watchStarts(func(a executor.Attempt, attemptIO executor.IO) {
 			if a.Serving != nil {
-				a.Serving.Report(executor.Endpoint{Ready: true})
+				attemptIO.ReportEndpoint(executor.Endpoint{Ready: true})
 			}
 		})
 		h.driveOn(s, "a")

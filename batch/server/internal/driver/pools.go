@@ -18,7 +18,7 @@ var boundless = room{math.MaxInt64 / 4, math.MaxInt64 / 4, math.MaxInt64 / 4}
 
 func (d *Driver) newScheduler() *scheduler {
 	s := newScheduler(boundless)
-	if d.info.Cluster == nil {
+	if !d.info.PoolsBoundCapacity() {
 		s = newScheduler(room{d.info.Mcpu, d.info.MemoryBytes, int64(d.info.GPUs)}).capAttempts(d.info.MostAttempts)
 	} else {
 		s.pools = d.config.Pools
@@ -34,7 +34,7 @@ func (d *Driver) newScheduler() *scheduler {
 
 // admit lets each pool fill its planned workers. It always has one, so that a first job does not wait for a plan.
 func (t *term) admit(workers map[string]int64) {
-	if t.info.Cluster == nil {
+	if !t.info.PoolsBoundCapacity() {
 		return
 	}
 	for _, pool := range t.config.Pools {
@@ -75,7 +75,7 @@ func (t *term) divide() error {
 func (t *term) dividePool(pool batch.Pool, names map[int64]string, ready map[string]int64) (short []tenant) {
 	s := t.scheduler
 	total := s.capacity.mcpu
-	if t.info.Cluster != nil {
+	if t.info.PoolsBoundCapacity() {
 		total = s.quotas[tenant{pool.Name, wholePool}].part
 	}
 	demand := map[string]int64{}

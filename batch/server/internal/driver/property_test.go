@@ -85,7 +85,7 @@ func (r *trial) tidy() {
 	}
 }
 
-func (r *trial) checkParents(a executor.Attempt) {
+func (r *trial) checkParents(a executor.Attempt, _ executor.IO) {
 	for parent := range idset.New(a.Spec.ParentIDs).All() {
 		if row, err := r.db.Job(ctx, a.BatchID, parent); err != nil || !row.State.Ended() {
 			r.early.Store(fmt.Sprintf("job %d started before its parent %d had ended (%v)", a.JobID, parent, err), true)

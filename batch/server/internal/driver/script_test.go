@@ -28,13 +28,14 @@ type script struct {
 	live    map[jobKey]*process
 	// overlaps are the jobs that ran twice at the same time.
 	overlaps []jobKey
-	onStart  func(executor.Attempt)
+	onStart  func(executor.Attempt, executor.IO)
 }
 
 type jobKey struct{ batchID, jobID int64 }
 
 type process struct {
 	executor.Attempt
+	executor.IO
 	result chan lifecycle.Result
 	// aborted is true if it was stopped with no grace period. It is set before gone closes.
 	aborted bool
@@ -49,8 +50,8 @@ type machine struct {
 
 func (m machine) Info() executor.Info { return m.info }
 
-func (s *script) Run(ctx context.Context, a executor.Attempt) lifecycle.Result {
-	p, key := &process{Attempt: a, result: make(chan lifecycle.Result, 1), gone: make(chan struct{})}, jobKey{a.BatchID, a.JobID}
+func (s *script) Run(ctx context.Context, a executor.Attempt, attemptIO executor.IO) lifecycle.Result {
+	p, key := &process{Attempt: a, IO: attemptIO, result: make(chan lifecycle.Result, 1), gone: make(chan struct{})}, jobKey{a.BatchID, a.JobID}
 	s.mu.Lock()
 	if s.live[key] != nil {
 		s.overlaps = append(s.overlaps, key)
@@ -65,7 +66,7 @@ func (s *script) Run(ctx context.Context, a executor.Attempt) lifecycle.Result {
 		close(p.gone)
 	}()
 	if onStart != nil {
-		onStart(a)
+		onStart(a, attemptIO)
 	}
 	switch a.Spec.Command.Shell {
 	case "true":
@@ -79,7 +80,7 @@ func (s *script) Run(ctx context.Context, a executor.Attempt) lifecycle.Result {
 	case <-ctx.Done():
 	}
 	select {
-	case <-a.Abort:
+	case <-attemptIO.Abort:
 		p.aborted = true
 	default:
 	}
@@ -91,7 +92,7 @@ func (p *process) end(result lifecycle.Result) {
 	<-p.gone
 }
 
-func (s *script) watchStarts(onStart func(executor.Attempt)) {
+func (s *script) watchStarts(onStart func(executor.Attempt, executor.IO)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.onStart = onStart

@@ -42,7 +42,7 @@ type supervisor struct {
 	changed chan struct{}
 
 	// The rest belongs to the goroutine in run.
-	job   executor.Attempt
+	job   work
 	specs map[int64]attemptio.Runnable
 	runs  map[int]*attempt
 	need  db.Dependents
@@ -123,24 +123,24 @@ func (s *supervisor) addresses(ctx context.Context) ([]batch.Var, bool) {
 }
 
 // run returns how the service ended, or false if it is left to the next leader.
-func (s *supervisor) run(job executor.Attempt) (_ lifecycle.Result, ended bool) {
+func (s *supervisor) run(job work) (_ lifecycle.Result, ended bool) {
 	s.job = job
 	tick := time.NewTicker(2 * s.t.config.Poll)
 	defer tick.Stop()
 	for stopped := s.a.ctx.Done(); s.t.held.Err() == nil; {
 		state, err := s.step()
-		leaving := errors.Is(context.Cause(s.a.ctx), errShutdown)
+		leaving := errors.Is(context.Cause(s.a.ctx), executor.ErrShutdown)
 		switch code := batch.CodeOf(s.t.noteLoss(err)); {
 		case err == nil && state.FinalResult != nil && len(s.runs) == 0:
 			return resultOf(state), true
 		case code == batch.CodeNotFound:
-			s.stopRuns(errCancelled)
+			s.stopRuns(executor.ErrCancelled)
 			return lifecycle.Result{Outcome: batch.OutcomeCancelled}, true
 		case err != nil && !code.Retryable():
-			s.stopRuns(errCancelled)
+			s.stopRuns(executor.ErrCancelled)
 			return lifecycle.Result{Outcome: batch.OutcomeError, Message: publicText(err)}, true
 		case leaving:
-			s.stopRuns(errShutdown)
+			s.stopRuns(executor.ErrShutdown)
 			_, _ = s.step() // what it cannot record, the next leader finds lost
 			return lifecycle.Result{}, false
 		}
@@ -156,7 +156,7 @@ func (s *supervisor) run(job executor.Attempt) (_ lifecycle.Result, ended bool) 
 
 // stopRuns stops the instances without asking the database, and waits for them.
 func (s *supervisor) stopRuns(cause error) {
-	closeIf(errors.Is(cause, errCancelled), s.down)
+	closeIf(errors.Is(cause, executor.ErrCancelled), s.down)
 	for _, run := range s.runs {
 		run.stop(cause)
 	}
@@ -167,7 +167,7 @@ func (s *supervisor) stopRuns(cause error) {
 			case <-s.t.held.Done():
 			}
 		}
-		if errors.Is(cause, errCancelled) {
+		if errors.Is(cause, executor.ErrCancelled) {
 			s.t.releaseFromCluster(run.ID())
 		}
 	}
@@ -215,7 +215,7 @@ func (s *supervisor) step() (*db.Service, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !s.lookedForLost && s.a.inherited && t.info.Cluster == nil {
+	if !s.lookedForLost && s.a.inherited && !t.info.AttemptsOutliveServer() {
 		s.markLost(state)
 	}
 	s.lookedForLost = true
@@ -252,7 +252,7 @@ func (s *supervisor) markLost(state *db.Service) {
 	for i, in := range state.Instances {
 		if in.Running != 0 {
 			run := s.t.newAttempt(s.claimOf(state, i), true)
-			e := s.t.run(run, executor.Attempt{}, nil)
+			e := s.t.run(run, work{}, nil)
 			s.see(i, in.Run, func(sight *sighting) { sight.ending = &e })
 		}
 	}
@@ -268,7 +268,7 @@ func (s *supervisor) look(state *db.Service) (l look, err error) {
 		maps.DeleteFunc(s.specs, func(version int64, _ attemptio.Runnable) bool { _, inUse := state.Shapes[version]; return !inUse })
 	}
 	l = look{now: s.t.db.Now().UTC().Truncate(time.Millisecond), spec: s.latest, sights: s.sightings(), backoff: s.t.retries.Delay}
-	if s.a.ctx.Err() == nil && (s.t.info.Cluster != nil || s.t.trust().Err() == nil) {
+	if s.a.ctx.Err() == nil && (s.t.info.AttemptsOutliveServer() || s.t.trust().Err() == nil) {
 		l.granted = *s.granted.Load()
 	}
 	l.awaitsParents = slices.ContainsFunc(s.parents, (*supervisor).isComingUp)
@@ -278,7 +278,7 @@ func (s *supervisor) look(state *db.Service) (l look, err error) {
 	if s.a.cannotRun != "" {
 		l.verdict = &db.FinalResult{Outcome: batch.OutcomeError, Message: s.a.cannotRun}
 	}
-	if errors.Is(context.Cause(s.a.ctx), errCancelled) {
+	if errors.Is(context.Cause(s.a.ctx), executor.ErrCancelled) {
 		l.verdict = &db.FinalResult{Outcome: batch.OutcomeCancelled, Message: "it was cancelled"}
 	}
 	if !l.spec.Service.Keep && state.FinalResult == nil {
@@ -303,7 +303,7 @@ func (s *supervisor) upWhile(state *db.Service) context.Context {
 	if !state.Serving {
 		return nil
 	}
-	if s.t.info.Cluster != nil {
+	if s.t.info.AttemptsOutliveServer() {
 		return s.t.held // the stored addresses hold across leaders, whatever a rollout is doing
 	}
 	if last := s.published.Load(); last != nil && last.upWhile != nil && last.upWhile.Err() == nil {
@@ -338,7 +338,7 @@ func (s *supervisor) obey(state *db.Service) {
 			s.start(state, i)
 		}
 		if in.State == batch.InstanceStopping {
-			s.runs[i].stop(errCancelled)
+			s.runs[i].stop(executor.ErrCancelled)
 		}
 	}
 }
@@ -346,7 +346,7 @@ func (s *supervisor) obey(state *db.Service) {
 func (s *supervisor) start(state *db.Service, i int) {
 	in, job := state.Instances[i], s.job
 	run := s.t.newAttempt(s.claimOf(state, i), false)
-	run.inherited = s.a.inherited && s.t.info.Cluster != nil
+	run.inherited = s.a.inherited && s.t.info.AttemptsOutliveServer()
 	run.instanceOf = s
 	s.runs[i] = run
 	var runnable attemptio.Runnable
@@ -361,8 +361,8 @@ func (s *supervisor) start(state *db.Service, i int) {
 	})
 	job.Serving = &executor.Serving{
 		Job: s.a.ID(), Previous: executor.Endpoint{Addresses: in.Addresses, Host: in.Host},
-		Report: func(e executor.Endpoint) { s.see(i, in.Run, func(sight *sighting) { sight.endpoint = &e }) },
 	}
+	job.ReportEndpoint = func(e executor.Endpoint) { s.see(i, in.Run, func(sight *sighting) { sight.endpoint = &e }) }
 	if state.Rollout != nil {
 		settings := state.Rollout.Progress().Settings
 		job.Serving.InPlace = settings != nil && settings.InPlace

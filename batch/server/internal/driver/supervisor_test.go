@@ -14,7 +14,7 @@ import (
 const keptService = `{"name": "web", "command": "wait", "service": {"keep": true, "start_timeout": "1000h"}}`
 
 func (p *process) becomeReady() *process {
-	p.Serving.Report(executor.Endpoint{Ready: true})
+	p.ReportEndpoint(executor.Endpoint{Ready: true})
 	return p
 }
 
@@ -121,7 +121,7 @@ func TestAnInstanceThatWasLongReadyHasItsFailuresForgotten(t *testing.T) {
 		id := h.submit(`{"jobs": [{"name": "web", "command": "wait", "retry": {"attempts": 2}, "service": {"keep": true, "start_timeout": "1000h"}}]}`)
 		run := h.running(id, 1)
 		report := func(ready bool, want batch.InstanceState) {
-			run.Serving.Report(executor.Endpoint{Ready: ready})
+			run.ReportEndpoint(executor.Endpoint{Ready: ready})
 			eventually(h, "the instance", want, func() batch.InstanceState { return h.rollout(id).Instances[0].State })
 		}
 		for range 2 {

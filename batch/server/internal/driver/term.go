@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/executor"
 	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/server/internal/attemptio"
 	"example.com/sheaf/db"
@@ -61,9 +62,11 @@ func (d *Driver) newTerm(l *lease) *term {
 func (t *term) lead(ctx context.Context) {
 	t.workers.Go(t.keep)
 	var obtained func(string) (int64, bool)
-	if cluster := t.info.Cluster; cluster != nil {
-		obtained = cluster.Workers
-		t.workers.Go(func() { cluster.Lead(t.held, t.db.Running) })
+	if t.info.PoolsBoundCapacity() {
+		obtained = t.info.Pools.Workers
+	}
+	if t.info.AttemptsOutliveServer() {
+		t.workers.Go(func() { t.info.Durable.Lead(t.held, t.db.Running) })
 	}
 	t.admit(nil)
 	t.workers.Go(func() { t.planner.Run(t.held, obtained, func(workers map[string]int64) { t.planned.Store(&workers) }) })
@@ -88,7 +91,7 @@ func (t *term) lead(ctx context.Context) {
 	}
 }
 
-func (t *term) mayLeave() bool { return t.stopping && (t.nLive == 0 || t.info.Cluster != nil) }
+func (t *term) mayLeave() bool { return t.stopping && (t.nLive == 0 || t.info.AttemptsOutliveServer()) }
 
 // wait returns when there is something to do, with all that has happened meanwhile taken in.
 func (t *term) wait(ctx context.Context, poll <-chan time.Time) (woken, polled bool) {
@@ -128,7 +131,7 @@ func (t *term) wait(ctx context.Context, poll <-chan time.Time) (woken, polled b
 	if !t.stopping && ctx.Err() != nil {
 		t.stopping = true
 		for batchID := range t.live {
-			t.stop(batchID, errShutdown, func(*attempt) bool { return t.info.Cluster == nil })
+			t.stop(batchID, executor.ErrShutdown, func(*attempt) bool { return !t.info.AttemptsOutliveServer() })
 		}
 	}
 	return woken, polled
@@ -174,11 +177,11 @@ func (t *term) heed(s db.BatchSnapshot) {
 	t.requeue(s)
 	cancel := s.Cancel()
 	if cancel != lifecycle.NoCancel {
-		t.stop(s.BatchID, errCancelled, func(a *attempt) bool { return cancel.Covers(a.AlwaysRun) })
+		t.stop(s.BatchID, executor.ErrCancelled, func(a *attempt) bool { return cancel.Covers(a.AlwaysRun) })
 	}
 	for _, jobID := range s.Stopping {
 		if a := t.live[s.BatchID][jobID]; a != nil {
-			a.stop(errCancelled)
+			a.stop(executor.ErrCancelled)
 		}
 	}
 }

@@ -2,8 +2,8 @@ package hailapi
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,101 +15,123 @@ import (
 	"example.com/sheaf/batch/server/internal/attemptio"
 )
 
-// Executor gives Hail's jobs what they expect, and passes other jobs on as they are. Anyone can
-// mark a job as Hail's, which reaches nothing but the files of the job's own project.
-func Executor(inner executor.Executor, svc *attemptio.Store, config Config) executor.Executor {
-	return &hailExecutor{inner, svc, config.withDefaults()}
+// NewAdapter returns the executor for the jobs that are from Hail. It gives them what they expect,
+// and runs them on base. Anyone can mark a job as Hail's, but that reaches nothing except the files of
+// the job's own project.
+func NewAdapter(base executor.Executor, store *attemptio.Store, config Config) executor.Executor {
+	return &adapter{Executor: base, store: store, config: config.withDefaults()}
 }
 
-type hailExecutor struct {
+type adapter struct {
 	executor.Executor
-	service *attemptio.Store
-	config  Config
+	store  *attemptio.Store
+	config Config
 }
 
-func (e *hailExecutor) Run(ctx context.Context, a executor.Attempt) lifecycle.Result {
-	if _, ours := a.Spec.Annotations[noteRequest]; !ours {
-		return e.Executor.Run(ctx, a)
+func (a *adapter) Run(ctx context.Context, attempt executor.Attempt, attemptIO executor.IO) lifecycle.Result {
+	if paths, ok := a.config.cleanupPaths(attempt.Spec.Command.Argv); ok {
+		return a.cleanUp(ctx, attempt.AttemptID, paths, attemptIO.Log)
 	}
-	if paths, ok := e.config.cleanupPaths(a.Spec.Command.Argv); ok {
-		return e.cleanUp(ctx, a, paths)
+	if err := a.adapt(ctx, &attempt, &attemptIO); err != nil {
+		return failure(ctx, attemptIO.Log, err, lifecycle.Result{Outcome: batch.OutcomeError})
 	}
-	useHailsFileRules(&a)
-	if err := errors.Join(e.addVariables(ctx, &a), e.mapBuckets(ctx, &a)); err != nil {
-		return failure(ctx, a, err, lifecycle.Result{Outcome: batch.OutcomeError})
-	}
-	return e.Executor.Run(ctx, a)
+	return a.Executor.Run(ctx, attempt, attemptIO)
 }
 
-// useHailsFileRules copies only what the job names, by its exact path, and only the files' content.
-func useHailsFileRules(a *executor.Attempt) {
-	exact := func(copies []batch.FileCopy) []batch.FileCopy {
-		plain := make([]batch.FileCopy, len(copies)) // never nil, which would keep the files in scratch
-		for i, c := range copies {
-			plain[i] = batch.FileCopy{From: c.From, To: c.To}
-		}
-		return plain
+// adapt gives an attempt Hail's variables, Hail's rules for files, and the mapped buckets.
+func (a *adapter) adapt(ctx context.Context, attempt *executor.Attempt, attemptIO *executor.IO) error {
+	variables, err := a.variables(ctx, *attempt)
+	if err != nil {
+		return err
 	}
-	spec := *a.Spec
-	spec.InputFiles, spec.OutputFiles = exact(spec.InputFiles), exact(spec.OutputFiles)
-	a.Spec, a.ContentOnly = &spec, true
-}
+	attempt.Env = slices.Concat(attempt.Env, variables)
 
-// failure is the result of an attempt that err kept from its work: final, unless the cause will pass.
-func failure(ctx context.Context, a executor.Attempt, err error, final lifecycle.Result) lifecycle.Result {
-	switch {
-	case ctx.Err() != nil:
-		return lifecycle.Result{Outcome: batch.OutcomeCancelled}
-	case batch.CodeOf(err).Retryable():
-		final = lifecycle.Result{Outcome: batch.OutcomeLost}
-	}
-	_, final.Message = explain(err)
-	fmt.Fprintln(a.Log, "sheaf:", final.Message)
-	return final
-}
+	// Hail copies only what the job names, by its exact path, and only the files' content.
+	spec := *attempt.Spec
+	spec.InputFiles = exactCopies(spec.InputFiles)
+	spec.OutputFiles = exactCopies(spec.OutputFiles)
+	attempt.Spec = &spec
+	attempt.ContentOnly = true
 
-func (e *hailExecutor) addVariables(ctx context.Context, a *executor.Attempt) (err error) {
-	var groupID int64
-	if _, grouped := a.Spec.Annotations[noteGrouped]; grouped {
-		groupID, err = e.service.GroupOfAttempt(ctx, a.AttemptID)
+	usesMappedBucket, err := a.config.mapBuckets(&spec)
+	if err != nil || !usesMappedBucket {
+		return err
 	}
-	// Only names from the config, which are fit for a variable.
-	regions := slices.DeleteFunc(regionsOf(a.Spec), func(region string) bool { return !slices.Contains(e.config.Regions, region) })
-	a.Env = append(slices.Clip(a.Env),
-		batch.Var{Name: "HAIL_BATCH_ID", Value: strconv.FormatInt(a.BatchID, 10)},
-		batch.Var{Name: "HAIL_JOB_ID", Value: strconv.FormatInt(a.JobID, 10)},
-		batch.Var{Name: "HAIL_JOB_GROUP_ID", Value: strconv.FormatInt(groupID, 10)},
-		batch.Var{Name: "HAIL_ATTEMPT_ID", Value: strconv.Itoa(a.Number)},
-		batch.Var{Name: "HAIL_REGION", Value: e.config.regionFor(regions)})
-	if a.Spec.Port != nil {
-		a.Env = append(a.Env, batch.Var{Name: "HAIL_BATCH_WORKER_PORT", Value: strconv.Itoa(*a.Spec.Port)})
-		if e.Info().Cluster == nil { // a pod's address is not known yet
-			a.Env = append(a.Env, batch.Var{Name: "HAIL_BATCH_WORKER_IP", Value: "127.0.0.1"})
-		}
-	}
+	attemptIO.Files, err = a.store.ProjectFiles(ctx, attempt.AttemptID)
 	return err
 }
 
-// mapBuckets makes batch:// mean the project's files, and points the copies of mapped buckets
-// there. Their paths were checked for ".." when the job was accepted.
-func (e *hailExecutor) mapBuckets(ctx context.Context, a *executor.Attempt) (err error) {
-	spec := *a.Spec
-	spec.InputFiles, spec.OutputFiles = slices.Clone(spec.InputFiles), slices.Clone(spec.OutputFiles)
-	var usesMapped, usesBatch bool
-	for p := range filecopy.Paths(&spec) {
-		if path, mapped := e.config.locate(*p.Text); mapped {
-			*p.Text, usesMapped = "batch://"+path, true
-		} else if strings.HasPrefix(*p.Text, "batch://") {
+// exactCopies never returns nil, which as a job's outputs would keep all the files in its scratch folder.
+func exactCopies(copies []batch.FileCopy) []batch.FileCopy {
+	exact := make([]batch.FileCopy, len(copies))
+	for i, fileCopy := range copies {
+		exact[i] = batch.FileCopy{From: fileCopy.From, To: fileCopy.To}
+	}
+	return exact
+}
+
+// failure is the result of an attempt that err kept from its work. That is final, unless the cause will pass.
+func failure(ctx context.Context, log io.Writer, err error, final lifecycle.Result) lifecycle.Result {
+	if ctx.Err() != nil {
+		return lifecycle.Result{Outcome: batch.OutcomeCancelled}
+	}
+	result := final
+	if batch.CodeOf(err).Retryable() {
+		result = lifecycle.Result{Outcome: batch.OutcomeLost}
+	}
+	_, result.Message = explain(err)
+	fmt.Fprintln(log, "sheaf:", result.Message)
+	return result
+}
+
+// variables returns what Hail's own workers put in a job's environment.
+func (a *adapter) variables(ctx context.Context, attempt executor.Attempt) ([]batch.Var, error) {
+	var groupID int64
+	if _, grouped := attempt.Spec.Annotations[noteGrouped]; grouped {
+		var err error
+		groupID, err = a.store.GroupOfAttempt(ctx, attempt.AttemptID)
+		if err != nil {
+			return nil, err
+		}
+	}
+	// Only the names in the config are known to be fit for a variable.
+	regions := slices.DeleteFunc(regionsOf(attempt.Spec), func(region string) bool {
+		return !slices.Contains(a.config.Regions, region)
+	})
+	variables := []batch.Var{
+		{Name: "HAIL_BATCH_ID", Value: strconv.FormatInt(attempt.BatchID, 10)},
+		{Name: "HAIL_JOB_ID", Value: strconv.FormatInt(attempt.JobID, 10)},
+		{Name: "HAIL_JOB_GROUP_ID", Value: strconv.FormatInt(groupID, 10)},
+		{Name: "HAIL_ATTEMPT_ID", Value: strconv.Itoa(attempt.Number)},
+		{Name: "HAIL_REGION", Value: a.config.regionFor(regions)},
+	}
+	if attempt.Spec.Port == nil {
+		return variables, nil
+	}
+	variables = append(variables, batch.Var{Name: "HAIL_BATCH_WORKER_PORT", Value: strconv.Itoa(*attempt.Spec.Port)})
+	// On a cluster, the address of the job's pod is not known yet.
+	if a.Info().Machine() != nil {
+		variables = append(variables, batch.Var{Name: "HAIL_BATCH_WORKER_IP", Value: "127.0.0.1"})
+	}
+	return variables, nil
+}
+
+// mapBuckets points a spec's copies in mapped buckets at batch://, and reports whether there are any.
+// batch:// must then mean the project's files. The paths were checked for ".." when the job was accepted.
+func (c Config) mapBuckets(spec *batch.Spec) (usesMapped bool, err error) {
+	usesBatch := false
+	for url := range filecopy.Paths(spec) {
+		if path, mapped := c.locate(*url.Text); mapped {
+			*url.Text = "batch://" + path
+			usesMapped = true
+		} else if strings.HasPrefix(*url.Text, "batch://") {
 			usesBatch = true
 		}
 	}
 	if usesMapped && usesBatch {
-		return batch.Errorf(batch.CodeInvalid, "a job cannot copy files both in batch:// and in a mapped bucket")
-	} else if usesMapped {
-		a.Spec = &spec
-		a.Files, err = e.service.ProjectFiles(ctx, a.AttemptID)
+		return false, batch.Errorf(batch.CodeInvalid, "a job cannot copy files both in batch:// and in a mapped bucket")
 	}
-	return err
+	return usesMapped, nil
 }
 
 // cleanupPaths recognises the command with which hailtop.batch removes its temporary files, if
@@ -129,18 +151,21 @@ func (c Config) cleanupPaths(argv []string) (paths []string, ok bool) {
 	return paths, true
 }
 
-func (e *hailExecutor) cleanUp(ctx context.Context, a executor.Attempt, paths []string) lifecycle.Result {
-	files, err := e.service.ProjectFiles(ctx, a.AttemptID)
-	for i := 0; i < len(paths) && err == nil; i++ {
-		// Empty parts are dropped, as the copies drop them. Delete refuses "..", which keeps it in the folder.
-		path := strings.Join(strings.FieldsFunc(paths[i], func(r rune) bool { return r == '/' }), "/")
-		err = files.Delete(ctx, path)
-		if err == nil {
-			fmt.Fprintf(a.Log, "sheaf: removed %s from the project's files\n", batch.Quote(path))
-		}
-	}
+// cleanUp does the work of that command in the project's files, and ends as the command would.
+func (a *adapter) cleanUp(ctx context.Context, id lifecycle.AttemptID, paths []string, log io.Writer) lifecycle.Result {
+	failed := lifecycle.Result{Outcome: batch.OutcomeExited, ExitCode: new(1)}
+	files, err := a.store.ProjectFiles(ctx, id)
 	if err != nil {
-		return failure(ctx, a, err, lifecycle.Result{Outcome: batch.OutcomeExited, ExitCode: new(1)})
+		return failure(ctx, log, err, failed)
+	}
+	for _, path := range paths {
+		// Empty segments are dropped, as the copies drop them. Delete refuses "..", and so stays in the folder.
+		segments := strings.FieldsFunc(path, func(r rune) bool { return r == '/' })
+		path = strings.Join(segments, "/")
+		if err := files.Delete(ctx, path); err != nil {
+			return failure(ctx, log, err, failed)
+		}
+		fmt.Fprintf(log, "sheaf: removed %s from the project's files\n", batch.Quote(path))
 	}
 	return lifecycle.Result{Outcome: batch.OutcomeExited, ExitCode: new(0)}
 }

@@ -257,7 +257,8 @@ func (r reply) path() string {
 func (h harness) drive() {
 	settings := driver.DefaultConfig()
 	settings.Pools, settings.Lease, settings.Poll, settings.Backoff = h.pools, time.Hour, 10*time.Millisecond, time.Millisecond
-	d := driver.New(h.db, h.service.Store(), hailapi.Executor(scripted{}, h.service.Store(), config), settings, slog.New(slog.DiscardHandler), nil)
+	runs := executor.Route(scripted{}, (*batch.Spec).IsFromHail, hailapi.NewAdapter(scripted{}, h.service.Store(), config))
+	d := driver.New(h.db, h.service.Store(), runs, settings, slog.New(slog.DiscardHandler), nil)
 	ctx, stop := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() { d.Run(ctx) })
@@ -278,19 +279,19 @@ func (scripted) Info() executor.Info {
 	return executor.Info{ID: "scripted", Mcpu: 64_000, MemoryBytes: 1 << 50}
 }
 
-func (scripted) Run(ctx context.Context, a executor.Attempt) lifecycle.Result {
+func (scripted) Run(ctx context.Context, a executor.Attempt, attemptIO executor.IO) lifecycle.Result {
 	words, result := a.Spec.Command.Argv, lifecycle.Result{Outcome: batch.OutcomeExited, ExitCode: new(0)}
 	time.Sleep(2 * time.Millisecond) // so that every attempt has a cost
 	switch words[0] {
 	case "hold":
-		_, _ = io.WriteString(a.Log, "é\xc3")
+		_, _ = io.WriteString(attemptIO.Log, "é\xc3")
 		<-ctx.Done()
 		return lifecycle.Result{Outcome: batch.OutcomeCancelled}
 	case "repeat":
-		fmt.Fprint(a.Log, strings.Repeat(words[1], 100_000))
+		fmt.Fprint(attemptIO.Log, strings.Repeat(words[1], 100_000))
 	case "show":
-		fmt.Fprint(a.Log, a.Env, endsOf(a.Spec.InputFiles), endsOf(a.Spec.OutputFiles))
-		fmt.Fprintf(a.Log, " keeps=%t contentOnly=%t", a.Spec.KeepsScratchFiles(), a.ContentOnly)
+		fmt.Fprint(attemptIO.Log, a.Env, endsOf(a.Spec.InputFiles), endsOf(a.Spec.OutputFiles))
+		fmt.Fprintf(attemptIO.Log, " keeps=%t contentOnly=%t", a.Spec.KeepsScratchFiles(), a.ContentOnly)
 	case "end":
 		result = lifecycle.Result{Outcome: batch.Outcome(words[1]), Message: "as told"}
 	}
