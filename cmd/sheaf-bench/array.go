@@ -17,40 +17,42 @@ func measureArray(ctx context.Context, b *bench) (rows []row, err error) {
 		return nil, err
 	}
 	bulkRate := medianOf(bulk, pair.subjectRate)
-	g := b.newGrowth("jobs", millionJobs)
+	sizes := b.newSizeComparison("jobs", millionJobs)
 	for _, form := range []string{"count", "items"} {
 		var rates, peaks []float64
 		// Each is ten times as large as a bulk round, so a third as many will do.
 		for range (b.rounds + 2) / 3 {
-			rate, peak, err := b.arrayRound(ctx, g, form)
+			rate, peak, err := b.arrayRound(ctx, sizes, form)
 			if err != nil {
 				return nil, err
 			}
-			rates, peaks = append(rates, rate), append(peaks, peak)
+			rates = append(rates, rate)
+			peaks = append(peaks, peak)
 		}
-		work, rate := fmt.Sprintf("an array of %s by `%s`", count(g.large), form), median(rates)
+		work := fmt.Sprintf("an array of %s by `%s`", formatCount(sizes.large), form)
+		rate := median(rates)
 		rows = append(rows,
 			newRow(work+", time a job against `bulk`'s", "%s× (%s µs against %s)", bulkRate/rate, 1e6/rate, 1e6/bulkRate).
-				judged("no slower", rate >= bulkRate),
+				withTarget("no slower", rate >= bulkRate),
 			memoryRow(work, slices.Max(peaks)))
 	}
-	return append(rows, g.rows(rareState)...), nil
+	return append(rows, sizes.rows(rareState)...), nil
 }
 
-func (b *bench) arrayRound(ctx context.Context, g growth, form string) (rate, peakMiB float64, err error) {
+func (b *bench) arrayRound(ctx context.Context, sizes sizeComparison, form string) (rate, peakMiB float64, err error) {
 	s, err := b.serveMySQL(ctx)
 	if err != nil {
 		return 0, 0, err
 	}
 	defer s.Kill()
-	small, err := b.submitArray(ctx, s, form, g.small)
+	small, err := b.submitArray(ctx, s, form, sizes.small)
 	if err != nil {
 		return 0, 0, err
 	}
-	if err := b.timeRareState(ctx, s.client, g.atSmall, small.batch); err != nil {
+	if err := b.timeRareState(ctx, s.client, sizes.atSmall, small.batch); err != nil {
 		return 0, 0, err
 	}
-	large, err := b.submitArray(ctx, s, form, g.large)
+	large, err := b.submitArray(ctx, s, form, sizes.large)
 	if err != nil {
 		return 0, 0, err
 	}
@@ -58,25 +60,28 @@ func (b *bench) arrayRound(ctx context.Context, g growth, form string) (rate, pe
 	if err != nil {
 		return 0, 0, err
 	}
-	if err := b.rest(ctx); err != nil {
+	if err := b.pause(ctx); err != nil {
 		return 0, 0, err
 	}
-	return large.rate(), peakMiB, b.timeRareState(ctx, s.client, g.atLarge, large.batch)
+	err = b.timeRareState(ctx, s.client, sizes.atLarge, large.batch)
+	return large.rate(), peakMiB, err
 }
 
 // submitArray times one request whose template is a bulk job.
 func (b *bench) submitArray(ctx context.Context, s *server, form string, n int) (sample, error) {
-	job, inLastSpec := spec(1), outputOf(1)
+	job := spec(1)
+	inLastSpec := outputOf(1)
 	job["array"] = object{"count": n}
 	if form == "items" {
 		items := make([]struct{ SAMPLE string }, n)
 		for i := range items {
 			items[i].SAMPLE = fmt.Sprintf("s%07d", i)
 		}
-		job["array"], inLastSpec = object{"items": items}, items[n-1].SAMPLE
+		job["array"] = object{"items": items}
+		inLastSpec = items[n-1].SAMPLE
 	}
 	body := encode(object{"project": "default", "jobs": []object{job}})
-	if err := b.rest(ctx); err != nil {
+	if err := b.pause(ctx); err != nil {
 		return sample{}, err
 	}
 	start := time.Now()
@@ -90,9 +95,10 @@ func (b *bench) submitArray(ctx context.Context, s *server, form string, n int) 
 
 // timeRareState adds a few Pending jobs behind an array, whose own are all Ready, and lists them.
 func (b *bench) timeRareState(ctx context.Context, c client, t timings, batch string) error {
-	waiting := object{"command": "true", "parent_ids": []int{1}, "array": object{"count": few}}
+	waiting := object{"command": "true", "parent_ids": []int{1}, "array": object{"count": rareCount}}
 	if err := c.post(ctx, batch+"/jobs", encode(waiting)); err != nil {
 		return err
 	}
-	return b.probe(ctx, c, t, probe{name: rareState, path: fmt.Sprintf("%s/jobs?limit=%d&state=Pending", batch, pageSize), entries: few})
+	path := fmt.Sprintf("%s/jobs?limit=%d&state=Pending", batch, pageSize)
+	return b.probe(ctx, c, t, probe{name: rareState, path: path, entries: rareCount})
 }

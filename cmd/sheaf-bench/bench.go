@@ -20,9 +20,12 @@ type bench struct {
 	dir     string
 	program string
 	mysql   *dbtest.MySQL
-	root    *sql.DB   // a connection with no default database
-	servers []*server // those of the current section
-	bulk    []pair    // see bulkRounds
+	// root is a connection to MySQL with no default database.
+	root *sql.DB
+	// servers are those that the current section has started.
+	servers []*server
+	// bulk keeps the result of bulkRounds.
+	bulk []pair
 }
 
 func newBench(ctx context.Context, o options) (*bench, error) {
@@ -35,9 +38,10 @@ func newBench(ctx context.Context, o options) (*bench, error) {
 	go func() { built <- b.build(ctx) }()
 	b.mysql, err = dbtest.StartMySQL(filepath.Join(dir, "mysql"), o.mysqlFlags...)
 	err = errors.Join(err, <-built)
-	if err == nil {
-		b.root, err = sql.Open("mysql", dbtest.DSN("mysql://root@"+b.mysql.Addr()))
+	if err != nil {
+		return nil, errors.Join(err, b.close())
 	}
+	b.root, err = sql.Open("mysql", dbtest.DSN("mysql://root@"+b.mysql.Addr()))
 	if err != nil {
 		return nil, errors.Join(err, b.close())
 	}
@@ -45,10 +49,12 @@ func newBench(ctx context.Context, o options) (*bench, error) {
 }
 
 func (b *bench) build(ctx context.Context) error {
-	cmd := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-ldflags=-w", "-o", b.program, "example.com/sheaf/cmd/sheaf")
+	cmd := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-ldflags=-w",
+		"-o", b.program, "example.com/sheaf/cmd/sheaf")
 	// An interrupted build then leaves its files where close removes them.
 	cmd.Env = append(os.Environ(), "GOTMPDIR="+b.dir)
-	if output, err := cmd.CombinedOutput(); err != nil {
+	output, err := cmd.CombinedOutput()
+	if err != nil {
 		return fmt.Errorf("building the server: %w\n%s", err, output)
 	}
 	return nil
@@ -62,7 +68,7 @@ func (b *bench) close() error {
 		_ = b.root.Close()
 	}
 	if b.mysql != nil {
-		b.mysql.Kill() // its data is not wanted, and a shutdown takes seconds
+		b.mysql.Kill() // Its data is not wanted, and a clean shutdown takes seconds.
 	}
 	return os.RemoveAll(b.dir)
 }
@@ -72,8 +78,8 @@ func (b *bench) size(full int) int {
 	return max(int(math.Round(float64(full)*b.scale)), 2*pageSize)
 }
 
-// rest comes before each timed part, and keeps the background work of the last one out of it.
-func (b *bench) rest(ctx context.Context) error { return sleep(ctx, b.settle) }
+// pause comes before each timed part, and keeps the background work of the last one out of it.
+func (b *bench) pause(ctx context.Context) error { return sleep(ctx, b.settle) }
 
 func sleep(ctx context.Context, d time.Duration) error {
 	select {

@@ -13,15 +13,18 @@ import (
 
 func findWorkflows(dir string) (paths []string, err error) {
 	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, err
+	}
 	for _, entry := range entries {
 		if filepath.Ext(entry.Name()) == ".json" {
 			paths = append(paths, filepath.Join(dir, entry.Name()))
 		}
 	}
-	if err == nil && len(paths) == 0 {
-		err = errors.New("it holds no *.json file")
+	if len(paths) == 0 {
+		return nil, errors.New("it holds no *.json file")
 	}
-	return paths, err
+	return paths, nil
 }
 
 func measureBytes(ctx context.Context, b *bench) ([]row, error) {
@@ -32,11 +35,11 @@ func measureBytes(ctx context.Context, b *bench) ([]row, error) {
 	if err != nil {
 		return nil, err
 	}
-	rows := []row{r.judged("300 or fewer", r.numbers[0] <= 300)}
+	rows := []row{r.withTarget("300 or fewer", r.numbers[0] <= 300)}
 	for _, file := range b.workflows {
 		name := filepath.Base(file)
 		r, err := b.bytesRow(ctx, "bytes a job of `"+name+"`", func(s *server) (int, error) {
-			// As many jobs as bulk has, so that empty tables and part-filled pages weigh as little.
+			// It gets as many jobs as bulk has, so that empty tables and part-filled pages weigh as little.
 			return s.submitRepeatedly(ctx, file, b.size(bulkJobs))
 		})
 		if err != nil {
@@ -76,18 +79,25 @@ func (b *bench) bytesRow(ctx context.Context, work string, submit func(*server) 
 	if err != nil {
 		return row{}, err
 	}
-	pages, pagesErr := b.pageBytes(ctx, path.Base(s.database))
-	files, filesErr := fileBytes(s.store())
+	pages, err := b.pageBytes(ctx, path.Base(s.database))
+	if err != nil {
+		return row{}, err
+	}
+	files, err := fileBytes(s.store())
+	if err != nil {
+		return row{}, err
+	}
+	const format = "%s (%s in InnoDB pages, %s in the store's files; over %s jobs)"
 	n := float64(jobs)
-	return newRow(work, "%s (%s in InnoDB pages, %s in the store's files; over %s jobs)", (pages+files)/n, pages/n, files/n, n),
-		errors.Join(pagesErr, filesErr)
+	return newRow(work, format, (pages+files)/n, pages/n, files/n, n), nil
 }
 
 // pageBytes counts the pages allotted to every index of every table. ANALYZE reads these sizes
 // from the tablespace; it is only the row counts that it estimates.
 func (b *bench) pageBytes(ctx context.Context, database string) (size float64, err error) {
 	var tables []string
-	rows, err := b.root.QueryContext(ctx, "SELECT table_name FROM information_schema.tables WHERE table_schema = ?", database)
+	rows, err := b.root.QueryContext(ctx,
+		"SELECT table_name FROM information_schema.tables WHERE table_schema = ?", database)
 	if err != nil {
 		return 0, err
 	}
@@ -105,7 +115,8 @@ func (b *bench) pageBytes(ctx context.Context, database string) (size float64, e
 	if _, err := b.root.ExecContext(ctx, "ANALYZE TABLE "+strings.Join(tables, ", ")); err != nil {
 		return 0, err
 	}
-	err = b.root.QueryRowContext(ctx, `SELECT SUM(clustered_index_size + sum_of_other_index_sizes) * @@innodb_page_size
+	err = b.root.QueryRowContext(ctx, `
+		SELECT SUM(clustered_index_size + sum_of_other_index_sizes) * @@innodb_page_size
 		FROM mysql.innodb_table_stats WHERE database_name = ?`, database).Scan(&size)
 	return size, err
 }
@@ -117,10 +128,11 @@ func fileBytes(dir string) (size float64, err error) {
 			return err
 		}
 		info, err := entry.Info()
-		if err == nil {
-			size += float64(info.Size())
+		if err != nil {
+			return err
 		}
-		return err
+		size += float64(info.Size())
+		return nil
 	})
 	return size, err
 }

@@ -9,13 +9,15 @@ import (
 	"io"
 	"net/http"
 	"time"
+
+	"example.com/sheaf/batch"
 )
 
-// patience only ends a run that hangs.
-const patience = 5 * time.Minute
+// timeout is there only to end a run that hangs.
+const timeout = 5 * time.Minute
 
 var httpClient = &http.Client{
-	Timeout:   patience,
+	Timeout:   timeout,
 	Transport: &http.Transport{MaxIdleConnsPerHost: 256, DisableCompression: true},
 }
 
@@ -39,10 +41,13 @@ func (c client) send(ctx context.Context, method, path string, body []byte) ([]b
 	}
 	defer resp.Body.Close()
 	reply, err := io.ReadAll(resp.Body)
-	if err == nil && resp.StatusCode/100 != 2 {
-		err = fmt.Errorf("%s %s: %s %.300s", method, path, resp.Status, reply)
+	if err != nil {
+		return nil, err
 	}
-	return reply, err
+	if resp.StatusCode/100 != 2 {
+		return nil, fmt.Errorf("%s %s: %s %.300s", method, path, resp.Status, reply)
+	}
+	return reply, nil
 }
 
 func (c client) post(ctx context.Context, path string, body []byte) error {
@@ -52,23 +57,24 @@ func (c client) post(ctx context.Context, path string, body []byte) error {
 
 // reply has the fields that the benchmark reads, of any route.
 type reply struct {
-	ID       int                   `json:"id"`
-	UpdateID int                   `json:"update_id"`
-	NJobs    int                   `json:"n_jobs"`
-	Complete bool                  `json:"complete"`
-	Counts   struct{ Success int } `json:"counts"`
-	Jobs     []json.RawMessage     `json:"jobs"`
-	Batches  []json.RawMessage     `json:"batches"`
-	Next     *string               `json:"next"`
+	ID       int               `json:"id"`
+	UpdateID int               `json:"update_id"`
+	NJobs    int               `json:"n_jobs"`
+	Complete bool              `json:"complete"`
+	Counts   batch.Counts      `json:"counts"`
+	Jobs     []json.RawMessage `json:"jobs"`
+	Batches  []json.RawMessage `json:"batches"`
+	Next     *string           `json:"next"`
 }
 
 func (r reply) batchPath() string { return fmt.Sprintf("/batches/%d", r.ID) }
 
 func (c client) call(ctx context.Context, method, path string, body []byte) (r reply, err error) {
 	text, err := c.send(ctx, method, path, body)
-	if err == nil {
-		err = json.Unmarshal(text, &r)
+	if err != nil {
+		return reply{}, err
 	}
+	err = json.Unmarshal(text, &r)
 	return r, err
 }
 
@@ -77,17 +83,20 @@ func (c client) create(ctx context.Context, body []byte) (reply, error) {
 }
 
 // verify checks that a batch has n jobs, and that the last one's spec can be read at once.
-func (c client) verify(ctx context.Context, batch string, n int, inLastSpec string) error {
-	status, err := c.call(ctx, http.MethodGet, batch, nil)
+func (c client) verify(ctx context.Context, batchPath string, n int, inLastSpec string) error {
+	status, err := c.call(ctx, http.MethodGet, batchPath, nil)
 	if err != nil {
 		return err
 	}
 	if status.NJobs != n {
-		return fmt.Errorf("%s has %d jobs, want %d", batch, status.NJobs, n)
+		return fmt.Errorf("%s has %d jobs, want %d", batchPath, status.NJobs, n)
 	}
-	last, err := c.send(ctx, http.MethodGet, fmt.Sprintf("%s/jobs/%d", batch, n), nil)
-	if err == nil && !bytes.Contains(last, []byte(inLastSpec)) {
-		err = fmt.Errorf("the last job's spec lacks %s: %.300s", inLastSpec, last)
+	last, err := c.send(ctx, http.MethodGet, fmt.Sprintf("%s/jobs/%d", batchPath, n), nil)
+	if err != nil {
+		return err
 	}
-	return err
+	if !bytes.Contains(last, []byte(inLastSpec)) {
+		return fmt.Errorf("the last job's spec lacks %s: %.300s", inLastSpec, last)
+	}
+	return nil
 }

@@ -14,7 +14,7 @@ func measureDispatch(ctx context.Context, b *bench, kind string) (rows []row, er
 	for i, n := range []int{b.size(bulkJobs), b.size(millionJobs)} {
 		u := newUpdate(n, 0, chainedJob)
 		var peaks []float64
-		pairs, err := b.alternate(ctx,
+		pairs, err := b.runRounds(ctx,
 			func() (sample, error) { return b.floorBulk(ctx, b.size(bulkJobs)) },
 			func() (sample, error) {
 				ran, peak, err := b.dispatchRound(ctx, kind, u)
@@ -24,15 +24,17 @@ func measureDispatch(ctx context.Context, b *bench, kind string) (rows []row, er
 		if err != nil {
 			return nil, err
 		}
-		work, peak := fmt.Sprintf("dispatch of %s jobs on %s", count(n), kind), slices.Max(peaks)
-		share, memory := shareRow(work+", share of `bulk`'s floor", pairs, 0.1), newRow(work+", peak RSS", "%s MiB", peak)
-		if kind != onMySQL { // the floor is MySQL's
-			share = share.judged("", false)
+		work := fmt.Sprintf("dispatch of %s jobs on %s", formatCount(n), kind)
+		peak := slices.Max(peaks)
+		share := shareRow(work+", share of `bulk`'s floor", pairs, 0.1)
+		memory := newRow(work+", peak RSS", "%s MiB", peak)
+		if kind != onMySQL { // The floor is MySQL's, so it sets no target for SQLite.
+			share = share.withTarget("", false)
 		}
 		if i == 0 {
 			firstPeak = peak
 		} else {
-			memory = memory.judged("within 1.5× of the above", peak <= 1.5*firstPeak)
+			memory = memory.withTarget("within 1.5× of the above", peak <= 1.5*firstPeak)
 		}
 		rows = append(rows, share, memory)
 	}
@@ -55,19 +57,19 @@ func (b *bench) dispatchRound(ctx context.Context, kind string, u update) (ran s
 		return ran, 0, err
 	}
 	batch := created.batchPath()
-	if _, err := inParallel(ctx, bulkConnections, len(u.bunches), func(i int) error { return uploader.post(ctx, batch+"/jobs", u.bunches[i]) }); err != nil {
+	if _, err := uploader.postBunches(ctx, batch+"/jobs", u); err != nil {
 		return ran, 0, err
 	}
 	uploader.Kill()
 
 	s, err := b.serveInstant(ctx, uploader)
-	if err == nil {
-		err = b.rest(ctx)
-	}
 	if err != nil {
 		return ran, 0, err
 	}
 	defer s.Kill()
+	if err := b.pause(ctx); err != nil {
+		return ran, 0, err
+	}
 	start := time.Now()
 	if err := s.post(ctx, batch+"/commit", nil); err != nil {
 		return ran, 0, err

@@ -20,18 +20,20 @@ import (
 )
 
 var floorTables = []string{
-	`CREATE TABLE batches (id BIGINT PRIMARY KEY, user_id INT NOT NULL, token VARBINARY(100) NOT NULL, UNIQUE (user_id, token))`,
-	`CREATE TABLE bunches (batch_id BIGINT, first_job_id INT, object_key VARBINARY(100) NOT NULL, PRIMARY KEY (batch_id, first_job_id))`,
+	`CREATE TABLE batches (id BIGINT PRIMARY KEY, user_id INT NOT NULL, token VARBINARY(100) NOT NULL,
+		UNIQUE (user_id, token))`,
+	`CREATE TABLE bunches (batch_id BIGINT, first_job_id INT, object_key VARBINARY(100) NOT NULL,
+		PRIMARY KEY (batch_id, first_job_id))`,
 	`CREATE TABLE staging (batch_id BIGINT, shard INT, n_jobs INT NOT NULL, PRIMARY KEY (batch_id, shard))`,
 	`CREATE TABLE parents (batch_id BIGINT, parent_id INT, job_id INT, PRIMARY KEY (batch_id, parent_id, job_id))`,
-	`CREATE TABLE jobs (batch_id BIGINT, job_id INT, update_id INT NOT NULL, group_id INT NOT NULL, state TINYINT NOT NULL,
-		priority TINYINT NOT NULL, always_run BOOL NOT NULL, cores_mcpu INT NOT NULL, memory_bytes BIGINT NOT NULL,
-		pool_id SMALLINT NOT NULL, n_pending_parents INT NOT NULL, attributes BLOB,
+	`CREATE TABLE jobs (batch_id BIGINT, job_id INT, update_id INT NOT NULL, group_id INT NOT NULL,
+		state TINYINT NOT NULL, priority TINYINT NOT NULL, always_run BOOL NOT NULL, cores_mcpu INT NOT NULL,
+		memory_bytes BIGINT NOT NULL, pool_id SMALLINT NOT NULL, n_pending_parents INT NOT NULL, attributes BLOB,
 		PRIMARY KEY (batch_id, job_id), KEY (batch_id, state, priority, job_id))`,
 }
 
 // floor times n calls of do on the floor's tables, in a database of their own.
-func (b *bench) floor(ctx context.Context, connections, n int, do func(db *sql.DB, i int) error) (time.Duration, error) {
+func (b *bench) floor(ctx context.Context, connections, n int, do func(*sql.DB, int) error) (time.Duration, error) {
 	url, err := b.mysql.NewDatabase()
 	if err != nil {
 		return 0, err
@@ -77,8 +79,8 @@ func bunchStatements(batch, first, last int) []string {
 			pending = 1
 			parents = append(parents, fmt.Sprintf("(%d,%d,%d)", batch, id-1, id))
 		}
-		jobs = append(jobs, fmt.Sprintf(`(%d,%d,1,0,%d,0,0,1000,3750000000,1,%d,'{"name":"job-%06d","stage":"stage-%d"}')`,
-			batch, id, pending, pending, id, (id-1)%10))
+		const values = `(%d,%d,1,0,%d,0,0,1000,3750000000,1,%d,'{"name":"job-%06d","stage":"stage-%d"}')`
+		jobs = append(jobs, fmt.Sprintf(values, batch, id, pending, pending, id, (id-1)%10))
 	}
 	statements := []string{"INSERT INTO jobs VALUES " + strings.Join(jobs, ",")}
 	if len(parents) > 0 {
@@ -96,7 +98,9 @@ func (b *bench) floorBulk(ctx context.Context, n int) (sample, error) {
 	for first := 1; first <= n; first += bunchSize {
 		bunches = append(bunches, bunchStatements(1, first, min(first+bunchSize-1, n)))
 	}
-	elapsed, err := b.floor(ctx, bulkConnections, len(bunches), func(db *sql.DB, i int) error { return transact(db, bunches[i]) })
+	elapsed, err := b.floor(ctx, bulkConnections, len(bunches), func(db *sql.DB, i int) error {
+		return transact(db, bunches[i])
+	})
 	return sample{jobs: n, elapsed: elapsed}, err
 }
 

@@ -7,17 +7,20 @@ import (
 )
 
 const (
-	pageSize  = 100
-	smallSize = 1000 // jobs or batches, where a call's time is the reference
-	few       = 10   // jobs or batches in a rare state
+	pageSize = 100
+	// smallSize is the number of jobs or batches at which a call's time is the reference.
+	smallSize = 1000
+	// rareCount is the number of jobs or batches in a rare state.
+	rareCount = 10
 )
 
 // A probe is a read whose time should not grow with the data. Its reply is checked, since an empty
 // page would be fast at any size.
 type probe struct {
 	name, path string
-	entries    int
-	more       bool
+	// The reply must have this many entries, and a next page only if more is true.
+	entries int
+	more    bool
 }
 
 // timings holds the times, in ms, of named calls at one size.
@@ -30,8 +33,11 @@ func (b *bench) probe(ctx context.Context, c client, t timings, probes ...probe)
 		if err != nil {
 			return err
 		}
-		if entries, more := len(page.Jobs)+len(page.Batches), page.Next != nil; entries != p.entries || more != p.more {
-			return fmt.Errorf("GET %s: got %d entries (more: %t), want %d (more: %t)", p.path, entries, more, p.entries, p.more)
+		entries := len(page.Jobs) + len(page.Batches)
+		more := page.Next != nil
+		if entries != p.entries || more != p.more {
+			return fmt.Errorf("GET %s: got %d entries (more: %t), want %d (more: %t)",
+				p.path, entries, more, p.entries, p.more)
 		}
 		times, err := inParallel(ctx, 1, b.repeats, func(int) error {
 			_, err := c.send(ctx, http.MethodGet, p.path, nil)
@@ -45,24 +51,31 @@ func (b *bench) probe(ctx context.Context, c client, t timings, probes ...probe)
 	return nil
 }
 
-// growth compares the same calls at two sizes.
-type growth struct {
+// sizeComparison compares the same calls at two sizes.
+type sizeComparison struct {
 	unit         string
 	small, large int
 	atSmall      timings
 	atLarge      timings
 }
 
-func (b *bench) newGrowth(unit string, large int) growth {
-	return growth{unit, b.size(smallSize), b.size(large), timings{}, timings{}}
+func (b *bench) newSizeComparison(unit string, large int) sizeComparison {
+	return sizeComparison{
+		unit:    unit,
+		small:   b.size(smallSize),
+		large:   b.size(large),
+		atSmall: timings{},
+		atLarge: timings{},
+	}
 }
 
-func (g growth) rows(names ...string) (rows []row) {
+func (sizes sizeComparison) rows(names ...string) (rows []row) {
 	for _, name := range names {
-		small, large := median(g.atSmall[name]), median(g.atLarge[name])
-		work := fmt.Sprintf("%s at %s %s, against %s", name, count(g.large), g.unit, count(g.small))
+		small := median(sizes.atSmall[name])
+		large := median(sizes.atLarge[name])
+		work := fmt.Sprintf("%s at %s %s, against %s", name, formatCount(sizes.large), sizes.unit, formatCount(sizes.small))
 		rows = append(rows, newRow(work, "%s× (%s ms against %s)", large/small, large, small).
-			judged("within 2×, or 5 ms", large <= 2*small || large <= small+5))
+			withTarget("within 2×, or 5 ms", large <= 2*small || large <= small+5))
 	}
 	return rows
 }

@@ -13,7 +13,7 @@ func measureListing(ctx context.Context, b *bench) ([]row, error) {
 	if err != nil {
 		return nil, err
 	}
-	ids, err := s.createMany(ctx, few, oneJobBatch())
+	ids, err := s.createMany(ctx, rareCount, oneJobBatch())
 	if err != nil {
 		return nil, err
 	}
@@ -24,19 +24,19 @@ func measureListing(ctx context.Context, b *bench) ([]row, error) {
 		}
 		ids = append(ids, more...)
 		slices.Sort(ids)
-		if err := b.rest(ctx); err != nil {
+		if err := b.pause(ctx); err != nil {
 			return err
 		}
 		return b.probe(ctx, s.client, t, listingProbes(ids)...)
 	}
-	g := b.newGrowth("batches", 100_000)
-	if err := growTo(g.small, g.atSmall); err != nil {
+	sizes := b.newSizeComparison("batches", 100_000)
+	if err := growTo(sizes.small, sizes.atSmall); err != nil {
 		return nil, err
 	}
-	if err := growTo(g.large, g.atLarge); err != nil {
+	if err := growTo(sizes.large, sizes.atLarge); err != nil {
 		return nil, err
 	}
-	return g.rows(namesOf(listingProbes(ids))...), nil
+	return sizes.rows(namesOf(listingProbes(ids))...), nil
 }
 
 func (c client) createMany(ctx context.Context, n int, body []byte) (ids []int, err error) {
@@ -56,6 +56,6 @@ func listingProbes(ids []int) []probe {
 		{name: "listing, first page", path: page, entries: pageSize, more: true},
 		{name: "listing, last page", path: fmt.Sprintf("%s&cursor=%d", page, ids[pageSize]), entries: pageSize},
 		{name: "listing by a common state", path: page + "&state=open", entries: pageSize, more: true},
-		{name: "listing by a rare state", path: page + "&state=running", entries: few},
+		{name: "listing by a rare state", path: page + "&state=running", entries: rareCount},
 	}
 }

@@ -6,6 +6,9 @@
 // It builds the server, runs it and a private MySQL on loopback, and keeps their files under
 // TMPDIR, which should be on a real disk. Machines differ, so speeds are ratios within one run.
 // A missed target is a line in the table, not a failure of the command.
+//
+// To read it, start at the list of sections below. workload.go has the jobs that are sent, and floor.go
+// the reference that most sections compare with.
 package main
 
 import (
@@ -25,8 +28,10 @@ import (
 // A section measures some rows of the table. Any one can run alone.
 type section struct {
 	name    string
-	measure func(context.Context, *bench) ([]row, error)
+	measure measureFunc
 }
+
+type measureFunc func(context.Context, *bench) ([]row, error)
 
 var sections = []section{
 	{"bulk", measureBulk},
@@ -45,43 +50,63 @@ var sections = []section{
 }
 
 type options struct {
-	sections   []section
-	rounds     int
-	repeats    int // of each read that is timed
-	scale      float64
-	settle     time.Duration
-	workflows  []string // paths of bodies for POST /batches
+	sections []section
+	rounds   int
+	// repeats is how often each timed read is made.
+	repeats int
+	scale   float64
+	settle  time.Duration
+	// workflows are the paths of bodies for POST /batches.
+	workflows  []string
 	mysqlFlags []string
 	// databases and instantCores are for the sections that run jobs.
 	databases    []string
 	instantCores int64
 }
 
-func main() {
-	becomeInstantServer()
-	o := options{sections: sections, databases: []string{onMySQL, onSQLite}, repeats: 51, mysqlFlags: []string{"--innodb-buffer-pool-size=2G"}}
-	flag.Func("only", "sections to run, such as bulk,single (default: "+strings.Join(sectionNames(), ",")+")", func(list string) (err error) {
-		o.sections, err = pickSections(list)
-		return err
-	})
-	flag.Func("workflows", "a `folder` of *.json bodies for POST /batches, whose bytes a job are reported too", func(dir string) (err error) {
-		o.workflows, err = findWorkflows(dir)
-		return err
-	})
-	flag.Func("db", "mysql or sqlite: the one `database` for true, dispatch and chain (default: both)", func(name string) (err error) {
-		o.databases, err = pickDatabase(name)
-		return err
-	})
-	flag.Int64Var(&o.instantCores, "dispatch-cores", 1000, "cores that dispatch's executor claims to have, and so its jobs at once")
+// parseFlags exits if the command line is wrong.
+func parseFlags() options {
+	o := options{
+		sections:   sections,
+		databases:  []string{onMySQL, onSQLite},
+		repeats:    51,
+		mysqlFlags: []string{"--innodb-buffer-pool-size=2G"},
+	}
+	flag.Func("only", "sections to run, such as bulk,single (default: "+strings.Join(sectionNames(), ",")+")",
+		func(list string) (err error) {
+			o.sections, err = pickSections(list)
+			return err
+		})
+	flag.Func("workflows", "a `folder` of *.json bodies for POST /batches, whose bytes a job are reported too",
+		func(dir string) (err error) {
+			o.workflows, err = findWorkflows(dir)
+			return err
+		})
+	flag.Func("db", "mysql or sqlite: the one `database` for true, dispatch and chain (default: both)",
+		func(name string) (err error) {
+			o.databases, err = pickDatabase(name)
+			return err
+		})
+	flag.Int64Var(&o.instantCores, "dispatch-cores", 1000,
+		"cores that dispatch's executor claims to have, and so its jobs at once")
 	flag.IntVar(&o.rounds, "rounds", 3, "rounds to take the median of")
 	flag.Float64Var(&o.scale, "scale", 1, "shrinks all sizes; the targets are meant for 1")
-	flag.DurationVar(&o.settle, "settle", 3*time.Second, "pause before each timed part, which keeps earlier background work out of it")
+	flag.DurationVar(&o.settle, "settle", 3*time.Second,
+		"pause before each timed part, which keeps earlier background work out of it")
 	flag.Parse()
-	if valid := flag.NArg() == 0 && o.rounds > 0 && o.instantCores > 0 && o.scale > 0 && o.scale <= 1; !valid {
-		fmt.Fprintln(os.Stderr, "sheaf-bench takes no arguments, -rounds and -dispatch-cores of 1 or more, and a -scale above 0 and up to 1")
+
+	valid := flag.NArg() == 0 && o.rounds > 0 && o.instantCores > 0 && o.scale > 0 && o.scale <= 1
+	if !valid {
+		fmt.Fprintln(os.Stderr, "sheaf-bench takes no arguments, -rounds and -dispatch-cores of 1 or more, "+
+			"and a -scale above 0 and up to 1")
 		os.Exit(2)
 	}
+	return o
+}
 
+func main() {
+	becomeInstantServer()
+	o := parseFlags()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	r, err := run(ctx, o, os.Stderr)
 	if err != nil && ctx.Err() != nil {
@@ -123,7 +148,7 @@ func run(ctx context.Context, o options, progress io.Writer) (r report, err erro
 		return r, err
 	}
 	defer func() { err = errors.Join(err, b.close()) }()
-	r.setting, err = b.describe(ctx)
+	r.environment, err = b.describe(ctx)
 	if err != nil {
 		return r, err
 	}

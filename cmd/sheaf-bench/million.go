@@ -13,31 +13,37 @@ const millionJobs = 1_000_000
 // measureMillion times a large bulk, and then uses its batch for the calls that must not slow down.
 // Each round has a fresh server, for its peak memory and so that killing it ends the cancel's work.
 func measureMillion(ctx context.Context, b *bench) ([]row, error) {
-	g := b.newGrowth("jobs", millionJobs)
-	small, usual, large := newUpdate(g.small, 0, chainedJob), b.bulkUpdate(), newUpdate(g.large, 0, chainedJob)
+	sizes := b.newSizeComparison("jobs", millionJobs)
+	small := newUpdate(sizes.small, 0, chainedJob)
+	usual := b.bulkUpdate()
+	large := newUpdate(sizes.large, 0, chainedJob)
 	reference, err := b.serveMySQL(ctx)
 	if err != nil {
 		return nil, err
 	}
 	var peaks []float64
-	pairs, err := b.alternate(ctx,
+	pairs, err := b.runRounds(ctx,
 		func() (sample, error) { return reference.upload(ctx, usual) },
 		func() (sample, error) {
-			uploaded, peak, err := b.millionRound(ctx, g, small, large)
+			uploaded, peak, err := b.millionRound(ctx, sizes, small, large)
 			peaks = append(peaks, peak)
 			return uploaded, err
 		})
 	if err != nil {
 		return nil, err
 	}
-	work := fmt.Sprintf("`bulk` with %s jobs", count(large.jobs))
-	return append([]row{
-		shareRow(work+", share of the rate at "+count(usual.jobs), pairs, 0.8),
+	work := fmt.Sprintf("`bulk` with %s jobs", formatCount(large.jobs))
+	rows := []row{
+		shareRow(work+", share of the rate at "+formatCount(usual.jobs), pairs, 0.8),
 		memoryRow(work, slices.Max(peaks)),
-	}, g.rows(append(namesOf(jobProbes(sample{})), "commit", "cancel")...)...), nil
+	}
+	calls := append(namesOf(jobProbes(sample{})), "commit", "cancel")
+	return append(rows, sizes.rows(calls...)...), nil
 }
 
-func (b *bench) millionRound(ctx context.Context, g growth, small, large update) (uploaded sample, peakMiB float64, err error) {
+func (b *bench) millionRound(
+	ctx context.Context, sizes sizeComparison, small, large update,
+) (uploaded sample, peakMiB float64, err error) {
 	s, err := b.serveMySQL(ctx)
 	if err != nil {
 		return uploaded, 0, err
@@ -46,11 +52,11 @@ func (b *bench) millionRound(ctx context.Context, g growth, small, large update)
 	// A commit or a cancel cannot be repeated, but a small batch can.
 	const smallBatches = 3
 	for range smallBatches {
-		if err := b.timeSmallBatch(ctx, s.client, g.atSmall, small); err != nil {
+		if err := b.timeSmallBatch(ctx, s.client, sizes.atSmall, small); err != nil {
 			return uploaded, 0, err
 		}
 	}
-	if err := b.rest(ctx); err != nil {
+	if err := b.pause(ctx); err != nil {
 		return uploaded, 0, err
 	}
 	uploaded, err = s.upload(ctx, large)
@@ -61,10 +67,10 @@ func (b *bench) millionRound(ctx context.Context, g growth, small, large update)
 	if err != nil {
 		return uploaded, 0, err
 	}
-	if err := b.rest(ctx); err != nil {
+	if err := b.pause(ctx); err != nil {
 		return uploaded, 0, err
 	}
-	return uploaded, peakMiB, b.timeBatch(ctx, s.client, g.atLarge, uploaded)
+	return uploaded, peakMiB, b.timeBatch(ctx, s.client, sizes.atLarge, uploaded)
 }
 
 // timeSmallBatch returns only when the cancel's background work has ended.
@@ -77,10 +83,13 @@ func (b *bench) timeSmallBatch(ctx context.Context, c client, t timings, u updat
 		return err
 	}
 	status, err := c.call(ctx, http.MethodGet, uploaded.batch+"?wait=60s", nil)
-	if err == nil && !status.Complete {
-		err = fmt.Errorf("%s is not complete a minute after its cancel", uploaded.batch)
+	if err != nil {
+		return err
 	}
-	return err
+	if !status.Complete {
+		return fmt.Errorf("%s is not complete a minute after its cancel", uploaded.batch)
+	}
+	return nil
 }
 
 // timeBatch cancels last, because that starts background work.

@@ -3,7 +3,6 @@ package main
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -34,31 +33,32 @@ func measurePage(ctx context.Context, b *bench) ([]row, error) {
 		return nil, err
 	}
 	jar, _ := cookiejar.New(nil)
-	browser := &http.Client{Timeout: patience, Jar: jar}
+	browser := &http.Client{Timeout: timeout, Jar: jar}
 	signedIn, err := browser.PostForm(s.url+"/ui/signin", url.Values{"token": {s.token}})
 	if err != nil {
 		return nil, err
 	}
 	_ = signedIn.Body.Close()
 
-	g := b.newGrowth("jobs", millionJobs)
+	sizes := b.newSizeComparison("jobs", millionJobs)
 	sides := []struct {
 		jobs  int
 		times timings
 		path  string
-	}{{jobs: g.small, times: g.atSmall}, {jobs: g.large, times: g.atLarge}}
+	}{{jobs: sizes.small, times: sizes.atSmall}, {jobs: sizes.large, times: sizes.atLarge}}
 	for i := range sides {
-		sides[i].path, err = s.startPipeline(ctx, sides[i].jobs, g.small/2)
+		sides[i].path, err = s.startPipeline(ctx, sides[i].jobs, sizes.small/2)
 		if err != nil {
 			return nil, err
 		}
 	}
-	if err := b.rest(ctx); err != nil {
+	if err := b.pause(ctx); err != nil {
 		return nil, err
 	}
 	for range b.repeats {
 		for _, side := range sides {
-			if err := s.post(ctx, side.path+"/jobs", encode(object{"name": "late", "command": "true", "parent_ids": []int{side.jobs}})); err != nil {
+			late := object{"name": "late", "command": "true", "parent_ids": []int{side.jobs}}
+			if err := s.post(ctx, side.path+"/jobs", encode(late)); err != nil {
 				return nil, err
 			}
 			for _, name := range []string{pageAfterCommit, pageAgain} {
@@ -79,9 +79,9 @@ func measurePage(ctx context.Context, b *bench) ([]row, error) {
 			return nil, err
 		}
 	}
-	rows := g.rows(pageAgain, pageAfterCommit)
+	rows := sizes.rows(pageAgain, pageAfterCommit)
 	for i, r := range rows {
-		rows[i] = r.judged("within 2×", r.numbers[0] <= 2)
+		rows[i] = r.withTarget("within 2×", r.numbers[0] <= 2)
 	}
 	return rows, nil
 }
@@ -90,13 +90,17 @@ func measurePage(ctx context.Context, b *bench) ([]row, error) {
 // the next few run. The rest are half Ready and half Pending, so the page has every kind of work to do.
 func (c client) startPipeline(ctx context.Context, n, quick int) (string, error) {
 	step := func(name, command string, count int) object {
-		return object{"name": name, "command": command, "array": object{"count": count}, "resources": object{"cpu": "100m", "memory": "64Mi"}}
+		resources := object{"cpu": "100m", "memory": "64Mi"}
+		return object{"name": name, "command": command, "array": object{"count": count}, "resources": resources}
 	}
 	wide := (n - quick - 1) / 2
-	align, call, merge := step("align", "sleep 3600", wide), step("call", "true", wide), step("merge", "true", n-quick-2*wide)
-	call["after_each"], merge["after"] = []string{"align"}, []string{"call"}
-	created, err := c.create(ctx, encode(object{"max_running": pageRunning,
-		"jobs": []object{step("check", "exit $((SHEAF_ARRAY_INDEX % 10 == 0))", quick), align, call, merge}}))
+	check := step("check", "exit $((SHEAF_ARRAY_INDEX % 10 == 0))", quick)
+	align := step("align", "sleep 3600", wide)
+	call := step("call", "true", wide)
+	call["after_each"] = []string{"align"}
+	merge := step("merge", "true", n-quick-2*wide)
+	merge["after"] = []string{"call"}
+	created, err := c.create(ctx, encode(object{"max_running": pageRunning, "jobs": []object{check, align, call, merge}}))
 	if err != nil {
 		return "", err
 	}
@@ -106,16 +110,15 @@ func (c client) startPipeline(ctx context.Context, n, quick int) (string, error)
 }
 
 func (c client) awaitCounts(ctx context.Context, path string, done func(batch.Counts) bool) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	for {
-		var status batch.Batch
-		text, err := c.send(ctx, http.MethodGet, path, nil)
-		if err == nil {
-			err = json.Unmarshal(text, &status)
-		}
-		if err != nil || done(status.Counts) {
+		status, err := c.call(ctx, http.MethodGet, path, nil)
+		if err != nil {
 			return err
+		}
+		if done(status.Counts) {
+			return nil
 		}
 		if err := sleep(ctx, 50*time.Millisecond); err != nil {
 			return fmt.Errorf("%s stays at %+v: %w", path, status.Counts, err)
@@ -125,6 +128,12 @@ func (c client) awaitCounts(ctx context.Context, path string, done func(batch.Co
 
 // references finds a page's static files, and what a script imports.
 var references = regexp.MustCompile(`"(/ui/static/[^"]+)"|from "(\./[^"]+)"`)
+
+// pageParts are texts that only a whole page has.
+var pageParts = []string{
+	`id="failures"`, `id="chart"`, `id="jobs"`,
+	"<title>check: ", "<title>align: ", "<title>call: ", "<title>merge: ", "<title>late: ",
+}
 
 // loadPage fetches a batch's page and what it needs, and checks that no part of it is missing.
 func loadPage(browser *http.Client, origin, path string) error {
@@ -142,14 +151,17 @@ func loadPage(browser *http.Client, origin, path string) error {
 		if reply.StatusCode != http.StatusOK {
 			return fmt.Errorf("GET %s: %s", next[0], reply.Status)
 		}
-		for _, part := range []string{`id="failures"`, `id="chart"`, `id="jobs"`, "<title>check: ", "<title>align: ", "<title>call: ", "<title>merge: ", "<title>late: "} {
+		for _, part := range pageParts {
 			if len(fetched) == 0 && !bytes.Contains(body, []byte(part)) {
 				return fmt.Errorf("%s lacks %s", path, part)
 			}
 		}
 		for _, match := range references.FindAllSubmatch(body, -1) {
-			if to := reply.Request.URL.ResolveReference(&url.URL{Path: string(match[1]) + string(match[2])}).String(); !fetched[to] {
-				fetched[to], next = true, append(next, to)
+			reference := &url.URL{Path: string(match[1]) + string(match[2])}
+			target := reply.Request.URL.ResolveReference(reference).String()
+			if !fetched[target] {
+				fetched[target] = true
+				next = append(next, target)
 			}
 		}
 	}

@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -20,10 +19,11 @@ import (
 // server is a `sheaf serve` process with a database and a store of its own.
 type server struct {
 	client
-	database string // a URL, or empty for the embedded default
+	*subprocess.Process
+	// database is a URL, or empty for the embedded default.
+	database string
 	dir      string
 	cmd      *exec.Cmd
-	*subprocess.Process
 }
 
 // serveMySQL starts a server on an empty database. It lasts until the section ends.
@@ -79,7 +79,7 @@ func (s *server) start() error {
 var greeting = regexp.MustCompile(`listening on (http://127\.0\.0\.1:\d+)\.`)
 
 func (s *server) await(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	for {
 		log, err := os.ReadFile(s.logPath())
@@ -118,8 +118,7 @@ func (b *bench) serverLogs() (text string) {
 
 // peakMiB is the most memory that the process has had resident.
 func (s *server) peakMiB() (float64, error) {
-	value := procField(fmt.Sprintf("/proc/%d/status", s.cmd.Process.Pid), "VmHWM")
-	kib, err := strconv.ParseFloat(strings.TrimSuffix(value, " kB"), 64)
+	kib, err := procKiB(fmt.Sprintf("/proc/%d/status", s.PID()), "VmHWM")
 	if err != nil {
 		return 0, fmt.Errorf("reading the server's VmHWM, which needs Linux: %w", err)
 	}

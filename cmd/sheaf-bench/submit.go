@@ -16,7 +16,7 @@ func (b *bench) bulkRounds(ctx context.Context) ([]pair, error) {
 	}
 	defer s.Kill()
 	u := b.bulkUpdate()
-	b.bulk, err = b.alternate(ctx,
+	b.bulk, err = b.runRounds(ctx,
 		func() (sample, error) { return b.floorBulk(ctx, u.jobs) },
 		func() (sample, error) { return s.upload(ctx, u) })
 	return b.bulk, err
@@ -40,7 +40,7 @@ func measureAppend(ctx context.Context, b *bench) ([]row, error) {
 		return nil, err
 	}
 	u := newUpdate(b.size(bulkJobs), 1, chainedJob)
-	pairs, err := b.alternate(ctx,
+	pairs, err := b.runRounds(ctx,
 		func() (sample, error) { return b.floorBulk(ctx, u.jobs) },
 		func() (sample, error) {
 			created, err := s.create(ctx, oneJobBatch())
@@ -52,11 +52,12 @@ func measureAppend(ctx context.Context, b *bench) ([]row, error) {
 	if err != nil {
 		return nil, err
 	}
-	commit, bulkCommit := medianOf(pairs, pair.commitMs), medianOf(bulk, pair.commitMs)
+	commit := medianOf(pairs, pair.commitMs)
+	bulkCommit := medianOf(bulk, pair.commitMs)
 	return []row{
 		shareRow("`append`, share of floor", pairs, 0.85),
 		newRow("`append`, commit against `bulk`'s", "%s× (%s ms against %s)", commit/bulkCommit, commit, bulkCommit).
-			judged("within 3×", commit <= 3*bulkCommit),
+			withTarget("within 3×", commit <= 3*bulkCommit),
 	}, nil
 }
 
@@ -66,7 +67,7 @@ func measureSingle(ctx context.Context, b *bench) ([]row, error) {
 		return nil, err
 	}
 	n := b.size(singleJobs)
-	pairs, err := b.alternate(ctx,
+	pairs, err := b.runRounds(ctx,
 		func() (sample, error) { return b.floorSingle(ctx, n) },
 		func() (sample, error) { return s.singles(ctx, n) })
 	if err != nil {
@@ -78,7 +79,7 @@ func measureSingle(ctx context.Context, b *bench) ([]row, error) {
 	return []row{
 		shareRow("`single`, share of floor", pairs, 0.7),
 		newRow("`single`, p99 against p50", "%s× (%s ms against %s)", tail, medianOf(pairs, p99), medianOf(pairs, p50)).
-			judged("within 5×", tail <= 5),
+			withTarget("within 5×", tail <= 5),
 	}, nil
 }
 
@@ -101,7 +102,7 @@ func measureEdges(ctx context.Context, b *bench) ([]row, error) {
 		if err != nil {
 			return nil, err
 		}
-		if err := b.rest(ctx); err != nil {
+		if err := b.pause(ctx); err != nil {
 			return nil, err
 		}
 		samples[i], err = s.uploadInto(ctx, earlier.batch, children)
@@ -110,11 +111,11 @@ func measureEdges(ctx context.Context, b *bench) ([]row, error) {
 		}
 	}
 	ratio := medianOf(samples, func(s sample) float64 { return s.commitMs() / s.uploadMs() })
-	work := fmt.Sprintf("commit of %s edges into an earlier update, against their upload", count(n))
-	return []row{
-		newRow(work, "%s× (%s ms against %s)", ratio, medianOf(samples, sample.commitMs), medianOf(samples, sample.uploadMs)).
-			judged("no longer", ratio <= 1),
-	}, nil
+	work := fmt.Sprintf("commit of %s edges into an earlier update, against their upload", formatCount(n))
+	commitMs := medianOf(samples, sample.commitMs)
+	uploadMs := medianOf(samples, sample.uploadMs)
+	measured := newRow(work, "%s× (%s ms against %s)", ratio, commitMs, uploadMs)
+	return []row{measured.withTarget("no longer", ratio <= 1)}, nil
 }
 
 func measureEmbedded(ctx context.Context, b *bench) ([]row, error) {
@@ -127,7 +128,7 @@ func measureEmbedded(ctx context.Context, b *bench) ([]row, error) {
 		return nil, err
 	}
 	u := b.bulkUpdate()
-	pairs, err := b.alternate(ctx,
+	pairs, err := b.runRounds(ctx,
 		func() (sample, error) { return reference.upload(ctx, u) },
 		func() (sample, error) { return embedded.upload(ctx, u) })
 	if err != nil {

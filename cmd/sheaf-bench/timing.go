@@ -11,10 +11,14 @@ import (
 
 // A sample is one timed run of a workload.
 type sample struct {
-	jobs            int
-	batch           string // the path of the batch that it filled, if just one
-	elapsed, commit time.Duration
-	latencies       []float64 // of each request, in ms
+	jobs int
+	// batch is the path of the batch that the run filled, if it filled just one.
+	batch   string
+	elapsed time.Duration
+	// commit is the part of elapsed that the commit took.
+	commit time.Duration
+	// latencies has the time of each request, in ms.
+	latencies []float64
 }
 
 func (s sample) rate() float64     { return float64(s.jobs) / s.elapsed.Seconds() }
@@ -36,10 +40,10 @@ func (p pair) referenceRate() float64 { return p.reference.rate() }
 func (p pair) subjectRate() float64   { return p.subject.rate() }
 func (p pair) commitMs() float64      { return p.subject.commitMs() }
 
-// alternate runs the rounds, and rests before each side.
-func (b *bench) alternate(ctx context.Context, reference, subject func() (sample, error)) ([]pair, error) {
-	rested := func(side func() (sample, error)) (sample, error) {
-		if err := b.rest(ctx); err != nil {
+// runRounds runs the reference and the subject in turn, and pauses before each.
+func (b *bench) runRounds(ctx context.Context, reference, subject func() (sample, error)) ([]pair, error) {
+	afterPause := func(side func() (sample, error)) (sample, error) {
+		if err := b.pause(ctx); err != nil {
 			return sample{}, err
 		}
 		return side()
@@ -47,11 +51,11 @@ func (b *bench) alternate(ctx context.Context, reference, subject func() (sample
 	pairs := make([]pair, b.rounds)
 	for i := range pairs {
 		var err error
-		pairs[i].reference, err = rested(reference)
+		pairs[i].reference, err = afterPause(reference)
 		if err != nil {
 			return nil, err
 		}
-		pairs[i].subject, err = rested(subject)
+		pairs[i].subject, err = afterPause(subject)
 		if err != nil {
 			return nil, err
 		}
@@ -68,7 +72,11 @@ func inParallel(ctx context.Context, workers, n int, do func(i int) error) ([]fl
 	var wg sync.WaitGroup
 	for range workers {
 		wg.Go(func() {
-			for i := int(next.Add(1)) - 1; i < n && ctx.Err() == nil; i = int(next.Add(1)) - 1 {
+			for ctx.Err() == nil {
+				i := int(next.Add(1)) - 1
+				if i >= n {
+					return
+				}
 				start := time.Now()
 				if err := do(i); err != nil {
 					fail(err)
@@ -83,10 +91,10 @@ func inParallel(ctx context.Context, workers, n int, do func(i int) error) ([]fl
 
 func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
-func medianOf[T any](items []T, figure func(T) float64) float64 {
+func medianOf[T any](items []T, valueOf func(T) float64) float64 {
 	values := make([]float64, len(items))
 	for i, item := range items {
-		values[i] = figure(item)
+		values[i] = valueOf(item)
 	}
 	return median(values)
 }

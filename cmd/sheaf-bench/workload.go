@@ -23,7 +23,8 @@ const (
 
 const script = `set -euo pipefail; mkdir -p /io/work/%06[1]d && cd /io/work/%06[1]d && ` +
 	`bcftools view --threads 1 -r chr1:%06[1]d000-%06[1]d999 -Oz -o shard.vcf.gz /io/inputs/cohort.vcf.gz && ` +
-	`tabix -p vcf shard.vcf.gz && python3 /opt/pipeline/qc.py --input shard.vcf.gz --min-depth 10 --output "/io/out/qc-%06[1]d.tsv"`
+	`tabix -p vcf shard.vcf.gz && ` +
+	`python3 /opt/pipeline/qc.py --input shard.vcf.gz --min-depth 10 --output "/io/out/qc-%06[1]d.tsv"`
 
 type object = map[string]any
 
@@ -59,7 +60,7 @@ func encode(v any) []byte {
 	e := json.NewEncoder(&b)
 	e.SetEscapeHTML(false)
 	if err := e.Encode(v); err != nil {
-		panic(err) // only this program's own maps, strings and numbers come here
+		panic(err) // Only this program's own maps, strings and numbers come here.
 	}
 	return b.Bytes()
 }
@@ -96,7 +97,7 @@ func (c client) upload(ctx context.Context, u update) (sample, error) {
 		return sample{}, err
 	}
 	batch := created.batchPath()
-	return c.fill(ctx, u, start, batch, batch+"/jobs", batch+"/commit")
+	return c.uploadAndCommit(ctx, u, start, batch, batch+"/jobs", batch+"/commit")
 }
 
 // uploadInto times a further update of a batch, from its opening to its commit.
@@ -106,13 +107,21 @@ func (c client) uploadInto(ctx context.Context, batch string, u update) (sample,
 	if err != nil {
 		return sample{}, err
 	}
-	return c.fill(ctx, u, start, batch,
-		fmt.Sprintf("%s/jobs?update=%d", batch, opened.UpdateID), fmt.Sprintf("%s/updates/%d/commit", batch, opened.UpdateID))
+	bunchPath := fmt.Sprintf("%s/jobs?update=%d", batch, opened.UpdateID)
+	commitPath := fmt.Sprintf("%s/updates/%d/commit", batch, opened.UpdateID)
+	return c.uploadAndCommit(ctx, u, start, batch, bunchPath, commitPath)
 }
 
-func (c client) fill(ctx context.Context, u update, start time.Time, batch, bunchPath, commitPath string) (s sample, err error) {
+// postBunches sends an update's bunches in parallel, and returns the time of each request in ms.
+func (c client) postBunches(ctx context.Context, path string, u update) ([]float64, error) {
+	return inParallel(ctx, bulkConnections, len(u.bunches), func(i int) error { return c.post(ctx, path, u.bunches[i]) })
+}
+
+func (c client) uploadAndCommit(
+	ctx context.Context, u update, start time.Time, batch, bunchPath, commitPath string,
+) (s sample, err error) {
 	s = sample{jobs: u.jobs, batch: batch}
-	s.latencies, err = inParallel(ctx, bulkConnections, len(u.bunches), func(i int) error { return c.post(ctx, bunchPath, u.bunches[i]) })
+	s.latencies, err = c.postBunches(ctx, bunchPath, u)
 	if err != nil {
 		return s, err
 	}
@@ -120,7 +129,8 @@ func (c client) fill(ctx context.Context, u update, start time.Time, batch, bunc
 	if err := c.post(ctx, commitPath, nil); err != nil {
 		return s, err
 	}
-	s.elapsed, s.commit = time.Since(start), time.Since(uploaded)
+	s.elapsed = time.Since(start)
+	s.commit = time.Since(uploaded)
 	return s, c.verify(ctx, batch, u.before+u.jobs, outputOf(u.jobs))
 }
 

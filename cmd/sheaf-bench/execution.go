@@ -32,8 +32,8 @@ func pickDatabase(name string) ([]string, error) {
 	return nil, fmt.Errorf("there is no database %q", name)
 }
 
-// onEachDatabase makes a section of what measures one database.
-func onEachDatabase(measure func(ctx context.Context, b *bench, kind string) ([]row, error)) func(context.Context, *bench) ([]row, error) {
+// onEachDatabase turns a function that measures one kind of database into a section that measures each.
+func onEachDatabase(measure func(ctx context.Context, b *bench, kind string) ([]row, error)) measureFunc {
 	return func(ctx context.Context, b *bench) (rows []row, err error) {
 		for _, kind := range b.databases {
 			more, err := measure(ctx, b, kind)
@@ -67,11 +67,11 @@ func measureTrue(ctx context.Context, b *bench, kind string) ([]row, error) {
 		return nil, err
 	}
 	ratio := 1 / medianOf(pairs, pair.share)
-	work := fmt.Sprintf("%s `true` jobs on %s, against `xargs -P %d` %s", count(n), kind, box.cores, box)
-	return []row{
-		newRow(work, "%s× (%s s against %s)", ratio, float64(n)/medianOf(pairs, pair.subjectRate), float64(n)/medianOf(pairs, pair.referenceRate)).
-			judged("within 2×", ratio <= 2),
-	}, nil
+	work := fmt.Sprintf("%s `true` jobs on %s, against `xargs -P %d` %s", formatCount(n), kind, box.cores, box)
+	sheafSeconds := float64(n) / medianOf(pairs, pair.subjectRate)
+	xargsSeconds := float64(n) / medianOf(pairs, pair.referenceRate)
+	measured := newRow(work, "%s× (%s s against %s)", ratio, sheafSeconds, xargsSeconds)
+	return []row{measured.withTarget("within 2×", ratio <= 2)}, nil
 }
 
 func measureChain(ctx context.Context, b *bench, kind string) ([]row, error) {
@@ -81,7 +81,7 @@ func measureChain(ctx context.Context, b *bench, kind string) ([]row, error) {
 	}
 	jobs := make([]object, b.size(1000))
 	for i := range jobs {
-		jobs[i] = (object{"job_id": i + 1, "command": []string{"true"}})
+		jobs[i] = object{"job_id": i + 1, "command": []string{"true"}}
 		if i > 0 {
 			jobs[i]["parent_ids"] = []int{i}
 		}
@@ -90,12 +90,14 @@ func measureChain(ctx context.Context, b *bench, kind string) ([]row, error) {
 	if err != nil {
 		return nil, err
 	}
-	added := medianOf(pairs, func(p pair) float64 { return ms(p.subject.elapsed-p.reference.elapsed) / float64(len(jobs)) })
-	work := fmt.Sprintf("a chain of %s `true` jobs on %s, time added a link %s", count(len(jobs)), kind, box)
-	return []row{
-		newRow(work, "%s ms (%s ms a link against %s)", added, 1000/medianOf(pairs, pair.subjectRate), 1000/medianOf(pairs, pair.referenceRate)).
-			judged("under 10 ms", added < 10),
-	}, nil
+	added := medianOf(pairs, func(p pair) float64 {
+		return ms(p.subject.elapsed-p.reference.elapsed) / float64(len(jobs))
+	})
+	work := fmt.Sprintf("a chain of %s `true` jobs on %s, time added a link %s", formatCount(len(jobs)), kind, box)
+	sheafMs := 1000 / medianOf(pairs, pair.subjectRate)
+	xargsMs := 1000 / medianOf(pairs, pair.referenceRate)
+	measured := newRow(work, "%s ms (%s ms a link against %s)", added, sheafMs, xargsMs)
+	return []row{measured.withTarget("under 10 ms", added < 10)}, nil
 }
 
 // againstXargs times jobs from their submission to their end, and as many commands under xargs.
@@ -109,26 +111,28 @@ func (b *bench) againstXargs(ctx context.Context, kind string, box sandbox, atOn
 		return nil, err
 	}
 	body := encode(object{"project": "default", "jobs": jobs})
-	return b.alternate(ctx,
+	return b.runRounds(ctx,
 		func() (sample, error) { return box.xargs(ctx, atOnce, len(jobs)) },
 		func() (sample, error) {
 			start := time.Now()
 			created, err := s.create(ctx, body)
-			if err == nil {
-				err = s.awaitSuccess(ctx, created.batchPath(), len(jobs))
+			if err != nil {
+				return sample{}, err
 			}
+			err = s.awaitSuccess(ctx, created.batchPath(), len(jobs))
 			return sample{jobs: len(jobs), elapsed: time.Since(start)}, err
 		})
 }
 
 // awaitSuccess waits for as long as jobs keep succeeding.
 func (c client) awaitSuccess(ctx context.Context, batch string, n int) error {
-	for before := 0; ; {
+	var before int64
+	for {
 		status, err := c.call(ctx, http.MethodGet, batch+"?wait=60s", nil)
 		switch {
 		case err != nil:
 			return err
-		case status.Complete && status.Counts.Success == n:
+		case status.Complete && status.Counts.Success == int64(n):
 			return nil
 		case status.Complete || status.Counts.Success == before:
 			return fmt.Errorf("%s got no further than %d successes of %d", batch, status.Counts.Success, n)
@@ -165,10 +169,12 @@ func (box sandbox) String() string {
 
 func (box sandbox) xargs(ctx context.Context, atOnce, n int) (sample, error) {
 	// With -I, and its marker nowhere, each line starts the command as it is.
-	cmd := exec.CommandContext(ctx, "xargs", slices.Concat([]string{"-P", strconv.Itoa(atOnce), "-I", "{}"}, box.prefix, []string{"true"})...)
+	args := slices.Concat([]string{"-P", strconv.Itoa(atOnce), "-I", "{}"}, box.prefix, []string{"true"})
+	cmd := exec.CommandContext(ctx, "xargs", args...)
 	cmd.Stdin = bytes.NewReader(bytes.Repeat([]byte("x\n"), n))
 	start := time.Now()
-	if output, err := cmd.CombinedOutput(); err != nil {
+	output, err := cmd.CombinedOutput()
+	if err != nil {
 		return sample{}, fmt.Errorf("xargs: %w: %.300s", err, output)
 	}
 	return sample{jobs: n, elapsed: time.Since(start)}, nil
