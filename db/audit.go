@@ -134,7 +134,7 @@ func (a *auditor) checkBunches() error {
 		if b.state == bunchWhole {
 			a.whole = a.whole.Append(b.ids)
 		}
-		if b.state != bunchVacated {
+		if b.state != bunchReservedForRetry {
 			a.Objects = append(a.Objects, StoredObject{Name: b.object, Jobs: b.ids.Len()})
 		}
 		return nil

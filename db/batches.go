@@ -11,7 +11,7 @@ import (
 type Owner struct {
 	ProjectID, UserID int64
 	Project           string
-	Bar               Bar
+	Blocked           BlockReason
 	// Deleted batches have only a ProjectID.
 	Deleted bool
 }
@@ -19,8 +19,8 @@ type Owner struct {
 // Owner returns the owner of a batch, also a deleted one.
 func (d *DB) Owner(ctx context.Context, batchID int64) (o Owner, err error) {
 	err = d.read(ctx, func(t *tx) error {
-		found, err := t.one("SELECT b.project_id, b.user_id, p.name, "+barColumn+" FROM batches b JOIN projects p ON p.id = b.project_id WHERE b.id = ? AND b.visibility < ?",
-			args{batchID, lifecycle.Creating}, &o.ProjectID, &o.UserID, &o.Project, &o.Bar)
+		found, err := t.one("SELECT b.project_id, b.user_id, p.name, "+blockReasonColumn+" FROM batches b JOIN projects p ON p.id = b.project_id WHERE b.id = ? AND b.visibility < ?",
+			args{batchID, lifecycle.Creating}, &o.ProjectID, &o.UserID, &o.Project, &o.Blocked)
 		if err != nil || found {
 			return err
 		}

@@ -90,8 +90,8 @@ func (t *tx) lastTakenID(u *updateRow) (int64, error) {
 	return last.ids.Last, err
 }
 
-// survey reads all of an update's bunches: the ids of the whole ones, and the claims.
-func (t *tx) survey(u *updateRow) (whole idset.Set, claims []bunchRow, err error) {
+// listBunches reads all of an update's bunches: the ids of the whole ones, and the claims.
+func (t *tx) listBunches(u *updateRow) (whole idset.Set, claims []bunchRow, err error) {
 	return t.surveyStarts(u.batchID, u.ids())
 }
 
@@ -133,7 +133,7 @@ func (t *tx) surveyStarts(batchID int64, starts batch.IDRange) (whole idset.Set,
 
 // dropVacated frees the ids of the vacated bunches that start in a range. It needs the update's lock, taken alone.
 func (t *tx) dropVacated(batchID int64, starts batch.IDRange) error {
-	return t.exec("DELETE FROM bunches WHERE batch_id = ? AND state = ? AND "+between("start_job_id", starts), batchID, bunchVacated)
+	return t.exec("DELETE FROM bunches WHERE batch_id = ? AND state = ? AND "+between("start_job_id", starts), batchID, bunchReservedForRetry)
 }
 
 // trimVacated frees the vacated ids at the very end of an update, which leave no gap, and returns lastTakenID.
@@ -143,7 +143,7 @@ func (t *tx) trimVacated(u *updateRow) (int64, error) {
 		if last == nil {
 			return u.start - 1, err
 		}
-		if last.state != bunchVacated {
+		if last.state != bunchReservedForRetry {
 			return last.ids.Last, nil
 		}
 		if err := t.dropVacated(u.batchID, last.ids); err != nil {
@@ -233,7 +233,7 @@ func (t *tx) removeBunchStep(b *bunchRow, vacate bool) (int64, error) {
 		return 0, err
 	}
 	if vacate {
-		return n + 1, t.exec("UPDATE bunches SET object_name = '', state = ?"+where, append(args{bunchVacated}, identity...)...)
+		return n + 1, t.exec("UPDATE bunches SET object_name = '', state = ?"+where, append(args{bunchReservedForRetry}, identity...)...)
 	}
 	return n + 1, t.exec("DELETE FROM bunches"+where, identity...)
 }

@@ -12,14 +12,14 @@ import (
 // steps, and becomes whole in a last, short transaction. Every step checks that the claim still
 // stands, so one whose server died or stalled can be evicted safely by whoever needs the ids.
 
-// claimPatience is how long a claim may go without a step before others may evict it. Clocks that
+// reservationTimeout is how long a claim may go without a step before others may evict it. Clocks that
 // disagree can cost a retry, but never a job.
-const claimPatience = 15 * time.Second
+const reservationTimeout = 15 * time.Second
 
-var errClaimLost = batch.Errorf(batch.CodeUnavailable, "the request stalled while its jobs were being written, and none was kept; send it again")
+var errReservationLost = batch.Errorf(batch.CodeUnavailable, "the request stalled while its jobs were being written, and none was kept; send it again")
 
 func (d *DB) abandoned(claim *bunchRow) bool {
-	return claim.state == bunchEvicted || d.now()-claim.touchedAt > claimPatience.Milliseconds()
+	return claim.state == bunchEvicted || d.now()-claim.touchedAt > reservationTimeout.Milliseconds()
 }
 
 // claim needs the update's lock, taken alone. It looks at the key so that a twin which has finished
@@ -33,7 +33,7 @@ func (t *tx) claim(u *updateRow, b *Bunch, key *Key) error {
 			return ErrKeyTaken
 		}
 	}
-	return t.insertBunches(bunchClaimed, placedBunch{b, u})
+	return t.insertBunches(bunchReserved, placedBunch{b, u})
 }
 
 // holdClaim checks, until the transaction ends, that the update is open and the claim is still
@@ -52,9 +52,9 @@ func (t *tx) holdClaim(u *updateRow, b *Bunch, next bunchState) error {
 	}
 	u.awaitsNames = current.awaitsNames
 	n, err := t.count("UPDATE bunches SET state = ?, touched_at = ? WHERE batch_id = ? AND start_job_id = ? AND object_name = ? AND state = ?",
-		next, t.db.now(), u.batchID, b.Layout.IDs.First, b.Object, bunchClaimed)
+		next, t.db.now(), u.batchID, b.Layout.IDs.First, b.Object, bunchReserved)
 	if err == nil && n == 0 {
-		return errClaimLost
+		return errReservationLost
 	}
 	return err
 }
@@ -62,7 +62,7 @@ func (t *tx) holdClaim(u *updateRow, b *Bunch, next bunchState) error {
 func (d *DB) writeSteps(ctx context.Context, u *updateRow, b *Bunch, finish func(*tx) error) error {
 	writeStep := func(insert func(*tx) error) error {
 		return d.write(ctx, func(t *tx) error {
-			if err := t.holdClaim(u, b, bunchClaimed); err != nil {
+			if err := t.holdClaim(u, b, bunchReserved); err != nil {
 				return err
 			}
 			return insert(t)
@@ -137,7 +137,7 @@ func (d *DB) evict(ctx context.Context, claim *bunchRow) error {
 		err := d.write(ctx, func(t *tx) error {
 			n, err := t.count(`UPDATE bunches SET state = ? WHERE batch_id = ? AND start_job_id = ? AND object_name = ?
 				AND (state = ? OR state = ? AND touched_at <= ?)`,
-				bunchEvicted, claim.batchID, claim.ids.First, claim.object, bunchEvicted, bunchClaimed, claim.touchedAt)
+				bunchEvicted, claim.batchID, claim.ids.First, claim.object, bunchEvicted, bunchReserved, claim.touchedAt)
 			if err != nil {
 				return err
 			}

@@ -10,7 +10,7 @@ import (
 	"example.com/sheaf/db"
 )
 
-const pastPatience = db.ClaimPatience + time.Millisecond
+const pastTimeout = db.ReservationTimeout + time.Millisecond
 
 // stalling returns a server that writes in steps of two rows, and that stops for meanwhile once it
 // has written four jobs.
@@ -74,7 +74,7 @@ func TestALiveClaimHoldsOnlyItsOwnIDs(t *testing.T) {
 	each(t, func(t *testing.T, f *fixture) {
 		id := f.open(0)
 		s := f.stalling(func() {
-			f.advance(db.ClaimPatience)
+			f.advance(db.ReservationTimeout)
 			f.wantStatus(id, batch.StateOpen, 0, 0)
 			f.done(f.add(id, 0, span(9, 9)))
 			f.refused(batch.CodeMissingJobs, "are 1-8")(f.commit(id, 1))
@@ -83,7 +83,7 @@ func TestALiveClaimHoldsOnlyItsOwnIDs(t *testing.T) {
 			rival, p, tries := f.anotherServer(), f.plan(jobs(span(8, 8))), 0
 			ctx, giveUp := context.WithCancel(t.Context())
 			defer giveUp()
-			target, err := f.Aim(ctx, id, 0, p, maxIDs)
+			target, err := f.ResolveTarget(ctx, id, 0, p, maxIDs)
 			f.ok(err)
 			b, err := f.prepare(p, target)
 			f.ok(err)
@@ -121,7 +121,7 @@ func TestADeadClaimIsEvicted(t *testing.T) {
 			f.done(f.add(id, 0, c.first))
 			f.dieHalfWay(func(s *fixture) (db.Receipt, error) { return s.add(id, 0, c.dead) })
 			f.wantStatus(id, batch.StateOpen, 0, 2)
-			f.advance(pastPatience)
+			f.advance(pastTimeout)
 			for _, members := range c.next {
 				f.done(f.add(id, 0, members))
 			}
@@ -139,7 +139,7 @@ func TestARetryFillsTheGapThatItLeft(t *testing.T) {
 		id := f.open(0)
 		f.dieHalfWay(func(s *fixture) (db.Receipt, error) { return s.add(id, 0, array(8)) })
 		f.equal("the start of another bunch", f.startOf(f.add(id, 0, ``)), 9)
-		f.advance(pastPatience)
+		f.advance(pastTimeout)
 		f.refused(batch.CodeMissingJobs, "are 1-8")(f.commit(id, 1))
 		f.equal("the start of the retry", f.startOf(f.add(id, 0, array(8))), 1)
 		f.done(f.commit(id, 1))
@@ -155,7 +155,7 @@ func TestRetriesGetTheirOwnIDsOutOfGapsThatTouch(t *testing.T) {
 				f.dieHalfWay(func(s *fixture) (db.Receipt, error) { return s.add(id, 0, array(n)) })
 			}
 			f.equal("the start of another bunch", f.startOf(f.add(id, 0, ``)), 19)
-			f.advance(pastPatience)
+			f.advance(pastTimeout)
 			f.equal("the start of a bunch that would split a gap", f.startOf(f.add(id, 0, array(7))), 20)
 			f.audit()
 			f.refused(batch.CodeMissingJobs, "are 1-18", "repeated")(f.commit(id, 1))
@@ -202,7 +202,7 @@ func TestAStalledWriterIsFenced(t *testing.T) {
 		} {
 			t.Log("by", c.by)
 			id = f.open(0)
-			s := f.stalling(func() { f.advance(pastPatience); c.meanwhile() })
+			s := f.stalling(func() { f.advance(pastTimeout); c.meanwhile() })
 			f.refused(c.code)(s.add(id, 0, span(1, 8)))
 			f.equal("the rows left", f.rows("jobs WHERE batch_id = ?", id), c.rowsLeft)
 			f.doChores()

@@ -61,10 +61,10 @@ type bunchState int
 
 const (
 	bunchWhole bunchState = 0
-	// bunchClaimed holds its ids while a large request writes their rows. It is in no counter.
-	bunchClaimed bunchState = 1
+	// bunchReserved holds its ids while a large request writes their rows. It is in no counter.
+	bunchReserved bunchState = 1
 	// bunchEvicted is a claim that was given up or taken away, and whose rows are being removed.
 	bunchEvicted bunchState = 2
-	// bunchVacated has no rows and no object. It keeps an evicted claim's ids for the request's retry.
-	bunchVacated bunchState = 3
+	// bunchReservedForRetry has no rows and no object. It keeps an evicted claim's ids for the request's retry.
+	bunchReservedForRetry bunchState = 3
 )

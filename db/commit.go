@@ -150,13 +150,13 @@ func (t *tx) finalSize(u *updateRow, expected *int64) (int64, error) {
 }
 
 func (t *tx) explainRefusal(u *updateRow, size int64, expected *int64) error {
-	whole, claims, err := t.survey(u)
+	whole, claims, err := t.listBunches(u)
 	if err != nil {
 		return err
 	}
 	for _, claim := range claims {
 		// Without it the update may be complete, if it was the last of an update of unknown size.
-		if claim.state != bunchVacated && t.db.abandoned(&claim) {
+		if claim.state != bunchReservedForRetry && t.db.abandoned(&claim) {
 			return &blockedError{claim}
 		}
 	}

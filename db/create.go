@@ -82,7 +82,7 @@ func (d *DB) CreateBatch(ctx context.Context, actor Actor, nb NewBatch, b *Bunch
 		if b.Layout.Large() {
 			err = d.createInSteps(ctx, c)
 			if batch.CodeOf(err) == batch.CodeNotFound {
-				err = errClaimLost // it stalled until its hidden batch was purged
+				err = errReservationLost // it stalled until its hidden batch was purged
 			}
 			return c.receipt(), err
 		}
@@ -150,7 +150,7 @@ func (d *DB) createWhole(ctx context.Context, pipelined *sql.DB, all ...*creatio
 			func() error { return t.addCommitted(counters) },
 			func() error { return t.countInNewGroups(rows, counters) },
 			func() error { return t.publishEvents(rows...) },
-			func() error { return t.rememberAll(keys, receipts) },
+			func() error { return t.insertKeys(keys, receipts) },
 			t.sendHeld)
 		if err == nil {
 			certain = false
@@ -189,7 +189,7 @@ func (d *DB) createInSteps(ctx context.Context, c *creation) error {
 		if err := t.publish(c.actor, row, c.update, placedBunch{c.bunch, c.update}.tallies(), nil); err != nil {
 			return err
 		}
-		return t.remember(c.key, c.receipt())
+		return t.insertKey(c.key, c.receipt())
 	})
 }
 

@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	ClaimPatience = claimPatience
-	PrivateIdle   = privateIdle
+	ReservationTimeout = reservationTimeout
+	PrivateIdle        = privateIdle
 )
 
 // Raw is for tests that look at the tables, or damage them.

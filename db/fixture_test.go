@@ -190,7 +190,7 @@ func (f *fixture) reserve(id, n int64) (db.Receipt, error) {
 func (f *fixture) aim(id, update int64, body string) (send func() (db.Receipt, error)) {
 	p := f.plan(body)
 	var b *db.Bunch
-	target, err := f.Aim(f.t.Context(), id, update, p, maxIDs)
+	target, err := f.ResolveTarget(f.t.Context(), id, update, p, maxIDs)
 	if err == nil {
 		b, err = f.prepare(p, target)
 	}

@@ -45,12 +45,12 @@ func (r Receipt) Reply() batch.Update {
 // ErrKeyTaken means that a twin of the request finished first. Replay has its receipt.
 var ErrKeyTaken = batch.Errorf(batch.CodeUnavailable, "another request with this Idempotency-Key finished first; send the request again")
 
-// remember records the key in the transaction that does the request's work, so a refusal leaves none.
-func (t *tx) remember(key *Key, receipt Receipt) error {
-	return t.rememberAll([]*Key{key}, []Receipt{receipt})
+// insertKey records the key in the transaction that does the request's work, so a refusal leaves none.
+func (t *tx) insertKey(key *Key, receipt Receipt) error {
+	return t.insertKeys([]*Key{key}, []Receipt{receipt})
 }
 
-func (t *tx) rememberAll(keys []*Key, receipts []Receipt) error {
+func (t *tx) insertKeys(keys []*Key, receipts []Receipt) error {
 	rows := &valueRows{table: "request_keys", columns: "batch_id, hash, digest, receipt"}
 	for i, key := range keys {
 		if key == nil {
@@ -134,7 +134,7 @@ func (d *DB) ReplayBunch(ctx context.Context, batchID int64, p *plan.Plan, key *
 	})
 	if err == nil && receipt != nil && key != nil {
 		// A new key is bound to this content too. If a twin has just done that, all is well.
-		err = d.write(ctx, func(t *tx) error { return t.remember(key, *receipt) })
+		err = d.write(ctx, func(t *tx) error { return t.insertKey(key, *receipt) })
 		if errors.Is(err, ErrKeyTaken) {
 			return d.Replay(ctx, key)
 		}

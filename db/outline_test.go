@@ -99,7 +99,7 @@ func TestASessionExpiresAndIsThenRemoved(t *testing.T) {
 		f.ok(f.CreateUser(t.Context(), batch.NewUser{Name: "visitor"}, nil))
 		f.done(f.CreateToken(t.Context(), "visitor", "", token[:], "", nil))
 		inForce := func() bool {
-			holder, err := f.SessionHolder(t.Context(), first)
+			holder, err := f.AuthenticateSession(t.Context(), first)
 			f.ok(err)
 			return holder != nil && holder.Name == "visitor"
 		}

@@ -26,28 +26,28 @@ func (t *tx) createProject(p batch.NewProject) error {
 // CreateProject adds a project with no members.
 func (d *DB) CreateProject(ctx context.Context, p batch.NewProject, key *Key) error {
 	return d.write(ctx, func(t *tx) error {
-		return firstError(func() error { return t.createProject(p) }, func() error { return t.remember(key, Receipt{}) })
+		return firstError(func() error { return t.createProject(p) }, func() error { return t.insertKey(key, Receipt{}) })
 	})
 }
 
 // overLimit is true of a project p that has spent its limit.
 const overLimit = "COALESCE(p.cost + p.running_cost >= p.spending_limit, FALSE)"
 
-// Bar is why a project takes no new work, or 0.
-type Bar int
+// BlockReason is why a project takes no new work, or 0.
+type BlockReason int
 
 // The bars.
 const (
-	BarClosed    Bar = 1
-	BarOverLimit Bar = 2
+	BlockedClosed    BlockReason = 1
+	BlockedOverLimit BlockReason = 2
 )
 
-const barColumn = "CASE WHEN p.status <> 0 THEN 1 WHEN " + overLimit + " THEN 2 ELSE 0 END"
+const blockReasonColumn = "CASE WHEN p.status <> 0 THEN 1 WHEN " + overLimit + " THEN 2 ELSE 0 END"
 
 // ProjectID returns a project's id, or 0 if there is no such project, and its bar.
-func (d *DB) ProjectID(ctx context.Context, name string) (id int64, bar Bar, err error) {
+func (d *DB) ProjectID(ctx context.Context, name string) (id int64, bar BlockReason, err error) {
 	err = d.read(ctx, func(t *tx) error {
-		_, err := t.one("SELECT p.id, "+barColumn+" FROM projects p WHERE p.name = ?", args{name}, &id, &bar)
+		_, err := t.one("SELECT p.id, "+blockReasonColumn+" FROM projects p WHERE p.name = ?", args{name}, &id, &bar)
 		return err
 	})
 	return id, bar, err

@@ -15,8 +15,8 @@ func (d *DB) CreateSession(ctx context.Context, hash, tokenHash []byte, lifetime
 	})
 }
 
-// SessionHolder is Authenticate for a session, which is in force only while its token is.
-func (d *DB) SessionHolder(ctx context.Context, hash []byte) (holder *Caller, err error) {
+// AuthenticateSession is Authenticate for a session, which is in force only while its token is.
+func (d *DB) AuthenticateSession(ctx context.Context, hash []byte) (holder *Caller, err error) {
 	err = d.read(ctx, func(t *tx) error {
 		found, _, err := t.users("u.name", "sessions s JOIN tokens k ON k.id = s.token_id JOIN users u ON u.id = k.user_id",
 			"WHERE s.hash = ? AND s.expires_at > ? AND k.revoked_at IS NULL AND NOT u.disabled ORDER BY p.name", hash, d.now())

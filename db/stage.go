@@ -49,7 +49,7 @@ func (d *DB) stage(ctx context.Context, target Target, b *Bunch, key *Key) (rece
 		if err := t.addStaged(placedBunch{b, u}); err != nil {
 			return err
 		}
-		return t.remember(key, receipt)
+		return t.insertKey(key, receipt)
 	}
 	err = d.pastClaims(ctx, func() error {
 		return d.writeBunch(ctx, b, func(t *tx) (err error) {
@@ -119,7 +119,7 @@ func (d *DB) appendBunch(ctx context.Context, actor Actor, target Target, b *Bun
 		if err := t.publish(actor, row, u, placedBunch{b, u}.tallies(), b.Layout.Outside); err != nil {
 			return err
 		}
-		return t.remember(key, receipt)
+		return t.insertKey(key, receipt)
 	}
 	err = d.writeBunch(ctx, b, func(t *tx) error {
 		row, err := t.batch(target.BatchID, exclusive)
@@ -129,7 +129,7 @@ func (d *DB) appendBunch(ctx context.Context, actor Actor, target Target, b *Bun
 		if err := t.checkAppendedNames(row, b); err != nil {
 			return err
 		}
-		u, err = t.reserve(row, b.Plan.Len, int64(len(b.Groups)), target.maxIDs, "")
+		u, err = t.nextUpdate(row, b.Plan.Len, int64(len(b.Groups)), target.maxIDs, "")
 		if err != nil {
 			return err
 		}

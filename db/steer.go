@@ -56,7 +56,7 @@ func (d *DB) steer(
 				return err
 			}
 		}
-		return t.remember(key, receipt)
+		return t.insertKey(key, receipt)
 	})
 	return receipt, err
 }

@@ -26,9 +26,9 @@ type Target struct {
 // NewUpdate, as the update of Aim, makes the bunch an update of its own even if the batch is open.
 const NewUpdate = -1
 
-// Aim finds where a bunch would go, or why it would be refused. updateID is 0 unless the caller
+// ResolveTarget finds where a bunch would go, or why it would be refused. updateID is 0 unless the caller
 // named an update. Nothing is written or reserved.
-func (d *DB) Aim(ctx context.Context, batchID, updateID int64, p *plan.Plan, maxIDs int64) (Target, error) {
+func (d *DB) ResolveTarget(ctx context.Context, batchID, updateID int64, p *plan.Plan, maxIDs int64) (Target, error) {
 	target := Target{BatchID: batchID, named: updateID > 0, maxIDs: maxIDs}
 	err := d.read(ctx, func(t *tx) error {
 		u, err := t.update(batchID, max(updateID, 1), unlocked)
@@ -47,7 +47,7 @@ func (d *DB) Aim(ctx context.Context, batchID, updateID int64, p *plan.Plan, max
 		if err != nil {
 			return err
 		}
-		u, err = t.reserve(b, p.Len, 0, maxIDs, "")
+		u, err = t.nextUpdate(b, p.Len, 0, maxIDs, "")
 		if err == nil {
 			target.Start = u.start
 		}
@@ -140,14 +140,14 @@ func (t *tx) nextFreeIDs(u *updateRow, p *plan.Plan) (int64, *bunchRow, error) {
 	if err != nil || sumTallies(staged).Jobs == last-u.start+1 {
 		return last + 1, nil, err
 	}
-	taken, unfinished, err := t.survey(u)
+	taken, unfinished, err := t.listBunches(u)
 	if err != nil {
 		return 0, nil, err
 	}
 	var vacated []bunchRow
 	for _, b := range unfinished {
 		switch {
-		case b.state == bunchVacated:
+		case b.state == bunchReservedForRetry:
 			vacated = append(vacated, b)
 		case b.holds(p):
 			return b.ids.First, &b, nil

@@ -22,7 +22,7 @@ func (d *DB) CreateToken(ctx context.Context, user, name string, hash []byte, sa
 		if err != nil {
 			return err
 		}
-		return t.remember(key, receipt)
+		return t.insertKey(key, receipt)
 	})
 	return receipt, err
 }

@@ -62,7 +62,7 @@ func (u *updateRow) closed() error {
 	case u.discardedFor == forDelete:
 		return NoBatch(u.batchID)
 	case u.source == idsPrivate:
-		return errClaimLost
+		return errReservationLost
 	}
 	return batch.Errorf(batch.CodeUpdateExpired, "update %d of batch %d expired because it was left open and idle, and its jobs were discarded; submit them again", u.id, u.batchID)
 }
@@ -113,8 +113,8 @@ func TooManyIDs(pointer string, limit int64) error {
 	return validate.Invalidf(pointer, "takes the batch past the limit of %d job ids; use another batch", limit)
 }
 
-// reserve gives the next ids to a new update, which the caller must store along with b.
-func (t *tx) reserve(b *batchRow, n, nGroups, maxIDs int64, pointer string) (*updateRow, error) {
+// nextUpdate gives the next ids to a new update, which the caller must store along with b.
+func (t *tx) nextUpdate(b *batchRow, n, nGroups, maxIDs int64, pointer string) (*updateRow, error) {
 	if b.FirstUpdate == lifecycle.UpdateOpen {
 		if first, err := t.update(b.id, 1, unlocked); err != nil {
 			return nil, err
@@ -154,7 +154,7 @@ func (d *DB) AppendGroups(ctx context.Context, actor Actor, batchID int64, group
 		if err != nil {
 			return err
 		}
-		u, err := t.reserve(b, 0, int64(len(groups)), maxIDs, "")
+		u, err := t.nextUpdate(b, 0, int64(len(groups)), maxIDs, "")
 		if err != nil {
 			return err
 		}
@@ -163,7 +163,7 @@ func (d *DB) AppendGroups(ctx context.Context, actor Actor, batchID int64, group
 			func() error { return t.insertUpdate(u) },
 			func() error { return t.insertGroups(u, groups) },
 			func() error { return t.publish(actor, b, u, nil, nil) },
-			func() error { return t.remember(key, receipt) })
+			func() error { return t.insertKey(key, receipt) })
 	})
 	return receipt, err
 }
@@ -180,7 +180,7 @@ func (d *DB) OpenUpdate(ctx context.Context, batchID, n, nGroups, maxIDs int64, 
 		} else if len(open) >= mostOpenUpdates {
 			return wrongState("batch %d has %d open updates, which is the limit; commit some first", batchID, len(open))
 		}
-		u, err := t.reserve(b, n, nGroups, maxIDs, "/n_jobs")
+		u, err := t.nextUpdate(b, n, nGroups, maxIDs, "/n_jobs")
 		if err != nil {
 			return err
 		}
@@ -188,7 +188,7 @@ func (d *DB) OpenUpdate(ctx context.Context, batchID, n, nGroups, maxIDs int64, 
 		return firstError(
 			func() error { return t.insertUpdate(u) },
 			func() error { return t.saveBatch(b) },
-			func() error { return t.remember(key, receipt) })
+			func() error { return t.insertKey(key, receipt) })
 	})
 	return receipt, err
 }

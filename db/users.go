@@ -16,7 +16,7 @@ type Caller struct {
 	ID int64
 	// ProjectIDs and Bars go with User.Projects.
 	ProjectIDs []int64
-	Bars       []Bar
+	Blocked    []BlockReason
 	// Drained comes with the caller so that a submission needs no further query for it.
 	Drained bool
 }
@@ -28,8 +28,8 @@ func (t *tx) users(tag, from, rest string, values ...any) (all []Caller, tags []
 	var rowTag string
 	var projectID *int64
 	var project *string
-	var bar Bar
-	err = t.each(`SELECT `+tag+`, u.id, u.name, u.admin, u.disabled, u.credentials_secret, p.id, p.name, `+barColumn+`,
+	var bar BlockReason
+	err = t.each(`SELECT `+tag+`, u.id, u.name, u.admin, u.disabled, u.credentials_secret, p.id, p.name, `+blockReasonColumn+`,
 		EXISTS (SELECT 1 FROM settings WHERE name = '`+settingDrain+`') FROM `+from+`
 		LEFT JOIN members m ON m.user_id = u.id LEFT JOIN projects p ON p.id = m.project_id `+rest, values,
 		args{&rowTag, &c.ID, &c.Name, &c.Admin, &c.Disabled, &c.CredentialsSecret, &projectID, &project, &bar, &c.Drained}, func() error {
@@ -39,7 +39,7 @@ func (t *tx) users(tag, from, rest string, values ...any) (all []Caller, tags []
 			}
 			if last := &all[len(all)-1]; project != nil {
 				last.Projects, last.ProjectIDs = append(last.Projects, *project), append(last.ProjectIDs, *projectID)
-				last.Bars = append(last.Bars, bar)
+				last.Blocked = append(last.Blocked, bar)
 			}
 			return nil
 		})
@@ -136,7 +136,7 @@ func (d *DB) CreateUser(ctx context.Context, user batch.NewUser, key *Key) error
 		if _, err := t.createUser(user); err != nil {
 			return err
 		}
-		return t.remember(key, Receipt{})
+		return t.insertKey(key, Receipt{})
 	})
 }
 

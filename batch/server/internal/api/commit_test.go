@@ -73,8 +73,8 @@ func TestRefusalsThatDoNotHoldUpACommit(t *testing.T) {
 		ann.post(b+"/jobs", oneJob).refused(batch.CodeUnavailable)
 		caller, err := h.service.Authenticate(t.Context(), ann.token)
 		h.must(err)
-		hold := h.service.Admit(caller)
-		h.must(hold.Cover(t.Context(), h.config.InFlightBytes))
+		hold := h.service.NewQuota(caller)
+		h.must(hold.GrowTo(t.Context(), h.config.InFlightBytes))
 		ann.post(b+"/jobs", oneJob).refused(batch.CodeOverloaded)
 		hold.Release()
 

@@ -50,7 +50,7 @@ func (c *call) sendContent(content app.Content, headers map[string]string) error
 		c.Header().Set("Content-Range", fmt.Sprintf("bytes */%d", size))
 		return batch.Errorf(batch.CodeBadRange, "the range starts at or after the end, which is at %d bytes", size)
 	}
-	if err := c.Hold.Cover(c.Context(), min(size, app.TransferBytes)); err != nil {
+	if err := c.Quota.GrowTo(c.Context(), min(size, app.TransferBytes)); err != nil {
 		return err
 	}
 	reader, err := httpx.Prefetch(io.LimitReader(content.Reader(c.Context(), from), to-from), 64<<10)

@@ -71,7 +71,7 @@ func putFile(c *call) error {
 	case c.Request.ContentLength > c.App.Limits().FileBytes:
 		return c.App.FileTooLarge()
 	}
-	if err := c.Hold.Cover(c.Context(), httpx.RequestOverheadBytes+c.UploadBufferBytes()); err != nil {
+	if err := c.Quota.GrowTo(c.Context(), httpx.RequestOverheadBytes+c.UploadBufferBytes()); err != nil {
 		return err
 	}
 	stored, err := c.App.PutFile(c.Context(), c.Caller, folder, file, c.Body())

@@ -101,8 +101,8 @@ func TestUserWhoFillsTheServerGetsA429AndOthersGetIn(t *testing.T) {
 	ann := h.newUser("ann", "default")
 	caller, err := h.service.Authenticate(t.Context(), ann.token)
 	h.must(err)
-	hold := h.service.Admit(caller)
-	h.must(hold.Cover(t.Context(), h.config.InFlightBytes))
+	hold := h.service.NewQuota(caller)
+	h.must(hold.GrowTo(t.Context(), h.config.InFlightBytes))
 
 	ann.post("/batches", oneJobBatch).refused(batch.CodeOverloaded)
 	ann.get("/batches").is(200)

@@ -19,7 +19,7 @@ func (c *call) readSubmission(p *params) (app.Submission, []byte, error) {
 		DryRun:     p.flag("dry_run"),
 		OmitsEdges: p.flag("omits_edges"),
 		Faults:     new(validate.Faults),
-		Hold:       c.Hold,
+		Quota:      c.Quota,
 		Steps:      &c.Steps,
 	}
 	if p.err != nil {

@@ -25,15 +25,15 @@ func newAdmission(capacity int64, wait time.Duration) *admission {
 	return &admission{capacity: capacity, wait: wait, byUser: map[int64]int64{}}
 }
 
-// Hold is one request's share of the bytes in flight. A nil Hold is not limited.
-type Hold struct {
+// Quota is one request's share of the bytes in flight. A nil Hold is not limited.
+type Quota struct {
 	admission *admission
 	user      int64
 	bytes     int64
 }
 
-// Admit returns an empty Hold, which the caller must release.
-func (s *App) Admit(c *Caller) *Hold { return &Hold{admission: s.admission, user: c.id} }
+// NewQuota returns an empty Hold, which the caller must release.
+func (s *App) NewQuota(c *Caller) *Quota { return &Quota{admission: s.admission, user: c.id} }
 
 // InFlightBytes is what all holds add up to.
 func (s *App) InFlightBytes() int64 {
@@ -43,15 +43,15 @@ func (s *App) InFlightBytes() int64 {
 }
 
 // Bytes is the size of the hold.
-func (h *Hold) Bytes() int64 {
+func (h *Quota) Bytes() int64 {
 	if h == nil {
 		return 0
 	}
 	return h.bytes
 }
 
-// Cover grows the hold to at least bytes, waiting a little for room.
-func (h *Hold) Cover(ctx context.Context, bytes int64) error {
+// GrowTo grows the hold to at least bytes, waiting a little for room.
+func (h *Quota) GrowTo(ctx context.Context, bytes int64) error {
 	if h == nil {
 		return nil
 	}
@@ -79,7 +79,7 @@ func (h *Hold) Cover(ctx context.Context, bytes int64) error {
 }
 
 // take returns nil if the bytes were added to the hold, and otherwise a channel to wait on.
-func (a *admission) take(h *Hold, more int64) <-chan struct{} {
+func (a *admission) take(h *Quota, more int64) <-chan struct{} {
 	if more <= 0 {
 		return nil
 	}
@@ -101,7 +101,7 @@ func (a *admission) take(h *Hold, more int64) <-chan struct{} {
 }
 
 // Release gives the bytes back.
-func (h *Hold) Release() {
+func (h *Quota) Release() {
 	if h.Bytes() == 0 {
 		return
 	}

@@ -16,19 +16,19 @@ func inBubble(t *testing.T, test func(t *testing.T, a *admission)) {
 	synctest.Test(t, func(t *testing.T) { test(t, newAdmission(1000, patience)) })
 }
 
-func admit(t *testing.T, a *admission, user, bytes int64) *Hold {
+func admit(t *testing.T, a *admission, user, bytes int64) *Quota {
 	t.Helper()
-	h := &Hold{admission: a, user: user}
-	if err := h.Cover(t.Context(), bytes); err != nil {
+	h := &Quota{admission: a, user: user}
+	if err := h.GrowTo(t.Context(), bytes); err != nil {
 		t.Fatalf("user %d was refused %d bytes with %d in use: %v", user, bytes, a.used, err)
 	}
 	return h
 }
 
-func wantRefusal(ctx context.Context, t *testing.T, h *Hold, bytes int64, after time.Duration) {
+func wantRefusal(ctx context.Context, t *testing.T, h *Quota, bytes int64, after time.Duration) {
 	t.Helper()
 	start, held := time.Now(), h.Bytes()
-	if err := h.Cover(ctx, bytes); batch.CodeOf(err) != batch.CodeOverloaded || time.Since(start) != after || h.Bytes() != held {
+	if err := h.GrowTo(ctx, bytes); batch.CodeOf(err) != batch.CodeOverloaded || time.Since(start) != after || h.Bytes() != held {
 		t.Errorf("asking for %d gave %v after %v and holds %d; want a refusal after %v", bytes, err, time.Since(start), h.Bytes(), after)
 	}
 }
@@ -39,7 +39,7 @@ func TestEachUserLeavesRoomForTheNext(t *testing.T) {
 			for range share {
 				admit(t, a, int64(user), 10)
 			}
-			wantRefusal(t.Context(), t, &Hold{admission: a, user: int64(user)}, 10, patience)
+			wantRefusal(t.Context(), t, &Quota{admission: a, user: int64(user)}, 10, patience)
 		}
 	})
 }
@@ -48,10 +48,10 @@ func TestFirstRequestMayTakeAllThatIsLeft(t *testing.T) {
 	inBubble(t, func(t *testing.T, a *admission) {
 		admit(t, a, 1, 500)
 		h := admit(t, a, 2, 100)
-		if err := h.Cover(t.Context(), 500); err != nil {
+		if err := h.GrowTo(t.Context(), 500); err != nil {
 			t.Fatal(err)
 		}
-		wantRefusal(t.Context(), t, &Hold{admission: a, user: 3}, 1, patience)
+		wantRefusal(t.Context(), t, &Quota{admission: a, user: 3}, 1, patience)
 	})
 }
 
@@ -65,11 +65,11 @@ func TestRequestOfAnySizeCanBeAdmitted(t *testing.T) {
 
 func TestWaitersGetInAsRoomIsFreed(t *testing.T) {
 	inBubble(t, func(t *testing.T, a *admission) {
-		current, admitted := admit(t, a, 1, 500), make(chan *Hold, 3)
+		current, admitted := admit(t, a, 1, 500), make(chan *Quota, 3)
 		for range 3 {
 			go func() {
-				h := &Hold{admission: a, user: 1}
-				if err := h.Cover(t.Context(), 500); err != nil {
+				h := &Quota{admission: a, user: 1}
+				if err := h.GrowTo(t.Context(), 500); err != nil {
 					t.Error(err)
 				}
 				admitted <- h
@@ -96,10 +96,10 @@ func TestGrowingRequestGivesUpSooner(t *testing.T) {
 		one, other := admit(t, a, 1, 200), admit(t, a, 1, 200)
 		wantRefusal(t.Context(), t, one, 400, patience/5)
 		one.Release()
-		if err := other.Cover(t.Context(), 400); err != nil {
+		if err := other.GrowTo(t.Context(), 400); err != nil {
 			t.Error(err)
 		}
-		if err := other.Cover(t.Context(), 100); err != nil || a.used != 400 {
+		if err := other.GrowTo(t.Context(), 100); err != nil || a.used != 400 {
 			t.Errorf("asking for less gave %v and left %d in use", err, a.used)
 		}
 	})
@@ -110,13 +110,13 @@ func TestWaitEndsWithItsRequest(t *testing.T) {
 		admit(t, a, 1, 500)
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
-		wantRefusal(ctx, t, &Hold{admission: a, user: 1}, 1, time.Second)
+		wantRefusal(ctx, t, &Quota{admission: a, user: 1}, 1, time.Second)
 	})
 }
 
 func TestNilHoldIsNotLimited(t *testing.T) {
-	var h *Hold
-	if err := h.Cover(t.Context(), 1<<40); err != nil || h.Bytes() != 0 {
+	var h *Quota
+	if err := h.GrowTo(t.Context(), 1<<40); err != nil || h.Bytes() != 0 {
 		t.Errorf("it gave %v and holds %d", err, h.Bytes())
 	}
 	h.Release()

@@ -28,7 +28,7 @@ var errTooMuchToCompare = errors.New(units.FormatBytes(maxComparedBytes) + " of 
 // refuseOverlaps is the db.FileCheck of a commit. It holds a whole update to the rules that plan
 // applies to each of its bunches.
 func (s *App) refuseOverlaps(ctx context.Context, c *Caller, batchID, updateID int64, bunches []db.StagedBunch) error {
-	done, err := s.TakeTurn(ctx, c)
+	done, err := s.AcquireReadSlot(ctx, c)
 	if err != nil {
 		return err
 	}

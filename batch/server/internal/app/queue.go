@@ -30,10 +30,10 @@ func (s *App) SetQueue(ctx context.Context, c *Caller, change batch.QueueChange)
 // admitWork refuses work for a project that is closed or has spent its limit, and a new batch or
 // update while the queue is drained. Call it inside once, so that a replay is answered all the same.
 func (s *App) admitWork(ctx context.Context, c *Caller, project db.Owner, newUpdate bool) error {
-	switch project.Bar {
-	case db.BarClosed:
+	switch project.Blocked {
+	case db.BlockedClosed:
 		return batch.Errorf(batch.CodeProjectClosed, "the project %s is closed, and takes no new work", batch.Quote(project.Project))
-	case db.BarOverLimit:
+	case db.BlockedOverLimit:
 		return batch.Errorf(batch.CodeSpendingLimit, "the project %s has reached its spending limit; an administrator can raise it", batch.Quote(project.Project))
 	}
 	if !c.drained || !newUpdate {

@@ -44,7 +44,7 @@ func keyFor(c *Caller, key string, batchID int64, action string, content ...any)
 func (s *App) once(ctx context.Context, key *db.Key, refusesRepeat bool, replay func() (*db.Receipt, error), write func() (db.Receipt, error)) (_ db.Receipt, err error) {
 	if key != nil {
 		// Twins on this server take turns, which spares all but the first their work.
-		unlock, err := s.twins.lock(ctx, key.Hash)
+		unlock, err := s.keyLocks.lock(ctx, key.Hash)
 		if err != nil {
 			return db.Receipt{}, err
 		}

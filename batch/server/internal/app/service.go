@@ -66,8 +66,8 @@ type App struct {
 	refusals Refusals
 
 	admission *admission
-	turns     sync.Map // user id to a channel with one element for each read under way
-	twins     keyedLocks
+	readSlots sync.Map // user id to a channel with one element for each read under way
+	keyLocks  keyedLocks
 }
 
 // New returns a service over a migrated database. Its clock is the database's Now.
@@ -103,7 +103,7 @@ type Caller struct {
 	id int64
 	// projectIDs and bars go with User.Projects.
 	projectIDs []int64
-	bars       []db.Bar
+	blocked    []db.BlockReason
 	// drained is whether the queue was drained when the caller was read.
 	drained bool
 	token   string
@@ -116,7 +116,7 @@ func newCaller(user *db.Caller, token string) *Caller {
 		User:       user.User,
 		id:         user.ID,
 		projectIDs: user.ProjectIDs,
-		bars:       user.Bars,
+		blocked:    user.Blocked,
 		drained:    user.Drained,
 		token:      token,
 	}
@@ -163,9 +163,9 @@ func (s *App) asOwner(ctx context.Context, c *Caller, batchID int64) (db.Owner, 
 func (s *App) project(ctx context.Context, c *Caller, name string) (p db.Owner, err error) {
 	p.Project = name
 	if i := slices.Index(c.Projects, name); i >= 0 {
-		p.ProjectID, p.Bar = c.projectIDs[i], c.bars[i]
+		p.ProjectID, p.Blocked = c.projectIDs[i], c.blocked[i]
 	} else if c.Admin {
-		p.ProjectID, p.Bar, err = s.db.ProjectID(ctx, name)
+		p.ProjectID, p.Blocked, err = s.db.ProjectID(ctx, name)
 	}
 	return p, err
 }

@@ -22,7 +22,7 @@ func (s *App) SignIn(ctx context.Context, token string) (secret string, err erro
 
 // Session returns the holder of a session. It cannot be given to Refresh.
 func (s *App) Session(ctx context.Context, secret string) (*Caller, error) {
-	user, err := s.db.SessionHolder(ctx, hashToken(secret))
+	user, err := s.db.AuthenticateSession(ctx, hashToken(secret))
 	if err != nil {
 		return nil, err
 	}

@@ -32,8 +32,8 @@ type Submission struct {
 	Groups []jobgroup.Spec
 	// Faults holds what decoding has found, and takes the rest, so that one reply has them all.
 	Faults *validate.Faults
-	// Hold and Steps may be nil.
-	Hold  *Hold
+	// Quota and Steps may be nil.
+	Quota *Quota
 	Steps *Steps
 }
 
@@ -290,7 +290,7 @@ func (t *timedSink) Add(job *decode.Job) error {
 // aim finds the bunch's place. If there is none and the body has faults too, those come first.
 func (s *App) aim(ctx context.Context, sub Submission, owner db.Owner, batchID, updateID int64, p *plan.Plan) (db.Target, error) {
 	defer sub.Steps.Time(StepValidate)()
-	target, err := s.db.Aim(ctx, batchID, updateID, p, s.config.Limits.IDsPerBatch)
+	target, err := s.db.ResolveTarget(ctx, batchID, updateID, p, s.config.Limits.IDsPerBatch)
 	if err == nil {
 		return target, s.admitWork(ctx, sub.Caller, owner, target.OwnUpdate())
 	}
@@ -313,7 +313,7 @@ func (s *App) layOut(ctx context.Context, sub Submission, p *plan.Plan, target d
 		target = target.Behind(p.Searched())
 	}
 	s.checkServicesFit(p, target.Start, sub.Faults)
-	if err := sub.Hold.Cover(ctx, sub.Hold.Bytes()+p.LayoutBytes()); err != nil {
+	if err := sub.Quota.GrowTo(ctx, sub.Quota.Bytes()+p.LayoutBytes()); err != nil {
 		return nil, err
 	}
 	layout := p.Place(target.Start, sub.Faults)
@@ -327,7 +327,7 @@ func (s *App) findNames(ctx context.Context, c *Caller, target db.Target, p *pla
 	if target.BatchID == 0 || !p.WaitsForNames() {
 		return nil, nil
 	}
-	done, err := s.TakeTurn(ctx, c)
+	done, err := s.AcquireReadSlot(ctx, c)
 	if err != nil {
 		return nil, err
 	}

@@ -11,7 +11,7 @@ func TestReadsTakeTurnsWithinEachUser(t *testing.T) {
 	s := &App{}
 	busy, other := &Caller{id: 1}, &Caller{id: 2}
 	take := func(c *Caller) (done func()) {
-		done, err := s.TakeTurn(t.Context(), c)
+		done, err := s.AcquireReadSlot(t.Context(), c)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -23,7 +23,7 @@ func TestReadsTakeTurnsWithinEachUser(t *testing.T) {
 	}
 	impatient, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := s.TakeTurn(impatient, busy); batch.CodeOf(err) != batch.CodeOverloaded {
+	if _, err := s.AcquireReadSlot(impatient, busy); batch.CodeOf(err) != batch.CodeOverloaded {
 		t.Errorf("one read too many got %v", err)
 	}
 	take(other)

@@ -70,7 +70,7 @@ func getFile(c *httpx.Call, files executor.Files, path string) error {
 	if err != nil {
 		return err
 	}
-	if err := c.Hold.Cover(c.Context(), requestOverheadBytes+min(file.Size, app.TransferBytes)); err != nil {
+	if err := c.Quota.GrowTo(c.Context(), requestOverheadBytes+min(file.Size, app.TransferBytes)); err != nil {
 		return err
 	}
 	content, err := files.Open(c.Context(), path)
@@ -97,7 +97,7 @@ func putFile(c *httpx.Call, files executor.Files, path string) error {
 	}
 	file := executor.File(details)
 	file.Path = path
-	if err := c.Hold.Cover(c.Context(), requestOverheadBytes+c.UploadBufferBytes()); err != nil {
+	if err := c.Quota.GrowTo(c.Context(), requestOverheadBytes+c.UploadBufferBytes()); err != nil {
 		return err
 	}
 	if err := files.Put(c.Context(), file, podfiles.RetryableReader{Reader: c.Body()}); err != nil {

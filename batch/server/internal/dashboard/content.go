@@ -55,7 +55,7 @@ func readLog(c *call) error {
 // download makes sure that a browser never takes what a job wrote for a page of ours.
 func (c *call) download(content app.Content, from int64, name string) error {
 	length := max(0, content.Size()-from)
-	if err := c.Hold.Cover(c.Context(), min(length, app.TransferBytes)); err != nil {
+	if err := c.Quota.GrowTo(c.Context(), min(length, app.TransferBytes)); err != nil {
 		return err
 	}
 	// Reading before the headers go out lets a fault of the store be told on a page.

@@ -44,7 +44,7 @@ func showSubmit(c *call) (err error) {
 // readEditor returns an editor's text, and a submission whose key is the same for the same text
 // from the same page: that is what makes two clicks one batch.
 func (c *call) readEditor() (text []byte, sub app.Submission, err error) {
-	sub = app.Submission{Caller: c.Caller, Faults: new(validate.Faults), Hold: c.Hold, Steps: &c.Steps}
+	sub = app.Submission{Caller: c.Caller, Faults: new(validate.Faults), Quota: c.Quota, Steps: &c.Steps}
 	text, err = c.ReadBody(min(mostEditorBytes, c.App.Limits().RequestBytes))
 	if err != nil {
 		return nil, sub, err
@@ -55,11 +55,11 @@ func (c *call) readEditor() (text []byte, sub app.Submission, err error) {
 		sub.Key = fmt.Sprintf("%s-%x", key, sha256.Sum256(request))
 	}
 	c.Explain("")
-	return text, sub, sub.Hold.Cover(c.Context(), yamlGrowth*int64(len(text)))
+	return text, sub, sub.Quota.GrowTo(c.Context(), yamlGrowth*int64(len(text)))
 }
 
 // cutSheet parts an editor's text from the sample sheet, if any, that follows it in the body.
-func (c *call) cutSheet(body []byte, hold *app.Hold) ([]byte, *jobfile.SheetFile, error) {
+func (c *call) cutSheet(body []byte, hold *app.Quota) ([]byte, *jobfile.SheetFile, error) {
 	if c.text("sheet") == "" {
 		return body, nil, nil
 	}
@@ -69,7 +69,7 @@ func (c *call) cutSheet(body []byte, hold *app.Hold) ([]byte, *jobfile.SheetFile
 	}
 	sheet := &jobfile.SheetFile{Name: cut(200, c.text("sheet")), Content: body[end:], MaxBytes: mostEditorBytes}
 	unpacked := min(jobfile.UnpackedSize(sheet.Content), mostEditorBytes)
-	return body[:end], sheet, hold.Cover(c.Context(), yamlGrowth*(end+unpacked)+sheetGrowth*mostEditorBytes)
+	return body[:end], sheet, hold.GrowTo(c.Context(), yamlGrowth*(end+unpacked)+sheetGrowth*mostEditorBytes)
 }
 
 // decodeFile returns the text of a file that is opened in the editor, so that it is read as the
@@ -92,7 +92,7 @@ func submit(c *call) error {
 	if err != nil {
 		return err
 	}
-	text, sheet, err := c.cutSheet(text, sub.Hold)
+	text, sheet, err := c.cutSheet(text, sub.Quota)
 	if err != nil {
 		return err
 	}

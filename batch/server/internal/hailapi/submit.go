@@ -42,7 +42,7 @@ func (c *call) parse(read func(*parser)) error {
 }
 
 func (c *call) submission(token string) app.Submission {
-	return app.Submission{Caller: c.Caller, Key: token, Faults: new(validate.Faults), Hold: c.Hold, Steps: &c.Steps}
+	return app.Submission{Caller: c.Caller, Key: token, Faults: new(validate.Faults), Quota: c.Quota, Steps: &c.Steps}
 }
 
 // feed returns what gives a bunch's jobs to the service.

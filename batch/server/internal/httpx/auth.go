@@ -34,7 +34,7 @@ func (c *Call) Authenticate() error {
 // Admit names the caller in the log, and counts the request against the caller's share of memory.
 func (c *Call) Admit(caller *app.Caller) {
 	c.Caller = caller
-	c.Hold = c.App.Admit(caller)
+	c.Quota = c.App.NewQuota(caller)
 }
 
 // Explain makes the request's writes enter the reason trail under the caller's name.
@@ -55,7 +55,7 @@ func (c *Call) base() *Call { return c }
 func Throttle[C embedsCall](handle func(C) error) func(C) error {
 	return func(call C) error {
 		c := call.base()
-		done, err := c.App.TakeTurn(c.ctx, c.Caller)
+		done, err := c.App.AcquireReadSlot(c.ctx, c.Caller)
 		if err != nil {
 			return err
 		}

@@ -83,7 +83,7 @@ func (c *Call) ReadBody(limit int64) ([]byte, error) {
 
 // reserveForBody waits until the request may have a body of this size in memory.
 func (c *Call) reserveForBody(size int64) error {
-	return c.Hold.Cover(c.ctx, RequestOverheadBytes+size)
+	return c.Quota.GrowTo(c.ctx, RequestOverheadBytes+size)
 }
 
 func decompress(body io.Reader) (io.Reader, error) {

@@ -21,8 +21,8 @@ type Call struct {
 	Request *http.Request
 	// Caller is nil until Authenticate or Admit.
 	Caller *app.Caller
-	// Hold is the memory that the request has reserved. It is nil while Caller is.
-	Hold *app.Hold
+	// Quota is the memory that the request has reserved. It is nil while Caller is.
+	Quota *app.Quota
 	// Steps takes the times that the log, the metrics and the header Server-Timing show.
 	Steps app.Steps
 

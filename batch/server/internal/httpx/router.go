@@ -103,8 +103,8 @@ func run(handle func(*Call) error, c *Call) (err error) {
 		if cause != nil {
 			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
 		}
-		if c.Hold != nil {
-			c.Hold.Release()
+		if c.Quota != nil {
+			c.Quota.Release()
 		}
 	}()
 	return handle(c)
