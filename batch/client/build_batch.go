@@ -34,22 +34,34 @@ func (b *BatchBuilder) Add(jobs ...*JobBuilder) *BatchBuilder {
 }
 
 // Key sets Submission.Key.
-func (b *BatchBuilder) Key(key string) *BatchBuilder { b.key = key; return b }
+func (b *BatchBuilder) Key(key string) *BatchBuilder {
+	b.key = key
+	return b
+}
 
 // Project chooses the project.
-func (b *BatchBuilder) Project(name string) *BatchBuilder { b.settings.Project = name; return b }
+func (b *BatchBuilder) Project(name string) *BatchBuilder {
+	b.settings.Project = name
+	return b
+}
 
 // Attribute adds a label to show and search by.
 func (b *BatchBuilder) Attribute(name, value string) *BatchBuilder {
-	b.settings.Attributes = labelled(b.settings.Attributes, name, value)
+	b.settings.Attributes = withAttribute(b.settings.Attributes, name, value)
 	return b
 }
 
 // Priority orders the batch among its user's, from -100 to 100, higher first.
-func (b *BatchBuilder) Priority(priority int) *BatchBuilder { b.settings.Priority = priority; return b }
+func (b *BatchBuilder) Priority(priority int) *BatchBuilder {
+	b.settings.Priority = priority
+	return b
+}
 
 // MaxRunning bounds how many of its jobs run at a time.
-func (b *BatchBuilder) MaxRunning(n int64) *BatchBuilder { b.settings.MaxRunning = &n; return b }
+func (b *BatchBuilder) MaxRunning(n int64) *BatchBuilder {
+	b.settings.MaxRunning = &n
+	return b
+}
 
 // CancelAfterNFailures cancels the batch once n jobs have failed.
 func (b *BatchBuilder) CancelAfterNFailures(n int64) *BatchBuilder {
@@ -58,7 +70,13 @@ func (b *BatchBuilder) CancelAfterNFailures(n int64) *BatchBuilder {
 }
 
 // Callback sets the URL that is told when the batch completes.
-func (b *BatchBuilder) Callback(url string) *BatchBuilder { b.settings.Callback = url; return b }
+func (b *BatchBuilder) Callback(url string) *BatchBuilder {
+	b.settings.Callback = url
+	return b
+}
 
 // Reason gives a reason for the batch's trail.
-func (b *BatchBuilder) Reason(reason string) *BatchBuilder { b.settings.Reason = reason; return b }
+func (b *BatchBuilder) Reason(reason string) *BatchBuilder {
+	b.settings.Reason = reason
+	return b
+}

@@ -19,9 +19,13 @@ func NewJob(name string) *JobBuilder { return &JobBuilder{batch.Spec{Name: name}
 func (j *JobBuilder) Spec() batch.Spec {
 	spec := j.spec
 	spec.Attributes = maps.Clone(spec.Attributes)
-	spec.Env, spec.After, spec.AfterEach = slices.Clone(spec.Env), slices.Clone(spec.After), slices.Clone(spec.AfterEach)
-	spec.ParentIDs, spec.Secrets = slices.Clone(spec.ParentIDs), slices.Clone(spec.Secrets)
-	spec.InputFiles, spec.OutputFiles = slices.Clone(spec.InputFiles), slices.Clone(spec.OutputFiles)
+	spec.Env = slices.Clone(spec.Env)
+	spec.After = slices.Clone(spec.After)
+	spec.AfterEach = slices.Clone(spec.AfterEach)
+	spec.ParentIDs = slices.Clone(spec.ParentIDs)
+	spec.Secrets = slices.Clone(spec.Secrets)
+	spec.InputFiles = slices.Clone(spec.InputFiles)
+	spec.OutputFiles = slices.Clone(spec.OutputFiles)
 	spec.Retry = copyOf(spec.Retry)
 	spec.Array = copyOf(spec.Array)
 	if spec.Array != nil {
@@ -38,7 +42,10 @@ func copyOf[T any](value *T) *T {
 }
 
 // With calls change on the spec, for a field that has no method.
-func (j *JobBuilder) With(change func(*batch.Spec)) *JobBuilder { change(&j.spec); return j }
+func (j *JobBuilder) With(change func(*batch.Spec)) *JobBuilder {
+	change(&j.spec)
+	return j
+}
 
 // Shell makes the job run a script: under `bash -euo pipefail`, unless its first line is #! and an interpreter.
 func (j *JobBuilder) Shell(script string) *JobBuilder {
@@ -53,7 +60,10 @@ func (j *JobBuilder) Command(program string, args ...string) *JobBuilder {
 }
 
 // Image sets the container image.
-func (j *JobBuilder) Image(image string) *JobBuilder { j.spec.Image = image; return j }
+func (j *JobBuilder) Image(image string) *JobBuilder {
+	j.spec.Image = image
+	return j
+}
 
 // Env adds an environment variable.
 func (j *JobBuilder) Env(name, value string) *JobBuilder {
@@ -63,20 +73,23 @@ func (j *JobBuilder) Env(name, value string) *JobBuilder {
 
 // Attribute adds a label to show and search by.
 func (j *JobBuilder) Attribute(name, value string) *JobBuilder {
-	j.spec.Attributes = labelled(j.spec.Attributes, name, value)
+	j.spec.Attributes = withAttribute(j.spec.Attributes, name, value)
 	return j
 }
 
-func labelled(labels map[string]string, name, value string) map[string]string {
-	if labels == nil {
-		labels = map[string]string{}
+func withAttribute(attributes map[string]string, name, value string) map[string]string {
+	if attributes == nil {
+		attributes = map[string]string{}
 	}
-	labels[name] = value
-	return labels
+	attributes[name] = value
+	return attributes
 }
 
 // CPU asks for cores, such as "2", "0.25" or "250m".
-func (j *JobBuilder) CPU(cores batch.Quantity) *JobBuilder { j.spec.Resources.CPU = cores; return j }
+func (j *JobBuilder) CPU(cores batch.Quantity) *JobBuilder {
+	j.spec.Resources.CPU = cores
+	return j
+}
 
 // Memory asks for a size such as "8Gi", or for "lowmem", "standard" or "highmem".
 func (j *JobBuilder) Memory(size batch.Quantity) *JobBuilder {
@@ -91,13 +104,22 @@ func (j *JobBuilder) Storage(size batch.Quantity) *JobBuilder {
 }
 
 // GPU asks for a number of GPUs.
-func (j *JobBuilder) GPU(n int) *JobBuilder { j.spec.Resources.GPU = n; return j }
+func (j *JobBuilder) GPU(n int) *JobBuilder {
+	j.spec.Resources.GPU = n
+	return j
+}
 
 // Pool chooses the pool.
-func (j *JobBuilder) Pool(name string) *JobBuilder { j.spec.Resources.Pool = name; return j }
+func (j *JobBuilder) Pool(name string) *JobBuilder {
+	j.spec.Resources.Pool = name
+	return j
+}
 
 // Preemptible, with false, keeps the job out of preemptible pools.
-func (j *JobBuilder) Preemptible(may bool) *JobBuilder { j.spec.Resources.Preemptible = &may; return j }
+func (j *JobBuilder) Preemptible(may bool) *JobBuilder {
+	j.spec.Resources.Preemptible = &may
+	return j
+}
 
 // After makes the job wait for every job of these names.
 func (j *JobBuilder) After(names ...string) *JobBuilder {
@@ -120,10 +142,16 @@ func (j *JobBuilder) AfterIDs(ids ...int64) *JobBuilder {
 }
 
 // AlwaysRun makes the job run however its parents ended, and after a cancel.
-func (j *JobBuilder) AlwaysRun() *JobBuilder { j.spec.AlwaysRun = true; return j }
+func (j *JobBuilder) AlwaysRun() *JobBuilder {
+	j.spec.AlwaysRun = true
+	return j
+}
 
 // Count makes the job an array of n elements.
-func (j *JobBuilder) Count(n int64) *JobBuilder { j.spec.Array = &batch.Array{Count: &n}; return j }
+func (j *JobBuilder) Count(n int64) *JobBuilder {
+	j.spec.Array = &batch.Array{Count: &n}
+	return j
+}
 
 // Items makes the job an array, and adds an element for each set of variables.
 func (j *JobBuilder) Items(items ...map[string]string) *JobBuilder {
@@ -133,7 +161,7 @@ func (j *JobBuilder) Items(items ...map[string]string) *JobBuilder {
 	for _, item := range items {
 		text := []byte("{}")
 		if len(item) > 0 {
-			text, _ = marshal(item) // a map of strings cannot fail
+			text, _ = marshal(item) // A map of strings always has a JSON form.
 		}
 		j.spec.Array.Items = append(j.spec.Array.Items, text)
 	}
@@ -141,10 +169,16 @@ func (j *JobBuilder) Items(items ...map[string]string) *JobBuilder {
 }
 
 // Priority orders the job within its batch, from -100 to 100, higher first.
-func (j *JobBuilder) Priority(priority int) *JobBuilder { j.spec.Priority = priority; return j }
+func (j *JobBuilder) Priority(priority int) *JobBuilder {
+	j.spec.Priority = priority
+	return j
+}
 
 // Timeout bounds each attempt.
-func (j *JobBuilder) Timeout(d time.Duration) *JobBuilder { j.spec.Timeout = duration(d); return j }
+func (j *JobBuilder) Timeout(d time.Duration) *JobBuilder {
+	j.spec.Timeout = duration(d)
+	return j
+}
 
 func duration(d time.Duration) batch.Duration { return batch.Duration(d.String()) }
 
@@ -157,7 +191,8 @@ func (j *JobBuilder) retry() *batch.Retry {
 
 // Retry allows a number of attempts, the first included. With exit codes, only those are retried.
 func (j *JobBuilder) Retry(attempts int, onExitCodes ...int) *JobBuilder {
-	j.retry().Attempts, j.retry().OnExitCodes = &attempts, slices.Clone(onExitCodes)
+	j.retry().Attempts = &attempts
+	j.retry().OnExitCodes = slices.Clone(onExitCodes)
 	return j
 }
 
@@ -167,9 +202,10 @@ func (j *JobBuilder) RetryOnTimeout() *JobBuilder {
 	return j
 }
 
-// GrowMemory multiplies the memory after an attempt that ran out of it, up to most if that is not empty.
-func (j *JobBuilder) GrowMemory(factor float64, most batch.Quantity) *JobBuilder {
-	j.retry().MemoryFactor, j.retry().MaxMemory = &factor, most
+// GrowMemory multiplies the memory after an attempt that ran out of it, up to limit if that is not empty.
+func (j *JobBuilder) GrowMemory(factor float64, limit batch.Quantity) *JobBuilder {
+	j.retry().MemoryFactor = &factor
+	j.retry().MaxMemory = limit
 	return j
 }
 
@@ -211,7 +247,10 @@ func (j *JobBuilder) Secret(name string) *JobBuilder {
 }
 
 // ServiceAccount runs the job as one of the project's service accounts.
-func (j *JobBuilder) ServiceAccount(name string) *JobBuilder { j.spec.ServiceAccount = name; return j }
+func (j *JobBuilder) ServiceAccount(name string) *JobBuilder {
+	j.spec.ServiceAccount = name
+	return j
+}
 
 // Placement says which nodes of a cluster the job may run on.
 func (j *JobBuilder) Placement(placement batch.Placement) *JobBuilder {

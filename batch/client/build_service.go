@@ -22,7 +22,10 @@ func (s *ServiceBuilder) Service() *batch.Service {
 }
 
 // Instances sets the number of instances.
-func (s *ServiceBuilder) Instances(n int) *ServiceBuilder { s.service.Instances = &n; return s }
+func (s *ServiceBuilder) Instances(n int) *ServiceBuilder {
+	s.service.Instances = &n
+	return s
+}
 
 // Ports adds named ports. An instance finds each one's number in the variable batch.PortVar(name).
 func (s *ServiceBuilder) Ports(names ...string) *ServiceBuilder {
@@ -52,7 +55,10 @@ func (s *ServiceBuilder) StartTimeout(d time.Duration) *ServiceBuilder {
 }
 
 // Keep holds the service until it is cancelled, where otherwise it stops after its dependents.
-func (s *ServiceBuilder) Keep() *ServiceBuilder { s.service.Keep = true; return s }
+func (s *ServiceBuilder) Keep() *ServiceBuilder {
+	s.service.Keep = true
+	return s
+}
 
 // Rollout says how this spec takes the place of a running one.
 func (s *ServiceBuilder) Rollout(rollout *RolloutBuilder) *ServiceBuilder {
@@ -77,7 +83,9 @@ func (r *RolloutBuilder) Settings() *batch.RolloutSettings {
 }
 
 func (r *RolloutBuilder) strategy(strategy batch.Strategy, size *int, sizes []int) *RolloutBuilder {
-	r.settings.Strategy, r.settings.WaveSize, r.settings.WaveSizes = strategy, size, slices.Clone(sizes)
+	r.settings.Strategy = strategy
+	r.settings.WaveSize = size
+	r.settings.WaveSizes = slices.Clone(sizes)
 	return r
 }
 
@@ -97,10 +105,16 @@ func (r *RolloutBuilder) VariableBatch(sizes ...int) *RolloutBuilder {
 }
 
 // PauseAfterWave pauses between the waves of a Batch or VariableBatch.
-func (r *RolloutBuilder) PauseAfterWave() *RolloutBuilder { r.settings.PauseAfterWave = true; return r }
+func (r *RolloutBuilder) PauseAfterWave() *RolloutBuilder {
+	r.settings.PauseAfterWave = true
+	return r
+}
 
 // StartPaused changes nothing until the rollout is resumed.
-func (r *RolloutBuilder) StartPaused() *RolloutBuilder { r.settings.StartPaused = true; return r }
+func (r *RolloutBuilder) StartPaused() *RolloutBuilder {
+	r.settings.StartPaused = true
+	return r
+}
 
 // Watch sets how long a new instance must stay ready. It may be 0.
 func (r *RolloutBuilder) Watch(d time.Duration) *RolloutBuilder {
@@ -140,12 +154,19 @@ func (r *RolloutBuilder) PulseInterval(d time.Duration) *RolloutBuilder {
 
 // MinReady stops an instance only while n others have been ready for d, which may be 0.
 func (r *RolloutBuilder) MinReady(n int, d time.Duration) *RolloutBuilder {
-	r.settings.MinReady, r.settings.MinReadyFor = n, duration(d)
+	r.settings.MinReady = n
+	r.settings.MinReadyFor = duration(d)
 	return r
 }
 
 // InPlace tries to start each instance again on the host that it had.
-func (r *RolloutBuilder) InPlace() *RolloutBuilder { r.settings.InPlace = true; return r }
+func (r *RolloutBuilder) InPlace() *RolloutBuilder {
+	r.settings.InPlace = true
+	return r
+}
 
 // Supersede aborts a rollout that is under way, where otherwise the new one is refused.
-func (r *RolloutBuilder) Supersede() *RolloutBuilder { r.settings.Supersede = true; return r }
+func (r *RolloutBuilder) Supersede() *RolloutBuilder {
+	r.settings.Supersede = true
+	return r
+}

@@ -2,7 +2,7 @@ package client
 
 import (
 	"bytes"
-	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -13,56 +13,50 @@ import (
 	"example.com/sheaf/batch"
 )
 
-// load is what a request holds, in each measure that has a limit.
-type load struct{ specs, bytes, jobs, edges, labels int64 }
-
-func (l load) plus(m load) load {
-	return load{l.specs + m.specs, l.bytes + m.bytes, l.jobs + m.jobs, l.edges + m.edges, l.labels + m.labels}
-}
-
-func (l load) within(most load) bool {
-	return l.specs <= most.specs && l.bytes <= most.bytes && l.jobs <= most.jobs && l.edges <= most.edges && l.labels <= most.labels
-}
-
 // bunch is the jobs of one request.
 type bunch struct {
-	load
-	// offset is that of its first id from the submission's first.
+	size requestSize
+	// offset is the distance of its first id from the submission's first.
 	offset int64
-	// text is its specs, with commas between them.
-	text  []byte
-	parts []part
+	// text is its specs, with commas between them. sources has an element for each.
+	text    []byte
+	sources []specSource
 	// needsEarlier is true if it names jobs that the server must have been given before.
 	needsEarlier bool
 }
 
-// part says where one spec of a bunch came from.
-type part struct {
-	entry, element int32
-	// after and afterEach hold the caller's index of each name that was sent, unless all were.
+// specSource says which of the caller's jobs a spec in a bunch was made from.
+type specSource struct {
+	entry int32
+	// element is its index if it is an array's element that goes as a plain job, and otherwise wholeSpec.
+	element int32
+	// after and afterEach hold the caller's index of each name that was sent. They are nil for a spec
+	// that was sent as it was given.
 	after, afterEach []int
 }
 
-func (b *bunch) add(text []byte, p part, l load) {
-	if len(b.parts) > 0 {
+func (b *bunch) add(text []byte, source specSource, size requestSize) {
+	if len(b.sources) > 0 {
 		b.text = append(b.text, ',')
 	}
-	b.text, b.parts, b.load = append(b.text, text...), append(b.parts, p), b.plus(l)
+	b.text = append(b.text, text...)
+	b.sources = append(b.sources, source)
+	b.size = b.size.plus(size)
 }
 
-// into makes the bunch the compressed body of a request, beside the fields of settings, if any.
-func (b *bunch) into(r *request, settings *batch.Settings) *request {
+// withBunch makes a bunch the compressed body of the request, beside the fields of settings, which may be nil.
+func (r *request) withBunch(b *bunch, settings *batch.Settings) *request {
 	opening := []byte("{")
 	if settings != nil {
-		r.json(settings)
+		r.withJSON(settings)
 		if len(r.body) > len("{}") {
-			opening = append(r.body[:len(r.body)-1], ',')
+			opening = append(bytes.TrimSuffix(r.body, []byte("}")), ',')
 		}
 	}
 	var body bytes.Buffer
 	zipped, _ := gzip.NewWriterLevel(&body, gzip.BestSpeed)
 	for _, piece := range [][]byte{opening, []byte(`"jobs":[`), b.text, []byte("]}")} {
-		_, _ = zipped.Write(piece) // a buffer takes everything
+		_, _ = zipped.Write(piece) // Writing to a buffer cannot fail.
 	}
 	zipped.Close()
 	r.body = body.Bytes()
@@ -70,79 +64,58 @@ func (b *bunch) into(r *request, settings *batch.Settings) *request {
 	return r
 }
 
-// whole is all the jobs as they were given, for the server to resolve.
-func (g *graph) whole() (*bunch, error) {
-	b := &bunch{}
-	for i, e := range g.entries {
-		r, err := g.record(int32(i))
-		if err != nil {
-			return nil, err
-		}
-		b.add(r.text, part{entry: int32(i), element: wholeEntry}, load{jobs: int64(e.count)})
-	}
-	return b, nil
+// refusedAsTooLarge reports whether err refuses the bunch for its size, and smaller ones could be made of it.
+func (b *bunch) refusedAsTooLarge(err error) bool {
+	refusal, ok := errors.AsType[*Error](err)
+	return ok && b.size.jobs > 1 && (refusal.Code == batch.CodeTooLarge || refusal.overLimit)
 }
 
-// attribute makes the faults of a bunch's refusal point at the caller's jobs. It leaves their
-// origins to finish, because it is called from several goroutines.
-func (b *bunch) attribute(err error) error {
-	e, ok := faulted(err)
+// locateFaults makes the faults of the bunch's refusal point at the caller's jobs. It is called from
+// several goroutines and so cannot read the spool, which leaves their origins to graph.addOrigins.
+func (b *bunch) locateFaults(err error) error {
+	refusal, ok := asFaults(err)
 	if !ok {
 		return err
 	}
-	var faults []Fault
-	for _, f := range e.Faults {
-		position, rest, isJob := cutIndex(f.Pointer, "/jobs/")
-		if isJob && position < len(b.parts) {
-			p := b.parts[position]
-			f.Job, f.Pointer = int(p.entry), restoreIndex(restoreIndex(rest, "/after/", p.after), "/after_each/", p.afterEach)
-			// A fault of an array's template comes back once for each element.
-			if p.element != wholeEntry && slices.ContainsFunc(faults, func(known Fault) bool { return known.Job == f.Job && known.Pointer == f.Pointer }) {
-				e.TotalFaults--
-				continue
-			} else if p.element != wholeEntry {
-				f.Detail = fmt.Sprintf("for element %d: %s", p.element, f.Detail)
-			}
-		}
-		faults = append(faults, f)
-	}
-	e.Faults = faults
-	return e
-}
-
-// cutIndex splits a pointer that is prefix, a list's index and the rest.
-func cutIndex(pointer, prefix string) (index int, rest string, ok bool) {
-	tail, ok := strings.CutPrefix(pointer, prefix)
-	digits, _, _ := strings.Cut(tail, "/")
-	index, err := strconv.Atoi(digits)
-	return index, tail[len(digits):], ok && err == nil && index >= 0
-}
-
-func restoreIndex(pointer, prefix string, indexes []int) string {
-	if i, rest, ok := cutIndex(pointer, prefix); ok && i < len(indexes) {
-		return prefix + strconv.Itoa(indexes[i]) + rest
-	}
-	return pointer
-}
-
-// finish adds the origins to the faults that attribute placed.
-func (g *graph) finish(err error) error {
-	e, ok := faulted(err)
-	if !ok {
-		return err
-	}
-	for i, f := range e.Faults {
-		if f.Job < 0 || f.Job >= len(g.entries) {
+	var located []Fault
+	for _, fault := range refusal.Faults {
+		position, pointer, isInJob := cutIndex(fault.Pointer, "/jobs/")
+		if !isInJob || position >= len(b.sources) {
+			located = append(located, fault)
 			continue
 		}
-		if r, err := g.record(int32(f.Job)); err == nil {
-			e.Faults[i].Origin = string(r.origin)
+		source := b.sources[position]
+		pointer = restoreIndex(pointer, "/after/", source.after)
+		fault.Pointer = restoreIndex(pointer, "/after_each/", source.afterEach)
+		fault.Job = int(source.entry)
+		if source.element != wholeSpec {
+			// A fault of an array's template comes back once for each element.
+			isSame := func(other Fault) bool { return other.Job == fault.Job && other.Pointer == fault.Pointer }
+			if slices.ContainsFunc(located, isSame) {
+				refusal.TotalFaults--
+				continue
+			}
+			fault.Detail = fmt.Sprintf("for element %d: %s", source.element, fault.Detail)
 		}
+		located = append(located, fault)
 	}
-	return e.summarise()
+	refusal.Faults = located
+	return refusal
 }
 
-func readMembers(text []byte) (m members, err error) {
-	err = json.Unmarshal(text, &m)
-	return m, err
+// cutIndex splits a pointer that consists of prefix, an index in a list, and the rest.
+func cutIndex(pointer, prefix string) (index int, rest string, ok bool) {
+	tail, hasPrefix := strings.CutPrefix(pointer, prefix)
+	digits, _, _ := strings.Cut(tail, "/")
+	index, err := strconv.Atoi(digits)
+	return index, tail[len(digits):], hasPrefix && err == nil && index >= 0
+}
+
+// restoreIndex turns a pointer's index in a list that was sent into the index in the caller's list.
+func restoreIndex(pointer, prefix string, callersIndexes []int) string {
+	sent, rest, ok := cutIndex(pointer, prefix)
+	if !ok || sent >= len(callersIndexes) {
+		return pointer
+	}
+	return prefix + strconv.Itoa(callersIndexes[sent]) + rest
 }

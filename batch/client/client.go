@@ -13,8 +13,10 @@
 //	…
 //	status, err := c.Wait(ctx, submitted.BatchID, nil)
 //
-// Each call is sent again after a passing fault. Writes carry an idempotency key, so a reply that
+// Each call is sent again after a transient failure. Writes carry an idempotency key, so a reply that
 // is lost on its way never makes anything happen twice. A refusal is an [*Error].
+//
+// To read the source, start at submit.go for submissions, and at request.go for any other call.
 package client
 
 import (
@@ -23,7 +25,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -36,7 +37,8 @@ const DefaultRetryFor = 2 * time.Minute
 
 // Config says how to reach a server. Only URL is required.
 type Config struct {
-	URL, Token string
+	URL   string
+	Token string
 	// HTTPClient should have no Timeout, since logs and files are streamed.
 	HTTPClient *http.Client
 	// UserAgent is the client that a batch's reason trail shows.
@@ -53,31 +55,51 @@ type Client struct {
 	config Config
 	http   http.Client
 	// reached is true once the server has answered.
-	reached       atomic.Bool
-	mostConflicts int
+	reached atomic.Bool
+	// maxConflicts bounds Replace. Only tests change it.
+	maxConflicts int
 }
 
 // New returns a client. It does not contact the server.
 func New(config Config) (*Client, error) {
-	u, err := url.Parse(config.URL)
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.RawQuery != "" || u.Fragment != "" {
+	if !isServerURL(config.URL) {
 		return nil, fmt.Errorf("%s is not a server's URL, such as http://127.0.0.1:8080", batch.Quote(config.URL))
 	}
-	config.URL, config.Token = strings.TrimRight(config.URL, "/"), strings.TrimSpace(config.Token)
+	config.URL = strings.TrimRight(config.URL, "/")
+	config.Token = strings.TrimSpace(config.Token)
 	if strings.ContainsFunc(config.Token, func(r rune) bool { return r <= ' ' || r > '~' }) {
 		return nil, errors.New("the token must be printable ASCII with no spaces")
 	}
-	config.UserAgent, config.RetryFor = cmp.Or(config.UserAgent, "sheaf-go"), cmp.Or(config.RetryFor, DefaultRetryFor)
-	c := &Client{config: config, mostConflicts: mostConflicts}
+	config.UserAgent = cmp.Or(config.UserAgent, "sheaf-go")
+	config.RetryFor = cmp.Or(config.RetryFor, DefaultRetryFor)
+	c := &Client{config: config, maxConflicts: maxConflicts}
 	if config.HTTPClient != nil {
 		c.http = *config.HTTPClient
 	} else {
-		c.http.Transport = &http.Transport{Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, MaxIdleConnsPerHost: 32,
-			IdleConnTimeout: time.Minute, TLSHandshakeTimeout: 30 * time.Second, ResponseHeaderTimeout: 10 * time.Minute}
+		c.http.Transport = newTransport()
 	}
 	// A redirect would turn a write into a GET, or take the token elsewhere.
 	c.http.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	return c, nil
+}
+
+func isServerURL(text string) bool {
+	u, err := url.Parse(text)
+	if err != nil {
+		return false
+	}
+	return (u.Scheme == "http" || u.Scheme == "https") && u.Host != "" && u.RawQuery == "" && u.Fragment == ""
+}
+
+func newTransport() *http.Transport {
+	return &http.Transport{
+		Proxy:                 http.ProxyFromEnvironment,
+		ForceAttemptHTTP2:     true,
+		MaxIdleConnsPerHost:   32,
+		IdleConnTimeout:       time.Minute,
+		TLSHandshakeTimeout:   30 * time.Second,
+		ResponseHeaderTimeout: 10 * time.Minute,
+	}
 }
 
 // An Option qualifies one write.
@@ -93,10 +115,3 @@ func WithReason(reason string) Option { return func(r *request) { r.set("reason"
 // IfVersion makes a change fail with batch.CodeStaleVersion unless its batch or job has this
 // version. 0 stands for any.
 func IfVersion(version int64) Option { return func(r *request) { r.version = version } }
-
-func number[N int | int64](n N) string {
-	if n == 0 {
-		return ""
-	}
-	return strconv.FormatInt(int64(n), 10)
-}

@@ -1,7 +1,9 @@
 package client
 
 import (
+	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 
@@ -12,28 +14,38 @@ import (
 	"example.com/sheaf/batch/rules/validate"
 )
 
-// cutter cuts an ordered graph into bunches whose jobs have their ids. The same jobs always give
-// the same bunches, which is what lets a submission be repeated.
+// cutter cuts an ordered graph into bunches whose jobs have their ids. The same jobs and limits always
+// give the same bunches, which is what lets a submission be repeated.
 type cutter struct {
 	*resolver
-	// usual bounds a bunch of several specs, and most a bunch of one.
-	usual, most load
-	// dry is for a dry run, in which no bunch can see another. Its jobs go without ids and without
-	// the edges between them, which are counted in ownEdges.
-	dry              bool
-	ownEdges, nReady int64
+	limits sizeLimits
 
-	bunch *bunch
-	send  func(*bunch) error
+	// dryRun makes bunches for a dry run, in which no bunch can see another. Their jobs go without ids and
+	// without the edges between them. The cutter counts what the server then cannot: those edges, and
+	// the jobs that have no parent.
+	dryRun       bool
+	omittedEdges int64
+	nReady       int64
+
+	// current is the bunch that is being filled, and emit gets each one that is full.
+	current *bunch
+	emit    func(*bunch) error
 }
 
-// elements is the n of an array's that are to go as plain jobs, unless first is wholeEntry.
-type elements struct{ first, n int32 }
+// preparedSpec is an entry whose fields have been rewritten for a bunch.
+type preparedSpec struct {
+	given   *batch.Spec
+	count   int64
+	fields  specFields
+	parents parents
+	source  specSource
+}
 
-func (c *cutter) run() error {
-	c.bunch = &bunch{}
+func (c *cutter) cutAll(emit func(*bunch) error) error {
+	c.current = &bunch{}
+	c.emit = emit
 	for _, index := range c.sequence {
-		if err := c.cut(index, elements{first: wholeEntry}); err != nil {
+		if err := c.addEntry(index); err != nil {
 			return err
 		}
 	}
@@ -41,138 +53,203 @@ func (c *cutter) run() error {
 }
 
 func (c *cutter) flush() error {
-	full := c.bunch
-	if len(full.parts) == 0 {
+	full := c.current
+	if len(full.sources) == 0 {
 		return nil
 	}
-	c.bunch = &bunch{offset: full.offset + full.jobs}
-	return c.send(full)
+	c.current = &bunch{offset: full.offset + full.size.jobs}
+	return c.emit(full)
 }
 
-// makeRoom starts a new bunch unless this one takes l, and holds all or none of each set of ids
-// that after_each names, since the server takes an array that lies in two requests for two arrays.
-func (c *cutter) makeRoom(l load, arrays []idset.Set) error {
-	first := c.start + c.bunch.offset
-	straddles := func(ids idset.Set) bool { return ids[0].First < first && ids[len(ids)-1].Last >= first }
-	if c.bunch.plus(l).within(c.usual) && !slices.ContainsFunc(arrays, straddles) {
+// makeRoom starts a new bunch if the current one cannot take size more. It also does so if the current
+// one holds only a part of one of eachArrays, since the server would take that for two arrays.
+func (c *cutter) makeRoom(size requestSize, eachArrays []idset.Set) error {
+	first := c.firstID + c.current.offset
+	isPartlyHere := func(ids idset.Set) bool { return ids[0].First < first && ids[len(ids)-1].Last >= first }
+	if c.current.size.plus(size).within(c.limits.bunch) && !slices.ContainsFunc(eachArrays, isPartlyHere) {
 		return nil
 	}
 	return c.flush()
 }
 
-func (c *cutter) inEarlierBunch(named []idset.Set) bool {
-	return slices.ContainsFunc(named, func(ids idset.Set) bool { return ids[0].First < c.start+c.bunch.offset })
-}
-
-// add puts a spec in a bunch. named has the ids of our jobs that it waits for by name.
-func (c *cutter) add(text []byte, p part, l load, named []idset.Set) error {
-	l.specs, l.bytes = 1, int64(len(text))+1
-	if err := c.makeRoom(l, nil); err != nil {
+// addText puts one spec in a bunch. named has the submission's jobs that it waits for by name.
+func (c *cutter) addText(text []byte, source specSource, size requestSize, named []idset.Set) error {
+	size.specs = 1
+	size.bytes = int64(len(text)) + 1
+	if err := c.makeRoom(size, nil); err != nil {
 		return err
 	}
-	c.bunch.needsEarlier = c.bunch.needsEarlier || c.inEarlierBunch(named)
-	c.bunch.add(text, p, l)
+	first := c.firstID + c.current.offset
+	if slices.ContainsFunc(named, func(ids idset.Set) bool { return ids[0].First < first }) {
+		c.current.needsEarlier = true
+	}
+	c.current.add(text, source, size)
 	return nil
 }
 
-func (c *cutter) cut(index int32, only elements) error {
-	r, err := c.record(index)
+// addEntry adds a job or an array.
+func (c *cutter) addEntry(index int32) error {
+	given, err := c.record(index)
 	if err != nil {
 		return err
 	}
-	id := c.start + int64(c.entries[index].offset)
-	if !r.plain {
-		return c.rewrite(index, id, only)
+	if given.plain {
+		return c.addPlain(index, given.text)
 	}
-	c.nReady++
-	if !c.dry {
-		r.text = slices.Concat(strconv.AppendInt([]byte(`{"job_id":`), id, 10), []byte(","), r.text[1:])
+	spec, err := c.prepare(index)
+	if err != nil {
+		return err
 	}
-	return c.add(r.text, part{entry: index, element: wholeEntry}, load{jobs: 1}, nil)
+	text, err := marshal(spec.fields)
+	if err != nil {
+		return err
+	}
+	size := requestSize{
+		specs:          1,
+		bytes:          int64(len(text)) + 1,
+		jobs:           spec.count,
+		edges:          spec.parents.countEdges(spec.count),
+		attributeBytes: spec.count * attributeBytes(spec.given),
+	}
+	if err := c.makeRoom(size, spec.parents.eachArrays); err != nil {
+		return err
+	}
+	if spec.count == 1 || size.within(c.limits.array) {
+		return c.addText(text, spec.source, size, slices.Concat(spec.parents.byName, spec.parents.eachArrays))
+	}
+	if external := spec.parents.externalAfterEach; len(external) > 0 {
+		return c.refuse(Fault{
+			Job:     int(index),
+			Pointer: fmt.Sprintf("/after_each/%d", external[0]),
+			Detail:  "names an array of an earlier submission, so this one must fit in one request, and it does not",
+		})
+	}
+	return c.addElements(spec, 0, int32(spec.count))
 }
 
-// rewrite gives a spec its id, and its parents' ids for their names.
-func (c *cutter) rewrite(index int32, id int64, only elements) error {
-	spec, r, err := c.spec(index)
-	if err != nil {
-		return err
-	}
-	m, err := readMembers(r.text)
-	if err != nil {
-		return err
-	}
-	count := int64(c.entries[index].count)
-	l := c.resolve(spec, count, new(validate.Faults))
-	edges, p := l.edges(count), part{entry: index, element: wholeEntry, after: l.left}
-	if c.dry {
-		if i := slices.IndexFunc(l.given, func(ids batch.IDRange) bool { return ids.Last >= id }); i >= 0 {
-			return c.fatal(Fault{int(index), "", fmt.Sprintf("/parent_ids/%d", i), fmt.Sprintf("must be lower than the job's own id, %d", id)})
-		}
-		if len(spec.ParentIDs)+len(spec.After)+len(spec.AfterEach) == 0 {
-			c.nReady += count
-		}
-		l = links{given: l.common().Within(batch.IDRange{First: 1, Last: c.start - 1}), left: l.foreign, foreignEach: l.foreignEach}
-		c.ownEdges, edges = c.ownEdges+edges-l.edges(count), l.edges(count)
-		p.after, p.afterEach, m = l.left, l.foreignEach, m.without("job_id")
-		setList(m, "after_each", pick(spec.AfterEach, l.foreignEach))
+// addPlain adds a job that needs nothing but its id, without decoding it.
+func (c *cutter) addPlain(index int32, text []byte) error {
+	if c.dryRun {
+		c.nReady++
 	} else {
-		m["job_id"] = strconv.AppendInt(nil, id, 10)
+		opening := strconv.AppendInt([]byte(`{"job_id":`), c.idsOf(index).First, 10)
+		text = slices.Concat(opening, []byte(","), text[1:])
 	}
-	setList(m, "after", pick(spec.After, l.left))
-	setList(m, "parent_ids", slices.Concat(l.given, l.resolved))
-	if only.first != wholeEntry {
-		return c.expand(spec, m, l, p, only)
-	}
-	text, err := marshal(m)
-	if err != nil {
-		return err
-	}
-	size := load{specs: 1, bytes: int64(len(text)) + 1, jobs: count, edges: edges, labels: count * labelBytes(spec)}
-	named := slices.Concat(l.scattered, l.each)
-	if err := c.makeRoom(size, l.each); err != nil {
-		return err
-	}
-	if count == 1 || size.within(c.most) {
-		return c.add(text, p, size, named)
-	}
-	if len(l.foreignEach) > 0 {
-		return c.fatal(Fault{int(index), "", fmt.Sprintf("/after_each/%d", l.foreignEach[0]), "names an array of an earlier submission, so this one must fit in one request, and it does not"})
-	}
-	return c.expand(spec, m, l, p, elements{0, int32(count)})
+	return c.addText(text, specSource{entry: index, element: wholeSpec}, requestSize{jobs: 1}, nil)
 }
 
-// expand sends an array as plain jobs, each as the server would show it. A part of an array cannot
-// be sent as an array, because its indexes would start from 0.
-func (c *cutter) expand(spec *batch.Spec, m members, l links, p part, only elements) error {
-	template, err := marshal(m.without("array", "after_each"))
+// prepare gives a spec its id, and its parents' ids in place of their names.
+func (c *cutter) prepare(index int32) (*preparedSpec, error) {
+	given, stored, err := c.spec(index)
+	if err != nil {
+		return nil, err
+	}
+	spec := &preparedSpec{given: given, count: int64(c.entries[index].count)}
+	if err := json.Unmarshal(stored.text, &spec.fields); err != nil {
+		return nil, err
+	}
+	spec.parents = c.resolve(given, spec.count, new(validate.Faults))
+	spec.source = specSource{entry: index, element: wholeSpec, after: spec.parents.sentAfter}
+	spec.fields["job_id"] = strconv.AppendInt(nil, c.idsOf(index).First, 10)
+	if c.dryRun {
+		if err := c.detach(spec); err != nil {
+			return nil, err
+		}
+	}
+	setList(spec.fields, "after", pick(given.After, spec.parents.sentAfter))
+	setList(spec.fields, "parent_ids", slices.Concat(spec.parents.given, spec.parents.resolved))
+	return spec, nil
+}
+
+// detach readies a spec for a dry run. It removes the id, and all parents but the batch's older jobs.
+func (c *cutter) detach(spec *preparedSpec) error {
+	all := spec.parents
+	id := c.idsOf(spec.source.entry).First
+	for i, ids := range all.given {
+		if ids.Last >= id {
+			return c.refuse(Fault{
+				Job:     int(spec.source.entry),
+				Pointer: fmt.Sprintf("/parent_ids/%d", i),
+				Detail:  fmt.Sprintf("must be lower than the job's own id, %d", id),
+			})
+		}
+	}
+	if !hasParents(spec.given) {
+		c.nReady += spec.count
+	}
+	spec.parents = parents{
+		given:             all.shared().Within(batch.IDRange{First: 1, Last: c.firstID - 1}),
+		sentAfter:         all.externalAfter,
+		externalAfterEach: all.externalAfterEach,
+	}
+	c.omittedEdges += all.countEdges(spec.count) - spec.parents.countEdges(spec.count)
+	spec.source.after = all.externalAfter
+	spec.source.afterEach = all.externalAfterEach
+	delete(spec.fields, "job_id")
+	setList(spec.fields, "after_each", pick(spec.given.AfterEach, all.externalAfterEach))
+	return nil
+}
+
+// addElements adds an array's elements from first up to end as plain jobs, each as the server would
+// show it. A part of an array cannot be sent as an array, because its indexes would start from 0.
+func (c *cutter) addElements(array *preparedSpec, first, end int32) error {
+	fields := maps.Clone(array.fields)
+	delete(fields, "array")
+	delete(fields, "after_each")
+	template, err := marshal(fields)
 	if err != nil {
 		return err
 	}
-	size := load{jobs: 1, edges: l.common().Len() + int64(len(l.each))}
-	for p.element = only.first; p.element < only.first+only.n; p.element++ {
-		element, pointer := plan.Element{Index: int(p.element)}, "/array"
-		if len(spec.Array.Items) > 0 {
-			element.Item, pointer = spec.Array.Items[p.element], "/array/items/"+strconv.Itoa(element.Index)
+	size := requestSize{jobs: 1, edges: array.parents.shared().Len() + int64(len(array.parents.eachArrays))}
+	for index := first; index < end; index++ {
+		element := plan.Element{Index: int(index)}
+		pointer := "/array"
+		if items := array.given.Array.Items; len(items) > 0 {
+			element.Item = items[index]
+			pointer = "/array/items/" + strconv.Itoa(element.Index)
 		}
-		for _, ids := range l.each {
-			element.EachParents = append(element.EachParents, ids[0].First+int64(p.element))
+		for _, ids := range array.parents.eachArrays {
+			element.EachParents = append(element.EachParents, ids[0].First+int64(index))
 		}
 		text, err := expandElement(template, element)
 		if err != nil {
-			c.blame(int(p.entry), "", pointer, err)
+			c.addFaults(Fault{Job: int(array.source.entry), Pointer: pointer}, err)
 			return &c.faults
 		}
-		if err := c.add(text, p, size, l.scattered); err != nil {
+		source := array.source
+		source.element = index
+		if err := c.addText(text, source, size, array.parents.byName); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+// expandElement also makes the check of an item that the server cannot make of a plain job.
 func expandElement(template []byte, element plan.Element) ([]byte, error) {
 	isIndex := func(v batch.Var) bool { return v.Name == batch.ArrayIndexVar }
 	if element.Item != nil && slices.ContainsFunc(decode.Item(nil, element.Item, new(validate.Faults)), isIndex) {
 		return nil, validate.Invalidf("/"+batch.ArrayIndexVar, "is set by the server")
 	}
 	return plan.Expand(template, element)
+}
+
+// specFields is a spec whose fields keep the text that they were given in.
+type specFields map[string]json.RawMessage
+
+// setList writes a field, or removes it if the list is empty.
+func setList[T string | batch.IDRange](fields specFields, name string, list []T) {
+	if len(list) == 0 {
+		delete(fields, name)
+		return
+	}
+	fields[name], _ = marshal(list) // Names and ids always have a JSON form.
+}
+
+func pick(names []string, indexes []int) []string {
+	var picked []string
+	for _, i := range indexes {
+		picked = append(picked, names[i])
+	}
+	return picked
 }

@@ -29,6 +29,7 @@ type Error struct {
 	// RetryAfter is the pause that the server asked for, if any.
 	RetryAfter time.Duration
 
+	// overLimit is true if the server said that smaller requests may be taken.
 	overLimit bool
 }
 
@@ -42,6 +43,9 @@ type Fault struct {
 	Pointer string
 	Detail  string
 }
+
+// noJob is the Job of a fault that is not about one of a Submission's jobs.
+const noJob = -1
 
 func (f Fault) String() string {
 	var parts []string
@@ -72,7 +76,7 @@ func (e *Error) addFault(f Fault) {
 	}
 }
 
-// summarise words Detail after the faults, of which there must be one.
+// summarise sets Detail from the faults, of which there must be at least one.
 func (e *Error) summarise() *Error {
 	e.Detail = e.Faults[0].String()
 	if e.TotalFaults > 1 {
@@ -81,46 +85,72 @@ func (e *Error) summarise() *Error {
 	return e
 }
 
-// faulted returns the Error in err's chain if it lists faults.
-func faulted(err error) (*Error, bool) {
-	e, ok := errors.AsType[*Error](err)
-	return e, ok && len(e.Faults) > 0
+// asFaults returns the Error in err's chain, if that lists faults.
+func asFaults(err error) (*Error, bool) {
+	refusal, ok := errors.AsType[*Error](err)
+	return refusal, ok && len(refusal.Faults) > 0
 }
 
-// readRefusal also understands a reply that is no problem, as a proxy's is not.
+// onlyFaults returns err if it lists faults, and otherwise nil.
+func onlyFaults(err error) error {
+	if _, ok := asFaults(err); ok {
+		return err
+	}
+	return nil
+}
+
+// readRefusal reads and closes the body of a reply that is no success. The reply may be a proxy's, and so
+// not in Sheaf's format.
 func readRefusal(reply *http.Response) *Error {
+	const maxProblemBytes = 64 << 20
 	defer reply.Body.Close()
-	e := &Error{Status: reply.StatusCode, RequestID: reply.Header.Get("X-Request-Id"), RetryAfter: retryAfter(reply.Header.Get("Retry-After"))}
+	e := &Error{
+		Status:     reply.StatusCode,
+		RequestID:  reply.Header.Get("X-Request-Id"),
+		RetryAfter: parseRetryAfter(reply.Header.Get("Retry-After")),
+	}
 	var problem batch.Error
-	if json.NewDecoder(io.LimitReader(reply.Body, 64<<20)).Decode(&problem) == nil && problem.Code != "" {
-		e.Code, e.Detail, e.TotalFaults, e.MissingIDs = problem.Code, problem.Detail, problem.TotalFaults, problem.MissingIDs
-		e.overLimit = problem.OverLimit
-		for _, f := range problem.Faults {
-			e.Faults = append(e.Faults, Fault{Job: -1, Pointer: f.Pointer, Detail: f.Detail})
+	err := json.NewDecoder(io.LimitReader(reply.Body, maxProblemBytes)).Decode(&problem)
+	if err != nil || problem.Code == "" {
+		e.Code = codeOfProxyStatus(reply.StatusCode)
+		e.Detail = fmt.Sprintf("%s answered %s, and not as Sheaf does", reply.Request.URL.Host, reply.Status)
+		if location := reply.Header.Get("Location"); location != "" {
+			e.Detail += "; it redirects to " + batch.Quote(location)
 		}
 		return e
 	}
-	e.Code, e.Detail = batch.CodeInternal, fmt.Sprintf("%s answered %s, and not as Sheaf does", reply.Request.URL.Host, reply.Status)
-	switch reply.StatusCode {
-	case http.StatusTooManyRequests:
-		e.Code = batch.CodeOverloaded
-	case http.StatusRequestTimeout, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
-		e.Code = batch.CodeUnavailable
-	case http.StatusRequestEntityTooLarge:
-		e.Code = batch.CodeTooLarge
-	}
-	if to := reply.Header.Get("Location"); to != "" {
-		e.Detail += "; it redirects to " + batch.Quote(to)
+	e.Code = problem.Code
+	e.Detail = problem.Detail
+	e.TotalFaults = problem.TotalFaults
+	e.MissingIDs = problem.MissingIDs
+	e.overLimit = problem.OverLimit
+	for _, f := range problem.Faults {
+		e.Faults = append(e.Faults, Fault{Job: noJob, Pointer: f.Pointer, Detail: f.Detail})
 	}
 	return e
 }
 
-func retryAfter(header string) time.Duration {
-	if seconds, err := strconv.ParseUint(header, 10, 31); err == nil {
+func codeOfProxyStatus(status int) batch.Code {
+	switch status {
+	case http.StatusTooManyRequests:
+		return batch.CodeOverloaded
+	case http.StatusRequestTimeout, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+		return batch.CodeUnavailable
+	case http.StatusRequestEntityTooLarge:
+		return batch.CodeTooLarge
+	}
+	return batch.CodeInternal
+}
+
+// parseRetryAfter takes seconds or a date. It returns 0 for anything else.
+func parseRetryAfter(header string) time.Duration {
+	seconds, err := strconv.ParseUint(header, 10, 31)
+	if err == nil {
 		return time.Duration(seconds) * time.Second
 	}
-	if at, err := http.ParseTime(header); err == nil {
-		return max(0, time.Until(at))
+	at, err := http.ParseTime(header)
+	if err != nil {
+		return 0
 	}
-	return 0
+	return max(0, time.Until(at))
 }

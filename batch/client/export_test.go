@@ -1,4 +1,4 @@
 package client
 
 // LimitConflicts makes Replace give up sooner.
-func (c *Client) LimitConflicts(n int) { c.mostConflicts = n }
+func (c *Client) LimitConflicts(n int) { c.maxConflicts = n }

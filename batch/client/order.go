@@ -34,7 +34,7 @@ func references(spec *batch.Spec) iter.Seq[order.Reference] {
 // order sets the sequence and the entries' offsets as the server would within one request, unless
 // it finds a fault.
 func (g *graph) order() error {
-	if g.linked && g.ownStart == 0 {
+	if g.hasEdges && g.ownFirstID == 0 {
 		return g.sort()
 	}
 	sequence := make([]int32, len(g.entries))
@@ -42,7 +42,7 @@ func (g *graph) order() error {
 		sequence[i] = int32(i)
 	}
 	g.setSequence(sequence)
-	if g.linked {
+	if g.hasEdges {
 		return g.checkOwnOrder()
 	}
 	return nil
@@ -58,10 +58,10 @@ func (g *graph) setSequence(sequence []int32) {
 }
 
 func (g *graph) sort() error {
-	nameCounts := make([]int32, len(g.bearers))
+	nameCounts := make([]int32, len(g.nameUses))
 	first := 0
-	for i, use := range g.bearers {
-		if use.name != g.bearers[first].name {
+	for i, use := range g.nameUses {
+		if use.name != g.nameUses[first].name {
 			first = i
 		}
 		nameCounts[first]++
@@ -71,12 +71,12 @@ func (g *graph) sort() error {
 		return err
 	}
 	for _, cycle := range cycles {
-		r, err := g.record(cycle.Position)
+		given, err := g.record(cycle.Position)
 		if err != nil {
 			return err
 		}
 		g.faults.addFault(Fault{
-			Job: int(cycle.Position), Origin: string(r.origin), Pointer: cycle.Pointer, Detail: cycle.Detail,
+			Job: int(cycle.Position), Origin: string(given.origin), Pointer: cycle.Pointer, Detail: cycle.Detail,
 		})
 	}
 	g.setSequence(sequence)
@@ -85,17 +85,21 @@ func (g *graph) sort() error {
 
 // checkOwnOrder is for jobs that bring their own ids, and so cannot move behind those that they name.
 func (g *graph) checkOwnOrder() error {
-	ids := newResolver(g, 0, false)
+	offsets := newResolver(g, 0, false) // With a first id of 0, ids are offsets.
 	for index, e := range g.entries {
-		spec, r, err := g.spec(int32(index))
+		spec, given, err := g.spec(int32(index))
 		if err != nil {
 			return err
 		}
 		for ref := range references(spec) {
-			named := ids.idsNamed(ref.Name)
+			named := offsets.idsNamed(ref.Name)
 			if len(named) > 0 && named[len(named)-1].Last >= int64(e.offset) {
-				const detail = "names a job whose id is not lower than this job's"
-				g.faults.addFault(Fault{Job: index, Origin: string(r.origin), Pointer: ref.Pointer(), Detail: detail})
+				g.faults.addFault(Fault{
+					Job:     index,
+					Origin:  string(given.origin),
+					Pointer: ref.Pointer(),
+					Detail:  "names a job whose id is not lower than this job's",
+				})
 			}
 		}
 	}
@@ -117,6 +121,6 @@ func (g spooledGraph) Spec(index int32) (order.Spec, error) {
 
 // NameID is the index of the name's first use.
 func (g spooledGraph) NameID(name string) (int32, bool) {
-	from, to := g.find(name)
+	from, to := g.findName(name)
 	return int32(from), from < to
 }

@@ -9,14 +9,14 @@ import (
 	"example.com/sheaf/batch/rules/validate"
 )
 
-// mostComparedSpecs bounds the memory that checkOverlaps takes.
-const mostComparedSpecs = 1_000_000
+// maxComparedSpecs bounds the memory that checkOverlaps takes.
+const maxComparedSpecs = 1_000_000
 
 // checkOverlaps refuses jobs whose files meet although neither depends on the other, as the server
 // does within one request. Only the client sees all the bunches together. What is too large for this
 // check is left to the server, bunch by bunch and as files are stored.
 func (r *resolver) checkOverlaps() error {
-	if !r.mayOverlap || len(r.sequence) > mostComparedSpecs {
+	if !r.mayOverlap || len(r.sequence) > maxComparedSpecs {
 		return nil
 	}
 	specs := make([]overlap.Spec, len(r.sequence))
@@ -26,7 +26,7 @@ func (r *resolver) checkOverlaps() error {
 		if err != nil {
 			return err
 		}
-		specs[i] = r.overlapSpec(r.entries[index], spec)
+		specs[i] = r.overlapSpec(index, spec)
 		parentRanges += int64(len(specs[i].Parents))
 		if parentRanges > batch.DefaultLimits().EdgesPerRequest {
 			return nil
@@ -43,19 +43,22 @@ func (r *resolver) checkOverlaps() error {
 	return refusal.summarise()
 }
 
-func (r *resolver) overlapSpec(e entry, spec *batch.Spec) overlap.Spec {
-	first, count := r.start+int64(e.offset), int64(e.count)
-	links := r.resolve(spec, count, new(validate.Faults))
-	var each []batch.IDRange
-	for _, ids := range links.each {
-		each = append(each, batch.IDRange{First: ids[0].First, Last: ids[0].First})
+func (r *resolver) overlapSpec(index int32, spec *batch.Spec) overlap.Spec {
+	ids := r.idsOf(index)
+	parents := r.resolve(spec, ids.Len(), new(validate.Faults))
+	var firstElements []batch.IDRange
+	for _, array := range parents.eachArrays {
+		firstElements = append(firstElements, batch.IDRange{First: array[0].First, Last: array[0].First})
 	}
 	result := overlap.Spec{
-		IDs: batch.IDRange{First: first, Last: first + count - 1}, Name: spec.Label(),
-		Parents: slices.Clone(links.common()), EachParents: idset.New(each),
+		IDs:         ids,
+		Name:        spec.Label(),
+		Parents:     slices.Clone(parents.shared()),
+		EachParents: idset.New(firstElements),
 	}
 	if !spec.IsFromHail() {
-		result.Files, result.KeepsFiles = overlap.FilesOf(spec), spec.KeepsScratchFiles()
+		result.Files = overlap.FilesOf(spec)
+		result.KeepsFiles = spec.KeepsScratchFiles()
 	}
 	return result
 }

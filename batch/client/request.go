@@ -10,6 +10,7 @@ import (
 	"iter"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
 )
 
@@ -18,15 +19,19 @@ type request struct {
 	method, path string
 	query        url.Values
 	header       http.Header
-	key          string
-	version      int64
-	body         []byte
+	// key is the Idempotency-Key. A write that has none gets a random one at its first try.
+	key string
+	// version is for If-Match, unless it is 0.
+	version int64
+	body    []byte
 	// content takes the place of body for a file.
 	content io.Reader
-	err     error
+	// err is a mistake in building the request, which is returned in place of sending it.
+	err error
 
-	// tries counts the times it was sent, and replayed is the last reply's word.
-	tries    int
+	// tries counts the times that it was sent.
+	tries int
+	// replayed is true if the last reply said that the work had been done before.
 	replayed bool
 }
 
@@ -47,6 +52,20 @@ func get(segments ...any) *request { return newRequest(http.MethodGet, segments.
 
 func post(segments ...any) *request { return newRequest(http.MethodPost, segments...) }
 
+func put(segments ...any) *request { return newRequest(http.MethodPut, segments...) }
+
+func patch(segments ...any) *request { return newRequest(http.MethodPatch, segments...) }
+
+func del(segments ...any) *request { return newRequest(http.MethodDelete, segments...) }
+
+// formatNonZero returns "" for 0, which set then leaves out.
+func formatNonZero[N int | int64](n N) string {
+	if n == 0 {
+		return ""
+	}
+	return strconv.FormatInt(int64(n), 10)
+}
+
 // set adds a query parameter unless its value is empty.
 func (r *request) set(name, value string) *request {
 	if value != "" {
@@ -55,6 +74,7 @@ func (r *request) set(name, value string) *request {
 	return r
 }
 
+// flag adds a query parameter of true if on is set.
 func (r *request) flag(name string, on bool) *request {
 	if on {
 		r.query.Set(name, "true")
@@ -69,7 +89,7 @@ func (r *request) with(options ...Option) *request {
 	return r
 }
 
-func (r *request) json(body any) *request {
+func (r *request) withJSON(body any) *request {
 	if r.err == nil {
 		r.body, r.err = marshal(body)
 	}
@@ -88,8 +108,8 @@ func marshal(value any) ([]byte, error) {
 	return bytes.TrimSpace(text.Bytes()), err
 }
 
-// try sends the request once. The caller must close the reply's body.
-func (c *Client) try(ctx context.Context, r *request) (*http.Response, error) {
+// newHTTPRequest builds one try of a request.
+func (c *Client) newHTTPRequest(ctx context.Context, r *request) (*http.Request, error) {
 	if r.err != nil {
 		return nil, r.err
 	}
@@ -98,14 +118,14 @@ func (c *Client) try(ctx context.Context, r *request) (*http.Response, error) {
 	if body == nil {
 		body = bytes.NewReader(r.body)
 	}
-	sent, err := http.NewRequestWithContext(ctx, r.method, target, body)
+	req, err := http.NewRequestWithContext(ctx, r.method, target, body)
 	if err != nil {
 		return nil, err
 	}
-	sent.Header = r.header.Clone()
-	sent.Header.Set("User-Agent", c.config.UserAgent)
+	req.Header = r.header.Clone()
+	req.Header.Set("User-Agent", c.config.UserAgent)
 	if c.config.Token != "" {
-		sent.Header.Set("Authorization", "Bearer "+c.config.Token)
+		req.Header.Set("Authorization", "Bearer "+c.config.Token)
 	}
 	if r.method != http.MethodGet {
 		if r.key == "" {
@@ -114,91 +134,100 @@ func (c *Client) try(ctx context.Context, r *request) (*http.Response, error) {
 		if strings.ContainsFunc(r.key, func(r rune) bool { return r < ' ' || r == 0x7f }) {
 			return nil, fmt.Errorf("the key %q has a control character", r.key)
 		}
-		sent.Header.Set("Idempotency-Key", r.key)
-		sent.GetBody = nil // or net/http would repeat it unseen, and tries would be wrong
+		req.Header.Set("Idempotency-Key", r.key)
+		// With GetBody, net/http would repeat the request by itself, and r.tries would be wrong.
+		req.GetBody = nil
 	}
 	if len(r.body) > 0 {
-		sent.Header.Set("Content-Type", "application/json")
+		req.Header.Set("Content-Type", "application/json")
 	}
 	if r.version != 0 {
-		sent.Header.Set("If-Match", `"`+number(r.version)+`"`)
+		req.Header.Set("If-Match", fmt.Sprintf(`"%d"`, r.version))
+	}
+	return req, nil
+}
+
+// sendOnce makes one try. The caller must close the reply's body.
+func (c *Client) sendOnce(ctx context.Context, r *request) (*http.Response, error) {
+	req, err := c.newHTTPRequest(ctx, r)
+	if err != nil {
+		return nil, err
 	}
 	r.tries++
-	reply, err := c.http.Do(sent)
+	reply, err := c.http.Do(req)
 	if err != nil {
 		return nil, c.classify(err)
 	}
 	c.reached.Store(true)
-	if reply.StatusCode >= 300 {
+	if reply.StatusCode >= http.StatusMultipleChoices {
 		return nil, readRefusal(reply)
 	}
 	r.replayed = reply.Header.Get("Idempotent-Replayed") == "true"
 	return reply, nil
 }
 
-// tryWhole sends the request once and reads all of its reply.
-func (c *Client) tryWhole(ctx context.Context, r *request) ([]byte, error) {
-	reply, err := c.try(ctx, r)
+// fetchOnce makes one try, and reads all of its reply.
+func (c *Client) fetchOnce(ctx context.Context, r *request) ([]byte, error) {
+	reply, err := c.sendOnce(ctx, r)
 	if err != nil {
 		return nil, err
 	}
 	defer reply.Body.Close()
 	body, err := io.ReadAll(reply.Body)
 	if err != nil {
-		return nil, passing{fmt.Errorf("the reply was cut off: %w", err)}
+		return nil, transientError{fmt.Errorf("the reply was cut off: %w", err)}
 	}
 	return body, nil
 }
 
-func (c *Client) fetch(ctx context.Context, r *request) (body []byte, err error) {
-	for retries := c.newRetries(); ; {
-		body, err = c.tryWhole(ctx, r)
-		if err == nil {
-			return body, nil
-		}
-		err = retries.pause(ctx, err)
-		if err != nil {
-			return nil, err
-		}
-	}
+// fetch is fetchOnce with retries.
+func (c *Client) fetch(ctx context.Context, r *request) ([]byte, error) {
+	return retry(ctx, c.newRetrier(), func() ([]byte, error) { return c.fetchOnce(ctx, r) })
 }
 
+// do is fetch for a reply that has no body.
 func (c *Client) do(ctx context.Context, r *request) error {
 	_, err := c.fetch(ctx, r)
 	return err
 }
 
+// call is fetch for a reply in JSON.
 func call[T any](ctx context.Context, c *Client, r *request) (result T, err error) {
 	body, err := c.fetch(ctx, r)
 	if err != nil {
 		return result, err
 	}
-	return parse[T](r, body)
+	return parseReply[T](r, body)
 }
 
-func parse[T any](r *request, body []byte) (result T, err error) {
+func parseReply[T any](r *request, body []byte) (result T, err error) {
 	if err := json.Unmarshal(body, &result); err != nil {
 		return result, fmt.Errorf("the reply to %s %s is not Sheaf's: %w", r.method, r.path, err)
 	}
 	return result, nil
 }
 
-// list reads a reply that is an object of one list.
+// list reads a route such as /users, whose reply is {"users": [...]}.
 func list[T any](ctx context.Context, c *Client, name string) ([]T, error) {
 	reply, err := call[map[string][]T](ctx, c, get(name))
 	return reply[name], err
 }
 
-// pages yields the entries of every page, and asks for a page only when it is needed.
-func pages[Page, Entry any](ctx context.Context, c *Client, first func() *request, open func(Page) ([]Entry, *string)) iter.Seq2[Entry, error] {
-	return func(yield func(Entry, error) bool) {
-		for r := first(); ; {
+// pages yields the entries of every page, and asks for a page only when it is needed. first builds the
+// request anew for each use of the iterator. unpack returns a page's entries and the next page's cursor.
+func pages[Page, Item any](
+	ctx context.Context, c *Client, first func() *request, unpack func(Page) ([]Item, *string),
+) iter.Seq2[Item, error] {
+	return func(yield func(Item, error) bool) {
+		r := first()
+		for {
 			page, err := call[Page](ctx, c, r)
 			if err != nil {
-				yield(*new(Entry), err)
+				var none Item
+				yield(none, err)
 				return
 			}
-			entries, next := open(page)
+			entries, next := unpack(page)
 			for _, entry := range entries {
 				if !yield(entry, nil) {
 					return

@@ -5,61 +5,82 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"net"
 	"net/http"
 	"time"
+
+	"github.com/cenkalti/backoff/v5"
 )
 
-const (
-	firstPause   = 50 * time.Millisecond
-	longestPause = 5 * time.Second
-)
+// transientError marks a failure of the network, which another try may not meet.
+type transientError struct{ error }
 
-// passing marks a fault of the network, which another try may not meet.
-type passing struct{ error }
+func (e transientError) Unwrap() error { return e.error }
 
-func (p passing) Unwrap() error { return p.error }
-
-// classify takes a server that has never answered and cannot be dialled for a wrong URL, which no
-// one wants to wait for. One that has answered is probably restarting.
+// classify decides whether an error of the HTTP client is transient. If a server has never answered and
+// cannot be dialled, the URL is probably wrong, and no one wants to wait for it. One that has answered
+// before is probably restarting.
 func (c *Client) classify(err error) error {
-	op, isOp := errors.AsType[*net.OpError](err)
-	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	switch {
-	case isOp && op.Op == "dial" && !c.reached.Load():
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" && !c.reached.Load() {
 		return fmt.Errorf("cannot reach %s: %w", c.config.URL, op.Err)
-	case untrusted, errors.Is(err, http.ErrSchemeMismatch):
+	}
+	_, isUntrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	if isUntrusted || errors.Is(err, http.ErrSchemeMismatch) {
 		return err
 	}
-	return passing{err}
+	return transientError{err}
 }
 
-// retries paces the tries of one request.
-type retries struct {
-	config   *Config
-	failures int
-	since    time.Time
-}
-
-func (c *Client) newRetries() *retries { return &retries{config: &c.config} }
-
-// pause waits until the request that failed may be sent again, or else returns why it may not.
-func (r *retries) pause(ctx context.Context, failure error) error {
-	if ctx.Err() != nil {
-		return ctx.Err()
+// retryable reports whether a request may be sent again after err, and what pause the server asked for.
+func retryable(err error) (retryAfter time.Duration, ok bool) {
+	if refusal, isRefusal := errors.AsType[*Error](err); isRefusal && refusal.Code.Retryable() {
+		return refusal.RetryAfter, true
 	}
-	pause := backoff(r.failures)
-	if refusal, ok := errors.AsType[*Error](failure); ok && refusal.Code.Retryable() {
-		pause += refusal.RetryAfter
-	} else if _, ok := errors.AsType[passing](failure); !ok {
+	_, ok = errors.AsType[transientError](err)
+	return 0, ok
+}
+
+// retrier paces the tries of one request. It does not use backoff.Retry, which counts its time limit
+// from the first try and not from the first failure, and does not spread a Retry-After.
+type retrier struct {
+	config *Config
+	pauses backoff.ExponentialBackOff
+	// failingSince is zero before the first failure.
+	failingSince time.Time
+}
+
+func (c *Client) newRetrier() *retrier {
+	// A pause is between a quarter and the whole of a bound that doubles from 50 ms to 5 s, so that clients
+	// that failed together do not return together. The library wants the middle of that range.
+	pauses := backoff.ExponentialBackOff{
+		InitialInterval:     50 * time.Millisecond * 5 / 8,
+		MaxInterval:         5 * time.Second * 5 / 8,
+		Multiplier:          2,
+		RandomizationFactor: 0.6,
+	}
+	return &retrier{config: &c.config, pauses: pauses}
+}
+
+// reset forgets the failures so far.
+func (r *retrier) reset() {
+	r.pauses.Reset()
+	r.failingSince = time.Time{}
+}
+
+// wait returns nil once the request that failed may be sent again, or else the reason why it may not.
+func (r *retrier) wait(ctx context.Context, failure error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	retryAfter, ok := retryable(failure)
+	if !ok {
 		return failure
 	}
-	r.failures++
-	if r.failures == 1 {
-		r.since = time.Now()
+	if r.failingSince.IsZero() {
+		r.failingSince = time.Now()
 	}
-	if time.Since(r.since)+pause > r.config.RetryFor {
+	pause := retryAfter + r.pauses.NextBackOff()
+	if time.Since(r.failingSince)+pause > r.config.RetryFor {
 		return failure
 	}
 	if r.config.OnRetry != nil {
@@ -71,10 +92,17 @@ func (r *retries) pause(ctx context.Context, failure error) error {
 	return nil
 }
 
-// backoff doubles with each failure, and is spread so that clients who failed together part.
-func backoff(failures int) time.Duration {
-	most := min(firstPause<<min(failures, 10), longestPause)
-	return most/4 + rand.N(most*3/4)
+// retry calls try until it succeeds, or until the retrier gives up.
+func retry[T any](ctx context.Context, r *retrier, try func() (T, error)) (T, error) {
+	for {
+		result, err := try()
+		if err == nil {
+			return result, nil
+		}
+		if err := r.wait(ctx, err); err != nil {
+			return result, err
+		}
+	}
 }
 
 func sleep(ctx context.Context, d time.Duration) error {

@@ -6,10 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"example.com/sheaf/batch"
 )
@@ -22,191 +19,187 @@ import (
 // not fit in one request are kept in a temporary file, given their ids and sent as several bunches
 // at a time.
 //
-// The faults of an [*Error] point at the caller's jobs. Other content under a Key that was used
+// The faults of an [*Error] point at the caller's jobs. Different content under a Key that was used
 // before is batch.CodeKeyReused.
 func (c *Client) Submit(ctx context.Context, submission Submission) (Submitted, error) {
-	s, err := c.prepare(ctx, submission)
+	s, err := c.newSubmitter(ctx, submission)
 	if err != nil {
 		return Submitted{}, err
 	}
-	defer s.graph.spool.close()
+	defer s.close()
 	result, err := s.submit(ctx)
-	if code := batch.CodeOf(err); s.Key != "" && (code == batch.CodeKeyReused || code == batch.CodeIDConflict || code == batch.CodeUpdateCommitted) {
-		if e, ok := errors.AsType[*Error](err); ok {
-			e.Code, e.Detail = batch.CodeKeyReused, fmt.Sprintf("the key %s was used for other jobs or settings; repeat those unchanged, or use a new key", batch.Quote(s.Key))
-		}
+	if refusal, ok := errors.AsType[*Error](err); ok && s.Key != "" && isContentConflict(err) {
+		refusal.Code = batch.CodeKeyReused
+		refusal.Detail = fmt.Sprintf(
+			"the key %s was used for other jobs or settings; repeat those unchanged, or use a new key", batch.Quote(s.Key))
 	}
-	return result, s.graph.finish(err)
+	return result, s.graph.addOrigins(err)
 }
 
-func (s *sender) submit(ctx context.Context) (Submitted, error) {
-	if s.single != nil && s.BatchID == 0 && s.BeforeCommit == nil {
-		result, err := s.inOneStep(ctx)
-		if !s.mustCut(err) {
+// isContentConflict reports whether err says that a request differs from what is stored under its key or its ids.
+func isContentConflict(err error) bool {
+	code := batch.CodeOf(err)
+	return code == batch.CodeKeyReused || code == batch.CodeIDConflict || code == batch.CodeUpdateCommitted
+}
+
+func (s *submitter) submit(ctx context.Context) (Submitted, error) {
+	if s.whole != nil && s.BatchID == 0 && s.BeforeCommit == nil {
+		result, err := s.submitInOneRequest(ctx)
+		if !s.needsBunches(err) {
 			return result, err
 		}
-		s.single = nil
+		s.whole = nil
 	}
-	return s.inSteps(ctx)
+	return s.submitInSteps(ctx)
 }
 
-// mustCut reports whether err refuses the single request for its size, and bunches can be made of its jobs.
-func (s *sender) mustCut(err error) bool {
-	return s.single.outgrew(err) && s.graph.faults.TotalFaults == 0
-}
-
-func (s *sender) inOneStep(ctx context.Context) (Submitted, error) {
-	r := s.single.into(post("batches"), &s.Settings).with(WithKey(s.Key))
+func (s *submitter) submitInOneRequest(ctx context.Context) (Submitted, error) {
+	r := post("batches").withBunch(s.whole, &s.Settings).with(WithKey(s.Key))
 	created, err := call[batch.Created](ctx, s.client, r)
 	if err != nil {
-		return Submitted{}, s.single.attribute(err)
+		return Submitted{}, s.whole.locateFaults(err)
 	}
-	s.report(created.NJobs)
-	return Submitted{batch.Update{BatchID: created.ID, UpdateID: created.UpdateID, StartJobID: 1, NJobs: created.NJobs}, created.Names, r.doneBefore()}, nil
+	s.reportSent(created.NJobs)
+	return Submitted{Update: firstUpdate(created, created.NJobs), Names: created.Names, Replayed: r.doneBefore()}, nil
 }
 
-func (s *sender) inSteps(ctx context.Context) (result Submitted, err error) {
-	needsBunches := s.single == nil
-	if s.single != nil {
-		// Faults that are found now leave no open update behind. Any other refusal may not hold for a
-		// repeat, so the real request decides.
-		_, err := s.client.tryWhole(ctx, s.dryRequest(s.single))
-		if _, ok := faulted(err); ok && !s.mustCut(err) {
-			return result, s.single.attribute(err)
-		}
-		needsBunches = s.mustCut(err)
-	}
-	// An update cannot be deleted as a new batch can, so one with a refused bunch would hold on to the key.
-	if needsBunches && s.BatchID != 0 && s.Key != "" {
-		if err := s.findFaults(ctx); err != nil {
-			return result, err
-		}
-	}
-	key := cmp.Or(s.Key, rand.Text())
-	update, resumed, err := s.open(ctx, key)
-	if err != nil {
-		return result, err
-	}
-	s.catchingUp.Store(resumed)
-	result.Names, err = s.stage(ctx, update, key)
-	if err == nil && s.BeforeCommit != nil {
-		err = s.beforeCommit(ctx, update, resumed)
-	}
-	if err != nil {
-		if _, refused := faulted(err); s.BatchID == 0 && !resumed && (refused || s.Key == "") {
-			s.abandon(ctx, update.BatchID)
-		}
+func firstUpdate(created batch.Created, nJobs int64) batch.Update {
+	return batch.Update{BatchID: created.ID, UpdateID: created.UpdateID, StartJobID: 1, NJobs: nJobs}
+}
+
+// openUpdate is the update that takes a submission's jobs.
+type openUpdate struct {
+	batch.Update
+	// key is the submission's, or else a random one.
+	key string
+	// resumed is true if an earlier submission with the same key opened it.
+	resumed bool
+}
+
+// submitInSteps opens an update, stages the jobs in it, and commits it.
+func (s *submitter) submitInSteps(ctx context.Context) (Submitted, error) {
+	if err := s.checkBeforeOpening(ctx); err != nil {
 		return Submitted{}, err
 	}
-	r := post("batches", update.BatchID, "updates", update.UpdateID, "commit").json(batch.CommitRequest{NJobs: &update.NJobs, Reason: s.Settings.Reason})
-	result.Update, err = call[batch.Update](ctx, s.client, r)
-	result.Replayed = r.doneBefore()
-	return result, err
+	update, err := s.open(ctx)
+	if err != nil {
+		return Submitted{}, err
+	}
+	names, err := s.stage(ctx, update)
+	if err != nil {
+		s.deleteIfUnfinishable(ctx, update, err)
+		return Submitted{}, err
+	}
+	if err := s.callBeforeCommit(ctx, update); err != nil {
+		s.deleteIfUnfinishable(ctx, update, err)
+		return Submitted{}, err
+	}
+	r := post("batches", update.BatchID, "updates", update.UpdateID, "commit").
+		withJSON(batch.CommitRequest{NJobs: &update.NJobs, Reason: s.Settings.Reason})
+	committed, err := call[batch.Update](ctx, s.client, r)
+	return Submitted{Update: committed, Names: names, Replayed: r.doneBefore()}, err
+}
+
+// checkBeforeOpening looks for faults by dry runs, so that they leave no open update behind. Any other
+// refusal of a dry run may not hold for a repeat, so it is ignored and the real requests decide.
+func (s *submitter) checkBeforeOpening(ctx context.Context) error {
+	if s.whole != nil {
+		_, err := s.client.fetchOnce(ctx, s.dryRunRequest(s.whole))
+		if !s.needsBunches(err) {
+			return s.whole.locateFaults(onlyFaults(err))
+		}
+	}
+	// An update cannot be deleted as a new batch can, so one with a refused bunch would hold on to the key.
+	if s.BatchID != 0 && s.Key != "" {
+		return onlyFaults(s.checkBunches(ctx))
+	}
+	return nil
 }
 
 // open makes the batch or the update, or finds the one that the key made before.
-func (s *sender) open(ctx context.Context, key string) (update batch.Update, resumed bool, err error) {
-	n := s.graph.nJobs
+func (s *submitter) open(ctx context.Context) (openUpdate, error) {
+	key := cmp.Or(s.Key, rand.Text())
+	nJobs := s.graph.size.jobs
 	if s.BatchID != 0 {
-		r := post("batches", s.BatchID, "updates").json(batch.UpdateRequest{NJobs: &n}).with(WithKey(key))
-		update, err = call[batch.Update](ctx, s.client, r)
-		return update, r.doneBefore(), err
+		r := post("batches", s.BatchID, "updates").withJSON(batch.UpdateRequest{NJobs: &nJobs}).with(WithKey(key))
+		update, err := call[batch.Update](ctx, s.client, r)
+		return openUpdate{Update: update, key: key, resumed: r.doneBefore()}, err
 	}
 	settings := s.Settings
-	if settings.NJobs != nil && *settings.NJobs != n {
-		e := &Error{Code: batch.CodeInvalid}
-		e.addFault(Fault{Job: -1, Pointer: "/n_jobs", Detail: fmt.Sprintf("is %d, but there are %d jobs", *settings.NJobs, n)})
-		return update, false, e
+	if settings.NJobs != nil && *settings.NJobs != nJobs {
+		refusal := &Error{Code: batch.CodeInvalid}
+		detail := fmt.Sprintf("is %d, but there are %d jobs", *settings.NJobs, nJobs)
+		refusal.addFault(Fault{Job: noJob, Pointer: "/n_jobs", Detail: detail})
+		return openUpdate{}, refusal
 	}
-	settings.NJobs = &n
-	r := post("batches").json(settings).with(WithKey(key))
+	settings.NJobs = &nJobs
+	r := post("batches").withJSON(settings).with(WithKey(key))
 	created, err := call[batch.Created](ctx, s.client, r)
-	return batch.Update{BatchID: created.ID, UpdateID: created.UpdateID, StartJobID: 1, NJobs: n}, r.doneBefore(), err
+	return openUpdate{Update: firstUpdate(created, nJobs), key: key, resumed: r.doneBefore()}, err
 }
 
-// stage sends every bunch, also on a repeat: only the server can tell that they are the same.
-func (s *sender) stage(ctx context.Context, update batch.Update, key string) (batch.Names, error) {
-	if err := s.graph.checkStart(update.StartJobID); err != nil {
+// stage sends every bunch, also on a repeat, since only the server can tell that they are the same.
+func (s *submitter) stage(ctx context.Context, update openUpdate) (batch.Names, error) {
+	if err := s.graph.checkFirstID(update.StartJobID); err != nil {
 		return nil, err
 	}
-	send := func(ctx context.Context, b *bunch, key string) (batch.Added, error) {
-		r := b.into(post("batches", update.BatchID, "jobs"), nil).set("update", number(update.UpdateID)).with(WithKey(key))
-		added, err := call[batch.Added](ctx, s.client, r)
-		if err == nil && !r.replayed {
-			s.catchingUp.Store(false)
-		}
-		return added, b.attribute(err)
-	}
-	if s.single != nil {
-		added, err := send(ctx, s.single, key)
-		if !s.mustCut(err) {
-			s.report(added.NJobs)
+	s.resending.Store(update.resumed)
+	if s.whole != nil {
+		added, err := s.stageBunch(ctx, update, s.whole, update.key)
+		if !s.needsBunches(err) {
+			s.reportSent(added.NJobs)
 			return added.Names, err
 		}
 	}
-	return nil, s.inBunches(ctx, &cutter{resolver: s.resolver(update.StartJobID)}, func(ctx context.Context, b *bunch) error {
-		_, err := send(ctx, b, "") // its ids make it safe to repeat
-		return err
-	})
-}
-
-// inBunches cuts the jobs and calls send for several bunches at a time, until one fails.
-func (s *sender) inBunches(ctx context.Context, c *cutter, send func(context.Context, *bunch) error) error {
-	if err := c.checkOverlaps(); err != nil {
+	c, err := s.newCutter(ctx, update.StartJobID)
+	if err != nil {
+		return nil, err
+	}
+	send := func(ctx context.Context, b *bunch) error {
+		_, err := s.stageBunch(ctx, update, b, "") // It needs no key, since its ids make it safe to repeat.
 		return err
 	}
-	if s.limits == nil {
-		limits, err := s.client.Limits(ctx)
-		if err != nil {
-			return err
-		}
-		s.limits = &limits
-	}
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(max(1, cmp.Or(s.Parallel, 4)))
-	var inFlight sync.WaitGroup
-	var mu sync.Mutex
-	var sent int64
-	c.usual, c.most = s.bounds(*s.limits)
-	spare := *c
-	spare.resolver = c.clone()
-	c.send = func(b *bunch) error {
-		if b.needsEarlier || s.catchingUp.Load() {
-			inFlight.Wait()
-		}
-		inFlight.Add(1)
-		group.Go(func() error {
-			if err := spare.deliver(b, func(b *bunch) error { return send(ctx, b) }); err != nil {
-				// Done comes after the group has ended, or a bunch that needs this one would be sent.
-				context.AfterFunc(ctx, inFlight.Done)
-				return err
-			}
-			defer inFlight.Done()
-			mu.Lock()
-			defer mu.Unlock()
-			sent += b.jobs
-			s.report(sent)
-			return nil
-		})
-		return ctx.Err()
-	}
-	err := c.run()
-	return cmp.Or(group.Wait(), err)
+	return nil, s.sendBunches(ctx, c, send, s.reportSent)
 }
 
-func (s *sender) beforeCommit(ctx context.Context, update batch.Update, resumed bool) error {
-	if resumed {
-		// A staged job is not found. One that is may be reading the files.
-		if _, err := s.client.Job(ctx, update.BatchID, update.StartJobID); batch.CodeOf(err) != batch.CodeNotFound {
+func (s *submitter) stageBunch(ctx context.Context, update openUpdate, b *bunch, key string) (batch.Added, error) {
+	r := post("batches", update.BatchID, "jobs").set("update", formatNonZero(update.UpdateID)).
+		withBunch(b, nil).with(WithKey(key))
+	added, err := call[batch.Added](ctx, s.client, r)
+	if err != nil {
+		return batch.Added{}, b.locateFaults(err)
+	}
+	if !r.replayed {
+		s.resending.Store(false)
+	}
+	return added, nil
+}
+
+// callBeforeCommit calls the hook, unless an earlier submission has committed the jobs. Those may be
+// reading the files that the hook would upload.
+func (s *submitter) callBeforeCommit(ctx context.Context, update openUpdate) error {
+	if s.BeforeCommit == nil {
+		return nil
+	}
+	if update.resumed {
+		_, err := s.client.Job(ctx, update.BatchID, update.StartJobID)
+		isOnlyStaged := batch.CodeOf(err) == batch.CodeNotFound
+		if !isOnlyStaged {
 			return err
 		}
 	}
 	return s.BeforeCommit(ctx, update.BatchID)
 }
 
-// abandon deletes an open batch that no repeat could finish. If that fails, the batch expires.
-func (s *sender) abandon(ctx context.Context, batchID int64) {
+// deleteIfUnfinishable deletes a batch that this submission made and that no repeat could finish, because
+// there is no key or the jobs were refused. If the deletion fails, the batch expires.
+func (s *submitter) deleteIfUnfinishable(ctx context.Context, update openUpdate, failure error) {
+	madeBatch := s.BatchID == 0 && !update.resumed
+	canResume := s.Key != "" && onlyFaults(failure) == nil
+	if !madeBatch || canResume {
+		return
+	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 	defer cancel()
-	_ = s.client.DeleteBatch(ctx, batchID)
+	_ = s.client.DeleteBatch(ctx, update.BatchID)
 }

@@ -8,51 +8,6 @@ import (
 	"example.com/sheaf/batch"
 )
 
-// Healthy returns nil if the server answers. It tries once.
-func (c *Client) Healthy(ctx context.Context) error {
-	_, err := c.tryWhole(ctx, get("healthz"))
-	return err
-}
-
-// Ready returns nil if the server can reach its database and its store. It tries once.
-func (c *Client) Ready(ctx context.Context) error {
-	_, err := c.tryWhole(ctx, get("readyz"))
-	return err
-}
-
-// OpenAPI returns the server's description of its routes, in YAML.
-func (c *Client) OpenAPI(ctx context.Context) ([]byte, error) {
-	return c.fetch(ctx, get("openapi.yaml"))
-}
-
-// Metrics returns the server's metrics, in Prometheus's text format.
-func (c *Client) Metrics(ctx context.Context) ([]byte, error) { return c.fetch(ctx, get("metrics")) }
-
-// Pools returns the pools that the caller's projects may use.
-func (c *Client) Pools(ctx context.Context) ([]batch.Pool, error) {
-	return list[batch.Pool](ctx, c, "pools")
-}
-
-// Limits returns what the server takes in one request, one batch, one log and one file.
-func (c *Client) Limits(ctx context.Context) (batch.Limits, error) {
-	return call[batch.Limits](ctx, c, get("limits"))
-}
-
-// Capacity returns the latest plan of how many workers the queue needs.
-func (c *Client) Capacity(ctx context.Context) (batch.Capacity, error) {
-	return call[batch.Capacity](ctx, c, get("capacity"))
-}
-
-// Queue says whether the queue is drained.
-func (c *Client) Queue(ctx context.Context) (batch.Queue, error) {
-	return call[batch.Queue](ctx, c, get("queue"))
-}
-
-// SetQueue drains the queue or opens it again.
-func (c *Client) SetQueue(ctx context.Context, change batch.QueueChange) (batch.Queue, error) {
-	return call[batch.Queue](ctx, c, newRequest(http.MethodPut, "queue").json(change))
-}
-
 // Me returns the user whose token the client has.
 func (c *Client) Me(ctx context.Context) (batch.User, error) {
 	return call[batch.User](ctx, c, get("me"))
@@ -70,12 +25,12 @@ func (c *Client) User(ctx context.Context, name string) (batch.User, error) {
 
 // CreateUser makes a user, who has no token yet.
 func (c *Client) CreateUser(ctx context.Context, user batch.NewUser, options ...Option) (batch.User, error) {
-	return call[batch.User](ctx, c, post("users").json(user).with(options...))
+	return call[batch.User](ctx, c, post("users").withJSON(user).with(options...))
 }
 
 // ChangeUser changes the fields that are set.
 func (c *Client) ChangeUser(ctx context.Context, name string, change batch.UserChange) (batch.User, error) {
-	return call[batch.User](ctx, c, newRequest(http.MethodPatch, "users", name).json(change))
+	return call[batch.User](ctx, c, patch("users", name).withJSON(change))
 }
 
 // Tokens returns a user's tokens, without their secret text.
@@ -85,13 +40,15 @@ func (c *Client) Tokens(ctx context.Context, user string) ([]batch.Token, error)
 }
 
 // CreateToken makes a token. No other call returns its secret text.
-func (c *Client) CreateToken(ctx context.Context, user string, token batch.NewToken, options ...Option) (batch.Token, error) {
-	return call[batch.Token](ctx, c, post("users", user, "tokens").json(token).with(options...))
+func (c *Client) CreateToken(
+	ctx context.Context, user string, token batch.NewToken, options ...Option,
+) (batch.Token, error) {
+	return call[batch.Token](ctx, c, post("users", user, "tokens").withJSON(token).with(options...))
 }
 
 // RevokeToken ends a token at once.
 func (c *Client) RevokeToken(ctx context.Context, user string, tokenID int64) error {
-	return c.do(ctx, newRequest(http.MethodDelete, "users", user, "tokens", tokenID))
+	return c.do(ctx, del("users", user, "tokens", tokenID))
 }
 
 // Projects returns the projects that the caller sees.
@@ -105,29 +62,33 @@ func (c *Client) Project(ctx context.Context, name string) (batch.Project, error
 }
 
 // CreateProject makes a project.
-func (c *Client) CreateProject(ctx context.Context, project batch.NewProject, options ...Option) (batch.Project, error) {
-	return call[batch.Project](ctx, c, post("projects").json(project).with(options...))
+func (c *Client) CreateProject(
+	ctx context.Context, project batch.NewProject, options ...Option,
+) (batch.Project, error) {
+	return call[batch.Project](ctx, c, post("projects").withJSON(project).with(options...))
 }
 
 // ChangeProject changes the fields that are set.
 func (c *Client) ChangeProject(ctx context.Context, name string, change batch.ProjectChange) (batch.Project, error) {
-	return call[batch.Project](ctx, c, newRequest(http.MethodPatch, "projects", name).json(change))
+	return call[batch.Project](ctx, c, patch("projects", name).withJSON(change))
 }
 
 // DryRunProjectChange checks a change and returns the project as it still is. For a retention, its
 // NPastRetention says how many batches the change would delete.
-func (c *Client) DryRunProjectChange(ctx context.Context, name string, change batch.ProjectChange) (batch.Project, error) {
-	return call[batch.Project](ctx, c, newRequest(http.MethodPatch, "projects", name).json(change).flag("dry_run", true))
+func (c *Client) DryRunProjectChange(
+	ctx context.Context, name string, change batch.ProjectChange,
+) (batch.Project, error) {
+	return call[batch.Project](ctx, c, patch("projects", name).withJSON(change).flag("dry_run", true))
 }
 
 // AddMember puts a user in a project.
 func (c *Client) AddMember(ctx context.Context, project, user string) (batch.Project, error) {
-	return call[batch.Project](ctx, c, newRequest(http.MethodPut, "projects", project, "members", user))
+	return call[batch.Project](ctx, c, put("projects", project, "members", user))
 }
 
 // RemoveMember takes a user out of a project.
 func (c *Client) RemoveMember(ctx context.Context, project, user string) (batch.Project, error) {
-	return call[batch.Project](ctx, c, newRequest(http.MethodDelete, "projects", project, "members", user))
+	return call[batch.Project](ctx, c, del("projects", project, "members", user))
 }
 
 // AddGrant lets a project's jobs use a secret, a service account, a tier or a set of dedicated nodes.
@@ -141,7 +102,10 @@ func (c *Client) RemoveGrant(ctx context.Context, project string, grant batch.Gr
 }
 
 var grantRoutes = map[batch.GrantKind]string{
-	batch.GrantSecret: "secrets", batch.GrantServiceAccount: "service_accounts", batch.GrantTier: "tiers", batch.GrantDedicated: "dedicated",
+	batch.GrantSecret:         "secrets",
+	batch.GrantServiceAccount: "service_accounts",
+	batch.GrantTier:           "tiers",
+	batch.GrantDedicated:      "dedicated",
 }
 
 func (c *Client) setGrant(ctx context.Context, method, project string, grant batch.Grant) (batch.Project, error) {
