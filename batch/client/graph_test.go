@@ -174,6 +174,31 @@ func TestABunchThatIsOverALimitAfterAllIsSplit(t *testing.T) {
 	equal(t, "parents", got(w.Job(t.Context(), s.BatchID, 10))(t).ParentIDs, []int64{1, 2, 3, 4, 5, 6})
 }
 
+// The server sees that a request conflicts with what is stored before it sees that it has too many edges.
+func TestASubmissionThatWasCutForItsEdgesCanBeRepeated(t *testing.T) {
+	t.Parallel()
+	w := limited(t, "edges_per_request: 10")
+	old := w.submit(job("old").Count(6))
+	for _, target := range []int64{0, old} {
+		submission := func(command string) client.Submission {
+			b := client.NewBatch("").Key(fmt.Sprint("key ", target))
+			if target == 0 {
+				b.Add(job("old").Count(6))
+			}
+			s := b.Add(job("a").After("old"), job("b").After("old"), job("c").Shell(command).Count(2).After("old")).Submission()
+			s.BatchID = target
+			return s
+		}
+		first := got(w.Submit(t.Context(), submission("true")))(t)
+		want := client.Submitted{Update: first.Update, Replayed: true}
+		equal(t, "a repeat", got(w.Submit(t.Context(), submission("true")))(t), want)
+		_, err := w.Submit(t.Context(), submission("false"))
+		refusal(t, err, batch.CodeKeyReused)
+	}
+	equal(t, "jobs", got(w.Batch(t.Context(), old))(t).NJobs, 10)
+	equal(t, "batches", len(w.batches()), 2)
+}
+
 func TestASubmissionPassesAProxyThatBoundsBodies(t *testing.T) {
 	w := idle(t)
 	w.setFault(func(rw http.ResponseWriter, r *http.Request, pass http.Handler) {

@@ -12,20 +12,36 @@ type splitter struct {
 	// template is only ever copied, since reading a graph changes its spool's buffer.
 	template cutter
 	send     func(*bunch) error
+	// resumed is true if an earlier submission may have stored some of the bunches.
+	resumed bool
 }
 
 // newSplitter is for the bunches of c. It must be called before c starts to cut.
-func newSplitter(c *cutter, send func(*bunch) error) splitter {
-	return splitter{template: cutter{resolver: c.clone(), limits: c.limits, dryRun: c.dryRun}, send: send}
+func newSplitter(c *cutter, resumed bool, send func(*bunch) error) splitter {
+	template := cutter{resolver: c.clone(), limits: c.limits, dryRun: c.dryRun}
+	return splitter{template: template, send: send, resumed: resumed}
 }
 
 // sendOrSplit sends a bunch or, if it is too large, its jobs in smaller bunches, in order. Those depend on
 // that bunch alone, and not on what became of the others, so that a repeat sends the same.
 func (s splitter) sendOrSplit(b *bunch) error {
 	err := s.send(b)
-	if !b.refusedAsTooLarge(err) {
+	if b.refusedAsTooLarge(err) {
+		return s.split(b)
+	}
+	if !s.resumed || !isContentConflict(err) || b.size.jobs == 1 {
 		return err
 	}
+	// The earlier submission may have split this bunch. The server finds the conflict with those pieces
+	// before it counts the edges, so only the pieces can show whether the content is the same.
+	piecesErr := s.split(b)
+	if onlyFaults(piecesErr) != nil {
+		return err
+	}
+	return piecesErr
+}
+
+func (s splitter) split(b *bunch) error {
 	// From here on s, which is a copy, has the lower limits, and so has any split of the pieces.
 	if len(b.sources) > 1 {
 		s.template.limits.bunch.specs = int64(len(b.sources)+splitPieces-1) / splitPieces

@@ -45,12 +45,22 @@ func isContentConflict(err error) bool {
 func (s *submitter) submit(ctx context.Context) (Submitted, error) {
 	if s.whole != nil && s.BatchID == 0 && s.BeforeCommit == nil {
 		result, err := s.submitInOneRequest(ctx)
-		if !s.needsBunches(err) {
+		if !s.needsBunches(err) && !s.wentInBunchesBefore(ctx, err) {
 			return result, err
 		}
 		s.whole = nil
 	}
 	return s.submitInSteps(ctx)
+}
+
+// wentInBunchesBefore reports whether the whole request may conflict only because an earlier submission
+// had to cut the same jobs. The server finds the conflict before it counts the edges, so a dry run must tell.
+func (s *submitter) wentInBunchesBefore(ctx context.Context, err error) bool {
+	if !isContentConflict(err) {
+		return false
+	}
+	_, err = s.dryRun(ctx, s.whole)
+	return s.needsBunches(err)
 }
 
 func (s *submitter) submitInOneRequest(ctx context.Context) (Submitted, error) {
@@ -146,7 +156,7 @@ func (s *submitter) stage(ctx context.Context, update openUpdate) (batch.Names, 
 	s.resending.Store(update.resumed)
 	if s.whole != nil {
 		added, err := s.stageBunch(ctx, update, s.whole, update.key)
-		if !s.needsBunches(err) {
+		if !s.needsBunches(err) && !s.wentInBunchesBefore(ctx, err) {
 			s.reportSent(added.NJobs)
 			return added.Names, err
 		}

@@ -116,7 +116,7 @@ func (s *submitter) sendBunches(
 ) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(max(1, cmp.Or(s.Parallel, defaultParallel)))
-	splitter := newSplitter(c, func(b *bunch) error { return send(ctx, b) })
+	splitter := newSplitter(c, s.resending.Load(), func(b *bunch) error { return send(ctx, b) })
 	var inFlight sync.WaitGroup
 	var progressMu sync.Mutex
 	var sent int64
