@@ -46,15 +46,15 @@ func (t *tx) childrenOf(batchID int64, parents idset.Set, last int64) (idset.Set
 		return err
 	}
 	err := eachIDFilter("job_id", parents, func(condition string) error {
-		query := "SELECT job_id, children FROM jobs" + t.useIndex("jobs", primaryKey) + " WHERE batch_id = ? AND " + condition
-		return t.each(query, args{batchID}, args{&parent, &packed}, add)
+		query := "SELECT job_id, children FROM jobs" + t.UseIndex("jobs", primaryKey) + " WHERE batch_id = ? AND " + condition
+		return t.Each(query, args{batchID}, args{&parent, &packed}, add)
 	})
 	if err != nil {
 		return nil, err
 	}
 	err = eachIDFilter("parent_id", parents, func(condition string) error {
 		query := "SELECT parent_id, children FROM edges WHERE batch_id = ? AND bunch_start <= ? AND " + condition
-		return t.each(query, args{batchID, last}, args{&parent, &packed}, add)
+		return t.Each(query, args{batchID, last}, args{&parent, &packed}, add)
 	})
 	return idset.New(all), err
 }

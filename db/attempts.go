@@ -86,11 +86,11 @@ func (t *tx) isRunning(id lifecycle.AttemptID) (bool, error) {
 	jobRuns := `SELECT 1 FROM jobs j JOIN batches b ON b.id = j.batch_id
 		WHERE j.batch_id = ? AND j.job_id = ? AND b.visibility < ? AND j.state IN ` + runningStates
 	if id.Instance == 0 {
-		return t.one(jobRuns+" AND j.n_attempts = ?", args{id.BatchID, id.JobID, lifecycle.Creating, id.Number}, new(int))
+		return t.One(jobRuns+" AND j.n_attempts = ?", args{id.BatchID, id.JobID, lifecycle.Creating, id.Number}, new(int))
 	}
 	const notRecorded = ` AND NOT EXISTS (SELECT 1 FROM attempts a
 		WHERE a.batch_id = j.batch_id AND a.job_id = j.job_id AND a.instance = ? AND a.attempt = ?)`
-	return t.one(jobRuns+notRecorded, args{id.BatchID, id.JobID, lifecycle.Creating, id.Instance, id.Number}, new(int))
+	return t.One(jobRuns+notRecorded, args{id.BatchID, id.JobID, lifecycle.Creating, id.Instance, id.Number}, new(int))
 }
 
 // JobOwner is whom a batch's jobs run as.
@@ -104,7 +104,7 @@ func (d *DB) JobOwner(ctx context.Context, attempt RunningAttempt) (owner JobOwn
 	const query = `SELECT u.name, p.name, u.admin AND NOT u.disabled FROM users u, projects p
 		WHERE u.id = ? AND p.id = ?`
 	err = d.read(ctx, func(t *tx) error {
-		_, err := t.one(query, args{attempt.UserID, attempt.ProjectID}, &owner.User, &owner.Project, &owner.Admin)
+		_, err := t.One(query, args{attempt.UserID, attempt.ProjectID}, &owner.User, &owner.Project, &owner.Admin)
 		return err
 	})
 	return owner, err
@@ -182,7 +182,7 @@ func (c *batchChange) recordAttempts(records []attemptRecord) error {
 	}
 	for _, rows := range []*valueRows{attempts, logChunks} {
 		err := c.insertAll(rows, "")
-		if c.classify(err) == duplicate {
+		if c.isDuplicate(err) {
 			// Under the batch's lock no other transaction can have written the row, so a retry would fail for ever.
 			return damaged("the record of an attempt", nil)
 		}

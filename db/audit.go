@@ -126,7 +126,7 @@ func (a *auditor) checkBunches() error {
 	var taken idset.Set
 	var b bunchRow
 	query := "SELECT " + bunchColumns + " FROM bunches WHERE batch_id = ? ORDER BY start_job_id"
-	err := a.each(query, args{a.BatchID}, bunchFields(&b), func() error {
+	err := a.Each(query, args{a.BatchID}, bunchFields(&b), func() error {
 		if taken.Contains(b.ids.First) {
 			a.problemf("the bunch %s overlaps another", b.ids)
 		}
@@ -149,7 +149,7 @@ func (a *auditor) checkBunches() error {
 	for _, gap := range (idset.Set{everyID}).Without(taken) {
 		var id int64
 		query := "SELECT job_id FROM jobs WHERE batch_id = ? AND " + between("job_id", gap) + " LIMIT 1"
-		found, err := a.one(query, args{a.BatchID}, &id)
+		found, err := a.One(query, args{a.BatchID}, &id)
 		if err != nil {
 			return err
 		}
@@ -208,7 +208,7 @@ func (a *auditor) checkAttempts() error {
 		COUNT(*), COALESCE(SUM(cost), 0) FROM attempts WHERE batch_id = ? AND instance = 0`
 	var begun, recorded int64
 	var cost float64
-	if _, err := a.one(query, args{a.BatchID, a.BatchID}, &begun, &recorded, &cost); err != nil {
+	if _, err := a.One(query, args{a.BatchID, a.BatchID}, &begun, &recorded, &cost); err != nil {
 		return err
 	}
 	running := a.row.Counts.Running
@@ -226,7 +226,7 @@ func (a *auditor) checkStagedFiles() error {
 	const query = `SELECT job_id FROM staged_parts JOIN attempts USING (batch_id, job_id, instance, attempt)
 		WHERE batch_id = ? LIMIT 1`
 	var jobID int64
-	found, err := a.one(query, args{a.BatchID}, &jobID)
+	found, err := a.One(query, args{a.BatchID}, &jobID)
 	if found {
 		a.problemf("an attempt of job %d has ended, but its outputs are still staged", jobID)
 	}

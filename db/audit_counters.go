@@ -48,7 +48,7 @@ func (a *auditor) checkCommitted() error {
 		a.problemf("the counters by state are %+v, but a recount gives %+v", a.row.Counts, counts)
 	}
 	var stateCode int
-	if _, err := a.one("SELECT state FROM batches WHERE id = ?", args{a.BatchID}, &stateCode); err != nil {
+	if _, err := a.One("SELECT state FROM batches WHERE id = ?", args{a.BatchID}, &stateCode); err != nil {
 		return err
 	}
 	if stateCode != batchCode(a.row.State()) {
@@ -133,7 +133,7 @@ func (a *auditor) checkStagingCounters(updateID int64) error {
 	a.compareTallies(fmt.Sprintf("the staging counters of update %d", updateID), stored, recounted)
 	query := "SELECT 1 FROM bunches WHERE batch_id = ? AND " + between("start_job_id", u.ids()) +
 		" AND state = ? AND lowest_parent < ? LIMIT 1"
-	hasEarlierParents, err := a.one(query, args{a.BatchID, bunchWhole, u.start}, new(int))
+	hasEarlierParents, err := a.One(query, args{a.BatchID, bunchWhole, u.start}, new(int))
 	if err != nil {
 		return err
 	}

@@ -14,7 +14,7 @@ const rowsRemovedPerStep = 5000
 
 func (t *tx) addBackgroundTask(batchID int64) error {
 	t.pendingSignals.backgroundTask = true
-	return t.exec("INSERT INTO chores (batch_id) VALUES (?)"+t.onDuplicate("chores", "batch_id"), batchID)
+	return t.Exec("INSERT INTO chores (batch_id) VALUES (?)"+t.OnDuplicate("chores", "batch_id"), batchID)
 }
 
 // BackgroundTasks lists some of the batches that have a background task, in order of id, from above after.
@@ -34,7 +34,7 @@ func (d *DB) StepBackgroundTask(ctx context.Context, batchID int64) (worked bool
 		if err != nil || worked {
 			return err
 		}
-		return t.exec("DELETE FROM chores WHERE batch_id = ?", batchID)
+		return t.Exec("DELETE FROM chores WHERE batch_id = ?", batchID)
 	})
 	return worked, err
 }

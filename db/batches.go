@@ -19,12 +19,12 @@ type Owner struct {
 // Owner returns the owner of a batch, also a deleted one.
 func (d *DB) Owner(ctx context.Context, batchID int64) (o Owner, err error) {
 	err = d.read(ctx, func(t *tx) error {
-		found, err := t.one("SELECT b.project_id, b.user_id, p.name, "+blockReasonColumn+" FROM batches b JOIN projects p ON p.id = b.project_id WHERE b.id = ? AND b.visibility < ?",
+		found, err := t.One("SELECT b.project_id, b.user_id, p.name, "+blockReasonColumn+" FROM batches b JOIN projects p ON p.id = b.project_id WHERE b.id = ? AND b.visibility < ?",
 			args{batchID, lifecycle.Creating}, &o.ProjectID, &o.UserID, &o.Project, &o.Blocked)
 		if err != nil || found {
 			return err
 		}
-		o.Deleted, err = t.one("SELECT project_id FROM deleted_batches WHERE id = ?", args{batchID}, &o.ProjectID)
+		o.Deleted, err = t.One("SELECT project_id FROM deleted_batches WHERE id = ?", args{batchID}, &o.ProjectID)
 		if err == nil && !o.Deleted {
 			return NoBatch(batchID)
 		}
@@ -44,10 +44,10 @@ func (t *tx) eachBatch(ids []int64, visit func(b batch.Batch, size int) error) e
 	var seen lifecycle.Visibility
 	var createdAt int64
 	var committedAt, endedAt *int64
-	return t.each(`SELECT b.id, b.name, b.attributes, p.name, u.name, b.state, b.visibility, b.cancelled, b.priority, b.max_running,
+	return t.Each(`SELECT b.id, b.name, b.attributes, p.name, u.name, b.state, b.visibility, b.cancelled, b.priority, b.max_running,
 		b.cancel_after_n_failures, COALESCE(b.callback, ''), b.created_at, b.committed_at, b.ended_at, b.cost + b.running_cost, b.version,
 		b.mcpu_ms, COALESCE(b.client_token, ''),		(SELECT COALESCE(SUM(s.n_jobs), 0) FROM staging_counters s WHERE s.batch_id = b.id), `+countColumns+`
-		FROM batches b`+t.useIndex("batches", primaryKey)+` LEFT JOIN projects p ON p.id = b.project_id LEFT JOIN users u ON u.id = b.user_id
+		FROM batches b`+t.UseIndex("batches", primaryKey)+` LEFT JOIN projects p ON p.id = b.project_id LEFT JOIN users u ON u.id = b.user_id
 		WHERE b.id IN (`+numberList(ids)+`) AND b.visibility < ? ORDER BY b.id DESC`, args{lifecycle.Creating},
 		append(args{&b.ID, &l.name, &l.attributes, &b.Project, &b.User, &state, &seen, &b.CancelRequested, &b.Priority, &b.MaxRunning,
 			&b.CancelAfterNFailures, &b.Callback, &createdAt, &committedAt, &endedAt, &b.Cost, &b.Version, &b.McpuMillis, &b.ClientToken, &b.Staged}, countFields(&b.Counts)...),

@@ -4,6 +4,7 @@ import (
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/idset"
 	"example.com/sheaf/batch/rules/lifecycle"
+	"example.com/sheaf/db/internal/sqlconn"
 )
 
 // batchRow is the part of a batch that transactions change.
@@ -45,12 +46,12 @@ func cancelledBatch(id int64) error {
 }
 
 // anyBatch also returns batches that are being created or have been deleted, and nil if there is no row.
-func (t *tx) anyBatch(id int64, l lock) (*batchRow, error) {
+func (t *tx) anyBatch(id int64, l sqlconn.Lock) (*batchRow, error) {
 	b := &batchRow{id: id}
-	found, err := t.one(`SELECT project_id, user_id, visibility, opening, cancelled, halted, n_updates, reserved_ids, committed_at, ended_at,
+	found, err := t.One(`SELECT project_id, user_id, visibility, opening, cancelled, halted, n_updates, reserved_ids, committed_at, ended_at,
 		priority, max_running, cancel_after_n_failures, COALESCE(callback, '') <> '', version, cost, running_cost, last_serial,
 		client_token IS NOT NULL, reserved_groups, mcpu_ms, `+
-		countColumns+` FROM batches WHERE id = ?`+t.lockClause(l), args{id},
+		countColumns+` FROM batches WHERE id = ?`+t.LockClause(l), args{id},
 		append(args{&b.projectID, &b.userID, &b.Visibility, &b.FirstUpdate, &b.Cancelled, &b.OverBudget, &b.nUpdates, &b.reservedIDs, &b.committedAt, &b.endedAt,
 			&b.priority, &b.maxRunning, &b.cancelAfterNFailures, &b.hasCallback, &b.version, &b.cost, &b.runningCost, &b.lastSerial,
 			&b.hasClientToken, &b.reservedGroups, &b.mcpuMillis},
@@ -61,7 +62,7 @@ func (t *tx) anyBatch(id int64, l lock) (*batchRow, error) {
 	return b, err
 }
 
-func (t *tx) batch(id int64, l lock) (*batchRow, error) {
+func (t *tx) batch(id int64, l sqlconn.Lock) (*batchRow, error) {
 	b, err := t.anyBatch(id, l)
 	if err == nil && (b == nil || !b.Exists()) {
 		return nil, NoBatch(id)
@@ -101,7 +102,7 @@ func (t *tx) saveBatch(b *batchRow) error {
 	b.stamp(t.db.now())
 	b.lastSerial += flag(b.event != nil)
 	c := b.Counts
-	err := t.exec(`UPDATE batches SET visibility = ?, state = ?, opening = ?, cancelled = ?, halted = ?, n_updates = ?, reserved_ids = ?,
+	err := t.Exec(`UPDATE batches SET visibility = ?, state = ?, opening = ?, cancelled = ?, halted = ?, n_updates = ?, reserved_ids = ?,
 		committed_at = ?, ended_at = ?, n_pending = ?, n_ready = ?, n_running = ?, n_success = ?, n_failed = ?, n_error = ?, n_cancelled = ?,
 		priority = ?, max_running = ?, version = ?, cost = ?, running_cost = ?, last_serial = ?, reserved_groups = ?, mcpu_ms = ? WHERE id = ?`,
 		b.Visibility, batchCode(b.State()), b.FirstUpdate, b.Cancelled, b.OverBudget, b.nUpdates, b.reservedIDs,
@@ -129,7 +130,7 @@ func (t *tx) visibleIDs(b *batchRow) (idset.Set, error) {
 	if b.Counts.Total() == b.reservedIDs {
 		return all, nil
 	}
-	hidden, err := collect(t, `SELECT start_job_id, start_job_id + n_jobs - 1 FROM updates`+t.useIndex("updates", "updates_by_state")+`
+	hidden, err := collect(t, `SELECT start_job_id, start_job_id + n_jobs - 1 FROM updates`+t.UseIndex("updates", "updates_by_state")+`
 		WHERE state IN (?, ?, ?) AND batch_id = ? AND n_jobs > 0`, args{lifecycle.UpdateOpen, lifecycle.UpdateDiscarding, lifecycle.UpdateDiscarded, b.id},
 		func(r *batch.IDRange) args { return args{&r.First, &r.Last} })
 	return all.Without(idset.New(hidden)), err

@@ -72,15 +72,15 @@ func (t *tx) batchIndexPrefixes(projectIDs []int64, user string) ([]string, erro
 		if err != nil || userID == 0 {
 			return nil, err
 		}
-		hint := t.useIndex("batches", "batches_by_user")
+		hint := t.UseIndex("batches", "batches_by_user")
 		return []string{fmt.Sprintf("%s WHERE user_id = %d%s", hint, userID, inProjects)}, nil
 	}
 	if projectIDs == nil || len(projectIDs) > maxProjects {
-		return []string{t.useIndex("batches", "batches_by_state") + " WHERE TRUE" + inProjects}, nil
+		return []string{t.UseIndex("batches", "batches_by_state") + " WHERE TRUE" + inProjects}, nil
 	}
 	var prefixes []string
 	for _, id := range projectIDs {
-		prefixes = append(prefixes, fmt.Sprintf("%s WHERE project_id = %d", t.useIndex("batches", "batches_by_project"), id))
+		prefixes = append(prefixes, fmt.Sprintf("%s WHERE project_id = %d", t.UseIndex("batches", "batches_by_project"), id))
 	}
 	return prefixes, nil
 }

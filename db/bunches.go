@@ -73,7 +73,7 @@ func (b *bunchRow) holds(p *plan.Plan) bool { return bytes.Equal(b.digest, p.Dig
 // lastBunchIn returns the highest bunch that overlaps ids, or nil.
 func (t *tx) lastBunchIn(batchID int64, ids batch.IDRange) (*bunchRow, error) {
 	var b bunchRow
-	found, err := t.one("SELECT "+bunchColumns+" FROM bunches"+t.useIndex("bunches", primaryKey)+
+	found, err := t.One("SELECT "+bunchColumns+" FROM bunches"+t.UseIndex("bunches", primaryKey)+
 		" WHERE batch_id = ? AND start_job_id <= ? ORDER BY start_job_id DESC LIMIT 1", args{batchID, ids.Last}, bunchFields(&b)...)
 	if !found || b.ids.Last < ids.First {
 		return nil, err
@@ -119,7 +119,7 @@ func (t *tx) stagedIDs(u *updateRow, known idset.Set) (idset.Set, error) {
 // surveyStarts is survey for the bunches that start in a range.
 func (t *tx) surveyStarts(batchID int64, starts batch.IDRange) (whole idset.Set, claims []bunchRow, err error) {
 	var b bunchRow
-	err = t.each("SELECT "+bunchColumns+" FROM bunches WHERE batch_id = ? AND "+between("start_job_id", starts)+" ORDER BY start_job_id",
+	err = t.Each("SELECT "+bunchColumns+" FROM bunches WHERE batch_id = ? AND "+between("start_job_id", starts)+" ORDER BY start_job_id",
 		args{batchID}, bunchFields(&b), func() error {
 			if b.state == bunchWhole {
 				whole = whole.Append(b.ids)
@@ -133,7 +133,7 @@ func (t *tx) surveyStarts(batchID int64, starts batch.IDRange) (whole idset.Set,
 
 // dropVacated frees the ids of the vacated bunches that start in a range. It needs the update's lock, taken alone.
 func (t *tx) dropVacated(batchID int64, starts batch.IDRange) error {
-	return t.exec("DELETE FROM bunches WHERE batch_id = ? AND state = ? AND "+between("start_job_id", starts), batchID, bunchReservedForRetry)
+	return t.Exec("DELETE FROM bunches WHERE batch_id = ? AND state = ? AND "+between("start_job_id", starts), batchID, bunchReservedForRetry)
 }
 
 // trimVacated frees the vacated ids at the very end of an update, which leave no gap, and returns lastTakenID.
@@ -208,7 +208,7 @@ func (t *tx) removeBunchStep(b *bunchRow, vacate bool) (int64, error) {
 	const where = " WHERE batch_id = ? AND start_job_id = ? AND object_name = ?"
 	identity := args{b.batchID, b.ids.First, b.object}
 	var packed []byte
-	if found, err := t.one("SELECT outside_parents FROM bunches"+t.useIndex("bunches", primaryKey)+where+t.lockClause(exclusive), identity, &packed); !found {
+	if found, err := t.One("SELECT outside_parents FROM bunches"+t.UseIndex("bunches", primaryKey)+where+t.LockClause(exclusive), identity, &packed); !found {
 		return 0, err
 	}
 	parents, err := plan.UnpackIDs(packed, 0)
@@ -217,13 +217,13 @@ func (t *tx) removeBunchStep(b *bunchRow, vacate bool) (int64, error) {
 	}
 	for some := range parents.Chunks(rowsRemovedPerStep) {
 		err := eachIDFilter("parent_id", some, func(condition string) error {
-			return t.exec("DELETE FROM edges WHERE batch_id = ? AND bunch_start = ? AND "+condition, b.batchID, b.ids.First)
+			return t.Exec("DELETE FROM edges WHERE batch_id = ? AND bunch_start = ? AND "+condition, b.batchID, b.ids.First)
 		})
 		if err != nil {
 			return 0, err
 		}
 		rest := blobOrNull(plan.PackIDs(nil, parents.Without(some), 0))
-		return some.Len(), t.exec("UPDATE bunches SET outside_parents = ?"+where, append(args{rest}, identity...)...)
+		return some.Len(), t.Exec("UPDATE bunches SET outside_parents = ?"+where, append(args{rest}, identity...)...)
 	}
 	n, err := t.deleteJobs(b.batchID, b.ids, rowsRemovedPerStep)
 	if err != nil || n == rowsRemovedPerStep {
@@ -233,7 +233,7 @@ func (t *tx) removeBunchStep(b *bunchRow, vacate bool) (int64, error) {
 		return 0, err
 	}
 	if vacate {
-		return n + 1, t.exec("UPDATE bunches SET object_name = '', state = ?"+where, append(args{bunchReservedForRetry}, identity...)...)
+		return n + 1, t.Exec("UPDATE bunches SET object_name = '', state = ?"+where, append(args{bunchReservedForRetry}, identity...)...)
 	}
-	return n + 1, t.exec("DELETE FROM bunches"+where, identity...)
+	return n + 1, t.Exec("DELETE FROM bunches"+where, identity...)
 }

@@ -28,7 +28,7 @@ func (d *DB) CancelOverBudget(ctx context.Context) error {
 		if err != nil || len(projects) == 0 {
 			return err
 		}
-		query := "SELECT id FROM batches b" + t.useIndex("batches", "batches_by_project") +
+		query := "SELECT id FROM batches b" + t.UseIndex("batches", "batches_by_project") +
 			" WHERE project_id IN (" + numberList(projects) + ") AND " + batchIsIncomplete +
 			" AND n_pending + n_ready + n_running > 0 AND NOT halted ORDER BY n_running DESC LIMIT 100"
 		batchIDs, err = column[int64](t, query)
@@ -105,7 +105,7 @@ func (c *batchChange) cancelGroup(g *groupRow) error {
 	c.needsBackgroundTask = true
 	// With jobgroup.MaxDepth at 2, a group's children have none of their own.
 	for _, idColumn := range []string{"group_id", "parent_id"} {
-		err := c.exec("UPDATE job_groups SET cancelled = TRUE WHERE batch_id = ? AND "+idColumn+" = ?", c.row.id, g.ID)
+		err := c.Exec("UPDATE job_groups SET cancelled = TRUE WHERE batch_id = ? AND "+idColumn+" = ?", c.row.id, g.ID)
 		if err != nil {
 			return err
 		}
@@ -191,7 +191,7 @@ func (c *batchChange) jobsToSweepInGroups(limitClause string) ([]jobRow, error) 
 	inCancelledGroup := fmt.Sprintf(
 		"group_id IN (SELECT g.group_id FROM job_groups g WHERE g.batch_id = %d AND g.cancelled)", c.row.id)
 	query := "SELECT 1 FROM batch_counters WHERE batch_id = ? AND n_ready_cancellable > 0 AND " + inCancelledGroup
-	found, err := c.one(query+" LIMIT 1", args{c.row.id}, new(int))
+	found, err := c.One(query+" LIMIT 1", args{c.row.id}, new(int))
 	if err != nil || !found {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/db/internal/sqlconn"
 )
 
 // A request too large for one transaction claims its ids with a row in bunches, writes its rows in
@@ -51,7 +52,7 @@ func (t *tx) holdClaim(u *updateRow, b *Bunch, next bunchState) error {
 		return err
 	}
 	u.awaitsNames = current.awaitsNames
-	n, err := t.count("UPDATE bunches SET state = ?, touched_at = ? WHERE batch_id = ? AND start_job_id = ? AND object_name = ? AND state = ?",
+	n, err := t.ExecCount("UPDATE bunches SET state = ?, touched_at = ? WHERE batch_id = ? AND start_job_id = ? AND object_name = ? AND state = ?",
 		next, t.db.now(), u.batchID, b.Layout.IDs.First, b.Object, bunchReserved)
 	if err == nil && n == 0 {
 		return errReservationLost
@@ -128,14 +129,19 @@ func (d *DB) outlast(ctx context.Context, claim *bunchRow) error {
 	if d.abandoned(claim) {
 		return d.evict(ctx, claim)
 	}
-	return d.translate(sleep(ctx, 100*time.Millisecond))
+	select {
+	case <-ctx.Done():
+		return sqlconn.Unavailable(ctx.Err())
+	case <-time.After(100 * time.Millisecond):
+		return nil
+	}
 }
 
 // evict removes a claim and its rows, unless it has moved on since it was read.
 func (d *DB) evict(ctx context.Context, claim *bunchRow) error {
 	for {
 		err := d.write(ctx, func(t *tx) error {
-			n, err := t.count(`UPDATE bunches SET state = ? WHERE batch_id = ? AND start_job_id = ? AND object_name = ?
+			n, err := t.ExecCount(`UPDATE bunches SET state = ? WHERE batch_id = ? AND start_job_id = ? AND object_name = ?
 				AND (state = ? OR state = ? AND touched_at <= ?)`,
 				bunchEvicted, claim.batchID, claim.ids.First, claim.object, bunchEvicted, bunchReserved, claim.touchedAt)
 			if err != nil {
@@ -145,7 +151,7 @@ func (d *DB) evict(ctx context.Context, claim *bunchRow) error {
 				return errStop
 			}
 			// Where the server gives the ids, only this mark can lead the retry back to them.
-			vacate, err := t.one(`SELECT 1 FROM bunches b JOIN updates u ON u.batch_id = b.batch_id AND u.update_id = b.update_id
+			vacate, err := t.One(`SELECT 1 FROM bunches b JOIN updates u ON u.batch_id = b.batch_id AND u.update_id = b.update_id
 				WHERE b.batch_id = ? AND b.start_job_id = ? AND u.id_source = ?`, args{claim.batchID, claim.ids.First, idsFromServer}, new(int))
 			if err == nil {
 				_, err = t.removeBunchStep(claim, vacate)

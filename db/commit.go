@@ -133,7 +133,7 @@ func (d *DB) RecordRefusal(ctx context.Context, batchID int64, reason string) er
 	const longest = 500
 	reason = strings.ToValidUTF8(reason[:min(len(reason), longest)], "")
 	return d.write(ctx, func(t *tx) error {
-		return t.exec("UPDATE updates SET refusal = ? WHERE batch_id = ? AND update_id = 1 AND refusal IS NULL", []byte(reason), batchID)
+		return t.Exec("UPDATE updates SET refusal = ? WHERE batch_id = ? AND update_id = 1 AND refusal IS NULL", []byte(reason), batchID)
 	})
 }
 
@@ -187,7 +187,7 @@ func (t *tx) earlierParents(u *updateRow) (idset.Set, error) {
 	var all []batch.IDRange
 	var packed []byte
 	merged := 0
-	err := t.each("SELECT outside_parents FROM bunches WHERE batch_id = ? AND "+between("start_job_id", u.ids())+" AND lowest_parent < ?",
+	err := t.Each("SELECT outside_parents FROM bunches WHERE batch_id = ? AND "+between("start_job_id", u.ids())+" AND lowest_parent < ?",
 		args{u.batchID, u.start}, args{&packed}, func() error {
 			parents, err := plan.UnpackIDs(packed, 0)
 			if err != nil {

@@ -78,7 +78,7 @@ func (t *tx) addStaged(b placedBunch) error {
 	}
 	key := args{b.update.batchID, b.update.id, rand.IntN(stagingShards)}
 	rows.addTallies(key, b.tallies(), int64(1), flag(linked), flag(b.Plan.MayOverlap()))
-	return t.insertAll(rows, t.onDuplicate(rows.table, "batch_id", counters...))
+	return t.insertAll(rows, t.OnDuplicate(rows.table, "batch_id", counters...))
 }
 
 // addCommitted adds to the counters of the batches with these ids.
@@ -87,7 +87,7 @@ func (t *tx) addCommitted(byBatch map[int64]tallies) error {
 	for batchID, byBucket := range byBatch {
 		rows.addTallies(args{batchID}, byBucket)
 	}
-	return t.insertAll(rows, t.onDuplicate(rows.table, "batch_id", tallyColumns...))
+	return t.insertAll(rows, t.OnDuplicate(rows.table, "batch_id", tallyColumns...))
 }
 
 // stagedTallies sums an open update's shards.
@@ -112,7 +112,7 @@ func (t *tx) readTallies(source string, values ...any) (tallies, bunchCounts, er
 		args{&bucket.Group.ID, &bucket.Pool},
 		tallyFields(&tally),
 		args{&bunches.all, &bunches.linked, &bunches.mayOverlap})
-	err := t.each(query, values, fields, func() error {
+	err := t.Each(query, values, fields, func() error {
 		byBucket[bucket] = byBucket[bucket].Plus(tally)
 		total.all += bunches.all
 		total.linked += bunches.linked
@@ -123,5 +123,5 @@ func (t *tx) readTallies(source string, values ...any) (tallies, bunchCounts, er
 }
 
 func (t *tx) clearStaged(u *updateRow) error {
-	return t.exec("DELETE FROM staging_counters WHERE batch_id = ? AND update_id = ?", u.batchID, u.id)
+	return t.Exec("DELETE FROM staging_counters WHERE batch_id = ? AND update_id = ?", u.batchID, u.id)
 }

@@ -9,6 +9,7 @@ import (
 	"example.com/sheaf/batch/rules/jobgroup"
 	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/rules/plan"
+	"example.com/sheaf/db/internal/sqlconn"
 )
 
 // NewBatch is a batch to create. Settings.Project must be the name of ProjectID.
@@ -93,7 +94,7 @@ func (d *DB) CreateBatch(ctx context.Context, actor Actor, nb NewBatch, b *Bunch
 	if c.small() {
 		err = d.createTogether(ctx, c)
 	} else {
-		_, err = d.createWhole(ctx, nil, c)
+		_, err = d.createWhole(ctx, false, c)
 	}
 	return c.receipt(), err
 }
@@ -109,17 +110,17 @@ func (c *creation) small() bool {
 
 func (d *DB) createTogether(ctx context.Context, c *creation) error {
 	if err := ctx.Err(); err != nil {
-		return d.translate(err)
+		return sqlconn.Unavailable(err)
 	}
 	return d.creations.do(c, func(ctx context.Context, all []*creation) []error {
 		errs := make([]error, len(all))
-		rolledBack, err := d.createWhole(ctx, d.smallCreations, all...)
+		rolledBack, err := d.createWhole(ctx, true, all...)
 		// An error with no cause in the driver is one request's own, such as a key that a twin took.
 		e, _ := errors.AsType[*batch.Error](err)
 		for i := range all {
 			errs[i] = err
 			if e != nil && e.Cause == nil && rolledBack && len(all) > 1 {
-				_, errs[i] = d.createWhole(ctx, nil, all[i])
+				_, errs[i] = d.createWhole(ctx, false, all[i])
 			}
 		}
 		return errs
@@ -127,9 +128,15 @@ func (d *DB) createTogether(ctx context.Context, c *creation) error {
 }
 
 // createWhole writes batches in one transaction. After an error, certain says that it was rolled back.
-func (d *DB) createWhole(ctx context.Context, pipelined *sql.DB, all ...*creation) (certain bool, err error) {
+func (d *DB) createWhole(ctx context.Context, pipelined bool, all ...*creation) (certain bool, err error) {
 	certain = true
-	err = d.writePipelined(ctx, pipelined, func(t *tx) error {
+	write := d.write
+	if pipelined {
+		write = func(ctx context.Context, do func(*tx) error) error {
+			return d.conn.WritePipelined(ctx, sqlconn.Creations, d.withTx(do))
+		}
+	}
+	err = write(ctx, func(t *tx) error {
 		if err := t.insertBatches(all...); err != nil {
 			return err
 		}
@@ -151,7 +158,7 @@ func (d *DB) createWhole(ctx context.Context, pipelined *sql.DB, all ...*creatio
 			func() error { return t.countInNewGroups(rows, counters) },
 			func() error { return t.publishEvents(rows...) },
 			func() error { return t.insertKeys(keys, receipts) },
-			t.sendHeld)
+			t.Flush)
 		if err == nil {
 			certain = false
 			for _, b := range bunches {
@@ -209,13 +216,13 @@ func (t *tx) insertBatches(all ...*creation) error {
 			s.Priority, s.MaxRunning, s.CancelAfterNFailures, c.createdAt, b.committedAt, b.endedAt, blobOrNull(createKey), s.Callback, blobOrNull(c.name), blobOrNull(c.attributes),
 			b.reservedGroups, clientToken)
 	}
-	reported, err := t.insert(rows.statement(), rows.values...)
+	reported, err := t.Insert(rows.statement(), rows.values...)
 	if err != nil {
 		return err
 	}
 	updates := make([]*updateRow, len(all))
 	for i, c := range all {
-		c.row.id = t.firstInsertID(reported, len(all)) + int64(i)
+		c.row.id = t.FirstInsertID(reported, len(all)) + int64(i)
 		c.update.batchID, updates[i] = c.row.id, c.update
 	}
 	err = t.insertUpdates(updates)

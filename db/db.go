@@ -8,12 +8,10 @@ package db
 import (
 	"context"
 	"database/sql"
-	"errors"
-	"strings"
 	"sync/atomic"
 	"time"
 
-	"example.com/sheaf/batch"
+	"example.com/sheaf/db/internal/sqlconn"
 )
 
 // DB is a connection pool to one database. It is safe for concurrent use.
@@ -21,13 +19,7 @@ type DB struct {
 	// Now is the clock. Tests may replace it before first use.
 	Now func() time.Time
 
-	dialect dialect
-	// SQLite has a pool of one for writing. For MySQL the two are the same.
-	readers, writers *sql.DB
-	// renewals is a connection that a flood of requests cannot keep from the lease. For SQLite it is writers.
-	renewals *sql.DB
-	// rounds, the driver's own connection, and smallCreations alone take several statements at once. For SQLite they are nil.
-	rounds, smallCreations *sql.DB
+	conn *sqlconn.DB
 
 	shapes shapeCache
 	// lastAncestry is the last question to which isAncestor said yes.
@@ -44,33 +36,17 @@ type DB struct {
 
 // Open connects to "mysql://user:pass@host:3306/name" or "sqlite://PATH". It does not migrate.
 func Open(ctx context.Context, url string) (*DB, error) {
-	var d *DB
-	var err error
-	if path, ok := strings.CutPrefix(url, "sqlite://"); ok {
-		d, err = openSQLite(ctx, path)
-	} else if strings.HasPrefix(url, "mysql://") {
-		d, err = openMySQL(ctx, url)
-	} else {
-		// The URL is not repeated, since it may hold a password.
-		err = errors.New("the database URL must be mysql://USER:PASSWORD@HOST:PORT/NAME or sqlite://PATH")
-	}
+	conn, err := sqlconn.Open(ctx, url)
 	if err != nil {
 		return nil, err
 	}
-	d.Now, d.signals = time.Now, newSignals()
-	d.mostUnindexed = defaultMostUnindexed
+	d := &DB{Now: time.Now, conn: conn, signals: newSignals(), mostUnindexed: defaultMostUnindexed}
 	d.creations.linger = 3 * time.Millisecond
 	return d, nil
 }
 
 // Close closes the connections.
-func (d *DB) Close() error {
-	err := errors.Join(d.readers.Close(), d.writers.Close(), d.renewals.Close())
-	if d.rounds != nil {
-		err = errors.Join(err, d.rounds.Close(), d.smallCreations.Close())
-	}
-	return err
-}
+func (d *DB) Close() error { return d.conn.Close() }
 
 // Ping checks that the database answers a query.
 func (d *DB) Ping(ctx context.Context) error {
@@ -79,10 +55,10 @@ func (d *DB) Ping(ctx context.Context) error {
 }
 
 // Networked reports whether one server can be cut off from the database while another is not.
-func (d *DB) Networked() bool { return d.readers == d.writers }
+func (d *DB) Networked() bool { return d.conn.Networked() }
 
 // Stats describes the connections that writes go through.
-func (d *DB) Stats() sql.DBStats { return d.writers.Stats() }
+func (d *DB) Stats() sql.DBStats { return d.conn.Writers().Stats() }
 
 func (d *DB) now() int64 { return d.Now().UnixMilli() }
 
@@ -95,6 +71,5 @@ func optionalTime(millis *int64) *time.Time {
 	return new(timeOf(*millis))
 }
 
-func damaged(what string, cause error) error {
-	return batch.Errorf(batch.CodeDamaged, "%s is damaged in the database; an administrator should run `sheaf admin check`", what).Because(cause)
-}
+// damaged is the error for stored data that cannot be right. cause may be nil.
+func damaged(what string, cause error) error { return sqlconn.Damaged(what, cause) }

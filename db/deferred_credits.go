@@ -40,7 +40,7 @@ func unpackCompletions(packed []byte) ([]parentCompletion, error) {
 
 func (t *tx) deferredCompletions(batchID int64) ([]parentCompletion, error) {
 	var packed []byte
-	_, err := t.one("SELECT credits FROM deferred_credits WHERE batch_id = ?", args{batchID}, &packed)
+	_, err := t.One("SELECT credits FROM deferred_credits WHERE batch_id = ?", args{batchID}, &packed)
 	if err != nil {
 		return nil, err
 	}
@@ -53,7 +53,7 @@ func (c *batchChange) takeDeferredCompletions() ([]parentCompletion, error) {
 	if err != nil || len(completions) == 0 {
 		return nil, err
 	}
-	return completions, c.exec("DELETE FROM deferred_credits WHERE batch_id = ?", c.row.id)
+	return completions, c.Exec("DELETE FROM deferred_credits WHERE batch_id = ?", c.row.id)
 }
 
 // deferCompletions leaves completions to the batch's background task.
@@ -67,7 +67,7 @@ func (c *batchChange) deferCompletions(completions []parentCompletion) error {
 	}
 	c.needsBackgroundTask = true
 	packed := packCompletions(append(earlier, completions...))
-	return c.exec("INSERT INTO deferred_credits (batch_id, credits) VALUES (?, ?)", c.row.id, packed)
+	return c.Exec("INSERT INTO deferred_credits (batch_id, credits) VALUES (?, ?)", c.row.id, packed)
 }
 
 // releaseStep applies some deferred completions, and reports whether there were any.

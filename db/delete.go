@@ -31,12 +31,12 @@ func (t *tx) deleteBatch(b *batchRow) error {
 	if err := t.saveBatch(b); err != nil {
 		return err
 	}
-	if err := t.exec("INSERT INTO deleted_batches (id, project_id) VALUES (?, ?)", b.id, b.projectID); err != nil {
+	if err := t.Exec("INSERT INTO deleted_batches (id, project_id) VALUES (?, ?)", b.id, b.projectID); err != nil {
 		return err
 	}
 	// The idempotency key that created the batch lasts as long as the batch does.
 	const query = "DELETE FROM request_keys WHERE batch_id = 0 AND hash = (SELECT create_key FROM batches WHERE id = ?)"
-	return t.exec(query, b.id)
+	return t.Exec(query, b.id)
 }
 
 // batchTables are the tables with rows of a batch, but for jobs.
@@ -91,7 +91,7 @@ func (t *tx) purgeStep(b *batchRow) error {
 				return err
 			}
 		}
-		removed, err := t.count(t.deleteSome(table.name, table.key, "batch_id = ?", room), b.id)
+		removed, err := t.ExecCount(t.DeleteSome(table.name, table.key, "batch_id = ?", room), b.id)
 		if err != nil {
 			return err
 		}
@@ -102,9 +102,9 @@ func (t *tx) purgeStep(b *batchRow) error {
 	}
 	// If jobs are running the wakeup stays, because the driver learns from it that it must stop them.
 	if b.Counts.Running == 0 {
-		if err := t.exec("DELETE FROM wakeups WHERE batch_id = ?", b.id); err != nil {
+		if err := t.Exec("DELETE FROM wakeups WHERE batch_id = ?", b.id); err != nil {
 			return err
 		}
 	}
-	return t.exec("DELETE FROM batches WHERE id = ?", b.id)
+	return t.Exec("DELETE FROM batches WHERE id = ?", b.id)
 }

@@ -22,7 +22,7 @@ type activeBatch struct {
 // fromActiveBatches is the FROM and WHERE of a query over the active batches, as b, with a table joined to them. It
 // is a LEFT JOIN so that neither planner starts from that table, which grows with every batch that ever ran.
 func (t *tx) fromActiveBatches(join string) string {
-	return " FROM batches b" + t.useIndex("batches", "batches_by_state") + " LEFT JOIN " + join + " WHERE " + batchIsActive
+	return " FROM batches b" + t.UseIndex("batches", "batches_by_state") + " LEFT JOIN " + join + " WHERE " + batchIsActive
 }
 
 // activeQueues returns the active batches with the totals of their queues. Jobs that a cancel of the batch covers
@@ -44,7 +44,7 @@ func (t *tx) activeQueues() ([]*activeBatch, error) {
 		countFields(&row.Counts),
 		args{&project, &pool, &tally.Ready, &tally.ReadyMcpu, &tally.ReadyCancellable, &tally.ReadyCancellableMcpu})
 	var batches []*activeBatch
-	err := t.each(query, nil, fields, func() error {
+	err := t.Each(query, nil, fields, func() error {
 		if len(batches) == 0 || batches[len(batches)-1].id != row.id {
 			batches = append(batches, &activeBatch{batchRow: row, queueByPool: map[string]*capacity.Queue{}})
 		}
@@ -126,7 +126,7 @@ type demandReader struct {
 }
 
 func (r *demandReader) readRunning() error {
-	join := "jobs j" + r.useIndex("jobs", "jobs_by_state") + " ON j.batch_id = b.id AND j.state IN " + runningStates
+	join := "jobs j" + r.UseIndex("jobs", "jobs_by_state") + " ON j.batch_id = b.id AND j.state IN " + runningStates
 	jobs, err := r.queuedJobs(r.fromActiveBatches(join) + " AND b.n_running > 0")
 	if err != nil {
 		return err

@@ -62,7 +62,7 @@ func (r *demandReader) readAllReady(batchIDs []int64) error {
 	if len(batchIDs) == 0 {
 		return nil
 	}
-	jobs, err := r.queuedJobs(" FROM jobs j" + r.useIndex("jobs", "jobs_by_state") +
+	jobs, err := r.queuedJobs(" FROM jobs j" + r.UseIndex("jobs", "jobs_by_state") +
 		" WHERE j.batch_id IN (" + numberList(batchIDs) + ") AND j.state IN " + readyStates)
 	if err != nil {
 		return err
@@ -101,7 +101,7 @@ func (r *demandReader) probe(b *activeBatch, quota int64) error {
 		ids = append(ids, single(id))
 	}
 	return eachIDFilter("j.job_id", idset.New(ids), func(condition string) error {
-		from := fmt.Sprintf(" FROM jobs j%s WHERE j.batch_id = %d AND %s", r.useIndex("jobs", primaryKey), b.id, condition)
+		from := fmt.Sprintf(" FROM jobs j%s WHERE j.batch_id = %d AND %s", r.UseIndex("jobs", primaryKey), b.id, condition)
 		jobs, err := r.queuedJobs(from)
 		if err != nil {
 			return err
@@ -145,9 +145,9 @@ func (r *demandReader) probeLane(
 		return err
 	}
 	span := batch.IDRange{First: first[0]}
-	query := "SELECT job_id FROM jobs" + r.useIndex("jobs", "jobs_by_state") +
+	query := "SELECT job_id FROM jobs" + r.UseIndex("jobs", "jobs_by_state") +
 		" WHERE " + lane + " AND job_id <= ? ORDER BY job_id DESC LIMIT 1"
-	if _, err := r.one(query, args{committed[len(committed)-1].Last}, &span.Last); err != nil {
+	if _, err := r.One(query, args{committed[len(committed)-1].Last}, &span.Last); err != nil {
 		return err
 	}
 	spanned := committed.Within(span)

@@ -14,12 +14,12 @@ func (d *DB) Queue(ctx context.Context) (batch.Queue, error) {
 // SetQueue drains the queue or opens it, for every server.
 func (d *DB) SetQueue(ctx context.Context, queue batch.Queue) error {
 	return d.write(ctx, func(t *tx) error {
-		if err := t.exec("DELETE FROM settings WHERE name = ?", settingDrain); err != nil {
+		if err := t.Exec("DELETE FROM settings WHERE name = ?", settingDrain); err != nil {
 			return err
 		}
 		if !queue.Drained {
 			return nil
 		}
-		return t.exec("INSERT INTO settings (name, value) VALUES (?, ?)", settingDrain, string(mustJSON(queue)))
+		return t.Exec("INSERT INTO settings (name, value) VALUES (?, ?)", settingDrain, string(mustJSON(queue)))
 	})
 }

@@ -136,7 +136,7 @@ func mustJSON(v any) []byte {
 func readJSON[T any](t *tx, limit int, query string, values ...any) (pager[T], error) {
 	page := pager[T]{limit: limit, entries: []T{}}
 	var text []byte
-	err := t.each(query, values, args{&text}, func() error {
+	err := t.Each(query, values, args{&text}, func() error {
 		var entry T
 		if err := json.Unmarshal(text, &entry); err != nil {
 			return damaged("a batch's history", err)

@@ -7,6 +7,7 @@ import (
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/rules/validate"
+	"example.com/sheaf/db/internal/sqlconn"
 )
 
 const (
@@ -15,24 +16,24 @@ const (
 )
 
 // Raw is for tests that look at the tables, or damage them.
-func (d *DB) Raw() *sql.DB { return d.writers }
+func (d *DB) Raw() *sql.DB { return d.conn.Writers() }
 
 type hookedDialect struct {
-	dialect
+	sqlconn.Dialect
 	hook func()
 }
 
-// write classifies the result of every transaction, once it has ended.
-func (h hookedDialect) classify(err error) failure {
+// Classify is called with the result of every transaction that writes, once it has ended.
+func (h hookedDialect) Classify(err error) sqlconn.Failure {
 	h.hook()
-	return h.dialect.classify(err)
+	return h.Dialect.Classify(err)
 }
 
 // AfterEachWrite calls hook after each transaction of a DB that one goroutine uses. No lock is held
 // then, so the hook can act as another server does while this one stalls.
 func (d *DB) AfterEachWrite(hook func()) {
-	d.dialect = hookedDialect{d.dialect, func() {
-		if d.writers.Stats().InUse == 0 {
+	d.conn.Dialect = hookedDialect{d.conn.Dialect, func() {
+		if d.Stats().InUse == 0 {
 			hook()
 		}
 	}}

@@ -99,7 +99,7 @@ func (t *tx) lockFolder(f Folder) (err error) {
 	if f > 0 {
 		_, err = t.batch(int64(f), exclusive)
 	} else {
-		_, err = t.one("SELECT 1 FROM projects WHERE id = ?"+t.lockClause(exclusive), args{-f}, new(int))
+		_, err = t.One("SELECT 1 FROM projects WHERE id = ?"+t.LockClause(exclusive), args{-f}, new(int))
 	}
 	return err
 }
@@ -120,7 +120,7 @@ func (t *tx) dropFiles(f Folder, paths ...string) error {
 
 // dropChunks deletes rows of file_parts or staged_parts, which it finds by an index, and releases their objects.
 func (t *tx) dropChunks(table, index, condition string, values args) error {
-	query := "SELECT object_name FROM " + table + t.useIndex(table, index) + " WHERE " + condition
+	query := "SELECT object_name FROM " + table + t.UseIndex(table, index) + " WHERE " + condition
 	objects, err := column[string](t, query, values...)
 	if err != nil || len(objects) == 0 {
 		return err
@@ -128,7 +128,7 @@ func (t *tx) dropChunks(table, index, condition string, values args) error {
 	if err := t.releaseObjects(objects); err != nil {
 		return err
 	}
-	return t.exec(t.deleteBy(table, index)+" WHERE "+condition, values...)
+	return t.Exec(t.DeleteBy(table, index)+" WHERE "+condition, values...)
 }
 
 // DeleteFiles removes the file at a path and the files under it, some at a time.
@@ -183,7 +183,7 @@ func (d *DB) PutFile(ctx context.Context, f Folder, e Entry, notBefore time.Time
 func (d *DB) File(ctx context.Context, f Folder, path string) (*Entry, error) {
 	var scanned scannedEntry
 	err := d.read(ctx, func(t *tx) (err error) {
-		query := "SELECT " + entryColumns + " FROM file_parts" + t.useIndex("file_parts", primaryKey) +
+		query := "SELECT " + entryColumns + " FROM file_parts" + t.UseIndex("file_parts", primaryKey) +
 			" WHERE batch_id = ? AND kind = ? AND path = ? ORDER BY start"
 		scanned.Chunks, err = collect(t, query, args{f, fileChunk, path}, func(chunk *Chunk) args {
 			return append(scanned.fields(), chunkFields(chunk)...)
@@ -213,9 +213,9 @@ func (d *DB) Files(
 	err = d.read(ctx, func(t *tx) error {
 		var scanned scannedEntry
 		query := "SELECT path, MAX(executable), MAX(modified_at), MAX(is_folder), MAX(link), MAX(written_at), SUM(size)" +
-			" FROM file_parts" + t.useIndex("file_parts", primaryKey) +
+			" FROM file_parts" + t.UseIndex("file_parts", primaryKey) +
 			" WHERE " + condition + " GROUP BY path ORDER BY path LIMIT ?"
-		return t.each(query, append(values, limit+1), append(scanned.fields(), &scanned.Size), func() error {
+		return t.Each(query, append(values, limit+1), append(scanned.fields(), &scanned.Size), func() error {
 			return page.add(scanned.entry(), len(scanned.Path)+len(scanned.link))
 		})
 	})

@@ -28,7 +28,7 @@ func (t *tx) askForFileCheck(u *updateRow, size int64) error {
 	query := "SELECT start_job_id, start_job_id + n_jobs - 1, object_name, has_files FROM bunches WHERE batch_id = ? AND " +
 		between("start_job_id", u.ids()) + " AND state = ? ORDER BY start_job_id"
 	var b StagedBunch
-	err := t.each(query, args{u.batchID, bunchWhole}, args{&b.IDs.First, &b.IDs.Last, &b.Object, &b.HasFiles}, func() error {
+	err := t.Each(query, args{u.batchID, bunchWhole}, args{&b.IDs.First, &b.IDs.Last, &b.Object, &b.HasFiles}, func() error {
 		unchecked.bunches = append(unchecked.bunches, b)
 		unchecked.jobs += b.IDs.Len()
 		return nil

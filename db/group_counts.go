@@ -124,7 +124,7 @@ func (c *batchChange) saveGroup(g *groupRow, added groupCounts) error {
 	}
 	const query = `UPDATE job_groups SET n_jobs = ?, n_success = ?, n_failed = ?, n_cancelled = ?, cost = ?, ended_at = ?
 		WHERE batch_id = ? AND group_id = ?`
-	if err := c.exec(query, g.NJobs, g.NSuccess, g.NFailed, g.NCancelled, g.Cost, g.endedAt, c.row.id, g.ID); err != nil {
+	if err := c.Exec(query, g.NJobs, g.NSuccess, g.NFailed, g.NCancelled, g.Cost, g.endedAt, c.row.id, g.ID); err != nil {
 		return err
 	}
 	if g.CancelRequested && added.jobs > 0 {

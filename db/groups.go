@@ -38,7 +38,7 @@ func (g *groupRow) status(b *batchRow) jobgroup.Status {
 func (t *tx) groupRows(batchID int64, index, condition string) ([]groupRow, error) {
 	return collect(t, `SELECT group_id, parent_id, update_id, depth, committed, cancelled, n_jobs, n_success, n_failed, n_cancelled, cost,
 		cancel_after_n_failures, COALESCE(callback, ''), name, attributes, created_at, ended_at
-		FROM job_groups`+t.useIndex("job_groups", index)+` WHERE batch_id = ? AND `+condition, args{batchID}, func(g *groupRow) args {
+		FROM job_groups`+t.UseIndex("job_groups", index)+` WHERE batch_id = ? AND `+condition, args{batchID}, func(g *groupRow) args {
 		return args{&g.ID, &g.ParentID, &g.updateID, &g.depth, &g.committed, &g.CancelRequested, &g.NJobs, &g.NSuccess, &g.NFailed, &g.NCancelled, &g.Cost,
 			&g.cancelAfterNFailures, &g.callback, &g.labels.name, &g.labels.attributes, &g.createdAt, &g.endedAt}
 	})
@@ -171,7 +171,7 @@ func (d *DB) AddGroups(ctx context.Context, batchID, updateID int64, groups []jo
 // GroupOfJob returns the id of the group that holds a job.
 func (d *DB) GroupOfJob(ctx context.Context, batchID, jobID int64) (id int64, err error) {
 	err = d.read(ctx, func(t *tx) error {
-		_, err := t.one("SELECT group_id FROM jobs WHERE batch_id = ? AND job_id = ?", args{batchID, jobID}, &id)
+		_, err := t.One("SELECT group_id FROM jobs WHERE batch_id = ? AND job_id = ?", args{batchID, jobID}, &id)
 		return err
 	})
 	return id, err
@@ -182,7 +182,7 @@ func (t *tx) publishGroups(u *updateRow) error {
 		return nil
 	}
 	ids := batch.IDRange{First: u.startGroup, Last: u.startGroup + u.nGroups - 1}
-	n, err := t.count("UPDATE job_groups SET committed = TRUE WHERE batch_id = ? AND "+between("group_id", ids), u.batchID)
+	n, err := t.ExecCount("UPDATE job_groups SET committed = TRUE WHERE batch_id = ? AND "+between("group_id", ids), u.batchID)
 	if err == nil && n != u.nGroups {
 		err = batch.Errorf(batch.CodeCountMismatch, "update %d reserved %d job groups, and has %d", u.id, u.nGroups, n).Because(jobgroup.ErrMissing)
 	}

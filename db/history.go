@@ -21,7 +21,7 @@ func (d *DB) History(ctx context.Context, batchID, n int64) (events []batch.Even
 			return err
 		}
 		whole = b.lastSerial <= n
-		statement := "SELECT " + withoutIDs + " FROM events" + t.useIndex("events", primaryKey) +
+		statement := "SELECT " + withoutIDs + " FROM events" + t.UseIndex("events", primaryKey) +
 			" WHERE batch_id = ? AND serial IN (" + numberList(spreadSerials(b.lastSerial, n)) + ") ORDER BY serial"
 		page, err := readJSON[batch.Event](t, int(n), statement, batchID)
 		events = page.entries
@@ -58,11 +58,11 @@ func (d *DB) Failures(ctx context.Context, batchID int64, limit int) (failures [
 	}
 	err = d.read(ctx, func(t *tx) error {
 		statement := "SELECT j.job_id, " + shortName + ", a.outcome, a.exit_code, SUBSTR(a.message, 1, 300)" +
-			" FROM jobs j" + t.useIndex("jobs", "jobs_by_state") + ` LEFT JOIN attempts a
+			" FROM jobs j" + t.UseIndex("jobs", "jobs_by_state") + ` LEFT JOIN attempts a
 			ON a.batch_id = j.batch_id AND a.job_id = j.job_id AND a.instance = 0 AND a.attempt = j.n_attempts
 			WHERE j.batch_id = ? AND j.state = ? LIMIT ?`
 		for _, state := range []lifecycle.JobState{lifecycle.Failed, lifecycle.Errored} {
-			if err := t.each(statement, args{batchID, state, limit}, fields, add); err != nil {
+			if err := t.Each(statement, args{batchID, state, limit}, fields, add); err != nil {
 				return err
 			}
 		}

@@ -109,7 +109,7 @@ func (t *tx) specPlace(c RunningAttempt) (place SpecPlace, err error) {
 	}
 	if err == nil && c.Rerun {
 		place.Rights = &Rights{}
-		_, err = t.one("SELECT credentials_secret FROM users WHERE id = ?", args{c.UserID}, &place.Rights.CredentialsSecret)
+		_, err = t.One("SELECT credentials_secret FROM users WHERE id = ?", args{c.UserID}, &place.Rights.CredentialsSecret)
 		if err == nil {
 			place.Rights.Grants, err = t.grants(c.ProjectID)
 		}
@@ -119,7 +119,7 @@ func (t *tx) specPlace(c RunningAttempt) (place SpecPlace, err error) {
 
 // replacement returns the object of the spec that a job had at a version, or "" for the one in its bunch.
 func (t *tx) replacement(batchID, jobID, version int64) (object string, err error) {
-	_, err = t.one("SELECT object_name FROM replaced_specs WHERE batch_id = ? AND job_id = ? AND version <= ? ORDER BY version DESC LIMIT 1", args{batchID, jobID, version}, &object)
+	_, err = t.One("SELECT object_name FROM replaced_specs WHERE batch_id = ? AND job_id = ? AND version <= ? ORDER BY version DESC LIMIT 1", args{batchID, jobID, version}, &object)
 	return object, err
 }
 
@@ -141,7 +141,7 @@ func (t *tx) attempts(batchID int64, j *jobRow, lease Lease) (all []batch.Attemp
 	var outcome int
 	var message, digest []byte
 	var startedAt, endedAt int64
-	err = t.each(`SELECT a.attempt, a.outcome, a.message, a.exit_code, s.cores_mcpu, s.memory_bytes, a.started_at, a.ended_at,
+	err = t.Each(`SELECT a.attempt, a.outcome, a.message, a.exit_code, s.cores_mcpu, s.memory_bytes, a.started_at, a.ended_at,
 		a.cost, a.caveats, a.peak_bytes, a.cpu_ms, a.image_digest
 		FROM attempts a JOIN shapes s ON s.id = a.shape_id WHERE a.batch_id = ? AND a.job_id = ? AND a.instance = 0 ORDER BY a.attempt`, args{batchID, j.id},
 		args{&a.Number, &outcome, &message, &a.ExitCode, &a.CoresMcpu, &a.MemoryBytes, &startedAt, &endedAt,
@@ -170,7 +170,7 @@ func (t *tx) waiting(b *batchRow, j *jobRow, lease Lease) (*batch.Waiting, error
 	case state == batch.Running:
 		return t.waitOfAttempt(b.id, j)
 	}
-	paused, err := t.one("SELECT 1 FROM settings WHERE name = ?", args{settingPaused}, new(int))
+	paused, err := t.One("SELECT 1 FROM settings WHERE name = ?", args{settingPaused}, new(int))
 	return whyWaiting(b, j, lease, paused), err
 }
 
@@ -178,7 +178,7 @@ func (t *tx) waiting(b *batchRow, j *jobRow, lease Lease) (*batch.Waiting, error
 func (t *tx) waitOfAttempt(batchID int64, j *jobRow) (*batch.Waiting, error) {
 	w := &batch.Waiting{}
 	var reason int
-	found, err := t.one("SELECT detail, reason FROM waits WHERE batch_id = ? AND job_id = ? AND attempt = ?",
+	found, err := t.One("SELECT detail, reason FROM waits WHERE batch_id = ? AND job_id = ? AND attempt = ?",
 		args{batchID, j.id, j.attempts}, &w.Detail, &reason)
 	if !found {
 		return nil, err
@@ -227,7 +227,7 @@ func (d *DB) Unended(ctx context.Context, batchID int64, ids idset.Set, limit in
 			if len(unended) == limit {
 				return nil
 			}
-			found, err := column[int64](t, "SELECT job_id FROM jobs"+t.useIndex("jobs", primaryKey)+" WHERE batch_id = ? AND state NOT IN "+releasedStates+" AND "+
+			found, err := column[int64](t, "SELECT job_id FROM jobs"+t.UseIndex("jobs", primaryKey)+" WHERE batch_id = ? AND state NOT IN "+releasedStates+" AND "+
 				condition+" ORDER BY job_id LIMIT ?", batchID, limit-len(unended))
 			unended = append(unended, found...)
 			return err

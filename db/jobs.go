@@ -21,7 +21,7 @@ func (t *tx) eachJob(batchID int64, condition string, limit int, visit func(j ba
 	var code lifecycle.JobState
 	exitCode := fmt.Sprintf(`CASE WHEN state IN (%d, %d) THEN (SELECT a.exit_code FROM attempts a
 		WHERE a.batch_id = jobs.batch_id AND a.job_id = jobs.job_id AND a.instance = 0 AND a.attempt = jobs.n_attempts) END`, lifecycle.Success, lifecycle.Failed)
-	return t.each("SELECT job_id, name, attributes, state, priority, always_run, version, "+exitCode+" FROM jobs"+t.useIndex("jobs", primaryKey)+
+	return t.Each("SELECT job_id, name, attributes, state, priority, always_run, version, "+exitCode+" FROM jobs"+t.UseIndex("jobs", primaryKey)+
 		" WHERE batch_id = ? AND "+condition+" ORDER BY job_id LIMIT ?", args{batchID, limit},
 		args{&j.JobID, &l.name, &l.attributes, &code, &j.Priority, &j.AlwaysRun, &j.Version, &j.ExitCode}, func() error {
 			if !code.Valid() {
@@ -39,7 +39,7 @@ func (t *tx) eachJob(batchID int64, condition string, limit int, visit func(j ba
 func (t *tx) selectInStates(columns string, batchID int64, codes ...lifecycle.JobState) string {
 	seeks := make([]string, len(codes))
 	for i, code := range codes {
-		seeks[i] = fmt.Sprintf("SELECT %s FROM jobs%s WHERE batch_id = %d AND state = %d", columns, t.useIndex("jobs", "jobs_by_state"), batchID, code)
+		seeks[i] = fmt.Sprintf("SELECT %s FROM jobs%s WHERE batch_id = %d AND state = %d", columns, t.UseIndex("jobs", "jobs_by_state"), batchID, code)
 	}
 	return strings.Join(seeks, " UNION ALL ")
 }
@@ -49,7 +49,7 @@ func (t *tx) selectInStates(columns string, batchID int64, codes ...lifecycle.Jo
 func (t *tx) eachPriority(batchID int64, code lifecycle.JobState, do func(lane string) error) error {
 	inState := fmt.Sprintf("batch_id = %d AND state = %d", batchID, code)
 	for below := 127; ; {
-		found, err := t.one("SELECT priority FROM jobs"+t.useIndex("jobs", "jobs_by_state")+" WHERE "+inState+" AND priority < ? ORDER BY priority DESC LIMIT 1", args{below}, &below)
+		found, err := t.One("SELECT priority FROM jobs"+t.UseIndex("jobs", "jobs_by_state")+" WHERE "+inState+" AND priority < ? ORDER BY priority DESC LIMIT 1", args{below}, &below)
 		if !found {
 			return err
 		}
@@ -64,7 +64,7 @@ func (t *tx) eachPriority(batchID int64, code lifecycle.JobState, do func(lane s
 // laneIDs returns the lowest ids in a lane, seeking past the staged rows that lie between among's ranges.
 func (t *tx) laneIDs(lane string, among idset.Set, limit int) (ids []int64, err error) {
 	for _, r := range among {
-		found, err := column[int64](t, "SELECT job_id FROM jobs"+t.useIndex("jobs", "jobs_by_state")+" WHERE "+lane+" AND "+between("job_id", r)+
+		found, err := column[int64](t, "SELECT job_id FROM jobs"+t.UseIndex("jobs", "jobs_by_state")+" WHERE "+lane+" AND "+between("job_id", r)+
 			" ORDER BY job_id LIMIT ?", limit-len(ids))
 		ids = append(ids, found...)
 		if err != nil || len(ids) == limit {

@@ -40,7 +40,7 @@ func (j *jobRow) isService() bool { return j.shape.Instances > 0 }
 
 // jobRows loads the batch's jobs that match a condition on the table j, through the given index.
 func (t *tx) jobRows(batchID int64, index, condition string) ([]jobRow, error) {
-	query := "SELECT " + jobRowColumns + " FROM jobs j" + t.useIndex("jobs", index) +
+	query := "SELECT " + jobRowColumns + " FROM jobs j" + t.UseIndex("jobs", index) +
 		" WHERE j.batch_id = ? AND " + condition
 	jobs, err := collect(t, query, args{batchID}, jobRowFields)
 	if err != nil {

@@ -39,7 +39,7 @@ func (t *tx) insertJobs(step batch.IDRange, bunches []placedBunch) error {
 // deleteJobs removes up to limit of the jobs with these ids, and returns how many it removed. It changes no
 // counter, so it is for jobs that were never committed or whose batch is deleted.
 func (t *tx) deleteJobs(batchID int64, ids batch.IDRange, limit int) (int64, error) {
-	return t.count(t.deleteSome("jobs", "batch_id, job_id", "batch_id = ? AND "+between("job_id", ids), limit), batchID)
+	return t.ExecCount(t.DeleteSome("jobs", "batch_id, job_id", "batch_id = ? AND "+between("job_id", ids), limit), batchID)
 }
 
 // writeMoves stores the new progress of jobs.
@@ -62,9 +62,9 @@ func (c *batchChange) writeReruns(moved moves) error {
 func (c *batchChange) writeMovesAnd(moved moves, alsoSet string) error {
 	for to, ids := range moved {
 		err := eachIDFilter("job_id", idset.New(ids), func(condition string) error {
-			query := "UPDATE jobs" + c.useIndex("jobs", primaryKey) +
+			query := "UPDATE jobs" + c.UseIndex("jobs", primaryKey) +
 				" SET state = ?, n_pending_parents = ?, parent_failed = ?" + alsoSet + " WHERE batch_id = ? AND " + condition
-			return c.exec(query, to.State, to.PendingParents, to.ParentFailed, c.row.id)
+			return c.Exec(query, to.State, to.PendingParents, to.ParentFailed, c.row.id)
 		})
 		if err != nil {
 			return err
@@ -75,7 +75,7 @@ func (c *batchChange) writeMovesAnd(moved moves, alsoSet string) error {
 
 // writeRetryTime stores when the retry of a job that is backing off is due.
 func (c *batchChange) writeRetryTime(jobID, dueAt int64) error {
-	return c.exec("UPDATE jobs SET since = ? WHERE batch_id = ? AND job_id = ?", dueAt, c.row.id, jobID)
+	return c.Exec("UPDATE jobs SET since = ? WHERE batch_id = ? AND job_id = ?", dueAt, c.row.id, jobID)
 }
 
 // writeEndedBackoffs applies lifecycle.BackoffEnded to those of the jobs whose retry is due by now. It does
@@ -83,21 +83,21 @@ func (c *batchChange) writeRetryTime(jobID, dueAt int64) error {
 func (t *tx) writeEndedBackoffs(batchID int64, idCondition string, now int64) error {
 	before := lifecycle.Job{Progress: lifecycle.Progress{State: lifecycle.BackingOff}}
 	after := lifecycle.Step(before, lifecycle.BackoffEnded{})
-	query := "UPDATE jobs" + t.useIndex("jobs", primaryKey) +
+	query := "UPDATE jobs" + t.UseIndex("jobs", primaryKey) +
 		" SET state = ? WHERE batch_id = ? AND state = ? AND since <= ? AND " + idCondition
-	return t.exec(query, after.State, batchID, before.State, now)
+	return t.Exec(query, after.State, batchID, before.State, now)
 }
 
 // writeShape stores a job's shape and always_run. Call reshape, which keeps the counters in step.
 func (c *batchChange) writeShape(j *jobRow) error {
-	return c.exec("UPDATE jobs SET shape_id = ?, always_run = ? WHERE batch_id = ? AND job_id = ?",
+	return c.Exec("UPDATE jobs SET shape_id = ?, always_run = ? WHERE batch_id = ? AND job_id = ?",
 		j.shapeID, j.alwaysRun, c.row.id, j.id)
 }
 
 // writePriority gives a job a priority and its next version, unless it has that priority already.
 func (c *batchChange) writePriority(jobID int64, priority int) (changed bool, err error) {
 	const query = "UPDATE jobs SET priority = ?, version = version + 1 WHERE batch_id = ? AND job_id = ? AND priority <> ?"
-	n, err := c.count(query, priority, c.row.id, jobID, priority)
+	n, err := c.ExecCount(query, priority, c.row.id, jobID, priority)
 	return n > 0, err
 }
 
@@ -106,11 +106,11 @@ func (c *batchChange) writeReplacedLabels(jobID int64, from plan.Row, keepPriori
 	const query = `UPDATE jobs SET priority = CASE WHEN ? THEN priority ELSE ? END, name = ?, attributes = ?,
 		version = version + 1 WHERE batch_id = ? AND job_id = ?`
 	name := blobOrNull([]byte(from.Name))
-	return c.exec(query, keepPriority, from.Priority, name, blobOrNull(from.Attributes), c.row.id, jobID)
+	return c.Exec(query, keepPriority, from.Priority, name, blobOrNull(from.Attributes), c.row.id, jobID)
 }
 
 // writeRestoredLabels gives a service that rolls back its earlier attributes, under a new version.
 func (c *batchChange) writeRestoredLabels(jobID, version int64, attributes []byte) error {
-	return c.exec("UPDATE jobs SET attributes = ?, version = ? WHERE batch_id = ? AND job_id = ?",
+	return c.Exec("UPDATE jobs SET attributes = ?, version = ? WHERE batch_id = ? AND job_id = ?",
 		blobOrNull(attributes), version, c.row.id, jobID)
 }

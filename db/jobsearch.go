@@ -130,12 +130,12 @@ func (t *tx) eachJobRecord(batchID int64, condition string, limit int, visit fun
 		started, ended *int64
 	)
 	statement := fmt.Sprintf("SELECT %s FROM jobs%s WHERE batch_id = %d AND %s ORDER BY job_id LIMIT %d",
-		jobRecordColumns, t.useIndex("jobs", primaryKey), batchID, condition, limit)
+		jobRecordColumns, t.UseIndex("jobs", primaryKey), batchID, condition, limit)
 	into := args{
 		&record.JobID, &packed.name, &packed.attributes, &state, &record.Priority, &record.AlwaysRun, &record.Version,
 		&record.ExitCode, &started, &ended, &record.Cost, &record.McpuMillis,
 	}
-	return t.each(statement, nil, into, func() error {
+	return t.Each(statement, nil, into, func() error {
 		if !state.Valid() {
 			return damaged(fmt.Sprintf("the state of job %d", record.JobID), nil)
 		}

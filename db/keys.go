@@ -63,7 +63,7 @@ func (t *tx) insertKeys(keys []*Key, receipts []Receipt) error {
 		rows.add(key.BatchID, key.Hash[:], key.Digest[:], string(text))
 	}
 	err := t.insertAll(rows, "")
-	if t.classify(err) == duplicate {
+	if t.isDuplicate(err) {
 		return ErrKeyTaken
 	}
 	return err
@@ -82,7 +82,7 @@ func (t *tx) lookUpKeys(all []*keyLookup) error {
 		values = append(values, l.key.Hash[:])
 	}
 	var hash, digest, receipt []byte
-	return t.each("SELECT hash, digest, receipt FROM request_keys WHERE batch_id = ? AND hash IN ("+repeated("?", len(all))+")", values,
+	return t.Each("SELECT hash, digest, receipt FROM request_keys WHERE batch_id = ? AND hash IN ("+repeated("?", len(all))+")", values,
 		args{&hash, &digest, &receipt}, func() error {
 			for _, l := range all {
 				if bytes.Equal(hash, l.key.Hash[:]) {
@@ -124,7 +124,7 @@ func (d *DB) ReplayBunch(ctx context.Context, batchID int64, p *plan.Plan, key *
 	}
 	err = d.read(ctx, func(t *tx) error {
 		var updateID int64
-		found, err := t.one(`SELECT b.update_id FROM bunches b JOIN updates u ON u.batch_id = b.batch_id AND u.update_id = b.update_id
+		found, err := t.One(`SELECT b.update_id FROM bunches b JOIN updates u ON u.batch_id = b.batch_id AND u.update_id = b.update_id
 			WHERE b.batch_id = ? AND b.start_job_id = ? AND b.digest = ? AND b.state = ? AND u.state IN (?, ?)`,
 			args{batchID, p.FirstID, p.Digest[:], bunchWhole, lifecycle.UpdateOpen, lifecycle.UpdateCommitted}, &updateID)
 		if found {

@@ -8,6 +8,7 @@ import (
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/rules/sizing"
+	"example.com/sheaf/db/internal/sqlconn"
 )
 
 // Lease is the right to be the driver. Each new holder raises Epoch, which fences off the old.
@@ -40,7 +41,7 @@ func (t *tx) lease() (Lease, error) {
 	var lease Lease
 	var renewedAt, expiresAt int64
 	var machineJSON []byte
-	_, err := t.one(query, args{settingDriverMachine},
+	_, err := t.One(query, args{settingDriverMachine},
 		&lease.Holder, &lease.Epoch, &renewedAt, &expiresAt, &lease.Caveats, &machineJSON)
 	if err != nil {
 		return Lease{}, err
@@ -88,18 +89,18 @@ func (d *DB) TakeLease(ctx context.Context, seen Lease, holder LeaseHolder, ttl 
 			return err
 		}
 		machine := mustJSON(driverMachine{Epoch: epoch, Machine: holder.Machine})
-		err = t.exec("REPLACE INTO settings (name, value) VALUES (?, ?)", settingDriverMachine, string(machine))
+		err = t.Exec("REPLACE INTO settings (name, value) VALUES (?, ?)", settingDriverMachine, string(machine))
 		if err != nil {
 			return err
 		}
-		return t.exec("UPDATE fence SET epoch = ? WHERE id = 1", epoch)
+		return t.Exec("UPDATE fence SET epoch = ? WHERE id = 1", epoch)
 	})
 	return epoch, err
 }
 
 // RenewLease extends the lease. It always changes RenewedAt, which is how other servers see that the holder lives.
 func (d *DB) RenewLease(ctx context.Context, epoch int64, ttl time.Duration) error {
-	return d.translate(d.transact(ctx, d.renewals, nil, func(t *tx) error {
+	return d.conn.WriteUrgently(ctx, d.withTx(func(t *tx) error {
 		now := d.now()
 		const query = `UPDATE lease SET renewed_at = CASE WHEN renewed_at = ? THEN ? ELSE ? END, expires_at = ?
 			WHERE id = 1 AND epoch = ? AND holder <> ''`
@@ -116,7 +117,7 @@ func (d *DB) ReleaseLease(ctx context.Context, epoch int64) error {
 
 // updateLease returns ErrNotLeader if the statement matches no row.
 func (t *tx) updateLease(query string, values ...any) error {
-	n, err := t.count(query, values...)
+	n, err := t.ExecCount(query, values...)
 	if err != nil {
 		return err
 	}
@@ -131,7 +132,7 @@ func (t *tx) updateLease(query string, values ...any) error {
 func (d *DB) asDriver(ctx context.Context, epoch int64, do func(*tx) error) error {
 	fenced := func(t *tx) error {
 		var current int64
-		if _, err := t.one("SELECT epoch FROM fence WHERE id = 1"+t.lockClause(exclusive), nil, &current); err != nil {
+		if _, err := t.One("SELECT epoch FROM fence WHERE id = 1"+t.LockClause(exclusive), nil, &current); err != nil {
 			return err
 		}
 		if current != epoch {
@@ -140,7 +141,7 @@ func (d *DB) asDriver(ctx context.Context, epoch int64, do func(*tx) error) erro
 		t.byDriver = true
 		return do(t)
 	}
-	return d.writePipelined(ctx, d.rounds, fenced)
+	return d.conn.WritePipelined(ctx, sqlconn.Rounds, d.withTx(fenced))
 }
 
 // AwaitRounds returns once no earlier transaction of the driver can still commit.

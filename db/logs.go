@@ -29,18 +29,18 @@ func (r *valueRows) addLogChunk(id lifecycle.AttemptID, chunk Chunk) *valueRows 
 }
 
 func (t *tx) dropLogTail(id lifecycle.AttemptID) error {
-	return t.exec("DELETE FROM log_tails WHERE batch_id = ? AND path = ?", id.BatchID, logPath(id))
+	return t.Exec("DELETE FROM log_tails WHERE batch_id = ? AND path = ?", id.BatchID, logPath(id))
 }
 
 // putLogTail replaces the tail from the chunk's start on, because a repeat may bring more bytes than the call whose
 // reply was lost.
 func (t *tx) putLogTail(id lifecycle.AttemptID, chunk Chunk) error {
 	path := logPath(id)
-	err := t.exec("DELETE FROM log_tails WHERE batch_id = ? AND path = ? AND start >= ?", id.BatchID, path, chunk.Start)
+	err := t.Exec("DELETE FROM log_tails WHERE batch_id = ? AND path = ? AND start >= ?", id.BatchID, path, chunk.Start)
 	if err != nil {
 		return err
 	}
-	return t.exec("INSERT INTO log_tails (batch_id, path, start, bytes) VALUES (?, ?, ?, ?)",
+	return t.Exec("INSERT INTO log_tails (batch_id, path, start, bytes) VALUES (?, ?, ?, ?)",
 		id.BatchID, path, chunk.Start, chunk.Bytes)
 }
 
@@ -62,7 +62,7 @@ func (d *DB) AppendLog(ctx context.Context, id lifecycle.AttemptID, chunk Chunk)
 		if err := d.requireFresh(chunk.Written); err != nil {
 			return err
 		}
-		if err := t.insertAll(newLogRows().addLogChunk(id, chunk), t.onDuplicate("file_parts", "batch_id")); err != nil {
+		if err := t.insertAll(newLogRows().addLogChunk(id, chunk), t.OnDuplicate("file_parts", "batch_id")); err != nil {
 			return err
 		}
 		return t.dropLogTail(id)

@@ -44,15 +44,11 @@ func (d *DB) RequireSchema(ctx context.Context) error {
 }
 
 func (d *DB) withSchema(ctx context.Context, do func(migrations *goose.Provider, current, latest int64) error) (int64, error) {
-	name, files, pool, done, err := d.dialect.migrations(ctx)
+	migrations, unlock, err := d.conn.LockMigrations(ctx)
 	if err != nil {
 		return 0, err
 	}
-	defer done()
-	migrations, err := goose.NewProvider(name, pool, files, goose.WithTableName("schema_versions"), goose.WithDisableGlobalRegistry(true))
-	if err != nil {
-		return 0, err
-	}
+	defer unlock()
 	current, latest, err := migrations.GetVersions(ctx)
 	if err != nil {
 		return 0, fmt.Errorf("reading the schema's version: %w", err)
@@ -72,7 +68,7 @@ func (d *DB) withSchema(ctx context.Context, do func(migrations *goose.Provider,
 // Setting returns a row of the settings table, or "" if there is none.
 func (d *DB) Setting(ctx context.Context, name string) (value string, err error) {
 	err = d.read(ctx, func(t *tx) error {
-		_, err := t.one("SELECT value FROM settings WHERE name = ?", args{name}, &value)
+		_, err := t.One("SELECT value FROM settings WHERE name = ?", args{name}, &value)
 		return err
 	})
 	return value, err
@@ -80,7 +76,7 @@ func (d *DB) Setting(ctx context.Context, name string) (value string, err error)
 
 func (d *DB) addSetting(ctx context.Context, name, value string) error {
 	return d.write(ctx, func(t *tx) error {
-		return t.exec("INSERT INTO settings (name, value) VALUES (?, ?)"+t.onDuplicate("settings", "name"), name, value)
+		return t.Exec("INSERT INTO settings (name, value) VALUES (?, ?)"+t.OnDuplicate("settings", "name"), name, value)
 	})
 }
 
@@ -104,7 +100,7 @@ func (d *DB) SetPaused(ctx context.Context, paused bool) error {
 	if paused {
 		return d.addSetting(ctx, settingPaused, "1")
 	}
-	return d.write(ctx, func(t *tx) error { return t.exec("DELETE FROM settings WHERE name = ?", settingPaused) })
+	return d.write(ctx, func(t *tx) error { return t.Exec("DELETE FROM settings WHERE name = ?", settingPaused) })
 }
 
 // jsonSetting returns the zero value for a setting that is absent. what names it in an error.

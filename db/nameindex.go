@@ -79,7 +79,7 @@ func (t *tx) scanNames(batchID int64, ids idset.Set) (runs []nameRun, err error)
 		return nil
 	}
 	err = eachIDFilter("job_id", ids, func(condition string) error {
-		return t.each("SELECT job_id, name FROM jobs"+t.useIndex("jobs", primaryKey)+
+		return t.Each("SELECT job_id, name FROM jobs"+t.UseIndex("jobs", primaryKey)+
 			" WHERE batch_id = ? AND "+condition+" AND name IS NOT NULL ORDER BY job_id", args{batchID}, args{&id, &name}, add)
 	})
 	return runs, err
@@ -88,7 +88,7 @@ func (t *tx) scanNames(batchID int64, ids idset.Set) (runs []nameRun, err error)
 // readNameRuns returns the rows of the index that match a condition, which may end in ORDER BY or LIMIT.
 func (t *tx) readNameRuns(where string, values args) (runs []nameRun, err error) {
 	var run nameRun
-	err = t.each("SELECT name_key, first_job_id, last_job_id FROM job_names"+t.useIndex("job_names", primaryKey)+" WHERE "+where,
+	err = t.Each("SELECT name_key, first_job_id, last_job_id FROM job_names"+t.UseIndex("job_names", primaryKey)+" WHERE "+where,
 		values, args{&run.key, &run.ids.First, &run.ids.Last}, func() error {
 			runs = append(runs, run)
 			return nil
@@ -111,7 +111,7 @@ func (t *tx) insertNameRuns(batchID int64, runs []nameRun) error {
 // indexedIDs returns the jobs that the index covers.
 func (t *tx) indexedIDs(batchID int64) (idset.Set, error) {
 	var packed []byte
-	_, err := t.one("SELECT job_ids FROM name_indexes WHERE batch_id = ?", args{batchID}, &packed)
+	_, err := t.One("SELECT job_ids FROM name_indexes WHERE batch_id = ?", args{batchID}, &packed)
 	if err != nil {
 		return nil, err
 	}
@@ -167,7 +167,7 @@ func (t *tx) indexStep(batchID int64, ids idset.Set) (done bool, err error) {
 		statement = "INSERT INTO name_indexes (job_ids, batch_id) VALUES (?, ?)"
 	}
 	covered := idset.New(slices.Concat(indexed, step))
-	return step.Len() == rest.Len(), t.exec(statement, plan.PackIDs(nil, covered, 0), batchID)
+	return step.Len() == rest.Len(), t.Exec(statement, plan.PackIDs(nil, covered, 0), batchID)
 }
 
 // renameInIndex must come before the job's row gets the name, under the batch's lock.
@@ -198,7 +198,7 @@ func (t *tx) renameInIndex(batchID, jobID int64, name string) error {
 		if len(runs) == 0 || runs[0].ids.Last < jobID {
 			return damaged("the index of names", nil)
 		}
-		err = t.exec("DELETE FROM job_names WHERE batch_id = ? AND name_key = ? AND first_job_id = ?", batchID, []byte(key), runs[0].ids.First)
+		err = t.Exec("DELETE FROM job_names WHERE batch_id = ? AND name_key = ? AND first_job_id = ?", batchID, []byte(key), runs[0].ids.First)
 		if err != nil {
 			return err
 		}

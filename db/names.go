@@ -144,7 +144,7 @@ func (t *tx) checkStagedNames(u *updateRow, b *Bunch) error {
 	if u.awaitsNames {
 		return nil
 	}
-	return t.exec("UPDATE updates SET awaits_names = ? WHERE batch_id = ? AND update_id = ?", true, u.batchID, u.id)
+	return t.Exec("UPDATE updates SET awaits_names = ? WHERE batch_id = ? AND update_id = ?", true, u.batchID, u.id)
 }
 
 // needsAwaitedNames reports whether the bunch waits for names that another bunch of the update could bear.
@@ -180,10 +180,10 @@ func (t *tx) refuseLateNames(u *updateRow, p *plan.Plan, ownObject string) error
 	var bunch batch.IDRange
 	for condition, keys := range borne.conditions() {
 		query := "SELECT a.name_key, b.start_job_id, b.start_job_id + b.n_jobs - 1 FROM awaited_names a" +
-			t.useIndex("awaited_names", primaryKey) + " CROSS JOIN bunches b" + t.useIndex("bunches", "bunches_by_object") +
+			t.UseIndex("awaited_names", primaryKey) + " CROSS JOIN bunches b" + t.UseIndex("bunches", "bunches_by_object") +
 			" WHERE a.batch_id = ? AND a.update_id = ? AND a.object_name <> ? AND b.object_name = a.object_name AND b.state = ? AND a." + condition
 		values := append(args{u.batchID, u.id, ownObject, bunchWhole}, keys...)
-		err := t.each(query, values, args{&key, &bunch.First, &bunch.Last}, func() error {
+		err := t.Each(query, values, args{&key, &bunch.First, &bunch.Last}, func() error {
 			name := borne[key]
 			if other, ok := waiting[name]; !ok || bunch.First < other.First {
 				waiting[name] = bunch

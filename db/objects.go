@@ -14,7 +14,7 @@ func (t *tx) releaseObjects(names []string) error {
 		for _, name := range some {
 			rows.add(name, t.db.now())
 		}
-		if err := t.insertAll(rows, t.onDuplicate(rows.table, "object_name")); err != nil {
+		if err := t.insertAll(rows, t.OnDuplicate(rows.table, "object_name")); err != nil {
 			return err
 		}
 	}
@@ -49,7 +49,7 @@ func (d *DB) Unreferenced(ctx context.Context, names []string, since time.Time) 
 func (d *DB) ForgetReleased(ctx context.Context, before time.Time) error {
 	for n := int64(rowsRemovedPerStep); n == rowsRemovedPerStep; {
 		err := d.write(ctx, func(t *tx) (err error) {
-			n, err = t.count(t.deleteSome("released_objects", "object_name", "released_at < ?", rowsRemovedPerStep), before.UnixMilli())
+			n, err = t.ExecCount(t.DeleteSome("released_objects", "object_name", "released_at < ?", rowsRemovedPerStep), before.UnixMilli())
 			return err
 		})
 		if err != nil {
@@ -62,7 +62,7 @@ func (d *DB) ForgetReleased(ctx context.Context, before time.Time) error {
 // HasObjects reports whether any row points at an object.
 func (d *DB) HasObjects(ctx context.Context) (has bool, err error) {
 	err = d.read(ctx, func(t *tx) error {
-		has, err = t.one("SELECT 1 FROM bunches LIMIT 1", nil, new(int))
+		has, err = t.One("SELECT 1 FROM bunches LIMIT 1", nil, new(int))
 		return err
 	})
 	return has, err

@@ -60,7 +60,7 @@ func (t *tx) linkedJobs(batchID int64, ids idset.Set) (jobs []outline.Job, whole
 	}
 	room := 2000 + 4*ids.Len() // a parent has a row for every other bunch that it has children in
 	err = eachIDFilter("job_id", ids, func(condition string) error {
-		return t.each("SELECT job_id, "+shortName+", children FROM jobs"+t.useIndex("jobs", primaryKey)+" WHERE batch_id = ? AND "+condition,
+		return t.Each("SELECT job_id, "+shortName+", children FROM jobs"+t.UseIndex("jobs", primaryKey)+" WHERE batch_id = ? AND "+condition,
 			args{batchID}, args{&id, &name, &packed}, func() error {
 				jobs = append(jobs, outline.Job{ID: id, Name: cutText(name)})
 				return addChildren()
@@ -70,7 +70,7 @@ func (t *tx) linkedJobs(batchID int64, ids idset.Set) (jobs []outline.Job, whole
 		return nil, false, err
 	}
 	err = eachIDFilter("parent_id", ids, func(condition string) error {
-		return t.each("SELECT parent_id, children FROM edges"+t.useIndex("edges", primaryKey)+" WHERE batch_id = ? AND "+condition+" LIMIT ?",
+		return t.Each("SELECT parent_id, children FROM edges"+t.UseIndex("edges", primaryKey)+" WHERE batch_id = ? AND "+condition+" LIMIT ?",
 			args{batchID, room}, args{&id, &packed}, func() error { room--; return addChildren() })
 	})
 	for i := range jobs {
@@ -101,7 +101,7 @@ func (r stateReader) In(state batch.JobState, limit int) ([]outline.JobStatus, e
 
 func (r stateReader) Of(ids idset.Set) (seen []outline.JobStatus, err error) {
 	err = eachIDFilter("job_id", ids, func(condition string) (err error) {
-		seen, err = r.read(seen, "SELECT "+r.columns()+" FROM jobs"+r.t.useIndex("jobs", primaryKey)+" WHERE batch_id = ? AND "+condition, r.batchID)
+		seen, err = r.read(seen, "SELECT "+r.columns()+" FROM jobs"+r.t.UseIndex("jobs", primaryKey)+" WHERE batch_id = ? AND "+condition, r.batchID)
 		return err
 	})
 	return seen, err
@@ -118,7 +118,7 @@ func (r stateReader) read(seen []outline.JobStatus, query string, values ...any)
 	var id int64
 	var code lifecycle.JobState
 	var name []byte
-	err := r.t.each(query, values, args{&id, &code, &name}, func() error {
+	err := r.t.Each(query, values, args{&id, &code, &name}, func() error {
 		if !code.Valid() {
 			return damaged("a job's state", nil)
 		}

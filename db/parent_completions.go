@@ -42,7 +42,7 @@ func (c *batchChange) releaseChildren(jobs []jobRow) error {
 func (c *batchChange) completeEarlierParents(parents idset.Set, update batch.IDRange) error {
 	failed := map[int64]bool{}
 	err := eachIDFilter("job_id", parents, func(condition string) error {
-		query := "SELECT job_id, shape_id, state FROM jobs" + c.useIndex("jobs", primaryKey) +
+		query := "SELECT job_id, shape_id, state FROM jobs" + c.UseIndex("jobs", primaryKey) +
 			" WHERE batch_id = ? AND state IN " + releasedStates + " AND " + condition
 		type parent struct {
 			id, shapeID int64
@@ -109,7 +109,7 @@ func (c *batchChange) appendEdgeCompletions(
 	var children []byte
 	err := eachIDFilter("parent_id", idset.New(parents), func(condition string) error {
 		query := "SELECT parent_id, bunch_start, children FROM edges WHERE batch_id = ? AND " + condition + " AND " + bounds
-		return c.each(query, args{c.row.id}, args{&parentID, &bunchStart, &children}, func() (err error) {
+		return c.Each(query, args{c.row.id}, args{&parentID, &bunchStart, &children}, func() (err error) {
 			if into.Contains(bunchStart) {
 				completions, err = appendCompletions(completions, children, parentID, failed[parentID])
 			}

@@ -25,9 +25,9 @@ func (d *DB) SetCapacityPlan(ctx context.Context, plan batch.Capacity) error {
 		text = mustJSON(plan)
 	}
 	return d.write(ctx, func(t *tx) error {
-		if err := t.exec("INSERT INTO settings (name, value) VALUES (?, '')"+t.onDuplicate("settings", "name"), settingCapacity); err != nil {
+		if err := t.Exec("INSERT INTO settings (name, value) VALUES (?, '')"+t.OnDuplicate("settings", "name"), settingCapacity); err != nil {
 			return err
 		}
-		return t.exec("UPDATE settings SET value = ? WHERE name = ?", string(text), settingCapacity)
+		return t.Exec("UPDATE settings SET value = ? WHERE name = ?", string(text), settingCapacity)
 	})
 }

@@ -47,7 +47,7 @@ const blockReasonColumn = "CASE WHEN p.status <> 0 THEN 1 WHEN " + overLimit + "
 // ProjectID returns a project's id, or 0 if there is no such project, and its bar.
 func (d *DB) ProjectID(ctx context.Context, name string) (id int64, bar BlockReason, err error) {
 	err = d.read(ctx, func(t *tx) error {
-		_, err := t.one("SELECT p.id, "+blockReasonColumn+" FROM projects p WHERE p.name = ?", args{name}, &id, &bar)
+		_, err := t.One("SELECT p.id, "+blockReasonColumn+" FROM projects p WHERE p.name = ?", args{name}, &id, &bar)
 		return err
 	})
 	return id, bar, err
@@ -75,7 +75,7 @@ func (d *DB) Projects(ctx context.Context, ids []int64) (projects []batch.Projec
 		}
 		var project, name string
 		var kind batch.GrantKind
-		return t.each("SELECT p.name, '', u.name FROM projects p JOIN members m ON m.project_id = p.id JOIN users u ON u.id = m.user_id"+among+
+		return t.Each("SELECT p.name, '', u.name FROM projects p JOIN members m ON m.project_id = p.id JOIN users u ON u.id = m.user_id"+among+
 			" UNION ALL SELECT p.name, g.kind, g.name FROM projects p JOIN grants g ON g.project_id = p.id"+among+" ORDER BY 3",
 			nil, args{&project, &kind, &name}, func() error {
 				switch p := byName[project]; kind {
@@ -131,7 +131,7 @@ func (t *tx) changeProject(project string, id int64, change batch.ProjectChange)
 			return err
 		}
 	}
-	return t.exec(`UPDATE projects SET retention = COALESCE(?, retention),
+	return t.Exec(`UPDATE projects SET retention = COALESCE(?, retention),
 		spending_limit = CASE WHEN ? THEN NULL ELSE COALESCE(?, spending_limit) END WHERE id = ?`,
 		change.Retention, change.NoSpendingLimit, change.SpendingLimit, id)
 }
@@ -140,11 +140,11 @@ var statusColumn = fmt.Sprintf("CASE p.status WHEN 0 THEN '%s' WHEN 1 THEN '%s' 
 
 func (t *tx) setStatus(project string, id int64, to batch.ProjectStatus) error {
 	var from batch.ProjectStatus
-	if _, err := t.one("SELECT "+statusColumn+" FROM projects p WHERE id = ?"+t.lockClause(exclusive), args{id}, &from); err != nil || from == to {
+	if _, err := t.One("SELECT "+statusColumn+" FROM projects p WHERE id = ?"+t.LockClause(exclusive), args{id}, &from); err != nil || from == to {
 		return err
 	}
 	var batchID int64
-	busy, err := t.one("SELECT id FROM batches"+t.useIndex("batches", "batches_by_project")+" WHERE project_id = ? AND visibility = ? AND state IN (?, ?) AND n_pending + n_ready + n_running > 0 LIMIT 1",
+	busy, err := t.One("SELECT id FROM batches"+t.UseIndex("batches", "batches_by_project")+" WHERE project_id = ? AND visibility = ? AND state IN (?, ?) AND n_pending + n_ready + n_running > 0 LIMIT 1",
 		args{id, lifecycle.Listed, batchCode(batch.StateOpen), batchCode(batch.StateRunning)}, &batchID)
 	switch name := batch.Quote(project); {
 	case err != nil:
@@ -156,11 +156,11 @@ func (t *tx) setStatus(project string, id int64, to batch.ProjectStatus) error {
 	case to == batch.ProjectClosed && busy:
 		return wrongState("the project %s has running batches, such as %d; wait for them or cancel them", name, batchID)
 	}
-	return t.exec("UPDATE projects SET status = ? WHERE id = ?", slices.Index(statusOfProjectCode, to), id)
+	return t.Exec("UPDATE projects SET status = ? WHERE id = ?", slices.Index(statusOfProjectCode, to), id)
 }
 
 func (t *tx) addMember(projectID, userID int64) error {
-	return t.exec("INSERT INTO members (user_id, project_id) VALUES (?, ?)"+t.onDuplicate("members", "user_id"), userID, projectID)
+	return t.Exec("INSERT INTO members (user_id, project_id) VALUES (?, ?)"+t.OnDuplicate("members", "user_id"), userID, projectID)
 }
 
 // SetMember makes a user a member of a project, or not one.
@@ -173,7 +173,7 @@ func (d *DB) SetMember(ctx context.Context, project, user string, member bool) e
 		if member {
 			return t.addMember(projectID, userID)
 		}
-		return t.exec("DELETE FROM members WHERE user_id = ? AND project_id = ?", userID, projectID)
+		return t.Exec("DELETE FROM members WHERE user_id = ? AND project_id = ?", userID, projectID)
 	})
 }
 
@@ -181,9 +181,9 @@ func (d *DB) SetMember(ctx context.Context, project, user string, member bool) e
 func (d *DB) SetGrant(ctx context.Context, project string, grant batch.Grant, granted bool) error {
 	return d.writeProject(ctx, project, func(t *tx, id int64) error {
 		if granted {
-			return t.exec("INSERT INTO grants (project_id, kind, name) VALUES (?, ?, ?)"+t.onDuplicate("grants", "project_id"), id, grant.Kind, grant.Name)
+			return t.Exec("INSERT INTO grants (project_id, kind, name) VALUES (?, ?, ?)"+t.OnDuplicate("grants", "project_id"), id, grant.Kind, grant.Name)
 		}
-		return t.exec("DELETE FROM grants WHERE project_id = ? AND kind = ? AND name = ?", id, grant.Kind, grant.Name)
+		return t.Exec("DELETE FROM grants WHERE project_id = ? AND kind = ? AND name = ?", id, grant.Kind, grant.Name)
 	})
 }
 
@@ -199,7 +199,7 @@ func (d *DB) Grants(ctx context.Context, projectID int64) (grants map[batch.Gran
 func (t *tx) grants(projectID int64) (map[batch.Grant]bool, error) {
 	grants := map[batch.Grant]bool{}
 	var g batch.Grant
-	err := t.each("SELECT kind, name FROM grants WHERE project_id = ?", args{projectID}, args{&g.Kind, &g.Name},
+	err := t.Each("SELECT kind, name FROM grants WHERE project_id = ?", args{projectID}, args{&g.Kind, &g.Name},
 		func() error { grants[g] = true; return nil })
 	return grants, err
 }
@@ -210,7 +210,7 @@ func (d *DB) ProjectNames(ctx context.Context) (map[int64]string, error) {
 	var id int64
 	var name string
 	err := d.read(ctx, func(t *tx) error {
-		return t.each("SELECT id, name FROM projects", nil, args{&id, &name}, func() error {
+		return t.Each("SELECT id, name FROM projects", nil, args{&id, &name}, func() error {
 			names[id] = name
 			return nil
 		})

@@ -72,6 +72,6 @@ func (c *batchChange) replaceJob(j *jobRow, newJob plan.Row, shapeID int64, keep
 
 // insertReplacedSpec records which object has a job's spec from a version on.
 func (c *batchChange) insertReplacedSpec(jobID, version int64, object string) error {
-	return c.exec("INSERT INTO replaced_specs (batch_id, job_id, version, object_name) VALUES (?, ?, ?, ?)",
+	return c.Exec("INSERT INTO replaced_specs (batch_id, job_id, version, object_name) VALUES (?, ?, ?, ?)",
 		c.row.id, jobID, version, object)
 }

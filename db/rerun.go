@@ -63,7 +63,7 @@ func (c *batchChange) rerun() (int64, error) {
 	if _, err := c.takeDeferredCompletions(); err != nil {
 		return 0, err
 	}
-	if err := c.exec("UPDATE job_groups SET cancelled = FALSE WHERE batch_id = ?", c.row.id); err != nil {
+	if err := c.Exec("UPDATE job_groups SET cancelled = FALSE WHERE batch_id = ?", c.row.id); err != nil {
 		return 0, err
 	}
 	c.row.apply(lifecycle.BatchRerun)
@@ -105,7 +105,7 @@ func (c *batchChange) unsuccessfulJobs() (idset.Set, error) {
 	var ranges []batch.IDRange
 	var id int64
 	query := c.selectInStates("job_id", c.row.id, lifecycle.StatesWhere(lifecycle.JobState.NeedsRerun)...)
-	err := c.each(query, nil, args{&id}, func() error {
+	err := c.Each(query, nil, args{&id}, func() error {
 		// Joining consecutive ids as they come keeps the list short.
 		last := len(ranges) - 1
 		if last >= 0 && ranges[last].Last == id-1 {

@@ -11,7 +11,7 @@ import (
 
 // pastRetention selects a project's batches that ended more than keep ago, as FROM and WHERE.
 func (t *tx) pastRetention(projectID int64, keep time.Duration) (string, args) {
-	clauses := " FROM batches" + t.useIndex("batches", "batches_by_project") +
+	clauses := " FROM batches" + t.UseIndex("batches", "batches_by_project") +
 		" WHERE project_id = ? AND visibility < ? AND ended_at < ?"
 	return clauses, args{projectID, lifecycle.Creating, t.db.now() - keep.Milliseconds()}
 }
@@ -33,7 +33,7 @@ func (d *DB) CountPastRetention(ctx context.Context, project string, retention b
 		clauses, values := t.pastRetention(projectID, keep)
 		query := "SELECT COUNT(*)" + clauses +
 			" AND NOT EXISTS (SELECT 1 FROM updates WHERE state = ? AND batch_id = batches.id)"
-		_, err = t.one(query, append(values, lifecycle.UpdateOpen), &n)
+		_, err = t.One(query, append(values, lifecycle.UpdateOpen), &n)
 		return err
 	})
 	return n, err

@@ -41,8 +41,8 @@ func (c *batchChange) prepareRetry(j *jobRow, retry *Retry) error {
 	if err := c.writeRetryTime(j.id, dueAt); err != nil {
 		return err
 	}
-	query := "INSERT INTO retries (due_at, batch_id, job_id) VALUES (?, ?, ?)" + c.onDuplicate("retries", "due_at")
-	return c.exec(query, dueAt, c.row.id, j.id)
+	query := "INSERT INTO retries (due_at, batch_id, job_id) VALUES (?, ?, ?)" + c.OnDuplicate("retries", "due_at")
+	return c.Exec(query, dueAt, c.row.id, j.id)
 }
 
 // EndBackoffs makes jobs whose retry is due available again, and leaves wakeups for their batches.
@@ -54,7 +54,7 @@ func (d *DB) EndBackoffs(ctx context.Context) error {
 	var lastDueAt, batchID, jobID int64
 	err := d.read(ctx, func(t *tx) error {
 		const query = "SELECT due_at, batch_id, job_id FROM retries WHERE due_at <= ? ORDER BY due_at LIMIT ?"
-		return t.each(query, args{now, maxRetries}, args{&lastDueAt, &batchID, &jobID}, func() error {
+		return t.Each(query, args{now, maxRetries}, args{&lastDueAt, &batchID, &jobID}, func() error {
 			jobsByBatch[batchID] = append(jobsByBatch[batchID], single(jobID))
 			return nil
 		})
@@ -80,7 +80,7 @@ func (t *tx) endBackoffs(batchID int64, jobs idset.Set, now, lastDueAt int64) er
 		if err := t.writeEndedBackoffs(batchID, condition, now); err != nil {
 			return err
 		}
-		return t.exec("DELETE FROM retries WHERE due_at <= ? AND batch_id = ? AND "+condition, lastDueAt, batchID)
+		return t.Exec("DELETE FROM retries WHERE due_at <= ? AND batch_id = ? AND "+condition, lastDueAt, batchID)
 	})
 	if err != nil {
 		return err

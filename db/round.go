@@ -46,7 +46,7 @@ func (r *Round) save() error {
 		}
 	}
 	for projectID, cost := range r.costByProject {
-		if err := r.tx.exec("UPDATE projects SET cost = cost + ? WHERE id = ?", cost, projectID); err != nil {
+		if err := r.tx.Exec("UPDATE projects SET cost = cost + ? WHERE id = ?", cost, projectID); err != nil {
 			return err
 		}
 	}
@@ -125,10 +125,10 @@ func (r *Round) SetRunningCost(byBatch, byProject map[int64]float64) error {
 	named := []int64{0} // No project has this id, which keeps the list from being empty.
 	for id, cost := range byProject {
 		named = append(named, id)
-		if err := r.tx.exec("UPDATE projects SET running_cost = ? WHERE id = ?", cost, id); err != nil {
+		if err := r.tx.Exec("UPDATE projects SET running_cost = ? WHERE id = ?", cost, id); err != nil {
 			return err
 		}
 	}
-	return r.tx.exec("UPDATE projects SET running_cost = 0 WHERE running_cost <> 0 AND id NOT IN (" +
+	return r.tx.Exec("UPDATE projects SET running_cost = 0 WHERE running_cost <> 0 AND id NOT IN (" +
 		numberList(named) + ")")
 }

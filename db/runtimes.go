@@ -33,7 +33,7 @@ func (d *DB) Runtimes(ctx context.Context, projectID int64, names []capacity.Nam
 	var name capacity.Name
 	var runs capacity.Runs
 	err := d.read(ctx, func(t *tx) error {
-		return t.each(query, args{projectID}, args{&name, &runs.Count, &runs.Millis}, func() error {
+		return t.Each(query, args{projectID}, args{&name, &runs.Count, &runs.Millis}, func() error {
 			history[name] = runs
 			return nil
 		})
@@ -61,10 +61,10 @@ func (d *DB) AddRuntimes(ctx context.Context, projectID int64, runs capacity.His
 		rows.add(projectID, int64(name), runs[name].Count, runs[name].Millis, now)
 	}
 	return d.write(ctx, func(t *tx) error {
-		if err := t.insertAll(rows, t.onDuplicate(rows.table, "project_id", "n_runs", "total_ms")); err != nil {
+		if err := t.insertAll(rows, t.OnDuplicate(rows.table, "project_id", "n_runs", "total_ms")); err != nil {
 			return err
 		}
-		err := t.exec("UPDATE runtimes SET touched_at = ? WHERE project_id = ? AND "+nameIn(names), now, projectID)
+		err := t.Exec("UPDATE runtimes SET touched_at = ? WHERE project_id = ? AND "+nameIn(names), now, projectID)
 		if err != nil {
 			return err
 		}
@@ -76,7 +76,7 @@ func (d *DB) AddRuntimes(ctx context.Context, projectID int64, runs capacity.His
 func (t *tx) forgetStalestNames(projectID int64) error {
 	const fromNames = " FROM runtimes WHERE project_id = ? AND name_hash <> 0"
 	var n int64
-	if _, err := t.one("SELECT COUNT(*)"+fromNames, args{projectID}, &n); err != nil {
+	if _, err := t.One("SELECT COUNT(*)"+fromNames, args{projectID}, &n); err != nil {
 		return err
 	}
 	if n <= namesPerProject {
@@ -87,7 +87,7 @@ func (t *tx) forgetStalestNames(projectID int64) error {
 	if err != nil {
 		return err
 	}
-	return t.exec("DELETE FROM runtimes WHERE project_id = ? AND "+nameIn(stalest), projectID)
+	return t.Exec("DELETE FROM runtimes WHERE project_id = ? AND "+nameIn(stalest), projectID)
 }
 
 // PruneRuntimes forgets some of the names that have not run for a long time. A project's total goes
@@ -95,11 +95,11 @@ func (t *tx) forgetStalestNames(projectID int64) error {
 func (d *DB) PruneRuntimes(ctx context.Context) error {
 	return d.write(ctx, func(t *tx) error {
 		old := d.now() - runtimesKept.Milliseconds()
-		query := t.deleteSome("runtimes", "project_id, name_hash", "name_hash <> 0 AND touched_at < ?", namesPerProject)
-		n, err := t.count(query, old)
+		query := t.DeleteSome("runtimes", "project_id, name_hash", "name_hash <> 0 AND touched_at < ?", namesPerProject)
+		n, err := t.ExecCount(query, old)
 		if err != nil || n == namesPerProject {
 			return err
 		}
-		return t.exec("DELETE FROM runtimes WHERE name_hash = 0 AND touched_at < ?", old)
+		return t.Exec("DELETE FROM runtimes WHERE name_hash = 0 AND touched_at < ?", old)
 	})
 }

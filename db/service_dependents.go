@@ -78,9 +78,9 @@ func (d *DB) ServiceDependents(
 ) (found Dependents, err error) {
 	err = d.readJob(ctx, service.BatchID, service.JobID, func(t *tx, b *batchRow, j *jobRow) error {
 		findActive := func(condition string) error {
-			query := "SELECT job_id FROM jobs j" + t.useIndex("jobs", primaryKey) +
+			query := "SELECT job_id FROM jobs j" + t.UseIndex("jobs", primaryKey) +
 				" WHERE batch_id = ? AND " + condition + " AND " + mayStillRun + " ORDER BY job_id DESC LIMIT 1"
-			_, err := t.one(query, args{b.id}, &found.ActiveID)
+			_, err := t.One(query, args{b.id}, &found.ActiveID)
 			return err
 		}
 		if last.ActiveID != 0 {

@@ -34,7 +34,7 @@ func (t *tx) service(batchID int64, j *jobRow) (*Service, error) {
 	}
 	s := &Service{Version: j.version, Running: j.State.IsRunning(), Serving: j.State.IsServing()}
 	var text []byte
-	found, err := t.one("SELECT state FROM services WHERE batch_id = ? AND job_id = ?", args{batchID, j.id}, &text)
+	found, err := t.One("SELECT state FROM services WHERE batch_id = ? AND job_id = ?", args{batchID, j.id}, &text)
 	if err != nil {
 		return nil, err
 	}
@@ -57,11 +57,11 @@ func (c *batchChange) saveService(j *jobRow, s *Service) error {
 		}
 	}
 	c.pendingSignals.batches = append(c.pendingSignals.batches, c.row.id)
-	if err := c.exec("DELETE FROM services WHERE batch_id = ? AND job_id = ?", c.row.id, j.id); err != nil {
+	if err := c.Exec("DELETE FROM services WHERE batch_id = ? AND job_id = ?", c.row.id, j.id); err != nil {
 		return err
 	}
 	state := mustJSON(s.ServiceState)
-	return c.exec("INSERT INTO services (batch_id, job_id, state) VALUES (?, ?, ?)", c.row.id, j.id, state)
+	return c.Exec("INSERT INTO services (batch_id, job_id, state) VALUES (?, ?, ?)", c.row.id, j.id, state)
 }
 
 // Supervision is what the supervisor did in one look at a service, besides changing its state.

@@ -8,10 +8,10 @@ import (
 // CreateSession starts a session for a token, and removes those that have expired.
 func (d *DB) CreateSession(ctx context.Context, hash, tokenHash []byte, lifetime time.Duration) error {
 	return d.write(ctx, func(t *tx) error {
-		if err := t.exec("DELETE FROM sessions WHERE expires_at <= ?", d.now()); err != nil {
+		if err := t.Exec("DELETE FROM sessions WHERE expires_at <= ?", d.now()); err != nil {
 			return err
 		}
-		return t.exec("INSERT INTO sessions (hash, token_id, expires_at) SELECT ?, id, ? FROM tokens WHERE hash = ?", hash, d.now()+lifetime.Milliseconds(), tokenHash)
+		return t.Exec("INSERT INTO sessions (hash, token_id, expires_at) SELECT ?, id, ? FROM tokens WHERE hash = ?", hash, d.now()+lifetime.Milliseconds(), tokenHash)
 	})
 }
 
@@ -30,5 +30,5 @@ func (d *DB) AuthenticateSession(ctx context.Context, hash []byte) (holder *Call
 
 // DeleteSession ends a session, if there is one.
 func (d *DB) DeleteSession(ctx context.Context, hash []byte) error {
-	return d.write(ctx, func(t *tx) error { return t.exec("DELETE FROM sessions WHERE hash = ?", hash) })
+	return d.write(ctx, func(t *tx) error { return t.Exec("DELETE FROM sessions WHERE hash = ?", hash) })
 }

@@ -46,7 +46,7 @@ func (t *tx) shape(id int64) (batch.Shape, error) {
 	if ok {
 		return s, nil
 	}
-	found, err := t.one("SELECT "+shapeColumns+" FROM shapes WHERE id = ?", args{id}, shapeFields(&s)...)
+	found, err := t.One("SELECT "+shapeColumns+" FROM shapes WHERE id = ?", args{id}, shapeFields(&s)...)
 	if err != nil {
 		return s, err
 	}
@@ -100,7 +100,7 @@ func (t *tx) internShapes(shapes []batch.Shape) (map[batch.Shape]int64, error) {
 	for _, s := range missing {
 		rows.add(s.Pool, s.CoresMcpu, s.MemoryBytes, s.StorageBytes, s.GPU, s.Preemptible, s.Instances)
 	}
-	if err := t.insertAll(rows, t.onDuplicate(rows.table, "id")); err != nil {
+	if err := t.insertAll(rows, t.OnDuplicate(rows.table, "id")); err != nil {
 		return nil, err
 	}
 	found, err = t.findShapes(shapes)
@@ -123,6 +123,6 @@ func (t *tx) findShapes(shapes []batch.Shape) (map[batch.Shape]int64, error) {
 	found := map[batch.Shape]int64{}
 	var id int64
 	var s batch.Shape
-	err := t.each(query, values, append(args{&id}, shapeFields(&s)...), func() error { found[s] = id; return nil })
+	err := t.Each(query, values, append(args{&id}, shapeFields(&s)...), func() error { found[s] = id; return nil })
 	return found, err
 }

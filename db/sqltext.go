@@ -8,9 +8,8 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/idset"
+	"example.com/sheaf/db/internal/sqlconn"
 )
-
-const primaryKey = "PRIMARY"
 
 // statementBytes keeps multi-row inserts well under the smallest usual max_allowed_packet, 4 MiB.
 const statementBytes = 512 << 10
@@ -56,7 +55,7 @@ func (w *inserter) row(numbers []int64, blobs ...[]byte) {
 // flush writes the remaining rows and returns the first error.
 func (w *inserter) flush() error {
 	if len(w.text) > 0 && w.err == nil {
-		w.err = w.t.exec(string(w.text[:len(w.text)-1]))
+		w.err = w.t.Exec(string(w.text[:len(w.text)-1]))
 	}
 	w.text = w.text[:0]
 	return w.err
@@ -86,26 +85,15 @@ func (t *tx) insertAll(r *valueRows, suffix string) error {
 		some := valueRows{table: r.table, columns: r.columns}
 		for size := 0; some.n*width < min(len(rest), mostValues) && size < statementBytes; some.n++ {
 			for _, value := range rest[some.n*width:][:width] {
-				size += valueBytes(value)
+				size += sqlconn.ValueBytes(value)
 			}
 		}
 		some.values, rest = rest[:some.n*width], rest[some.n*width:]
-		if err := t.exec(some.statement()+suffix, some.values...); err != nil {
+		if err := t.Exec(some.statement()+suffix, some.values...); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-// valueBytes is the length of a text or a blob, and 0 for any other value.
-func valueBytes(value any) int {
-	switch v := value.(type) {
-	case []byte:
-		return len(v)
-	case string:
-		return len(v)
-	}
-	return 0
 }
 
 // eachIDFilter calls do with conditions on column that between them select the set, in ascending

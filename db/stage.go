@@ -6,6 +6,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/lifecycle"
+	"example.com/sheaf/db/internal/sqlconn"
 )
 
 // AddBunch stores a bunch at its target: staged in an open update, or committed at once.
@@ -83,7 +84,7 @@ func (d *DB) stage(ctx context.Context, target Target, b *Bunch, key *Key) (rece
 }
 
 // takeRoom locks the update, checks that it is still open, and places the bunch in it.
-func (t *tx) takeRoom(target Target, b *Bunch, mode lock) (*updateRow, error) {
+func (t *tx) takeRoom(target Target, b *Bunch, mode sqlconn.Lock) (*updateRow, error) {
 	u, err := t.update(target.BatchID, target.update.id, mode)
 	if err != nil {
 		return nil, err

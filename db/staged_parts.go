@@ -79,8 +79,8 @@ func (q *otherJobsFiles) add(t *tx, condition string, values ...any) {
 	where := " WHERE batch_id = ? AND job_id <> ? AND " + condition
 	whereValues := append(args{q.attempt.BatchID, q.attempt.JobID}, values...)
 	q.selects = append(q.selects,
-		"SELECT job_id, path FROM staged_parts"+t.useIndex("staged_parts", primaryKey)+where,
-		"SELECT job_id, path FROM file_parts"+t.useIndex("file_parts", primaryKey)+where+" AND kind = ?")
+		"SELECT job_id, path FROM staged_parts"+t.UseIndex("staged_parts", primaryKey)+where,
+		"SELECT job_id, path FROM file_parts"+t.UseIndex("file_parts", primaryKey)+where+" AND kind = ?")
 	q.values = slices.Concat(q.values, whereValues, whereValues, args{fileChunk})
 }
 
@@ -133,7 +133,7 @@ func (t *tx) checkFileOrFolder(id lifecycle.AttemptID, e Entry) error {
 		return nil
 	}
 	var other writtenFile
-	found, err := t.one(strings.Join(query.selects, " UNION ALL ")+" LIMIT 1", query.values, writtenFileFields(&other)...)
+	found, err := t.One(strings.Join(query.selects, " UNION ALL ")+" LIMIT 1", query.values, writtenFileFields(&other)...)
 	if err != nil || !found {
 		return err
 	}
@@ -189,8 +189,8 @@ func (c *batchChange) attemptsWithStagedFiles(records []attemptRecord) (map[life
 	id := lifecycle.AttemptID{BatchID: c.row.id}
 	err := eachIDFilter("job_id", idset.New(jobs), func(condition string) error {
 		query := "SELECT DISTINCT job_id, instance, attempt FROM staged_parts" +
-			c.useIndex("staged_parts", "staged_parts_by_attempt") + " WHERE batch_id = ? AND " + condition
-		return c.each(query, args{c.row.id}, args{&id.JobID, &id.Instance, &id.Number}, func() error {
+			c.UseIndex("staged_parts", "staged_parts_by_attempt") + " WHERE batch_id = ? AND " + condition
+		return c.Each(query, args{c.row.id}, args{&id.JobID, &id.Instance, &id.Number}, func() error {
 			staging[id] = true
 			return nil
 		})
@@ -201,7 +201,7 @@ func (c *batchChange) attemptsWithStagedFiles(records []attemptRecord) (map[life
 // dropOverwrites drops what a failed attempt has staged in place of a parent's file, or of an uploaded one.
 // Otherwise its retry would start from that half-done version, or remove the file.
 func (t *tx) dropOverwrites(id lifecycle.AttemptID) error {
-	query := "SELECT s.path FROM staged_parts s" + t.useIndex("staged_parts", "staged_parts_by_attempt") + `
+	query := "SELECT s.path FROM staged_parts s" + t.UseIndex("staged_parts", "staged_parts_by_attempt") + `
 		WHERE s.batch_id = ? AND s.job_id = ? AND s.instance = ? AND s.attempt = ? AND s.start = 0
 		AND EXISTS (SELECT 1 FROM file_parts f WHERE f.batch_id = s.batch_id AND f.kind = ? AND f.path = s.path
 			AND (f.job_id IS NULL OR f.job_id <> s.job_id))`
@@ -215,7 +215,7 @@ func (t *tx) dropOverwrites(id lifecycle.AttemptID) error {
 // publishStagedFiles moves an attempt's rows to file_parts, in place of any files at the same paths.
 func (t *tx) publishStagedFiles(id lifecycle.AttemptID) error {
 	const index = "staged_parts_by_attempt"
-	staged := " FROM staged_parts" + t.useIndex("staged_parts", index) + " WHERE " + stagedByAttempt
+	staged := " FROM staged_parts" + t.UseIndex("staged_parts", index) + " WHERE " + stagedByAttempt
 	paths, err := column[string](t, "SELECT path"+staged+" AND start = 0", attemptValues(id)...)
 	if err != nil {
 		return err
@@ -225,8 +225,8 @@ func (t *tx) publishStagedFiles(id lifecycle.AttemptID) error {
 	}
 	const columns = "batch_id, job_id, " + entryColumns
 	insert := "INSERT INTO file_parts (kind, " + columns + ") SELECT ?, " + columns + staged
-	if err := t.exec(insert, append(args{fileChunk}, attemptValues(id)...)...); err != nil {
+	if err := t.Exec(insert, append(args{fileChunk}, attemptValues(id)...)...); err != nil {
 		return err
 	}
-	return t.exec(t.deleteBy("staged_parts", index)+" WHERE "+stagedByAttempt, attemptValues(id)...)
+	return t.Exec(t.DeleteBy("staged_parts", index)+" WHERE "+stagedByAttempt, attemptValues(id)...)
 }

@@ -7,7 +7,7 @@ import (
 )
 
 func (t *tx) insertToken(userID int64, name string, hash []byte, now int64) (int64, error) {
-	return t.insert("INSERT INTO tokens (user_id, hash, name, created_at) VALUES (?, ?, ?, ?)", userID, hash, name, now)
+	return t.Insert("INSERT INTO tokens (user_id, hash, name, created_at) VALUES (?, ?, ?, ?)", userID, hash, name, now)
 }
 
 // CreateToken stores a token's hash. The salt goes only into the receipt.
@@ -38,7 +38,7 @@ func (d *DB) Tokens(ctx context.Context, user string) (tokens []batch.Token, err
 		var token batch.Token
 		var createdAt int64
 		var revokedAt *int64
-		return t.each("SELECT id, name, created_at, revoked_at FROM tokens WHERE user_id = ? ORDER BY id", args{userID},
+		return t.Each("SELECT id, name, created_at, revoked_at FROM tokens WHERE user_id = ? ORDER BY id", args{userID},
 			args{&token.ID, &token.Name, &createdAt, &revokedAt}, func() error {
 				token.CreatedAt, token.RevokedAt = timeOf(createdAt), optionalTime(revokedAt)
 				tokens = append(tokens, token)
@@ -55,7 +55,7 @@ func (d *DB) RevokeToken(ctx context.Context, user string, id int64) error {
 		if err != nil {
 			return err
 		}
-		n, err := t.count("UPDATE tokens SET revoked_at = COALESCE(revoked_at, ?) WHERE id = ? AND user_id = ?", d.now(), id, userID)
+		n, err := t.ExecCount("UPDATE tokens SET revoked_at = COALESCE(revoked_at, ?) WHERE id = ? AND user_id = ?", d.now(), id, userID)
 		if err == nil && n == 0 {
 			return batch.Errorf(batch.CodeNotFound, "the user %s has no token %d", batch.Quote(user), id)
 		}

@@ -8,6 +8,7 @@ import (
 	"example.com/sheaf/batch/rules/jobgroup"
 	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/rules/validate"
+	"example.com/sheaf/db/internal/sqlconn"
 )
 
 type updateRow struct {
@@ -67,10 +68,10 @@ func (u *updateRow) closed() error {
 	return batch.Errorf(batch.CodeUpdateExpired, "update %d of batch %d expired because it was left open and idle, and its jobs were discarded; submit them again", u.id, u.batchID)
 }
 
-func (t *tx) anyUpdate(batchID, id int64, l lock) (*updateRow, error) {
+func (t *tx) anyUpdate(batchID, id int64, l sqlconn.Lock) (*updateRow, error) {
 	u := &updateRow{batchID: batchID, id: id}
-	found, err := t.one(`SELECT state, discarded_for, id_source, start_job_id, n_jobs, start_group_id, n_groups, created_at,
-		awaits_names, refusal FROM updates WHERE batch_id = ? AND update_id = ?`+t.lockClause(l), args{batchID, id},
+	found, err := t.One(`SELECT state, discarded_for, id_source, start_job_id, n_jobs, start_group_id, n_groups, created_at,
+		awaits_names, refusal FROM updates WHERE batch_id = ? AND update_id = ?`+t.LockClause(l), args{batchID, id},
 		&u.state, &u.discardedFor, &u.source, &u.start, &u.size, &u.startGroup, &u.nGroups, &u.createdAt, &u.awaitsNames, &u.refusal)
 	if err == nil && !found {
 		err = u.unknown()
@@ -79,7 +80,7 @@ func (t *tx) anyUpdate(batchID, id int64, l lock) (*updateRow, error) {
 }
 
 // update hides the uncommitted updates that belong to a single request.
-func (t *tx) update(batchID, id int64, l lock) (*updateRow, error) {
+func (t *tx) update(batchID, id int64, l sqlconn.Lock) (*updateRow, error) {
 	u, err := t.anyUpdate(batchID, id, l)
 	if err == nil && u.source == idsPrivate && u.state != lifecycle.UpdateCommitted {
 		err = u.unknown()
@@ -104,7 +105,7 @@ func (t *tx) insertUpdates(updates []*updateRow) error {
 }
 
 func (t *tx) saveUpdate(u *updateRow) error {
-	return t.exec("UPDATE updates SET state = ?, discarded_for = ?, id_source = ?, n_jobs = ? WHERE batch_id = ? AND update_id = ?",
+	return t.Exec("UPDATE updates SET state = ?, discarded_for = ?, id_source = ?, n_jobs = ? WHERE batch_id = ? AND update_id = ?",
 		u.state, u.discardedFor, u.source, u.size, u.batchID, u.id)
 }
 
@@ -228,7 +229,7 @@ func (t *tx) discard(b *batchRow, u *updateRow, reason discardReason) error {
 }
 
 func (t *tx) updatesIn(batchID int64, state lifecycle.UpdateState) ([]int64, error) {
-	return column[int64](t, "SELECT update_id FROM updates"+t.useIndex("updates", "updates_by_state")+" WHERE state = ? AND batch_id = ? ORDER BY update_id", state, batchID)
+	return column[int64](t, "SELECT update_id FROM updates"+t.UseIndex("updates", "updates_by_state")+" WHERE state = ? AND batch_id = ? ORDER BY update_id", state, batchID)
 }
 
 func (t *tx) discardOpenUpdates(b *batchRow, reason discardReason) error {

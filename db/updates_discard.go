@@ -20,7 +20,7 @@ func (d *DB) ExpireUpdates(ctx context.Context, idle time.Duration) (expired int
 	}
 	var old []updateRow
 	err = d.read(ctx, func(t *tx) error {
-		query := "SELECT batch_id, update_id FROM updates" + t.useIndex("updates", "updates_by_state") +
+		query := "SELECT batch_id, update_id FROM updates" + t.UseIndex("updates", "updates_by_state") +
 			" WHERE state = ? AND created_at < CASE id_source WHEN ? THEN ? ELSE ? END"
 		values := args{lifecycle.UpdateOpen, idsPrivate, cutoff(idsPrivate), cutoff(idsUndecided)}
 		old, err = collect(t, query, values, func(u *updateRow) args { return args{&u.batchID, &u.id} })
@@ -32,7 +32,7 @@ func (d *DB) ExpireUpdates(ctx context.Context, idle time.Duration) (expired int
 	isIdle := func(t *tx, u *updateRow) (bool, error) {
 		query := "SELECT 1 FROM bunches WHERE batch_id = ? AND " + between("start_job_id", u.ids()) +
 			" AND touched_at >= ? LIMIT 1"
-		active, err := t.one(query, args{u.batchID, cutoff(u.source)}, new(int))
+		active, err := t.One(query, args{u.batchID, cutoff(u.source)}, new(int))
 		return !active, err
 	}
 	for _, u := range old {

@@ -29,7 +29,7 @@ func (t *tx) users(tag, from, rest string, values ...any) (all []Caller, tags []
 	var projectID *int64
 	var project *string
 	var bar BlockReason
-	err = t.each(`SELECT `+tag+`, u.id, u.name, u.admin, u.disabled, u.credentials_secret, p.id, p.name, `+blockReasonColumn+`,
+	err = t.Each(`SELECT `+tag+`, u.id, u.name, u.admin, u.disabled, u.credentials_secret, p.id, p.name, `+blockReasonColumn+`,
 		EXISTS (SELECT 1 FROM settings WHERE name = '`+settingDrain+`') FROM `+from+`
 		LEFT JOIN members m ON m.user_id = u.id LEFT JOIN projects p ON p.id = m.project_id `+rest, values,
 		args{&rowTag, &c.ID, &c.Name, &c.Admin, &c.Disabled, &c.CredentialsSecret, &projectID, &project, &bar, &c.Drained}, func() error {
@@ -109,7 +109,7 @@ func noSuch(noun, name string) error {
 
 // idOf returns the id of a user or a project, or 0.
 func (t *tx) idOf(table, name string) (id int64, err error) {
-	_, err = t.one("SELECT id FROM "+table+" WHERE name = ?", args{name}, &id)
+	_, err = t.One("SELECT id FROM "+table+" WHERE name = ?", args{name}, &id)
 	return id, err
 }
 
@@ -123,8 +123,8 @@ func (t *tx) require(noun, name string) (int64, error) {
 }
 
 func (t *tx) insertNamed(noun, name, query string, values ...any) (int64, error) {
-	id, err := t.insert(query, values...)
-	if t.classify(err) == duplicate {
+	id, err := t.Insert(query, values...)
+	if t.isDuplicate(err) {
 		err = batch.Errorf(batch.CodeAlreadyExists, "the %s %s already exists", noun, batch.Quote(name))
 	}
 	return id, err
@@ -165,14 +165,14 @@ func (d *DB) ChangeUser(ctx context.Context, name string, change batch.UserChang
 	return d.write(ctx, func(t *tx) error {
 		const administrators = "SELECT id FROM users WHERE admin AND NOT disabled ORDER BY id"
 		// The locks keep two administrators from removing each other.
-		if _, err := column[int64](t, administrators+t.lockClause(exclusive)); err != nil {
+		if _, err := column[int64](t, administrators+t.LockClause(exclusive)); err != nil {
 			return err
 		}
 		id, err := t.require("user", name)
 		if err != nil {
 			return err
 		}
-		err = t.exec(`UPDATE users SET admin = COALESCE(?, admin), disabled = COALESCE(?, disabled),
+		err = t.Exec(`UPDATE users SET admin = COALESCE(?, admin), disabled = COALESCE(?, disabled),
 			credentials_secret = COALESCE(?, credentials_secret) WHERE id = ?`, change.Admin, change.Disabled, change.CredentialsSecret, id)
 		if err != nil {
 			return err
@@ -193,10 +193,10 @@ func (d *DB) Bootstrap(ctx context.Context, tokenHash func() ([]byte, error)) (c
 	err = d.write(ctx, func(t *tx) error {
 		created = false
 		// Servers that start together take turns on this row.
-		if _, err := t.one("SELECT 1 FROM settings WHERE name = ?"+t.lockClause(exclusive), args{settingDatabaseID}, new(int)); err != nil {
+		if _, err := t.One("SELECT 1 FROM settings WHERE name = ?"+t.LockClause(exclusive), args{settingDatabaseID}, new(int)); err != nil {
 			return err
 		}
-		if exists, err := t.one("SELECT 1 FROM users LIMIT 1", nil, new(int)); exists || err != nil {
+		if exists, err := t.One("SELECT 1 FROM users LIMIT 1", nil, new(int)); exists || err != nil {
 			return err
 		}
 		if err := t.createProject(batch.NewProject{Name: DefaultProject}); err != nil {

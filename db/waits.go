@@ -16,13 +16,13 @@ func (d *DB) SetWait(ctx context.Context, id lifecycle.AttemptID, reason batch.W
 		if _, err := t.batch(id.BatchID, shared); err != nil {
 			return err
 		}
-		if err := t.exec("DELETE FROM waits WHERE batch_id = ? AND job_id = ?", id.BatchID, id.JobID); err != nil {
+		if err := t.Exec("DELETE FROM waits WHERE batch_id = ? AND job_id = ?", id.BatchID, id.JobID); err != nil {
 			return err
 		}
 		if detail == "" {
 			return nil
 		}
-		return t.exec("INSERT INTO waits (batch_id, job_id, attempt, detail, reason) VALUES (?, ?, ?, ?, ?)",
+		return t.Exec("INSERT INTO waits (batch_id, job_id, attempt, detail, reason) VALUES (?, ?, ?, ?, ?)",
 			id.BatchID, id.JobID, id.Number, []byte(clipMessage(detail)), slices.Index(waitReasonOfCode, reason))
 	})
 }

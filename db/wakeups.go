@@ -18,7 +18,7 @@ func (t *tx) wakeDriver(batchIDs ...int64) error {
 		t.pendingSignals.driver = true
 		rows.add(id)
 	}
-	return t.insertAll(rows, t.onDuplicate(rows.table, "batch_id"))
+	return t.insertAll(rows, t.OnDuplicate(rows.table, "batch_id"))
 }
 
 // BatchSnapshot is what the driver needs to know of a batch.
@@ -78,7 +78,7 @@ var (
 // ActiveBatches returns every batch that has Ready or Running jobs and is not deleted.
 func (d *DB) ActiveBatches(ctx context.Context) (snapshots []BatchSnapshot, err error) {
 	err = d.read(ctx, func(t *tx) error {
-		snapshots, err = t.batchSnapshots(t.useIndex("batches", "batches_by_state") + " WHERE " + batchIsActive)
+		snapshots, err = t.batchSnapshots(t.UseIndex("batches", "batches_by_state") + " WHERE " + batchIsActive)
 		return err
 	})
 	return snapshots, err
@@ -97,7 +97,7 @@ func (d *DB) TakeWakeups(ctx context.Context, epoch int64) (snapshots []BatchSna
 		return nil, false, err
 	}
 	err = d.asDriver(ctx, epoch, func(t *tx) error {
-		if err := t.exec("DELETE FROM wakeups WHERE batch_id IN (" + numberList(ids) + ")"); err != nil {
+		if err := t.Exec("DELETE FROM wakeups WHERE batch_id IN (" + numberList(ids) + ")"); err != nil {
 			return err
 		}
 		snapshots, err = t.batchSnapshots(" WHERE id IN (" + numberList(ids) + ")")

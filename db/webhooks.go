@@ -23,7 +23,7 @@ func (t *tx) queueWebhook(b *batchRow) error {
 
 func (t *tx) insertWebhook(batchID, serial, groupID int64, payload []byte) error {
 	t.pendingSignals.webhook = true
-	return t.exec("INSERT INTO webhooks (batch_id, serial, group_id, due_at, tries, payload) VALUES (?, ?, ?, ?, 0, ?)",
+	return t.Exec("INSERT INTO webhooks (batch_id, serial, group_id, due_at, tries, payload) VALUES (?, ?, ?, ?, 0, ?)",
 		batchID, serial, groupID, t.db.now(), payload)
 }
 
@@ -47,7 +47,7 @@ func (d *DB) TakeDueWebhooks(ctx context.Context, limit int, timeout time.Durati
 	err := d.read(ctx, func(t *tx) (err error) {
 		query := `SELECT w.batch_id, w.serial, w.group_id, COALESCE(b.client_token, ''), w.tries + 1,
 			COALESCE(g.callback, b.callback), p.webhook_secret, w.payload
-			FROM webhooks w` + t.useIndex("webhooks", "webhooks_by_time") + `
+			FROM webhooks w` + t.UseIndex("webhooks", "webhooks_by_time") + `
 			JOIN batches b ON b.id = w.batch_id JOIN projects p ON p.id = b.project_id
 			LEFT JOIN job_groups g ON g.batch_id = w.batch_id AND g.group_id = w.group_id
 			WHERE w.due_at <= ? AND b.visibility < ? ORDER BY w.due_at LIMIT ?`
@@ -64,7 +64,7 @@ func (d *DB) TakeDueWebhooks(ctx context.Context, limit int, timeout time.Durati
 		taken = nil
 		for _, w := range due {
 			// The count of tries has moved on if another server took the callback first.
-			n, err := t.count("UPDATE webhooks SET tries = ?, due_at = ?"+oneWebhook+" AND tries = ?",
+			n, err := t.ExecCount("UPDATE webhooks SET tries = ?, due_at = ?"+oneWebhook+" AND tries = ?",
 				w.Try, d.now()+timeout.Milliseconds(), w.BatchID, w.Serial, w.GroupID, w.Try-1)
 			if err != nil {
 				return err
@@ -84,7 +84,7 @@ func (d *DB) TakeDueWebhooks(ctx context.Context, limit int, timeout time.Durati
 // PostponeWebhook sets the time of a callback's next try.
 func (d *DB) PostponeWebhook(ctx context.Context, w Webhook, delay time.Duration) error {
 	return d.write(ctx, func(t *tx) error {
-		return t.exec("UPDATE webhooks SET due_at = ?"+oneWebhook+" AND tries = ?",
+		return t.Exec("UPDATE webhooks SET due_at = ?"+oneWebhook+" AND tries = ?",
 			d.now()+delay.Milliseconds(), w.BatchID, w.Serial, w.GroupID, w.Try)
 	})
 }
@@ -96,7 +96,7 @@ func (d *DB) EndWebhook(ctx context.Context, w Webhook, failure string) error {
 		if err != nil {
 			return err
 		}
-		n, err := t.count("DELETE FROM webhooks"+oneWebhook, w.BatchID, w.Serial, w.GroupID)
+		n, err := t.ExecCount("DELETE FROM webhooks"+oneWebhook, w.BatchID, w.Serial, w.GroupID)
 		if err != nil {
 			return err
 		}

@@ -1,4 +1,4 @@
-package db
+package sqlconn
 
 import (
 	"encoding/pem"
