@@ -11,59 +11,75 @@ import (
 // The chart is stretched to fit, so these only set its precision.
 const chartWidth, chartHeight = 1000, 100
 
-// chart is running and finished jobs over time, as SVG paths. Each has a scale of its own, since a
-// few jobs run while millions finish.
+// chart shows running and finished jobs over time. Each has a scale of its own, since a few jobs run
+// while millions finish.
 type chart struct {
+	// Running, Finished and Failed are SVG paths. Failed is empty if every job that ended succeeded.
 	Running, Finished, Failed string
-	MostRunning, Jobs         int64
-	Start                     time.Time
-	Length                    string
+	// MostRunning and Jobs are the tops of the two scales.
+	MostRunning, Jobs int64
+	Start             time.Time
+	Length            string
 	// SampleOf is the number of events if only some were read, and otherwise 0.
 	SampleOf int64
 }
 
-// plot returns nil if no job has started or ended.
+// plot charts a batch's events, which are a sample unless whole is true. It returns nil if no job
+// has started or ended.
 func plot(events []batch.Event, whole bool) *chart {
-	c := &chart{}
-	var mostEnded int64
-	for _, e := range events {
-		c.MostRunning, c.Jobs, mostEnded = max(c.MostRunning, e.Counts.Running), max(c.Jobs, e.Counts.Total()), max(mostEnded, ended(e.Counts))
+	result := &chart{}
+	anyEnded := false
+	for _, event := range events {
+		result.MostRunning = max(result.MostRunning, event.Counts.Running)
+		result.Jobs = max(result.Jobs, event.Counts.Total())
+		anyEnded = anyEnded || ended(event.Counts) > 0
 	}
-	if c.MostRunning+mostEnded == 0 {
+	if result.MostRunning == 0 && !anyEnded {
 		return nil
 	}
-	// What is done to a batch after its end, such as archiving it, would squeeze its run into a corner.
 	last := events[len(events)-1]
-	for n := len(events); n > 1 && last.State.Complete() && events[n-2].Counts == last.Counts; n-- {
-		events = events[:n-1]
-	}
-	end := events[len(events)-1].Time
-	if !last.State.Complete() {
-		end = time.Now()
-	}
 	if !whole {
-		c.SampleOf = last.Serial
+		result.SampleOf = last.Serial
 	}
-	c.Start = events[0].Time
-	length := max(time.Millisecond, end.Sub(c.Start))
-	c.Length = duration(length)
-	steps := func(top int64, value func(batch.Counts) int64) string {
-		path, before := fmt.Appendf(nil, "M0 %d", chartHeight), int64(0)
-		for _, e := range events {
-			if n := value(e.Counts); n != before {
-				// A little room is left at the right, or the last step would have no width.
-				x := 0.99 * chartWidth * min(1, float64(e.Time.Sub(c.Start))/float64(length))
-				path, before = fmt.Appendf(path, "H%.0fV%.1f", x, chartHeight*(1-float64(n)/float64(top))), n
-			}
+	end := time.Now()
+	if last.State.Complete() {
+		// What is done to a batch after its end, such as archiving it, would squeeze its run into a corner.
+		for len(events) > 1 && events[len(events)-2].Counts == last.Counts {
+			events = events[:len(events)-1]
 		}
-		return fmt.Sprintf("%sH%dV%d", path, chartWidth, chartHeight)
+		end = events[len(events)-1].Time
 	}
-	c.Running = steps(c.MostRunning, func(n batch.Counts) int64 { return n.Running })
-	c.Finished = steps(c.Jobs, ended)
-	if slices.ContainsFunc(events, func(e batch.Event) bool { return unsuccessful(e.Counts) > 0 }) {
-		c.Failed = steps(c.Jobs, unsuccessful)
+	result.Start = events[0].Time
+	length := max(time.Millisecond, end.Sub(result.Start))
+	result.Length = duration(length)
+	result.Running = stepPath(events, length, result.MostRunning, running)
+	result.Finished = stepPath(events, length, result.Jobs, ended)
+	if slices.ContainsFunc(events, func(event batch.Event) bool { return unsuccessful(event.Counts) > 0 }) {
+		result.Failed = stepPath(events, length, result.Jobs, unsuccessful)
 	}
-	return c
+	return result
 }
+
+// stepPath returns the SVG path of the area under one count. length and top are the ends of the axes.
+func stepPath(events []batch.Event, length time.Duration, top int64, countOf func(batch.Counts) int64) string {
+	path := fmt.Appendf(nil, "M0 %d", chartHeight)
+	var previous int64
+	for _, event := range events {
+		n := countOf(event.Counts)
+		if n == previous {
+			continue
+		}
+		// A little room is left at the right, or the last step would have no width.
+		x := 0.99 * chartWidth * min(1, float64(event.Time.Sub(events[0].Time))/float64(length))
+		y := chartHeight * (1 - float64(n)/float64(top))
+		path = fmt.Appendf(path, "H%.0fV%.1f", x, y)
+		previous = n
+	}
+	return fmt.Sprintf("%sH%dV%d", path, chartWidth, chartHeight)
+}
+
+func running(c batch.Counts) int64 { return c.Running }
+
+func ended(c batch.Counts) int64 { return c.Success + c.Failed + c.Error + c.Cancelled }
 
 func unsuccessful(c batch.Counts) int64 { return ended(c) - c.Success }

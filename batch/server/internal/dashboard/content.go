@@ -1,11 +1,7 @@
 package dashboard
 
 import (
-	"bufio"
-	"cmp"
-	"errors"
 	"fmt"
-	"io"
 	"math"
 	"mime"
 	"net/http"
@@ -13,6 +9,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/server/internal/app"
+	"example.com/sheaf/batch/server/internal/httpx"
 )
 
 // shownLogBytes is how much of a log's end a page gets at once.
@@ -34,13 +31,21 @@ func downloadFile(c *call) error {
 
 // readLog gives a script what follows ?from=, or anyone else the whole log as a file.
 func readLog(c *call) error {
-	q := app.LogQuery{BatchID: c.batchID(), JobID: c.jobID(), Attempt: int(c.number("attempt")), From: c.number("from")}
-	if instance := c.optional("instance"); instance != nil {
+	q := app.LogQuery{
+		BatchID: c.batchID(),
+		JobID:   c.jobID(),
+		Attempt: int(c.number("attempt")),
+		From:    c.number("from"),
+	}
+	instance := c.optionalNumber("instance")
+	if instance != nil {
 		q.Instance = new(int(max(0, min(*instance, math.MaxInt32-1))))
 	}
 	log, err := c.App.Log(c.Context(), c.Caller, q, nil)
-	err = cmp.Or(err, c.faults.Err())
 	if err != nil {
+		return err
+	}
+	if err := c.faults.Err(); err != nil {
 		return err
 	}
 	from := q.From
@@ -52,20 +57,20 @@ func readLog(c *call) error {
 	return c.download(log.Content, from, fmt.Sprintf("batch-%d-job-%d.log", q.BatchID, q.JobID))
 }
 
-// download makes sure that a browser never takes what a job wrote for a page of ours.
+// download replies with content from an offset on. It goes as a sandboxed attachment, because a
+// browser must never take what a job wrote for a page of ours.
 func (c *call) download(content app.Content, from int64, name string) error {
 	length := max(0, content.Size()-from)
 	if err := c.Quota.GrowTo(c.Context(), min(length, app.TransferBytes)); err != nil {
 		return err
 	}
-	// Reading before the headers go out lets a fault of the store be told on a page.
-	reader := bufio.NewReader(content.Reader(c.Context(), from))
-	if _, err := reader.Peek(1); err != nil && !errors.Is(err, io.EOF) {
+	reader, err := httpx.Prefetch(content.Reader(c.Context(), from), 4<<10)
+	if err != nil {
 		return err
 	}
 	c.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": name}))
 	c.Header().Set("Content-Security-Policy", "sandbox")
 	c.Header().Set("Content-Length", fmt.Sprint(length))
-	_, err := reader.WriteTo(c.Stream(http.StatusOK, "application/octet-stream"))
+	_, err = reader.WriteTo(c.Stream(http.StatusOK, "application/octet-stream"))
 	return err
 }

@@ -1,5 +1,7 @@
-// Package dashboard is Sheaf's web pages, under /ui/. A handler reads its request, calls package
-// service and fills a template. The scripts only fetch those pages again, send forms and follow logs.
+// Package dashboard is Sheaf's web pages, under /ui/. A handler reads its request, calls package app
+// and fills a template. The scripts in static/ only fetch those pages again, send forms and follow logs.
+//
+// Start at the table of routes in this file. The template of a page is in templates/.
 package dashboard
 
 import (
@@ -32,6 +34,7 @@ func Mount(router *httpx.Router, openAPI []byte) {
 }
 
 func (d *dashboard) routes(r chi.Router) {
+	// These are for a page and for a form. A route that takes another kind of body is added to r directly.
 	get := func(path string, handle handler) { r.Get("/ui"+path, d.private(handle)) }
 	post := func(path string, handle handler) { r.Post("/ui"+path, d.private(withForm(handle))) }
 
@@ -40,25 +43,28 @@ func (d *dashboard) routes(r chi.Router) {
 	r.Post("/ui/signin", d.public(withForm(signIn)))
 	r.Post("/ui/signout", d.public(signOut))
 
-	const b, j = "/batches/{id}", "/batches/{id}/jobs/{job_id}"
+	const (
+		oneBatch = "/batches/{id}"
+		oneJob   = oneBatch + "/jobs/{job_id}"
+	)
 	get("", httpx.Throttle(showBatches))
 	get("/batches", httpx.Throttle(showBatches))
-	get(b, httpx.Throttle(showBatch))
-	get(b+"/trail", showTrail)
-	get(b+"/file", downloadFile)
-	post(b+"/cancel", cancelBatch)
-	post(b+"/rerun", rerunBatch)
-	post(b+"/priority", changeBatch)
-	post(b+"/archive", archiveBatch)
-	post(b+"/delete", deleteBatch)
+	get(oneBatch, httpx.Throttle(showBatch))
+	get(oneBatch+"/trail", showTrail)
+	get(oneBatch+"/file", downloadFile)
+	post(oneBatch+"/cancel", cancelBatch)
+	post(oneBatch+"/rerun", rerunBatch)
+	post(oneBatch+"/priority", changeBatch)
+	post(oneBatch+"/archive", archiveBatch)
+	post(oneBatch+"/delete", deleteBatch)
 
-	get(j, httpx.Throttle(showJob))
-	get(j+"/log", readLog)
-	get(j+"/edit", httpx.Throttle(showJobEditor))
-	r.Post("/ui"+j+"/edit", d.private(replaceJob))
-	post(j+"/cancel", httpx.Throttle(cancelJob))
-	post(j+"/priority", httpx.Throttle(changeJob))
-	post(j+"/rollout/{action}", steerRollout)
+	get(oneJob, httpx.Throttle(showJob))
+	get(oneJob+"/log", readLog)
+	get(oneJob+"/edit", httpx.Throttle(showJobEditor))
+	r.Post("/ui"+oneJob+"/edit", d.private(replaceJob))
+	post(oneJob+"/cancel", httpx.Throttle(cancelJob))
+	post(oneJob+"/priority", httpx.Throttle(changeJob))
+	post(oneJob+"/rollout/{action}", steerRollout)
 
 	get("/submit", showSubmit)
 	r.Post("/ui/submit", d.private(submit))

@@ -10,50 +10,61 @@ import (
 	"example.com/sheaf/batch/rules/query"
 )
 
+// failureGroups is a batch's failed jobs, grouped by why they failed.
 type failureGroups struct {
 	Groups []*failureGroup
-	// Groups were made from Read of the batch's Total failures.
+	// Read is how many of the batch's Total failures the groups were made from.
 	Read, Total int64
 }
 
 type failureGroup struct {
+	Reason string
 	// Message is that of the first job.
-	Reason, Message string
-	N, More         int64
-	Jobs            []query.Failure
+	Message string
+	// N is the size of the group. Jobs has its first few, and More counts the others.
+	N, More int64
+	Jobs    []query.Failure
 }
 
 func reasonOf(r lifecycle.Result) string {
 	switch {
 	case r.ExitCode == nil:
-		return words(string(r.Outcome))
+		return fromSnakeCase(string(r.Outcome))
 	case r.Outcome == batch.OutcomeExited:
 		return fmt.Sprint("Exit code ", *r.ExitCode)
 	}
-	return fmt.Sprintf("%s, exit code %d", words(string(r.Outcome)), *r.ExitCode)
+	return fmt.Sprintf("%s, exit code %d", fromSnakeCase(string(r.Outcome)), *r.ExitCode)
 }
 
 // groupFailures puts the largest group first. Errors of the platform differ only in their messages,
 // so those are told apart by what comes before any colon.
 func groupFailures(failures []query.Failure, counts batch.Counts) failureGroups {
-	const shownJobs, mostKindsOfError = 4, 8
-	all, byKey := failureGroups{Read: int64(len(failures)), Total: counts.Failed + counts.Error}, map[string]*failureGroup{}
-	kinds := map[string]bool{}
-	for _, f := range failures {
-		key := reasonOf(f.Result)
-		if kind, _, _ := strings.Cut(f.Message, ":"); f.Outcome == batch.OutcomeError && (kinds[kind] || len(kinds) < mostKindsOfError) {
-			key, kinds[kind] = key+kind, true
+	const (
+		shownJobs     = 4
+		maxErrorKinds = 8
+	)
+	all := failureGroups{Read: int64(len(failures)), Total: counts.Failed + counts.Error}
+	byKey := map[string]*failureGroup{}
+	errorKinds := map[string]bool{}
+	for _, failure := range failures {
+		reason := reasonOf(failure.Result)
+		key := reason
+		kind, _, _ := strings.Cut(failure.Message, ":")
+		if failure.Outcome == batch.OutcomeError && (errorKinds[kind] || len(errorKinds) < maxErrorKinds) {
+			errorKinds[kind] = true
+			key += kind
 		}
-		g := byKey[key]
-		if g == nil {
-			g = &failureGroup{Reason: reasonOf(f.Result), Message: f.Message}
-			byKey[key], all.Groups = g, append(all.Groups, g)
+		group := byKey[key]
+		if group == nil {
+			group = &failureGroup{Reason: reason, Message: failure.Message}
+			byKey[key] = group
+			all.Groups = append(all.Groups, group)
 		}
-		g.N++
-		if len(g.Jobs) < shownJobs {
-			g.Jobs = append(g.Jobs, f)
+		group.N++
+		if len(group.Jobs) < shownJobs {
+			group.Jobs = append(group.Jobs, failure)
 		} else {
-			g.More++
+			group.More++
 		}
 	}
 	slices.SortStableFunc(all.Groups, func(a, b *failureGroup) int { return int(b.N - a.N) })

@@ -6,21 +6,23 @@ import (
 	"html/template"
 	"math"
 	"reflect"
-	"strconv"
 	"strings"
 	"time"
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/dustin/go-humanize"
+
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/units"
 )
 
-var functions = template.FuncMap{
+// templateFuncs are what the templates may call.
+var templateFuncs = template.FuncMap{
 	"static":    func(name string) string { return "/ui/static/" + staticVersion() + "/" + name },
 	"count":     func(n any) string { return count(reflect.Indirect(reflect.ValueOf(n)).Int()) },
 	"plural":    func(n any, noun string) string { return plural(reflect.ValueOf(n).Int(), noun) },
-	"words":     func(text any) string { return words(fmt.Sprint(text)) },
+	"label":     func(text any) string { return fromSnakeCase(fmt.Sprint(text)) },
 	"lower":     func(text any) string { return strings.ToLower(fmt.Sprint(text)) },
 	"seconds":   func(s float64) string { return duration(time.Duration(s * float64(time.Second))) },
 	"millis":    func(ms *int64) string { return duration(time.Duration(*ms) * time.Millisecond) },
@@ -28,14 +30,14 @@ var functions = template.FuncMap{
 	"list":      func(items ...any) []any { return items },
 	"jobStates": func() []batch.JobState { return batch.JobStates },
 	"states":    func() []batch.State { return batch.States },
-	"in":        func(c batch.Counts, s batch.JobState) int64 { return *c.Of(s) },
+	"countIn":   func(c batch.Counts, s batch.JobState) int64 { return *c.Of(s) },
 	"ended":     ended,
 	"cores":     cores,
 	"bytes":     size,
 	"money":     money,
 	"ago":       ago,
 	"took":      took,
-	"cut":       cut,
+	"truncate":  truncate,
 	"sentence":  sentence,
 	"segments":  segments,
 	"percent":   percent,
@@ -44,28 +46,19 @@ var functions = template.FuncMap{
 	"jobIDs":    jobIDs,
 }
 
-func batchPath(id int64) string { return fmt.Sprint("/ui/batches/", id) }
-
-func jobPath(batchID, jobID int64) string { return fmt.Sprint(batchPath(batchID), "/jobs/", jobID) }
-
 func batchTitle(b batch.Batch) string { return cmp.Or(b.Name, fmt.Sprint("Batch ", b.ID)) }
 
 func jobTitle(j batch.Job) string { return cmp.Or(j.Name, fmt.Sprint("Job ", j.JobID)) }
 
+// jobIDs names a set of ids such as "3" or "1-5,9".
 func jobIDs(set string) string {
 	if strings.ContainsAny(set, ",-") {
-		return "jobs " + cut(60, set)
+		return "jobs " + truncate(60, set)
 	}
 	return "job " + set
 }
 
-func count(n int64) string {
-	digits := strconv.FormatInt(n, 10)
-	for at := len(digits) - 3; at > 0 && n > 0; at -= 3 {
-		digits = digits[:at] + "," + digits[at:]
-	}
-	return digits
-}
+func count(n int64) string { return humanize.Comma(n) }
 
 func plural(n int64, noun string) string {
 	if n != 1 {
@@ -78,22 +71,26 @@ func cores(mcpu int64) string {
 	return count(mcpu/1000) + strings.TrimPrefix(units.FormatCores(mcpu%1000), "0")
 }
 
-// size is exact where that is short, as a spec's sizes are, and otherwise rounded.
+// size formats a number of bytes. It is exact where that is short, as a spec's sizes are, and
+// otherwise rounded.
 func size(bytes int64) string {
 	exact := units.FormatBytes(bytes)
 	unit := strings.TrimLeft(exact, "0123456789.")
-	if number := strings.TrimSuffix(exact, unit); len(number) <= 4 && bytes >= 1e6 || bytes < 1000 {
+	number := strings.TrimSuffix(exact, unit)
+	if bytes < 1000 || (bytes >= 1e6 && len(number) <= 4) {
 		return number + " " + strings.TrimSuffix(unit, "B") + "B"
 	}
-	if bytes%1024 == 0 && bytes%1000 != 0 { // memory, which is shown beside limits in such units
+	const prefixes = " KMGTPE"
+	// A multiple of 1024 is most likely memory, which is shown beside limits in binary units.
+	if bytes%1024 == 0 && bytes%1000 != 0 {
 		power := int(math.Log2(float64(bytes))) / 10
-		return fmt.Sprintf("%.1f %ciB", float64(bytes)/math.Pow(1024, float64(power)), " KMGTPE"[power])
+		return fmt.Sprintf("%.1f %ciB", float64(bytes)/math.Pow(1024, float64(power)), prefixes[power])
 	}
 	power := min(6, int(math.Log10(float64(bytes)))/3)
-	return fmt.Sprintf("%.1f %cB", float64(bytes)/math.Pow(1000, float64(power)), " KMGTPE"[power])
+	return fmt.Sprintf("%.1f %cB", float64(bytes)/math.Pow(1000, float64(power)), prefixes[power])
 }
 
-// money has no symbol, because prices are in whatever the operator counts in.
+// money shows no currency, because prices are in whatever the operator counts in.
 func money(amount float64) string {
 	if amount > 0 && amount < 0.005 {
 		return "<0.01"
@@ -103,7 +100,8 @@ func money(amount float64) string {
 }
 
 func duration(d time.Duration) string {
-	switch s := int64(d.Seconds()); {
+	s := int64(d.Seconds())
+	switch {
 	case d < time.Second:
 		return fmt.Sprintf("%d ms", max(0, d.Milliseconds()))
 	case d < 10*time.Second:
@@ -119,11 +117,12 @@ func duration(d time.Duration) string {
 	}
 }
 
-// took is the time from a start to an end or, without one, until now.
+// took formats the time from a start to an end or, without one, until now.
 func took(start time.Time, end *time.Time) string {
 	return duration(cmp.Or(end, new(time.Now())).Sub(start))
 }
 
+// ago says how long ago something was, in the largest unit only.
 func ago(t time.Time) string {
 	if time.Since(t) < 10*time.Second {
 		return "just now"
@@ -131,14 +130,16 @@ func ago(t time.Time) string {
 	return strings.Join(strings.Fields(took(t, nil))[:2], " ") + " ago"
 }
 
-func cut(most int, text string) string {
-	if short := fmt.Sprintf("%.*s", most, text); len(short) < len(text) {
+// truncate keeps the first few characters of a text, and marks it if there were more.
+func truncate(length int, text string) string {
+	short := fmt.Sprintf("%.*s", length, text)
+	if len(short) < len(text) {
 		return short + "…"
 	}
 	return text
 }
 
-func capitalised(text string) string {
+func capitalise(text string) string {
 	first, n := utf8.DecodeRuneInString(text)
 	if n == 0 {
 		return ""
@@ -146,46 +147,20 @@ func capitalised(text string) string {
 	return string(unicode.ToUpper(first)) + text[n:]
 }
 
-// words turns "out_of_memory" into "Out of memory".
-func words(code string) string { return capitalised(strings.ReplaceAll(code, "_", " ")) }
+// fromSnakeCase turns "out_of_memory" into "Out of memory".
+func fromSnakeCase(code string) string { return capitalise(strings.ReplaceAll(code, "_", " ")) }
 
-// sentence dresses a message of the service, which starts small and has no full stop.
+// sentence gives a capital letter and a full stop to a message from app, which has neither.
 func sentence(text string) string {
 	if text == "" || strings.HasSuffix(text, ".") || strings.HasSuffix(text, "?") {
-		return capitalised(text)
+		return capitalise(text)
 	}
-	return capitalised(text) + "."
+	return capitalise(text) + "."
 }
-
-func ended(c batch.Counts) int64 { return c.Success + c.Failed + c.Error + c.Cancelled }
 
 func percent(part, whole float64) string {
 	if part >= whole {
 		return "100%"
 	}
 	return fmt.Sprintf("%.2f%%", 100*part/whole)
-}
-
-// segment is one state's part of a bar.
-type segment struct {
-	State        batch.JobState
-	N            int64
-	Start, Width string
-}
-
-// segments fills a bar from the left with what has ended. A state that has any job is wide enough to see.
-func segments(c batch.Counts) (all []segment) {
-	order := []batch.JobState{batch.Success, batch.Failed, batch.Errored, batch.Cancelled, batch.Running, batch.Ready, batch.Pending}
-	weight := func(n int64) float64 { return max(float64(n), float64(min(n, 1)*c.Total())/60) }
-	var whole, at float64
-	for _, state := range order {
-		whole += weight(*c.Of(state))
-	}
-	for _, state := range order {
-		if n := *c.Of(state); n > 0 {
-			all = append(all, segment{state, n, percent(at, whole), percent(weight(n), whole)})
-			at += weight(n)
-		}
-	}
-	return all
 }

@@ -22,26 +22,37 @@ const (
 	longestLabel  = 22
 	narrowestNode = 104
 	margin        = 4
-	// Beyond roomyNodes, each node is one line high.
-	roomyNodes                 = 20
-	roomyHeight, compactHeight = 54, 30
+	widePage      = 1150
+	// A drawing of more than maxRoomyNodes is compact.
+	maxRoomyNodes = 20
+	roomyHeight   = 54
+	compactHeight = 30
 )
 
 // drawing is an outline laid out for SVG.
 type drawing struct {
-	Width, Height             int
-	NodeHeight, BarY          int
-	Compact                   bool
-	Nodes                     []drawnNode
-	Edges                     []drawnEdge
-	Sampled, Rough, Estimated bool
-	// Large is true if it is unlikely to fit without scrolling.
+	Width, Height int
+	NodeHeight    int
+	// BarY is where the progress bar lies within a node.
+	BarY int
+	// Compact is true if each node is one line high.
+	Compact bool
+	Nodes   []drawnNode
+	Edges   []drawnEdge
+	// Sampled and Rough are those of the outline.
+	Sampled, Rough bool
+	// Estimated is true if any node's counts are.
+	Estimated bool
+	// Large is true if the drawing is unlikely to fit without scrolling.
 	Large bool
 }
 
 type drawnNode struct {
-	X, Y, Width, BarWidth        int
-	Label, Size, Description, To string
+	X, Y, Width, BarWidth int
+	// Label and Size are written in the node, and Description is its tooltip.
+	Label, Size, Description string
+	// To is the address that the node links to.
+	To string
 	// State gives the node its colour. It is empty in a preview.
 	State  batch.JobState
 	Counts batch.Counts
@@ -53,91 +64,132 @@ type drawnEdge struct {
 	Backward bool
 }
 
-// draw makes a preview if there are no tallies.
-func draw(o *outline.Outline, tallies []outline.Tally, batchID int64) drawing {
-	d := drawing{Nodes: make([]drawnNode, len(o.Nodes)), Sampled: o.Sampled, Rough: o.Rough, NodeHeight: roomyHeight, BarY: roomyHeight - 12}
-	d.Compact = len(o.Nodes) > roomyNodes
+// draw lays out an outline. The tallies go with its nodes. Without them the drawing is a preview,
+// which has no colours and no links.
+func draw(folded *outline.Outline, tallies []outline.Tally, batchID int64) drawing {
+	d := drawing{
+		Sampled:    folded.Sampled,
+		Rough:      folded.Rough,
+		Compact:    len(folded.Nodes) > maxRoomyNodes,
+		NodeHeight: roomyHeight,
+		BarY:       roomyHeight - 12,
+	}
 	if d.Compact {
-		d.NodeHeight, d.BarY = compactHeight, compactHeight-8
+		d.NodeHeight = compactHeight
+		d.BarY = compactHeight - 8
 	}
-	for i, node := range o.Nodes {
-		n := &d.Nodes[i]
-		n.Label, n.Size = shortLabel(node), plural(node.IDs.Len(), "job")
-		if o.Rough {
-			n.Size = "≈" + n.Size
-		}
-		n.Description = cut(200, node.Label) + ": " + n.Size
-		if node.Chained {
-			n.Size, n.Description = n.Size+" ↻", n.Description+", some of which wait for others"
-		}
-		if d.Compact {
-			n.Size = strings.NewReplacer(" jobs", "", " job", "").Replace(n.Size)
-		}
+	for i, node := range folded.Nodes {
+		drawn := d.label(node)
 		if tallies != nil {
-			n.colour(tallies[i])
-			n.To, d.Estimated = linkTo(batchID, node), d.Estimated || tallies[i].Estimated
+			drawn.colour(tallies[i])
+			drawn.To = linkTo(batchID, node)
+			d.Estimated = d.Estimated || tallies[i].Estimated
 		}
+		d.Nodes = append(d.Nodes, drawn)
 	}
-	l := layOut(len(o.Nodes), o.Edges)
-	d.place(l.columns)
-	for i, e := range slices.Concat(l.forward, l.backward) {
-		d.Edges = append(d.Edges, drawnEdge{e, d.curve(d.Nodes[e.From], d.Nodes[e.To]), i >= len(l.forward)})
+	layers := layOut(len(folded.Nodes), folded.Edges)
+	d.place(layers.columns)
+	for i, edge := range slices.Concat(layers.forward, layers.backward) {
+		d.Edges = append(d.Edges, drawnEdge{
+			Edge:     edge,
+			Path:     d.curve(d.Nodes[edge.From], d.Nodes[edge.To]),
+			Backward: i >= len(layers.forward),
+		})
 	}
-	d.Large = d.Width > 1150
+	d.Large = d.Width > widePage
 	return d
 }
 
-func (n *drawnNode) colour(t outline.Tally) {
-	n.Counts = t.Counts
+// label returns a node that has its texts, but no place yet.
+func (d *drawing) label(node outline.Node) drawnNode {
+	size := plural(node.IDs.Len(), "job")
+	if d.Rough {
+		size = "≈" + size
+	}
+	description := truncate(200, node.Label) + ": " + size
+	if node.Chained {
+		size += " ↻"
+		description += ", some of which wait for others"
+	}
+	if d.Compact {
+		size = strings.NewReplacer(" jobs", "", " job", "").Replace(size)
+	}
+	return drawnNode{Label: shortLabel(node), Size: size, Description: description}
+}
+
+// statesByUrgency begins with what most needs a reader's attention.
+var statesByUrgency = []batch.JobState{
+	batch.Failed, batch.Errored, batch.Running, batch.Ready, batch.Pending, batch.Cancelled, batch.Success,
+}
+
+// colour gives a node its counts, and the most urgent state that any of its jobs is in.
+func (n *drawnNode) colour(tally outline.Tally) {
+	n.Counts = tally.Counts
 	about := ""
-	if t.Estimated {
+	if tally.Estimated {
 		about = "about "
 	}
-	for _, s := range segments(t.Counts) {
-		n.Description += fmt.Sprintf("\n%s: %s%s", s.State, about, count(s.N))
+	for _, part := range segments(tally.Counts) {
+		n.Description += fmt.Sprintf("\n%s: %s%s", part.State, about, count(part.N))
 	}
-	for _, n.State = range []batch.JobState{batch.Failed, batch.Errored, batch.Running, batch.Ready, batch.Pending, batch.Cancelled, batch.Success} {
-		if *t.Of(n.State) > 0 {
+	for _, state := range statesByUrgency {
+		n.State = state
+		if *tally.Of(state) > 0 {
 			return
 		}
 	}
 }
 
+// place gives each node its position and width, and the drawing its size.
 func (d *drawing) place(columns [][]int) {
-	const across = 5
-	// Nodes with no edges at all would make one tall column.
+	// Nodes with no edges at all would make one tall column, so they are spread over several.
+	const gridColumns = 5
 	if len(columns) == 1 {
-		columns = slices.Collect(slices.Chunk(columns[0], (len(columns[0])+across-1)/across))
+		perColumn := (len(columns[0]) + gridColumns - 1) / gridColumns
+		columns = slices.Collect(slices.Chunk(columns[0], perColumn))
 	}
-	rows, x := 0, margin
+	rows := 0
 	for _, column := range columns {
 		rows = max(rows, len(column))
 	}
+	rowHeight := d.NodeHeight + rowGap
+	x := margin
 	for _, column := range columns {
-		width := narrowestNode
-		for _, i := range column {
-			label, size := textWidth(d.Nodes[i].Label), textWidth(d.Nodes[i].Size)
-			letters := max(label, size)
-			if d.Compact {
-				letters = label + 1 + size
-			}
-			width = max(width, int(float64(letters)*letterWidth)+2*nodePadding)
+		top := margin
+		// A large drawing is seen from its top left corner, which centring would leave empty.
+		if !d.Compact {
+			top += (rows - len(column)) * rowHeight / 2
 		}
+		nodeWidth := d.columnWidth(column)
 		for row, i := range column {
-			n := &d.Nodes[i]
-			// A large drawing is seen from its top left corner, which centring would leave empty.
-			n.X, n.Y = x, margin+row*(d.NodeHeight+rowGap)
-			if !d.Compact {
-				n.Y += (rows - len(column)) * (d.NodeHeight + rowGap) / 2
-			}
-			n.Width, n.BarWidth = width, width-2*nodePadding
+			node := &d.Nodes[i]
+			node.X = x
+			node.Y = top + row*rowHeight
+			node.Width = nodeWidth
+			node.BarWidth = nodeWidth - 2*nodePadding
 		}
-		x += width + columnGap
+		x += nodeWidth + columnGap
 	}
-	d.Width, d.Height = x-columnGap+margin, rows*(d.NodeHeight+rowGap)-rowGap+2*margin
+	d.Width = x - columnGap + margin
+	d.Height = rows*rowHeight - rowGap + 2*margin
 }
 
-// textWidth counts East Asian letters twice, as a fixed-width font draws them.
+// columnWidth is the width at which the texts of all these nodes fit.
+func (d *drawing) columnWidth(column []int) int {
+	widest := narrowestNode
+	for _, i := range column {
+		label := textWidth(d.Nodes[i].Label)
+		size := textWidth(d.Nodes[i].Size)
+		letters := max(label, size)
+		if d.Compact {
+			letters = label + 1 + size
+		}
+		widest = max(widest, int(float64(letters)*letterWidth)+2*nodePadding)
+	}
+	return widest
+}
+
+// textWidth measures a text in letters. East Asian ones count twice, as a fixed-width font draws them.
 func textWidth(text string) (letters int) {
 	for _, r := range text {
 		letters++
@@ -148,37 +200,46 @@ func textWidth(text string) (letters int) {
 	return letters
 }
 
+// curve returns the SVG path of an edge.
 func (d *drawing) curve(from, to drawnNode) string {
-	x1, y1, x2, y2 := from.X+from.Width, from.Y+d.NodeHeight/2, to.X-1, to.Y+d.NodeHeight/2
+	x1, y1 := from.X+from.Width, from.Y+d.NodeHeight/2
+	x2, y2 := to.X-1, to.Y+d.NodeHeight/2
 	bend := max(columnGap*2/3, (x2-x1)/2)
-	if to.X <= from.X { // back to the parent's right side, below the edges that go forward
-		x1, y1, x2, y2 = from.X, y1+d.NodeHeight/4, to.X+to.Width+1, y2+d.NodeHeight/4
+	if to.X <= from.X {
+		// An edge that goes back joins the other sides of its nodes, below the edges that go forward.
+		x1, y1 = from.X, y1+d.NodeHeight/4
+		x2, y2 = to.X+to.Width+1, y2+d.NodeHeight/4
 		bend = -bend
 	}
 	return fmt.Sprintf("M%d %dC%d %d %d %d %d %d", x1, y1, x1+bend, y1, x2-bend, y2, x2, y2)
 }
 
-var numbering = regexp.MustCompile(`[ _.:/#-]+(ID|id)?\*$`)
+// familySuffix is the end of a family's label, where its jobs have their numbers.
+var familySuffix = regexp.MustCompile(`[ _.:/#-]+(ID|id)?\*$`)
 
-// shortLabel drops a family's trailing number and, of a long name such as a.b.c, the front.
+// shortLabel fits a label into a node. It drops the number at the end of a family's name, then the
+// front of a long name such as a.b.c, and then the middle.
 func shortLabel(node outline.Node) string {
 	label := node.Label
 	if node.Family && label == outline.Others {
 		return "other jobs"
 	}
-	if bare := numbering.ReplaceAllString(label, ""); node.Family && bare != "" {
+	bare := familySuffix.ReplaceAllString(label, "")
+	if node.Family && bare != "" {
 		label = bare
 	}
-	if at := strings.LastIndexAny(label, "./:"); len(label) > longestLabel && len(label)-at > 4 {
+	at := strings.LastIndexAny(label, "./:")
+	if len(label) > longestLabel && len(label)-at > 4 {
 		label = label[at+1:]
 	}
-	if letters := []rune(label); len(letters) > longestLabel {
+	letters := []rune(label)
+	if len(letters) > longestLabel {
 		return string(letters[:longestLabel/2]) + "…" + string(letters[len(letters)-longestLabel/2+1:])
 	}
 	return label
 }
 
-// linkTo leads to a node's only job, or else to the table from its first job on.
+// linkTo returns the address of a node's only job, or else of the table of jobs from its first on.
 func linkTo(batchID int64, node outline.Node) string {
 	first := node.IDs[0].First
 	if node.IDs.Len() == 1 {
@@ -188,8 +249,10 @@ func linkTo(batchID int64, node outline.Node) string {
 	switch {
 	case node.Unnamed:
 	case node.Family:
-		query.Set("q", slices.MaxFunc(strings.FieldsFunc(node.Label+"* ", func(r rune) bool { return r == '*' || r == '=' }),
-			func(a, b string) int { return len(a) - len(b) }))
+		// A search has no wildcards, so it looks for the longest fixed part of the name. The space is
+		// there for a name that has none.
+		parts := strings.FieldsFunc(node.Label+"* ", func(r rune) bool { return r == '*' || r == '=' })
+		query.Set("q", slices.MaxFunc(parts, func(a, b string) int { return len(a) - len(b) }))
 	default:
 		query.Set("q", "name="+node.Label)
 	}

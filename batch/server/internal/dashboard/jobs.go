@@ -13,9 +13,11 @@ import (
 	"example.com/sheaf/batch/rules/query"
 )
 
+// jobView is what the pages of one job show.
 type jobView struct {
 	batch.Job
 	Batch batch.Batch
+	// Asked is the job's spec, decoded.
 	Asked *batch.Spec
 	// Command and SpecText are for people to read.
 	Command, SpecText string
@@ -23,83 +25,102 @@ type jobView struct {
 	// Rollout is nil unless the job is a service.
 	Rollout *rolloutView
 	// Attempt and Instance select the log at LogPath, which is empty if nothing has run.
-	Attempt   int
-	Instance  *int64
-	LogPath   string
-	Editable  bool
+	Attempt  int
+	Instance *int64
+	LogPath  string
+	// Editable is true if the caller may replace the spec now.
+	Editable bool
+	// WillRerun is true if the editor should offer to rerun the batch.
 	WillRerun bool
 }
 
-func (c *call) readJob() (j jobView, err error) {
-	j.Job, err = c.App.Job(c.Context(), c.Caller, c.batchID(), c.jobID())
+// EarlierAttempt is the number of the attempt before the one whose log is shown.
+func (view jobView) EarlierAttempt() int { return view.Attempt - 1 }
+
+func (c *call) readJob() (jobView, error) {
+	job, err := c.App.Job(c.Context(), c.Caller, c.batchID(), c.jobID())
 	if err != nil {
-		return j, err
+		return jobView{}, err
 	}
-	j.Batch, err = c.App.Batch(c.Context(), c.Caller, j.BatchID, nil)
+	status, err := c.App.Batch(c.Context(), c.Caller, job.BatchID, nil)
 	if err != nil {
-		return j, err
+		return jobView{}, err
 	}
-	j.Asked, err = decode.Spec(j.Spec)
+	spec, err := decode.Spec(job.Spec)
 	if err != nil {
-		return j, err
+		return jobView{}, err
 	}
 	var indented bytes.Buffer
-	err = json.Indent(&indented, j.Spec, "", "  ")
-	j.Command, j.SpecText = commandLine(j.Asked.Command), indented.String()
-	j.Editable = j.Batch.User == c.Caller.Name && j.State != batch.Success && (j.State != batch.Running || j.Granted.Instances > 0)
-	j.WillRerun = j.State.Ended() && j.Batch.Complete
-	return j, err
+	if err := json.Indent(&indented, job.Spec, "", "  "); err != nil {
+		return jobView{}, err
+	}
+	isService := job.Granted.Instances > 0
+	replaceable := job.State != batch.Success && (job.State != batch.Running || isService)
+	return jobView{
+		Job:       job,
+		Batch:     status,
+		Asked:     spec,
+		Command:   commandLine(spec.Command),
+		SpecText:  indented.String(),
+		Editable:  replaceable && status.User == c.Caller.Name,
+		WillRerun: job.State.Ended() && status.Complete,
+	}, nil
 }
 
 func showJob(c *call) error {
 	const shownRelatives = 20
-	j, err := c.readJob()
+	view, err := c.readJob()
 	if err != nil {
 		return err
 	}
-	j.Relatives, err = c.App.Relatives(c.Context(), c.Caller, j.Job, shownRelatives)
+	view.Relatives, err = c.App.Relatives(c.Context(), c.Caller, view.Job, shownRelatives)
 	if err != nil {
 		return err
 	}
-	if j.Granted.Instances > 0 {
-		j.Rollout, err = c.readRollout(j.Job)
+	if view.Granted.Instances > 0 {
+		view.Rollout, err = c.readRollout(view.Job)
 		if err != nil {
 			return err
 		}
 	}
-	j.chooseLog(int(c.number("attempt")), c.optional("instance"))
-	return c.show(c.faults.Err(), "job", jobTitle(j.Job), j)
+	view.chooseLog(int(c.number("attempt")), c.optionalNumber("instance"))
+	return c.show(c.faults.Err(), "job", jobTitle(view.Job), view)
 }
 
-// chooseLog pins the latest attempt if none is asked for, so that the address changes when another begins.
-func (j *jobView) chooseLog(attempt int, instance *int64) {
-	latest, query := 0, url.Values{}
-	if n := len(j.Attempts); n > 0 {
-		latest = j.Attempts[n-1].Number
+// chooseLog selects the log to show. If no attempt is asked for, it names the latest, so that the
+// log's address changes when another attempt begins.
+func (view *jobView) chooseLog(attempt int, instance *int64) {
+	latest := 0
+	if n := len(view.Attempts); n > 0 {
+		latest = view.Attempts[n-1].Number
 	}
-	if instance != nil && j.Rollout != nil {
-		if i := slices.IndexFunc(j.Rollout.Instances, func(in batch.Instance) bool { return int64(in.Instance) == *instance }); i >= 0 {
-			j.Instance, latest = instance, j.Rollout.Instances[i].Attempt
-			query.Set("instance", fmt.Sprint(*instance))
+	parameters := url.Values{}
+	if instance != nil && view.Rollout != nil {
+		instances := view.Rollout.Instances
+		i := slices.IndexFunc(instances, func(each batch.Instance) bool { return int64(each.Instance) == *instance })
+		if i >= 0 {
+			view.Instance = instance
+			latest = instances[i].Attempt
+			parameters.Set("instance", fmt.Sprint(*instance))
 		}
 	}
-	j.Attempt = latest
+	view.Attempt = latest
 	if attempt > 0 {
-		j.Attempt = min(attempt, latest)
+		view.Attempt = min(attempt, latest)
 	}
-	query.Set("attempt", fmt.Sprint(j.Attempt))
-	if j.Attempt > 0 {
-		j.LogPath = jobPath(j.BatchID, j.JobID) + "/log?" + query.Encode()
+	if view.Attempt > 0 {
+		parameters.Set("attempt", fmt.Sprint(view.Attempt))
+		view.LogPath = jobPath(view.BatchID, view.JobID) + "/log?" + parameters.Encode()
 	}
 }
 
 // commandLine writes a command as it would be typed into a shell.
-func commandLine(c batch.Command) string {
+func commandLine(command batch.Command) string {
 	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./=:,@%+"
-	if c.Argv == nil {
-		return c.Shell
+	if command.Argv == nil {
+		return command.Shell
 	}
-	quoted := slices.Clone(c.Argv)
+	quoted := slices.Clone(command.Argv)
 	for i, word := range quoted {
 		if word == "" || strings.Trim(word, plain) != "" {
 			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
@@ -112,17 +133,15 @@ func (c *call) jobPath() string { return jobPath(c.batchID(), c.jobID()) }
 
 func cancelJob(c *call) error {
 	_, err := c.App.CancelJob(c.Context(), c.Caller, c.batchID(), c.jobID())
-	return c.finish(err, c.jobPath(), "The job is cancelled.")
+	return c.redirectOnSuccess(err, c.jobPath(), "The job is cancelled.")
 }
 
 func changeJob(c *call) error {
-	change, guard := batch.JobChange{Priority: c.priority()}, c.guard()
-	if err := c.check(&change); err != nil {
+	change := batch.JobChange{Priority: c.priority()}
+	guard := c.guard()
+	if err := c.validate(&change); err != nil {
 		return err
 	}
 	_, err := c.App.ChangeJob(c.Context(), c.Caller, c.batchID(), c.jobID(), *change.Priority, guard)
-	return c.finish(err, c.jobPath(), "The job's priority is changed.")
+	return c.redirectOnSuccess(err, c.jobPath(), "The job's priority is changed.")
 }
-
-// EarlierAttempt is the one before that whose log is shown.
-func (j jobView) EarlierAttempt() int { return j.Attempt - 1 }

@@ -2,6 +2,7 @@ package dashboard
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"example.com/sheaf/batch/rules/outline"
@@ -10,45 +11,50 @@ import (
 // layering places a graph's nodes in columns, so that edges run from left to right.
 type layering struct {
 	columns [][]int
-	// forward leaves out each edge that a longer path implies. backward has those that close a cycle,
-	// which folding can make.
-	forward, backward []outline.Edge
+	// forward has the edges that run to the right, without those that a longer path implies.
+	forward []outline.Edge
+	// backward has the edges that close a cycle. Jobs have no cycles, but folding them can make one.
+	backward []outline.Edge
 }
 
-func layOut(n int, edges []outline.Edge) (l layering) {
+// layOut puts each of n nodes in the first column after all its parents.
+func layOut(n int, edges []outline.Edge) layering {
 	parents := make([][]int, n)
-	for _, e := range edges {
-		parents[e.To] = append(parents[e.To], e.From)
+	for _, edge := range edges {
+		parents[edge.To] = append(parents[edge.To], edge.From)
 	}
-	column, ancestors := make([]int, n), make([]map[int]bool, n)
+	var l layering
+	columnOf := make([]int, n)
+	ancestors := make([]map[int]bool, n) // nil until the node is placed
 	for _, node := range parentsFirst(parents) {
-		above := map[int]bool{}
-		var direct []int
+		reached := map[int]bool{}
+		var placedParents []int
 		for _, parent := range parents[node] {
 			if ancestors[parent] == nil {
 				l.backward = append(l.backward, outline.Edge{From: parent, To: node})
 				continue
 			}
-			direct, column[node] = append(direct, parent), max(column[node], column[parent]+1)
-			for ancestor := range ancestors[parent] {
-				above[ancestor] = true
+			placedParents = append(placedParents, parent)
+			columnOf[node] = max(columnOf[node], columnOf[parent]+1)
+			maps.Copy(reached, ancestors[parent])
+		}
+		// A parent that is reached through another parent needs no edge of its own.
+		for _, parent := range placedParents {
+			if !reached[parent] {
+				l.forward = append(l.forward, outline.Edge{From: parent, To: node})
+				reached[parent] = true
 			}
 		}
-		for _, parent := range direct {
-			if !above[parent] {
-				l.forward, above[parent] = append(l.forward, outline.Edge{From: parent, To: node}), true
-			}
-		}
-		ancestors[node] = above
+		ancestors[node] = reached
 	}
-	l.pullRoots(column)
-	for node, c := range column {
-		for len(l.columns) <= c {
+	l.moveRootsRight(columnOf)
+	for node, column := range columnOf {
+		for len(l.columns) <= column {
 			l.columns = append(l.columns, nil)
 		}
-		l.columns[c] = append(l.columns[c], node)
+		l.columns[column] = append(l.columns[column], node)
 	}
-	l.untangle(n)
+	l.reduceCrossings(n)
 	return l
 }
 
@@ -63,13 +69,14 @@ func parentsFirst(parents [][]int) (order []int) {
 				break
 			}
 		}
-		order, placed[next] = append(order, next), true
+		order = append(order, next)
+		placed[next] = true
 	}
 	return order
 }
 
-// pullRoots moves each node without parents up to its nearest child, which shortens its edges.
-func (l *layering) pullRoots(column []int) {
+// moveRootsRight puts each node without parents just before its nearest child, which shortens its edges.
+func (l *layering) moveRootsRight(column []int) {
 	nearest := map[int]int{}
 	for _, e := range l.forward {
 		if column[e.From] == 0 {
@@ -81,28 +88,38 @@ func (l *layering) pullRoots(column []int) {
 	}
 }
 
-// untangle sorts each column by the mean height of its nodes' neighbours, which undoes most crossings.
-func (l *layering) untangle(n int) {
+// reduceCrossings sorts each column by the mean height of its nodes' neighbours (the barycentre
+// method). Every other sweep looks at children as well as parents.
+func (l *layering) reduceCrossings(n int) {
 	const sweeps = 5
 	height := make([]float64, n)
 	for sweep := range sweeps {
 		for _, column := range l.columns {
-			pull := map[int]float64{}
+			wanted := map[int]float64{}
 			for _, node := range column {
-				sum, neighbours := height[node]/100, 0.01 // its own height settles ties
-				for _, e := range l.forward {
-					if e.To == node {
-						sum, neighbours = sum+height[e.From], neighbours+1
-					} else if e.From == node && sweep%2 == 1 {
-						sum, neighbours = sum+height[e.To], neighbours+1
-					}
-				}
-				pull[node] = sum / neighbours
+				wanted[node] = l.barycentre(node, height, sweep%2 == 1)
 			}
-			slices.SortStableFunc(column, func(a, b int) int { return cmp.Compare(pull[a], pull[b]) })
+			slices.SortStableFunc(column, func(a, b int) int { return cmp.Compare(wanted[a], wanted[b]) })
 			for row, node := range column {
 				height[node] = float64(row) - float64(len(column)-1)/2
 			}
 		}
 	}
+}
+
+func (l *layering) barycentre(node int, height []float64, withChildren bool) float64 {
+	// The node's own height counts a little, which breaks ties.
+	sum := height[node] / 100
+	weight := 0.01
+	for _, edge := range l.forward {
+		switch {
+		case edge.To == node:
+			sum += height[edge.From]
+			weight++
+		case edge.From == node && withChildren:
+			sum += height[edge.To]
+			weight++
+		}
+	}
+	return sum / weight
 }

@@ -11,7 +11,7 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// openAPI is the part of the document that the reference shows.
+// openAPI is the part of openapi.yaml that the reference shows.
 type openAPI struct {
 	Info       struct{ Description prose }
 	Tags       []struct{ Name string }
@@ -34,13 +34,15 @@ func (o *ordered[T]) UnmarshalYAML(node *yaml.Node) error {
 	if err := node.Decode(&values); err != nil {
 		return err
 	}
-	// Keys that a merge brought in have no place of their own, and come first.
-	place := func(name string) int {
+	// Keys that a merge brought in have no position of their own, and come first.
+	position := func(name string) int {
 		return slices.IndexFunc(node.Content, func(key *yaml.Node) bool { return key.Value == name })
 	}
 	*o = make(ordered[T], len(values))
-	for i, name := range slices.SortedFunc(maps.Keys(values), func(a, b string) int { return cmp.Or(place(a)-place(b), strings.Compare(a, b)) }) {
-		(*o)[i].Name, (*o)[i].Value = name, values[name]
+	asWritten := func(a, b string) int { return cmp.Or(position(a)-position(b), strings.Compare(a, b)) }
+	for i, name := range slices.SortedFunc(maps.Keys(values), asWritten) {
+		(*o)[i].Name = name
+		(*o)[i].Value = values[name]
 	}
 	return nil
 }
@@ -132,7 +134,7 @@ type field struct {
 // Fields lists an object's own properties, and those of the unnamed objects within it.
 func (s schema) Fields() (fields []field) {
 	for _, p := range s.Properties {
-		fields = append(fields, field{p.Name, slices.Contains(s.Required, p.Name), p.Value})
+		fields = append(fields, field{Name: p.Name, Required: slices.Contains(s.Required, p.Name), Schema: p.Value})
 		for _, inner := range p.Value.Fields() {
 			inner.Name = p.Name + "." + inner.Name
 			fields = append(fields, inner)
@@ -147,24 +149,32 @@ func (s schema) Fields() (fields []field) {
 	return fields
 }
 
+// reference is what the page shows. Groups has the operations by tag.
 type reference struct {
 	Description prose
 	Groups      ordered[[]operation]
 	Schemas     ordered[schema]
 }
 
-func readReference(document []byte) (r reference, err error) {
+func readReference(document []byte) (reference, error) {
 	var doc openAPI
 	if err := yaml.Unmarshal(document, &doc); err != nil {
-		return r, err
+		return reference{}, err
 	}
 	operations, err := doc.operations()
-	r = reference{doc.Info.Description, make(ordered[[]operation], len(doc.Tags)), doc.Components.Schemas}
-	for i, tag := range doc.Tags {
-		r.Groups[i].Name = tag.Name
-		r.Groups[i].Value = slices.DeleteFunc(slices.Clone(operations), func(op operation) bool { return !slices.Contains(op.Tags, tag.Name) })
+	if err != nil {
+		return reference{}, err
 	}
-	return r, err
+	groups := make(ordered[[]operation], len(doc.Tags))
+	for i, tag := range doc.Tags {
+		groups[i].Name = tag.Name
+		for _, op := range operations {
+			if slices.Contains(op.Tags, tag.Name) {
+				groups[i].Value = append(groups[i].Value, op)
+			}
+		}
+	}
+	return reference{Description: doc.Info.Description, Groups: groups, Schemas: doc.Components.Schemas}, nil
 }
 
 func (doc *openAPI) operations() (all []operation, err error) {
@@ -188,6 +198,7 @@ func (doc *openAPI) operations() (all []operation, err error) {
 	return all, nil
 }
 
+// resolved replaces an operation's references to shared parameters and responses with what they name.
 func (doc *openAPI) resolved(op operation) operation {
 	for i, p := range op.Parameters {
 		if p.Ref != "" {

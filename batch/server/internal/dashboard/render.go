@@ -3,70 +3,46 @@ package dashboard
 import (
 	"bytes"
 	"crypto/rand"
-	"crypto/sha256"
-	"embed"
 	"fmt"
 	"html/template"
-	"io/fs"
 	"maps"
 	"net/http"
 	"net/url"
 	"strings"
 	"sync"
 
-	"github.com/go-chi/chi/v5"
-
 	"example.com/sheaf/batch/server/internal/app"
 )
 
-//go:embed templates static examples
-var embedded embed.FS
-
-// staticVersion is in the address of each static file, so that browsers may keep it for good.
-var staticVersion = sync.OnceValue(func() string {
-	digest := sha256.New()
-	names, _ := fs.Glob(embedded, "static/*")
-	for _, name := range names {
-		content, _ := embedded.ReadFile(name)
-		digest.Write(content)
-	}
-	return fmt.Sprintf("%.6x", digest.Sum(nil))
-})
-
-func serveStatic(w http.ResponseWriter, r *http.Request) {
-	// During an upgrade a page of one server may ask another, whose file must not be kept under that address.
-	if chi.URLParam(r, "version") == staticVersion() {
-		w.Header().Set("Cache-Control", "public, max-age=31536000, immutable")
-	}
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	w.Header().Set("Content-Security-Policy", contentPolicy)
-	http.ServeFileFS(w, r, embedded, "static/"+chi.URLParam(r, "name"))
-}
-
 var templates = sync.OnceValue(func() *template.Template {
-	return template.Must(template.New("").Funcs(functions).ParseFS(embedded, "templates/*.html"))
+	return template.Must(template.New("").Funcs(templateFuncs).ParseFS(embedded, "templates/*.html"))
 })
 
 // page is what every template is given.
 type page struct {
-	Title, Notice string
+	Title string
+	// Notice says what the previous request did.
+	Notice string
 	// Section is the first segment of the path after /ui/.
 	Section string
-	Caller  *app.Caller
-	Data    any
-	Query   url.Values
-	path    string
+	// Caller is nil if nobody is signed in.
+	Caller *app.Caller
+	// Data is what the page shows. Its type depends on the template.
+	Data  any
+	Query url.Values
+	path  string
 }
 
-// Key makes a form safe to send twice.
+// Key returns a new idempotency key, which makes a form safe to send twice.
 func (page) Key() string { return rand.Text() }
 
-// With is this page's address with some parameters set or, where the value is empty, removed.
+// With returns this page's address with some parameters set or, where the value is empty, removed.
 func (p page) With(namesAndValues ...any) string {
 	query := url.Values{}
 	maps.Copy(query, p.Query)
 	for i := 0; i+1 < len(namesAndValues); i += 2 {
-		name, value := fmt.Sprint(namesAndValues[i]), namesAndValues[i+1]
+		name := fmt.Sprint(namesAndValues[i])
+		value := namesAndValues[i+1]
 		if cursor, ok := value.(*string); ok {
 			value = *cursor
 		}
@@ -82,7 +58,8 @@ func (p page) With(namesAndValues ...any) string {
 func (c *call) render(status int, name, title string, data any) error {
 	p := page{Title: title, Caller: c.Caller, Data: data, Query: c.values, path: c.Request.URL.EscapedPath()}
 	p.Section, _, _ = strings.Cut(strings.TrimPrefix(strings.TrimPrefix(p.path, "/ui"), "/"), "/")
-	if notice := c.cookie(noticeCookie); notice != "" && !c.fromScript() {
+	notice := c.cookie(noticeCookie)
+	if notice != "" && !c.fromScript() {
 		p.Notice, _ = url.QueryUnescape(notice)
 		c.setCookie(noticeCookie, "", -1)
 	}

@@ -9,16 +9,23 @@ import (
 	"example.com/sheaf/batch"
 )
 
-var instanceStates = []batch.InstanceState{batch.InstanceReady, batch.InstanceStarting, batch.InstanceWaiting, batch.InstanceStopping, batch.InstanceStopped}
+var instanceStates = []batch.InstanceState{
+	batch.InstanceReady,
+	batch.InstanceStarting,
+	batch.InstanceWaiting,
+	batch.InstanceStopping,
+	batch.InstanceStopped,
+}
 
+// rolloutView is what the page of a service shows of its instances.
 type rolloutView struct {
 	batch.Rollout
 	States []batch.InstanceState
 	// Versions has the newest first.
 	Versions []versionRow
-	// Progress has the instances that are done as Success, in flight as Running, and so on, for a bar.
+	// Progress counts the instances as if they were jobs, so that the same progress bar can show them.
 	Progress batch.Counts
-	Actions  []rolloutAction
+	Actions  []rolloutButton
 }
 
 type versionRow struct {
@@ -26,38 +33,57 @@ type versionRow struct {
 	ByState map[batch.InstanceState]int
 }
 
-type rolloutAction struct {
-	Name         batch.RolloutAction
-	Label, Means string
+// rolloutButton is an action that the page offers.
+type rolloutButton struct {
+	Name          batch.RolloutAction
+	Label, Effect string
 }
 
-func viewRollout(r batch.Rollout) *rolloutView {
-	view, byVersion := &rolloutView{Rollout: r, States: instanceStates}, map[int64]versionRow{}
-	for _, in := range r.Instances {
-		if _, ok := byVersion[in.Version]; !ok {
-			byVersion[in.Version] = versionRow{in.Version, map[batch.InstanceState]int{}}
+func viewRollout(rollout batch.Rollout) *rolloutView {
+	byVersion := map[int64]versionRow{}
+	for _, instance := range rollout.Instances {
+		if _, ok := byVersion[instance.Version]; !ok {
+			byVersion[instance.Version] = versionRow{Version: instance.Version, ByState: map[batch.InstanceState]int{}}
 		}
-		byVersion[in.Version].ByState[in.State]++
+		byVersion[instance.Version].ByState[instance.State]++
 	}
-	view.Versions = slices.SortedFunc(maps.Values(byVersion), func(a, b versionRow) int { return cmp.Compare(b.Version, a.Version) })
-	view.Progress = batch.Counts{Success: int64(r.Done), Failed: int64(r.Failed), Running: int64(len(r.InFlight)),
-		Pending: int64(max(0, r.Remaining-len(r.InFlight)))}
-	if !r.State.Active() {
-		return view
+	newestFirst := func(a, b versionRow) int { return cmp.Compare(b.Version, a.Version) }
+	return &rolloutView{
+		Rollout:  rollout,
+		States:   instanceStates,
+		Versions: slices.SortedFunc(maps.Values(byVersion), newestFirst),
+		Progress: batch.Counts{
+			Success: int64(rollout.Done),
+			Failed:  int64(rollout.Failed),
+			Running: int64(len(rollout.InFlight)),
+			Pending: int64(max(0, rollout.Remaining-len(rollout.InFlight))),
+		},
+		Actions: rolloutButtons(rollout),
 	}
-	offer := func(when bool, name batch.RolloutAction, label, means string) {
-		if when {
-			view.Actions = append(view.Actions, rolloutAction{name, label, means})
-		}
+}
+
+func rolloutButtons(rollout batch.Rollout) []rolloutButton {
+	state := rollout.State
+	if !state.Active() {
+		return nil
 	}
-	paused := r.State == batch.RollForwardPaused || r.State == batch.RollBackPaused
-	forward := r.State == batch.RollingForward || r.State == batch.RollForwardPaused || r.State == batch.RollForwardAwaitingPulse
-	offer(!paused, batch.RolloutPause, "Pause", "No further instance is replaced until the rollout is resumed.")
-	offer(paused, batch.RolloutResume, "Resume", "The rollout goes on from where it was paused.")
-	offer(r.Settings != nil && r.Settings.PulseInterval != "", batch.RolloutPulse, "Pulse", "The rollout may go on for another pulse interval.")
-	offer(forward, batch.RolloutRollback, "Roll back", "Instances that were replaced go back to the version they had.")
-	offer(true, batch.RolloutAbort, "Abort", "The rollout ends, and every instance keeps the version it has now.")
-	return view
+	var buttons []rolloutButton
+	offer := func(name batch.RolloutAction, label, effect string) {
+		buttons = append(buttons, rolloutButton{Name: name, Label: label, Effect: effect})
+	}
+	if state == batch.RollForwardPaused || state == batch.RollBackPaused {
+		offer(batch.RolloutResume, "Resume", "The rollout goes on from where it was paused.")
+	} else {
+		offer(batch.RolloutPause, "Pause", "No further instance is replaced until the rollout is resumed.")
+	}
+	if rollout.Settings != nil && rollout.Settings.PulseInterval != "" {
+		offer(batch.RolloutPulse, "Pulse", "The rollout may go on for another pulse interval.")
+	}
+	if state == batch.RollingForward || state == batch.RollForwardPaused || state == batch.RollForwardAwaitingPulse {
+		offer(batch.RolloutRollback, "Roll back", "Instances that were replaced go back to the version they had.")
+	}
+	offer(batch.RolloutAbort, "Abort", "The rollout ends, and every instance keeps the version it has now.")
+	return buttons
 }
 
 func (c *call) readRollout(job batch.Job) (*rolloutView, error) {
@@ -71,5 +97,6 @@ func steerRollout(c *call) error {
 		return batch.Errorf(batch.CodeNotFound, "a rollout has no action %s", batch.Quote(string(action)))
 	}
 	reply, err := c.App.SteerRollout(c.Context(), c.Caller, c.batchID(), c.jobID(), action, c.guard())
-	return c.finish(err, c.jobPath(), "Rollout: "+strings.ToLower(words(string(reply.Body.State)))+".")
+	state := strings.ToLower(fromSnakeCase(string(reply.Body.State)))
+	return c.redirectOnSuccess(err, c.jobPath(), "Rollout: "+state+".")
 }

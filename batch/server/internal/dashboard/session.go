@@ -15,7 +15,8 @@ const (
 	noticeCookie  = "sheaf_notice_"
 )
 
-// Cookies ignore ports, so their names tell apart the installations on one host.
+// cookieName includes the id of the installation. Cookies ignore ports, so two installations on one
+// host would otherwise share them.
 func (c *call) cookieName(kind string) string { return kind + c.App.DatabaseID() }
 
 func (c *call) cookie(kind string) string {
@@ -26,25 +27,35 @@ func (c *call) cookie(kind string) string {
 	return cookie.Value
 }
 
-// setCookie removes the cookie if seconds is negative. Lax, and not Strict, lets a link in a message
-// open its page; nothing is changed by a GET.
+// setCookie removes the cookie if seconds is negative.
 func (c *call) setCookie(kind, value string, seconds int) {
-	r := c.Request
-	cookie := http.Cookie{Name: c.cookieName(kind), Value: value, Path: "/ui", MaxAge: seconds, HttpOnly: true, SameSite: http.SameSiteLaxMode,
-		Secure: r.TLS != nil || strings.HasPrefix(r.Header.Get("Origin"), "https://")}
+	cookie := http.Cookie{
+		Name:     c.cookieName(kind),
+		Value:    value,
+		Path:     "/ui",
+		MaxAge:   seconds,
+		HttpOnly: true,
+		// Lax, unlike Strict, lets a link in a message open its page. That is safe, as no GET changes anything.
+		SameSite: http.SameSiteLaxMode,
+		Secure:   c.Request.TLS != nil || strings.HasPrefix(c.Request.Header.Get("Origin"), "https://"),
+	}
 	c.Header().Add("Set-Cookie", cookie.String())
 }
 
 func showSignIn(c *call) error {
-	return c.render(http.StatusOK, "signin", "Sign in", c.next())
+	return c.render(http.StatusOK, "signin", "Sign in", c.nextPage())
 }
 
-// next is where to go after signing in, which is never outside the dashboard.
-func (c *call) next() string {
+// nextPage is where to go after signing in. It is never outside the dashboard.
+func (c *call) nextPage() string {
 	next := c.text("next")
-	// A browser takes a backslash for a slash and %2e for a dot, and drops tabs, which Parse refuses.
-	where, err := url.Parse(next)
-	if err != nil || !strings.HasPrefix(next, "/ui/") || strings.Contains(where.Path, `\`) || slices.Contains(strings.Split(where.Path, "/"), "..") {
+	// A browser takes a backslash for a slash and %2e for a dot, so the decoded path is checked. It
+	// also drops tabs, which Parse refuses.
+	parsed, err := url.Parse(next)
+	if err != nil || !strings.HasPrefix(next, "/ui/") {
+		return "/ui/"
+	}
+	if strings.Contains(parsed.Path, `\`) || slices.Contains(strings.Split(parsed.Path, "/"), "..") {
 		return "/ui/"
 	}
 	return next
@@ -53,18 +64,20 @@ func (c *call) next() string {
 func signIn(c *call) error {
 	secret, err := c.App.SignIn(c.Context(), strings.TrimPrefix(c.text("token"), "\uFEFF"))
 	if batch.CodeOf(err) == batch.CodeUnauthenticated {
-		return batch.Errorf(batch.CodeForbidden, "that token is unknown or revoked, or its user is disabled; check that you pasted all of it")
+		return batch.Errorf(batch.CodeForbidden,
+			"that token is unknown or revoked, or its user is disabled; check that you pasted all of it")
 	}
-	if err == nil {
-		c.setCookie(sessionCookie, secret, int(app.SessionLifetime.Seconds()))
+	if err != nil {
+		return err
 	}
-	return c.finish(err, c.next(), "")
+	c.setCookie(sessionCookie, secret, int(app.SessionLifetime.Seconds()))
+	return c.redirect(c.nextPage(), "")
 }
 
 func signOut(c *call) error {
-	err := c.App.SignOut(c.Context(), c.cookie(sessionCookie))
-	if err == nil {
-		c.setCookie(sessionCookie, "", -1)
+	if err := c.App.SignOut(c.Context(), c.cookie(sessionCookie)); err != nil {
+		return err
 	}
-	return c.finish(err, "/ui/signin", "You are signed out.")
+	c.setCookie(sessionCookie, "", -1)
+	return c.redirect("/ui/signin", "You are signed out.")
 }

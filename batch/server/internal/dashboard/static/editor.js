@@ -1,14 +1,15 @@
-import { frameGraph } from "./graph.js";
-import { fieldsOf, followed, refusal, send, unreachable } from "./server.js";
+import { fitGraph } from "./graph.js";
+import { fieldsOf, followRedirect, errorText, send, unreachableText } from "./server.js";
 
-/** The server refuses some of these formats, with what to save the sheet as. */
+/** Files that are taken for sample sheets. The server cannot read all of these, but says what to save them as. */
 const sheetName = /\.(csv|tsv|xls[xmb]?|ods|numbers)$/i;
 
+/** A text area with line numbers. It sends its text to the server, and shows the result beside it. */
 class Editor {
   /** @type {Set<number>} */
   faultyLines = new Set();
-  /** Whether the server has taken the text. */
-  taken = false;
+  /** Whether the server has accepted the text, so that leaving the page loses nothing. */
+  accepted = false;
   /** @type {{name: string, bytes: ArrayBuffer} | null} */
   sheet = null;
 
@@ -54,8 +55,9 @@ class Editor {
   showResult(...nodes) {
     this.result.replaceChildren(...nodes);
     this.result.classList.remove("stale");
-    frameGraph();
-    this.faultyLines = new Set([...this.result.querySelectorAll("[data-line]")].map((button) => Number(button.getAttribute("data-line"))));
+    fitGraph();
+    const lineButtons = [...this.result.querySelectorAll("[data-line]")];
+    this.faultyLines = new Set(lineButtons.map((button) => Number(button.getAttribute("data-line"))));
     this.drawGutter();
     this.result.firstElementChild?.scrollIntoView({ block: "nearest" });
   }
@@ -68,7 +70,10 @@ class Editor {
     this.showResult(problem);
   }
 
-  /** @param {HTMLElement | null} button */
+  /**
+   * Sends the text, followed by the sheet if there is one. The other fields go in the query.
+   * @param {HTMLElement | null} button
+   */
   async post(button) {
     if (this.form.ariaBusy) return;
     this.form.ariaBusy = this.result.ariaBusy = "true";
@@ -80,12 +85,16 @@ class Editor {
       }
       const body = new Blob([this.text.value, this.sheet?.bytes ?? ""]);
       const reply = await send(`${this.form.action}?${fields}`, { method: "POST", body });
-      this.taken = reply.headers.has("Sheaf-Location");
-      if (followed(reply)) return;
-      if (reply.ok) this.showResult(...new DOMParser().parseFromString(await reply.text(), "text/html").body.children);
-      else this.showProblem(await refusal(reply));
+      this.accepted = reply.headers.has("Sheaf-Location");
+      if (followRedirect(reply)) return;
+      if (reply.ok) {
+        const fragment = new DOMParser().parseFromString(await reply.text(), "text/html");
+        this.showResult(...fragment.body.children);
+      } else {
+        this.showProblem(await errorText(reply));
+      }
     } catch {
-      this.showProblem(`${unreachable} Sending the same text again does nothing twice.`);
+      this.showProblem(`${unreachableText} Sending the same text again does nothing twice.`);
     }
     this.form.ariaBusy = this.result.ariaBusy = null;
   }
@@ -101,7 +110,8 @@ class Editor {
   }
 
   /**
-   * The format is reset, so that a choice made for one text never runs another line by line.
+   * Replaces the text and checks it. The format is reset, so that "one command a line", chosen for
+   * one text, is never applied to another.
    * @param {string} text
    * @param {string} fileName names the job if the text is a script
    */
@@ -114,13 +124,15 @@ class Editor {
   }
 
   /**
+   * Takes a file as the text or as the sample sheet.
    * @param {File | undefined} file
    * @param {boolean} isSheet
    */
   async open(file, isSheet = sheetName.test(file?.name ?? "")) {
     if (!file) return;
-    if (file.size > Number(this.form.dataset.mostBytes)) {
-      this.showProblem(`${file.name} is too large for this page. Submit it with: sheaf submit ${isSheet ? "JOBS --each " : ""}${file.name}`);
+    if (file.size > Number(this.form.dataset.maxBytes)) {
+      const command = `sheaf submit ${isSheet ? "JOBS --each " : ""}${file.name}`;
+      this.showProblem(`${file.name} is too large for this page. Submit it with: ${command}`);
       return;
     }
     const bytes = await file.arrayBuffer().catch(() => null);
@@ -134,11 +146,11 @@ class Editor {
     }
     try {
       const reply = await send(`${this.form.action}/text`, { method: "POST", body: bytes });
-      if (followed(reply)) return;
+      if (followRedirect(reply)) return;
       if (reply.ok) this.load(await reply.text(), file.name);
-      else this.showProblem(`${file.name}: ${await refusal(reply)}`);
+      else this.showProblem(`${file.name}: ${await errorText(reply)}`);
     } catch {
-      this.showProblem(unreachable);
+      this.showProblem(unreachableText);
     }
   }
 
@@ -156,12 +168,20 @@ class Editor {
   }
 
   /**
+   * Opens the files that are picked, or dropped on the page.
    * @param {HTMLInputElement} picker
    * @param {HTMLInputElement} sheetPicker
    */
-  takeFiles(picker, sheetPicker) {
-    picker.addEventListener("change", () => this.open(picker.files?.[0]).then(() => (picker.value = "")));
-    sheetPicker.addEventListener("change", () => this.open(sheetPicker.files?.[0], true).then(() => (sheetPicker.value = "")));
+  acceptFiles(picker, sheetPicker) {
+    // Each picker is emptied afterwards, so that the same file can be chosen again.
+    picker.addEventListener("change", async () => {
+      await this.open(picker.files?.[0]);
+      picker.value = "";
+    });
+    sheetPicker.addEventListener("change", async () => {
+      await this.open(sheetPicker.files?.[0], true);
+      sheetPicker.value = "";
+    });
     for (const type of /** @type {const} */ (["dragover", "dragleave", "drop"])) {
       document.addEventListener(type, (event) => {
         if (!event.dataTransfer?.types.includes("Files")) return;
@@ -193,7 +213,7 @@ export function startEditor(form) {
   });
   document.getElementById("format")?.addEventListener("change", () => result.classList.add("stale"));
   addEventListener("beforeunload", (event) => {
-    if (!editor.taken && text.value !== text.defaultValue) event.preventDefault();
+    if (!editor.accepted && text.value !== text.defaultValue) event.preventDefault();
   });
   text.addEventListener("keydown", (event) => {
     if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) document.getElementById("check")?.click();
@@ -214,5 +234,7 @@ export function startEditor(form) {
   });
   const picker = document.getElementById("file");
   const sheetPicker = document.getElementById("sheet-file");
-  if (picker instanceof HTMLInputElement && sheetPicker instanceof HTMLInputElement) editor.takeFiles(picker, sheetPicker);
+  if (picker instanceof HTMLInputElement && sheetPicker instanceof HTMLInputElement) {
+    editor.acceptFiles(picker, sheetPicker);
+  }
 }

@@ -1,6 +1,6 @@
-import { fieldsOf, followed, refusal, send, unreachable } from "./server.js";
+import { fieldsOf, followRedirect, errorText, send, unreachableText } from "./server.js";
 
-/** Opens dialogs, and sends forms in such a way that a refusal shows beside what was typed. */
+/** Opens dialogs, and sends forms by script, so that an error shows beside what was typed. */
 export function handleForms() {
   document.addEventListener("click", ({ target }) => {
     if (!(target instanceof HTMLElement)) return;
@@ -9,7 +9,9 @@ export function handleForms() {
     if ("close" in target.dataset) target.closest("dialog")?.close();
   });
   document.addEventListener("change", ({ target }) => {
-    if (target instanceof HTMLInputElement && target.type === "checkbox" && target.form?.role === "search") target.form.requestSubmit();
+    if (target instanceof HTMLInputElement && target.type === "checkbox" && target.form?.role === "search") {
+      target.form.requestSubmit();
+    }
   });
   document.addEventListener("submit", (event) => {
     const form = event.target;
@@ -22,14 +24,14 @@ export function handleForms() {
       if (!form.ariaBusy) void post(form, event.submitter);
     }
   });
-  // A page that comes back from the browser's history would have busy forms and spent keys.
+  // A page that comes back from the browser's history would have busy forms and used idempotency keys.
   addEventListener("pageshow", (event) => {
     if (event.persisted) location.reload();
   });
 }
 
 /**
- * Leaves empty filters out of the address.
+ * Goes to the results of a search, with the empty filters left out of the address.
  * @param {HTMLFormElement} form
  */
 function search(form) {
@@ -39,18 +41,19 @@ function search(form) {
 }
 
 /**
+ * Sends a form. It then goes to the next page, or shows the error in the form.
  * @param {HTMLFormElement} form
  * @param {HTMLElement | null} button
  */
 async function post(form, button) {
   form.ariaBusy = "true";
-  let text = unreachable;
+  let text = unreachableText;
   try {
     const reply = await send(form.action, { method: "POST", body: fieldsOf(form, button) });
-    if (followed(reply)) return;
-    text = await refusal(reply);
+    if (followRedirect(reply)) return;
+    text = await errorText(reply);
   } catch {
-    // The text above says so.
+    // The server did not answer, as the text already says.
   }
   form.ariaBusy = null;
   const problem = form.querySelector(".problem");

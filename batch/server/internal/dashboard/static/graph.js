@@ -2,22 +2,22 @@
 const smallestScale = 0.45;
 
 /** Shrinks a graph that is too wide if it can be, and otherwise scrolls to where it needs attention. */
-export function frameGraph() {
+export function fitGraph() {
   const view = document.querySelector(".graph");
   const drawing = view?.querySelector("svg");
   const fit = document.querySelector(".fit");
   if (!view || !drawing || !(fit instanceof HTMLInputElement)) return;
   const scale = view.clientWidth / drawing.width.baseVal.value;
   fit.checked = scale < 1 && scale >= smallestScale;
-  fit.addEventListener("change", () => centreOnTrouble(view));
-  centreOnTrouble(view);
+  fit.addEventListener("change", () => centreOnUrgentNode(view));
+  centreOnUrgentNode(view);
 }
 
 /**
  * Unlike scrollIntoView, this leaves the page where it is.
  * @param {Element} view
  */
-function centreOnTrouble(view) {
+function centreOnUrgentNode(view) {
   const node = view.querySelector(".node:is(.s-failed, .s-error)") ?? view.querySelector(".node.s-running");
   if (!node) return;
   const from = view.getBoundingClientRect();

@@ -1,25 +1,26 @@
-import { followed, rest, send } from "./server.js";
+import { followRedirect, sleepUntilVisible, send } from "./server.js";
 
 /**
- * Fetches the page again for as long as its main element has data-live, the seconds between two.
+ * Keeps the page up to date for as long as its main element has data-live, which is the number of
+ * seconds between two fetches.
  * @param {() => void} afterChange
  */
-export async function keepLive(afterChange) {
+export async function refreshPage(afterChange) {
   const main = document.querySelector("main");
   const offline = document.getElementById("offline");
   let took = 0;
   while (main?.dataset.live && offline) {
     // A page that is costly, such as a search of a huge batch, is asked for less often.
-    await rest(Math.max(1000 * Number(main.dataset.live), Math.min(10 * took, 60_000)));
+    await sleepUntilVisible(Math.max(1000 * Number(main.dataset.live), Math.min(10 * took, 60_000)));
     const start = performance.now();
     try {
       const reply = await send(location.pathname + location.search);
-      if (followed(reply)) return;
+      if (followRedirect(reply)) return;
       if (reply.status === 404) return location.reload();
       const fresh = new DOMParser().parseFromString(await reply.text(), "text/html").querySelector("main");
       offline.hidden = reply.ok;
       if (reply.ok && fresh) {
-        morph(main, fresh);
+        patchNode(main, fresh);
         afterChange();
       }
     } catch {
@@ -35,13 +36,14 @@ export async function keepLive(afterChange) {
  * @param {Node} old
  * @param {Node} fresh
  */
-function morph(old, fresh) {
+function patchNode(old, fresh) {
   if (!(old instanceof Element && fresh instanceof Element)) {
     if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
     return;
   }
   if (old.matches("dialog[open]")) return;
   if (old.hasAttribute("data-log")) {
+    // The content of a log belongs to log.js.
     old.setAttribute("data-log", fresh.getAttribute("data-log") ?? "");
     return;
   }
@@ -51,15 +53,15 @@ function morph(old, fresh) {
   for (const { name, value } of fresh.attributes) {
     if (old.getAttribute(name) !== value) old.setAttribute(name, value);
   }
-  morphChildren(old, fresh);
+  patchChildren(old, fresh);
 }
 
 /**
- * Pairs children by id, and those without one by their order.
+ * Patches each child with its fresh counterpart. They are paired by id, or else by their order.
  * @param {Element} old
  * @param {Element} fresh
  */
-function morphChildren(old, fresh) {
+function patchChildren(old, fresh) {
   /** @param {Node} node */
   const kind = (node) => node.nodeName + (node instanceof Element ? "#" + node.id : "");
   const unpaired = [...old.childNodes];
@@ -67,14 +69,15 @@ function morphChildren(old, fresh) {
     const at = unpaired.findIndex((node) => kind(node) === kind(child));
     if (at < 0) return child;
     const [kept] = unpaired.splice(at, 1);
-    morph(kept, child);
+    patchNode(kept, child);
     return kept;
   });
   for (const node of unpaired) node.remove();
-  // Moving an element would take its focus, so only text gives way.
+  // Moving an element would make it lose the focus, so the text nodes are moved round it instead.
   let next = old.firstChild;
   for (const child of children) {
-    while (child instanceof Element && child.parentNode === old && next && !(next instanceof Element)) next = next.nextSibling;
+    const keptElement = child instanceof Element && child.parentNode === old;
+    while (keptElement && next && !(next instanceof Element)) next = next.nextSibling;
     if (child === next) next = next.nextSibling;
     else old.insertBefore(child, next);
   }

@@ -1,13 +1,13 @@
-import { refusal, rest, send, unreachable } from "./server.js";
+import { errorText, sleepUntilVisible, send, unreachableText } from "./server.js";
 
-const mostLetters = 1 << 19;
+const maxLetters = 1 << 19;
 // eslint-disable-next-line no-control-regex -- a terminal's codes for colours and the cursor
 const terminalCodes = /\x1b\[[0-9;?]*[A-Za-z]/g;
 
-/** The address that is being followed. */
+/** The address of the log that is being followed. */
 let current = "";
 
-/** Follows the page's log, unless that is under way. */
+/** Starts to follow the page's log, unless it is followed already. */
 export function followLog() {
   const view = document.getElementById("log");
   if (view?.dataset.log && view.dataset.log !== current) {
@@ -17,6 +17,7 @@ export function followLog() {
 }
 
 /**
+ * Polls a log until it ends, or the page turns to another.
  * @param {HTMLElement} view
  * @param {string} url
  */
@@ -26,12 +27,12 @@ async function follow(view, url) {
   let text = "";
   view.textContent = "";
   view.removeAttribute("data-cut");
-  for (let growing = true; growing && url === current; await rest(700)) {
+  for (let growing = true; growing && url === current; await sleepUntilVisible(700)) {
     try {
       const reply = await send(`${url}&from=${offset}`);
       const from = reply.headers.get("Sheaf-From");
       if (from === null) {
-        view.dataset.status = await refusal(reply);
+        view.dataset.status = await errorText(reply);
         continue;
       }
       const bytes = await reply.arrayBuffer();
@@ -40,13 +41,13 @@ async function follow(view, url) {
       // The server skips ahead when more has come than a page can use.
       const skipped = Number(from) > offset;
       text = (skipped ? "" : text) + decoder.decode(bytes, { stream: growing });
-      if (skipped || text.length > mostLetters) view.toggleAttribute("data-cut", true);
-      text = text.slice(-mostLetters);
+      if (skipped || text.length > maxLetters) view.toggleAttribute("data-cut", true);
+      text = text.slice(-maxLetters);
       offset = Number(from) + bytes.byteLength;
       if (bytes.byteLength > 0 || !growing) show(view, text);
       view.dataset.status = growing ? "Waiting for more…" : offset === 0 ? "The job printed nothing." : "";
     } catch {
-      view.dataset.status = unreachable;
+      view.dataset.status = unreachableText;
     }
   }
 }
@@ -61,7 +62,7 @@ function show(view, text) {
   const lines = text.replace(terminalCodes, "").split("\n");
   const plain = lines.map((line) => line.split("\r").findLast((part) => part !== "") ?? "").join("\n");
   const shown = view.firstChild;
-  // Appending keeps a selection.
+  // Appending keeps the reader's selection, which replacing the text would drop.
   if (shown instanceof Text && plain.startsWith(shown.data)) shown.appendData(plain.slice(shown.length));
   else view.textContent = plain;
   if (atEnd) view.scrollTop = view.scrollHeight;

@@ -1,13 +1,13 @@
 import { startEditor } from "./editor.js";
 import { handleForms } from "./forms.js";
-import { frameGraph } from "./graph.js";
-import { keepLive } from "./live.js";
+import { fitGraph } from "./graph.js";
+import { refreshPage } from "./live.js";
 import { followLog } from "./log.js";
 
 handleForms();
-frameGraph();
+fitGraph();
 followLog();
-keepLive(followLog);
+refreshPage(followLog);
 
 const editor = document.getElementById("editor");
 if (editor instanceof HTMLFormElement) startEditor(editor);

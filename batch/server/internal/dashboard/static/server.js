@@ -1,8 +1,8 @@
-export const unreachable = "The server does not answer. Check your connection and try again.";
+export const unreachableText = "The server does not answer. Check your connection and try again.";
 
 /**
- * Sends a request that the server knows for a script's: it gives errors as text, and names the next
- * page in a header.
+ * Sends a request that is marked as a script's. The server then gives errors as text, and names the
+ * next page in a header in place of a redirect.
  * @param {string} url
  * @param {RequestInit} [options]
  * @returns {Promise<Response>}
@@ -16,7 +16,7 @@ export function send(url, options) {
  * @param {Response} reply
  * @returns {boolean}
  */
-export function followed(reply) {
+export function followRedirect(reply) {
   const next = reply.headers.get("Sheaf-Location");
   if (next === null) return false;
   // Where only the fragment differs, assign would not load anything.
@@ -30,17 +30,17 @@ export function followed(reply) {
  * @param {Response} reply
  * @returns {Promise<string>}
  */
-export async function refusal(reply) {
+export async function errorText(reply) {
   const ours = reply.headers.get("Content-Type")?.startsWith("text/plain");
   return ours ? reply.text() : `The request failed with status ${reply.status}. Try again in a moment.`;
 }
 
 /**
- * Waits, and then for as long as the tab is out of sight.
+ * Waits for some time, and then for as long as the tab is out of sight.
  * @param {number} milliseconds
  * @returns {Promise<void>}
  */
-export async function rest(milliseconds) {
+export async function sleepUntilVisible(milliseconds) {
   await new Promise((resolve) => setTimeout(resolve, milliseconds));
   while (document.hidden) {
     await new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
@@ -48,7 +48,7 @@ export async function rest(milliseconds) {
 }
 
 /**
- * A form's fields, with the button that sent it.
+ * Returns a form's fields, with the button that sent it.
  * @param {HTMLFormElement} form
  * @param {HTMLElement | null} button
  * @returns {URLSearchParams}
