@@ -19,17 +19,17 @@ type billingProject struct {
 }
 
 func billingOf(p batch.Project) billingProject {
-	return billingProject{p.Name, p.Status, p.Members, p.SpendingLimit, p.Spent}
+	return billingProject{Name: p.Name, Status: p.Status, Users: p.Members, Limit: p.SpendingLimit, Cost: p.Spent}
 }
 
 func listProjects(c *call) error {
-	query, err := c.query()
+	params, err := c.query()
 	if err != nil {
 		return err
 	}
-	status := batch.ProjectStatus(query.Get("status"))
+	status := batch.ProjectStatus(params.Get("status"))
 	if status != "" && status != batch.ProjectOpen && status != batch.ProjectClosed {
-		return refusef(http.StatusBadRequest, "status must be open or closed, not %s", batch.Quote(string(status)))
+		return errorf(http.StatusBadRequest, "status must be open or closed, not %s", batch.Quote(string(status)))
 	}
 	projects, err := c.App.Projects(c.Context(), c.Caller)
 	if err != nil {
@@ -37,7 +37,7 @@ func listProjects(c *call) error {
 	}
 	shown := []billingProject{}
 	for _, p := range projects {
-		if p.Status == status || status == "" && p.Status != batch.ProjectDeleted {
+		if p.Status == status || (status == "" && p.Status != batch.ProjectDeleted) {
 			shown = append(shown, billingOf(p))
 		}
 	}
@@ -49,15 +49,16 @@ func (c *call) project() (batch.Project, error) {
 	name := c.PathParam("project")
 	p, err := c.App.Project(c.Context(), c.Caller, name)
 	if batch.CodeOf(err) == batch.CodeNotFound || p.Status == batch.ProjectDeleted {
-		err = refusef(http.StatusNotFound, "Unknown Hail Batch billing project %s", batch.Quote(name))
+		err = errorf(http.StatusNotFound, "Unknown Hail Batch billing project %s", batch.Quote(name))
 	}
 	return p, err
 }
 
+// openProject is like project, for a change that a closed project refuses.
 func (c *call) openProject() (batch.Project, error) {
 	p, err := c.project()
 	if err == nil && p.Status != batch.ProjectOpen {
-		err = refusef(http.StatusForbidden, "the billing project %s is closed and cannot be modified", p.Name)
+		err = errorf(http.StatusForbidden, "the billing project %s is closed and cannot be modified", p.Name)
 	}
 	return p, err
 }
@@ -65,7 +66,7 @@ func (c *call) openProject() (batch.Project, error) {
 func getProject(c *call) error {
 	p, err := c.project()
 	if err != nil {
-		return recast(err, batch.CodeNotFound, http.StatusForbidden)
+		return withStatus(err, batch.CodeNotFound, http.StatusForbidden)
 	}
 	return c.ok(billingOf(p))
 }
@@ -79,9 +80,11 @@ func createProject(c *call) error {
 	}
 	_, err := c.App.CreateProject(c.Context(), c.Caller, project, "")
 	if batch.CodeOf(err) == batch.CodeAlreadyExists {
+		// To create a project again succeeds, unless it has been deleted.
 		_, err = c.project()
 		if batch.CodeOf(err) == batch.CodeNotFound {
-			err = refusef(http.StatusForbidden, "the billing project %s was deleted, and its name cannot be used again", project.Name)
+			err = errorf(http.StatusForbidden,
+				"the billing project %s was deleted, and its name cannot be used again", project.Name)
 		}
 	}
 	if err != nil {
@@ -92,9 +95,10 @@ func createProject(c *call) error {
 
 func setStatus(status batch.ProjectStatus) handler {
 	return func(c *call) error {
-		p, err := c.App.ChangeProject(c.Context(), c.Caller, c.PathParam("project"), batch.ProjectChange{Status: status})
+		change := batch.ProjectChange{Status: status}
+		p, err := c.App.ChangeProject(c.Context(), c.Caller, c.PathParam("project"), change)
 		if err != nil {
-			return recast(err, batch.CodeWrongState, http.StatusForbidden)
+			return withStatus(err, batch.CodeWrongState, http.StatusForbidden)
 		}
 		return c.ok(p.Name)
 	}
@@ -107,39 +111,51 @@ func setMember(member bool) handler {
 			return err
 		}
 		user := c.PathParam("user")
-		// The project is there, so it is the user who is not, and who has no membership to remove.
 		_, err = c.App.SetMember(c.Context(), c.Caller, p.Name, user, member)
-		if err != nil && (member || batch.CodeOf(err) != batch.CodeNotFound) {
-			return recast(err, batch.CodeNotFound, http.StatusForbidden)
+		// The project exists, so what is not found is the user, who then has no membership to remove.
+		nothingToRemove := !member && batch.CodeOf(err) == batch.CodeNotFound
+		if err != nil && !nothingToRemove {
+			return withStatus(err, batch.CodeNotFound, http.StatusForbidden)
 		}
 		return c.ok(object{"billing_project": p.Name, "user": user})
 	}
+}
+
+// readLimit reads a spending limit. It is nil for no limit.
+func readLimit(p *parser) *float64 {
+	if p.skipNull() {
+		return nil
+	}
+	// Hail takes a number in quotes too.
+	limit, err := strconv.ParseFloat(strings.Trim(string(p.ReadValue()), `"`), 64)
+	if err != nil || limit < 0 || math.IsNaN(limit) || math.IsInf(limit, 0) {
+		p.failf("", "must be a number that is not negative, or null")
+	}
+	return &limit
 }
 
 func editLimit(c *call) error {
 	var limit *float64
 	err := c.parse(func(p *parser) {
 		p.object(func(name string) bool {
-			if name == "limit" && !p.null() {
-				// Hail takes a number in quotes too.
-				n, err := strconv.ParseFloat(strings.Trim(string(p.ReadValue()), `"`), 64)
-				limit = &n
-				if err != nil || !(n >= 0) || math.IsInf(n, 0) {
-					p.failf("", "must be a number that is not negative, or null")
-				}
+			if name != "limit" {
+				return false
 			}
-			return name == "limit"
+			limit = readLimit(p)
+			return true
 		}, "limit")
 	})
 	if err != nil {
 		return err
 	}
-	p, err := c.openProject()
-	if err == nil {
-		p, err = c.App.ChangeProject(c.Context(), c.Caller, p.Name, batch.ProjectChange{SpendingLimit: limit, NoSpendingLimit: limit == nil})
-	}
+	project, err := c.openProject()
 	if err != nil {
 		return err
 	}
-	return c.ok(object{"billing_project": p.Name, "limit": p.SpendingLimit})
+	change := batch.ProjectChange{SpendingLimit: limit, NoSpendingLimit: limit == nil}
+	project, err = c.App.ChangeProject(c.Context(), c.Caller, project.Name, change)
+	if err != nil {
+		return err
+	}
+	return c.ok(object{"billing_project": project.Name, "limit": project.SpendingLimit})
 }

@@ -44,50 +44,61 @@ func (f *front) private(handle handler) http.HandlerFunc {
 	})
 }
 
+// readIDs reads the ids in the path. A number that no id can be is not found.
 func (c *call) readIDs() error {
 	params := chi.RouteContext(c.Context()).URLParams
 	for i, name := range params.Keys {
-		into, most := &c.batchID, int64(math.MaxInt64)
+		var err error
+		text := params.Values[i]
 		switch name {
 		case "batch_id":
+			c.batchID, err = parseID(name, text, 1, math.MaxInt64)
 		case "job_group_id":
-			into, most = &c.groupID, batch.MaxJobID
+			c.groupID, err = parseID(name, text, 0, batch.MaxJobID)
 		case "job_id":
-			into, most = &c.jobID, batch.MaxJobID
+			c.jobID, err = parseID(name, text, 1, batch.MaxJobID)
 		case "update_id":
-			into, most = &c.updateID, batch.MaxJobID
-		default:
-			continue
+			c.updateID, err = parseID(name, text, 1, batch.MaxJobID)
 		}
-		id, err := strconv.ParseInt(params.Values[i], 10, 64)
-		switch {
-		case errors.Is(err, strconv.ErrSyntax):
-			return refusef(http.StatusBadRequest, "%s must be a whole number, not %s", name, batch.Quote(params.Values[i]))
-		case err != nil || id > most || id < 0 || id == 0 && name != "job_group_id":
-			return refusef(http.StatusNotFound, "nothing has the %s %s", name, batch.Quote(params.Values[i]))
+		if err != nil {
+			return err
 		}
-		*into = id
 	}
 	return nil
 }
 
-// ownerOnly gives another member of the project the 404 that Hail does.
-func ownerOnly(handle handler) handler {
+func parseID(name, text string, lowest, highest int64) (int64, error) {
+	id, err := strconv.ParseInt(text, 10, 64)
+	if errors.Is(err, strconv.ErrSyntax) {
+		return 0, errorf(http.StatusBadRequest, "%s must be a whole number, not %s", name, batch.Quote(text))
+	}
+	if err != nil || id < lowest || id > highest {
+		return 0, errorf(http.StatusNotFound, "nothing has the %s %s", name, batch.Quote(text))
+	}
+	return id, nil
+}
+
+// withSubmitErrors gives the errors of a route that adds to a batch the statuses that Hail has for
+// them. In particular, a member of the project who does not own the batch gets a 404.
+func withSubmitErrors(handle handler) handler {
 	return func(c *call) error {
 		err := handle(c)
-		if e, ok := errors.AsType[*batch.Error](err); ok && e.Code == batch.CodeForbidden && len(e.Faults) == 0 {
-			return refusef(http.StatusNotFound, "%s", e.Detail)
-		} else if ok && e.Code == batch.CodeUpdateCommitted {
-			return refusef(http.StatusBadRequest, "update %d is already committed, and did not have this bunch", c.updateID)
+		refused, ok := errors.AsType[*batch.Error](err)
+		switch {
+		case ok && refused.Code == batch.CodeForbidden && len(refused.Faults) == 0:
+			return errorf(http.StatusNotFound, "%s", refused.Detail)
+		case ok && refused.Code == batch.CodeUpdateCommitted:
+			return errorf(http.StatusBadRequest, "update %d is already committed, and did not have this bunch", c.updateID)
 		}
 		return err
 	}
 }
 
+// adminOnly refuses other users with a 401, as Hail does.
 func adminOnly(handle handler) handler {
 	return func(c *call) error {
 		if !c.Caller.Admin {
-			return refusef(http.StatusUnauthorized, "only an administrator may do this")
+			return errorf(http.StatusUnauthorized, "only an administrator may do this")
 		}
 		return handle(c)
 	}
@@ -96,7 +107,7 @@ func adminOnly(handle handler) handler {
 func (c *call) query() (url.Values, error) {
 	values, err := url.ParseQuery(c.Request.URL.RawQuery)
 	if err != nil {
-		return nil, refusef(http.StatusBadRequest, "the query string is malformed: %v", err)
+		return nil, errorf(http.StatusBadRequest, "the query string is malformed: %v", err)
 	}
 	return values, nil
 }
@@ -107,8 +118,8 @@ const plainText = "text/plain; charset=utf-8"
 
 func (c *call) text(body string) error { return c.Send(http.StatusOK, plainText, []byte(body)) }
 
-// written notes the outcome of a write that brought n jobs.
-func (c *call) written(replayed bool, n int64) {
+// recordWrite notes the outcome of a write that brought n jobs.
+func (c *call) recordWrite(replayed bool, n int64) {
 	if replayed {
 		c.MarkReplayed()
 	} else {

@@ -36,7 +36,8 @@ var plainName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
 func (c Config) Check() error {
 	for _, region := range c.Regions {
 		if !plainName.MatchString(region) {
-			return fmt.Errorf("hail.regions: %s is not a region's name; list names such as [us-central1, europe-west2]", batch.Quote(region))
+			return fmt.Errorf("hail.regions: %s is not a region's name; list names such as [us-central1, europe-west2]",
+				batch.Quote(region))
 		}
 	}
 	if c.Worker != "" && !plainName.MatchString(c.Worker) {
@@ -44,10 +45,13 @@ func (c Config) Check() error {
 	}
 	for _, bucket := range slices.Sorted(maps.Keys(c.Buckets)) {
 		if strings.Contains(bucket, "/") || (filecopy.Path{Remote: true}).Check("gs://"+bucket) != nil {
-			return fmt.Errorf("hail.buckets: %s is not the name of a bucket; write it in lower case, without gs:// or a path", batch.Quote(bucket))
+			return fmt.Errorf("hail.buckets: %s is not the name of a bucket; "+
+				"write it in lower case, without gs:// or a path", batch.Quote(bucket))
 		}
-		if folder := strings.TrimSuffix(c.Buckets[bucket], "/"); folder == "." || filecopy.CheckFilePath(folder) != nil {
-			return fmt.Errorf("hail.buckets.%s: %s must be a relative folder among a project's files, such as buckets/%[1]s", bucket, batch.Quote(c.Buckets[bucket]))
+		folder := strings.TrimSuffix(c.Buckets[bucket], "/")
+		if folder == "." || filecopy.CheckFilePath(folder) != nil {
+			return fmt.Errorf("hail.buckets.%s: %s must be a relative folder among a project's files, "+
+				"such as buckets/%[1]s", bucket, batch.Quote(c.Buckets[bucket]))
 		}
 	}
 	return nil

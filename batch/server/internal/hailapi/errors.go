@@ -12,7 +12,7 @@ import (
 	"example.com/sheaf/batch/server/internal/httpx"
 )
 
-// codeOfStatus gives this package's own refusals the code that the log and the metrics show.
+// codeOfStatus gives this package's own errors the code that the log and the metrics show.
 var codeOfStatus = map[int]batch.Code{
 	http.StatusBadRequest:       batch.CodeInvalid,
 	http.StatusUnauthorized:     batch.CodeUnauthenticated,
@@ -21,40 +21,54 @@ var codeOfStatus = map[int]batch.Code{
 	http.StatusMethodNotAllowed: batch.CodeMethodNotAllowed,
 }
 
-func refusef(status int, format string, args ...any) error {
+// errorf returns an error whose reply has the status, which must be in codeOfStatus.
+func errorf(status int, format string, args ...any) error {
 	return batch.Errorf(codeOfStatus[status], format, args...)
 }
 
-// recast gives an error of one code the status that Hail has for it on this route.
-func recast(err error, from batch.Code, status int) error {
+// withStatus gives an error of one code the status that Hail has for it on this route.
+func withStatus(err error, from batch.Code, status int) error {
 	if e, ok := errors.AsType[*batch.Error](err); ok && e.Code == from {
-		return refusef(status, "%s", e.Detail)
+		return errorf(status, "%s", e.Detail)
 	}
 	return err
 }
 
-// hailWording holds the phrases that Hail's callers look for in an error.
-var hailWording = map[batch.Code]string{
-	batch.CodeBatchCancelled: "Cannot submit new jobs or job groups to a cancelled batch",
-	batch.CodeGroupCancelled: "bunch contains job where the job group has already been cancelled",
-	batch.CodeMissingJobs:    "wrong number of jobs",
-	batch.CodeSpendingLimit:  "the billing project has exceeded the budget",
+// hailPhrase returns the words that Hail's callers look for in an error, or "" if there are none.
+func hailPhrase(err error, code batch.Code) string {
+	switch {
+	case errors.Is(err, jobgroup.ErrMissing):
+		return "wrong number of job groups"
+	case errors.Is(err, jobgroup.ErrTooDeep):
+		return "job group exceeded the maximum level of nesting"
+	case code == batch.CodeBatchCancelled:
+		return "Cannot submit new jobs or job groups to a cancelled batch"
+	case code == batch.CodeGroupCancelled:
+		return "bunch contains job where the job group has already been cancelled"
+	case code == batch.CodeMissingJobs:
+		return "wrong number of jobs"
+	case code == batch.CodeSpendingLimit:
+		return "the billing project has exceeded the budget"
+	}
+	return ""
 }
 
-// explain returns the status and the text of an error. The client retries 500 for ever, so a fault
-// of ours that will not pass is a 501.
-func explain(err error) (status int, text string) {
+// describeError returns the status and the text that Hail's client should get for an error. The
+// client retries a 500 for ever, so an error of ours that will not pass is a 501.
+func describeError(err error) (status int, text string) {
 	e, ok := errors.AsType[*batch.Error](err)
 	if !ok {
 		return http.StatusNotImplemented, httpx.InternalErrorText
 	}
-	status, text = e.Code.Status(), e.Detail
+	status = e.Code.Status()
+	text = e.Detail
 	switch {
 	case status == http.StatusInternalServerError:
 		status = http.StatusNotImplemented
 	case e.Code == batch.CodeKeyReused:
 		text = "the token was used before, for a request with other content"
 	case e.Code == batch.CodeIDConflict:
+		// This conflict keeps its status.
 	case status == http.StatusConflict || status == http.StatusGone:
 		status = http.StatusBadRequest
 	case len(e.Faults) > 0:
@@ -63,14 +77,9 @@ func explain(err error) (status int, text string) {
 			status = http.StatusBadRequest // also for a secret that is not granted
 		}
 	}
-	lead := hailWording[e.Code]
-	if errors.Is(err, jobgroup.ErrMissing) {
-		lead = "wrong number of job groups"
-	} else if errors.Is(err, jobgroup.ErrTooDeep) {
-		lead = "job group exceeded the maximum level of nesting"
-	}
-	if lead != "" {
-		text = lead + ": " + text
+	phrase := hailPhrase(err, e.Code)
+	if phrase != "" {
+		text = phrase + ": " + text
 	}
 	return status, text
 }
@@ -80,18 +89,19 @@ func listFaults(e *batch.Error) string {
 	for i, fault := range e.Faults {
 		lines[i] = fieldPath(fault.Pointer) + " " + fault.Detail
 	}
-	if rest := e.TotalFaults - len(e.Faults); rest > 0 {
+	rest := e.TotalFaults - len(e.Faults)
+	if rest > 0 {
 		lines = append(lines, fmt.Sprintf("and %d more", rest))
 	}
 	return strings.Join(lines, "; ")
 }
 
-// hailFields names the fields that the service knows by another name.
+// hailFields names the fields that app knows by another name.
 var hailFields = map[string]string{"": "the body", "/project": "billing_project", "/jobs": "jobs"}
 
 var pointerEscapes = strings.NewReplacer("~1", "/", "~0", "~")
 
-// fieldPath writes a JSON Pointer as Hail does, such as jobs[0].resources.memory.
+// fieldPath spells a JSON Pointer as Hail does, such as jobs[0].resources.memory.
 func fieldPath(pointer string) string {
 	if name, ok := hailFields[pointer]; ok {
 		return name
@@ -99,23 +109,26 @@ func fieldPath(pointer string) string {
 	var path strings.Builder
 	for i, part := range strings.Split(pointer, "/")[1:] {
 		_, err := strconv.ParseUint(part, 10, 32)
+		isIndex := err == nil
 		switch {
-		case err == nil && i == 0:
+		case isIndex && i == 0:
 			path.WriteString("jobs[" + part + "]")
-		case err == nil:
+		case isIndex:
 			path.WriteString("[" + part + "]")
-		case i > 0:
-			path.WriteByte('.')
-			fallthrough
 		default:
+			if i > 0 {
+				path.WriteByte('.')
+			}
+			// Quote shortens the name, and escapes what cannot be printed.
 			path.WriteString(strings.Trim(batch.Quote(pointerEscapes.Replace(part)), `"`))
 		}
 	}
 	return path.String()
 }
 
+// writeError replies in plain text, as Hail does.
 func writeError(c *httpx.Call, err error) {
-	status, text := explain(err)
+	status, text := describeError(err)
 	switch {
 	case status == http.StatusUnauthorized:
 		c.Header().Set("WWW-Authenticate", "Bearer")

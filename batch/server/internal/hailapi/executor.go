@@ -79,7 +79,7 @@ func failure(ctx context.Context, log io.Writer, err error, final lifecycle.Resu
 	if batch.CodeOf(err).Retryable() {
 		result = lifecycle.Result{Outcome: batch.OutcomeLost}
 	}
-	_, result.Message = explain(err)
+	_, result.Message = describeError(err)
 	fmt.Fprintln(log, "sheaf:", result.Message)
 	return result
 }
@@ -87,7 +87,7 @@ func failure(ctx context.Context, log io.Writer, err error, final lifecycle.Resu
 // variables returns what Hail's own workers put in a job's environment.
 func (a *adapter) variables(ctx context.Context, attempt executor.Attempt) ([]batch.Var, error) {
 	var groupID int64
-	if _, grouped := attempt.Spec.Annotations[noteGrouped]; grouped {
+	if _, grouped := attempt.Spec.Annotations[groupedAnnotation]; grouped {
 		var err error
 		groupID, err = a.store.GroupOfAttempt(ctx, attempt.AttemptID)
 		if err != nil {

@@ -1,5 +1,8 @@
-// Package hailapi serves Hail Batch's API, as a translation onto package service. Hail's wording
-// and shapes stay here; docs/hail.md says what differs from Hail.
+// Package hailapi serves Hail Batch's API by translating it into calls of package app. Hail's wording
+// and the shapes of its replies stay here. docs/hail.md says what differs from Hail.
+//
+// Start at the table of routes in this file. A submission goes from submit.go to translator.go,
+// which turns each of Hail's jobs into a native one. A search is parsed in query.go.
 package hailapi
 
 import (
@@ -31,49 +34,51 @@ type front struct {
 
 func (f *front) routes(r chi.Router) {
 	const (
-		b = "/v1alpha/batches/{batch_id}"
-		g = b + "/job-groups/{job_group_id}"
-		j = b + "/jobs/{job_id}"
-		u = b + "/updates/{update_id}"
-		p = "/v1alpha/billing_projects/{project}"
+		oneBatch   = "/v1alpha/batches/{batch_id}"
+		oneGroup   = oneBatch + "/job-groups/{job_group_id}"
+		oneJob     = oneBatch + "/jobs/{job_id}"
+		oneUpdate  = oneBatch + "/updates/{update_id}"
+		oneProject = "/v1alpha/billing_projects/{project}"
 	)
 	r.Post("/v1alpha/batches/create", f.private(createBatch))
 	r.Post("/v1alpha/batches/create-fast", f.private(createFast))
-	r.Post(b+"/update-fast", f.private(ownerOnly(updateFast)))
-	r.Post(b+"/updates/create", f.private(ownerOnly(createUpdate)))
-	r.Post(u+"/job-groups/create", f.private(ownerOnly(createGroups)))
-	r.Post(u+"/jobs/create", f.private(ownerOnly(createJobs)))
-	r.Patch(u+"/commit", f.private(ownerOnly(commitUpdate)))
-	r.Post(b+"/jobs/create", f.private(ownerOnly(createJobs)))
-	r.Patch(b+"/close", f.private(ownerOnly(commitUpdate)))
+	r.Post(oneBatch+"/update-fast", f.private(withSubmitErrors(updateFast)))
+	r.Post(oneBatch+"/updates/create", f.private(withSubmitErrors(createUpdate)))
+	r.Post(oneUpdate+"/job-groups/create", f.private(withSubmitErrors(createGroups)))
+	r.Post(oneUpdate+"/jobs/create", f.private(withSubmitErrors(createJobs)))
+	r.Patch(oneUpdate+"/commit", f.private(withSubmitErrors(commitUpdate)))
+	// These two are the routes of 2020, when a batch had only one update.
+	r.Post(oneBatch+"/jobs/create", f.private(withSubmitErrors(createJobs)))
+	r.Patch(oneBatch+"/close", f.private(withSubmitErrors(commitUpdate)))
 
-	r.Get(b, f.private(getBatch))
-	r.Delete(b, f.private(deleteBatch))
-	r.Get(g, f.private(getGroup))
-	for _, group := range []string{b, g} {
+	r.Get(oneBatch, f.private(getBatch))
+	r.Delete(oneBatch, f.private(deleteBatch))
+	r.Get(oneGroup, f.private(getGroup))
+	for _, group := range []string{oneBatch, oneGroup} {
 		r.Patch(group+"/cancel", f.private(cancelGroup))
 		r.Get(group+"/job-groups", f.private(httpx.Throttle(listGroups)))
 	}
 	for version, language := range map[string]language{"/v1alpha": version1, "/v2alpha": version2} {
 		r.Get(version+"/batches", f.private(httpx.Throttle(language.listBatches)))
 		r.Get(version+"/batches/{batch_id}/jobs", f.private(httpx.Throttle(language.listJobs)))
-		r.Get(version+"/batches/{batch_id}/job-groups/{job_group_id}/jobs", f.private(httpx.Throttle(language.listJobs)))
+		r.Get(version+"/batches/{batch_id}/job-groups/{job_group_id}/jobs",
+			f.private(httpx.Throttle(language.listJobs)))
 	}
 
-	r.Get(j, f.private(httpx.Throttle(getJob)))
-	r.Get(j+"/attempts", f.private(httpx.Throttle(listAttempts)))
-	r.Get(j+"/resource_usage", f.private(httpx.Throttle(getUsage)))
-	r.Get(j+"/log", f.private(httpx.Throttle(getLogs)))
-	r.Get(j+"/log/{step}", f.private(getStepLog))
+	r.Get(oneJob, f.private(httpx.Throttle(getJob)))
+	r.Get(oneJob+"/attempts", f.private(httpx.Throttle(listAttempts)))
+	r.Get(oneJob+"/resource_usage", f.private(httpx.Throttle(getUsage)))
+	r.Get(oneJob+"/log", f.private(httpx.Throttle(getLogs)))
+	r.Get(oneJob+"/log/{step}", f.private(getStepLog))
 
 	r.Get("/v1alpha/billing_projects", f.private(listProjects))
-	r.Get(p, f.private(getProject))
-	r.Post(p+"/create", f.private(adminOnly(createProject)))
-	r.Post(p+"/close", f.private(adminOnly(setStatus(batch.ProjectClosed))))
-	r.Post(p+"/reopen", f.private(adminOnly(setStatus(batch.ProjectOpen))))
-	r.Post(p+"/delete", f.private(adminOnly(setStatus(batch.ProjectDeleted))))
-	r.Post(p+"/users/{user}/add", f.private(adminOnly(setMember(true))))
-	r.Post(p+"/users/{user}/remove", f.private(adminOnly(setMember(false))))
+	r.Get(oneProject, f.private(getProject))
+	r.Post(oneProject+"/create", f.private(adminOnly(createProject)))
+	r.Post(oneProject+"/close", f.private(adminOnly(setStatus(batch.ProjectClosed))))
+	r.Post(oneProject+"/reopen", f.private(adminOnly(setStatus(batch.ProjectOpen))))
+	r.Post(oneProject+"/delete", f.private(adminOnly(setStatus(batch.ProjectDeleted))))
+	r.Post(oneProject+"/users/{user}/add", f.private(adminOnly(setMember(true))))
+	r.Post(oneProject+"/users/{user}/remove", f.private(adminOnly(setMember(false))))
 	r.Post("/v1alpha/billing_limits/{project}/edit", f.private(adminOnly(editLimit)))
 
 	r.Get("/v1alpha/supported_regions", f.private(func(c *call) error { return c.ok(c.config.Regions) }))
@@ -82,9 +87,10 @@ func (f *front) routes(r chi.Router) {
 	r.Get("/v1alpha/version", f.public(func(c *call) error { return c.text(hailVersion) }))
 
 	r.NotFound(f.private(func(c *call) error {
-		return refusef(http.StatusNotFound, "there is no route %s", batch.Quote(c.Request.URL.Path))
+		return errorf(http.StatusNotFound, "there is no route %s", batch.Quote(c.Request.URL.Path))
 	}))
 	r.MethodNotAllowed(f.private(func(c *call) error {
-		return refusef(http.StatusMethodNotAllowed, "%s does not take the method %s", batch.Quote(c.Request.URL.Path), batch.Quote(c.Request.Method))
+		return errorf(http.StatusMethodNotAllowed, "%s does not take the method %s",
+			batch.Quote(c.Request.URL.Path), batch.Quote(c.Request.Method))
 	}))
 }

@@ -8,12 +8,23 @@ import (
 	"example.com/sheaf/batch/rules/decode"
 )
 
-func (c *call) job() (job batch.Job, spec *batch.Spec, err error) {
-	job, err = c.App.Job(c.Context(), c.Caller, c.batchID, c.jobID)
-	if err == nil {
-		spec, err = decode.Spec(job.Spec)
+// job returns the job in the path, and its decoded spec.
+func (c *call) job() (batch.Job, *batch.Spec, error) {
+	job, err := c.App.Job(c.Context(), c.Caller, c.batchID, c.jobID)
+	if err != nil {
+		return job, nil, err
 	}
+	spec, err := decode.Spec(job.Spec)
 	return job, spec, err
+}
+
+// jobDetails is a job as Hail shows it on its own.
+type jobDetails struct {
+	jobEntry
+	Status     object            `json:"status"`
+	Spec       object            `json:"spec"`
+	Pool       string            `json:"inst_coll"`
+	Attributes map[string]string `json:"attributes,omitempty"`
 }
 
 func getJob(c *call) error {
@@ -25,13 +36,13 @@ func getJob(c *call) error {
 	if err != nil {
 		return err
 	}
-	return c.ok(struct {
-		jobEntry
-		Status     object            `json:"status"`
-		Spec       object            `json:"spec"`
-		Pool       string            `json:"inst_coll"`
-		Attributes map[string]string `json:"attributes,omitempty"`
-	}{entryOf(b, recordOf(job)), c.config.workerStatus(b.User, job, spec), c.config.hailSpec(job, spec), job.Granted.Pool, job.Attributes})
+	return c.ok(jobDetails{
+		jobEntry:   entryOf(b, recordOf(job)),
+		Status:     c.config.workerStatus(b.User, job, spec),
+		Spec:       c.config.hailSpec(job, spec),
+		Pool:       job.Granted.Pool,
+		Attributes: job.Attributes,
+	})
 }
 
 func listAttempts(c *call) error {
@@ -40,42 +51,47 @@ func listAttempts(c *call) error {
 		return err
 	}
 	var attempts []object // null if there is none
-	for _, a := range job.Attempts {
-		attempts = append(attempts, c.config.hailAttempt(job, a))
+	for _, attempt := range job.Attempts {
+		attempts = append(attempts, c.config.hailAttempt(job, attempt))
 	}
 	return c.ok(attempts)
 }
 
-// attempt returns the one that the request names, or else the latest. Its number is 0 if there has been none.
-func (c *call) attempt() (a batch.Attempt, spec *batch.Spec, err error) {
-	query, err := c.query()
+// attempt returns the attempt that the request names, or else the latest, with the job's spec. The
+// attempt's number is 0 if there has been none.
+func (c *call) attempt() (batch.Attempt, *batch.Spec, error) {
+	var found batch.Attempt
+	params, err := c.query()
 	if err != nil {
-		return a, nil, err
+		return found, nil, err
 	}
 	job, spec, err := c.job()
-	id := query.Get("attempt_id")
-	for _, each := range job.Attempts {
-		if id == "" || id == strconv.Itoa(each.Number) {
-			a = each
+	if err != nil {
+		return found, nil, err
+	}
+	id := params.Get("attempt_id")
+	for _, attempt := range job.Attempts {
+		if id == "" || id == strconv.Itoa(attempt.Number) {
+			found = attempt
 		}
 	}
-	if err == nil && id != "" && a.Number == 0 {
-		err = refusef(http.StatusNotFound, "job %d has had no attempt %s", c.jobID, batch.Quote(id))
+	if id != "" && found.Number == 0 {
+		return found, nil, errorf(http.StatusNotFound, "job %d has had no attempt %s", c.jobID, batch.Quote(id))
 	}
-	return a, spec, err
+	return found, spec, nil
 }
 
 func getUsage(c *call) error {
-	a, spec, err := c.attempt()
+	attempt, spec, err := c.attempt()
 	if err != nil {
 		return err
 	}
 	usage := object{}
-	if a.Number > 0 {
+	if attempt.Number > 0 {
 		for _, step := range stepsOf(spec) {
 			usage[step] = nil
 		}
-		usage[stepMain] = usageTable(a)
+		usage[stepMain] = usageTable(attempt)
 	}
 	return c.ok(usage)
 }

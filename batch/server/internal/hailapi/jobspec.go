@@ -10,81 +10,87 @@ import (
 // defaultMaxAttempts is Hail's, and also what a native job gets after lost workers.
 const defaultMaxAttempts = 20
 
-// sentJob is what a job says beyond the fields of a native spec. The byte slices are JSON as it
-// was sent, which is the same in both forms.
+// sentJob is what one of Hail's jobs says beyond the fields of a native spec. "Old" marks the keys of 2020.
 type sentJob struct {
+	// id is relative to the update.
 	id                                         int64
 	absoluteParents, updateParents, oldParents []batch.IDRange
 	group                                      groupChoice
 
 	hasProcess, hasOldCommand, hasOldParents bool
 
+	// These are JSON as it was sent. It is the same in a native spec, so it is stored unchanged.
 	command, image, attributes, env, inputs, outputs []byte
 
-	request          request
-	pvcSize          string
-	sized            *sized
+	request resourceRequest
+	pvcSize string
+	// sized is what request comes to.
+	sized *sizedRequest
+
 	alwaysCopyOutput bool
 	maxAttempts      int64
-	// notes are annotations.
-	notes []batch.Var
+	annotations      []batch.Var
 }
 
+// readMember reads one member of a job, and reports whether it knows the name.
 func (t *translator) readMember(name string) bool {
-	s, spec := &t.sent, &t.job.Spec
+	sent := &t.sent
+	spec := &t.job.Spec
 	switch name {
 	case "job_id":
-		s.id = t.whole(1)
+		sent.id = t.wholeNumber(1)
 	case "process":
-		s.hasProcess = true
+		sent.hasProcess = true
 		t.readProcess()
 	case "command", "image":
-		s.hasOldCommand = true
+		sent.hasOldCommand = true
 		t.readProcessMember(name)
 	case "absolute_parent_ids":
-		s.absoluteParents = t.readParents()
+		sent.absoluteParents = t.readParents()
 	case "in_update_parent_ids":
-		s.updateParents = t.readParents()
+		sent.updateParents = t.readParents()
 	case "parent_ids":
-		s.oldParents, s.hasOldParents = t.readParents(), true
+		sent.hasOldParents = true
+		sent.oldParents = t.readParents()
 	case "absolute_job_group_id", "in_update_job_group_id":
-		s.group.read(t.parser, name == "absolute_job_group_id")
+		sent.group.read(t.parser, name == "absolute_job_group_id")
 	case "always_run":
-		spec.AlwaysRun = t.flag()
+		spec.AlwaysRun = t.boolean()
 	case "always_copy_output":
-		s.alwaysCopyOutput = t.flag()
+		sent.alwaysCopyOutput = t.boolean()
 	case "n_max_attempts":
-		s.maxAttempts = t.whole(1)
+		sent.maxAttempts = t.wholeNumber(1)
 	case "resources":
 		t.object(t.readResource)
 	case "attributes":
-		s.attributes = t.labels(spec.Attributes)
+		sent.attributes = t.labels(spec.Attributes)
 	case "env":
-		s.env = t.list(func() {
+		sent.env = t.list(func() {
 			name, value := t.pair("name", "value")
 			spec.Env = append(spec.Env, batch.Var{Name: name, Value: value})
 		})
 	case "input_files":
-		spec.InputFiles, s.inputs = t.readCopies()
+		spec.InputFiles, sent.inputs = t.readCopies()
 	case "output_files":
-		spec.OutputFiles, s.outputs = t.readCopies()
+		spec.OutputFiles, sent.outputs = t.readCopies()
 	default:
-		return t.readRareMember(name) || t.readRefusable(name)
+		return t.readRareMember(name) || t.readUnsupported(name)
 	}
 	return true
 }
 
 func (t *translator) readRareMember(name string) bool {
-	s, spec := &t.sent, &t.job.Spec
+	sent := &t.sent
+	spec := &t.job.Spec
 	switch name {
 	case "timeout":
 		if t.expect('0', "a number of seconds") {
 			spec.Timeout = batch.Duration(t.ReadValue())
 		}
 	case "port":
-		spec.Port = new(int(t.whole(1)))
+		spec.Port = new(int(t.wholeNumber(1)))
 	case "pvc_size":
-		s.pvcSize = t.word()
+		sent.pvcSize = t.nonEmptyString()
 	case "regions":
 		t.readRegions()
 	case "secrets":
@@ -95,33 +101,38 @@ func (t *translator) readRareMember(name string) bool {
 			t.failf("/name", "cannot be empty")
 		}
 	case "user_code", "requester_pays_project":
-		s.notes = append(s.notes, batch.Var{Name: notePrefix + name, Value: t.str()})
+		sent.annotations = append(sent.annotations, batch.Var{Name: annotationPrefix + name, Value: t.string()})
 	default:
 		return false
 	}
 	return true
 }
 
-// readRefusable reads the keys that are accepted only when they ask for nothing.
-func (t *translator) readRefusable(name string) bool {
+// readUnsupported reads the keys that are accepted only when they ask for nothing.
+func (t *translator) readUnsupported(name string) bool {
 	switch name {
 	case "mount_docker_socket":
-		if t.flag() {
-			t.failf("", "is refused: mount_docker_socket is no longer supported but was set to True in request. Please upgrade.")
+		if t.boolean() {
+			t.failf("", "is refused: mount_docker_socket is no longer supported "+
+				"but was set to True in request. Please upgrade.")
 		}
 	case "unconfined", "mount_tokens":
-		if t.flag() {
+		if t.boolean() {
 			t.failf("", "is not supported by Sheaf; leave it out")
 		}
 	case "network":
-		if network := t.str(); network == "private" {
+		network := t.string()
+		if network == "private" {
 			t.failf("", "is refused: unauthorized network private")
 		} else if network != "public" {
 			t.failf("", "must be public or private")
 		}
 	case "cloudfuse", "gcsfuse":
 		mounts := 0
-		t.list(func() { t.ReadValue(); mounts++ })
+		t.list(func() {
+			t.ReadValue()
+			mounts++
+		})
 		if mounts > 0 {
 			t.failf("", "is not supported by Sheaf, which mounts no buckets; copy the files with input_files")
 		}
@@ -137,12 +148,12 @@ func (t *translator) readProcess() {
 	t.object(func(name string) bool {
 		switch name {
 		case "type":
-			kind = t.str()
+			kind = t.string()
 		case "jar_spec", "profile":
 			jarKey = name
 			t.ReadValue()
 		default:
-			return t.readProcessMember(name) || name == "mount_docker_socket" && t.readRefusable(name)
+			return t.readProcessMember(name) || (name == "mount_docker_socket" && t.readUnsupported(name))
 		}
 		return true
 	}, "type", "command")
@@ -162,7 +173,7 @@ func (t *translator) readProcessMember(name string) bool {
 	spec := &t.job.Spec
 	switch name {
 	case "command":
-		t.sent.command = t.list(func() { spec.Command.Argv = append(spec.Command.Argv, t.str()) })
+		t.sent.command = t.list(func() { spec.Command.Argv = append(spec.Command.Argv, t.string()) })
 		if len(spec.Command.Argv) == 0 {
 			t.failf("", "must name a program")
 		}
@@ -178,20 +189,21 @@ func (t *translator) readProcessMember(name string) bool {
 }
 
 func (t *translator) readParents() (ids []batch.IDRange) {
-	t.list(func() { ids = append(ids, single(t.whole(1))) })
+	t.list(func() { ids = append(ids, single(t.wholeNumber(1))) })
 	return ids
 }
 
 func (t *translator) readResource(name string) bool {
-	switch r := &t.sent.request; name {
+	r := &t.sent.request
+	switch name {
 	case "cpu":
-		r.cpu = t.word()
+		r.cpu = t.nonEmptyString()
 	case "memory":
-		r.memory = t.word()
+		r.memory = t.nonEmptyString()
 	case "storage":
-		r.storage = t.word()
+		r.storage = t.nonEmptyString()
 	case "preemptible":
-		r.dedicated = !t.flag()
+		r.dedicated = !t.boolean()
 	case "machine_type":
 		t.ReadValue()
 		t.failf("", "is not supported by Sheaf, so resource requests with it are unsatisfiable; give cpu and memory")
@@ -212,8 +224,10 @@ func (t *translator) readCopies() (copies []batch.FileCopy, text []byte) {
 func (t *translator) readRegions() {
 	var regions []string
 	t.list(func() {
-		if region := t.str(); !slices.Contains(t.regions, region) {
-			t.failf("", "is an invalid region: %s is not one of %s", batch.Quote(region), strings.Join(t.regions, ", "))
+		region := t.string()
+		if !slices.Contains(t.regions, region) {
+			t.failf("", "is an invalid region: %s is not one of %s",
+				batch.Quote(region), strings.Join(t.regions, ", "))
 		} else if !slices.Contains(regions, region) {
 			regions = append(regions, region)
 		}
@@ -221,7 +235,8 @@ func (t *translator) readRegions() {
 	if len(regions) == 0 && !t.faults.Covers("/regions/0") {
 		t.failf("", "must not be an empty list")
 	}
-	t.sent.notes = append(t.sent.notes, batch.Var{Name: noteRegions, Value: strings.Join(regions, " ")})
+	annotation := batch.Var{Name: regionsAnnotation, Value: strings.Join(regions, " ")}
+	t.sent.annotations = append(t.sent.annotations, annotation)
 }
 
 // readSecret drops the namespace: secrets are those granted to the project, wherever the operator keeps them.
@@ -229,11 +244,11 @@ func (t *translator) readSecret() (secret batch.Secret) {
 	t.object(func(name string) bool {
 		switch name {
 		case "namespace":
-			t.word()
+			t.nonEmptyString()
 		case "name":
-			secret.Name = t.word()
+			secret.Name = t.nonEmptyString()
 		case "mount_path":
-			secret.MountPath = t.word()
+			secret.MountPath = t.nonEmptyString()
 		default:
 			return false
 		}

@@ -18,8 +18,8 @@ import (
 // skipped; after a syntax error every method does nothing. Strings share the text's memory.
 type parser struct {
 	decode.Scanner
-	// faults takes pointers that are relative to the value at depth base, and led by prefix.
 	faults *validate.Faults
+	// The pointer of a fault is relative to the value at the depth base, and is led by prefix.
 	base   int
 	prefix string
 }
@@ -45,7 +45,7 @@ func (p *parser) finish() error {
 	return nil
 }
 
-// failf blames the value that was read last, or with a path such as "/name" a member of it.
+// failf records a fault in the value that was read last or, with a path such as "/name", in a member of it.
 func (p *parser) failf(path, format string, args ...any) {
 	if p.faults.Full() {
 		p.faults.Addf("", "") // The fault is only counted.
@@ -64,8 +64,8 @@ func (p *parser) expect(kind jsontext.Kind, want string) bool {
 	return false
 }
 
-// null skips the next value if it is null.
-func (p *parser) null() bool { return p.Peek() == 'n' && p.ReadValue() != nil }
+// skipNull skips the next value if it is null, and reports whether it was.
+func (p *parser) skipNull() bool { return p.Peek() == 'n' && p.ReadValue() != nil }
 
 // each calls read for every entry between two brackets, and returns the text of the whole.
 func (p *parser) each(opening, closing jsontext.Kind, want string, read func()) []byte {
@@ -87,11 +87,13 @@ func (p *parser) each(opening, closing jsontext.Kind, want string, read func()) 
 	return p.Since(start)
 }
 
+// list calls read at each entry, and returns the list's text.
 func (p *parser) list(read func()) []byte { return p.each('[', ']', "a list", read) }
 
-// object calls read at each member's value. read returns false, having read nothing, for a name that it does not know.
+// object calls read at each member's value, and returns the object's text. For a name that it does
+// not know, read must return false and read nothing.
 func (p *parser) object(read func(name string) bool, required ...string) []byte {
-	var seen uint
+	var seen uint // has one bit for each required name
 	text := p.each('{', '}', "an object", func() {
 		name := p.ReadString()
 		for i := range required {
@@ -121,13 +123,13 @@ func (p *parser) quoted() (string, []byte) {
 	return decode.Unquote(text), text
 }
 
-func (p *parser) str() string {
+func (p *parser) string() string {
 	s, _ := p.quoted()
 	return s
 }
 
-// word reads a string that cannot be empty.
-func (p *parser) word() string {
+// nonEmptyString reads a string that cannot be empty.
+func (p *parser) nonEmptyString() string {
 	s, text := p.quoted()
 	if text != nil && s == "" {
 		p.failf("", "cannot be empty")
@@ -135,21 +137,22 @@ func (p *parser) word() string {
 	return s
 }
 
-// whole reads a number from least up to what the database can keep.
-func (p *parser) whole(least int64) int64 {
+// wholeNumber reads a number from lowest up to what the database can keep.
+func (p *parser) wholeNumber(lowest int64) int64 {
 	if !p.expect('0', "a whole number") {
-		return least
+		return lowest
 	}
 	text := p.ReadValue()
 	n, err := strconv.ParseInt(string(text), 10, 32)
-	if err != nil || n < least {
-		p.failf("", "is out of range: it must be a whole number from %d to %d, not %.30s", least, batch.MaxJobID, text)
-		return least
+	if err != nil || n < lowest {
+		p.failf("", "is out of range: it must be a whole number from %d to %d, not %.30s",
+			lowest, batch.MaxJobID, text)
+		return lowest
 	}
 	return n
 }
 
-func (p *parser) flag() bool {
+func (p *parser) boolean() bool {
 	kind := p.Peek()
 	p.ReadValue()
 	if kind != 't' && kind != 'f' {
@@ -160,7 +163,10 @@ func (p *parser) flag() bool {
 
 // labels reads an object of strings into a map.
 func (p *parser) labels(into map[string]string) []byte {
-	return p.object(func(name string) bool { into[name] = p.str(); return true })
+	return p.object(func(name string) bool {
+		into[name] = p.string()
+		return true
+	})
 }
 
 // pair reads an object of two required strings.
@@ -168,9 +174,9 @@ func (p *parser) pair(first, second string) (a, b string) {
 	p.object(func(name string) bool {
 		switch name {
 		case first:
-			a = p.str()
+			a = p.string()
 		case second:
-			b = p.str()
+			b = p.string()
 		default:
 			return false
 		}

@@ -18,7 +18,7 @@ func hailsPools() sizing.Pools {
 }
 
 // granted sizes a request, and then has the native rule size the result, as the service will.
-func granted(pools sizing.Pools, r request) string {
+func granted(pools sizing.Pools, r resourceRequest) string {
 	result, _ := (&sizer{pools: pools, project: func() (string, error) { return "mine", nil }}).size(r)
 	if len(result.faults) > 0 {
 		return result.faults[0].Detail
@@ -29,7 +29,7 @@ func granted(pools sizing.Pools, r request) string {
 
 func TestTheMachinesPoolsTakeAHailJobThatFitsIt(t *testing.T) {
 	pools := sizing.MachinePools(sizing.Machine{Mcpu: 64_000, MemoryBytes: 512e9, GPUs: 2}, 0)
-	for sent, want := range map[request]string{
+	for sent, want := range map[resourceRequest]string{
 		{cpu: "1"}:       "standard 1000 3750000000 0.",
 		{cpu: "32"}:      "standard 32000 120000000000 0.",
 		{memory: "400G"}: "highmem 64000 416000000000 0.",
@@ -65,7 +65,7 @@ func TestTodaysRule(t *testing.T) {
 		"1 99999999999999999P 1P": "unsatisfiable",
 	} {
 		parts := strings.Fields(sent)
-		if got := granted(hailsPools(), request{cpu: parts[0], memory: parts[1], storage: parts[2]}); !strings.Contains(got, want) {
+		if got := granted(hailsPools(), resourceRequest{cpu: parts[0], memory: parts[1], storage: parts[2]}); !strings.Contains(got, want) {
 			t.Errorf("%s gave %q, want %q", sent, got, want)
 		}
 	}
@@ -78,7 +78,7 @@ func TestPoolsOfOurOwn(t *testing.T) {
 		{Name: "spot", Cores: 6, MemoryPerCore: 2e9, Preemptible: true},
 		{Name: "steady", Cores: 4, MemoryPerCore: 4e9},
 	}
-	for r, want := range map[request]string{
+	for r, want := range map[resourceRequest]string{
 		{}:                 "spot 1000 2000000000 0.",
 		{dedicated: true}:  "steady 1000 4000000000 0.",
 		{memory: "1G"}:     "spot 1000 2000000000 0.",

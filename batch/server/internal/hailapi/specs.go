@@ -16,17 +16,18 @@ type updateSpec struct {
 }
 
 func (u *updateSpec) readMember(p *parser, name string) bool {
-	const longestToken = 1000
+	const maxTokenBytes = 1000
 	switch name {
 	case "token":
-		u.token = strings.Clone(p.word())
-		if len(u.token) > longestToken {
-			p.failf("", "must be at most %d bytes long", longestToken)
+		// The clone lets go of the body, whose memory the parser's strings share.
+		u.token = strings.Clone(p.nonEmptyString())
+		if len(u.token) > maxTokenBytes {
+			p.failf("", "must be at most %d bytes long", maxTokenBytes)
 		}
 	case "n_jobs":
-		u.nJobs = p.whole(0)
+		u.nJobs = p.wholeNumber(0)
 	case "n_job_groups":
-		u.nGroups = p.whole(0)
+		u.nGroups = p.wholeNumber(0)
 	default:
 		return false
 	}
@@ -41,24 +42,25 @@ func (u *updateSpec) read(p *parser) {
 	}
 }
 
-// readGroupMember reads the keys that a batch has as the root of its job groups.
+// readGroupMember reads the keys that a job group shares with a batch, which is the root of its groups.
 func readGroupMember(p *parser, name string, g *jobgroup.Spec) bool {
 	if name != "attributes" && name != "callback" && name != "cancel_after_n_failures" {
 		return false
 	}
 	switch {
-	case p.null():
+	case p.skipNull():
 	case name == "attributes":
 		g.Attributes = map[string]string{}
 		p.labels(g.Attributes)
 	case name == "callback":
-		g.Callback = p.str()
+		g.Callback = p.string()
 	default:
-		g.CancelAfterNFailures = new(p.whole(1))
+		g.CancelAfterNFailures = new(p.wholeNumber(1))
 	}
 	return true
 }
 
+// batchSpec is the request to create a batch.
 type batchSpec struct {
 	updateSpec
 	settings batch.Settings
@@ -69,7 +71,7 @@ func (b *batchSpec) read(p *parser, limits batch.Limits) {
 	var project string
 	text := p.object(func(name string) bool {
 		if name == "billing_project" {
-			project = p.word()
+			project = p.nonEmptyString()
 			return true
 		}
 		return b.readMember(p, name) || readGroupMember(p, name, &root)
@@ -78,24 +80,31 @@ func (b *batchSpec) read(p *parser, limits batch.Limits) {
 		p.failf("", "takes %d bytes, more than the limit of %d", len(text), limits.SpecBytes)
 	}
 	b.settings = batch.Settings{
-		Project: project, Attributes: root.Attributes, Callback: root.Callback, CancelAfterNFailures: root.CancelAfterNFailures,
-		NJobs: &b.nJobs, NGroups: b.nGroups, ClientToken: b.token,
+		Project:              project,
+		Attributes:           root.Attributes,
+		Callback:             root.Callback,
+		CancelAfterNFailures: root.CancelAfterNFailures,
+		NJobs:                &b.nJobs,
+		NGroups:              b.nGroups,
+		ClientToken:          b.token,
 	}
 	validate.Tags(&b.settings, p.faults)
 	validate.Labels("", root.Attributes, p.faults)
 }
 
-// groupChoice is a group that a spec may name in two ways, of which the absolute wins.
+// groupChoice is a group that a spec names by its id in the batch or by its id in the update. If the
+// spec has both, the first counts.
 type groupChoice struct {
 	jobgroup.Ref
 	given, absolute bool
 }
 
 func (g *groupChoice) read(p *parser, absolute bool) {
-	id := p.whole(0)
+	id := p.wholeNumber(0)
 	g.given = true
 	if !g.absolute {
-		g.Ref, g.absolute = jobgroup.Ref{ID: id, InUpdate: !absolute && id != 0}, absolute
+		g.Ref = jobgroup.Ref{ID: id, InUpdate: !absolute && id != 0}
+		g.absolute = absolute
 	}
 }
 
@@ -106,7 +115,7 @@ func readGroups(p *parser) (groups []jobgroup.Spec) {
 		p.object(func(name string) bool {
 			switch name {
 			case "job_group_id":
-				g.ID = p.whole(1)
+				g.ID = p.wholeNumber(1)
 			case "absolute_parent_id", "in_update_parent_id":
 				parent.read(p, name == "absolute_parent_id")
 			default:
@@ -132,6 +141,7 @@ type wholeUpdate struct {
 	groups []jobgroup.Spec
 }
 
+// read leaves the member specKey, which is the batch's spec or the update's, to readSpec.
 func (w *wholeUpdate) read(p *parser, specKey string, readSpec func()) {
 	p.object(func(name string) bool {
 		switch name {

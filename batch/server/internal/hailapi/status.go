@@ -2,52 +2,18 @@ package hailapi
 
 import (
 	"cmp"
-	"encoding/json"
-	"time"
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/jobgroup"
 	"example.com/sheaf/batch/rules/query"
 )
 
-// timestamp is a time as Hail writes it. The zero value is null.
-type timestamp time.Time
-
-func (t timestamp) MarshalJSON() ([]byte, error) {
-	if time.Time(t).IsZero() {
-		return []byte("null"), nil
-	}
-	return json.Marshal(time.Time(t).UTC().Format("2006-01-02T15:04:05.000Z"))
-}
-
-func stamp(t *time.Time) timestamp {
-	if t == nil {
-		return timestamp{}
-	}
-	return timestamp(*t)
-}
-
-// millisBetween is nil unless both times are known.
-func millisBetween(start, end *time.Time) *int64 {
-	if start == nil || end == nil {
-		return nil
-	}
-	return new(max(0, end.Sub(*start).Milliseconds()))
-}
-
-func inWords(millis *int64) *string {
-	if millis == nil {
-		return nil
-	}
-	return new((time.Duration(*millis) * time.Millisecond).String())
-}
-
 type costItem struct {
 	Resource string  `json:"resource"`
 	Cost     float64 `json:"cost"`
 }
 
-// costs has one item, since cores are all that Sheaf charges for.
+// costs has at most one item in its breakdown, since cores are all that Sheaf charges for.
 type costs struct {
 	Cost      float64    `json:"cost"`
 	Breakdown []costItem `json:"cost_breakdown"`
@@ -76,11 +42,19 @@ type progress struct {
 	Attributes map[string]string `json:"attributes,omitempty"`
 }
 
+// progressOf also returns how long the group took, which is nil until it is complete.
 func progressOf(g jobgroup.Status) (p progress, millis *int64) {
 	p = progress{
-		State: "running", Complete: g.Complete(), NJobs: g.NJobs, NCompleted: g.NSuccess + g.NFailed + g.NCancelled,
-		NSucceeded: g.NSuccess, NFailed: g.NFailed, NCancelled: g.NCancelled,
-		TimeCreated: timestamp(g.CreatedAt), costs: costsOf(g.Cost), Attributes: g.Attributes,
+		State:       "running",
+		Complete:    g.Complete(),
+		NJobs:       g.NJobs,
+		NCompleted:  g.NSuccess + g.NFailed + g.NCancelled,
+		NSucceeded:  g.NSuccess,
+		NFailed:     g.NFailed,
+		NCancelled:  g.NCancelled,
+		TimeCreated: timestamp(g.CreatedAt),
+		costs:       costsOf(g.Cost),
+		Attributes:  g.Attributes,
 	}
 	switch {
 	case g.NFailed > 0:
@@ -93,17 +67,25 @@ func progressOf(g jobgroup.Status) (p progress, millis *int64) {
 	if !p.Complete {
 		return p, nil
 	}
-	// To Hail, what has no job yet was complete from the start.
+	// To Hail, a group that has no jobs yet was complete when it was created.
 	end := cmp.Or(g.EndedAt, &g.CreatedAt)
-	p.TimeCompleted = stamp(end)
+	p.TimeCompleted = optionalTimestamp(end)
 	return p, millisBetween(&g.CreatedAt, end)
 }
 
 // rootGroup is the batch as group 0.
 func rootGroup(b batch.Batch) jobgroup.Status {
 	return jobgroup.Status{
-		BatchID: b.ID, Attributes: b.Attributes, CancelRequested: b.CancelRequested, Cost: b.Cost, CreatedAt: b.CreatedAt, EndedAt: b.EndedAt,
-		NJobs: b.NJobs, NSuccess: b.Counts.Success, NFailed: b.Counts.Failed + b.Counts.Error, NCancelled: b.Counts.Cancelled,
+		BatchID:         b.ID,
+		Attributes:      b.Attributes,
+		CancelRequested: b.CancelRequested,
+		Cost:            b.Cost,
+		CreatedAt:       b.CreatedAt,
+		EndedAt:         b.EndedAt,
+		NJobs:           b.NJobs,
+		NSuccess:        b.Counts.Success,
+		NFailed:         b.Counts.Failed + b.Counts.Error,
+		NCancelled:      b.Counts.Cancelled,
 	}
 }
 
@@ -122,7 +104,18 @@ type batchStatus struct {
 
 func statusOfBatch(b batch.Batch) batchStatus {
 	p, millis := progressOf(rootGroup(b))
-	return batchStatus{b.ID, b.User, b.Project, b.ClientToken, p, true, stamp(b.CommittedAt), millis, inWords(millis), b.McpuMillis}
+	return batchStatus{
+		ID:         b.ID,
+		User:       b.User,
+		Project:    b.Project,
+		Token:      b.ClientToken,
+		progress:   p,
+		Closed:     true,
+		TimeClosed: optionalTimestamp(b.CommittedAt),
+		Millis:     millis,
+		Duration:   formatMillis(millis),
+		McpuMillis: b.McpuMillis,
+	}
 }
 
 type groupStatus struct {
@@ -134,10 +127,11 @@ type groupStatus struct {
 
 func statusOfGroup(g jobgroup.Status) groupStatus {
 	p, millis := progressOf(g)
-	return groupStatus{g.BatchID, g.ID, p, millis}
+	return groupStatus{BatchID: g.BatchID, ID: g.ID, progress: p, Millis: millis}
 }
 
-// CallbackBody is a housekeeping.Config.CallbackBody: the status of the group, if there is one, or else of the batch.
+// CallbackBody returns what is posted to the callback of one of Hail's batches: the status of the
+// group, if there is one, or else of the batch.
 func CallbackBody(b batch.Batch, g *jobgroup.Status) []byte {
 	if g != nil {
 		return encode(statusOfGroup(*g))
@@ -145,6 +139,7 @@ func CallbackBody(b batch.Batch, g *jobgroup.Status) []byte {
 	return encode(statusOfBatch(b))
 }
 
+// jobEntry is a job as Hail shows it in a list.
 type jobEntry struct {
 	BatchID  int64          `json:"batch_id"`
 	JobID    int64          `json:"job_id"`
@@ -163,8 +158,17 @@ type jobEntry struct {
 
 func entryOf(b batch.Batch, r query.JobRecord) jobEntry {
 	entry := jobEntry{
-		BatchID: b.ID, JobID: r.JobID, User: b.User, Project: b.Project, State: r.State, ExitCode: r.ExitCode, AlwaysRun: r.AlwaysRun,
-		EndTime: stamp(r.EndedAt), Millis: millisBetween(r.StartedAt, r.EndedAt), costs: costsOf(r.Cost), McpuMillis: r.McpuMillis,
+		BatchID:    b.ID,
+		JobID:      r.JobID,
+		User:       b.User,
+		Project:    b.Project,
+		State:      r.State,
+		ExitCode:   r.ExitCode,
+		AlwaysRun:  r.AlwaysRun,
+		EndTime:    optionalTimestamp(r.EndedAt),
+		Millis:     millisBetween(r.StartedAt, r.EndedAt),
+		costs:      costsOf(r.Cost),
+		McpuMillis: r.McpuMillis,
 	}
 	if r.Name != "" {
 		entry.Name = &r.Name

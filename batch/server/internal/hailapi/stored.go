@@ -11,33 +11,37 @@ import (
 	"example.com/sheaf/batch"
 )
 
-// A Hail job is stored as a native spec, with annotations for what only Hail reads back. They are
-// stored, so none can be renamed; and anyone can write them, so none may grant anything.
+// A Hail job is stored as a native spec, with annotations for what only Hail reads back. None can be
+// renamed, because they are stored. None may grant anything, because anyone can write them.
 const (
-	// noteRequest marks the job as Hail's. It holds the cpu, memory and storage that were asked for, between commas.
-	noteRequest = batch.HailAnnotation
-	notePrefix  = "hail."
-	// noteRegions holds the regions, between spaces.
-	noteRegions = notePrefix + "regions"
-	// noteGrouped is there if the job is in a group, whose id is not known when the spec is written.
-	noteGrouped = notePrefix + "grouped"
+	// requestAnnotation marks the job as Hail's. It holds the cpu, memory and storage that were
+	// asked for, separated by commas.
+	requestAnnotation = batch.HailAnnotation
+	annotationPrefix  = "hail."
+	// regionsAnnotation holds the regions, separated by spaces.
+	regionsAnnotation = annotationPrefix + "regions"
+	// groupedAnnotation is there if the job is in a group, whose id is not known when the spec is written.
+	groupedAnnotation = annotationPrefix + "grouped"
 )
 
-// appendStored appends the job's native JSON, which has neither its id nor its parents.
+// appendStored appends the job's native JSON, which has neither its id nor its parents. This runs for
+// every job, so it pastes together the JSON that was sent in place of encoding the spec.
 func (t *translator) appendStored(text []byte) []byte {
-	s, spec := &t.sent, &t.job.Spec
+	sent := &t.sent
+	spec := &t.job.Spec
+	// member leaves out a value that is absent, or is an empty list, object or string.
 	member := func(key string, value []byte) {
 		if len(value) > len("[]") {
-			text = append(append(text, key...), value...)
+			text = append(text, key...)
+			text = append(text, value...)
 		}
 	}
-	member(`{"command":`, s.command)
-	member(`,"image":`, s.image)
-	member(`,"attributes":`, s.attributes)
-	member(`,"env":`, s.env)
-	member(`,"input_files":`, s.inputs)
-	member(`,"output_files":`, s.outputs)
-	spec.AlwaysCopyOutput = s.alwaysCopyOutput && len(spec.OutputFiles) > 0
+	member(`{"command":`, sent.command)
+	member(`,"image":`, sent.image)
+	member(`,"attributes":`, sent.attributes)
+	member(`,"env":`, sent.env)
+	member(`,"input_files":`, sent.inputs)
+	member(`,"output_files":`, sent.outputs)
 	if spec.AlwaysCopyOutput {
 		text = append(text, `,"always_copy_output":true`...)
 	}
@@ -45,13 +49,17 @@ func (t *translator) appendStored(text []byte) []byte {
 		text = append(text, `,"always_run":true`...)
 	}
 	if spec.Timeout != "" {
-		text = append(append(text, `,"timeout":`...), spec.Timeout...)
+		text = append(text, `,"timeout":`...)
+		text = append(text, spec.Timeout...)
 	}
-	if s.maxAttempts != defaultMaxAttempts {
-		text = append(strconv.AppendInt(append(text, `,"retry":{"attempts_when_lost":`...), s.maxAttempts, 10), '}')
+	if sent.maxAttempts != defaultMaxAttempts {
+		text = append(text, `,"retry":{"attempts_when_lost":`...)
+		text = strconv.AppendInt(text, sent.maxAttempts, 10)
+		text = append(text, '}')
 	}
 	if spec.Port != nil {
-		text = strconv.AppendInt(append(text, `,"port":`...), int64(*spec.Port), 10)
+		text = append(text, `,"port":`...)
+		text = strconv.AppendInt(text, int64(*spec.Port), 10)
 	}
 	if spec.Secrets != nil {
 		member(`,"secrets":`, encode(spec.Secrets))
@@ -59,19 +67,27 @@ func (t *translator) appendStored(text []byte) []byte {
 	if spec.ServiceAccount != "" {
 		member(`,"service_account":`, encode(spec.ServiceAccount))
 	}
-	member(`,"resources":`, s.sized.resourcesJSON)
-	text = append(append(text, `,"annotations":{"`+noteRequest+`":`...), s.sized.requestJSON...)
-	if s.group.ID != 0 {
-		text = append(text, `,"`+noteGrouped+`":""`...)
-	}
-	for _, note := range s.notes {
-		// The parser has checked that the value is UTF-8.
-		text, _ = jsontext.AppendQuote(append(append(append(text, `,"`...), note.Name...), `":`...), note.Value)
-	}
-	return append(text, "}}"...)
+	member(`,"resources":`, sent.sized.resourcesJSON)
+	text = sent.appendAnnotations(text)
+	return append(text, '}')
 }
 
-// encode is for plain data, which cannot fail.
+func (sent *sentJob) appendAnnotations(text []byte) []byte {
+	text = append(text, `,"annotations":{"`+requestAnnotation+`":`...)
+	text = append(text, sent.sized.requestJSON...)
+	if sent.group.ID != 0 {
+		text = append(text, `,"`+groupedAnnotation+`":""`...)
+	}
+	for _, annotation := range sent.annotations {
+		text = append(text, `,"`...)
+		text = append(text, annotation.Name...)
+		text = append(text, `":`...)
+		text, _ = jsontext.AppendQuote(text, annotation.Value) // the parser has checked that it is UTF-8
+	}
+	return append(text, '}')
+}
+
+// encode returns the JSON of plain data, for which encoding cannot fail.
 func encode(value any) []byte {
 	text, err := json.Marshal(value)
 	if err != nil {
@@ -80,8 +96,9 @@ func encode(value any) []byte {
 	return text
 }
 
-func regionsOf(spec *batch.Spec) []string { return strings.Fields(spec.Annotations[noteRegions]) }
+func regionsOf(spec *batch.Spec) []string { return strings.Fields(spec.Annotations[regionsAnnotation]) }
 
+// object is a JSON object in a reply.
 type object = map[string]any
 
 // hailSpec shows any job, also a native one, as Hail shows the spec that it stores.
@@ -92,10 +109,16 @@ func (c Config) hailSpec(job batch.Job, spec *batch.Spec) object {
 		command = []string{"bash", "-euo", "pipefail", "-c", spec.Command.Shell}
 	}
 	shown := object{
-		"job_id": job.JobID, "job_group_id": job.GroupID, "always_run": job.AlwaysRun, "always_copy_output": spec.AlwaysCopyOutput,
-		"process":   object{"type": "docker", "command": command, "image": job.Granted.Image},
-		"resources": hailResources(spec, job.Granted.Shape),
-		"env":       append(batch.Env{}, spec.Env...), "n_max_attempts": defaultMaxAttempts, "network": "public", "regions": c.Regions,
+		"job_id":             job.JobID,
+		"job_group_id":       job.GroupID,
+		"always_run":         job.AlwaysRun,
+		"always_copy_output": spec.AlwaysCopyOutput,
+		"process":            object{"type": "docker", "command": command, "image": job.Granted.Image},
+		"resources":          hailResources(spec, job.Granted.Shape),
+		"env":                append(batch.Env{}, spec.Env...),
+		"n_max_attempts":     defaultMaxAttempts,
+		"network":            "public",
+		"regions":            c.Regions,
 	}
 	set := func(key string, value any, given bool) {
 		if given {
@@ -111,7 +134,7 @@ func (c Config) hailSpec(job batch.Job, spec *batch.Spec) object {
 	set("port", spec.Port, spec.Port != nil)
 	set("service_account", object{"namespace": "default", "name": spec.ServiceAccount}, spec.ServiceAccount != "")
 	for _, key := range []string{"user_code", "requester_pays_project"} {
-		value, given := spec.Annotations[notePrefix+key]
+		value, given := spec.Annotations[annotationPrefix+key]
 		set(key, value, given)
 	}
 	if spec.Retry != nil {
@@ -127,12 +150,18 @@ func (c Config) hailSpec(job batch.Job, spec *batch.Spec) object {
 }
 
 func hailResources(spec *batch.Spec, shape batch.Shape) object {
-	asked := strings.Split(spec.Annotations[noteRequest], ",")
-	if r := spec.Resources; len(asked) != 3 {
+	asked := strings.Split(spec.Annotations[requestAnnotation], ",")
+	if len(asked) != 3 { // a native job
+		r := spec.Resources
 		asked = []string{string(r.CPU), string(r.Memory), string(cmp.Or(r.Storage, spec.PVCSize))}
 	}
 	return object{
-		"req_cpu": cmp.Or(asked[0], defaultCPU), "req_memory": cmp.Or(asked[1], defaultMemory), "req_storage": cmp.Or(asked[2], defaultStorage),
-		"cores_mcpu": shape.CoresMcpu, "memory_bytes": shape.MemoryBytes, "storage_gib": divideUp(shape.StorageBytes, gib), "preemptible": shape.Preemptible,
+		"req_cpu":      cmp.Or(asked[0], defaultCPU),
+		"req_memory":   cmp.Or(asked[1], defaultMemory),
+		"req_storage":  cmp.Or(asked[2], defaultStorage),
+		"cores_mcpu":   shape.CoresMcpu,
+		"memory_bytes": shape.MemoryBytes,
+		"storage_gib":  divideUp(shape.StorageBytes, gib),
+		"preemptible":  shape.Preemptible,
 	}
 }

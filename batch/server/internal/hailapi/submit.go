@@ -45,13 +45,22 @@ func (c *call) submission(token string) app.Submission {
 	return app.Submission{Caller: c.Caller, Key: token, Faults: new(validate.Faults), Quota: c.Quota, Steps: &c.Steps}
 }
 
-// feed returns what gives a bunch's jobs to the service.
-func (c *call) feed(bunch []byte, ids numbering, project func() (string, error), faults *validate.Faults) func(decode.Sink) error {
-	t := &translator{ids: ids, regions: c.config.Regions, limits: c.App.Limits(), sizer: sizer{pools: c.App.Pools(c.Caller), project: project}}
-	return func(sink decode.Sink) error { return t.feed(bunch, faults, sink) }
+// projectFunc returns the name of the batch's project. It may take a query, so it is called only if needed.
+type projectFunc func() (string, error)
+
+// setJobs makes a bunch of Hail's jobs the source of a submission's.
+func (c *call) setJobs(sub *app.Submission, bunch []byte, ids numbering, project projectFunc) {
+	t := &translator{
+		ids:     ids,
+		regions: c.config.Regions,
+		limits:  c.App.Limits(),
+		sizer:   sizer{pools: c.App.Pools(c.Caller), project: project},
+	}
+	faults := sub.Faults
+	sub.Jobs = func(sink decode.Sink) error { return t.readBunch(bunch, faults, sink) }
 }
 
-func (c *call) projectOfBatch() func() (string, error) {
+func (c *call) projectOfBatch() projectFunc {
 	return sync.OnceValues(func() (string, error) {
 		b, err := c.App.BatchSummary(c.Context(), c.Caller, c.batchID)
 		return b.Project, err
@@ -59,14 +68,21 @@ func (c *call) projectOfBatch() func() (string, error) {
 }
 
 // wholeSubmission is the submission of an update that comes in one request.
-func (c *call) wholeSubmission(w wholeUpdate, spec updateSpec, ids numbering, project func() (string, error)) (app.Submission, error) {
+func (c *call) wholeSubmission(
+	w wholeUpdate, spec updateSpec, ids numbering, project projectFunc,
+) (app.Submission, error) {
 	sub := c.submission(spec.token)
-	sub.Whole, sub.Groups, ids.total = true, w.groups, &spec.nJobs
+	sub.Whole = true
+	sub.Groups = w.groups
+	ids.total = &spec.nJobs
 	switch {
 	case int64(len(w.groups)) != spec.nGroups:
-		return sub, refusef(http.StatusBadRequest, "wrong number of job groups: n_job_groups is %d and the request has %d, so some ids are missing or out of range", spec.nGroups, len(w.groups))
+		return sub, errorf(http.StatusBadRequest,
+			"wrong number of job groups: n_job_groups is %d and the request has %d, "+
+				"so some ids are missing or out of range",
+			spec.nGroups, len(w.groups))
 	case w.hasJobs():
-		sub.Jobs = c.feed(w.bunch, ids, project, sub.Faults)
+		c.setJobs(&sub, w.bunch, ids, project)
 	case spec.nJobs > 0:
 		return sub, wrongJobCount(spec.nJobs, 0)
 	}
@@ -74,7 +90,7 @@ func (c *call) wholeSubmission(w wholeUpdate, spec updateSpec, ids numbering, pr
 }
 
 func wrongJobCount(want, got int64) error {
-	return refusef(http.StatusBadRequest, "wrong number of jobs: n_jobs is %d and the request has %d", want, got)
+	return errorf(http.StatusBadRequest, "wrong number of jobs: n_jobs is %d and the request has %d", want, got)
 }
 
 func createBatch(c *call) error {
@@ -83,13 +99,13 @@ func createBatch(c *call) error {
 		return err
 	}
 	sub := c.submission(spec.token)
-	// The client never commits an update that reserves nothing.
+	// The client never commits an update that reserves nothing, so such a one is committed here.
 	sub.Whole = spec.nJobs+spec.nGroups == 0
 	created, err := c.App.Create(c.Context(), spec.settings, sub)
 	if err != nil {
 		return err
 	}
-	c.written(created.Replayed, 0)
+	c.recordWrite(created.Replayed, 0)
 	reply := struct {
 		ID int64 `json:"id"`
 		updateReply
@@ -100,13 +116,18 @@ func createBatch(c *call) error {
 	return c.ok(reply)
 }
 
+// createFast creates a batch and commits all its jobs, in one request.
 func createFast(c *call) error {
 	var spec batchSpec
 	var w wholeUpdate
-	if err := c.parse(func(p *parser) { w.read(p, "batch", func() { spec.read(p, c.App.Limits()) }) }); err != nil {
+	err := c.parse(func(p *parser) {
+		w.read(p, "batch", func() { spec.read(p, c.App.Limits()) })
+	})
+	if err != nil {
 		return err
 	}
-	sub, err := c.wholeSubmission(w, spec.updateSpec, numbering{start: 1}, func() (string, error) { return spec.settings.Project, nil })
+	project := func() (string, error) { return spec.settings.Project, nil }
+	sub, err := c.wholeSubmission(w, spec.updateSpec, numbering{start: 1}, project)
 	if err != nil {
 		return err
 	}
@@ -114,17 +135,21 @@ func createFast(c *call) error {
 	if err != nil {
 		return err
 	}
-	c.written(created.Replayed, spec.nJobs)
+	c.recordWrite(created.Replayed, spec.nJobs)
 	return c.ok(struct {
 		ID int64 `json:"id"`
 		startIDs
 	}{created.Body.ID, startOf(firstUpdate)})
 }
 
+// updateFast adds a whole update to a batch, in one request.
 func updateFast(c *call) error {
 	var spec updateSpec
 	var w wholeUpdate
-	if err := c.parse(func(p *parser) { w.read(p, "update", func() { spec.read(p) }) }); err != nil {
+	err := c.parse(func(p *parser) {
+		w.read(p, "update", func() { spec.read(p) })
+	})
+	if err != nil {
 		return err
 	}
 	sub, err := c.wholeSubmission(w, spec, numbering{}, c.projectOfBatch())
@@ -132,14 +157,14 @@ func updateFast(c *call) error {
 		return err
 	}
 	update, err := c.App.Append(c.Context(), c.batchID, sub)
-	return c.answerUpdate(update, spec.nJobs, err)
+	return c.sendUpdate(update, spec.nJobs, err)
 }
 
-func (c *call) answerUpdate(update app.Reply[batch.Update], nJobs int64, err error) error {
+func (c *call) sendUpdate(update app.Reply[batch.Update], nJobs int64, err error) error {
 	if err != nil {
 		return err
 	}
-	c.written(update.Replayed, nJobs)
+	c.recordWrite(update.Replayed, nJobs)
 	return c.ok(updateReply{&update.Body.UpdateID, startOf(update.Body)})
 }
 
@@ -155,58 +180,69 @@ func createUpdate(c *call) error {
 	// A batch's token is also that of its first update.
 	if b.ClientToken == spec.token {
 		first, err := c.App.Update(c.Context(), c.Caller, c.batchID, 1)
-		if err != nil || first.NJobs > 0 && first.NJobs == spec.nJobs {
-			return c.answerUpdate(app.Reply[batch.Update]{Body: first, Replayed: true}, 0, err)
-		} else if first.NJobs > 0 {
+		if err != nil {
+			return err
+		}
+		if first.NJobs > 0 && first.NJobs == spec.nJobs {
+			return c.sendUpdate(app.Reply[batch.Update]{Body: first, Replayed: true}, 0, nil)
+		}
+		if first.NJobs > 0 {
 			return batch.Errorf(batch.CodeKeyReused, "the token is that of the first update")
 		}
 	}
 	update, err := c.App.OpenUpdate(c.Context(), c.Caller, c.batchID, spec.nJobs, spec.nGroups, spec.token)
-	return c.answerUpdate(update, 0, err)
+	return c.sendUpdate(update, 0, err)
 }
 
 func createGroups(c *call) error {
 	var groups []jobgroup.Spec
-	if err := c.parse(func(p *parser) { p.prefix = "/job_groups"; groups = readGroups(p) }); err != nil {
+	err := c.parse(func(p *parser) {
+		p.prefix = "/job_groups"
+		groups = readGroups(p)
+	})
+	if err != nil {
 		return err
 	}
 	replayed, err := c.App.AddGroups(c.Context(), c.Caller, c.batchID, c.updateID, groups)
 	if err != nil {
-		return recast(err, batch.CodeIDConflict, http.StatusBadRequest)
+		return withStatus(err, batch.CodeIDConflict, http.StatusBadRequest)
 	}
-	c.written(replayed, 0)
+	c.recordWrite(replayed, 0)
 	return c.text("")
 }
 
 func createJobs(c *call) error {
 	body, err := c.ReadBody(c.App.Limits().RequestBytes)
-	update := firstUpdate
-	if err == nil && c.updateID != 1 {
-		update, err = c.App.Update(c.Context(), c.Caller, c.batchID, c.updateID)
-	}
 	if err != nil {
 		return err
 	}
+	update := firstUpdate
+	if c.updateID != 1 {
+		update, err = c.App.Update(c.Context(), c.Caller, c.batchID, c.updateID)
+		if err != nil {
+			return err
+		}
+	}
 	sub := c.submission("")
-	sub.Jobs = c.feed(body, numbering{start: update.StartJobID}, c.projectOfBatch(), sub.Faults)
+	c.setJobs(&sub, body, numbering{start: update.StartJobID}, c.projectOfBatch())
 	added, err := c.App.Add(c.Context(), c.batchID, c.updateID, sub)
 	if err != nil {
 		return err
 	}
-	c.written(added.Replayed, added.Body.NJobs)
+	c.recordWrite(added.Replayed, added.Body.NJobs)
 	return c.text("")
 }
 
 func commitUpdate(c *call) error {
-	stop := c.Steps.Time(app.StepInsert)
+	stopTimer := c.Steps.Time(app.StepInsert)
 	update, err := c.App.Commit(c.Context(), c.Caller, c.batchID, c.updateID, nil)
-	stop()
+	stopTimer()
 	if err != nil {
 		return err
 	}
-	c.written(update.Replayed, 0)
+	c.recordWrite(update.Replayed, 0)
 	if c.PathParam("update_id") == "" {
-		return c.text("") // the close of 2020
+		return c.text("") // the route /close has no body in its reply
 	}
 	return c.ok(startOf(update.Body))
 }

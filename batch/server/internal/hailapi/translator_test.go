@@ -62,7 +62,7 @@ func FuzzWhatIsStoredIsWhatWasChecked(f *testing.F) {
 	f.Add([]byte(`[{"job_id":1,]`))
 	f.Fuzz(func(t *testing.T, bunch []byte) {
 		var faults validate.Faults
-		if err := newTranslator().feed(bunch, &faults, comparing{newBuilder(&faults), t}); err != nil && batch.CodeOf(err).Status() != 400 {
+		if err := newTranslator().readBunch(bunch, &faults, comparing{newBuilder(&faults), t}); err != nil && batch.CodeOf(err).Status() != 400 {
 			t.Fatal(err)
 		}
 	})
@@ -96,7 +96,7 @@ func BenchmarkBunchToPlan(b *testing.B) {
 				var err error
 				builder := newBuilder(&faults)
 				if form == "hail" {
-					err = newTranslator().feed(bunch, &faults, builder)
+					err = newTranslator().readBunch(bunch, &faults, builder)
 				} else {
 					err = decode.Bunch(bunch, batch.DefaultLimits(), &faults, builder)
 				}
@@ -112,7 +112,7 @@ func TestAnArgumentMayNameAVariableAsInHail(t *testing.T) {
 	const bunch = `[{"job_id":1,"command":["echo","$A","$HOME"],"image":"b","env":[{"name":"A","value":"1"}]}]`
 	var faults validate.Faults
 	translator := newTranslator()
-	err := translator.feed([]byte(bunch), &faults, newBuilder(&faults))
+	err := translator.readBunch([]byte(bunch), &faults, newBuilder(&faults))
 	if err != nil || faults.Len() > 0 {
 		t.Fatalf("got %v and %v", err, faults.Err())
 	}
