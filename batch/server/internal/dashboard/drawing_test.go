@@ -90,7 +90,7 @@ func TestLabelsAndFigures(t *testing.T) {
 
 func TestTheChartEndsWithTheRun(t *testing.T) {
 	at := func(seconds int64, c batch.Counts) batch.Event {
-		return batch.Event{Serial: seconds + 1, Time: time.Unix(seconds, 0), State: c.State(), Counts: c}
+		return batch.Event{Serial: seconds + 1, Time: time.Unix(seconds, 0), State: lifecycle.Batch{FirstUpdate: lifecycle.UpdateCommitted, Counts: c}.State(), Counts: c}
 	}
 	done := batch.Counts{Success: 1, Failed: 1}
 	events := []batch.Event{at(0, batch.Counts{Ready: 2}), at(10, batch.Counts{Running: 2}), at(50, batch.Counts{Running: 1, Success: 1}), at(100, done), at(9000, done)}
