@@ -3,7 +3,7 @@ package batch
 import "time"
 
 // Scaling says how many workers a pool may have, and how they are planned. docs/capacity.md explains each field.
-// The zero Scaling stands for DefaultScaling.
+// The zero Scaling stands for the defaults. It is part of the server's config, and no reply includes it.
 type Scaling struct {
 	MinWorkers, MaxWorkers int64
 	// TargetTime is how soon every queued job should start.
@@ -13,7 +13,7 @@ type Scaling struct {
 	Overhead bool
 }
 
-// Share is a project's claim on a pool's cores.
+// Share is how much of a pool's cores a project is entitled to. Like Scaling, it is in no reply.
 type Share struct {
 	ReservedMcpu int64
 	// LimitMcpu is 0 for no limit.
@@ -24,20 +24,21 @@ type Share struct {
 	Static bool
 }
 
-// Capacity is the latest plan of how many workers the queue needs.
+// Capacity is the latest capacity plan: how many workers the queue needs.
 type Capacity struct {
 	// PlannedAt is nil if no driver has made a plan yet.
 	PlannedAt *time.Time     `json:"planned_at"`
 	Pools     []PoolCapacity `json:"pools"`
 }
 
-// PoolCapacity is the plan for one pool.
+// PoolCapacity is the capacity plan for one pool.
 type PoolCapacity struct {
 	Pool     string `json:"pool"`
 	NReady   int64  `json:"n_ready"`
 	NRunning int64  `json:"n_running"`
-	// Needed is what packing and the reservations ask for, and Workers that after inertia, compensation and the bounds.
-	Needed     int64 `json:"needed"`
+	// Needed is the workers that the jobs and the reservations ask for.
+	Needed int64 `json:"needed"`
+	// Workers is Needed after inertia, compensation and the bounds.
 	Workers    int64 `json:"workers"`
 	MinWorkers int64 `json:"min_workers"`
 	MaxWorkers int64 `json:"max_workers"`

@@ -19,19 +19,19 @@ func ParseIDRange(text string) (IDRange, error) {
 	if !isRange {
 		last = first
 	}
-	a, errFirst := strconv.ParseUint(strings.TrimSpace(first), 10, 63)
-	b, errLast := strconv.ParseUint(strings.TrimSpace(last), 10, 63)
+	firstID, errFirst := strconv.ParseUint(strings.TrimSpace(first), 10, 63)
+	lastID, errLast := strconv.ParseUint(strings.TrimSpace(last), 10, 63)
 	switch {
 	case errFirst != nil || errLast != nil:
 		return IDRange{}, fmt.Errorf(`%s is not a job id or a range such as "1-50"; names go in "after"`, Quote(text))
-	case a == 0:
+	case firstID == 0:
 		return IDRange{}, fmt.Errorf("%s is out of range: job ids start at 1", Quote(text))
-	case a > b:
-		return IDRange{}, fmt.Errorf(`the range %s runs backwards; write "%d-%d"`, Quote(text), b, a)
-	case b > MaxJobID:
+	case firstID > lastID:
+		return IDRange{}, fmt.Errorf(`the range %s runs backwards; write "%d-%d"`, Quote(text), lastID, firstID)
+	case lastID > MaxJobID:
 		return IDRange{}, fmt.Errorf("%s is out of range: no job id exceeds %d", Quote(text), MaxJobID)
 	}
-	return IDRange{int64(a), int64(b)}, nil
+	return IDRange{First: int64(firstID), Last: int64(lastID)}, nil
 }
 
 // Len is the number of ids in the range.

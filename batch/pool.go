@@ -13,12 +13,15 @@ type Pool struct {
 	// Image is for jobs that name none, on a cluster.
 	Image            string  `json:"image"`
 	PricePerCoreHour float64 `json:"price_per_core_hour"`
+
+	// The other fields are the server's config, and no reply includes them.
+
 	// Projects may use the pool. If there are none, all may.
 	Projects []string `json:"-"`
 	Scaling  Scaling  `json:"-"`
 	// Shares is by project. If there are any, a project that is not named has a weight of 1 and nothing else.
 	Shares map[string]Share `json:"-"`
-	// MachineMemory is set only by MachinePools, to the memory of the machine that the pool stands for.
+	// MachineMemory is set only in the local executor's default pools, to the memory of its machine.
 	MachineMemory int64 `json:"-"`
 }
 

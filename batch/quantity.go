@@ -13,8 +13,10 @@ import (
 // In JSON it may also be a number. The empty Quantity means absent.
 type Quantity string
 
-// The bounded digits and exponent keep exact arithmetic cheap whatever is sent.
-var amountPattern = regexp.MustCompile(`^\+?((?:\d{1,40}(?:\.\d{1,40})?|\.\d{1,40})(?:[eE][+-]?\d{1,2})?) ?([A-Za-z]*)$`)
+// amountPattern matches a number and its unit. It bounds the digits and the exponent, which keeps exact
+// arithmetic cheap whatever is sent.
+var amountPattern = regexp.MustCompile(
+	`^\+?((?:\d{1,40}(?:\.\d{1,40})?|\.\d{1,40})(?:[eE][+-]?\d{1,2})?) ?([A-Za-z]*)$`)
 
 // splitAmount separates a non-negative decimal number from the unit that follows it.
 func splitAmount(text string) (number *big.Rat, unit string, ok bool) {
@@ -68,7 +70,8 @@ func (q Quantity) Bytes() (int64, error) {
 	number, unit, ok := splitAmount(text)
 	scale, known := bytesPerUnit[strings.TrimSuffix(strings.ToLower(unit), "b")]
 	if !ok || !known {
-		return 0, fmt.Errorf(`%s is not a size; write a positive number and one of K M G T P Ki Mi Gi Ti Pi, such as "8Gi"`, Quote(text))
+		return 0, fmt.Errorf(
+			`%s is not a size; write a positive number and one of K M G T P Ki Mi Gi Ti Pi, such as "8Gi"`, Quote(text))
 	}
 	if unit == "m" {
 		digits := strings.TrimSpace(strings.TrimSuffix(text, "m"))
@@ -102,7 +105,8 @@ func (d Duration) Parse() (time.Duration, error) {
 		length = time.Duration(nanoseconds)
 	}
 	if !ok || length <= 0 {
-		return 0, fmt.Errorf(`%s is not a positive length of time; write seconds (90) or a duration ("2h", "1h30m", "7d")`, Quote(string(d)))
+		return 0, fmt.Errorf(`%s is not a positive length of time; write seconds (90) or a duration ("2h", "1h30m", "7d")`,
+			Quote(string(d)))
 	}
 	return length, nil
 }

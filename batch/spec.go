@@ -9,7 +9,7 @@ import (
 )
 
 // Spec describes a job, or an array of jobs. Only Command is required. docs/job-spec.md explains
-// each field.
+// each field. The server checks it in rules/validate/spec.go.
 type Spec struct {
 	Name       string            `json:"name,omitempty" validate:"-"`
 	Command    Command           `json:"command" validate:"-"`
@@ -135,8 +135,8 @@ type FileCopy struct {
 	To   string `json:"to"`
 	// Optional skips the copy if there is nothing at From.
 	Optional bool `json:"optional,omitempty"`
-	// Pattern is From as package glob reads it, or "" if it has no wildcard. WithPattern sets it for a
-	// job that is about to run. Unlike From then, it tells a wildcard from the same character in a variable.
+	// Pattern is set by the server, for a job that is about to run, if From has a wildcard. It is From with its
+	// escapes kept, so it still tells a wildcard from the same character in a variable's value.
 	Pattern string `json:"-"`
 }
 

@@ -31,7 +31,7 @@ type SampledJob struct {
 	Weight float64
 }
 
-// load is equal jobs, of which a sample or a limit can leave a fraction.
+// load is a number of equal jobs. It can be a fraction, after a sample is scaled up or a limit is applied.
 type load struct {
 	shape jobShape
 	// jobs counts a service once, and each of them takes the shape copies times.
@@ -39,17 +39,19 @@ type load struct {
 	running      bool
 }
 
-// demand is what one pool's queues come to.
+// demand is the sum of one pool's queues.
 type demand struct {
-	pool  batch.Pool
+	pool batch.Pool
+	// loads is how many jobs there are of each shape.
 	loads map[jobShape]float64
 	// mcpu is running plus Ready, by project.
 	mcpu map[string]int64
 
 	nReady, nRunning, nSampled int64
-	// noNameHistory is the jobs whose name has no history, and unguided those whose project has none.
+	// These count the jobs whose runtime is a guess, because their name, or their whole project, has no history.
 	noNameHistory, noProjectHistory float64
-	capped                          bool
+	// capped is true if a limit left some Ready jobs out.
+	capped bool
 }
 
 func demandOf(pool batch.Pool, queues []*Queue, histories map[int64]History) *demand {
@@ -66,67 +68,81 @@ func demandOf(pool batch.Pool, queues []*Queue, histories map[int64]History) *de
 	return d
 }
 
+// addProject adds the queues of one project.
 func (d *demand) addProject(queues []*Queue, history History) {
-	project, target := queues[0].Project, workerTypeOf(d.pool).targetSeconds()
-	guess := newRuntimeEstimator(history, target, queues)
-	var all []load
-	add := func(job SampledJob, jobs float64, running bool) {
-		shape := jobShape{resourcesOf(job.Shape), guess.seconds(job), job.Shape.Preemptible, d.pool.Name}
-		all = append(all, load{shape, jobs, float64(job.Shape.Copies()), running})
-		switch {
-		case job.Shape.Instances > 0 || history.knows(job.Name):
-		case history.empty():
-			d.noProjectHistory += jobs
-		default:
-			d.noNameHistory += jobs
-		}
-	}
-	addReady := func(sample []SampledJob, mcpu int64) {
-		var sampled float64
-		for _, job := range sample {
-			sampled += job.Weight * float64(job.Shape.CoresMcpu*job.Shape.Copies())
-		}
-		for _, job := range sample {
-			add(job, job.Weight*(float64(mcpu)/sampled), false)
-		}
-	}
-	// Batches that were not sampled are taken to be like the project's others.
+	project := queues[0].Project
+	target := workerTypeOf(d.pool).targetSeconds()
+	runtimes := newRuntimeEstimator(history, target, queues)
+	var loads []load
 	var samples []SampledJob
-	var unseen Queue
+	var unsampled Queue
 	for _, q := range queues {
-		first := len(all)
+		first := len(loads)
 		for _, job := range q.Running {
-			add(job, 1, true)
+			running := d.loadOf(job, 1, runtimes)
+			running.running = true
+			loads = append(loads, running)
 			d.mcpu[project] += job.Shape.CoresMcpu * job.Shape.Copies()
 		}
 		switch {
 		case len(q.Ready) > 0:
-			addReady(q.Ready, q.ReadyMcpu)
+			loads = d.appendReady(loads, q.Ready, q.ReadyMcpu, runtimes)
 			samples = append(samples, q.Ready...)
 		case q.MaxRunning != nil && q.NReady > 0:
-			addReady(d.meanJob(q), q.ReadyMcpu)
+			loads = d.appendReady(loads, d.meanJob(q), q.ReadyMcpu, runtimes)
 		default:
-			unseen.NReady, unseen.ReadyMcpu = unseen.NReady+q.NReady, unseen.ReadyMcpu+q.ReadyMcpu
+			unsampled.NReady += q.NReady
+			unsampled.ReadyMcpu += q.ReadyMcpu
 		}
 		if q.MaxRunning != nil {
-			d.capAtLimit(all[first:], target, *q.MaxRunning, func(load) float64 { return 1 })
+			d.capAtLimit(loads[first:], target, *q.MaxRunning, func(load) float64 { return 1 })
 		}
 		d.mcpu[project] += q.StartableMcpu(int64(len(q.Running)))
-		d.nReady, d.nRunning, d.nSampled = d.nReady+q.NReady, d.nRunning+int64(len(q.Running)), d.nSampled+int64(len(q.Ready))
+		d.nReady += q.NReady
+		d.nRunning += int64(len(q.Running))
+		d.nSampled += int64(len(q.Ready))
 	}
-	if unseen.NReady > 0 {
+	// Batches that were not sampled are taken to be like the project's others.
+	if unsampled.NReady > 0 {
 		if len(samples) == 0 {
-			samples = d.meanJob(&unseen)
+			samples = d.meanJob(&unsampled)
 		}
-		addReady(samples, unseen.ReadyMcpu)
+		loads = d.appendReady(loads, samples, unsampled.ReadyMcpu, runtimes)
 	}
 	if limit := d.pool.Shares[project].LimitMcpu; limit > 0 {
-		d.capAtLimit(all, target, limit, func(l load) float64 { return float64(l.shape.Mcpu) * l.copies })
+		d.capAtLimit(loads, target, limit, func(l load) float64 { return float64(l.shape.Mcpu) * l.copies })
 	}
-	for _, l := range all {
+	for _, l := range loads {
+		// A floor on a job's cores keeps packing from giving a worker more than MaxJobsPerWorker.
 		l.shape.Mcpu = max(l.shape.Mcpu, d.pool.Cores*1000/MaxJobsPerWorker)
 		d.loads[l.shape] += l.jobs * l.copies
 	}
+}
+
+// loadOf returns the load of so many jobs like one, and counts them if their runtime is a guess.
+func (d *demand) loadOf(job SampledJob, jobs float64, runtimes runtimeEstimator) load {
+	switch {
+	case job.Shape.Instances > 0 || runtimes.history.knows(job.Name):
+	case runtimes.history.empty():
+		d.noProjectHistory += jobs
+	default:
+		d.noNameHistory += jobs
+	}
+	shape := jobShapeOf(job.Shape, runtimes.seconds(job), d.pool.Name)
+	return load{shape: shape, jobs: jobs, copies: float64(job.Shape.Copies())}
+}
+
+// appendReady scales a sample of Ready jobs so that its cores come to mcpu, and appends its loads.
+func (d *demand) appendReady(loads []load, sample []SampledJob, mcpu int64, runtimes runtimeEstimator) []load {
+	var sampledMcpu float64
+	for _, job := range sample {
+		sampledMcpu += job.Weight * float64(job.Shape.CoresMcpu*job.Shape.Copies())
+	}
+	scale := float64(mcpu) / sampledMcpu
+	for _, job := range sample {
+		loads = append(loads, d.loadOf(job, job.Weight*scale, runtimes))
+	}
+	return loads
 }
 
 // StartableMcpu is the part of ReadyMcpu that max_running lets start beside the batch's running jobs.
@@ -150,12 +166,13 @@ func (d *demand) meanJob(q *Queue) []SampledJob {
 // capAtLimit keeps only the Ready jobs that can start within the target time, when the sizes of those
 // that run at once may add up to limit. More workers would not start the others any sooner.
 func (d *demand) capAtLimit(loads []load, target, limit int64, size func(load) float64) {
-	room, wanted := float64(limit), 0.0
+	room := float64(limit)
+	var wanted float64
 	for _, l := range loads {
-		if abreast := l.jobs * size(l) / float64(inARow(l.shape.seconds, target)); l.running {
-			room -= abreast
+		if atOnce := l.jobs * size(l) / float64(inARow(l.shape.seconds, target)); l.running {
+			room -= atOnce
 		} else {
-			wanted += abreast
+			wanted += atOnce
 		}
 	}
 	room = max(0, room)
@@ -189,26 +206,32 @@ func (d *demand) withReservations(packed int64) int64 {
 	var reserved, idle int64
 	for project, share := range d.pool.Shares {
 		now := reservedNow(share, d.mcpu[project])
-		reserved, idle = reserved+now, idle+max(0, now-d.mcpu[project])
+		reserved += now
+		idle += max(0, now-d.mcpu[project])
 	}
 	perWorker := d.pool.Cores * 1000
 	return max(packed+divideUp(idle, perWorker), divideUp(reserved, perWorker))
 }
 
-// notes name no project or job, since all who may use the pool can read them.
+// notes says what had to be guessed or left out. They name no project or job, since all
+// who may use the pool can read them.
 func (d *demand) notes() []string {
 	notes := []string{}
 	if d.nSampled < d.nReady {
-		notes = append(notes, fmt.Sprintf("The sizes and names of the Ready jobs come from a sample of %d of the %d. Their total of cores is exact.", d.nSampled, d.nReady))
+		notes = append(notes, fmt.Sprintf("The sizes and names of the Ready jobs come from a sample of %d of the %d. "+
+			"Their total of cores is exact.", d.nSampled, d.nReady))
 	}
 	if d.noProjectHistory > 0 {
-		notes = append(notes, fmt.Sprintf("Jobs with no history to go by: %.0f. Each is taken to run as long as the running ones have so far, and at least 1 s.", max(1, d.noProjectHistory)))
+		notes = append(notes, fmt.Sprintf("Jobs with no history to go by: %.0f. "+
+			"Each is taken to run as long as the running ones have so far, and at least 1 s.", max(1, d.noProjectHistory)))
 	}
 	if d.noNameHistory > 0 {
-		notes = append(notes, fmt.Sprintf("Jobs with no name, or one that has not run before: %.0f. Each is taken to run at least as long as its project's mean.", max(1, d.noNameHistory)))
+		notes = append(notes, fmt.Sprintf("Jobs with no name, or one that has not run before: %.0f. "+
+			"Each is taken to run at least as long as its project's mean.", max(1, d.noNameHistory)))
 	}
 	if d.capped {
-		notes = append(notes, "Some Ready jobs are left out, because a batch's max_running or a project's limit holds them back.")
+		notes = append(notes,
+			"Some Ready jobs are left out, because a batch's max_running or a project's limit holds them back.")
 	}
 	return notes
 }

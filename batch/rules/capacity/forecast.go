@@ -35,18 +35,19 @@ type work struct {
 }
 
 func (w work) plus(o work) work {
-	return work{w.jobs + o.jobs, w.seconds + o.seconds, max(w.longest, o.longest)}
+	return work{jobs: w.jobs + o.jobs, seconds: w.seconds + o.seconds, longest: max(w.longest, o.longest)}
 }
 
 // duration is how long the jobs take with so many running at once.
-func (w work) duration(abreast int64) float64 {
-	return max(w.longest, float64(divideUp(w.jobs, abreast))*w.seconds/float64(w.jobs))
+func (w work) duration(atOnce int64) float64 {
+	return max(w.longest, float64(divideUp(w.jobs, atOnce))*w.seconds/float64(w.jobs))
 }
 
+// forecaster is one call of Estimate.
 type forecaster struct {
 	Forecast
-	plan   *plan.Plan
-	layout *plan.Layout
+	request *plan.Plan
+	layout  *plan.Layout
 	// stages holds each stage once, with its work at the same index. stageOf is by spec.
 	stages  []stage
 	works   []work
@@ -59,53 +60,74 @@ type forecaster struct {
 
 // Estimate says what the jobs will need if they have the pools to themselves. Its cost follows the
 // specs and the edges, not the lengths of arrays.
-func (f Forecast) Estimate(p *plan.Plan, l *plan.Layout) *batch.Estimate {
-	c := &forecaster{Forecast: f, plan: p, layout: l, workers: map[string]int64{}}
+func (f Forecast) Estimate(request *plan.Plan, layout *plan.Layout) *batch.Estimate {
+	c := &forecaster{Forecast: f, request: request, layout: layout, workers: map[string]int64{}}
 	c.findStages()
 	for _, pool := range f.Pools {
-		if jobs := c.busiestDepth(pool); len(jobs) > 0 {
-			w, most := workerTypeOf(pool), int64(math.MaxInt64)
-			if limit := pool.Shares[f.Project].LimitMcpu; limit > 0 {
-				most = divideUp(limit, w.Mcpu)
-			}
-			c.workers[pool.Name] = w.clamp(max(1, min(most, pack([]workerType{w}, jobs)[pool.Name].workers())))
+		jobs := c.busiestDepth(pool)
+		if len(jobs) > 0 {
+			c.workers[pool.Name] = c.workersFor(pool, jobs)
 		}
 	}
-	e := &batch.Estimate{Workers: c.workers, NWithHistory: c.nWithHistory, Basis: c.basis()}
-	if !f.History.empty() && c.nServices < p.Len {
+	estimate := &batch.Estimate{Workers: c.workers, NWithHistory: c.nWithHistory, Basis: c.basis()}
+	if !f.History.empty() && c.nServices < request.Len {
 		seconds := c.seconds()
-		e.Seconds, e.Cost = new(math.Round(seconds*1000)/1000), new(c.cost(seconds))
+		estimate.Seconds = new(math.Round(seconds*1000) / 1000)
+		estimate.Cost = new(c.cost(seconds))
 	}
-	return e
+	return estimate
 }
 
+// workersFor returns the workers that some jobs need in a pool, within the project's limit and the pool's bounds.
+func (c *forecaster) workersFor(pool batch.Pool, jobs jobCounts) int64 {
+	worker := workerTypeOf(pool)
+	workers := pack([]workerType{worker}, jobs)[pool.Name].workers()
+	if limit := pool.Shares[c.Project].LimitMcpu; limit > 0 {
+		workers = min(workers, divideUp(limit, worker.Mcpu))
+	}
+	return worker.clamp(max(1, workers))
+}
+
+// findStages sorts the jobs into stages, and sums the work of each.
 func (c *forecaster) findStages() {
-	depths, index := c.layout.EndTimes(func(int) float64 { return 1 }), map[stage]int{}
+	depths := c.layout.EndTimes(func(int) float64 { return 1 })
+	indexOf := map[stage]int{}
 	c.stageOf = make([]int, len(depths))
-	for part := range c.plan.JobsBySpecAndName() {
-		s := stage{int(depths[part.Spec]), part.Shape}
-		i, known := index[s]
+	for jobs := range c.request.JobsBySpecAndName() {
+		s := stage{depth: int(depths[jobs.Spec]), shape: jobs.Shape}
+		i, known := indexOf[s]
 		if !known {
-			i, index[s] = len(c.stages), len(c.stages)
-			c.stages, c.works = append(c.stages, s), append(c.works, work{})
+			i = len(c.stages)
+			indexOf[s] = i
+			c.stages = append(c.stages, s)
+			c.works = append(c.works, work{})
 		}
+		c.stageOf[jobs.Spec] = i
+
 		// A service takes no time in the graph, since jobs wait only for it to be ready.
 		var seconds float64
-		if name := NameOf(part.Name); c.plan.Shapes[part.Shape].Instances > 0 {
-			c.nServices += part.Count
-		} else if seconds = c.History.mean(name); c.History.knows(name) {
-			c.nWithHistory += part.Count
+		if c.request.Shapes[jobs.Shape].Instances > 0 {
+			c.nServices += jobs.Count
+		} else {
+			name := NameOf(jobs.Name)
+			seconds = c.History.mean(name)
+			if c.History.knows(name) {
+				c.nWithHistory += jobs.Count
+			}
 		}
-		c.stageOf[part.Spec], c.works[i] = i, c.works[i].plus(work{part.Count, seconds * float64(part.Count), seconds})
+		c.works[i] = c.works[i].plus(work{jobs: jobs.Count, seconds: seconds * float64(jobs.Count), longest: seconds})
 	}
 }
 
 // busiestDepth returns the pool's jobs at the depth that keeps most cores busy, and all its services.
 func (c *forecaster) busiestDepth(pool batch.Pool) jobCounts {
-	target, busy, busiest := workerTypeOf(pool).targetSeconds(), map[int]float64{}, 0
+	target := workerTypeOf(pool).targetSeconds()
+	busy := map[int]float64{} // millicores by depth
+	busiest := 0
 	secondsOf := func(i int) int64 { return wholeSeconds(c.works[i].seconds / float64(c.works[i].jobs)) }
 	for i, s := range c.stages {
-		if shape := c.plan.Shapes[s.shape]; shape.Pool == pool.Name && shape.Instances == 0 {
+		shape := c.request.Shapes[s.shape]
+		if shape.Pool == pool.Name && shape.Instances == 0 {
 			busy[s.depth] += float64(shape.CoresMcpu * divideUp(c.works[i].jobs, inARow(secondsOf(i), target)))
 			if busy[s.depth] > busy[busiest] {
 				busiest = s.depth
@@ -114,8 +136,9 @@ func (c *forecaster) busiestDepth(pool batch.Pool) jobCounts {
 	}
 	jobs := jobCounts{}
 	for i, s := range c.stages {
-		if shape := c.plan.Shapes[s.shape]; shape.Pool == pool.Name && (shape.Instances > 0 || s.depth == busiest) {
-			job := jobShape{resourcesOf(shape), secondsOf(i), shape.Preemptible, pool.Name}
+		shape := c.request.Shapes[s.shape]
+		if shape.Pool == pool.Name && (shape.Instances > 0 || s.depth == busiest) {
+			job := jobShapeOf(shape, secondsOf(i), pool.Name)
 			if shape.Instances > 0 {
 				job.seconds = serviceSeconds(target)
 			}
@@ -142,17 +165,18 @@ func (c *forecaster) concurrency(shape batch.Shape) int64 {
 // seconds is the longer of two bounds: the longest path, on which a wide stage takes as many rounds
 // as it must, and all the work spread over the cores.
 func (c *forecaster) seconds() float64 {
-	abreast := make([]int64, len(c.plan.Shapes))
-	for i, shape := range c.plan.Shapes {
-		abreast[i] = c.concurrency(shape)
+	atOnce := make([]int64, len(c.request.Shapes))
+	for i, shape := range c.request.Shapes {
+		atOnce[i] = c.concurrency(shape)
 	}
 	seconds := slices.Max(c.layout.EndTimes(func(spec int) float64 {
 		i := c.stageOf[spec]
-		return c.works[i].duration(abreast[c.stages[i].shape])
+		return c.works[i].duration(atOnce[c.stages[i].shape])
 	}))
-	mcpuSeconds, onMachine := map[string]float64{}, 0.0
+	mcpuSeconds := map[string]float64{}
+	var onMachine float64
 	for i, s := range c.stages {
-		shape := c.plan.Shapes[s.shape]
+		shape := c.request.Shapes[s.shape]
 		mcpuSeconds[shape.Pool] += c.works[i].seconds * float64(shape.CoresMcpu)
 	}
 	for _, pool := range c.Pools {
@@ -161,17 +185,19 @@ func (c *forecaster) seconds() float64 {
 			mcpu = c.Machine.Mcpu
 			onMachine += mcpuSeconds[pool.Name] / float64(max(1, mcpu))
 		}
-		seconds = max(seconds, onMachine, mcpuSeconds[pool.Name]/float64(max(1, withinLimit(pool.Shares[c.Project], mcpu))))
+		mcpu = withinLimit(pool.Shares[c.Project], mcpu)
+		seconds = max(seconds, onMachine, mcpuSeconds[pool.Name]/float64(max(1, mcpu)))
 	}
 	return seconds
 }
 
-// cost charges a service for the whole time.
-func (c *forecaster) cost(whole float64) (cost float64) {
+// cost prices the jobs. It charges a service for the whole time.
+func (c *forecaster) cost(totalSeconds float64) (cost float64) {
 	for i, s := range c.stages {
-		shape, seconds := c.plan.Shapes[s.shape], c.works[i].seconds
+		shape := c.request.Shapes[s.shape]
+		seconds := c.works[i].seconds
 		if shape.Instances > 0 {
-			seconds = whole * float64(c.works[i].jobs*shape.Copies())
+			seconds = totalSeconds * float64(c.works[i].jobs*shape.Copies())
 		}
 		pool, _ := c.Pools.Named(shape.Pool)
 		cost += pool.PricePerCoreHour * float64(shape.CoresMcpu) / 1000 * seconds / 3600
@@ -179,22 +205,27 @@ func (c *forecaster) cost(whole float64) (cost float64) {
 	return cost
 }
 
+// basis says in words what the estimate rests on.
 func (c *forecaster) basis() string {
 	var basis []string
-	switch jobs := c.plan.Len - c.nServices; {
+	switch jobs := c.request.Len - c.nServices; {
 	case jobs == 0:
 		return "A service runs until it is stopped, so there is no time or cost."
 	case c.History.empty():
-		return "There is no history to go by: no job of this project has ended lately. The workers are for jobs of 1 s, and will rise if they run longer."
+		return "There is no history to go by: no job of this project has ended lately. " +
+			"The workers are for jobs of 1 s, and will rise if they run longer."
 	case c.nWithHistory == jobs:
 		basis = append(basis, "Each job is given the mean runtime of its name.")
 	case c.nWithHistory == 0:
-		basis = append(basis, "There is no history for these jobs' names, so each is given the mean runtime of the project's jobs.")
+		basis = append(basis, "There is no history for these jobs' names, "+
+			"so each is given the mean runtime of the project's jobs.")
 	default:
-		basis = append(basis, fmt.Sprintf("There is no history for the names of %d of the %d jobs, which are given the mean runtime of the project's jobs.", jobs-c.nWithHistory, jobs))
+		basis = append(basis, fmt.Sprintf("There is no history for the names of %d of the %d jobs, "+
+			"which are given the mean runtime of the project's jobs.", jobs-c.nWithHistory, jobs))
 	}
 	if c.Machine != nil {
-		basis = append(basis, fmt.Sprintf("The time assumes that the jobs have the server's machine (cpu %s) to themselves.", units.FormatCores(c.Machine.Mcpu)))
+		basis = append(basis, fmt.Sprintf("The time assumes that the jobs have the server's machine (cpu %s) to themselves.",
+			units.FormatCores(c.Machine.Mcpu)))
 	} else {
 		basis = append(basis, "The time assumes that the jobs have these workers to themselves from start to end.")
 	}

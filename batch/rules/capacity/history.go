@@ -6,13 +6,13 @@ import (
 	"time"
 )
 
-// Name stands for a job's name. It is stored, so NameOf must never change.
+// Name is a hash of a job's name. It is stored, so NameOf must never change.
 type Name int64
 
 // AllNames is the key of all a project's runs, and the Name of a job that has none.
 const AllNames Name = 0
 
-// NameBytes is how much of a name counts.
+// NameBytes is how much of a name is hashed.
 const NameBytes = 256
 
 // NameOf hashes a job's name.
@@ -48,12 +48,12 @@ func (h History) mean(name Name) float64 {
 	return 1
 }
 
-// runtimeEstimator expects the runtimes of one project's jobs in one pool. Jobs that have already run for
-// longer than the mean say more than it does, and without them a queue of long jobs that are new
-// would wait on one worker until the first had ended.
+// runtimeEstimator predicts the runtimes of one project's jobs in one pool. It goes by the ages of running jobs
+// where those are above the mean. Otherwise a queue of long jobs that have never run before would wait on one
+// worker until the first had ended.
 type runtimeEstimator struct {
 	history History
-	target  int64
+	target  int64 // in seconds
 	// ages are the medians of the running jobs: by name, and of those whose name has no history.
 	ages     map[Name]time.Duration
 	ageOfNew time.Duration
@@ -73,11 +73,16 @@ func newRuntimeEstimator(history History, target int64, queues []*Queue) runtime
 			}
 		}
 	}
-	g := runtimeEstimator{history, target, make(map[Name]time.Duration, len(byName)), median(unknown)}
-	for name, ages := range byName {
-		g.ages[name] = median(ages)
+	e := runtimeEstimator{
+		history:  history,
+		target:   target,
+		ages:     make(map[Name]time.Duration, len(byName)),
+		ageOfNew: median(unknown),
 	}
-	return g
+	for name, ages := range byName {
+		e.ages[name] = median(ages)
+	}
+	return e
 }
 
 func median(ages []time.Duration) time.Duration {
@@ -88,16 +93,16 @@ func median(ages []time.Duration) time.Duration {
 	return ages[(len(ages)-1)/2]
 }
 
-func (g runtimeEstimator) seconds(job SampledJob) int64 {
+func (e runtimeEstimator) seconds(job SampledJob) int64 {
 	if job.Shape.Instances > 0 {
-		return serviceSeconds(g.target)
+		return serviceSeconds(e.target)
 	}
-	age, running := g.ages[job.Name]
-	if !running && !g.history.knows(job.Name) {
-		age = g.ageOfNew
+	age, running := e.ages[job.Name]
+	if !running && !e.history.knows(job.Name) {
+		age = e.ageOfNew
 	}
-	return wholeSeconds(max(g.history.mean(job.Name), age.Seconds(), job.Age.Seconds()))
+	return wholeSeconds(max(e.history.mean(job.Name), age.Seconds(), job.Age.Seconds()))
 }
 
-// serviceSeconds is so long that nothing is planned to follow a service.
+// serviceSeconds is the runtime that packing gives a service. It is so long that no job is put after one.
 func serviceSeconds(target int64) int64 { return 24*target + periodSeconds }

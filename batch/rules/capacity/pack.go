@@ -8,9 +8,11 @@ import (
 	"math/bits"
 	"slices"
 	"strings"
+
+	"example.com/sheaf/batch"
 )
 
-// jobShape is what makes jobs equal to packing.
+// jobShape is all that packing knows of a job. Jobs with the same jobShape are packed together.
 type jobShape struct {
 	Resources
 	seconds     int64
@@ -19,13 +21,20 @@ type jobShape struct {
 	pool string
 }
 
-// jobCounts is how many jobs there are of each shape.
+func jobShapeOf(shape batch.Shape, seconds int64, pool string) jobShape {
+	return jobShape{Resources: resourcesOf(shape), seconds: seconds, preemptible: shape.Preemptible, pool: pool}
+}
+
+// jobCounts is how many jobs there are of perWorker shape.
 type jobCounts map[jobShape]int64
 
 func (c jobCounts) descending() []jobShape { return slices.SortedFunc(maps.Keys(c), largerFirst) }
 
 func largerFirst(a, b jobShape) int {
-	return cmp.Or(compareShapes(b.Resources, a.Resources, b.preemptible, a.preemptible), cmp.Compare(b.seconds, a.seconds))
+	return cmp.Or(
+		compareShapes(b.Resources, a.Resources, b.preemptible, a.preemptible),
+		cmp.Compare(b.seconds, a.seconds),
+	)
 }
 
 // packing is the workers of one type that some jobs need.
@@ -40,16 +49,21 @@ type packing struct {
 type workerGroup struct {
 	timeline timeline
 	count    int64
-	room     Resources
+	// room is timeline.room, kept so that full workers are passed over quickly.
+	room Resources
 }
 
+// unfitJobs counts jobs that a worker is too small for, and names the resources that it lacks.
 type unfitJobs struct {
 	count   int64
 	lacking []string
 }
 
 func (m *unfitJobs) add(count int64, lacking []string) {
-	m.count, m.lacking = m.count+count, slices.Compact(slices.Sorted(slices.Values(append(m.lacking, lacking...))))
+	m.count += count
+	m.lacking = append(m.lacking, lacking...)
+	slices.Sort(m.lacking)
+	m.lacking = slices.Compact(m.lacking)
 }
 
 func (p *packing) workers() (n int64) {
@@ -61,11 +75,13 @@ func (p *packing) workers() (n int64) {
 
 func (p *packing) notes() (notes []string) {
 	if m := p.needOverhead; m.count > 0 {
-		notes = append(notes, fmt.Sprintf("Jobs that fit a worker only without its overhead of %s: %d. Each is given a worker, but a cluster may have no room for it.",
+		notes = append(notes, fmt.Sprintf("Jobs that fit a worker only without its overhead of %s: %d. "+
+			"Each is given a worker, but a cluster may have no room for it.",
 			strings.Join(m.lacking, " and "), m.count))
 	}
 	if m := p.oversized; m.count > 0 {
-		notes = append(notes, fmt.Sprintf("Jobs left out because a worker has not enough %s: %d.", strings.Join(m.lacking, " and "), m.count))
+		notes = append(notes, fmt.Sprintf("Jobs left out because a worker has not enough %s: %d.",
+			strings.Join(m.lacking, " and "), m.count))
 	}
 	return notes
 }
@@ -74,16 +90,19 @@ func (p *packing) notes() (notes []string) {
 // takes the smallest type that it fits; if there is none, it is reported under the largest.
 func pack(types []workerType, jobs jobCounts) map[string]*packing {
 	types = ascending(types)
-	packings, assigned := map[string]*packing{}, make([]jobCounts, len(types))
+	packings := map[string]*packing{}
+	assigned := make([]jobCounts, len(types))
 	for i, w := range types {
-		packings[w.name], assigned[i] = &packing{}, jobCounts{}
+		packings[w.name] = &packing{}
+		assigned[i] = jobCounts{}
 	}
 	for job, count := range jobs {
 		i := chooseWorkerType(types, job)
 		if i < 0 || count == 0 {
 			continue
 		}
-		w, p := types[i], packings[types[i].name]
+		w := types[i]
+		p := packings[w.name]
 		switch usable := w.usable(); {
 		case job.pool == "" && w.preemptible && !job.preemptible:
 			p.oversized.add(count, []string{"time that cannot be preempted"})
@@ -102,7 +121,8 @@ func pack(types []workerType, jobs jobCounts) map[string]*packing {
 	for i, w := range types {
 		own := mergeSimilarShapes(assigned[i])
 		for _, job := range own.descending() {
-			packings[w.name].place(packer{w.usable(), job.Resources, job.seconds, w.targetSeconds()}, own[job])
+			equalJobs := packer{empty: w.usable(), need: job.Resources, seconds: job.seconds, target: w.targetSeconds()}
+			packings[w.name].place(equalJobs, own[job])
 		}
 	}
 	return packings
@@ -110,6 +130,7 @@ func pack(types []workerType, jobs jobCounts) map[string]*packing {
 
 func (w workerType) targetSeconds() int64 { return int64(w.TargetTime.Seconds()) }
 
+// chooseWorkerType returns the index of the type that a job goes on, or -1 if its pool is not among them.
 func chooseWorkerType(types []workerType, job jobShape) int {
 	if job.pool != "" {
 		return slices.IndexFunc(types, func(w workerType) bool { return w.name == job.pool })
@@ -130,12 +151,12 @@ func (p *packing) place(f packer, n int64) {
 		if !g.room.holds(f.need) {
 			continue
 		}
-		filled, each := f.fill(g.timeline, n)
-		if each == 0 {
+		filled, perWorker := f.fill(g.timeline, n)
+		if perWorker == 0 {
 			continue
 		}
-		taken := workerGroup{filled, min(g.count, n/each), filled.room(f.target)}
-		n -= taken.count * each
+		taken := workerGroup{timeline: filled, count: min(g.count, n/perWorker), room: filled.room(f.target)}
+		n -= taken.count * perWorker
 		if taken.count == g.count {
 			*g = taken
 		} else {
@@ -144,9 +165,9 @@ func (p *packing) place(f packer, n int64) {
 		}
 	}
 	for n > 0 {
-		filled, each := f.fillNew(n)
-		p.groups = append(p.groups, workerGroup{filled, n / each, filled.room(f.target)})
-		n %= each
+		filled, perWorker := f.fillNew(n)
+		p.groups = append(p.groups, workerGroup{timeline: filled, count: n / perWorker, room: filled.room(f.target)})
+		n %= perWorker
 	}
 }
 
@@ -159,6 +180,7 @@ func mergeSimilarShapes(jobs jobCounts) jobCounts {
 		return jobs
 	}
 	shapes := jobs.descending()
+	// Shapes are alike if their amounts agree in so many leading binary digits.
 	for digits := 5; ; digits-- {
 		alike := map[jobShape][]jobShape{}
 		for _, job := range shapes {
@@ -184,14 +206,16 @@ func (j *jobShape) amounts() [5]*int64 {
 	return [...]*int64{&j.Mcpu, &j.Memory, &j.Storage, &j.GPU, &j.seconds}
 }
 
-// mean is never larger than the largest of the members, so it fits where they all do.
+// mean returns the mean of some shapes, and the number of their jobs. It is never larger than the largest of
+// them, so it fits where they all do.
 func (c jobCounts) mean(members []jobShape) (mean jobShape, count int64) {
 	var sums [5]float64
 	var most [5]int64
 	for _, job := range members {
 		count += c[job]
 		for i, n := range job.amounts() {
-			sums[i], most[i] = sums[i]+float64(*n)*float64(c[job]), max(most[i], *n)
+			sums[i] += float64(*n) * float64(c[job])
+			most[i] = max(most[i], *n)
 		}
 	}
 	mean = members[0]

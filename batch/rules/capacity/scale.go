@@ -12,12 +12,15 @@ import (
 type ScalerState map[string]poolState
 
 type poolState struct {
+	// smoothed is the number of workers that were needed, after inertia.
 	smoothed float64
-	// compensating is the part of workers, before the bounds, that stands in for preemptible ones.
-	compensating, workers int64
+	// compensating is how many were added to that, to stand in for preemptible workers that could not be had.
+	compensating int64
+	// workers is the sum of both, within the pool's bounds.
+	workers int64
 }
 
-// Cycle is all that one plan is made from.
+// Cycle is all that one capacity plan is made from.
 type Cycle struct {
 	Pools  sizing.Pools
 	Queues []*Queue
@@ -30,20 +33,17 @@ type Cycle struct {
 
 // CapacityPlan returns how many workers each pool should have, in the order of the pools.
 func (c Cycle) CapacityPlan() ([]batch.PoolCapacity, ScalerState) {
-	plans, types, needed := make([]batch.PoolCapacity, len(c.Pools)), make([]workerType, len(c.Pools)), map[string]int64{}
+	capacities := make([]batch.PoolCapacity, len(c.Pools))
+	types := make([]workerType, len(c.Pools))
+	needed := map[string]int64{}
 	for i, pool := range c.Pools {
-		w, d := workerTypeOf(pool), demandOf(pool, c.Queues, c.Histories)
-		packed := pack([]workerType{w}, d.counts())[pool.Name]
-		types[i], needed[pool.Name] = w, d.withReservations(packed.workers())
-		plans[i] = batch.PoolCapacity{Pool: pool.Name, NReady: d.nReady, NRunning: d.nRunning, Needed: needed[pool.Name],
-			MinWorkers: w.MinWorkers, MaxWorkers: w.MaxWorkers, Notes: append(d.notes(), packed.notes()...)}
-		if more := needed[pool.Name] - packed.workers(); more > 0 {
-			plans[i].Notes = append(plans[i].Notes, fmt.Sprintf("Workers added for the projects' reservations: %d.", more))
-		}
+		types[i] = workerTypeOf(pool)
+		capacities[i] = c.needOf(pool)
+		needed[pool.Name] = capacities[i].Needed
 	}
 	next := chooseWorkers(types, needed, c.Obtained, c.Last)
-	for i := range plans {
-		p := &plans[i]
+	for i := range capacities {
+		p := &capacities[i]
 		p.Workers = next[p.Pool].workers
 		if p.Needed > p.MaxWorkers {
 			p.Notes = append(p.Notes, "The queue needs more than max_workers, so some jobs will start after the target time.")
@@ -52,7 +52,28 @@ func (c Cycle) CapacityPlan() ([]batch.PoolCapacity, ScalerState) {
 			p.Notes = append(p.Notes, fmt.Sprintf("Workers added for preemptible ones that could not be had: %d.", n))
 		}
 	}
-	return plans, next
+	return capacities, next
+}
+
+// needOf packs a pool's queues, and fills in all of its capacity but Workers.
+func (c Cycle) needOf(pool batch.Pool) batch.PoolCapacity {
+	worker := workerTypeOf(pool)
+	queued := demandOf(pool, c.Queues, c.Histories)
+	packed := pack([]workerType{worker}, queued.counts())[pool.Name]
+	needed := queued.withReservations(packed.workers())
+	notes := append(queued.notes(), packed.notes()...)
+	if needed > packed.workers() {
+		notes = append(notes, fmt.Sprintf("Workers added for the projects' reservations: %d.", needed-packed.workers()))
+	}
+	return batch.PoolCapacity{
+		Pool:       pool.Name,
+		NReady:     queued.nReady,
+		NRunning:   queued.nRunning,
+		Needed:     needed,
+		MinWorkers: worker.MinWorkers,
+		MaxWorkers: worker.MaxWorkers,
+		Notes:      notes,
+	}
 }
 
 // chooseWorkers applies inertia, compensation and the bounds to what packing gave.
@@ -71,9 +92,10 @@ func chooseWorkers(types []workerType, needed, obtained map[string]int64, last S
 
 // missingPreemptible is how many preemptible workers of w's size the last cycle wanted and did not get.
 func missingPreemptible(w workerType, types []workerType, obtained map[string]int64, last ScalerState) (n int64) {
-	for _, twin := range types {
-		if has, known := obtained[twin.name]; known && twin.preemptible && twin.Resources == w.Resources {
-			n += max(0, last[twin.name].workers-has)
+	for _, other := range types {
+		has, known := obtained[other.name]
+		if known && other.preemptible && other.Resources == w.Resources {
+			n += max(0, last[other.name].workers-has)
 		}
 	}
 	return n

@@ -51,6 +51,7 @@ func reservedNow(s batch.Share, demand int64) int64 {
 	return min(s.ReservedMcpu, demand)
 }
 
+// division is one call of Divide: the millicores that are left, and those that each project has so far.
 type division struct {
 	left        int64
 	allocations map[string]int64
@@ -59,28 +60,33 @@ type division struct {
 // distribute hands out what is left by weight, taking no project past its ceiling. Those that fill
 // soonest go first, so that what they cannot take falls to the others in a single pass.
 func (d *division) distribute(ceiling func(string) int64, weight func(string) float64) {
-	type claim struct {
+	type candidate struct {
 		project string
 		room    int64
-		// behind is the weight of this claim and all later ones.
-		weight, behind float64
+		// weightFromHere is the weight of this candidate and all later ones.
+		weight, weightFromHere float64
 	}
-	var claims []claim
-	for project, part := range d.allocations {
-		if c := (claim{project: project, room: ceiling(project) - part, weight: weight(project)}); c.room > 0 && c.weight > 0 {
-			claims = append(claims, c)
+	var candidates []candidate
+	for project, allocated := range d.allocations {
+		c := candidate{project: project, room: ceiling(project) - allocated, weight: weight(project)}
+		if c.room > 0 && c.weight > 0 {
+			candidates = append(candidates, c)
 		}
 	}
-	slices.SortFunc(claims, func(a, b claim) int {
-		return cmp.Or(cmp.Compare(float64(a.room)/a.weight, float64(b.room)/b.weight), cmp.Compare(a.project, b.project))
+	slices.SortFunc(candidates, func(a, b candidate) int {
+		return cmp.Or(
+			cmp.Compare(float64(a.room)/a.weight, float64(b.room)/b.weight),
+			cmp.Compare(a.project, b.project),
+		)
 	})
-	for i, sum := len(claims)-1, 0.0; i >= 0; i-- {
-		sum += claims[i].weight
-		claims[i].behind = sum
+	var sum float64
+	for i := len(candidates) - 1; i >= 0; i-- {
+		sum += candidates[i].weight
+		candidates[i].weightFromHere = sum
 	}
-	for _, c := range claims {
+	for _, c := range candidates {
 		given := min(c.room, d.left)
-		if due := math.Ceil(float64(d.left)*c.weight/c.behind - 1e-6); due < float64(given) {
+		if due := math.Ceil(float64(d.left)*c.weight/c.weightFromHere - 1e-6); due < float64(given) {
 			given = int64(due)
 		}
 		d.allocations[c.project] += given

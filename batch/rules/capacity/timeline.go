@@ -8,19 +8,20 @@ import (
 // periodSeconds is how many seconds a worker is planned for at a time.
 const periodSeconds = 3600
 
-// timeline is what one worker has free from now on. Each slice begins where the one before ends.
+// timeline is what one worker has free from now on. Each interval begins where the one before ends.
 type timeline []interval
 
 type interval struct {
-	end  int64
+	end  int64 // in seconds from now
 	free Resources
 }
 
-// packer is the terms on which equal jobs go onto the workers of one type.
+// packer puts equal jobs onto the workers of one type.
 type packer struct {
-	empty, need Resources
-	// target is the latest second at which a job may start.
-	seconds, target int64
+	empty   Resources // what a worker with no jobs has
+	need    Resources // what one job takes
+	seconds int64     // how long one job runs
+	target  int64     // the latest second at which a job may start
 }
 
 // fillNew returns a new worker with as many of n jobs as it takes, and their number.
@@ -42,7 +43,8 @@ func (f packer) fill(base timeline, n int64) (t timeline, placed int64) {
 		return base, 0
 	}
 	t = append(make(timeline, 0, len(base)+4), base...)
-	for ; ok && placed < n; i, ok = f.earliest(t, i) {
+	for ok && placed < n {
+		// Start as many jobs as fit at the earliest time.
 		start := t.start(i)
 		var last int
 		t, last = t.cutAt(i, start+f.seconds, f.empty)
@@ -55,23 +57,24 @@ func (f packer) fill(base timeline, n int64) (t timeline, placed int64) {
 		}
 		placed += wave
 
-		// While nothing else changes, each job that ends is followed by its like. That only moves
-		// the ends of these slices, by a runtime for each round.
+		// While nothing else changes, each job that ends is followed by an equal one. That only moves
+		// the ends of these intervals, by a runtime for each round.
 		for len(base) > 1 && base[0].end <= start {
 			base = base[1:]
 		}
-		abreast := base[0].free.copies(f.need)
-		if rounds := min((base[0].end-start-1)/f.seconds-1, (f.target-start)/f.seconds, (n-placed)/abreast); rounds > 0 {
+		atOnce := base[0].free.copies(f.need)
+		if rounds := min((base[0].end-start-1)/f.seconds-1, (f.target-start)/f.seconds, (n-placed)/atOnce); rounds > 0 {
 			for j := i; j <= last; j++ {
 				t[j].end += rounds * f.seconds
 			}
-			placed += rounds * abreast
+			placed += rounds * atOnce
 		}
+		i, ok = f.earliest(t, i)
 	}
 	return t.merged(), placed
 }
 
-// earliest finds the first slice, from i on, at whose beginning a job can start.
+// earliest finds the first interval, from i on, at whose beginning a job can start.
 func (f packer) earliest(t timeline, i int) (int, bool) {
 	start := t.start(i)
 	for j := i; j < len(t); j++ {
@@ -79,7 +82,8 @@ func (f packer) earliest(t timeline, i int) (int, bool) {
 		case !s.free.holds(f.need) && s.end > f.target:
 			return 0, false
 		case !s.free.holds(f.need):
-			i, start = j+1, s.end
+			i = j + 1
+			start = s.end
 		case s.end >= start+f.seconds:
 			return i, true
 		}
@@ -95,7 +99,7 @@ func (t timeline) start(i int) int64 {
 	return t[i-1].end
 }
 
-// cutAt makes a slice, at i or later, end at the given second, and returns its index.
+// cutAt makes an interval, at i or later, end at the given second, and returns its index.
 func (t timeline) cutAt(i int, end int64, empty Resources) (timeline, int) {
 	if end > t[len(t)-1].end {
 		t = append(t, interval{wholePeriods(end), empty})
@@ -109,7 +113,7 @@ func (t timeline) cutAt(i int, end int64, empty Resources) (timeline, int) {
 	return t, i
 }
 
-// merged joins neighbours that have the same free, in place.
+// merged joins neighbours that have the same resources free, in place.
 func (t timeline) merged() timeline {
 	kept := t[:0]
 	for i, s := range t {

@@ -1,6 +1,10 @@
 // Package capacity works out how many workers a queue needs, and how projects share a pool's cores.
 // It does no I/O. The packing follows Toil's cluster scaler, and the sharing Peloton's resource
 // pools; docs/capacity.md explains both.
+//
+// There are three ways in. Cycle.CapacityPlan (scale.go) says how many workers each pool should have now,
+// Forecast.Estimate (forecast.go) what the jobs of a dry run would need, and Divide (share.go) how many cores
+// each project gets. The first two pack jobs onto workers (pack.go, timeline.go).
 package capacity
 
 import (
@@ -19,7 +23,7 @@ const MaxJobsPerWorker = 110
 type Resources struct{ Mcpu, Memory, Storage, GPU int64 }
 
 func resourcesOf(s batch.Shape) Resources {
-	return Resources{s.CoresMcpu, s.MemoryBytes, s.StorageBytes, int64(s.GPU)}
+	return Resources{Mcpu: s.CoresMcpu, Memory: s.MemoryBytes, Storage: s.StorageBytes, GPU: int64(s.GPU)}
 }
 
 func (r Resources) holds(need Resources) bool {
@@ -34,27 +38,54 @@ func (r Resources) copies(need Resources) int64 {
 		}
 		return has / takes
 	}
-	return min(times(r.Mcpu, need.Mcpu), times(r.Memory, need.Memory), times(r.Storage, need.Storage), times(r.GPU, need.GPU))
+	return min(
+		times(r.Mcpu, need.Mcpu),
+		times(r.Memory, need.Memory),
+		times(r.Storage, need.Storage),
+		times(r.GPU, need.GPU),
+	)
 }
 
+// minus returns what is left of r after n jobs have each taken need.
 func (r Resources) minus(n int64, need Resources) Resources {
-	return Resources{r.Mcpu - n*need.Mcpu, r.Memory - n*need.Memory, r.Storage - n*need.Storage, r.GPU - n*need.GPU}
+	r.Mcpu -= n * need.Mcpu
+	r.Memory -= n * need.Memory
+	r.Storage -= n * need.Storage
+	r.GPU -= n * need.GPU
+	return r
 }
 
 func (r Resources) atMost(o Resources) Resources {
-	return Resources{min(r.Mcpu, o.Mcpu), min(r.Memory, o.Memory), min(r.Storage, o.Storage), min(r.GPU, o.GPU)}
+	return Resources{
+		Mcpu:    min(r.Mcpu, o.Mcpu),
+		Memory:  min(r.Memory, o.Memory),
+		Storage: min(r.Storage, o.Storage),
+		GPU:     min(r.GPU, o.GPU),
+	}
 }
 
 func (r Resources) atLeast(o Resources) Resources {
-	return Resources{max(r.Mcpu, o.Mcpu), max(r.Memory, o.Memory), max(r.Storage, o.Storage), max(r.GPU, o.GPU)}
+	return Resources{
+		Mcpu:    max(r.Mcpu, o.Mcpu),
+		Memory:  max(r.Memory, o.Memory),
+		Storage: max(r.Storage, o.Storage),
+		GPU:     max(r.GPU, o.GPU),
+	}
 }
 
 // lacks names the resources of which r has less than need.
 func (r Resources) lacks(need Resources) (names []string) {
-	for i, short := range []bool{r.Mcpu < need.Mcpu, r.Memory < need.Memory, r.Storage < need.Storage, r.GPU < need.GPU} {
-		if short {
-			names = append(names, []string{"cores", "memory", "storage", "GPUs"}[i])
-		}
+	if r.Mcpu < need.Mcpu {
+		names = append(names, "cores")
+	}
+	if r.Memory < need.Memory {
+		names = append(names, "memory")
+	}
+	if r.Storage < need.Storage {
+		names = append(names, "storage")
+	}
+	if r.GPU < need.GPU {
+		names = append(names, "GPUs")
 	}
 	return names
 }
@@ -67,7 +98,12 @@ func compareShapes(a, b Resources, aPreemptible, bPreemptible bool) int {
 		}
 		return 1
 	}
-	return cmp.Or(cmp.Compare(a.Memory, b.Memory), cmp.Compare(a.Mcpu, b.Mcpu), cmp.Compare(a.Storage, b.Storage), cmp.Compare(a.GPU, b.GPU))
+	return cmp.Or(
+		cmp.Compare(a.Memory, b.Memory),
+		cmp.Compare(a.Mcpu, b.Mcpu),
+		cmp.Compare(a.Storage, b.Storage),
+		cmp.Compare(a.GPU, b.GPU),
+	)
 }
 
 // workerType is a pool as packing sees it.
@@ -79,8 +115,12 @@ type workerType struct {
 }
 
 func workerTypeOf(p batch.Pool) workerType {
-	return workerType{p.Name, Resources{p.Cores * 1000, p.Memory(), p.StorageBytes, int64(p.GPU)},
-		p.Preemptible, cmp.Or(p.Scaling, sizing.DefaultScaling())}
+	return workerType{
+		name:        p.Name,
+		Resources:   Resources{Mcpu: p.Cores * 1000, Memory: p.Memory(), Storage: p.StorageBytes, GPU: int64(p.GPU)},
+		preemptible: p.Preemptible,
+		Scaling:     cmp.Or(p.Scaling, sizing.DefaultScaling()),
+	}
 }
 
 func ascending(types []workerType) []workerType {
@@ -100,15 +140,18 @@ func (w workerType) usable() Resources {
 	return r
 }
 
+// memoryOverhead is what the system keeps of a worker's memory: a falling percentage of each further band.
 func memoryOverhead(memory int64) int64 {
 	const mi, gi = 1 << 20, 1 << 30
 	if memory < gi {
 		return 255 * mi
 	}
+	bands := []struct{ size, percent int64 }{{4 * gi, 25}, {4 * gi, 20}, {8 * gi, 10}, {112 * gi, 6}, {math.MaxInt64, 2}}
 	overhead := int64(100 * mi)
-	for _, band := range []struct{ size, percent int64 }{{4 * gi, 25}, {4 * gi, 20}, {8 * gi, 10}, {112 * gi, 6}, {math.MaxInt64, 2}} {
-		part := min(memory, band.size)
-		overhead, memory = overhead+part*band.percent/100, memory-part
+	for _, band := range bands {
+		inBand := min(memory, band.size)
+		overhead += inBand * band.percent / 100
+		memory -= inBand
 	}
 	return overhead
 }

@@ -29,7 +29,8 @@ func (v utf8Check) Transform(dst, src []byte, atEOF bool) (written, read int, er
 
 var (
 	errZeroByte     = errors.New("this is not text, or is UTF-16 without a byte-order mark; save it as UTF-8")
-	errInvalidUTF16 = errors.New("this starts as UTF-16 but is not valid as such; save it as UTF-8, and with curl use --data-binary")
+	errInvalidUTF16 = errors.New(
+		"this starts as UTF-16 but is not valid as such; save it as UTF-8, and with curl use --data-binary")
 )
 
 // NotText words an error of a text decoder for the user. It returns "" for any other error.

@@ -22,7 +22,8 @@ const Slurm = "SBATCH"
 
 // The other schedulers' words also start plain comments, so an option must follow them. As in Slurm,
 // "##SBATCH" and "# SBATCH" are switched off.
-var directiveLine = regexp.MustCompile(`^#(?:(SBATCH)\s*([^\s#].*)|(PBS|BSUB|\$|HQ|MSUB|OAR|COBALT|PJM|(?i:flux:))\s+([-–—].*))`)
+var directiveLine = regexp.MustCompile(
+	`^#(?:(SBATCH)\s*([^\s#].*)|(PBS|BSUB|\$|HQ|MSUB|OAR|COBALT|PJM|(?i:flux:))\s+([-–—].*))`)
 
 // Parse returns the directive that a line is, if it is one.
 func Parse(line string) (Directive, bool) {
@@ -69,7 +70,8 @@ type equivalent struct {
 
 var equivalents = []equivalent{
 	{"give --name (the field name)", "job-name name SBATCH-J PBS-N BSUB-J $-N"},
-	{"give --cpu (the field resources.cpu)", "cpus-per-task ntasks ntasks-per-node cpus ncpus ppn procs SBATCH-c SBATCH-n BSUB-n $-pe"},
+	{"give --cpu (the field resources.cpu)",
+		"cpus-per-task ntasks ntasks-per-node cpus ncpus ppn procs SBATCH-c SBATCH-n BSUB-n $-pe"},
 	{"give --memory (the field resources.memory)", "mem mem-per-cpu mem-per-gpu pmem vmem h_vmem mem_free h_data BSUB-M"},
 	{"give --time-limit (the field timeout)", "time time-limit walltime h_rt s_rt SBATCH-t BSUB-W"},
 	{"give --gpu (the field resources.gpu), which is a count", "gres gpu gpus ngpus gpus-per-node gpus-per-task SBATCH-G"},
@@ -86,8 +88,10 @@ var equivalents = []equivalent{
 	{"write the field placement", "constraint nodelist exclude SBATCH-C SBATCH-w SBATCH-x BSUB-m"},
 	{"give --wait, or write the batch's field callback", "mail-type mail-user PBS-m PBS-M BSUB-u BSUB-N BSUB-B $-m $-M"},
 	{"Sheaf keeps the job's output and errors, and `sheaf logs` prints them",
-		"output error stdout stderr open-mode SBATCH-o SBATCH-e PBS-o PBS-e PBS-j BSUB-o BSUB-e BSUB-oo BSUB-eo $-o $-e $-j"},
-	{"a job starts in an empty folder of its own, so use cd, or write the field input_files", "chdir cwd wd SBATCH-D PBS-d"},
+		"output error stdout stderr open-mode SBATCH-o SBATCH-e " +
+			"PBS-o PBS-e PBS-j BSUB-o BSUB-e BSUB-oo BSUB-eo $-o $-e $-j"},
+	{"a job starts in an empty folder of its own, so use cd, or write the field input_files",
+		"chdir cwd wd SBATCH-D PBS-d"},
 	{"a job runs on one machine", "nodes SBATCH-N"},
 	{`the "#!" line chooses the shell`, "PBS-S $-S BSUB-L"},
 }

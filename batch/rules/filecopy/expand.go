@@ -67,7 +67,8 @@ func Expand(c batch.FileCopy, value Variables) (expanded batch.FileCopy, skipped
 func findMissingName(end, written, expanded string, values []batch.Var) *Error {
 	for _, v := range values {
 		if strings.TrimSpace(v.Value) == "" {
-			return &Error{end, v.Name, "is empty, which would change what the path " + batch.Quote(written) + " means"}
+			problem := "is empty, which would change what the path " + batch.Quote(written) + " means"
+			return &Error{End: end, Variable: v.Name, Problem: problem}
 		}
 	}
 	if !endsInVariable(written, values) {
@@ -76,7 +77,8 @@ func findMissingName(end, written, expanded string, values []batch.Var) *Error {
 	last := values[len(values)-1]
 	namesNothing := strings.Trim(last.Value, "./") == "" || strings.HasSuffix(last.Value, "/.")
 	if namesNothing && IsWrittenAsFolder(expanded) {
-		return &Error{end, last.Name, "is " + batch.Quote(last.Value) + ", which would make " + batch.Quote(written) + " a whole folder"}
+		problem := "is " + batch.Quote(last.Value) + ", which would make " + batch.Quote(written) + " a whole folder"
+		return &Error{End: end, Variable: last.Name, Problem: problem}
 	}
 	return nil
 }
@@ -87,8 +89,9 @@ func findAddedSlash(end, written string, values []batch.Var) *Error {
 		return nil
 	}
 	name := values[len(values)-1].Name
-	problem := "ends in a slash, which would make " + batch.Quote(written) + " a folder, though the copy's other end is a file"
-	return &Error{end, name, problem}
+	problem := "ends in a slash, which would make " + batch.Quote(written) +
+		" a folder, though the copy's other end is a file"
+	return &Error{End: end, Variable: name, Problem: problem}
 }
 
 func endsInVariable(written string, values []batch.Var) bool {
@@ -100,13 +103,13 @@ func IsWrittenAsFolder(text string) bool {
 	return text == "." || text == batch.ScratchPath || strings.HasSuffix(text, "/") || strings.HasSuffix(text, "/.")
 }
 
-// extension has a letter, so that a number such as that in lr-0.01 is none.
+// extension matches a file's extension. It must have a letter, so that the end of lr-0.01 is not taken for one.
 var extension = regexp.MustCompile(`^\.\d?[A-Za-z][A-Za-z0-9]{0,10}$`)
 
 // LooksLikeFile reports whether a path ends in a name with an extension. Few folders do.
 func LooksLikeFile(text string) bool {
 	if object, ok := strings.CutPrefix(text, "gs://"); ok {
-		_, text, _ = strings.Cut(object, "/") // a bucket may be named for a domain
+		_, text, _ = strings.Cut(object, "/") // A bucket's name may be a domain, such as example.com.
 	}
 	ext := path.Ext(text)
 	return ext != path.Base(text) && extension.MatchString(ext)

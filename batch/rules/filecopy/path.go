@@ -23,22 +23,29 @@ type Path struct {
 	// Remote is true for the end in gs:// or batch://, and false for the one in the scratch directory.
 	Remote bool
 
-	list, end string
-	index     int
+	// These locate the path in its spec.
+	list  string // "input_files" or "output_files"
+	index int
+	end   string // "from" or "to"
 }
 
 // Paths yields both ends of every input and output file.
-func Paths(s *batch.Spec) iter.Seq[Path] {
+func Paths(spec *batch.Spec) iter.Seq[Path] {
 	return func(yield func(Path) bool) {
-		ends := func(list string, copies []batch.FileCopy, fromRemote bool) bool {
+		yieldEnds := func(list string, copies []batch.FileCopy, fromRemote bool) bool {
 			for i := range copies {
-				if !yield(Path{&copies[i].From, fromRemote, list, "from", i}) || !yield(Path{&copies[i].To, !fromRemote, list, "to", i}) {
+				from := Path{Text: &copies[i].From, Remote: fromRemote, list: list, index: i, end: "from"}
+				to := Path{Text: &copies[i].To, Remote: !fromRemote, list: list, index: i, end: "to"}
+				if !yield(from) || !yield(to) {
 					return false
 				}
 			}
 			return true
 		}
-		_ = ends("input_files", s.InputFiles, true) && ends("output_files", s.OutputFiles, false)
+		if !yieldEnds("input_files", spec.InputFiles, true) {
+			return
+		}
+		yieldEnds("output_files", spec.OutputFiles, false)
 	}
 }
 
@@ -71,7 +78,8 @@ func (p Path) Expand(value Variables) (string, error) {
 	return text, err
 }
 
-// expandPath also returns the variables that it used, in order. With asPattern it escapes their values.
+// expandPath replaces each ${VAR}, and also returns the variables that it used, in order. With asPattern it
+// escapes the wildcards in their values.
 func expandPath(written string, value Variables, asPattern bool) (string, []batch.Var, error) {
 	if !strings.Contains(written, "${") {
 		return written, nil, nil
@@ -92,7 +100,7 @@ func expandPath(written string, value Variables, asPattern bool) (string, []batc
 		if !ok {
 			return "", nil, fmt.Errorf("uses the variable %s, which is in neither the item nor env", batch.Quote(name))
 		}
-		text = text[:min(len(text), maxPathBytes+1)] // enough for Check to refuse
+		text = text[:min(len(text), maxPathBytes+1)] // This is still long enough for Check to refuse.
 		used = append(used, batch.Var{Name: name, Value: text})
 		if asPattern {
 			text = glob.Escape(text)
@@ -123,7 +131,8 @@ func (p Path) Check(text string) error {
 	case p.Remote:
 		return checkRemotePath(text)
 	case strings.Contains(text, "://") || text[0] == '/' && !strings.HasPrefix(text+"/", batch.ScratchPath+"/"):
-		return fmt.Errorf("%s must be in the job's scratch directory: a relative path, or one under %s", batch.Quote(text), batch.ScratchPath)
+		return fmt.Errorf("%s must be in the job's scratch directory: a relative path, or one under %s",
+			batch.Quote(text), batch.ScratchPath)
 	}
 	return nil
 }
@@ -137,7 +146,8 @@ func CheckFilePath(text string) error {
 	case len(text) > maxFilePathBytes:
 		return fmt.Errorf("the path %s is longer than the limit of %d bytes", batch.Quote(text), maxFilePathBytes)
 	case !fs.ValidPath(text) || strings.ContainsAny(text, "\x00\r\n"):
-		return fmt.Errorf(`the path %s must be relative and UTF-8, with no line break and no empty, "." or ".." part`, batch.Quote(text))
+		return fmt.Errorf(`the path %s must be relative and UTF-8, with no line break and no empty, "." or ".." part`,
+			batch.Quote(text))
 	}
 	return nil
 }

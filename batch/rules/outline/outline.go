@@ -1,6 +1,6 @@
 // Package outline folds a batch's graph into one small enough to draw: a node for each name, or for
 // each family of numbered names. It reads a bounded number of jobs however many there are, and does
-// no I/O of its own.
+// no I/O of its own. Read makes the Outline, and Outline.Tally counts the states of each node's jobs.
 package outline
 
 import (
@@ -24,8 +24,8 @@ type Job struct {
 	Children idset.Set
 }
 
-// A Source reads the jobs with the given ids. whole is false if it left out some of their children.
-type Source func(ids idset.Set) (jobs []Job, whole bool, err error)
+// A Source reads the jobs with the given ids. complete is false if it left out some of their children.
+type Source func(ids idset.Set) (jobs []Job, complete bool, err error)
 
 // Outline is a folded graph. It is not changed once it is made.
 type Outline struct {
@@ -59,7 +59,7 @@ type Node struct {
 // Edge says that a job of the node From is a parent of one of the node To.
 type Edge struct{ From, To int }
 
-// run gives a node to the ids from first up to the next run's.
+// run is consecutive ids that belong to one node. It ends where the next run starts.
 type run struct {
 	first int64
 	node  int
@@ -81,7 +81,8 @@ func Read(ids idset.Set, source Source) (*Outline, error) {
 	unnamed := s.nameUnnamed(exact)
 	o := &Outline{Sampled: !exact || !s.complete, folding: chooseFolding(s.jobs)}
 	o.Rough = len(s.gaps(o.folding)) > 0
-	o.addEdges(s, o.addNodes(s, unnamed))
+	nodeOf := o.addNodes(s, unnamed)
+	o.addEdges(s, nodeOf)
 	return o, nil
 }
 
@@ -90,7 +91,9 @@ const unnamedLabel = "unnamed"
 // nameUnnamed tells jobs without a name apart by their depth, which only a whole graph gives, and
 // returns which they are.
 func (s *sample) nameUnnamed(byDepth bool) []bool {
-	unnamed, depth, deepest := make([]bool, len(s.jobs)), make([]int, len(s.jobs)), 0
+	unnamed := make([]bool, len(s.jobs))
+	depth := make([]int, len(s.jobs))
+	deepest := 0
 	for i, job := range s.jobs {
 		unnamed[i] = job.Name == ""
 	}
@@ -114,17 +117,20 @@ func (s *sample) nameUnnamed(byDepth bool) []bool {
 // addNodes makes the nodes, and returns that of each job that was read. An id that was not read goes
 // with the one before it.
 func (o *Outline) addNodes(s *sample, unnamed []bool) []int {
-	nodeOf, byKey := make([]int, len(s.jobs)), map[string]int{}
+	nodeOf := make([]int, len(s.jobs))
+	byKey := map[string]int{}
 	for i, job := range s.jobs {
 		key := o.folding.key(job.Name)
 		n, known := byKey[key]
 		if !known {
-			n, byKey[key] = len(o.Nodes), len(o.Nodes)
+			n = len(o.Nodes)
+			byKey[key] = n
 			o.Nodes = append(o.Nodes, Node{Label: job.Name, Unnamed: unnamed[i], key: key})
 		}
 		node := &o.Nodes[n]
 		if !node.Family && job.Name != node.Label {
-			node.Label, node.Family = key, true
+			node.Label = key
+			node.Family = true
 		}
 		nodeOf[i] = n
 		if i == 0 || nodeOf[i-1] != n {
@@ -144,7 +150,8 @@ func (o *Outline) addNodes(s *sample, unnamed []bool) []int {
 func (o *Outline) addEdges(s *sample, nodeOf []int) {
 	edges := map[Edge]bool{}
 	s.eachEdge(func(parent, child int) {
-		if e := (Edge{nodeOf[parent], nodeOf[child]}); e.From == e.To {
+		e := Edge{From: nodeOf[parent], To: nodeOf[child]}
+		if e.From == e.To {
 			o.Nodes[e.From].Chained = true
 		} else {
 			edges[e] = true

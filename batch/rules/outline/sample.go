@@ -15,7 +15,7 @@ const (
 	firstSample = 128
 	maxJobsRead = 2000
 	maxRounds   = 40
-	// Beyond mostGaps, names are taken to be interleaved, and their runs are not looked for.
+	// Beyond maxGaps, names are taken to be interleaved, and their runs are not looked for.
 	maxGaps = 48
 	// Of each node, the children of a few jobs are looked up, which finds edges and small nodes.
 	followedJobs, followedRanges = 6, 8
@@ -23,9 +23,10 @@ const (
 
 // sample is the jobs that have been read, in order of id.
 type sample struct {
-	ids      idset.Set
-	source   Source
-	jobs     []Job
+	ids    idset.Set
+	source Source
+	jobs   []Job
+	// complete is false if the source left out some children.
 	complete bool
 }
 
@@ -33,10 +34,14 @@ func (s *sample) read(ids idset.Set) error {
 	if len(ids) == 0 {
 		return nil
 	}
-	jobs, whole, err := s.source(ids)
-	s.jobs, s.complete = append(s.jobs, jobs...), s.complete && whole
+	jobs, complete, err := s.source(ids)
+	if err != nil {
+		return err
+	}
+	s.jobs = append(s.jobs, jobs...)
+	s.complete = s.complete && complete
 	slices.SortFunc(s.jobs, func(a, b Job) int { return cmp.Compare(a.ID, b.ID) })
-	return err
+	return nil
 }
 
 // indexFrom is the index of the first job that was read whose id is at least the given one.
@@ -49,7 +54,8 @@ func (s *sample) indexFrom(id int64) int {
 func (s *sample) explore() error {
 	first, last := s.ids[0].First, s.ids[len(s.ids)-1].Last
 	wanted := append(spreadSample(s.ids, firstSample), singleID(first), singleID(last))
-	followed, followedOf := map[int64]bool{}, map[string]int{}
+	followed := map[int64]bool{}
+	followedOf := map[string]int{}
 	for round := 0; round < maxRounds && len(wanted) > 0 && len(s.jobs)+len(wanted) <= maxJobsRead; round++ {
 		if err := s.read(idset.New(wanted)); err != nil {
 			return err
@@ -121,12 +127,14 @@ func spreadSample(ids idset.Set, n int64) (picked []batch.IDRange) {
 	if total <= n {
 		return slices.Clone(ids)
 	}
-	random, passed := rand.New(rand.NewPCG(1, uint64(total))), int64(0)
+	random := rand.New(rand.NewPCG(1, uint64(total)))
+	var passed int64
 	for i := range n {
 		low, high := i*total/n, (i+1)*total/n
 		rank := low + random.Int64N(high-low)
 		for rank >= passed+ids[0].Len() {
-			passed, ids = passed+ids[0].Len(), ids[1:]
+			passed += ids[0].Len()
+			ids = ids[1:]
 		}
 		picked = append(picked, singleID(ids[0].First+rank-passed))
 	}

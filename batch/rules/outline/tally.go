@@ -25,6 +25,7 @@ type JobStatus struct {
 type States interface {
 	// In returns up to limit of the jobs in a state.
 	In(state batch.JobState, limit int) ([]JobStatus, error)
+	// Of returns the jobs with some ids.
 	Of(ids idset.Set) ([]JobStatus, error)
 }
 
@@ -37,7 +38,8 @@ type Tally struct {
 // Tally counts each node's jobs. total is the batch's counts. The result is exact for a batch of up
 // to ExactJobs, and for a larger one in which no more than one state is common.
 func (o *Outline) Tally(total batch.Counts, states States) ([]Tally, error) {
-	tallies, counted := make([]Tally, len(o.Nodes)), map[int64]bool{}
+	tallies := make([]Tally, len(o.Nodes))
+	counted := map[int64]bool{}
 	count := func(into []Tally, jobs []JobStatus) {
 		for _, job := range jobs {
 			if n := o.nodeOf(job); n >= 0 && !counted[job.ID] {
@@ -47,6 +49,7 @@ func (o *Outline) Tally(total batch.Counts, states States) ([]Tally, error) {
 			}
 		}
 	}
+	// In a large batch, the jobs of every state but the commonest are listed.
 	if o.size() > ExactJobs {
 		for _, state := range byFrequency(total)[1:] {
 			jobs, err := states.In(state, listedJobs)
@@ -56,17 +59,20 @@ func (o *Outline) Tally(total batch.Counts, states States) ([]Tally, error) {
 			count(tallies, jobs)
 		}
 	}
-	left, witnessed := total, make([]Tally, len(o.Nodes))
+	// If the jobs that are left have several states, a sample of each node gives their proportions.
+	left := total
+	sampled := make([]Tally, len(o.Nodes))
 	mixed := len(byFrequency(left)) > 1
 	if mixed {
 		jobs, err := states.Of(o.sampleIDs())
 		if err != nil {
 			return nil, err
 		}
-		count(witnessed, jobs)
+		count(sampled, jobs)
 	}
 	for n := range tallies {
-		t, shares := &tallies[n], witnessed[n].Counts
+		t := &tallies[n]
+		shares := sampled[n].Counts
 		rest := max(0, o.Nodes[n].IDs.Len()-t.Total())
 		t.Estimated = o.Rough || mixed && shares.Total() < rest
 		if shares.Total() == 0 {
@@ -107,8 +113,9 @@ func byFrequency(c batch.Counts) []batch.JobState {
 func apportion(to *batch.Counts, n int64, shares batch.Counts) {
 	whole := shares.Total()
 	for _, state := range slices.Backward(byFrequency(shares)) {
-		part := n * *shares.Of(state) / max(1, whole)
-		*to.Of(state) += part
-		n, whole = n-part, whole-*shares.Of(state)
+		portion := n * *shares.Of(state) / max(1, whole)
+		*to.Of(state) += portion
+		n -= portion
+		whole -= *shares.Of(state)
 	}
 }

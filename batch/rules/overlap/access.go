@@ -73,7 +73,7 @@ func pathOf(key string) string {
 	return strings.TrimSuffix(key, "/")
 }
 
-// readOf takes a copy that has had WithPattern.
+// readOf takes a copy that has been through filecopy.WithPattern.
 func readOf(input batch.FileCopy) access {
 	if input.Pattern != "" {
 		pattern, err := glob.Parse(input.Pattern)
@@ -84,7 +84,7 @@ func readOf(input batch.FileCopy) access {
 	return access{key: keyOf(input.From)}
 }
 
-// appendWrites takes a copy that has had WithPattern. Only the job's command settles whether "from"
+// appendWrites takes a copy that has been through filecopy.WithPattern. Only the job's command settles whether "from"
 // is a file. Where the names do not tell, a batch's own files are left to the check that is made when
 // they are stored. A bucket has no such check, so there it is a file unless it is written as a folder.
 func appendWrites(writes []access, output batch.FileCopy) []access {
@@ -184,7 +184,7 @@ func (c *checker) listAtOnce(t *template) bool {
 	return false
 }
 
-func (a *array) variables(index int) func(string) (string, bool) {
+func (a *array) variables(index int) filecopy.Variables {
 	var item map[string]string
 	if len(a.items) > 0 {
 		item = valuesOf(decode.Item(nil, a.items[index], new(validate.Faults)))
@@ -200,7 +200,7 @@ func (c *checker) copyAt(at place) batch.FileCopy {
 }
 
 // appendAccesses takes an element's variables, or nil for a plain job.
-func (c *checker) appendAccesses(list []access, at place, lookup func(string) (string, bool)) []access {
+func (c *checker) appendAccesses(list []access, at place, lookup filecopy.Variables) []access {
 	fileCopy := c.copyAt(at)
 	if lookup != nil {
 		expanded, skipped, fault := filecopy.Expand(fileCopy, lookup)
@@ -217,7 +217,8 @@ func (c *checker) appendAccesses(list []access, at place, lookup func(string) (s
 
 func (c *checker) add(accesses []access, at place, ids batch.IDRange) {
 	for _, a := range accesses {
-		a.place, a.ids = at, ids
+		a.place = at
+		a.ids = ids
 		c.pathBytes += int64(len(a.key) + len(a.pattern))
 		if !c.hasRoom(at, 1) {
 			return
@@ -259,7 +260,7 @@ func (c *checker) listKeptFolders() {
 		index := specOf(c.specs, id)
 		if c.specs[index].KeepsFiles {
 			kept := access{key: keyOf(batchScheme + batch.KeptFolder(id)), mayBeFolder: true}
-			c.add([]access{kept}, place{int32(index), keptCopy, true}, single(id))
+			c.add([]access{kept}, place{spec: int32(index), copy: keptCopy, isOutput: true}, single(id))
 		}
 		if c.done() {
 			return

@@ -60,7 +60,8 @@ func (g *graph) label() bool {
 		return false
 	}
 	const none = -1
-	paths, owners := make([]float64, n), slices.Repeat([]int32{none}, n)
+	paths := make([]float64, n)
+	owners := slices.Repeat([]int32{none}, n)
 	for job := n - 1; job >= 0; job-- {
 		paths[job]++
 		for parent := range g.parents(job) {
@@ -78,7 +79,8 @@ func (g *graph) label() bool {
 		}
 	}
 	// A job has the last label of its block, and hands the others out from the first.
-	g.labels, g.ancestors = make([]int32, n), make([]idset.Set, n)
+	g.labels = make([]int32, n)
+	g.ancestors = make([]idset.Set, n)
 	nextInBlock := make([]int32, n)
 	var nextUnowned int32
 	for job := n - 1; job >= 0; job-- {
@@ -157,7 +159,7 @@ func (g *graph) findUnordered(before, after idset.Set) (earlier, later int64, fo
 	}
 	set := &jobSet{ids: before}
 	span := after[len(after)-1].Last - before[0].First
-	isWorthASweep := before.Len() == 1 && after.Len() > 1 && span <= mostSweptPerJob*after.Len()
+	isWorthASweep := before.Len() == 1 && after.Len() > 1 && span <= maxSweptPerJob*after.Len()
 	for _, ids := range after {
 		for id := ids.First; id <= ids.Last && g.budget.spend(1); id++ {
 			spec := &g.specs[specOf(g.specs, id)]
@@ -180,8 +182,8 @@ func (g *graph) findUnordered(before, after idset.Set) (earlier, later int64, fo
 	return 0, 0, false
 }
 
-// mostSweptPerJob is how many jobs findNonDescendant may pass for each one that it is asked about.
-const mostSweptPerJob = 16
+// maxSweptPerJob is how many jobs findNonDescendant may pass for each one that it is asked about.
+const maxSweptPerJob = 16
 
 // findNonDescendant is for one job whose file many others use, such as a reference. It passes each job
 // from that one to the last of them once, however tangled their ancestors are.

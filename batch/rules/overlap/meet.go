@@ -62,7 +62,8 @@ func (c *checker) checkWriters() {
 			// No element of an array can wait for another.
 			if write.ids.Len() > 1 {
 				c.reportArray(write)
-			} else if previous != nil && previous.ids.Last < write.ids.First && !c.graph.isOrdered(previous.ids.Last, write.ids.First) {
+			} else if previous != nil && previous.ids.Last < write.ids.First &&
+				!c.graph.isOrdered(previous.ids.Last, write.ids.First) {
 				c.reportWriters(previous, write)
 			}
 			c.giveUpIfSpent(write.place)
@@ -85,7 +86,7 @@ func (c *checker) checkReaders() {
 				return
 			}
 			var writes []access
-			var possible []*fillers
+			var possible []*folderWriters
 			if readers[0].pattern == "" {
 				writes = c.writesFrom(readers[0].key)
 			} else {
@@ -94,7 +95,7 @@ func (c *checker) checkReaders() {
 			if len(writes) > 0 {
 				c.checkReadOfAll(readers, writes)
 			} else {
-				possible = append(possible, c.fillersAbove(readers[0])...)
+				possible = append(possible, c.folderWritersAbove(readers[0])...)
 			}
 			if len(writes) == 0 && len(possible) > 0 {
 				inFolders = append(inFolders, newReadInFolder(readers, possible))
@@ -145,13 +146,13 @@ func stagesOf(readers, writers idset.Set) iter.Seq[idset.Set] {
 	}
 	var pieces []piece
 	for _, ids := range readers.Without(writers) {
-		pieces = append(pieces, piece{ids, true, false})
+		pieces = append(pieces, piece{ids: ids, reads: true})
 	}
 	for _, ids := range writers.Without(readers) {
-		pieces = append(pieces, piece{ids, false, true})
+		pieces = append(pieces, piece{ids: ids, writes: true})
 	}
 	for _, ids := range readers.Intersect(writers) {
-		pieces = append(pieces, piece{ids, true, true})
+		pieces = append(pieces, piece{ids: ids, reads: true, writes: true})
 	}
 	slices.SortFunc(pieces, func(a, b piece) int { return cmp.Compare(a.ids.First, b.ids.First) })
 

@@ -1,11 +1,11 @@
-// Package overlap finds jobs whose files meet although neither depends on the other: two writers of
+// Package overlap finds jobs that share a file although neither depends on the other: two writers of
 // one file, or a reader and a writer. It does no I/O.
 //
 // It looks at jobs with consecutive ids. A parent's id is lower than its child's, so every chain of
 // dependencies between two of them stays among them, and jobs outside cannot change the answer.
 //
 // Check first lists what each job reads and writes (access.go), expanding only the arrays that it
-// must (template.go). It then finds the paths that meet (meet.go, patterns.go), and only for those
+// must (template.go). It then finds the paths that overlap (meet.go, patterns.go), and only for those
 // asks the graph (graph.go).
 package overlap
 
@@ -125,8 +125,8 @@ type checker struct {
 
 	reads, writes []access
 	pathBytes     int64
-	// fillers caches fillersOf.
-	fillers map[string][]*fillers
+	// folderWriters caches folderWritersOf.
+	folderWriters map[string][]*folderWriters
 
 	faults []Fault
 	// reported keeps a path that is wrong in every element from being reported for each.
@@ -137,7 +137,7 @@ func newChecker(specs []Spec, steps int64) *checker {
 	b := &budget{left: steps}
 	return &checker{
 		specs: specs, budget: b, graph: &graph{specs: specs, budget: b},
-		fillers: map[string][]*fillers{}, reported: map[place]bool{},
+		folderWriters: map[string][]*folderWriters{}, reported: map[place]bool{},
 	}
 }
 

@@ -55,15 +55,15 @@ func newPatternFolder(c *checker, reads []access) patternFolder {
 // selectsByType matches a pattern that ends in * or in the likes of *.vcf and *.vcf.gz.
 var selectsByType = regexp.MustCompile(`^[^*?[]*/(\*+/)*\*+(\.[a-zA-Z]+(\.(gz|bgz|bz2|xz|zst))?)?$`)
 
-// writesMatching returns the writes that a pattern's readers must be ordered with, and the fillers of
+// writesMatching returns the writes that a pattern's readers must be ordered with, and the folder's writers of
 // folders in which it may find more. Where jobs read a folder through different patterns, each
-// takes its own part. A pattern that is the only one, or that selects by type, is taken to read from all fillers.
-func (f *patternFolder) writesMatching(text string) (writes []access, possible []*fillers) {
+// takes its own part. A pattern that is the only one, or that selects by type, is taken to read from all folderWriters.
+func (f *patternFolder) writesMatching(text string) (writes []access, possible []*folderWriters) {
 	pattern, err := glob.Parse(text)
 	if err != nil {
 		return nil, nil // readOf has parsed it
 	}
-	for _, group := range f.fillersOf(f.key) {
+	for _, group := range f.folderWritersOf(f.key) {
 		if mayMatchTheSame(pattern, group.pattern) {
 			possible = append(possible, group)
 		}
@@ -88,7 +88,7 @@ func (f *patternFolder) writesMatching(text string) (writes []access, possible [
 	}
 	if len(folders) > 0 {
 		f.budget.spend(len(folders) * BytesPerPath / 2) // They are kept until all reads have been seen.
-		possible = append(possible, newFillers(folders, ""))
+		possible = append(possible, newFolderWriters(folders, ""))
 	}
 	if len(writes) > 0 || f.patterns > 1 && !selectsByType.MatchString(text) {
 		return writes, possible

@@ -8,8 +8,8 @@ import (
 	"example.com/sheaf/batch"
 )
 
-// mostNamed bounds the writers that one fault names.
-const mostNamed = 5
+// maxNamed bounds the writers that one fault names.
+const maxNamed = 5
 
 const ifFolder = `. If this is a folder that they all fill, end "from" with a slash`
 
@@ -19,15 +19,16 @@ func (c *checker) report(at place, pointer, detail string) {
 	}
 }
 
-// firstAt reports whether a path has had no fault until now.
-func (c *checker) firstAt(at place) bool {
+// markReported notes that a path has a fault, and reports whether it is the first.
+func (c *checker) markReported(at place) bool {
 	first := !c.reported[at]
 	c.reported[at] = true
 	return first
 }
 
 func (c *checker) reportArray(write *access) {
-	if c.firstAt(write.place) {
+	isFirst := c.markReported(write.place)
+	if isFirst {
 		c.report(write.place, write.pointer(), fmt.Sprintf(
 			"all %d elements write %s, and only one's file would be kept; put a variable such as ${%s} in the path%s",
 			write.ids.Len(), batch.Quote(pathOf(write.key)), batch.ArrayIndexVar, ifFolder))
@@ -47,7 +48,10 @@ func (c *checker) reportWriters(earlier, later *access) {
 		spec := &c.specs[write.spec]
 		if array := spec.Files.array; array != nil && len(array.items) > 0 && array.varies(c.copyAt(write.place)) {
 			c.reportItem(write, detail)
-		} else if c.firstAt(write.place) {
+			continue
+		}
+		isFirst := c.markReported(write.place)
+		if isFirst {
 			c.report(write.place, write.pointer(), c.forElement(write.ids.First)+detail)
 		}
 	}
@@ -64,7 +68,8 @@ func (c *checker) reportItem(write *access, detail string) {
 // It asks for the writes only if the path has no fault yet.
 func (c *checker) reportReader(readers []access, id int64, writes func() []access) {
 	read := &readers[slices.IndexFunc(readers, func(a access) bool { return a.ids.First <= id && id <= a.ids.Last })]
-	if !c.firstAt(read.place) {
+	isFirst := c.markReported(read.place)
+	if !isFirst {
 		return
 	}
 	unordered := c.unorderedWriters(id, writes())
@@ -107,7 +112,7 @@ func (c *checker) unorderedWriters(reader int64, writes []access) []access {
 				break
 			}
 		}
-		if len(found) == mostNamed || c.budget.spent() {
+		if len(found) == maxNamed || c.budget.spent() {
 			break
 		}
 	}
@@ -130,14 +135,16 @@ func (c *checker) adviseReader(id int64, writers []access) string {
 	}
 	advice := fmt.Sprintf(`add %s to "after"`, strings.Join(names, ", "))
 	first := &c.specs[writers[0].spec]
-	mayPairUp := reader.IDs.Len() > 1 && first.IDs.Len() == reader.IDs.Len() && !reader.EachParents.Contains(first.IDs.First)
+	mayPairUp := reader.IDs.Len() > 1 && first.IDs.Len() == reader.IDs.Len() &&
+		!reader.EachParents.Contains(first.IDs.First)
 	if len(writers) == 1 && mayPairUp {
 		advice += `, or to "after_each" if each element reads only what the same element there writes`
 	}
 	return advice
 }
 
-// forElement starts a fault in the way that clients know, who put a sheet's row in place of the number.
+// forElement starts the fault of an array's element. Clients know this wording, and put a sheet's row in place
+// of the number.
 func (c *checker) forElement(id int64) string {
 	spec := &c.specs[specOf(c.specs, id)]
 	if spec.Files == nil || spec.Files.array == nil {

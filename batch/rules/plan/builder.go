@@ -12,15 +12,16 @@ import (
 	"example.com/sheaf/batch/rules/validate"
 )
 
-// Rules is what a request's jobs are held against.
+// Rules is what a request's jobs are checked against.
 type Rules struct {
 	Limits  batch.Limits
 	Pools   sizing.Pools
 	Project string
+	// Granted reports whether the project has a grant.
 	Granted func(batch.Grant) bool
 	// MaxArguments is executor.Info.MaxArguments, or 0 for no bound.
 	MaxArguments int
-	// Refuse, which may be nil, adds what the executor cannot honour.
+	// Refuse, which may be nil, adds a fault for whatever the executor cannot do.
 	Refuse func(*batch.Spec, *validate.Faults)
 }
 
@@ -30,15 +31,20 @@ type Builder struct {
 	faults *validate.Faults
 	plan   Plan
 
-	checker        validate.Checker
-	digest         hash.Hash
+	checker validate.Checker
+	digest  hash.Hash
+	// Both maps give an index into plan.Shapes.
 	shapeOfRequest map[sizeRequest]int32
 	shapeIndexes   map[batch.Shape]int32
-	nextID         int64 // the job_id that must come next, or 0 if that is unknown
-	hasIDs         bool
-	idsKnown       bool // whether hasIDs is settled, by the first job that could be read
-	labelBytes     int64
+	// labelBytes is what has been counted towards Limits.AttributeBytes.
+	labelBytes int64
 
+	// The first job that could be read sets idsKnown, and decides whether the request hasIDs of its own.
+	idsKnown, hasIDs bool
+	// nextID is the job_id that must come next, or 0 if that is unknown.
+	nextID int64
+
+	// These buffers are used again for each job.
 	compactBuffer []byte
 	vars          []batch.Var
 }
@@ -54,68 +60,50 @@ type sizeRequest struct {
 // NewBuilder returns a Builder that adds what it finds to faults.
 func NewBuilder(rules Rules, faults *validate.Faults) *Builder {
 	return &Builder{
-		rules: rules, faults: faults, plan: Plan{Project: rules.Project, limits: rules.Limits},
-		digest: sha256.New(), shapeOfRequest: map[sizeRequest]int32{}, shapeIndexes: map[batch.Shape]int32{},
+		rules:          rules,
+		faults:         faults,
+		plan:           Plan{Project: rules.Project, limits: rules.Limits},
+		digest:         sha256.New(),
+		shapeOfRequest: map[sizeRequest]int32{},
+		shapeIndexes:   map[batch.Shape]int32{},
 	}
 }
 
 // Begin implements decode.Sink.
 func (b *Builder) Begin(form decode.Form) { b.plan.form = form }
 
-// Add implements decode.Sink. It returns an error only when the request has passed a limit, where
-// reading on would cost more than the caller is due.
+// Add implements decode.Sink. A job's faults are collected, and the reading goes on. Add returns an error only
+// when the request has passed a limit, since reading on would then cost more than a caller may make the server do.
 func (b *Builder) Add(job *decode.Job) error {
-	spec, faults := &job.Spec, &job.Faults
-	e := entry{raw: job.Raw, position: int32(len(b.plan.entries)), count: 1, group: int32(job.Group.ID)}
+	e := entry{position: int32(len(b.plan.entries)), count: 1, group: int32(job.Group.ID)}
 	if job.Group.InUpdate {
 		e.group = -e.group
 	}
-	switch {
-	case job.Sent != nil:
-		b.addToDigest(job.Sent)
-	case job.Compact:
-		b.digest.Write(job.Raw)
-		b.digest.Write(newline)
-	default:
-		e.raw = b.digestAndCompact(job.Raw)
-	}
+	e.raw = b.digestJob(job)
+
 	var size execSize
+	if !job.Unread {
+		size = b.checkSpec(&job.Spec, &job.Faults)
+		e.shape = b.size(&job.Spec, &job.Faults)
+		b.checkMaxMemory(&job.Spec, e.shape, &job.Faults)
+		b.copyFields(&e, job)
+	}
+	withinLimits := b.countElements(&e, job, size)
+	if !job.Unread && !isFromHail(job) {
+		refuseJobVariables(&job.Spec, &job.Faults)
+		refuseWildcardTargets(&job.Spec, &job.Faults)
+		b.plan.recordFiles(&e, &job.Spec)
+	}
 	if job.Unread {
 		b.nextID = 0
 	} else {
-		b.checker.Check(spec, faults)
-		b.checkGrants(spec, faults)
-		size = checkExecSize(spec, b.rules.MaxArguments, faults)
-		refuseDirective(spec, faults)
-		if spec.Array == nil {
-			refuseInElement(spec, faults)
-		}
-		if b.rules.Refuse != nil {
-			b.rules.Refuse(spec, faults)
-		}
-		e.shape = b.size(spec, faults)
-		b.checkMaxMemory(spec, e.shape, faults)
-		e.name, e.priority, e.alwaysRun = spec.Label(), int8(spec.Priority), spec.AlwaysRun
-		b.plan.setsRareFields = b.plan.setsRareFields || e.priority != 0 || e.alwaysRun || e.group != 0
-		b.vars = sortedAttributes(b.vars[:0], spec.Attributes)
-		e.attributes = appendAttributes(nil, b.vars)
-		if len(spec.ParentIDs)+len(spec.After)+len(spec.AfterEach)+len(job.Siblings) > 0 {
-			e.links = &links{ids: spec.ParentIDs, siblings: job.Siblings, after: spec.After, afterEach: spec.AfterEach}
-		}
+		b.checkID(&e, job.Spec.JobID, &job.Faults)
 	}
-	within := b.countElements(&e, job, size)
-	if !job.Unread && !isFromHail(job) {
-		refuseJobVariables(spec, faults)
-		refuseWildcardTargets(spec, faults)
-		b.plan.recordFiles(&e, spec)
+
+	if job.Faults.Len() > 0 {
+		b.faults.Merge(b.plan.pointer(&e), &job.Faults)
 	}
-	if !job.Unread {
-		b.checkID(&e, spec.JobID, faults)
-	}
-	if faults.Len() > 0 {
-		b.faults.Merge(b.plan.pointer(&e), faults)
-	}
-	if !within {
+	if !withinLimits {
 		return b.faults.Err()
 	}
 	b.plan.entries = append(b.plan.entries, e)
@@ -123,7 +111,53 @@ func (b *Builder) Add(job *decode.Job) error {
 	return nil
 }
 
-// isFromHail also knows a job from Hail's routes by Sent, since it lacks its annotations until it is stored.
+// checkSpec checks a job, or an array's template, and returns the size of the process that it starts.
+func (b *Builder) checkSpec(spec *batch.Spec, faults *validate.Faults) execSize {
+	b.checker.Check(spec, faults)
+	b.checkGrants(spec, faults)
+	size := checkExecSize(spec, b.rules.MaxArguments, faults)
+	refuseDirective(spec, faults)
+	if spec.Array == nil {
+		refuseInElement(spec, faults)
+	}
+	if b.rules.Refuse != nil {
+		b.rules.Refuse(spec, faults)
+	}
+	return size
+}
+
+// copyFields keeps what the job's row and edges are made from. It leaves the job's sorted attributes in b.vars.
+func (b *Builder) copyFields(e *entry, job *decode.Job) {
+	spec := &job.Spec
+	e.name = spec.Label()
+	e.priority = int8(spec.Priority)
+	e.alwaysRun = spec.AlwaysRun
+	if e.priority != 0 || e.alwaysRun || e.group != 0 {
+		b.plan.setsRareFields = true
+	}
+	b.vars = sortedAttributes(b.vars[:0], spec.Attributes)
+	e.attributes = appendAttributes(nil, b.vars)
+	if len(spec.ParentIDs)+len(spec.After)+len(spec.AfterEach)+len(job.Siblings) > 0 {
+		e.links = &links{ids: spec.ParentIDs, siblings: job.Siblings, after: spec.After, afterEach: spec.AfterEach}
+	}
+}
+
+// digestJob adds a job to the digest, and returns the JSON to store for it.
+func (b *Builder) digestJob(job *decode.Job) []byte {
+	switch {
+	case job.Sent != nil:
+		b.addToDigest(job.Sent)
+		return job.Raw
+	case job.Compact:
+		b.digest.Write(job.Raw)
+		b.digest.Write(newline)
+		return job.Raw
+	}
+	return b.digestAndCompact(job.Raw)
+}
+
+// isFromHail is Spec.IsFromHail for a job that is being read. One from Hail's routes gets its annotation only
+// when it is stored, so until then it is known by Sent.
 func isFromHail(job *decode.Job) bool {
 	return job.Sent != nil || job.Spec.IsFromHail()
 }
@@ -132,7 +166,8 @@ var newline = []byte{'\n'}
 
 // digestAndCompact adds JSON to the digest and returns it compacted.
 func (b *Builder) digestAndCompact(raw []byte) []byte {
-	if compact := b.addToDigest(raw); len(compact) < len(raw) {
+	compact := b.addToDigest(raw)
+	if len(compact) < len(raw) {
 		return bytes.Clone(compact)
 	}
 	return raw
@@ -145,11 +180,16 @@ func (b *Builder) addToDigest(raw []byte) []byte {
 	return b.compactBuffer[:len(b.compactBuffer)-1]
 }
 
-// countElements sets the entry's count and reports whether the request is still within its limits.
+// countElements sets the entry's count, and checks the elements of an array. It reports whether the request is
+// still within its limits.
 func (b *Builder) countElements(e *entry, job *decode.Job, template execSize) bool {
-	limits, count, pointer := b.rules.Limits, int64(1), ""
-	if job.Spec.Array != nil && !job.Unread {
-		count, pointer = max(1, job.Spec.Array.Len()), "/array/items"
+	limits := b.rules.Limits
+	isArray := job.Spec.Array != nil && !job.Unread
+	count := int64(1)
+	pointer := ""
+	if isArray {
+		count = max(1, job.Spec.Array.Len())
+		pointer = "/array/items"
 		if job.Spec.Array.Count != nil {
 			pointer = "/array/count"
 		}
@@ -160,7 +200,7 @@ func (b *Builder) countElements(e *entry, job *decode.Job, template execSize) bo
 	}
 	e.count = int32(count)
 	b.labelBytes += count * int64(len(e.name)+len(e.attributes))
-	if pointer != "" {
+	if isArray {
 		b.checkElements(e, job, template)
 	}
 	if b.labelBytes > limits.AttributeBytes {
@@ -171,9 +211,15 @@ func (b *Builder) countElements(e *entry, job *decode.Job, template execSize) bo
 	return true
 }
 
+// size returns the index of the job's shape, or -1 if no pool suits the job.
 func (b *Builder) size(spec *batch.Spec, faults *validate.Faults) int32 {
-	request := sizeRequest{spec.Resources, spec.PVCSize, spec.Resources.Preemptible == nil || *spec.Resources.Preemptible, spec.Service.Count()}
-	request.resources.Preemptible = nil
+	request := sizeRequest{
+		resources:   spec.Resources,
+		pvcSize:     spec.PVCSize,
+		preemptible: spec.Resources.Preemptible == nil || *spec.Resources.Preemptible,
+		instances:   spec.Service.Count(),
+	}
+	request.resources.Preemptible = nil // As part of a map's key, a pointer would differ for every job.
 	if index, ok := b.shapeOfRequest[request]; ok {
 		return index
 	}
@@ -188,8 +234,8 @@ func (b *Builder) size(spec *batch.Spec, faults *validate.Faults) int32 {
 		b.shapeIndexes[shape] = index
 		b.plan.Shapes = append(b.plan.Shapes, shape)
 	}
-	const mostRemembered = 4096
-	if len(b.shapeOfRequest) < mostRemembered {
+	const maxCached = 4096
+	if len(b.shapeOfRequest) < maxCached {
 		b.shapeOfRequest[request] = index
 	}
 	return index
@@ -199,8 +245,12 @@ func (b *Builder) checkMaxMemory(spec *batch.Spec, shape int32, faults *validate
 	if shape < 0 || spec.Retry == nil || spec.Retry.MaxMemory == "" {
 		return
 	}
-	most, err := spec.Retry.MaxMemory.Bytes()
-	if first := b.plan.Shapes[shape].MemoryBytes; err == nil && most < first {
+	maxMemory, err := spec.Retry.MaxMemory.Bytes()
+	if err != nil {
+		return // Package validate has reported it.
+	}
+	first := b.plan.Shapes[shape].MemoryBytes
+	if maxMemory < first {
 		faults.Addf("/retry/max_memory", "is less than the %s that the first attempt gets", units.FormatBytes(first))
 	}
 }
@@ -208,11 +258,13 @@ func (b *Builder) checkMaxMemory(spec *batch.Spec, shape int32, faults *validate
 func (b *Builder) checkGrants(spec *batch.Spec, faults *validate.Faults) {
 	for pointer, grant := range validate.NeededGrants(spec) {
 		if !b.rules.Granted(grant) {
-			faults.Forbidf(pointer, "the %s %s is not granted to the project %s", grant.Kind, batch.Quote(grant.Name), batch.Quote(b.rules.Project))
+			faults.Forbidf(pointer, "the %s %s is not granted to the project %s",
+				grant.Kind, batch.Quote(grant.Name), batch.Quote(b.rules.Project))
 		}
 	}
 }
 
+// checkID requires that either no job has a job_id, or all do and the ids are consecutive.
 func (b *Builder) checkID(e *entry, id *int64, faults *validate.Faults) {
 	if !b.idsKnown && id != nil {
 		b.hasIDs = true

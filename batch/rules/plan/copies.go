@@ -21,15 +21,18 @@ type copyList struct {
 }
 
 func copyLists(spec *batch.Spec) [2]copyList {
-	return [2]copyList{{"input_files", spec.InputFiles, "from"}, {"output_files", spec.OutputFiles, "to"}}
+	return [2]copyList{
+		{field: "input_files", copies: spec.InputFiles, remoteEnd: "from"},
+		{field: "output_files", copies: spec.OutputFiles, remoteEnd: "to"},
+	}
 }
 
 func (l copyList) pointer(index int, end string) string {
 	return fmt.Sprintf("/%s/%d/%s", l.field, index, end)
 }
 
-// expandCopy is FileCopy.Expand, except that by Hail's rules a value is pasted in whatever it is.
-func expandCopy(c batch.FileCopy, lookup func(string) (string, bool), fromHail bool) (batch.FileCopy, bool, *filecopy.Error) {
+// expandCopy is filecopy.Expand, except that by Hail's rules a value is pasted in whatever it is.
+func expandCopy(c batch.FileCopy, lookup filecopy.Variables, fromHail bool) (batch.FileCopy, bool, *filecopy.Error) {
 	if !fromHail {
 		return filecopy.Expand(c, lookup)
 	}
@@ -46,7 +49,9 @@ func expandCopy(c batch.FileCopy, lookup func(string) (string, bool), fromHail b
 
 // expand returns an element's copies. The list is never nil, since a job whose outputs are all
 // skipped must not become one that names none. valueFaults gets pointers relative to the item.
-func (l copyList) expand(lookup func(string) (string, bool), fromHail bool, valueFaults *validate.Faults) ([]batch.FileCopy, error) {
+func (l copyList) expand(
+	lookup filecopy.Variables, fromHail bool, valueFaults *validate.Faults,
+) ([]batch.FileCopy, error) {
 	copies := make([]batch.FileCopy, 0, len(l.copies))
 	for i, written := range l.copies {
 		expanded, skipped, fault := expandCopy(written, lookup, fromHail)
@@ -90,7 +95,8 @@ func newPathChecker(spec *batch.Spec, fromHail bool) *pathChecker {
 
 func hasVariables(text string) bool { return filecopy.Path{Text: &text}.HasVariables() }
 
-// check returns the bytes that it went through, which count against the request's limit.
+// check checks the copies of one element, and returns the bytes that it went through, which count towards the
+// request's limit. A copy whose fault is not the item's is dropped, so that it is reported only once.
 func (c *pathChecker) check(index int, item []batch.Var, faults *validate.Faults) (work int64) {
 	if len(c.copies) == 0 {
 		return 0
@@ -126,7 +132,10 @@ func expansionWork(written, expanded string) int64 {
 
 // checkExpanded checks the ends that have variables. validate.Spec has seen the others.
 func (l copyList) checkExpanded(written, expanded batch.FileCopy) *filecopy.Error {
-	ends := [...]struct{ name, written, expanded string }{{"from", written.From, expanded.From}, {"to", written.To, expanded.To}}
+	ends := [...]struct{ name, written, expanded string }{
+		{name: "from", written: written.From, expanded: expanded.From},
+		{name: "to", written: written.To, expanded: expanded.To},
+	}
 	for _, end := range ends {
 		if !hasVariables(end.written) {
 			continue

@@ -2,7 +2,7 @@ package plan
 
 import "iter"
 
-// SpecJobs is the jobs of one spec that bear one name, or none.
+// SpecJobs is the jobs of one spec that have one name, or none.
 type SpecJobs struct {
 	// Spec counts the specs in the order of their offsets, and Shape indexes Plan.Shapes.
 	Spec, Shape int
@@ -10,7 +10,7 @@ type SpecJobs struct {
 	Count       int64
 }
 
-// JobsBySpecAndName yields every job once. An array is one part, unless its items name its elements.
+// JobsBySpecAndName yields every job once. An array is yielded whole, unless its items name its elements.
 func (p *Plan) JobsBySpecAndName() iter.Seq[SpecJobs] {
 	return func(yield func(SpecJobs) bool) {
 		for i := range p.entries {
@@ -18,28 +18,32 @@ func (p *Plan) JobsBySpecAndName() iter.Seq[SpecJobs] {
 			unnamed := int64(e.count)
 			for name, offsets := range e.names() {
 				unnamed -= offsets.Len()
-				if !yield(SpecJobs{i, int(e.shape), name, offsets.Len()}) {
+				if !yield(SpecJobs{Spec: i, Shape: int(e.shape), Name: name, Count: offsets.Len()}) {
 					return
 				}
 			}
-			if unnamed > 0 && !yield(SpecJobs{i, int(e.shape), "", unnamed}) {
+			if unnamed > 0 && !yield(SpecJobs{Spec: i, Shape: int(e.shape), Count: unnamed}) {
 				return
 			}
 		}
 	}
 }
 
-// EndTimes returns when each spec would end, if each took its length and began once all the specs that
+// EndTimes returns when each spec would end, if each took its duration and began once all the specs that
 // it waits for had ended. Parents outside the bunch count as ended.
-func (l *Layout) EndTimes(length func(spec int) float64) []float64 {
-	p, start := l.plan, l.IDs.First
-	times, runs := make([]float64, len(p.entries)), l.runs[l.firstEdgeRun(start):]
-	// Parents come before their children, so a spec's start is final when its turn comes.
-	for i := range p.entries {
-		times[i] += length(i)
-		for last := start + p.entries[i].offsets().Last; len(runs) > 0 && int64(runs[0].parent) <= last; runs = runs[1:] {
-			child := p.entryAt(int64(runs[0].firstChild) - start)
+func (l *Layout) EndTimes(duration func(spec int) float64) []float64 {
+	start := l.IDs.First
+	runs := l.runs[l.firstEdgeRun(start):]
+	// A spec's time is its start until its turn comes, and its end afterwards. Parents come before their children,
+	// so by then its start is final.
+	times := make([]float64, len(l.plan.entries))
+	for i := range l.plan.entries {
+		times[i] += duration(i)
+		lastID := start + l.plan.entries[i].offsets().Last
+		for len(runs) > 0 && int64(runs[0].parent) <= lastID {
+			child := l.plan.entryAt(int64(runs[0].firstChild) - start)
 			times[child] = max(times[child], times[i])
+			runs = runs[1:]
 		}
 	}
 	return times

@@ -25,7 +25,7 @@ const argumentsPerVariable = 3
 
 const tooLong = "is %d bytes, and Linux takes less than 128 KiB (131072 bytes) in one %s; put it in an input file"
 
-// execSize is what a process is started with.
+// execSize is the size of the arguments and variables that a process is started with.
 type execSize struct {
 	bytes, arguments, variables int
 }
@@ -59,7 +59,8 @@ func checkExecSize(spec *batch.Spec, maxArguments int, faults *validate.Faults) 
 	size := checkArguments(spec.Command.Argv, "/command", faults)
 	if spec.Service != nil && spec.Service.Ready != nil && spec.Service.Ready.Command != nil {
 		probe := checkProbe(*spec.Service.Ready.Command, faults)
-		size.bytes, size.arguments = max(size.bytes, probe.bytes), max(size.arguments, probe.arguments)
+		size.bytes = max(size.bytes, probe.bytes)
+		size.arguments = max(size.arguments, probe.arguments)
 	}
 	withoutEnv := size
 	for _, v := range spec.Env {
@@ -110,7 +111,9 @@ func checkProbe(command batch.Command, faults *validate.Faults) execSize {
 
 // checkItemSize refuses an item with which its template, of this size and env, could never start.
 // The pointers are relative to the item.
-func checkItemSize(template execSize, env map[string]string, item []batch.Var, maxArguments int, faults *validate.Faults) {
+func checkItemSize(
+	template execSize, env map[string]string, item []batch.Var, maxArguments int, faults *validate.Faults,
+) {
 	size := template
 	for _, v := range item {
 		if overridden, ok := env[v.Name]; ok {

@@ -25,19 +25,62 @@ var (
 	// expander expands variables in all its arguments, or has a shell do so.
 	expander = &interpreter{code: everyArgument, understands: everyReference}
 
-	awk = &interpreter{firstOperand(map[string]int{"-v": 1, "-F": 1, "-f": 1, "-i": 1}), awkFields, `ENVIRON["NAME"]`}
-	jq  = &interpreter{firstOperand(jqOptions), bareReferences, "env.NAME"}
+	awk = &interpreter{
+		code:             firstOperand(map[string]int{"-v": 1, "-F": 1, "-f": 1, "-i": 1}),
+		understands:      awkFields,
+		readsEnvironment: `ENVIRON["NAME"]`,
+	}
+	jq = &interpreter{
+		code:             firstOperand(jqOptions),
+		understands:      bareReferences,
+		readsEnvironment: "env.NAME",
+	}
 	// columnTool is for programs in whose expressions $name is a column.
-	columnTool = &interpreter{expressions, bareReferences, ""}
+	columnTool = &interpreter{
+		code:        expressions,
+		understands: bareReferences,
+	}
 
-	perl   = &interpreter{afterOption(`-\w*[eE]`), assignedVariables, "$ENV{NAME}"}
-	php    = &interpreter{afterOption(`-[rR]`), assignedVariables, `getenv("NAME")`}
-	ruby   = &interpreter{afterOption(`-\w*e`), assignedVariables, `ENV["NAME"]`}
-	pwsh   = &interpreter{afterOption(`(?i)-c|-command`), assignedVariables, "$env:NAME"}
-	rLang  = &interpreter{afterOption(`-e`), memberAccesses, `Sys.getenv("NAME")`}
-	node   = &interpreter{afterOption(`-e|-p|-pe|--eval|--print`), declaredNames, "process.env.NAME"}
-	julia  = &interpreter{afterOption(`-[eE]|--eval`), declaredNames, `ENV["NAME"]`}
-	python = &interpreter{afterOption(`-\w*c`), noReference, `os.environ["NAME"]`}
+	perl = &interpreter{
+		code:             afterOption(`-\w*[eE]`),
+		understands:      assignedVariables,
+		readsEnvironment: "$ENV{NAME}",
+	}
+	php = &interpreter{
+		code:             afterOption(`-[rR]`),
+		understands:      assignedVariables,
+		readsEnvironment: `getenv("NAME")`,
+	}
+	ruby = &interpreter{
+		code:             afterOption(`-\w*e`),
+		understands:      assignedVariables,
+		readsEnvironment: `ENV["NAME"]`,
+	}
+	pwsh = &interpreter{
+		code:             afterOption(`(?i)-c|-command`),
+		understands:      assignedVariables,
+		readsEnvironment: "$env:NAME",
+	}
+	rLang = &interpreter{
+		code:             afterOption(`-e`),
+		understands:      memberAccesses,
+		readsEnvironment: `Sys.getenv("NAME")`,
+	}
+	node = &interpreter{
+		code:             afterOption(`-e|-p|-pe|--eval|--print`),
+		understands:      declaredNames,
+		readsEnvironment: "process.env.NAME",
+	}
+	julia = &interpreter{
+		code:             afterOption(`-[eE]|--eval`),
+		understands:      declaredNames,
+		readsEnvironment: `ENV["NAME"]`,
+	}
+	python = &interpreter{
+		code:             afterOption(`-\w*c`),
+		understands:      noReference,
+		readsEnvironment: `os.environ["NAME"]`,
+	}
 )
 
 var jqOptions = map[string]int{"--arg": 2, "--argjson": 2, "--slurpfile": 2, "--rawfile": 2, "--indent": 1, "-L": 1}
@@ -48,7 +91,8 @@ var interpreters = map[string]*interpreter{
 	"csh": shell, "tcsh": shell, "fish": shell,
 	"su": commandRunner, "runuser": commandRunner, "sg": commandRunner, "flock": commandRunner,
 	"script": commandRunner, "nix-shell": commandRunner, "sbatch": commandRunner, "env": envProgram,
-	"make": expander, "gmake": expander, "envsubst": expander, "parallel": expander, "watch": expander, "hyperfine": expander,
+	"make": expander, "gmake": expander, "envsubst": expander,
+	"parallel": expander, "watch": expander, "hyperfine": expander,
 	"awk": awk, "gawk": awk, "mawk": awk, "nawk": awk, "jq": jq, "gojq": jq, "jaq": jq,
 	"bioawk": columnTool, "mlr": columnTool, "csvtk": columnTool, "yq": columnTool,
 	"perl": perl, "php": php, "ruby": ruby, "pwsh": pwsh, "R": rLang, "Rscript": rLang,
@@ -114,7 +158,8 @@ func findCode(argv []string) map[int]codeArgument {
 }
 
 // startsShell matches code, in any of these languages, that may pass its strings to a shell or expand them itself.
-var startsShell = regexp.MustCompile(`\b(system2?|popen|shell_exec|execSync|getoutput|expandvars|Template)\s*[("']|shell\s*=\s*True`)
+var startsShell = regexp.MustCompile(
+	`\b(system2?|popen|shell_exec|execSync|getoutput|expandvars|Template)\s*[("']|shell\s*=\s*True`)
 
 // shellScript finds a shell's script: with the option c, the first argument that is no option.
 func shellScript(args []string) []int {
@@ -126,7 +171,7 @@ func shellScript(args []string) []int {
 		case strings.HasPrefix(arg, "--"):
 		case strings.HasPrefix(arg, "-") || strings.HasPrefix(arg, "+"):
 			hasScript = hasScript || strings.Contains(arg, "c")
-			i += strings.Count(arg, "o") + strings.Count(arg, "O") // each takes the name of a setting
+			i += strings.Count(arg, "o") + strings.Count(arg, "O") // Each takes the name of a setting.
 		case hasScript:
 			return []int{i}
 		default:
@@ -197,7 +242,8 @@ func memberAccesses([]string) func(variableRef) bool {
 }
 
 // declaration matches a name without a $ that is given a value, as in `n=2`, `-vn=2`, `n++` or `for n in`.
-var declaration = regexp.MustCompile(`(?:^-v|^|[^\w$])(\w+)\s*(?:=(?:[^=]|$)|\+\+|\+=|\s(?:in|of)\b)|\{\s*(\w+)\s*\}\s*=`)
+var declaration = regexp.MustCompile(
+	`(?:^-v|^|[^\w$])(\w+)\s*(?:=(?:[^=]|$)|\+\+|\+=|\s(?:in|of)\b)|\{\s*(\w+)\s*\}\s*=`)
 
 // declaredNames understands a reference to a name that the code, or an option before it, gives a value.
 func declaredNames(args []string) func(variableRef) bool {
@@ -227,7 +273,7 @@ var (
 func assignedVariables(args []string) func(variableRef) bool {
 	assigned := map[string]bool{}
 	for _, arg := range args {
-		for ref := range references(arg) {
+		for ref := range variableRefs(arg) {
 			if ref.isBare() && (ref.follows(beforeAssigned) || ref.precedes(afterAssigned)) {
 				assigned[ref.name] = true
 			}

@@ -18,14 +18,15 @@ type Found struct {
 	ByName   map[string]NamedJobs
 }
 
-// NamedJobs is the jobs of one name that a batch has, by where they lie from the update that a request goes in.
+// NamedJobs is a batch's jobs of one name, sorted by how their updates relate to the one that a request is in.
 type NamedJobs struct {
-	// Earlier and Later are committed jobs of other updates. Staged are in the same update.
-	Earlier, Staged, Later idset.Set
+	Earlier idset.Set // committed, in an earlier update
+	Staged  idset.Set // in the same update
+	Later   idset.Set // committed, in a later update
 }
 
 // WantedNames lists the names that the request waits for, in order. The batch may have jobs of any
-// of them, also of one that the request bears itself.
+// of them, also of one that the request's own jobs have.
 func (p *Plan) WantedNames() []string {
 	wanted := map[string]bool{}
 	for i := range p.entries {
@@ -46,20 +47,21 @@ func (p *Plan) Searched() idset.Set { return p.found.Searched }
 
 // JobNames lists the names of the request's jobs, each once.
 func (p *Plan) JobNames() []string {
-	borne := map[string]bool{}
+	names := map[string]bool{}
 	for i := range p.entries {
 		for name := range p.entries[i].names() {
-			borne[name] = true
+			names[name] = true
 		}
 	}
-	return slices.Sorted(maps.Keys(borne))
+	return slices.Sorted(maps.Keys(names))
 }
 
 // jobsMeantBy returns the jobs that a reference means: offsets in the request, and ids in the batch.
 // It treats the request and the rest of its update alike, so the way that an update is cut into
 // bunches cannot change the graph.
 func (p *Plan) jobsMeantBy(ref order.Reference) (offsets, ids idset.Set) {
-	offsets, others := p.named[ref.Name], p.found.ByName[ref.Name]
+	offsets = p.named[ref.Name]
+	others := p.found.ByName[ref.Name]
 	switch {
 	case len(offsets) == 0 && len(others.Staged) == 0:
 		return nil, union(others.Earlier, others.Later)
@@ -82,8 +84,8 @@ func union(a, b idset.Set) idset.Set {
 	return idset.New(slices.Concat(a, b))
 }
 
-// RefuseLateNames returns an error that points at the first job of each name in waiting, which
-// gives the ids of a stored bunch that waits for that name. It returns nil if there is no such job.
+// RefuseLateNames refuses jobs whose name an earlier bunch of the update already waits for. waiting gives the ids
+// of such a bunch for each name. The error points at the first job of each name, and is nil if there is none.
 func (p *Plan) RefuseLateNames(waiting map[string]batch.IDRange) error {
 	var faults validate.Faults
 	reported := map[string]bool{}

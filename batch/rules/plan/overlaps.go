@@ -10,7 +10,8 @@ import (
 
 // recordFiles keeps what refuseOverlaps needs of a job.
 func (p *Plan) recordFiles(e *entry, spec *batch.Spec) {
-	e.files, e.keepsFiles = overlap.FilesOf(spec), spec.KeepsScratchFiles()
+	e.files = overlap.FilesOf(spec)
+	e.keepsFiles = spec.KeepsScratchFiles()
 	p.mayOverlap = p.mayOverlap || overlap.MayOverlap(spec)
 }
 
@@ -49,7 +50,8 @@ func (p *Plan) refuseOverlaps(start int64, faults *validate.Faults) {
 		e := &p.entries[i]
 		specs[i] = overlap.Spec{IDs: shift(e.offsets(), start), Name: e.name, KeepsFiles: e.keepsFiles, Files: e.files}
 		if e.links != nil {
-			specs[i].Parents, specs[i].EachParents = e.links.parents.Shared(start), e.links.parents.Each(start, 0)
+			specs[i].Parents = e.links.parents.Shared(start)
+			specs[i].EachParents = e.links.parents.Each(start, 0)
 		}
 	}
 	for _, fault := range overlap.Check(specs) {

@@ -19,33 +19,42 @@ var errBadIDs = errors.New("a packed set of ids is malformed")
 // from the end of the one before (or from base) and its length less one.
 func PackIDs(dst []byte, set idset.Set, base int64) []byte {
 	for _, r := range set {
-		dst = binary.AppendUvarint(binary.AppendUvarint(dst, uint64(r.First-base)), uint64(r.Last-r.First))
+		dst = binary.AppendUvarint(dst, uint64(r.First-base))
+		dst = binary.AppendUvarint(dst, uint64(r.Last-r.First))
 		base = r.Last
 	}
 	return dst
 }
 
 // UnpackIDs reverses PackIDs.
-func UnpackIDs(packed []byte, base int64) (set idset.Set, err error) {
-	next := func() bool {
-		step, n := binary.Uvarint(packed)
-		if n <= 0 || step > batch.MaxJobID || base+int64(step) > batch.MaxJobID {
-			return false
-		}
-		packed, base = packed[n:], base+int64(step)
-		return true
-	}
+func UnpackIDs(packed []byte, base int64) (idset.Set, error) {
+	var set idset.Set
 	for len(packed) > 0 {
-		ok := next()
-		first := base
-		if !ok || !next() {
+		first, rest, ok := unpackID(packed, base)
+		if !ok {
 			return nil, errBadIDs
 		}
-		set = set.Append(batch.IDRange{First: first, Last: base})
+		last, rest, ok := unpackID(rest, first)
+		if !ok {
+			return nil, errBadIDs
+		}
+		set = set.Append(batch.IDRange{First: first, Last: last})
+		packed = rest
+		base = last
 	}
 	return set, nil
 }
 
+// unpackID reads one varint, which is an id's distance from base.
+func unpackID(packed []byte, base int64) (id int64, rest []byte, ok bool) {
+	distance, n := binary.Uvarint(packed)
+	if n <= 0 || distance > batch.MaxJobID || base+int64(distance) > batch.MaxJobID {
+		return 0, nil, false
+	}
+	return base + int64(distance), packed[n:], true
+}
+
+// sets lists the four sets in the order in which they are stored.
 func (p *Parents) sets() [4]*idset.Set {
 	return [4]*idset.Set{&p.Local, &p.Existing, &p.EachLocal, &p.EachExisting}
 }
@@ -55,7 +64,8 @@ func (p *Parents) pack(dst []byte) []byte {
 	var small [32]byte
 	for _, set := range p.sets() {
 		packed := PackIDs(small[:0], *set, 0)
-		dst = append(binary.AppendUvarint(dst, uint64(len(packed))), packed...)
+		dst = binary.AppendUvarint(dst, uint64(len(packed)))
+		dst = append(dst, packed...)
 	}
 	return dst
 }
@@ -105,7 +115,10 @@ func appendAttributes(dst []byte, attributes []batch.Var) []byte {
 		if len(dst) == 0 {
 			dst = append(dst, pairEnd)
 		}
-		dst = append(append(append(append(dst, a.Name...), keyEnd), a.Value...), pairEnd)
+		dst = append(dst, a.Name...)
+		dst = append(dst, keyEnd)
+		dst = append(dst, a.Value...)
+		dst = append(dst, pairEnd)
 	}
 	return dst
 }

@@ -11,9 +11,9 @@ import (
 
 // Parents is what a job or an array waits for, in a form that holds wherever its bunch is placed.
 type Parents struct {
-	// Local holds offsets in the same bunch, and Held ids in the batch.
+	// Local holds offsets in the same bunch, and Existing ids in the batch.
 	Local, Existing idset.Set
-	// EachLocal and EachHeld hold the first elements of the arrays named in after_each.
+	// EachLocal and EachExisting hold the first elements of the arrays named in after_each.
 	EachLocal, EachExisting idset.Set
 }
 
@@ -25,13 +25,13 @@ func (p Parents) Each(start int64, index int) idset.Set {
 	return shiftedUnion(p.EachLocal, start+int64(index), p.EachExisting, int64(index))
 }
 
-func shiftedUnion(local idset.Set, localShift int64, held idset.Set, heldShift int64) idset.Set {
-	if len(local) == 0 && heldShift == 0 {
-		return held
+func shiftedUnion(local idset.Set, localShift int64, existing idset.Set, existingShift int64) idset.Set {
+	if len(local) == 0 && existingShift == 0 {
+		return existing
 	}
-	ranges := make([]batch.IDRange, 0, len(local)+len(held))
-	for _, r := range held {
-		ranges = append(ranges, shift(r, heldShift))
+	ranges := make([]batch.IDRange, 0, len(local)+len(existing))
+	for _, r := range existing {
+		ranges = append(ranges, shift(r, existingShift))
 	}
 	for _, r := range local {
 		ranges = append(ranges, shift(r, localShift))
@@ -48,7 +48,8 @@ func (p *Plan) MayWaitOutside() bool {
 // Resolve turns names and ranges into Parents, given what the batch has of WantedNames. It may be
 // called again, with what the batch has by then.
 func (p *Plan) Resolve(found *Found, faults *validate.Faults) {
-	p.found, p.edgeBound = Found{}, 0
+	p.found = Found{}
+	p.edgeBound = 0
 	if found != nil {
 		p.found = *found
 	}
@@ -59,16 +60,18 @@ func (p *Plan) Resolve(found *Found, faults *validate.Faults) {
 			continue
 		}
 		parents := p.resolveEntry(e, faults)
-		local, heldIDs, each := parents.Local.Len(), parents.Existing.Len(), parents.EachLocal.Len()+parents.EachExisting.Len()
+		local := parents.Local.Len()
+		existing := parents.Existing.Len()
+		each := parents.EachLocal.Len() + parents.EachExisting.Len()
 		// The sets may overlap, so the exact count has to wait for Place.
-		fewestEdges += int64(e.count) * max(local, heldIDs, each)
+		fewestEdges += int64(e.count) * max(local, existing, each)
 		if fewestEdges > p.limits.EdgesPerRequest {
 			p.tooManyEdges(e, faults)
 			p.offsetsInvalid = true
 			return
 		}
 		e.links.parents = parents
-		p.edgeBound += local + heldIDs + int64(e.count)*each
+		p.edgeBound += local + existing + int64(e.count)*each
 	}
 }
 
@@ -79,25 +82,29 @@ func (p *Plan) tooManyEdges(e *entry, faults *validate.Faults) {
 	} else if len(e.links.after) > 0 {
 		field = "/after"
 	}
-	faults.OverLimitf(p.pointer(e)+field, "%d edges; to join two large sets of jobs, put one job between them", p.limits.EdgesPerRequest)
+	faults.OverLimitf(p.pointer(e)+field, "%d edges; to join two large sets of jobs, put one job between them",
+		p.limits.EdgesPerRequest)
 }
 
 func (p *Plan) resolveEntry(e *entry, faults *validate.Faults) Parents {
-	var absolute, eachLocal, eachHeld []batch.IDRange
+	var existing, eachLocal, eachExisting []batch.IDRange
 	local := slices.Clone(e.links.siblings)
 	for _, ids := range e.links.ids {
-		if ids.First > 0 { // 0 stands in for a faulty one
-			absolute = append(absolute, ids)
+		if ids.First > 0 { // A faulty id was read as 0.
+			existing = append(existing, ids)
 		}
 	}
+	// A name that is given twice counts once. Most jobs wait for one name, and need no map for that.
 	var seen map[order.Reference]bool
 	if len(e.links.after)+len(e.links.afterEach) > 1 {
 		seen = map[order.Reference]bool{}
 	}
 	for ref := range e.references() {
-		if key := (order.Reference{Name: ref.Name, Each: ref.Each}); seen[key] {
+		key := order.Reference{Name: ref.Name, Each: ref.Each}
+		if seen[key] {
 			continue
-		} else if seen != nil {
+		}
+		if seen != nil {
 			seen[key] = true
 		}
 		offsets, ids := p.jobsMeantBy(ref)
@@ -107,17 +114,23 @@ func (p *Plan) resolveEntry(e *entry, faults *validate.Faults) Parents {
 			faults.Addf(p.referencePointer(e, ref), "no job in this request or in the batch is named %s", batch.Quote(ref.Name))
 		case !ref.Each:
 			local = append(local, offsets...)
-			absolute = append(absolute, ids...)
+			existing = append(existing, ids...)
 		case len(offsets)+len(ids) > 1:
 			faults.Addf(p.referencePointer(e, ref), "the jobs named %s are not one array", batch.Quote(ref.Name))
 		case count != int64(e.count):
-			faults.Addf(p.referencePointer(e, ref), "needs arrays of the same length, but this one has %d elements and %s has %d",
+			faults.Addf(p.referencePointer(e, ref),
+				"needs arrays of the same length, but this one has %d elements and %s has %d",
 				e.count, batch.Quote(ref.Name), count)
 		case len(offsets) > 0:
-			eachLocal = append(eachLocal, batch.IDRange{First: offsets[0].First, Last: offsets[0].First})
+			eachLocal = append(eachLocal, singleID(offsets[0].First))
 		default:
-			eachHeld = append(eachHeld, batch.IDRange{First: ids[0].First, Last: ids[0].First})
+			eachExisting = append(eachExisting, singleID(ids[0].First))
 		}
 	}
-	return Parents{idset.New(local), idset.New(absolute), idset.New(eachLocal), idset.New(eachHeld)}
+	return Parents{
+		Local:        idset.New(local),
+		Existing:     idset.New(existing),
+		EachLocal:    idset.New(eachLocal),
+		EachExisting: idset.New(eachExisting),
+	}
 }

@@ -1,8 +1,12 @@
-// Package plan turns the jobs of one request into what is stored: it checks and sizes them, orders
-// them, resolves their names, and yields their rows and edges. It does no I/O.
+// Package plan makes a request's plan: it turns the jobs of one request into the specs, rows and edges that are
+// stored. It does no I/O. (How many workers a pool needs is planned in package capacity.)
 //
-// The steps are Builder (each job as it is decoded), Builder.Finish (names within the request),
-// Plan.Resolve (names that the batch holds) and Plan.Place (the first id is known).
+// A request goes through four steps, each of which may add faults:
+//
+//  1. Builder.Add checks and sizes each job as it is decoded (builder.go).
+//  2. Builder.Finish orders the jobs by the names that they wait for (order.go).
+//  3. Plan.Resolve turns those names into parents, once the batch's own names are looked up (parents.go).
+//  4. Plan.Place gives the jobs their ids, once the first is known (layout.go). Its Layout yields the rows (rows.go).
 package plan
 
 import (
@@ -35,37 +39,41 @@ type Plan struct {
 	limits  batch.Limits
 	form    decode.Form
 	entries []entry // in the order of their offsets
-	// For each name that some job waits for, named has its offsets here, and found its ids in the batch.
-	named          map[string]idset.Set
-	found          Found
+	// For each name that some job waits for, named has its offsets in the request, and found its ids in the batch.
+	named map[string]idset.Set
+	found Found
+
 	waitsForNames  bool
 	setsRareFields bool
-	edgeBound      int64
+	// edgeBound is at least the number of edgeRuns that Place makes.
+	edgeBound int64
 	// mayOverlap is false if there is no need to compare the jobs' files.
 	mayOverlap bool
 	// offsetsInvalid is true when a fault has made the offsets meaningless.
 	offsetsInvalid bool
 }
 
-// entry is one spec as sent: a job or an array.
+// entry is one spec as sent: a job or an array. A request may have a million, so the fields are small.
 type entry struct {
-	raw        []byte
+	raw        []byte // the JSON that is stored
 	name       string
-	attributes []byte
-	items      *items
-	links      *links
+	attributes []byte // packed
+	items      *items // nil unless it is an array with items
+	links      *links // nil if it waits for nothing
 	files      *overlap.Files
 
-	position      int32 // in the body
-	offset, count int32
-	shape         int32
-	priority      int8
-	alwaysRun     bool
-	keepsFiles    bool
-	// group is negative if it counts within the update.
+	position   int32 // its index in the body
+	offset     int32 // of its first job
+	count      int32 // of its jobs
+	shape      int32 // an index into Plan.Shapes, or -1 if it could not be sized
+	priority   int8
+	alwaysRun  bool
+	keepsFiles bool
+	// group is the id of its job group, negated if that counts within the update.
 	group int32
 }
 
+// items is the items of an array.
 type items struct {
 	raw batch.Items
 	// shared is the template's attributes, which an item's variables override.
@@ -85,21 +93,27 @@ func (e *entry) offsets() batch.IDRange {
 	return batch.IDRange{First: int64(e.offset), Last: int64(e.offset) + int64(e.count) - 1}
 }
 
-// names yields each name in the entry with the offsets that bear it.
+// names yields each name in the entry with the offsets of the jobs that have it.
 func (e *entry) names() iter.Seq2[string, batch.IDRange] {
 	return func(yield func(string, batch.IDRange) bool) {
 		if e.name != "" {
 			yield(e.name, e.offsets())
-		} else if e.items != nil {
-			for i, name := range e.items.names {
-				if at := int64(e.offset) + int64(i); name != "" && !yield(name, batch.IDRange{First: at, Last: at}) {
-					return
-				}
+			return
+		}
+		if e.items == nil {
+			return
+		}
+		for i, name := range e.items.names {
+			if name != "" && !yield(name, singleID(int64(e.offset)+int64(i))) {
+				return
 			}
 		}
 	}
 }
 
+func singleID(id int64) batch.IDRange { return batch.IDRange{First: id, Last: id} }
+
+// pointer locates an entry in the request's body.
 func (p *Plan) pointer(e *entry) string { return p.form.Pointer(int(e.position)) }
 
 func (e *entry) groupRef() jobgroup.Ref {
@@ -156,7 +170,7 @@ func (p *Plan) Sizes(start int64) (sizes []batch.Size, totals batch.Totals) {
 	return sizes, totals
 }
 
-// addProduct stops at the largest int64, which a million jobs of 10 Ti each would pass.
+// addProduct adds a×b to a sum. It stops at the largest int64, which a million jobs of 10 Ti each would pass.
 func addProduct(sum *int64, a, b int64) {
 	high, low := bits.Mul64(uint64(a), uint64(b))
 	if high != 0 || low > uint64(math.MaxInt64-*sum) {
@@ -168,9 +182,11 @@ func addProduct(sum *int64, a, b int64) {
 
 // Stored is what the spec store keeps for one job or array.
 type Stored struct {
-	Count         int
-	Spec, Parents []byte
-	Items         batch.Items
+	Count int
+	Spec  []byte
+	// Parents is packed; UnpackParents reads it.
+	Parents []byte
+	Items   batch.Items
 }
 
 // Specs yields the specs in the order of their offsets. Parents is valid until the next one.
@@ -179,15 +195,15 @@ func (p *Plan) Specs() iter.Seq[Stored] {
 		var packed []byte
 		for i := range p.entries {
 			e := &p.entries[i]
-			s := Stored{Count: int(e.count), Spec: e.raw}
+			stored := Stored{Count: int(e.count), Spec: e.raw}
 			if e.links != nil {
 				packed = e.links.parents.pack(packed[:0])
-				s.Parents = packed
+				stored.Parents = packed
 			}
 			if e.items != nil {
-				s.Items = e.items.raw
+				stored.Items = e.items.raw
 			}
-			if !yield(s) {
+			if !yield(stored) {
 				return
 			}
 		}

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -9,7 +10,7 @@ import (
 )
 
 // maxServiceSteps bounds CheckServicesFit, whose work grows with the square of a chain of services.
-// What it then leaves unchecked is found as a deadlock.
+// The driver finds what is then left unchecked, as a deadlock.
 const maxServiceSteps = 2_000_000
 
 // CheckServicesFit adds a fault for each job that could never run together with the services of the
@@ -19,11 +20,13 @@ func (p *Plan) CheckServicesFit(start int64, tooMuch func([]batch.Shape) string,
 	if faults.Len() > 0 || !slices.ContainsFunc(p.Shapes, func(s batch.Shape) bool { return s.Instances > 0 }) {
 		return
 	}
-	// services ascend by offset, and needs has for each of them all that it needs, itself included.
+	// services are in order of offset. For each of them, needs has all the services that it needs, and itself.
 	var services []*entry
 	needs := map[*entry][]*entry{}
-	for i, steps := 0, 0; i < len(p.entries) && steps < maxServiceSteps; i++ {
-		e, isService := &p.entries[i], p.Shapes[p.entries[i].shape].Instances > 0
+	steps := 0
+	for i := 0; i < len(p.entries) && steps < maxServiceSteps; i++ {
+		e := &p.entries[i]
+		isService := p.Shapes[e.shape].Instances > 0
 		parents := e.parentsAmong(services, start)
 		if len(parents) == 0 && !isService {
 			continue
@@ -31,33 +34,47 @@ func (p *Plan) CheckServicesFit(start int64, tooMuch func([]batch.Shape) string,
 		if len(parents) > 1 {
 			p.checkServiceNames(e, parents, faults)
 		}
-		together, seen := []*entry{e}, map[*entry]bool{}
+		together := []*entry{e}
+		seen := map[*entry]bool{}
 		for _, parent := range parents {
 			steps += len(needs[parent])
 			for _, needed := range needs[parent] {
 				if !seen[needed] {
-					seen[needed], together = true, append(together, needed)
+					seen[needed] = true
+					together = append(together, needed)
 				}
 			}
 		}
 		if isService {
-			services, needs[e] = append(services, e), together
+			services = append(services, e)
+			needs[e] = together
 		}
-		shapes, names := make([]batch.Shape, len(together)), []string{}
-		for j, member := range together {
-			shapes[j] = p.Shapes[member.shape]
-			if member != e && len(names) < 5 {
-				names = append(names, batch.Quote(member.name))
-			}
-		}
-		switch why := tooMuch(shapes); {
-		case why == "":
-		case len(names) == 0:
-			faults.Addf(p.pointer(e)+"/service", "could never have all its instances running: they %s", why)
-		default:
-			faults.Addf(p.pointer(e)+"/resources", "could never run beside its services (%s): together they %s", strings.Join(names, ", "), why)
-		}
+		p.checkFitTogether(together, tooMuch, faults)
 	}
+}
+
+// checkFitTogether takes a job followed by the services that it needs, and blames the job if they cannot all run.
+func (p *Plan) checkFitTogether(together []*entry, tooMuch func([]batch.Shape) string, faults *validate.Faults) {
+	shapes := make([]batch.Shape, len(together))
+	for i, e := range together {
+		shapes[i] = p.Shapes[e.shape]
+	}
+	why := tooMuch(shapes)
+	if why == "" {
+		return
+	}
+	job, services := together[0], together[1:]
+	if len(services) == 0 {
+		faults.Addf(p.pointer(job)+"/service", "could never have all its instances running: they %s", why)
+		return
+	}
+	const maxNamed = 5
+	var names []string
+	for _, service := range services[:min(len(services), maxNamed)] {
+		names = append(names, batch.Quote(service.name))
+	}
+	faults.Addf(p.pointer(job)+"/resources", "could never run beside its services (%s): together they %s",
+		strings.Join(names, ", "), why)
 }
 
 // parentsAmong returns the job's parents that are in services, which ascend by offset.
@@ -66,7 +83,9 @@ func (e *entry) parentsAmong(services []*entry, start int64) (found []*entry) {
 		return nil
 	}
 	for _, parents := range e.links.parents.Shared(start) {
-		at, _ := slices.BinarySearchFunc(services, parents.First-start, func(s *entry, offset int64) int { return int(int64(s.offset) - offset) })
+		at, _ := slices.BinarySearchFunc(services, parents.First-start, func(s *entry, offset int64) int {
+			return cmp.Compare(int64(s.offset), offset)
+		})
 		for ; at < len(services) && int64(services[at].offset) <= parents.Last-start; at++ {
 			found = append(found, services[at])
 		}

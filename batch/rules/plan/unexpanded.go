@@ -32,7 +32,8 @@ type misuse struct {
 
 const (
 	inArgument = `would reach the program as it is written, because no shell reads this argument. ` +
-		`Write the command as one string, as in: PROGRAM "${NAME}". If the text is meant as it is, put it in single quotes there`
+		`Write the command as one string, as in: PROGRAM "${NAME}". ` +
+		`If the text is meant as it is, put it in single quotes there`
 	inCode = `would not be the variable's value, because no shell reads this argument. Write %s in the code instead. ` +
 		`If the text is meant as it is, write the command as one string, with the code in single quotes`
 	inEnv = `would stay as it is written, because values in env are not expanded. ` +
@@ -48,13 +49,13 @@ func findUnexpanded(spec *batch.Spec) unexpanded {
 	found.inCommand(spec.Command)
 	found.inEnv(spec)
 	for p := range filecopy.Paths(spec) {
-		for ref := range references(*p.Text) {
+		for ref := range variableRefs(*p.Text) {
 			if !strings.HasPrefix(ref.written, "${") {
 				found.add(misuse{variableRef: ref, pointer: p.Pointer(), problem: inPath})
 			}
 		}
 	}
-	for ref := range references(spec.Image) {
+	for ref := range variableRefs(spec.Image) {
 		found.add(misuse{variableRef: ref, pointer: "/image", problem: inImage})
 	}
 	return found
@@ -69,7 +70,7 @@ func (u unexpanded) add(use misuse) {
 func (u unexpanded) inCommand(command batch.Command) {
 	// Only a shell's script is known not to mean such a name.
 	if !strings.HasPrefix(command.Shell, "#!") {
-		for ref := range references(command.Shell) {
+		for ref := range variableRefs(command.Shell) {
 			if !ref.isIdentifier() {
 				u.add(misuse{variableRef: ref, pointer: "/command", problem: notShellName})
 			}
@@ -86,7 +87,7 @@ func (u unexpanded) inArguments(argv []string, pointerPrefix string) {
 	code := findCode(argv)
 	for i, argument := range argv {
 		reader, isCode := code[i]
-		for ref := range references(argument) {
+		for ref := range variableRefs(argument) {
 			pointer := pointerPrefix + strconv.Itoa(i)
 			switch {
 			case !ref.isIdentifier() && (!isCode || reader.interpreter == shell):
@@ -111,14 +112,14 @@ func (u unexpanded) inEnv(spec *batch.Spec) {
 		return
 	}
 	evaluated := map[string]bool{}
-	for ref := range references(spec.Command.Shell + strings.Join(spec.Command.Argv, " ")) {
+	for ref := range variableRefs(spec.Command.Shell + strings.Join(spec.Command.Argv, " ")) {
 		evaluated[ref.name] = evaluated[ref.name] || ref.follows(evaluates)
 	}
 	for _, v := range spec.Env {
 		if evaluated[v.Name] {
 			continue
 		}
-		for ref := range references(v.Value) {
+		for ref := range variableRefs(v.Value) {
 			// In {lr: "${lr}"} the item's own value takes the place of the whole text.
 			if ref.name != v.Name {
 				u.add(misuse{variableRef: ref, pointer: "/env", envName: v.Name, problem: inEnv})
@@ -169,7 +170,8 @@ func isElement(spec *batch.Spec) bool {
 var (
 	sheafVariable = regexp.MustCompile(`^SHEAF_\w+$`)
 	// usualVariable matches the other variables that Sheaf gives a job.
-	usualVariable = regexp.MustCompile(`^(HOME|TMPDIR|USER|LOGNAME|CUDA_VISIBLE_DEVICES|[A-Z]+_(NUM|MAX|MAXIMUM)_THREADS)$`)
+	usualVariable = regexp.MustCompile(
+		`^(HOME|TMPDIR|USER|LOGNAME|CUDA_VISIBLE_DEVICES|[A-Z]+_(NUM|MAX|MAXIMUM)_THREADS)$`)
 )
 
 // refuseJobVariables is for the variables that any job has: Sheaf's own, and those of its env. It

@@ -44,12 +44,15 @@ func pulse(s State, now time.Time) (State, string) {
 	return s, s.Detail
 }
 
-// Exited counts a run that ended unasked or missed its start timeout. The next Step judges it.
+// Exited counts a run that ended unasked or missed its start timeout. The next Step decides whether that fails
+// the instance.
 func Exited(s State, instance int, version int64) State {
-	if i := s.indexOf(instance); i >= 0 && s.active() && s.Changes[i].Phase == inFlight && s.Changes[i].To == version {
-		s.Changes = slices.Clone(s.Changes)
-		s.Changes[i].Failures++
+	i := s.indexOf(instance)
+	if i < 0 || !s.active() || s.Changes[i].Phase != inFlight || s.Changes[i].To != version {
+		return s
 	}
+	s.Changes = slices.Clone(s.Changes)
+	s.Changes[i].Failures++
 	return s
 }
 
@@ -90,5 +93,7 @@ func (s *State) proceed(now time.Time) {
 func (s *State) pause() { s.Status = s.byDirection(batch.RollForwardPaused, batch.RollBackPaused) }
 
 func (s *State) end(status batch.RolloutState, detail string, now time.Time) {
-	s.Status, s.Detail, s.EndedAt = status, detail, now.UTC()
+	s.Status = status
+	s.Detail = detail
+	s.EndedAt = now.UTC()
 }

@@ -6,18 +6,27 @@ import (
 	"slices"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/validate"
 )
 
-// Begin plans a rollout after which instances 0 to count-1 run the target version and no others
+// Begin starts a rollout after which instances 0 to count-1 run the target version and no others
 // exist, as far as the settings' ranges allow. last is the service's latest rollout. An error is a
 // *batch.Error that points at a setting.
-func Begin(last State, settings batch.RolloutSettings, instances map[int]Instance, target int64, count int, now time.Time) (State, error) {
+func Begin(
+	last State, settings batch.RolloutSettings, instances map[int]Instance, target int64, count int, now time.Time,
+) (State, error) {
 	if err := checkRanges(settings.Ranges, instances, count); err != nil {
 		return State{}, err
 	}
-	s := State{Settings: settings, Target: target, StartedAt: now.UTC(), Changes: listChanges(settings, instances, target, count)}
+	s := State{
+		Settings:  settings,
+		Target:    target,
+		StartedAt: now.UTC(),
+		Changes:   listChanges(settings, instances, target, count),
+	}
 	for _, instance := range instances {
 		if instance.Wanted != 0 {
 			s.Before++
@@ -36,7 +45,8 @@ func Begin(last State, settings batch.RolloutSettings, instances map[int]Instanc
 			"must be below the %d instances that this rollout leaves, or none could ever be stopped", after)
 	}
 	if last.LeadsTo(target, count) {
-		s.Before, s.Changes = last.Before, append(last.startedChanges(), s.Changes...)
+		s.Before = last.Before
+		s.Changes = append(last.startedChanges(), s.Changes...)
 	}
 	numberWaves(settings, s.Changes)
 	next := slices.IndexFunc(s.Changes, func(c Change) bool { return !c.ended() })
@@ -68,22 +78,29 @@ func (s State) LeadsTo(target int64, count int) bool {
 		!slices.ContainsFunc(s.startedChanges(), func(c Change) bool { return (c.To != 0) != (c.Instance < count) })
 }
 
-// GoesPast reports whether the change after the one at i starts while so many up to i are still in flight.
+// GoesPast reports whether the change after the one at i starts without waiting, when inFlight of the changes up
+// to i have not ended.
 func (s State) GoesPast(i, inFlight int) bool {
-	return i+1 < len(s.Changes) && s.Changes[i+1].Wave == s.Changes[i].Wave && (!isQueue(s.Settings) || inFlight < waveSize(s.Settings, 0))
+	if i+1 >= len(s.Changes) || s.Changes[i+1].Wave != s.Changes[i].Wave {
+		return false
+	}
+	return !isQueue(s.Settings) || inFlight < waveSize(s.Settings, 0)
 }
 
-// startedChanges is the changes that a successor takes over. It judges afresh those that have not passed.
-func (s State) startedChanges() (changes []Change) {
+// startedChanges returns the changes that a successor takes over. Those that have not passed get a fresh chance.
+func (s State) startedChanges() []Change {
+	var started []Change
 	for _, c := range s.Changes {
-		if c.Phase != pending {
-			if c.Phase != done {
-				c.Phase, c.Failures = inFlight, 0
-			}
-			changes = append(changes, c)
+		if c.Phase == pending {
+			continue
 		}
+		if c.Phase != done {
+			c.Phase = inFlight
+			c.Failures = 0
+		}
+		started = append(started, c)
 	}
-	return changes
+	return started
 }
 
 func checkRanges(ranges []batch.InstanceRange, instances map[int]Instance, count int) error {
@@ -100,7 +117,8 @@ func checkRanges(ranges []batch.InstanceRange, instances map[int]Instance, count
 	return faults.Err()
 }
 
-// listChanges lists creations, then changes, then removals, so that there are never fewer instances than need be.
+// listChanges lists creations, then updates, then removals, so that there are never fewer instances than
+// there need be.
 func listChanges(settings batch.RolloutSettings, instances map[int]Instance, target int64, count int) []Change {
 	var all []Change
 	for id := range count {
@@ -126,7 +144,8 @@ func listChanges(settings batch.RolloutSettings, instances map[int]Instance, tar
 }
 
 func inRanges(ranges []batch.InstanceRange, id int) bool {
-	return len(ranges) == 0 || slices.ContainsFunc(ranges, func(r batch.InstanceRange) bool { return r.First <= id && id <= r.Last })
+	holdsID := func(r batch.InstanceRange) bool { return r.First <= id && id <= r.Last }
+	return len(ranges) == 0 || slices.ContainsFunc(ranges, holdsID)
 }
 
 func isQueue(settings batch.RolloutSettings) bool {
@@ -143,20 +162,21 @@ func waveSize(settings batch.RolloutSettings, wave int) int {
 	return 1
 }
 
-// numberWaves numbers the waves of a plan. A queue is one wave, of which only a part is in flight.
-func numberWaves(settings batch.RolloutSettings, plan []Change) {
+// numberWaves gives each change its wave. A queue is one wave, of which only a few changes are in flight at once.
+func numberWaves(settings batch.RolloutSettings, changes []Change) {
 	wave, members := 0, 0
-	for i := range plan {
+	for i := range changes {
 		if !isQueue(settings) && members == waveSize(settings, wave) {
-			wave, members = wave+1, 0
+			wave++
+			members = 0
 		}
-		plan[i].Wave = wave
+		changes[i].Wave = wave
 		members++
 	}
 }
 
-// turnBack replaces the plan with its undoing, with fresh counts. Instances that were never
-// touched count when the waves are cut, and are then left out.
+// turnBack replaces the changes with those that undo them, with fresh counts. Instances that were never
+// touched count when the waves are numbered, and are then left out.
 func (s *State) turnBack(why string, now time.Time) {
 	var back []Change
 	for _, c := range slices.Backward(s.Changes) {
@@ -169,20 +189,20 @@ func (s *State) turnBack(why string, now time.Time) {
 	}
 	back = slices.DeleteFunc(back, func(c Change) bool { return c.Phase == pending })
 	for i := range back {
-		back[i].Phase, back[i].Failures = pending, 0
+		back[i].Phase = pending
+		back[i].Failures = 0
 	}
-	s.Back, s.Changes = true, back
+	s.Back = true
+	s.Changes = back
 	if len(back) == 0 {
 		s.end(batch.RolledBack, "rolled back: no instance had been changed", now)
 		return
 	}
-	s.Wave, s.Detail = back[0].Wave, why
+	s.Wave = back[0].Wave
+	s.Detail = why
 	s.proceed(now)
 }
 
 func plural(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
+	return fmt.Sprintf("%d %s", n, english.PluralWord(n, noun, ""))
 }

@@ -1,5 +1,8 @@
 // Package rollout decides how a service's instances move from one version to another. It does no
 // I/O and reads no clock, and no function changes the maps or slices that it is given.
+//
+// Begin lists the changes, Step carries them out as the instances allow, and Act applies what a user asks for. Each
+// takes a State and returns the next. Start at step.go.
 package rollout
 
 import (
@@ -9,7 +12,7 @@ import (
 	"example.com/sheaf/batch"
 )
 
-// Instance is what the supervisor knows of one instance. One that a map lacks is the zero Instance.
+// Instance is what the supervisor knows of one instance. The zero Instance does not exist.
 type Instance struct {
 	// Wanted is the version it is meant to run, or 0 if it should not exist.
 	Wanted int64
@@ -25,8 +28,8 @@ func (i Instance) ready() bool {
 	return i.Running != 0 && i.Running == i.Wanted && !i.ReadySince.IsZero()
 }
 
-func (i Instance) readyFor(length time.Duration, now time.Time) bool {
-	return i.ready() && (length == 0 || now.Sub(i.ReadySince) >= length)
+func (i Instance) readyFor(duration time.Duration, now time.Time) bool {
+	return i.ready() && (duration == 0 || now.Sub(i.ReadySince) >= duration)
 }
 
 // State is all that a rollout remembers. It is stored as JSON, so its tags never change. The zero
@@ -35,13 +38,15 @@ type State struct {
 	Status   batch.RolloutState    `json:"status"`
 	Detail   string                `json:"detail"`
 	Settings batch.RolloutSettings `json:"settings"`
-	Target   int64                 `json:"target"`
+	// Target is the version that the rollout moves forward to.
+	Target int64 `json:"target"`
 	// Before is how many instances there were at the start, and so will be after a rollback.
 	Before int `json:"before"`
-	// Back is set once the rollout has turned round. Plan then holds only what there is to undo.
+	// Back is set once the rollout has turned into a rollback. Changes then holds only what there is to undo.
 	Back bool `json:"back,omitempty"`
-	// Changes is in the order of work, so its waves never fall. Wave is the one that may start.
-	Changes   []Change  `json:"plan"`
+	// Changes is in the order of work, so their waves never fall.
+	Changes []Change `json:"plan"`
+	// Wave is the wave whose changes may start.
 	Wave      int       `json:"wave,omitempty"`
 	StartedAt time.Time `json:"started_at"`
 	EndedAt   time.Time `json:"ended_at,omitzero"`
@@ -111,9 +116,16 @@ func (s State) Progress() batch.RolloutProgress {
 		return batch.RolloutProgress{State: batch.RolloutNone, InFlight: []int{}}
 	}
 	p := batch.RolloutProgress{
-		State: s.Status, Detail: s.Detail, Settings: &s.Settings, ToVersion: s.Target,
-		Done: s.count(done), Failed: s.count(failed), InFlight: []int{},
-		StartedAt: orNil(s.StartedAt), EndedAt: orNil(s.EndedAt), PulsedAt: orNil(s.PulsedAt),
+		State:     s.Status,
+		Detail:    s.Detail,
+		Settings:  &s.Settings,
+		ToVersion: s.Target,
+		Done:      s.count(done),
+		Failed:    s.count(failed),
+		InFlight:  []int{},
+		StartedAt: orNil(s.StartedAt),
+		EndedAt:   orNil(s.EndedAt),
+		PulsedAt:  orNil(s.PulsedAt),
 	}
 	p.Remaining = len(s.Changes) - p.Done - p.Failed
 	for _, c := range s.Changes {

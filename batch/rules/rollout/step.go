@@ -32,7 +32,7 @@ func Step(s State, instances map[int]Instance, now time.Time) (next State, wante
 	return t.State, wanted, t.notes
 }
 
-// stepper is one call of Step. It owns its copies of the plan and the instances.
+// stepper is one call of Step. It owns its copies of the changes and the instances.
 type stepper struct {
 	State
 	instances map[int]Instance
@@ -57,12 +57,12 @@ func (t *stepper) run() {
 		if !t.rolling() {
 			return
 		}
-		started, held := t.startDue()
+		started, blockReason := t.startDue()
 		if started {
 			continue
 		}
-		if held != "" && held != t.Detail {
-			t.notef("%s", held)
+		if blockReason != "" && blockReason != t.Detail {
+			t.notef("%s", blockReason)
 		}
 		return
 	}
@@ -97,7 +97,7 @@ func (t *stepper) wordByDirection(forward, back string) string {
 	return forward
 }
 
-// advance turns or ends the rollout, or opens its next wave, if the time for that has come.
+// advance rolls back or ends the rollout, or opens its next wave, if the time for that has come.
 func (t *stepper) advance() {
 	nFailed := t.count(failed)
 	failures := plural(nFailed, "instance") + " failed"
@@ -128,8 +128,8 @@ func (t *stepper) advance() {
 	t.notes = append(t.notes, t.Detail)
 }
 
-// startDue starts the changes whose turn it is. held says why the next of them may not start.
-func (t *stepper) startDue() (started bool, held string) {
+// startDue starts the changes whose turn it is. blockReason says why the next of them may not start.
+func (t *stepper) startDue() (started bool, blockReason string) {
 	room := len(t.Changes)
 	if isQueue(t.Settings) {
 		room = waveSize(t.Settings, 0) - t.count(inFlight)
@@ -140,7 +140,8 @@ func (t *stepper) startDue() (started bool, held string) {
 			continue
 		}
 		if !t.mayStop(c) && !t.bringForwardUnready(i) {
-			return started, fmt.Sprintf("instance %d waits until min_ready is met by %s", c.Instance, plural(t.minOthersReady(c), "other"))
+			return started, fmt.Sprintf("instance %d waits until min_ready is met by %s",
+				c.Instance, plural(t.minOthersReady(c), "other"))
 		}
 		t.start(&t.Changes[i])
 		started = true
@@ -160,7 +161,8 @@ func (t *stepper) start(c *Change) {
 	case c.From == 0:
 		t.notef("adding instance %d on version %d", c.Instance, c.To)
 	default:
-		t.notef("%s instance %d from version %d to %d", t.wordByDirection("updating", "rolling back"), c.Instance, c.From, c.To)
+		t.notef("%s instance %d from version %d to %d",
+			t.wordByDirection("updating", "rolling back"), c.Instance, c.From, c.To)
 	}
 }
 
@@ -176,29 +178,30 @@ func (t *stepper) minOthersReady(c Change) int {
 	return min(t.Settings.MinReady, t.Before-1)
 }
 
-// mayStop always holds of an instance that is not ready, or nothing could mend a broken one.
+// mayStop reports whether min_ready lets a change stop its instance. One that is not ready may always be stopped,
+// or nothing could mend a broken one.
 func (t *stepper) mayStop(c Change) bool {
-	lacking := t.minOthersReady(c)
-	if lacking <= 0 || !t.instances[c.Instance].ready() {
+	missing := t.minOthersReady(c)
+	if missing <= 0 || !t.instances[c.Instance].ready() {
 		return true
 	}
-	settled := durationOr(t.Settings.MinReadyFor, 0)
+	minReadyFor := durationOr(t.Settings.MinReadyFor, 0)
 	for id, other := range t.instances {
-		if id != c.Instance && other.readyFor(settled, t.now) {
-			lacking--
+		if id != c.Instance && other.readyFor(minReadyFor, t.now) {
+			missing--
 		}
 	}
-	return lacking <= 0
+	return missing <= 0
 }
 
 // bringForwardUnready gives the turn of the change at i, which min_ready holds back, to a later one
 // whose instance is down. Otherwise each could wait for the other for ever.
 func (t *stepper) bringForwardUnready(i int) bool {
 	for j := i + 1; j < len(t.Changes); j++ {
-		held, down := t.Changes[i], t.Changes[j]
+		blocked, down := t.Changes[i], t.Changes[j]
 		if down.Phase == pending && down.To != 0 && !t.instances[down.Instance].ready() {
-			held.Wave, down.Wave = down.Wave, held.Wave
-			t.Changes[i], t.Changes[j] = down, held
+			blocked.Wave, down.Wave = down.Wave, blocked.Wave
+			t.Changes[i], t.Changes[j] = down, blocked
 			return true
 		}
 	}

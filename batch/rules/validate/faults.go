@@ -12,9 +12,9 @@ import (
 // Faults collects everything that is wrong with a request, so that one reply can report it all.
 // The zero value is empty and ready to use.
 type Faults struct {
-	list      []batch.Fault
-	total     int
-	forbidden int
+	list      []batch.Fault // the first batch.MaxFaults
+	total     int           // all of them, listed or not
+	forbidden int           // those that Forbidf added
 	overLimit bool
 	// unsatisfiable has the listed faults that Unsatisfiablef recorded.
 	unsatisfiable []batch.Fault
@@ -97,7 +97,13 @@ func (f *Faults) Err() error {
 		return nil
 	}
 	first := f.list[0]
-	e := &batch.Error{Code: batch.CodeInvalid, Detail: first.Detail, Faults: f.list, TotalFaults: f.total, OverLimit: f.overLimit}
+	e := &batch.Error{
+		Code:        batch.CodeInvalid,
+		Detail:      first.Detail,
+		Faults:      f.list,
+		TotalFaults: f.total,
+		OverLimit:   f.overLimit,
+	}
 	if first.Pointer != "" {
 		e.Detail = first.Pointer + ": " + first.Detail
 	}

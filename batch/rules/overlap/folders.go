@@ -11,29 +11,29 @@ import (
 // The specs do not say which of the jobs that fill a folder writes a given file in it. So a job that
 // reads a part of such a folder must be ordered with one of them, but not with all.
 
-// fillers is jobs that write into one folder.
-type fillers struct {
+// folderWriters is jobs that write into one folder.
+type folderWriters struct {
 	writes []access
 	jobs   *jobSet
 	// pattern, unless it is empty, matches all that they put there.
 	pattern string
 
 	// readers has the jobs that read a part of the folder. Once it is complete, others is worked out
-	// from it: the fillers that are not among them.
+	// from it: the folder's writers that are not among them.
 	readers []batch.IDRange
 	others  *idset.Set
 }
 
-func newFillers(writes []access, pattern string) *fillers {
-	return &fillers{writes: writes, jobs: &jobSet{ids: idsOf(writes)}, pattern: pattern}
+func newFolderWriters(writes []access, pattern string) *folderWriters {
+	return &folderWriters{writes: writes, jobs: &jobSet{ids: idsOf(writes)}, pattern: pattern}
 }
 
 // fewPatterns is how many patterns of one folder are tried one by one.
 const fewPatterns = 16
 
-// fillersOf returns the jobs that write the folder at a key, by what they put there.
-func (c *checker) fillersOf(key string) []*fillers {
-	groups, known := c.fillers[key]
+// folderWritersOf returns the jobs that write the folder at a key, by what they put there.
+func (c *checker) folderWritersOf(key string) []*folderWriters {
+	groups, known := c.folderWriters[key]
 	if known {
 		return groups
 	}
@@ -43,24 +43,24 @@ func (c *checker) fillersOf(key string) []*fillers {
 	}
 	for same := range runsOf(writes, samePath) {
 		if len(groups) == fewPatterns {
-			groups = []*fillers{newFillers(writes, "")}
+			groups = []*folderWriters{newFolderWriters(writes, "")}
 			break
 		}
-		groups = append(groups, newFillers(same, same[0].pattern))
+		groups = append(groups, newFolderWriters(same, same[0].pattern))
 	}
-	c.fillers[key] = groups
+	c.folderWriters[key] = groups
 	return groups
 }
 
-// fillersAbove returns the jobs that may write a read's path as part of a folder that holds it.
-func (c *checker) fillersAbove(read access) []*fillers {
-	var found []*fillers
+// folderWritersAbove returns the jobs that may write a read's path as part of a folder that holds it.
+func (c *checker) folderWritersAbove(read access) []*folderWriters {
+	var found []*folderWriters
 	for end := strings.Index(read.key, "://") + len("://"); end < len(read.key); {
 		if !c.budget.spend(1 + end/32) {
 			return nil
 		}
 		name := strings.TrimSuffix(read.key[end:], "/")
-		for _, group := range c.fillersOf(read.key[:end]) {
+		for _, group := range c.folderWritersOf(read.key[:end]) {
 			if c.budget.spend(matchSteps(group.pattern, name)) && mayLookInto(group.pattern, name) {
 				found = append(found, group)
 			}
@@ -70,13 +70,13 @@ func (c *checker) fillersAbove(read access) []*fillers {
 	return found
 }
 
-// readInFolder is the reads of one path, which any of some fillers may write.
+// readInFolder is the reads of one path, which any of a folder's writers may write.
 type readInFolder struct {
 	readers  []access
-	possible []*fillers
+	possible []*folderWriters
 }
 
-func newReadInFolder(readers []access, possible []*fillers) readInFolder {
+func newReadInFolder(readers []access, possible []*folderWriters) readInFolder {
 	ids := idsOf(readers)
 	for _, group := range possible {
 		group.readers = append(group.readers, ids...)
@@ -84,17 +84,17 @@ func newReadInFolder(readers []access, possible []*fillers) readInFolder {
 	return readInFolder{readers, possible}
 }
 
-// arePeersOf reports whether a job is one of the fillers, and all of them read a part of the folder as it
+// arePeersOf reports whether a job is one of the folder's writers, and all of them read a part of the folder as it
 // does. Each then takes a file that was there before, and puts its results beside it.
-func (f *fillers) arePeersOf(id int64) bool {
+func (f *folderWriters) arePeersOf(id int64) bool {
 	if f.others == nil {
 		f.others = new(f.jobs.ids.Without(idset.New(f.readers)))
 	}
 	return len(*f.others) == 0 && f.jobs.ids.Contains(id)
 }
 
-// likelyWrites leaves out the fillers that read the folder too, if there are others. It needs arePeersOf first.
-func (f *fillers) likelyWrites() []access {
+// likelyWrites leaves out the folder's writers that read the folder too, if there are others. It needs arePeersOf first.
+func (f *folderWriters) likelyWrites() []access {
 	if len(*f.others) == 0 {
 		return f.writes
 	}
@@ -106,10 +106,10 @@ func (c *checker) checkReadInFolder(read readInFolder) {
 		if !c.budget.spend(len(read.possible)) {
 			return
 		}
-		isOrdered := func(f *fillers) bool { return c.graph.isOrderedWithAny(id, f.jobs) }
-		stranger := slices.IndexFunc(read.possible, func(f *fillers) bool { return !f.arePeersOf(id) })
-		if stranger >= 0 && !slices.ContainsFunc(read.possible, isOrdered) {
-			c.reportReader(read.readers, id, read.possible[stranger].likelyWrites)
+		isOrdered := func(f *folderWriters) bool { return c.graph.isOrderedWithAny(id, f.jobs) }
+		nonPeer := slices.IndexFunc(read.possible, func(f *folderWriters) bool { return !f.arePeersOf(id) })
+		if nonPeer >= 0 && !slices.ContainsFunc(read.possible, isOrdered) {
+			c.reportReader(read.readers, id, read.possible[nonPeer].likelyWrites)
 			return
 		}
 	}

@@ -18,11 +18,12 @@ var referencePattern = regexp.MustCompile(`\$(?:([A-Za-z_]\w*)|\{([^{}$]+)\}|\((
 
 var identifierPattern = regexp.MustCompile(`^[A-Za-z_]\w*`)
 
-// references yields each reference in a text that no backslash escapes. One such as ${sample-id}
+// variableRefs yields each reference in a text that no backslash escapes. One such as ${sample-id}
 // is yielded under both names that it may mean.
-func references(text string) iter.Seq[variableRef] {
+func variableRefs(text string) iter.Seq[variableRef] {
 	return func(yield func(variableRef) bool) {
-		for offset := 0; ; {
+		offset := 0
+		for {
 			match := referencePattern.FindStringIndex(text[offset:])
 			if match == nil {
 				return
