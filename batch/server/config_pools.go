@@ -7,11 +7,8 @@ import (
 	"maps"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
-
-	"go.yaml.in/yaml/v3"
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/sizing"
@@ -19,6 +16,7 @@ import (
 	"example.com/sheaf/batch/rules/validate"
 )
 
+// poolFile is one entry of the config's pools, which docs/capacity.md explains.
 type poolFile struct {
 	Name          string   `yaml:"name"`
 	Cores         count    `yaml:"cores"`
@@ -40,6 +38,7 @@ type poolFile struct {
 	Shares       map[string]shareFile `yaml:"shares"`
 }
 
+// shareFile is what one project may use of a pool.
 type shareFile struct {
 	Reservation millicores   `yaml:"reservation"`
 	Limit       *millicores  `yaml:"limit"`
@@ -47,90 +46,94 @@ type shareFile struct {
 	Static      bool         `yaml:"static"`
 }
 
-// workerCount, millicores and plainNumber may be 0.
-type (
-	workerCount int64
-	millicores  int64
-	plainNumber float64
-)
-
-func (w *workerCount) UnmarshalYAML(node *yaml.Node) error {
-	return readWhole(node, 0, 1_000_000, (*int64)(w))
-}
-
-func (m *millicores) UnmarshalYAML(node *yaml.Node) error {
-	if n, err := strconv.ParseFloat(strings.TrimSuffix(node.Value, "m"), 64); err == nil && n == 0 {
-		return nil
-	}
-	n, err := batch.Quantity(node.Value).Millicores()
-	*m = millicores(n)
-	return atLine(node, err)
-}
-
-func (p *plainNumber) UnmarshalYAML(node *yaml.Node) error {
-	n, err := strconv.ParseFloat(node.Value, 64)
-	if err != nil || !(n >= 0 && n <= 1e9) {
-		return atLine(node, fmt.Errorf("%s is not a plain number from 0 to 1000000000, such as 0.5", batch.Quote(node.Value)))
-	}
-	*p = plainNumber(n)
-	return nil
-}
-
 var poolNamePattern = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`)
 
-// readPools takes what a pool leaves out from the default pool of its name, or else from the first.
-func readPools(files []poolFile) (pools sizing.Pools, _ error) {
+func readPools(files []poolFile) (sizing.Pools, error) {
 	if len(files) == 0 {
 		return nil, errors.New("pools is empty; leave it out to get the default pools")
 	}
-	defaults := sizing.DefaultPools()
-	for i, f := range files {
-		named := func(p batch.Pool) bool { return p.Name == f.Name }
-		base := defaults[0]
-		base.MemoryClass = ""
-		if at := slices.IndexFunc(defaults, named); at >= 0 {
-			base = defaults[at]
+	var pools sizing.Pools
+	for i, file := range files {
+		if !poolNamePattern.MatchString(file.Name) {
+			return nil, fmt.Errorf("pool %d needs a name of up to 63 lower-case letters, digits and '-', not %s",
+				i+1, batch.Quote(file.Name))
 		}
-		p := batch.Pool{
-			Name: f.Name, Cores: cmp.Or(int64(f.Cores), base.Cores), MemoryPerCore: cmp.Or(int64(f.MemoryPerCore), base.MemoryPerCore),
-			StorageBytes: cmp.Or(int64(f.Storage), base.StorageBytes), GPU: int(f.GPU), Preemptible: f.Preemptible,
-			MemoryClass: cmp.Or(f.MemoryClass, base.MemoryClass), Image: cmp.Or(f.Image, base.Image), Projects: f.Projects,
-			PricePerCoreHour: float64(f.Price), Scaling: f.scaling(base.Scaling),
+		if _, taken := pools.Named(file.Name); taken {
+			return nil, fmt.Errorf("two pools are named %s", file.Name)
 		}
-		switch {
-		case !poolNamePattern.MatchString(p.Name):
-			return nil, fmt.Errorf("pool %d needs a name of up to 63 lower-case letters, digits and '-', not %s", i+1, batch.Quote(p.Name))
-		case slices.ContainsFunc(pools, named):
-			return nil, fmt.Errorf("two pools are named %s", p.Name)
-		case p.Cores > 4096 || p.MemoryPerCore > 1<<40 || p.MemoryPerCore < 1e6:
-			return nil, fmt.Errorf("the pool %s can have at most 4096 cores, each with 1M to 1Ti of memory", p.Name)
-		case p.MemoryClass != "" && !slices.Contains(sizing.MemoryClasses, p.MemoryClass):
-			return nil, fmt.Errorf("the pool %s: memory_class must be one of %s", p.Name, strings.Join(sizing.MemoryClasses, ", "))
-		case p.Projects != nil && len(p.Projects) == 0:
-			return nil, fmt.Errorf("the pool %s: projects is empty; leave it out to open the pool to all", p.Name)
+		pool := file.withDefaults()
+		if err := checkPool(pool); err != nil {
+			return nil, err
 		}
-		err := checkScaling(p)
-		if err == nil {
-			p.Shares, err = readShares(f.Shares, p)
-		}
+		shares, err := readShares(file.Shares, pool)
 		if err != nil {
-			return nil, fmt.Errorf("the pool %s: %w", p.Name, err)
+			return nil, fmt.Errorf("the pool %s: %w", pool.Name, err)
 		}
-		pools = append(pools, p)
+		pool.Shares = shares
+		pools = append(pools, pool)
 	}
 	return pools, checkCompensation(pools)
 }
 
-func (f poolFile) scaling(s batch.Scaling) batch.Scaling {
-	s.MinWorkers, s.TargetTime, s.Compensation = int64(f.MinWorkers), cmp.Or(time.Duration(f.TargetTime), s.TargetTime), float64(f.Compensation)
-	s.MaxWorkers = int64(*cmp.Or(f.MaxWorkers, (*workerCount)(&s.MaxWorkers)))
-	s.Inertia = float64(*cmp.Or(f.Inertia, (*plainNumber)(&s.Inertia)))
-	s.Overhead = *cmp.Or(f.Overhead, &s.Overhead)
-	return s
+// withDefaults takes what the pool leaves out from the default pool of its name, or else from the first.
+func (f poolFile) withDefaults() batch.Pool {
+	defaults := sizing.DefaultPools()
+	base, found := defaults.Named(f.Name)
+	if !found {
+		base = defaults[0]
+		base.MemoryClass = ""
+	}
+	return batch.Pool{
+		Name:             f.Name,
+		Cores:            cmp.Or(int64(f.Cores), base.Cores),
+		MemoryPerCore:    cmp.Or(int64(f.MemoryPerCore), base.MemoryPerCore),
+		StorageBytes:     cmp.Or(int64(f.Storage), base.StorageBytes),
+		GPU:              int(f.GPU),
+		Preemptible:      f.Preemptible,
+		MemoryClass:      cmp.Or(f.MemoryClass, base.MemoryClass),
+		Image:            cmp.Or(f.Image, base.Image),
+		Projects:         f.Projects,
+		PricePerCoreHour: float64(f.Price),
+		Scaling:          f.scaling(base.Scaling),
+	}
 }
 
-func checkScaling(p batch.Pool) error {
-	switch s := p.Scaling; {
+// scaling returns the defaults, changed by what the pool says.
+func (f poolFile) scaling(defaults batch.Scaling) batch.Scaling {
+	scaling := defaults
+	scaling.MinWorkers = int64(f.MinWorkers)
+	scaling.TargetTime = cmp.Or(time.Duration(f.TargetTime), defaults.TargetTime)
+	scaling.Compensation = float64(f.Compensation)
+	if f.MaxWorkers != nil {
+		scaling.MaxWorkers = int64(*f.MaxWorkers)
+	}
+	if f.Inertia != nil {
+		scaling.Inertia = float64(*f.Inertia)
+	}
+	if f.Overhead != nil {
+		scaling.Overhead = *f.Overhead
+	}
+	return scaling
+}
+
+func checkPool(pool batch.Pool) error {
+	switch {
+	case pool.Cores > 4096 || pool.MemoryPerCore > 1<<40 || pool.MemoryPerCore < 1e6:
+		return fmt.Errorf("the pool %s can have at most 4096 cores, each with 1M to 1Ti of memory", pool.Name)
+	case pool.MemoryClass != "" && !slices.Contains(sizing.MemoryClasses, pool.MemoryClass):
+		classes := strings.Join(sizing.MemoryClasses, ", ")
+		return fmt.Errorf("the pool %s: memory_class must be one of %s", pool.Name, classes)
+	case pool.Projects != nil && len(pool.Projects) == 0:
+		return fmt.Errorf("the pool %s: projects is empty; leave it out to open the pool to all", pool.Name)
+	}
+	if err := checkScaling(pool.Scaling); err != nil {
+		return fmt.Errorf("the pool %s: %w", pool.Name, err)
+	}
+	return nil
+}
+
+func checkScaling(s batch.Scaling) error {
+	switch {
 	case s.MinWorkers > s.MaxWorkers:
 		return fmt.Errorf("min_workers (%d) is more than max_workers (%d)", s.MinWorkers, s.MaxWorkers)
 	case s.TargetTime > 30*24*time.Hour:
@@ -143,55 +146,71 @@ func checkScaling(p batch.Pool) error {
 	return nil
 }
 
-// checkCompensation refuses a setting that would do nothing, in silence.
+// checkCompensation refuses a compensation that would silently do nothing.
 func checkCompensation(pools sizing.Pools) error {
-	for _, p := range pools {
-		twin := func(o batch.Pool) bool {
-			return o.Preemptible && o.Cores == p.Cores && o.MemoryPerCore == p.MemoryPerCore && o.StorageBytes == p.StorageBytes && o.GPU == p.GPU
-		}
-		if p.Scaling.Compensation > 0 && (p.Preemptible || !slices.ContainsFunc(pools, twin)) {
-			return fmt.Errorf("the pool %s: compensation is for a pool that is not preemptible, beside a preemptible one with the same cores, memory_per_core, storage and gpu", p.Name)
+	for _, pool := range pools {
+		hasPreemptibleMatch := slices.ContainsFunc(pools, func(other batch.Pool) bool {
+			return other.Preemptible && other.Cores == pool.Cores && other.MemoryPerCore == pool.MemoryPerCore &&
+				other.StorageBytes == pool.StorageBytes && other.GPU == pool.GPU
+		})
+		if pool.Scaling.Compensation > 0 && (pool.Preemptible || !hasPreemptibleMatch) {
+			return fmt.Errorf("the pool %s: compensation is for a pool that is not preemptible, "+
+				"beside a preemptible one with the same cores, memory_per_core, storage and gpu", pool.Name)
 		}
 	}
 	return nil
 }
 
-func readShares(files map[string]shareFile, p batch.Pool) (map[string]batch.Share, error) {
+func readShares(files map[string]shareFile, pool batch.Pool) (map[string]batch.Share, error) {
 	if len(files) == 0 {
 		return nil, nil
 	}
-	shares, most := map[string]batch.Share{}, p.Scaling.MaxWorkers*p.Cores*1000
-	tooMuch := fmt.Sprintf("more than the pool's %s cores (max_workers times cores)", units.FormatCores(most))
-	var reserved int64
+	shares := map[string]batch.Share{}
+	var reservedMcpu int64
 	for _, project := range slices.Sorted(maps.Keys(files)) {
-		f := files[project]
-		s := batch.Share{ReservedMcpu: int64(f.Reservation), LimitMcpu: int64(*cmp.Or(f.Limit, new(millicores))),
-			Weight: float64(*cmp.Or(f.Share, new(plainNumber(1)))), Static: f.Static}
-		var faults validate.Faults
-		validate.Tags(&batch.NewProject{Name: project}, &faults)
-		var problem string
-		switch {
-		case faults.Len() > 0:
-			problem = "no project can have that name"
-		case !sizing.IsOpenTo(p, project):
-			problem = "it is not among the pool's projects"
-		case f.Limit != nil && s.LimitMcpu == 0:
-			problem = "limit is 0; leave it out for no limit, or keep the project out with the pool's projects"
-		case f.Limit != nil && s.ReservedMcpu > s.LimitMcpu:
-			problem = fmt.Sprintf("reservation (%s) is more than limit (%s)", units.FormatCores(s.ReservedMcpu), units.FormatCores(s.LimitMcpu))
-		case s.Static && s.ReservedMcpu == 0:
-			problem = "static needs a reservation"
-		case most == 0:
-			// A pool that is closed for a time keeps its shares.
-		case s.LimitMcpu > most:
-			problem = "limit is " + tooMuch
-		case s.ReservedMcpu > most-reserved:
-			problem = "with this one, the reservations come to " + tooMuch
+		share, err := readShare(project, files[project], pool, reservedMcpu)
+		if err != nil {
+			return nil, fmt.Errorf("the share of %s: %w", batch.Quote(project), err)
 		}
-		if problem != "" {
-			return nil, fmt.Errorf("the share of %s: %s", batch.Quote(project), problem)
-		}
-		shares[project], reserved = s, reserved+s.ReservedMcpu
+		shares[project] = share
+		reservedMcpu += share.ReservedMcpu
 	}
 	return shares, nil
+}
+
+// readShare reads one project's share. othersMcpu is what the projects before it have reserved.
+func readShare(project string, file shareFile, pool batch.Pool, othersMcpu int64) (batch.Share, error) {
+	share := batch.Share{ReservedMcpu: int64(file.Reservation), Weight: 1, Static: file.Static}
+	if file.Limit != nil {
+		share.LimitMcpu = int64(*file.Limit)
+	}
+	if file.Share != nil {
+		share.Weight = float64(*file.Share)
+	}
+
+	var nameFaults validate.Faults
+	validate.Tags(&batch.NewProject{Name: project}, &nameFaults)
+	poolMcpu := pool.Scaling.MaxWorkers * pool.Cores * 1000
+	tooMuch := fmt.Sprintf("more than the pool's %s cores (max_workers times cores)", units.FormatCores(poolMcpu))
+	switch {
+	case nameFaults.Len() > 0:
+		return share, errors.New("no project can have that name")
+	case !sizing.IsOpenTo(pool, project):
+		return share, errors.New("it is not among the pool's projects")
+	case file.Limit != nil && share.LimitMcpu == 0:
+		return share, errors.New("limit is 0; leave it out for no limit, or keep the project out with the pool's projects")
+	case file.Limit != nil && share.ReservedMcpu > share.LimitMcpu:
+		return share, fmt.Errorf("reservation (%s) is more than limit (%s)",
+			units.FormatCores(share.ReservedMcpu), units.FormatCores(share.LimitMcpu))
+	case share.Static && share.ReservedMcpu == 0:
+		return share, errors.New("static needs a reservation")
+	case poolMcpu == 0:
+		// A pool that is closed for a time keeps its shares.
+		return share, nil
+	case share.LimitMcpu > poolMcpu:
+		return share, errors.New("limit is " + tooMuch)
+	case share.ReservedMcpu > poolMcpu-othersMcpu:
+		return share, errors.New("with this one, the reservations come to " + tooMuch)
+	}
+	return share, nil
 }

@@ -28,7 +28,7 @@ pools:
       plain:
   - {name: spot, preemptible: true, max_workers: , inertia: , overhead: , shares: {}}
   - {name: closed, max_workers: 0, shares: {lab: {reservation: 4, limit: 8}}}
-`).service.Pools
+`).app.Pools
 	closed := sizing.DefaultScaling()
 	closed.MaxWorkers = 0
 	for i, want := range []batch.Pool{
@@ -81,7 +81,7 @@ func TestBadScalingOrSharesSayWhatIsWrong(t *testing.T) {
 func TestCapacityDocsConfigIsValid(t *testing.T) {
 	_, text, _ := strings.Cut(sheaftest.ProjectFile(t, "docs/capacity.md"), "```yaml\n")
 	text, _, _ = strings.Cut(text, "```")
-	if pool := mustParse(t, text).service.Pools[0]; len(pool.Shares) == 0 {
+	if pool := mustParse(t, text).app.Pools[0]; len(pool.Shares) == 0 {
 		t.Errorf("the example gives %+v, which has no shares", pool)
 	}
 }

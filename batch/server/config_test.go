@@ -41,7 +41,7 @@ func TestConfigWithNothingInItIsTheDefaults(t *testing.T) {
 
 func TestEachConfigKeySetsItsOwnSetting(t *testing.T) {
 	want := config{bodyTimeout: time.Second, shutdownTimeout: 3 * time.Minute, hasOwnPools: true}
-	s := &want.service
+	s := &want.app
 	s.Limits = batch.Limits{RequestBytes: 1 << 20, SpecBytes: 2000, AttributeBytes: 3e9, JobsPerRequest: 5000, EdgesPerRequest: 6e6, IDsPerBatch: 7,
 		LogBytes: 8 << 20, FileBytes: 9e9}
 	s.InFlightBytes, s.AdmissionWait = 4<<20, 2*time.Second
@@ -77,8 +77,8 @@ func TestPoolInheritsFromTheDefaultOfItsName(t *testing.T) {
 	highmem, other := defaults[1], defaults[0]
 	highmem.Cores = 64
 	other.Name, other.MemoryClass = "other", ""
-	want.service.Pools = sizing.Pools{highmem, other}
-	want.driver.Pools, want.hasOwnPools = want.service.Pools, true
+	want.app.Pools = sizing.Pools{highmem, other}
+	want.driver.Pools, want.hasOwnPools = want.app.Pools, true
 	wantConfig(t, "pools: [{name: highmem, cores: 64}, {name: other}]", want)
 }
 

@@ -24,8 +24,8 @@ type (
 // gpus is a count that may be 0. As a plain integer, yaml.v3 would read 0.5 as 0.
 type gpus int64
 
-// mostGPUs bounds the GPUs of one machine.
-const mostGPUs = 1024
+// maxGPUs bounds the GPUs of one machine.
+const maxGPUs = 1024
 
 func (s *size) UnmarshalYAML(node *yaml.Node) error {
 	n, err := batch.Quantity(node.Value).Bytes()
@@ -37,19 +37,24 @@ func (s *size) UnmarshalYAML(node *yaml.Node) error {
 }
 
 func (c *count) UnmarshalYAML(node *yaml.Node) error {
-	return readWhole(node, 1, batch.MaxJobID-1, (*int64)(c))
+	n, err := readWhole(node, 1, batch.MaxJobID-1)
+	*c = count(n)
+	return err
 }
 
-func (g *gpus) UnmarshalYAML(node *yaml.Node) error { return readWhole(node, 0, mostGPUs, (*int64)(g)) }
+func (g *gpus) UnmarshalYAML(node *yaml.Node) error {
+	n, err := readWhole(node, 0, maxGPUs)
+	*g = gpus(n)
+	return err
+}
 
 // readWhole reads the text itself, so that quotes make no difference and 010 is not octal.
-func readWhole(node *yaml.Node, least, most int64, into *int64) error {
+func readWhole(node *yaml.Node, least, most int64) (int64, error) {
 	n, err := strconv.ParseFloat(strings.ReplaceAll(node.Value, "_", ""), 64)
 	if err != nil || n < float64(least) || n > float64(most) || n != math.Trunc(n) {
-		return atLine(node, fmt.Errorf("%s is not a whole number from %d to %d", batch.Quote(node.Value), least, most))
+		return 0, atLine(node, fmt.Errorf("%s is not a whole number from %d to %d", batch.Quote(node.Value), least, most))
 	}
-	*into = int64(n)
-	return nil
+	return int64(n), nil
 }
 
 func (d *duration) UnmarshalYAML(node *yaml.Node) error {
@@ -58,6 +63,7 @@ func (d *duration) UnmarshalYAML(node *yaml.Node) error {
 	return atLine(node, err)
 }
 
+// atLine makes an error that yaml.v3 collects with the others, so that one run reports every bad value.
 func atLine(node *yaml.Node, err error) error {
 	if err == nil {
 		return nil
@@ -89,5 +95,39 @@ func (n *network) UnmarshalYAML(node *yaml.Node) error {
 		return atLine(node, fmt.Errorf("%s is not an address or a range such as 10.0.0.0/8", batch.Quote(node.Value)))
 	}
 	*n = network(prefix)
+	return nil
+}
+
+// workerCount, millicores and plainNumber may be 0.
+type (
+	workerCount int64
+	millicores  int64
+	plainNumber float64
+)
+
+func (w *workerCount) UnmarshalYAML(node *yaml.Node) error {
+	n, err := readWhole(node, 0, 1_000_000)
+	*w = workerCount(n)
+	return err
+}
+
+func (m *millicores) UnmarshalYAML(node *yaml.Node) error {
+	// A Quantity refuses 0 cores, so that is read here.
+	number, err := strconv.ParseFloat(strings.TrimSuffix(node.Value, "m"), 64)
+	if err == nil && number == 0 {
+		return nil
+	}
+	n, err := batch.Quantity(node.Value).Millicores()
+	*m = millicores(n)
+	return atLine(node, err)
+}
+
+func (p *plainNumber) UnmarshalYAML(node *yaml.Node) error {
+	n, err := strconv.ParseFloat(node.Value, 64)
+	if err != nil || !(n >= 0 && n <= 1e9) {
+		return atLine(node, fmt.Errorf("%s is not a plain number from 0 to 1000000000, such as 0.5",
+			batch.Quote(node.Value)))
+	}
+	*p = plainNumber(n)
 	return nil
 }

@@ -42,8 +42,8 @@ func (o Options) applyExecutorFlags(config *local.Config) error {
 	}
 	if o.GPUs != "" {
 		gpus, err := strconv.Atoi(o.GPUs)
-		if err != nil || gpus < 0 || gpus > mostGPUs {
-			return fmt.Errorf("--gpus: %s is not a number of GPUs from 0 to %d", batch.Quote(o.GPUs), mostGPUs)
+		if err != nil || gpus < 0 || gpus > maxGPUs {
+			return fmt.Errorf("--gpus: %s is not a number of GPUs from 0 to %d", batch.Quote(o.GPUs), maxGPUs)
 		}
 		config.GPUs = &gpus
 	}
@@ -66,7 +66,7 @@ func (o Options) openLocal(c *config, log *slog.Logger) (*local.Executor, error)
 	}
 	if !c.hasOwnPools {
 		pools := sizing.MachinePools(*localExecutor.Info().Machine(), diskSize(c.local.Dir))
-		c.service.Pools = pools
+		c.app.Pools = pools
 		c.driver.Pools = pools
 	}
 	return localExecutor, nil

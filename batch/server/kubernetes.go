@@ -105,10 +105,20 @@ func (f kubernetesFile) check(pools sizing.Pools) error {
 	if (f.HelperImage == "") != (f.ServerURL == "") {
 		faults.addf("helper_image", "goes with kubernetes.server_url; give both or neither")
 	}
-	if u, err := url.Parse(f.ServerURL); f.ServerURL != "" && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" || u.RawQuery+u.Fragment != "") {
+	if f.ServerURL != "" && !isBaseURL(f.ServerURL) {
 		faults.addf("server_url", "%s is not a URL such as http://sheaf.sheaf.svc:8080", batch.Quote(f.ServerURL))
 	}
 	return errors.Join(faults...)
+}
+
+// isBaseURL reports whether text is an HTTP address to which a route's path can be added.
+func isBaseURL(text string) bool {
+	parsed, err := url.Parse(text)
+	if err != nil {
+		return false
+	}
+	isHTTP := parsed.Scheme == "http" || parsed.Scheme == "https"
+	return isHTTP && parsed.Host != "" && parsed.RawQuery == "" && parsed.Fragment == ""
 }
 
 func (p kubernetesProject) check(at string, faults *settingFaults) {
@@ -127,7 +137,8 @@ func (p kubernetesPool) check(at string, faults *settingFaults) {
 		faults.name(at, t.Key, validation.IsQualifiedName)
 		faults.name(at, t.Value, validation.IsValidLabelValue)
 		oneOf(faults, at, t.Operator, corev1.TolerationOpEqual, corev1.TolerationOpExists)
-		oneOf(faults, at, t.Effect, corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute)
+		oneOf(faults, at, t.Effect,
+			corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute)
 		if t.Key == "" {
 			faults.addf(at, "each needs a key; one without would let every job onto dedicated nodes")
 		} else if t.Operator == corev1.TolerationOpExists && t.Value != "" {
@@ -136,13 +147,22 @@ func (p kubernetesPool) check(at string, faults *settingFaults) {
 	}
 }
 
+// settings turns the section into the executor's config.
 func (f kubernetesFile) settings(databaseID string) (kube.Config, error) {
 	c := kube.Config{
-		Installation: databaseID, Home: kube.Project{Namespace: f.Namespace, ServiceAccount: f.ServiceAccount},
-		Projects: map[string]kube.Project{}, Pools: map[string]kube.Pool{}, Tiers: f.Tiers,
-		HelperImage: f.HelperImage, ServerURL: f.ServerURL, GCSEmulator: os.Getenv("STORAGE_EMULATOR_HOST"),
-		ClaimAbove: int64(f.ClaimAbove), StorageClass: f.StorageClass,
-		PullPolicy: f.ImagePullPolicy, PullTimeout: time.Duration(f.PullTimeout), KillGrace: time.Duration(f.KillGrace),
+		Installation: databaseID,
+		Home:         kube.Project{Namespace: f.Namespace, ServiceAccount: f.ServiceAccount},
+		Projects:     map[string]kube.Project{},
+		Pools:        map[string]kube.Pool{},
+		Tiers:        f.Tiers,
+		HelperImage:  f.HelperImage,
+		ServerURL:    f.ServerURL,
+		GCSEmulator:  os.Getenv("STORAGE_EMULATOR_HOST"),
+		ClaimAbove:   int64(f.ClaimAbove),
+		StorageClass: f.StorageClass,
+		PullPolicy:   f.ImagePullPolicy,
+		PullTimeout:  time.Duration(f.PullTimeout),
+		KillGrace:    time.Duration(f.KillGrace),
 	}
 	for name, project := range f.Projects {
 		c.Projects[name] = kube.Project(project)
@@ -150,7 +170,8 @@ func (f kubernetesFile) settings(databaseID string) (kube.Config, error) {
 	for name, p := range f.Pools {
 		pool := kube.Pool{NodeSelector: p.NodeSelector, GPUResource: corev1.ResourceName(p.GPUResource)}
 		for _, t := range p.Tolerations {
-			pool.Tolerations = append(pool.Tolerations, corev1.Toleration{Key: t.Key, Operator: t.Operator, Value: t.Value, Effect: t.Effect})
+			toleration := corev1.Toleration{Key: t.Key, Operator: t.Operator, Value: t.Value, Effect: t.Effect}
+			pool.Tolerations = append(pool.Tolerations, toleration)
 		}
 		c.Pools[name] = pool
 	}
@@ -168,16 +189,21 @@ func (f kubernetesFile) settings(databaseID string) (kube.Config, error) {
 // readCertificates leaves out whatever else a PEM file holds, so that no key reaches a pod.
 func readCertificates(path string) (string, error) {
 	text, err := os.ReadFile(path)
+	if err != nil {
+		return "", err
+	}
 	var certificates []byte
-	for block, rest := pem.Decode(bytes.TrimPrefix(text, []byte("\ufeff"))); block != nil; block, rest = pem.Decode(rest) {
+	block, rest := pem.Decode(bytes.TrimPrefix(text, []byte("\ufeff")))
+	for block != nil {
 		if block.Type == "CERTIFICATE" {
 			certificates = append(certificates, pem.EncodeToMemory(block)...)
 		}
+		block, rest = pem.Decode(rest)
 	}
-	if err == nil && !x509.NewCertPool().AppendCertsFromPEM(certificates) {
-		err = fmt.Errorf("%s holds no PEM certificate", path)
+	if !x509.NewCertPool().AppendCertsFromPEM(certificates) {
+		return "", fmt.Errorf("%s holds no PEM certificate", path)
 	}
-	return string(certificates), err
+	return string(certificates), nil
 }
 
 // open returns the executor, and what it refuses at submission.

@@ -65,7 +65,7 @@ func Run(ctx context.Context, options Options) error {
 	if err := errors.Join(logErr, configErr, tlsErr, executorErr); err != nil {
 		return err
 	}
-	limitMemory(config.service.InFlightBytes)
+	limitMemory(config.app.InFlightBytes)
 
 	listener, err := net.Listen("tcp", options.Listen)
 	if err != nil {
@@ -85,7 +85,7 @@ func Run(ctx context.Context, options Options) error {
 	}
 	defer closeLocal(localExecutor, log)
 
-	application, err := options.startApp(ctx, storage, config.service, log)
+	application, err := options.startApp(ctx, storage, config.app, log)
 	if err != nil {
 		return err
 	}
