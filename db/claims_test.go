@@ -198,14 +198,14 @@ func TestAStalledWriterIsFenced(t *testing.T) {
 			}, batch.CodeUnavailable, 5},
 			{"the commit", func() { f.done(f.Commit(t.Context(), db.Actor{}, id, 1, new(int64(0)), nil)) }, batch.CodeUpdateCommitted, 0},
 			{"a cancel", func() { f.done(f.Cancel(t.Context(), db.Actor{}, id)) }, batch.CodeBatchCancelled, 0},
-			{"a delete", func() { f.done(f.Delete(t.Context(), id)); f.doChores() }, batch.CodeNotFound, 0},
+			{"a delete", func() { f.done(f.Delete(t.Context(), id)); f.runBackgroundTasks() }, batch.CodeNotFound, 0},
 		} {
 			t.Log("by", c.by)
 			id = f.open(0)
 			s := f.stalling(func() { f.advance(pastTimeout); c.meanwhile() })
 			f.refused(c.code)(s.add(id, 0, span(1, 8)))
 			f.equal("the rows left", f.rows("jobs WHERE batch_id = ?", id), c.rowsLeft)
-			f.doChores()
+			f.runBackgroundTasks()
 		}
 	})
 }
@@ -237,14 +237,14 @@ func TestALargeCreateOrAppendIsHiddenUntilItIsWhole(t *testing.T) {
 
 		f.advance(db.PrivateIdle + time.Millisecond)
 		f.wantExpired(2)
-		f.doChores()
+		f.runBackgroundTasks()
 		f.wantJobs(id, "Ready 1,10-17")
 		f.equal("batches, jobs and edges", []int64{f.rows("batches"), f.rows("jobs"), f.rows("edges")}, "[2 17 0]")
 		again, err := f.Replay(ctx, key(0, "k", ""))
 		f.ok(err)
 		f.equal("the key's batch", again.Update, winner.Update)
 
-		expire := func() { f.advance(db.PrivateIdle + time.Millisecond); f.wantExpired(1); f.doChores() }
+		expire := func() { f.advance(db.PrivateIdle + time.Millisecond); f.wantExpired(1); f.runBackgroundTasks() }
 		f.refused(batch.CodeUnavailable)(f.stalling(expire).add(id, 0, array(8)))
 		f.refused(batch.CodeUnavailable)(create(f.stalling(expire), nil))
 		f.equal("batches and jobs", []int64{f.rows("batches"), f.rows("jobs")}, "[2 17]")

@@ -247,7 +247,7 @@ func (f *fixture) wantJobs(id int64, want string) {
 	f.equal("the jobs", strings.Join(got, ", "), want)
 }
 
-func (f *fixture) doChores() {
+func (f *fixture) runBackgroundTasks() {
 	f.t.Helper()
 	for range 1000 {
 		ids, err := f.BackgroundTasks(f.t.Context(), 0)
@@ -257,7 +257,7 @@ func (f *fixture) doChores() {
 		f.done(f.StepBackgroundTask(f.t.Context(), ids[0]))
 		f.audit()
 	}
-	f.t.Fatal("the chores never end")
+	f.t.Fatal("the background tasks never end")
 }
 
 func (f *fixture) problems() (all []string) {

@@ -70,7 +70,7 @@ func TestJobPagesSkipStagedRows(t *testing.T) {
 			f.done(f.add(id, update.UpdateID, six(first)...))
 			f.done(f.add(id, 0, six(first+6)...))
 		}
-		// With no chore done, the children of a failed job still count as Pending.
+		// Before any background task has run, the children of a failed job still count as Pending.
 		for job, succeeded := range map[int64]bool{1: true, 2: false, 14: true, 27: false} {
 			f.ok(f.EndJob(t.Context(), id, job, succeeded))
 		}

@@ -32,11 +32,11 @@ func (b modelBunch) size() (n int64) {
 
 type modelJob struct {
 	modelSpec
-	index     int64
-	update    *modelUpdate
-	parentIDs []int64
-	state     batch.JobState
-	doomed    bool
+	index         int64
+	update        *modelUpdate
+	parentIDs     []int64
+	state         batch.JobState
+	cancelPending bool
 }
 
 type modelUpdate struct {
@@ -272,8 +272,8 @@ func (m *modelBatch) discardOpenUpdates(why batch.Code) {
 	}
 }
 
-// advance frees the jobs whose parents have ended. With chores it also cancels those that will not run.
-func (m *modelBatch) advance(chores bool) {
+// advance frees the jobs whose parents have ended. With sweep it also cancels those that will not run.
+func (m *modelBatch) advance(sweep bool) {
 	for _, id := range m.ids() {
 		j := m.jobs[id]
 		if !m.isCommitted(id) {
@@ -284,11 +284,11 @@ func (m *modelBatch) advance(chores bool) {
 			waits, failed = waits || !m.jobs[parent].state.Ended(), failed || m.jobs[parent].state != batch.Success
 		}
 		if j.state == batch.Pending && !waits {
-			if j.doomed = !j.alwaysRun && (failed || m.cancelled); !j.doomed {
+			if j.cancelPending = !j.alwaysRun && (failed || m.cancelled); !j.cancelPending {
 				j.state = batch.Ready
 			}
 		}
-		if chores && (j.doomed || m.cancelled && j.state == batch.Ready && !j.alwaysRun) {
+		if sweep && (j.cancelPending || m.cancelled && j.state == batch.Ready && !j.alwaysRun) {
 			j.state = batch.Cancelled
 		}
 	}

@@ -109,7 +109,7 @@ func TestTheIndexOfNamesFollowsRenamesAndDiscards(t *testing.T) {
 		f.done(f.add(id, 2, `"after":["a"]`))
 		f.advance(2 * day)
 		f.done(f.ExpireUpdates(t.Context(), day))
-		f.doChores()
+		f.runBackgroundTasks()
 		f.equal("the jobs named a", f.bearers(id, "a"), "1-3")
 
 		for job, name := range map[int64]string{1: "a", 2: "b", 3: "", 4: "a"} {

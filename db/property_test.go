@@ -48,7 +48,7 @@ func TestServiceAgreesWithTheModel(t *testing.T) {
 			r.create(rt)
 			rt.Repeat(map[string]func(*rapid.T){
 				"": r.compareStatuses, "add": r.add, "add more": r.add, "add what is missing": r.fill, "commit": r.commit, "reserve": r.reserve,
-				"resend": r.resend, "end a job": r.endJob, "chores": r.chores, "something rare": r.rare,
+				"resend": r.resend, "end a job": r.endJob, "background tasks": r.backgroundTasks, "something rare": r.rare,
 			})
 			r.compareJobs(rt)
 		})
@@ -313,7 +313,7 @@ func (r *run) endJob(t *rapid.T) {
 	m.advance(false)
 }
 
-func (r *run) chores(t *rapid.T) {
+func (r *run) backgroundTasks(t *rapid.T) {
 	must(t, r.housekeeper.RunBackgroundTasks(r.ctx))
 	for _, m := range r.batches {
 		m.advance(true)

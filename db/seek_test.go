@@ -48,7 +48,7 @@ func TestMySQLSeeksRareStatesWhenItsStatisticsKnowOnlyOne(t *testing.T) {
 		f.ok(err)
 		f.equal("ready and running", fmt.Sprint(tallies[0].Ready, tallies[0].Running), fmt.Sprint(n-1, 1))
 	})
-	wantSeek("the standings", func() { f.done(f.ActiveBatches(t.Context())) })
+	wantSeek("the active batches", func() { f.done(f.ActiveBatches(t.Context())) })
 	wantSeek("the demand", func() { f.done(f.Demand(t.Context())) })
 
 	f.exec("UPDATE jobs SET state = 3")
@@ -59,5 +59,10 @@ func TestMySQLSeeksRareStatesWhenItsStatisticsKnowOnlyOne(t *testing.T) {
 		receipt, err := f.Rerun(t.Context(), db.Actor{}, id, nil)
 		f.ok(err)
 		f.equal("jobs to run again", receipt.NRerun, 1)
+	})
+	wantSeek("the cancel", func() {
+		f.done(f.Cancel(t.Context(), db.Actor{}, id))
+		f.done(f.StepBackgroundTask(t.Context(), id))
+		f.equal("cancelled jobs", f.status(id).Counts.Cancelled, 1)
 	})
 }

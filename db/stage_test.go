@@ -117,11 +117,11 @@ func TestParentsThatEndBeforeDuringAndAfterAnUpdate(t *testing.T) {
 		f.done(f.add(id, 2, `"parent_ids":[8]`))
 		end(3, 4)
 		f.done(f.commit(id, 2))
-		f.doChores()
+		f.runBackgroundTasks()
 		f.wantJobs(id, "Pending 11-13, Ready 5-7,9, Success 1,3, Failed 2,4, Cancelled 8,10,14")
 		end(5, 6)
 		f.done(f.add(id, 0, `"parent_ids":[5]`, `"parent_ids":[5,14]`))
-		f.doChores()
+		f.runBackgroundTasks()
 		f.wantJobs(id, "Ready 7,9,11,13,15, Success 1,3,5, Failed 2,4,6, Cancelled 8,10,12,14,16")
 	})
 }

@@ -6,7 +6,7 @@
 //   - job.go has all that can happen to a job, cancels and failed parents included. Start there.
 //   - states.go has the 14 states of a job, and how each is shown to users.
 //   - batch.go and update.go have the states of batches and of updates, with their events.
-//   - attempt.go has the ids of attempts.
+//   - attempt.go has the ids of attempts, and result.go says how one ended.
 //
 // The numbers of all states are stored in the database. Add to them, but never change one.
 package lifecycle
