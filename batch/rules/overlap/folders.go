@@ -93,7 +93,7 @@ func (f *folderWriters) arePeersOf(id int64) bool {
 	return len(*f.others) == 0 && f.jobs.ids.Contains(id)
 }
 
-// likelyWrites leaves out the folder's writers that read the folder too, if there are others. It needs arePeersOf first.
+// likelyWrites leaves out the writers that also read the folder, if there are others. It needs arePeersOf first.
 func (f *folderWriters) likelyWrites() []access {
 	if len(*f.others) == 0 {
 		return f.writes
