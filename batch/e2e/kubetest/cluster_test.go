@@ -46,7 +46,7 @@ var cluster struct {
 func needCluster(t testing.TB) {
 	t.Helper()
 	if sheaftest.SkipIfShort(t); !insideCluster() {
-		sheaftest.SkipMissing(t, lacking)
+		sheaftest.SkipMissing(t, missing)
 	}
 	cluster.setUp.Do(func() {
 		var err error

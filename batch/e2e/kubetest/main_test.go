@@ -17,8 +17,8 @@ import (
 
 var script, _ = filepath.Abs("../../../.ci/kube-up.sh")
 
-// lacking is why there is no cluster.
-var lacking string
+// missing says why there is no cluster.
+var missing string
 
 // TestMain starts a cluster and runs this program again inside its network namespace, the only
 // place from which its addresses mean the cluster.
@@ -27,9 +27,13 @@ func TestMain(m *testing.M) {
 	if !insideCluster() && !testing.Short() && flag.Lookup("test.list").Value.String() == "" {
 		said, err := exec.Command(script, "check").CombinedOutput()
 		if err == nil {
-			os.Exit(runInCluster())
+			if err := runInCluster(); err != nil {
+				fmt.Fprintln(os.Stderr, "kubetest:", err)
+				os.Exit(1)
+			}
+			return
 		}
-		lacking = fmt.Sprintf("a Kubernetes cluster (%s)", strings.TrimSpace(string(said)))
+		missing = fmt.Sprintf("a Kubernetes cluster (%s)", strings.TrimSpace(string(said)))
 	}
 	sheaftest.Main(m)
 }
@@ -40,24 +44,27 @@ func insideCluster() bool {
 	return err == nil && absent == nil && os.SameFile(own, clusters)
 }
 
-func runInCluster() int {
-	dir, err := os.MkdirTemp("/tmp", "kube-") // short, for its sockets
-	if err == nil {
-		// No module can be fetched from inside.
-		err = exec.Command("go", "list", "-deps", "example.com/sheaf/cmd/sheaf").Run()
-	}
-	if err == nil {
-		// The tests mostly wait, so more can run at once than there are cores.
-		cmd := exec.Command(script, slices.Concat([]string{"run", dir, os.Args[0], "-test.parallel=10"}, os.Args[1:])...)
-		// The program is copied into other images as their supervisor, so it must need no libraries.
-		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
-		cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
-		err = cmd.Run()
-	}
+func runInCluster() error {
+	dir, err := os.MkdirTemp("/tmp", "kube-") // The path must be short, because it holds sockets.
 	if err != nil {
-		fmt.Fprintf(os.Stderr, "kubetest: %v; the cluster's logs are in %s/log\n", err, dir)
-		return 1
+		return err
+	}
+	// No module can be fetched from inside, so this fetches any that is missing.
+	if err := exec.Command("go", "list", "-deps", sheaftest.Program).Run(); err != nil {
+		return fmt.Errorf("listing the program's packages: %w", err)
+	}
+	// The tests mostly wait for pods, so many run at once, whatever is asked of other packages.
+	cmd := exec.Command(script, slices.Concat([]string{"run", dir}, os.Args, []string{"-test.parallel=10"})...)
+	cmd.Env = os.Environ()
+	if os.Getenv("CGO_ENABLED") != "0" {
+		// The program is copied into other images as their supervisor, so it must be built to need no libraries.
+		cmd.Env = append(cmd.Env, "CGO_ENABLED=0", sheaftest.SharedProgramVariable()+"=")
+	}
+	cmd.Stdout = os.Stdout
+	cmd.Stderr = os.Stderr
+	if err := cmd.Run(); err != nil {
+		return fmt.Errorf("%w; the cluster's logs are in %s/log", err, dir)
 	}
 	_ = os.RemoveAll(dir)
-	return 0
+	return nil
 }
