@@ -81,7 +81,8 @@ func newWorld(t *testing.T, env *sheaftest.Env, flags ...string) *world {
 }
 
 func (w *world) client(config client.Config) *client.Client {
-	if config.URL = w.url; config.Token == "" {
+	config.URL = w.url
+	if config.Token == "" {
 		config.Token = w.env.Token()
 	}
 	return got(client.New(config))(w.t)

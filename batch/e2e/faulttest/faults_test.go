@@ -32,7 +32,7 @@ func TestFaultsOnMySQLLoseAndDoubleNothing(t *testing.T) {
 	env.Vars["SHEAF_DB"] = strings.Replace(url, mysqld.Addr(), wire.addr, 1)
 	env.Vars["SHEAF_STORE"], env.Vars["STORAGE_EMULATOR_HOST"] = "gs://"+bucket+"/specs", store.addr
 
-	s := newStorm(t, env, url)
+	s := newFaultRun(t, env, url)
 	var stalls int64
 	s.run(
 		fault{"kill a server", s.killServer},
@@ -43,31 +43,31 @@ func TestFaultsOnMySQLLoseAndDoubleNothing(t *testing.T) {
 				t.Fatal(err)
 			}
 		}},
-		fault{"cut off a COMMIT", s.spring(&wire.beforeCommit)},
-		fault{"cut off the reply to a COMMIT", s.spring(&wire.afterCommit)},
-		fault{"fail object writes for a moment", s.spring(&store.busy)},
-		fault{"refuse object writes", s.spring(&store.refuse)},
-		fault{"lose the reply to an object write", s.spring(&store.loseReply)},
+		fault{"cut off a COMMIT", s.triggerFault(&wire.beforeCommit)},
+		fault{"cut off the reply to a COMMIT", s.triggerFault(&wire.afterCommit)},
+		fault{"fail object writes for a moment", s.triggerFault(&store.busy)},
+		fault{"refuse object writes", s.triggerFault(&store.refuse)},
+		fault{"lose the reply to an object write", s.triggerFault(&store.loseReply)},
 		fault{"stall an object write", func() {
-			store.stall.set.Add(1)
+			store.stall.armed.Add(1)
 			stalls++
-			s.workUntil("a write to stall", func() bool { return store.stall.set.Load() == 0 })
+			s.workUntil("a write to stall", func() bool { return store.stall.armed.Load() == 0 })
 		}},
 	)
-	if stalled := store.stall.sprung.Load(); stalled != stalls {
+	if stalled := store.stall.fired.Load(); stalled != stalls {
 		t.Errorf("%d writes were stalled and %d given up", stalls, stalled)
 	}
 	if s.recovered.Load() == 0 {
 		t.Error("no retry found its first try stored, although replies to COMMIT were cut")
 	}
-	t.Logf("connections cut: %d before COMMIT, %d between COMMIT and its reply", wire.beforeCommit.sprung.Load(), wire.afterCommit.sprung.Load())
+	t.Logf("connections cut: %d before COMMIT, %d between COMMIT and its reply", wire.beforeCommit.fired.Load(), wire.afterCommit.fired.Load())
 }
 
 func TestKillsOnSQLiteLoseAndDoubleNothing(t *testing.T) {
 	sheaftest.SkipIfShort(t)
 	t.Parallel()
 	env := sheaftest.NewEnv(t)
-	s := newStorm(t, env, "sqlite://"+filepath.Join(env.DataDir(), "sheaf.db"))
+	s := newFaultRun(t, env, "sqlite://"+filepath.Join(env.DataDir(), "sheaf.db"))
 	s.run(
 		fault{"kill a server", s.killServer},
 		fault{"kill both servers", func() { s.killBoth() }},
@@ -77,12 +77,12 @@ func TestKillsOnSQLiteLoseAndDoubleNothing(t *testing.T) {
 
 type fault struct {
 	name   string
-	strike func()
+	inject func()
 }
 
-// storm feeds the clients and makes faults happen to two servers. It is paced by counts and not by
+// faultRun feeds the clients and makes faults happen to two servers. It is paced by counts and not by
 // the clock, so a slow machine does the same work as a fast one.
-type storm struct {
+type faultRun struct {
 	*workload
 	env       *sheaftest.Env
 	processes [2]*sheaftest.Server
@@ -94,22 +94,22 @@ type storm struct {
 	abandoned int
 }
 
-func newStorm(t *testing.T, env *sheaftest.Env, database string) *storm {
-	s := &storm{env: env, database: database, processes: [2]*sheaftest.Server{env.Serve(), env.Serve()}, rng: rand.New(rand.NewPCG(*faultSeed, 0))}
+func newFaultRun(t *testing.T, env *sheaftest.Env, database string) *faultRun {
+	s := &faultRun{env: env, database: database, processes: [2]*sheaftest.Server{env.Serve(), env.Serve()}, rng: rand.New(rand.NewPCG(*faultSeed, 0))}
 	s.workload = startWorkload(t, s.processes[0].Admin(), s.processes[1].Admin())
 	s.plan()
 	return s
 }
 
 // plan draws the next order from a stream of its own, so that timing cannot shift the faults' draws.
-func (s *storm) plan() {
+func (s *faultRun) plan() {
 	number := s.next.number + 1
 	rng := rand.New(rand.NewPCG(^*faultSeed, uint64(number)))
-	s.next = order{number: number, way: way(rng.IntN(int(wayCount))), large: rng.IntN(100) == 0}
+	s.next = order{number: number, method: submitMethod(rng.IntN(int(methodCount))), large: rng.IntN(100) == 0}
 }
 
 // workUntil keeps every client busy until done.
-func (s *storm) workUntil(what string, done func() bool) {
+func (s *faultRun) workUntil(what string, done func() bool) {
 	s.t.Helper()
 	s.await(what, func() bool {
 		for range clientCount {
@@ -121,7 +121,7 @@ func (s *storm) workUntil(what string, done func() bool) {
 	})
 }
 
-func (s *storm) await(what string, done func() bool) {
+func (s *faultRun) await(what string, done func() bool) {
 	s.t.Helper()
 	// The pause is short and steady, because done feeds the clients or watches for a brief moment.
 	for deadline := time.Now().Add(sheaftest.Timeout); !done(); time.Sleep(5 * time.Millisecond) {
@@ -134,15 +134,15 @@ func (s *storm) await(what string, done func() bool) {
 	}
 }
 
-func (s *storm) work(requests int) {
+func (s *faultRun) work(requests int) {
 	s.t.Helper()
 	goal := s.acknowledged.Load() + int64(requests)
 	s.workUntil("requests to be acknowledged", func() bool { return s.acknowledged.Load() >= goal })
 }
 
-// run deals the faults like cards, so that each kind comes up once before any comes twice.
-func (s *storm) run(kinds ...fault) {
-	t, dealt := s.t, map[string]int{}
+// run shuffles the faults in rounds, so that each kind comes up once before any comes twice.
+func (s *faultRun) run(kinds ...fault) {
+	t, injected := s.t, map[string]int{}
 	t.Logf("-seed=%d", *faultSeed)
 	for i := range max(*faultCount, len(kinds)) {
 		if i%len(kinds) == 0 {
@@ -150,8 +150,8 @@ func (s *storm) run(kinds ...fault) {
 		}
 		s.work(10 + s.rng.IntN(20))
 		kind := kinds[i%len(kinds)]
-		kind.strike()
-		dealt[kind.name]++
+		kind.inject()
+		injected[kind.name]++
 	}
 	s.work(20)
 	s.await("the last requests to be acknowledged", func() bool { return s.pending.Load() == 0 })
@@ -164,29 +164,29 @@ func (s *storm) run(kinds ...fault) {
 	if s.retried.Load() == 0 {
 		t.Error("no client noticed any of the faults")
 	}
-	t.Logf("faults: %v", dealt)
+	t.Logf("faults: %v", injected)
 	t.Logf("%d batches and %d jobs in %d requests; %d tries failed; %d retries found the first try stored; %d large requests were killed part way",
 		len(s.ledger.batches), jobs, s.acknowledged.Load(), s.retried.Load(), s.recovered.Load(), s.abandoned)
 }
 
-// spring returns a fault that sets a trap a few times, and ends when it has really gone off.
-func (s *storm) spring(trap *trap) func() {
+// triggerFault returns a fault that arms a trigger a few times, and ends when it has really fired.
+func (s *faultRun) triggerFault(trigger *faultTrigger) func() {
 	return func() {
 		times := 3 + s.rng.Int64N(5)
-		goal := trap.sprung.Load() + times
-		trap.set.Add(times)
-		s.workUntil("a trap to go off", func() bool { return trap.sprung.Load() >= goal })
+		goal := trigger.fired.Load() + times
+		trigger.armed.Add(times)
+		s.workUntil("a fault to happen", func() bool { return trigger.fired.Load() >= goal })
 	}
 }
 
-func (s *storm) killServer() {
+func (s *faultRun) killServer() {
 	victim := s.processes[s.rng.IntN(len(s.processes))]
 	victim.Kill()
 	s.work(10) // through the other one
 	victim.Restart()
 }
 
-func (s *storm) killBoth() (when time.Time) {
+func (s *faultRun) killBoth() (when time.Time) {
 	s.processes[0].Kill()
 	s.processes[1].Kill()
 	when = time.Now()
@@ -195,28 +195,28 @@ func (s *storm) killBoth() (when time.Time) {
 	return when
 }
 
-// killInLargeRequest leaves a claim with no owner. It kills both servers, since either may hold it.
-func (s *storm) killInLargeRequest() {
-	// First the ways whose retry needs the same ids, and so must evict the claim.
-	ways := []way{bunchesWithIDs, bunchesWithKeys, appended, oneStep, laterUpdate}
+// killInLargeRequest leaves a reservation with no owner. It kills both servers, since either may hold it.
+func (s *faultRun) killInLargeRequest() {
+	// First the ways whose retry needs the same ids, and so must evict the reservation.
+	methods := []submitMethod{bunchesWithIDs, bunchesWithKeys, appended, oneStep, laterUpdate}
 	for try := 0; ; try++ {
 		if try == 10 {
 			s.t.Fatal("no kill landed inside a large request")
 		}
 		since := time.Now()
-		s.next.way, s.next.large = ways[s.abandoned%len(ways)], true
+		s.next.method, s.next.large = methods[s.abandoned%len(methods)], true
 		s.await("a free client", func() bool { return s.offer(s.next) })
 		s.plan()
-		s.await("a large request to begin", func() bool { return s.claims(since, time.Now()) > 0 || s.pending.Load() == 0 })
-		if s.claims(since, s.killBoth()) > 0 {
+		s.await("a large request to begin", func() bool { return s.openReservations(since, time.Now()) > 0 || s.pending.Load() == 0 })
+		if s.openReservations(since, s.killBoth()) > 0 {
 			s.abandoned++
 			return
 		}
 	}
 }
 
-// claims counts the large requests that are not whole and last wrote between two times.
-func (s *storm) claims(from, to time.Time) int {
+// openReservations counts the large requests that are not whole and last wrote between two times.
+func (s *faultRun) openReservations(from, to time.Time) int {
 	s.t.Helper()
 	return dbtest.Count(s.t, s.database, "bunches WHERE state = 1 AND touched_at BETWEEN ? AND ?", from.UnixMilli(), to.UnixMilli())
 }

@@ -8,13 +8,18 @@ import (
 	"testing"
 )
 
-// trap is a fault that happens once each time it is set.
-type trap struct{ set, sprung atomic.Int64 }
+// faultTrigger makes a proxy's fault happen a chosen number of times.
+type faultTrigger struct {
+	// armed is how many more times the fault is to happen.
+	armed atomic.Int64
+	// fired is how many times it has happened.
+	fired atomic.Int64
+}
 
 // take reports whether the caller is the one to make the fault happen.
-func (t *trap) take() bool {
-	for n := t.set.Load(); n > 0; n = t.set.Load() {
-		if t.set.CompareAndSwap(n, n-1) {
+func (t *faultTrigger) take() bool {
+	for n := t.armed.Load(); n > 0; n = t.armed.Load() {
+		if t.armed.CompareAndSwap(n, n-1) {
 			return true
 		}
 	}
@@ -24,7 +29,7 @@ func (t *trap) take() bool {
 // mysqlProxy passes MySQL's protocol through, and cuts connections on either side of a COMMIT.
 type mysqlProxy struct {
 	addr                      string
-	beforeCommit, afterCommit trap
+	beforeCommit, afterCommit faultTrigger
 }
 
 func startMySQLProxy(t *testing.T, target string) *mysqlProxy {
@@ -64,9 +69,9 @@ func (p *mysqlProxy) relay(client net.Conn, target string) {
 			if dropReply.Load() {
 				// Only an OK proves that the transaction stands although its sender cannot know.
 				if n > headerBytes && buffer[headerBytes] == okPacket {
-					p.afterCommit.sprung.Add(1)
+					p.afterCommit.fired.Add(1)
 				} else {
-					p.afterCommit.set.Add(1)
+					p.afterCommit.armed.Add(1)
 				}
 				return
 			}
@@ -87,7 +92,7 @@ func (p *mysqlProxy) relay(client net.Conn, target string) {
 			inserted = true
 		case !inserted || !isQuery(packet, "COMMIT"):
 		case p.beforeCommit.take():
-			p.beforeCommit.sprung.Add(1)
+			p.beforeCommit.fired.Add(1)
 			return
 		case p.afterCommit.take():
 			dropReply.Store(true)

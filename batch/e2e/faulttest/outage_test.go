@@ -6,7 +6,6 @@ import (
 	"math"
 	"net/http"
 	"os"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -45,15 +44,15 @@ func fullDisk(t *testing.T, env *sheaftest.Env) outage {
 	return outage{server, fill, free}
 }
 
-func bucketBehind(choose func(*storeProxy) *trap) func(*testing.T, *sheaftest.Env) outage {
+func bucketBehind(choose func(*storeProxy) *faultTrigger) func(*testing.T, *sheaftest.Env) outage {
 	return func(t *testing.T, env *sheaftest.Env) outage {
 		gcs, bucket := storetest.FakeGCS(t)
 		proxy := startStoreProxy(t, gcs)
 		env.Vars["SHEAF_STORE"], env.Vars["STORAGE_EMULATOR_HOST"] = "gs://"+bucket+"/specs", proxy.addr
 		return outage{
 			server: env.Launch(serveJobs...).Await(),
-			begin:  func() { choose(proxy).set.Store(math.MaxInt32) },
-			end:    func() { choose(proxy).set.Store(0) },
+			begin:  func() { choose(proxy).armed.Store(math.MaxInt32) },
+			end:    func() { choose(proxy).armed.Store(0) },
 		}
 	}
 }
@@ -68,8 +67,8 @@ func TestLongOutageOfTheStore(t *testing.T) {
 		hangs bool
 	}{
 		{"full disk on SQLite", false, fullDisk, false},
-		{"refusing bucket on MySQL", true, bucketBehind(func(p *storeProxy) *trap { return &p.refuse }), false},
-		{"hanging bucket on SQLite", false, bucketBehind(func(p *storeProxy) *trap { return &p.stall }), true},
+		{"refusing bucket on MySQL", true, bucketBehind(func(p *storeProxy) *faultTrigger { return &p.refuse }), false},
+		{"hanging bucket on SQLite", false, bucketBehind(func(p *storeProxy) *faultTrigger { return &p.stall }), true},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
@@ -86,9 +85,10 @@ func TestLongOutageOfTheStore(t *testing.T) {
 
 // rideOutOutage times nothing. Whatever must be prompt has to happen before the test ends the outage.
 func rideOutOutage(t *testing.T, o outage, hangs bool) {
-	c, gate := o.server.Admin(), filepath.Join(t.TempDir(), "gate")
+	c := o.server.Admin()
+	waitAtGate, openGate := sheaftest.NewGate(t)
 	submit := func(command, outputs string) int64 {
-		command = fmt.Sprintf("until [ -e '%s' ]; do sleep 0.05; done; %s", gate, command)
+		command = waitAtGate + "; " + command
 		return c.Submit(fmt.Sprintf(`{"jobs": [{"command": %q, "output_files": [%s]}]}`, command, outputs))
 	}
 	awaitWaiting := func(id int64) {
@@ -119,10 +119,7 @@ func rideOutOutage(t *testing.T, o outage, hangs bool) {
 	cancelledWaiting, cancelledRunning := submit(seq, ""), submit("echo busy; sleep 600", "")
 	withOutput := submit("echo x > out", `{"from": "out", "to": "batch://out"}`)
 	o.begin()
-	err := os.WriteFile(gate, nil, 0o600)
-	if err != nil {
-		t.Fatal(err)
-	}
+	openGate()
 
 	// A job waits for the store only after its command has ended, so no command was held up.
 	for _, id := range []int64{short, long, cancelledWaiting} {

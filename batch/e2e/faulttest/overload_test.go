@@ -46,8 +46,8 @@ func gzipped(t *testing.T, text []byte) []byte {
 	return zipped.Bytes()
 }
 
-// patientServer does not take a client that waits for a busy test machine to be a slow one.
-func patientServer(t *testing.T) (*sheaftest.Env, *sheaftest.Server) {
+// serverWithLongTimeout does not take a client that waits for a busy test machine to be a slow one.
+func serverWithLongTimeout(t *testing.T) (*sheaftest.Env, *sheaftest.Server) {
 	env := sheaftest.NewEnv(t)
 	return env, env.Serve("--config", env.Write("sheaf.yaml", "timeouts: {body: 2m}"))
 }
@@ -95,7 +95,7 @@ func TestFloodIsServedOrToldToWait(t *testing.T) {
 			if shape.gzip {
 				body = gzipped(t, body)
 			}
-			_, server := patientServer(t)
+			_, server := serverWithLongTimeout(t)
 			admin := server.Admin()
 			// Several users, since one alone may take only half of the room.
 			var senders [users]*sheaftest.Client
@@ -140,7 +140,7 @@ func TestFloodIsServedOrToldToWait(t *testing.T) {
 func TestOneUsersFloodDoesNotStarveAnother(t *testing.T) {
 	sheaftest.SkipIfShort(t)
 	t.Parallel()
-	_, server := patientServer(t)
+	_, server := serverWithLongTimeout(t)
 	greedy, modest := server.Admin().NewUser("greedy"), server.Admin().NewUser("modest")
 	const clients = 200
 	var answers sync.WaitGroup

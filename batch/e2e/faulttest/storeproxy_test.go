@@ -16,7 +16,7 @@ import (
 type storeProxy struct {
 	addr string
 	// busy is an error that the server retries by itself, and refuse one that it does not.
-	busy, refuse, loseReply, stall trap
+	busy, refuse, loseReply, stall faultTrigger
 }
 
 func startStoreProxy(t *testing.T, target string) *storeProxy {
@@ -38,20 +38,20 @@ func startStoreProxy(t *testing.T, target string) *storeProxy {
 		upload.Body = io.NopCloser(bytes.NewReader(body))
 		switch {
 		case p.busy.take():
-			p.busy.sprung.Add(1)
+			p.busy.fired.Add(1)
 			http.Error(w, "try later", http.StatusServiceUnavailable)
 		case p.refuse.take():
-			p.refuse.sprung.Add(1)
+			p.refuse.fired.Add(1)
 			http.Error(w, "not now", http.StatusForbidden)
 		case p.loseReply.take():
 			forward.ServeHTTP(httptest.NewRecorder(), upload)
-			p.loseReply.sprung.Add(1)
+			p.loseReply.fired.Add(1)
 			panic(http.ErrAbortHandler)
 		case p.stall.take():
 			// The write lands after its sender has given up, and races with the retry.
 			<-r.Context().Done()
 			forward.ServeHTTP(httptest.NewRecorder(), upload)
-			p.stall.sprung.Add(1)
+			p.stall.fired.Add(1)
 		default:
 			forward.ServeHTTP(w, upload)
 		}

@@ -21,22 +21,22 @@ const (
 	largeJobs = 10_241
 )
 
-// A way is one way of submitting, from the first request to the commit.
-type way int
+// A submitMethod is one way of submitting, from the first request to the commit.
+type submitMethod int
 
 const (
-	oneStep way = iota
+	oneStep submitMethod = iota
 	bunchesWithIDs
 	bunchesWithKeys
 	laterUpdate
 	appended
-	wayCount
+	methodCount
 )
 
 // An order is one submission for a client to make. Its content follows from the seed and its number.
 type order struct {
 	number int
-	way    way
+	method submitMethod
 	large  bool
 }
 
@@ -45,7 +45,8 @@ type workload struct {
 	t       *testing.T
 	servers []*sheaftest.Client
 	orders  chan order
-	pending atomic.Int64 // orders not yet finished
+	// pending counts the orders that are not finished.
+	pending atomic.Int64
 	ledger  ledger
 	// shared is a batch that all clients add to, so that they contend for its lock.
 	shared int64
@@ -56,7 +57,8 @@ type workload struct {
 func startWorkload(t *testing.T, servers ...*sheaftest.Client) *workload {
 	w := &workload{t: t, servers: servers, orders: make(chan order), ledger: ledger{batches: map[int64]*record{}}}
 	first := w.newSubmitter(order{})
-	if w.shared = first.create(first.bunch(false)); t.Failed() {
+	w.shared = first.create(first.bunch(false))
+	if t.Failed() {
 		t.FailNow()
 	}
 	var clients sync.WaitGroup
@@ -120,7 +122,7 @@ func (s *submitter) bunches() (all []bunch, total int64) {
 }
 
 func (s *submitter) submit() {
-	switch s.way {
+	switch s.method {
 	case oneStep:
 		s.create(s.bunch(s.large))
 	case appended:
@@ -136,7 +138,7 @@ func (s *submitter) submit() {
 		}
 		id := send[batch.Created](s, "/batches", name, settings).ID
 		s.ledger.addBatch(s.t, id, name)
-		s.fill(id, "", bunches, s.way == bunchesWithIDs)
+		s.fill(id, "", bunches, s.method == bunchesWithIDs)
 		send[batch.Update](s, fmt.Sprintf("/batches/%d/commit", id), "", fmt.Sprintf(`{"n_jobs": %d}`, total))
 	case laterUpdate:
 		bunches, total := s.bunches()
@@ -181,17 +183,18 @@ func (s *submitter) add(batchID int64, query string, b bunch) {
 // second copy is under way before the first is answered.
 func send[T any](s *submitter, path, key, body string) (result T) {
 	first := s.rng.IntN(len(s.servers))
-	var twin sync.WaitGroup
-	var twinReply []byte
+	var duplicate sync.WaitGroup
+	var duplicateReply []byte
 	if s.rng.IntN(10) == 0 {
-		twin.Go(func() { twinReply = s.retry(first+1, path, key, body) })
+		duplicate.Go(func() { duplicateReply = s.retry(first+1, path, key, body) })
 	}
 	reply := s.retry(first, path, key, body)
-	if twin.Wait(); reply == nil {
+	duplicate.Wait()
+	if reply == nil {
 		return result
 	}
-	if twinReply != nil && string(twinReply) != string(reply) {
-		s.t.Errorf("POST %s was answered in two ways:\n%.500s\n%.500s", path, reply, twinReply)
+	if duplicateReply != nil && string(duplicateReply) != string(reply) {
+		s.t.Errorf("POST %s was answered in two ways:\n%.500s\n%.500s", path, reply, duplicateReply)
 	}
 	if err := json.Unmarshal(reply, &result); err != nil {
 		s.t.Error(err)

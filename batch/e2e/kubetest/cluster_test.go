@@ -43,9 +43,10 @@ var cluster struct {
 	token string
 }
 
-func needCluster(t testing.TB) {
+func requireCluster(t testing.TB) {
 	t.Helper()
-	if sheaftest.SkipIfShort(t); !insideCluster() {
+	sheaftest.SkipIfShort(t)
+	if !insideCluster() {
 		sheaftest.SkipMissing(t, missing)
 	}
 	cluster.setUp.Do(func() {

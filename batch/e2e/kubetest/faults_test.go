@@ -28,12 +28,12 @@ import (
 	"example.com/sheaf/batch/rules/lifecycle"
 )
 
-const countedRun = `wget -qO- "$DESK/run/$SHEAF_JOB_ID"; echo started; `
+const countedRun = `wget -qO- "$GATE_SERVER/run/$SHEAF_JOB_ID"; echo started; `
 
 func (s *site) wantOneRunEach(jobs int) {
 	s.t.Helper()
 	for jobID := 1; jobID <= jobs; jobID++ {
-		if runs := s.desk.count(fmt.Sprint("/run/", jobID)); runs != 1 {
+		if runs := s.gateServer.count(fmt.Sprint("/run/", jobID)); runs != 1 {
 			s.t.Errorf("job %d ran %d times", jobID, runs)
 		}
 	}
@@ -54,7 +54,7 @@ func TestKilledServerRunsNoJobTwice(t *testing.T) {
 	s.server.Kill()
 
 	// While there is no server three commands end, and someone tidies one's pod away.
-	s.desk.openGate()
+	s.gateServer.openGate()
 	eventually(t, "two pods to end", func() bool {
 		return len(list[corev1.Pod](s.namespace, "/pods?fieldSelector=status.phase=Succeeded")) == 2
 	})
@@ -97,7 +97,7 @@ func TestStoppedServerLeavesItsPodsAndTheNextSweepsOrphans(t *testing.T) {
 
 	s.restart()
 	eventually(t, "the orphan's claim to go", func() bool { return claims() == 1 })
-	s.desk.openGate()
+	s.gateServer.openGate()
 	s.finish(id, batch.StateSuccess)
 	s.wantOneRunEach(1)
 	s.wantLog(id, 1, "started\nended\n")
@@ -107,7 +107,7 @@ func TestStoppedServerLeavesItsPodsAndTheNextSweepsOrphans(t *testing.T) {
 // While this server was cut off from the database, another ran the attempt and removed its pod.
 func TestDeposedServerStartsNoAttemptThatHasEnded(t *testing.T) {
 	t.Parallel()
-	needCluster(t)
+	requireCluster(t)
 	n := newNamespace(t)
 	e := n.executor(nil)
 	var asked atomic.Int32
@@ -169,7 +169,7 @@ func newFaultyAPI(t *testing.T) (*faultyAPI, settings) {
 
 func TestAPIServerThatIsDownOrThrottlingLosesNothing(t *testing.T) {
 	t.Parallel()
-	needCluster(t)
+	requireCluster(t)
 	api, through := newFaultyAPI(t)
 	s := startSite(t, through)
 	// The last words are few, because this containerd drops the end of a burst from a container that exits.
@@ -179,7 +179,7 @@ func TestAPIServerThatIsDownOrThrottlingLosesNothing(t *testing.T) {
 	api.down.Store(true)
 	api.CloseClientConnections()
 	s.Must(http.StatusOK, http.MethodPost, fmt.Sprintf("/batches/%d/jobs", id), encode(t, s.small(object{"command": countedRun})))
-	s.desk.openGate()
+	s.gateServer.openGate()
 	s.awaitWaiting(id, 2, "API server does not answer")
 	eventually(t, "the first pod to end", func() bool { return s.pod(id, 1).Status.Phase == corev1.PodSucceeded })
 

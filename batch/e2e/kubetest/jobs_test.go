@@ -44,7 +44,7 @@ func TestGraphPassesFiles(t *testing.T) {
 
 func TestFilesInABucket(t *testing.T) {
 	t.Parallel()
-	needCluster(t)
+	requireCluster(t)
 	gcs, err := fakestorage.NewServerWithOptions(fakestorage.Options{Scheme: "http", Host: os.Getenv("KUBE_NODE_IP"), Port: fixedPort(), InitialObjects: []fakestorage.Object{
 		{ObjectAttrs: fakestorage.ObjectAttrs{BucketName: "data", Name: "in"}, Content: []byte("abc")},
 	}})
@@ -94,7 +94,7 @@ func TestTokenIsGoodForItsAttemptOnly(t *testing.T) {
 	asPod.Must(http.StatusBadRequest, http.MethodPut, "/attempt/file?path=../other", "text")
 	asPod.Must(http.StatusUnauthorized, http.MethodGet, "/batches", "")
 	s.Must(http.StatusUnauthorized, http.MethodGet, "/attempt/file?path=mine", "")
-	s.desk.openGate()
+	s.gateServer.openGate()
 	s.finish(id, batch.StateSuccess)
 	asPod.Must(http.StatusUnauthorized, http.MethodGet, "/attempt/file?path=mine", "")
 }
@@ -155,7 +155,7 @@ func TestLogWithAProgressBar(t *testing.T) {
 	s := newSite(t, settings{})
 	id := s.submit(object{"command": `printf '%40000s\r' 1%; sleep 3; echo 100%; echo done; ` + atGate})
 	s.awaitLog(id, 1, "done")
-	s.desk.openGate()
+	s.gateServer.openGate()
 	s.finish(id, batch.StateSuccess)
 	s.wantLog(id, 1, fmt.Sprintf("%40000s\r100%%\ndone\n", "1%"))
 }
@@ -211,7 +211,7 @@ func TestOutOfMemory(t *testing.T) {
 	)
 	s.awaitLog(id, 1, "started")
 	s.awaitLog(id, 2, "started")
-	s.desk.openGate()
+	s.gateServer.openGate()
 	s.finish(id, batch.StateFailure)
 	s.wantAttempts(id, 1, "out_of_memory 137 the job passed its memory limit of 32Mi", "exited 0")
 	s.wantAttempts(id, 2, "out_of_memory 137")
@@ -258,7 +258,7 @@ func TestLargeScratchIsAClaim(t *testing.T) {
 	if disk := s.pod(id, 2).Spec.Volumes[0].EmptyDir; disk == nil || disk.SizeLimit.String() != "1Gi" {
 		t.Errorf("the smaller scratch is %v", disk)
 	}
-	s.desk.openGate()
+	s.gateServer.openGate()
 	s.awaitWaiting(id, 1, "PersistentVolumeClaim")
 	claims := list[corev1.PersistentVolumeClaim](s.namespace, "/persistentvolumeclaims")
 	if len(claims) != 1 || claims[0].Spec.Resources.Requests.Storage().String() != "2Gi" {

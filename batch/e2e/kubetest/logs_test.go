@@ -24,7 +24,7 @@ func (s *site) nodeLog(pod string) string {
 
 func TestCappedLogKeepsItsStartAndTheBurstAtItsEnd(t *testing.T) {
 	s := newSite(t, settings{more: "limits: {log_bytes: 64Ki}"})
-	id := s.submit(keeping(object{"command": "echo START; seq 1000000000 1000020000; echo FATAL >&2; exit 1"}))
+	id := s.submit(keepingScratch(object{"command": "echo START; seq 1000000000 1000020000; echo FATAL >&2; exit 1"}))
 	s.finish(id, batch.StateFailure)
 	log := s.Log(id, 1)
 	if !strings.HasPrefix(log, "START\n") || !strings.HasSuffix(log, "\nFATAL\n") || len(log) > 65<<10 {
@@ -35,14 +35,14 @@ func TestCappedLogKeepsItsStartAndTheBurstAtItsEnd(t *testing.T) {
 func TestLinesThatTheNodeRotatedAwayAreCounted(t *testing.T) {
 	s := newSite(t, settings{})
 	// The zeros pass the 10Mi at which the node starts a new file. It looks every 10 seconds.
-	id := s.submit(keeping(object{"command": "echo started; head -c 11000000 /dev/zero; " + atGate + "; echo ended"}))
+	id := s.submit(keepingScratch(object{"command": "echo started; head -c 11000000 /dev/zero; " + atGate + "; echo ended"}))
 	s.awaitLog(id, 1, "started")
 	pod := s.pod(id, 1).Name
 	eventually(t, "the node to rotate the log", func() bool { return !strings.HasPrefix(s.nodeLog(pod), "started") })
 
 	// The next leader reads the log again, and the node no longer has its start.
 	s.server.Kill()
-	s.desk.openGate()
+	s.gateServer.openGate()
 	s.restart()
 	s.finish(id, batch.StateSuccess)
 	log := s.Log(id, 1)

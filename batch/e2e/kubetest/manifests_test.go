@@ -15,7 +15,7 @@ import (
 // The cluster has no DNS, MySQL or bucket, so the Service gets a known address and the one server keeps its data itself.
 func TestServerRunsInTheClusterAsTheManifestsSay(t *testing.T) {
 	t.Parallel()
-	needCluster(t)
+	requireCluster(t)
 	const address, token = "10.96.0.10", "a-token-that-is-long-enough-for-a-test"
 	home, jobs := namespace{t, "sheaf"}, namespace{t, "sheaf-jobs"}
 	apply(t, manifest(t, "jobs.yaml"))

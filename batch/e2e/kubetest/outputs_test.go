@@ -30,19 +30,19 @@ func TestFilesThatNoOutputNamesAreKept(t *testing.T) {
 	s := newSite(t, settings{})
 	const needs60Mi = "dd if=/dev/zero of=/dev/null bs=60M count=1 status=none"
 	id := s.runCases([]jobCase{
-		{keeping(object{"command": "true"}), "exited 0", ""},
-		{keeping(object{"image": dashImage, "command": "umask 077; echo hi >out; touch ~/.file; ln -s out link"}),
+		{keepingScratch(object{"command": "true"}), "exited 0", ""},
+		{keepingScratch(object{"image": dashImage, "command": "umask 077; echo hi >out; touch ~/.file; ln -s out link"}),
 			"exited 0", `were not kept: "link"`},
-		{keeping(object{
+		{keepingScratch(object{
 			"parent_ids":  []int{2},
 			"input_files": copies("batch://jobs/2/out", "same", "batch://jobs/2/out", "edited", "batch://jobs/2/out", "moved"),
 			"command":     "echo HI >edited; mv moved renamed; exit 3",
 		}), "exited 3", ""},
-		{keeping(object{"command": "echo late >f; " + untilStopped, "timeout": 10}), "timed_out", "stopping\n"},
+		{keepingScratch(object{"command": "echo late >f; " + untilStopped, "timeout": 10}), "timed_out", "stopping\n"},
 		{object{"command": "echo late >f; trap '' TERM; sleep 1000", "timeout": 10,
 			"output_files": copies("f", "batch://late"), "always_copy_output": true}, "timed_out", ""},
-		{keeping(object{"command": "touch f; " + needs60Mi + " || sleep 1000", "resources": object{"memory": "32Mi"}}), "out_of_memory", ""},
-		{keeping(object{"command": "touch whole; while echo more; do sleep 0.1; done >half &"}), "copy_failed 0", "was still writing"},
+		{keepingScratch(object{"command": "touch f; " + needs60Mi + " || sleep 1000", "resources": object{"memory": "32Mi"}}), "out_of_memory", ""},
+		{keepingScratch(object{"command": "touch whole; while echo more; do sleep 0.1; done >half &"}), "copy_failed 0", "was still writing"},
 	})
 	s.wantFiles(id, "jobs/2/out", "jobs/3/edited", "jobs/3/renamed", "jobs/4/f", "jobs/6/f", "jobs/7/half", "jobs/7/whole", "late")
 	s.wantFile(id, "jobs/3/edited", "HI\n")
@@ -54,7 +54,7 @@ func TestAnAttemptsOutputsReplaceThoseOfEarlierOnes(t *testing.T) {
 	retry := object{"attempts": 2}
 	id := s.submit(
 		object{"command": script, "retry": retry, "always_copy_output": true, "output_files": copies("o", "batch://o")},
-		keeping(object{"command": script, "retry": retry}),
+		keepingScratch(object{"command": script, "retry": retry}),
 	)
 	s.finish(id, batch.StateSuccess)
 	s.wantFiles(id, "jobs/2/o/part-2", "o/part-2")

@@ -26,7 +26,7 @@ var (
 
 // BenchmarkOneJob times a trivial job from its submission to its end, with each kind of pod.
 func BenchmarkOneJob(b *testing.B) {
-	needCluster(b)
+	requireCluster(b)
 	s := startSite(b, settings{})
 	timeJob := func(job object) time.Duration {
 		job["resources"] = object{"cpu": 1}
@@ -39,7 +39,7 @@ func BenchmarkOneJob(b *testing.B) {
 	var plain, kept, named time.Duration
 	for b.Loop() {
 		plain += timeJob(object{"command": "true"})
-		kept += timeJob(keeping(object{"command": "true"}))
+		kept += timeJob(keepingScratch(object{"command": "true"}))
 		named += timeJob(object{"command": "touch f", "output_files": copies("f", "batch://f")})
 	}
 	b.ReportMetric(0, "ns/op")
@@ -51,7 +51,7 @@ func BenchmarkOneJob(b *testing.B) {
 // BenchmarkManyFiles times a job that writes many small files and one that reads them. It fails if
 // the containers that copy them run out of memory.
 func BenchmarkManyFiles(b *testing.B) {
-	needCluster(b)
+	requireCluster(b)
 	s := startSite(b, settings{})
 	for b.Loop() {
 		id := s.submit(manyFiles("parent", *benchFiles), countByAttempt("parent"))
@@ -66,7 +66,7 @@ func BenchmarkManyFiles(b *testing.B) {
 // BenchmarkTrivialJobs times jobs from submission to the batch's end, and the same pods from the
 // first create until all have succeeded. Only Sheaf's time includes reading logs and removing pods.
 func BenchmarkTrivialJobs(b *testing.B) {
-	needCluster(b)
+	requireCluster(b)
 	s := startSite(b, settings{})
 	id := s.submit(object{"command": "true"})
 	model := s.pod(id, 1).Spec

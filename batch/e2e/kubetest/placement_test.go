@@ -45,7 +45,7 @@ func TestPlacement(t *testing.T) {
 	s.awaitLog(twins, 1, "started")
 	s.Must(http.StatusOK, http.MethodPost, fmt.Sprintf("/batches/%d/jobs", twins), encode(t, s.small(twin)))
 	s.awaitWaiting(twins, 2, "anti-affinity")
-	s.desk.openGate()
+	s.gateServer.openGate()
 	s.finish(id, batch.StateSuccess)
 	s.finish(twins, batch.StateSuccess)
 
@@ -58,7 +58,7 @@ func TestPlacement(t *testing.T) {
 
 func TestProjectHasItsNamespaceAndWaitsForItsQuota(t *testing.T) {
 	t.Parallel()
-	needCluster(t)
+	requireCluster(t)
 	own := newNamespace(t)
 	own.send(http.MethodPost, "/serviceaccounts", object{"metadata": object{"name": "lab"}})
 	own.send(http.MethodPost, "/resourcequotas", object{"metadata": object{"name": "full"}, "spec": object{"hard": object{"pods": "0"}}})
@@ -71,7 +71,7 @@ func TestProjectHasItsNamespaceAndWaitsForItsQuota(t *testing.T) {
 	eventually(t, "a pod under the project's account", func() bool {
 		return len(list[corev1.Pod](own, "/pods?fieldSelector=spec.serviceAccountName=lab")) == 1
 	})
-	s.desk.openGate()
+	s.gateServer.openGate()
 	s.finish(id, batch.StateSuccess)
 	s.wantAttempts(id, 1, "exited 0")
 	own.awaitEmpty()
@@ -79,7 +79,7 @@ func TestProjectHasItsNamespaceAndWaitsForItsQuota(t *testing.T) {
 
 func TestServerSaysWhichRightsItLacks(t *testing.T) {
 	t.Parallel()
-	needCluster(t)
+	requireCluster(t)
 	env := sheaftest.NewEnv(t)
 	env.Vars["KUBECONFIG"] = env.Write("kubeconfig", fmt.Sprintf(kubeconfigText, cluster.connection.Host, cluster.connection.CAFile, cluster.token))
 	result := env.Run("serve", "--executor", "kubernetes", "--config", env.Write("sheaf.yaml", "kubernetes: {namespace: default}"))
@@ -90,7 +90,7 @@ func TestServerSaysWhichRightsItLacks(t *testing.T) {
 
 func TestWorkersAreThePoolsNodes(t *testing.T) {
 	t.Parallel()
-	needCluster(t)
+	requireCluster(t)
 	e := newNamespace(t).executor(map[string]kube.Pool{
 		"standard": {NodeSelector: map[string]string{"pool": "standard"}}, "spot": {NodeSelector: map[string]string{"pool": "spot"}},
 	})

@@ -36,8 +36,8 @@ type site struct {
 	namespace
 	env    *sheaftest.Env
 	server *sheaftest.Server
-	// desk is a web server that jobs can reach at $DESK.
-	desk       *desk
+	// gateServer is a web server that jobs can reach at $GATE_SERVER.
+	gateServer *gateServer
 	checkAtEnd func()
 }
 
@@ -77,13 +77,13 @@ users: [{name: sheaf, user: {token: %q}}]
 func newSite(t *testing.T, with settings) *site {
 	t.Helper()
 	t.Parallel()
-	needCluster(t)
+	requireCluster(t)
 	return startSite(t, with)
 }
 
 func startSite(t testing.TB, with settings) *site {
 	t.Helper()
-	s := &site{namespace: newNamespace(t), env: sheaftest.NewEnv(t), desk: newDesk(t)}
+	s := &site{namespace: newNamespace(t), env: sheaftest.NewEnv(t), gateServer: newGateServer(t)}
 	if with.apiServer == "" {
 		with.apiServer, with.certificate = cluster.connection.Host, cluster.connection.CAFile
 	}
@@ -125,8 +125,8 @@ func (s *site) explainFailure() {
 	s.send(http.MethodDelete, "/pods", nil)
 }
 
-// small makes a job small enough that many fit on the node, and tells it where the desk is. Unless the
-// job has output_files or is keeping, it gets an empty list, because a pod that copies nothing is quicker.
+// small makes a job small enough that many fit on the node, and tells it where the gateServer is. Unless the
+// job has output_files or comes from keepingScratch, it gets an empty list, because a pod that copies nothing is quicker.
 func (s *site) small(job object) object {
 	job = maps.Clone(job)
 	add := func(field string, defaults object) {
@@ -135,7 +135,7 @@ func (s *site) small(job object) object {
 		job[field] = defaults
 	}
 	add("resources", object{"cpu": 0.1, "memory": "64Mi"})
-	add("env", object{"DESK": s.desk.url})
+	add("env", object{"GATE_SERVER": s.gateServer.url})
 	if outputs, given := job["output_files"]; !given && job["service"] == nil {
 		job["output_files"] = []object{}
 	} else if outputs == nil {
@@ -144,8 +144,8 @@ func (s *site) small(job object) object {
 	return job
 }
 
-// keeping marks a job that is to be submitted with no output_files, so that its scratch files are kept.
-func keeping(job object) object {
+// keepingScratch marks a job that is to be submitted with no output_files, so that its scratch files are kept.
+func keepingScratch(job object) object {
 	job["output_files"] = nil
 	return job
 }
@@ -232,26 +232,26 @@ func (s *site) wantAttempts(id, jobID int64, want ...string) {
 	}
 }
 
-// desk counts the visits to each path, and keeps jobs waiting at /gate until it is opened.
-type desk struct {
+// gateServer counts the requests to each path, and keeps jobs waiting at /gate until it is opened.
+type gateServer struct {
 	url  string
 	gate chan struct{}
 
-	mu     sync.Mutex
-	visits map[string]int
+	mu       sync.Mutex
+	requests map[string]int
 }
 
 // atGate is a command that ends when the gate opens.
-const atGate = `wget -qO- "$DESK/gate"`
+const atGate = `wget -qO- "$GATE_SERVER/gate"`
 
-func newDesk(t testing.TB) *desk {
-	d := &desk{gate: make(chan struct{}), visits: map[string]int{}}
+func newGateServer(t testing.TB) *gateServer {
+	d := &gateServer{gate: make(chan struct{}), requests: map[string]int{}}
 	listener, err := net.Listen("tcp", os.Getenv("KUBE_NODE_IP")+":0")
 	sheaftest.Must(t, err)
 	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
 		d.mu.Lock()
-		d.visits[r.URL.Path]++
+		d.requests[r.URL.Path]++
 		d.mu.Unlock()
 		if r.URL.Path == "/gate" {
 			select {
@@ -266,10 +266,10 @@ func newDesk(t testing.TB) *desk {
 	return d
 }
 
-func (d *desk) openGate() { close(d.gate) }
+func (d *gateServer) openGate() { close(d.gate) }
 
-func (d *desk) count(path string) int {
+func (d *gateServer) count(path string) int {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.visits[path]
+	return d.requests[path]
 }

@@ -19,7 +19,7 @@ func TestFilesThatCannotBeStoredAreFetchedFromThePod(t *testing.T) {
 	// The server refuses a path this long at once.
 	const script = `umask 077; echo precious >result; ln -s result link; mkfifo pipe
 		deep=$(printf '%0200d/' 1 2 3 4 5 6 7); mkdir -p "$deep"; echo deep >"$deep/file"`
-	id := s.submit(keeping(object{"name": "work", "image": bashImage, "command": script, "placement": onePerHost}))
+	id := s.submit(keepingScratch(object{"name": "work", "image": bashImage, "command": script, "placement": onePerHost}))
 	s.finish(id, batch.StateFailure)
 	s.wantAttempts(id, 1, "copy_failed 0 keeping the job's files")
 	s.wantFiles(id)

@@ -20,7 +20,7 @@ func TestStatusAndTheJobsPageShowTheDigest(t *testing.T) {
 		env.Vars["DOCKER_CONFIG"] = imagetest.DockerConfig(t)
 		server := serve(t, env, "")
 		c := server.Admin()
-		require(t, c, lifecycle.NoSandbox, "bubblewrap")
+		skipIfCaveat(t, c, lifecycle.NoSandbox, "bubblewrap")
 		c.Finish(submit(t, c, object{"image": python.Name, "command": "python --version"}), batch.StateSuccess)
 
 		env.Vars["SHEAF_LISTEN"] = strings.TrimPrefix(server.URL(), "http://")

@@ -24,7 +24,7 @@ func TestAJobRunsInTheImageThatItNames(t *testing.T) {
 		env.Vars["DOCKER_CONFIG"] = imagetest.DockerConfig(t)
 		server := serve(t, env, "callbacks: {allow: [127.0.0.0/8]}")
 		c := server.Admin()
-		require(t, c, lifecycle.NoSandbox, "bubblewrap")
+		skipIfCaveat(t, c, lifecycle.NoSandbox, "bubblewrap")
 		job := object{"image": python.Name, "command": "python --version"}
 
 		_, release := registry.Hold()
@@ -53,7 +53,7 @@ func TestAJobRunsInTheImageThatItNames(t *testing.T) {
 
 func TestAServerThatCannotRunImagesRefusesThem(t *testing.T) {
 	t.Parallel()
-	on(t, "", func(t *testing.T, env *sheaftest.Env) {
+	onDatabase(t, "", func(t *testing.T, env *sheaftest.Env) {
 		registry := imagetest.NewRegistry(t)
 		job := object{"image": registry.Host + "/python:2.7", "command": "echo ran"}
 		body := `{"jobs": [{"image": "` + registry.Host + `/python:2.7", "command": "echo ran"}]}`

@@ -18,20 +18,20 @@ const shortGrace = "executor: {kill_grace: 200ms}\n"
 
 func TestCancelEndsAShellThatIgnoresSIGTERM(t *testing.T) {
 	onBoth(t, func(t *testing.T, env *sheaftest.Env) {
-		c, tether := serve(t, env, shortGrace).Admin(), newTether(t)
-		wait, open := newGate(t)
+		c, pipe := serve(t, env, shortGrace).Admin(), newLivenessPipe(t)
+		wait, open := sheaftest.NewGate(t)
 		id := submit(t, c,
-			object{"job_id": 1, "command": tether.stubborn()},
+			object{"job_id": 1, "command": pipe.scriptIgnoringSIGTERM()},
 			object{"job_id": 2, "command": "echo started; " + wait, "always_run": true},
 			object{"job_id": 3, "command": "true", "parent_ids": []int{1}},
 			object{"job_id": 4, "command": "true", "parent_ids": []int{3}, "always_run": true},
 		)
 		awaitLog(t, c, id, 1, 1, "started")
 		awaitLog(t, c, id, 2, 1, "started")
-		tether.want(true, "before the cancel")
+		pipe.wantLive(true, "before the cancel")
 		c.Must(http.StatusOK, "POST", fmt.Sprintf("/batches/%d/cancel", id), "")
 		sheaftest.Eventually(t, "the job to be cancelled", func() bool { return c.Job(id, 1).State == batch.Cancelled })
-		tether.want(false, "after the cancel")
+		pipe.wantLive(false, "after the cancel")
 		wantJob(t, c.Job(id, 2), batch.Running, "")
 
 		open()
@@ -45,17 +45,17 @@ func TestCancelEndsAShellThatIgnoresSIGTERM(t *testing.T) {
 
 func TestTimeoutEndsAJob(t *testing.T) {
 	onBoth(t, func(t *testing.T, env *sheaftest.Env) {
-		c, tether := serve(t, env, shortGrace).Admin(), newTether(t)
-		id := submit(t, c, object{"command": tether.stubborn(), "timeout": 1})
+		c, pipe := serve(t, env, shortGrace).Admin(), newLivenessPipe(t)
+		id := submit(t, c, object{"command": pipe.scriptIgnoringSIGTERM(), "timeout": 1})
 		c.Finish(id, batch.StateFailure)
 		wantJob(t, c.Job(id, 1), batch.Errored, batch.OutcomeTimedOut)
-		tether.want(false, "after the timeout")
+		pipe.wantLive(false, "after the timeout")
 	})
 }
 
 func TestTimeoutIsRetriedWhenAsked(t *testing.T) {
 	t.Parallel()
-	on(t, "", func(t *testing.T, env *sheaftest.Env) {
+	onDatabase(t, "", func(t *testing.T, env *sheaftest.Env) {
 		c := serve(t, env, shortGrace).Admin()
 		id := submit(t, c, object{"command": "sleep 600", "timeout": "100ms", "retry": object{"attempts": 2, "on_timeout": true}})
 		c.Finish(id, batch.StateFailure)
@@ -66,7 +66,7 @@ func TestTimeoutIsRetriedWhenAsked(t *testing.T) {
 func TestLogOfFiveGiBIsCappedInFlatMemory(t *testing.T) {
 	t.Parallel()
 	sheaftest.SkipIfShort(t)
-	on(t, "", func(t *testing.T, env *sheaftest.Env) {
+	onDatabase(t, "", func(t *testing.T, env *sheaftest.Env) {
 		server := serve(t, env, "")
 		c := server.Admin()
 		before, _ := server.PeakRSS()
@@ -86,7 +86,7 @@ func TestLogOfFiveGiBIsCappedInFlatMemory(t *testing.T) {
 
 func TestCappedLogHasItsStartAndItsEnd(t *testing.T) {
 	t.Parallel()
-	on(t, "", func(t *testing.T, env *sheaftest.Env) {
+	onDatabase(t, "", func(t *testing.T, env *sheaftest.Env) {
 		c := serve(t, env, "").Admin()
 		// Without pipefail, since yes ends by a broken pipe.
 		id := submit(t, c, object{"command": "#!/bin/sh\necho START; yes warning | head -c 70000000; echo FATAL; exit 1"})
@@ -119,7 +119,7 @@ func TestLogKeepsBytesThatAreNotUTF8(t *testing.T) {
 func TestOutOfMemoryIsRetriedWithMore(t *testing.T) {
 	onBoth(t, func(t *testing.T, env *sheaftest.Env) {
 		c := serve(t, env, "").Admin()
-		require(t, c, lifecycle.MemoryNotEnforced, "a memory cgroup that it can write")
+		skipIfCaveat(t, c, lifecycle.MemoryNotEnforced, "a memory cgroup that it can write")
 		id := submit(t, c, object{
 			"command":     "dd if=/dev/zero of=/dev/null bs=80M count=1; echo $SLURM_MEM_PER_NODE MiB in all",
 			"annotations": object{sizing.SlurmAnnotation: "SLURM_MEM_PER_NODE"},

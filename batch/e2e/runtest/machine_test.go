@@ -16,7 +16,7 @@ import (
 // onSQLite is for a test of the server's flags, to which the database makes no difference.
 func onSQLite(t *testing.T, test func(*testing.T, *sheaftest.Env)) {
 	t.Parallel()
-	on(t, "", test)
+	onDatabase(t, "", test)
 }
 
 func asking(resources string) string {
@@ -30,7 +30,7 @@ func refusal(c *sheaftest.Client, body string) string {
 func TestJobsTakeTurnsOnOneGPU(t *testing.T) {
 	onSQLite(t, func(t *testing.T, env *sheaftest.Env) {
 		c := serve(t, env, "", "--gpus", "1").Admin()
-		wait, open := newGate(t)
+		wait, open := sheaftest.NewGate(t)
 		job := object{"command": `echo "device $CUDA_VISIBLE_DEVICES."; ` + wait, "resources": object{"gpu": 1}}
 		id := submit(t, c, job, job, object{"command": "true"})
 		awaitLog(t, c, id, 1, 1, "device 0.")
@@ -51,7 +51,7 @@ func TestJobsTakeTurnsOnOneGPU(t *testing.T) {
 func TestARolloutWaitsForItsGPU(t *testing.T) {
 	onSQLite(t, func(t *testing.T, env *sheaftest.Env) {
 		c := serve(t, env, shortGrace, "--gpus", "1").Admin()
-		wait, open := newGate(t)
+		wait, open := sheaftest.NewGate(t)
 		const service = `{"name": "s", "command": "echo \"device ${CUDA_VISIBLE_DEVICES:-}.\"; exec sleep 600",
 			"resources": {"gpu": %d}, "service": {"keep": true, "rollout": {"watch": "10ms"}}}`
 		instance := func(id int64) batch.Instance {
@@ -144,7 +144,7 @@ func TestAJobIsShownAndLimitedToTheMachinesMemory(t *testing.T) {
 			sheaftest.WantIn(t, fmt.Sprint(job.Notes), "memory 128Mi instead of")
 		}
 
-		require(t, c, lifecycle.MemoryNotEnforced, "a memory cgroup that it can write")
+		skipIfCaveat(t, c, lifecycle.MemoryNotEnforced, "a memory cgroup that it can write")
 		id := submit(t, c, object{
 			"command":   "dd if=/dev/zero of=/dev/null bs=200M count=1",
 			"resources": object{"memory": "2Gi"}, "retry": object{"memory_factor": 2},

@@ -114,7 +114,7 @@ func TestPatternsAndOptionalOutputs(t *testing.T) {
 
 func TestReplacedJobsKeepWhatTheirPathsMean(t *testing.T) {
 	t.Parallel()
-	on(t, "", func(t *testing.T, env *sheaftest.Env) {
+	onDatabase(t, "", func(t *testing.T, env *sheaftest.Env) {
 		c := serveForCommands(t, env)
 		env.Write("jobs.yaml", `
 jobs:

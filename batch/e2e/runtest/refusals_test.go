@@ -24,7 +24,7 @@ func wantRefused(t *testing.T, c *sheaftest.Client, job object, parts ...string)
 
 func TestItemReachesACommandOnlyThroughAShell(t *testing.T) {
 	t.Parallel()
-	on(t, "", func(t *testing.T, env *sheaftest.Env) {
+	onDatabase(t, "", func(t *testing.T, env *sheaftest.Env) {
 		c := serve(t, env, "").Admin()
 		const value = `0.1"; echo $(echo pasted) '`
 		array := object{"items": []object{{"lr": value}}}
@@ -46,7 +46,7 @@ func TestItemReachesACommandOnlyThroughAShell(t *testing.T) {
 
 func TestJobAtTheLimitsStartsAndOnePastThemIsRefused(t *testing.T) {
 	t.Parallel()
-	on(t, "", func(t *testing.T, env *sheaftest.Env) {
+	onDatabase(t, "", func(t *testing.T, env *sheaftest.Env) {
 		c := serve(t, env, "").Admin()
 		withValue := func(size int) object {
 			return object{"command": "echo ${#BIG}", "env": object{"BIG": strings.Repeat("x", size)}}

@@ -14,17 +14,17 @@ import (
 
 // submitInterruptible returns once the second of three jobs in a chain has started an attempt that
 // never ends by itself. Its next attempt succeeds.
-func submitInterruptible(t *testing.T, c *sheaftest.Client) (int64, tether) {
+func submitInterruptible(t *testing.T, c *sheaftest.Client) (int64, livenessPipe) {
 	t.Helper()
-	tether := newTether(t)
+	pipe := newLivenessPipe(t)
 	id := submit(t, c,
 		object{"job_id": 1, "command": "true"},
-		object{"job_id": 2, "command": `if [ "$SHEAF_ATTEMPT" = 1 ]; then ` + tether.stubborn() + "; fi; echo again", "parent_ids": []int{1}},
+		object{"job_id": 2, "command": `if [ "$SHEAF_ATTEMPT" = 1 ]; then ` + pipe.scriptIgnoringSIGTERM() + "; fi; echo again", "parent_ids": []int{1}},
 		object{"job_id": 3, "command": "true", "parent_ids": []int{2}},
 	)
 	awaitLog(t, c, id, 2, 1, "started")
-	tether.want(true, "before the interruption")
-	return id, tether
+	pipe.wantLive(true, "before the interruption")
+	return id, pipe
 }
 
 func wantRetriedOnce(t *testing.T, c *sheaftest.Client, id int64) {
@@ -43,9 +43,9 @@ const longLease = "driver: {lease: 1h}\n"
 func TestRestartAfterKill(t *testing.T) {
 	onBoth(t, func(t *testing.T, env *sheaftest.Env) {
 		server := serve(t, env, shortGrace+longLease)
-		id, tether := submitInterruptible(t, server.Admin())
+		id, pipe := submitInterruptible(t, server.Admin())
 		server.Restart()
-		tether.want(false, "after the restart")
+		pipe.wantLive(false, "after the restart")
 		wantRetriedOnce(t, server.Admin(), id)
 	})
 }
@@ -53,9 +53,9 @@ func TestRestartAfterKill(t *testing.T) {
 func TestRestartAfterSIGTERM(t *testing.T) {
 	onBoth(t, func(t *testing.T, env *sheaftest.Env) {
 		server := serve(t, env, shortGrace+longLease)
-		id, tether := submitInterruptible(t, server.Admin())
+		id, pipe := submitInterruptible(t, server.Admin())
 		server.Stop()
-		tether.want(false, "after the stop")
+		pipe.wantLive(false, "after the stop")
 		server.Restart()
 		wantRetriedOnce(t, server.Admin(), id)
 	})
@@ -68,18 +68,18 @@ func leads(c *sheaftest.Client) bool {
 func TestSecondServerReadsLiveLogsAndTakesOver(t *testing.T) {
 	sheaftest.SkipIfShort(t)
 	t.Parallel()
-	on(t, dbtest.MySQLURL(t), func(t *testing.T, env *sheaftest.Env) {
+	onDatabase(t, dbtest.MySQLURL(t), func(t *testing.T, env *sheaftest.Env) {
 		// The test waits this out, but a shorter one could be lost on a busy machine.
 		config := shortGrace + "driver: {lease: 10s}"
 		leader := serve(t, env, config)
 		sheaftest.Eventually(t, "the first server to lead", func() bool { return leads(leader.Admin()) })
 		c := serve(t, env, config, "--data-dir", t.TempDir(), "--store", env.DataDir()+"/store").Admin()
-		id, tether := submitInterruptible(t, c)
+		id, pipe := submitInterruptible(t, c)
 		if leads(c) {
 			t.Fatal("the second server leads while the first is alive")
 		}
 		leader.Kill()
-		sheaftest.Eventually(t, "the dead server's job to end", func() bool { return !tether.held() })
+		sheaftest.Eventually(t, "the dead server's job to end", func() bool { return !pipe.hasLiveProcess() })
 		wantRetriedOnce(t, c, id)
 		if !leads(c) {
 			t.Error("the second server does not say that it leads")

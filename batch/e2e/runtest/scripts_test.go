@@ -33,7 +33,7 @@ func TestScriptsRunAsWrittenOrFail(t *testing.T) {
 		{script: strings.Repeat("# a long script\n", 10_000) + "echo line $LINENO", state: batch.Success, log: "line 10001\n"},
 		{script: "git config --global user.name x; mkdir -p ~/.cache; cat ~/.gitconfig; ls -A; echo end", state: batch.Success, log: "name = x\nend\n"},
 	}
-	on(t, "", func(t *testing.T, env *sheaftest.Env) {
+	onDatabase(t, "", func(t *testing.T, env *sheaftest.Env) {
 		c := serve(t, env, "").Admin()
 		var jobs []object
 		for _, test := range cases {
@@ -52,9 +52,9 @@ func TestScriptsRunAsWrittenOrFail(t *testing.T) {
 
 func TestAHiddenKillByTheMemoryLimitIsRetriedWithMore(t *testing.T) {
 	t.Parallel()
-	on(t, "", func(t *testing.T, env *sheaftest.Env) {
+	onDatabase(t, "", func(t *testing.T, env *sheaftest.Env) {
 		c := serve(t, env, "").Admin()
-		require(t, c, lifecycle.MemoryNotEnforced, "a memory cgroup that it can write")
+		skipIfCaveat(t, c, lifecycle.MemoryNotEnforced, "a memory cgroup that it can write")
 		const needs150Mi = "dd if=/dev/zero bs=150M count=1 2>/dev/null"
 		var jobs []object
 		for _, command := range []any{
@@ -75,7 +75,7 @@ func TestAHiddenKillByTheMemoryLimitIsRetriedWithMore(t *testing.T) {
 func TestAnOutputOfAProcessSubstitutionIsWhole(t *testing.T) {
 	t.Parallel()
 	sheaftest.Require(t, "bash", "gzip")
-	on(t, "", func(t *testing.T, env *sheaftest.Env) {
+	onDatabase(t, "", func(t *testing.T, env *sheaftest.Env) {
 		c := serve(t, env, "executor: {kill_grace: 2m}").Admin()
 		id := submit(t, c, object{
 			"command":      []string{"bash", "-c", "seq 200000 > >(sleep 0.2; gzip -9 > n.gz)"},
@@ -94,7 +94,7 @@ func TestAnOutputOfAProcessSubstitutionIsWhole(t *testing.T) {
 
 func TestJobsAtOnceKeepTheirOwnFilesInASharedFolder(t *testing.T) {
 	t.Parallel()
-	on(t, "", func(t *testing.T, env *sheaftest.Env) {
+	onDatabase(t, "", func(t *testing.T, env *sheaftest.Env) {
 		c := serve(t, env, "").Admin()
 		// Each job reads its file only when both have written theirs.
 		script := fmt.Sprintf("cd '%s'; echo $S > w.$$; touch $S; until [ -e a -a -e b ]; do sleep 0.02; done; cat w.$$", t.TempDir())

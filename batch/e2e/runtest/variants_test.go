@@ -47,7 +47,7 @@ func TestVariantCallingSucceedsOrFailsAtTheCorruptSample(t *testing.T) {
 	t.Parallel()
 	sheaftest.SkipIfShort(t)
 	sheaftest.Require(t, "bwa", "samtools", "bcftools")
-	on(t, "", func(t *testing.T, env *sheaftest.Env) {
+	onDatabase(t, "", func(t *testing.T, env *sheaftest.Env) {
 		server := serve(t, env, "")
 		env.Vars["SHEAF_LISTEN"] = strings.TrimPrefix(server.URL(), "http://")
 		env.Write("variants.yaml", sheaftest.ProjectFile(t, "examples/variants/pipeline.yaml"))

@@ -24,13 +24,13 @@ func manual(t *testing.T) string {
 
 func TestTheManualsSessionRuns(t *testing.T) {
 	sheaftest.Require(t, "python3")
-	r := onSQLite(t)
+	h := onSQLite(t)
 	_, script, _ := strings.Cut(manual(t), "```sh\n")
 	script, _, _ = strings.Cut(script, "```")
-	r.env.Vars["SHEAF_LISTEN"] = strings.TrimPrefix(r.server.URL(), "http://")
-	r.env.MustExec("cp", "-R", filepath.Join(sheaftest.Root(t), "examples"), ".")
-	wantInOrder(t, r.env.Shell(script), "success", "hello from instance 0\nhello from instance 1\nhello from instance 2\n", "rolled_forward (3 done")
-	r.Finish(2, batch.StateCancelled)
+	h.env.Vars["SHEAF_LISTEN"] = strings.TrimPrefix(h.server.URL(), "http://")
+	h.env.MustExec("cp", "-R", filepath.Join(sheaftest.Root(t), "examples"), ".")
+	wantInOrder(t, h.env.Shell(script), "success", "hello from instance 0\nhello from instance 1\nhello from instance 2\n", "rolled_forward (3 done")
+	h.Finish(2, batch.StateCancelled)
 }
 
 func TestTheManualHasEveryField(t *testing.T) {

@@ -1,16 +1,13 @@
 package sheaftest
 
 import (
-	"bufio"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"strings"
 	"testing"
-	"time"
 )
 
 // Client talks to one server, through its restarts.
@@ -71,16 +68,17 @@ func (c *Client) Do(method, path string, body io.Reader, header ...string) (Repl
 	for i := 0; i < len(header); i += 2 {
 		request.Header.Set(header[i], header[i+1])
 	}
-	return whole((&http.Client{Transport: c.Transport, Timeout: Timeout}).Do(request))
+	client := http.Client{Transport: c.Transport, Timeout: Timeout}
+	return readReply(client.Do(request))
 }
 
-func whole(response *http.Response, err error) (Reply, error) {
+func readReply(response *http.Response, err error) (Reply, error) {
 	if err != nil {
 		return Reply{}, err
 	}
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
-	return Reply{response.StatusCode, response.Header, body}, err
+	return Reply{Status: response.StatusCode, Header: response.Header, Body: body}, err
 }
 
 // Must sends a request that must get the given status.
@@ -105,37 +103,4 @@ func (c *Client) NewUser(name string) *Client {
 	c.Must(http.StatusCreated, http.MethodPost, "/users", fmt.Sprintf(`{"name": %q, "projects": ["default"]}`, name))
 	reply := c.Must(http.StatusCreated, http.MethodPost, "/users/"+name+"/tokens", "")
 	return c.server.Client(Decode[struct{ Token string }](c.t, reply).Token)
-}
-
-// Conn is a bare connection, for a client that takes its time.
-type Conn struct {
-	net.Conn
-	replies *bufio.Reader
-}
-
-// Dial connects to a server without TLS and sends the first part of a request.
-func (c *Client) Dial(text string) *Conn {
-	c.t.Helper()
-	conn, err := net.Dial("tcp", strings.TrimPrefix(c.server.URL(), "http://"))
-	if err != nil {
-		c.t.Fatal(err)
-	}
-	c.t.Cleanup(func() { _ = conn.Close() })
-	_ = conn.SetDeadline(time.Now().Add(Timeout))
-	if _, err := io.WriteString(conn, text); err != nil {
-		c.t.Fatal(err)
-	}
-	return &Conn{conn, bufio.NewReader(conn)}
-}
-
-// BeginPost sends the headers of a POST, with any more that are given as "Name: value".
-func (c *Client) BeginPost(path string, header ...string) *Conn {
-	c.t.Helper()
-	lines := append([]string{"POST " + path + " HTTP/1.1", "Host: sheaf", "Authorization: Bearer " + c.Token}, header...)
-	return c.Dial(strings.Join(lines, "\r\n") + "\r\n\r\n")
-}
-
-// Reply reads the next response.
-func (c *Conn) Reply() (Reply, error) {
-	return whole(http.ReadResponse(c.replies, nil))
 }

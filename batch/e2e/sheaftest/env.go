@@ -43,9 +43,7 @@ func (e *Env) DataDir() string { return filepath.Join(e.Home, "data", "sheaf") }
 func (e *Env) Write(name, text string) string {
 	e.t.Helper()
 	path := filepath.Join(e.Home, name)
-	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
-		e.t.Fatal(err)
-	}
+	Must(e.t, os.WriteFile(path, []byte(text), 0o600))
 	return path
 }
 
@@ -56,12 +54,11 @@ func (e *Env) Token() string {
 		return token
 	}
 	saved, err := os.ReadFile(filepath.Join(e.DataDir(), "admin.token"))
-	if err != nil {
-		e.t.Fatal(err)
-	}
+	Must(e.t, err)
 	return strings.TrimSpace(string(saved))
 }
 
+// command prepares a program to run in the home directory, with the Env's variables and no others.
 func (e *Env) command(argv []string) *exec.Cmd {
 	e.t.Helper()
 	if argv[0] == "sheaf" {
@@ -81,8 +78,9 @@ func (e *Env) command(argv []string) *exec.Cmd {
 
 // Result is how a program ended. Code is -1 after a signal.
 type Result struct {
-	Code           int
-	Stdout, Stderr string
+	Code   int
+	Stdout string
+	Stderr string
 }
 
 // Output is all that the program wrote.

@@ -52,7 +52,7 @@ func (s *Server) URL() string {
 
 // Kill sends SIGKILL and waits for the server to end.
 func (s *Server) Kill() {
-	s.url.Store("") // the port may go to another program
+	s.url.Store("") // The port may go to another program.
 	s.Process.Kill()
 }
 
@@ -62,6 +62,16 @@ func (s *Server) Restart() {
 	s.Kill()
 	s.Process = s.env.Spawn(s.argv...)
 	s.Await()
+}
+
+// StopAtEnd stops the server cleanly when the test ends, if it is still running. Were a server that runs
+// jobs killed, its watchdog would still be at work when the test's folders are removed.
+func (s *Server) StopAtEnd() {
+	s.t.Cleanup(func() {
+		if s.Running() {
+			s.Stop()
+		}
+	})
 }
 
 // Admin returns a client with the administrator's token.

@@ -31,11 +31,7 @@ func newSite(t *testing.T, flags ...string) *site {
 	t.Helper()
 	s := &site{t: t, env: sheaftest.NewEnv(t)}
 	s.server = s.env.Launch(append([]string{"sheaf", "serve", "--cores", "8", "--memory", "64Gi"}, flags...)...).Await()
-	t.Cleanup(func() {
-		if s.server.Running() {
-			s.server.Stop()
-		}
-	})
+	s.server.StopAtEnd()
 	s.admin = s.server.Admin()
 	return s
 }
@@ -72,7 +68,8 @@ func newBrowser(t *testing.T) *browser {
 	var listening sync.WaitGroup
 	t.Cleanup(func() {
 		stop()
-		if listening.Wait(); len(b.errors) > 0 {
+		listening.Wait()
+		if len(b.errors) > 0 {
 			t.Errorf("the console has errors:\n%s", strings.Join(b.errors, "\n"))
 		}
 	})
@@ -168,7 +165,8 @@ func (b *browser) fill(selector, text string) {
 // confirm opens a dialog, types into its first field unless that text is empty, and agrees.
 func (b *browser) confirm(dialog, text string) {
 	b.t.Helper()
-	if b.click("#open-" + dialog); text != "" {
+	b.click("#open-" + dialog)
+	if text != "" {
 		b.fill("dialog[open] input:not([type=hidden])", text)
 	}
 	b.click("dialog[open] [data-confirm]")

@@ -7,18 +7,16 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/e2e/sheaftest"
 	"example.com/sheaf/db/dbtest"
 )
 
-// rig is a server with 4 cores that cost 1 a second, and its administrator.
-type rig struct {
+// harness is a server with 4 cores that cost 1 a second, and its administrator.
+type harness struct {
 	*sheaftest.Client
 	t      *testing.T
 	env    *sheaftest.Env
@@ -26,50 +24,46 @@ type rig struct {
 	config string
 }
 
-// newRig ends its test with the check of what is left in the database and the store. driver has
+// newHarness ends its test with the check of what is left in the database and the store. driver has
 // more settings for that section of the config.
-func newRig(t *testing.T, database, driver string) *rig {
+func newHarness(t *testing.T, database, driver string) *harness {
 	t.Helper()
 	env := sheaftest.NewEnv(t)
-	env.Vars["SHEAF_DB"], env.Vars["SHEAF_CORES"], env.Vars["SHEAF_MEMORY"] = database, "4", "64Gi"
+	env.Vars["SHEAF_DB"] = database
+	env.Vars["SHEAF_CORES"] = "4"
+	env.Vars["SHEAF_MEMORY"] = "64Gi"
 	config := env.Write("sheaf.yaml", "pools: [{name: standard, price_per_core_hour: 3600}]\nexecutor: {kill_grace: 1s}\ndriver: {retry_backoff: 50ms, "+driver+"}")
-	r := &rig{t: t, env: env, config: config, server: env.Launch("sheaf", "serve", "--config", config).Await()}
-	r.Client = r.server.Admin()
+	h := &harness{t: t, env: env, config: config, server: env.Launch("sheaf", "serve", "--config", config).Await()}
+	h.Client = h.server.Admin()
 	t.Cleanup(func() {
-		if r.stop(); t.Failed() {
-			t.Log(r.server.Stderr())
+		if t.Failed() {
+			t.Log(h.server.Stderr())
 		}
 		env.MustRun("admin", "check")
 	})
-	return r
-}
-
-// stop does not kill the server, whose watchdog would still be at work when the folders are removed.
-func (r *rig) stop() {
-	if r.server.Running() {
-		r.server.Stop()
-	}
+	h.server.StopAtEnd()
+	return h
 }
 
 // restart kills the server if it is running.
-func (r *rig) restart() {
-	r.server.Restart()
-	r.t.Cleanup(r.stop)
+func (h *harness) restart() {
+	h.server.Restart()
+	h.server.StopAtEnd()
 }
 
-func onSQLite(t *testing.T) *rig {
+func onSQLite(t *testing.T) *harness {
 	t.Helper()
 	t.Parallel()
-	return newRig(t, "", "")
+	return newHarness(t, "", "")
 }
 
-func onBoth(t *testing.T, test func(*testing.T, *rig)) {
+func onBoth(t *testing.T, test func(*testing.T, *harness)) {
 	t.Parallel()
 	t.Run("sqlite", func(t *testing.T) { test(t, onSQLite(t)) })
 	t.Run("mysql", func(t *testing.T) {
 		sheaftest.SkipIfShort(t)
 		t.Parallel()
-		test(t, newRig(t, dbtest.MySQLURL(t), ""))
+		test(t, newHarness(t, dbtest.MySQLURL(t), ""))
 	})
 }
 
@@ -100,82 +94,76 @@ func kept(text string, instances int, first ...string) batch.Spec {
 	return spec
 }
 
-func (r *rig) encode(value any) string {
-	r.t.Helper()
+func (h *harness) encode(value any) string {
+	h.t.Helper()
 	text, err := json.Marshal(value)
 	if err != nil {
-		r.t.Fatal(err)
+		h.t.Fatal(err)
 	}
 	return string(text)
 }
 
-func (r *rig) body(jobs ...batch.Spec) string { return r.encode(map[string]any{"jobs": jobs}) }
+func (h *harness) body(jobs ...batch.Spec) string { return h.encode(map[string]any{"jobs": jobs}) }
 
-// gate is a command that waits, and what lets it go on.
-func (r *rig) gate() (wait string, open func()) {
-	name := filepath.Join(r.t.TempDir(), "open")
-	return fmt.Sprintf("while [ ! -e '%s' ]; do sleep 0.1; done", name), func() { r.env.MustExec("touch", name) }
-}
-
-// ref is one job. Most tests have their service first in its batch.
-type ref struct {
-	*rig
+// jobRef is one job. Most tests have their service first in its batch.
+type jobRef struct {
+	*harness
 	batchID, jobID int64
 }
 
 // submit returns the first of the jobs.
-func (r *rig) submit(jobs ...batch.Spec) ref {
-	r.t.Helper()
-	return ref{r, r.Submit(r.body(jobs...)), 1}
+func (h *harness) submit(jobs ...batch.Spec) jobRef {
+	h.t.Helper()
+	return jobRef{h, h.Submit(h.body(jobs...)), 1}
 }
 
-func (j ref) job(id int64) ref { return ref{j.rig, j.batchID, id} }
+func (j jobRef) job(id int64) jobRef { return jobRef{j.harness, j.batchID, id} }
 
-func (j ref) batchPath() string { return fmt.Sprintf("/batches/%d", j.batchID) }
+func (j jobRef) batchPath() string { return fmt.Sprintf("/batches/%d", j.batchID) }
 
-func (j ref) path() string { return fmt.Sprintf("%s/jobs/%d", j.batchPath(), j.jobID) }
+func (j jobRef) path() string { return fmt.Sprintf("%s/jobs/%d", j.batchPath(), j.jobID) }
 
-func (j ref) get() batch.Job { return j.Job(j.batchID, j.jobID) }
+func (j jobRef) get() batch.Job { return j.Job(j.batchID, j.jobID) }
 
-func (j ref) log() string { return j.Log(j.batchID, j.jobID) }
+func (j jobRef) log() string { return j.Log(j.batchID, j.jobID) }
 
-func (j ref) status() batch.Rollout {
+func (j jobRef) status() batch.Rollout {
 	return sheaftest.Get[batch.Rollout](j.Client, "%s/rollout", j.path())
 }
 
-func (j ref) post(path string) { j.Must(http.StatusOK, http.MethodPost, path, "") }
+func (j jobRef) post(path string) { j.Must(http.StatusOK, http.MethodPost, path, "") }
 
-func (j ref) cancel() { j.post(j.path() + "/cancel") }
+func (j jobRef) cancel() { j.post(j.path() + "/cancel") }
 
-func (j ref) batchEnds(state batch.State) {
+func (j jobRef) awaitBatch(state batch.State) {
 	j.t.Helper()
 	j.Finish(j.batchID, state)
 }
 
 // append adds a job to the batch.
-func (j ref) append(spec batch.Spec) ref {
+func (j jobRef) append(spec batch.Spec) jobRef {
 	j.t.Helper()
 	return j.job(sheaftest.Decode[batch.Added](j.t, j.Must(http.StatusOK, http.MethodPost, j.batchPath()+"/jobs", j.encode(spec))).StartJobID)
 }
 
-// becomes waits until look returns want.
-func (j ref) becomes(want string, look func() string) ref {
+// await waits until look returns want.
+func (j jobRef) await(want string, look func() string) jobRef {
 	j.t.Helper()
-	for deadline := time.Now().Add(sheaftest.Timeout); ; time.Sleep(25 * time.Millisecond) {
-		got := look()
-		if got == want {
-			return j
-		}
-		if time.Now().After(deadline) {
-			j.t.Fatalf("job %d stays at %q, want %q\n%+v\n%s", j.jobID, got, want, j.get().Attempts, j.log())
-		}
+	var got string
+	matched := sheaftest.Poll(func() bool {
+		got = look()
+		return got == want
+	})
+	if !matched {
+		j.t.Fatalf("job %d stays at %q, want %q\n%+v\n%s", j.jobID, got, want, j.get().Attempts, j.log())
 	}
+	return j
 }
 
-// reaches waits for the job's state, and checks the message of its last attempt.
-func (j ref) reaches(state batch.JobState, message ...string) ref {
+// awaitState waits for the job's state, and checks the message of its last attempt.
+func (j jobRef) awaitState(state batch.JobState, message ...string) jobRef {
 	j.t.Helper()
-	j.becomes(string(state), func() string { return string(j.get().State) })
+	j.await(string(state), func() string { return string(j.get().State) })
 	if len(message) > 0 {
 		attempts := j.get().Attempts
 		wantInOrder(j.t, attempts[len(attempts)-1].Message, message...)
@@ -185,7 +173,7 @@ func (j ref) reaches(state batch.JobState, message ...string) ref {
 
 // summary is the rollout's state and each instance's version, state and attempt, such as
 // "rolled_forward: 2/ready#2 2/ready#2".
-func (j ref) summary() string {
+func (j jobRef) summary() string {
 	status := j.status()
 	text := string(status.State) + ":"
 	for _, in := range status.Instances {
@@ -194,31 +182,32 @@ func (j ref) summary() string {
 	return text
 }
 
-func (j ref) shows(summary string) ref {
+func (j jobRef) awaitSummary(summary string) jobRef {
 	j.t.Helper()
-	return j.becomes(summary, j.summary)
+	return j.await(summary, j.summary)
 }
 
-// up waits until a new service has all its instances ready.
-func (j ref) up(instances int) ref {
+// awaitReady waits until a new service has all its instances ready.
+func (j jobRef) awaitReady(instances int) jobRef {
 	j.t.Helper()
-	return j.shows("none:" + strings.Repeat(" 1/ready#1", instances))
+	return j.awaitSummary("none:" + strings.Repeat(" 1/ready#1", instances))
 }
 
-func (j ref) addresses() (all []string) {
+func (j jobRef) addresses() (all []string) {
 	for _, in := range j.status().Instances {
 		all = append(all, in.Addresses["http"])
 	}
 	return all
 }
 
-// answers checks what each address says, with "-" for no answer.
-func (j ref) answers(addresses []string, want string) {
+// wantAnswers checks what each address says, with "-" for no answer.
+func (j jobRef) wantAnswers(addresses []string, want string) {
 	j.t.Helper()
 	texts := make([]string, len(addresses))
 	for i, address := range addresses {
 		var err error
-		if texts[i], err = fetch(address, "/"); err != nil {
+		texts[i], err = fetch(address, "/")
+		if err != nil {
 			texts[i] = "-"
 		}
 	}
@@ -227,7 +216,7 @@ func (j ref) answers(addresses []string, want string) {
 	}
 }
 
-func (j ref) crash(instance int) {
+func (j jobRef) crash(instance int) {
 	j.t.Helper()
 	if text, err := fetch(j.addresses()[instance], "/crash"); err == nil {
 		j.t.Fatalf("asked to crash, instance %d says %q", instance, text)
@@ -235,7 +224,7 @@ func (j ref) crash(instance int) {
 }
 
 // trail has a line for each entry of the batch's reason trail.
-func (j ref) trail() (lines string) {
+func (j jobRef) trail() (lines string) {
 	for _, e := range sheaftest.Get[batch.TrailPage](j.Client, "%s/trail?limit=1000", j.batchPath()).Trail {
 		lines += fmt.Sprintf("%s|%s|%s|%s\n", e.Action, e.User, e.Reason, e.Detail)
 	}
@@ -248,7 +237,8 @@ func wantInOrder(t *testing.T, text string, parts ...string) {
 	rest := text
 	for _, part := range parts {
 		var found bool
-		if _, rest, found = strings.Cut(rest, part); !found {
+		_, rest, found = strings.Cut(rest, part)
+		if !found {
 			t.Errorf("want %q, of %q in that order, in:\n%s", part, parts, text)
 			return
 		}

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -27,29 +26,31 @@ type object = map[string]any
 // onBoth runs a test on SQLite, as the default gives it, and on MySQL.
 func onBoth(t *testing.T, test func(*testing.T, *sheaftest.Env)) {
 	t.Parallel()
-	t.Run("sqlite", func(t *testing.T) { t.Parallel(); on(t, "", test) })
-	t.Run("mysql", func(t *testing.T) { t.Parallel(); sheaftest.SkipIfShort(t); on(t, dbtest.MySQLURL(t), test) })
+	t.Run("sqlite", func(t *testing.T) {
+		t.Parallel()
+		onDatabase(t, "", test)
+	})
+	t.Run("mysql", func(t *testing.T) {
+		t.Parallel()
+		sheaftest.SkipIfShort(t)
+		onDatabase(t, dbtest.MySQLURL(t), test)
+	})
 }
 
-// on runs a test, and then the check of what it left in the database and the store.
-func on(t *testing.T, database string, test func(*testing.T, *sheaftest.Env)) {
+// onDatabase runs a test, and then checks what it left in the database and the store.
+func onDatabase(t *testing.T, database string, test func(*testing.T, *sheaftest.Env)) {
 	env := sheaftest.NewEnv(t)
 	env.Vars["SHEAF_DB"] = database
 	test(t, env)
 	env.MustRun("admin", "check")
 }
 
-// serve starts a server with room for several jobs, whatever the machine's size. It is stopped and
-// not killed at the end, or its watchdog would still be at work when the folders are removed.
+// serve starts a server with room for several jobs, whatever the machine's size.
 func serve(t *testing.T, env *sheaftest.Env, config string, flags ...string) *sheaftest.Server {
 	t.Helper()
 	argv := []string{"sheaf", "serve", "--cores", "8", "--memory", "64Gi", "--config", env.Write("sheaf.yaml", config)}
 	server := env.Launch(append(argv, flags...)...).Await()
-	t.Cleanup(func() {
-		if server.Running() {
-			server.Stop()
-		}
-	})
+	server.StopAtEnd()
 	return server
 }
 
@@ -60,8 +61,8 @@ func submit(t *testing.T, c *sheaftest.Client, jobs ...object) int64 {
 	return c.Submit(string(body))
 }
 
-// require skips the test if the server says of a trial job that it lacks something.
-func require(t *testing.T, c *sheaftest.Client, lack lifecycle.Caveats, what string) {
+// skipIfCaveat skips the test if a trial job gets a caveat, which means that this machine lacks something.
+func skipIfCaveat(t *testing.T, c *sheaftest.Client, lack lifecycle.Caveats, what string) {
 	t.Helper()
 	id := submit(t, c, object{"command": "true"})
 	c.Finish(id, batch.StateSuccess)
@@ -87,43 +88,37 @@ func wantJob(t *testing.T, job batch.Job, state batch.JobState, outcomes ...batc
 	}
 }
 
-// A tether is a named pipe that a job's processes hold open. It tells whether any is alive without
+// A livenessPipe is a named pipe that a job's processes hold open. It tells whether any is alive without
 // their ids, which are different inside a sandbox.
-type tether struct {
+type livenessPipe struct {
 	t    *testing.T
 	path string
 	fd   int
 }
 
-func newTether(t *testing.T) tether {
+func newLivenessPipe(t *testing.T) livenessPipe {
 	t.Helper()
-	path := filepath.Join(t.TempDir(), "tether")
+	path := filepath.Join(t.TempDir(), "pipe")
 	sheaftest.Must(t, syscall.Mkfifo(path, 0o600))
 	fd, err := syscall.Open(path, syscall.O_RDONLY|syscall.O_NONBLOCK|syscall.O_CLOEXEC, 0)
 	sheaftest.Must(t, err)
 	t.Cleanup(func() { _ = syscall.Close(fd) })
-	return tether{t, path, fd}
+	return livenessPipe{t: t, path: path, fd: fd}
 }
 
-// stubborn is a script that ignores SIGTERM, as does the child that it leaves in the background.
-func (p tether) stubborn() string {
+// scriptIgnoringSIGTERM holds the pipe and ignores SIGTERM, as does the child that it leaves in the background.
+func (p livenessPipe) scriptIgnoringSIGTERM() string {
 	return fmt.Sprintf("exec 3>'%s'; trap '' TERM; sleep 600 & echo started; sleep 600", p.path)
 }
 
-func (p tether) held() bool {
+func (p livenessPipe) hasLiveProcess() bool {
 	_, err := syscall.Read(p.fd, make([]byte, 1))
 	return errors.Is(err, syscall.EAGAIN)
 }
 
-func (p tether) want(held bool, when string) {
+func (p livenessPipe) wantLive(want bool, when string) {
 	p.t.Helper()
-	if p.held() != held {
-		p.t.Fatalf("%s: the job has live processes: %t, want %t", when, !held, held)
+	if p.hasLiveProcess() != want {
+		p.t.Fatalf("%s: the job has live processes: %t, want %t", when, !want, want)
 	}
-}
-
-// newGate returns a command that waits, and the function that lets it go on.
-func newGate(t *testing.T) (wait string, open func()) {
-	path := filepath.Join(t.TempDir(), "open")
-	return fmt.Sprintf("until [ -e '%s' ]; do sleep 0.05; done", path), func() { sheaftest.Must(t, os.WriteFile(path, nil, 0o600)) }
 }
