@@ -12,6 +12,7 @@ import (
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/capacity"
 	"example.com/sheaf/batch/rules/lifecycle"
+	"example.com/sheaf/batch/rules/schedule"
 	"example.com/sheaf/db"
 )
 
@@ -21,7 +22,7 @@ func (f *fixture) inRound(id int64, n int, then func(*db.Round, []db.RunningAtte
 	lease, err := f.Lease(f.t.Context())
 	f.ok(err)
 	f.ok(f.Dispatch(f.t.Context(), lease.Epoch, func(r *db.Round) error {
-		head, err := r.Peek(id, n, db.Skip{})
+		head, err := r.Peek(id, n, schedule.Skip{})
 		if err != nil {
 			return err
 		}

@@ -4,26 +4,12 @@ import (
 	"fmt"
 	"slices"
 
-	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/lifecycle"
+	"example.com/sheaf/batch/rules/schedule"
 )
 
-// Candidate is a job that could start.
-type Candidate struct {
-	JobID, ShapeID int64
-	Shape          batch.Shape
-}
-
-// Skip is the jobs that Peek passes over.
-type Skip struct {
-	// Chosen have been picked in this round, and count against max_running.
-	Chosen   []int64
-	Pools    []string
-	ShapeIDs []int64
-}
-
 // Peek returns up to limit jobs that the batch could start now: by priority, and then in order of id.
-func (r *Round) Peek(batchID int64, limit int, skip Skip) ([]Candidate, error) {
+func (r *Round) Peek(batchID int64, limit int, skip schedule.Skip) ([]schedule.Candidate, error) {
 	b, err := r.lockBatch(batchID)
 	if err != nil || b == nil {
 		return nil, err
@@ -47,7 +33,7 @@ func (r *Round) Peek(batchID int64, limit int, skip Skip) ([]Candidate, error) {
 	if b.peeked == nil {
 		b.peeked = make(map[int64]*jobRow, len(head))
 	}
-	candidates := make([]Candidate, 0, len(head))
+	candidates := make([]schedule.Candidate, 0, len(head))
 	for i := range head {
 		j := &head[i]
 		if !b.row.job(j).CanStart() {
@@ -55,14 +41,14 @@ func (r *Round) Peek(batchID int64, limit int, skip Skip) ([]Candidate, error) {
 			continue
 		}
 		b.peeked[j.id] = j
-		candidates = append(candidates, Candidate{JobID: j.id, ShapeID: j.shapeID, Shape: j.shape})
+		candidates = append(candidates, schedule.Candidate{JobID: j.id, ShapeID: j.shapeID, Shape: j.shape})
 	}
 	return candidates, nil
 }
 
 // queueWorthReading asks the counters whether there is anything behind the jobs that Peek would pass over,
 // since passing over jobs means reading them.
-func (c *batchChange) queueWorthReading(skip Skip) (bool, error) {
+func (c *batchChange) queueWorthReading(skip schedule.Skip) (bool, error) {
 	cancelled := c.row.Cancel() != lifecycle.NoCancel
 	if !cancelled && len(skip.Pools) == 0 {
 		return true, nil
@@ -87,7 +73,7 @@ func (c *batchChange) queueWorthReading(skip Skip) (bool, error) {
 }
 
 // queueFilter returns conditions on the table j, each led by AND.
-func queueFilter(skip Skip, cancel lifecycle.Cancel) string {
+func queueFilter(skip schedule.Skip, cancel lifecycle.Cancel) string {
 	var filter string
 	if len(skip.Chosen) > 0 {
 		filter += " AND j.job_id NOT IN (" + numberList(skip.Chosen) + ")"

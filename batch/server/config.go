@@ -103,7 +103,7 @@ func (c *config) check() error {
 		return errors.New("limits.spec_bytes can be at most 8Mi")
 	case limits.EdgesPerRequest > 10_000_000:
 		return errors.New("limits.edges_per_request can be at most 10000000")
-	case c.driver.Lease < time.Second:
+	case c.driver.LeaseTTL < time.Second:
 		return errors.New("driver.lease must be at least 1s")
 	case c.local.SecretsDir != "" && !filepath.IsAbs(c.local.SecretsDir):
 		return fmt.Errorf("executor.secrets_dir must be an absolute path, not %s", batch.Quote(c.local.SecretsDir))

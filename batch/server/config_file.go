@@ -89,7 +89,7 @@ func (c *config) bindFile() configFile {
 	f.Housekeeping.SweepInterval = (*duration)(&c.housekeeping.SweepInterval)
 	f.Housekeeping.BackupWindow = (*duration)(&c.app.BackupWindow)
 
-	f.Driver.Lease = (*duration)(&c.driver.Lease)
+	f.Driver.Lease = (*duration)(&c.driver.LeaseTTL)
 	f.Driver.Poll = (*duration)(&c.driver.Poll)
 	f.Driver.RetryBackoff = (*duration)(&c.driver.Backoff)
 	f.Driver.MaxRetryBackoff = (*duration)(&c.driver.MaxBackoff)

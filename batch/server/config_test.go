@@ -51,7 +51,7 @@ func TestEachConfigKeySetsItsOwnSetting(t *testing.T) {
 	want.housekeeping.CallbackBackoff, s.PlanInterval = 7*time.Second, 9*time.Second
 	s.Callbacks.Allow = []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8"), netip.MustParsePrefix("::1/128")}
 	want.housekeeping.Callbacks = s.Callbacks
-	want.driver = driver.Config{Pools: s.Pools, Lease: 20 * time.Second, Poll: 30 * time.Millisecond, Backoff: 4 * time.Second,
+	want.driver = driver.Config{Pools: s.Pools, LeaseTTL: 20 * time.Second, Poll: 30 * time.Millisecond, Backoff: 4 * time.Second,
 		MaxBackoff: 6 * time.Minute, StopTimeout: want.shutdownTimeout, DeadlockAfter: 11 * time.Second, PlanInterval: s.PlanInterval}
 	want.local = local.Config{PassEnv: []string{"HOME", "LANG"}, Mounts: []local.Mount{{Path: "/data"}, {Path: "/out", Writable: true}},
 		Network: true, SecretsDir: "/keys", AllowUnsandboxed: true, KillGrace: 8 * time.Second,

@@ -1,2 +1,12 @@
-// Package schedule decides which jobs start next, and which are tried again. It does no I/O.
+// Package schedule decides which jobs start next, and which are tried again. It does no I/O: the
+// driver tells it what is queued and what runs, and lends it a function that reads a batch's jobs.
+//
+// Start with choose.go, which has the whole of how the next job is chosen. The other files are:
+//
+//	scheduler.go   the queue of batches, and the running jobs that are counted
+//	usage.go       whether one job fits, given the limits and what is in use
+//	allocation.go  how many cores each pool and each project may use now
+//	reclaim.go     taking reserved cores back from the projects that borrowed them
+//	services.go    services that grow, and deadlocks on services
+//	retry.go       whether an attempt is followed by another, when, and with how much memory
 package schedule

@@ -46,7 +46,7 @@ const backoff = time.Hour
 func (h *harness) startDriver(cores int64) *runner {
 	r := &runner{h: h, cores: cores}
 	// The lease outlasts every move of the clock, and every stall of a busy machine.
-	config := driver.Config{Pools: h.config.Pools, Lease: 1000 * day, Backoff: backoff, MaxBackoff: backoff, Poll: 20 * time.Millisecond, StopTimeout: time.Minute}
+	config := driver.Config{Pools: h.config.Pools, LeaseTTL: 1000 * day, Backoff: backoff, MaxBackoff: backoff, Poll: 20 * time.Millisecond, StopTimeout: time.Minute}
 	d := driver.New(h.db, h.service.Store(), r, config, slog.New(slog.NewJSONHandler(&h.log, nil)), nil)
 	ctx, cancel := context.WithCancel(context.Background())
 	var wg sync.WaitGroup

@@ -1,5 +1,14 @@
 // Package driver starts ready jobs on an executor and records how they end. Every server may run
 // one, and the one that holds the lease leads.
+//
+// It carries out decisions that are made elsewhere: rules/schedule chooses the jobs and the retries,
+// and rules/lifecycle their states. Read the files in this order:
+//
+//	lease.go    becoming the leader, and staying it
+//	session.go  the leader's loop
+//	round.go    the transaction that records ended attempts and starts new ones
+//	attempt.go  launching attempts, and keeping track of them
+//	run.go      one attempt, from its spec to its ending
 package driver
 
 import (
@@ -21,9 +30,9 @@ import (
 // Config is a driver's settings. docs/operating.md explains each.
 type Config struct {
 	Pools sizing.Pools
-	// Lease is how long a leader may be silent before another takes over.
-	Lease time.Duration
-	// Backoff is the pause before a job's first retry. It doubles with each, up to MaxBackoff.
+	// LeaseTTL is how long a leader may be silent before another takes over.
+	LeaseTTL time.Duration
+	// Backoff is the pause before a job's first retry. It doubles with each further one, up to MaxBackoff.
 	Backoff, MaxBackoff time.Duration
 	// Poll is how soon the driver sees what other servers wrote, and retries that have fallen due.
 	Poll time.Duration
@@ -37,62 +46,101 @@ type Config struct {
 
 // DefaultConfig is the settings of a server with no config file.
 func DefaultConfig() Config {
-	return Config{Pools: sizing.DefaultPools(), Lease: 15 * time.Second, Backoff: time.Second, MaxBackoff: 5 * time.Minute,
-		Poll: 100 * time.Millisecond, StopTimeout: time.Minute, DeadlockAfter: time.Minute, PlanInterval: capacityplan.DefaultInterval}
+	return Config{
+		Pools:         sizing.DefaultPools(),
+		LeaseTTL:      15 * time.Second,
+		Backoff:       time.Second,
+		MaxBackoff:    5 * time.Minute,
+		Poll:          100 * time.Millisecond,
+		StopTimeout:   time.Minute,
+		DeadlockAfter: time.Minute,
+		PlanInterval:  capacityplan.DefaultInterval,
+	}
 }
 
 // Driver runs jobs while it leads.
 type Driver struct {
 	db       *db.DB
-	service  *attemptio.Store
+	store    *attemptio.Store
 	executor executor.Executor
 	info     executor.Info
-	// machine is nil on a cluster.
+	// machine is nil if the pools bound the capacity.
 	machine *sizing.Machine
 	config  Config
 	retries schedule.RetryPolicy
-	log     *slog.Logger
 	planner *capacityplan.Planner
-
-	leading, running prometheus.Gauge
-	attempts         *prometheus.CounterVec
+	log     *slog.Logger
+	metrics metrics
 }
 
 // New returns a driver that does nothing until Run. registry may be nil.
-func New(database *db.DB, svc *attemptio.Store, exec executor.Executor, config Config, log *slog.Logger, registry prometheus.Registerer) *Driver {
-	with := promauto.With(registry)
+func New(
+	database *db.DB, store *attemptio.Store, jobExecutor executor.Executor,
+	config Config, log *slog.Logger, registry prometheus.Registerer,
+) *Driver {
+	info := jobExecutor.Info()
 	return &Driver{
-		db: database, service: svc, executor: exec, info: exec.Info(), machine: exec.Info().Machine(),
-		config: config, log: log, planner: capacityplan.New(database, config.Pools, config.PlanInterval, log, registry),
-		retries:  schedule.RetryPolicy{Backoff: config.Backoff, MaxBackoff: config.MaxBackoff, Pools: config.Pools, Machine: exec.Info().Machine()},
-		leading:  with.NewGauge(prometheus.GaugeOpts{Name: "sheaf_driver_leading", Help: "1 while this server is the driver."}),
-		running:  with.NewGauge(prometheus.GaugeOpts{Name: "sheaf_attempts_running", Help: "Attempts that this server is running."}),
-		attempts: with.NewCounterVec(prometheus.CounterOpts{Name: "sheaf_attempts_ended_total", Help: "Attempts that ended on this server."}, []string{"state"}),
+		db:       database,
+		store:    store,
+		executor: jobExecutor,
+		info:     info,
+		machine:  info.Machine(),
+		config:   config,
+		retries: schedule.RetryPolicy{
+			Backoff:    config.Backoff,
+			MaxBackoff: config.MaxBackoff,
+			Pools:      config.Pools,
+			Machine:    info.Machine(),
+		},
+		planner: capacityplan.New(database, config.Pools, config.PlanInterval, log, registry),
+		log:     log,
+		metrics: newMetrics(registry),
 	}
 }
 
-// Run leads whenever it can, until ctx ends. It then stops its attempts, which are retried as lost,
-// or on a cluster leaves them to the next leader.
+// Run leads whenever it can, until ctx ends. It then leaves its attempts to the next leader if they
+// outlive the server. Otherwise it stops them, and they are retried as lost.
 func (d *Driver) Run(ctx context.Context) {
 	for justStarted := true; ; justStarted = false {
-		l := d.awaitLease(ctx, justStarted)
-		if l == nil {
+		taken := d.awaitLease(ctx, justStarted)
+		if taken == nil {
 			return
 		}
-		d.log.Info("this server is now the driver", "epoch", l.epoch)
-		d.leading.Set(1)
-		d.newTerm(l).lead(ctx)
-		d.leading.Set(0)
-		d.running.Set(0)
+		d.log.Info("this server is now the driver", "epoch", taken.epoch)
+		d.metrics.leading.Set(1)
+		newLeaderSession(taken).lead(ctx)
+		d.metrics.leading.Set(0)
+		d.metrics.running.Set(0)
 	}
 }
 
-// pause returns false if ctx ended first.
-func pause(ctx context.Context, d time.Duration) bool {
+type metrics struct {
+	leading, running prometheus.Gauge
+	ended            *prometheus.CounterVec
+}
+
+func newMetrics(registry prometheus.Registerer) metrics {
+	factory := promauto.With(registry)
+	return metrics{
+		leading: factory.NewGauge(prometheus.GaugeOpts{
+			Name: "sheaf_driver_leading",
+			Help: "1 while this server is the driver.",
+		}),
+		running: factory.NewGauge(prometheus.GaugeOpts{
+			Name: "sheaf_attempts_running",
+			Help: "Attempts that this server is running.",
+		}),
+		ended: factory.NewCounterVec(prometheus.CounterOpts{
+			Name: "sheaf_attempts_ended_total",
+			Help: "Attempts that ended on this server.",
+		}, []string{"state"}),
+	}
+}
+
+// sleep returns early if ctx ends.
+func sleep(ctx context.Context, length time.Duration) {
 	select {
 	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
+	case <-time.After(length):
 	}
 }

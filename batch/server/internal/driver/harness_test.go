@@ -100,7 +100,7 @@ func sized(full, short int) int {
 func newHarness(t *testing.T, url string) harness {
 	h := harness{&cluster{test: t, url: url, script: &script{live: map[jobKey]*process{}}, config: driver.DefaultConfig(), cores: 1000, memory: 1 << 50}, t}
 	// The lease is long so that a busy machine cannot cost a driver its jobs.
-	h.config.Lease, h.config.Poll, h.config.Backoff = 10*time.Minute, 5*time.Millisecond, time.Millisecond
+	h.config.LeaseTTL, h.config.Poll, h.config.Backoff = 10*time.Minute, 5*time.Millisecond, time.Millisecond
 	var err error
 	h.store, err = specstore.Open(ctx, t.TempDir())
 	h.must(err)

@@ -10,119 +10,166 @@ import (
 	"example.com/sheaf/db"
 )
 
-// No step here compares two machines' clocks. A rival takes over after it has itself watched the
-// lease stand still for a whole term, and a leader that could not renew kills its attempts somewhat
-// sooner, counting from before its last renewal. So no job runs in two places.
+// No step here compares the clocks of two machines. A rival takes over only after it has itself
+// watched the lease go unrenewed for a whole TTL. A leader that could not renew kills its attempts
+// somewhat sooner, counting from before its last renewal. So no job runs in two places.
 const (
-	renewalsPerTerm = 10
-	trustedShare    = 0.85
+	renewalsPerTTL = 10
+	// trustedShareOfTTL is how much of the TTL a leader relies on.
+	trustedShareOfTTL = 0.85
+
+	maxLeasePollInterval = 500 * time.Millisecond
+	releaseTimeout       = 2 * time.Second
 )
 
 // lease is a lease that this server has taken.
 type lease struct {
 	*Driver
 	epoch int64
-	// predecessorSeen is the last sign of life of the leader before.
+	// predecessorSeen is the last sign of life of the previous leader.
 	predecessorSeen time.Time
-	// held ends when another server has the lease, or this one gives it up.
-	held context.Context
-	end  context.CancelFunc
-	// paused is as of the last renewal.
+	// leaseCtx ends when another server has the lease, or this one gives it up.
+	leaseCtx context.Context
+	endLease context.CancelFunc
+	// paused is whether the database was paused at the last renewal.
 	paused atomic.Bool
 
+	// mu guards the rest.
 	mu sync.Mutex
 	// trusted ends when a rival might be about to take over. A renewal replaces one that has ended.
-	trusted  context.Context
-	distrust context.CancelFunc
-	timer    *time.Timer
+	trusted    context.Context
+	endTrust   context.CancelFunc
+	trustTimer *time.Timer
+}
+
+// leaseWatch is how long this server has seen the lease stay the same.
+type leaseWatch struct {
+	seen  db.Lease
+	since time.Time
+}
+
+// hasExpired takes in the lease as it is now, and reports whether it has gone unrenewed for its whole TTL.
+func (w *leaseWatch) hasExpired(current db.Lease) bool {
+	if current.Epoch != w.seen.Epoch || !current.RenewedAt.Equal(w.seen.RenewedAt) {
+		*w = leaseWatch{current, time.Now()}
+	}
+	return time.Since(w.since) > current.TTL
 }
 
 // awaitLease returns nil if ctx ends first.
 func (d *Driver) awaitLease(ctx context.Context, justStarted bool) *lease {
-	var watched db.Lease
-	var since time.Time
-	for first := true; ctx.Err() == nil && (first || pause(ctx, min(d.config.Lease/renewalsPerTerm, 500*time.Millisecond))); first = false {
-		if paused, err := d.db.Paused(ctx); paused || err != nil {
-			continue
+	var watch leaseWatch
+	for ctx.Err() == nil {
+		taken := d.tryToTakeLease(ctx, &watch, justStarted)
+		if taken != nil {
+			return taken
 		}
-		current, err := d.db.Lease(ctx)
-		if err != nil {
-			continue
-		}
-		if current.Epoch != watched.Epoch || !current.RenewedAt.Equal(watched.RenewedAt) {
-			watched, since = current, time.Now()
-		}
-		// An executor's id is its own again only after it has killed what its predecessor left.
-		// Once deposed, though, a driver that sees its own id is looking at a copy of its data directory.
-		free := current.Holder == "" || justStarted && current.Holder == d.info.ID
-		if !free && time.Since(since) <= current.TTL {
-			continue
-		}
-		asked := time.Now()
-		holder := db.LeaseHolder{ID: d.info.ID, Caveats: d.info.Caveats, Machine: d.info.Machine()}
-		epoch, err := d.db.TakeLease(ctx, current, holder, d.config.Lease)
-		if err != nil {
-			continue
-		}
-		l := &lease{Driver: d, epoch: epoch, predecessorSeen: current.RenewedAt}
-		l.held, l.end = context.WithCancel(context.WithoutCancel(ctx))
-		l.trustFrom(asked)
-		return l
+		sleep(ctx, min(d.renewalInterval(), maxLeasePollInterval))
 	}
 	return nil
 }
 
-func (l *lease) trustFrom(asked time.Time) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.trusted == nil || l.timer != nil && !l.timer.Stop() {
-		l.trusted, l.distrust = context.WithCancel(l.held)
+func (d *Driver) renewalInterval() time.Duration { return d.config.LeaseTTL / renewalsPerTTL }
+
+// tryToTakeLease returns nil if the lease cannot be had now, for whatever reason.
+func (d *Driver) tryToTakeLease(ctx context.Context, watch *leaseWatch, justStarted bool) *lease {
+	paused, err := d.db.Paused(ctx)
+	if err != nil || paused {
+		return nil
 	}
-	// Whatever keeps one server from writing to SQLite keeps its rivals from it too.
-	if distrust := l.distrust; l.db.Networked() {
-		l.timer = time.AfterFunc(time.Duration(trustedShare*float64(l.config.Lease))-time.Since(asked), func() {
-			if l.held.Err() == nil {
-				l.log.Error("the driver could not renew its lease, and is killing its jobs so that they can be retried")
-			}
-			distrust()
-		})
+	current, err := d.db.Lease(ctx)
+	if err != nil {
+		return nil
 	}
+	expired := watch.hasExpired(current)
+	// A server that has restarted need not wait out its own lease, because an executor gets its id back
+	// only after it has killed what the earlier process left. But a driver that has been deposed and then
+	// sees its own id is looking at another server with a copy of its data directory.
+	isFree := current.Holder == "" || justStarted && current.Holder == d.info.ID
+	if !isFree && !expired {
+		return nil
+	}
+	askedAt := time.Now()
+	holder := db.LeaseHolder{ID: d.info.ID, Caveats: d.info.Caveats, Machine: d.machine}
+	epoch, err := d.db.TakeLease(ctx, current, holder, d.config.LeaseTTL)
+	if err != nil {
+		return nil
+	}
+	taken := &lease{Driver: d, epoch: epoch, predecessorSeen: current.RenewedAt}
+	taken.leaseCtx, taken.endLease = context.WithCancel(context.WithoutCancel(ctx))
+	taken.extendTrust(askedAt)
+	return taken
 }
 
-// trust returns the context that attempts started now must not outlive.
-func (l *lease) trust() context.Context {
+// extendTrust follows the taking or a renewal of the lease, which was asked for at a time.
+func (l *lease) extendTrust(askedAt time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	stillTrusted := l.trusted != nil
+	if l.trustTimer != nil {
+		stillTrusted = l.trustTimer.Stop()
+	}
+	if !stillTrusted {
+		l.trusted, l.endTrust = context.WithCancel(l.leaseCtx)
+	}
+	if !l.db.Networked() {
+		// Whatever keeps one server from writing to SQLite keeps its rivals from it too.
+		return
+	}
+	endTrust := l.endTrust
+	trustedFor := time.Duration(trustedShareOfTTL * float64(l.config.LeaseTTL))
+	l.trustTimer = time.AfterFunc(trustedFor-time.Since(askedAt), func() {
+		if l.leaseCtx.Err() == nil {
+			l.log.Error("the driver could not renew its lease, and is killing its jobs so that they can be retried")
+		}
+		endTrust()
+	})
+}
+
+// trustCtx returns a context that ends when a rival might be about to take over.
+func (l *lease) trustCtx() context.Context {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.trusted
 }
 
-// keep renews the lease for as long as it is held.
-func (l *lease) keep() {
-	for pause(l.held, l.config.Lease/renewalsPerTerm) {
-		asked := time.Now()
-		ctx, cancel := context.WithTimeout(l.held, l.config.Lease/3)
-		if err := l.noteLoss(l.db.RenewLease(ctx, l.epoch, l.config.Lease)); err == nil {
-			l.trustFrom(asked)
-			if paused, err := l.db.Paused(ctx); err == nil {
-				l.paused.Store(paused)
-			}
+// keepRenewing returns when the lease has ended.
+func (l *lease) keepRenewing() {
+	for {
+		sleep(l.leaseCtx, l.renewalInterval())
+		if l.leaseCtx.Err() != nil {
+			return
 		}
-		cancel()
+		l.renew()
 	}
 }
 
-// noteLoss ends the lease if err says that it is lost, and returns err.
-func (l *lease) noteLoss(err error) error {
-	if errors.Is(err, db.ErrNotLeader) && l.held.Err() == nil {
-		l.log.Warn("another server has become the driver")
-		l.end()
-	}
-	return err
-}
-
-// release may be called only when no attempt is left.
-func (l *lease) release() {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(l.held), 2*time.Second)
+func (l *lease) renew() {
+	askedAt := time.Now()
+	ctx, cancel := context.WithTimeout(l.leaseCtx, l.config.LeaseTTL/3)
 	defer cancel()
-	_ = l.db.ReleaseLease(ctx, l.epoch) // if it fails, the lease runs out
+	if err := l.db.RenewLease(ctx, l.epoch, l.config.LeaseTTL); err != nil {
+		l.endLeaseIfLost(err)
+		return
+	}
+	l.extendTrust(askedAt)
+	paused, err := l.db.Paused(ctx)
+	if err == nil {
+		l.paused.Store(paused)
+	}
+}
+
+// endLeaseIfLost ends leaseCtx if an error from the database says that another server has the lease.
+func (l *lease) endLeaseIfLost(err error) {
+	if errors.Is(err, db.ErrNotLeader) && l.leaseCtx.Err() == nil {
+		l.log.Warn("another server has become the driver")
+		l.endLease()
+	}
+}
+
+// releaseLease lets another server take over at once. It may be called only when no attempt's goroutine is left.
+func (l *lease) releaseLease() {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(l.leaseCtx), releaseTimeout)
+	defer cancel()
+	_ = l.db.ReleaseLease(ctx, l.epoch) // If this fails, the lease runs out.
 }

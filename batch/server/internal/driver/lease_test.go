@@ -115,7 +115,7 @@ func TestALeaderCutOffFromMySQLKillsItsAttempts(t *testing.T) {
 	t.Parallel()
 	h := newHarness(t, dbtest.MySQLURL(t))
 	p := h.startProxy()
-	h.config.Lease = 2 * time.Second
+	h.config.LeaseTTL = 2 * time.Second
 	h.driveOn(h.startServer(p.url), "a")
 	id := h.submit(waitThenTrue)
 	first := h.running(id, 1)
@@ -186,7 +186,7 @@ func TestShutdownRecordsItsAttemptsAsLost(t *testing.T) {
 
 func TestNothingStartsWhilePaused(t *testing.T) {
 	each(t, func(h harness) {
-		h.config.Lease = 2 * time.Second // a leader learns of a pause when it renews
+		h.config.LeaseTTL = 2 * time.Second // a leader learns of a pause when it renews
 		h.drive()
 		h.probe()
 		h.must(h.db.SetPaused(ctx, true))
@@ -197,7 +197,7 @@ func TestNothingStartsWhilePaused(t *testing.T) {
 
 		h.stopDriver()
 		h.drive()
-		time.Sleep(h.config.Lease / 5) // time for it to go wrong
+		time.Sleep(h.config.LeaseTTL / 5) // time for it to go wrong
 		if l := h.lease(); l.Holder != "" {
 			h.t.Errorf("a driver took the lease during a pause: %+v", l)
 		}

@@ -1,10 +1,8 @@
 package driver
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 
 	"example.com/sheaf/batch"
@@ -14,56 +12,72 @@ import (
 	"example.com/sheaf/db"
 )
 
-// finishLog waits until an attempt's log is stored or the attempt is stopped, and corrects the
-// ending if the log is not whole.
-func (t *term) finishLog(a *attempt, log *attemptio.LogWriter, e *db.EndedAttempt) {
-	// Every run of an instance is stopped in the end, so only a stop of the service ends its wait.
-	job, detail := a, "its command has ended, and its log waits for the object store"
-	if a.instanceOf != nil {
-		job, detail = a.instanceOf.a, fmt.Sprintf("instance %d: %s", a.Instance-1, detail)
+const waitsForStore = "its command has ended, and its log waits for the object store"
+
+// finishLog waits until an attempt's log is stored or its job is stopped, and corrects the ending if
+// the log is not whole.
+func (s *leaderSession) finishLog(a *attempt, log *attemptio.LogWriter, ending *db.EndedAttempt) {
+	if a.service != nil {
+		s.finishInstanceLog(a, log, ending)
+		return
 	}
 	waited := false
-	fault := log.Finish(e, attemptio.LogWait{
-		Stop: job.ctx.Done(),
-		// The instance's next run cannot begin before this one has ended.
-		PreferDatabase: a.instanceOf != nil,
+	logErr := log.Finish(ending, attemptio.LogWait{
+		Stop: a.ctx.Done(),
 		Began: func() {
 			waited = true
-			t.setWait(job, batch.WaitingForStore, detail)
+			s.setWaitReason(a, batch.WaitingForStore, waitsForStore)
 		},
 	})
-	if a.instanceOf != nil {
-		if waited {
-			t.setWait(job, batch.WaitingForStore, "")
-		}
-		if fault != nil {
-			a.instanceOf.logFault.Store(new(fmt.Errorf("instance %d: %w", a.Instance-1, fault)))
-		}
+	instanceErr := a.instanceLogErr.Load()
+	if instanceErr != nil {
+		logErr = *instanceErr
 	}
-	if a.supervisor != nil {
-		fault = *cmp.Or(a.supervisor.logFault.Load(), &fault)
-	}
-	e.Result = resultAfterLog(e.Result, fault, context.Cause(job.ctx), waited)
+	ending.Result = resultAfterLog(ending.Result, logErr, context.Cause(a.ctx), waited)
 }
 
-// resultAfterLog is an attempt's result, given the fault if its log is not whole, the cause if it
-// has been stopped, and whether users were told that it waited for the store.
-func resultAfterLog(result lifecycle.Result, fault, stopCause error, waited bool) lifecycle.Result {
-	note := func(text string) { result.Message = strings.TrimPrefix(result.Message+"; "+text, "; ") }
+// finishInstanceLog is finishLog for a run of an instance. A log that is not whole also counts against the service.
+func (s *leaderSession) finishInstanceLog(run *attempt, log *attemptio.LogWriter, ending *db.EndedAttempt) {
+	service := run.service
+	waited := false
+	logErr := log.Finish(ending, attemptio.LogWait{
+		// Every run is stopped in the end, so only a stop of the whole service ends the wait.
+		Stop: service.ctx.Done(),
+		// The instance's next run cannot begin before this one has ended.
+		PreferDatabase: true,
+		Began: func() {
+			waited = true
+			s.setWaitReason(service, batch.WaitingForStore, run.aboutInstance(waitsForStore))
+		},
+	})
+	if waited {
+		s.setWaitReason(service, batch.WaitingForStore, "")
+	}
+	if logErr != nil {
+		service.instanceLogErr.Store(new(errors.New(run.aboutInstance(logErr.Error()))))
+	}
+	ending.Result = resultAfterLog(ending.Result, logErr, context.Cause(service.ctx), waited)
+}
+
+// resultAfterLog keeps an attempt from being a success unless its log is whole. logErr is why the log
+// is not, stopCause is why the job was stopped if it was, and waited is true if users were told that
+// the attempt waited for the object store.
+func resultAfterLog(result lifecycle.Result, logErr, stopCause error, waited bool) lifecycle.Result {
+	addToMessage := func(text string) { result.Message = strings.TrimPrefix(result.Message+"; "+text, "; ") }
 	if result.State() == batch.Success {
 		switch {
-		case errors.Is(stopCause, executor.ErrCancelled) && (waited || fault != nil):
+		case errors.Is(stopCause, executor.ErrCancelled) && (waited || logErr != nil):
 			result.Outcome = batch.OutcomeCancelled
-			note("it was cancelled while its log waited for the object store")
-		case fault != nil && stopCause != nil:
+			addToMessage("it was cancelled while its log waited for the object store")
+		case logErr != nil && stopCause != nil:
 			result.Outcome = batch.OutcomeLost
-			note(whyLost(stopCause))
-		case fault != nil:
+			addToMessage(whyLost(stopCause))
+		case logErr != nil:
 			result.Outcome = batch.OutcomeCopyFailed
 		}
 	}
-	if fault != nil {
-		note(fault.Error())
+	if logErr != nil {
+		addToMessage(logErr.Error())
 	}
 	return result
 }

@@ -1,98 +1,91 @@
 package driver
 
 import (
-	"maps"
-	"math"
-	"slices"
+	"errors"
 	"time"
 
-	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/rules/capacity"
+	"example.com/sheaf/batch/rules/schedule"
+	"example.com/sheaf/batch/server/internal/capacityplan"
+	"example.com/sheaf/db"
 )
 
-// divisionInterval is how stale the projects' parts of a shared pool may be.
-const divisionInterval = 250 * time.Millisecond
+// allocationInterval is how stale the projects' allocations of a shared pool may be.
+const allocationInterval = 250 * time.Millisecond
 
-// boundless is the capacity of a cluster, which the pools bound instead.
-var boundless = room{math.MaxInt64 / 4, math.MaxInt64 / 4, math.MaxInt64 / 4}
+// errEvicted is a cause with which an attempt is stopped. The attempt counts as lost.
+var errEvicted = errors.New("it ran on borrowed cores, and the project that reserved them needed them back")
 
-func (d *Driver) newScheduler() *scheduler {
-	s := newScheduler(boundless)
-	if !d.info.PoolsBoundCapacity() {
-		s = newScheduler(room{d.info.Mcpu, d.info.MemoryBytes, int64(d.info.GPUs)}).capAttempts(d.info.MostAttempts)
-	} else {
-		s.pools = d.config.Pools
+// planCapacity runs the planner for as long as the lease lasts.
+func (s *leaderSession) planCapacity() {
+	var countWorkers capacityplan.WorkerCounter
+	if s.info.PoolsBoundCapacity() {
+		countWorkers = s.info.Pools.Workers
 	}
-	s.shared = map[string]bool{}
-	for _, pool := range d.config.Pools {
-		if len(pool.Shares) > 0 {
-			s.shared[pool.Name] = true
-		}
-	}
-	return s
+	s.planner.Run(s.leaseCtx, countWorkers, func(workers map[string]int64) { s.plannedWorkers.Store(&workers) })
 }
 
-// admit lets each pool fill its planned workers. It always has one, so that a first job does not wait for a plan.
-func (t *term) admit(workers map[string]int64) {
-	if !t.info.PoolsBoundCapacity() {
-		return
+// applyCapacityPlan lets each pool fill the workers of the latest capacity plan, if there is a new one.
+func (s *leaderSession) applyCapacityPlan() {
+	workers := s.plannedWorkers.Swap(nil)
+	if workers != nil && s.info.PoolsBoundCapacity() {
+		s.scheduler.SetWorkers(*workers)
+		s.roundDue = true
 	}
-	for _, pool := range t.config.Pools {
-		most := pool.Scaling.MaxWorkers
-		t.scheduler.quotas[tenant{pool.Name, wholePool}] = quota{part: min(max(workers[pool.Name], 1), most) * pool.Cores * 1000, limit: most * pool.Cores * 1000}
-	}
-	t.due = true
 }
 
-// divide gives each project its part of the shared pools, and takes back what was lent.
-func (t *term) divide() error {
-	s := t.scheduler
-	if len(s.shared) == 0 || len(s.batches)+len(s.kept) == 0 || time.Since(t.dividedAt) < divisionInterval {
+// allocateSharedPools gives each project its allocation of the shared pools, and takes back what was borrowed.
+func (s *leaderSession) allocateSharedPools() error {
+	if !s.scheduler.NeedsAllocating() || time.Since(s.allocatedAt) < allocationInterval {
 		return nil
 	}
-	ready, err := t.db.ReadyMcpu(t.held)
+	readyMcpu, err := s.db.ReadyMcpu(s.leaseCtx)
 	if err != nil {
 		return err
 	}
-	names, err := t.db.ProjectNames(t.held)
+	projectNames, err := s.db.ProjectNames(s.leaseCtx)
 	if err != nil {
 		return err
 	}
-	t.dividedAt = time.Now()
-	quotas, kept := maps.Clone(s.quotas), s.kept
-	var short []tenant
-	for _, pool := range t.config.Pools {
-		if s.shared[pool.Name] {
-			short = append(short, t.dividePool(pool, names, ready[pool.Name])...)
-		}
+	s.allocatedAt = time.Now()
+	before := s.scheduler.Allocations()
+	underserved := s.scheduler.Allocate(projectNames, readyMcpu)
+	err = s.reclaimFor(underserved)
+	if !before.Equal(s.scheduler.Allocations()) {
+		s.roundDue = true
 	}
-	err = t.reclaim(short)
-	t.due = t.due || !maps.Equal(quotas, s.quotas) || !maps.Equal(kept, s.kept)
 	return err
 }
 
-// dividePool returns the projects that have Ready jobs while they are below their reservation.
-func (t *term) dividePool(pool batch.Pool, names map[int64]string, ready map[string]int64) (short []tenant) {
-	s := t.scheduler
-	total := s.capacity.mcpu
-	if t.info.PoolsBoundCapacity() {
-		total = s.quotas[tenant{pool.Name, wholePool}].part
+// reclaimFor evicts the attempts that keep some projects from using their reserved cores.
+func (s *leaderSession) reclaimFor(projects []schedule.Tenant) error {
+	if len(projects) == 0 || !s.mayStartJobs() {
+		return nil
 	}
-	demand := map[string]int64{}
-	for id, name := range names {
-		running := s.mcpu[tenant{pool.Name, id}].used
-		if wanted := running + ready[name]; wanted > 0 {
-			demand[name] = wanted
-		}
+	var entitlements []schedule.Entitlement
+	err := s.db.Dispatch(s.leaseCtx, s.epoch, func(tx *db.Round) (err error) {
+		entitlements, err = s.scheduler.Entitlements(projects, s.runningJobs(), tx.Peek)
+		return err
+	})
+	if err != nil {
+		return err
 	}
-	parts := capacity.Divide(total, pool.Shares, demand)
-	for _, id := range slices.Sorted(maps.Keys(names)) {
-		who, name := tenant{pool.Name, id}, names[id]
-		share := pool.Shares[name]
-		s.quotas[who] = quota{part: parts[name], limit: share.LimitMcpu, reserved: min(share.ReservedMcpu, parts[name])}
-		if ready[name] > 0 && s.mcpu[who].used < s.quotas[who].reserved {
-			short = append(short, who)
-		}
+	for _, evicted := range s.scheduler.Reclaim(entitlements, s.runningJobs()) {
+		s.running[evicted.BatchID][evicted.JobID].stop(errEvicted)
 	}
-	return short
+	return nil
+}
+
+func (s *leaderSession) runningJobs() []schedule.RunningJob {
+	jobs := make([]schedule.RunningJob, 0, s.nRunning)
+	for a := range s.allRunning {
+		jobs = append(jobs, schedule.RunningJob{
+			BatchID:   a.BatchID,
+			JobID:     a.JobID,
+			ProjectID: a.ProjectID,
+			Shape:     a.counted,
+			StartedAt: a.StartedAt,
+			Stopping:  a.ctx.Err() != nil,
+		})
+	}
+	return jobs
 }

@@ -39,7 +39,7 @@ func TestAfterAnOutageDependentsWaitForTheirServicesAgain(t *testing.T) {
 	t.Parallel()
 	h := newHarness(t, dbtest.MySQLURL(t))
 	p := h.startProxy()
-	h.config.Lease = 3 * time.Second
+	h.config.LeaseTTL = 3 * time.Second
 	h.driveOn(h.startServer(p.url), "a")
 	id := h.submit(`{"jobs": [{"name": "db", "command": "wait", "service": {}},
 		{"name": "web", "command": "wait", "service": {}, "after": ["db"]}, {"command": "wait", "after": ["web"]}]}`)

@@ -256,7 +256,7 @@ func (r reply) path() string {
 // drive starts a real driver over a scripted executor.
 func (h harness) drive() {
 	settings := driver.DefaultConfig()
-	settings.Pools, settings.Lease, settings.Poll, settings.Backoff = h.pools, time.Hour, 10*time.Millisecond, time.Millisecond
+	settings.Pools, settings.LeaseTTL, settings.Poll, settings.Backoff = h.pools, time.Hour, 10*time.Millisecond, time.Millisecond
 	runs := executor.Route(scripted{}, (*batch.Spec).IsFromHail, hailapi.NewAdapter(scripted{}, h.service.Store(), config))
 	d := driver.New(h.db, h.service.Store(), runs, settings, slog.New(slog.DiscardHandler), nil)
 	ctx, stop := context.WithCancel(context.Background())

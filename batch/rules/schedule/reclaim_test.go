@@ -1,4 +1,4 @@
-package driver
+package schedule
 
 import (
 	"slices"
@@ -6,7 +6,6 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/sizing"
-	"example.com/sheaf/db"
 )
 
 func TestOnlyJobsThatAreInTheWayAreEvicted(t *testing.T) {
@@ -23,21 +22,20 @@ func TestOnlyJobsThatAreInTheWayAreEvicted(t *testing.T) {
 		"none if there is room":            {running: []int64{1000, 1000}, wanted: []int64{2000}},
 		"none within its own reservation":  {running: []int64{2000, 2000}, ownReserve: 4000, wanted: []int64{2000}},
 	} {
-		s := newScheduler(room{mcpu: 4000})
-		s.quotas[tenant{project: borrower}] = quota{part: max(2000, c.ownReserve), reserved: c.ownReserve}
-		var preemptible []*attempt
+		s := ForMachine(nil, Resources{Mcpu: 4000}, 0)
+		s.quotas[Tenant{projectID: borrower}] = quota{allocation: max(2000, c.ownReserve), reserved: c.ownReserve}
+		var running []RunningJob
 		for i, mcpu := range c.running {
-			a := &attempt{RunningAttempt: db.RunningAttempt{JobID: int64(i + 1), ProjectID: borrower, StartedAt: int64(i)}, holds: batch.Shape{CoresMcpu: max(mcpu, -mcpu)}}
-			if s.occupy(1, borrower, a.holds, 1); mcpu > 0 {
-				preemptible = append(preemptible, a)
-			}
+			shape := batch.Shape{CoresMcpu: max(mcpu, -mcpu), Preemptible: mcpu > 0}
+			s.AddRunning(1, borrower, shape)
+			running = append(running, RunningJob{JobID: int64(i + 1), ProjectID: borrower, StartedAt: int64(i), Shape: shape})
 		}
-		e := entitlement{who: tenant{project: owner}}
+		e := Entitlement{project: Tenant{projectID: owner}}
 		for _, mcpu := range c.wanted {
 			e.jobs = append(e.jobs, batch.Shape{CoresMcpu: mcpu})
 		}
 		var got []int64
-		for _, a := range s.evictions([]entitlement{e}, nil, preemptible) {
+		for _, a := range s.Reclaim([]Entitlement{e}, running) {
 			got = append(got, a.JobID)
 		}
 		if slices.Sort(got); !slices.Equal(got, c.want) {
@@ -48,19 +46,19 @@ func TestOnlyJobsThatAreInTheWayAreEvicted(t *testing.T) {
 
 // reserve gives a project a reservation, and keeps it the room for these jobs.
 func (b *bench) reserve(projectID, nCores int64, next ...batch.Shape) {
-	who := tenant{project: projectID}
-	b.quotas[who] = quota{part: 1000 * nCores, reserved: 1000 * nCores}
-	b.kept = b.toKeep([]entitlement{{who, next}})
+	who := Tenant{projectID: projectID}
+	b.quotas[who] = quota{allocation: 1000 * nCores, reserved: 1000 * nCores}
+	b.setAsideFor([]Entitlement{{who, next}})
 }
 
 func TestRoomIsKeptBetweenTwoJobsOfTheProjectThatReservedIt(t *testing.T) {
 	b := newBench(10, 100)
-	b.add(queued{2, 1, 0, 1}, many(3, cores(4))...)
-	b.quotas[tenant{project: 1}], b.shared = quota{part: 4000}, map[string]bool{"": true}
+	b.add(Batch{2, 1, 0, 1}, many(3, cores(4))...)
+	b.quotas[Tenant{projectID: 1}], b.sharedPools = quota{allocation: 4000}, map[string]bool{"": true}
 	b.wantRound(t, map[int64]int{2: 1})
 	b.reserve(1, 4)
-	b.quotas[tenant{project: 2}] = quota{part: 6000}
-	b.add(queued{1, 1, 0, 2}, cores(8))
+	b.quotas[Tenant{projectID: 2}] = quota{allocation: 6000}
+	b.add(Batch{1, 1, 0, 2}, cores(8))
 	b.end(0)
 	b.wantRound(t, map[int64]int{2: 1})
 }
@@ -68,38 +66,37 @@ func TestRoomIsKeptBetweenTwoJobsOfTheProjectThatReservedIt(t *testing.T) {
 func TestOnlyTheRoomThatIsKeptIsClosedToOthers(t *testing.T) {
 	b := newBench(10, 100)
 	b.reserve(1, 4, cores(4))
-	b.add(queued{1, 1, 0, 2}, many(20, cores(1))...)
+	b.add(Batch{1, 1, 0, 2}, many(20, cores(1))...)
 	b.wantRound(t, map[int64]int{1: 6})
 }
 
 func TestAReservedJobThatFitsPassesALargerOneThatWaits(t *testing.T) {
 	b := newBench(10, 100)
-	b.add(queued{1, 1, 0, 1}, cores(5), cores(6))
+	b.add(Batch{1, 1, 0, 1}, cores(5), cores(6))
 	b.wantRound(t, map[int64]int{1: 1})
-	b.add(queued{2, 1, 0, 2}, cores(1))
-	b.add(queued{3, 1, 0, 3}, cores(4), cores(1))
+	b.add(Batch{2, 1, 0, 2}, cores(1))
+	b.add(Batch{3, 1, 0, 3}, cores(4), cores(1))
 	b.reserve(3, 4, cores(4))
 	b.wantRound(t, map[int64]int{3: 1})
 }
 
 func TestAProjectWithinItsReservationYieldsToNoOther(t *testing.T) {
 	b := newBench(10, 100)
-	b.add(queued{1, 1, 0, 1}, cores(6))
+	b.add(Batch{1, 1, 0, 1}, cores(6))
 	b.wantRound(t, map[int64]int{1: 1})
-	b.add(queued{2, 1, 0, 2}, cores(6))
-	b.add(queued{3, 1, 0, 3}, cores(1))
+	b.add(Batch{2, 1, 0, 2}, cores(6))
+	b.add(Batch{3, 1, 0, 3}, cores(1))
 	b.reserve(2, 6)
 	b.reserve(3, 2)
-	b.kept = b.toKeep([]entitlement{{tenant{project: 2}, many(1, cores(6))}, {tenant{project: 3}, many(1, cores(1))}})
+	b.setAsideFor([]Entitlement{{Tenant{projectID: 2}, many(1, cores(6))}, {Tenant{projectID: 3}, many(1, cores(1))}})
 	b.wantRound(t, map[int64]int{3: 1})
 }
 
 func TestAWorkerAdmitsNoMorePodsThanAKubeletTakes(t *testing.T) {
-	s := newScheduler(boundless)
-	s.pools, s.quotas[tenant{"p", wholePool}] = sizing.Pools{{Name: "p", Cores: 16}}, quota{part: 16_000}
+	s := ForCluster(sizing.Pools{{Name: "p", Cores: 16, Scaling: batch.Scaling{MaxWorkers: 1}}})
 	admitted := 0
-	for tiny := (batch.Shape{Pool: "p", CoresMcpu: 1}); s.judge(&s.bounds, 1, tiny) == fits; admitted++ {
-		s.occupy(1, 1, tiny, 1)
+	for tiny := (batch.Shape{Pool: "p", CoresMcpu: 1}); s.fit(1, tiny) == fits; admitted++ {
+		s.AddRunning(1, 1, tiny)
 	}
 	if admitted != 110 {
 		t.Errorf("%d pods are admitted", admitted)

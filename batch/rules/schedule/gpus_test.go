@@ -1,4 +1,4 @@
-package driver
+package schedule
 
 import (
 	"testing"
@@ -14,14 +14,14 @@ func withGPUs(n int) batch.Shape {
 
 func newGPUBench(nCores, gpus int64) *bench {
 	b := newBench(nCores, 1000)
-	b.capacity.gpus = gpus
+	b.capacity.GPUs = gpus
 	return b
 }
 
 func TestJobsThatWaitForAGPUHoldUpNoOthers(t *testing.T) {
 	b := newGPUBench(8, 1)
-	b.add(queued{1, 1, 0, 1}, append(many(50, withGPUs(1)), cores(1), cores(1))...)
-	b.add(queued{2, 2, 0, 1}, cores(1))
+	b.add(Batch{1, 1, 0, 1}, append(many(50, withGPUs(1)), cores(1), cores(1))...)
+	b.add(Batch{2, 2, 0, 1}, cores(1))
 	b.wantRound(t, map[int64]int{1: 3, 2: 1})
 
 	before := b.peeks
@@ -35,8 +35,8 @@ func TestJobsThatWaitForAGPUHoldUpNoOthers(t *testing.T) {
 
 func TestFreeGPUsAreKeptForTheJobThatWaitsForThem(t *testing.T) {
 	b := newGPUBench(8, 2)
-	b.add(queued{1, 1, 0, 1}, withGPUs(1), withGPUs(2))
-	b.add(queued{2, 1, 0, 1}, many(5, withGPUs(1))...)
+	b.add(Batch{1, 1, 0, 1}, withGPUs(1), withGPUs(2))
+	b.add(Batch{2, 1, 0, 1}, many(5, withGPUs(1))...)
 	b.wantRound(t, map[int64]int{1: 1})
 	// The second round goes by what the first remembers of batch 1.
 	b.wantRound(t, map[int64]int{})
@@ -48,14 +48,14 @@ func TestFreeGPUsAreKeptForTheJobThatWaitsForThem(t *testing.T) {
 
 func TestAServiceThatWaitsToGrowIntoAGPUHoldsUpNoOthers(t *testing.T) {
 	b := newGPUBench(8, 1)
-	b.add(queued{1, 1, 0, 1}, withGPUs(1))
+	b.add(Batch{1, 1, 0, 1}, withGPUs(1))
 	b.wantRound(t, map[int64]int{1: 1})
 	service := withGPUs(1)
 	service.Instances = 1
-	b.occupy(1, 1, service, 1)
-	b.add(queued{2, 2, 0, 1}, withGPUs(1), cores(1))
+	b.AddRunning(1, 1, service)
+	b.add(Batch{2, 2, 0, 1}, withGPUs(1), cores(1))
 	b.wantRound(t, map[int64]int{2: 1})
-	if !b.overdrawn(&b.bounds, 1, service) || b.overdrawn(&b.bounds, 1, cores(1)) {
+	if !b.IsOvercommitted(1, service) || b.IsOvercommitted(1, cores(1)) {
 		t.Error("only a service that needs a GPU must wait for the job that has it")
 	}
 }

@@ -18,7 +18,7 @@ func TestARoundWaitsOnlyForAFewYoungAttemptsAfterAShortOne(t *testing.T) {
 		"after a long one":  {time.Second, []time.Duration{0}, 0},
 		"in a crowd":        {12 * ms, make([]time.Duration, fewAttempts+1), 0},
 	} {
-		if got := companyDue(c.ran, c.ages); got != c.want {
+		if got := batchingWindow(c.ran, c.ages); got != c.want {
 			t.Errorf("%s: waits %s, want %s", name, got, c.want)
 		}
 	}
