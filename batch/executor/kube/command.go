@@ -26,6 +26,13 @@ const (
 	supervisorMemory = 16 << 20
 )
 
+// supervisorMount shows a container the volume that holds the supervisor.
+var supervisorMount = corev1.VolumeMount{
+	Name:      supervisorVolume,
+	MountPath: path.Dir(podsupervisor.Path),
+	ReadOnly:  true,
+}
+
 // launchOf leaves the choice of a shell to the moment when the image starts.
 func launchOf(spec *batch.Spec) script.Launch {
 	return script.Prepare(spec.Command, nil, scriptPath)
@@ -49,10 +56,16 @@ func (c Config) setCommand(pod *corev1.Pod, job *corev1.Container, a executor.At
 
 	switch {
 	case c.hasFiles(a):
-		supervised := podsupervisor.Job{Argv: argv, Plan: c.filePlan(a), Timeout: timeout, Grace: c.KillGrace, SpareHome: home}
+		supervised := podsupervisor.Job{
+			Argv:      argv,
+			Plan:      c.filePlan(a),
+			Timeout:   timeout,
+			Grace:     c.KillGrace,
+			SpareHome: home,
+		}
 		supervised.Plan.Inputs = nil
 		argv = append([]string{podsupervisor.Path, podsupervisor.Command}, supervised.Args()...)
-		mountEmptyDir(pod, job, corev1.VolumeMount{Name: supervisorVolume, MountPath: path.Dir(podsupervisor.Path), ReadOnly: true})
+		mountEmptyDir(pod, job, supervisorMount)
 		job.Resources.Limits[corev1.ResourceMemory] = bytesOf(a.Granted.MemoryBytes + supervisorMemory)
 		pod.Annotations[annotationSupervised] = "true"
 	case home != "":

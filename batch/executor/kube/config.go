@@ -25,7 +25,8 @@ type Config struct {
 	// GCSEmulator is a value of STORAGE_EMULATOR_HOST that pods can reach, or "".
 	GCSEmulator string
 
-	// ClaimAbove is the most storage that comes from the node's own disk.
+	// ClaimAbove is the most storage that comes from the node's own disk. A job that asks for more gets a
+	// PersistentVolumeClaim of StorageClass.
 	ClaimAbove   int64
 	StorageClass string
 

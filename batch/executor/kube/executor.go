@@ -1,5 +1,8 @@
 // Package kube runs each attempt as a pod. All that it knows of an attempt is in that pod, so any
 // server can take up where another left off.
+//
+// Start at Executor.Run, which follows one pod to its end. Config.pod says what a pod is made of, step
+// what is done about each of its states, and resultOf what its end means.
 package kube
 
 import (
@@ -7,10 +10,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"log/slog"
-	"maps"
 	"os"
-	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,10 +18,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 
-	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
 	"example.com/sheaf/batch/rules/lifecycle"
-	"example.com/sheaf/batch/rules/validate"
 )
 
 // Executor is an executor.Executor whose attempts outlive the server and whose pools bound the capacity.
@@ -30,11 +28,11 @@ type Executor struct {
 	client client
 	log    *slog.Logger
 	id     string
-	// open ends at Close, and with it the watches and the removals under way.
-	open  context.Context
-	close context.CancelFunc
-	// view starts the watches when it is first called, so a server that never leads has none.
-	view func() *view
+	// lifetime ends at Close, and with it the watches and the removals under way.
+	lifetime    context.Context
+	endLifetime context.CancelFunc
+	// cluster starts the watches when it is first called, so a server that never leads has none.
+	cluster func() *clusterCache
 	// removing holds each object whose removal is under way.
 	removing sync.Map
 	// running is what Lead was last given.
@@ -48,12 +46,13 @@ func New(config Config, connection *rest.Config, log *slog.Logger) (*Executor, e
 		return nil, err
 	}
 	host, _ := os.Hostname() // only for whoever reads the lease
-	e := &Executor{config: config.withDefaults(), client: c, log: log, id: fmt.Sprintf("kubernetes-%.30s-%.12s", host, rand.Text())}
+	id := fmt.Sprintf("kubernetes-%.30s-%.12s", host, rand.Text())
+	e := &Executor{config: config.withDefaults(), client: c, log: log, id: id}
 	if err := e.checkAccess(); err != nil {
 		return nil, err
 	}
-	e.open, e.close = context.WithCancel(context.Background())
-	e.view = sync.OnceValue(func() *view { return watchCluster(e.open, e.client, e.config, log) })
+	e.lifetime, e.endLifetime = context.WithCancel(context.Background())
+	e.cluster = sync.OnceValue(func() *clusterCache { return watchCluster(e.lifetime, e.client, e.config, log) })
 	return e, nil
 }
 
@@ -64,8 +63,10 @@ func (e *Executor) checkAccess() error {
 		for _, resource := range []string{pods, services, events} {
 			err := e.client.Get().Namespace(namespace).Resource(resource).Param("limit", "1").MaxRetries(0).Do(ctx).Error()
 			if apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) {
-				return fmt.Errorf("cannot list %s in the namespace %s: %w; examples/kubernetes has the role that the server needs there", resource, namespace, err)
-			} else if err != nil {
+				return fmt.Errorf("cannot list %s in the namespace %s: %w; "+
+					"examples/kubernetes has the role that the server needs there", resource, namespace, err)
+			}
+			if err != nil {
 				e.log.Warn("the Kubernetes API server does not answer; jobs wait until it does", "error", err)
 				return nil
 			}
@@ -75,7 +76,7 @@ func (e *Executor) checkAccess() error {
 }
 
 // Close stops watching the cluster. It leaves the pods alone.
-func (e *Executor) Close() { e.close() }
+func (e *Executor) Close() { e.endLifetime() }
 
 // Info implements executor.Executor.
 func (e *Executor) Info() executor.Info { return executor.Info{ID: e.id, Durable: e, Pools: e} }
@@ -86,39 +87,5 @@ func (e *Executor) Workers(pool string) (int64, bool) {
 	if len(selector) == 0 {
 		return 0, false
 	}
-	return e.view().countNodes(selector)
-}
-
-const cannotCopy = "cannot be copied, because the server's config lacks kubernetes.helper_image and kubernetes.server_url"
-
-// Refuse adds a fault for each part of a spec that no pod of this executor could honour.
-func (e *Executor) Refuse(spec *batch.Spec, _ bool, faults *validate.Faults) {
-	e.config.refuse(spec, faults)
-}
-
-func (c Config) refuse(spec *batch.Spec, faults *validate.Faults) {
-	if len(spec.InputFiles) > 0 && !c.copiesFiles() {
-		faults.Addf("/input_files", cannotCopy)
-	}
-	if len(spec.OutputFiles) > 0 && !c.copiesFiles() {
-		faults.Addf("/output_files", cannotCopy)
-	}
-	if p := spec.Placement; p != nil && p.Tier != "" && c.Tiers[p.Tier] == "" {
-		faults.Addf("/placement/tier", "%s", c.noTier(p.Tier))
-	}
-	if fault := scriptFault(spec.Command.Shell); fault != "" {
-		faults.Addf("/command", "%s", fault)
-	}
-	for _, v := range spec.Env {
-		if strings.ContainsFunc(v.Name, func(r rune) bool { return r < ' ' || r > '~' }) {
-			faults.Addf("/env", "Kubernetes takes only printable ASCII in a variable's name, and not %s", batch.Quote(v.Name))
-		}
-	}
-}
-
-func (c Config) noTier(tier string) string {
-	if len(c.Tiers) == 0 {
-		return fmt.Sprintf("there is no tier %s; the server's config has no kubernetes.tiers", batch.Quote(tier))
-	}
-	return fmt.Sprintf("there is no tier %s; the tiers are %s", batch.Quote(tier), strings.Join(slices.Sorted(maps.Keys(c.Tiers)), ", "))
+	return e.cluster().countNodes(selector)
 }

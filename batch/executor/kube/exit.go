@@ -20,7 +20,8 @@ func commandResult(pod *corev1.Pod, end *corev1.ContainerStateTerminated, l limi
 		return startFailure(pod, end.Message, l)
 	}
 	report := reportOf(pod, end)
-	ranTooLong := l.timeout > 0 && end.StartedAt.Unix() > 0 && end.FinishedAt.Sub(end.StartedAt.Time) > l.timeout+clockStep
+	ranFor := end.FinishedAt.Sub(end.StartedAt.Time)
+	ranTooLong := l.timeout > 0 && end.StartedAt.Unix() > 0 && ranFor > l.timeout+clockStep
 	switch {
 	case report.OutOfMemory:
 		return lifecycle.OutOfMemory(l.memoryBytes)

@@ -13,16 +13,19 @@ var errNotALog = errors.New("the node did not give the log")
 
 // logLines turns streams of timestamped lines, which may overlap, into the log as it was written.
 //
-// A place in the log is a line's time, since offsets change when the node rotates the file. The
+// A position in the log is a line's time, since offsets change when the node rotates the file. The
 // times of stdout and stderr are not quite in order, and several lines may share one.
 type logLines struct {
 	to io.Writer
-	// The last line that was begun is the nth in a row with the time last, and has had copied bytes.
-	last   time.Time
-	nth    int
+	// last is the time of the last line that was begun.
+	last time.Time
+	// nth counts that line, from 1, among the consecutive lines with the same time.
+	nth int
+	// copied is how many bytes of that line have been written.
 	copied int
 	// newest is the latest time of any line so far.
-	newest  time.Time
+	newest time.Time
+	// midLine is true if what has been written does not end with a line end.
 	midLine bool
 	// count is how many line ends have been copied.
 	count int64
@@ -39,71 +42,92 @@ func (l *logLines) since() time.Time {
 // copyFrom writes what is new in a stream, until its end.
 func (l *logLines) copyFrom(stream io.Reader) error {
 	reader := bufio.NewReader(stream)
+	// A stream after the first begins with lines that have already been copied.
 	catchingUp := l.nth > 0
 	var previous time.Time
-	for nth := 0; ; {
+	nth := 0
+	for {
 		at, err := readTime(reader)
 		if errors.Is(err, io.EOF) {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 		nth++
 		if !at.Equal(previous) {
-			previous, nth = at, 1
+			previous = at
+			nth = 1
 		}
-		var done int
+
+		skip := 0
 		switch {
-		case catchingUp && at.Equal(l.last) && nth == l.nth:
-			catchingUp, done = false, l.copied
-		case catchingUp && !at.After(l.newest):
-			done = -1
+		case !catchingUp:
+			l.beginLine(at, nth)
+		case at.Equal(l.last) && nth == l.nth:
+			catchingUp = false
+			skip = l.copied
+		case !at.After(l.newest):
+			skip = wholeLine
 		default:
-			if catchingUp {
-				// The stream should have repeated the last line that was copied.
-				l.note("lines may be missing here, because the node rotated the log")
-			}
-			catchingUp, l.last, l.nth, l.copied = false, at, nth, 0
-			if at.After(l.newest) {
-				l.newest = at
-			}
+			// The stream should have repeated the last line that was copied.
+			l.note("lines may be missing here, because the node rotated the log")
+			catchingUp = false
+			l.beginLine(at, nth)
 		}
-		if err := l.copyLine(reader, done); err != nil {
+		if err := l.copyLine(reader, skip); err != nil {
 			return err
 		}
 	}
 }
 
-// readTime returns io.EOF only at a clean end.
+func (l *logLines) beginLine(at time.Time, nth int) {
+	l.last = at
+	l.nth = nth
+	l.copied = 0
+	if at.After(l.newest) {
+		l.newest = at
+	}
+}
+
+// readTime reads the timestamp that begins a line. It returns io.EOF only at a clean end.
 func readTime(reader *bufio.Reader) (time.Time, error) {
 	word, err := reader.ReadSlice(' ')
-	if len(word) == 0 || err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, bufio.ErrBufferFull) {
+	isBroken := err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, bufio.ErrBufferFull)
+	if len(word) == 0 || isBroken {
 		return time.Time{}, err
 	}
-	at, bad := time.Parse(time.RFC3339Nano+" ", string(word))
-	if bad != nil {
+	at, err := time.Parse(time.RFC3339Nano+" ", string(word))
+	if err != nil {
 		return at, errNotALog
 	}
 	return at, nil
 }
 
-// copyLine copies a line as it arrives, but for its first done bytes, or none of it if done is -1.
-func (l *logLines) copyLine(reader *bufio.Reader, done int) error {
-	for whole := false; !whole; {
-		if _, err := reader.Peek(1); errors.Is(err, io.EOF) {
+// wholeLine, as the number of bytes to skip, leaves out a line of any length.
+const wholeLine = -1
+
+// copyLine copies a line as it arrives, but for its first skip bytes.
+func (l *logLines) copyLine(reader *bufio.Reader, skip int) error {
+	for ended := false; !ended; {
+		_, err := reader.Peek(1)
+		if errors.Is(err, io.EOF) {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 		part, _ := reader.Peek(reader.Buffered())
 		if end := bytes.IndexByte(part, '\n'); end >= 0 {
-			part, whole = part[:end+1], true
+			part = part[:end+1]
+			ended = true
 		}
-		if done >= 0 {
-			skipped := min(done, len(part))
+		if skip != wholeLine {
+			skipped := min(skip, len(part))
 			l.write(part[skipped:])
-			done, l.copied = done-skipped, l.copied+len(part)-skipped
-			if whole && skipped < len(part) {
+			skip -= skipped
+			l.copied += len(part) - skipped
+			if ended && skipped < len(part) {
 				l.count++
 			}
 		}

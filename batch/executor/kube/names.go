@@ -30,7 +30,7 @@ const (
 	// annotationStopped and annotationWhy are the outcome and message of a pod that Sheaf stopped.
 	annotationStopped = "sheaf/stopped"
 	annotationWhy     = "sheaf/stopped-because"
-	// annotationOutputs tells the container that copies the outputs whether to.
+	// annotationOutputs tells the container for outputs whether to copy them.
 	annotationOutputs = "sheaf/outputs"
 	// annotationSignals counts the times that annotationOutputs was set. Nothing reads it.
 	annotationSignals = "sheaf/outputs-signals"
@@ -88,6 +88,7 @@ func (c Config) attemptLabels(id lifecycle.AttemptID) map[string]string {
 
 // ownerOf is the inverse of attemptLabels.
 func ownerOf(labels map[string]string) (id lifecycle.AttemptID, ok bool) {
+	// A label that is missing, or is no number, makes ok false.
 	ok = true
 	number := func(label string) int64 {
 		n, err := strconv.ParseInt(labels[label], 10, 64)

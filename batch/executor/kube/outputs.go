@@ -40,7 +40,8 @@ func withOutputs(pod *corev1.Pod, result lifecycle.Result) lifecycle.Result {
 	if !copiesOutputs(pod) {
 		return result
 	}
-	report, end := outputsReport(pod), endOf(pod, outputsContainer)
+	report := outputsReport(pod)
+	end := endOf(pod, outputsContainer)
 	succeeded := result.State() == batch.Success
 	var failure lifecycle.Result
 	switch {
@@ -102,6 +103,7 @@ func copyFailure(end *corev1.ContainerStateTerminated, exitCode *int) lifecycle.
 			"if the files are very many, pack them into an archive or name fewer", units.FormatBytes(copierMemory))
 	default:
 		message = cmp.Or(message, "it printed nothing")
-		return platformError("the container that copies the files failed (%s, exit code %d): %s", end.Reason, end.ExitCode, message)
+		return platformError("the container that copies the files failed (%s, exit code %d): %s",
+			end.Reason, end.ExitCode, message)
 	}
 }

@@ -54,8 +54,8 @@ func TestOnlyAnOlderLeaderTakesANewPodForLost(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if pod.Annotations["sheaf/stopped"] != "lost" || verdictOn(pod) != nil {
-		t.Errorf("the annotations %v give the verdict %v", pod.Annotations, verdictOn(pod))
+	if pod.Annotations["sheaf/stopped"] != "lost" || recordedStop(pod) != nil {
+		t.Errorf("the annotations %v give the verdict %v", pod.Annotations, recordedStop(pod))
 	}
 }
 

@@ -12,19 +12,24 @@ import (
 	"example.com/sheaf/batch/executor"
 )
 
-// place tells the scheduler of the pool's nodes and the job's placement.
-func (c Config) place(pod *corev1.Pod, a executor.Attempt) error {
-	spec, pool := &pod.Spec, c.Pools[a.Granted.Pool]
-	spec.NodeSelector, spec.Tolerations = maps.Clone(pool.NodeSelector), slices.Clone(pool.Tolerations)
+// addPlacement tells the Kubernetes scheduler of the pool's nodes and the job's placement.
+func (c Config) addPlacement(pod *corev1.Pod, a executor.Attempt) error {
+	spec := &pod.Spec
+	pool := c.Pools[a.Granted.Pool]
+	spec.NodeSelector = maps.Clone(pool.NodeSelector)
+	spec.Tolerations = slices.Clone(pool.Tolerations)
+
 	var p batch.Placement
 	if a.Spec.Placement != nil {
 		p = *a.Spec.Placement
 	}
-	if nodes, peers := nodeAffinity(p, a.Serving), c.antiAffinity(p, pod, a); nodes != nil || peers != nil {
-		spec.Affinity = &corev1.Affinity{NodeAffinity: nodes, PodAntiAffinity: peers}
+	affinity := corev1.Affinity{NodeAffinity: nodeAffinity(p, a.Serving), PodAntiAffinity: c.antiAffinity(p, pod, a)}
+	if affinity != (corev1.Affinity{}) {
+		spec.Affinity = &affinity
 	}
 	if p.Dedicated != "" {
-		spec.Tolerations = append(spec.Tolerations, corev1.Toleration{Key: labelDedicated, Operator: corev1.TolerationOpEqual, Value: p.Dedicated})
+		dedicated := corev1.Toleration{Key: labelDedicated, Operator: corev1.TolerationOpEqual, Value: p.Dedicated}
+		spec.Tolerations = append(spec.Tolerations, dedicated)
 	}
 	if p.Tier != "" {
 		spec.PriorityClassName = c.Tiers[p.Tier]
@@ -37,11 +42,11 @@ func (c Config) place(pod *corev1.Pod, a executor.Attempt) error {
 	}
 	var seconds *int64
 	if p.Unreachable != batch.Forever {
-		patience, err := p.Unreachable.ParseOr(0)
+		tolerated, err := p.Unreachable.ParseOr(0)
 		if err != nil {
 			return err
 		}
-		seconds = new(wholeSeconds(patience))
+		seconds = new(wholeSeconds(tolerated))
 	}
 	// The first toleration of a taint is the one that counts, so these go before the pool's.
 	for _, taint := range []string{corev1.TaintNodeUnreachable, corev1.TaintNodeNotReady} {
@@ -56,13 +61,13 @@ func nodeAffinity(p batch.Placement, serving *executor.Serving) *corev1.NodeAffi
 	var rules []corev1.NodeSelectorRequirement
 	for _, rule := range p.Nodes {
 		if len(rule.In) > 0 {
-			rules = append(rules, corev1.NodeSelectorRequirement{Key: rule.Label, Operator: corev1.NodeSelectorOpIn, Values: rule.In})
+			rules = append(rules, nodeRule(rule.Label, corev1.NodeSelectorOpIn, rule.In...))
 		} else {
-			rules = append(rules, corev1.NodeSelectorRequirement{Key: rule.Label, Operator: corev1.NodeSelectorOpNotIn, Values: rule.NotIn})
+			rules = append(rules, nodeRule(rule.Label, corev1.NodeSelectorOpNotIn, rule.NotIn...))
 		}
 	}
 	if p.Dedicated != "" {
-		rules = append(rules, corev1.NodeSelectorRequirement{Key: labelDedicated, Operator: corev1.NodeSelectorOpIn, Values: []string{p.Dedicated}})
+		rules = append(rules, nodeRule(labelDedicated, corev1.NodeSelectorOpIn, p.Dedicated))
 	}
 	inPlace := serving != nil && serving.InPlace && serving.Previous.Host != ""
 	if len(rules) == 0 && !inPlace {
@@ -70,10 +75,12 @@ func nodeAffinity(p batch.Placement, serving *executor.Serving) *corev1.NodeAffi
 	}
 	affinity := &corev1.NodeAffinity{}
 	if len(rules) > 0 {
-		affinity.RequiredDuringSchedulingIgnoredDuringExecution = &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: rules}}}
+		affinity.RequiredDuringSchedulingIgnoredDuringExecution = &corev1.NodeSelector{
+			NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: rules}},
+		}
 	}
 	if inPlace {
-		same := corev1.NodeSelectorRequirement{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{serving.Previous.Host}}
+		same := nodeRule(metav1.ObjectNameField, corev1.NodeSelectorOpIn, serving.Previous.Host)
 		affinity.PreferredDuringSchedulingIgnoredDuringExecution = []corev1.PreferredSchedulingTerm{
 			{Weight: 100, Preference: corev1.NodeSelectorTerm{MatchFields: []corev1.NodeSelectorRequirement{same}}},
 		}
@@ -81,21 +88,28 @@ func nodeAffinity(p batch.Placement, serving *executor.Serving) *corev1.NodeAffi
 	return affinity
 }
 
+func nodeRule(key string, operator corev1.NodeSelectorOperator, values ...string) corev1.NodeSelectorRequirement {
+	return corev1.NodeSelectorRequirement{Key: key, Operator: operator, Values: values}
+}
+
+// antiAffinity keeps a pod from its peers, which are the other instances of its service, or else the
+// batch's jobs of the same name.
 func (c Config) antiAffinity(p batch.Placement, pod *corev1.Pod, a executor.Attempt) *corev1.PodAntiAffinity {
 	if len(p.OnePer) == 0 {
 		return nil
 	}
-	peers, alike := c.batchLabels(a.AttemptID), labelName
+	sharedLabel := labelName
 	if a.Serving != nil {
-		alike = labelJob
+		sharedLabel = labelJob
 	}
-	peers[alike] = pod.Labels[alike]
+	peers := &metav1.LabelSelector{MatchLabels: c.batchLabels(a.AttemptID)}
+	peers.MatchLabels[sharedLabel] = pod.Labels[sharedLabel]
 	var terms []corev1.PodAffinityTerm
 	for _, key := range p.OnePer {
 		if key == batch.PerHost {
 			key = corev1.LabelHostname
 		}
-		terms = append(terms, corev1.PodAffinityTerm{TopologyKey: key, LabelSelector: &metav1.LabelSelector{MatchLabels: peers}})
+		terms = append(terms, corev1.PodAffinityTerm{TopologyKey: key, LabelSelector: peers})
 	}
 	return &corev1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: terms}
 }

@@ -39,9 +39,13 @@ func (c Config) pod(a executor.Attempt, files executor.Files, ports []port) (*co
 	project := c.project(a.Project)
 	pod := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
-			Name: c.podName(a.AttemptID), Namespace: project.Namespace, Labels: c.attemptLabels(a.AttemptID), Finalizers: []string{finalizer},
+			Name:       c.podName(a.AttemptID),
+			Namespace:  project.Namespace,
+			Labels:     c.attemptLabels(a.AttemptID),
+			Finalizers: []string{finalizer},
 			Annotations: map[string]string{
-				annotationName: fmt.Sprintf("%.200s", a.Spec.Label()), annotationUser: a.User,
+				annotationName: fmt.Sprintf("%.200s", a.Spec.Label()),
+				annotationUser: a.User,
 				// Otherwise the autoscaler might end a job in order to empty its node.
 				"cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
 			},
@@ -56,25 +60,37 @@ func (c Config) pod(a executor.Attempt, files executor.Files, ports []port) (*co
 	}
 	pod.Labels[labelName] = digest(a.Spec.Label(), 16)
 	job := corev1.Container{
-		Name: jobContainer, Image: a.Granted.Image, ImagePullPolicy: c.PullPolicy,
-		WorkingDir: batch.ScratchPath, Env: environment(a, ports), Resources: c.resources(a.Granted.Shape),
-		VolumeMounts: []corev1.VolumeMount{{Name: scratchVolume, MountPath: batch.ScratchPath}},
+		Name:            jobContainer,
+		Image:           a.Granted.Image,
+		ImagePullPolicy: c.PullPolicy,
+		WorkingDir:      batch.ScratchPath,
+		Env:             environment(a, ports),
+		Resources:       c.resources(a.Granted.Shape),
+		VolumeMounts:    []corev1.VolumeMount{{Name: scratchVolume, MountPath: batch.ScratchPath}},
 	}
 	c.addScratch(pod, a)
 	c.setCommand(pod, &job, a, timeout)
-	for i, secret := range a.Granted.Secrets {
-		name := "secret-" + strconv.Itoa(i)
-		pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: secret.Name}}})
-		job.VolumeMounts = append(job.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: secret.Path(), ReadOnly: true})
-	}
+	mountSecrets(pod, &job, a.Granted.Secrets)
 	if a.Spec.Port != nil {
 		job.Ports = []corev1.ContainerPort{{ContainerPort: int32(*a.Spec.Port)}}
 	}
 	if a.Serving != nil {
-		serve(&job, a.Spec.Service, ports)
+		addPortsAndProbe(&job, a.Spec.Service, ports)
 	}
 	pod.Spec.Containers = []corev1.Container{job}
-	return pod, errors.Join(c.addCopiers(pod, a, files), c.place(pod, a))
+	copiersErr := c.addCopiers(pod, a, files)
+	placementErr := c.addPlacement(pod, a)
+	return pod, errors.Join(copiersErr, placementErr)
+}
+
+func mountSecrets(pod *corev1.Pod, job *corev1.Container, secrets []batch.Secret) {
+	for i, secret := range secrets {
+		volume := corev1.Volume{Name: "secret-" + strconv.Itoa(i)}
+		volume.Secret = &corev1.SecretVolumeSource{SecretName: secret.Name}
+		pod.Spec.Volumes = append(pod.Spec.Volumes, volume)
+		mount := corev1.VolumeMount{Name: volume.Name, MountPath: secret.Path(), ReadOnly: true}
+		job.VolumeMounts = append(job.VolumeMounts, mount)
+	}
 }
 
 func wholeSeconds(d time.Duration) int64 { return int64((d + time.Second - 1) / time.Second) }
@@ -93,7 +109,8 @@ func literals(texts []string) []string {
 func environment(a executor.Attempt, ports []port) []corev1.EnvVar {
 	own := append(a.Identity(), batch.Var{Name: "SHEAF_IO", Value: batch.ScratchPath})
 	if slices.ContainsFunc(a.Granted.Secrets, func(s batch.Secret) bool { return s.Path() == batch.CredentialsPath }) {
-		own = append(own, batch.Var{Name: "GOOGLE_APPLICATION_CREDENTIALS", Value: path.Join(batch.CredentialsPath, gcs.KeyFile)})
+		key := path.Join(batch.CredentialsPath, gcs.KeyFile)
+		own = append(own, batch.Var{Name: "GOOGLE_APPLICATION_CREDENTIALS", Value: key})
 	}
 	for _, p := range ports {
 		own = append(own, batch.Var{Name: batch.PortVar(p.name), Value: strconv.Itoa(int(p.number))})
@@ -116,27 +133,34 @@ func envVars(vars []batch.Var) (env []corev1.EnvVar) {
 
 func bytesOf(n int64) resource.Quantity { return *resource.NewQuantity(n, resource.BinarySI) }
 
-func (c Config) claims(shape batch.Shape) bool { return shape.StorageBytes > c.ClaimAbove }
+func cpuAndMemory(mcpu, memoryBytes int64) corev1.ResourceList {
+	return corev1.ResourceList{
+		corev1.ResourceCPU:    *resource.NewMilliQuantity(mcpu, resource.DecimalSI),
+		corev1.ResourceMemory: bytesOf(memoryBytes),
+	}
+}
+
+func (c Config) needsVolumeClaim(shape batch.Shape) bool { return shape.StorageBytes > c.ClaimAbove }
 
 func (c Config) resources(shape batch.Shape) corev1.ResourceRequirements {
-	limits := corev1.ResourceList{
-		corev1.ResourceCPU: *resource.NewMilliQuantity(shape.CoresMcpu, resource.DecimalSI), corev1.ResourceMemory: bytesOf(shape.MemoryBytes),
-	}
+	limits := cpuAndMemory(shape.CoresMcpu, shape.MemoryBytes)
 	if shape.GPU > 0 {
-		limits[cmp.Or(c.Pools[shape.Pool].GPUResource, defaultGPUResource)] = *resource.NewQuantity(int64(shape.GPU), resource.DecimalSI)
+		gpu := cmp.Or(c.Pools[shape.Pool].GPUResource, defaultGPUResource)
+		limits[gpu] = *resource.NewQuantity(int64(shape.GPU), resource.DecimalSI)
 	}
 	requests := limits.DeepCopy()
-	if shape.StorageBytes > 0 && !c.claims(shape) {
-		// Not a limit, which would count the log and the image's own folders too. The volume has that.
+	if shape.StorageBytes > 0 && !c.needsVolumeClaim(shape) {
+		// A limit here would count the log and the image's own folders too, so the volume has the limit.
 		requests[corev1.ResourceEphemeralStorage] = bytesOf(shape.StorageBytes)
 	}
 	return corev1.ResourceRequirements{Requests: requests, Limits: limits}
 }
 
 func (c Config) addScratch(pod *corev1.Pod, a executor.Attempt) {
-	volume, size := corev1.Volume{Name: scratchVolume}, bytesOf(a.Granted.StorageBytes)
+	volume := corev1.Volume{Name: scratchVolume}
+	size := bytesOf(a.Granted.StorageBytes)
 	switch {
-	case c.claims(a.Granted.Shape):
+	case c.needsVolumeClaim(a.Granted.Shape):
 		claim := &corev1.PersistentVolumeClaimTemplate{
 			ObjectMeta: metav1.ObjectMeta{Labels: c.attemptLabels(a.AttemptID)},
 			Spec: corev1.PersistentVolumeClaimSpec{

@@ -13,20 +13,20 @@ import (
 )
 
 const (
-	// logPatience is how long a node may fail to give the log of a command that has ended. An API
+	// nodeLogTimeout is how long a node may fail to give the log of a command that has ended. An API
 	// server that is down does not count against it.
-	logPatience = time.Minute
-	// followPatience is how long a silent stream may stay open after the command has ended.
-	followPatience = 3 * time.Second
+	nodeLogTimeout = time.Minute
+	// followIdleTimeout is how long a silent stream may stay open after the command has ended.
+	followIdleTimeout = 3 * time.Second
 )
 
 // podLog copies the log of a pod's job container, through any number of broken connections.
 type podLog struct {
 	client client
-	pod    object
+	pod    objectRef
 	ctx    context.Context
 	cancel context.CancelFunc
-	// lines belongs to the follower while that runs.
+	// lines belongs to the goroutine of follow while that runs.
 	lines     logLines
 	following sync.WaitGroup
 	started   bool
@@ -34,7 +34,7 @@ type podLog struct {
 	ended chan struct{}
 }
 
-func newPodLog(ctx context.Context, c client, pod object, to io.Writer) *podLog {
+func newPodLog(ctx context.Context, c client, pod objectRef, to io.Writer) *podLog {
 	l := &podLog{client: c, pod: pod, lines: logLines{to: to}, ended: make(chan struct{})}
 	l.ctx, l.cancel = context.WithCancel(ctx)
 	return l
@@ -50,7 +50,7 @@ func (l *podLog) follow() {
 		pauses := retryPauses()
 		for {
 			delay := time.Second // A stream that ends well most likely ended with the command.
-			if err := l.read(true, followPatience); err != nil {
+			if err := l.read(true, followIdleTimeout); err != nil {
 				delay = pauses.NextBackOff()
 			}
 			select {
@@ -65,15 +65,15 @@ func (l *podLog) follow() {
 }
 
 // finish copies what is left of the log of a command that has ended. Only a request made after
-// the end is sure to reach it. doomed is true if the node may have removed the log.
-func (l *podLog) finish(doomed bool) {
+// the end is sure to get the last lines. If the node may have removed the log, finish tries only once.
+func (l *podLog) finish(mayBeGone bool) {
 	close(l.ended)
 	l.following.Wait()
 	var nodeFailingSince time.Time
 	read := func() (struct{}, error) {
 		err := l.read(false, requestTimeout)
 		status := statusOf(err)
-		if err == nil || doomed || (status != nil && status.Code == http.StatusNotFound) {
+		if err == nil || mayBeGone || (status != nil && status.Code == http.StatusNotFound) {
 			return struct{}{}, backoff.Permanent(err)
 		}
 		switch {
@@ -81,7 +81,7 @@ func (l *podLog) finish(doomed bool) {
 			nodeFailingSince = time.Time{}
 		case nodeFailingSince.IsZero():
 			nodeFailingSince = time.Now()
-		case time.Since(nodeFailingSince) > logPatience:
+		case time.Since(nodeFailingSince) > nodeLogTimeout:
 			return struct{}{}, backoff.Permanent(err)
 		}
 		return struct{}{}, err
@@ -95,8 +95,8 @@ func (l *podLog) finish(doomed bool) {
 // noteMissingLines comes after finish. printed is how many lines there should be.
 func (l *podLog) noteMissingLines(printed int64) {
 	if missing := printed - l.lines.count; missing > 0 {
-		l.note(fmt.Sprintf("%d of the %d lines that the job printed are missing from this log, because the node did not give them; "+
-			"write long output to a file", missing, printed))
+		l.note(fmt.Sprintf("%d of the %d lines that the job printed are missing from this log, "+
+			"because the node did not give them; write long output to a file", missing, printed))
 	}
 }
 
@@ -104,29 +104,29 @@ func (l *podLog) noteMissingLines(printed int64) {
 func (l *podLog) isAPIServerFault(err error) bool {
 	if status := statusOf(err); status != nil {
 		// The API server passes on a node's fault as a 500.
-		return status.Code != http.StatusInternalServerError && passing(err)
+		return status.Code != http.StatusInternalServerError && isTransient(err)
 	}
 	if errors.Is(err, errNotALog) {
 		return false
 	}
 	// The connection broke or went silent, so see whether the API server answers anything else.
-	return passing(l.pod.of(l.client.Get()).Timeout(requestTimeout).Do(l.ctx).Error())
+	return isTransient(l.pod.target(l.client.Get()).Timeout(requestTimeout).Do(l.ctx).Error())
 }
 
 // read copies what is new. After the command's end, it gives up on a stream that is silent for
-// longer than patience.
-func (l *podLog) read(follow bool, patience time.Duration) error {
+// longer than idleTimeout.
+func (l *podLog) read(follow bool, idleTimeout time.Duration) error {
 	since := l.lines.since()
-	err := l.readSince(since, follow, patience)
+	err := l.readSince(since, follow, idleTimeout)
 	if errors.Is(err, errNotALog) && !since.IsZero() {
 		// The node keeps a long line in pieces, and one that it serves from the middle has no time.
-		return l.readSince(time.Time{}, follow, patience)
+		return l.readSince(time.Time{}, follow, idleTimeout)
 	}
 	return err
 }
 
-func (l *podLog) readSince(since time.Time, follow bool, patience time.Duration) error {
-	request := l.pod.of(l.client.Get()).SubResource("log").Param("container", jobContainer).Param("timestamps", "true")
+func (l *podLog) readSince(since time.Time, follow bool, idleTimeout time.Duration) error {
+	request := l.pod.target(l.client.Get()).SubResource("log").Param("container", jobContainer).Param("timestamps", "true")
 	if follow {
 		request.Param("follow", "true")
 	}
@@ -137,19 +137,8 @@ func (l *podLog) readSince(since time.Time, follow bool, patience time.Duration)
 	defer cancel()
 	progress := make(chan struct{}, 1)
 	go func() {
-		defer cancel()
-		select {
-		case <-l.ended:
-		case <-ctx.Done():
-		}
-		for ctx.Err() == nil {
-			select {
-			case <-progress:
-			case <-ctx.Done():
-			case <-time.After(patience):
-				return
-			}
-		}
+		l.awaitSilence(ctx, progress, idleTimeout)
+		cancel()
 	}()
 	stream, err := request.Stream(ctx)
 	if err != nil {
@@ -159,6 +148,24 @@ func (l *podLog) readSince(since time.Time, follow bool, patience time.Duration)
 	return l.lines.copyFrom(progressReader{stream, progress})
 }
 
+// awaitSilence returns once the command has ended and a stream has then made no progress for
+// idleTimeout, or when ctx ends.
+func (l *podLog) awaitSilence(ctx context.Context, progress <-chan struct{}, idleTimeout time.Duration) {
+	select {
+	case <-l.ended:
+	case <-ctx.Done():
+	}
+	for ctx.Err() == nil {
+		select {
+		case <-progress:
+		case <-ctx.Done():
+		case <-time.After(idleTimeout):
+			return
+		}
+	}
+}
+
+// progressReader signals each read on a channel, without blocking.
 type progressReader struct {
 	io.Reader
 	progress chan<- struct{}

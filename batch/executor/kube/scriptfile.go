@@ -60,29 +60,30 @@ func scriptConfigMap(pod *corev1.Pod, text string) *corev1.ConfigMap {
 	}
 }
 
-// owesConfigMap is true while the pod may be waiting for its script. A new leader cannot tell
+// mayLackConfigMap is true while the pod may be waiting for its script. A new leader cannot tell
 // whether the last one made the ConfigMap, so it tries once more.
-func (r *run) owesConfigMap() bool {
+func (r *run) mayLackConfigMap() bool {
 	return needsConfigMap(r.Spec.Command.Shell) && !r.madeConfigMap && !commandBegan(r.pod)
 }
 
-// createConfigMap tries once, so that a cancel is heeded while the cluster cannot take it.
-func (r *run) createConfigMap(held context.Context, now time.Time) error {
+// createConfigMap tries once, so that the loop still sees a cancel while the cluster cannot take it.
+func (r *run) createConfigMap(apiCtx context.Context, now time.Time) error {
 	want := scriptConfigMap(r.pod, launchOf(r.Spec).File)
-	err := r.client.create(held, object{configMaps, want.Namespace, want.Name}, want, &corev1.ConfigMap{})
+	ref := objectRef{resource: configMaps, namespace: want.Namespace, name: want.Name}
+	err := r.client.create(apiCtx, ref, want, &corev1.ConfigMap{})
 	switch {
 	case err == nil || apierrors.IsAlreadyExists(err):
 		r.madeConfigMap = true
-		r.wake = now
-	case lacksRight(err):
-		return r.stop(held, platformError("a script of more than %d KiB needs a ConfigMap, which the server may not create "+
-			"in the namespace %s; the operator can apply examples/kubernetes/access.yaml again",
+		r.wakeAt = now
+	case lacksPermission(err):
+		return r.stop(apiCtx, platformError("a script of more than %d KiB needs a ConfigMap, which the server "+
+			"may not create in the namespace %s; the operator can apply examples/kubernetes/access.yaml again",
 			maxAnnotatedScriptBytes>>10, want.Namespace))
-	case passing(err):
-		r.tellWaiting("the ConfigMap of the script cannot be created yet: " + briefly(err))
-		r.reached(now.Add(configMapRetryPause), now)
+	case isTransient(err):
+		r.tellWaiting("the ConfigMap of the script cannot be created yet: " + messageForUsers(err))
+		r.wakeBy(now.Add(configMapRetryPause))
 	default:
-		return r.stop(held, platformError("the cluster refused the ConfigMap of the script: %v", err))
+		return r.stop(apiCtx, platformError("the cluster refused the ConfigMap of the script: %v", err))
 	}
 	return nil
 }

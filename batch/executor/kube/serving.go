@@ -35,10 +35,13 @@ type port struct {
 
 // choosePorts keeps the number that each name had before, and gives new names unused ones.
 func choosePorts(a executor.Attempt) (ports []port) {
-	taken, before := map[int32]bool{}, map[string]int32{}
+	taken := map[int32]bool{}
+	before := map[string]int32{}
 	for name, address := range a.Serving.Previous.Addresses {
 		if parsed, err := netip.ParseAddrPort(address); err == nil {
-			before[name], taken[int32(parsed.Port())] = int32(parsed.Port()), true
+			number := int32(parsed.Port())
+			before[name] = number
+			taken[number] = true
 		}
 	}
 	if a.Spec.Port != nil {
@@ -47,7 +50,8 @@ func choosePorts(a executor.Attempt) (ports []port) {
 	for _, name := range a.Spec.Service.Ports {
 		number, had := before[name]
 		if !had {
-			for number = firstPort; taken[number]; {
+			number = firstPort
+			for taken[number] {
 				number++
 			}
 			taken[number] = true
@@ -57,7 +61,7 @@ func choosePorts(a executor.Attempt) (ports []port) {
 	return ports
 }
 
-func serve(job *corev1.Container, service *batch.Service, ports []port) {
+func addPortsAndProbe(job *corev1.Container, service *batch.Service, ports []port) {
 	for _, p := range ports {
 		job.Ports = append(job.Ports, corev1.ContainerPort{Name: p.name, ContainerPort: p.number})
 	}
@@ -65,8 +69,9 @@ func serve(job *corev1.Container, service *batch.Service, ports []port) {
 	if ready == nil {
 		return
 	}
-	job.ReadinessProbe = &corev1.Probe{PeriodSeconds: 1, TimeoutSeconds: 5, FailureThreshold: 3}
-	switch probe := job.ReadinessProbe; {
+	probe := &corev1.Probe{PeriodSeconds: 1, TimeoutSeconds: 5, FailureThreshold: 3}
+	job.ReadinessProbe = probe
+	switch {
 	case ready.Command != nil:
 		probe.Exec = &corev1.ExecAction{Command: literals(script.ProbeArgv(*ready.Command))}
 	case ready.Path != "":
@@ -79,7 +84,11 @@ func serve(job *corev1.Container, service *batch.Service, ports []port) {
 // service describes the Service that gives an instance one address for all its runs.
 func (c Config) service(a executor.Attempt, ports []port) *corev1.Service {
 	service := &corev1.Service{
-		ObjectMeta: metav1.ObjectMeta{Name: c.serviceName(a), Namespace: c.project(a.Project).Namespace, Labels: c.attemptLabels(a.Serving.Job)},
+		ObjectMeta: metav1.ObjectMeta{
+			Name:      c.serviceName(a),
+			Namespace: c.project(a.Project).Namespace,
+			Labels:    c.attemptLabels(a.Serving.Job),
+		},
 		// The route is laid while the pod starts, so that it is there by the time the pod is ready.
 		Spec: corev1.ServiceSpec{Selector: c.jobLabels(a.AttemptID), PublishNotReadyAddresses: true},
 	}
@@ -103,21 +112,17 @@ func (r *run) ensureService(ctx context.Context, ports []port) error {
 	if len(ports) == 0 {
 		return nil
 	}
-	want, have := r.config.service(r.Attempt, ports), &corev1.Service{}
-	o := objectOf(want)
-	err := r.client.get(ctx, o, have)
-	if apierrors.IsNotFound(err) {
-		err = r.client.create(ctx, o, want, have)
-		if apierrors.IsAlreadyExists(err) {
-			err = r.client.get(ctx, o, have)
-		}
-	}
-	same := func(a, b corev1.ServicePort) bool { return a.Name == b.Name && a.Port == b.Port }
-	if err == nil && !slices.EqualFunc(have.Spec.Ports, want.Spec.Ports, same) {
-		err = r.client.patch(ctx, o, types.MergePatchType, fields{"spec": fields{"ports": want.Spec.Ports}})
-	}
+	want := r.config.service(r.Attempt, ports)
+	have, err := r.getOrCreateService(ctx, want)
 	if err != nil {
 		return err
+	}
+	same := func(a, b corev1.ServicePort) bool { return a.Name == b.Name && a.Port == b.Port }
+	if !slices.EqualFunc(have.Spec.Ports, want.Spec.Ports, same) {
+		newPorts := fields{"spec": fields{"ports": want.Spec.Ports}}
+		if err := r.client.patch(ctx, refTo(want), types.MergePatchType, newPorts); err != nil {
+			return err
+		}
 	}
 	r.addresses = map[string]string{}
 	for _, p := range ports {
@@ -126,19 +131,34 @@ func (r *run) ensureService(ctx context.Context, ports []port) error {
 	return nil
 }
 
-// reportEndpoint tells the driver where the instance is and whether it answers, if that is news.
+func (r *run) getOrCreateService(ctx context.Context, want *corev1.Service) (*corev1.Service, error) {
+	ref := refTo(want)
+	have := &corev1.Service{}
+	err := r.client.get(ctx, ref, have)
+	if !apierrors.IsNotFound(err) {
+		return have, err
+	}
+	err = r.client.create(ctx, ref, want, have)
+	if apierrors.IsAlreadyExists(err) {
+		err = r.client.get(ctx, ref, have)
+	}
+	return have, err
+}
+
+// reportEndpoint tells the driver where the instance is and whether it answers, if that has changed.
 func (r *run) reportEndpoint(now time.Time) {
 	if r.Serving == nil {
 		return
 	}
-	if r.routed.IsZero() && r.pod.Status.PodIP != "" {
-		r.routed = now
+	if r.routedAt.IsZero() && r.pod.Status.PodIP != "" {
+		r.routedAt = now
 		// An instance that the last leader left ready must not seem to fail for a moment.
 		if len(r.addresses) > 0 && (r.reported != nil || !isReady(r.pod)) {
-			r.routed = now.Add(routeDelay)
+			r.routedAt = now.Add(routeDelay)
 		}
 	}
-	ready := !r.routed.IsZero() && r.reached(r.routed, now) && isReady(r.pod) && r.verdict == nil && !r.gone
+	isRouted := !r.routedAt.IsZero() && r.isDue(r.routedAt, now)
+	ready := isRouted && isReady(r.pod) && r.stopResult == nil && !r.gone
 	host := r.pod.Spec.NodeName
 	if host == "" {
 		host = r.Serving.Previous.Host

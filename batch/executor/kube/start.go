@@ -16,35 +16,39 @@ var (
 	errNoDatabase   = errors.New("the database does not answer")
 )
 
-// start gives the attempt its pod, however long the cluster cannot.
-func (r *run) start(ctx, held context.Context) error {
+// start creates the attempt's pod, or finds the one that an earlier leader created. It keeps trying for
+// as long as the cluster has a transient fault.
+func (r *run) start(ctx, apiCtx context.Context) error {
 	var final error
-	err := persist(held, func() error {
-		refusal, err := r.createPod(ctx, held)
+	err := retryTransient(apiCtx, func() error {
+		refusal, err := r.createPod(ctx, apiCtx)
 		final = refusal
 		if refusal != nil {
 			// Admission comes before the check of the name, so any refusal may hide a pod that exists.
-			err = r.client.get(held, r.object, r.pod)
+			err = r.client.get(apiCtx, r.podRef, r.pod)
 			if err == nil {
-				final, r.waitingFor = nil, nil
+				final = nil
+				r.waitingFor = nil
 			}
 		}
-		if passing(err) && time.Since(r.began) > blockedAfter && !r.aborted(held) {
-			r.tellWaiting(r.withUnstoredPods("the pod cannot be created yet: " + briefly(err)))
+		if isTransient(err) && time.Since(r.began) > blockedAfter && !r.aborted(apiCtx) {
+			r.tellWaiting(r.withUnstoredPods("the pod cannot be created yet: " + messageForUsers(err)))
 		}
-		return unlessGone(err)
+		return ignoreNotFound(err)
 	})
 	return cmp.Or(err, final)
 }
 
-// createPod returns as refusal why it will not create the pod, and as err a fault that may pass.
-func (r *run) createPod(ctx, held context.Context) (refusal, err error) {
-	r.pod, r.read = &corev1.Pod{}, time.Now()
+// createPod tries once. refusal is why it will not create the pod, and err is a transient fault.
+func (r *run) createPod(ctx, apiCtx context.Context) (refusal, err error) {
+	r.pod = &corev1.Pod{}
+	r.readAt = time.Now()
 	var ports []port
 	if r.Serving != nil {
-		ports, r.addresses = choosePorts(r.Attempt), r.Serving.Previous.Addresses
+		ports = choosePorts(r.Attempt)
+		r.addresses = r.Serving.Previous.Addresses
 	}
-	if ctx.Err() != nil || r.aborted(held) {
+	if ctx.Err() != nil || r.aborted(apiCtx) {
 		return errNeverStarted, nil
 	}
 	want, refusal := r.config.pod(r.Attempt, r.Files, ports)
@@ -52,38 +56,52 @@ func (r *run) createPod(ctx, held context.Context) (refusal, err error) {
 		return refusal, nil
 	}
 	// A server that was cut off may not know yet that another has run the attempt and removed its pod.
-	if running, err := r.isRunning(held); err != nil {
+	running, err := r.isRunning(apiCtx)
+	if err != nil {
 		return nil, err
-	} else if !running {
+	}
+	if !running {
 		return errNeverStarted, nil
 	}
-	err = r.ensureService(held, ports)
-	if err == nil {
-		if r.view().pod(r.object) != nil {
-			return errExists, nil // a full quota would refuse a second pod, and be waited for
-		}
-		err = r.client.create(held, r.object, want, r.pod)
+	if err := r.ensureService(apiCtx, ports); err != nil {
+		return asRefusal(err)
 	}
-	if err == nil || passing(err) {
+	if r.cluster().pod(r.podRef) != nil {
+		return errExists, nil // A full quota would refuse a second pod, and that would be retried.
+	}
+	if err := r.client.create(apiCtx, r.podRef, want, r.pod); err != nil {
+		return asRefusal(err)
+	}
+	return nil, nil
+}
+
+// asRefusal sorts a request's error into one of the two results of createPod.
+func asRefusal(err error) (refusal, transient error) {
+	if isTransient(err) {
 		return nil, err
 	}
 	return fmt.Errorf("the cluster refused the job: %w", err), nil
 }
 
+// isRunning asks the database whether the attempt is still recorded as running.
 func (r *run) isRunning(ctx context.Context) (bool, error) {
-	if ask := r.running.Load(); ask != nil {
-		if running, err := (*ask)(ctx, r.AttemptID); err == nil {
-			return running, nil
-		}
+	ask := r.running.Load()
+	if ask == nil {
+		return false, errNoDatabase
 	}
-	return false, errNoDatabase
+	running, err := (*ask)(ctx, r.AttemptID)
+	if err != nil {
+		return false, errNoDatabase
+	}
+	return running, nil
 }
 
-// briefly keeps the cluster's addresses from users, and keeps the text the same from try to try.
-func briefly(err error) string {
+// messageForUsers keeps the cluster's addresses from users, and keeps the text the same from try to try.
+func messageForUsers(err error) string {
 	if status := statusOf(err); status != nil {
 		return status.Message
-	} else if errors.Is(err, errNoDatabase) {
+	}
+	if errors.Is(err, errNoDatabase) {
 		return err.Error()
 	}
 	return "the Kubernetes API server does not answer"

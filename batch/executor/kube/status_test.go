@@ -74,12 +74,12 @@ func TestDelayOf(t *testing.T) {
 		pod, warning, detail string
 		kind                 delayKind
 	}{
-		{waiting("reason: ContainerCreating"), "", "the node n1 is pulling the image", routine},
-		{waiting("reason: ContainerCreating"), "AttachVolume.Attach failed", "the pod cannot start on n1 yet: AttachVolume", blocked},
-		{waiting("reason: ContainerCreating"), "failed to sync secret cache: timed out", "the pod cannot start", blocked},
-		{waiting("reason: ErrImagePull, message: 429 Too Many Requests"), "", `cannot get the image "img": 429`, failing},
-		{waiting("reason: ErrImagePull, message: 'img: not found'"), "", `cannot get the image "img"`, hopeless},
-		{waiting("reason: ImagePullBackOff, message: pull access denied"), "", `cannot get the image "img"`, hopeless},
+		{waiting("reason: ContainerCreating"), "", "the node n1 is pulling the image", delayRoutine},
+		{waiting("reason: ContainerCreating"), "AttachVolume.Attach failed", "the pod cannot start on n1 yet: AttachVolume", delayBlocked},
+		{waiting("reason: ContainerCreating"), "failed to sync secret cache: timed out", "the pod cannot start", delayBlocked},
+		{waiting("reason: ErrImagePull, message: 429 Too Many Requests"), "", `cannot get the image "img": 429`, delayRetrying},
+		{waiting("reason: ErrImagePull, message: 'img: not found'"), "", `cannot get the image "img"`, delayPermanent},
+		{waiting("reason: ImagePullBackOff, message: pull access denied"), "", `cannot get the image "img"`, delayPermanent},
 	} {
 		if got := delayOf(podFrom(t, c.pod), c.warning); got.kind != c.kind || !strings.HasPrefix(got.detail, c.detail) {
 			t.Errorf("%s with %q: got %+v", c.pod, c.warning, got)

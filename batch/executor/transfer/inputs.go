@@ -167,7 +167,9 @@ func (c *Copier) findMatchingInputs(ctx context.Context, input Copy, to string) 
 }
 
 // listFolder returns the entries under a folder whose names are wanted, each with its target under to.
-func listFolder(ctx context.Context, input Copy, from location, to string, wanted func(string) bool) ([]download, error) {
+func listFolder(
+	ctx context.Context, input Copy, from location, to string, wanted func(name string) bool,
+) ([]download, error) {
 	folder := strings.TrimSuffix(from.name, "/")
 	prefix := folderPrefix(folder)
 	var downloads []download
