@@ -26,8 +26,8 @@ var adoption struct {
 }
 
 // adoptSandboxes, with a change of 1, makes the server the parent of each sandbox's init once
-// bubblewrap has ended, which does not wait for it: only who reaps the init learns what the job
-// used. A change of -1 undoes that.
+// bubblewrap has ended. Bubblewrap does not wait for the init, and only the process that reaps it
+// learns what the job used. A change of -1 undoes that.
 //
 // The server then also adopts the orphans of jobs that have no init, and has to reap them.
 func adoptSandboxes(change int) {

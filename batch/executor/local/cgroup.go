@@ -25,8 +25,8 @@ const (
 	serverLeaf = cgroupPrefix + "server"
 
 	maxIdleCgroups = 64
-	// maxLeftover bounds what one job leaves charged to the next, such as files in /dev/shm.
-	maxLeftover = 4 << 20
+	// maxResidualBytes bounds what one job leaves charged to the next, such as files in /dev/shm.
+	maxResidualBytes = 4 << 20
 )
 
 // cgroupPool hands out memory cgroups under the server's own. It reuses them, because making and
@@ -34,8 +34,8 @@ const (
 type cgroupPool struct {
 	dir string
 	v2  bool
-	// home is the v1 "tasks" file of the server's cgroup.
-	home *os.File
+	// serverTasks is the v1 "tasks" file of the server's cgroup.
+	serverTasks *os.File
 
 	mu   sync.Mutex
 	made int
@@ -46,9 +46,9 @@ type cgroup struct {
 	pool  *cgroupPool
 	dir   string
 	limit int64
-	// door is the "tasks" file on v1 and the directory on v2.
-	door *os.File
-	peak peakGauge
+	// joinFile is how a new process gets in: the "tasks" file on v1, and the directory on v2.
+	joinFile *os.File
+	peak     peakGauge
 }
 
 func newCgroupPool(name string) (*cgroupPool, error) {
@@ -60,18 +60,19 @@ func newCgroupPool(name string) (*cgroupPool, error) {
 	if p.v2 {
 		own.dir, err = delegateMemory(own.dir)
 	} else {
-		p.home, err = os.OpenFile(own.dir+"/tasks", os.O_WRONLY, 0)
+		p.serverTasks, err = os.OpenFile(own.dir+"/tasks", os.O_WRONLY, 0)
 	}
 	if err != nil {
 		return nil, err
 	}
 	p.dir = filepath.Join(own.dir, name)
-	err = os.Mkdir(p.dir, 0o755)
-	if err == nil && p.v2 {
-		err = writeControl(p.dir, "cgroup.subtree_control", "+memory")
-	}
-	if err != nil {
+	if err := os.Mkdir(p.dir, 0o755); err != nil {
 		return nil, errors.Join(err, p.close())
+	}
+	if p.v2 {
+		if err := enableMemoryBelow(p.dir); err != nil {
+			return nil, errors.Join(err, p.close())
+		}
 	}
 	return p, nil
 }
@@ -86,16 +87,9 @@ func delegateMemory(own string) (string, error) {
 	if !slices.Contains(strings.Fields(string(controllers)), "memory") {
 		return "", fmt.Errorf("%s has no memory controller; %s", own, advice)
 	}
-	err := writeControl(own, "cgroup.subtree_control", "+memory")
+	err := enableMemoryBelow(own)
 	if errors.Is(err, syscall.EBUSY) && len(cgroupPIDs(own)) == 0 {
-		leaf := filepath.Join(own, serverLeaf)
-		err = os.MkdirAll(leaf, 0o755)
-		if err == nil {
-			err = writeControl(leaf, "cgroup.procs", "0")
-		}
-		if err == nil {
-			err = writeControl(own, "cgroup.subtree_control", "+memory")
-		}
+		err = moveToLeafAndEnableMemory(own)
 	}
 	if err != nil {
 		return "", fmt.Errorf("%w; %s", err, advice)
@@ -103,6 +97,24 @@ func delegateMemory(own string) (string, error) {
 	return own, nil
 }
 
+func enableMemoryBelow(dir string) error {
+	return writeControl(dir, "cgroup.subtree_control", "+memory")
+}
+
+// moveToLeafAndEnableMemory is for a v2 cgroup in which the server is the only process.
+func moveToLeafAndEnableMemory(own string) error {
+	leaf := filepath.Join(own, serverLeaf)
+	if err := os.MkdirAll(leaf, 0o755); err != nil {
+		return err
+	}
+	const thisProcess = "0"
+	if err := writeControl(leaf, "cgroup.procs", thisProcess); err != nil {
+		return err
+	}
+	return enableMemoryBelow(own)
+}
+
+// take returns an empty cgroup with a limit in bytes.
 func (p *cgroupPool) take(limit int64) (*cgroup, error) {
 	p.mu.Lock()
 	if i := slices.IndexFunc(p.idle, func(c *cgroup) bool { return c.limit == limit }); i >= 0 {
@@ -131,86 +143,110 @@ func (p *cgroupPool) take(limit int64) (*cgroup, error) {
 }
 
 func (c *cgroup) closeFiles() {
-	c.door.Close()
+	c.joinFile.Close()
 	c.peak.file.Close()
 }
 
-func (c *cgroup) setUp() (err error) {
+// setUp sets the limit and allows no swap. The swap files are absent where the kernel does not account for it.
+func (c *cgroup) setUp() error {
 	limit := strconv.FormatInt(c.limit, 10)
-	// The swap files are absent where the kernel does not account for swap.
 	if c.pool.v2 {
-		err = errors.Join(writeControl(c.dir, "memory.max", limit), ifExists(writeControl(c.dir, "memory.swap.max", "0")))
-		if err == nil {
-			c.door, err = os.Open(c.dir)
-		}
+		return c.setUpV2(limit)
+	}
+	return c.setUpV1(limit)
+}
+
+func (c *cgroup) setUpV2(limit string) error {
+	err := errors.Join(
+		writeControl(c.dir, "memory.max", limit),
+		ignoreNotExist(writeControl(c.dir, "memory.swap.max", "0")))
+	if err != nil {
 		return err
 	}
-	err = errors.Join(
-		writeControl(c.dir, "memory.limit_in_bytes", limit),
-		ifExists(writeControl(c.dir, "memory.memsw.limit_in_bytes", limit)),
-		writeControl(c.dir, "memory.swappiness", "0"))
-	// A parent may have switched the OOM killer off, and the job would then hang at its limit.
-	if err == nil && counter(c.dir+"/memory.oom_control", "oom_kill_disable") != 0 {
-		err = writeControl(c.dir, "memory.oom_control", "0")
-	}
-	if err == nil {
-		c.door, err = os.OpenFile(c.dir+"/tasks", os.O_WRONLY, 0)
-	}
+	c.joinFile, err = os.Open(c.dir)
 	return err
 }
 
-// admit arranges for the next child of this locked thread to be born in the cgroup. Moving a
+func (c *cgroup) setUpV1(limit string) error {
+	err := errors.Join(
+		writeControl(c.dir, "memory.limit_in_bytes", limit),
+		ignoreNotExist(writeControl(c.dir, "memory.memsw.limit_in_bytes", limit)),
+		writeControl(c.dir, "memory.swappiness", "0"))
+	if err != nil {
+		return err
+	}
+	// A parent may have switched the OOM killer off, and the job would then hang at its limit.
+	if readCounter(c.dir+"/memory.oom_control", "oom_kill_disable") != 0 {
+		if err := writeControl(c.dir, "memory.oom_control", "0"); err != nil {
+			return err
+		}
+	}
+	c.joinFile, err = os.OpenFile(c.dir+"/tasks", os.O_WRONLY, 0)
+	return err
+}
+
+// joinOnFork arranges for the next child of this locked thread to start in the cgroup. Moving a
 // process in afterwards would be too late, and takes a machine-wide lock for milliseconds.
-func (c *cgroup) admit(attr *syscall.SysProcAttr) (leave func(), err error) {
+func (c *cgroup) joinOnFork(attr *syscall.SysProcAttr) (leave func(), err error) {
 	if c.pool.v2 {
-		cloneIntoCgroup(attr, c.door)
+		cloneIntoCgroup(attr, c.joinFile)
 		return func() {}, nil
 	}
 	const thisThread = "0"
-	if _, err := c.door.WriteString(thisThread); err != nil {
+	if _, err := c.joinFile.WriteString(thisThread); err != nil {
 		return nil, err
 	}
-	// The way back is open: the server's cgroup cannot be removed while the server is in it.
-	return func() { _, _ = c.pool.home.WriteString(thisThread) }, nil
+	// The move back cannot fail, because the server's cgroup cannot be removed while the server is in it.
+	return func() { _, _ = c.pool.serverTasks.WriteString(thisThread) }, nil
 }
 
 func (c *cgroup) sawOOMKill() bool {
 	if c.pool.v2 {
-		return counter(c.dir+"/memory.events", "oom_kill") > 0
+		return readCounter(c.dir+"/memory.events", "oom_kill") > 0
 	}
-	return counter(c.dir+"/memory.oom_control", "oom_kill") > 0
+	return readCounter(c.dir+"/memory.oom_control", "oom_kill") > 0
 }
 
-func (c *cgroup) asNew() bool {
+func (c *cgroup) isReusable() bool {
 	file := "/memory.usage_in_bytes"
 	if c.pool.v2 {
 		file = "/memory.current"
 	}
 	used, ok := readNumber(c.dir + file)
-	return ok && used <= min(maxLeftover, c.limit/16) && !c.sawOOMKill()
+	return ok && used <= min(maxResidualBytes, c.limit/16) && !c.sawOOMKill()
 }
 
+// release keeps a cgroup for another job, or removes it. empty says that no process is left in it.
 func (p *cgroupPool) release(c *cgroup, empty bool) error {
-	if empty && c.asNew() {
-		p.mu.Lock()
-		p.idle = append(p.idle, c)
-		if len(p.idle) <= maxIdleCgroups {
-			p.mu.Unlock()
-			return nil
-		}
-		c, p.idle = p.idle[0], p.idle[1:]
-		p.mu.Unlock()
+	unwanted := c
+	if empty && c.isReusable() {
+		unwanted = p.keepIdle(c)
 	}
-	c.closeFiles()
-	return removeCgroup(c.dir)
+	if unwanted == nil {
+		return nil
+	}
+	unwanted.closeFiles()
+	return removeCgroup(unwanted.dir)
+}
+
+// keepIdle adds an idle cgroup. If that makes too many, it takes out the oldest and returns it.
+func (p *cgroupPool) keepIdle(c *cgroup) (evicted *cgroup) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.idle = append(p.idle, c)
+	if len(p.idle) > maxIdleCgroups {
+		evicted = p.idle[0]
+		p.idle = p.idle[1:]
+	}
+	return evicted
 }
 
 func (p *cgroupPool) close() error {
 	for _, c := range p.idle {
 		c.closeFiles()
 	}
-	if p.home != nil {
-		p.home.Close()
+	if p.serverTasks != nil {
+		p.serverTasks.Close()
 	}
 	return removeCgroups(p.dir)
 }
@@ -263,7 +299,7 @@ func removeCgroup(dir string) error {
 	const maxTries = 11 // The pauses between these add up to a second.
 	pauses := &backoff.ExponentialBackOff{InitialInterval: time.Millisecond, MaxInterval: time.Second, Multiplier: 2}
 	_, err := backoff.Retry(context.Background(), remove, backoff.WithBackOff(pauses), backoff.WithMaxTries(maxTries))
-	return ifExists(err)
+	return ignoreNotExist(err)
 }
 
 func writeControl(dir, name, value string) error {
@@ -275,8 +311,8 @@ func writeControl(dir, name, value string) error {
 	return errors.Join(err, file.Close())
 }
 
-// counter reads one "name value" line of a file, or returns 0.
-func counter(file, name string) int64 {
+// readCounter reads one "name value" line of a file, or returns 0.
+func readCounter(file, name string) int64 {
 	text, _ := os.ReadFile(file)
 	for line := range strings.Lines(string(text)) {
 		if value, ok := strings.CutPrefix(line, name+" "); ok {
@@ -287,7 +323,7 @@ func counter(file, name string) int64 {
 	return 0
 }
 
-func ifExists(err error) error {
+func ignoreNotExist(err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}

@@ -52,14 +52,14 @@ func TestLocateCgroup(t *testing.T) {
 	)
 	for _, c := range []struct {
 		memberships, mounts string
-		want                cgroupPlace
+		want                cgroupLocation
 	}{
-		{"4:memory:/a/b\n0::/c\n", v1, cgroupPlace{"/cg/memory/a/b", "/cg/memory", false}},
-		{"4:memory:/docker/x\n", strings.Replace(v1, " / ", " /docker/x ", 1), cgroupPlace{"/cg/memory", "/cg/memory", false}},
-		{"0::/system.slice/sheaf.service\n", v2, cgroupPlace{"/cg/system.slice/sheaf.service", "/cg", true}},
-		{"0::/\n", v2, cgroupPlace{"/cg", "/cg", true}},
-		{"0::/../outside\n", v2, cgroupPlace{}},
-		{"4:memory:/a\n0::/\n", v2, cgroupPlace{}},
+		{"4:memory:/a/b\n0::/c\n", v1, cgroupLocation{"/cg/memory/a/b", "/cg/memory", false}},
+		{"4:memory:/docker/x\n", strings.Replace(v1, " / ", " /docker/x ", 1), cgroupLocation{"/cg/memory", "/cg/memory", false}},
+		{"0::/system.slice/sheaf.service\n", v2, cgroupLocation{"/cg/system.slice/sheaf.service", "/cg", true}},
+		{"0::/\n", v2, cgroupLocation{"/cg", "/cg", true}},
+		{"0::/../outside\n", v2, cgroupLocation{}},
+		{"4:memory:/a\n0::/\n", v2, cgroupLocation{}},
 	} {
 		if got, err := locateCgroup("memory", c.memberships, c.mounts); got != c.want || (err != nil) != (c.want.dir == "") {
 			t.Errorf("%q: got %+v, %v; want %+v", c.memberships, got, err, c.want)
@@ -73,7 +73,7 @@ func TestTightestLimitCounts(t *testing.T) {
 		tree(t, "a/memory.limit_in_bytes", "9223372036854771712\n", "a/b/memory.limit_in_bytes", "1000\n",
 			"a/cpu.cfs_quota_us", "-1\n", "a/cpu.cfs_period_us", "100000\n", "a/b/cpu.cfs_quota_us", "150000\n", "a/b/cpu.cfs_period_us", "100000\n"),
 	} {
-		place := cgroupPlace{dir: dir + "/a/b", mount: dir}
+		place := cgroupLocation{dir: dir + "/a/b", mount: dir}
 		if memory, mcpu := place.tightest(5000, memoryLimit), place.tightest(4000, cpuLimit); memory != 1000 || mcpu != 1500 {
 			t.Errorf("got %d bytes and %d millicores, want 1000 and 1500", memory, mcpu)
 		}
@@ -92,17 +92,17 @@ func TestCgroupV2Files(t *testing.T) {
 	}
 	c := &cgroup{pool: &cgroupPool{v2: true}, dir: dir + "/1", limit: 1 << 20}
 	must(t, c.setUp())
-	defer c.door.Close()
+	defer c.joinFile.Close()
 	for file, want := range map[string]string{"cgroup.subtree_control": "+memory", "1/memory.max": "1048576", "1/memory.swap.max": "0"} {
 		if got, _ := os.ReadFile(dir + "/" + file); string(got) != want {
 			t.Errorf("%s holds %q, want %q", file, got, want)
 		}
 	}
-	if !c.asNew() {
+	if !c.isReusable() {
 		t.Error("an unused cgroup is not reusable")
 	}
 	must(t, os.WriteFile(dir+"/1/memory.events", []byte("oom 1\noom_kill 1\n"), 0o644))
-	if !c.sawOOMKill() || c.asNew() {
+	if !c.sawOOMKill() || c.isReusable() {
 		t.Error("a kill went unseen")
 	}
 }

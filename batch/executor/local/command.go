@@ -71,7 +71,9 @@ func (r *run) preparePlain(p *process) (err error) {
 		return err
 	}
 	env := r.environment(folders)
-	p.argv, p.env, p.watchdog = p.command, asStrings(env), r.e.watchdog
+	p.argv = p.command
+	p.env = asStrings(env)
+	p.watchdog = r.e.watchdog
 	p.program, err = lookPath(p.command[0], valueOf("PATH", env), r.scratch.dir)
 	return err
 }
@@ -82,8 +84,8 @@ func (p *process) shortPathTo(dir string) string {
 		return dir
 	}
 	link := "/tmp/sheaf-" + randomName(16)
-	if os.Symlink(dir, link) != nil {
-		return dir // most programs can use it
+	if err := os.Symlink(dir, link); err != nil {
+		return dir // Most programs can use the long path.
 	}
 	p.tmpLink = link
 	return link
@@ -128,7 +130,8 @@ func startFailure(err error) lifecycle.Result {
 		return exited(exitCannotRun, err.Error())
 	}
 	if errors.Is(err, syscall.E2BIG) {
-		err = errors.New("the command or its environment is too long for this system (on Linux, 128 KiB for one argument or variable); put it in an input file")
+		err = errors.New("the command or its environment is too long for this system " +
+			"(on Linux, 128 KiB for one argument or variable); put it in an input file")
 	}
 	return platformError(err)
 }

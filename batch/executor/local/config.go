@@ -1,5 +1,8 @@
 // Package local runs attempts as processes on the server's machine, in a bubblewrap sandbox and a
 // memory cgroup where the machine has them. docs/local-executor.md says what a job sees.
+//
+// Start at Executor.Run, which takes an attempt through its steps. sandbox.go and view.go build what
+// the job sees, process.go starts its command, and stop.go ends all of its processes.
 package local
 
 import (

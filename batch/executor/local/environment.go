@@ -114,7 +114,8 @@ func (r *run) defaultVars(folders jobFolders) []batch.Var {
 func (r *run) fixedVars(folders jobFolders) []batch.Var {
 	vars := slices.Concat(r.Identity(), r.portVars(), []batch.Var{{Name: scratchVar, Value: folders.scratch}})
 	if folders.credentials != "" {
-		vars = append(vars, batch.Var{Name: "GOOGLE_APPLICATION_CREDENTIALS", Value: path.Join(folders.credentials, gcs.KeyFile)})
+		key := path.Join(folders.credentials, gcs.KeyFile)
+		vars = append(vars, batch.Var{Name: "GOOGLE_APPLICATION_CREDENTIALS", Value: key})
 	}
 	if folders.secretLinks != "" {
 		vars = append(vars, batch.Var{Name: secretsVar, Value: folders.secretLinks})

@@ -37,7 +37,7 @@ func (r *run) commandWithFiles(ctx context.Context) lifecycle.Result {
 		if err := copier.Inputs(ctx); err != nil {
 			return r.copyFailed(ctx, err, nil)
 		}
-		if err := r.scratch.handOver(); err != nil {
+		if err := r.scratch.chownToJobUser(); err != nil {
 			return platformError(err)
 		}
 	}
@@ -47,7 +47,8 @@ func (r *run) commandWithFiles(ctx context.Context) lifecycle.Result {
 	}
 
 	result := r.command(ctx)
-	ranToAnEnd := result.State() == batch.Success || result.State() == batch.Failed || result.Outcome == batch.OutcomeTimedOut
+	state := result.State()
+	ranToAnEnd := state == batch.Success || state == batch.Failed || result.Outcome == batch.OutcomeTimedOut
 	if !ranToAnEnd {
 		return result
 	}
@@ -55,7 +56,9 @@ func (r *run) commandWithFiles(ctx context.Context) lifecycle.Result {
 }
 
 // copyOutputs returns the attempt's result, given that of its command.
-func (r *run) copyOutputs(ctx context.Context, copier *transfer.Copier, result lifecycle.Result, inputs transfer.Snapshot) lifecycle.Result {
+func (r *run) copyOutputs(
+	ctx context.Context, copier *transfer.Copier, result lifecycle.Result, inputs transfer.Snapshot,
+) lifecycle.Result {
 	succeeded := result.State() == batch.Success
 	report, err := copier.Outputs(ctx, succeeded, inputs)
 	for _, note := range report.Notes {
@@ -74,11 +77,13 @@ func (r *run) copyOutputs(ctx context.Context, copier *transfer.Copier, result l
 	if report.Unstored {
 		message += "; " + r.setScratchAside()
 	}
-	if succeeded {
-		result.Outcome, result.Message = batch.OutcomeCopyFailed, message
-	} else if result.Message != "" {
+	switch {
+	case succeeded:
+		result.Outcome = batch.OutcomeCopyFailed
+		result.Message = message
+	case result.Message != "":
 		result.Message += "; " + message
-	} else {
+	default:
 		result.Message = message
 	}
 	return result
@@ -89,17 +94,19 @@ func (r *run) setScratchAside() string {
 	parent := filepath.Join(filepath.Dir(r.e.slot.dir), unstoredDir)
 	// The random part keeps apart the jobs of different databases.
 	dir := filepath.Join(parent, fmt.Sprintf("batch-%d-job-%d-attempt-%d-%s", r.BatchID, r.JobID, r.Number, randomName(4)))
-	err := os.MkdirAll(parent, 0o700)
-	if err == nil {
-		err = os.Rename(r.scratch.dir, dir)
+	const notKept = "its scratch directory could not be kept either: %v"
+	if err := os.MkdirAll(parent, 0o700); err != nil {
+		return fmt.Sprintf(notKept, err)
 	}
-	if err != nil {
-		return fmt.Sprintf("its scratch directory could not be kept either: %v", err)
+	if err := os.Rename(r.scratch.dir, dir); err != nil {
+		return fmt.Sprintf(notKept, err)
 	}
-	r.e.log.Warn("a job's files could not be stored, and stay on this machine", "batch", r.BatchID, "job", r.JobID, "folder", dir)
+	r.e.log.Warn("a job's files could not be stored, and stay on this machine",
+		"batch", r.BatchID, "job", r.JobID, "folder", dir)
 	return "its files stay on the server, in " + dir
 }
 
 func (r *run) copyFailed(ctx context.Context, err error, exitCode *int) lifecycle.Result {
-	return r.unlessInterrupted(ctx, lifecycle.Result{Outcome: batch.OutcomeCopyFailed, ExitCode: exitCode, Message: err.Error()})
+	failure := lifecycle.Result{Outcome: batch.OutcomeCopyFailed, ExitCode: exitCode, Message: err.Error()}
+	return r.unlessInterrupted(ctx, failure)
 }

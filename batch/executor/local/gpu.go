@@ -84,7 +84,8 @@ func (p *gpuPool) take(count int) ([]string, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if count > len(p.free) {
-		return nil, fmt.Errorf("the job needs %d GPUs, and %d are free; `sheaf serve --gpus` sets how many there are", count, len(p.free))
+		return nil, fmt.Errorf("the job needs %d GPUs, and %d are free; `sheaf serve --gpus` sets how many there are",
+			count, len(p.free))
 	}
 	taken := slices.Clone(p.free[:count])
 	p.free = slices.Delete(p.free, 0, count)

@@ -27,22 +27,22 @@ var errLacking = errors.New("switched off by the test")
 
 // mode is a kind of machine and a kind of user.
 type mode struct {
-	name  string
-	admin bool
-	lacks without
+	name    string
+	admin   bool
+	missing missingFeatures
 }
 
 var (
 	adminMode    = mode{name: "admin", admin: true}
 	confinedMode = mode{name: "confined"}
-	plainMode    = mode{name: "plain", admin: true, lacks: without{bubblewrap: errLacking}}
-	bareMode     = mode{name: "bare", admin: true, lacks: without{bubblewrap: errLacking, cgroups: errLacking}}
+	plainMode    = mode{name: "plain", admin: true, missing: missingFeatures{bubblewrap: errLacking}}
+	bareMode     = mode{name: "bare", admin: true, missing: missingFeatures{bubblewrap: errLacking, cgroups: errLacking}}
 
 	sandboxModes = []mode{adminMode, confinedMode}
 	allModes     = []mode{adminMode, confinedMode, plainMode, bareMode}
 )
 
-func (m mode) sandboxed() bool { return m.lacks.bubblewrap == nil }
+func (m mode) sandboxed() bool { return m.missing.bubblewrap == nil }
 
 func lacking(t testing.TB, what string) {
 	t.Helper()
@@ -64,7 +64,7 @@ func newRig(t testing.TB, m mode, cfg Config) *rig {
 	if cfg.Dir == "" {
 		cfg.Dir = t.TempDir()
 	}
-	e, err := open(cfg, slog.New(slog.NewTextHandler(t.Output(), nil)), m.lacks)
+	e, err := open(cfg, slog.New(slog.NewTextHandler(t.Output(), nil)), m.missing)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -46,8 +46,9 @@ func (e *Executor) checkImage(spec *batch.Spec) error {
 		return nil
 	}
 	if e.sandbox == nil {
-		return fmt.Errorf("this server cannot run images, which takes Linux and bubblewrap. Leave the image out to run on the "+
-			"server's machine, or have the operator add %s to executor.host_images if the machine can stand in for it", batch.Quote(spec.Image))
+		return fmt.Errorf("this server cannot run images, which takes Linux and bubblewrap. "+
+			"Leave the image out to run on the server's machine, or have the operator add %s to "+
+			"executor.host_images if the machine can stand in for it", batch.Quote(spec.Image))
 	}
 	return image.CheckName(spec.Image)
 }

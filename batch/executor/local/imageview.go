@@ -29,7 +29,7 @@ func newImageView(imageRoot string, confined bool) *view {
 func trustedImageView(imageRoot, home string, mounts []binding) *view {
 	v := newImageView(imageRoot, false)
 	show := func(name string) {
-		if !v.showsMachines(name) {
+		if !v.showsMachineFolder(name) {
 			v.add(fromMachine, name, "--dev-bind-try", name)
 		}
 	}
@@ -40,11 +40,11 @@ func trustedImageView(imageRoot, home string, mounts []binding) *view {
 		name := "/" + entry.Name()
 		info, err := os.Stat(name)
 		isData := err == nil && info.IsDir() && !slices.Contains(systemFolders, name) && !slices.Contains(ownFolders, name)
-		if isData && isVacant(imageRoot, name) {
+		if isData && imageLacks(imageRoot, name) {
 			show(name)
 		}
 	}
-	if home != "" && isVacant(imageRoot, home) {
+	if home != "" && imageLacks(imageRoot, home) {
 		show(home)
 	}
 	for _, b := range mounts {
@@ -53,9 +53,9 @@ func trustedImageView(imageRoot, home string, mounts []binding) *view {
 	return v
 }
 
-// isVacant reports whether an image has nothing at a path but, at most, a folder with dot files,
+// imageLacks reports whether an image has nothing at a path but, at most, a folder with dot files,
 // such as the .bashrc that most images have in /root. A folder such as .local is no dot file.
-func isVacant(imageRoot, name string) bool {
+func imageLacks(imageRoot, name string) bool {
 	root, err := os.OpenRoot(imageRoot)
 	if err != nil {
 		return false
@@ -65,7 +65,8 @@ func isVacant(imageRoot, name string) bool {
 	if err != nil {
 		return errors.Is(err, fs.ErrNotExist)
 	}
-	return !slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return entry.IsDir() || !strings.HasPrefix(entry.Name(), ".") })
+	isContent := func(entry fs.DirEntry) bool { return entry.IsDir() || !strings.HasPrefix(entry.Name(), ".") }
+	return !slices.ContainsFunc(entries, isContent)
 }
 
 // imageMounts returns what shows the image, read-only, around the view's other mounts.

@@ -12,37 +12,43 @@ import (
 	"strings"
 )
 
-// cgroupPlace is the server's own cgroup for one controller.
-type cgroupPlace struct {
+// cgroupLocation is the server's own cgroup for one controller.
+type cgroupLocation struct {
 	dir, mount string
 	v2         bool
 }
 
-func ownCgroup(controller string) (cgroupPlace, error) {
+func ownCgroup(controller string) (cgroupLocation, error) {
 	memberships, err := os.ReadFile("/proc/self/cgroup")
 	if err != nil {
-		return cgroupPlace{}, fmt.Errorf("this %s system has no cgroups", runtime.GOOS)
+		return cgroupLocation{}, fmt.Errorf("this %s system has no cgroups", runtime.GOOS)
 	}
 	mounts, err := os.ReadFile("/proc/self/mountinfo")
 	if err != nil {
-		return cgroupPlace{}, err
+		return cgroupLocation{}, err
 	}
 	return locateCgroup(controller, string(memberships), string(mounts))
 }
 
 // locateCgroup prefers v1, because a controller that is bound there is absent from v2.
-func locateCgroup(controller, memberships, mounts string) (cgroupPlace, error) {
+func locateCgroup(controller, memberships, mounts string) (cgroupLocation, error) {
 	listed := func(list string) bool { return slices.Contains(strings.Split(list, ","), controller) }
-	own, v2 := "", true
+	own := ""
+	v2 := true
+	// cgroups(7) gives each line as ID:CONTROLLERS:PATH, where v2 lists no controllers.
 	for line := range strings.Lines(memberships) {
-		if fields := strings.SplitN(strings.TrimSpace(line), ":", 3); len(fields) == 3 {
-			if listed(fields[1]) {
-				own, v2 = fields[2], false
-			} else if fields[1] == "" && v2 {
-				own = fields[2]
-			}
+		fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
+		if len(fields) != 3 {
+			continue
+		}
+		if listed(fields[1]) {
+			own = fields[2]
+			v2 = false
+		} else if fields[1] == "" && v2 {
+			own = fields[2]
 		}
 	}
+	// proc_pid_mountinfo(5) gives the fields.
 	for line := range strings.Lines(mounts) {
 		before, after, _ := strings.Cut(line, " - ")
 		mount, system := strings.Fields(before), strings.Fields(after)
@@ -50,18 +56,19 @@ func locateCgroup(controller, memberships, mounts string) (cgroupPlace, error) {
 			continue
 		}
 		root, at := mount[3], mount[4]
-		if (v2 && system[0] == "cgroup2" || !v2 && system[0] == "cgroup" && listed(system[2])) && within(root, own) {
-			if dir := filepath.Join(at, strings.TrimPrefix(own, root)); within(at, dir) {
-				return cgroupPlace{dir: dir, mount: at, v2: v2}, nil
-			}
+		hasController := (v2 && system[0] == "cgroup2") || (!v2 && system[0] == "cgroup" && listed(system[2]))
+		dir := filepath.Join(at, strings.TrimPrefix(own, root))
+		if hasController && within(root, own) && within(at, dir) {
+			return cgroupLocation{dir: dir, mount: at, v2: v2}, nil
 		}
 	}
-	return cgroupPlace{}, fmt.Errorf("the server's %s cgroup is not mounted", controller)
+	return cgroupLocation{}, fmt.Errorf("the server's %s cgroup is not mounted", controller)
 }
 
 // machineSize is what the server may use: the machine, or less if a cgroup says so.
 func machineSize() (mcpu, memory int64) {
-	mcpu, memory = int64(runtime.NumCPU())*1000, physicalMemory()
+	mcpu = int64(runtime.NumCPU()) * 1000
+	memory = physicalMemory()
 	if place, err := ownCgroup("cpu"); err == nil {
 		mcpu = place.tightest(mcpu, cpuLimit)
 	}
@@ -71,7 +78,8 @@ func machineSize() (mcpu, memory int64) {
 	return mcpu, memory
 }
 
-func (p cgroupPlace) tightest(limit int64, read func(dir string) int64) int64 {
+// tightest lowers a limit to the smallest that this cgroup or any above it has.
+func (p cgroupLocation) tightest(limit int64, read func(dir string) int64) int64 {
 	for dir := p.dir; within(p.mount, dir) && dir != "/"; dir = filepath.Dir(dir) {
 		if n := read(dir); n > 0 {
 			limit = min(limit, n)

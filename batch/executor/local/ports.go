@@ -3,7 +3,6 @@
 package local
 
 import (
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
@@ -15,27 +14,28 @@ import (
 const (
 	// The ports lie below those that Linux and macOS give to outgoing connections, one of which
 	// could otherwise take an instance's port between two of its runs.
-	firstPort, portCount = 20000, 10000
+	firstPort = 20000
+	portCount = 10000
 	// portKeptFor is how long a port waits for its instance's next run, unless all others are taken.
 	portKeptFor = time.Hour
 )
 
 var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 
-// portBook records which ports belong to instances. The kernel cannot: a port is free before its
+// portAllocator records which ports belong to instances. The kernel cannot: a port is free before its
 // instance listens, and between runs. The zero value is empty.
-type portBook struct {
-	mu     sync.Mutex
-	leases map[uint16]portLease
+type portAllocator struct {
+	mu   sync.Mutex
+	uses map[uint16]portUse
 }
 
-type portLease struct {
+type portUse struct {
 	inUse bool
 	ended time.Time
 }
 
 // reclaim takes the port of an earlier run's address, unless something else has it now.
-func (b *portBook) reclaim(address string) (uint16, bool) {
+func (b *portAllocator) reclaim(address string) (uint16, bool) {
 	previous, err := netip.ParseAddrPort(address)
 	if err != nil || previous.Addr() != loopback {
 		return 0, false
@@ -43,23 +43,24 @@ func (b *portBook) reclaim(address string) (uint16, bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	port := previous.Port()
-	if b.leases[port].inUse || !canBind(port, true) {
+	if b.uses[port].inUse || !canBind(port, true) {
 		return 0, false
 	}
-	b.lease(port)
+	b.markInUse(port)
 	return port, true
 }
 
 // take starts its search at random, so that servers on one machine seldom meet.
-func (b *portBook) take() (uint16, error) {
+func (b *portAllocator) take() (uint16, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	start := rand.IntN(portCount)
 	for _, idleFor := range []time.Duration{portKeptFor, 0} {
 		for i := range portCount {
 			port := uint16(firstPort + (start+i)%portCount)
-			if last := b.leases[port]; !last.inUse && time.Since(last.ended) >= idleFor && canBind(port, false) {
-				b.lease(port)
+			use := b.uses[port]
+			if !use.inUse && time.Since(use.ended) >= idleFor && canBind(port, false) {
+				b.markInUse(port)
 				return port, nil
 			}
 		}
@@ -67,18 +68,18 @@ func (b *portBook) take() (uint16, error) {
 	return 0, fmt.Errorf("no port from %d to %d is free on %s", firstPort, firstPort+portCount-1, loopback)
 }
 
-func (b *portBook) lease(port uint16) {
-	if b.leases == nil {
-		b.leases = map[uint16]portLease{}
+func (b *portAllocator) markInUse(port uint16) {
+	if b.uses == nil {
+		b.uses = map[uint16]portUse{}
 	}
-	b.leases[port] = portLease{inUse: true}
+	b.uses[port] = portUse{inUse: true}
 }
 
-func (b *portBook) release(ports map[string]uint16) {
+func (b *portAllocator) release(ports map[string]uint16) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, port := range ports {
-		b.leases[port] = portLease{ended: time.Now()}
+		b.uses[port] = portUse{ended: time.Now()}
 	}
 }
 
@@ -91,8 +92,12 @@ func canBind(port uint16, reuse bool) bool {
 	if err != nil {
 		return false
 	}
+	defer syscall.Close(fd)
 	if reuse {
-		err = syscall.SetsockoptInt(fd, syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1)
+		if err := syscall.SetsockoptInt(fd, syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1); err != nil {
+			return false
+		}
 	}
-	return errors.Join(err, syscall.Bind(fd, &syscall.SockaddrInet4{Port: int(port), Addr: loopback.As4()}), syscall.Close(fd)) == nil
+	err = syscall.Bind(fd, &syscall.SockaddrInet4{Port: int(port), Addr: loopback.As4()})
+	return err == nil
 }

@@ -31,8 +31,9 @@ type process struct {
 	files     []*os.File // descriptors 3 and up
 	scratch   *scratch
 	cgroup    *cgroup // or nil
-	// guest is true if scratch is another process's, so that its mark does not tell what is ours.
-	guest bool
+	// sharesScratch is true for a probe, which runs in its instance's scratch. The scratch's mark then does not
+	// tell the probe's processes from the instance's.
+	sharesScratch bool
 
 	// status is where bubblewrap reports; nil without a sandbox.
 	status *os.File
@@ -45,7 +46,9 @@ type process struct {
 	// pid stays unreaped until finish returns, so neither it nor its group's id can be recycled.
 	pid     int
 	started time.Time
-	exited  chan struct{}
+	// exited closes when the process has ended.
+	exited chan struct{}
+	// output is our end of the pipe for the log, and drained closes when no more will be read from it.
 	output  *os.File
 	drained chan struct{}
 	// outputEnded, once drained is closed, is true if no process had the output open any more.
@@ -57,14 +60,16 @@ type process struct {
 	rusage, initRusage unix.Rusage
 }
 
-// pass hands a file to the child, and returns its number there.
-func (p *process) pass(file *os.File) string {
+func (p *process) isSandboxed() bool { return p.status != nil }
+
+// passFile hands a file to the child, and returns its number there.
+func (p *process) passFile(file *os.File) string {
 	p.files = append(p.files, file)
 	return fmt.Sprint(2 + len(p.files))
 }
 
 func (p *process) close() {
-	if p.status != nil {
+	if p.isSandboxed() {
 		forgetSandbox(p.status)
 	}
 	for _, file := range p.files {
@@ -81,7 +86,7 @@ func (p *process) start(stdin *os.File, log *jobLog) error {
 		return err
 	}
 	defer input.Close()
-	if p.scratch.forNobody { // or the job could not open /dev/stderr
+	if p.scratch.forNobody { // Otherwise the job could not open /dev/stderr.
 		if err := input.Chown(droproot.Nobody, droproot.Nobody); err != nil {
 			return errors.Join(err, output.Close())
 		}
@@ -91,30 +96,33 @@ func (p *process) start(stdin *os.File, log *jobLog) error {
 		attr.Files = append(attr.Files, file.Fd())
 	}
 
-	if p.status != nil {
+	if p.isSandboxed() {
 		expectSandbox(p.status)
 	}
-	p.started, p.exited = time.Now(), make(chan struct{})
+	p.started = time.Now()
+	p.exited = make(chan struct{})
 	forked := make(chan error, 1)
-	go onSideThread(func() {
+	go offMainThread(func() {
 		err := p.fork(attr)
 		forked <- err
 		if err == nil {
-			awaitExit(p.pid) // on this thread, whose end would send the parent-death signal
+			// The wait keeps this thread alive, since its end would send the parent-death signal.
+			awaitExit(p.pid)
 			close(p.exited)
 		}
 	})
 	if err := <-forked; err != nil {
 		return errors.Join(err, output.Close())
 	}
-	p.output, p.drained = output, make(chan struct{})
+	p.output = output
+	p.drained = make(chan struct{})
 	go p.copyOutput(log)
 	return nil
 }
 
-// onSideThread runs f locked to a thread other than the main one, whose cgroup is charged for all
+// offMainThread runs f locked to a thread other than the main one, whose cgroup is charged for all
 // of the server's memory.
-func onSideThread(f func()) {
+func offMainThread(f func()) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	if !onMainThread() {
@@ -122,7 +130,7 @@ func onSideThread(f func()) {
 		return
 	}
 	locked := make(chan struct{})
-	go onSideThread(func() {
+	go offMainThread(func() {
 		close(locked)
 		f()
 	})
@@ -132,28 +140,34 @@ func onSideThread(f func()) {
 func (p *process) fork(attr *syscall.ProcAttr) (err error) {
 	attr.Sys = sessionAttr()
 	if p.cgroup != nil {
-		leave, err := p.cgroup.admit(attr.Sys)
+		leave, err := p.cgroup.joinOnFork(attr.Sys)
 		if err != nil {
 			return fmt.Errorf("entering the job's cgroup: %w", err)
 		}
 		defer leave()
 	}
 	p.pid, err = syscall.ForkExec(p.program, p.argv, attr)
-	if errors.Is(err, syscall.ENOEXEC) && p.status == nil { // a script with no #! line, as execvp has it
-		p.pid, err = syscall.ForkExec(script.PlainShell, append([]string{script.PlainShell, p.program}, p.argv[1:]...), attr)
+	if errors.Is(err, syscall.ENOEXEC) && !p.isSandboxed() {
+		// This is a script with no #! line, which execvp would give to the shell too.
+		argv := append([]string{script.PlainShell, p.program}, p.argv[1:]...)
+		p.pid, err = syscall.ForkExec(script.PlainShell, argv, attr)
 	}
-	if errno, ok := errors.AsType[syscall.Errno](err); ok && p.status == nil && slices.Contains(programFaults, errno) {
+	if errno, ok := errors.AsType[syscall.Errno](err); ok && !p.isSandboxed() && slices.Contains(programFaults, errno) {
 		return &programError{p.argv[0], err}
-	} else if err != nil {
+	}
+	if err != nil {
 		return fmt.Errorf("starting %s: %w", p.program, err)
 	}
 	if p.watchdog != nil {
-		p.watchdog.tell(watchGroup, p.pid)
+		p.watchdog.send(watchGroup, p.pid)
 	}
 	return nil
 }
 
-var programFaults = []syscall.Errno{syscall.ENOENT, syscall.EACCES, syscall.ENOTDIR, syscall.EISDIR, syscall.ELOOP, syscall.ENAMETOOLONG}
+// programFaults are the errors of exec that come from the program that the job names.
+var programFaults = []syscall.Errno{
+	syscall.ENOENT, syscall.EACCES, syscall.ENOTDIR, syscall.EISDIR, syscall.ELOOP, syscall.ENAMETOOLONG,
+}
 
 var buffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
 
@@ -162,8 +176,10 @@ func (p *process) copyOutput(log *jobLog) {
 	buffer := buffers.Get().(*[64 << 10]byte)
 	defer buffers.Put(buffer)
 	var err error
-	for n := 0; err == nil; log.write(buffer[:n]) {
+	for err == nil {
+		var n int
 		n, err = p.output.Read(buffer[:])
+		log.write(buffer[:n])
 	}
 	p.outputEnded = errors.Is(err, io.EOF)
 	raw, rawErr := p.output.SyscallConn()

@@ -15,7 +15,8 @@ import (
 	"example.com/sheaf/batch/rules/lifecycle"
 )
 
-var errGPUsForAdmins = errors.New("the local executor gives GPUs only to administrators' jobs, which see the machine's devices")
+var errGPUsForAdmins = errors.New("the local executor gives GPUs only to administrators' jobs, " +
+	"which see the machine's devices")
 
 // run is one attempt in progress.
 type run struct {
@@ -33,11 +34,12 @@ type run struct {
 	image *image.Image
 	// leftoverNote says which of the processes that the command left were killed at work.
 	leftoverNote string
-	// strays is true if some process could not be ended.
-	strays bool
+	// hasSurvivors is true if some process could not be ended.
+	hasSurvivors bool
 
-	// ports are an instance's, by name. unready is why its last probe left it not ready.
-	ports   map[string]uint16
+	// ports are an instance's, by name.
+	ports map[string]uint16
+	// unready is why an instance's last probe left it not ready.
 	unready error
 	// isProbe is true for the run of an instance's probe command, beside the instance's own.
 	isProbe bool
@@ -45,12 +47,18 @@ type run struct {
 
 // Run runs an attempt to its end.
 func (e *Executor) Run(ctx context.Context, a executor.Attempt, attemptIO executor.IO) lifecycle.Result {
-	r := &run{Attempt: a, IO: attemptIO, e: e, out: &jobLog{to: attemptIO.Log}, confined: !a.Admin && e.unconfined == nil}
-	if !e.enter() {
+	r := &run{
+		Attempt:  a,
+		IO:       attemptIO,
+		e:        e,
+		out:      &jobLog{to: attemptIO.Log},
+		confined: !a.Admin && e.unconfined == nil,
+	}
+	if !e.beginAttempt() {
 		return lost
 	}
 	defer e.running.Done()
-	result := r.steps(ctx)
+	result := r.execute(ctx)
 	if r.image != nil {
 		result.ImageDigest = r.image.Digest
 	} else if r.Spec.Image != "" && !e.needsImage(r.Spec) {
@@ -104,11 +112,13 @@ func (r *run) interrupted(ctx context.Context) (lifecycle.Result, bool) {
 	return lost, isClosed(r.e.closing)
 }
 
-func (r *run) admit() (err error) {
+// prepare checks that the attempt may run here, and looks up its timeout and its secrets.
+func (r *run) prepare() (err error) {
 	switch {
 	case !r.Admin && !r.confined && !r.e.cfg.AllowUnsandboxed:
 		return fmt.Errorf("this server runs only administrators' jobs, because it cannot sandbox the others (%w). "+
-			"The operator can install bubblewrap and let it create namespaces, or set executor.allow_unsandboxed to trust every user", r.e.unconfined)
+			"The operator can install bubblewrap and let it create namespaces, "+
+			"or set executor.allow_unsandboxed to trust every user", r.e.unconfined)
 	case !r.Admin && r.Granted.GPU > 0:
 		return errGPUsForAdmins
 	}
@@ -125,11 +135,12 @@ func (r *run) admit() (err error) {
 	return err
 }
 
-func (r *run) steps(ctx context.Context) lifecycle.Result {
+// execute takes what the attempt needs (image, GPUs, ports and scratch), runs it, and gives all that back.
+func (r *run) execute(ctx context.Context) lifecycle.Result {
 	if result, ok := r.interrupted(ctx); ok {
 		return result
 	}
-	err := r.admit()
+	err := r.prepare()
 	if err != nil {
 		return platformError(err)
 	}
@@ -157,7 +168,10 @@ func (r *run) steps(ctx context.Context) lifecycle.Result {
 	if err != nil {
 		return platformError(fmt.Errorf("making the scratch directory: %w", err))
 	}
-	defer func() { r.warn("cannot remove a scratch directory", r.e.scratches.release(r.scratch, !r.strays)) }()
+	defer func() {
+		err := r.e.scratches.release(r.scratch, !r.hasSurvivors)
+		r.warn("cannot remove a scratch directory", err)
+	}()
 	return r.commandWithFiles(ctx)
 }
 
@@ -169,6 +183,7 @@ func (r *run) unlessInterrupted(ctx context.Context, failure lifecycle.Result) l
 	return failure
 }
 
+// warn logs an error that does not change the attempt's result. It does nothing for nil.
 func (r *run) warn(message string, err error) {
 	if err != nil {
 		r.e.log.Warn(message, "batch", r.BatchID, "job", r.JobID, "error", err)

@@ -23,7 +23,8 @@ import (
 const (
 	// ownDirPath is where a job in a sandbox sees its scratch.ownDir.
 	ownDirPath = "/sheaf-job"
-	// innerRoot is where a job's view is built if it becomes the root folder only as root is given up.
+	// innerRoot is where the view of a job in an image is built, if the job is to run as nobody. It
+	// becomes the root folder only when package droproot gives up root.
 	innerRoot = "/sheaf-root"
 )
 
@@ -56,7 +57,9 @@ func (s *sandbox) prefix(scratch string) []string {
 // confiningOptions lack --die-with-parent, which would kill all of the job's processes as soon as
 // its command ends, though one may still be writing an output. The watchdog does that work.
 func (s *sandbox) confiningOptions() []string {
-	options := []string{"--new-session", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try", "--cap-drop", "ALL"}
+	options := []string{
+		"--new-session", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try", "--cap-drop", "ALL",
+	}
 	if !s.confined.network {
 		options = append(options, "--unshare-net")
 	}
@@ -84,9 +87,10 @@ func (r *run) prepareSandboxed(p *process) error {
 		return errors.New("a variable holds a NUL character") // it would start a new option or variable
 	}
 
-	options, argv := slices.Clone(trustedOptions), p.command
+	options := slices.Clone(trustedOptions)
 	if r.confined {
-		options, p.hasOwnPIDs = r.e.sandbox.confiningOptions(), true
+		options = r.e.sandbox.confiningOptions()
+		p.hasOwnPIDs = true
 	}
 	root := "/"
 	if r.scratch.forNobody && r.image != nil {
@@ -99,6 +103,7 @@ func (r *run) prepareSandboxed(p *process) error {
 	}
 	options = append(options, v.options("/")...)
 
+	argv := p.command
 	if r.scratch.forNobody {
 		argv, err = p.asNobody(root, env)
 		if err != nil {
@@ -120,7 +125,8 @@ func (r *run) view(p *process) (*view, error) {
 		imageRoot = r.image.Root
 	}
 	var v *view
-	switch confinement := r.e.sandbox.confined; {
+	confinement := r.e.sandbox.confined
+	switch {
 	case r.confined:
 		v = confinement.view(imageRoot)
 	case r.image != nil:
@@ -138,7 +144,7 @@ func (r *run) view(p *process) (*view, error) {
 		if err != nil {
 			return nil, fmt.Errorf("reading the image: %w", err)
 		}
-		v.mounts = append(fromImage, v.mounts...) // first, so that others go over them
+		v.mounts = append(fromImage, v.mounts...) // They come first, so that the others go over them.
 	}
 	return v, nil
 }
@@ -161,14 +167,14 @@ func (p *process) asNobody(root string, env []batch.Var) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	options := droproot.Options{ProgramFD: p.pass(program), Root: root, Dir: batch.ScratchPath}
+	options := droproot.Options{ProgramFD: p.passFile(program), Root: root, Dir: batch.ScratchPath}
 
 	env = mergeVars(env, []batch.Var{{Name: "PWD", Value: batch.ScratchPath}}) // as bubblewrap sets it for others
 	envFile, err := memoryFile(droproot.EncodeEnv(asStrings(env)))
 	if err != nil {
 		return nil, err
 	}
-	options.EnvFD = p.pass(envFile)
+	options.EnvFD = p.passFile(envFile)
 	return droproot.Argv(options, p.command), nil
 }
 
@@ -180,13 +186,13 @@ func (p *process) underBubblewrap(bwrap string, options, argv []string) (err err
 	if err != nil {
 		return err
 	}
-	options = append(options, "--json-status-fd", p.pass(p.status))
+	options = append(options, "--json-status-fd", p.passFile(p.status))
 	file, err := memoryFile([]byte(strings.Join(options, "\x00") + "\x00"))
 	if err != nil {
 		return err
 	}
 	p.program = bwrap
-	p.argv = append([]string{bwrap, "--args", p.pass(file), "--"}, argv...)
+	p.argv = append([]string{bwrap, "--args", p.passFile(file), "--"}, argv...)
 	p.env = []string{scratchVar + "=" + p.scratch.dir}
 	return nil
 }
@@ -208,8 +214,10 @@ func readStatus(file *os.File) (status sandboxStatus) {
 	if err != nil && !errors.Is(err, io.EOF) {
 		return status
 	}
-	for reports := json.NewDecoder(bytes.NewReader(text[:n])); ; {
-		if reports.Decode(&status) != nil {
+	// Each report is a JSON object with some of the fields.
+	reports := json.NewDecoder(bytes.NewReader(text[:n]))
+	for {
+		if err := reports.Decode(&status); err != nil {
 			return status
 		}
 	}
@@ -224,7 +232,8 @@ func sandboxFailure(program, output string) lifecycle.Result {
 	if !strings.HasPrefix(output, "bwrap: execvp ") {
 		return platformError(fmt.Errorf("the sandbox could not be set up: %s", output))
 	}
-	switch reason := strings.ToLower(output[strings.LastIndex(output, ": ")+2:]); reason {
+	reason := strings.ToLower(output[strings.LastIndex(output, ": ")+2:])
+	switch reason {
 	case syscall.E2BIG.Error():
 		return startFailure(syscall.E2BIG)
 	case syscall.ENOENT.Error():

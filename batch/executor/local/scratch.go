@@ -44,7 +44,8 @@ type scratch struct {
 	// dir is the working directory. ownDir holds what is kept apart from the job's inputs and
 	// outputs, such as its TMPDIR.
 	dir, ownDir string
-	forNobody   bool
+	// forNobody is true if the folders belong to the user nobody.
+	forNobody bool
 	// fresh describes each of the folders as it was made.
 	fresh []folderState
 }
@@ -91,7 +92,8 @@ func (s *scratch) folders() []string {
 
 func (s *scratch) create() (err error) {
 	for _, dir := range s.folders() {
-		// Not 0700: bubblewrap enters them as root, but with no capabilities. Their parent is private.
+		// 0700 would not do, since bubblewrap enters them as root but with no capabilities. Their parent
+		// is private.
 		if err := errors.Join(os.Mkdir(dir, 0o755), os.Chmod(dir, 0o755)); err != nil {
 			return err
 		}
@@ -99,7 +101,7 @@ func (s *scratch) create() (err error) {
 	if err := os.Symlink(s.dir, filepath.Join(s.ownDir, markName)); err != nil {
 		return err
 	}
-	if err := s.handOver(); err != nil {
+	if err := s.chownToJobUser(); err != nil {
 		return err
 	}
 	s.fresh, err = s.describe()
@@ -129,8 +131,8 @@ func (p *scratchPool) release(s *scratch, reusable bool) error {
 	return nil
 }
 
-// handOver gives the folders and the input files to the user that the job runs as.
-func (s *scratch) handOver() error {
+// chownToJobUser gives the folders and the input files to the user that the job runs as.
+func (s *scratch) chownToJobUser() error {
 	if !s.forNobody {
 		return nil
 	}
@@ -183,18 +185,18 @@ func describeFolder(name string) (folderState, error) {
 
 // removeTree removes a folder, even if a job took away the permission to.
 func removeTree(dir string) error {
-	if os.RemoveAll(dir) == nil {
+	if err := os.RemoveAll(dir); err == nil {
 		return nil
 	}
 	if parent, err := os.OpenRoot(filepath.Dir(dir)); err == nil {
-		unlock(parent, filepath.Base(dir))
+		makeWritable(parent, filepath.Base(dir))
 		parent.Close()
 	}
 	return os.RemoveAll(dir)
 }
 
-// unlock makes folders writable as far as it can; the removal that follows reports the rest.
-func unlock(parent *os.Root, name string) {
+// makeWritable makes folders writable as far as it can; the removal that follows reports the rest.
+func makeWritable(parent *os.Root, name string) {
 	if info, err := parent.Lstat(name); err != nil || !info.IsDir() {
 		return
 	}
@@ -207,7 +209,7 @@ func unlock(parent *os.Root, name string) {
 	entries, _ := fs.ReadDir(dir.FS(), ".")
 	for _, entry := range entries {
 		if entry.IsDir() {
-			unlock(dir, entry.Name())
+			makeWritable(dir, entry.Name())
 		}
 	}
 }

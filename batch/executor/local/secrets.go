@@ -14,6 +14,8 @@ import (
 	"example.com/sheaf/batch"
 )
 
+var errSandboxPath = errors.New("the sandbox uses that path")
+
 // maxSecretDepth ends a loop of links within a secret.
 const maxSecretDepth = 8
 
@@ -27,10 +29,11 @@ func findSecrets(secretsDir string, granted []batch.Secret) ([]secret, error) {
 			return nil, fmt.Errorf("the secret %q does not exist: the server has no executor.secrets_dir", s.Name)
 		}
 		dir := filepath.Join(secretsDir, s.Name)
-		if info, err := os.Stat(dir); filepath.Dir(dir) != secretsDir || err != nil || !info.IsDir() {
+		info, err := os.Stat(dir)
+		if filepath.Dir(dir) != secretsDir || err != nil || !info.IsDir() {
 			return nil, fmt.Errorf("the secret %q does not exist: executor.secrets_dir has no folder of that name", s.Name)
 		}
-		secrets = append(secrets, secret{s.Name, dir, s.Path()})
+		secrets = append(secrets, secret{name: s.Name, dir: dir, at: s.Path()})
 	}
 	return secrets, nil
 }
@@ -61,12 +64,13 @@ func linkSecrets(dir string, secrets []secret) error {
 func (v *view) addSecrets(secrets []secret, p *process) error {
 	var taken []string
 	for _, s := range secrets {
-		at, err := v.makeRoom(s.at)
+		at, err := v.prepareMountPoint(s.at)
 		if err == nil && slices.ContainsFunc(taken, func(other string) bool { return overlap(other, at) }) {
 			err = errors.New("one secret cannot be inside another")
 		}
 		if err != nil {
-			return fmt.Errorf("the secret %q cannot be mounted at %q: %w; choose another mount_path, such as /secrets/%s", s.name, s.at, err, s.name)
+			return fmt.Errorf("the secret %q cannot be mounted at %q: %w; "+
+				"choose another mount_path, such as /secrets/%s", s.name, s.at, err, s.name)
 		}
 		taken = append(taken, at)
 		if !p.scratch.forNobody {
@@ -75,7 +79,7 @@ func (v *view) addSecrets(secrets []secret, p *process) error {
 		}
 		// The user nobody could not read root's files, so it gets copies in memory.
 		v.add(fromSandbox, at, "--tmpfs")
-		v.sealed = append(v.sealed, at)
+		v.readOnlyDirs = append(v.readOnlyDirs, at)
 		if err := v.copyFolder(s.dir, at, p, maxSecretDepth); err != nil {
 			return fmt.Errorf("reading the secret %q: %w", s.name, err)
 		}
@@ -85,18 +89,20 @@ func (v *view) addSecrets(secrets []secret, p *process) error {
 
 func overlap(a, b string) bool { return within(a, b) || within(b, a) }
 
-// makeRoom sees to it that bubblewrap makes the mount point in memory and not on the machine, and
+// prepareMountPoint sees to it that bubblewrap makes the mount point in memory and not on the machine, and
 // that the mount replaces nothing on which confinement rests. It returns the path to mount at.
-func (v *view) makeRoom(at string) (string, error) {
+func (v *view) prepareMountPoint(at string) (string, error) {
 	if !filepath.IsAbs(at) || at == "/" || withinAny(ownFolders, at) {
-		return "", errors.New("the sandbox uses that path")
+		return "", errSandboxPath
 	}
 	onMachine := v.inSystemFolder(at)
 	for _, m := range v.mounts {
-		if m.kind == fromConfig && overlap(m.at, at) || v.confined && within(at, m.at) {
-			return "", errors.New("the sandbox uses that path")
+		if (m.kind == fromConfig && overlap(m.at, at)) || (v.confined && within(at, m.at)) {
+			return "", errSandboxPath
 		}
-		onMachine = onMachine || m.kind == fromMachine && within(m.at, at)
+		if m.kind == fromMachine && within(m.at, at) {
+			onMachine = true
+		}
 	}
 	if !onMachine {
 		return at, nil
@@ -112,7 +118,7 @@ func (v *view) makeRoom(at string) (string, error) {
 	case v.confined && (rest == "" || resolved != at || !withinAny([]string{"/etc", "/opt"}, at)):
 		return "", errors.New("in the system folders a secret can take only a new path under /etc or /opt")
 	case resolved == "/" || withinAny(ownFolders, resolved):
-		return "", errors.New("the sandbox uses that path")
+		return "", errSandboxPath
 	case rest == "":
 		return resolved, nil
 	}
@@ -121,7 +127,7 @@ func (v *view) makeRoom(at string) (string, error) {
 
 // rebuild replaces a folder of the machine by one in memory with the same entries.
 func (v *view) rebuild(dir string) error {
-	if dir == "/" || slices.Contains(v.sealed, dir) {
+	if dir == "/" || slices.Contains(v.readOnlyDirs, dir) {
 		return nil
 	}
 	if info, err := os.Stat(dir); err == nil && info.Mode()&fs.ModeSticky != 0 {
@@ -142,7 +148,7 @@ func (v *view) rebuild(dir string) error {
 	})
 	v.mounts = append(earlier, v.mounts...)
 	v.add(fromSandbox, dir, "--tmpfs")
-	v.sealed = append(v.sealed, dir)
+	v.readOnlyDirs = append(v.readOnlyDirs, dir)
 	return nil
 }
 
@@ -175,7 +181,7 @@ func (v *view) copyFolder(dir, at string, p *process, depth int) error {
 			if info.Mode()&0o100 != 0 {
 				perms = "0555"
 			}
-			v.add(fromSandbox, to, "--perms", perms, "--file", p.pass(file))
+			v.add(fromSandbox, to, "--perms", perms, "--file", p.passFile(file))
 		}
 	}
 	return nil

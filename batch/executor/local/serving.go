@@ -3,41 +3,24 @@
 package local
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net"
-	"net/http"
 	"net/netip"
 	"strconv"
-	"strings"
-	"time"
-
-	"github.com/cenkalti/backoff/v5"
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
 )
 
-const (
-	// The pause between probes grows from the first to the longest, which is that of a ready instance.
-	firstProbePause, longestProbePause = 20 * time.Millisecond, time.Second
-	probeTimeout                       = 10 * time.Second
-	// failuresUntilUnready is how many probes in a row a ready instance must fail to lose that.
-	failuresUntilUnready = 3
-	// unprobedDelay keeps an instance with no probe from counting as ready if it cannot start at all.
-	unprobedDelay = 200 * time.Millisecond
-)
-
-var errNoNetwork = errors.New("on this server only administrators' jobs have a network, so nothing could reach a port; " +
-	"the operator can set executor.network to give it to everyone's")
+var errNoNetwork = errors.New("on this server only administrators' jobs have a network, " +
+	"so nothing could reach a port; the operator can set executor.network to give it to everyone's")
 
 func (e *Executor) lacksNetwork(admin bool) bool {
 	return !admin && e.unconfined == nil && !e.cfg.Network
 }
 
-// takePorts gives an instance its ports: those of its last run first, so that no other takes one.
+// takePorts gives an instance its ports. Those of its last run come first, so that none of them goes
+// to another of its names.
 func (r *run) takePorts() error {
 	names := r.Spec.Service.Ports
 	if len(names) > 0 && r.e.lacksNetwork(r.Admin) {
@@ -45,7 +28,8 @@ func (r *run) takePorts() error {
 	}
 	r.ports = map[string]uint16{}
 	for _, name := range names {
-		if port, ok := r.e.ports.reclaim(r.Serving.Previous.Addresses[name]); ok {
+		port, ok := r.e.ports.reclaim(r.Serving.Previous.Addresses[name])
+		if ok {
 			r.ports[name] = port
 		}
 	}
@@ -59,7 +43,8 @@ func (r *run) takePorts() error {
 		}
 		r.ports[name] = port
 		if previous := r.Serving.Previous.Addresses[name]; previous != "" {
-			r.out.note(fmt.Sprintf("the port %s moves to %s, because %s cannot be had any more", name, r.address(name), previous))
+			r.out.note(fmt.Sprintf("the port %s moves to %s, because %s cannot be had any more",
+				name, r.address(name), previous))
 		}
 	}
 	r.report(false)
@@ -86,127 +71,4 @@ func (r *run) report(ready bool) {
 		endpoint.Addresses[name] = r.address(name)
 	}
 	r.ReportEndpoint(endpoint)
-}
-
-// startProbing reports on the instance's readiness until stop returns.
-func (r *run) startProbing(ctx context.Context) (stop func()) {
-	if r.Serving == nil || r.isProbe {
-		return func() {}
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		r.keepProbing(ctx)
-	}()
-	return func() {
-		cancel()
-		<-done
-	}
-}
-
-func (r *run) keepProbing(ctx context.Context) {
-	pauses := backoff.ExponentialBackOff{InitialInterval: firstProbePause, MaxInterval: longestProbePause, Multiplier: 1.25}
-	pause := pauses.NextBackOff()
-	if r.Spec.Service.Ready == nil {
-		pause = unprobedDelay
-	}
-	ready := false
-	failures := 0
-	for sleep(ctx, pause) {
-		err := r.probe(ctx)
-		if ctx.Err() != nil {
-			break
-		}
-		failures++
-		if err == nil {
-			failures = 0
-		}
-		wasReady := ready
-		ready = err == nil || (wasReady && failures < failuresUntilUnready)
-		if ready != wasReady {
-			r.report(ready)
-		}
-		if ready {
-			r.unready = nil
-			pause = longestProbePause
-		} else {
-			r.unready = err
-			pause = max(pause, pauses.NextBackOff()) // It stays long for an instance that has been ready.
-		}
-	}
-	if ready {
-		r.report(false)
-	}
-}
-
-func sleep(ctx context.Context, length time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(length):
-		return true
-	}
-}
-
-func (r *run) probe(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
-	defer cancel()
-	switch probe := r.Spec.Service.Ready; {
-	case probe == nil:
-		return nil
-	case probe.Command != nil:
-		return r.probeCommand(ctx, *probe.Command)
-	case probe.Path != "":
-		return probeHTTP(ctx, "http://"+r.address(probe.Port)+probe.Path)
-	default:
-		connection, err := new(net.Dialer).DialContext(ctx, "tcp", r.address(probe.Port))
-		if err == nil {
-			connection.Close()
-		}
-		return err
-	}
-}
-
-// probeTransport has no proxy. Used without a client it follows no redirect, by which a job could
-// send the server's requests elsewhere.
-var probeTransport = &http.Transport{DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: 64 << 10}
-
-func probeHTTP(ctx context.Context, url string) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-	if err != nil {
-		return err
-	}
-	request.Header.Set("User-Agent", "sheaf-probe")
-	response, err := probeTransport.RoundTrip(request)
-	if err != nil {
-		return fmt.Errorf("GET %s: %w", url, err)
-	}
-	defer response.Body.Close()
-	_, _ = io.CopyN(io.Discard, response.Body, 64<<10) // or the instance would log a broken connection
-	if response.StatusCode < 200 || response.StatusCode > 399 {
-		return fmt.Errorf("GET %s answered %d", url, response.StatusCode)
-	}
-	return nil
-}
-
-// probeCommand runs a command as the instance's own was run, in a sandbox and a cgroup like its own.
-func (r *run) probeCommand(ctx context.Context, command batch.Command) error {
-	spec := *r.Spec
-	spec.Command = command
-	probe := &run{
-		Attempt: r.Attempt, IO: r.IO, e: r.e, out: &jobLog{to: io.Discard}, confined: r.confined,
-		secrets: r.secrets, scratch: r.scratch, gpus: r.gpus, image: r.image, ports: r.ports, isProbe: true,
-	}
-	probe.Spec = &spec
-	switch result := probe.command(ctx); {
-	case result.State() == batch.Success:
-		return nil
-	case result.Message != "":
-		return errors.New(result.Message)
-	case result.ExitCode == nil:
-		return fmt.Errorf("its command did not end within %s", probeTimeout)
-	default:
-		return fmt.Errorf("its command exited with %d and printed %q", *result.ExitCode, strings.TrimSpace(string(probe.out.head)))
-	}
 }

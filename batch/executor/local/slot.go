@@ -20,7 +20,8 @@ import (
 
 const idLength = 16
 
-// slot is a numbered folder that one live executor holds, and whose id outlasts it.
+// slot is a numbered folder that one live executor has locked. Its id stays the same from one such
+// executor to the next.
 type slot struct {
 	dir, id string
 	lock    *flock.Flock
@@ -41,12 +42,14 @@ func takeSlot(workDir string) (*slot, error) {
 			return nil, err
 		}
 		lock := flock.New(filepath.Join(dir, "lock"))
-		if free, err := lock.TryLock(); err != nil {
+		locked, err := lock.TryLock()
+		if err != nil {
 			return nil, fmt.Errorf("locking %s: %w", dir, err)
-		} else if !free {
+		}
+		if !locked {
 			continue
 		}
-		id, err := lastingID(dir)
+		id, err := stableID(dir)
 		if err != nil {
 			return nil, errors.Join(err, lock.Close())
 		}
@@ -54,9 +57,9 @@ func takeSlot(workDir string) (*slot, error) {
 	}
 }
 
-// lastingID mixes a stored random name with where the slot is, so that a copy of the folder, on
+// stableID mixes a stored random name with where the slot is, so that a copy of the folder, on
 // this machine or another, cannot pass for the executor that still runs in the original.
-func lastingID(dir string) (string, error) {
+func stableID(dir string) (string, error) {
 	file := filepath.Join(dir, "id")
 	seed, err := os.ReadFile(file)
 	if len(seed) != idLength && (err == nil || errors.Is(err, fs.ErrNotExist)) {

@@ -24,7 +24,7 @@ func (p *process) terminate(grace time.Duration, aborted func() bool) {
 	if aborted() {
 		return
 	}
-	if p.status != nil {
+	if p.isSandboxed() {
 		// Bubblewrap would end with the first process, though the others still have their grace.
 		_ = syscall.Kill(p.pid, syscall.SIGSTOP)
 	}
@@ -33,8 +33,9 @@ func (p *process) terminate(grace time.Duration, aborted func() bool) {
 	if len(members) == 0 { // the sandbox is still being built
 		return
 	}
-	// The group in one call, so that a child that is being forked is not missed.
-	if i := slices.IndexFunc(members, func(m proc) bool { return m.group == group }); i >= 0 && members[i].current() {
+	// One call signals the whole group, so that a child that is being forked is not missed.
+	inGroup := slices.IndexFunc(members, func(m proc) bool { return m.group == group })
+	if inGroup >= 0 && members[inGroup].isAlive() {
 		_ = syscall.Kill(-group, syscall.SIGTERM)
 	}
 	for _, member := range members {
@@ -42,9 +43,10 @@ func (p *process) terminate(grace time.Duration, aborted func() bool) {
 			member.signal(syscall.SIGTERM)
 		}
 	}
-	for deadline := time.Now().Add(grace); time.Now().Before(deadline) && !aborted(); {
+	deadline := time.Now().Add(grace)
+	for time.Now().Before(deadline) && !aborted() {
 		time.Sleep(pollInterval)
-		if !slices.ContainsFunc(members, proc.current) {
+		if !slices.ContainsFunc(members, proc.isAlive) {
 			members = p.members()
 		}
 		if len(members) == 0 {
@@ -55,7 +57,7 @@ func (p *process) terminate(grace time.Duration, aborted func() bool) {
 
 // group is the id of the command's process group, or 0 while its sandbox is being built.
 func (p *process) group() int {
-	if p.status != nil {
+	if p.isSandboxed() {
 		return readStatus(p.status).ChildPID
 	}
 	return p.pid
@@ -64,7 +66,7 @@ func (p *process) group() int {
 // members lists the job's live processes, without bubblewrap's own.
 func (p *process) members() []proc {
 	if !p.hasOwnPIDs {
-		return slices.DeleteFunc(p.strays(), func(m proc) bool { return p.status != nil && m.pid == p.pid })
+		return slices.DeleteFunc(p.findProcesses(), func(m proc) bool { return p.isSandboxed() && m.pid == p.pid })
 	}
 	initPID := p.group()
 	return withDescendants(allProcs(), func(m proc) bool { return initPID != 0 && m.parent == initPID })
@@ -82,19 +84,23 @@ func (p *process) leftovers() []int {
 	return pids
 }
 
-func (p *process) owns() func(proc) bool {
+// ownershipTest returns a test of whether a process is the job's, by its group, its cgroup or its scratch's mark.
+func (p *process) ownershipTest() func(proc) bool {
 	var inCgroup []int
 	if p.cgroup != nil {
 		inCgroup = cgroupPIDs(p.cgroup.dir)
 	}
-	// Bubblewrap reaps its child, after which another group may get that id. So only a guest, which
+	// Bubblewrap reaps its child, after which another group may get that id. So only a probe, which
 	// has no mark and is ended promptly, goes by the group in a sandbox.
 	group := p.pid
-	if p.guest {
+	if p.sharesScratch {
 		group = cmp.Or(p.group(), p.pid)
 	}
 	return func(m proc) bool {
-		return m.group == p.pid || m.group == group || slices.Contains(inCgroup, m.pid) || !p.guest && m.marked(p.scratch.dir)
+		if m.group == p.pid || m.group == group || slices.Contains(inCgroup, m.pid) {
+			return true
+		}
+		return !p.sharesScratch && m.hasScratchMark(p.scratch.dir)
 	}
 }
 
@@ -102,7 +108,8 @@ func (p *process) owns() func(proc) bool {
 // An error means that some process may live on.
 func (p *process) finish() (code int, err error) {
 	if !isClosed(p.exited) && !p.hasOwnPIDs {
-		for _, member := range p.members() { // now, while children can be told by their parents
+		// This comes first, while children can still be found through their parents.
+		for _, member := range p.members() {
 			member.signal(syscall.SIGKILL)
 		}
 	}
@@ -112,10 +119,14 @@ func (p *process) finish() (code int, err error) {
 	err = errors.Join(err, p.drain())
 
 	if p.watchdog != nil {
-		p.watchdog.tell(forgetGroup, p.pid)
+		p.watchdog.send(forgetGroup, p.pid)
 	}
 	var status unix.WaitStatus
-	if waitErr := ignoringEINTR(func() error { _, err := unix.Wait4(p.pid, &status, 0, &p.rusage); return err }); waitErr != nil {
+	waitErr := ignoringEINTR(func() error {
+		_, err := unix.Wait4(p.pid, &status, 0, &p.rusage)
+		return err
+	})
+	if waitErr != nil {
 		return exitKilled, errors.Join(err, waitErr)
 	}
 	if status.Signaled() {
@@ -127,22 +138,26 @@ func (p *process) finish() (code int, err error) {
 // killLeftovers also reaps bubblewrap's child, if bubblewrap did not live to do so.
 func (p *process) killLeftovers() (err error) {
 	var status sandboxStatus
-	if p.status != nil {
+	if p.isSandboxed() {
 		status = readStatus(p.status)
 	}
-	if p.hasOwnPIDs && endSandbox(status, &p.initRusage) {
-		return nil
+	if p.hasOwnPIDs {
+		ended := endSandbox(status, &p.initRusage)
+		if ended {
+			return nil
+		}
 	}
 	if p.hasOwnPIDs || !p.surelyAlone() {
-		err = killUntilGone(p.strays)
+		err = killUntilGone(p.findProcesses)
 	}
-	if p.hasOwnPIDs || p.status != nil && !status.commandRan() {
+	if p.hasOwnPIDs || (p.isSandboxed() && !status.commandRan()) {
 		reapSandbox(p.pid, status, &p.initRusage)
 	}
 	return err
 }
 
-// surelyAlone spares most jobs a search through every process of the machine.
+// surelyAlone reports whether the command is known to have left no process. That spares most jobs a
+// search through every process of the machine.
 func (p *process) surelyAlone() bool {
 	switch {
 	case p.alone:
@@ -152,24 +167,26 @@ func (p *process) surelyAlone() bool {
 		p.alone = len(cgroupPIDs(p.cgroup.dir)) == 0
 	default:
 		recent, ok := procsSince(p.pid, p.started)
-		p.alone = ok && !slices.ContainsFunc(recent, p.owns())
+		p.alone = ok && !slices.ContainsFunc(recent, p.ownershipTest())
 	}
 	return p.alone
 }
 
-func (p *process) strays() []proc { return withDescendants(allProcs(), p.owns()) }
+// findProcesses searches the whole machine for the job's processes, bubblewrap among them.
+func (p *process) findProcesses() []proc { return withDescendants(allProcs(), p.ownershipTest()) }
 
-// drain waits for the end of the output. Without a pid namespace it looks for strays again meanwhile,
-// because a process shows no environment in the middle of an exec.
+// drain waits for the end of the output. Without a pid namespace it searches for the job's processes
+// again meanwhile, because a process shows no environment in the middle of an exec.
 func (p *process) drain() (err error) {
 	defer p.output.Close()
-	for deadline := time.Now().Add(pipeWait); err == nil && time.Now().Before(deadline); {
+	deadline := time.Now().Add(pipeWait)
+	for err == nil && time.Now().Before(deadline) {
 		select {
 		case <-p.drained:
 			return nil
 		case <-time.After(pollInterval):
 			if !p.hasOwnPIDs {
-				err = killUntilGone(p.strays)
+				err = killUntilGone(p.findProcesses)
 			}
 		}
 	}

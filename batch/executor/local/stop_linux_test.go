@@ -120,7 +120,7 @@ func TestChildrenEndWithTheCommand(t *testing.T) {
 }
 
 func TestSandboxEndsAProcessThatLeftEverythingBehind(t *testing.T) {
-	withoutCgroups := mode{name: "admin without cgroups", admin: true, lacks: without{cgroups: errLacking}}
+	withoutCgroups := mode{name: "admin without cgroups", admin: true, missing: missingFeatures{cgroups: errLacking}}
 	inModes(t, []mode{adminMode, confinedMode, withoutCgroups}, Config{}, func(t *testing.T, r *rig) {
 		sleep := sleeper()
 		r.start(r.attempt("(setsid env -i " + sleep + " >/dev/null 2>&1 &); sleep 0.05")).prints("")
@@ -134,7 +134,7 @@ func TestMain(m *testing.M) {
 		os.Exit(m.Run())
 	}
 	r := rig{mode: allModes[slices.IndexFunc(allModes, func(m mode) bool { return m.name == os.Args[2] })]}
-	e, err := open(Config{Dir: os.Args[3]}, slog.New(slog.DiscardHandler), r.lacks)
+	e, err := open(Config{Dir: os.Args[3]}, slog.New(slog.DiscardHandler), r.missing)
 	if err != nil {
 		panic(err)
 	}
@@ -180,7 +180,7 @@ func TestServerIsKilled(t *testing.T) {
 		server, watchdog := startServer(t, r.mode, dir, stubborn(sleep))
 		awaitSleepers(t, sleep, 4)
 		kill(server)
-		eventually(t, "the watchdog has ended", func() bool { return !watchdog.current() })
+		eventually(t, "the watchdog has ended", func() bool { return !watchdog.isAlive() })
 		wantGone(t, sleep)
 		cgroup, _ := os.ReadFile(dir + "/0/cgroup")
 		if left, _ := os.ReadDir(dir + "/0/scratch"); len(left) > 0 || exists(string(cgroup)) {

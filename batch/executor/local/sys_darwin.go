@@ -27,23 +27,37 @@ func endSandbox(sandboxStatus, *unix.Rusage) bool    { return false }
 
 // awaitExit waits for a child to end, and leaves it unreaped.
 func awaitExit(pid int) {
-	if queue, err := unix.Kqueue(); err == nil {
-		defer unix.Close(queue)
-		exit := []unix.Kevent_t{{Ident: uint64(pid), Filter: unix.EVFILT_PROC, Flags: unix.EV_ADD | unix.EV_ONESHOT, Fflags: unix.NOTE_EXIT}}
-		err := ignoringEINTR(func() error {
-			_, err := unix.Kevent(queue, exit, nil, nil)
-			if err == nil {
-				_, err = unix.Kevent(queue, nil, make([]unix.Kevent_t, 1), nil)
-			}
-			return err
-		})
-		if err == nil || errors.Is(err, unix.ESRCH) { // ESRCH: it has already ended
+	err := awaitExitEvent(pid)
+	if err == nil || errors.Is(err, unix.ESRCH) { // ESRCH means that it has already ended.
+		return
+	}
+	for {
+		if _, alive := readProc(pid); !alive {
 			return
 		}
-	}
-	for _, alive := readProc(pid); alive; _, alive = readProc(pid) {
 		time.Sleep(pollInterval)
 	}
+}
+
+func awaitExitEvent(pid int) error {
+	queue, err := unix.Kqueue()
+	if err != nil {
+		return err
+	}
+	defer unix.Close(queue)
+	exit := []unix.Kevent_t{{
+		Ident:  uint64(pid),
+		Filter: unix.EVFILT_PROC,
+		Flags:  unix.EV_ADD | unix.EV_ONESHOT,
+		Fflags: unix.NOTE_EXIT,
+	}}
+	return ignoringEINTR(func() error {
+		if _, err := unix.Kevent(queue, exit, nil, nil); err != nil {
+			return err
+		}
+		_, err := unix.Kevent(queue, nil, make([]unix.Kevent_t, 1), nil)
+		return err
+	})
 }
 
 func physicalMemory() int64 {
@@ -83,7 +97,12 @@ func readProc(pid int) (proc, bool) {
 
 func procOf(info *unix.KinfoProc) (proc, bool) {
 	const zombie = 5 // SZOMB
-	p := proc{pid: int(info.Proc.P_pid), parent: int(info.Eproc.Ppid), group: int(info.Eproc.Pgid), start: info.Proc.P_starttime.Nano() / 1000}
+	p := proc{
+		pid:    int(info.Proc.P_pid),
+		parent: int(info.Eproc.Ppid),
+		group:  int(info.Eproc.Pgid),
+		start:  info.Proc.P_starttime.Nano() / 1000,
+	}
 	return p, p.pid > 0 && info.Proc.P_stat != zombie
 }
 

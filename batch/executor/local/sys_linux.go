@@ -23,7 +23,8 @@ func sessionAttr() *syscall.SysProcAttr {
 }
 
 func cloneIntoCgroup(attr *syscall.SysProcAttr, dir *os.File) {
-	attr.UseCgroupFD, attr.CgroupFD = true, int(dir.Fd())
+	attr.UseCgroupFD = true
+	attr.CgroupFD = int(dir.Fd())
 }
 
 // awaitExit waits for a child to end, and leaves it unreaped.
@@ -60,7 +61,7 @@ func sandboxEnds(status sandboxStatus, timeout time.Duration) bool {
 		return errors.Is(err, unix.ESRCH)
 	}
 	defer unix.Close(fd)
-	return readable(fd, timeout)
+	return endsWithin(fd, timeout)
 }
 
 // endSandbox kills a sandbox's init, which the kernel lets end only after every process in its
@@ -74,13 +75,13 @@ func endSandbox(status sandboxStatus, used *unix.Rusage) bool {
 		return errors.Is(err, unix.ESRCH)
 	}
 	defer unix.Close(fd)
-	if !readable(fd, 0) {
+	if !endsWithin(fd, 0) {
 		// The namespace shows that the id has not gone to another process.
 		namespace, _ := os.Readlink(fmt.Sprintf("/proc/%d/ns/pid", status.ChildPID))
 		if namespace == fmt.Sprintf("pid:[%d]", status.PIDNamespace) {
 			_ = unix.PidfdSendSignal(fd, unix.SIGKILL, nil, 0) // it may have just ended
 		}
-		if !readable(fd, killWait) {
+		if !endsWithin(fd, killWait) {
 			return false
 		}
 	}
@@ -92,16 +93,20 @@ func endSandbox(status sandboxStatus, used *unix.Rusage) bool {
 // never reported is still in the group of bubblewrap, which must be unreaped.
 func reapSandbox(bubblewrap int, status sandboxStatus, used *unix.Rusage) {
 	for _, pid := range listPIDs() {
-		if group, _ := unix.Getpgid(pid); pid != bubblewrap && (group == bubblewrap || pid == status.ChildPID) {
+		group, _ := unix.Getpgid(pid)
+		if pid != bubblewrap && (group == bubblewrap || pid == status.ChildPID) {
 			_, _ = unix.Wait4(pid, nil, unix.WNOHANG, used) // it may not be ours
 		}
 	}
 }
 
-func readable(fd int, timeout time.Duration) bool {
-	n, deadline := 0, time.Now().Add(timeout)
+// endsWithin reports whether the process of a pidfd ends within the timeout.
+func endsWithin(fd int, timeout time.Duration) bool {
+	deadline := time.Now().Add(timeout)
+	var n int
 	err := ignoringEINTR(func() (err error) {
-		n, err = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, int(max(0, time.Until(deadline).Milliseconds())))
+		millis := int(max(0, time.Until(deadline).Milliseconds()))
+		n, err = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, millis)
 		return err
 	})
 	return err == nil && n > 0
@@ -148,7 +153,7 @@ func readProc(pid int) (proc, bool) {
 	const state, parent, group, threads, start = 0, 1, 2, 17, 19
 	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
 	// A process whose first thread has ended looks like a zombie too.
-	if len(fields) <= start || fields[state] == "X" || fields[state] == "Z" && fields[threads] == "1" {
+	if len(fields) <= start || fields[state] == "X" || (fields[state] == "Z" && fields[threads] == "1") {
 		return proc{}, false
 	}
 	p := proc{pid: pid}

@@ -17,7 +17,8 @@ type Executor struct{ executor.Executor }
 
 // New always fails on this system.
 func New(Config, *slog.Logger) (*Executor, error) {
-	return nil, fmt.Errorf("the local executor needs Linux or macOS, not %s: use --executor none, or run the server in WSL or a container", runtime.GOOS)
+	return nil, fmt.Errorf("the local executor needs Linux or macOS, not %s: "+
+		"use --executor none, or run the server in WSL or a container", runtime.GOOS)
 }
 
 // Close does nothing.

@@ -36,7 +36,8 @@ func (p *process) largestResidentSet() *int64 {
 	}
 	// Our own child shared the server's memory until its exec, and Linux counts that as its own.
 	var server unix.Rusage
-	if unix.Getrusage(unix.RUSAGE_SELF, &server) != nil || p.rusage.Maxrss <= server.Maxrss {
+	err := unix.Getrusage(unix.RUSAGE_SELF, &server)
+	if err != nil || p.rusage.Maxrss <= server.Maxrss {
 		return nil
 	}
 	return inBytes(p.rusage.Maxrss, 1024)

@@ -9,7 +9,7 @@ import (
 )
 
 func TestUsage(t *testing.T) {
-	noCgroups := mode{name: "sandbox alone", admin: true, lacks: without{cgroups: errLacking}}
+	noCgroups := mode{name: "sandbox alone", admin: true, missing: missingFeatures{cgroups: errLacking}}
 	inModes(t, append([]mode{noCgroups}, allModes...), Config{}, func(t *testing.T, r *rig) {
 		// A child spins until the kernel has counted 10 ticks of 10 ms.
 		const spin = `sh -c 'while read -r _ _ _ _ _ _ _ _ _ _ _ _ _ user system _ </proc/$$/stat; [ $((user+system)) -lt 10 ]; do :; done'`

@@ -26,8 +26,8 @@ type view struct {
 	// imageRoot is the folder of the job's unpacked image, or "" if it runs on the machine.
 	imageRoot string
 	mounts    []mount
-	// sealed lists the folders, made in memory, that turn read-only once all is mounted.
-	sealed []string
+	// readOnlyDirs lists the folders, made in memory, that turn read-only once all is mounted.
+	readOnlyDirs []string
 }
 
 type mount struct {
@@ -40,24 +40,25 @@ type mount struct {
 type mountKind int
 
 const (
-	fromSandbox mountKind = iota
-	fromMachine           // a folder or link that shows the machine's own files
-	fromConfig            // one of Config.Mounts, or a cover on a hidden path
+	fromSandbox mountKind = iota // what Sheaf itself adds, such as scratch and secrets
+	fromMachine                  // a folder or link that shows the machine's own files
+	fromConfig                   // one of Config.Mounts, or a cover on a hidden path
 )
 
 func (v *view) add(kind mountKind, at string, options ...string) {
-	v.mounts = append(v.mounts, mount{at, kind, append(options, at)})
+	v.mounts = append(v.mounts, mount{at: at, kind: kind, options: append(options, at)})
 }
 
 // mirror shows a file or folder of the machine at its own path, and a link as a link.
 func (v *view) mirror(name string, mode fs.FileMode) {
-	if mode&fs.ModeSymlink != 0 {
+	switch {
+	case mode&fs.ModeSymlink != 0:
 		if target, err := os.Readlink(name); err == nil {
 			v.add(fromMachine, name, "--symlink", target)
 		}
-	} else if v.confined {
+	case v.confined:
 		v.add(fromMachine, name, "--ro-bind-try", name)
-	} else {
+	default:
 		v.add(fromMachine, name, "--dev-bind-try", name)
 	}
 }
@@ -76,13 +77,13 @@ func machineView() *view {
 }
 
 // inSystemFolder reports whether a path is in one of the machine's system folders, in a confined
-// view. It is even if this machine lacks that folder.
+// view. That holds even if this machine lacks the folder.
 func (v *view) inSystemFolder(name string) bool {
 	return v.confined && v.imageRoot == "" && withinAny(systemFolders, name)
 }
 
-// showsMachines reports whether the job sees the machine's own folder at a path.
-func (v *view) showsMachines(dir string) bool {
+// showsMachineFolder reports whether the job sees the machine's own folder at a path.
+func (v *view) showsMachineFolder(dir string) bool {
 	return slices.ContainsFunc(v.mounts, func(m mount) bool { return m.kind == fromMachine && within(m.at, dir) })
 }
 
@@ -96,7 +97,7 @@ func (v *view) options(root string) []string {
 		options = append(options, filepath.Join(root, m.options[last]))
 	}
 	// A write to a folder that exists only in memory should fail, not vanish.
-	for _, dir := range append(v.sealed, "/") {
+	for _, dir := range append(v.readOnlyDirs, "/") {
 		options = append(options, "--remount-ro", filepath.Join(root, dir))
 	}
 	return options
@@ -131,7 +132,8 @@ func newConfinement(cfg Config) (*confinement, error) {
 	for _, m := range cfg.Mounts {
 		at := filepath.Clean(m.Path)
 		if !filepath.IsAbs(at) || at == "/" || withinAny(ownFolders, at) {
-			return nil, fmt.Errorf("the mount %q must be an absolute path other than /, and outside %s", m.Path, strings.Join(ownFolders, ", "))
+			return nil, fmt.Errorf("the mount %q must be an absolute path other than /, and outside %s",
+				m.Path, strings.Join(ownFolders, ", "))
 		}
 		source, err := filepath.EvalSymlinks(at)
 		if err != nil {
@@ -144,7 +146,7 @@ func newConfinement(cfg Config) (*confinement, error) {
 			return nil, fmt.Errorf("the mount %q cannot be writable: confined jobs have the same process ids, "+
 				"so they would use each other's files such as /tmp/work.$$; mount a folder within it", m.Path)
 		}
-		c.mounts = append(c.mounts, binding{source, at, m.Writable})
+		c.mounts = append(c.mounts, binding{source: source, at: at, writable: m.Writable})
 	}
 	return c, nil
 }
@@ -173,7 +175,7 @@ func (c *confinement) view(imageRoot string) *view {
 	for _, b := range append(shown, c.mounts...) {
 		c.cover(v, b)
 	}
-	c.pin(v)
+	c.pinParents(v)
 	return v
 }
 
@@ -185,7 +187,8 @@ func (c *confinement) showSystem(v *view) (shown []binding) {
 			shown = append(shown, binding{source: name, at: name})
 		}
 	}
-	if c.network { // systemd makes it a link into /run
+	if c.network {
+		// systemd makes this file a link into /run, which the job would not see.
 		if file, err := filepath.EvalSymlinks("/etc/resolv.conf"); err == nil && !withinAny(systemFolders, file) {
 			v.openParents(file)
 			v.mirror(file, 0)
@@ -197,7 +200,7 @@ func (c *confinement) showSystem(v *view) (shown []binding) {
 // openParents makes the folders above a mount, which bubblewrap would close to the user nobody.
 func (v *view) openParents(at string) {
 	if dir := filepath.Dir(at); dir != "/" && !v.inSystemFolder(dir) {
-		v.mounts = append(v.mounts, mount{at, fromSandbox, []string{"--dir", dir}})
+		v.mounts = append(v.mounts, mount{at: at, kind: fromSandbox, options: []string{"--dir", dir}})
 	}
 }
 
@@ -213,26 +216,25 @@ func (c *confinement) cover(v *view, b binding) {
 			continue
 		}
 		covered = append(covered, name)
-		if at := filepath.Join(b.at, strings.TrimPrefix(name, b.source)); info.IsDir() {
+		at := filepath.Join(b.at, strings.TrimPrefix(name, b.source))
+		if info.IsDir() {
 			v.add(fromConfig, at, "--tmpfs")
-			v.sealed = append(v.sealed, at)
+			v.readOnlyDirs = append(v.readOnlyDirs, at)
 		} else {
 			v.add(fromConfig, at, "--ro-bind", os.DevNull)
 		}
 	}
 }
 
-// pin makes a mount point of each folder between a writable mount and what is mounted within it.
+// pinParents makes a mount point of each folder between a writable mount and what is mounted within it.
 // Otherwise one job could rename such a folder, and the next would find a hidden path uncovered.
-func (c *confinement) pin(v *view) {
+func (c *confinement) pinParents(v *view) {
 	for _, m := range v.mounts {
-		for dir := filepath.Dir(m.at); m.kind == fromConfig && dir != "/"; dir = filepath.Dir(dir) {
-			var nearest binding
-			for _, b := range c.mounts {
-				if within(b.at, dir) && len(b.at) >= len(nearest.at) {
-					nearest = b
-				}
-			}
+		if m.kind != fromConfig {
+			continue
+		}
+		for dir := filepath.Dir(m.at); dir != "/"; dir = filepath.Dir(dir) {
+			nearest := c.nearestMountAbove(dir)
 			if nearest.writable && !slices.ContainsFunc(v.mounts, func(m mount) bool { return m.at == dir }) {
 				v.add(fromConfig, dir, "--bind", filepath.Join(nearest.source, strings.TrimPrefix(dir, nearest.at)))
 			}
@@ -240,13 +242,27 @@ func (c *confinement) pin(v *view) {
 	}
 }
 
+// nearestMountAbove returns the innermost configured mount that holds dir, or else a zero binding.
+func (c *confinement) nearestMountAbove(dir string) binding {
+	var nearest binding
+	for _, b := range c.mounts {
+		if within(b.at, dir) && len(b.at) >= len(nearest.at) {
+			nearest = b
+		}
+	}
+	return nearest
+}
+
 // splitExisting returns the longest part of an absolute path that exists, with its links
 // resolved, and the rest.
 func splitExisting(name string) (existing, rest string) {
-	for ; ; name, rest = filepath.Dir(name), filepath.Join(filepath.Base(name), rest) {
-		if resolved, err := filepath.EvalSymlinks(name); err == nil || name == "/" {
+	for {
+		resolved, err := filepath.EvalSymlinks(name)
+		if err == nil || name == "/" {
 			return cmp.Or(resolved, name), rest
 		}
+		rest = filepath.Join(filepath.Base(name), rest)
+		name = filepath.Dir(name)
 	}
 }
 

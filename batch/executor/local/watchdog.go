@@ -20,27 +20,30 @@ import (
 // not enough: it misses grandchildren, and a sandbox that is still being built.
 const watchdogName = "sheaf-watchdog"
 
+// Each line from the server is one of these, and the id of the process group of a job with no sandbox.
 const (
 	watchGroup  = "+"
 	forgetGroup = "-"
 )
 
-// In init, so that any program with an executor, a test too, can be its own watchdog.
+// The watchdog runs from init, so that any program with an executor, a test too, can be its own.
 func init() {
 	if len(os.Args) != 3 || os.Args[0] != watchdogName {
 		return
 	}
-	signal.Ignore(syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM) // it must outlast the server
-	os.Stdout.Close()                                              // says that it is ready
-	if keepWatch(os.Stdin, os.Args[1], os.Args[2]) != nil {
+	// A signal that ends the server must not end the watchdog.
+	signal.Ignore(syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM)
+	os.Stdout.Close() // This tells the server that the watchdog is ready.
+	if err := runWatchdog(os.Stdin, os.Args[1], os.Args[2]); err != nil {
 		os.Exit(1) // the slot's next holder tries again, and reports it
 	}
 	os.Exit(0)
 }
 
-func keepWatch(server io.Reader, scratchDir, cgroupDir string) error {
+func runWatchdog(server io.Reader, scratchDir, cgroupDir string) error {
 	leaders := map[int]proc{}
-	for orders := bufio.NewReader(server); ; {
+	orders := bufio.NewReader(server)
+	for {
 		var order string
 		var pid int
 		if _, err := fmt.Fscanln(orders, &order, &pid); err != nil {
@@ -62,10 +65,10 @@ func keepWatch(server io.Reader, scratchDir, cgroupDir string) error {
 }
 
 type watchdog struct {
-	cmd       *exec.Cmd
-	orders    io.WriteCloser
-	dismissed atomic.Bool
-	gone      chan struct{}
+	cmd     *exec.Cmd
+	orders  io.WriteCloser
+	stopped atomic.Bool
+	gone    chan struct{}
 }
 
 func startWatchdog(scratchDir, cgroupDir string, log *slog.Logger) (*watchdog, error) {
@@ -74,7 +77,10 @@ func startWatchdog(scratchDir, cgroupDir string, log *slog.Logger) (*watchdog, e
 		return nil, err
 	}
 	w := &watchdog{gone: make(chan struct{}), cmd: &exec.Cmd{
-		Path: program, Args: []string{watchdogName, scratchDir, cgroupDir}, Env: []string{"GOMAXPROCS=1"}, Dir: "/",
+		Path:        program,
+		Args:        []string{watchdogName, scratchDir, cgroupDir},
+		Env:         []string{"GOMAXPROCS=1"},
+		Dir:         "/",
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true}, // out of reach of a signal to the server's group
 	}}
 	ready, err := w.cmd.StdoutPipe()
@@ -91,20 +97,21 @@ func startWatchdog(scratchDir, cgroupDir string, log *slog.Logger) (*watchdog, e
 	_, _ = io.Copy(io.Discard, ready)
 	go func() {
 		defer close(w.gone)
-		if err := w.cmd.Wait(); !w.dismissed.Load() {
+		err := w.cmd.Wait()
+		if !w.stopped.Load() {
 			log.Warn("the watchdog has ended: if the server is killed, jobs may live until it starts again", "reason", err)
 		}
 	}()
 	return w, nil
 }
 
-// tell needs no lock: a short write to a pipe is atomic.
-func (w *watchdog) tell(order string, pid int) {
+// send needs no lock: a short write to a pipe is atomic.
+func (w *watchdog) send(order string, pid int) {
 	_, _ = fmt.Fprintln(w.orders, order, pid) // its end is logged elsewhere
 }
 
-func (w *watchdog) dismiss() {
-	w.dismissed.Store(true)
+func (w *watchdog) stop() {
+	w.stopped.Store(true)
 	_ = w.cmd.Process.Kill() // it may have ended
 	<-w.gone
 }

@@ -24,7 +24,7 @@ func (r *run) command(ctx context.Context) lifecycle.Result {
 	if result, ok := r.interrupted(ctx); ok {
 		return result
 	}
-	p := &process{scratch: r.scratch, guest: r.isProbe}
+	p := &process{scratch: r.scratch, sharesScratch: r.isProbe}
 	defer p.close()
 	prepare := r.preparePlain
 	if r.e.sandbox != nil {
@@ -39,25 +39,28 @@ func (r *run) command(ctx context.Context) lifecycle.Result {
 		if err != nil {
 			return platformError(fmt.Errorf("limiting the job's memory: %w", err))
 		}
-		defer func() { r.warn("cannot remove a cgroup", r.e.cgroups.release(p.cgroup, !r.strays)) }()
+		defer func() {
+			err := r.e.cgroups.release(p.cgroup, !r.hasSurvivors)
+			r.warn("cannot remove a cgroup", err)
+		}()
 	}
 	if err := p.start(r.e.devNull, r.out); err != nil {
 		return startFailure(err)
 	}
 
-	result, wasStopped := r.supervise(ctx, p)
+	result, wasStopped := r.monitor(ctx, p)
 	var cutOff error
 	if !wasStopped && !r.isProbe {
 		cutOff = r.awaitLeftovers(ctx, p)
 	}
 	code, err := p.finish()
-	r.strays = err != nil
+	r.hasSurvivors = err != nil
 	r.warn("cannot end all of a job's processes", err)
-	if r.leftoverNote != "" { // only now, when the job's own output has ended
+	if r.leftoverNote != "" { // The note had to wait until the job's own output had ended.
 		r.out.note(r.leftoverNote)
 	}
 	if !wasStopped {
-		result = r.ownEnd(ctx, p, code, cutOff)
+		result = r.exitResult(ctx, p, code, cutOff)
 	}
 	// A pipeline or a pool of workers can hide the loss of a process behind any exit code, or hang.
 	if p.ranOutOfMemory() && result.Outcome != batch.OutcomeCancelled {
@@ -74,15 +77,18 @@ func (p *process) ranOutOfMemory() bool {
 // awaitLeftovers returns an error if a process that is still at work on the job's results must be killed.
 func (r *run) awaitLeftovers(ctx context.Context, p *process) error {
 	return leftover.Await(ctx, leftover.Watch{
-		List: p.leftovers, Scratch: r.scratch.dir, Plan: transfer.PlanFor(r.Attempt), Grace: r.e.cfg.KillGrace,
-		Note: func(message string) { r.leftoverNote = message },
+		List:    p.leftovers,
+		Scratch: r.scratch.dir,
+		Plan:    transfer.PlanFor(r.Attempt),
+		Grace:   r.e.cfg.KillGrace,
+		Note:    func(message string) { r.leftoverNote = message },
 	})
 }
 
-// ownEnd is the result of a command that ended by itself. cutOff is what awaitLeftovers returned.
-func (r *run) ownEnd(ctx context.Context, p *process, code int, cutOff error) lifecycle.Result {
+// exitResult is the result of a command that ended by itself. cutOff is what awaitLeftovers returned.
+func (r *run) exitResult(ctx context.Context, p *process, code int, cutOff error) lifecycle.Result {
 	switch {
-	case code == 1 && p.status != nil && !readStatus(p.status).commandRan():
+	case code == 1 && p.isSandboxed() && !readStatus(p.status).commandRan():
 		return sandboxFailure(p.command[0], string(r.out.head))
 	case cutOff != nil && code == 0:
 		return r.copyFailed(ctx, cutOff, &code)
@@ -92,22 +98,29 @@ func (r *run) ownEnd(ctx context.Context, p *process, code int, cutOff error) li
 	return exited(code, "")
 }
 
-// supervise waits for the command to end. If it has to stop the command, it says why.
-func (r *run) supervise(ctx context.Context, p *process) (result lifecycle.Result, stopped bool) {
+// monitor waits for the command to end. If it has to stop the command, it says why.
+func (r *run) monitor(ctx context.Context, p *process) (result lifecycle.Result, stopped bool) {
 	stopProbing := r.startProbing(ctx)
 	r.awaitEndOrReasonToStop(ctx, p)
 	stopProbing()
 	if isClosed(p.exited) {
 		return result, false
 	}
-	result, stopped = r.interrupted(ctx)
-	if !stopped && p.ranOutOfMemory() {
-		result = lifecycle.OutOfMemory(r.Granted.MemoryBytes)
-	} else if !stopped {
-		result = lifecycle.Result{Outcome: batch.OutcomeTimedOut, Message: fmt.Sprintf("timed out after %s", r.timeout)}
-	}
-	p.terminate(r.e.cfg.KillGrace, func() bool { return r.isProbe || isClosed(r.Abort) || isClosed(r.e.closing) })
+	result = r.reasonToStop(ctx, p)
+	skipGrace := func() bool { return r.isProbe || isClosed(r.Abort) || isClosed(r.e.closing) }
+	p.terminate(r.e.cfg.KillGrace, skipGrace)
 	return result, true
+}
+
+// reasonToStop is the result of a command that is still running when the wait for it is over.
+func (r *run) reasonToStop(ctx context.Context, p *process) lifecycle.Result {
+	if result, ok := r.interrupted(ctx); ok {
+		return result
+	}
+	if p.ranOutOfMemory() {
+		return lifecycle.OutOfMemory(r.Granted.MemoryBytes)
+	}
+	return lifecycle.Result{Outcome: batch.OutcomeTimedOut, Message: fmt.Sprintf("timed out after %s", r.timeout)}
 }
 
 func (r *run) awaitEndOrReasonToStop(ctx context.Context, p *process) {

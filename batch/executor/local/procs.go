@@ -23,26 +23,28 @@ type proc struct {
 	start              int64
 }
 
-func (p proc) current() bool {
+// isAlive is false once the process has ended, even if another now has its pid.
+func (p proc) isAlive() bool {
 	now, ok := readProc(p.pid)
 	return ok && now.start == p.start
 }
 
-// signal takes a handle first (a pidfd on Linux) and checks afterwards whose it is.
+// signal cannot hit a later process with the same pid. It takes a handle first (a pidfd on Linux), and
+// only then checks which process that is.
 func (p proc) signal(signal syscall.Signal) {
 	handle, err := os.FindProcess(p.pid)
 	if err != nil {
 		return
 	}
-	if p.current() {
+	if p.isAlive() {
 		_ = handle.Signal(signal) // it may have just ended
 	}
 	_ = handle.Release()
 }
 
-// marked reports whether the process was started for a scratch directory at or under dir. Its
+// hasScratchMark reports whether the process was started for a scratch directory at or under dir. Its
 // sandbox tells, or else its environment.
-func (p proc) marked(dir string) bool {
+func (p proc) hasScratchMark(dir string) bool {
 	mark, err := os.Readlink(fmt.Sprintf("/proc/%d/root%s/%s", p.pid, ownDirPath, markName))
 	if err == nil && within(dir, mark) {
 		return true
@@ -77,7 +79,8 @@ func allProcs() []proc {
 // withDescendants picks the processes that match and all their descendants, but never our own.
 func withDescendants(all []proc, match func(proc) bool) []proc {
 	var picked []proc
-	children, self := map[int][]proc{}, os.Getpid()
+	children := map[int][]proc{}
+	self := os.Getpid()
 	for _, p := range all {
 		switch {
 		case p.pid == self:
@@ -112,7 +115,7 @@ func killUntilGone(find func() []proc) error {
 				return fmt.Errorf("%d processes, among them %d, do not end on SIGKILL", len(found), found[0].pid)
 			}
 			time.Sleep(pause)
-			if !slices.ContainsFunc(found, proc.current) {
+			if !slices.ContainsFunc(found, proc.isAlive) {
 				break
 			}
 		}
@@ -127,7 +130,7 @@ func killAll(scratchDir, cgroupDir string) error {
 			inCgroups = append(inCgroups, cgroupPIDs(dir)...)
 		}
 		return withDescendants(listProcs(), func(p proc) bool {
-			return slices.Contains(inCgroups, p.pid) || p.marked(scratchDir)
+			return slices.Contains(inCgroups, p.pid) || p.hasScratchMark(scratchDir)
 		})
 	})
 }
