@@ -21,7 +21,7 @@ var (
 			zstd.WithEncoderConcurrency(codecConcurrency()),
 			zstd.WithWindowSize(256<<10),
 			zstd.WithLowerEncoderMem(true),
-			zstd.WithEncoderCRC(false))) // the index has a checksum
+			zstd.WithEncoderCRC(false))) // The index has a checksum.
 	})
 	decoder = sync.OnceValue(func() *zstd.Decoder {
 		return must(zstd.NewReader(nil,

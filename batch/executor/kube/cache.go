@@ -195,7 +195,7 @@ func (cluster *clusterCache) pod(o objectRef) *corev1.Pod {
 }
 
 func (cluster *clusterCache) warningsAbout(pod *corev1.Pod) []any {
-	items, _ := cluster.warnings[pod.Namespace].GetIndexer().ByIndex(ownerIndex, string(pod.UID)) // the index exists
+	items, _ := cluster.warnings[pod.Namespace].GetIndexer().ByIndex(ownerIndex, string(pod.UID)) // The index exists.
 	return items
 }
 
@@ -217,7 +217,7 @@ func (cluster *clusterCache) podsAndServices() []cache.SharedIndexInformer {
 // objectsOf returns the pod of an attempt, or the Services of a service's own attempt.
 func (cluster *clusterCache) objectsOf(id lifecycle.AttemptID) (found []objectRef) {
 	for _, informer := range cluster.podsAndServices() {
-		items, _ := informer.GetIndexer().ByIndex(ownerIndex, ownerKey(id)) // the index exists
+		items, _ := informer.GetIndexer().ByIndex(ownerIndex, ownerKey(id)) // The index exists.
 		for _, item := range items {
 			found = append(found, refTo(item))
 		}
@@ -240,7 +240,7 @@ func (cluster *clusterCache) objectsByAttempt() map[lifecycle.AttemptID][]object
 
 func (cluster *clusterCache) countUnstored() (count int) {
 	for _, informer := range cluster.pods {
-		names, _ := informer.GetIndexer().IndexKeys(ownerIndex, unstoredKey) // the index exists
+		names, _ := informer.GetIndexer().IndexKeys(ownerIndex, unstoredKey) // The index exists.
 		count += len(names)
 	}
 	return count

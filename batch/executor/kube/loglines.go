@@ -131,7 +131,7 @@ func (l *logLines) copyLine(reader *bufio.Reader, skip int) error {
 				l.count++
 			}
 		}
-		_, _ = reader.Discard(len(part)) // it is all in the buffer
+		_, _ = reader.Discard(len(part)) // It is all in the buffer.
 	}
 	return nil
 }
@@ -147,6 +147,6 @@ func (l *logLines) note(message string) {
 func (l *logLines) write(p []byte) {
 	if len(p) > 0 {
 		l.midLine = p[len(p)-1] != '\n'
-		_, _ = l.to.Write(p) // it never fails
+		_, _ = l.to.Write(p) // It never fails.
 	}
 }

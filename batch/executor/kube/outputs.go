@@ -69,7 +69,7 @@ func withOutputs(pod *corev1.Pod, result lifecycle.Result) lifecycle.Result {
 // outputsReport is what the container that copies the outputs said, if it has ended or given up.
 func outputsReport(pod *corev1.Pod) podfiles.Report {
 	if holdsScratch(pod) {
-		report, _ := podfiles.ParseReport(pod.Annotations[annotationUnstored]) // it was parsed before it was put there
+		report, _ := podfiles.ParseReport(pod.Annotations[annotationUnstored]) // It was parsed before it was put there.
 		report.Failure += "; " + howToFetch(pod)
 		return report
 	}

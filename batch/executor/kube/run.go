@@ -21,7 +21,7 @@ const (
 	// nodeTimeout is how long after its grace period a pod is waited for. Then its node is taken to be gone.
 	nodeTimeout = 30 * time.Second
 	// supervisorReportTimeout is how long a supervisor's stop for a timeout may go unreported. A busy node
-	// can be minutes late with the news, and to stop the pod meanwhile would cost the job its files.
+	// can be minutes late to report it, and to stop the pod meanwhile would cost the job its files.
 	supervisorReportTimeout = 10 * time.Minute
 	// watchTimeout is how long the watch may say nothing of a new pod before the pod is read directly.
 	watchTimeout = 10 * time.Second

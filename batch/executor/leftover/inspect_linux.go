@@ -23,7 +23,7 @@ func inspect(pids []int) []process {
 func inspectOne(dir string) process {
 	name, err := os.ReadFile(dir + "/comm")
 	if err != nil {
-		return process{} // it has just ended
+		return process{} // It has just ended.
 	}
 	p := process{name: strings.TrimSuffix(string(name), "\n")}
 	p.running = isRunning(dir)
@@ -53,7 +53,7 @@ func (p *process) readDescriptors(dir string) {
 		link, linkErr := os.Lstat(name)
 		file, fileErr := os.Stat(name)
 		if linkErr != nil || fileErr != nil {
-			continue // it has just been closed
+			continue // It has just been closed.
 		}
 		// The link's own permissions show how the file was opened.
 		writes := link.Mode()&0o200 != 0

@@ -63,7 +63,7 @@ func reapOrphans() {
 		if err != nil || session == ownSession || !hasEnded(pid) || isExpected(pid) {
 			continue
 		}
-		_, _ = unix.Wait4(pid, nil, unix.WNOHANG, nil) // it may have been reaped meanwhile
+		_, _ = unix.Wait4(pid, nil, unix.WNOHANG, nil) // It may have been reaped meanwhile.
 	}
 }
 

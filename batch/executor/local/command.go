@@ -30,7 +30,7 @@ const (
 // findShell asks the machine once which shell runs scripts, so that no job has to.
 func findShell() script.Shell {
 	query := script.ShellQuery()
-	output, _ := exec.Command(query[0], query[1:]...).Output() // if it fails, each job asks again
+	output, _ := exec.Command(query[0], query[1:]...).Output() // If it fails, each job asks again.
 	return script.ParseShell(string(output))
 }
 

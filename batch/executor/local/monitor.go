@@ -93,7 +93,7 @@ func (r *run) exitResult(ctx context.Context, p *process, code int, cutOff error
 	case cutOff != nil && code == 0:
 		return r.copyFailed(ctx, cutOff, &code)
 	case cutOff != nil && ctx.Err() == nil:
-		r.out.note(cutOff.Error()) // the command's own failure remains the outcome
+		r.out.note(cutOff.Error()) // The command's own failure remains the outcome.
 	}
 	return exited(code, "")
 }

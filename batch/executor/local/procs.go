@@ -37,7 +37,7 @@ func (p proc) signal(signal syscall.Signal) {
 		return
 	}
 	if p.isAlive() {
-		_ = handle.Signal(signal) // it may have just ended
+		_ = handle.Signal(signal) // It may have just ended.
 	}
 	_ = handle.Release()
 }

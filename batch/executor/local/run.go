@@ -202,7 +202,7 @@ func (l *jobLog) write(p []byte) {
 	if len(p) > 0 {
 		l.head = append(l.head, p[:min(len(p), headBytes-len(l.head))]...)
 		l.midLine = p[len(p)-1] != '\n'
-		_, _ = l.to.Write(p) // it never fails
+		_, _ = l.to.Write(p) // It never fails.
 	}
 }
 

@@ -84,7 +84,7 @@ func (r *run) prepareSandboxed(p *process) error {
 	}
 	env := r.environment(r.sandboxFolders())
 	if slices.ContainsFunc(asStrings(env), hasNUL) {
-		return errors.New("a variable holds a NUL character") // it would start a new option or variable
+		return errors.New("a variable holds a NUL character") // It would start a new option or variable.
 	}
 
 	options := slices.Clone(trustedOptions)
@@ -180,7 +180,7 @@ func (p *process) asNobody(root string, env []batch.Var) ([]string, error) {
 
 func (p *process) underBubblewrap(bwrap string, options, argv []string) (err error) {
 	if slices.ContainsFunc(options, hasNUL) {
-		return errors.New("a path holds a NUL character") // it would start a new option
+		return errors.New("a path holds a NUL character") // It would start a new option.
 	}
 	p.status, err = memoryFile(nil)
 	if err != nil {

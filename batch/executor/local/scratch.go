@@ -76,7 +76,7 @@ func (p *scratchPool) take(forNobody bool) (*scratch, error) {
 	dir := filepath.Join(p.dir, strconv.Itoa(p.made))
 	p.mu.Unlock()
 
-	if err := os.MkdirAll(p.dir, 0o700); err != nil { // a cleaner of old files may have taken it
+	if err := os.MkdirAll(p.dir, 0o700); err != nil { // A cleaner of old files may have taken it.
 		return nil, err
 	}
 	s := &scratch{dir: dir, ownDir: dir + ".own", forNobody: forNobody}

@@ -82,7 +82,7 @@ func (s *slot) noteCgroup(dir string) error {
 
 // clear ends what the slot's last holder left, in case its watchdog died with it.
 func (s *slot) clear(log *slog.Logger) error {
-	noted, _ := os.ReadFile(filepath.Join(s.dir, "cgroup")) // a new slot has none
+	noted, _ := os.ReadFile(filepath.Join(s.dir, "cgroup")) // A new slot has none.
 	cgroupDir := string(noted)
 	if !strings.HasPrefix(filepath.Base(cgroupDir), cgroupPrefix+s.id) {
 		cgroupDir = ""

@@ -30,7 +30,7 @@ func (p *process) terminate(grace time.Duration, aborted func() bool) {
 	}
 	group := p.group()
 	members := p.members()
-	if len(members) == 0 { // the sandbox is still being built
+	if len(members) == 0 { // The sandbox is still being built.
 		return
 	}
 	// One call signals the whole group, so that a child that is being forked is not missed.
@@ -113,7 +113,7 @@ func (p *process) finish() (code int, err error) {
 			member.signal(syscall.SIGKILL)
 		}
 	}
-	_ = syscall.Kill(-p.pid, syscall.SIGKILL) // it may have ended
+	_ = syscall.Kill(-p.pid, syscall.SIGKILL) // It may have ended.
 	<-p.exited
 	err = p.killLeftovers()
 	err = errors.Join(err, p.drain())
@@ -190,9 +190,9 @@ func (p *process) drain() (err error) {
 			}
 		}
 	}
-	_ = p.output.SetReadDeadline(time.Now()) // pipes have deadlines
+	_ = p.output.SetReadDeadline(time.Now()) // Pipes have deadlines.
 	<-p.drained
-	if p.outputEnded { // the log or the machine was slow
+	if p.outputEnded { // The log or the machine was slow.
 		return err
 	}
 	return errors.Join(err, errors.New("its output was still open after it ended"))

@@ -29,14 +29,14 @@ func cloneIntoCgroup(attr *syscall.SysProcAttr, dir *os.File) {
 
 // awaitExit waits for a child to end, and leaves it unreaped.
 func awaitExit(pid int) {
-	_ = ignoringEINTR(func() error { // any other error shows again when the child is reaped
+	_ = ignoringEINTR(func() error { // Any other error shows again when the child is reaped.
 		return unix.Waitid(unix.P_PID, pid, new(unix.Siginfo), unix.WEXITED|unix.WNOWAIT, nil)
 	})
 }
 
 func physicalMemory() int64 {
 	var info unix.Sysinfo_t
-	_ = unix.Sysinfo(&info) // it fails only on a bad pointer
+	_ = unix.Sysinfo(&info) // It fails only on a bad pointer.
 	return int64(info.Totalram) * int64(info.Unit)
 }
 
@@ -79,14 +79,14 @@ func endSandbox(status sandboxStatus, used *unix.Rusage) bool {
 		// The namespace shows that the id has not gone to another process.
 		namespace, _ := os.Readlink(fmt.Sprintf("/proc/%d/ns/pid", status.ChildPID))
 		if namespace == fmt.Sprintf("pid:[%d]", status.PIDNamespace) {
-			_ = unix.PidfdSendSignal(fd, unix.SIGKILL, nil, 0) // it may have just ended
+			_ = unix.PidfdSendSignal(fd, unix.SIGKILL, nil, 0) // It may have just ended.
 		}
 		if !endsWithin(fd, killWait) {
 			return false
 		}
 	}
 	err = unix.Waitid(unix.P_PIDFD, fd, new(unix.Siginfo), unix.WEXITED|unix.WNOHANG, used)
-	return err == nil || errors.Is(err, unix.ECHILD) // bubblewrap may have reaped it
+	return err == nil || errors.Is(err, unix.ECHILD) // Bubblewrap may have reaped it.
 }
 
 // reapSandbox collects bubblewrap's child, once both have ended. One that bubblewrap
@@ -95,7 +95,7 @@ func reapSandbox(bubblewrap int, status sandboxStatus, used *unix.Rusage) {
 	for _, pid := range listPIDs() {
 		group, _ := unix.Getpgid(pid)
 		if pid != bubblewrap && (group == bubblewrap || pid == status.ChildPID) {
-			_, _ = unix.Wait4(pid, nil, unix.WNOHANG, used) // it may not be ours
+			_, _ = unix.Wait4(pid, nil, unix.WNOHANG, used) // It may not be ours.
 		}
 	}
 }
@@ -164,6 +164,6 @@ func readProc(pid int) (proc, bool) {
 }
 
 func readEnviron(pid int) []byte {
-	environ, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/environ") // another user's is not ours
+	environ, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/environ") // Another user's is not ours.
 	return environ
 }

@@ -35,7 +35,7 @@ func init() {
 	signal.Ignore(syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM)
 	os.Stdout.Close() // This tells the server that the watchdog is ready.
 	if err := runWatchdog(os.Stdin, os.Args[1], os.Args[2]); err != nil {
-		os.Exit(1) // the slot's next holder tries again, and reports it
+		os.Exit(1) // The slot's next holder tries again, and reports it.
 	}
 	os.Exit(0)
 }
@@ -58,7 +58,7 @@ func runWatchdog(server io.Reader, scratchDir, cgroupDir string) error {
 	// The server held these ids until a moment ago, and a group with members still holds its own.
 	for pid, leader := range leaders {
 		if now, alive := readProc(pid); !alive || now.start == leader.start {
-			_ = syscall.Kill(-pid, syscall.SIGKILL) // it may be empty
+			_ = syscall.Kill(-pid, syscall.SIGKILL) // It may be empty.
 		}
 	}
 	return errors.Join(killAll(scratchDir, cgroupDir), removeCgroups(cgroupDir), removeTree(scratchDir))
@@ -107,11 +107,11 @@ func startWatchdog(scratchDir, cgroupDir string, log *slog.Logger) (*watchdog, e
 
 // send needs no lock: a short write to a pipe is atomic.
 func (w *watchdog) send(order string, pid int) {
-	_, _ = fmt.Fprintln(w.orders, order, pid) // its end is logged elsewhere
+	_, _ = fmt.Fprintln(w.orders, order, pid) // Its end is logged elsewhere.
 }
 
 func (w *watchdog) stop() {
 	w.stopped.Store(true)
-	_ = w.cmd.Process.Kill() // it may have ended
+	_ = w.cmd.Process.Kill() // It may have ended.
 	<-w.gone
 }

@@ -75,7 +75,7 @@ func (p Plan) Args() []string {
 	}
 	args := make([]string, len(parts))
 	for i, part := range parts {
-		text, _ := json.Marshal(part) // nothing in a Plan can fail
+		text, _ := json.Marshal(part) // Nothing in a Plan can fail.
 		args[i] = string(text)
 	}
 	return args

@@ -55,7 +55,7 @@ func startOutput() (output, error) {
 				o.passed <- passed
 				return
 			}
-			_, _ = os.Stdout.Write(buffer[:n]) // the server will find these lines missing, and say so
+			_, _ = os.Stdout.Write(buffer[:n]) // The server will find these lines missing, and say so.
 			passed.add(bytes.Count(buffer[:n], []byte("\n")), time.Now())
 		}
 	}()

@@ -52,7 +52,7 @@ func supervise(job Job) Report {
 	// Signals that come while the command is being started wait here for it.
 	signals := make(chan os.Signal, 64)
 	signal.Notify(signals)
-	signal.Reset(syscall.SIGCHLD, syscall.SIGURG) // these concern only this process
+	signal.Reset(syscall.SIGCHLD, syscall.SIGURG) // These concern only this process.
 
 	out, err := startOutput()
 	if err != nil {
@@ -130,7 +130,7 @@ func (p *processes) signalAll(signal syscall.Signal) {
 	if os.Getpid() == 1 {
 		target = -1
 	}
-	_ = syscall.Kill(target, signal) // it fails only if none is left
+	_ = syscall.Kill(target, signal) // It fails only if none is left.
 }
 
 func (p *processes) forward(signals <-chan os.Signal) {
@@ -138,7 +138,7 @@ func (p *processes) forward(signals <-chan os.Signal) {
 		if received == syscall.SIGTERM {
 			p.stopping.Store(true)
 		}
-		_ = syscall.Kill(-p.commandPID, received.(syscall.Signal)) // it fails only if the group has ended
+		_ = syscall.Kill(-p.commandPID, received.(syscall.Signal)) // It fails only if the group has ended.
 	}
 }
 
@@ -154,7 +154,7 @@ func closesWithin(done <-chan struct{}, timeout time.Duration) bool {
 func start(job Job, log *os.File) (*processes, error) {
 	command := exec.Command(job.Argv[0], job.Argv[1:]...)
 	if errors.Is(command.Err, exec.ErrDot) {
-		command.Err = nil // the job's own PATH names its working directory
+		command.Err = nil // The job's own PATH names its working directory.
 	}
 	command.Stdin, command.Stdout, command.Stderr = os.Stdin, log, log
 	if job.SpareHome != "" && unix.Access(os.Getenv("HOME"), unix.W_OK) != nil {
@@ -208,7 +208,7 @@ func (p *processes) reap() {
 // otherProcesses lists the job's processes. The container has its own ids, so /proc shows no others.
 func otherProcesses() []int {
 	var pids []int
-	entries, _ := os.ReadDir("/proc") // every container has it
+	entries, _ := os.ReadDir("/proc") // Every container has it.
 	for _, entry := range entries {
 		pid, err := strconv.Atoi(entry.Name())
 		if err == nil && pid != os.Getpid() {

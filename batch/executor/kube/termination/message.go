@@ -18,7 +18,7 @@ type Report[R any] interface {
 // Encode returns one line of at most MaxBytes, with no line end. The prefix tells it from any other text.
 func Encode[R Report[R]](prefix string, report R) []byte {
 	for {
-		text, _ := json.Marshal(report) // nothing in a Report can fail
+		text, _ := json.Marshal(report) // Nothing in a Report can fail.
 		if len(prefix)+len(text) <= MaxBytes {
 			return append([]byte(prefix), text...)
 		}

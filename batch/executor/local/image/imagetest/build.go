@@ -95,7 +95,7 @@ func Programs(t testing.TB, names ...string) []File {
 	for _, name := range names {
 		program := find(t, name)
 		files = append(files, hostFile(t, program, "/bin/"+filepath.Base(name)))
-		listing, _ := exec.Command(ldd, program).Output() // it fails for a static program, which needs nothing
+		listing, _ := exec.Command(ldd, program).Output() // It fails for a static program, which needs nothing.
 		for _, match := range libraryPath.FindAllStringSubmatch(string(listing), -1) {
 			library := match[1]
 			if !added[library] {
