@@ -39,7 +39,8 @@ func (t *tx) insertJobs(step batch.IDRange, bunches []placedBunch) error {
 // deleteJobs removes up to limit of the jobs with these ids, and returns how many it removed. It changes no
 // counter, so it is for jobs that were never committed or whose batch is deleted.
 func (t *tx) deleteJobs(batchID int64, ids batch.IDRange, limit int) (int64, error) {
-	return t.ExecCount(t.DeleteSome("jobs", "batch_id, job_id", "batch_id = ? AND "+between("job_id", ids), limit), batchID)
+	query := t.DeleteSome("jobs", "batch_id, job_id", "batch_id = ? AND "+between("job_id", ids), limit)
+	return t.ExecCount(query, batchID)
 }
 
 // writeMoves stores the new progress of jobs.
