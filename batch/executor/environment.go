@@ -16,9 +16,13 @@ var threadCountVars = []string{
 // DefaultVars is the variables that a job gets unless it sets them itself.
 func (a Attempt) DefaultVars() []batch.Var {
 	count := a.wholeCores()
-	// The others take precedence over OMP_NUM_THREADS, so they must not undo a job's choice of fewer.
+	// The other variables take precedence over OMP_NUM_THREADS, so they must not undo a job's choice of fewer.
 	for _, v := range a.Spec.Env {
-		if own, err := strconv.ParseInt(v.Value, 10, 64); v.Name == threadCountVars[0] && err == nil && own > 0 {
+		if v.Name != "OMP_NUM_THREADS" {
+			continue
+		}
+		own, err := strconv.ParseInt(v.Value, 10, 64)
+		if err == nil && own > 0 {
 			count = min(own, a.wholeCores())
 		}
 	}
@@ -30,7 +34,7 @@ func (a Attempt) DefaultVars() []batch.Var {
 	return vars
 }
 
-// Identity is the variables that tell a job which it is and what it was given. A job cannot set them.
+// Identity is the variables that tell a job which job it is and what it was given. A job cannot set them.
 func (a Attempt) Identity() []batch.Var {
 	vars := []batch.Var{
 		{Name: "SHEAF_BATCH_ID", Value: strconv.FormatInt(a.BatchID, 10)},

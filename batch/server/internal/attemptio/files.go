@@ -65,7 +65,8 @@ func (s *Store) putContent(
 	}
 	last := chunks[len(chunks)-1]
 	file.Size = last.Start + last.Size
-	return db.Entry{FileInfo: db.FileInfo(file), Chunks: chunks, Written: last.Written.UTC().Truncate(time.Millisecond)}, nil
+	written := last.Written.UTC().Truncate(time.Millisecond)
+	return db.Entry{FileInfo: db.FileInfo(file), Chunks: chunks, Written: written}, nil
 }
 
 func checkFile(file executor.File) error {

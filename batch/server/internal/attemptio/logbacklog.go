@@ -93,10 +93,7 @@ func (b *logBacklog) queueFullChunk() error {
 		b.queueOpenChunk()
 		b.queue[len(b.queue)-1].reserved = size
 	default:
-		err := b.spillOpenChunk()
-		if err != nil {
-			return err
-		}
+		return b.spillOpenChunk()
 	}
 	return nil
 }
@@ -104,7 +101,8 @@ func (b *logBacklog) queueFullChunk() error {
 // queueOpenChunk queues the open chunk in memory, whatever its size.
 func (b *logBacklog) queueOpenChunk() {
 	b.queue = append(b.queue, queuedChunk{start: b.openStart, size: int64(len(b.open)), content: b.open})
-	b.openStart, b.open = b.end(), nil
+	b.openStart = b.end()
+	b.open = nil
 }
 
 func (b *logBacklog) spillOpenChunk() (err error) {
@@ -119,7 +117,8 @@ func (b *logBacklog) spillOpenChunk() (err error) {
 		return err
 	}
 	b.queue = append(b.queue, queuedChunk{start: b.openStart, size: int64(len(b.open))})
-	b.openStart, b.open = b.end(), b.open[:0]
+	b.openStart = b.end()
+	b.open = b.open[:0]
 	return nil
 }
 

@@ -30,8 +30,8 @@ type logCap struct {
 	limit int64
 	// passed counts the bytes of output that are in the log.
 	passed int64
-	// held has the latest of the bytes that came after those.
-	held ring
+	// buffered has the latest of the bytes that came after those.
+	buffered ring
 	// isCapped is true once the log has cappedNote.
 	isCapped bool
 	// repeated is how much of the output to come is in the log already.
@@ -42,17 +42,17 @@ type logCap struct {
 
 func newLogCap(limit int64) *logCap {
 	endBytes := min(maxLogEndBytes, limit/4)
-	return &logCap{limit: limit, held: ring{capacity: int(min(limit, endBytes+logNoteBytes))}}
+	return &logCap{limit: limit, buffered: ring{capacity: int(min(limit, endBytes+logNoteBytes))}}
 }
 
 // startBytes is how much output goes to the log as it comes.
 func (c *logCap) startBytes() int64 {
-	return c.limit - int64(c.held.capacity)
+	return c.limit - int64(c.buffered.capacity)
 }
 
-// room is how many held bytes the log can still take.
+// room is how many buffered bytes the log can still take.
 func (c *logCap) room() int {
-	return int(max(0, min(c.limit-c.passed, int64(c.held.capacity))))
+	return int(max(0, min(c.limit-c.passed, int64(c.buffered.capacity))))
 }
 
 // resume carries on a log of this size, of which tail is the portion that is in the database.
@@ -72,13 +72,14 @@ func (c *logCap) resume(size int64, tail []byte, replayed bool) {
 // take returns the bytes of p that go to the log now, and whether cappedNote must follow them.
 func (c *logCap) take(p []byte) (start []byte, capped bool) {
 	p = c.skipRepeated(p)
-	if c.held.total == 0 && !c.isCapped && !c.mayHaveGap {
+	if c.buffered.total == 0 && !c.isCapped && !c.mayHaveGap {
 		n := c.startLength(p)
-		start, p = p[:n], p[n:]
+		start = p[:n]
+		p = p[n:]
 		c.passed += int64(n)
 	}
-	c.held.write(p)
-	capped = !c.isCapped && c.repeated == 0 && c.held.total > int64(c.room())
+	c.buffered.write(p)
+	capped = !c.isCapped && c.repeated == 0 && c.buffered.total > int64(c.room())
 	c.isCapped = c.isCapped || capped
 	return start, capped
 }
@@ -92,9 +93,9 @@ func (c *logCap) skipRepeated(p []byte) []byte {
 	known := min(int64(len(p)), c.repeated)
 	c.repeated -= known
 	if c.repeated > 0 {
-		c.held.write(p)
+		c.buffered.write(p)
 	} else {
-		c.held = ring{capacity: c.held.capacity}
+		c.buffered = ring{capacity: c.buffered.capacity}
 	}
 	return p[known:]
 }
@@ -112,24 +113,24 @@ func (c *logCap) startLength(p []byte) int {
 
 // rest returns what completes the log once the output has ended.
 func (c *logCap) rest() []byte {
-	held := c.held.bytes()
-	replayFellShort := c.repeated > 0 && len(held) > 0 || c.isCapped && c.held.total <= int64(c.room())
+	buffered := c.buffered.bytes()
+	replayFellShort := c.repeated > 0 && len(buffered) > 0 || c.isCapped && c.buffered.total <= int64(c.room())
 	switch {
 	case c.mayHaveGap || replayFellShort:
-		return append([]byte(takeoverNote), c.endOf(held)...)
+		return append([]byte(takeoverNote), c.endOf(buffered)...)
 	case c.isCapped:
-		end := c.endOf(held)
-		note := fmt.Appendf(nil, leftOutNote, c.held.total-int64(len(end)), units.FormatBytes(c.limit))
+		end := c.endOf(buffered)
+		note := fmt.Appendf(nil, leftOutNote, c.buffered.total-int64(len(end)), units.FormatBytes(c.limit))
 		return append(note, end...)
 	default:
-		return held
+		return buffered
 	}
 }
 
 // endOf returns as many of the last bytes as fit after the notes, starting with a whole character.
-func (c *logCap) endOf(held []byte) []byte {
+func (c *logCap) endOf(buffered []byte) []byte {
 	fitting := max(0, c.room()-logNoteBytes)
-	end := held[max(0, len(held)-fitting):]
+	end := buffered[max(0, len(buffered)-fitting):]
 	for skipped := 0; skipped < utf8.UTFMax-1 && len(end) > 0 && !utf8.RuneStart(end[0]); skipped++ {
 		end = end[1:]
 	}

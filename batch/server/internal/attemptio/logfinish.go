@@ -14,7 +14,7 @@ const (
 	// logWaitNotice is how long an attempt waits for its log before users are told.
 	logWaitNotice = time.Second
 	// The store counts as stalled when it has taken no chunk for storeStallAfter. An attempt that has
-	// been stopped waits for a store that is not, but no longer than stoppedLogWait.
+	// been stopped waits for a store that has not stalled, but no longer than stoppedLogWait.
 	storeStallAfter = 3 * time.Second
 	stoppedLogWait  = 20 * time.Second
 
@@ -53,9 +53,9 @@ func (w *LogWriter) Finish(ending *db.EndedAttempt, wait LogWait) error {
 	w.mu.Unlock()
 
 	w.awaitUpload(wait)
-	var fault error
-	ending.LogEnd, ending.HasTail, fault = w.release()
-	return fault
+	var lossErr error
+	ending.LogEnd, ending.HasTail, lossErr = w.release()
+	return lossErr
 }
 
 // Flush keeps what it can of what has been written so far, for a log that the next leader will carry on.
@@ -86,7 +86,9 @@ func (w *LogWriter) awaitUpload(wait LogWait) {
 		case <-upload.done:
 			return
 		case <-wait.Stop:
-			wait.Stop, wait.Began, stoppedAt = nil, nil, time.Now()
+			stoppedAt = time.Now()
+			wait.Stop = nil
+			wait.Began = nil
 		case <-tick.C:
 		}
 		if wait.Began != nil && time.Since(began) >= logWaitNotice {
@@ -113,7 +115,7 @@ func (w *LogWriter) fitsDatabase() bool {
 }
 
 // release ends the writer, once no upload is under way. It returns the chunk that has yet to be recorded, if any.
-func (w *LogWriter) release() (rest *db.Chunk, hasTail bool, fault error) {
+func (w *LogWriter) release() (rest *db.Chunk, hasTail bool, lossErr error) {
 	w.dbMu.Lock()
 	defer w.dbMu.Unlock()
 	w.mu.Lock()
@@ -122,12 +124,15 @@ func (w *LogWriter) release() (rest *db.Chunk, hasTail bool, fault error) {
 		w.timer.Stop()
 	}
 	rest = w.last
-	if w.shown < w.backlog.end() {
-		rest, fault = w.rescue()
+	if w.tailEnd < w.backlog.end() {
+		rest, lossErr = w.rescue()
 	}
 	w.backlog.clear()
-	w.closed, w.showable, w.limiter, w.last = true, 0, nil, nil
-	return rest, w.tailRows > 0, cmp.Or(w.fault, fault)
+	w.closed = true
+	w.tailLimit = 0
+	w.limiter = nil
+	w.last = nil
+	return rest, w.tailRows > 0, cmp.Or(w.lossErr, lossErr)
 }
 
 // rescue returns what the tail is to gain from a backlog that will not reach the store: all of it
@@ -137,10 +142,10 @@ func (w *LogWriter) rescue() (*db.Chunk, error) {
 	gapStart, gapEnd := b.end(), b.end()
 	if !w.fitsDatabase() {
 		// A log only grows, so all that readers may have seen stays.
-		gapStart = b.nextCharacter(max(b.start+rescuedStartBytes, min(b.firstChunkEnd(), w.showable)))
+		gapStart = b.nextCharacter(max(b.start+rescuedStartBytes, min(b.firstChunkEnd(), w.tailLimit)))
 		gapEnd = b.nextCharacter(max(b.end()-rescuedEndBytes, gapStart))
 	}
-	start, startErr := b.read(w.shown, gapStart)
+	start, startErr := b.read(w.tailEnd, gapStart)
 	end, endErr := b.read(gapEnd, b.end())
 	err := cmp.Or(startErr, endErr)
 	if err != nil {
@@ -149,11 +154,11 @@ func (w *LogWriter) rescue() (*db.Chunk, error) {
 	}
 	leftOut := gapEnd - gapStart
 	if leftOut == 0 {
-		return &db.Chunk{Start: w.shown, Bytes: slices.Concat(start, end)}, nil
+		return &db.Chunk{Start: w.tailEnd, Bytes: slices.Concat(start, end)}, nil
 	}
 	note := fmt.Appendf(nil, notStoredNote, leftOut)
-	fault := fmt.Errorf("%d bytes of the log could not be stored, because the object store did not take them", leftOut)
-	return &db.Chunk{Start: w.shown, Bytes: slices.Concat(start, note, end)}, fault
+	lossErr := fmt.Errorf("%d bytes of the log could not be stored, because the object store did not take them", leftOut)
+	return &db.Chunk{Start: w.tailEnd, Bytes: slices.Concat(start, note, end)}, lossErr
 }
 
 // nextCharacter moves an offset to the start of a character, so that a log of text that is cut

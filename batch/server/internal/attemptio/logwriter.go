@@ -17,13 +17,16 @@ const logDelay = 500 * time.Millisecond
 // maxTailRows keeps the log of a job that prints a little all the time cheap to read.
 const maxTailRows = 64
 
-// Why a log is not whole. Users see these.
+// These errors say why a log is not whole. Users see them.
 var (
-	errLogNoRoom     = errors.New("the log could not be stored: the object store fell behind, and the server's disk had no room for it")
-	errLogUnrecorded = errors.New("the log could not be stored: the server met an error, which its own log has")
+	errLogNoRoom = errors.New("the log could not be stored: " +
+		"the object store fell behind, and the server's disk had no room for it")
+	errLogUnrecorded = errors.New("the log could not be stored: " +
+		"the server met an error, which its own log has")
 )
 
-const noRoomNote = "\n[sheaf: the rest of the log is lost, because neither the object store nor the server's disk took it]\n"
+const noRoomNote = "\n[sheaf: the rest of the log is lost, " +
+	"because neither the object store nor the server's disk took it]\n"
 
 // LogWriter takes a running attempt's output, and never makes it wait for the store or the database.
 // Full chunks go to the store in the background, in order. The chunk that is next in line also goes to
@@ -33,10 +36,10 @@ type LogWriter struct {
 	ctx     context.Context
 	attempt lifecycle.AttemptID
 
-	// dbMu is held, and taken before mu, while the log's rows are written. It guards shown and tailRows.
+	// dbMu is held, and taken before mu, while the log's rows are written. It guards tailEnd and tailRows.
 	dbMu sync.Mutex
-	// shown is the offset up to which the database has the log. It is within the backlog's first chunk.
-	shown int64
+	// tailEnd is the offset up to which the database has the log. It is within the backlog's first chunk.
+	tailEnd int64
 	// tailRows counts the tries to add to the tail. Even one that failed may have left a row.
 	tailRows int
 
@@ -45,18 +48,18 @@ type LogWriter struct {
 	backlog logBacklog
 	// limiter decides what goes into the log.
 	limiter *logCap
-	// timer is set while a call of showTail is due.
+	// timer is set while a call of appendTail is due.
 	timer *time.Timer
 	// upload is nil while no chunk is queued.
 	upload *logUpload
 	// storedAt is when the store last took a chunk.
 	storedAt time.Time
-	// closed is true once nothing more is taken, and fault is set if some was lost.
-	closed bool
-	fault  error
-	// showable is where the tail must end. What completes a capped log is recorded only with the
+	// closed is true once nothing more is taken, and lossErr is set if some was lost.
+	closed  bool
+	lossErr error
+	// tailLimit is where the tail must end. What completes a capped log is recorded only with the
 	// ending, so that a leader who takes over before that finds none of it.
-	showable int64
+	tailLimit int64
 	// complete is true once the last chunk in the queue is the log's last. When that has been
 	// stored it moves to last, for the ending to record.
 	complete bool
@@ -69,12 +72,15 @@ type logUpload struct {
 	done   chan struct{}
 }
 
-// NewLogWriter starts an attempt's log. ctx bounds its writes, and should outlast the attempt.
+// NewLogWriter starts an attempt's log. ctx bounds its writes, and should end later than the attempt.
 // The caller must end with Finish or Flush.
 func (s *Store) NewLogWriter(ctx context.Context, attempt lifecycle.AttemptID) *LogWriter {
 	return &LogWriter{
-		store: s, ctx: ctx, attempt: attempt,
-		backlog: logBacklog{area: s.spill}, limiter: newLogCap(s.config.LogBytes),
+		store:   s,
+		ctx:     ctx,
+		attempt: attempt,
+		backlog: logBacklog{area: s.spill},
+		limiter: newLogCap(s.config.LogBytes),
 	}
 }
 
@@ -90,27 +96,30 @@ func (w *LogWriter) Resume(replayed bool) {
 		w.fail(errLogUnrecorded, err)
 		return
 	}
-	b := &w.backlog
+	backlog := &w.backlog
 	for _, chunk := range log.Chunks {
 		if chunk.Object != "" {
-			b.start = chunk.Start + chunk.Size
+			backlog.start = chunk.Start + chunk.Size
 		} else {
-			b.open = append(b.open, chunk.Bytes...)
+			backlog.open = append(backlog.open, chunk.Bytes...)
 			w.tailRows++
 		}
 	}
-	b.openStart = b.start
-	w.shown, w.showable = b.end(), b.end()
+	backlog.openStart = backlog.start
+	w.tailEnd = backlog.end()
+	w.tailLimit = backlog.end()
 	// A log that is past the limit already, as when that has been lowered, stays as it is.
-	w.closed = b.end() > w.store.config.LogBytes
-	w.limiter.resume(b.end(), b.open, replayed)
+	w.closed = backlog.end() > w.store.config.LogBytes
+	w.limiter.resume(backlog.end(), backlog.open, replayed)
 }
 
 // fail stops the log from growing. The caller holds mu, if other goroutines have the writer.
-func (w *LogWriter) fail(fault, cause error) {
-	w.closed, w.fault = true, fault
+func (w *LogWriter) fail(lossErr, cause error) {
+	w.closed = true
+	w.lossErr = lossErr
 	if w.ctx.Err() == nil && batch.CodeOf(cause) != batch.CodeNotFound {
-		w.store.log.Error("a log could not be stored", "batch", w.attempt.BatchID, "job", w.attempt.JobID, "error", cause)
+		w.store.log.Error("a log could not be stored",
+			"batch", w.attempt.BatchID, "job", w.attempt.JobID, "error", cause)
 	}
 }
 
@@ -130,7 +139,7 @@ func (w *LogWriter) Write(p []byte) (int, error) {
 		// The note is never split by the end of a chunk, so Resume finds all of it in the tail or none.
 		w.backlog.open = append(w.backlog.open, cappedNote...)
 	}
-	w.showable = w.backlog.end()
+	w.tailLimit = w.backlog.end()
 	w.startUpload()
 	w.scheduleTail()
 	return len(p), nil
@@ -184,7 +193,8 @@ func (w *LogWriter) storeFirstChunk(ctx context.Context) error {
 		if stored == nil || w.store.db.Now().Sub(stored.Written) > db.MaxObjectAge {
 			chunk, err := w.store.putChunk(ctx, start, content)
 			if err != nil && !warned && ctx.Err() == nil {
-				w.store.log.Warn("a log waits for the object store", "batch", w.attempt.BatchID, "job", w.attempt.JobID, "error", err)
+				w.store.log.Warn("a log waits for the object store",
+					"batch", w.attempt.BatchID, "job", w.attempt.JobID, "error", err)
 				warned = true
 			}
 			if err != nil {
@@ -213,7 +223,8 @@ func (w *LogWriter) recordChunk(chunk db.Chunk, isLast bool) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.backlog.dropFirstChunk()
-	w.shown, w.storedAt = w.backlog.start, time.Now()
+	w.tailEnd = w.backlog.start
+	w.storedAt = time.Now()
 	if isLast {
 		w.last = &chunk
 	} else {
@@ -225,12 +236,12 @@ func (w *LogWriter) recordChunk(chunk db.Chunk, isLast bool) error {
 // scheduleTail needs mu.
 func (w *LogWriter) scheduleTail() {
 	if w.timer == nil && w.ctx.Err() == nil {
-		w.timer = time.AfterFunc(logDelay, w.showTail)
+		w.timer = time.AfterFunc(logDelay, w.appendTail)
 	}
 }
 
-// showTail adds what is new in the backlog's first chunk to the tail.
-func (w *LogWriter) showTail() {
+// appendTail adds what is new in the backlog's first chunk to the tail.
+func (w *LogWriter) appendTail() {
 	w.dbMu.Lock()
 	defer w.dbMu.Unlock()
 	tail, err := w.nextTailRow()
@@ -239,8 +250,10 @@ func (w *LogWriter) showTail() {
 	}
 	err = w.store.db.AppendLog(w.ctx, w.attempt, tail)
 	if err == nil {
-		w.shown = tail.Start + int64(len(tail.Bytes))
-	} else if batch.CodeOf(err).Retryable() {
+		w.tailEnd = tail.Start + int64(len(tail.Bytes))
+		return
+	}
+	if batch.CodeOf(err).Retryable() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		w.scheduleTail()
@@ -252,14 +265,14 @@ func (w *LogWriter) nextTailRow() (db.Chunk, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.timer = nil
-	end := min(w.backlog.firstChunkEnd(), w.showable)
-	if w.shown >= end {
+	end := min(w.backlog.firstChunkEnd(), w.tailLimit)
+	if w.tailEnd >= end {
 		return db.Chunk{}, nil
 	}
 	w.tailRows++
 	if w.tailRows%maxTailRows == 0 {
-		w.shown = w.backlog.start // This writes the whole tail again as one row.
+		w.tailEnd = w.backlog.start // This writes the whole tail again as one row.
 	}
-	content, err := w.backlog.read(w.shown, end)
-	return db.Chunk{Start: w.shown, Bytes: content}, err
+	content, err := w.backlog.read(w.tailEnd, end)
+	return db.Chunk{Start: w.tailEnd, Bytes: content}, err
 }

@@ -57,8 +57,10 @@ func (b *openedBunch) overlapSpec(ctx context.Context, id int64) (overlap.Spec, 
 		count = max(1, spec.Array.Len())
 	}
 	result := overlap.Spec{
-		IDs: batch.IDRange{First: id, Last: id + count - 1}, Name: spec.Label(),
-		Parents: parents.Shared(start), EachParents: parents.Each(start, 0),
+		IDs:         batch.IDRange{First: id, Last: id + count - 1},
+		Name:        spec.Label(),
+		Parents:     parents.Shared(start),
+		EachParents: parents.Each(start, 0),
 	}
 	if !spec.IsFromHail() {
 		result.Files = overlap.FilesOf(spec)

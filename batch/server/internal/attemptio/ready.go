@@ -49,8 +49,9 @@ type writeTrial struct {
 	// It is an ordinary object's, so the sweeper removes one that a crash leaves.
 	key string
 	// done closes when the rest is set.
-	done    chan struct{}
-	err     error
+	done chan struct{}
+	err  error
+	// mayStay is true if the object may have been left in the store.
 	mayStay bool
 	endedAt time.Time
 }
@@ -77,8 +78,9 @@ func (s *Store) currentTrial(ctx context.Context) *writeTrial {
 	c := &s.writeCheck
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	now, last := s.db.Now(), c.latest
-	if last != nil && last.holds(now, c.failedBytes > 0) {
+	now := s.db.Now()
+	last := c.latest
+	if last != nil && last.isCurrent(now, c.failedBytes > 0) {
 		return last
 	}
 	if last == nil {
@@ -90,8 +92,8 @@ func (s *Store) currentTrial(ctx context.Context) *writeTrial {
 	return c.latest
 }
 
-// holds reports whether the trial answers for the store as it is now.
-func (t *writeTrial) holds(now time.Time, writesFail bool) bool {
+// isCurrent reports whether the trial answers for the store as it is now.
+func (t *writeTrial) isCurrent(now time.Time, writesFail bool) bool {
 	select {
 	case <-t.done:
 	default:

@@ -36,8 +36,8 @@ func TestMain(m *testing.M) {
 	dbtest.Main(m)
 }
 
-// patience bounds every wait. It is reached only by a test that fails.
-const patience = 2 * time.Minute
+// waitTimeout bounds every wait. It is reached only by a test that fails.
+const waitTimeout = 2 * time.Minute
 
 // ctx is not the test's own, which ends before the cleanups that stop servers in order.
 var ctx = context.Background()
@@ -78,11 +78,11 @@ type harness struct {
 
 // server is what one process would hold.
 type server struct {
-	db          *db.DB
-	svc         *app.App
-	housekeeper *housekeeping.Housekeeper
-	stopChores  func()
-	stopDriver  func()
+	db               *db.DB
+	svc              *app.App
+	housekeeper      *housekeeping.Housekeeper
+	stopHousekeeping func()
+	stopDriver       func()
 }
 
 func each(t *testing.T, test func(h harness)) {
@@ -164,10 +164,10 @@ func (h harness) startServer(url string) *server {
 	svc, err := app.New(ctx, database, h.store, config, h.logger())
 	h.must(err)
 	housekeeper := housekeeping.New(database, svc.Store(), housekeeping.DefaultConfig(), h.logger())
-	s := &server{db: database, svc: svc, housekeeper: housekeeper, stopChores: background(housekeeper.Run), stopDriver: func() {}}
+	s := &server{db: database, svc: svc, housekeeper: housekeeper, stopHousekeeping: background(housekeeper.Run), stopDriver: func() {}}
 	h.test.Cleanup(func() {
 		s.stopDriver()
-		s.stopChores()
+		s.stopHousekeeping()
 		_ = database.Close()
 	})
 	return s
@@ -193,7 +193,7 @@ func (h harness) driveToKill(executorID string) (kill func()) {
 	h.config.StopTimeout = 0
 	s := h.driveOn(h.startServer(h.url), executorID)
 	return func() {
-		s.stopChores()
+		s.stopHousekeeping()
 		_ = s.db.Close()
 		s.stopDriver()
 		// A commit may still be on its way, and holds the lease's row until it lands.
@@ -241,7 +241,7 @@ func eventually[T comparable](h harness, what string, want T, got func() T) {
 		if last == want {
 			return
 		}
-		if time.Since(start) > patience {
+		if time.Since(start) > waitTimeout {
 			h.t.Fatalf("%s: still %v, want %v", what, last, want)
 		}
 	}

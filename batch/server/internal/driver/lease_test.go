@@ -38,7 +38,7 @@ func TestOneOfTwoDriversLeads(t *testing.T) {
 		if first.Epoch != 1 {
 			h.t.Errorf("the lease was taken %d times", first.Epoch)
 		}
-		// The term is longer than the test's patience, so only a lease that was given up will do.
+		// The TTL is longer than the test's timeout, so only a lease that was given up will do.
 		servers[first.Holder].stopDriver()
 		h.probe()
 		if next := h.lease(); next.Holder == first.Holder || next.Epoch != 2 {
@@ -54,12 +54,12 @@ func TestARivalTakesOverFromASilentLeader(t *testing.T) {
 		h.running(id, 1)
 		h.drive()
 		kill()
-		const term = 700 * time.Millisecond
+		const ttl = 700 * time.Millisecond
 		lastRenewal := time.Now()
-		h.must(h.db.RenewLease(ctx, h.lease().Epoch, term))
+		h.must(h.db.RenewLease(ctx, h.lease().Epoch, ttl))
 		h.awaitLeader("own")
-		if silence := time.Since(lastRenewal); silence < term {
-			h.t.Errorf("the lease was taken after %v of its %v", silence, term)
+		if silence := time.Since(lastRenewal); silence < ttl {
+			h.t.Errorf("the lease was taken after %v of its %v", silence, ttl)
 		}
 		h.running(id, 1).end(exit(0))
 		h.await(id, "Success Success")
@@ -145,15 +145,15 @@ func TestARoundWhoseCommitGoesUnanswered(t *testing.T) {
 	h.config.Backoff = 0
 	h.driveOn(h.startServer(p.url), "a")
 
-	p.loseReplies.Store(1) // of a round that only claims
+	p.loseReplies.Store(1) // of a round that only starts a job
 	id := h.submit(`{"jobs": [{"command": "wait", "retry": {"attempts": 2}}, {"command": "wait", "parent_ids": [1]}, {"command": "true", "parent_ids": [2]}]}`)
 	first := h.running(id, 1)
 	h.advance(day)
-	p.loseReplies.Add(1) // of one that records an attempt and claims the same job again
+	p.loseReplies.Add(1) // of one that records an attempt and starts the same job again
 	first.end(exit(1))
 	second := h.running(id, 1)
 	p.loseCommits.Store(1)
-	p.loseReplies.Add(1) // of one that fails for real, and then releases and claims a child
+	p.loseReplies.Add(1) // of one that fails for real, and then releases and starts a child
 	second.end(exit(0))
 	h.running(id, 2).end(exit(0))
 

@@ -11,7 +11,7 @@ import (
 	"example.com/sheaf/db"
 )
 
-// Nothing here waits for the driver, so the recounts also catch it and the chores at work.
+// Nothing here waits for the driver, so the recounts also catch it and the background tasks at work.
 func TestCountersEqualARecountAfterEveryStep(t *testing.T) {
 	each(t, func(h harness) {
 		h.cores = 6

@@ -49,7 +49,7 @@ func TestCancelSparesAlwaysRun(t *testing.T) {
 func TestAlwaysRunStartsBehindManyCancelledJobs(t *testing.T) {
 	each(t, func(h harness) {
 		id := h.submit(`{"jobs": [{"command": "true", "array": {"count": 4500}}, {"command": "true", "always_run": true}]}`)
-		h.stopChores()
+		h.stopHousekeeping()
 		h.did(h.svc.Cancel(ctx, h.admin, id))
 		h.drive()
 		h.probe()
