@@ -186,7 +186,10 @@ func TestArrayElementsReadBackAsJobsThatCanBeSentAgain(t *testing.T) {
 		again := h.create(object{"jobs": specs})
 		for id := 1; id <= 5; id++ {
 			first, second := decoded[object](h.get(jobPath(b, id))), decoded[object](h.get(jobPath(again, id)))
-			if second["batch_id"] = first["batch_id"]; !reflect.DeepEqual(first, second) {
+			// A job that is sent on its own is no element of an array.
+			first["array"] = nil
+			second["batch_id"] = first["batch_id"]
+			if !reflect.DeepEqual(first, second) {
 				h.t.Errorf("job %d was\n%v\nand sent again is\n%v", id, first, second)
 			}
 		}
