@@ -15,19 +15,28 @@ import (
 	"example.com/sheaf/batch/client"
 )
 
-func (a *app) projectsCommand() *cobra.Command {
+var projectTable = lister[batch.Project]{
+	headings: []any{"NAME", "STATUS", "SPENT", "LIMIT", "RETENTION", "MEMBERS"},
+	cells: func(p batch.Project) []any {
+		members := shorten(strings.Join(p.Members, ","))
+		return []any{p.Name, p.Status, fmt.Sprintf("%.2f", p.Spent), describeLimit(p), p.Retention, members}
+	},
+}
+
+func (cs *commandSet) projectsCommand() *cobra.Command {
 	return group("projects", "Manage projects, their members, grants and limits",
-		a.define("list", "List projects", func(s *session, _ []string) error {
-			return lister[batch.Project]{headings: []any{"NAME", "STATUS", "SPENT", "LIMIT", "RETENTION", "MEMBERS"}, cells: func(p batch.Project) []any {
-				return []any{p.Name, p.Status, fmt.Sprintf("%.2f", p.Spent), describeLimit(p), p.Retention, shorten(strings.Join(p.Members, ","))}
-			}}.print(s, each(s.client.Projects(s.ctx)))
+		cs.define("list", "List projects", func(s *session, _ []string) error {
+			return projectTable.print(s, seqOf(s.client.Projects(s.ctx)))
 		}),
-		a.define("show PROJECT", "Show a project", func(s *session, args []string) error { return s.showProject(s.client.Project(s.ctx, args[0])) }),
-		a.createProjectCommand(), a.setProjectCommand(),
-		a.memberCommand("add-member", "Put a user in a project", (*client.Client).AddMember),
-		a.memberCommand("remove-member", "Take a user out of a project", (*client.Client).RemoveMember),
-		a.grantCommand("grant", "Let a project's jobs use something", (*client.Client).AddGrant),
-		a.grantCommand("revoke", "Take a grant away", (*client.Client).RemoveGrant))
+		cs.define("show PROJECT", "Show a project", func(s *session, args []string) error {
+			return s.showProject(s.client.Project(s.ctx, args[0]))
+		}),
+		cs.createProjectCommand(),
+		cs.setProjectCommand(),
+		cs.memberCommand("add-member", "Put a user in a project", (*client.Client).AddMember),
+		cs.memberCommand("remove-member", "Take a user out of a project", (*client.Client).RemoveMember),
+		cs.grantCommand("grant", "Let a project's jobs use something", (*client.Client).AddGrant),
+		cs.grantCommand("revoke", "Take a grant away", (*client.Client).RemoveGrant))
 }
 
 func describeLimit(p batch.Project) string {
@@ -59,7 +68,8 @@ func (s *session) showProject(p batch.Project, err error) error {
 type projectFlags struct{ retention, limit string }
 
 func (f *projectFlags) register(cmd *cobra.Command) *cobra.Command {
-	cmd.Flags().StringVar(&f.retention, "retention", "", "delete batches this long after they end, such as 30d; none keeps them")
+	cmd.Flags().StringVar(&f.retention, "retention", "",
+		"delete batches this long after they end, such as 30d; none keeps them")
 	cmd.Flags().StringVar(&f.limit, "spending-limit", "", "refuse and cancel work once this much is spent; or none")
 	return cmd
 }
@@ -70,7 +80,7 @@ func (f *projectFlags) change(s *session) (change batch.ProjectChange, err error
 	}
 	change.Retention = ifSet(s, "retention", new(batch.Duration(f.retention)))
 	change.NoSpendingLimit = f.limit == "none"
-	if ifSet(s, "spending-limit", &f.limit) != nil && !change.NoSpendingLimit {
+	if s.cmd.Flags().Changed("spending-limit") && !change.NoSpendingLimit {
 		limit, err := strconv.ParseFloat(f.limit, 64)
 		if err != nil || math.IsNaN(limit) || math.IsInf(limit, 0) {
 			return change, fmt.Errorf("--spending-limit must be a number or none, not %s", batch.Quote(f.limit))
@@ -80,21 +90,24 @@ func (f *projectFlags) change(s *session) (change batch.ProjectChange, err error
 	return change, nil
 }
 
-func (a *app) createProjectCommand() *cobra.Command {
+func (cs *commandSet) createProjectCommand() *cobra.Command {
 	var flags projectFlags
-	return flags.register(a.define("create PROJECT", "Make a project", func(s *session, args []string) error {
+	return flags.register(cs.define("create PROJECT", "Make a project", func(s *session, args []string) error {
 		change, err := flags.change(s)
 		if err != nil {
 			return err
 		}
-		return s.showProject(s.client.CreateProject(s.ctx, batch.NewProject{Name: args[0], Retention: batch.Duration(flags.retention), SpendingLimit: change.SpendingLimit}))
+		project := batch.NewProject{
+			Name: args[0], Retention: batch.Duration(flags.retention), SpendingLimit: change.SpendingLimit,
+		}
+		return s.showProject(s.client.CreateProject(s.ctx, project))
 	}))
 }
 
-func (a *app) setProjectCommand() *cobra.Command {
+func (cs *commandSet) setProjectCommand() *cobra.Command {
 	var flags projectFlags
 	var status string
-	cmd := flags.register(a.define("set PROJECT", "Change a project's limits or status", func(s *session, args []string) error {
+	cmd := cs.define("set PROJECT", "Change a project's limits or status", func(s *session, args []string) error {
 		change, err := flags.change(s)
 		if err != nil {
 			return err
@@ -107,8 +120,10 @@ func (a *app) setProjectCommand() *cobra.Command {
 			return err
 		}
 		return s.showProject(s.client.ChangeProject(s.ctx, args[0], change))
-	}))
-	cmd.Flags().StringVar(&status, "status", "", "open, closed (takes no new work) or deleted (for good; close it first)")
+	})
+	flags.register(cmd)
+	cmd.Flags().StringVar(&status, "status", "",
+		"open, closed (takes no new work) or deleted (for good; close it first)")
 	return cmd
 }
 
@@ -132,19 +147,22 @@ func (s *session) announceRetention(project string, change batch.ProjectChange) 
 // projectCall is a method of the client that adds something to a project, or removes it.
 type projectCall[T any] func(*client.Client, context.Context, string, T) (batch.Project, error)
 
-func (a *app) memberCommand(name, short string, call projectCall[string]) *cobra.Command {
-	return a.define(name+" PROJECT USER", short, func(s *session, args []string) error {
+func (cs *commandSet) memberCommand(name, short string, call projectCall[string]) *cobra.Command {
+	return cs.define(name+" PROJECT USER", short, func(s *session, args []string) error {
 		return s.showProject(call(s.client, s.ctx, args[0], args[1]))
 	})
 }
 
 var grantKinds = map[string]batch.GrantKind{
-	"secret": batch.GrantSecret, "service-account": batch.GrantServiceAccount, "tier": batch.GrantTier, "dedicated": batch.GrantDedicated,
+	"secret":          batch.GrantSecret,
+	"service-account": batch.GrantServiceAccount,
+	"tier":            batch.GrantTier,
+	"dedicated":       batch.GrantDedicated,
 }
 
-func (a *app) grantCommand(name, short string, call projectCall[batch.Grant]) *cobra.Command {
+func (cs *commandSet) grantCommand(name, short string, call projectCall[batch.Grant]) *cobra.Command {
 	kinds := strings.Join(slices.Sorted(maps.Keys(grantKinds)), ", ")
-	return a.define(name+" PROJECT KIND NAME", short+"; KIND is one of "+kinds, func(s *session, args []string) error {
+	return cs.define(name+" PROJECT KIND NAME", short+"; KIND is one of "+kinds, func(s *session, args []string) error {
 		kind, known := grantKinds[args[1]]
 		if !known {
 			return fmt.Errorf("KIND must be one of %s, not %s", kinds, batch.Quote(args[1]))

@@ -12,53 +12,76 @@ import (
 	"example.com/sheaf/batch"
 )
 
-// define is command for one whose arguments are as its use line says: capitals are required, those
-// in brackets are not, and one that ends in dots may be repeated.
-func (a *app) define(use, short string, run func(s *session, args []string) error) *cobra.Command {
+// define makes a command whose arguments are as its use line says. A word in brackets is optional, one that
+// ends in dots may be repeated, and the others are required.
+func (cs *commandSet) define(use, short string, run func(s *session, args []string) error) *cobra.Command {
 	cmd := &cobra.Command{Use: use, Short: short}
 	words := strings.Fields(use)[1:]
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
-		if len(args) < len(words)-strings.Count(use, "[") || len(args) > len(words) && !strings.Contains(use, "...") {
+		tooFew := len(args) < len(words)-strings.Count(use, "[")
+		tooMany := len(args) > len(words) && !strings.Contains(use, "...")
+		if tooFew || tooMany {
 			return fmt.Errorf("usage: %s", cmd.UseLine())
 		}
 		return nil
 	}
-	cmd.ValidArgsFunction = a.complete(words)
-	return a.command(cmd, run)
+	cmd.ValidArgsFunction = cs.complete(words)
+	return cs.command(cmd, run)
 }
 
 // target is a batch and, unless job is 0, one of its jobs.
 type target struct{ batch, job int64 }
 
 // parseTarget reads BATCH or BATCH JOB, where JOB is an id or a name that one job has.
-func (s *session) parseTarget(args []string) (t target, err error) {
-	t.batch, err = parseID("batch", args[0])
-	if err != nil || len(args) == 1 {
-		return t, err
+func (s *session) parseTarget(args []string) (target, error) {
+	batchID, err := parseID("batch", args[0])
+	if err != nil {
+		return target{}, err
 	}
-	if strings.Trim(args[1], "0123456789") == "" {
+	t := target{batch: batchID}
+	switch {
+	case len(args) == 1:
+	case strings.Trim(args[1], "0123456789") == "":
 		t.job, err = parseID("job", args[1])
-		return t, err
+	default:
+		t.job, err = s.findJobNamed(batchID, args[1])
 	}
-	q := batch.JobQuery{Search: batch.Search{Attributes: []batch.Var{{Name: "name", Value: args[1]}}}, Page: batch.Page{Limit: 2}}
-	for job, err := range s.client.Jobs(s.ctx, t.batch, q) {
-		if err != nil {
-			return t, err
-		}
-		if t.job != 0 {
-			return t, fmt.Errorf("several jobs of batch %d are named %s, among them %d and %d; give an id", t.batch, batch.Quote(args[1]), t.job, job.JobID)
-		}
-		t.job = job.JobID
-	}
-	if t.job == 0 {
-		return t, fmt.Errorf("batch %d has no job named %s", t.batch, batch.Quote(args[1]))
-	}
-	return t, nil
+	return t, err
 }
 
-// targeted is define for a command whose arguments are a target.
-func (a *app) targeted(use, short string, run func(s *session, t target) error) *cobra.Command {
-	return a.define(use, short, func(s *session, args []string) error {
+// findJobNamed fails unless exactly one job has the name.
+func (s *session) findJobNamed(batchID int64, name string) (int64, error) {
+	query := jobsNamed(name)
+	query.Limit = 2
+	var id int64
+	for job, err := range s.client.Jobs(s.ctx, batchID, query) {
+		if err != nil {
+			return 0, err
+		}
+		if id != 0 {
+			return 0, fmt.Errorf("several jobs of batch %d are named %s, among them %d and %d; give an id",
+				batchID, batch.Quote(name), id, job.JobID)
+		}
+		id = job.JobID
+	}
+	if id == 0 {
+		return 0, fmt.Errorf("batch %d has no job named %s", batchID, batch.Quote(name))
+	}
+	return id, nil
+}
+
+// jobsNamed asks for the jobs of a name, or for all if it is empty, in pages of the largest size.
+func jobsNamed(name string) batch.JobQuery {
+	query := batch.JobQuery{Page: batch.Page{Limit: largestPage}}
+	if name != "" {
+		query.Attributes = []batch.Var{{Name: "name", Value: name}}
+	}
+	return query
+}
+
+// defineTargeted is define for a command whose arguments are a target.
+func (cs *commandSet) defineTargeted(use, short string, run func(s *session, t target) error) *cobra.Command {
+	return cs.define(use, short, func(s *session, args []string) error {
 		t, err := s.parseTarget(args)
 		if err != nil {
 			return err
@@ -76,34 +99,52 @@ func parseID(what, text string) (int64, error) {
 	return id, nil
 }
 
-// complete offers the latest batches for BATCH. Whatever goes wrong, it offers nothing and says nothing.
-func (a *app) complete(words []string) cobra.CompletionFunc {
-	const most, patience = 30, 2 * time.Second
-	return func(cmd *cobra.Command, args []string, _ string) (offers []cobra.Completion, _ cobra.ShellCompDirective) {
-		if len(args) >= len(words) {
-			return nil, cobra.ShellCompDirectiveNoFileComp
-		}
-		if word := words[len(args)]; strings.Contains(word, "LOCAL") {
-			return nil, cobra.ShellCompDirectiveDefault
-		} else if !strings.HasPrefix(word, "BATCH") {
-			return nil, cobra.ShellCompDirectiveNoFileComp
-		}
-		server, err := a.findServer(cmd.Flags())
-		if err != nil {
-			return nil, cobra.ShellCompDirectiveNoFileComp
-		}
-		c, err := server.connect(0, nil)
-		if err != nil {
-			return nil, cobra.ShellCompDirectiveNoFileComp
-		}
-		ctx, cancel := context.WithTimeout(cmd.Context(), patience)
-		defer cancel()
-		for b, err := range c.Batches(ctx, batch.BatchQuery{Page: batch.Page{Limit: most}}) {
-			if err != nil || len(offers) == most {
-				break
-			}
-			offers = append(offers, cobra.CompletionWithDesc(strconv.FormatInt(b.ID, 10), strings.TrimSpace(string(b.State)+" "+clean(b.Name))))
-		}
-		return offers, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveKeepOrder
+// ifSet returns value if its flag was given, and otherwise nil.
+func ifSet[T any](s *session, flag string, value *T) *T {
+	if !s.cmd.Flags().Changed(flag) {
+		return nil
 	}
+	return value
+}
+
+// complete gives the shell's completions for arguments that have these words in a use line: file names for
+// LOCAL, and the latest batches for BATCH.
+func (cs *commandSet) complete(words []string) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		var word string
+		if len(args) < len(words) {
+			word = words[len(args)]
+		}
+		switch {
+		case strings.Contains(word, "LOCAL"):
+			return nil, cobra.ShellCompDirectiveDefault
+		case strings.HasPrefix(word, "BATCH"):
+			return cs.completeBatch(cmd)
+		}
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+// completeBatch says nothing of what goes wrong, since the user is in the middle of typing.
+func (cs *commandSet) completeBatch(cmd *cobra.Command) ([]cobra.Completion, cobra.ShellCompDirective) {
+	const maxOffers, timeout = 30, 2 * time.Second
+	server, err := cs.findServer(cmd.Flags())
+	if err != nil {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	c, err := server.connect(0, nil)
+	if err != nil {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	ctx, cancel := context.WithTimeout(cmd.Context(), timeout)
+	defer cancel()
+	var offers []cobra.Completion
+	for b, err := range c.Batches(ctx, batch.BatchQuery{Page: batch.Page{Limit: maxOffers}}) {
+		if err != nil || len(offers) == maxOffers {
+			break
+		}
+		description := strings.TrimSpace(string(b.State) + " " + clean(b.Name))
+		offers = append(offers, cobra.CompletionWithDesc(strconv.FormatInt(b.ID, 10), description))
+	}
+	return offers, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveKeepOrder
 }

@@ -1,4 +1,7 @@
 // Package cli holds the commands of the sheaf program that talk to a server, over package client.
+//
+// Start at [AddCommands]. Most commands have a file of their name. Each run of one is a session, whose
+// methods in output.go print either for people or, under --json, for programs.
 package cli
 
 import (
@@ -11,35 +14,39 @@ import (
 	"example.com/sheaf/batch/client"
 )
 
-// app makes the commands.
-type app struct{ local Local }
+// commandSet builds the commands.
+type commandSet struct{ local Local }
 
 // AddCommands adds the client commands to the program's root and admin commands.
 func AddCommands(root, admin *cobra.Command, local Local) {
-	a := &app{local}
-	root.AddCommand(a.submitCommand(), a.replaceCommand(), a.listCommand(), a.statusCommand(), a.jobsCommand(), a.logsCommand(),
-		a.filesCommand(), a.waitCommand(), a.whyCommand(), a.cancelCommand(), a.rerunCommand(), a.priorityCommand(), a.archiveCommand(),
-		a.deleteCommand(), a.capacityCommand(), a.rolloutCommand(), versionCommand())
-	admin.AddCommand(a.usersCommand(), a.tokensCommand(), a.projectsCommand(), a.drainCommand())
+	cs := &commandSet{local}
+	root.AddCommand(
+		cs.submitCommand(), cs.replaceCommand(), cs.listCommand(), cs.statusCommand(), cs.jobsCommand(),
+		cs.logsCommand(), cs.filesCommand(), cs.waitCommand(), cs.whyCommand(), cs.cancelCommand(),
+		cs.rerunCommand(), cs.priorityCommand(), cs.archiveCommand(), cs.deleteCommand(), cs.capacityCommand(),
+		cs.rolloutCommand(), versionCommand(),
+	)
+	admin.AddCommand(cs.usersCommand(), cs.tokensCommand(), cs.projectsCommand(), cs.drainCommand())
 	root.Version = version()
 	root.SetVersionTemplate("sheaf {{.Version}}\n")
-	passJSONOn(root)
+	acceptJSONEarly(root)
 }
 
-// passJSONOn lets --json come before a command's name, which cobra would take for the flag's value.
-func passJSONOn(cmd *cobra.Command) {
+// acceptJSONEarly lets --json come before a command's name, which cobra would otherwise take for the flag's value.
+func acceptJSONEarly(cmd *cobra.Command) {
 	if cmd.HasSubCommands() && cmd.Flags().Lookup("json") == nil {
 		cmd.Flags().Bool("json", false, "")
 		_ = cmd.Flags().MarkHidden("json")
 	}
 	for _, below := range cmd.Commands() {
-		passJSONOn(below)
+		acceptJSONEarly(below)
 	}
 }
 
 // group is a command that only holds others. Unlike cobra's own, it fails on a mistyped one.
 func group(use, short string, commands ...*cobra.Command) *cobra.Command {
-	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs}
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
 	cmd.AddCommand(commands...)
 	return cmd
 }
@@ -53,21 +60,24 @@ type session struct {
 	json bool
 	// quiet is true if the batch's id is to be the only result.
 	quiet bool
-	// out takes results, and log what is said on the way.
-	out, log io.Writer
+	// out takes results.
+	out io.Writer
+	// log takes notes, questions and the progress bar.
+	log io.Writer
 }
 
 // command gives cmd the flags that all client commands have, and makes it call run.
-func (a *app) command(cmd *cobra.Command, run func(s *session, args []string) error) *cobra.Command {
+func (cs *commandSet) command(cmd *cobra.Command, run func(s *session, args []string) error) *cobra.Command {
 	flags := cmd.Flags()
 	flags.String("url", "", "the server (default: $SHEAF_URL, or the local one)")
 	flags.String("token", "", "your token (default: $SHEAF_TOKEN, or the local server's admin.token)")
-	retryFor := flags.Duration("retry-for", client.DefaultRetryFor, "how long to try again after a passing fault; 0 for not at all")
+	retryFor := flags.Duration("retry-for", client.DefaultRetryFor,
+		"how long to try again after a passing fault; 0 for not at all")
 	asJSON := flags.Bool("json", false, "print JSON, for programs")
 	cmd.PersistentPreRunE = ignoreEnvironment
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		s := &session{ctx: cmd.Context(), cmd: cmd, json: *asJSON, out: cmd.OutOrStdout(), log: cmd.ErrOrStderr()}
-		server, err := a.findServer(cmd.Flags())
+		server, err := cs.findServer(cmd.Flags())
 		if err != nil {
 			return err
 		}
@@ -75,7 +85,7 @@ func (a *app) command(cmd *cobra.Command, run func(s *session, args []string) er
 		if err != nil {
 			return err
 		}
-		return server.advise(run(s, args))
+		return server.addAdvice(run(s, args))
 	}
 	return cmd
 }

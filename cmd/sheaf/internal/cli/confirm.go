@@ -16,10 +16,13 @@ func (s *session) confirm(question string) error {
 		return nil
 	}
 	agreed, err := s.ask(question)
-	if err == nil && !agreed {
+	if err != nil {
+		return err
+	}
+	if !agreed {
 		return errors.New("nothing was changed")
 	}
-	return err
+	return nil
 }
 
 // canAsk reports whether someone would see a question, and could answer it.

@@ -26,11 +26,14 @@ type Local struct {
 	TokenPath func(dataDir string) (string, error)
 }
 
+const noServerAdvice = "start a local server with `sheaf serve`, or set SHEAF_URL and SHEAF_TOKEN"
+
 // server is where a command's requests go.
 type server struct {
 	url, token string
-	// guessed is true if no URL was given. tokenFile is set if the token was read from one.
-	guessed   bool
+	// guessed is true if no URL was given.
+	guessed bool
+	// tokenFile is set if the token was read from a file.
 	tokenFile string
 }
 
@@ -38,7 +41,7 @@ type server struct {
 func (l Local) localURL() string {
 	host, port, err := net.SplitHostPort(cmp.Or(os.Getenv("SHEAF_LISTEN"), l.Listen))
 	if err != nil {
-		return os.Getenv("SHEAF_LISTEN") // the client says what is wrong with it
+		return os.Getenv("SHEAF_LISTEN") // The client will say what is wrong with it.
 	}
 	if host == "" || net.ParseIP(host).IsUnspecified() {
 		host = "127.0.0.1"
@@ -52,16 +55,22 @@ func (l Local) localURL() string {
 // isLocalServer reports whether target is the local server's URL, and on this machine.
 func isLocalServer(target, local string) bool {
 	u, err := url.Parse(target)
-	return err == nil && strings.TrimRight(target, "/") == local && (u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback())
+	if err != nil || strings.TrimRight(target, "/") != local {
+		return false
+	}
+	return u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback()
 }
 
-func (a *app) findServer(flags *pflag.FlagSet) (server, error) {
+// findServer never sends the local server's token to any other.
+func (cs *commandSet) findServer(flags *pflag.FlagSet) (server, error) {
 	setting := func(flag, variable string) string {
 		return cmp.Or(flags.Lookup(flag).Value.String(), os.Getenv(variable))
 	}
-	s, local := server{url: setting("url", "SHEAF_URL"), token: setting("token", "SHEAF_TOKEN")}, a.local.localURL()
+	s := server{url: setting("url", "SHEAF_URL"), token: setting("token", "SHEAF_TOKEN")}
+	local := cs.local.localURL()
 	if s.url == "" {
-		s.url, s.guessed = local, true
+		s.url = local
+		s.guessed = true
 	}
 	if s.token != "" {
 		return s, nil
@@ -74,27 +83,33 @@ func (a *app) findServer(flags *pflag.FlagSet) (server, error) {
 		return s, nil
 	}
 	var err error
-	s.tokenFile, err = a.local.TokenPath(os.Getenv("SHEAF_DATA_DIR"))
+	s.tokenFile, err = cs.local.TokenPath(os.Getenv("SHEAF_DATA_DIR"))
 	if err != nil {
 		return s, err
 	}
 	saved, err := os.ReadFile(s.tokenFile)
 	if errors.Is(err, fs.ErrNotExist) {
-		return s, fmt.Errorf("there is no %s; start a local server with `sheaf serve`, or set SHEAF_URL and SHEAF_TOKEN", s.tokenFile)
+		return s, fmt.Errorf("there is no %s; %s", s.tokenFile, noServerAdvice)
 	}
 	s.token = string(saved)
 	return s, err
 }
 
 func (s server) connect(retryFor time.Duration, onRetry func(error, time.Duration)) (*client.Client, error) {
-	return client.New(client.Config{URL: s.url, Token: s.token, UserAgent: "sheaf/" + version(), RetryFor: cmp.Or(retryFor, -1), OnRetry: onRetry})
+	return client.New(client.Config{
+		URL:       s.url,
+		Token:     s.token,
+		UserAgent: "sheaf/" + version(),
+		RetryFor:  cmp.Or(retryFor, -1), // The flag's 0 means no retries, but the client's means its default.
+		OnRetry:   onRetry,
+	})
 }
 
-// advise says what to do about an error that comes of the set-up.
-func (s server) advise(err error) error {
+// addAdvice says what to do about an error that is caused by the set-up.
+func (s server) addAdvice(err error) error {
 	switch {
 	case s.guessed && errors.Is(err, syscall.ECONNREFUSED):
-		return fmt.Errorf("%w; start a local server with `sheaf serve`, or set SHEAF_URL and SHEAF_TOKEN", err)
+		return fmt.Errorf("%w; %s", err, noServerAdvice)
 	case s.tokenFile != "" && batch.CodeOf(err) == batch.CodeUnauthenticated:
 		return fmt.Errorf("%w; it was read from %s, so set SHEAF_TOKEN or SHEAF_DATA_DIR", err, s.tokenFile)
 	}

@@ -7,19 +7,24 @@ import (
 	"github.com/spf13/cobra"
 )
 
-func (a *app) deleteCommand() *cobra.Command {
+func (cs *commandSet) deleteCommand() *cobra.Command {
 	var yes bool
-	// One batch only: "delete 7 3" would otherwise delete batch 3 for someone who meant a job.
-	cmd := a.targeted("delete BATCH", "Stop a batch and remove it, with its logs and files", func(s *session, t target) error {
+	// It takes one batch only, or "delete 7 3" would delete batch 3 for someone who meant a job.
+	const short = "Stop a batch and remove it, with its logs and files"
+	cmd := cs.defineTargeted("delete BATCH", short, func(s *session, t target) error {
 		if !yes && s.canAsk() {
 			if err := s.confirmDelete(t.batch); err != nil {
 				return err
 			}
 		}
-		err := s.client.DeleteBatch(s.ctx, t.batch)
-		return s.result(map[string]any{"id": t.batch, "deleted": true}, err, func() { s.printf("Batch %d is deleted.", t.batch) })
+		if err := s.client.DeleteBatch(s.ctx, t.batch); err != nil {
+			return err
+		}
+		result := map[string]any{"id": t.batch, "deleted": true}
+		return s.print(result, func() { s.printf("Batch %d is deleted.", t.batch) })
 	})
-	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "on a terminal, do not ask about a batch that has files or is someone else's")
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false,
+		"on a terminal, do not ask about a batch that has files or is someone else's")
 	return cmd
 }
 
@@ -37,23 +42,26 @@ func (s *session) confirmDelete(batchID int64) error {
 	if err != nil {
 		return err
 	}
-	var stakes []string
+	var warnings []string
 	if b.User != me.Name {
-		stakes = append(stakes, "belongs to "+b.User)
+		warnings = append(warnings, "belongs to "+b.User)
 	}
 	if file != nil {
-		stakes = append(stakes, "has files")
+		warnings = append(warnings, "has files")
 	}
-	if len(stakes) == 0 {
+	if len(warnings) == 0 {
 		return nil
 	}
 	name := fmt.Sprintf("Batch %d", batchID)
 	if b.Name != "" {
 		name += " (" + b.Name + ")"
 	}
-	agreed, err := s.ask(fmt.Sprintf("%s %s. Delete it for good?", name, strings.Join(stakes, " and ")))
-	if err == nil && !agreed {
+	agreed, err := s.ask(fmt.Sprintf("%s %s. Delete it for good?", name, strings.Join(warnings, " and ")))
+	if err != nil {
+		return err
+	}
+	if !agreed {
 		return fmt.Errorf("batch %d was not deleted", batchID)
 	}
-	return err
+	return nil
 }

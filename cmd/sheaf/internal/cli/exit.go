@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 
 	"example.com/sheaf/batch/client"
@@ -36,19 +35,16 @@ func ExitCode(err error) int {
 	return 1
 }
 
-// Explain words a command's error for a terminal, with a line for each fault.
+// Explain returns a command's error as text for a terminal, with a line for each fault.
+//
+//nolint:errorlint // An error that wraps one of these has its own words, which must be kept.
 func Explain(err error) string {
-	lines := strings.Split(err.Error(), "\n")
-	if e, ok := err.(*client.Error); ok && e.TotalFaults > 1 { //nolint:errorlint // a wrapped one has its own words
-		lines = []string{fmt.Sprintf("%d faults:", e.TotalFaults)}
-		for _, fault := range e.Faults {
-			lines = append(lines, "  "+fault.String())
-		}
-		if more := e.TotalFaults - len(e.Faults); more > 0 {
-			lines = append(lines, fmt.Sprintf("  and %d more", more))
-		}
-	} else if err == context.Canceled { //nolint:errorlint // likewise
+	if err == context.Canceled {
 		return "interrupted"
+	}
+	lines := strings.Split(err.Error(), "\n")
+	if refusal, ok := err.(*client.Error); ok && refusal.TotalFaults > 1 {
+		lines = faultLines(refusal, client.Fault.String)
 	}
 	for i, line := range lines {
 		lines[i] = escape(line, "\t")

@@ -13,32 +13,28 @@ import (
 	"example.com/sheaf/batch/client"
 )
 
-func (a *app) filesCommand() *cobra.Command {
+func (cs *commandSet) filesCommand() *cobra.Command {
 	const listing = "List a batch's files, or those under a path"
-	get := a.inFolder("get BATCH PATH [LOCAL]", "Download a file or a folder; the PATH . is all of them", (*session).download)
+	get := cs.defineInFolder("get BATCH PATH [LOCAL]",
+		"Download a file or a folder; the PATH . is all of them", (*session).download)
 	get.Long = get.Short + ".\n\n" +
 		"A folder's files go straight into LOCAL, whether or not that exists. If LOCAL is left out, is . or ends\n" +
 		"in a slash, the folder keeps its own name there. Files of the same name are replaced, and no other is removed."
-	cmd := a.inFolder("files BATCH [PATH]", listing, (*session).listFiles)
+	cmd := cs.defineInFolder("files BATCH [PATH]", listing, (*session).listFiles)
 	cmd.AddCommand(
-		a.inFolder("ls BATCH [PATH]", listing, (*session).listFiles),
-		a.inFolder("cat BATCH PATH", "Print a file", func(s *session, folder client.Folder, name string, _ []string) error {
-			content, err := folder.Open(s.ctx, name)
-			if err != nil {
-				return err
-			}
-			defer content.Close()
-			return s.copyText(content, false)
-		}),
+		cs.defineInFolder("ls BATCH [PATH]", listing, (*session).listFiles),
+		cs.defineInFolder("cat BATCH PATH", "Print a file", (*session).printFile),
 		get,
-		a.inFolder("put BATCH PATH LOCAL", "Upload a local file to a path", (*session).uploadOne),
+		cs.defineInFolder("put BATCH PATH LOCAL", "Upload a local file to a path", (*session).uploadOne),
 	)
 	return cmd
 }
 
-// inFolder is define for a command whose arguments begin with a batch and a path in its folder.
-func (a *app) inFolder(use, short string, run func(s *session, folder client.Folder, name string, rest []string) error) *cobra.Command {
-	return a.define(use, short, func(s *session, args []string) error {
+// defineInFolder is define for a command whose arguments begin with a batch and a path in its folder.
+func (cs *commandSet) defineInFolder(
+	use, short string, run func(s *session, folder client.Folder, name string, rest []string) error,
+) *cobra.Command {
+	return cs.define(use, short, func(s *session, args []string) error {
 		batchID, err := parseID("batch", args[0])
 		if err != nil {
 			return err
@@ -51,6 +47,15 @@ func (a *app) inFolder(use, short string, run func(s *session, folder client.Fol
 	})
 }
 
+func (s *session) printFile(folder client.Folder, name string, _ []string) error {
+	content, err := folder.Open(s.ctx, name)
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	return s.copyText(content, false)
+}
+
 func (s *session) listFiles(folder client.Folder, name string, _ []string) error {
 	cells := func(e client.Entry) []any {
 		switch {
@@ -59,7 +64,7 @@ func (s *session) listFiles(folder client.Folder, name string, _ []string) error
 		case e.Link != "":
 			return []any{"", "", e.Path + " -> " + e.Link}
 		}
-		return []any{e.Size, when(&e.WrittenAt), e.Path}
+		return []any{e.Size, formatTime(&e.WrittenAt), e.Path}
 	}
 	list := lister[client.Entry]{headings: []any{"SIZE", "WRITTEN", "PATH"}, cells: cells, forJSON: entryForJSON}
 	return list.print(s, s.entriesAt(folder, name))

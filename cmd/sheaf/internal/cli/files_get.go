@@ -24,7 +24,8 @@ import (
 // placeFolder returns where a folder goes: it gets the name base within dir. Only the spelling of
 // local decides that, and not what exists, so the same command always means the same place.
 func placeFolder(source, local string) (dir, base string) {
-	if _, last := filepath.Split(local); last == "" || last == "." || last == ".." {
+	_, last := filepath.Split(local)
+	if last == "" || last == "." || last == ".." {
 		return local, path.Base(source)
 	}
 	return local, "."
@@ -68,7 +69,8 @@ func (s *session) download(folder client.Folder, name string, rest []string) err
 
 	copies := newCopyGroup(s.ctx)
 	links, err := d.startCopies(copies, name, local)
-	if err := cmp.Or(copies.wait(), err); err != nil {
+	copyErr := copies.wait()
+	if err := cmp.Or(copyErr, err); err != nil {
 		return err
 	}
 	if d.root == nil { // The folder is empty.
@@ -84,7 +86,7 @@ func (s *session) download(folder client.Folder, name string, rest []string) err
 			return err
 		}
 	}
-	d.noteStrangers()
+	d.noteOtherFiles()
 	return nil
 }
 
@@ -181,21 +183,23 @@ func (d *downloader) makeFolder(name string) error {
 	return nil
 }
 
-// replace has create make something under a temporary name, which then takes the place of target.
+// replace calls create with a temporary name, and then renames what that made to target.
 // So target is never half written, and a link that was there is replaced and not followed.
 func (d *downloader) replace(target string, create func(temporary string) error) error {
-	if info, err := d.root.Lstat(target); err == nil && info.IsDir() {
+	info, err := d.root.Lstat(target)
+	if err == nil && info.IsDir() {
 		return fmt.Errorf("the folder %s is in the way; move it away", d.localPath(target))
 	}
 	temporary := filepath.Join(filepath.Dir(target), ".sheaf-"+rand.Text())
-	err := create(temporary)
-	if err == nil {
-		err = d.root.Rename(temporary, target)
-	}
-	if err != nil {
+	if err := create(temporary); err != nil {
 		_ = d.root.Remove(temporary)
+		return err
 	}
-	return err
+	if err := d.root.Rename(temporary, target); err != nil {
+		_ = d.root.Remove(temporary)
+		return err
+	}
+	return nil
 }
 
 func (d *downloader) saveLink(link client.Entry) error {
@@ -228,14 +232,14 @@ func (d *downloader) write(ctx context.Context, file batch.File, name string) er
 	return d.root.Chtimes(name, time.Time{}, *file.ModifiedAt)
 }
 
-// noteStrangers names what the downloaded folders hold beside the download. It may be left from an
+// noteOtherFiles names what the downloaded folders hold beside the download. It may be left from an
 // earlier one and pass for a result of this batch, but it may as well be the user's, so it stays.
-func (d *downloader) noteStrangers() {
+func (d *downloader) noteOtherFiles() {
 	// The user's own files are to be expected in the current folder.
 	if d.base == "." && filepath.Clean(d.root.Name()) != "." {
 		d.placed["."] = true
 	}
-	var strangers []string
+	var others []string
 	for _, folder := range slices.Sorted(maps.Keys(d.placed)) {
 		if !d.placed[folder] {
 			continue
@@ -244,11 +248,11 @@ func (d *downloader) noteStrangers() {
 		for _, entry := range entries {
 			name := filepath.Join(folder, entry.Name())
 			if _, ours := d.placed[name]; !ours {
-				strangers = append(strangers, d.localPath(name))
+				others = append(others, d.localPath(name))
 			}
 		}
 	}
-	if len(strangers) > 0 {
-		d.notef("Not from this download, and left in place: %s.", clean(firstFew(strangers, ", ")))
+	if len(others) > 0 {
+		d.notef("Not from this download, and left in place: %s.", clean(firstFew(others, ", ")))
 	}
 }

@@ -9,7 +9,7 @@ import (
 
 var keptFilePattern = regexp.MustCompile(`^` + batch.KeptFolders + `/\d+/`)
 
-// noteKeptFiles says where the files of jobs without output_files are, if there are any. A fault
+// noteKeptFiles says where the files of jobs without output_files are, if there are any. A failure
 // here is only noted, since the exit code must tell how the batch went.
 func (s *session) noteKeptFiles(b batch.Batch) {
 	first, err := s.client.BatchFiles(b.ID).First(s.ctx, batch.KeptFolders)
@@ -25,7 +25,8 @@ func (s *session) noteKeptFiles(b batch.Batch) {
 	if b.NJobs == 1 {
 		place = keptFilePattern.FindString(first.Path)
 	}
-	s.notef("Files are kept in batch://%s. To fetch them: sheaf files get %d %s batch-%[2]d", place, b.ID, batch.KeptFolders)
+	s.notef("Files are kept in batch://%s. To fetch them: sheaf files get %d %s batch-%[2]d",
+		place, b.ID, batch.KeptFolders)
 }
 
 // describeKeptFiles is "" for a job that has none.
@@ -38,5 +39,6 @@ func (s *session) describeKeptFiles(job batch.Job) string {
 	case first == nil:
 		return ""
 	}
-	return fmt.Sprintf("batch://%s/; to fetch them: sheaf files get %d %[1]s batch-%[2]d/%[3]d", folder, job.BatchID, job.JobID)
+	return fmt.Sprintf("batch://%s/; to fetch them: sheaf files get %d %[1]s batch-%[2]d/%[3]d",
+		folder, job.BatchID, job.JobID)
 }

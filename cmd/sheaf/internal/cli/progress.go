@@ -4,27 +4,35 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strings"
 	"sync"
 	"time"
 
+	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 )
 
-const clearLine = "\r\x1b[K"
+const (
+	clearLine = "\r\x1b[K"
+	barCells  = 24
+	// redrawGap is the least time between two drawings.
+	redrawGap = 50 * time.Millisecond
+)
 
-// progressBar is one line that is drawn again and again. Off a terminal it draws nothing.
+// progressBar is one line that is drawn again and again. It is safe for concurrent use, and its zero
+// value draws nothing.
 type progressBar struct {
 	to    io.Writer
 	width int
 
 	mu sync.Mutex
-	// next is the line that waits to be drawn, if any.
-	next  string
-	drawn time.Time
+	// bar is nil while nothing is drawn. total and text are those that it was last given.
+	bar    *progressbar.ProgressBar
+	total  int64
+	text   string
+	redraw *time.Timer
 }
 
-// newProgressBar starts a bar, which must be cleared before anything else is printed.
+// newProgressBar returns a bar that draws only on a terminal. It must be cleared before anything else is printed.
 func (s *session) newProgressBar() *progressBar {
 	if !isTerminal(s.log) {
 		return &progressBar{}
@@ -36,44 +44,71 @@ func (s *session) newProgressBar() *progressBar {
 	return &progressBar{to: s.log, width: width}
 }
 
-// show draws the bar with a text after it. With a total of 0 it draws the text alone. What comes
-// right after a drawing is held back but never dropped, since nothing may follow it for hours.
+// show draws the bar with a text after it. With a total of 0 it draws a spinner in place of the bar.
 func (p *progressBar) show(done, total int64, text string) {
-	const cells, shortestGap = 24, 50 * time.Millisecond
 	if p.to == nil {
 		return
 	}
-	if total > 0 {
-		full := int(cells * min(done, total) / total)
-		text = fmt.Sprintf("[%s%s] %d/%d %s", strings.Repeat("=", full), strings.Repeat(" ", cells-full), done, total, text)
-	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	scheduled, wait := p.next != "", time.Until(p.drawn.Add(shortestGap))
-	p.next = text
-	if wait <= 0 {
-		p.draw()
-	} else if !scheduled {
-		time.AfterFunc(wait, func() {
-			p.mu.Lock()
-			defer p.mu.Unlock()
-			p.draw()
-		})
+	p.text = p.fit(clean(text), total)
+	// A bar that was once full is never drawn again, so the next step needs a new one.
+	if p.bar == nil || p.bar.IsFinished() || total != p.total {
+		p.bar = p.newBar(total)
+		p.total = total
 	}
+	// The text goes first, so that a bar which this fills is drawn with it.
+	if p.bar.IsStarted() || total == 0 {
+		p.bar.Describe(p.text)
+	}
+	_ = p.bar.Set64(min(done, total))
+	// The library drops what comes right after a drawing, but nothing may follow this for hours.
+	if p.redraw == nil {
+		p.redraw = time.AfterFunc(redrawGap, p.drawLatest)
+	}
+	p.redraw.Reset(redrawGap)
 }
 
-func (p *progressBar) draw() {
-	if line := []rune(clean(p.next)); len(line) > 0 {
-		fmt.Fprint(p.to, clearLine+string(line[:min(len(line), p.width-1)])) // a line that wraps cannot be cleared
-		p.next, p.drawn = "", time.Now()
+func (p *progressBar) newBar(total int64) *progressbar.ProgressBar {
+	options := []progressbar.Option{
+		progressbar.OptionSetWriter(p.to),
+		progressbar.OptionSetWidth(barCells),
+		progressbar.OptionSetTheme(progressbar.Theme{BarStart: "[", Saucer: "=", SaucerPadding: " ", BarEnd: "]"}),
+		progressbar.OptionSetDescription(p.text),
+		progressbar.OptionShowDescriptionAtLineEnd(),
+		progressbar.OptionSetElapsedTime(false),
+		progressbar.OptionSetPredictTime(false),
+		progressbar.OptionSetSpinnerChangeInterval(0), // Any other interval starts a goroutine.
+		progressbar.OptionThrottle(redrawGap),
+		progressbar.OptionUseANSICodes(true),
+	}
+	if total == 0 {
+		const unknownTotal = -1
+		return progressbar.NewOptions64(unknownTotal, options...)
+	}
+	return progressbar.NewOptions64(total, append(options, progressbar.OptionShowCount())...)
+}
+
+// fit shortens a text, since a line that wraps cannot be cleared. The library shortens only the bar.
+func (p *progressBar) fit(text string, total int64) string {
+	room := p.width - len(fmt.Sprintf(" 100%% [] (%d/%[1]d)  ", total)) - 1
+	runes := []rune(text)
+	return string(runes[:min(len(runes), max(room, 0))])
+}
+
+func (p *progressBar) drawLatest() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.bar != nil {
+		p.bar.Describe(p.text)
 	}
 }
 
 func (p *progressBar) clear() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if !p.drawn.IsZero() {
+	if p.bar != nil {
 		fmt.Fprint(p.to, clearLine)
+		p.bar = nil
 	}
-	p.next, p.drawn = "", time.Time{}
 }

@@ -3,175 +3,199 @@ package cli
 import (
 	"context"
 	"slices"
-	"sort"
 	"sync"
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/client"
-	"example.com/sheaf/batch/rules/decode"
 	"example.com/sheaf/batch/rules/idset"
 )
 
-// storedJobs answers questions about a batch's jobs, and asks the server each only once.
+// storedJobs answers questions about the jobs around one that is being replaced. All the elements of an
+// array ask the same, so it remembers the answers. It is safe for concurrent use.
 type storedJobs struct {
 	client  *client.Client
 	batchID int64
 
+	jobs    memo[int64, *storedJob]
+	named   memo[string, idset.Set]
+	varying memo[arrayAttribute, bool]
+}
+
+type arrayAttribute struct {
+	firstJobID int64
+	name       string
+}
+
+// memo computes the value of each key once. Its zero value is ready for use.
+type memo[K comparable, V any] struct {
 	mu     sync.Mutex
-	named  map[string]idset.Set
-	arrays map[int64]*storedArray
+	values map[K]V
 }
 
-// storedArray is an array as its elements show it. A job that is no element is an array of one.
-type storedArray struct {
-	ids batch.IDRange
-	// shared is the parents of every element, and own those that after_each gave to the first.
-	shared, own idset.Set
-	// varying has the attributes that differ between elements. It is nil until it is asked for.
-	varying map[string]bool
-}
-
-func newStoredJobs(c *client.Client, batchID int64) *storedJobs {
-	return &storedJobs{client: c, batchID: batchID, named: map[string]idset.Set{}, arrays: map[int64]*storedArray{}}
-}
-
-func jobsNamed(name string) batch.JobQuery {
-	q := batch.JobQuery{Page: batch.Page{Limit: 1000}}
-	if name != "" {
-		q.Attributes = []batch.Var{{Name: "name", Value: name}}
+func (m *memo[K, V]) get(key K, compute func() (V, error)) (V, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if value, ok := m.values[key]; ok {
+		return value, nil
 	}
-	return q
+	value, err := compute()
+	if err != nil {
+		return value, err
+	}
+	if m.values == nil {
+		m.values = map[K]V{}
+	}
+	m.values[key] = value
+	return value, nil
 }
 
 func (s *storedJobs) idsNamed(ctx context.Context, name string) (idset.Set, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	ids, known := s.named[name]
-	if known || name == "" {
-		return ids, nil
+	if name == "" {
+		return nil, nil
 	}
-	for job, err := range s.client.Jobs(ctx, s.batchID, jobsNamed(name)) {
+	return s.named.get(name, func() (idset.Set, error) {
+		var ids idset.Set
+		for job, err := range s.client.Jobs(ctx, s.batchID, jobsNamed(name)) {
+			if err != nil {
+				return nil, err
+			}
+			ids = ids.Append(batch.IDRange{First: job.JobID, Last: job.JobID})
+		}
+		return ids, nil
+	})
+}
+
+// sibling returns the element at an index in the array that job is an element of, or nil if there is none.
+func (s *storedJobs) sibling(ctx context.Context, job *storedJob, index int64) (*storedJob, error) {
+	id := job.element.FirstJobID + index
+	if id < 1 || id > batch.MaxJobID {
+		return nil, nil
+	}
+	other, err := s.jobs.get(id, func() (*storedJob, error) {
+		read, err := s.client.Job(ctx, s.batchID, id)
+		if batch.CodeOf(err) == batch.CodeNotFound {
+			return nil, nil
+		}
 		if err != nil {
 			return nil, err
 		}
-		ids = ids.Append(batch.IDRange{First: job.JobID, Last: job.JobID})
-	}
-	s.named[name] = ids
-	return ids, nil
-}
-
-// arrayOf returns the array in which the job has this index.
-func (s *storedJobs) arrayOf(ctx context.Context, job batch.Job, index int, isElement bool) (*storedArray, error) {
-	if !isElement {
-		return &storedArray{ids: batch.IDRange{First: job.JobID, Last: job.JobID}, shared: setOf(job.ParentIDs)}, nil
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	first := job.JobID - int64(index)
-	if known := s.arrays[first]; known != nil {
-		return known, nil
-	}
-	last, err := s.lastElement(ctx, first, job.JobID)
-	if err != nil {
+		return newStoredJob(read)
+	})
+	if err != nil || other == nil || other.element == nil || other.element.FirstJobID != job.element.FirstJobID {
 		return nil, err
 	}
-	var parents [2]idset.Set
-	for i, id := range []int64{first, last} {
-		element, err := s.client.Job(ctx, s.batchID, id)
-		if err != nil {
-			return nil, err
+	return other, nil
+}
+
+// hasLength reports whether the job's array has n elements. A job that is no element counts as an array of one.
+func (s *storedJobs) hasLength(ctx context.Context, job *storedJob, n int64) (bool, error) {
+	if job.element == nil {
+		return n == 1, nil
+	}
+	if job.element.Count > 0 {
+		return n == job.element.Count, nil
+	}
+	last, err := s.sibling(ctx, job, n-1)
+	if err != nil || last == nil {
+		return false, err
+	}
+	beyond, err := s.sibling(ctx, job, n)
+	return beyond == nil, err
+}
+
+// attributeVaries reports whether an attribute differs between the elements of the job's array.
+func (s *storedJobs) attributeVaries(ctx context.Context, job *storedJob, attribute string) (bool, error) {
+	firstID := job.element.FirstJobID
+	return s.varying.get(arrayAttribute{firstID, attribute}, func() (bool, error) {
+		query := jobsNamed(job.spec.Name)
+		query.After = max(0, firstID-1)
+		for other, err := range s.client.Jobs(ctx, s.batchID, query) {
+			if err != nil {
+				return false, err
+			}
+			if value, ok := other.Attributes[attribute]; ok && value != job.Attributes[attribute] {
+				// The jobs come in order, so if this one lies beyond the array then all the elements agree.
+				element, err := s.sibling(ctx, job, other.JobID-firstID)
+				return element != nil, err
+			}
 		}
-		parents[i] = setOf(element.ParentIDs)
+		return false, nil
+	})
+}
+
+// arrayParents is the parents of an array's first element.
+type arrayParents struct {
+	// shared is those that every element has, and own those that after_each gave to this one.
+	shared, own idset.Set
+	// isSingle is true if there is no second element, so that all parents look shared.
+	isSingle bool
+}
+
+// parentsOf compares two elements of the job's array. A job that is no element counts as an array of one.
+func (s *storedJobs) parentsOf(ctx context.Context, job *storedJob) (arrayParents, error) {
+	single := arrayParents{shared: setOf(job.ParentIDs), isSingle: true}
+	if job.element == nil {
+		return single, nil
+	}
+	var parents [2]idset.Set
+	for index := range parents {
+		element, err := s.sibling(ctx, job, int64(index))
+		if err != nil || element == nil {
+			return single, err
+		}
+		parents[index] = setOf(element.ParentIDs)
 	}
 	own := parents[0].Without(parents[1])
-	s.arrays[first] = &storedArray{ids: batch.IDRange{First: first, Last: last}, shared: parents[0].Without(own), own: own}
-	return s.arrays[first], nil
+	return arrayParents{shared: parents[0].Without(own), own: own}, nil
 }
 
-// lastElement searches from a known element, since an element's spec does not say how long its array is.
-func (s *storedJobs) lastElement(ctx context.Context, first, known int64) (_ int64, failure error) {
-	isBeyond := func(step int) bool {
-		job, err := s.client.Job(ctx, s.batchID, known+int64(step))
-		var spec *batch.Spec
-		if err == nil {
-			spec, err = decode.Spec(job.Spec)
-		}
-		if err != nil {
-			if batch.CodeOf(err) != batch.CodeNotFound {
-				failure = err
-			}
-			return true
-		}
-		index, isElement := indexOf(spec)
-		return !isElement || first+int64(index) != job.JobID
+// sameAfterEach reports whether a spec's after_each names the arrays that the job's follows element by element.
+func (s *storedJobs) sameAfterEach(ctx context.Context, job *storedJob, spec *batch.Spec) (bool, error) {
+	parents, err := s.parentsOf(ctx, job)
+	if err != nil {
+		return false, err
 	}
-	bound := 1
-	for !isBeyond(bound) {
-		bound *= 2
-	}
-	steps := sort.Search(bound-1, func(i int) bool { return isBeyond(i + 1) })
-	return known + int64(steps), failure
-}
-
-// varies reports whether an attribute differs between an array's elements. arrayName may be "".
-func (s *storedJobs) varies(ctx context.Context, array *storedArray, arrayName, attribute string) (bool, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if array.varying != nil {
-		return array.varying[attribute], nil
-	}
-	varying, seen := map[string]bool{}, map[string]string{}
-	for job, err := range s.client.Jobs(ctx, s.batchID, jobsNamed(arrayName)) {
+	unexplained := parents.own
+	for _, name := range spec.AfterEach {
+		ids, err := s.idsNamed(ctx, name)
 		if err != nil {
 			return false, err
 		}
-		if job.JobID > array.ids.Last {
-			break
-		} else if job.JobID < array.ids.First {
-			continue
+		follows := len(parents.own.Intersect(ids)) > 0
+		if parents.isSingle || slices.Contains(spec.After, name) {
+			// No parent of this name is then one element's alone, so only their number can be compared.
+			follows, err = s.hasLength(ctx, job, parents.shared.Intersect(ids).Len())
 		}
-		for name, value := range job.Attributes {
-			if earlier, ok := seen[name]; ok && earlier != value {
-				varying[name] = true
-			}
-			seen[name] = value
+		if err != nil || !follows {
+			return false, err
 		}
+		unexplained = unexplained.Without(ids)
 	}
-	array.varying = varying
-	return varying[attribute], nil
-}
-
-// bearers returns the jobs that bear any of the names, and whether those of each name fit.
-func (s *storedJobs) bearers(ctx context.Context, names []string, fit func(string, idset.Set) bool) (idset.Set, bool, error) {
-	var all []batch.IDRange
-	for _, name := range names {
-		ids, err := s.idsNamed(ctx, name)
-		if err != nil || !fit(name, ids) {
-			return nil, false, err
-		}
-		all = append(all, ids...)
-	}
-	return idset.New(all), true, nil
-}
-
-// sameAfterEach reports whether a spec's after_each names the arrays that this one follows element by element.
-func (s *storedJobs) sameAfterEach(ctx context.Context, array *storedArray, spec *batch.Spec) (bool, error) {
-	named, fit, err := s.bearers(ctx, spec.AfterEach, func(name string, ids idset.Set) bool {
-		if n := array.ids.Len(); n == 1 || slices.Contains(spec.After, name) { // then no parent is one element's alone
-			return array.shared.Intersect(ids).Len() == n
-		}
-		return len(array.own.Intersect(ids)) > 0
-	})
-	return fit && len(array.own.Without(named)) == 0, err
+	return len(unexplained) == 0, nil
 }
 
 // sameAfter reports whether a spec's after and parent_ids come to the parents that the elements share.
-// Not every job of a name need be a parent: the name may be borne in other submissions too.
-func (s *storedJobs) sameAfter(ctx context.Context, array *storedArray, spec *batch.Spec) (bool, error) {
-	names, given := spec.After, idset.New(slices.Clone(spec.ParentIDs))
-	if array.ids.Len() == 1 {
+// Not every job of a name need be a parent, since other submissions may use the name too.
+func (s *storedJobs) sameAfter(ctx context.Context, job *storedJob, spec *batch.Spec) (bool, error) {
+	parents, err := s.parentsOf(ctx, job)
+	if err != nil {
+		return false, err
+	}
+	given := idset.New(slices.Clone(spec.ParentIDs))
+	if len(given.Without(parents.shared)) > 0 {
+		return false, nil
+	}
+	names := spec.After
+	if parents.isSingle {
 		names = slices.Concat(names, spec.AfterEach)
 	}
-	named, fit, err := s.bearers(ctx, names, func(_ string, ids idset.Set) bool { return len(array.shared.Intersect(ids)) > 0 })
-	return fit && len(given.Without(array.shared)) == 0 && len(array.shared.Without(named).Without(given)) == 0, err
+	unexplained := parents.shared.Without(given)
+	for _, name := range names {
+		ids, err := s.idsNamed(ctx, name)
+		if err != nil || len(parents.shared.Intersect(ids)) == 0 {
+			return false, err
+		}
+		unexplained = unexplained.Without(ids)
+	}
+	return len(unexplained) == 0, nil
 }

@@ -6,16 +6,21 @@ import (
 	"github.com/spf13/cobra"
 )
 
-func (a *app) rerunCommand() *cobra.Command {
+func (cs *commandSet) rerunCommand() *cobra.Command {
 	var wait, upload bool
-	cmd := a.targeted("rerun BATCH", "Run again what did not succeed in a batch", func(s *session, t target) error {
-		if err := s.rerun(t.batch, upload); err != nil || !wait {
+	const short = "Run again what did not succeed in a batch"
+	cmd := cs.defineTargeted("rerun BATCH", short, func(s *session, t target) error {
+		if err := s.rerun(t.batch, upload); err != nil {
 			return err
+		}
+		if !wait {
+			return nil
 		}
 		return s.wait(t.batch)
 	})
 	cmd.Flags().BoolVar(&wait, "wait", false, "then wait, as 'sheaf wait' does")
-	cmd.Flags().BoolVar(&upload, "upload", false, "first give those jobs the local inputs that have changed since their upload")
+	cmd.Flags().BoolVar(&upload, "upload", false,
+		"first give those jobs the local inputs that have changed since their upload")
 	return withReason(cmd)
 }
 
@@ -35,13 +40,17 @@ func (s *session) rerun(batchID int64, upload bool) error {
 		}
 	}
 	rerun, err := s.client.RerunBatch(s.ctx, batchID, s.reason())
-	err = s.result(rerun, err, func() { s.printf("Batch %d: %s will run again.", rerun.ID, count(rerun.NRerun, "job")) })
-	switch {
-	case err != nil || upload:
-	case checkErr != nil:
+	if err != nil {
+		return err
+	}
+	err = s.print(rerun, func() { s.printf("Batch %d: %s will run again.", rerun.ID, count(rerun.NRerun, "job")) })
+	if err != nil || upload {
+		return err
+	}
+	if checkErr != nil {
 		s.notef("The local inputs cannot be compared with their uploads: %s", clean(checkErr.Error()))
-	default:
+	} else {
 		inputs.noteChanged()
 	}
-	return err
+	return nil
 }

@@ -21,9 +21,9 @@ type rerunInputs struct {
 	batchID int64
 	bar     *progressBar
 
-	// unknown is why the inputs were not compared, if they were not.
-	unknown string
-	changed []changedUpload
+	// whyNotCompared completes the sentence "batch N ...". It is empty if the inputs were compared.
+	whyNotCompared string
+	changed        []changedUpload
 }
 
 // changedUpload is the inputs of one record that are no longer as they were uploaded.
@@ -58,7 +58,8 @@ func (r *rerunInputs) findChanged() error {
 		return err
 	}
 	for _, record := range records {
-		inputs := slices.DeleteFunc(slices.Clone(record.Inputs), func(in jobfile.LocalInput) bool { return unread[in.Remote] })
+		isUnread := func(input jobfile.LocalInput) bool { return unread[input.Remote] }
+		inputs := slices.DeleteFunc(slices.Clone(record.Inputs), isUnread)
 		if err := r.compare(record, inputs); err != nil {
 			return err
 		}
@@ -73,19 +74,20 @@ func (r *rerunInputs) ownRecords() ([]*uploadRecord, error) {
 		return nil, err
 	}
 	me, err := r.client.Me(r.ctx)
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, err
+	}
+	switch {
 	case !b.Complete:
-		r.unknown = "has not ended"
+		r.whyNotCompared = "has not ended"
 		return nil, nil
 	case b.User != me.Name:
-		r.unknown = "belongs to " + b.User
+		r.whyNotCompared = "belongs to " + b.User
 		return nil, nil
 	}
 	records, err := readRecords(r.ctx, r.client.BatchFiles(r.batchID))
 	if len(records) == 0 {
-		r.unknown = "has no record of local inputs; give its jobs new ones with `sheaf replace`"
+		r.whyNotCompared = "has no record of local inputs; give its jobs new ones with `sheaf replace`"
 	}
 	return records, err
 }
@@ -157,10 +159,13 @@ func (r *rerunInputs) eachUnsuccessfulJob(visit func(batch.Job) (more bool, _ er
 				return err
 			}
 			more, err := visit(job)
-			if err == nil && !more {
+			if err != nil {
+				return err
+			}
+			if !more {
 				return errEnoughJobs
 			}
-			return err
+			return nil
 		})
 	}
 	err := cmp.Or(group.Wait(), listErr)
@@ -171,17 +176,20 @@ func (r *rerunInputs) eachUnsuccessfulJob(visit func(batch.Job) (more bool, _ er
 }
 
 func inputsOf(job batch.Job) (inputs []batch.FileCopy) {
-	_ = json.Unmarshal(objectOf(job.Spec)["input_files"], &inputs) // The server has checked the list, which may be absent.
+	// The server has checked the list, which may be absent.
+	_ = json.Unmarshal(parseObject(job.Spec)["input_files"], &inputs)
 	return inputs
 }
 
 func (r *rerunInputs) noteChanged() {
 	for _, upload := range r.changed {
 		changes := clean(firstFew(upload.changes, "; "))
-		if from := upload.record.Origin; from == thisOrigin() {
+		from := upload.record.Origin
+		if from == thisOrigin() {
 			r.notef("Since the upload of the jobs' local inputs, %s.", changes)
 		} else {
-			r.notef("The local inputs here differ from those uploaded from %s. Compared with those, %s.", clean(from.Host), changes)
+			r.notef("The local inputs here differ from those uploaded from %s. Compared with those, %s.",
+				clean(from.Host), changes)
 		}
 	}
 	if len(r.changed) > 0 {
@@ -193,8 +201,8 @@ func (r *rerunInputs) noteChanged() {
 // sendChanged uploads the changed inputs to new folders, and points the unsuccessful jobs there.
 // What the other jobs have read stays as it is.
 func (r *rerunInputs) sendChanged() error {
-	if r.unknown != "" {
-		return fmt.Errorf("--upload cannot be used, since batch %d %s", r.batchID, r.unknown)
+	if r.whyNotCompared != "" {
+		return fmt.Errorf("--upload cannot be used, since batch %d %s", r.batchID, r.whyNotCompared)
 	}
 	if len(r.changed) == 0 {
 		r.notef("No changed local input was found on this machine, so nothing is uploaded.")
@@ -225,13 +233,14 @@ func (r *rerunInputs) moveInputs(job batch.Job, moved map[string]string) error {
 	changed := false
 	for i, input := range inputs {
 		if place, ok := moved[input.From]; ok {
-			inputs[i].From, changed = place, true
+			inputs[i].From = place
+			changed = true
 		}
 	}
 	if !changed {
 		return nil
 	}
-	spec := objectOf(job.Spec)
+	spec := parseObject(job.Spec)
 	spec["input_files"] = encodeJSON(inputs)
 	_, err := r.client.PutSpec(r.ctx, r.batchID, job.JobID, encodeJSON(spec), client.IfVersion(job.Version), r.reason())
 	return err

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -13,26 +12,37 @@ import (
 	"example.com/sheaf/batch"
 )
 
-func (a *app) rolloutCommand() *cobra.Command {
-	var timeout time.Duration
-	watch := a.targeted("watch BATCH JOB", "Follow a rollout to its end; exit 0 only if it rolled forward", func(s *session, t target) error {
-		return s.within(timeout, func() error { return s.watchRollout(t.batch, t.job) })
-	})
-	watch.Flags().DurationVar(&timeout, "timeout", 0, "give up after this long, such as 90s or 2h; the rollout goes on")
-	status := a.targeted("status BATCH JOB", "Show a service's instances and its latest rollout", func(s *session, t target) error {
+func (cs *commandSet) rolloutCommand() *cobra.Command {
+	return group("rollout", "Watch and steer the rollout that 'sheaf replace' starts on a running service",
+		cs.rolloutStatusCommand(),
+		cs.watchRolloutCommand(),
+		cs.steerRolloutCommand(batch.RolloutPause, "Stop changing instances"),
+		cs.steerRolloutCommand(batch.RolloutResume, "Go on after a pause"),
+		cs.steerRolloutCommand(batch.RolloutAbort, "End a rollout, and leave the instances as they are"),
+		cs.steerRolloutCommand(batch.RolloutRollback, "Take the instances back to what they ran before"),
+		cs.steerRolloutCommand(batch.RolloutPulse, "Let a rollout that has a pulse interval go on"))
+}
+
+func (cs *commandSet) rolloutStatusCommand() *cobra.Command {
+	const short = "Show a service's instances and its latest rollout"
+	return cs.defineTargeted("status BATCH JOB", short, func(s *session, t target) error {
 		rollout, err := s.client.Rollout(s.ctx, t.batch, t.job)
 		return s.result(rollout, err, func() { s.showRollout(rollout) })
 	})
-	return group("rollout", "Watch and steer the rollout that 'sheaf replace' starts on a running service", status, watch,
-		a.steerRolloutCommand(batch.RolloutPause, "Stop changing instances"),
-		a.steerRolloutCommand(batch.RolloutResume, "Go on after a pause"),
-		a.steerRolloutCommand(batch.RolloutAbort, "End a rollout, and leave the instances as they are"),
-		a.steerRolloutCommand(batch.RolloutRollback, "Take the instances back to what they ran before"),
-		a.steerRolloutCommand(batch.RolloutPulse, "Let a rollout that has a pulse interval go on"))
 }
 
-func (a *app) steerRolloutCommand(action batch.RolloutAction, short string) *cobra.Command {
-	return withReason(a.targeted(string(action)+" BATCH JOB", short, func(s *session, t target) error {
+func (cs *commandSet) watchRolloutCommand() *cobra.Command {
+	var timeout time.Duration
+	const short = "Follow a rollout to its end; exit 0 only if it rolled forward"
+	cmd := cs.defineTargeted("watch BATCH JOB", short, func(s *session, t target) error {
+		return s.withTimeout(timeout, func() error { return s.watchRollout(t.batch, t.job) })
+	})
+	cmd.Flags().DurationVar(&timeout, "timeout", 0, "give up after this long, such as 90s or 2h; the rollout goes on")
+	return cmd
+}
+
+func (cs *commandSet) steerRolloutCommand(action batch.RolloutAction, short string) *cobra.Command {
+	return withReason(cs.defineTargeted(string(action)+" BATCH JOB", short, func(s *session, t target) error {
 		rollout, err := s.client.SteerRollout(s.ctx, t.batch, t.job, action, s.reason())
 		return s.result(rollout, err, func() { s.printf("%s", describeRollout(rollout)) })
 	}))
@@ -42,7 +52,8 @@ func describeRollout(r batch.Rollout) string {
 	if r.State == batch.RolloutNone {
 		return "There has been no rollout."
 	}
-	text := fmt.Sprintf("Rollout to version %d: %s (%d done, %d failed, %d remaining)", r.ToVersion, r.State, r.Done, r.Failed, r.Remaining)
+	text := fmt.Sprintf("Rollout to version %d: %s (%d done, %d failed, %d remaining)",
+		r.ToVersion, r.State, r.Done, r.Failed, r.Remaining)
 	if r.Detail != "" {
 		text += ": " + clean(r.Detail)
 	}
@@ -57,7 +68,8 @@ func (s *session) showRollout(r batch.Rollout) {
 		for _, port := range slices.Sorted(maps.Keys(instance.Addresses)) {
 			addresses = append(addresses, port+"="+instance.Addresses[port])
 		}
-		t.row(instance.Instance, instance.Version, instance.State, when(&instance.Since), instance.Attempt, strings.Join(addresses, ","), instance.Message)
+		t.row(instance.Instance, instance.Version, instance.State, formatTime(&instance.Since), instance.Attempt,
+			strings.Join(addresses, ","), instance.Message)
 	}
 	t.flush()
 }
@@ -68,12 +80,18 @@ func (s *session) watchRollout(batchID, jobID int64) error {
 	var shown string
 	var printErr error
 	rollout, err := s.client.WaitRollout(s.ctx, batchID, jobID, func(r batch.Rollout) {
-		if text := describeRollout(r); text != shown && printErr == nil {
-			shown, printErr = text, s.print(r, func() { s.printf("%s", text) })
+		text := describeRollout(r)
+		if text == shown || printErr != nil {
+			return
 		}
+		shown = text
+		printErr = s.print(r, func() { s.printf("%s", text) })
 	})
-	if err == nil && rollout.State != batch.RolledForward && rollout.State != batch.RolloutNone {
+	if err != nil {
+		return err
+	}
+	if rollout.State != batch.RolledForward && rollout.State != batch.RolloutNone {
 		return exitError{fmt.Errorf("the rollout ended as %s", rollout.State), exitUnsuccessful}
 	}
-	return cmp.Or(err, printErr)
+	return printErr
 }

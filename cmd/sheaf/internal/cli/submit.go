@@ -19,29 +19,41 @@ import (
 	"example.com/sheaf/batch/rules/decode"
 )
 
+// submitOptions are the flags of submit.
 type submitOptions struct {
-	format           jobfile.Format
-	each, batch, key string
-	wait, dryRun     bool
-	quiet            bool
-	timeout          time.Duration
+	format  jobfile.Format
+	each    string
+	batch   string
+	key     string
+	dryRun  bool
+	wait    bool
+	timeout time.Duration
+	quiet   bool
 
-	name, project, reason string
-	attributes            []string
-	priority              int
-	maxRunning            int64
+	// These override the batch's fields in the file.
+	name       string
+	project    string
+	attributes []string
+	priority   int
+	maxRunning int64
+	reason     string
 
 	job jobOptions
 }
 
 // settingFlags has the flag that overrides each of a batch's fields.
 var settingFlags = map[string]string{
-	"name": "name", "project": "project", "attributes": "attr", "priority": "priority", "max_running": "max-running", "reason": "reason",
+	"name":        "name",
+	"project":     "project",
+	"attributes":  "attr",
+	"priority":    "priority",
+	"max_running": "max-running",
+	"reason":      "reason",
 }
 
-func (a *app) submitCommand() *cobra.Command {
+func (cs *commandSet) submitCommand() *cobra.Command {
 	var o submitOptions
-	cmd := a.command(&cobra.Command{
+	cmd := cs.command(&cobra.Command{
 		Use: "submit FILE|-", Short: "Submit the jobs of a file as one batch", Args: cobra.ExactArgs(1),
 		Long: "Submit the jobs of a file as one batch.\n\n" +
 			"The file is YAML, JSON, JSON Lines, a script that starts with #!, or one shell command a line. An input\n" +
@@ -51,7 +63,8 @@ func (a *app) submitCommand() *cobra.Command {
 	}, func(s *session, args []string) error { return s.submit(args[0], &o) })
 	flags := cmd.Flags()
 	formatFlag(flags, &o.format)
-	flags.StringVar(&o.each, "each", "", "run a script, or each job marked \"array: each\", for each row of this sample `sheet`")
+	flags.StringVar(&o.each, "each", "",
+		"run a script, or each job marked \"array: each\", for each row of this sample `sheet`")
 	flags.StringVar(&o.batch, "batch", "", "add the jobs to the batch with this `id`")
 	flags.StringVar(&o.key, "key", "", "any text; a repeat with the same key carries on where this one stopped")
 	flags.BoolVar(&o.dryRun, "dry-run", false, "check and size the jobs, and store nothing")
@@ -78,7 +91,8 @@ var errTimeoutAlone = errors.New(`--timeout needs --wait; a job's own limit is i
 
 func (o *submitOptions) check(name string, flags *pflag.FlagSet) error {
 	for _, flag := range []string{"each", "batch", "key", "cpu", "memory", "image", "time-limit", "array"} {
-		if flags.Changed(flag) && flags.Lookup(flag).Value.String() == "" { // most often a shell variable that was not set
+		// An empty value most often comes from a shell variable that was not set.
+		if flags.Changed(flag) && flags.Lookup(flag).Value.String() == "" {
 			return fmt.Errorf("--%s is empty", flag)
 		}
 	}
@@ -96,10 +110,10 @@ func (o *submitOptions) check(name string, flags *pflag.FlagSet) error {
 	return nil
 }
 
-// settings are the file's, with the flags on top.
+// settings returns the batch's fields from the file, with the flags on top.
 func (o *submitOptions) settings(src *source, flags *pflag.FlagSet) (settings batch.Settings, _ error) {
 	if err := decode.Object(src.file.Settings.JSON, &settings); err != nil {
-		return settings, src.explain(addFaults(&client.Error{}, -1, err), func(client.Fault) string { return "" })
+		return settings, src.explain(faultsOf(err), func(client.Fault) string { return "" })
 	}
 	for _, attribute := range o.attributes {
 		key, value, ok := strings.Cut(attribute, "=")
@@ -147,7 +161,8 @@ func (s *session) submit(name string, o *submitOptions) error {
 		return err
 	}
 	if os.Getenv("GOGC") == "" {
-		// By default the heap may grow to twice what is kept. That has few pointers, so collecting often is cheap.
+		// By default the heap may grow to twice what is live. The SDK's tables have few pointers, so it is cheap
+		// to collect more often.
 		debug.SetGCPercent(25)
 	}
 	src, err := s.openSource(name, o.format)
@@ -171,11 +186,7 @@ func (s *session) submit(name string, o *submitOptions) error {
 		uploads.noteEmptyFolders()
 		return s.printDryRun(result, src, uploads.inputs.Uploads)
 	}
-	result, err := s.client.Submit(s.ctx, submission)
-	if err == nil && src.hasLocalInputs && !uploads.started {
-		// An earlier run with this key has committed the jobs, and they may have read their files.
-		err = uploads.checkRepeat(s.ctx, result.BatchID, o.key)
-	}
+	result, err := s.submitWithInputs(submission, src, uploads)
 	bar.clear()
 	if err != nil {
 		if errors.Is(err, context.Canceled) && o.key != "" {
@@ -184,15 +195,39 @@ func (s *session) submit(name string, o *submitOptions) error {
 		return src.explain(err, s.flagFor)
 	}
 	uploads.noteEmptyFolders()
-	if o.wait && s.json { // one value is easier to read than two
+	if o.wait && s.json {
+		// Only the batch's final status is printed, since one value is easier for a program to read than two.
 		s.notef("Waiting for batch %d.", result.BatchID)
-	} else if err := s.printSubmitted(result, o, uploads.sent); err != nil || !o.wait {
+	} else if err := s.printSubmitted(result, o, uploads.sent); err != nil {
 		return err
 	}
-	return s.within(o.timeout, func() error { return s.wait(result.BatchID) })
+	if !o.wait {
+		return nil
+	}
+	return s.withTimeout(o.timeout, func() error { return s.wait(result.BatchID) })
 }
 
-func (s *session) prepareSubmission(src *source, o *submitOptions, uploads *uploader, bar *progressBar) (sub client.Submission, err error) {
+// submitWithInputs uploads the local inputs before the jobs are committed.
+func (s *session) submitWithInputs(sub client.Submission, src *source, uploads *uploader) (client.Submitted, error) {
+	if !src.hasLocalInputs {
+		return s.client.Submit(s.ctx, sub)
+	}
+	uploaded := false
+	sub.BeforeCommit = func(ctx context.Context, batchID int64) error {
+		uploaded = true
+		return uploads.sendAll(ctx, batchID, sub.Key)
+	}
+	result, err := s.client.Submit(s.ctx, sub)
+	if err != nil || uploaded {
+		return result, err
+	}
+	// An earlier run with this key has committed the jobs, and they may have read their files.
+	return result, uploads.checkRepeat(s.ctx, result.BatchID, sub.Key)
+}
+
+func (s *session) prepareSubmission(
+	src *source, o *submitOptions, uploads *uploader, bar *progressBar,
+) (sub client.Submission, err error) {
 	if err := o.job.applyTo(src, o.each != "", s.cmd.Flags()); err != nil {
 		return sub, err
 	}
@@ -214,23 +249,19 @@ func (s *session) prepareSubmission(src *source, o *submitOptions, uploads *uplo
 			s.notef("Batch %d keeps its own name and settings, and not those in %s.", sub.BatchID, clean(src.name))
 		}
 	}
-	if err := s.survey(src); err != nil {
+	if err := s.scanJobs(src); err != nil {
 		return sub, err
 	}
 	if err := s.readSheet(src, o.each); err != nil {
 		return sub, err
 	}
-	sub.Key, sub.Jobs = o.key, src.jobs(&uploads.inputs)
+	sub.Key = o.key
+	sub.Jobs = src.jobs(&uploads.inputs)
 	sub.Progress = func(p client.Progress) {
 		if p.Total == 0 {
 			bar.show(0, 0, count(p.Read, "job")+" read")
 		} else {
 			bar.show(p.Sent, p.Total, "jobs sent")
-		}
-	}
-	if src.hasLocalInputs {
-		sub.BeforeCommit = func(ctx context.Context, batchID int64) error {
-			return uploads.sendAll(ctx, batchID, o.key)
 		}
 	}
 	return sub, nil

@@ -15,9 +15,13 @@ import (
 
 // jobOptions are the flags of submit that set the jobs' own fields.
 type jobOptions struct {
-	cpu, memory, image, timeLimit, array string
-	gpu                                  int
-	env                                  []string
+	cpu       string
+	memory    string
+	gpu       int
+	image     string
+	timeLimit string
+	env       []string
+	array     string
 }
 
 // jobFlags has the flag that sets each field, by the field's JSON Pointer.
@@ -34,7 +38,8 @@ func (o *jobOptions) register(flags *pflag.FlagSet) {
 	flags.StringVar(&o.image, "image", "", scope+"the image to run in")
 	flags.StringVar(&o.timeLimit, "time-limit", "", scope+"how long each job may run, a `duration` such as 2h")
 	flags.StringArrayVar(&o.env, "env", nil, scope+"a variable, as `NAME=VALUE`; may be repeated")
-	flags.StringVar(&o.array, "array", "", "run a script for each of these `indexes`, such as 1-10, in $SLURM_ARRAY_TASK_ID")
+	flags.StringVar(&o.array, "array", "",
+		"run a script for each of these `indexes`, such as 1-10, in $SLURM_ARRAY_TASK_ID")
 }
 
 // applyTo gives the flags to a source's jobs, or refuses those that its format cannot take.
@@ -44,7 +49,8 @@ func (o *jobOptions) applyTo(src *source, hasSheet bool, flags *pflag.FlagSet) e
 		for _, pointer := range slices.Sorted(maps.Keys(jobFlags)) {
 			if flags.Changed(jobFlags[pointer]) {
 				field := strings.ReplaceAll(pointer[1:], "/", ".")
-				return fmt.Errorf("--%s is not for YAML or JSON; write the field %s in %s", jobFlags[pointer], field, clean(src.name))
+				return fmt.Errorf("--%s is not for YAML or JSON; write the field %s in %s",
+					jobFlags[pointer], field, clean(src.name))
 			}
 		}
 		return nil
@@ -63,7 +69,10 @@ func (o *jobOptions) applyTo(src *source, hasSheet bool, flags *pflag.FlagSet) e
 
 func (o *jobOptions) fields(flags *pflag.FlagSet) (jobfile.Fields, error) {
 	fields := jobfile.Fields{
-		CPU: batch.Quantity(o.cpu), Memory: batch.Quantity(o.memory), Image: o.image, Timeout: batch.Duration(o.timeLimit),
+		CPU:     batch.Quantity(o.cpu),
+		Memory:  batch.Quantity(o.memory),
+		Image:   o.image,
+		Timeout: batch.Duration(o.timeLimit),
 	}
 	if flags.Changed("gpu") {
 		fields.GPU = &o.gpu
@@ -78,8 +87,10 @@ func (o *jobOptions) fields(flags *pflag.FlagSet) (jobfile.Fields, error) {
 	if o.array == "" {
 		return fields, nil
 	}
-	if n, err := strconv.Atoi(o.array); err == nil && n > 1 {
-		return fields, fmt.Errorf("--array %d may be a count or an index; write 1-%[1]d for that many jobs, or %[1]d-%[1]d for one", n)
+	n, err := strconv.Atoi(o.array)
+	if err == nil && n > 1 {
+		return fields, fmt.Errorf(
+			"--array %d may be a count or an index; write 1-%[1]d for that many jobs, or %[1]d-%[1]d for one", n)
 	}
 	indexes, err := jobfile.ParseIndexes(o.array)
 	if err != nil {

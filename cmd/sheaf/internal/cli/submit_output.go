@@ -15,13 +15,15 @@ import (
 
 func (s *session) printSubmitted(result client.Submitted, o *submitOptions, uploads []jobfile.Upload) error {
 	// As in a batch's status, which --wait prints, "id" is the batch's.
-	return s.print(struct {
+	withID := struct {
 		ID int64 `json:"id"`
 		client.Submitted
-	}{result.BatchID, result}, func() {
+	}{result.BatchID, result}
+	return s.print(withID, func() {
 		jobs := count(result.NJobs, "job")
 		if o.batch != "" {
-			jobs += fmt.Sprintf(" (%s)", batch.IDRange{First: result.StartJobID, Last: result.StartJobID + result.NJobs - 1})
+			ids := batch.IDRange{First: result.StartJobID, Last: result.StartJobID + result.NJobs - 1}
+			jobs += fmt.Sprintf(" (%s)", ids)
 		}
 		switch {
 		case o.quiet:
@@ -38,7 +40,8 @@ func (s *session) printSubmitted(result client.Submitted, o *submitOptions, uplo
 
 func (s *session) printDryRun(result batch.DryRun, src *source, uploads []jobfile.Upload) error {
 	return s.print(result, func() {
-		s.printf("Dry run: %s, %s, %d ready at once. Nothing was stored.", count(result.NJobs, "job"), count(result.NEdges, "edge"), result.NReady)
+		s.printf("Dry run: %s, %s, %d ready at once. Nothing was stored.",
+			count(result.NJobs, "job"), count(result.NEdges, "edge"), result.NReady)
 		if src.sheet != nil {
 			s.printf("Sheet: %s of %s.", count(len(src.sheet.Lines), "row"), clean(src.sheet.Summary()))
 		}
@@ -48,33 +51,17 @@ func (s *session) printDryRun(result batch.DryRun, src *source, uploads []jobfil
 		s.printf("")
 		t := s.newTable("JOBS", "POOL", "CPU", "MEMORY", "STORAGE", "GPU", "IDS")
 		for _, size := range result.Sizes {
-			t.row(size.NJobs, size.Pool, units.FormatCores(size.CoresMcpu), units.FormatBytes(size.MemoryBytes), units.FormatBytes(size.StorageBytes), size.GPU, firstIDs(size.JobIDs))
+			t.row(size.NJobs, size.Pool, units.FormatCores(size.CoresMcpu), units.FormatBytes(size.MemoryBytes),
+				units.FormatBytes(size.StorageBytes), size.GPU, firstIDs(size.JobIDs))
 		}
 		sum := result.Totals
-		t.row("total", "", units.FormatCores(sum.CoresMcpu), roughBytes(sum.MemoryBytes), roughBytes(sum.StorageBytes), sum.GPU, "")
+		t.row("total", "", units.FormatCores(sum.CoresMcpu), roundedBytes(sum.MemoryBytes),
+			roundedBytes(sum.StorageBytes), sum.GPU, "")
 		t.flush()
 		if result.Estimate != nil {
 			s.printf("\nEstimate: %s\n%s", clean(describeEstimate(result.Estimate)), clean(result.Estimate.Basis))
 		}
 	})
-}
-
-// roughBytes is for sums, which seldom have a short exact form.
-func roughBytes(n int64) string {
-	size, units := float64(n), "BKMGTPE"
-	for ; size >= 999.5; units = units[1:] {
-		size /= 1000
-	}
-	return fmt.Sprintf("%.3g%c", size, units[0])
-}
-
-// firstIDs shortens a list such as "1,3-4,9".
-func firstIDs(ids string) string {
-	const shown = 6
-	if ranges := strings.SplitN(ids, ",", shown+1); len(ranges) > shown {
-		return strings.Join(ranges[:shown], ",") + ",…"
-	}
-	return ids
 }
 
 func describeEstimate(e *batch.Estimate) string {
@@ -83,7 +70,8 @@ func describeEstimate(e *batch.Estimate) string {
 		parts = append(parts, count(e.Workers[pool], "worker")+" in "+pool)
 	}
 	if e.Seconds != nil {
-		parts = append(parts, "about "+max(time.Second, time.Duration(*e.Seconds*float64(time.Second)).Round(time.Second)).String())
+		duration := time.Duration(*e.Seconds * float64(time.Second)).Round(time.Second)
+		parts = append(parts, "about "+max(duration, time.Second).String())
 	}
 	if e.Cost != nil {
 		parts = append(parts, fmt.Sprintf("a cost of %.2f", *e.Cost))

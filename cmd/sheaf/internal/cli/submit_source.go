@@ -9,7 +9,6 @@ import (
 	"iter"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/spf13/pflag"
 
@@ -20,15 +19,19 @@ import (
 
 // source is a jobs file and its sample sheet.
 type source struct {
-	// name is for messages. dir is where the jobs' local inputs start from.
-	name, dir string
-	content   *os.File
-	temporary bool
-	file      *jobfile.File
+	// name is for messages.
+	name string
+	// dir is where the jobs' local inputs start from.
+	dir     string
+	content *os.File
+	// mustRemove is true if content is a temporary file that could not be removed while it was open.
+	mustRemove bool
+	file       *jobfile.File
 
 	sheetName string
 	sheet     *jobfile.Sheet
-	// hasLocalInputs and forSheet are set by survey.
+
+	// hasLocalInputs and forSheet, the jobs that take the sheet, are set by scanJobs.
 	hasLocalInputs bool
 	forSheet       []jobfile.Value
 }
@@ -39,50 +42,68 @@ const (
 )
 
 func formatFlag(flags *pflag.FlagSet, format *jobfile.Format) {
-	flags.StringVar((*string)(format), "format", "", "yaml, json, script or commands (default: by the file's name or text)")
+	flags.StringVar((*string)(format), "format", "",
+		"yaml, json, script or commands (default: by the file's name or text)")
 }
 
 // openSource returns a source that must be closed.
-func (s *session) openSource(name string, format jobfile.Format) (_ *source, err error) {
-	src, content := &source{name: stdinName, dir: "."}, s.cmd.InOrStdin()
-	defer func() {
-		if err != nil {
-			src.close()
-		}
-	}()
-	if name != fromStdin {
-		src.content, err = os.Open(name)
-		if err != nil {
-			return nil, err
-		}
-		src.name, content = name, src.content
-	}
-	info, err := src.content.Stat()
-	if err == nil && info.IsDir() {
-		return nil, fmt.Errorf("%s is a folder, not a jobs file", clean(name))
-	}
-	fileName := "" // the name of a stream, such as /dev/fd/63, says nothing about its jobs
-	if err == nil && info.Mode().IsRegular() {
-		src.dir, fileName = filepath.Dir(name), name
-	} else if info, err = s.keep(src, content); err != nil {
+func (s *session) openSource(name string, format jobfile.Format) (*source, error) {
+	src := &source{name: stdinName, dir: "."}
+	fileName, err := s.openContent(src, name)
+	if err != nil {
+		src.close()
 		return nil, err
 	}
-	src.file, err = jobfile.Open(fileName, format, io.NewSectionReader(src.content, 0, info.Size()))
-	return src, inFile(src.name, err)
+	if err := src.parse(fileName, format); err != nil {
+		src.close()
+		return nil, err
+	}
+	return src, nil
 }
 
-// keep copies a stream to a temporary file, since jobs are read more than once.
-func (s *session) keep(src *source, stream io.Reader) (os.FileInfo, error) {
-	kept, err := os.CreateTemp("", "sheaf-input-")
+// openContent sets src.content to a regular file. It returns the name that may tell the format, which is ""
+// for a stream, since a name such as /dev/fd/63 says nothing about the jobs.
+func (s *session) openContent(src *source, name string) (fileName string, err error) {
+	if name == fromStdin {
+		return "", s.copyToTemporaryFile(src, s.cmd.InOrStdin())
+	}
+	src.name = name
+	file, err := os.Open(name)
 	if err != nil {
-		return nil, err
+		return "", err
 	}
-	defer src.content.Close()
-	src.content, src.temporary = kept, os.Remove(kept.Name()) != nil // Windows cannot remove an open file
-	if err := s.copyUnlessInterrupted(kept, stream); err != nil {
-		return nil, err
+	info, err := file.Stat()
+	if err == nil && info.Mode().IsRegular() {
+		src.content = file
+		src.dir = filepath.Dir(name)
+		return name, nil
 	}
-	return kept.Stat()
+	defer file.Close()
+	if err == nil && info.IsDir() {
+		return "", fmt.Errorf("%s is a folder, not a jobs file", clean(name))
+	}
+	return "", s.copyToTemporaryFile(src, file)
+}
+
+// copyToTemporaryFile makes a stream the source's content, since jobs are read more than once.
+func (s *session) copyToTemporaryFile(src *source, stream io.Reader) error {
+	file, err := os.CreateTemp("", "sheaf-input-")
+	if err != nil {
+		return err
+	}
+	src.content = file
+	err = os.Remove(file.Name())
+	src.mustRemove = err != nil // Windows cannot remove an open file.
+	return s.copyUnlessInterrupted(file, stream)
+}
+
+func (src *source) parse(fileName string, format jobfile.Format) error {
+	info, err := src.content.Stat()
+	if err != nil {
+		return err
+	}
+	src.file, err = jobfile.Open(fileName, format, io.NewSectionReader(src.content, 0, info.Size()))
+	return inFile(src.name, err)
 }
 
 // copyUnlessInterrupted lets Ctrl-C end a read from a terminal or a silent pipe.
@@ -101,29 +122,17 @@ func (s *session) copyUnlessInterrupted(to io.Writer, from io.Reader) error {
 }
 
 func (src *source) close() {
+	if src.content == nil {
+		return
+	}
 	src.content.Close()
-	if src.temporary {
+	if src.mustRemove {
 		os.Remove(src.content.Name())
 	}
 }
 
-// inFile puts a file's name and line before an error of package jobfile.
-func inFile(name string, err error) error {
-	if errs, ok := errors.AsType[jobfile.LineErrors](err); ok && len(errs) > 1 {
-		lines := []string{count(len(errs), "fault") + ":"}
-		for _, e := range errs {
-			lines = append(lines, inFile(name, e).Error())
-		}
-		return errors.New(strings.Join(lines, "\n  "))
-	}
-	if e, ok := errors.AsType[*batch.Error](err); ok && e.Line > 0 {
-		return fmt.Errorf("%s:%d: %w", clean(name), e.Line, err)
-	}
-	return err
-}
-
-// survey reads all the jobs once, to learn what they need beside themselves.
-func (s *session) survey(src *source) error {
+// scanJobs reads all the jobs once, to learn what they need beside themselves.
+func (s *session) scanJobs(src *source) error {
 	for job, err := range src.file.Jobs() {
 		if err != nil {
 			return inFile(src.name, err)
@@ -139,17 +148,18 @@ func (s *session) survey(src *source) error {
 	return nil
 }
 
-// readSheet reads the sheet, if there is a name, for a source that was surveyed.
+// readSheet reads the sheet, if there is a name. It must come after scanJobs.
 func (s *session) readSheet(src *source, name string) (err error) {
 	switch {
 	case name == "" && len(src.forSheet) > 0:
-		return fmt.Errorf("%s:%d: `array: each` needs a sample sheet; give one with --each", clean(src.name), src.forSheet[0].Line("/array"))
+		return fmt.Errorf("%s:%d: `array: each` needs a sample sheet; give one with --each",
+			clean(src.name), src.forSheet[0].Line("/array"))
 	case name == "":
 		return nil
 	case len(src.forSheet) == 0:
 		return fmt.Errorf("no job in %s is marked `array: each`, so --each has nothing to fill", clean(src.name))
 	}
-	text, content := new(bytes.Buffer), s.cmd.InOrStdin()
+	content := s.cmd.InOrStdin()
 	src.sheetName = stdinName
 	if name != fromStdin {
 		file, err := os.Open(name)
@@ -157,8 +167,10 @@ func (s *session) readSheet(src *source, name string) (err error) {
 			return err
 		}
 		defer file.Close()
-		src.sheetName, content = name, file
+		src.sheetName = name
+		content = file
 	}
+	text := new(bytes.Buffer)
 	if err := s.copyUnlessInterrupted(text, content); err != nil {
 		return err
 	}
@@ -169,7 +181,8 @@ func (s *session) readSheet(src *source, name string) (err error) {
 // jobs yields the jobs as they are to be sent. It goes on past a missing input, to report them all.
 func (src *source) jobs(inputs *jobfile.Inputs) iter.Seq2[client.Job, error] {
 	return func(yield func(client.Job, error) bool) {
-		refusal, index := &client.Error{}, 0
+		refusal := &client.Error{}
+		index := 0
 		for job, err := range src.file.Jobs() {
 			if err != nil {
 				yield(client.Job{}, inFile(src.name, err))
@@ -180,7 +193,7 @@ func (src *source) jobs(inputs *jobfile.Inputs) iter.Seq2[client.Job, error] {
 			}
 			job, err = inputs.Rewrite(job)
 			if err != nil {
-				refusal = addFaults(refusal, index, err)
+				addFaults(refusal, index, err)
 			} else if refusal.TotalFaults == 0 && !yield(client.Job{JSON: job.JSON}, nil) {
 				return
 			}
@@ -192,31 +205,32 @@ func (src *source) jobs(inputs *jobfile.Inputs) iter.Seq2[client.Job, error] {
 	}
 }
 
-// addFaults blames a job, or with -1 the batch's settings, for what err lists.
-func addFaults(to *client.Error, job int, err error) *client.Error {
-	faults, total := []batch.Fault{{Detail: err.Error()}}, 1
-	if e, ok := errors.AsType[*batch.Error](err); ok && len(e.Faults) > 0 {
-		faults, total = e.Faults, e.TotalFaults
-	}
-	for _, f := range faults[:min(len(faults), batch.MaxFaults-len(to.Faults))] {
-		to.Faults = append(to.Faults, client.Fault{Job: job, Pointer: f.Pointer, Detail: f.Detail})
-	}
-	to.TotalFaults += total
-	return to
-}
-
-// explain words a refusal with the file and line of each fault. flagFor returns the flag, if any,
-// that set what a fault is about.
+// explain gives each fault of a refusal its file and line. flagFor returns the flag, if any, that set
+// what a fault is about.
 func (src *source) explain(err error, flagFor func(client.Fault) string) error {
 	refusal, ok := errors.AsType[*client.Error](err)
 	if !ok || len(refusal.Faults) == 0 {
 		return err
 	}
-	// Reading the file again spares a submission from keeping a line for each job.
-	jobs, last, index := map[int]jobfile.Value{-1: src.file.Settings}, -1, 0
-	for _, f := range refusal.Faults {
-		jobs[f.Job], last = src.file.Settings, max(last, f.Job)
+	jobs := src.jobsWithFaults(refusal.Faults)
+	return listFaults(refusal, func(f client.Fault) string {
+		if flag := flagFor(f); flag != "" {
+			return flag + ": " + f.Detail
+		}
+		return src.describeFault(jobs[f.Job], f)
+	})
+}
+
+// jobsWithFaults reads the file again, which spares a submission from keeping a line number for each job.
+// The batch's settings stand in for a fault of no job, and for a job that cannot be read any more.
+func (src *source) jobsWithFaults(faults []client.Fault) map[int]jobfile.Value {
+	jobs := map[int]jobfile.Value{}
+	last := noJob
+	for _, f := range faults {
+		jobs[f.Job] = src.file.Settings
+		last = max(last, f.Job)
 	}
+	index := 0
 	for job, err := range src.file.Jobs() {
 		if err != nil || index > last {
 			break
@@ -226,34 +240,18 @@ func (src *source) explain(err error, flagFor func(client.Fault) string) error {
 		}
 		index++
 	}
-	return listFaults(refusal, func(f client.Fault) string {
-		if flag := flagFor(f); flag != "" {
-			return flag + ": " + f.Detail
-		}
-		return src.place(jobs[f.Job], f)
-	})
+	return jobs
 }
 
-// place words a fault, at the sheet's row if that is its cause.
-func (src *source) place(job jobfile.Value, f client.Fault) string {
-	f.Job, f.Origin = 0, fmt.Sprintf("%s:%d", src.name, job.Line(f.Pointer))
+// describeFault places a fault at its line in the file, or at the sheet's row if that is its cause.
+func (src *source) describeFault(job jobfile.Value, f client.Fault) string {
+	f.Job = 0 // A fault shows its Origin only if it belongs to a job.
+	f.Origin = fmt.Sprintf("%s:%d", src.name, job.Line(f.Pointer))
 	if src.sheet != nil && job.TakesSheet() {
 		row, traced := src.sheet.Trace(src.sheetName, batch.Fault{Pointer: f.Pointer, Detail: f.Detail})
-		f.Origin, f.Pointer, f.Detail = cmp.Or(row, f.Origin), traced.Pointer, traced.Detail
+		f.Origin = cmp.Or(row, f.Origin)
+		f.Pointer = traced.Pointer
+		f.Detail = traced.Detail
 	}
 	return f.String()
-}
-
-func listFaults(refusal *client.Error, word func(client.Fault) string) error {
-	var lines []string
-	if refusal.TotalFaults > 1 {
-		lines = append(lines, count(refusal.TotalFaults, "fault")+":")
-	}
-	for _, f := range refusal.Faults {
-		lines = append(lines, clean(word(f)))
-	}
-	if more := refusal.TotalFaults - len(refusal.Faults); more > 0 {
-		lines = append(lines, fmt.Sprintf("and %d more", more))
-	}
-	return errors.New(strings.Join(lines, "\n  "))
 }

@@ -16,7 +16,8 @@ const (
 	// A longer line is shown by this much of its start and of its end.
 	tailLineEndBytes = 1000
 	// firstTailBytes is enough for most logs. Each further try reads tailGrowth times as much.
-	firstTailBytes, tailGrowth = 16 << 10, 16
+	firstTailBytes = 16 << 10
+	tailGrowth     = 16
 )
 
 // showTail prints the last lines of a job's log, indented and cleaned.
@@ -92,7 +93,8 @@ func (t *tail) add(text []byte) {
 	t.start = append(t.start, text[:room]...)
 	t.end = append(t.end, text[room:]...)
 	if extra := len(t.end) - tailLineEndBytes; extra > 0 {
-		t.end, t.isCut = append(t.end[:0], t.end[extra:]...), true
+		t.end = append(t.end[:0], t.end[extra:]...)
+		t.isCut = true
 	}
 }
 
@@ -112,7 +114,9 @@ func (t *tail) endState() {
 	if !invisible.MatchString(text) {
 		t.state = text
 	}
-	t.start, t.end, t.isCut = t.start[:0], t.end[:0], false
+	t.start = t.start[:0]
+	t.end = t.end[:0]
+	t.isCut = false
 }
 
 func (t *tail) endLine() {
@@ -131,5 +135,6 @@ func (t *tail) endLine() {
 	}
 	t.lines = append(t.lines, cursorUp.ReplaceAllString(line, ""))
 	t.lines = t.lines[max(0, len(t.lines)-tailLines-1):]
-	t.blanks, t.movedUp = 0, movesUp
+	t.blanks = 0
+	t.movedUp = movesUp
 }

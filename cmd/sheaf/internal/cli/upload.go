@@ -32,8 +32,6 @@ type uploader struct {
 
 	// digests has the content of the files that have been read, by their paths in the batch.
 	digests map[string]fileDigest
-	// started is set by sendAll.
-	started bool
 	sent    []jobfile.Upload
 }
 
@@ -45,7 +43,6 @@ func (s *session) newUploader(dir, folder string, bar *progressBar) *uploader {
 // sendAll uploads the inputs of jobs that are not committed yet. Under a key it sends only what an
 // earlier run has not stored, so it replaces no file.
 func (u *uploader) sendAll(ctx context.Context, batchID int64, key string) error {
-	u.started = true
 	if err := u.digest(ctx, u.inputs.Uploads); err != nil {
 		return err
 	}
@@ -106,12 +103,15 @@ func (u *uploader) compareWithKey(
 		return earlier, err
 	}
 	// It is no *client.Error, since Submit would give that its own words, which name no file.
-	return nil, fmt.Errorf("%s: the key %s was used for batch %d with other local inputs: %s. Restore them, or use a new key",
+	return nil, fmt.Errorf(
+		"%s: the key %s was used for batch %d with other local inputs: %s. Restore them, or use a new key",
 		batch.CodeKeyReused, batch.Quote(key), batchID, clean(firstFew(describeChanges(changes), "; ")))
 }
 
 // eachFile calls do for several files at a time, and shows the progress with a text.
-func (u *uploader) eachFile(ctx context.Context, files []jobfile.Upload, text string, do func(context.Context, int) error) error {
+func (u *uploader) eachFile(
+	ctx context.Context, files []jobfile.Upload, text string, do func(context.Context, int) error,
+) error {
 	copies := newCopyGroup(ctx)
 	var done atomic.Int64
 	u.bar.show(0, int64(len(files)), text)
@@ -158,10 +158,11 @@ func (u *uploader) send(ctx context.Context, batchID int64, files []jobfile.Uplo
 		}
 		return nil
 	})
-	if err == nil {
-		u.sent = append(u.sent, files...)
+	if err != nil {
+		return err
 	}
-	return err
+	u.sent = append(u.sent, files...)
+	return nil
 }
 
 func putFile(ctx context.Context, folder client.Folder, file jobfile.Upload) error {
@@ -181,11 +182,11 @@ func (u *uploader) noteEmptyFolders() {
 	}
 }
 
-// describeUploads is such as "2 files (1.5M)".
+// describeUploads returns a text such as "2 files (1.5M)".
 func describeUploads(uploads []jobfile.Upload) string {
 	var size int64
 	for _, u := range uploads {
 		size += u.Size
 	}
-	return fmt.Sprintf("%s (%s)", count(len(uploads), "file"), roughBytes(size))
+	return fmt.Sprintf("%s (%s)", count(len(uploads), "file"), roundedBytes(size))
 }

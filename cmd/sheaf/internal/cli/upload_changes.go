@@ -78,8 +78,11 @@ func describeChanges(changes []change) []string {
 	return texts
 }
 
-// changes finds how local files, which u has digested, differ from the upload. before is the paths that they had then.
-func (e *earlierUpload) changes(ctx context.Context, u *uploader, before []string, now []jobfile.Upload) ([]change, error) {
+// changes finds how the local files in now, which u has digested, differ from the upload. before is the paths
+// that the upload had.
+func (e *earlierUpload) changes(
+	ctx context.Context, u *uploader, before []string, now []jobfile.Upload,
+) ([]change, error) {
 	uploaded := map[string]bool{}
 	for _, name := range before {
 		uploaded[name] = true
@@ -88,14 +91,16 @@ func (e *earlierUpload) changes(ctx context.Context, u *uploader, before []strin
 	err := u.eachFile(ctx, now, "files compared", func(ctx context.Context, i int) error {
 		file := now[i]
 		same, err := e.holds(ctx, file, u.digests[file.Path])
+		if err != nil || same {
+			return err
+		}
 		switch {
-		case same:
 		case uploaded[file.Path]:
 			changes[i] = change{file.Path, file.Source + " has changed"}
 		case e.complete:
 			changes[i] = change{file.Path, file.Source + " was added"}
 		}
-		return err
+		return nil
 	})
 	if err != nil {
 		return nil, err

@@ -77,7 +77,13 @@ func (u *uploader) saveRecord(ctx context.Context, batchID int64) error {
 	if err != nil {
 		return err
 	}
-	record := uploadRecord{Origin: thisOrigin(), Dir: dir, Folder: u.inputs.Folder, Inputs: u.inputs.Named, Files: u.digests}
+	record := uploadRecord{
+		Origin: thisOrigin(),
+		Dir:    dir,
+		Folder: u.inputs.Folder,
+		Inputs: u.inputs.Named,
+		Files:  u.digests,
+	}
 	content := bytes.NewReader(encodeJSON(record))
 	_, err = u.client.BatchFiles(batchID).Put(ctx, recordPath(record.Folder), content, client.PutOptions{})
 	if err != nil {

@@ -14,17 +14,19 @@ import (
 
 const failuresShown = 3
 
-func (a *app) waitCommand() *cobra.Command {
+func (cs *commandSet) waitCommand() *cobra.Command {
 	var timeout time.Duration
-	cmd := a.targeted("wait BATCH", "Wait for a batch to end; exit 0 only if it succeeded", func(s *session, t target) error {
-		return s.within(timeout, func() error { return s.wait(t.batch) })
+	const short = "Wait for a batch to end; exit 0 only if it succeeded"
+	cmd := cs.defineTargeted("wait BATCH", short, func(s *session, t target) error {
+		return s.withTimeout(timeout, func() error { return s.wait(t.batch) })
 	})
 	cmd.Flags().DurationVar(&timeout, "timeout", 0, "give up after this long, such as 90s or 2h; the batch runs on")
 	return cmd
 }
 
-// within bounds a wait, unless timeout is 0.
-func (s *session) within(timeout time.Duration, wait func() error) error {
+// withTimeout bounds a wait, unless timeout is 0. It replaces the session's context, so it must be the
+// last thing that a command does.
+func (s *session) withTimeout(timeout time.Duration, wait func() error) error {
 	if timeout <= 0 {
 		return wait()
 	}
@@ -42,7 +44,7 @@ func (s *session) within(timeout time.Duration, wait func() error) error {
 func (s *session) wait(batchID int64) error {
 	bar := s.newProgressBar()
 	status, err := s.client.Wait(s.ctx, batchID, func(c batch.Counts) {
-		bar.show(ended(c), c.Total(), describeCounts(c))
+		bar.show(countEnded(c), c.Total(), describeCounts(c))
 	})
 	bar.clear()
 	if err != nil {
@@ -68,7 +70,7 @@ func (s *session) wait(batchID int64) error {
 	return exitError{fmt.Errorf("batch %d did not succeed", batchID), exitUnsuccessful}
 }
 
-// describeCounts is such as "2 Running, 5 Success".
+// describeCounts returns a text such as "2 Running, 5 Success".
 func describeCounts(counts batch.Counts) string {
 	var parts []string
 	for _, state := range batch.JobStates {
@@ -83,9 +85,10 @@ func describeCounts(counts batch.Counts) string {
 }
 
 func (s *session) showFailures(batchID, failed int64) error {
-	shown := int64(0)
-	q := batch.JobQuery{States: []batch.JobState{batch.Failed, batch.Errored}, Page: batch.Page{Limit: failuresShown}}
-	for summary, err := range s.client.Jobs(s.ctx, batchID, q) {
+	var shown int64
+	query := batch.JobQuery{States: []batch.JobState{batch.Failed, batch.Errored}}
+	query.Limit = failuresShown
+	for summary, err := range s.client.Jobs(s.ctx, batchID, query) {
 		if err != nil {
 			return err
 		}
@@ -93,7 +96,7 @@ func (s *session) showFailures(batchID, failed int64) error {
 		if err != nil {
 			return err
 		}
-		s.notef("\n%s: %s", nameJob(job.JobSummary), describeEnd(job))
+		s.notef("\n%s: %s", describeJob(job.JobSummary), describeEnd(job))
 		if err := s.showTail(s.log, job); err != nil {
 			return err
 		}
@@ -108,7 +111,7 @@ func (s *session) showFailures(batchID, failed int64) error {
 	return nil
 }
 
-func nameJob(job batch.JobSummary) string {
+func describeJob(job batch.JobSummary) string {
 	if job.Name == "" {
 		return fmt.Sprintf("Job %d", job.JobID)
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -18,8 +19,9 @@ type cause struct {
 	WaitingFor *batch.Waiting `json:"waiting_for"`
 }
 
-func (a *app) whyCommand() *cobra.Command {
-	return a.targeted("why BATCH [JOB]", "Say why a job, or a batch's jobs, are waiting, failed or were cancelled", func(s *session, t target) error {
+func (cs *commandSet) whyCommand() *cobra.Command {
+	const short = "Say why a job, or a batch's jobs, are waiting, failed or were cancelled"
+	return cs.defineTargeted("why BATCH [JOB]", short, func(s *session, t target) error {
 		status, err := s.client.Batch(s.ctx, t.batch)
 		if err != nil {
 			return err
@@ -39,34 +41,43 @@ func (s *session) explainBatch(status batch.Batch) error {
 			s.printf("It has %s staged, which cannot run before a commit.", count(status.Staged, "job"))
 		}
 	}
-	for _, state := range []batch.JobState{batch.Failed, batch.Errored, batch.Cancelled, batch.Ready, batch.Pending, batch.Running} {
+	states := []batch.JobState{batch.Failed, batch.Errored, batch.Cancelled, batch.Ready, batch.Pending, batch.Running}
+	for _, state := range states {
 		if *status.Counts.Of(state) == 0 {
 			continue
 		}
-		for summary, err := range s.client.Jobs(s.ctx, status.ID, batch.JobQuery{States: []batch.JobState{state}, Page: batch.Page{Limit: 1}}) {
-			if err == nil {
-				_, err = s.explainJob(status, summary.JobID)
-			}
-			if err != nil {
-				return err
-			}
-			break
+		if err := s.explainFirstJob(status, state); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-// explainChain goes from a job through the parents that are to blame, to the first cause.
-func (s *session) explainChain(status batch.Batch, jobID int64) (err error) {
-	const longest = 20
-	for n := 0; jobID != 0 && err == nil; n++ {
-		if n == longest {
-			s.notef("The chain goes on: `sheaf why %d %d`.", status.ID, jobID)
-			break
+// explainFirstJob prints nothing if no job is in the state any more.
+func (s *session) explainFirstJob(status batch.Batch, state batch.JobState) error {
+	query := batch.JobQuery{States: []batch.JobState{state}, Page: batch.Page{Limit: 1}}
+	for summary, err := range s.client.Jobs(s.ctx, status.ID, query) {
+		if err != nil {
+			return err
 		}
-		jobID, err = s.explainJob(status, jobID)
+		_, err = s.explainJob(status, summary.JobID)
+		return err
 	}
-	return err
+	return nil
+}
+
+// explainChain goes from a job through the parents that are to blame, to the first cause.
+func (s *session) explainChain(status batch.Batch, jobID int64) error {
+	const longest = 20
+	for range longest {
+		parent, err := s.explainJob(status, jobID)
+		if err != nil || parent == 0 {
+			return err
+		}
+		jobID = parent
+	}
+	s.notef("The chain goes on: `sheaf why %d %d`.", status.ID, jobID)
+	return nil
 }
 
 // explainJob prints one job's cause, and returns the parent that is to blame, or 0.
@@ -75,71 +86,82 @@ func (s *session) explainJob(status batch.Batch, jobID int64) (parent int64, err
 	if err != nil {
 		return 0, err
 	}
-	c := cause{JobID: jobID, Name: job.Name, State: job.State, WaitingFor: job.WaitingFor}
-	switch waiting := job.WaitingFor; {
-	case job.State == batch.Cancelled:
-		c.Why, parent, err = s.whyCancelled(status, job)
-		if err != nil {
-			return 0, err
-		}
-	case waiting != nil:
-		c.Why = waiting.Detail
+	why, parent, err := s.findCause(status, job)
+	if err != nil {
+		return 0, err
+	}
+	result := cause{JobID: jobID, Name: job.Name, State: job.State, Why: why, WaitingFor: job.WaitingFor}
+	err = s.print(result, func() { s.printf("%s is %s: %s", describeJob(job.JobSummary), job.State, clean(why)) })
+	if err != nil {
+		return 0, err
+	}
+	if !s.json && (job.State == batch.Failed || job.State == batch.Errored) {
+		return parent, s.showTail(s.out, job)
+	}
+	return parent, nil
+}
+
+func (s *session) findCause(status batch.Batch, job batch.Job) (why string, parent int64, err error) {
+	if job.State == batch.Cancelled {
+		return s.whyCancelled(status, job)
+	}
+	if waiting := job.WaitingFor; waiting != nil {
 		if len(waiting.ParentIDs) > 0 {
 			parent = waiting.ParentIDs[0]
 		}
-	case len(job.Attempts) > 0 && job.State.Ended():
-		c.Why = describeOutcome(job.Attempts[len(job.Attempts)-1])
-	case len(job.Attempts) > 0:
-		latest := job.Attempts[len(job.Attempts)-1]
-		c.Why = fmt.Sprintf("attempt %d began at %s", latest.Number, when(&latest.StartedAt))
-	default:
-		c.Why = "it has had no attempt"
+		return waiting.Detail, parent, nil
 	}
-	err = s.print(c, func() { s.printf("%s is %s: %s", nameJob(job.JobSummary), job.State, clean(c.Why)) })
-	if err == nil && !s.json && (job.State == batch.Failed || job.State == batch.Errored) {
-		err = s.showTail(s.out, job)
+	if len(job.Attempts) == 0 {
+		return "it has had no attempt", 0, nil
 	}
-	return parent, err
+	latest := job.Attempts[len(job.Attempts)-1]
+	if job.State.Ended() {
+		return describeOutcome(latest), 0, nil
+	}
+	return fmt.Sprintf("attempt %d began at %s", latest.Number, formatTime(&latest.StartedAt)), 0, nil
 }
 
 // whyCancelled looks for a cancel of the job itself, then for a parent that failed, and then for a
 // cancel of the batch or of a parent.
 func (s *session) whyCancelled(status batch.Batch, job batch.Job) (why string, parent int64, err error) {
-	var own, all string
-	for e, err := range s.client.Trail(s.ctx, status.ID) {
-		switch {
-		case err != nil:
+	var jobCancel, batchCancel string
+	for entry, err := range s.client.Trail(s.ctx, status.ID) {
+		if err != nil {
 			return "", 0, err
-		case e.Action == batch.ActRerun:
-			own, all = "", ""
-		case e.Action == batch.ActCancelJob && e.JobIDs == fmt.Sprint(job.JobID):
-			own = "it was cancelled" + byWhom(e)
-		case e.Action == batch.ActCancel:
-			all = "its batch was cancelled" + byWhom(e)
+		}
+		switch {
+		case entry.Action == batch.ActRerun:
+			jobCancel, batchCancel = "", ""
+		case entry.Action == batch.ActCancelJob && entry.JobIDs == fmt.Sprint(job.JobID):
+			jobCancel = "it was cancelled" + byWhom(entry)
+		case entry.Action == batch.ActCancel:
+			batchCancel = "its batch was cancelled" + byWhom(entry)
 		}
 	}
-	if own != "" {
-		return own, 0, nil
+	if jobCancel != "" {
+		return jobCancel, 0, nil
 	}
+	// A parent that was cancelled with the whole batch is no cause of its own.
 	states := []batch.JobState{batch.Failed, batch.Errored}
-	if all == "" {
+	if batchCancel == "" {
 		states = append(states, batch.Cancelled)
 	}
 	parent, err = s.firstParent(job, states)
-	switch {
-	case parent != 0:
-		return fmt.Sprintf("its parent %d did not succeed", parent), parent, nil
-	case all == "":
-		return "its job group was cancelled, or a service beside it failed", 0, err
+	if err != nil {
+		return "", 0, err
 	}
-	return all, 0, err
+	if parent != 0 {
+		return fmt.Sprintf("its parent %d did not succeed", parent), parent, nil
+	}
+	return cmp.Or(batchCancel, "its job group was cancelled, or a service beside it failed"), 0, nil
 }
 
+// byWhom returns a text such as " by ann: wrong input", or "" if the entry has neither user nor reason.
 func byWhom(e batch.TrailEntry) (text string) {
 	if e.User != "" {
 		text = " by " + e.User
 	}
-	if reason := explainAct(e); reason != "" {
+	if reason := describeReason(e); reason != "" {
 		text += ": " + reason
 	}
 	return text
@@ -151,7 +173,8 @@ func (s *session) firstParent(job batch.Job, states []batch.JobState) (int64, er
 		return 0, nil
 	}
 	parents := slices.Sorted(slices.Values(job.ParentIDs))
-	for other, err := range s.client.Jobs(s.ctx, job.BatchID, batch.JobQuery{States: states, Page: batch.Page{After: parents[0] - 1, Limit: 1000}}) {
+	query := batch.JobQuery{States: states, Page: batch.Page{After: parents[0] - 1, Limit: largestPage}}
+	for other, err := range s.client.Jobs(s.ctx, job.BatchID, query) {
 		if err != nil || other.JobID > parents[len(parents)-1] {
 			return 0, err
 		}
