@@ -58,6 +58,11 @@ func TestAllThatTheReleaseAnsweredIsStillAnswered(t *testing.T) {
 			wantSameAnswer(t, admin, want)
 		}
 
+		// The release did not tell an element's array, but what it stored is enough to.
+		wantEqual(t, "a plain job's array", admin.Job(finishedBatch, 1).Array, nil)
+		wantEqual(t, "an element with an item", fmt.Sprint(admin.Job(finishedBatch, 3).Array), "&{2 2 1 map[SAMPLE:b]}")
+		wantEqual(t, "an element of a count", fmt.Sprint(admin.Job(finishedBatch, 4).Array), "&{4 2 0 map[]}")
+
 		pat := server.Client(saved.UserToken)
 		pat.Must(http.StatusOK, "GET", at(finishedBatch, ""), "")
 		pat.Must(http.StatusNotFound, "GET", at(failedBatch, ""), "")
