@@ -74,7 +74,7 @@ func TestALiveClaimHoldsOnlyItsOwnIDs(t *testing.T) {
 	each(t, func(t *testing.T, f *fixture) {
 		id := f.open(0)
 		s := f.stalling(func() {
-			f.advance(db.ReservationTimeout)
+			f.Advance(db.ReservationTimeout)
 			f.wantStatus(id, batch.StateOpen, 0, 0)
 			f.done(f.add(id, 0, span(9, 9)))
 			f.refused(batch.CodeMissingJobs, "are 1-8")(f.commit(id, 1))
@@ -121,7 +121,7 @@ func TestADeadClaimIsEvicted(t *testing.T) {
 			f.done(f.add(id, 0, c.first))
 			f.dieHalfWay(func(s *fixture) (db.Receipt, error) { return s.add(id, 0, c.dead) })
 			f.wantStatus(id, batch.StateOpen, 0, 2)
-			f.advance(pastTimeout)
+			f.Advance(pastTimeout)
 			for _, members := range c.next {
 				f.done(f.add(id, 0, members))
 			}
@@ -139,7 +139,7 @@ func TestARetryFillsTheGapThatItLeft(t *testing.T) {
 		id := f.open(0)
 		f.dieHalfWay(func(s *fixture) (db.Receipt, error) { return s.add(id, 0, array(8)) })
 		f.equal("the start of another bunch", f.startOf(f.add(id, 0, ``)), 9)
-		f.advance(pastTimeout)
+		f.Advance(pastTimeout)
 		f.refused(batch.CodeMissingJobs, "are 1-8")(f.commit(id, 1))
 		f.equal("the start of the retry", f.startOf(f.add(id, 0, array(8))), 1)
 		f.done(f.commit(id, 1))
@@ -155,7 +155,7 @@ func TestRetriesGetTheirOwnIDsOutOfGapsThatTouch(t *testing.T) {
 				f.dieHalfWay(func(s *fixture) (db.Receipt, error) { return s.add(id, 0, array(n)) })
 			}
 			f.equal("the start of another bunch", f.startOf(f.add(id, 0, ``)), 19)
-			f.advance(pastTimeout)
+			f.Advance(pastTimeout)
 			f.equal("the start of a bunch that would split a gap", f.startOf(f.add(id, 0, array(7))), 20)
 			f.audit()
 			f.refused(batch.CodeMissingJobs, "are 1-18", "repeated")(f.commit(id, 1))
@@ -202,7 +202,7 @@ func TestAStalledWriterIsFenced(t *testing.T) {
 		} {
 			t.Log("by", c.by)
 			id = f.open(0)
-			s := f.stalling(func() { f.advance(pastTimeout); c.meanwhile() })
+			s := f.stalling(func() { f.Advance(pastTimeout); c.meanwhile() })
 			f.refused(c.code)(s.add(id, 0, span(1, 8)))
 			f.equal("the rows left", f.rows("jobs WHERE batch_id = ?", id), c.rowsLeft)
 			f.runBackgroundTasks()
@@ -235,7 +235,7 @@ func TestALargeCreateOrAppendIsHiddenUntilItIsWhole(t *testing.T) {
 		f.equal("the other's error", errors.Is(err, db.ErrKeyTaken), true)
 		f.equal("the retried append's start", f.startOf(f.add(id, 0, array(8))), 10)
 
-		f.advance(db.PrivateIdle + time.Millisecond)
+		f.Advance(db.PrivateIdle + time.Millisecond)
 		f.wantExpired(2)
 		f.runBackgroundTasks()
 		f.wantJobs(id, "Ready 1,10-17")
@@ -244,7 +244,7 @@ func TestALargeCreateOrAppendIsHiddenUntilItIsWhole(t *testing.T) {
 		f.ok(err)
 		f.equal("the key's batch", again.Update, winner.Update)
 
-		expire := func() { f.advance(db.PrivateIdle + time.Millisecond); f.wantExpired(1); f.runBackgroundTasks() }
+		expire := func() { f.Advance(db.PrivateIdle + time.Millisecond); f.wantExpired(1); f.runBackgroundTasks() }
 		f.refused(batch.CodeUnavailable)(f.stalling(expire).add(id, 0, array(8)))
 		f.refused(batch.CodeUnavailable)(create(f.stalling(expire), nil))
 		f.equal("batches and jobs", []int64{f.rows("batches"), f.rows("jobs")}, "[2 17]")

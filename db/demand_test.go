@@ -101,9 +101,9 @@ func TestDemandIsExactWhenJobsAreFew(t *testing.T) {
 				}
 				f.done(f.add(id, db.NewUpdate, `"name":"late"`))
 				f.inRound(id, 3, func(r *db.Round, claims []db.RunningAttempt) error {
-					return r.Finish(id, []db.EndedAttempt{{RunningAttempt: claims[0], Result: lifecycle.Result{Outcome: batch.OutcomeLost}, EndedAt: f.now(), Retry: &db.Retry{Delay: time.Hour}}})
+					return r.Finish(id, []db.EndedAttempt{{RunningAttempt: claims[0], Result: lifecycle.Result{Outcome: batch.OutcomeLost}, EndedAt: f.Clock.Now(), Retry: &db.Retry{Delay: time.Hour}}})
 				})
-				f.advance(time.Minute)
+				f.Advance(time.Minute)
 				queues := f.demand()
 				f.equal("queues", len(queues), 1)
 				q := queues[0]

@@ -7,9 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
-	"time"
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/decode"
@@ -18,6 +16,7 @@ import (
 	"example.com/sheaf/batch/rules/query"
 	"example.com/sheaf/batch/rules/sizing"
 	"example.com/sheaf/batch/rules/validate"
+	"example.com/sheaf/batch/server/apptest"
 	"example.com/sheaf/db"
 	"example.com/sheaf/db/dbtest"
 )
@@ -26,39 +25,30 @@ func TestMain(m *testing.M) { dbtest.Main(m) }
 
 const maxIDs = 1_000_000
 
-// clock moves only when a test moves it.
-type clock struct{ elapsed atomic.Int64 }
-
-func (c *clock) now() time.Time {
-	return time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC).Add(time.Duration(c.elapsed.Load()))
-}
-
-func (c *clock) advance(d time.Duration) { c.elapsed.Add(int64(d)) }
-
 // fixture is one server's view of a database that has the user and the project 1.
 type fixture struct {
 	*db.DB
-	*clock
+	*apptest.Clock
 	t   *testing.T
 	url string
 	// stepRows, if set, cuts bunches into steps of that many rows, so that a few jobs are a large request.
 	stepRows int64
 }
 
-func connect(t *testing.T, url string, c *clock) *fixture {
+func connect(t *testing.T, url string, c *apptest.Clock) *fixture {
 	t.Helper()
 	d, err := db.Open(t.Context(), url)
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { d.Close() })
-	d.Now = c.now
-	return &fixture{DB: d, clock: c, t: t, url: url}
+	d.Now = c.Now
+	return &fixture{DB: d, Clock: c, t: t, url: url}
 }
 
 func newFixture(t *testing.T, url string) *fixture {
 	t.Helper()
-	f := connect(t, url, &clock{})
+	f := connect(t, url, apptest.StoppedClock())
 	f.done(f.Migrate(t.Context()))
 	f.done(f.Bootstrap(t.Context(), func() ([]byte, error) { return []byte("first"), nil }))
 	return f
@@ -74,7 +64,7 @@ func each(t *testing.T, run func(*testing.T, *fixture)) {
 	})
 }
 
-func (f *fixture) anotherServer() *fixture { return connect(f.t, f.url, f.clock) }
+func (f *fixture) anotherServer() *fixture { return connect(f.t, f.url, f.Clock) }
 
 func (f *fixture) ok(err error) {
 	f.t.Helper()
@@ -148,7 +138,7 @@ func (f *fixture) prepare(p *plan.Plan, target db.Target) (*db.Bunch, error) {
 			}
 		}
 	}
-	return &db.Bunch{Plan: p, Layout: l, Object: rand.Text(), Written: f.now()}, faults.Err()
+	return &db.Bunch{Plan: p, Layout: l, Object: rand.Text(), Written: f.Clock.Now()}, faults.Err()
 }
 
 func (f *fixture) firstBunch(body string) *db.Bunch {

@@ -107,7 +107,7 @@ func TestTheIndexOfNamesFollowsRenamesAndDiscards(t *testing.T) {
 		f.done(f.reserve(id, 3))
 		f.done(f.add(id, 2, `"name":"a"`))
 		f.done(f.add(id, 2, `"after":["a"]`))
-		f.advance(2 * day)
+		f.Advance(2 * day)
 		f.done(f.ExpireUpdates(t.Context(), day))
 		f.runBackgroundTasks()
 		f.equal("the jobs named a", f.bearers(id, "a"), "1-3")

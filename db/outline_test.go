@@ -105,7 +105,7 @@ func TestASessionExpiresAndIsThenRemoved(t *testing.T) {
 		}
 		f.ok(f.CreateSession(t.Context(), first, token[:], time.Hour))
 		f.equal("in force at first", inForce(), true)
-		f.clock.advance(time.Hour)
+		f.Clock.Advance(time.Hour)
 		f.equal("in force after its time", inForce(), false)
 		f.ok(f.CreateSession(t.Context(), second, token[:], time.Hour))
 		f.equal("sessions", f.rows("sessions"), 1)

@@ -5,7 +5,6 @@ import (
 	"context"
 	"flag"
 	"fmt"
-	"log/slog"
 	"maps"
 	"slices"
 	"testing"
@@ -16,8 +15,7 @@ import (
 	"example.com/sheaf/batch/rules/decode"
 	"example.com/sheaf/batch/rules/idset"
 	"example.com/sheaf/batch/rules/validate"
-	app "example.com/sheaf/batch/server/apptest"
-	"example.com/sheaf/specstore"
+	"example.com/sheaf/batch/server/apptest"
 )
 
 // Defaults that make a run short and repeatable. Search further with -rapid.seed=0 -rapid.checks=1000.
@@ -31,19 +29,14 @@ func init() {
 
 func TestServiceAgreesWithTheModel(t *testing.T) {
 	each(t, func(t *testing.T, f *fixture) {
+		server := apptest.New(t, f.url, apptest.OpenDir(t, t.TempDir()), f.Clock).Start()
+		f.DB = server.DB
 		f.IndexEveryName()
-		store, err := specstore.Open(t.Context(), t.TempDir())
+		token, err := server.App.RecoverToken(t.Context(), "admin")
 		f.ok(err)
-		defer store.Close()
-		s, err := app.New(t.Context(), f.DB, store, app.DefaultConfig(), slog.New(slog.DiscardHandler))
-		f.ok(err)
-		housekeeper := app.NewHousekeeper(f.DB, s.Store(), app.DefaultHousekeeping(), slog.New(slog.DiscardHandler))
-		token, err := s.RecoverToken(t.Context(), "admin")
-		f.ok(err)
-		caller, err := s.Authenticate(t.Context(), token)
-		f.ok(err)
+		caller := server.SignIn(token)
 		rapid.Check(t, func(rt *rapid.T) {
-			r := &run{ctx: t.Context(), f: f, s: s, housekeeper: housekeeper, caller: caller, createKeys: modelKeys{}}
+			r := &run{ctx: t.Context(), f: f, Server: server, caller: caller, createKeys: modelKeys{}}
 			defer r.emptyTheDatabase()
 			r.create(rt)
 			rt.Repeat(map[string]func(*rapid.T){
@@ -57,21 +50,20 @@ func TestServiceAgreesWithTheModel(t *testing.T) {
 
 // run drives the service and the model side by side.
 type run struct {
-	ctx         context.Context
-	f           *fixture
-	s           *app.App
-	housekeeper *app.Housekeeper
-	caller      *app.Caller
-	batches     []*modelBatch
-	createKeys  modelKeys
-	sent        []func(*rapid.T)
+	*apptest.Server
+	ctx        context.Context
+	f          *fixture
+	caller     *apptest.Caller
+	batches    []*modelBatch
+	createKeys modelKeys
+	sent       []func(*rapid.T)
 }
 
 func (r *run) emptyTheDatabase() {
 	for _, id := range r.f.listBatches(nil, batch.BatchQuery{}) {
-		r.f.done(r.s.Delete(r.ctx, r.caller, id))
+		r.f.done(r.App.Delete(r.ctx, r.caller, id))
 	}
-	r.f.ok(r.housekeeper.RunBackgroundTasks(r.ctx))
+	r.f.ok(r.Housekeeper.RunBackgroundTasks(r.ctx))
 }
 
 func agree(t *rapid.T, what string, got, want any, errs ...error) {
@@ -184,10 +176,10 @@ func (b modelBunch) json() string {
 	return asJSON(list)
 }
 
-func (r *run) submission(key string, b modelBunch) app.Submission {
-	sub := app.Submission{Caller: r.caller, Key: key, Faults: new(validate.Faults)}
+func (r *run) submission(key string, b modelBunch) apptest.Submission {
+	sub := apptest.Submission{Caller: r.caller, Key: key, Faults: new(validate.Faults)}
 	if b.specs != nil {
-		sub.Jobs = func(sink decode.Sink) error { return decode.Bunch([]byte(b.json()), r.s.Limits(), sub.Faults, sink) }
+		sub.Jobs = func(sink decode.Sink) error { return decode.Bunch([]byte(b.json()), r.App.Limits(), sub.Faults, sink) }
 	}
 	return sub
 }
@@ -205,7 +197,7 @@ func (r *run) create(t *rapid.T) {
 	var id int64 // only the service can say which id a new batch has
 	content := fmt.Sprint(size, " ", b.json())
 	r.send(t, nil, fmt.Sprintf("create %q %s", key, content), func() (batch.Update, bool, error) {
-		reply, err := r.s.Create(r.ctx, settings, r.submission(key, b))
+		reply, err := r.App.Create(r.ctx, settings, r.submission(key, b))
 		id = reply.Body.ID
 		return batch.Update{BatchID: id, NJobs: reply.Body.NJobs}, reply.Replayed, err
 	}, func() outcome {
@@ -225,7 +217,7 @@ func (r *run) create(t *rapid.T) {
 
 func (r *run) sendBunch(t *rapid.T, m *modelBatch, updateID int64, key string, b modelBunch) {
 	r.send(t, m, fmt.Sprintf("add to %d/%d %q %s", m.id, updateID, key, b.json()), func() (batch.Update, bool, error) {
-		reply, err := r.s.Add(r.ctx, m.id, updateID, r.submission(key, b))
+		reply, err := r.App.Add(r.ctx, m.id, updateID, r.submission(key, b))
 		return reply.Body.Update, reply.Replayed, err
 	}, func() outcome {
 		result := m.jobKeys.once(key, fmt.Sprint(max(1, updateID), b.json()), func() outcome { return m.add(updateID, b) })
@@ -281,7 +273,7 @@ func (r *run) fill(t *rapid.T) {
 
 func (r *run) sendCommit(t *rapid.T, m *modelBatch, updateID int64, expected *int64) {
 	r.send(t, m, fmt.Sprintf("commit %d/%d %s", m.id, updateID, asJSON(expected)), func() (batch.Update, bool, error) {
-		reply, err := r.s.Commit(r.ctx, r.caller, m.id, updateID, expected)
+		reply, err := r.App.Commit(r.ctx, r.caller, m.id, updateID, expected)
 		return reply.Body, reply.Replayed, err
 	}, func() outcome { return m.commit(updateID, expected) })
 }
@@ -294,7 +286,7 @@ func (r *run) commit(t *rapid.T) {
 func (r *run) reserve(t *rapid.T) {
 	m, key, size := r.pick(t), drawKey(t), between(t, 1, 5, "n_jobs")
 	r.send(t, m, fmt.Sprintf("reserve %d in %d %q", size, m.id, key), func() (batch.Update, bool, error) {
-		reply, err := r.s.OpenUpdate(r.ctx, r.caller, m.id, size, 0, key)
+		reply, err := r.App.OpenUpdate(r.ctx, r.caller, m.id, size, 0, key)
 		return reply.Body, reply.Replayed, err
 	}, func() outcome {
 		return m.otherKeys.once(key, fmt.Sprint(size), func() outcome { return m.reserve(size) })
@@ -314,7 +306,7 @@ func (r *run) endJob(t *rapid.T) {
 }
 
 func (r *run) backgroundTasks(t *rapid.T) {
-	must(t, r.housekeeper.RunBackgroundTasks(r.ctx))
+	must(t, r.Housekeeper.RunBackgroundTasks(r.ctx))
 	for _, m := range r.batches {
 		m.advance(true)
 	}
@@ -327,7 +319,7 @@ func (r *run) rare(t *rapid.T) {
 		r.create(t)
 	case "cancel":
 		r.send(t, m, fmt.Sprint("cancel ", m.id), func() (batch.Update, bool, error) {
-			reply, err := r.s.Cancel(r.ctx, r.caller, m.id)
+			reply, err := r.App.Cancel(r.ctx, r.caller, m.id)
 			return batch.Update{}, reply.Replayed, err
 		}, func() (o outcome) {
 			o.replayed, m.cancelled = m.cancelled, true
@@ -336,7 +328,7 @@ func (r *run) rare(t *rapid.T) {
 		})
 	case "delete":
 		r.send(t, nil, fmt.Sprint("delete ", m.id), func() (batch.Update, bool, error) {
-			replayed, err := r.s.Delete(r.ctx, r.caller, m.id)
+			replayed, err := r.App.Delete(r.ctx, r.caller, m.id)
 			return batch.Update{}, replayed, err
 		}, func() (o outcome) {
 			o.replayed, m.deleted = m.deleted, true
@@ -344,9 +336,9 @@ func (r *run) rare(t *rapid.T) {
 			return o
 		})
 	case "wait":
-		r.f.advance(8 * day)
-		must(t, r.housekeeper.Expire(r.ctx))
-		must(t, r.housekeeper.Sweep(r.ctx))
+		r.f.Advance(8 * day)
+		must(t, r.Housekeeper.Expire(r.ctx))
+		must(t, r.Housekeeper.Sweep(r.ctx))
 		for _, m := range r.batches {
 			m.discardOpenUpdates(batch.CodeUpdateExpired)
 		}
@@ -354,7 +346,7 @@ func (r *run) rare(t *rapid.T) {
 }
 
 func (r *run) compareStatuses(t *rapid.T) {
-	page, err := r.s.Batches(r.ctx, r.caller, batch.BatchQuery{Page: batch.Page{Limit: 1000}})
+	page, err := r.App.Batches(r.ctx, r.caller, batch.BatchQuery{Page: batch.Page{Limit: 1000}})
 	must(t, err)
 	got, want := map[int64]modelStatus{}, map[int64]modelStatus{}
 	for _, b := range page.Batches {
@@ -371,7 +363,7 @@ func (r *run) compareStatuses(t *rapid.T) {
 func (r *run) compareJobs(t *rapid.T) {
 	for _, m := range r.batches {
 		for _, id := range m.ids() {
-			got, err := r.s.Job(r.ctx, r.caller, m.id, id)
+			got, err := r.App.Job(r.ctx, r.caller, m.id, id)
 			what, j := fmt.Sprintf("job %d of batch %d", id, m.id), m.jobs[id]
 			if m.deleted || !m.isCommitted(id) {
 				agree(t, what, batch.CodeOf(err), batch.CodeNotFound)
@@ -387,6 +379,6 @@ func (r *run) compareJobs(t *rapid.T) {
 			agree(t, what, []any{got.State, got.Name, got.ParentIDs, string(got.Spec)}, []any{j.state, j.name, j.parentIDs, asJSON(spec)}, err)
 		}
 	}
-	_, err := r.s.Check(r.ctx, func(problem string) { t.Error(problem) })
+	_, err := r.App.Check(r.ctx, func(problem string) { t.Error(problem) })
 	must(t, err)
 }

@@ -23,12 +23,12 @@ func TestRuntimesAddUpAndAreForgottenWhenOld(t *testing.T) {
 	each(t, func(t *testing.T, f *fixture) {
 		f.ok(f.AddRuntimes(t.Context(), 1, capacity.History{capacity.AllNames: oneRun, 1: oneRun, 3: oneRun}))
 		f.ok(f.AddRuntimes(t.Context(), 2, capacity.History{capacity.AllNames: oneRun, 1: oneRun}))
-		f.advance(60 * 24 * time.Hour)
+		f.Advance(60 * 24 * time.Hour)
 		f.ok(f.AddRuntimes(t.Context(), 1, capacity.History{capacity.AllNames: oneRun, 1: {Count: 2, Millis: 100}}))
 		f.ok(f.PruneRuntimes(t.Context()))
 		f.equal("all names", f.runtimes(1, nil), "map[0:{2 1000} 1:{3 600} 3:{1 500}]")
 		f.equal("some names", f.runtimes(1, []capacity.Name{3, 5}), "map[0:{2 1000} 3:{1 500}]")
-		f.advance(31 * 24 * time.Hour)
+		f.Advance(31 * 24 * time.Hour)
 		f.ok(f.PruneRuntimes(t.Context()))
 		f.equal("after 91 days", []any{f.runtimes(1, nil), f.runtimes(2, nil)}, "[map[0:{2 1000} 1:{3 600}] map[]]")
 	})
@@ -43,7 +43,7 @@ func TestRuntimesStayBoundedWhenEveryNameDiffers(t *testing.T) {
 			for i := range 2600 {
 				runs[name(round*2600+i)] = oneRun
 			}
-			f.advance(time.Hour)
+			f.Advance(time.Hour)
 			f.ok(f.AddRuntimes(t.Context(), 1, runs))
 		}
 		kept := f.runtimes(1, nil)
@@ -55,7 +55,7 @@ func TestRuntimesStayBoundedWhenEveryNameDiffers(t *testing.T) {
 func TestThePlanIsStoredEvenWithManyPools(t *testing.T) {
 	each(t, func(t *testing.T, f *fixture) {
 		for _, n := range []int{2, 100} {
-			plan := batch.Capacity{PlannedAt: new(f.now())}
+			plan := batch.Capacity{PlannedAt: new(f.Clock.Now())}
 			for i := range n {
 				plan.Pools = append(plan.Pools, batch.PoolCapacity{Pool: fmt.Sprint("p", i), Workers: int64(i), Notes: []string{strings.Repeat("n", 1000)}})
 			}

@@ -165,9 +165,9 @@ func TestAnOldObjectIsRefused(t *testing.T) {
 	each(t, func(t *testing.T, f *fixture) {
 		open, committed := f.open(0), f.create(jobs(``))
 		inTime, staged, appended, created := f.aim(open, 0, jobs(``)), f.aim(open, 0, jobs(``)), f.aim(committed, 0, jobs(``)), f.firstBunch(jobs(``))
-		f.advance(db.MaxObjectAge)
+		f.Advance(db.MaxObjectAge)
 		f.done(inTime())
-		f.advance(time.Millisecond)
+		f.Advance(time.Millisecond)
 		f.refused(batch.CodeUnavailable, "too long")(staged())
 		f.refused(batch.CodeUnavailable, "too long")(appended())
 		f.refused(batch.CodeUnavailable, "too long")(f.CreateBatch(t.Context(), db.Actor{}, plainBatch, created, nil))

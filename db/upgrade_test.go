@@ -9,6 +9,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/sizing"
+	"example.com/sheaf/batch/server/apptest"
 	"example.com/sheaf/db"
 	"example.com/sheaf/db/dbtest"
 	schema "example.com/sheaf/sql"
@@ -16,7 +17,7 @@ import (
 
 // atSchemaOne returns a database that has had only the first migration, with one job, which waits in its second attempt.
 func atSchemaOne(t *testing.T, url string) *fixture {
-	f := connect(t, url, &clock{})
+	f := connect(t, url, apptest.StoppedClock())
 	dialect, folder := goose.DialectSQLite3, "sqlite"
 	if f.isMySQL() {
 		dialect, folder = goose.DialectMySQL, "mysql"

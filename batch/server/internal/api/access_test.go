@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/server/apptest"
 )
 
 // onEveryBatchRoute sends a sound request to each documented route under a batch.
@@ -114,9 +115,9 @@ func TestOnlyProbesAndTheDocumentNeedNoToken(t *testing.T) {
 	if len(public) != 3 {
 		t.Errorf("the public routes are %q", public)
 	}
-	h.as("").with("Authorization", "Basic "+adminToken).get("/me").refused(batch.CodeUnauthenticated)
-	h.as("").with("Authorization", "bearer  "+adminToken).get("/me").has(`{"name": "admin"}`)
-	h.as(strings.ToUpper(adminToken)).get("/me").refused(batch.CodeUnauthenticated)
+	h.as("").with("Authorization", "Basic "+apptest.AdminToken).get("/me").refused(batch.CodeUnauthenticated)
+	h.as("").with("Authorization", "bearer  "+apptest.AdminToken).get("/me").has(`{"name": "admin"}`)
+	h.as(strings.ToUpper(apptest.AdminToken)).get("/me").refused(batch.CodeUnauthenticated)
 }
 
 func TestAdministrationIsForAdministrators(t *testing.T) {

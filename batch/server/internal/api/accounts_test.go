@@ -59,7 +59,7 @@ func TestTokens(t *testing.T) {
 		h.post("/users/absent/tokens", nil).refused(batch.CodeNotFound)
 		h.get("/users/absent/tokens").refused(batch.CodeNotFound)
 
-		recovered, err := h.service.RecoverToken(h.t.Context(), "ann")
+		recovered, err := h.App.RecoverToken(h.t.Context(), "ann")
 		h.must(err)
 		h.as(recovered).get("/me").has(`{"name": "ann"}`)
 	})

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/server/apptest"
 )
 
 func gzipped(text string) string {
@@ -137,7 +138,7 @@ func TestBodyShorterThanItsLengthAddsNoJob(t *testing.T) {
 	conn, err := net.Dial("tcp", h.http.Listener.Addr().String())
 	h.must(err)
 	defer conn.Close()
-	_, err = fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: sheaf\r\nAuthorization: Bearer %s\r\nContent-Length: 100\r\n\r\n{\"command\": \"a\"}\n", path, adminToken)
+	_, err = fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: sheaf\r\nAuthorization: Bearer %s\r\nContent-Length: 100\r\n\r\n{\"command\": \"a\"}\n", path, apptest.AdminToken)
 	h.must(err)
 	h.must(conn.(*net.TCPConn).CloseWrite())
 	response, err := http.ReadResponse(bufio.NewReader(conn), nil)

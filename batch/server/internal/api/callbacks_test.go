@@ -47,7 +47,7 @@ func (h *harness) newReceiver(name, address string) *receiver {
 // deliver sends what is due, and wants n callbacks to have come in all.
 func (r *receiver) deliver(n int) []*reply {
 	r.h.t.Helper()
-	r.h.must(r.h.housekeeper.DeliverCallbacks(r.h.t.Context()))
+	r.h.must(r.h.Housekeeper.DeliverCallbacks(r.h.t.Context()))
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if len(r.got) != n {
@@ -78,7 +78,7 @@ func TestCallbackIsSignedAndFiresAgainAfterARerun(t *testing.T) {
 		secret := ann.get("/projects/lab").text("webhook_secret")
 		key, err := base64.StdEncoding.DecodeString(strings.TrimPrefix(secret, "whsec_"))
 		h.must(err)
-		mac, now := hmac.New(sha256.New, key), strconv.FormatInt(h.now().Unix(), 10)
+		mac, now := hmac.New(sha256.New, key), strconv.FormatInt(h.Now().Unix(), 10)
 		mac.Write([]byte(first.header.Get("Webhook-Id") + "." + now + "." + string(first.body)))
 		first.with("Webhook-Timestamp", now).with("Webhook-Signature", "v1,"+base64.StdEncoding.EncodeToString(mac.Sum(nil)))
 		if secret == h.get("/projects/default").text("webhook_secret") {
@@ -103,14 +103,14 @@ func TestCallbackIsRetriedAcrossARestart(t *testing.T) {
 		first := to.deliver(1)[0]
 		h.restart()
 		to.deliver(1)
-		h.advance(2 * time.Second)
+		h.Advance(2 * time.Second)
 		to.deliver(2)
-		h.advance(2 * time.Second)
+		h.Advance(2 * time.Second)
 		to.deliver(2)
-		h.advance(2 * time.Second)
+		h.Advance(2 * time.Second)
 		to.status.Store(200)
 		to.deliver(3)[2].with("Webhook-Id", first.header.Get("Webhook-Id")).gives(200, string(first.body))
-		h.advance(day)
+		h.Advance(day)
 		to.deliver(3)
 		h.get(b).lists("trail", "action", `["create", "cancel_job"]`)
 	})
@@ -124,10 +124,10 @@ func TestCallbackIsGivenUpWithATrailEntry(t *testing.T) {
 		h.delete(h.endedBatch("http://hooks.test/deleted")).is(204)
 		for try := 1; try <= 21; try++ {
 			to.deliver(min(try, 20))
-			h.advance(time.Hour)
+			h.Advance(time.Hour)
 		}
 		h.get(b).has(`{"trail": [{}, {}, {"action": "callback_failed", "user": "", "detail": "20 tries failed; the last: the receiver answered 503"}]}`)
-		h.housekeep()
+		h.Housekeep()
 		h.wantRows("webhooks", 0)
 	})
 }
@@ -141,7 +141,7 @@ func TestServersSendEachCallbackOnce(t *testing.T) {
 		var wg sync.WaitGroup
 		for _, s := range []*server{h.server, h.startServer()} {
 			wg.Go(func() {
-				if err := s.housekeeper.DeliverCallbacks(h.t.Context()); err != nil {
+				if err := s.Housekeeper.DeliverCallbacks(h.t.Context()); err != nil {
 					h.t.Error(err)
 				}
 			})
@@ -161,7 +161,7 @@ func TestCallbackToAPrivateAddressNeedsTheConfig(t *testing.T) {
 		t.Errorf("after %d dials the trail ends in %+v", h.network.dials.Load(), last)
 	}
 
-	h.config.Callbacks.Allow = []netip.Prefix{netip.MustParsePrefix("10.1.0.0/16")}
+	h.Config.Callbacks.Allow = []netip.Prefix{netip.MustParsePrefix("10.1.0.0/16")}
 	h.restart()
 	h.endedBatch("http://intranet.test/")
 	h.endedBatch("http://10.1.2.3/")

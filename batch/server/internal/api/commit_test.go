@@ -22,7 +22,7 @@ func TestAnEmptyUpdateNeedsItsCount(t *testing.T) {
 
 func TestACommitAfterARefusedBunchNeedsItsCount(t *testing.T) {
 	each(t, func(h *harness) {
-		h.config.Limits.RequestBytes = 1000
+		h.Config.Limits.RequestBytes = 1000
 		h.restart()
 		var batches []string
 		for _, refusal := range []struct {
@@ -60,7 +60,7 @@ func TestACommitAfterARefusedBunchNeedsItsCount(t *testing.T) {
 
 func TestRefusalsThatDoNotHoldUpACommit(t *testing.T) {
 	each(t, func(h *harness) {
-		h.config.AdmissionWait = time.Millisecond
+		h.Config.AdmissionWait = time.Millisecond
 		h.restart()
 		ann, bob := h.newUser("ann", "lab"), h.newUser("bob", "lab")
 		b := ann.create(`{}`)
@@ -71,10 +71,10 @@ func TestRefusalsThatDoNotHoldUpACommit(t *testing.T) {
 		bob.with("Content-Encoding", "br").post(b+"/jobs", oneJob).refused(batch.CodeBadEncoding)
 		h.store.failPut.Store(true)
 		ann.post(b+"/jobs", oneJob).refused(batch.CodeUnavailable)
-		caller, err := h.service.Authenticate(t.Context(), ann.token)
+		caller, err := h.App.Authenticate(t.Context(), ann.token)
 		h.must(err)
-		hold := h.service.NewQuota(caller)
-		h.must(hold.GrowTo(t.Context(), h.config.InFlightBytes))
+		hold := h.App.NewQuota(caller)
+		h.must(hold.GrowTo(t.Context(), h.Config.InFlightBytes))
 		ann.post(b+"/jobs", oneJob).refused(batch.CodeOverloaded)
 		hold.Release()
 

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/e2e/sheaftest"
 )
 
 func TestEventsNameEachChange(t *testing.T) {
@@ -133,6 +134,6 @@ func TestHeadOfAStreamReturns(t *testing.T) {
 	h := onSQLite(t)
 	b := h.create(oneJobBatch)
 	h.with("Accept", "text/event-stream").with("X-Request-Id", "events").do("HEAD", b+"/events", nil).is(200).with("Content-Type", "text/event-stream")
-	h.eventually("the handler returns", func() bool { return strings.Contains(h.log.String(), `"id":"events"`) })
+	sheaftest.Eventually(h.t, "the handler returns", func() bool { return strings.Contains(h.log.String(), `"id":"events"`) })
 	h.do("HEAD", b+"/jobs/1/log?follow", nil).is(200).with("Content-Length", "0")
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/server/apptest"
 	"example.com/sheaf/db"
 	"example.com/sheaf/db/dbtest"
 	"example.com/sheaf/specstore/storetest"
@@ -43,8 +44,8 @@ func TestFailedObjectWriteOrSQLCommitLeavesNoJob(t *testing.T) {
 		h.get(b + "/jobs/4").has(`{"spec": {"command": "true"}}`)
 
 		// The objects of the failed commits are the sweeper's.
-		h.advance(h.config.BackupWindow + time.Second)
-		h.housekeep()
+		h.Advance(h.Config.BackupWindow + time.Second)
+		h.Housekeep()
 		h.wantObjects(3)
 	})
 }
@@ -72,7 +73,7 @@ func TestRequestRefusedInItsTransactionDropsItsObject(t *testing.T) {
 		h.wantObjects(0)
 
 		// So old an object might already be in the sweeper's hands.
-		h.store.afterPut.Store(new(func() { h.advance(db.MaxObjectAge + time.Second) }))
+		h.store.afterPut.Store(new(func() { h.Advance(db.MaxObjectAge + time.Second) }))
 		h.post("/batches", oneJobBatch).refused(batch.CodeUnavailable)
 		h.wantObjects(0)
 		h.wantRows("jobs", 0)
@@ -94,7 +95,7 @@ func TestDamagedOrMissingObjectIsA500(t *testing.T) {
 			}
 			h.get(b+"/jobs/2").refused(batch.CodeDamaged, "job 2", "sheaf admin check")
 			h.get(b+"/jobs").lists("jobs", "job_id", `[1, 2]`)
-			if problems := h.problems(h.server); len(problems) != 1 || !strings.Contains(problems[0], key) {
+			if problems := h.Problems(); len(problems) != 1 || !strings.Contains(problems[0], key) {
 				h.t.Errorf("for an object that is %s, the check found %q", name, problems)
 			}
 		}
@@ -110,7 +111,7 @@ func TestDamagedOrMissingObjectIsA500(t *testing.T) {
 func TestLostDatabaseIsA503(t *testing.T) {
 	each(t, func(h *harness) {
 		h.as("").get("/readyz").has(`{"status": "ok"}`)
-		h.must(h.db.Close())
+		h.must(h.DB.Close())
 		h.as("").get("/readyz").refused(batch.CodeUnavailable, "database")
 		h.as("").get("/healthz").has(`{"status": "ok"}`)
 		// Not a 401, which would make a client give up.
@@ -121,7 +122,7 @@ func TestLostDatabaseIsA503(t *testing.T) {
 func TestLostStoreIsA503(t *testing.T) {
 	t.Parallel()
 	dir := filepath.Join(t.TempDir(), "specs")
-	h := newHarness(t, sqliteURL(t), openDir(t, dir))
+	h := newHarness(t, dbtest.SQLiteURL(t), apptest.OpenDir(t, dir))
 	b := h.create(oneJobBatch)
 	h.must(os.Rename(dir, dir+".away"))
 	h.as("").get("/readyz").refused(batch.CodeUnavailable, "store")
@@ -158,9 +159,9 @@ func TestLifeOfABatchOnGCS(t *testing.T) {
 
 		h.delete(lost).is(204)
 		h.delete(b).is(204)
-		h.housekeep()
-		h.advance(h.config.BackupWindow + time.Second)
-		h.housekeep()
+		h.Housekeep()
+		h.Advance(h.Config.BackupWindow + time.Second)
+		h.Housekeep()
 		h.wantObjects(1)
 		h.wantNumbered(kept, 2)
 	})

@@ -15,6 +15,7 @@ import (
 
 	"modernc.org/sqlite"
 
+	"example.com/sheaf/batch/server/apptest"
 	"example.com/sheaf/specstore"
 )
 
@@ -98,9 +99,9 @@ func newBreakableHarness(t *testing.T, dbURL string) (*harness, *commitBreaker) 
 	} else {
 		dbURL = b.proxy(t, dbURL)
 	}
-	h := newHarness(t, dbURL, openDir(t, t.TempDir()))
+	h := newHarness(t, dbURL, apptest.OpenDir(t, t.TempDir()))
 	h.delete(h.create(oneJobBatch)).is(204)
-	h.housekeep()
+	h.Housekeep()
 	return h, b
 }
 

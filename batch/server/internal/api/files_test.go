@@ -16,6 +16,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/server/apptest"
 )
 
 const filePart = 4 << 20
@@ -24,9 +25,9 @@ func (c client) upload(path string, content any) *reply { return c.do("PUT", pat
 
 func (h *harness) sweepAfterTheBackupWindow() {
 	h.t.Helper()
-	h.housekeep()
-	h.advance(h.config.BackupWindow + day)
-	h.housekeep()
+	h.Housekeep()
+	h.Advance(h.Config.BackupWindow + day)
+	h.Housekeep()
 }
 
 func TestFilesAreUploadedReplacedAndDownloaded(t *testing.T) {
@@ -124,7 +125,7 @@ func TestPathsCannotLeaveTheFolder(t *testing.T) {
 func TestFailedUploadLeavesTheOldFileAndNothingElse(t *testing.T) {
 	each(t, func(h *harness) {
 		const limit = filePart + 10
-		h.config.Limits.FileBytes = limit
+		h.Config.Limits.FileBytes = limit
 		h.restart()
 		file, tooLong := h.create(`{}`)+"/files/a", strings.Repeat("x", limit+1)
 		h.upload(file, "old").is(200)
@@ -132,7 +133,7 @@ func TestFailedUploadLeavesTheOldFileAndNothingElse(t *testing.T) {
 		conn, err := net.Dial("tcp", h.http.Listener.Addr().String())
 		h.must(err)
 		defer conn.Close()
-		_, err = fmt.Fprintf(conn, "PUT %s HTTP/1.1\r\nHost: sheaf\r\nAuthorization: Bearer %s\r\nContent-Length: %d\r\n\r\n%s", file, adminToken, limit, tooLong[:limit-1])
+		_, err = fmt.Fprintf(conn, "PUT %s HTTP/1.1\r\nHost: sheaf\r\nAuthorization: Bearer %s\r\nContent-Length: %d\r\n\r\n%s", file, apptest.AdminToken, limit, tooLong[:limit-1])
 		h.must(errors.Join(err, conn.(*net.TCPConn).CloseWrite()))
 		response, err := http.ReadResponse(bufio.NewReader(conn), nil)
 		h.must(err)
@@ -153,7 +154,7 @@ func TestFailedUploadLeavesTheOldFileAndNothingElse(t *testing.T) {
 
 func TestSmallUploadsDoNotCrowdEachOtherOut(t *testing.T) {
 	h := onSQLite(t)
-	h.config.InFlightBytes, h.config.AdmissionWait = 1<<20, 0
+	h.Config.InFlightBytes, h.Config.AdmissionWait = 1<<20, 0
 	h.restart()
 	b := h.create(`{}`)
 	var during *reply
@@ -181,7 +182,7 @@ func TestDamagedFileIsNeverServedAsWhole(t *testing.T) {
 	if _, err := io.Copy(io.Discard, h.open(file)); err == nil {
 		t.Error("a download that met the damage looks whole")
 	}
-	if problems := h.problems(h.server); len(problems) != 1 || !strings.Contains(problems[0], last) {
+	if problems := h.Problems(); len(problems) != 1 || !strings.Contains(problems[0], last) {
 		t.Errorf("the check found %q", problems)
 	}
 	h.upload(file, "mended").is(200)

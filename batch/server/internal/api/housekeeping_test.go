@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/e2e/sheaftest"
+	"example.com/sheaf/batch/server/apptest"
 	"example.com/sheaf/batch/server/internal/app"
 	"example.com/sheaf/batch/server/internal/attemptio"
 	"example.com/sheaf/db"
@@ -20,8 +22,8 @@ const day = 24 * time.Hour
 
 // newNeighbour is an empty database of the same kind on the same store.
 func (h *harness) newNeighbour() *harness {
-	url := sqliteURL(h.t)
-	if h.isMySQL() {
+	url := dbtest.SQLiteURL(h.t)
+	if dbtest.IsMySQL(h.DatabaseURL) {
 		url = dbtest.MySQLURL(h.t)
 	}
 	return newHarness(h.t, url, h.store.Store)
@@ -31,8 +33,8 @@ func TestEmptyDatabaseSweepsNothingFromAStoreInUse(t *testing.T) {
 	each(t, func(h *harness) {
 		b := h.create(object{"jobs": numbered(1, 3)})
 		empty := h.newNeighbour()
-		empty.advance(365 * day)
-		empty.housekeep()
+		empty.Advance(365 * day)
+		empty.Housekeep()
 		h.wantObjects(1)
 		h.wantNumbered(b, 3)
 	})
@@ -41,14 +43,14 @@ func TestEmptyDatabaseSweepsNothingFromAStoreInUse(t *testing.T) {
 func TestObjectsOutliveTheirRowsByTheBackupWindow(t *testing.T) {
 	each(t, func(h *harness) {
 		kept, b := h.create(object{"jobs": numbered(1, 2)}), h.create(oneJobBatch)
-		h.advance(30 * day) // the window starts with the delete, not with the write
+		h.Advance(30 * day) // the window starts with the delete, not with the write
 		h.delete(b).fresh()
-		h.housekeep()
-		h.advance(7*day - time.Second)
-		h.housekeep()
+		h.Housekeep()
+		h.Advance(7*day - time.Second)
+		h.Housekeep()
 		h.wantObjects(2)
-		h.advance(2 * time.Second)
-		h.housekeep()
+		h.Advance(2 * time.Second)
+		h.Housekeep()
 		h.wantObjects(1)
 		h.wantRows("released_objects", 0)
 		h.wantNumbered(kept, 2)
@@ -57,13 +59,13 @@ func TestObjectsOutliveTheirRowsByTheBackupWindow(t *testing.T) {
 
 func TestSweepSparesYoungObjectsAndThoseThatAreNotItsOwn(t *testing.T) {
 	each(t, func(h *harness) {
-		h.config.BackupWindow = 0
+		h.Config.BackupWindow = 0
 		h.restart()
 		ctx := h.t.Context()
 		// The object has no row yet, and is as old as its transaction will allow.
 		h.store.afterPut.Store(new(func() {
-			h.advance(db.MaxObjectAge)
-			if err := h.housekeeper.Sweep(ctx); err != nil {
+			h.Advance(db.MaxObjectAge)
+			if err := h.Housekeeper.Sweep(ctx); err != nil {
 				h.t.Error(err)
 			}
 		}))
@@ -76,9 +78,9 @@ func TestSweepSparesYoungObjectsAndThoseThatAreNotItsOwn(t *testing.T) {
 			h.must(h.store.Put(ctx, key, []byte("x")))
 		}
 		h.delete(b).fresh()
-		h.housekeep()
-		h.advance(db.MaxObjectAge + time.Second)
-		h.housekeep()
+		h.Housekeep()
+		h.Advance(db.MaxObjectAge + time.Second)
+		h.Housekeep()
 		if left := h.objects(); !slices.Equal(left, foreign) {
 			h.t.Errorf("the sweep left %q, want %q", left, foreign)
 		}
@@ -97,7 +99,7 @@ func TestARetentionWithALoneMIsRefused(t *testing.T) {
 
 func TestANewRetentionSaysWhatItWillDelete(t *testing.T) {
 	each(t, func(h *harness) {
-		h.housekeeping.UpdateExpiry = 365 * day
+		h.Housekeeping.UpdateExpiry = 365 * day
 		h.restart()
 		ended := func() string {
 			b := h.create(`{}`)
@@ -108,23 +110,23 @@ func TestANewRetentionSaysWhatItWillDelete(t *testing.T) {
 		ended()
 		h.post(ended()+"/updates", `{"n_jobs": 1}`).fresh()
 		h.create(oneJobBatch)
-		h.advance(8 * day)
+		h.Advance(8 * day)
 		ended()
 
 		h.patch("/projects/default?dry_run=true", `{"retention": "9d"}`).has(`{"n_past_retention": 0}`)
 		h.patch("/projects/default?dry_run=true", `{"retention": "7d"}`).has(`{"retention": "", "n_past_retention": 2}`)
 		h.patch("/projects/default?dry_run=true", `{"status": "closed"}`).refused(batch.CodeWrongState)
-		h.housekeep()
+		h.Housekeep()
 		h.wantRows("batches", 5)
 		h.patch("/projects/default", `{"retention": "7d"}`).has(`{"retention": "7d", "n_past_retention": 2}`)
-		h.housekeep()
+		h.Housekeep()
 		h.wantRows("batches", 3)
 	})
 }
 
 func TestRetentionDeletesOnlyEndedBatches(t *testing.T) {
 	each(t, func(h *harness) {
-		h.housekeeping.UpdateExpiry = 365 * day
+		h.Housekeeping.UpdateExpiry = 365 * day
 		h.restart()
 		h.post("/projects", `{"name": "scratch", "retention": "30d"}`).has(`{"retention": "30d"}`)
 		ended := func(project string) string {
@@ -135,17 +137,17 @@ func TestRetentionDeletesOnlyEndedBatches(t *testing.T) {
 		old, elsewhere, growing := ended("scratch"), ended("default"), ended("scratch")
 		h.post(growing+"/updates", `{"n_jobs": 1}`).fresh()
 		running := h.create(`{"project": "scratch", "jobs": [{"command": "true"}]}`)
-		h.advance(30*day - time.Second)
+		h.Advance(30*day - time.Second)
 		recent := ended("scratch")
-		h.housekeep()
+		h.Housekeep()
 		h.get(old).is(200)
 
-		h.advance(2 * time.Second)
-		h.housekeep()
+		h.Advance(2 * time.Second)
+		h.Housekeep()
 		h.get(old).refused(batch.CodeNotFound)
 		h.do("PATCH", "/projects/scratch", `{"retention": ""}`).has(`{"retention": ""}`)
-		h.advance(60 * day)
-		h.housekeep()
+		h.Advance(60 * day)
+		h.Housekeep()
 		for _, b := range []string{elsewhere, growing, running, recent} {
 			h.get(b).is(200)
 		}
@@ -155,18 +157,18 @@ func TestRetentionDeletesOnlyEndedBatches(t *testing.T) {
 func TestPauseHoldsBackAllHousekeepingOnEveryServer(t *testing.T) {
 	each(t, func(h *harness) {
 		h.delete(h.create(oneJobBatch)).fresh()
-		h.housekeep()
+		h.Housekeep()
 		deleted, idle := h.create(oneJobBatch), h.create(`{}`)
 		h.delete(deleted).fresh()
-		h.must(h.startServer().db.SetPaused(h.t.Context(), true))
-		h.advance(8 * day)
-		h.housekeep()
+		h.must(h.startServer().DB.SetPaused(h.t.Context(), true))
+		h.Advance(8 * day)
+		h.Housekeep()
 		h.get(idle).has(`{"state": "open"}`)
 		h.wantRows("jobs", 1)
 		h.wantObjects(2)
 
-		h.must(h.db.SetPaused(h.t.Context(), false))
-		h.housekeep()
+		h.must(h.DB.SetPaused(h.t.Context(), false))
+		h.Housekeep()
 		h.get(idle).has(`{"state": "cancelled"}`)
 		h.wantRows("jobs", 0)
 		h.wantObjects(1)
@@ -175,34 +177,34 @@ func TestPauseHoldsBackAllHousekeepingOnEveryServer(t *testing.T) {
 
 func TestHousekeepingRunsByItselfOnSeveralServers(t *testing.T) {
 	each(t, func(h *harness) {
-		h.housekeeping.ExpiryInterval, h.housekeeping.SweepInterval = 10*time.Millisecond, 10*time.Millisecond
+		h.Housekeeping.ExpiryInterval, h.Housekeeping.SweepInterval = 10*time.Millisecond, 10*time.Millisecond
 		h.restart()
 		ctx, stop := context.WithCancel(h.t.Context())
 		var running sync.WaitGroup
 		defer running.Wait()
 		defer stop()
 		for _, s := range []*server{h.server, h.startServer()} {
-			running.Go(func() { s.housekeeper.Run(ctx) })
+			running.Go(func() { s.Housekeeper.Run(ctx) })
 		}
 		cancelled, idle := h.create(oneJobBatch), h.create(`{}`)
 		h.post(idle+"/jobs", oneJob).fresh()
 		h.post(cancelled+"/cancel", nil).fresh()
 		h.get(cancelled + "?wait=60s").has(`{"state": "cancelled"}`)
-		h.advance(2 * day)
-		h.eventually("the idle update's rows are gone", func() bool { return h.rows("bunches") == 1 })
-		h.advance(8 * day)
-		h.eventually("its object is swept", func() bool { return len(h.objects()) == 1 })
+		h.Advance(2 * day)
+		sheaftest.Eventually(h.t, "the idle update's rows are gone", func() bool { return h.rows("bunches") == 1 })
+		h.Advance(8 * day)
+		sheaftest.Eventually(h.t, "its object is swept", func() bool { return len(h.objects()) == 1 })
 	})
 }
 
 func TestDatabaseWithJobsRefusesAnotherStore(t *testing.T) {
 	each(t, func(h *harness) {
 		ctx := h.t.Context()
-		h.must(h.service.ClaimStore(ctx, false))
+		h.must(h.App.ClaimStore(ctx, false))
 		h.create(oneJobBatch)
-		h.must(h.service.ClaimStore(ctx, false))
+		h.must(h.App.ClaimStore(ctx, false))
 
-		mistyped, err := app.New(ctx, h.db, openDir(h.t, h.t.TempDir()), h.config, nil)
+		mistyped, err := app.New(ctx, h.DB, apptest.OpenDir(h.t, h.t.TempDir()), h.Config, nil)
 		h.must(err)
 		if err := mistyped.ClaimStore(ctx, false); !errors.Is(err, attemptio.ErrWrongStore) {
 			h.t.Errorf("claiming another store gave %v", err)

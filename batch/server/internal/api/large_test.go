@@ -46,15 +46,15 @@ func TestLargeRequestIsAllOrNothing(t *testing.T) {
 			h.get("/batches").lists("batches", "id", `[]`)
 			b := retry("/batches", `{"jobs": `+largeJobs+`}`).has(`{"n_jobs": %d, "state": "running"}`, large).header.Get("Location")
 			h.wantParents(jobPath(b, large), 1, large-1)
-			h.housekeep()
+			h.Housekeep()
 			h.wantRows("batches", 1)
 			h.wantRows("jobs", large)
 
 			h.post(b+"/cancel", nil).fresh()
-			h.housekeep()
+			h.Housekeep()
 			h.get(b).has(`{"state": "cancelled", "counts": {"Cancelled": %d}}`, large)
 			h.delete(b).fresh()
-			h.housekeep()
+			h.Housekeep()
 			h.wantRows("jobs", 0)
 		},
 		"in an open update": func(h *harness, fail, retry func(path, body string) *reply) {
@@ -79,7 +79,7 @@ func TestLargeRequestIsAllOrNothing(t *testing.T) {
 			added := h.post(b+"/jobs", `{"command": "true", "after": ["part", "sum"]}`).fresh()
 			h.wantParents(b+"/jobs/"+added.text("start_job_id"), start, start+large-1)
 			h.get(b).has(`{"n_jobs": %d, "counts": {"Pending": 2}}`, large+2)
-			h.housekeep()
+			h.Housekeep()
 			h.wantRows("jobs", large+2)
 		},
 	} {

@@ -15,7 +15,7 @@ func TestCancelEndsAllButTheJobsThatAlwaysRun(t *testing.T) {
 		h.post(b+"/jobs?update=2", oneJob).fresh()
 		h.post(b+"/cancel", `{"force": true}`).refused(batch.CodeInvalid).at("/force")
 		h.post(b+"/cancel", nil).fresh().has(`{"state": "running", "cancel_requested": true, "staged": 0}`)
-		h.housekeep()
+		h.Housekeep()
 		h.get(b).has(`{"state": "running", "complete": false, "counts": {"Cancelled": 2, "Ready": 1}}`)
 		h.get(b+"/jobs").lists("jobs", "state", `["Cancelled", "Cancelled", "Ready"]`)
 		h.wantRows("jobs", 3)
@@ -33,7 +33,7 @@ func TestCancelDiscardsAnOpenBatch(t *testing.T) {
 		h.post(b+"/cancel", `{}`).has(`{"state": "cancelled", "complete": true, "n_jobs": 0, "staged": 0, "ended_at": "2030-01-01T00:00:00Z"}`)
 		h.post(b+"/commit", nil).refused(batch.CodeBatchCancelled)
 		h.post(b+"/jobs", numbered(1, 2)).refused(batch.CodeBatchCancelled)
-		h.housekeep()
+		h.Housekeep()
 		h.wantRows("jobs", 0)
 	})
 }
@@ -62,7 +62,7 @@ func TestDeleteHidesAtOnceAndPurgesLater(t *testing.T) {
 				}
 			}
 			h.get("/batches").lists("batches", "id", `[]`)
-			h.housekeep()
+			h.Housekeep()
 		}
 		for _, table := range []string{"batches", "updates", "bunches", "jobs", "edges", "staging_counters", "batch_counters", "request_keys", "chores"} {
 			h.wantRows(table, 0)
@@ -93,7 +93,7 @@ func TestWaitEndsWithTheBatch(t *testing.T) {
 		h.get(b+"?wait=soon").refused(batch.CodeInvalid, "wait")
 		h.post(b+"/cancel", nil).fresh()
 		h.delete(doomed).fresh()
-		h.housekeep()
+		h.Housekeep()
 		completed().has(`{"state": "cancelled", "complete": true}`)
 		deleted().refused(batch.CodeNotFound)
 		h.get(b + "?wait=1h").has(`{"complete": true}`)

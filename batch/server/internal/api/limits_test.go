@@ -31,7 +31,7 @@ func TestLargeAttributeComesBackWholeAndOneByteTooManyIsRefused(t *testing.T) {
 
 func TestAnyUserCanReadTheLimitsInForce(t *testing.T) {
 	h := onSQLite(t)
-	h.config.Limits.JobsPerRequest = 7
+	h.Config.Limits.JobsPerRequest = 7
 	h.restart()
 	h.newUser("bob").get("/limits").is(200).has(`{"request_bytes": 33554432, "spec_bytes": 1048576, "jobs_per_request": 7,
 		"edges_per_request": 2000000, "attribute_bytes": 268435456, "ids_per_batch": 100000000, "log_bytes": 67108864, "file_bytes": 68719476736}`)
@@ -63,7 +63,7 @@ func TestDefaultLimitsAreRefusedWithTheirValues(t *testing.T) {
 func TestBodyLimitCountsBytesAfterDecompression(t *testing.T) {
 	h := onSQLite(t)
 	const limit = 100_000
-	h.config.Limits.RequestBytes = limit
+	h.Config.Limits.RequestBytes = limit
 	h.restart()
 	full := oneJobBatch + strings.Repeat(" ", limit-len(oneJobBatch))
 	for _, send := range []func(string) any{
@@ -80,7 +80,7 @@ func TestBodyLimitCountsBytesAfterDecompression(t *testing.T) {
 
 func TestBatchTakesNoIDsBeyondItsLimit(t *testing.T) {
 	each(t, func(h *harness) {
-		h.config.Limits.IDsPerBatch = 3
+		h.Config.Limits.IDsPerBatch = 3
 		h.restart()
 		array := func(n int) []object { return []object{{"command": "true", "array": object{"count": n}}} }
 		h.post("/batches", object{"jobs": array(4)}).refused(batch.CodeInvalid, "3 job ids")
@@ -96,13 +96,13 @@ func TestBatchTakesNoIDsBeyondItsLimit(t *testing.T) {
 
 func TestUserWhoFillsTheServerGetsA429AndOthersGetIn(t *testing.T) {
 	h := onSQLite(t)
-	h.config.AdmissionWait = time.Millisecond
+	h.Config.AdmissionWait = time.Millisecond
 	h.restart()
 	ann := h.newUser("ann", "default")
-	caller, err := h.service.Authenticate(t.Context(), ann.token)
+	caller, err := h.App.Authenticate(t.Context(), ann.token)
 	h.must(err)
-	hold := h.service.NewQuota(caller)
-	h.must(hold.GrowTo(t.Context(), h.config.InFlightBytes))
+	hold := h.App.NewQuota(caller)
+	h.must(hold.GrowTo(t.Context(), h.Config.InFlightBytes))
 
 	ann.post("/batches", oneJobBatch).refused(batch.CodeOverloaded)
 	ann.get("/batches").is(200)

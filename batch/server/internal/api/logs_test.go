@@ -89,7 +89,7 @@ func TestEachAttemptHasItsOwnLog(t *testing.T) {
 		h.get(log+"?attempt=2").refused(batch.CodeNotFound, "attempt 2")
 		next := h.open(log + "?follow")
 
-		h.advance(backoff)
+		h.Advance(backoff)
 		second := r.await(job)
 		h.get(log+"?attempt=1&follow").gives(200, "first")
 		second.write("second")
@@ -108,7 +108,7 @@ func TestCappedLogOnlyGrowsAndKeepsItsEnd(t *testing.T) {
 		leftOut = "[sheaf: 6200 bytes are left out here, to keep the log within 4K]\n"
 	)
 	h := onSQLite(t)
-	h.config.Limits.LogBytes = 4000
+	h.Config.Limits.LogBytes = 4000
 	h.restart()
 	b, output := h.create(heldBatch), strings.Repeat("0123456789", 999)+"the end!!\n"
 	log, running := b+"/jobs/1/log", h.startDriver(1).await(b+"/jobs/1")

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/e2e/sheaftest"
+	"example.com/sheaf/batch/server/apptest"
 )
 
 func TestServerTimingHasEachStep(t *testing.T) {
@@ -48,7 +50,7 @@ func TestEachRequestLogsOneLineWithNoSecret(t *testing.T) {
 		}
 		h.stop() // a line is written after its reply
 		log := h.log.String()
-		for _, secret := range []string{"PRIVATE", adminToken, token.text("token")} {
+		for _, secret := range []string{"PRIVATE", apptest.AdminToken, token.text("token")} {
 			if strings.Contains(log, secret) {
 				h.t.Errorf("the log holds %q:\n%s", secret, log)
 			}
@@ -88,7 +90,7 @@ func TestPanicIsA500(t *testing.T) {
 	h.store.afterPut.Store(new(func() { panic("a bug") }))
 	h.key("k").post("/batches", oneJobBatch).refused(batch.CodeInternal)
 	h.key("k").post("/batches", oneJobBatch).fresh()
-	h.eventually("the panic is logged", func() bool { return strings.Contains(h.log.String(), "panic: a bug") })
+	sheaftest.Eventually(h.t, "the panic is logged", func() bool { return strings.Contains(h.log.String(), "panic: a bug") })
 }
 
 func TestMetrics(t *testing.T) {
@@ -115,7 +117,7 @@ func TestMetrics(t *testing.T) {
 		`sheaf_in_flight_bytes 0`,
 	} {
 		// A request is counted after its reply.
-		h.eventually("the metrics have "+want, func() bool {
+		sheaftest.Eventually(h.t, "the metrics have "+want, func() bool {
 			text = string(h.get("/metrics").is(200).body)
 			return strings.Contains(text, want+"\n")
 		})

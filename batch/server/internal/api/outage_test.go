@@ -23,12 +23,12 @@ func TestReadinessFollowsWhetherTheStoreCanBeWritten(t *testing.T) {
 
 	// An idle server finds out by itself, both ways.
 	h.store.failPuts.Store(true)
-	h.advance(11 * time.Second)
+	h.Advance(11 * time.Second)
 	h.get("/readyz").refused(batch.CodeUnavailable, "cannot be written")
 	h.get("/readyz?exclude=store").is(200)
 	h.get("/readyz?exclude=database").refused(batch.CodeInvalid, "store")
 	h.store.failPuts.Store(false)
-	h.advance(2 * time.Second)
+	h.Advance(2 * time.Second)
 	h.get("/readyz").is(200)
 
 	// A busy one knows at once.
@@ -44,7 +44,7 @@ func TestLogOutlastsAnObjectThatIsTooOldToRecord(t *testing.T) {
 	each(t, func(h *harness) {
 		b, content := h.create(heldBatch), noise(logPart+100)
 		running := h.startDriver(1).await(b + "/jobs/1")
-		age := func() { h.advance(db.MaxObjectAge + time.Minute) }
+		age := func() { h.Advance(db.MaxObjectAge + time.Minute) }
 		h.store.afterPut.Store(&age)
 		follower := h.open(b + "/jobs/1/log?follow")
 		running.write(content)
@@ -60,8 +60,8 @@ func TestLogOutlastsAnObjectThatIsTooOldToRecord(t *testing.T) {
 
 func TestJobWhoseLogHasNowhereToWaitFails(t *testing.T) {
 	h := onSQLite(t)
-	h.config.SpillDir = filepath.Join(t.TempDir(), "a file")
-	h.must(os.WriteFile(h.config.SpillDir, nil, 0o600))
+	h.Config.SpillDir = filepath.Join(t.TempDir(), "a file")
+	h.must(os.WriteFile(h.Config.SpillDir, nil, 0o600))
 	h.restart()
 	b := h.create(heldBatch)
 	running := h.startDriver(1).await(b + "/jobs/1")

@@ -65,14 +65,14 @@ func TestAnAttemptsTokenReachesItsFilesOnlyWhileItRuns(t *testing.T) {
 		h.upload(b+"/files/a", "x").is(200)
 		run := r.await(jobPath(b, 1))
 		token := run.Files.Token()
-		files, err := far.service.FilesOfToken(h.t.Context(), token)
+		files, err := far.App.FilesOfToken(h.t.Context(), token)
 		h.must(err)
 		content, err := files.Open(h.t.Context(), "a")
 		h.must(err)
 		h.must(content.Close())
 		h.as(token).get(b).refused(batch.CodeUnauthenticated)
 		wantRefused := func(token string) {
-			if _, err := far.service.FilesOfToken(h.t.Context(), token); batch.CodeOf(err) != batch.CodeUnauthenticated {
+			if _, err := far.App.FilesOfToken(h.t.Context(), token); batch.CodeOf(err) != batch.CodeUnauthenticated {
 				h.t.Errorf("%q gave %v", token, err)
 			}
 		}

@@ -61,9 +61,9 @@ func TestWaitingForSaysWhyAJobDoesNotRun(t *testing.T) {
 		h.post(b+"/jobs", `{"command": "true", "parent_ids": [1, 2]}`).is(200)
 		waits(b+"/jobs/1", `{"reason": "no_executor"}`)
 		waits(b+"/jobs/4", `{"reason": "parents", "parent_ids": [1, 2], "n_parents": 2}`)
-		h.must(h.db.SetPaused(h.t.Context(), true))
+		h.must(h.DB.SetPaused(h.t.Context(), true))
 		waits(b+"/jobs/1", `{"reason": "paused"}`)
-		h.must(h.db.SetPaused(h.t.Context(), false))
+		h.must(h.DB.SetPaused(h.t.Context(), false))
 
 		r := h.startDriver(1)
 		first := r.await(b + "/jobs/1")
@@ -92,7 +92,7 @@ func TestWaitingForSaysWhyAJobDoesNotRun(t *testing.T) {
 
 func TestCostCountsAgainstTheSpendingLimit(t *testing.T) {
 	each(t, func(h *harness) {
-		h.config.Pools[0].PricePerCoreHour = 0.5
+		h.Config.Pools[0].PricePerCoreHour = 0.5
 		h.restart()
 		ann, r := h.newUser("ann", "lab"), h.startDriver(4)
 		h.patch("/projects/lab", `{"spending_limit": 5}`).has(`{"spending_limit": 5, "spent": 0}`)
@@ -101,18 +101,18 @@ func TestCostCountsAgainstTheSpendingLimit(t *testing.T) {
 
 		first := ann.create(body)
 		running := r.await(first + "/jobs/1")
-		h.advance(3 * time.Hour)
+		h.Advance(3 * time.Hour)
 		running.exit(0)
 		ann.completed(first).has(`{"cost": 3}`)
 		ann.get(first + "/jobs/1").has(`{"attempts": [{"cost": 3}]}`)
 		ann.delete(first).is(204)
-		h.housekeep()
+		h.Housekeep()
 		ann.get("/projects/lab").has(`{"spent": 3}`)
 
 		created := ann.key("k").post("/batches", body).is(201)
 		b := created.header.Get("Location")
 		r.await(b + "/jobs/1")
-		h.advance(2 * time.Hour)
+		h.Advance(2 * time.Hour)
 		ann.completed(b).has(`{"state": "cancelled", "cost": 2,
 			"trail": [{}, {"action": "cancel", "user": "", "detail": "the project has reached its spending limit"}]}`)
 		for _, r := range []*reply{ann.post("/batches", body), ann.post("/batches?dry_run", body), ann.post(b+"/rerun", nil), ann.post(b+"/updates", `{"n_jobs": 1}`)} {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/db/dbtest"
 )
 
 // raced models an open batch with one staged job, to find what serial orders of requests would give.
@@ -72,7 +73,7 @@ func answerOf(r *reply) string {
 
 // race goes through two servers, while a third does the chores that the requests leave.
 func race(h *harness, rounds int, requests ...string) {
-	if testing.Short() || !h.isMySQL() {
+	if testing.Short() || !dbtest.IsMySQL(h.DatabaseURL) {
 		rounds /= 5
 	}
 	through, janitor := h.spread(2), h.startServer()
@@ -88,7 +89,7 @@ func race(h *harness, rounds int, requests ...string) {
 			time.Sleep(rand.N(5 * time.Millisecond)) // or the shortest request would always win
 			switch {
 			case i == len(requests):
-				if err := janitor.housekeeper.RunBackgroundTasks(h.t.Context()); err != nil {
+				if err := janitor.Housekeeper.RunBackgroundTasks(h.t.Context()); err != nil {
 					h.t.Error(err)
 				}
 				return nil
@@ -114,7 +115,7 @@ func race(h *harness, rounds int, requests ...string) {
 			h.t.Fatalf("round %d ended as\n%v\nbut serial orders give\n%s", round, answers, strings.Join(slices.Sorted(maps.Keys(serial)), "\n"))
 		}
 	}
-	h.housekeep()
+	h.Housekeep()
 }
 
 func TestRaceOfCancelCommitDeleteAndBunchEndsAsASerialOrder(t *testing.T) {

@@ -51,8 +51,8 @@ func TestReplacingAnElementLeavesItsArrayAlone(t *testing.T) {
 		b := h.create(`{"jobs": [{"command": "echo old", "array": {"count": 3}}]}`)
 		h.do("PUT", b+"/jobs/2", `{"command": "echo draft"}`).is(200)
 		h.do("PUT", b+"/jobs/2", `{"command": "echo new"}`).is(200)
-		h.advance(30 * day)
-		h.housekeep()
+		h.Advance(30 * day)
+		h.Housekeep()
 		h.startDriver(3)
 		h.completed(b)
 		for i, want := range []string{"old\n", "new\n", "old\n"} {

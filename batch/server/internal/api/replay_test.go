@@ -110,7 +110,7 @@ func TestEveryWriteCanBeSentTwice(t *testing.T) {
 			earlier = append(earlier, func() { c.post(path, body).replays(first) })
 			puts := h.store.puts.Load()
 			for range 2 {
-				h.advance(time.Second)
+				h.Advance(time.Second)
 				for _, repeat := range earlier {
 					repeat()
 				}
@@ -137,7 +137,7 @@ func TestEveryWriteCanBeSentTwice(t *testing.T) {
 
 		deleted := h.delete(b).fresh()
 		h.delete(b).replays(deleted)
-		h.housekeep()
+		h.Housekeep()
 		h.restart()
 		h.delete(b).replays(deleted)
 	})
@@ -206,7 +206,7 @@ func TestReplayOutlivesTheGrantsAndPoolsOfTheFirstRequest(t *testing.T) {
 	const body = `{"jobs": [{"name": "a", "command": "true", "secrets": ["db"], "resources": {"pool": "highmem"}}]}`
 	first := h.key("k").post("/batches", body).fresh()
 	h.delete("/projects/default/secrets/db").is(200)
-	h.config.Pools = h.config.Pools[:1]
+	h.Config.Pools = h.Config.Pools[:1]
 	h.restart()
 	h.key("k").post("/batches", body).replays(first)
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/e2e/sheaftest"
 	"example.com/sheaf/batch/executor"
 	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/server/internal/driver"
@@ -46,8 +47,8 @@ const backoff = time.Hour
 func (h *harness) startDriver(cores int64) *runner {
 	r := &runner{h: h, cores: cores}
 	// The lease outlasts every move of the clock, and every stall of a busy machine.
-	config := driver.Config{Pools: h.config.Pools, LeaseTTL: 1000 * day, Backoff: backoff, MaxBackoff: backoff, Poll: 20 * time.Millisecond, StopTimeout: time.Minute}
-	d := driver.New(h.db, h.service.Store(), r, config, slog.New(slog.NewJSONHandler(&h.log, nil)), nil)
+	config := driver.Config{Pools: h.Config.Pools, LeaseTTL: 1000 * day, Backoff: backoff, MaxBackoff: backoff, Poll: 20 * time.Millisecond, StopTimeout: time.Minute}
+	d := driver.New(h.DB, h.App.Store(), r, config, slog.New(slog.NewJSONHandler(&h.log, nil)), nil)
 	ctx, cancel := context.WithCancel(context.Background())
 	var wg sync.WaitGroup
 	wg.Go(func() { d.Run(ctx) })
@@ -98,7 +99,7 @@ func (r *run) path() string { return fmt.Sprintf("/batches/%d/jobs/%d", r.BatchI
 // await returns the first attempt of a job that it has not returned before.
 func (r *runner) await(job string) (found *run) {
 	r.h.t.Helper()
-	r.h.eventually(job+" starts", func() bool {
+	sheaftest.Eventually(r.h.t, job+" starts", func() bool {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		if i := slices.IndexFunc(r.started, func(a *run) bool { return !a.taken && a.path() == job }); i >= 0 {
@@ -131,8 +132,8 @@ func (c client) until(path, want string) (r *reply) {
 			c.h.t.Log("the last reply was to", r)
 		}
 	}()
-	c.h.eventually(path+" holds "+want, func() bool {
-		c.h.must(c.h.housekeeper.RunBackgroundTasks(c.h.t.Context()))
+	sheaftest.Eventually(c.h.t, path+" holds "+want, func() bool {
+		c.h.must(c.h.Housekeeper.RunBackgroundTasks(c.h.t.Context()))
 		r = c.get(path).is(200)
 		return contains(fromJSON(string(r.body)), fromJSON(want))
 	})

@@ -91,7 +91,7 @@ func TestJobsGoToTheFirstPoolThatFits(t *testing.T) {
 		gpu, spot := worker, worker
 		gpu.Name, gpu.GPU, gpu.Projects = "gpu", 2, []string{"lab"}
 		spot.Name, spot.Preemptible = "spot", true
-		h.config.Pools = append(sizing.Pools{gpu, spot}, sizing.DefaultPools()...)
+		h.Config.Pools = append(sizing.Pools{gpu, spot}, sizing.DefaultPools()...)
 		h.restart()
 		ann, bob := h.newUser("ann", "lab"), h.newUser("bob", "default")
 		for resources, granted := range map[string]string{

@@ -16,7 +16,7 @@ func TestTrailSaysWhoDidWhatWhyAndWhen(t *testing.T) {
 		ann.post(b+"/jobs", numbered(1, 2)).is(200)
 		ann.post(b+"/commit?reason=ignored", `{"reason": "all there"}`).is(200)
 		ann.post(b+"/jobs?reason=one+more", oneJob).is(200)
-		h.advance(time.Minute)
+		h.Advance(time.Minute)
 		bob.patch(b, `{"priority": 4, "reason": "deadline"}`).is(200)
 		bob.patch(b+"/jobs/2?reason=first", `{"priority": 1}`).is(200)
 		ann.do("PUT", b+"/jobs/2?reason=typo", `{"command": "true"}`).is(200)
@@ -26,7 +26,7 @@ func TestTrailSaysWhoDidWhatWhyAndWhen(t *testing.T) {
 		// Neither a repeat nor a refusal is an act.
 		bob.post(b+"/cancel", `{"reason": "again"}`).replayed()
 		bob.patch(b, `{"priority": 5}`).refused(batch.CodeWrongState)
-		h.housekeep()
+		h.Housekeep()
 		bob.post(b+"/archive?reason=done", nil).is(200)
 		ann.post(b+"/rerun", `{"reason": "right after all"}`).is(200)
 

@@ -32,15 +32,15 @@ func TestAbandonedUpdateExpires(t *testing.T) {
 		h.get(b+"/jobs?state=Ready").lists("jobs", "job_id", `[1, 2]`)
 		h.get(b + "/jobs/3").refused(batch.CodeNotFound)
 
-		h.advance(24*time.Hour - time.Second)
-		h.housekeep()
+		h.Advance(24*time.Hour - time.Second)
+		h.Housekeep()
 		h.wantRows("jobs", 7)
-		h.advance(2 * time.Second)
-		h.housekeep()
+		h.Advance(2 * time.Second)
+		h.Housekeep()
 		h.wantRows("jobs", 2)
 		h.wantObjects(2)
-		h.advance(h.config.BackupWindow + time.Second)
-		h.housekeep()
+		h.Advance(h.Config.BackupWindow + time.Second)
+		h.Housekeep()
 		h.wantObjects(1)
 
 		h.post(b+"/updates/2/commit", nil).refused(batch.CodeUpdateExpired, "expired", "idle")
@@ -56,15 +56,15 @@ func TestBunchesKeepAnOpenBatchFromExpiring(t *testing.T) {
 	each(t, func(h *harness) {
 		b := h.create(`{"n_jobs": 10}`)
 		for id := 1; id <= 5; id++ {
-			h.advance(23 * time.Hour)
-			h.housekeep()
+			h.Advance(23 * time.Hour)
+			h.Housekeep()
 			h.post(b+"/jobs", numbered(id, id)).fresh()
 		}
 		h.get(b).has(`{"state": "open", "complete": false, "n_jobs": 0, "staged": 5, "committed_at": null}`)
 		h.get(b+"/jobs").lists("jobs", "job_id", `[]`)
 
-		h.advance(25 * time.Hour)
-		h.housekeep()
+		h.Advance(25 * time.Hour)
+		h.Housekeep()
 		h.get(b).has(`{"state": "cancelled", "complete": true, "n_jobs": 0, "staged": 0}`)
 		h.post(b+"/commit", nil).refused(batch.CodeUpdateExpired)
 		h.post(b+"/jobs", oneJob).refused(batch.CodeUpdateExpired)

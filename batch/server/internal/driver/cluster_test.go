@@ -87,7 +87,7 @@ func (p *pods) endAll() (created int) {
 func (h harness) useCluster() { h.pods = &pods{byID: map[lifecycle.AttemptID]*pod{}} }
 
 func (h harness) logSize(id int64) int64 {
-	log, err := h.svc.Log(ctx, h.admin, app.LogQuery{BatchID: id, JobID: 1}, nil)
+	log, err := h.App.Log(ctx, h.admin, app.LogQuery{BatchID: id, JobID: 1}, nil)
 	h.must(err)
 	return log.Size()
 }
@@ -100,7 +100,7 @@ func TestANewLeaderAdoptsAClustersAttempts(t *testing.T) {
 		id := h.submit(`{"jobs": [{"command": "wait"}]}`)
 		eventually(h, "the log", line, func() int64 { return h.logSize(id) })
 		kill()
-		second := h.driveOn(h.startServer(h.url), "a")
+		second := h.driveOn(h.startServer(h.DatabaseURL), "a")
 		eventually(h, "the log after a kill", 2*line, func() int64 { return h.logSize(id) })
 		second.stopDriver()
 		h.drive()
@@ -121,21 +121,21 @@ func TestANewLeaderCarriesOnACappedLog(t *testing.T) {
 	each(t, func(h harness) {
 		const line, limit = 300<<10 + 1, 200 << 10
 		h.useCluster()
-		h.logBytes = limit
+		h.Config.Limits.LogBytes = limit
 		readLog := func(id int64) string {
-			log, err := h.svc.Log(ctx, h.admin, app.LogQuery{BatchID: id, JobID: 1}, nil)
+			log, err := h.App.Log(ctx, h.admin, app.LogQuery{BatchID: id, JobID: 1}, nil)
 			h.must(err)
 			text, err := io.ReadAll(log.Reader(ctx, 0))
 			h.must(err)
 			return string(text)
 		}
-		first := h.driveOn(h.startServer(h.url), "a")
+		first := h.driveOn(h.startServer(h.DatabaseURL), "a")
 		id := h.submit(`{"jobs": [{"command": "wait"}]}`)
 		eventually(h, "the note", true, func() bool { return strings.Contains(readLog(id), "held back") })
 		live := readLog(id)
 		first.stopDriver()
 		h.pods.endAll()
-		h.driveOn(h.startServer(h.url), "a")
+		h.driveOn(h.startServer(h.DatabaseURL), "a")
 		h.await(id, "Success")
 
 		rest, grew := strings.CutPrefix(readLog(id), live)
@@ -153,7 +153,7 @@ func TestAClusterSaysWhyAPodWaits(t *testing.T) {
 		h.drive()
 		id := h.submit(`{"jobs": [{"command": "unschedulable"}]}`)
 		h.wantWaiting(id, 1, batch.WaitingForCluster)
-		h.did(h.svc.Cancel(ctx, h.admin, id))
+		h.did(h.App.Cancel(ctx, h.admin, id))
 		h.await(id, "Cancelled")
 		h.wantWaiting(id, 1, "")
 		eventually(h, "the pods left", 0, h.pods.count)
@@ -163,8 +163,8 @@ func TestAClusterSaysWhyAPodWaits(t *testing.T) {
 func TestAPoolAdmitsItsPlannedWorkersAndHoldsUpNoOther(t *testing.T) {
 	each(t, func(h harness) {
 		h.useCluster()
-		h.config.Pools[0].Cores, h.config.Pools[0].Scaling = 2, batch.Scaling{MaxWorkers: 3, TargetTime: 1}
-		h.driveOn(h.startServer(h.url), "a")
+		h.driverConfig.Pools[0].Cores, h.driverConfig.Pools[0].Scaling = 2, batch.Scaling{MaxWorkers: 3, TargetTime: 1}
+		h.driveOn(h.startServer(h.DatabaseURL), "a")
 		id := h.submit(`{"jobs": [{"command": "wait", "array": {"count": 50}}, {"command": "wait", "resources": {"pool": "highmem"}}]}`)
 		h.awaitCounts(id, batch.Counts{Running: 3*2 + 1, Ready: 44})
 		h.await(h.submit(`{"priority": -100, "jobs": [{"command": "wait", "resources": {"pool": "highcpu"}}]}`), "Running")
@@ -177,10 +177,10 @@ func TestAPoolAdmitsNoMoreThanItsWorkersHaveGPUsOrDiskFor(t *testing.T) {
 	each(t, func(h harness) {
 		h.useCluster()
 		for i := range 2 {
-			h.config.Pools[i].Scaling = batch.Scaling{MaxWorkers: 2, TargetTime: 1}
+			h.driverConfig.Pools[i].Scaling = batch.Scaling{MaxWorkers: 2, TargetTime: 1}
 		}
-		h.config.Pools[1].GPU = 3
-		h.driveOn(h.startServer(h.url), "a")
+		h.driverConfig.Pools[1].GPU = 3
+		h.driveOn(h.startServer(h.DatabaseURL), "a")
 		gpus := h.submit(`{"jobs": [{"command": "wait", "array": {"count": 20}, "resources": {"gpu": 1}}]}`)
 		disks := h.submit(`{"jobs": [{"command": "wait", "array": {"count": 20}, "resources": {"storage": "400Gi"}}]}`)
 		h.awaitCounts(gpus, batch.Counts{Running: 6, Ready: 14})
@@ -192,13 +192,13 @@ func TestJobsOfAPoolThatLeftTheConfigWaitForIt(t *testing.T) {
 	each(t, func(h harness) {
 		h.useCluster()
 		id := h.submit(`{"jobs": [{"command": "wait", "array": {"count": 3}, "resources": {"pool": "highcpu"}}, {"command": "wait"}]}`)
-		all := h.config.Pools
-		h.config.Pools = all[:2]
-		without := h.driveOn(h.startServer(h.url), "a")
+		all := h.driverConfig.Pools
+		h.driverConfig.Pools = all[:2]
+		without := h.driveOn(h.startServer(h.DatabaseURL), "a")
 		h.awaitCounts(id, batch.Counts{Running: 1, Ready: 3})
 		without.stopDriver()
-		h.config.Pools = all
-		h.driveOn(h.startServer(h.url), "a")
+		h.driverConfig.Pools = all
+		h.driveOn(h.startServer(h.DatabaseURL), "a")
 		h.awaitCounts(id, batch.Counts{Running: 4})
 	})
 }

@@ -15,7 +15,7 @@ func TestADamagedBatchDoesNotBlockOthers(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			each(t, func(h harness) {
-				h.damaged, h.cores = true, 1
+				h.SkipCheck, h.cores = true, 1
 				kill := h.driveToKill("a")
 				id := h.submit(`{"jobs": [{"command": "wait", "retry": {"attempts": 1}}, {"command": "true", "parent_ids": [1]}, {"command": "true"}]}`)
 				h.running(id, 1)
@@ -33,7 +33,7 @@ func TestADamagedBatchDoesNotBlockOthers(t *testing.T) {
 
 func TestAJobWhoseSpecIsGoneEndsInError(t *testing.T) {
 	each(t, func(h harness) {
-		h.damaged = true
+		h.SkipCheck = true
 		id := h.submit(waitThenTrue)
 		h.exec("UPDATE bunches SET object_name = 'gone' WHERE batch_id = ?", id)
 		h.drive()

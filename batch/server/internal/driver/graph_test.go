@@ -14,16 +14,16 @@ import (
 
 func TestACommitWakesTheDriver(t *testing.T) {
 	each(t, func(h harness) {
-		h.config.Poll = time.Hour
+		h.driverConfig.Poll = time.Hour
 		h.drive()
 		h.probe() // by now the look that a driver takes at its start is over
 		id := h.submit(`{"jobs": [{"command": "true"}, {"command": "true", "parent_ids": [1]}]}`)
 		h.await(id, "Success Success")
-		h.did(h.svc.Add(ctx, id, 0, h.bunch("", `{"command": "true"}`)))
+		h.did(h.App.Add(ctx, id, 0, h.bunch("", `{"command": "true"}`)))
 		h.await(id, "Success Success Success")
-		h.did(h.svc.Commit(ctx, h.admin, id, h.stage(id, `"command": "wait"`), nil))
+		h.did(h.App.Commit(ctx, h.admin, id, h.stage(id, `"command": "wait"`), nil))
 		h.running(id, 4)
-		h.did(h.svc.Cancel(ctx, h.admin, id))
+		h.did(h.App.Cancel(ctx, h.admin, id))
 		h.await(id, "Success Success Success Cancelled")
 	})
 }
@@ -65,7 +65,7 @@ func TestAParentInAnEarlierUpdate(t *testing.T) {
 				if ends == "with the commit" {
 					parent.result <- exit(code)
 				}
-				h.did(h.svc.Commit(ctx, h.admin, id, update, nil))
+				h.did(h.App.Commit(ctx, h.admin, id, update, nil))
 				endIf("after the commit")
 				h.await(id, want)
 				h.wantStarts(id, []int64{1, 2}[:2-code]...)
@@ -78,21 +78,21 @@ func TestStagedJobsNeverRun(t *testing.T) {
 	each(t, func(h harness) {
 		h.drive()
 		open := h.submit(`{}`)
-		h.did(h.svc.Add(ctx, open, 0, h.bunch("", `{"command": "true"}`)))
+		h.did(h.App.Add(ctx, open, 0, h.bunch("", `{"command": "true"}`)))
 		id := h.submit(`{"jobs": [{"command": "true"}]}`)
 		kept := h.stage(id, `"command": "true", "priority": 100`)
 		h.stage(id, `"command": "true", "always_run": true`)
-		h.did(h.svc.Add(ctx, id, 0, h.bunch("", `{"command": "true"}`)))
+		h.did(h.App.Add(ctx, id, 0, h.bunch("", `{"command": "true"}`)))
 		h.await(id, "Success Success")
 		h.probe()
 		h.wantStarts(open)
 		h.wantStarts(id, 1, 4)
 
-		h.did(h.svc.Commit(ctx, h.admin, id, kept, nil))
-		h.did(h.svc.Add(ctx, id, 0, h.bunch("", `{"command": "wait"} {"command": "true", "always_run": true, "parent_ids": [5]}`)))
+		h.did(h.App.Commit(ctx, h.admin, id, kept, nil))
+		h.did(h.App.Add(ctx, id, 0, h.bunch("", `{"command": "wait"} {"command": "true", "always_run": true, "parent_ids": [5]}`)))
 		h.await(id, "Success Success Success Running Pending")
 		h.running(id, 5)
-		h.did(h.svc.Cancel(ctx, h.admin, id))
+		h.did(h.App.Cancel(ctx, h.admin, id))
 		h.await(id, "Success Success Success Cancelled Success")
 		h.wantStarts(id, 1, 2, 4, 5, 6)
 	})
@@ -108,7 +108,7 @@ func TestClientsAddWhileJobsFinish(t *testing.T) {
 		for range clients {
 			wg.Go(func() {
 				for i, parent := 0, int64(1); i < adds; i++ {
-					reply, err := h.svc.Add(ctx, id, 0, h.bunch("", `{"command": "true", "array": {"count": 3}, "parent_ids": [%d]}`, parent))
+					reply, err := h.App.Add(ctx, id, 0, h.bunch("", `{"command": "true", "array": {"count": 3}, "parent_ids": [%d]}`, parent))
 					if err != nil {
 						h.t.Errorf("adding: %v", err)
 						return
@@ -174,7 +174,7 @@ func TestMemoryGrowsOnlyAfterAnOutOfMemoryKill(t *testing.T) {
 
 func TestABackoffOutlastsARestart(t *testing.T) {
 	each(t, func(h harness) {
-		h.config.Backoff, h.config.MaxBackoff = time.Hour, 24*time.Hour
+		h.driverConfig.Backoff, h.driverConfig.MaxBackoff = time.Hour, 24*time.Hour
 		kill := h.driveToKill("a")
 		id := h.submit(`{"jobs": [{"command": "false", "retry": {"attempts": 3}}]}`)
 		for i, backoff := range []time.Duration{time.Hour, 2 * time.Hour} {
@@ -186,12 +186,12 @@ func TestABackoffOutlastsARestart(t *testing.T) {
 			})
 			kill()
 			kill = h.driveToKill("a")
-			h.advance(backoff - 20*time.Minute)
+			h.Advance(backoff - 20*time.Minute)
 			h.probe()
 			h.probe() // this one took a poll that began after the clock had moved
 			h.wantWaiting(id, 1, batch.WaitingForBackoff)
 			h.wantStarts(id, slices.Repeat([]int64{1}, i+1)...)
-			h.advance(20 * time.Minute)
+			h.Advance(20 * time.Minute)
 		}
 		h.await(id, "Failed")
 		h.wantOutcomes(id, 1, "exited exited exited")
@@ -229,7 +229,7 @@ func TestCancelAfterNFailures(t *testing.T) {
 		h.wantStarts(id, 1, 2, 3, 5)
 
 		// A rerun clears the count, so one more failure is not too many.
-		h.did(h.svc.Rerun(ctx, h.admin, id, ""))
+		h.did(h.App.Rerun(ctx, h.admin, id, ""))
 		for i, code := range []int{1, 0, 0, 0} {
 			h.running(id, int64(i+1)).end(exit(code))
 		}
@@ -239,12 +239,12 @@ func TestCancelAfterNFailures(t *testing.T) {
 
 func TestUsersShareTheExecutor(t *testing.T) {
 	each(t, func(h harness) {
-		h.did(h.svc.CreateUser(ctx, h.admin, batch.NewUser{Name: "bo", Projects: []string{"default"}}, ""))
-		token, err := h.svc.RecoverToken(ctx, "bo")
+		h.did(h.App.CreateUser(ctx, h.admin, batch.NewUser{Name: "bo", Projects: []string{"default"}}, ""))
+		token, err := h.App.RecoverToken(ctx, "bo")
 		h.must(err)
 		const body = `{"jobs": [{"command": "wait", "array": {"count": 9}}]}`
 		first := h.submit(body)
-		second, err := h.create(h.signIn(token), "", body)
+		second, err := h.create(h.SignIn(token), "", body)
 		h.must(err)
 		h.cores = 4
 		h.drive()

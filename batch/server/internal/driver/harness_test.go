@@ -3,29 +3,26 @@ package driver_test
 import (
 	"cmp"
 	"context"
-	"database/sql"
 	"errors"
 	"flag"
 	"fmt"
 	"log/slog"
 	"slices"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/e2e/sheaftest"
 	"example.com/sheaf/batch/executor"
 	"example.com/sheaf/batch/rules/decode"
 	"example.com/sheaf/batch/rules/query"
 	"example.com/sheaf/batch/rules/validate"
+	"example.com/sheaf/batch/server/apptest"
 	"example.com/sheaf/batch/server/internal/app"
 	"example.com/sheaf/batch/server/internal/driver"
-	"example.com/sheaf/batch/server/internal/housekeeping"
 	"example.com/sheaf/db"
 	"example.com/sheaf/db/dbtest"
-	"example.com/sheaf/specstore"
 )
 
 func TestMain(m *testing.M) {
@@ -36,9 +33,6 @@ func TestMain(m *testing.M) {
 	dbtest.Main(m)
 }
 
-// waitTimeout bounds every wait. It is reached only by a test that fails.
-const waitTimeout = 2 * time.Minute
-
 // ctx is not the test's own, which ends before the cleanups that stop servers in order.
 var ctx = context.Background()
 
@@ -48,26 +42,19 @@ type reporter interface {
 	Fatalf(string, ...any)
 }
 
-// cluster is a database, a store, and a server without a driver through which the test acts.
+// cluster is an installation, and a server without a driver through which the test acts.
 type cluster struct {
-	// logBytes, if set, is the limit on a log for servers that start from now on.
-	logBytes int64
-
+	*apptest.Installation
 	*server
 	*script
 	test  *testing.T
-	url   string
-	store specstore.Store
 	admin *app.Caller
-	// config, cores, memory and gpus apply to the drivers that start after a change.
-	config        driver.Config
+	// driverConfig, cores, memory and gpus apply to the drivers that start after a change.
+	driverConfig  driver.Config
 	cores, memory int64
 	gpus          int
 	// pods, if set, makes the drivers' executor a cluster.
 	pods *pods
-	skew atomic.Int64
-	// damaged excuses the test from the closing check.
-	damaged bool
 }
 
 // harness is a cluster and where its failures go.
@@ -76,11 +63,9 @@ type harness struct {
 	t reporter
 }
 
-// server is what one process would hold.
+// server is a server whose housekeeping runs, and which may have a driver.
 type server struct {
-	db               *db.DB
-	svc              *app.App
-	housekeeper      *housekeeping.Housekeeper
+	*apptest.Server
 	stopHousekeeping func()
 	stopDriver       func()
 }
@@ -98,22 +83,25 @@ func sized(full, short int) int {
 }
 
 func newHarness(t *testing.T, url string) harness {
-	h := harness{&cluster{test: t, url: url, script: &script{live: map[jobKey]*process{}}, config: driver.DefaultConfig(), cores: 1000, memory: 1 << 50}, t}
-	// The lease is long so that a busy machine cannot cost a driver its jobs.
-	h.config.LeaseTTL, h.config.Poll, h.config.Backoff = 10*time.Minute, 5*time.Millisecond, time.Millisecond
-	var err error
-	h.store, err = specstore.Open(ctx, t.TempDir())
-	h.must(err)
-	t.Cleanup(func() { _ = h.store.Close() })
-	h.server = h.startServer(url)
-	_, err = h.svc.Bootstrap(ctx, func() (string, error) { return "token", nil })
-	h.must(err)
-	h.admin = h.signIn("token")
+	h := harness{t: t, cluster: &cluster{
+		Installation: apptest.New(t, url, apptest.OpenDir(t, t.TempDir()), apptest.RunningClock()),
+		script:       &script{live: map[jobKey]*process{}},
+		test:         t,
+		driverConfig: driver.DefaultConfig(),
+		cores:        1000,
+		memory:       1 << 50,
+	}}
+	h.Log = slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelError}))
+	h.driverConfig.LeaseTTL = 10 * time.Minute // It is long so that a busy machine cannot cost a driver its jobs.
+	h.driverConfig.Poll = 5 * time.Millisecond
+	h.driverConfig.Backoff = time.Millisecond
 	t.Cleanup(func() {
-		if h.stopDriver(); !h.damaged {
-			h.check()
+		if !h.SkipCheck {
+			h.wantNoOverlaps()
 		}
 	})
+	h.server = h.startServer(url)
+	h.admin = h.SignIn(apptest.AdminToken)
 	return h
 }
 
@@ -130,47 +118,10 @@ func (h harness) did(_ any, err error) {
 	h.must(err)
 }
 
-func (h harness) signIn(token string) *app.Caller {
-	caller, err := h.svc.Authenticate(ctx, token)
-	h.must(err)
-	return caller
-}
-
-func (h harness) advance(d time.Duration) { h.skew.Add(int64(d)) }
-
-func (h harness) logger() *slog.Logger {
-	return slog.New(slog.NewTextHandler(h.test.Output(), &slog.HandlerOptions{Level: slog.LevelError}))
-}
-
-func background(run func(context.Context)) (stop func()) {
-	running, cancel := context.WithCancel(ctx)
-	var wg sync.WaitGroup
-	wg.Go(func() { run(running) })
-	return func() { cancel(); wg.Wait() }
-}
-
 func (h harness) startServer(url string) *server {
-	database, err := db.Open(ctx, url)
-	h.must(err)
-	database.Now = func() time.Time { return time.Now().Add(time.Duration(h.skew.Load())) }
-	if h.server == nil {
-		h.did(database.Migrate(ctx))
-	}
-	config := app.DefaultConfig()
-	if h.logBytes > 0 {
-		config.Limits.LogBytes = h.logBytes
-	}
-	config.Pools = h.config.Pools
-	svc, err := app.New(ctx, database, h.store, config, h.logger())
-	h.must(err)
-	housekeeper := housekeeping.New(database, svc.Store(), housekeeping.DefaultConfig(), h.logger())
-	s := &server{db: database, svc: svc, housekeeper: housekeeper, stopHousekeeping: background(housekeeper.Run), stopDriver: func() {}}
-	h.test.Cleanup(func() {
-		s.stopDriver()
-		s.stopHousekeeping()
-		_ = database.Close()
-	})
-	return s
+	h.Config.Pools = h.driverConfig.Pools
+	s := h.StartVia(url)
+	return &server{Server: s, stopHousekeeping: s.Go(s.Housekeeper.Run), stopDriver: func() {}}
 }
 
 func (h harness) driveOn(s *server, executorID string) *server {
@@ -178,9 +129,9 @@ func (h harness) driveOn(s *server, executorID string) *server {
 	var runs executor.Executor = machine{h.script, info}
 	if h.pods != nil {
 		runs = podRunner{h.pods, executorID}
-		h.config.PlanInterval = 20 * time.Millisecond
+		h.driverConfig.PlanInterval = 20 * time.Millisecond
 	}
-	s.stopDriver = background(driver.New(s.db, s.svc.Store(), runs, h.config, h.logger(), nil).Run)
+	s.stopDriver = s.Go(driver.New(s.DB, s.App.Store(), runs, h.driverConfig, h.Log, nil).Run)
 	return s
 }
 
@@ -189,43 +140,44 @@ func (h harness) drive() { h.driveOn(h.server, "own") }
 
 // driveToKill starts a driver on a server of its own. Once killed, it records nothing and keeps the lease.
 func (h harness) driveToKill(executorID string) (kill func()) {
-	defer func(d time.Duration) { h.config.StopTimeout = d }(h.config.StopTimeout)
-	h.config.StopTimeout = 0
-	s := h.driveOn(h.startServer(h.url), executorID)
+	defer func(d time.Duration) { h.driverConfig.StopTimeout = d }(h.driverConfig.StopTimeout)
+	h.driverConfig.StopTimeout = 0
+	s := h.driveOn(h.startServer(h.DatabaseURL), executorID)
 	return func() {
 		s.stopHousekeeping()
-		_ = s.db.Close()
+		s.Close()
 		s.stopDriver()
 		// A commit may still be on its way, and holds the lease's row until it lands.
 		l := h.lease()
-		if err := h.db.RenewLease(ctx, l.Epoch, l.TTL); !errors.Is(err, db.ErrNotLeader) { // it may never have led
+		if err := h.DB.RenewLease(ctx, l.Epoch, l.TTL); !errors.Is(err, db.ErrNotLeader) { // it may never have led
 			h.must(err)
 		}
 	}
 }
 
 func (h harness) lease() db.Lease {
-	l, err := h.db.Lease(ctx)
+	l, err := h.DB.Lease(ctx)
 	h.must(err)
 	return l
 }
 
-// exec goes behind the product's back.
+// exec changes the database directly.
 func (h harness) exec(statement string, values ...any) {
-	h.t.Helper()
-	kind, name := "mysql", dbtest.DSN(h.url)
-	if path, ok := strings.CutPrefix(h.url, "sqlite://"); ok {
-		kind, name = "sqlite", path+"?_pragma=busy_timeout(60000)"
-	}
-	conn, err := sql.Open(kind, name)
-	h.must(err)
-	defer conn.Close()
-	h.did(conn.Exec(statement, values...))
+	h.test.Helper()
+	dbtest.Exec(h.test, h.DatabaseURL, statement, values...)
 }
 
+// check makes the checks that end every test, in the middle of one.
 func (h harness) check() {
 	h.t.Helper()
-	h.did(h.svc.Check(ctx, func(problem string) { h.t.Errorf("the check found: %s", problem) }))
+	for _, problem := range h.Problems() {
+		h.t.Errorf("the check found: %s", problem)
+	}
+	h.wantNoOverlaps()
+}
+
+func (h harness) wantNoOverlaps() {
+	h.t.Helper()
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if len(h.overlaps) > 0 {
@@ -236,25 +188,24 @@ func (h harness) check() {
 // eventually waits until got returns want.
 func eventually[T comparable](h harness, what string, want T, got func() T) {
 	h.t.Helper()
-	for start := time.Now(); ; time.Sleep(min(time.Millisecond+time.Since(start)/10, 50*time.Millisecond)) {
-		last := got()
-		if last == want {
-			return
-		}
-		if time.Since(start) > waitTimeout {
-			h.t.Fatalf("%s: still %v, want %v", what, last, want)
-		}
+	var last T
+	matched := sheaftest.Poll(func() bool {
+		last = got()
+		return last == want
+	})
+	if !matched {
+		h.t.Fatalf("%s: still %v, want %v", what, last, want)
 	}
 }
 
 func (h harness) create(caller *app.Caller, key, body string) (app.Reply[batch.Created], error) {
 	sub := app.Submission{Caller: caller, Key: key, Faults: &validate.Faults{}}
-	settings, jobs, err := decode.Create([]byte(body), h.svc.Limits(), sub.Faults)
+	settings, jobs, err := decode.Create([]byte(body), h.App.Limits(), sub.Faults)
 	if err != nil {
 		return app.Reply[batch.Created]{}, err
 	}
 	sub.Jobs = jobs
-	return h.svc.Create(ctx, settings, sub)
+	return h.App.Create(ctx, settings, sub)
 }
 
 // submit creates a batch from the body of a POST /batches.
@@ -268,35 +219,35 @@ func (h harness) submit(format string, values ...any) int64 {
 func (h harness) bunch(key, format string, values ...any) app.Submission {
 	faults := &validate.Faults{}
 	return app.Submission{Caller: h.admin, Key: key, Faults: faults, Jobs: func(sink decode.Sink) error {
-		return decode.Bunch(fmt.Appendf(nil, format, values...), h.svc.Limits(), faults, sink)
+		return decode.Bunch(fmt.Appendf(nil, format, values...), h.App.Limits(), faults, sink)
 	}}
 }
 
 // stage opens an update and uploads its one job, which has these fields.
 func (h harness) stage(id int64, fields string) (updateID int64) {
 	h.t.Helper()
-	update, err := h.svc.OpenUpdate(ctx, h.admin, id, 1, 0, "")
+	update, err := h.App.OpenUpdate(ctx, h.admin, id, 1, 0, "")
 	h.must(err)
-	h.did(h.svc.Add(ctx, id, update.Body.UpdateID, h.bunch("", `{"job_id": %d, %s}`, update.Body.StartJobID, fields)))
+	h.did(h.App.Add(ctx, id, update.Body.UpdateID, h.bunch("", `{"job_id": %d, %s}`, update.Body.StartJobID, fields)))
 	return update.Body.UpdateID
 }
 
 func (h harness) batch(id int64) batch.Batch {
 	h.t.Helper()
-	status, err := h.db.Batch(ctx, id)
+	status, err := h.DB.Batch(ctx, id)
 	h.must(err)
 	return status
 }
 
 func (h harness) job(id, jobID int64) batch.Job {
 	h.t.Helper()
-	job, err := h.svc.Job(ctx, h.admin, id, jobID)
+	job, err := h.App.Job(ctx, h.admin, id, jobID)
 	h.must(err)
 	return job
 }
 
 func (h harness) states(id int64) string {
-	jobs, _, err := h.db.Jobs(ctx, id, query.Jobs{Page: batch.Page{Limit: 1000}})
+	jobs, _, err := h.DB.Jobs(ctx, id, query.Jobs{Page: batch.Page{Limit: 1000}})
 	h.must(err)
 	states := make([]string, len(jobs))
 	for i, j := range jobs {

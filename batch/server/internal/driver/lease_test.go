@@ -27,7 +27,7 @@ func (h harness) awaitRenewals(n int) {
 
 func TestOneOfTwoDriversLeads(t *testing.T) {
 	each(t, func(h harness) {
-		servers := map[string]*server{"a": h.startServer(h.url), "b": h.startServer(h.url)}
+		servers := map[string]*server{"a": h.startServer(h.DatabaseURL), "b": h.startServer(h.DatabaseURL)}
 		for id, s := range servers {
 			h.driveOn(s, id)
 		}
@@ -56,7 +56,7 @@ func TestARivalTakesOverFromASilentLeader(t *testing.T) {
 		kill()
 		const ttl = 700 * time.Millisecond
 		lastRenewal := time.Now()
-		h.must(h.db.RenewLease(ctx, h.lease().Epoch, ttl))
+		h.must(h.DB.RenewLease(ctx, h.lease().Epoch, ttl))
 		h.awaitLeader("own")
 		if silence := time.Since(lastRenewal); silence < ttl {
 			h.t.Errorf("the lease was taken after %v of its %v", silence, ttl)
@@ -72,9 +72,9 @@ func TestTheFenceRefusesADeposedLeader(t *testing.T) {
 		h.drive()
 		id := h.submit(`{"jobs": [{"command": "wait"}, {"command": "wait"}, {"command": "true", "parent_ids": [1]}]}`)
 		finishing, bystander, old := h.running(id, 1), h.running(id, 2), h.lease()
-		epoch, err := h.db.TakeLease(ctx, old, db.LeaseHolder{ID: "rival"}, time.Hour)
+		epoch, err := h.DB.TakeLease(ctx, old, db.LeaseHolder{ID: "rival"}, time.Hour)
 		h.must(err)
-		if _, err := h.db.TakeLease(ctx, old, db.LeaseHolder{ID: "late"}, time.Hour); !errors.Is(err, db.ErrNotLeader) {
+		if _, err := h.DB.TakeLease(ctx, old, db.LeaseHolder{ID: "late"}, time.Hour); !errors.Is(err, db.ErrNotLeader) {
 			h.t.Errorf("taking a lease that has moved on gave %v", err)
 		}
 		finishing.result <- exit(0)
@@ -87,7 +87,7 @@ func TestTheFenceRefusesADeposedLeader(t *testing.T) {
 			h.t.Fatalf("the deposed leader left the jobs %s and the lease %+v", states, l)
 		}
 
-		h.must(h.db.ReleaseLease(ctx, epoch))
+		h.must(h.DB.ReleaseLease(ctx, epoch))
 		h.drive()
 		h.running(id, 1).end(exit(0))
 		h.await(id, "Success Running Success")
@@ -100,7 +100,7 @@ func TestTwinsDoNotTakeTheLeaseInTurns(t *testing.T) {
 		h.drive()
 		id := h.submit(waitThenTrue)
 		h.running(id, 1)
-		epoch, err := h.db.TakeLease(ctx, h.lease(), db.LeaseHolder{ID: "own"}, time.Hour)
+		epoch, err := h.DB.TakeLease(ctx, h.lease(), db.LeaseHolder{ID: "own"}, time.Hour)
 		h.must(err)
 		h.submit(waitThenTrue) // so that it meets the fence
 		h.awaitIdle()
@@ -115,7 +115,7 @@ func TestALeaderCutOffFromMySQLKillsItsAttempts(t *testing.T) {
 	t.Parallel()
 	h := newHarness(t, dbtest.MySQLURL(t))
 	p := h.startProxy()
-	h.config.LeaseTTL = 2 * time.Second
+	h.driverConfig.LeaseTTL = 2 * time.Second
 	h.driveOn(h.startServer(p.url), "a")
 	id := h.submit(waitThenTrue)
 	first := h.running(id, 1)
@@ -142,13 +142,13 @@ func TestARoundWhoseCommitGoesUnanswered(t *testing.T) {
 	h := newHarness(t, dbtest.MySQLURL(t))
 	p := h.startProxy()
 	h.priceByTheDay()
-	h.config.Backoff = 0
+	h.driverConfig.Backoff = 0
 	h.driveOn(h.startServer(p.url), "a")
 
 	p.loseReplies.Store(1) // of a round that only starts a job
 	id := h.submit(`{"jobs": [{"command": "wait", "retry": {"attempts": 2}}, {"command": "wait", "parent_ids": [1]}, {"command": "true", "parent_ids": [2]}]}`)
 	first := h.running(id, 1)
-	h.advance(day)
+	h.Advance(day)
 	p.loseReplies.Add(1) // of one that records an attempt and starts the same job again
 	first.end(exit(1))
 	second := h.running(id, 1)
@@ -186,10 +186,10 @@ func TestShutdownRecordsItsAttemptsAsLost(t *testing.T) {
 
 func TestNothingStartsWhilePaused(t *testing.T) {
 	each(t, func(h harness) {
-		h.config.LeaseTTL = 2 * time.Second // a leader learns of a pause when it renews
+		h.driverConfig.LeaseTTL = 2 * time.Second // a leader learns of a pause when it renews
 		h.drive()
 		h.probe()
-		h.must(h.db.SetPaused(ctx, true))
+		h.must(h.DB.SetPaused(ctx, true))
 		h.awaitRenewals(3)
 		id := h.submit(`{"jobs": [{"command": "true"}]}`)
 		h.awaitRenewals(1)
@@ -197,12 +197,12 @@ func TestNothingStartsWhilePaused(t *testing.T) {
 
 		h.stopDriver()
 		h.drive()
-		time.Sleep(h.config.LeaseTTL / 5) // time for it to go wrong
+		time.Sleep(h.driverConfig.LeaseTTL / 5) // time for it to go wrong
 		if l := h.lease(); l.Holder != "" {
 			h.t.Errorf("a driver took the lease during a pause: %+v", l)
 		}
 		h.wantStarts(id)
-		h.must(h.db.SetPaused(ctx, false))
+		h.must(h.DB.SetPaused(ctx, false))
 		h.await(id, "Success")
 	})
 }
@@ -210,7 +210,7 @@ func TestNothingStartsWhilePaused(t *testing.T) {
 func TestALongRoundDoesNotHoldUpTheLease(t *testing.T) {
 	t.Parallel()
 	h := newHarness(t, dbtest.MySQLURL(t))
-	epoch, err := h.db.TakeLease(ctx, h.lease(), db.LeaseHolder{ID: "a"}, time.Minute)
+	epoch, err := h.DB.TakeLease(ctx, h.lease(), db.LeaseHolder{ID: "a"}, time.Minute)
 	h.must(err)
-	h.must(h.db.Dispatch(ctx, epoch, func(*db.Round) error { return h.db.RenewLease(ctx, epoch, time.Minute) }))
+	h.must(h.DB.Dispatch(ctx, epoch, func(*db.Round) error { return h.DB.RenewLease(ctx, epoch, time.Minute) }))
 }

@@ -29,7 +29,7 @@ func (h harness) wantText(text, part string) {
 
 func TestAStoredJobGetsWhatTheMachineHas(t *testing.T) {
 	each(t, func(h harness) {
-		h.config.Pools[0].PricePerCoreHour = 1
+		h.driverConfig.Pools[0].PricePerCoreHour = 1
 		id := h.submit(`{"jobs": [{"command": "wait", "array": {"count": 2}, "resources": {"cpu": 8, "memory": "2Gi"}}]}`)
 		h.cores, h.memory = 2, 128<<20
 		h.drive()
@@ -108,7 +108,7 @@ func TestGPUsAreCounted(t *testing.T) {
 func newGPUHarness(t *testing.T, gpus int) harness {
 	h := newHarness(t, "sqlite://"+t.TempDir()+"/sheaf.db")
 	h.gpus = gpus
-	h.config.Pools[1].GPU = 8
+	h.driverConfig.Pools[1].GPU = 8
 	return h
 }
 
@@ -149,7 +149,7 @@ func TestAPullShowsAndTheAttemptKeepsItsImage(t *testing.T) {
 			h.wantEqual("the digest", job.Attempts[0].ImageDigest, "sha256:abc")
 			h.wantEqual("the notes", job.Notes, lifecycle.NoSandbox.Notes())
 			if service != "null" {
-				rollout, err := h.svc.Rollout(ctx, h.admin, id, 1)
+				rollout, err := h.App.Rollout(ctx, h.admin, id, 1)
 				h.must(err)
 				h.wantEqual("the instance's digest", rollout.Instances[0].ImageDigest, "sha256:abc")
 			}

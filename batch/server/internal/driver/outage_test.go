@@ -41,10 +41,10 @@ func (s *hangingStore) ReadRange(ctx context.Context, key string, offset, length
 // withHangingStore starts a server whose writes to the store hang until resume is called.
 // The test's own server is not affected.
 func (h harness) withHangingStore() (s *server, store *hangingStore, resume func()) {
-	store = &hangingStore{Store: h.store, readsHang: make(chan struct{})}
-	h.store = store
-	s = h.startServer(h.url)
-	h.store = store.Store
+	store = &hangingStore{Store: h.Store, readsHang: make(chan struct{})}
+	h.Store = store
+	s = h.startServer(h.DatabaseURL)
+	h.Store = store.Store
 	store.writes.Lock()
 	resume = sync.OnceFunc(store.writes.Unlock)
 	h.test.Cleanup(resume)
@@ -53,7 +53,7 @@ func (h harness) withHangingStore() (s *server, store *hangingStore, resume func
 
 func (h harness) readLog(query app.LogQuery) string {
 	h.t.Helper()
-	log, err := h.svc.Log(ctx, h.admin, query, nil)
+	log, err := h.App.Log(ctx, h.admin, query, nil)
 	h.must(err)
 	text, err := io.ReadAll(log.Reader(ctx, 0))
 	h.must(err)
@@ -95,7 +95,7 @@ func TestShutdownAndDeleteEndTheWaitForTheStore(t *testing.T) {
 		deleted := h.submit(`{"jobs": [{"command": "wait", "resources": {"cpu": 1}}]}`)
 		h.printAndExit(deleted, 1, long)
 		h.wantWaiting(deleted, 1, batch.WaitingForStore)
-		h.did(h.svc.Delete(ctx, h.admin, deleted))
+		h.did(h.App.Delete(ctx, h.admin, deleted))
 		h.probe()
 		h.await(id, "Running Running")
 
@@ -175,7 +175,7 @@ func TestACancelDoesNotWaitForASpec(t *testing.T) {
 		h.driveOn(s, "a")
 		id := h.submit(`{"jobs": [{"command": "wait", "array": {"count": 100}}]}`)
 		h.awaitCounts(id, batch.Counts{Running: 100})
-		h.did(h.svc.Cancel(ctx, h.admin, id))
+		h.did(h.App.Cancel(ctx, h.admin, id))
 		h.awaitCounts(id, batch.Counts{Cancelled: 100})
 	})
 }

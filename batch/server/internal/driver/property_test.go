@@ -17,7 +17,7 @@ import (
 
 func TestRandomGraphsFollowTheModel(t *testing.T) {
 	each(t, func(h harness) {
-		h.config.Backoff = 0
+		h.driverConfig.Backoff = 0
 		rapid.Check(h.test, func(t *rapid.T) {
 			r := &trial{harness: harness{h.cluster, t}, rapid: t}
 			defer r.tidy()
@@ -81,13 +81,13 @@ func (r *trial) tidy() {
 	}
 	r.watchStarts(nil)
 	if r.id != 0 {
-		r.did(r.svc.Delete(ctx, r.admin, r.id))
+		r.did(r.App.Delete(ctx, r.admin, r.id))
 	}
 }
 
 func (r *trial) checkParents(a executor.Attempt, _ executor.IO) {
 	for parent := range idset.New(a.Spec.ParentIDs).All() {
-		if row, err := r.db.Job(ctx, a.BatchID, parent); err != nil || !row.State.Ended() {
+		if row, err := r.DB.Job(ctx, a.BatchID, parent); err != nil || !row.State.Ended() {
 			r.early.Store(fmt.Sprintf("job %d started before its parent %d had ended (%v)", a.JobID, parent, err), true)
 		}
 	}
@@ -102,8 +102,8 @@ func (r *trial) agree() {
 		}
 	}
 	eventually(r.harness, "the jobs", want, func() (got string) {
-		r.must(r.housekeeper.RunBackgroundTasks(ctx)) // sooner than this server would take up what a killed one left
-		jobs, _, err := r.db.Jobs(ctx, r.id, query.Jobs{Page: batch.Page{Limit: 1000}})
+		r.must(r.Housekeeper.RunBackgroundTasks(ctx)) // sooner than this server would take up what a killed one left
+		jobs, _, err := r.DB.Jobs(ctx, r.id, query.Jobs{Page: batch.Page{Limit: 1000}})
 		r.must(err)
 		for _, j := range jobs {
 			got += fmt.Sprintf(" %d:%s", j.JobID, j.State)
@@ -176,7 +176,7 @@ func (r *trial) finish() {
 func (r *trial) add() {
 	if !r.cancelled {
 		jobs, body := r.drawJobs(4, false)
-		r.did(r.svc.Add(ctx, r.id, 0, r.bunch("", "%s", body)))
+		r.did(r.App.Add(ctx, r.id, 0, r.bunch("", "%s", body)))
 		commit(jobs)
 	}
 }
@@ -184,31 +184,31 @@ func (r *trial) add() {
 func (r *trial) stageOrCommit() {
 	switch {
 	case r.staged != nil:
-		r.did(r.svc.Commit(ctx, r.admin, r.id, r.update, nil))
+		r.did(r.App.Commit(ctx, r.admin, r.id, r.update, nil))
 		commit(r.staged)
 		r.staged = nil
 	case !r.cancelled:
 		jobs, body := r.drawJobs(4, true)
-		reply, err := r.svc.OpenUpdate(ctx, r.admin, r.id, int64(len(jobs)), 0, "")
+		reply, err := r.App.OpenUpdate(ctx, r.admin, r.id, int64(len(jobs)), 0, "")
 		r.must(err)
 		r.staged, r.update = jobs, reply.Body.UpdateID
-		r.did(r.svc.Add(ctx, r.id, r.update, r.bunch("", "%s", body)))
+		r.did(r.App.Add(ctx, r.id, r.update, r.bunch("", "%s", body)))
 	}
 }
 
 func (r *trial) cancelOne() {
 	j := r.pick(r.committed())
-	r.did(r.svc.CancelJob(ctx, r.admin, r.id, j.id))
+	r.did(r.App.CancelJob(ctx, r.admin, r.id, j.id))
 	r.cancelJob(j)
 }
 
 func (r *trial) cancelAll() {
-	r.did(r.svc.Cancel(ctx, r.admin, r.id))
+	r.did(r.App.Cancel(ctx, r.admin, r.id))
 	r.cancelled, r.staged = true, nil
 }
 
 func (r *trial) rerunIfComplete() {
-	reply, err := r.svc.Rerun(ctx, r.admin, r.id, "")
+	reply, err := r.App.Rerun(ctx, r.admin, r.id, "")
 	if !r.complete() {
 		r.wantCode(err, batch.CodeNotComplete)
 		return

@@ -26,7 +26,7 @@ func (h harness) startProxy() *proxy {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	h.must(err)
 	h.test.Cleanup(func() { _ = listener.Close() })
-	location, err := url.Parse(h.url)
+	location, err := url.Parse(h.DatabaseURL)
 	h.must(err)
 	target := location.Host
 	location.Host = listener.Addr().String()

@@ -26,7 +26,7 @@ func TestCountersEqualARecountAfterEveryStep(t *testing.T) {
 			switch n := random.IntN(20); {
 			case n == 0 || len(ids) == 0:
 				if len(ids) == 3 { // which keeps the recount short
-					h.did(h.svc.Delete(ctx, h.admin, ids[0]))
+					h.did(h.App.Delete(ctx, h.admin, ids[0]))
 					ids = ids[1:]
 				}
 				body := `{"jobs": [` + jobs + `]}`
@@ -39,7 +39,7 @@ func TestCountersEqualARecountAfterEveryStep(t *testing.T) {
 			case n < 6:
 				id := ids[random.IntN(len(ids))]
 				add := func() (bool, error) {
-					reply, err := h.svc.Add(ctx, id, 0, h.bunch(key, `[%s, {"command": "true", "parent_ids": [1]}]`, jobs))
+					reply, err := h.App.Add(ctx, id, 0, h.bunch(key, `[%s, {"command": "true", "parent_ids": [1]}]`, jobs))
 					return reply.Replayed, err
 				}
 				if _, err := add(); err == nil {
@@ -52,17 +52,17 @@ func TestCountersEqualARecountAfterEveryStep(t *testing.T) {
 					h.t.Fatalf("step %d: a replay gave %v, %v", step, replayed, err)
 				}
 			case n == 9:
-				h.did(h.svc.Cancel(ctx, h.admin, ids[random.IntN(len(ids))]))
+				h.did(h.App.Cancel(ctx, h.admin, ids[random.IntN(len(ids))]))
 			case n == 10:
 				id := ids[random.IntN(len(ids))]
-				h.did(h.svc.CancelJob(ctx, h.admin, id, 1+random.Int64N(h.batch(id).NJobs)))
+				h.did(h.App.CancelJob(ctx, h.admin, id, 1+random.Int64N(h.batch(id).NJobs)))
 			default:
 				if live := h.processes(); len(live) > 0 {
 					live[random.IntN(len(live))].end([]lifecycle.Result{exit(0), exit(0), exit(1), lostWorker}[random.IntN(4)])
 				}
 			}
 			var audited []int64
-			h.must(h.db.Audit(ctx, func(a db.Audit) error {
+			h.must(h.DB.Audit(ctx, func(a db.Audit) error {
 				if audited = append(audited, a.BatchID); len(a.Problems) > 0 {
 					return fmt.Errorf("after step %d, batch %d: %q", step, a.BatchID, a.Problems)
 				}
@@ -73,7 +73,7 @@ func TestCountersEqualARecountAfterEveryStep(t *testing.T) {
 			}
 		}
 		for _, id := range ids {
-			h.did(h.svc.Cancel(ctx, h.admin, id))
+			h.did(h.App.Cancel(ctx, h.admin, id))
 			eventually(h, "whether a cancelled batch is complete", true, func() bool { return h.batch(id).Complete })
 		}
 	})

@@ -8,9 +8,9 @@ import (
 )
 
 func (h harness) share(shares map[string]batch.Share) {
-	h.cores, h.config.Pools[0].Shares = 10, shares
+	h.cores, h.driverConfig.Pools[0].Shares = 10, shares
 	for name := range shares {
-		h.did(h.svc.CreateProject(ctx, h.admin, batch.NewProject{Name: name}, ""))
+		h.did(h.App.CreateProject(ctx, h.admin, batch.NewProject{Name: name}, ""))
 	}
 }
 

@@ -9,7 +9,7 @@ import (
 
 func (h harness) setMaxRunning(id, n int64) {
 	h.t.Helper()
-	h.did(h.svc.Change(ctx, h.admin, id, batch.Change{MaxRunning: &n}, app.Guard{}))
+	h.did(h.App.Change(ctx, h.admin, id, batch.Change{MaxRunning: &n}, app.Guard{}))
 }
 
 func TestAPriorityTakesEffectAtTheNextDispatch(t *testing.T) {
@@ -19,9 +19,9 @@ func TestAPriorityTakesEffectAtTheNextDispatch(t *testing.T) {
 		h.cores = 1
 		h.drive()
 		p := h.running(first, 4)
-		h.did(h.svc.Change(ctx, h.admin, second, batch.Change{Priority: new(1)}, app.Guard{}))
-		h.did(h.svc.ChangeJob(ctx, h.admin, first, 3, 5, app.Guard{}))
-		h.did(h.svc.ChangeJob(ctx, h.admin, first, 1, -5, app.Guard{}))
+		h.did(h.App.Change(ctx, h.admin, second, batch.Change{Priority: new(1)}, app.Guard{}))
+		h.did(h.App.ChangeJob(ctx, h.admin, first, 3, 5, app.Guard{}))
+		h.did(h.App.ChangeJob(ctx, h.admin, first, 1, -5, app.Guard{}))
 		for _, next := range []jobKey{{second, 1}, {first, 3}, {first, 2}, {first, 1}} {
 			p.end(exit(0))
 			p = h.running(next.batchID, next.jobID)
@@ -35,7 +35,7 @@ func TestCancelSparesAlwaysRun(t *testing.T) {
 		id := h.submit(`{"max_running": 2, "jobs": [{"command": "wait", "retry": {"attempts": 5}}, {"command": "wait", "always_run": true},
 			{"command": "true"}, {"command": "true", "parent_ids": [2]}, {"command": "true", "parent_ids": [4], "always_run": true}]}`)
 		cancelled, spared := h.running(id, 1), h.running(id, 2)
-		h.did(h.svc.Cancel(ctx, h.admin, id))
+		h.did(h.App.Cancel(ctx, h.admin, id))
 		h.await(id, "Cancelled Running Cancelled Pending Pending")
 		spared.end(exit(0))
 		h.await(id, "Cancelled Success Cancelled Cancelled Success")
@@ -50,10 +50,10 @@ func TestAlwaysRunStartsBehindManyCancelledJobs(t *testing.T) {
 	each(t, func(h harness) {
 		id := h.submit(`{"jobs": [{"command": "true", "array": {"count": 4500}}, {"command": "true", "always_run": true}]}`)
 		h.stopHousekeeping()
-		h.did(h.svc.Cancel(ctx, h.admin, id))
+		h.did(h.App.Cancel(ctx, h.admin, id))
 		h.drive()
 		h.probe()
-		h.must(h.housekeeper.RunBackgroundTasks(ctx))
+		h.must(h.Housekeeper.RunBackgroundTasks(ctx))
 		h.awaitCounts(id, batch.Counts{Cancelled: 4500, Success: 1})
 		h.wantStarts(id, 4501)
 	})
@@ -65,8 +65,8 @@ func TestCancelOneJob(t *testing.T) {
 		id := h.submit(`{"jobs": [{"command": "wait", "always_run": true, "retry": {"attempts": 5}}, {"command": "wait"},
 			{"command": "true", "parent_ids": [1]}, {"command": "true", "parent_ids": [2]}, {"command": "true", "parent_ids": [2]}]}`)
 		h.running(id, 1)
-		h.did(h.svc.CancelJob(ctx, h.admin, id, 1))
-		h.did(h.svc.CancelJob(ctx, h.admin, id, 4))
+		h.did(h.App.CancelJob(ctx, h.admin, id, 1))
+		h.did(h.App.CancelJob(ctx, h.admin, id, 4))
 		h.await(id, "Cancelled Running Cancelled Cancelled Pending")
 		h.running(id, 2).end(exit(0))
 		h.await(id, "Cancelled Success Cancelled Cancelled Success")
@@ -80,12 +80,12 @@ func TestARerunSentTwiceRunsOnce(t *testing.T) {
 		id := h.submit(`{"jobs": [{"command": "true"}, {"command": "wait", "parent_ids": [1]}, {"command": "true", "parent_ids": [2]}]}`)
 		rerun := func(replayed bool) {
 			h.t.Helper()
-			reply, err := h.svc.Rerun(ctx, h.admin, id, "key")
+			reply, err := h.App.Rerun(ctx, h.admin, id, "key")
 			if h.must(err); reply.Replayed != replayed || reply.Body.NRerun != 2 {
 				h.t.Errorf("the rerun is of %d jobs; replayed: %v", reply.Body.NRerun, reply.Replayed)
 			}
 		}
-		_, err := h.svc.Rerun(ctx, h.admin, id, "key")
+		_, err := h.App.Rerun(ctx, h.admin, id, "key")
 		h.wantCode(err, batch.CodeNotComplete)
 		h.running(id, 2).end(exit(1))
 		h.await(id, "Success Failed Cancelled")
@@ -99,8 +99,8 @@ func TestARerunSentTwiceRunsOnce(t *testing.T) {
 		h.wantStarts(id, 1, 2, 2, 3)
 
 		neverCommitted := h.submit(`{}`)
-		h.did(h.svc.Cancel(ctx, h.admin, neverCommitted))
-		_, err = h.svc.Rerun(ctx, h.admin, neverCommitted, "")
+		h.did(h.App.Cancel(ctx, h.admin, neverCommitted))
+		_, err = h.App.Rerun(ctx, h.admin, neverCommitted, "")
 		h.wantCode(err, batch.CodeBatchCancelled)
 	})
 }
@@ -110,17 +110,17 @@ func TestAReplacedSpecIsWhatRuns(t *testing.T) {
 		h.drive()
 		id := h.submit(`{"jobs": [{"command": "false"}, {"command": "wait"}, {"command": "false", "parent_ids": [2]}]}`)
 		h.await(id, "Failed Running Pending")
-		_, err := h.svc.Replace(ctx, id, 2, 1, h.bunch("", `{"command": "true"}`))
+		_, err := h.App.Replace(ctx, id, 2, 1, h.bunch("", `{"command": "true"}`))
 		h.wantCode(err, batch.CodeWrongState)
-		h.did(h.svc.Replace(ctx, id, 1, 1, h.bunch("", `{"command": "true"}`)))
-		h.did(h.svc.Replace(ctx, id, 3, 1, h.bunch("", `{"command": "wait", "resources": {"cpu": 3}}`)))
+		h.did(h.App.Replace(ctx, id, 1, 1, h.bunch("", `{"command": "true"}`)))
+		h.did(h.App.Replace(ctx, id, 3, 1, h.bunch("", `{"command": "wait", "resources": {"cpu": 3}}`)))
 		h.running(id, 2).end(exit(0))
 		p := h.running(id, 3)
 		if p.end(exit(0)); p.Granted.CoresMcpu != 3000 {
 			h.t.Errorf("the replacement was granted %+v", p.Granted)
 		}
 		h.await(id, "Failed Success Success")
-		h.did(h.svc.Rerun(ctx, h.admin, id, ""))
+		h.did(h.App.Rerun(ctx, h.admin, id, ""))
 		h.await(id, "Success Success Success")
 		h.wantStarts(id, 1, 1, 2, 3)
 	})
@@ -133,7 +133,7 @@ func TestDeleteStopsEvenAlwaysRunAndFreesTheCores(t *testing.T) {
 		id := h.submit(`{"jobs": [{"command": "wait"}, {"command": "wait", "always_run": true, "array": {"count": 2}}]}`)
 		h.running(id, 1)
 		h.running(id, 2)
-		h.did(h.svc.Delete(ctx, h.admin, id))
+		h.did(h.App.Delete(ctx, h.admin, id))
 		h.await(h.submit(`{"jobs": [{"command": "true", "resources": {"cpu": 2}}]}`), "Success")
 		h.wantStarts(id, 1, 2)
 	})
@@ -144,7 +144,7 @@ func TestCancellingAPendingJobKeepsItsDescendantsBehindItsAncestors(t *testing.T
 		h.drive()
 		id := h.submit(`{"jobs": [{"command": "wait"}, {"command": "true", "parent_ids": [1]}, {"command": "true", "parent_ids": [2], "always_run": true}]}`)
 		first := h.running(id, 1)
-		h.did(h.svc.CancelJob(ctx, h.admin, id, 2))
+		h.did(h.App.CancelJob(ctx, h.admin, id, 2))
 		h.probe()
 		h.await(id, "Running Cancelled Pending")
 		h.check()
@@ -156,14 +156,14 @@ func TestCancellingAPendingJobKeepsItsDescendantsBehindItsAncestors(t *testing.T
 func TestARerunUsesTheRightsOfToday(t *testing.T) {
 	each(t, func(h harness) {
 		grant := batch.Grant{Kind: batch.GrantSecret, Name: "db"}
-		h.did(h.svc.SetGrant(ctx, h.admin, "default", grant, true))
+		h.did(h.App.SetGrant(ctx, h.admin, "default", grant, true))
 		h.drive()
 		id := h.submit(`{"jobs": [{"command": "false", "secrets": ["db"]}, {"command": "wait"}]}`)
 		h.running(id, 2).end(exit(1))
 		h.await(id, "Failed Failed")
-		h.did(h.svc.SetGrant(ctx, h.admin, "default", grant, false))
-		h.did(h.svc.ChangeUser(ctx, h.admin, "admin", batch.UserChange{CredentialsSecret: new("key")}))
-		h.did(h.svc.Rerun(ctx, h.admin, id, ""))
+		h.did(h.App.SetGrant(ctx, h.admin, "default", grant, false))
+		h.did(h.App.ChangeUser(ctx, h.admin, "admin", batch.UserChange{CredentialsSecret: new("key")}))
+		h.did(h.App.Rerun(ctx, h.admin, id, ""))
 		h.await(id, "Error Running")
 		want := batch.Secret{Name: "key", MountPath: batch.CredentialsPath}
 		for _, granted := range []batch.Granted{h.running(id, 2).Granted, h.job(id, 2).Granted} {
@@ -180,9 +180,9 @@ func TestARerunUsesTheRightsOfToday(t *testing.T) {
 func TestAReplacementChangesThePriorityOnlyIfItsSpecDoes(t *testing.T) {
 	each(t, func(h harness) {
 		id := h.submit(`{"jobs": [{"command": "false", "priority": 1}]}`)
-		h.did(h.svc.ChangeJob(ctx, h.admin, id, 1, 50, app.Guard{}))
+		h.did(h.App.ChangeJob(ctx, h.admin, id, 1, 50, app.Guard{}))
 		for _, c := range []struct{ sent, want int }{{1, 50}, {2, 2}} {
-			h.did(h.svc.Replace(ctx, id, 1, 0, h.bunch("", `{"command": "true", "priority": %d}`, c.sent)))
+			h.did(h.App.Replace(ctx, id, 1, 0, h.bunch("", `{"command": "true", "priority": %d}`, c.sent)))
 			if got := h.job(id, 1).Priority; got != c.want {
 				h.t.Errorf("after a spec with priority %d the job has %d, want %d", c.sent, got, c.want)
 			}

@@ -10,14 +10,14 @@ import (
 
 // rewriteOnlyBunch puts another spec in the store, as a server without today's checks would have stored it.
 func (h harness) rewriteOnlyBunch(entry specstore.Entry) {
-	for key, err := range h.store.List(ctx, h.svc.DatabaseID()+"/bunches/") {
+	for key, err := range h.Store.List(ctx, h.App.DatabaseID()+"/bunches/") {
 		h.must(err)
-		bunch, err := specstore.OpenBunch(ctx, h.store, key)
+		bunch, err := specstore.OpenBunch(ctx, h.Store, key)
 		h.must(err)
 		writer := specstore.NewBunchWriter(key, bunch.Meta())
 		writer.Add(entry)
-		h.must(h.store.Delete(ctx, key))
-		h.must(h.store.Put(ctx, key, writer.Finish()))
+		h.must(h.Store.Delete(ctx, key))
+		h.must(h.Store.Put(ctx, key, writer.Finish()))
 		return
 	}
 }
@@ -34,7 +34,7 @@ func TestAStoredJobThatWouldRunWronglyEndsInErrorAndCanBeRead(t *testing.T) {
 		h.awaitCounts(id, batch.Counts{Error: 1})
 		h.wantStarts(id)
 
-		job, err := h.svc.Job(ctx, h.admin, id, 1)
+		job, err := h.App.Job(ctx, h.admin, id, 1)
 		h.must(err)
 		if message := job.Attempts[0].Message; !strings.HasPrefix(message, `/command/1: "${lr}" would reach the program`) {
 			h.t.Errorf("the attempt's message is %q", message)

@@ -19,7 +19,7 @@ func (p *process) becomeReady() *process {
 }
 
 func (h harness) rollout(id int64) batch.Rollout {
-	status, err := h.svc.Rollout(ctx, h.admin, id, 1)
+	status, err := h.App.Rollout(ctx, h.admin, id, 1)
 	h.must(err)
 	return status
 }
@@ -32,14 +32,14 @@ func (h harness) nextRun(last *process) *process {
 }
 
 func (h harness) replace(id int64, spec string) (app.Reply[batch.Job], error) {
-	return h.svc.Replace(ctx, id, 1, 0, h.bunch("", "%s", spec))
+	return h.App.Replace(ctx, id, 1, 0, h.bunch("", "%s", spec))
 }
 
 func TestAfterAnOutageDependentsWaitForTheirServicesAgain(t *testing.T) {
 	t.Parallel()
 	h := newHarness(t, dbtest.MySQLURL(t))
 	p := h.startProxy()
-	h.config.LeaseTTL = 3 * time.Second
+	h.driverConfig.LeaseTTL = 3 * time.Second
 	h.driveOn(h.startServer(p.url), "a")
 	id := h.submit(`{"jobs": [{"name": "db", "command": "wait", "service": {}},
 		{"name": "web", "command": "wait", "service": {}, "after": ["db"]}, {"command": "wait", "after": ["web"]}]}`)
@@ -80,7 +80,7 @@ func TestASupervisorWhoseCommitsGoUnanswered(t *testing.T) {
 	id := h.submit(`{"jobs": [%s, {"command": "true", "after": ["web"]}]}`, keptService)
 	run := h.running(id, 1)
 	kill()
-	h.advance(time.Second) // past the pause before a restart
+	h.Advance(time.Second) // past the pause before a restart
 
 	fault := func(replies int64) {
 		h.t.Helper()
@@ -101,7 +101,7 @@ func TestASupervisorWhoseCommitsGoUnanswered(t *testing.T) {
 
 	h.did(h.replace(id, `{"name": "web", "command": "new", "service": {"keep": true, "start_timeout": "1000h", "rollout": {"watch": "0s", "max_instance_failures": 1}}}`))
 	run = h.nextRun(run)
-	h.advance(day)
+	h.Advance(day)
 	fault(1) // of one that counts a failure and a cost
 	run.end(exit(1))
 	run = h.nextRun(run)
@@ -109,7 +109,7 @@ func TestASupervisorWhoseCommitsGoUnanswered(t *testing.T) {
 	run.becomeReady()
 	eventually(h, "the rollout", batch.RolledForward, func() batch.RolloutState { return h.rollout(id).State })
 	fault(0)
-	h.did(h.svc.CancelJob(ctx, h.admin, id, 1))
+	h.did(h.App.CancelJob(ctx, h.admin, id, 1))
 	h.await(id, "Cancelled Success")
 	h.wantStarts(id, 1, 1, 1, 1, 2)
 	h.awaitCost("what was spent", 1, h.spent)
@@ -126,7 +126,7 @@ func TestAnInstanceThatWasLongReadyHasItsFailuresForgotten(t *testing.T) {
 		}
 		for range 2 {
 			report(true, batch.InstanceReady)
-			h.advance(10 * time.Minute)
+			h.Advance(10 * time.Minute)
 			report(false, batch.InstanceStarting) // as executors do just before an exit
 			run.end(exit(1))
 			run = h.nextRun(run)
@@ -143,13 +143,13 @@ func TestAServiceCostsWhatItsRunsDidEvenIfItsBatchIsDeletedMidRollout(t *testing
 		h.drive()
 		id := h.submit(`{"jobs": [%s]}`, keptService)
 		run := h.running(id, 1)
-		h.advance(day)
+		h.Advance(day)
 		h.did(h.replace(id, `{"name": "web", "command": "wait", "resources": {"cpu": "2"}, "service": {"keep": true, "start_timeout": "1000h"}}`))
 		h.nextRun(run)
-		h.advance(day)
+		h.Advance(day)
 		h.awaitCost("the batch's cost", 3, func() float64 { return h.batch(id).Cost })
 		h.awaitCost("the core-days of the run that has ended", 1, func() float64 { return float64(h.batch(id).McpuMillis) / 1000 / float64(day.Milliseconds()) })
-		h.did(h.db.Delete(ctx, id))
+		h.did(h.DB.Delete(ctx, id))
 		h.awaitIdle()
 		h.stopDriver()
 		h.awaitCost("what was spent", 3, h.spent)

@@ -44,7 +44,7 @@ func TestGroupsAreStagedAndChecked(t *testing.T) {
 		h.get(b+"/job-groups/3/job-groups").lists("job_groups", "job_group_id", "4")
 
 		h.do("DELETE", v1+b, "").is(200)
-		h.must(h.housekeeper.RunBackgroundTasks(h.t.Context()))
+		h.must(h.Housekeeper.RunBackgroundTasks(h.t.Context()))
 		h.get(h.createFast([]string{group(1, 0)}).path() + "/job-groups/1").has(`{"complete":true,"n_jobs":0,"duration":0}`)
 	})
 }
@@ -127,7 +127,7 @@ func TestFailuresCancelAGroupAndCallbacksAreStatuses(t *testing.T) {
 		callback := func(path string) string { return fmt.Sprintf(`"callback":"%s%s"`, receiver.URL, path) }
 		wantCallbacks := func(n int) {
 			h.t.Helper()
-			if h.must(h.housekeeper.DeliverCallbacks(h.t.Context())); len(bodies) != n {
+			if h.must(h.Housekeeper.DeliverCallbacks(h.t.Context())); len(bodies) != n {
 				h.t.Fatalf("%d callbacks came, want %d", len(bodies), n)
 			}
 			for range n {

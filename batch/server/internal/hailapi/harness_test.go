@@ -9,29 +9,25 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
-	"path/filepath"
 	"reflect"
 	"regexp"
 	"strconv"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/e2e/sheaftest"
 	"example.com/sheaf/batch/executor"
 	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/rules/sizing"
+	"example.com/sheaf/batch/server/apptest"
 	"example.com/sheaf/batch/server/internal/api"
-	"example.com/sheaf/batch/server/internal/app"
 	"example.com/sheaf/batch/server/internal/driver"
 	"example.com/sheaf/batch/server/internal/hailapi"
-	"example.com/sheaf/batch/server/internal/housekeeping"
 	"example.com/sheaf/batch/server/internal/httpx"
-	"example.com/sheaf/db"
 	"example.com/sheaf/db/dbtest"
-	"example.com/sheaf/specstore"
 )
 
 func TestMain(m *testing.M) { dbtest.Main(m) }
@@ -44,14 +40,12 @@ var config = hailapi.Config{Regions: []string{"local", "far"}, Worker: "bench", 
 
 // harness is a server with both APIs. Its requests are the administrator's. No job runs until drive.
 type harness struct {
-	t           *testing.T
-	token       string
-	db          *db.DB
-	service     *app.App
-	housekeeper *housekeeping.Housekeeper
-	pools       sizing.Pools
-	handler     http.Handler
-	storeDir    string
+	*apptest.Server
+	t        *testing.T
+	token    string
+	pools    sizing.Pools
+	handler  http.Handler
+	storeDir string
 }
 
 func onBoth(t *testing.T, test func(h harness)) {
@@ -61,49 +55,31 @@ func onBoth(t *testing.T, test func(h harness)) {
 
 func onSQLite(t *testing.T) harness {
 	t.Parallel()
-	return newHarness(t, "sqlite://"+filepath.Join(t.TempDir(), "sheaf.db"))
+	return newHarness(t, dbtest.SQLiteURL(t))
 }
 
-// newHarness also arranges that the test fails if it leaves a counter or an object wrong.
 func newHarness(t *testing.T, url string) harness {
-	h, ctx, log := harness{t: t, token: "the-first-token", storeDir: t.TempDir()}, context.Background(), slog.New(slog.DiscardHandler)
-	settings := app.DefaultConfig()
-	settings.Callbacks.Allow = []netip.Prefix{netip.MustParsePrefix("127.0.0.1/32")}
-	h.pools = settings.Pools
-	for i := range h.pools {
-		h.pools[i].PricePerCoreHour = 3600
+	storeDir := t.TempDir()
+	installation := apptest.New(t, url, apptest.OpenDir(t, storeDir), apptest.RunningClock())
+	installation.Config.Callbacks.Allow = []netip.Prefix{netip.MustParsePrefix("127.0.0.1/32")}
+	installation.Housekeeping.CallbackBody = hailapi.CallbackBody
+	pools := installation.Config.Pools
+	for i := range pools {
+		pools[i].PricePerCoreHour = 3600
 	}
-	store, err := specstore.Open(ctx, h.storeDir)
-	h.must(err)
-	h.db, err = db.Open(ctx, url)
-	h.must(err)
-	t.Cleanup(func() { _, _ = h.db.Close(), store.Close() })
-	_, err = h.db.Migrate(ctx)
-	h.must(err)
-	h.service, err = app.New(ctx, h.db, store, settings, log)
-	h.must(err)
-	chores := housekeeping.DefaultConfig()
-	chores.Callbacks, chores.CallbackBody = settings.Callbacks, hailapi.CallbackBody
-	h.housekeeper = housekeeping.New(h.db, h.service.Store(), chores, log)
-	_, err = h.service.Bootstrap(ctx, func() (string, error) { return h.token, nil })
-	h.must(err)
-	router := httpx.NewRouter(h.service, httpx.Options{})
+	server := installation.Start()
+
+	router := httpx.NewRouter(server.App, httpx.Options{})
 	api.Mount(router)
 	hailapi.Mount(router, config)
-	h.handler = router
-	t.Cleanup(func() {
-		_, err := h.service.Check(ctx, func(problem string) { t.Error("the check found:", problem) })
-		h.must(err)
-	})
+	h := harness{Server: server, t: t, token: apptest.AdminToken, pools: pools, handler: router, storeDir: storeDir}
 	h.do("POST", "/projects", `{"name":"test"}`).is(201)
 	return h
 }
 
 func (h harness) must(err error) {
 	h.t.Helper()
-	if err != nil {
-		h.t.Fatal(err)
-	}
+	sheaftest.Must(h.t, err)
 }
 
 // newUser returns the harness of a new member of some projects.
@@ -207,12 +183,13 @@ func (r reply) lists(list, field, want string) reply {
 // until reads a path, and does the background's work, until the reply has the JSON.
 func (h harness) until(path, want string) reply {
 	h.t.Helper()
-	for deadline := time.Now().Add(time.Minute); ; time.Sleep(5 * time.Millisecond) {
-		h.must(h.housekeeper.RunBackgroundTasks(h.t.Context()))
-		if r := h.get(path).is(200); within(fromJSON(want), fromJSON(r.body)) || time.Now().After(deadline) {
-			return r.has(want)
-		}
-	}
+	var last reply
+	sheaftest.Poll(func() bool {
+		h.must(h.Housekeeper.RunBackgroundTasks(h.t.Context()))
+		last = h.get(path).is(200)
+		return within(fromJSON(want), fromJSON(last.body))
+	})
+	return last.has(want)
 }
 
 // job is a job in today's form, with further members.
@@ -257,12 +234,9 @@ func (r reply) path() string {
 func (h harness) drive() {
 	settings := driver.DefaultConfig()
 	settings.Pools, settings.LeaseTTL, settings.Poll, settings.Backoff = h.pools, time.Hour, 10*time.Millisecond, time.Millisecond
-	runs := executor.Route(scripted{}, (*batch.Spec).IsFromHail, hailapi.NewAdapter(scripted{}, h.service.Store(), config))
-	d := driver.New(h.db, h.service.Store(), runs, settings, slog.New(slog.DiscardHandler), nil)
-	ctx, stop := context.WithCancel(context.Background())
-	var running sync.WaitGroup
-	running.Go(func() { d.Run(ctx) })
-	h.t.Cleanup(func() { stop(); running.Wait() })
+	runs := executor.Route(scripted{}, (*batch.Spec).IsFromHail, hailapi.NewAdapter(scripted{}, h.App.Store(), config))
+	d := driver.New(h.DB, h.App.Store(), runs, settings, slog.New(slog.DiscardHandler), nil)
+	h.Go(d.Run)
 }
 
 func endsOf(copies []batch.FileCopy) (ends []string) {
