@@ -82,8 +82,8 @@ func (b *batchRow) job(j *jobRow) lifecycle.Job {
 	return lifecycle.Job{Progress: j.Progress, AlwaysRun: j.alwaysRun, Cancel: b.CancelInGroup(j.groupCancelled)}
 }
 
-// stamp keeps the batch's times in step with its state.
-func (b *batchRow) stamp(now int64) {
+// updateTimes keeps the batch's times in step with its state.
+func (b *batchRow) updateTimes(now int64) {
 	if b.FirstUpdate == lifecycle.UpdateCommitted && b.committedAt == nil {
 		b.committedAt = &now
 	}
@@ -99,7 +99,7 @@ func (b *batchRow) stamp(now int64) {
 // callback. It needs the batch's lock.
 func (t *tx) saveBatch(b *batchRow) error {
 	wasComplete := b.endedAt != nil
-	b.stamp(t.db.now())
+	b.updateTimes(t.db.now())
 	b.lastSerial += flag(b.event != nil)
 	c := b.Counts
 	err := t.Exec(`UPDATE batches SET visibility = ?, state = ?, opening = ?, cancelled = ?, halted = ?, n_updates = ?, reserved_ids = ?,

@@ -2,6 +2,8 @@ package db
 
 import (
 	"bytes"
+	"context"
+	"errors"
 	"time"
 
 	"example.com/sheaf/batch"
@@ -9,12 +11,14 @@ import (
 	"example.com/sheaf/batch/rules/jobgroup"
 	"example.com/sheaf/batch/rules/plan"
 	"example.com/sheaf/batch/rules/validate"
+	"example.com/sheaf/db/internal/sqlconn"
 )
 
 // MaxObjectAge is the oldest that an object may be when a row first points at it. The sweeper
 // leaves younger objects alone, so the two can never meet.
 const MaxObjectAge = time.Hour
 
+// requireFresh refuses an object that is older than MaxObjectAge.
 func (d *DB) requireFresh(written time.Time) error {
 	if d.Now().Sub(written) > MaxObjectAge {
 		return batch.Errorf(batch.CodeUnavailable, "the request took too long to reach the database; send it again")
@@ -25,34 +29,67 @@ func (d *DB) requireFresh(written time.Time) error {
 // Bunch is the jobs of one request, whose specs are already in the store.
 type Bunch struct {
 	Plan *plan.Plan
-	// Layout is the plan placed at the ids that it was expected to get.
-	Layout  *plan.Layout
+	// Layout is the plan placed at the ids that it is expected to get.
+	Layout *plan.Layout
+	// Object is the name of the object with the specs, and Written is when it was stored.
 	Object  string
 	Written time.Time
 	// Groups are the job groups of a bunch that is a whole update.
 	Groups []jobgroup.Spec
-	// Referenced is set once a row may point at Object. While it is false the object can be deleted.
-	Referenced bool
 
+	// shapeIDs has the id of each of Plan.Shapes.
 	shapeIDs []int64
 }
 
-// placeAt lays the plan out again if it got other ids than expected.
-func (b *Bunch) placeAt(start int64) error {
+// RolledBack reports whether a write of a bunch that failed with err has certainly left no row that points
+// at its object. Only then may the object be deleted.
+func RolledBack(err error) bool {
+	_, partly := errors.AsType[partlyWritten](err)
+	return err != nil && !partly && !sqlconn.MayHaveCommitted(err)
+}
+
+// partlyWritten marks the error of a request that had already committed a reservation.
+type partlyWritten struct{ error }
+
+func (e partlyWritten) Unwrap() error { return e.error }
+
+// withShapeIDs returns a copy of the bunch that is ready to be inserted.
+func (d *DB) withShapeIDs(ctx context.Context, b *Bunch) (*Bunch, error) {
+	ids, err := d.shapeIDs(ctx, b.Plan.Shapes)
+	if err != nil {
+		return nil, err
+	}
+	ready := *b
+	ready.shapeIDs = ids
+	return &ready, nil
+}
+
+// placedBunch is a bunch at its final ids, and the update that it goes in.
+type placedBunch struct {
+	*Bunch
+	update *updateRow
+}
+
+// placeAt returns the bunch in an update, from the id start on. If other ids were expected, the plan is laid
+// out again. The object does not depend on them.
+func (b *Bunch) placeAt(u *updateRow, start int64) (placedBunch, error) {
 	if b.Layout.IDs.First == start {
-		return nil
+		return placedBunch{b, u}, nil
 	}
 	var faults validate.Faults
-	if l := b.Plan.Place(start, &faults); l != nil {
-		b.Layout = l
-	}
-	return faults.Err()
+	moved := *b
+	moved.Layout = b.Plan.Place(start, &faults)
+	return placedBunch{&moved, u}, faults.Err()
 }
 
-func (b *Bunch) receipt(u *updateRow) Receipt {
-	return Receipt{Update: batch.Update{BatchID: u.batchID, UpdateID: u.id, StartJobID: b.Layout.IDs.First, NJobs: b.Plan.Len}, StartGroup: u.startGroup}
+func (b placedBunch) receipt() Receipt {
+	r := b.update.receipt()
+	r.StartJobID = b.Layout.IDs.First
+	r.NJobs = b.Plan.Len
+	return r
 }
 
+// bunchRow is a row of bunches: a whole bunch, or a reservation.
 type bunchRow struct {
 	batchID   int64
 	ids       batch.IDRange
@@ -68,17 +105,18 @@ func bunchFields(b *bunchRow) args {
 	return args{&b.batchID, &b.ids.First, &b.ids.Last, &b.state, &b.touchedAt, &b.object, &b.digest}
 }
 
-func (b *bunchRow) holds(p *plan.Plan) bool { return bytes.Equal(b.digest, p.Digest[:]) }
+func (b *bunchRow) hasContentOf(p *plan.Plan) bool { return bytes.Equal(b.digest, p.Digest[:]) }
 
 // lastBunchIn returns the highest bunch that overlaps ids, or nil.
 func (t *tx) lastBunchIn(batchID int64, ids batch.IDRange) (*bunchRow, error) {
+	query := "SELECT " + bunchColumns + " FROM bunches" + t.UseIndex("bunches", primaryKey) +
+		" WHERE batch_id = ? AND start_job_id <= ? ORDER BY start_job_id DESC LIMIT 1"
 	var b bunchRow
-	found, err := t.One("SELECT "+bunchColumns+" FROM bunches"+t.UseIndex("bunches", primaryKey)+
-		" WHERE batch_id = ? AND start_job_id <= ? ORDER BY start_job_id DESC LIMIT 1", args{batchID, ids.Last}, bunchFields(&b)...)
-	if !found || b.ids.Last < ids.First {
+	found, err := t.One(query, args{batchID, ids.Last}, bunchFields(&b)...)
+	if err != nil || !found || b.ids.Last < ids.First {
 		return nil, err
 	}
-	return &b, err
+	return &b, nil
 }
 
 // lastTakenID is the highest id that a bunch of the update holds, or the one before its start.
@@ -90,13 +128,8 @@ func (t *tx) lastTakenID(u *updateRow) (int64, error) {
 	return last.ids.Last, err
 }
 
-// listBunches reads all of an update's bunches: the ids of the whole ones, and the claims.
-func (t *tx) listBunches(u *updateRow) (whole idset.Set, claims []bunchRow, err error) {
-	return t.surveyStarts(u.batchID, u.ids())
-}
-
-// stagedIDs returns the ids of an update's whole bunches. known is ids that are known to be in whole
-// bunches. Those that it has from the update's start on are not read again.
+// stagedIDs returns the ids of an update's whole bunches. known has ids that the caller knows to be in whole
+// bunches. If it starts where the update does, the bunches of that first range are not read again.
 func (t *tx) stagedIDs(u *updateRow, known idset.Set) (idset.Set, error) {
 	rest := u.ids()
 	var staged idset.Set
@@ -112,52 +145,36 @@ func (t *tx) stagedIDs(u *updateRow, known idset.Set) (idset.Set, error) {
 			rest.First = last.ids.Last + 1
 		}
 	}
-	others, _, err := t.surveyStarts(u.batchID, rest)
+	others, _, err := t.listBunches(u.batchID, rest)
 	return idset.New(append(staged, others...)), err
 }
 
-// surveyStarts is survey for the bunches that start in a range.
-func (t *tx) surveyStarts(batchID int64, starts batch.IDRange) (whole idset.Set, claims []bunchRow, err error) {
+// listBunches reads the bunches that start in a range. It returns the ids of the whole ones, and the rows
+// of the others, which are reservations.
+func (t *tx) listBunches(batchID int64, starts batch.IDRange) (whole idset.Set, reservations []bunchRow, err error) {
+	query := "SELECT " + bunchColumns + " FROM bunches WHERE batch_id = ? AND " + between("start_job_id", starts) +
+		" ORDER BY start_job_id"
 	var b bunchRow
-	err = t.Each("SELECT "+bunchColumns+" FROM bunches WHERE batch_id = ? AND "+between("start_job_id", starts)+" ORDER BY start_job_id",
-		args{batchID}, bunchFields(&b), func() error {
-			if b.state == bunchWhole {
-				whole = whole.Append(b.ids)
-			} else {
-				claims = append(claims, b)
-			}
-			return nil
-		})
-	return whole, claims, err
+	err = t.Each(query, args{batchID}, bunchFields(&b), func() error {
+		if b.state == bunchWhole {
+			whole = whole.Append(b.ids)
+		} else {
+			reservations = append(reservations, b)
+		}
+		return nil
+	})
+	return whole, reservations, err
 }
 
-// dropVacated frees the ids of the vacated bunches that start in a range. It needs the update's lock, taken alone.
-func (t *tx) dropVacated(batchID int64, starts batch.IDRange) error {
-	return t.Exec("DELETE FROM bunches WHERE batch_id = ? AND state = ? AND "+between("start_job_id", starts), batchID, bunchReservedForRetry)
-}
-
-// trimVacated frees the vacated ids at the very end of an update, which leave no gap, and returns lastTakenID.
-func (t *tx) trimVacated(u *updateRow) (int64, error) {
-	for {
-		last, err := t.lastBunchIn(u.batchID, u.ids())
-		if last == nil {
-			return u.start - 1, err
-		}
-		if last.state != bunchReservedForRetry {
-			return last.ids.Last, nil
-		}
-		if err := t.dropVacated(u.batchID, last.ids); err != nil {
-			return 0, err
-		}
+// insertWhole writes bunches that fit one transaction, with their jobs and edges.
+func (t *tx) insertWhole(bunches ...placedBunch) error {
+	if err := t.insertBunches(bunchWhole, bunches...); err != nil {
+		return err
 	}
+	return t.insertJobsAndEdges(everyID, bunches...)
 }
 
-// placedBunch is a bunch and the update that it goes in.
-type placedBunch struct {
-	*Bunch
-	update *updateRow
-}
-
+// insertBunches writes the rows of bunches, which are the first to point at their objects.
 func (t *tx) insertBunches(state bunchState, bunches ...placedBunch) error {
 	rows := &valueRows{table: "bunches", columns: "batch_id, start_job_id, n_jobs, update_id, state, touched_at, " +
 		"object_name, digest, lowest_parent, outside_parents, has_files"}
@@ -168,19 +185,19 @@ func (t *tx) insertBunches(state bunchState, bunches ...placedBunch) error {
 		if err := t.checkGroups(b); err != nil {
 			return err
 		}
-		l := b.Layout
+		outside := b.Layout.Outside
 		var lowestParent *int64
-		if len(l.Outside) > 0 {
-			lowestParent = &l.Outside[0].First
+		if len(outside) > 0 {
+			lowestParent = &outside[0].First
 		}
-		rows.add(b.update.batchID, l.IDs.First, l.IDs.Len(), b.update.id, state, t.db.now(), b.Object, b.Plan.Digest[:],
-			lowestParent, blobOrNull(plan.PackIDs(nil, l.Outside, 0)), flag(b.Plan.HasFiles()))
+		rows.add(b.update.batchID, b.Layout.IDs.First, b.Layout.IDs.Len(), b.update.id, state, t.db.now(),
+			b.Object, b.Plan.Digest[:], lowestParent, blobOrNull(plan.PackIDs(nil, outside, 0)), flag(b.Plan.HasFiles()))
 	}
 	return t.insertAll(rows, "")
 }
 
-// insertRows writes the edges and jobs of the bunches whose ids, or whose parent's, lie in step.
-func (t *tx) insertRows(step batch.IDRange, bunches ...placedBunch) error {
+// insertJobsAndEdges writes the edges and jobs of the bunches whose ids, or whose parent's, lie in step.
+func (t *tx) insertJobsAndEdges(step batch.IDRange, bunches ...placedBunch) error {
 	if err := t.insertJobs(step, bunches); err != nil {
 		return err
 	}
@@ -191,14 +208,6 @@ func (t *tx) insertRows(step batch.IDRange, bunches ...placedBunch) error {
 		}
 	}
 	return edges.flush()
-}
-
-// insertWhole writes bunches that fit one transaction.
-func (t *tx) insertWhole(bunches ...placedBunch) error {
-	if err := t.insertBunches(bunchWhole, bunches...); err != nil {
-		return err
-	}
-	return t.insertRows(everyID, bunches...)
 }
 
 // removeBunchStep removes some rows of a bunch that never became visible, and last the bunch

@@ -2,7 +2,6 @@ package db
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"time"
 )
@@ -10,71 +9,106 @@ import (
 // combiner lets requests that arrive while an earlier one is at the database go there together.
 // The cost of a small request is its statements and its commit, hardly its rows, so sharing them
 // multiplies the rate. A request that arrives alone waits for nothing, and none is answered by a
-// statement that began before it arrived. The zero value is ready.
-type combiner[T any] struct {
-	// linger is the longest pause after a crowd, which is likely to be followed by more, to let them gather.
+// statement that began before it arrived.
+type combiner[Request, Reply any] struct {
+	// run serves a group of requests, and returns their results in the same order.
+	run func(context.Context, []Request) []result[Reply]
+	// linger is the longest pause after a group of several. More are then likely to follow, and the pause
+	// lets them gather.
 	linger time.Duration
 
 	mu      sync.Mutex
-	waiting []combined[T]
-	busy    bool
+	waiting []waitingRequest[Request, Reply]
+	// draining is true while a goroutine runs drain.
+	draining bool
 }
 
-type combined[T any] struct {
-	request T
-	done    chan error
+type waitingRequest[Request, Reply any] struct {
+	request Request
+	done    chan result[Reply]
+}
+
+type result[T any] struct {
+	value T
+	err   error
 }
 
 const (
-	mostCombined    = 64
+	maxCombined     = 64
 	combinedTimeout = 15 * time.Second
 )
 
-// do returns run's error for the request. It cannot be cancelled, since the request may be written
-// all the same. run returns one error for each request; every caller passes the same.
-func (c *combiner[T]) do(request T, run func(context.Context, []T) []error) error {
-	done := make(chan error, 1)
+// do returns run's result for the request. It cannot be cancelled, since the request may be written
+// all the same.
+func (c *combiner[Request, Reply]) do(request Request) (Reply, error) {
+	done := make(chan result[Reply], 1)
 	c.mu.Lock()
-	c.waiting = append(c.waiting, combined[T]{request, done})
-	if !c.busy {
-		c.busy = true
-		go c.drain(run)
+	c.waiting = append(c.waiting, waitingRequest[Request, Reply]{request, done})
+	if !c.draining {
+		c.draining = true
+		go c.drain()
 	}
 	c.mu.Unlock()
-	return <-done
+	r := <-done
+	return r.value, r.err
 }
 
-func (c *combiner[T]) drain(run func(context.Context, []T) []error) {
+// drain serves groups of requests until none is waiting.
+func (c *combiner[Request, Reply]) drain() {
 	for {
-		c.mu.Lock()
-		n := min(len(c.waiting), mostCombined)
-		group := c.waiting[:n]
-		c.waiting, c.busy = c.waiting[n:], n > 0
-		if n == 0 {
-			c.waiting = nil
-			c.mu.Unlock()
+		group := c.takeGroup()
+		if len(group) == 0 {
 			return
 		}
-		c.mu.Unlock()
-		requests := make([]T, n)
+		requests := make([]Request, len(group))
 		for i := range group {
 			requests[i] = group[i].request
 		}
 		ctx, cancel := context.WithTimeout(context.Background(), combinedTimeout)
 		start := time.Now()
-		for i, err := range run(ctx, requests) {
-			group[i].done <- err
+		for i, r := range c.run(ctx, requests) {
+			group[i].done <- r
 		}
 		cancel()
-		if n > 1 && n < mostCombined {
+		if len(group) > 1 && len(group) < maxCombined {
 			time.Sleep(min(time.Since(start), c.linger))
 		}
 	}
 }
 
-// readTogether is do for a read, whose error all the requests share.
-func readTogether[T any](d *DB, c *combiner[T], request T, read func(*tx, []T) error) error {
-	return c.do(request, func(ctx context.Context, all []T) []error {
-		return slices.Repeat([]error{d.read(ctx, func(t *tx) error { return read(t, all) })}, len(all))
-	})
+// takeGroup returns the requests that are next in line. If there are none, drain must end.
+func (c *combiner[Request, Reply]) takeGroup() []waitingRequest[Request, Reply] {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.waiting) == 0 {
+		c.waiting = nil
+		c.draining = false
+		return nil
+	}
+	group := c.waiting[:min(len(c.waiting), maxCombined)]
+	c.waiting = c.waiting[len(group):]
+	return group
+}
+
+// resultsOf gives each of n requests its value, or else the error that they all share.
+func resultsOf[T any](n int, values []T, err error) []result[T] {
+	results := make([]result[T], n)
+	for i := range results {
+		if err != nil {
+			results[i].err = err
+		} else {
+			results[i].value = values[i]
+		}
+	}
+	return results
+}
+
+// combinedRead returns a combiner's run for a read that finds one value for each request.
+func combinedRead[Request, Reply any](
+	d *DB, read func(*tx, []Request) ([]Reply, error),
+) func(context.Context, []Request) []result[Reply] {
+	return func(ctx context.Context, requests []Request) []result[Reply] {
+		values, err := valueOf(ctx, d.read, func(t *tx) ([]Reply, error) { return read(t, requests) })
+		return resultsOf(len(requests), values, err)
+	}
 }

@@ -1,7 +1,11 @@
 // Package db holds every SQL statement and transaction, for MySQL and SQLite. The lock order and
 // the meaning of the tables are written in sql/mysql/00001_schema.sql.
 //
-// Every error that it returns is a *batch.Error: the caller's fault, damaged data, or else
+// Files are named for their tables, or for the work that spans several. A submission starts at CreateBatch
+// or AddBunch, in the files submit_*.go, and the driver's work starts at Dispatch, in round.go. Connections,
+// dialects and retries are in internal/sqlconn.
+//
+// Every error that it returns has a *batch.Error in its chain: the caller's fault, damaged data, or else
 // CodeUnavailable.
 package db
 
@@ -29,9 +33,9 @@ type DB struct {
 
 	signals signals
 
-	creations    combiner[*creation]
-	tokenLookups combiner[*tokenLookup]
-	keyLookups   combiner[*keyLookup]
+	creations    combiner[*creation, Receipt]
+	tokenLookups combiner[[]byte, *Caller]
+	keyLookups   combiner[*Key, *storedKey]
 }
 
 // Open connects to "mysql://user:pass@host:3306/name" or "sqlite://PATH". It does not migrate.
@@ -41,7 +45,10 @@ func Open(ctx context.Context, url string) (*DB, error) {
 		return nil, err
 	}
 	d := &DB{Now: time.Now, conn: conn, signals: newSignals(), mostUnindexed: defaultMostUnindexed}
+	d.creations.run = d.createTogether
 	d.creations.linger = 3 * time.Millisecond
+	d.tokenLookups.run = combinedRead(d, (*tx).tokenHolders)
+	d.keyLookups.run = combinedRead(d, (*tx).readKeys)
 	return d, nil
 }
 

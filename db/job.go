@@ -80,17 +80,35 @@ func (d *DB) readJob(ctx context.Context, batchID, jobID int64, do func(*tx, *ba
 
 // Job returns a committed job.
 func (d *DB) Job(ctx context.Context, batchID, jobID int64) (job StoredJob, err error) {
-	err = d.readJob(ctx, batchID, jobID, func(t *tx, b *batchRow, j *jobRow) (err error) {
-		job.Shape, job.GroupID = j.shape, j.groupID
-		return firstError(
-			func() error {
-				return t.eachJob(batchID, fmt.Sprint("job_id = ", jobID), 1, func(s batch.JobSummary, _ int) error { job.JobSummary = s; return nil })
-			},
-			func() error { job.Place, err = t.specPlace(b.runningAttempt(j)); return err },
-			func() error { job.Lease, err = t.lease(); return err },
-			func() error { job.Attempts, job.Caveats, err = t.attempts(batchID, j, job.Lease); return err },
-			func() error { job.Waiting, err = t.waiting(b, j, job.Lease); return err })
+	err = d.readJob(ctx, batchID, jobID, func(t *tx, b *batchRow, j *jobRow) error {
+		job, err = t.storedJob(b, j)
+		return err
 	})
+	return job, err
+}
+
+func (t *tx) storedJob(b *batchRow, j *jobRow) (StoredJob, error) {
+	job := StoredJob{Shape: j.shape, GroupID: j.groupID}
+	err := t.eachJob(b.id, fmt.Sprint("job_id = ", j.id), 1, func(summary batch.JobSummary, _ int) error {
+		job.JobSummary = summary
+		return nil
+	})
+	if err != nil {
+		return StoredJob{}, err
+	}
+	job.Place, err = t.specPlace(b.runningAttempt(j))
+	if err != nil {
+		return StoredJob{}, err
+	}
+	job.Lease, err = t.lease()
+	if err != nil {
+		return StoredJob{}, err
+	}
+	job.Attempts, job.Caveats, err = t.attempts(b.id, j, job.Lease)
+	if err != nil {
+		return StoredJob{}, err
+	}
+	job.Waiting, err = t.waiting(b, j, job.Lease)
 	return job, err
 }
 

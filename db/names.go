@@ -9,12 +9,12 @@ import (
 	"example.com/sheaf/batch/rules/plan"
 )
 
-// A job that waits for a name must wait for every job of its update that bears it, in whatever order
+// A job that waits for a name must wait for every job of its update that has it, in whatever order
 // their bunches arrive. Two checks keep that true, both in the transaction that makes a bunch whole:
 //
-//   - A bunch that waits for names holds the update's lock alone. If a job of such a name has come
+//   - A bunch that waits for names holds the update's exclusive lock. If a job of such a name has come
 //     since it looked, it gets ErrNamesChanged. Otherwise it records the names in awaited_names.
-//   - A bunch that bears a recorded name is refused. It holds the same lock, at least shared.
+//   - A bunch that has a job of a recorded name is refused. It holds the same lock, at least shared.
 
 // ErrNamesChanged means that nothing was stored, and that the bunch must be resolved and written again.
 var ErrNamesChanged = batch.Errorf(batch.CodeUnavailable,
@@ -98,7 +98,7 @@ func (t *tx) findNames(target Target, wanted nameSet, usable, unindexed idset.Se
 }
 
 // requireSameNames returns ErrNamesChanged if any of the usable jobs has come since the bunch looked
-// its names up, and bears one of them.
+// its names up, and has one of them.
 func (t *tx) requireSameNames(batchID int64, b *Bunch, usable idset.Set) error {
 	runs, err := t.scanNames(batchID, usable.Without(b.Plan.Searched()))
 	if err != nil || len(runs) == 0 {
@@ -125,12 +125,13 @@ func (t *tx) checkAppendedNames(row *batchRow, b *Bunch) error {
 	return t.requireSameNames(row.id, b, visible)
 }
 
-// checkStagedNames makes the two checks at the top of this file. u must have been read under its lock.
-func (t *tx) checkStagedNames(u *updateRow, b *Bunch) error {
+// checkStagedNames makes the two checks at the top of this file. The update must have been read under its lock.
+func (t *tx) checkStagedNames(b placedBunch) error {
+	u := b.update
 	if err := t.refuseLateNames(u, b.Plan, b.Object); err != nil {
 		return err
 	}
-	if !b.needsAwaitedNames(u) {
+	if !b.needsAwaitedNames() {
 		return nil
 	}
 	staged, err := t.stagedIDs(u, b.Plan.Searched())
@@ -138,7 +139,7 @@ func (t *tx) checkStagedNames(u *updateRow, b *Bunch) error {
 		return err
 	}
 	others := staged.Without(idset.Set{b.Layout.IDs})
-	if err := t.requireSameNames(u.batchID, b, others); err != nil {
+	if err := t.requireSameNames(u.batchID, b.Bunch, others); err != nil {
 		return err
 	}
 	if u.awaitsNames {
@@ -147,44 +148,45 @@ func (t *tx) checkStagedNames(u *updateRow, b *Bunch) error {
 	return t.Exec("UPDATE updates SET awaits_names = ? WHERE batch_id = ? AND update_id = ?", true, u.batchID, u.id)
 }
 
-// needsAwaitedNames reports whether the bunch waits for names that another bunch of the update could bear.
-func (b *Bunch) needsAwaitedNames(u *updateRow) bool {
-	return b.Plan.WaitsForNames() && b.Layout.IDs != u.ids()
+// needsAwaitedNames reports whether the bunch waits for names that another bunch of the update could have.
+func (b placedBunch) needsAwaitedNames() bool {
+	return b.Plan.WaitsForNames() && b.Layout.IDs != b.update.ids()
 }
 
 // awaitedNames returns the names that the bunch must record, in lists that each suit one transaction.
-func (b *Bunch) awaitedNames(u *updateRow) [][]string {
-	if !b.needsAwaitedNames(u) {
+func (b placedBunch) awaitedNames() [][]string {
+	if !b.needsAwaitedNames() {
 		return nil
 	}
 	return slices.Collect(slices.Chunk(b.Plan.WantedNames(), rowsRemovedPerStep))
 }
 
-func (t *tx) insertAwaitedNames(u *updateRow, b *Bunch, names []string) error {
+func (t *tx) insertAwaitedNames(b placedBunch, names []string) error {
 	rows := &valueRows{table: "awaited_names", columns: "batch_id, update_id, name_key, object_name"}
 	for key := range newNameSet(names) {
-		rows.add(u.batchID, u.id, []byte(key), b.Object)
+		rows.add(b.update.batchID, b.update.id, []byte(key), b.Object)
 	}
 	return t.insertAll(rows, "")
 }
 
-// refuseLateNames returns an error if a whole bunch of the update waits for a name that the plan
-// bears. ownObject is the plan's own, if it has been stored.
+// refuseLateNames returns an error if a whole bunch of the update waits for a name that a job of the plan
+// has. ownObject is the plan's own, if it has been stored.
 func (t *tx) refuseLateNames(u *updateRow, p *plan.Plan, ownObject string) error {
 	if !u.awaitsNames {
 		return nil
 	}
-	borne := newNameSet(p.JobNames())
+	own := newNameSet(p.JobNames())
 	waiting := map[string]batch.IDRange{}
 	var key nameKey
 	var bunch batch.IDRange
-	for condition, keys := range borne.conditions() {
+	for condition, keys := range own.conditions() {
 		query := "SELECT a.name_key, b.start_job_id, b.start_job_id + b.n_jobs - 1 FROM awaited_names a" +
 			t.UseIndex("awaited_names", primaryKey) + " CROSS JOIN bunches b" + t.UseIndex("bunches", "bunches_by_object") +
-			" WHERE a.batch_id = ? AND a.update_id = ? AND a.object_name <> ? AND b.object_name = a.object_name AND b.state = ? AND a." + condition
+			" WHERE a.batch_id = ? AND a.update_id = ? AND a.object_name <> ?" +
+			" AND b.object_name = a.object_name AND b.state = ? AND a." + condition
 		values := append(args{u.batchID, u.id, ownObject, bunchWhole}, keys...)
 		err := t.Each(query, values, args{&key, &bunch.First, &bunch.Last}, func() error {
-			name := borne[key]
+			name := own[key]
 			if other, ok := waiting[name]; !ok || bunch.First < other.First {
 				waiting[name] = bunch
 			}

@@ -26,7 +26,10 @@ func (t *tx) createProject(p batch.NewProject) error {
 // CreateProject adds a project with no members.
 func (d *DB) CreateProject(ctx context.Context, p batch.NewProject, key *Key) error {
 	return d.write(ctx, func(t *tx) error {
-		return firstError(func() error { return t.createProject(p) }, func() error { return t.insertKey(key, Receipt{}) })
+		if err := t.createProject(p); err != nil {
+			return err
+		}
+		return t.insertKey(key, Receipt{})
 	})
 }
 
@@ -98,7 +101,7 @@ func (d *DB) Projects(ctx context.Context, ids []int64) (projects []batch.Projec
 
 func (d *DB) writeProject(ctx context.Context, project string, do func(t *tx, projectID int64) error) error {
 	return d.write(ctx, func(t *tx) error {
-		id, err := t.require("project", project)
+		id, err := t.requireID("project", project)
 		if err != nil {
 			return err
 		}
@@ -166,7 +169,7 @@ func (t *tx) addMember(projectID, userID int64) error {
 // SetMember makes a user a member of a project, or not one.
 func (d *DB) SetMember(ctx context.Context, project, user string, member bool) error {
 	return d.writeProject(ctx, project, func(t *tx, projectID int64) error {
-		userID, err := t.require("user", user)
+		userID, err := t.requireID("user", user)
 		if err != nil {
 			return err
 		}

@@ -42,7 +42,6 @@ func (d *DB) Replace(
 			return err
 		}
 		c.row.recordAction(actor, batch.ActReplace, single(jobID), detail)
-		b.Referenced = true
 		if err := c.replaceJob(j, newJob, shapeIDs[newJob.Shape], keepPriority); err != nil {
 			return err
 		}

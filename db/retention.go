@@ -26,7 +26,7 @@ func (d *DB) CountPastRetention(ctx context.Context, project string, retention b
 		return 0, validate.Invalidf("/retention", "%v", err)
 	}
 	err = d.read(ctx, func(t *tx) error {
-		projectID, err := t.require("project", project)
+		projectID, err := t.requireID("project", project)
 		if err != nil {
 			return err
 		}

@@ -11,21 +11,24 @@ func (d *DB) CreateSession(ctx context.Context, hash, tokenHash []byte, lifetime
 		if err := t.Exec("DELETE FROM sessions WHERE expires_at <= ?", d.now()); err != nil {
 			return err
 		}
-		return t.Exec("INSERT INTO sessions (hash, token_id, expires_at) SELECT ?, id, ? FROM tokens WHERE hash = ?", hash, d.now()+lifetime.Milliseconds(), tokenHash)
+		const query = "INSERT INTO sessions (hash, token_id, expires_at) SELECT ?, id, ? FROM tokens WHERE hash = ?"
+		return t.Exec(query, hash, d.now()+lifetime.Milliseconds(), tokenHash)
 	})
 }
 
 // AuthenticateSession is Authenticate for a session, which is in force only while its token is.
-func (d *DB) AuthenticateSession(ctx context.Context, hash []byte) (holder *Caller, err error) {
-	err = d.read(ctx, func(t *tx) error {
-		found, _, err := t.users("u.name", "sessions s JOIN tokens k ON k.id = s.token_id JOIN users u ON u.id = k.user_id",
-			"WHERE s.hash = ? AND s.expires_at > ? AND k.revoked_at IS NULL AND NOT u.disabled ORDER BY p.name", hash, d.now())
-		if err == nil && len(found) > 0 {
-			holder = &found[0]
-		}
-		return err
+func (d *DB) AuthenticateSession(ctx context.Context, hash []byte) (*Caller, error) {
+	found, err := valueOf(ctx, d.read, func(t *tx) ([]Caller, error) {
+		return t.users(userQuery{
+			groupBy: "u.name",
+			from:    "sessions s JOIN tokens k ON k.id = s.token_id JOIN users u ON u.id = k.user_id",
+			rest:    "WHERE s.hash = ? AND s.expires_at > ? AND k.revoked_at IS NULL AND NOT u.disabled ORDER BY p.name",
+		}, hash, d.now())
 	})
-	return holder, err
+	if err != nil || len(found) == 0 {
+		return nil, err
+	}
+	return &found[0], nil
 }
 
 // DeleteSession ends a session, if there is one.

@@ -2,8 +2,10 @@ package db
 
 import (
 	"context"
+	"fmt"
 	"time"
 
+	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/lifecycle"
 )
 
@@ -71,6 +73,51 @@ func (d *DB) discardIf(
 		return t.saveBatch(b)
 	})
 	return discarded, err
+}
+
+// discard ends an open update for good and leaves its rows to a background task. It needs the locks
+// of the batch and the update, and the caller must save b.
+func (t *tx) discard(b *batchRow, u *updateRow, reason discardReason) error {
+	if u.size == nil {
+		last, err := t.lastTakenID(u)
+		if err != nil {
+			return err
+		}
+		u.size = &last
+		b.reservedIDs = last
+	}
+	u.state = u.state.Step(lifecycle.Discard)
+	u.discardedFor = reason
+	if u.isFirst() {
+		b.apply(lifecycle.FirstUpdateDiscarded)
+	}
+	if reason == forIdleness && u.source != idsPrivate {
+		b.recordAction(Actor{}, batch.ActExpire, u.ids(), fmt.Sprintf("update %d was left open and idle", u.id))
+	}
+	if err := t.saveUpdate(u); err != nil {
+		return err
+	}
+	if err := t.clearStaged(u); err != nil {
+		return err
+	}
+	return t.addBackgroundTask(b.id)
+}
+
+func (t *tx) discardOpenUpdates(b *batchRow, reason discardReason) error {
+	open, err := t.updatesIn(b.id, lifecycle.UpdateOpen)
+	if err != nil {
+		return err
+	}
+	for _, id := range open {
+		u, err := t.anyUpdate(b.id, id, exclusive)
+		if err != nil {
+			return err
+		}
+		if err := t.discard(b, u, reason); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // discardStep removes some rows of a discarded update, and reports whether there was such an update.

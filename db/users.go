@@ -1,10 +1,10 @@
 package db
 
 import (
-	"bytes"
 	"context"
+	"errors"
 	"fmt"
-	"slices"
+	"sync"
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/validate"
@@ -14,93 +14,80 @@ import (
 type Caller struct {
 	batch.User
 	ID int64
-	// ProjectIDs and Bars go with User.Projects.
+	// ProjectIDs and Blocked have an entry for each of User.Projects.
 	ProjectIDs []int64
 	Blocked    []BlockReason
 	// Drained comes with the caller so that a submission needs no further query for it.
 	Drained bool
+
+	// foundBy is the value of userQuery.groupBy in the caller's rows.
+	foundBy string
 }
 
-// users reads users, u in from, with their projects. Rows with one value of the column tag, which
-// must come together, make one result.
-func (t *tx) users(tag, from, rest string, values ...any) (all []Caller, tags []string, err error) {
-	var c Caller
-	var rowTag string
+// userQuery is the parts of a query for users. In it, u is the user and p is each of their projects.
+type userQuery struct {
+	// groupBy is a column. Rows with the same value in it must come together, and make one result.
+	groupBy string
+	from    string
+	// rest is the WHERE and ORDER BY clauses.
+	rest string
+}
+
+// users reads users with their projects.
+func (t *tx) users(q userQuery, values ...any) ([]Caller, error) {
+	query := "SELECT " + q.groupBy + ", u.id, u.name, u.admin, u.disabled, u.credentials_secret, p.id, p.name, " +
+		blockReasonColumn + ", EXISTS (SELECT 1 FROM settings WHERE name = '" + settingDrain + "') FROM " + q.from +
+		" LEFT JOIN members m ON m.user_id = u.id LEFT JOIN projects p ON p.id = m.project_id " + q.rest
+	var row Caller
 	var projectID *int64
 	var project *string
-	var bar BlockReason
-	err = t.Each(`SELECT `+tag+`, u.id, u.name, u.admin, u.disabled, u.credentials_secret, p.id, p.name, `+blockReasonColumn+`,
-		EXISTS (SELECT 1 FROM settings WHERE name = '`+settingDrain+`') FROM `+from+`
-		LEFT JOIN members m ON m.user_id = u.id LEFT JOIN projects p ON p.id = m.project_id `+rest, values,
-		args{&rowTag, &c.ID, &c.Name, &c.Admin, &c.Disabled, &c.CredentialsSecret, &projectID, &project, &bar, &c.Drained}, func() error {
-			if len(all) == 0 || tags[len(tags)-1] != rowTag {
-				c.Projects, c.ProjectIDs = []string{}, []int64{}
-				all, tags = append(all, c), append(tags, rowTag)
-			}
-			if last := &all[len(all)-1]; project != nil {
-				last.Projects, last.ProjectIDs = append(last.Projects, *project), append(last.ProjectIDs, *projectID)
-				last.Blocked = append(last.Blocked, bar)
-			}
-			return nil
-		})
-	return all, tags, err
-}
-
-type tokenLookup struct {
-	hash   []byte
-	holder *Caller
-}
-
-// Authenticate returns the holder of a token that is in force, or nil. It is not cached, so that
-// revoking a token or a membership takes effect on every server at once. The result is shared and
-// must not be changed.
-func (d *DB) Authenticate(_ context.Context, tokenHash []byte) (*Caller, error) {
-	lookup := &tokenLookup{hash: tokenHash}
-	err := readTogether(d, &d.tokenLookups, lookup, func(t *tx, all []*tokenLookup) error {
-		hashes := make([][]byte, len(all))
-		for i, l := range all {
-			hashes[i] = l.hash
+	var blocked BlockReason
+	fields := args{
+		&row.foundBy, &row.ID, &row.Name, &row.Admin, &row.Disabled, &row.CredentialsSecret,
+		&projectID, &project, &blocked, &row.Drained,
+	}
+	var all []Caller
+	err := t.Each(query, values, fields, func() error {
+		if len(all) == 0 || all[len(all)-1].foundBy != row.foundBy {
+			row.Projects = []string{}
+			row.ProjectIDs = []int64{}
+			all = append(all, row)
 		}
-		slices.SortFunc(hashes, bytes.Compare)
-		hashes = slices.CompactFunc(hashes, bytes.Equal)
-		holders, tags, err := t.users("k.hash", "tokens k JOIN users u ON u.id = k.user_id",
-			"WHERE k.hash IN ("+repeated("?", len(hashes))+") AND k.revoked_at IS NULL AND NOT u.disabled ORDER BY k.hash", anys(hashes)...)
-		for _, l := range all {
-			if i := slices.Index(tags, string(l.hash)); i >= 0 && err == nil {
-				l.holder = &holders[i]
-			}
+		if project != nil {
+			user := &all[len(all)-1]
+			user.Projects = append(user.Projects, *project)
+			user.ProjectIDs = append(user.ProjectIDs, *projectID)
+			user.Blocked = append(user.Blocked, blocked)
 		}
-		return err
+		return nil
 	})
-	return lookup.holder, err
+	return all, err
 }
 
 // Users lists all users by name.
-func (d *DB) Users(ctx context.Context) (users []batch.User, err error) {
-	err = d.read(ctx, func(t *tx) error {
-		found, _, err := t.users("u.name", "users u", "ORDER BY u.name, p.name")
-		for _, c := range found {
-			users = append(users, c.User)
-		}
-		return err
+func (d *DB) Users(ctx context.Context) ([]batch.User, error) {
+	found, err := valueOf(ctx, d.read, func(t *tx) ([]Caller, error) {
+		return t.users(userQuery{groupBy: "u.name", from: "users u", rest: "ORDER BY u.name, p.name"})
 	})
+	var users []batch.User
+	for _, c := range found {
+		users = append(users, c.User)
+	}
 	return users, err
 }
 
 // User returns one user.
-func (d *DB) User(ctx context.Context, name string) (user batch.User, err error) {
-	err = d.read(ctx, func(t *tx) error {
-		found, _, err := t.users("u.name", "users u", "WHERE u.name = ? ORDER BY p.name", name)
-		if err != nil {
-			return err
-		}
-		if len(found) == 0 {
-			return noSuch("user", name)
-		}
-		user = found[0].User
-		return nil
+func (d *DB) User(ctx context.Context, name string) (batch.User, error) {
+	found, err := valueOf(ctx, d.read, func(t *tx) ([]Caller, error) {
+		return t.users(userQuery{groupBy: "u.name", from: "users u", rest: "WHERE u.name = ? ORDER BY p.name"}, name)
 	})
-	return user, err
+	if err != nil {
+		return batch.User{}, err
+	}
+	if len(found) == 0 {
+		return batch.User{}, noSuch("user", name)
+	}
+	return found[0].User, nil
 }
 
 func noSuch(noun, name string) error {
@@ -113,15 +100,19 @@ func (t *tx) idOf(table, name string) (id int64, err error) {
 	return id, err
 }
 
-// require is idOf for a noun, "user" or "project", that must exist.
-func (t *tx) require(noun, name string) (int64, error) {
+// requireID is idOf for a noun, "user" or "project", that must exist.
+func (t *tx) requireID(noun, name string) (int64, error) {
 	id, err := t.idOf(noun+"s", name)
-	if err == nil && id == 0 {
-		err = noSuch(noun, name)
+	if err != nil {
+		return 0, err
 	}
-	return id, err
+	if id == 0 {
+		return 0, noSuch(noun, name)
+	}
+	return id, nil
 }
 
+// insertNamed runs the INSERT of a user or a project, and returns its id.
 func (t *tx) insertNamed(noun, name, query string, values ...any) (int64, error) {
 	id, err := t.Insert(query, values...)
 	if t.isDuplicate(err) {
@@ -141,7 +132,8 @@ func (d *DB) CreateUser(ctx context.Context, user batch.NewUser, key *Key) error
 }
 
 func (t *tx) createUser(user batch.NewUser) (int64, error) {
-	id, err := t.insertNamed("user", user.Name, "INSERT INTO users (name, admin, credentials_secret) VALUES (?, ?, ?)", user.Name, user.Admin, user.CredentialsSecret)
+	const query = "INSERT INTO users (name, admin, credentials_secret) VALUES (?, ?, ?)"
+	id, err := t.insertNamed("user", user.Name, query, user.Name, user.Admin, user.CredentialsSecret)
 	if err != nil {
 		return 0, err
 	}
@@ -153,7 +145,9 @@ func (t *tx) createUser(user batch.NewUser) (int64, error) {
 		}
 		if projectID == 0 {
 			faults.Addf(fmt.Sprintf("/projects/%d", i), "there is no project %s", batch.Quote(name))
-		} else if err := t.addMember(projectID, id); err != nil {
+			continue
+		}
+		if err := t.addMember(projectID, id); err != nil {
 			return 0, err
 		}
 	}
@@ -168,56 +162,62 @@ func (d *DB) ChangeUser(ctx context.Context, name string, change batch.UserChang
 		if _, err := column[int64](t, administrators+t.LockClause(exclusive)); err != nil {
 			return err
 		}
-		id, err := t.require("user", name)
+		id, err := t.requireID("user", name)
 		if err != nil {
 			return err
 		}
 		err = t.Exec(`UPDATE users SET admin = COALESCE(?, admin), disabled = COALESCE(?, disabled),
-			credentials_secret = COALESCE(?, credentials_secret) WHERE id = ?`, change.Admin, change.Disabled, change.CredentialsSecret, id)
+			credentials_secret = COALESCE(?, credentials_secret) WHERE id = ?`,
+			change.Admin, change.Disabled, change.CredentialsSecret, id)
 		if err != nil {
 			return err
 		}
 		left, err := column[int64](t, administrators)
-		if err == nil && len(left) == 0 {
-			return validate.Invalidf("", "this would leave no administrator; make another one first")
-		}
-		return err
-	})
-}
-
-// Bootstrap gives an empty database the user admin and the project default, and reports whether it
-// did. tokenHash is called only then, and before the commit, so a token is never in force unsaved.
-func (d *DB) Bootstrap(ctx context.Context, tokenHash func() ([]byte, error)) (created bool, err error) {
-	var hash []byte
-	var hashErr error
-	err = d.write(ctx, func(t *tx) error {
-		created = false
-		// Servers that start together take turns on this row.
-		if _, err := t.One("SELECT 1 FROM settings WHERE name = ?"+t.LockClause(exclusive), args{settingDatabaseID}, new(int)); err != nil {
-			return err
-		}
-		if exists, err := t.One("SELECT 1 FROM users LIMIT 1", nil, new(int)); exists || err != nil {
-			return err
-		}
-		if err := t.createProject(batch.NewProject{Name: DefaultProject}); err != nil {
-			return err
-		}
-		id, err := t.createUser(batch.NewUser{Name: "admin", Admin: true, Projects: []string{DefaultProject}})
 		if err != nil {
 			return err
 		}
-		if hash == nil {
-			hash, hashErr = tokenHash()
-			if hashErr != nil {
-				return hashErr
-			}
+		if len(left) == 0 {
+			return validate.Invalidf("", "this would leave no administrator; make another one first")
 		}
-		created = true
-		_, err = t.insertToken(id, "first", hash, d.now())
-		return err
+		return nil
 	})
-	if hashErr != nil {
-		err = hashErr
+}
+
+// Bootstrap gives an empty database the user admin and the project default, and reports whether it did.
+// Only then does it call tokenHash, once and before the commit, so a token is never in force unsaved.
+func (d *DB) Bootstrap(ctx context.Context, tokenHash func() ([]byte, error)) (created bool, err error) {
+	tokenHash = sync.OnceValues(tokenHash)
+	created, err = valueOf(ctx, d.write, func(t *tx) (bool, error) { return t.bootstrap(tokenHash) })
+	if own, ok := errors.AsType[tokenHashError](err); ok {
+		return false, own.error
 	}
 	return created, err
+}
+
+// tokenHashError keeps the failure of Bootstrap's tokenHash from being reported as the database's.
+type tokenHashError struct{ error }
+
+func (t *tx) bootstrap(tokenHash func() ([]byte, error)) (created bool, err error) {
+	// Servers that start together wait for each other on this row.
+	_, err = t.One("SELECT 1 FROM settings WHERE name = ?"+t.LockClause(exclusive), args{settingDatabaseID}, new(int))
+	if err != nil {
+		return false, err
+	}
+	hasUsers, err := t.One("SELECT 1 FROM users LIMIT 1", nil, new(int))
+	if err != nil || hasUsers {
+		return false, err
+	}
+	if err := t.createProject(batch.NewProject{Name: DefaultProject}); err != nil {
+		return false, err
+	}
+	id, err := t.createUser(batch.NewUser{Name: "admin", Admin: true, Projects: []string{DefaultProject}})
+	if err != nil {
+		return false, err
+	}
+	hash, err := tokenHash()
+	if err != nil {
+		return false, tokenHashError{err}
+	}
+	_, err = t.insertToken(id, "first", hash, t.db.now())
+	return true, err
 }

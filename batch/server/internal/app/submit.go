@@ -95,7 +95,7 @@ func (s *App) Create(ctx context.Context, settings batch.Settings, sub Submissio
 // newBatch settles the project: the one named, or else the caller's only one, or else the default.
 func (s *App) newBatch(ctx context.Context, sub Submission, settings batch.Settings) (nb db.NewBatch, project db.Owner, err error) {
 	c := sub.Caller
-	nb = db.NewBatch{UserID: c.id, Settings: settings, Whole: sub.Whole, Groups: sub.Groups}
+	nb = db.NewBatch{UserID: c.id, Settings: settings, CommitEmpty: sub.Whole, Groups: sub.Groups}
 	switch {
 	case settings.Project != "":
 	case len(c.Projects) == 1:
@@ -388,7 +388,7 @@ func (s *App) storeLayout(ctx context.Context, sub Submission, p *plan.Plan, lay
 	}
 	defer sub.Steps.Time(StepInsert)()
 	receipt, err := insert(b)
-	if err != nil && !b.Referenced {
+	if db.RolledBack(err) {
 		s.store.DropObject(ctx, b.Object)
 	}
 	return receipt, err

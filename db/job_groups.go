@@ -107,6 +107,9 @@ func (g *groupRow) sameAs(other *groupRow) bool {
 
 // insertGroups needs the batch's lock, so that no parent is cancelled meanwhile.
 func (t *tx) insertGroups(u *updateRow, groups []jobgroup.Spec) error {
+	if len(groups) == 0 {
+		return nil
+	}
 	parents := make([]int64, len(groups))
 	for i, g := range groups {
 		parents[i] = g.Parent.In(u.startGroup)
@@ -155,7 +158,7 @@ func (d *DB) AddGroups(ctx context.Context, batchID, updateID int64, groups []jo
 			return err
 		}
 		replayed = slices.EqualFunc(stored, groups, func(g groupRow, sent jobgroup.Spec) bool { return g.sameAs(u.groupRow(sent)) })
-		switch closed := u.closed(); {
+		switch closed := u.requireOpen(); {
 		case replayed && u.state <= lifecycle.UpdateCommitted:
 			return nil
 		case closed != nil:
@@ -177,7 +180,7 @@ func (d *DB) GroupOfJob(ctx context.Context, batchID, jobID int64) (id int64, er
 	return id, err
 }
 
-func (t *tx) publishGroups(u *updateRow) error {
+func (t *tx) commitGroups(u *updateRow) error {
 	if u.nGroups == 0 {
 		return nil
 	}

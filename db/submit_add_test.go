@@ -170,7 +170,8 @@ func TestAnOldObjectIsRefused(t *testing.T) {
 		f.Advance(time.Millisecond)
 		f.refused(batch.CodeUnavailable, "too long")(staged())
 		f.refused(batch.CodeUnavailable, "too long")(appended())
-		f.refused(batch.CodeUnavailable, "too long")(f.CreateBatch(t.Context(), db.Actor{}, plainBatch, created, nil))
-		f.equal("batches, updates, jobs, and the refused object's use", []any{f.rows("batches"), f.rows("updates"), f.rows("jobs"), created.Referenced}, "[2 2 2 false]")
+		receipt, err := f.CreateBatch(t.Context(), db.Actor{}, plainBatch, created, nil)
+		f.refused(batch.CodeUnavailable, "too long")(receipt, err)
+		f.equal("batches, updates, jobs, and the refused object's use", []any{f.rows("batches"), f.rows("updates"), f.rows("jobs"), !db.RolledBack(err)}, "[2 2 2 false]")
 	})
 }

@@ -101,7 +101,7 @@ func TestCreationsShareATransactionButNotTheirFaults(t *testing.T) {
 			before := f.rows("batches")
 			receipts, errs := f.createTogether(bunches, keys)
 			for i, name := range c.keys {
-				f.equal("whether the object is in use", bunches[i].Referenced, errs[i] == nil)
+				f.equal("whether the object is unused", db.RolledBack(errs[i]), errs[i] != nil)
 				if errors.Is(errs[i], db.ErrKeyTaken) && (name == "taken" || name == "twin") {
 					continue
 				}

@@ -18,10 +18,14 @@ import (
 // returns the same receipt, marked as replayed.
 //
 // If the files of jobs in different bunches may meet, the commit needs the consent of check.
-func (d *DB) Commit(ctx context.Context, actor Actor, batchID, updateID int64, expected *int64, check FileCheck) (Receipt, error) {
+func (d *DB) Commit(
+	ctx context.Context, actor Actor, batchID, updateID int64, expected *int64, check FileCheck,
+) (Receipt, error) {
 	var checkedJobs int64
 	for {
-		receipt, err := d.tryCommit(ctx, actor, batchID, updateID, expected, checkedJobs)
+		receipt, err := valueOf(ctx, d.writeWhenUnblocked, func(t *tx) (Receipt, error) {
+			return t.tryCommit(actor, batchID, updateID, expected, checkedJobs)
+		})
 		unchecked, ok := errors.AsType[*uncheckedError](err)
 		if !ok {
 			return receipt, err
@@ -34,37 +38,38 @@ func (d *DB) Commit(ctx context.Context, actor Actor, batchID, updateID int64, e
 	}
 }
 
-func (d *DB) tryCommit(ctx context.Context, actor Actor, batchID, updateID int64, expected *int64, checkedJobs int64) (receipt Receipt, err error) {
-	err = d.pastClaims(ctx, func() error {
-		return d.write(ctx, func(t *tx) error {
-			b, err := t.batch(batchID, exclusive)
-			if err != nil {
-				return err
-			}
-			u, err := t.update(batchID, updateID, exclusive)
-			if err != nil {
-				return err
-			}
-			replayed := u.state == lifecycle.UpdateCommitted
-			if !replayed {
-				err = t.commit(actor, b, u, expected, checkedJobs)
-			} else if expected != nil && *expected != *u.size {
-				err = countMismatch(u, *u.size, *expected)
-			}
-			receipt = u.receipt()
-			receipt.Replayed = replayed
-			return err
-		})
-	})
-	return receipt, err
+// tryCommit is one transaction of Commit. checkedJobs is the update's size when its files were last checked.
+func (t *tx) tryCommit(actor Actor, batchID, updateID int64, expected *int64, checkedJobs int64) (Receipt, error) {
+	b, err := t.batch(batchID, exclusive)
+	if err != nil {
+		return Receipt{}, err
+	}
+	u, err := t.update(batchID, updateID, exclusive)
+	if err != nil {
+		return Receipt{}, err
+	}
+	if u.state == lifecycle.UpdateCommitted {
+		if expected != nil && *expected != *u.size {
+			return Receipt{}, countMismatch(u, *u.size, *expected)
+		}
+		receipt := u.receipt()
+		receipt.Replayed = true
+		return receipt, nil
+	}
+	if err := t.commit(actor, b, u, expected, checkedJobs); err != nil {
+		return Receipt{}, err
+	}
+	return u.receipt(), nil
 }
 
 func countMismatch(u *updateRow, has, expected int64) error {
-	return batch.Errorf(batch.CodeCountMismatch, "the commit says n_jobs is %d, but update %d is of %d jobs", expected, u.id, has)
+	return batch.Errorf(batch.CodeCountMismatch,
+		"the commit says n_jobs is %d, but update %d is of %d jobs", expected, u.id, has)
 }
 
+// commit checks that an update has all its jobs, and makes them visible. It needs the locks of both rows.
 func (t *tx) commit(actor Actor, b *batchRow, u *updateRow, expected *int64, checkedJobs int64) error {
-	if err := u.closed(); err != nil {
+	if err := u.requireOpen(); err != nil {
 		return err
 	}
 	staged, bunches, err := t.stagedTallies(u)
@@ -80,7 +85,7 @@ func (t *tx) commit(actor Actor, b *batchRow, u *updateRow, expected *int64, che
 		return t.explainRefusal(u, size, expected)
 	}
 	if u.size == nil && expected == nil {
-		if err := u.requireNoDoubt(size); err != nil {
+		if err := u.requireNoSignOfLoss(size); err != nil {
 			return err
 		}
 	}
@@ -88,7 +93,8 @@ func (t *tx) commit(actor Actor, b *batchRow, u *updateRow, expected *int64, che
 		return t.askForFileCheck(u, size)
 	}
 	if u.size == nil {
-		u.size, b.reservedIDs = &size, size
+		u.size = &size
+		b.reservedIDs = size
 	}
 	var earlier idset.Set
 	if bunches.linked > 0 {
@@ -97,23 +103,24 @@ func (t *tx) commit(actor Actor, b *batchRow, u *updateRow, expected *int64, che
 			return err
 		}
 	}
-	if err := t.publish(actor, b, u, staged, earlier); err != nil {
+	if err := t.makeVisible(actor, b, u, staged, earlier); err != nil {
 		return err
 	}
 	return t.clearStaged(u)
 }
 
-// requireNoDoubt is for an update of size jobs whose caller has never said how many it should have.
+// requireNoSignOfLoss is for an update of size jobs whose caller has never said how many it should have.
 // It returns an error if there is a sign that some are missing.
-func (u *updateRow) requireNoDoubt(size int64) error {
+func (u *updateRow) requireNoSignOfLoss(size int64) error {
 	switch {
 	case u.refusal != nil:
-		return batch.Errorf(batch.CodeCountRequired, "a bunch of update %d was refused, so its %d jobs may not be all; "+
-			"mend that bunch and send it, then commit with n_jobs, the number of jobs that you mean to run. The refusal was: %s",
-			u.id, size, u.refusal)
+		return batch.Errorf(batch.CodeCountRequired,
+			"a bunch of update %d was refused, so its %d jobs may not be all; "+
+				"mend that bunch and send it, then commit with n_jobs, the number of jobs that you mean to run. "+
+				"The refusal was: %s", u.id, size, u.refusal)
 	case size == 0:
-		return batch.Errorf(batch.CodeCountRequired, `update %d has no jobs; send them first or, if you mean it to be empty, `+
-			`commit with {"n_jobs": 0}`, u.id)
+		return batch.Errorf(batch.CodeCountRequired,
+			`update %d has no jobs; send them first or, if you mean it to be empty, commit with {"n_jobs": 0}`, u.id)
 	}
 	return nil
 }
@@ -121,19 +128,18 @@ func (u *updateRow) requireNoDoubt(size int64) error {
 // RecordRefusal notes why a bunch for a batch's first update was refused, if that update is open
 // and its size is unknown. Only the first reason is kept.
 func (d *DB) RecordRefusal(ctx context.Context, batchID int64, reason string) error {
-	var needed bool
-	err := d.read(ctx, func(t *tx) error {
-		u, err := t.update(batchID, 1, unlocked)
-		needed = u.state == lifecycle.UpdateOpen && u.size == nil && u.refusal == nil
-		return err
-	})
-	if err != nil || !needed {
+	first, err := valueOf(ctx, d.read, func(t *tx) (*updateRow, error) { return t.update(batchID, 1, unlocked) })
+	if err != nil {
 		return err
 	}
-	const longest = 500
-	reason = strings.ToValidUTF8(reason[:min(len(reason), longest)], "")
+	if first.state != lifecycle.UpdateOpen || first.size != nil || first.refusal != nil {
+		return nil
+	}
+	const maxReasonBytes = 500
+	reason = strings.ToValidUTF8(reason[:min(len(reason), maxReasonBytes)], "")
 	return d.write(ctx, func(t *tx) error {
-		return t.Exec("UPDATE updates SET refusal = ? WHERE batch_id = ? AND update_id = 1 AND refusal IS NULL", []byte(reason), batchID)
+		const query = "UPDATE updates SET refusal = ? WHERE batch_id = ? AND update_id = 1 AND refusal IS NULL"
+		return t.Exec(query, []byte(reason), batchID)
 	})
 }
 
@@ -142,22 +148,23 @@ func (t *tx) finalSize(u *updateRow, expected *int64) (int64, error) {
 	if u.size != nil {
 		return *u.size, nil
 	}
-	last, err := t.trimVacated(u)
+	last, err := t.trimRetryReservations(u)
 	if expected != nil {
 		last = max(last, *expected)
 	}
 	return last, err
 }
 
+// explainRefusal returns the error for a commit whose count of jobs is wrong.
 func (t *tx) explainRefusal(u *updateRow, size int64, expected *int64) error {
-	whole, claims, err := t.listBunches(u)
+	whole, reservations, err := t.listBunches(u.batchID, u.ids())
 	if err != nil {
 		return err
 	}
-	for _, claim := range claims {
-		// Without it the update may be complete, if it was the last of an update of unknown size.
-		if claim.state != bunchReservedForRetry && t.db.abandoned(&claim) {
-			return &blockedError{claim}
+	for _, reservation := range reservations {
+		// Once it is evicted the update may be complete, if it was the last in an update of unknown size.
+		if reservation.state != bunchReservedForRetry && t.db.mayEvict(&reservation) {
+			return &blockedError{reservation}
 		}
 	}
 	if expected != nil && *expected != size {
@@ -167,8 +174,9 @@ func (t *tx) explainRefusal(u *updateRow, size int64, expected *int64) error {
 	if len(missing) == 0 {
 		return damaged("an update's staging counter", nil)
 	}
-	e := batch.Errorf(batch.CodeMissingJobs, "update %d lacks %d of its %d jobs; the missing ids are %s", u.id, missing.Len(), size, abridge(missing))
-	if u.source == idsFromServer && len(claims) > 0 {
+	e := batch.Errorf(batch.CodeMissingJobs, "update %d lacks %d of its %d jobs; the missing ids are %s",
+		u.id, missing.Len(), size, abridge(missing))
+	if u.source == idsFromServer && len(reservations) > 0 {
 		e.Detail += "; a request that took them has failed or is still under way, and gets them again when it is repeated"
 	}
 	e.MissingIDs = missing[:min(len(missing), batch.MaxFaults)].String()
@@ -184,23 +192,24 @@ func abridge(ids idset.Set) string {
 
 // earlierParents returns the parents of the update's jobs that lie in earlier updates.
 func (t *tx) earlierParents(u *updateRow) (idset.Set, error) {
+	query := "SELECT outside_parents FROM bunches WHERE batch_id = ? AND " + between("start_job_id", u.ids()) +
+		" AND lowest_parent < ?"
 	var all []batch.IDRange
 	var packed []byte
-	merged := 0
-	err := t.Each("SELECT outside_parents FROM bunches WHERE batch_id = ? AND "+between("start_job_id", u.ids())+" AND lowest_parent < ?",
-		args{u.batchID, u.start}, args{&packed}, func() error {
-			parents, err := plan.UnpackIDs(packed, 0)
-			if err != nil {
-				return damaged("a bunch", err)
-			}
-			// Bunches often repeat their parents, so merge now and then to keep the list short.
-			all = append(all, parents.Within(batch.IDRange{First: 1, Last: u.start - 1})...)
-			if len(all) > 2*merged+1024 {
-				all = idset.New(all)
-				merged = len(all)
-			}
-			return nil
-		})
+	lenAtLastMerge := 0
+	err := t.Each(query, args{u.batchID, u.start}, args{&packed}, func() error {
+		parents, err := plan.UnpackIDs(packed, 0)
+		if err != nil {
+			return damaged("a bunch", err)
+		}
+		all = append(all, parents.Within(batch.IDRange{First: 1, Last: u.start - 1})...)
+		// Bunches often repeat their parents, so merging now and then keeps the list short.
+		if len(all) > 2*lenAtLastMerge+1024 {
+			all = idset.New(all)
+			lenAtLastMerge = len(all)
+		}
+		return nil
+	})
 	return idset.New(all), err
 }
 
@@ -209,7 +218,8 @@ func requireCommitted(parents, visible idset.Set) error {
 	if len(missing) == 0 {
 		return nil
 	}
-	e := batch.Errorf(batch.CodeParentMissing, "the parents %s are not committed jobs; their update must be committed first", abridge(missing))
+	e := batch.Errorf(batch.CodeParentMissing,
+		"the parents %s are not committed jobs; their update must be committed first", abridge(missing))
 	e.MissingIDs = missing[:min(len(missing), batch.MaxFaults)].String()
 	return e
 }
@@ -219,15 +229,17 @@ func (b *batchRow) countNew(jobs plan.Tally) {
 	b.Counts.Pending += jobs.Jobs - jobs.Ready
 }
 
-// publish commits an update whose rows are all written, and saves b. It needs the batch's lock,
-// which ending a job takes too: so a parent in an earlier update has either ended, and is settled
-// here, or will find the new edges visible when it does.
-func (t *tx) publish(actor Actor, b *batchRow, u *updateRow, added tallies, earlier idset.Set) error {
+// makeVisible commits an update whose rows are all written, and saves b. added counts its jobs, and earlier
+// is their parents in earlier updates.
+//
+// It needs the batch's lock, which ending a job takes too. So each of those parents has either ended, and its
+// children are told here, or will find the new edges when it does.
+func (t *tx) makeVisible(actor Actor, b *batchRow, u *updateRow, added tallies, earlier idset.Set) error {
 	u.markCommitted(b)
 	if err := t.saveUpdate(u); err != nil {
 		return err
 	}
-	if err := t.publishGroups(u); err != nil {
+	if err := t.commitGroups(u); err != nil {
 		return err
 	}
 	if b.event == nil {
