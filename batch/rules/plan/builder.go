@@ -17,8 +17,8 @@ type Rules struct {
 	Limits  batch.Limits
 	Pools   sizing.Pools
 	Project string
-	// Granted reports whether the project has a grant.
-	Granted func(batch.Grant) bool
+	// Granted reports whether the project has a grant. An error from it ends the reading.
+	Granted func(batch.Grant) (bool, error)
 	// MaxArguments is executor.Info.MaxArguments, or 0 for no bound.
 	MaxArguments int
 	// Refuse, which may be nil, adds a fault for whatever the executor cannot do.
@@ -73,7 +73,8 @@ func NewBuilder(rules Rules, faults *validate.Faults) *Builder {
 func (b *Builder) Begin(form decode.Form) { b.plan.form = form }
 
 // Add implements decode.Sink. A job's faults are collected, and the reading goes on. Add returns an error only
-// when the request has passed a limit, since reading on would then cost more than a caller may make the server do.
+// if Rules.Granted does, or when the request has passed a limit, since reading on would then cost more than a caller
+// may make the server do.
 func (b *Builder) Add(job *decode.Job) error {
 	e := entry{position: int32(len(b.plan.entries)), count: 1, group: int32(job.Group.ID)}
 	if job.Group.InUpdate {
@@ -83,7 +84,11 @@ func (b *Builder) Add(job *decode.Job) error {
 
 	var size execSize
 	if !job.Unread {
-		size = b.checkSpec(&job.Spec, &job.Faults)
+		var err error
+		size, err = b.checkSpec(&job.Spec, &job.Faults)
+		if err != nil {
+			return err
+		}
 		e.shape = b.size(&job.Spec, &job.Faults)
 		b.checkMaxMemory(&job.Spec, e.shape, &job.Faults)
 		b.copyFields(&e, job)
@@ -112,9 +117,11 @@ func (b *Builder) Add(job *decode.Job) error {
 }
 
 // checkSpec checks a job, or an array's template, and returns the size of the process that it starts.
-func (b *Builder) checkSpec(spec *batch.Spec, faults *validate.Faults) execSize {
+func (b *Builder) checkSpec(spec *batch.Spec, faults *validate.Faults) (execSize, error) {
 	b.checker.Check(spec, faults)
-	b.checkGrants(spec, faults)
+	if err := b.checkGrants(spec, faults); err != nil {
+		return execSize{}, err
+	}
 	size := checkExecSize(spec, b.rules.MaxArguments, faults)
 	refuseDirective(spec, faults)
 	if spec.Array == nil {
@@ -123,7 +130,7 @@ func (b *Builder) checkSpec(spec *batch.Spec, faults *validate.Faults) execSize 
 	if b.rules.Refuse != nil {
 		b.rules.Refuse(spec, faults)
 	}
-	return size
+	return size, nil
 }
 
 // copyFields keeps what the job's row and edges are made from. It leaves the job's sorted attributes in b.vars.
@@ -255,13 +262,18 @@ func (b *Builder) checkMaxMemory(spec *batch.Spec, shape int32, faults *validate
 	}
 }
 
-func (b *Builder) checkGrants(spec *batch.Spec, faults *validate.Faults) {
+func (b *Builder) checkGrants(spec *batch.Spec, faults *validate.Faults) error {
 	for pointer, grant := range validate.NeededGrants(spec) {
-		if !b.rules.Granted(grant) {
+		granted, err := b.rules.Granted(grant)
+		if err != nil {
+			return err
+		}
+		if !granted {
 			faults.Forbidf(pointer, "the %s %s is not granted to the project %s",
 				grant.Kind, batch.Quote(grant.Name), batch.Quote(b.rules.Project))
 		}
 	}
+	return nil
 }
 
 // checkID requires that either no job has a job_id, or all do and the ids are consecutive.

@@ -28,7 +28,7 @@ type request struct {
 }
 
 func (r request) rules() plan.Rules {
-	rules := plan.Rules{Limits: batch.DefaultLimits(), Pools: sizing.DefaultPools(), Project: "p", Granted: func(g batch.Grant) bool { return g.Name == "granted" }}
+	rules := plan.Rules{Limits: batch.DefaultLimits(), Pools: sizing.DefaultPools(), Project: "p", Granted: func(g batch.Grant) (bool, error) { return g.Name == "granted", nil }}
 	rules.MaxArguments = r.maxArguments
 	if r.limits != nil {
 		r.limits(&rules.Limits)

@@ -25,96 +25,102 @@ func newAdmission(capacity int64, wait time.Duration) *admission {
 	return &admission{capacity: capacity, wait: wait, byUser: map[int64]int64{}}
 }
 
-// Quota is one request's share of the bytes in flight. A nil Hold is not limited.
+// Quota is one request's share of the bytes in flight. A nil Quota is not limited.
 type Quota struct {
 	admission *admission
 	user      int64
 	bytes     int64
 }
 
-// NewQuota returns an empty Hold, which the caller must release.
-func (s *App) NewQuota(c *Caller) *Quota { return &Quota{admission: s.admission, user: c.id} }
+// NewQuota returns an empty Quota, which the caller must release.
+func (a *App) NewQuota(c *Caller) *Quota { return &Quota{admission: a.admission, user: c.id} }
 
-// InFlightBytes is what all holds add up to.
-func (s *App) InFlightBytes() int64 {
-	s.admission.mu.Lock()
-	defer s.admission.mu.Unlock()
-	return s.admission.used
+// InFlightBytes is what all quotas add up to.
+func (a *App) InFlightBytes() int64 {
+	a.admission.mu.Lock()
+	defer a.admission.mu.Unlock()
+	return a.admission.used
 }
 
-// Bytes is the size of the hold.
-func (h *Quota) Bytes() int64 {
-	if h == nil {
+// Bytes is the size of the quota.
+func (q *Quota) Bytes() int64 {
+	if q == nil {
 		return 0
 	}
-	return h.bytes
+	return q.bytes
 }
 
-// GrowTo grows the hold to at least bytes, waiting a little for room.
-func (h *Quota) GrowTo(ctx context.Context, bytes int64) error {
-	if h == nil {
+// GrowTo grows the quota to at least bytes, waiting a little for room.
+func (q *Quota) GrowTo(ctx context.Context, bytes int64) error {
+	if q == nil {
 		return nil
 	}
-	a := h.admission
+	ad := q.admission
 	// Whatever is within the limits on a request must be admissible.
-	more := min(bytes, a.capacity/2) - h.bytes
-	freed := a.take(h, more)
+	more := min(bytes, ad.capacity/2) - q.bytes
+	freed := ad.take(q, more)
 	if freed == nil {
 		return nil
 	}
-	wait := a.wait
-	if h.bytes > 0 {
-		wait /= 5 // it may be holding what those whom it waits for need
+	wait := ad.wait
+	if q.bytes > 0 {
+		// A quota that has bytes gives up sooner, since the requests that it waits for may be waiting for those.
+		wait /= 5
 	}
 	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
-	for ; freed != nil; freed = a.take(h, more) {
+	for freed != nil {
 		select {
 		case <-freed:
+			freed = ad.take(q, more)
 		case <-ctx.Done():
-			return batch.Errorf(batch.CodeOverloaded, "the server has no room for this request now; send it again shortly, or send fewer at once")
+			return batch.Errorf(batch.CodeOverloaded,
+				"the server has no room for this request now; send it again shortly, or send fewer at once")
 		}
 	}
 	return nil
 }
 
-// take returns nil if the bytes were added to the hold, and otherwise a channel to wait on.
-func (a *admission) take(h *Quota, more int64) <-chan struct{} {
+// take returns nil if the bytes were added to the quota, and otherwise a channel to wait on.
+func (ad *admission) take(q *Quota, more int64) <-chan struct{} {
 	if more <= 0 {
 		return nil
 	}
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	own := a.byUser[h.user]
-	room := a.capacity - (a.used - own)
-	if own > h.bytes {
-		room /= 2
+	ad.mu.Lock()
+	defer ad.mu.Unlock()
+	own := ad.byUser[q.user]
+	room := ad.capacity - (ad.used - own)
+	if own > q.bytes {
+		room /= 2 // The user has other requests in flight.
 	}
 	if own+more > room {
-		if a.freed == nil {
-			a.freed = make(chan struct{})
+		if ad.freed == nil {
+			ad.freed = make(chan struct{})
 		}
-		return a.freed
+		return ad.freed
 	}
-	a.used, a.byUser[h.user], h.bytes = a.used+more, own+more, h.bytes+more
+	ad.used += more
+	ad.byUser[q.user] += more
+	q.bytes += more
 	return nil
 }
 
 // Release gives the bytes back.
-func (h *Quota) Release() {
-	if h.Bytes() == 0 {
+func (q *Quota) Release() {
+	if q.Bytes() == 0 {
 		return
 	}
-	a := h.admission
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.byUser[h.user] -= h.bytes
-	if a.byUser[h.user] == 0 {
-		delete(a.byUser, h.user)
+	ad := q.admission
+	ad.mu.Lock()
+	defer ad.mu.Unlock()
+	ad.byUser[q.user] -= q.bytes
+	if ad.byUser[q.user] == 0 {
+		delete(ad.byUser, q.user)
 	}
-	a.used, h.bytes = a.used-h.bytes, 0
-	if a.freed != nil {
-		close(a.freed)
-		a.freed = nil
+	ad.used -= q.bytes
+	q.bytes = 0
+	if ad.freed != nil {
+		close(ad.freed)
+		ad.freed = nil
 	}
 }

@@ -114,7 +114,7 @@ func TestWaitEndsWithItsRequest(t *testing.T) {
 	})
 }
 
-func TestNilHoldIsNotLimited(t *testing.T) {
+func TestNilQuotaIsNotLimited(t *testing.T) {
 	var h *Quota
 	if err := h.GrowTo(t.Context(), 1<<40); err != nil || h.Bytes() != 0 {
 		t.Errorf("it gave %v and holds %d", err, h.Bytes())

@@ -177,7 +177,7 @@ func TestTheEstimateUsesWhatALeaderStoredAsItStopped(t *testing.T) {
 	f := newPlanned(t)
 	estimate := func() *batch.Estimate {
 		sub := f.aligns(40)
-		p, err := f.readJobs(t.Context(), sub, 1, "default")
+		p, err := f.readJobs(t.Context(), sub, db.Owner{ProjectID: 1, Project: "default"})
 		f.ok(nil, err)
 		l, err := f.layOut(t.Context(), sub, p, db.Target{Start: 1})
 		f.ok(nil, err)

@@ -11,25 +11,29 @@ import (
 const (
 	// watchPoll is how soon a waiting reader sees what another server wrote.
 	watchPoll = 200 * time.Millisecond
-	// watchRest turns a burst of changes into one read.
-	watchRest = 10 * time.Millisecond
+	// watchPause turns a burst of changes into one read.
+	watchPause = 10 * time.Millisecond
 )
 
-// What a wait is woken by, beside its polls.
+// These say what wakes a wait, beside its polls.
 const (
 	onEveryChange = true
-	onTheEnd      = false
+	onCompletion  = false
 )
 
-// await calls look whenever it is woken, until look returns true or until closes.
-func (s *App) await(ctx context.Context, batchID int64, wake bool, until <-chan struct{}, look func() (bool, error)) error {
-	changed, stop := s.db.Watch(batchID, wake)
+// await calls isDone whenever it is woken, until that returns true. Once until has closed, or if it is nil,
+// the next call is the last.
+func (a *App) await(
+	ctx context.Context, batchID int64, everyChange bool, until <-chan struct{}, isDone func() (bool, error),
+) error {
+	changed, stop := a.db.Watch(batchID, everyChange)
 	defer stop()
 	for {
-		if done, err := look(); done || err != nil || until == nil {
+		done, err := isDone()
+		if err != nil || done || until == nil {
 			return err
 		}
-		time.Sleep(watchRest)
+		time.Sleep(watchPause)
 		select {
 		case <-changed:
 		case <-time.After(watchPoll):
@@ -43,31 +47,28 @@ func (s *App) await(ctx context.Context, batchID int64, wake bool, until <-chan 
 
 // Events returns a batch's events after a serial. If there is none and until is not nil, it waits
 // for one or for until to close.
-func (s *App) Events(ctx context.Context, c *Caller, batchID int64, p batch.Page, until <-chan struct{}) (page batch.EventPage, err error) {
-	if _, err := s.asMember(ctx, c, batchID); err != nil {
+func (a *App) Events(
+	ctx context.Context, c *Caller, batchID int64, p batch.Page, until <-chan struct{},
+) (page batch.EventPage, err error) {
+	if _, err := a.asMember(ctx, c, batchID); err != nil {
 		return page, err
 	}
-	err = s.await(ctx, batchID, onEveryChange, until, func() (_ bool, err error) {
-		page, err = s.db.Events(ctx, batchID, p.After, p.Limit)
+	err = a.await(ctx, batchID, onEveryChange, until, func() (_ bool, err error) {
+		page, err = a.db.Events(ctx, batchID, p.After, p.Limit)
 		return len(page.Events) > 0, err
 	})
 	return page, err
 }
 
 // Trail lists a batch's reason trail, oldest first.
-func (s *App) Trail(ctx context.Context, c *Caller, batchID int64, p batch.Page) (page batch.TrailPage, err error) {
-	if _, err := s.asMember(ctx, c, batchID); err != nil {
+func (a *App) Trail(ctx context.Context, c *Caller, batchID int64, p batch.Page) (page batch.TrailPage, err error) {
+	if _, err := a.asMember(ctx, c, batchID); err != nil {
 		return page, err
 	}
 	var more bool
-	page.Trail, more, err = s.db.Trail(ctx, batchID, p)
+	page.Trail, more, err = a.db.Trail(ctx, batchID, p)
 	if more {
 		page.Next = new(strconv.FormatInt(page.Trail[len(page.Trail)-1].Serial, 10))
 	}
 	return page, err
-}
-
-// Refresh authenticates the caller again, for a stream that may outlast its token or membership.
-func (s *App) Refresh(ctx context.Context, c *Caller) (*Caller, error) {
-	return s.Authenticate(ctx, c.token)
 }

@@ -1,7 +1,6 @@
 package app
 
 import (
-	"cmp"
 	"context"
 	"encoding/base64"
 	"fmt"
@@ -21,11 +20,11 @@ const TransferBytes = attemptio.FileChunkBytes
 type Content = attemptio.Content
 
 // FileTooLarge is the error for a file above the limit.
-func (s *App) FileTooLarge() error { return s.store.FileTooLarge() }
+func (a *App) FileTooLarge() error { return a.store.FileTooLarge() }
 
 // FilesOfToken authenticates a running attempt, and returns the files that it may reach.
-func (s *App) FilesOfToken(ctx context.Context, token string) (executor.Files, error) {
-	return s.store.FilesOfToken(ctx, token)
+func (a *App) FilesOfToken(ctx context.Context, token string) (executor.Files, error) {
+	return a.store.FilesOfToken(ctx, token)
 }
 
 // Folder names the files of a batch or, if Project is set, those that a project's batches share.
@@ -42,42 +41,50 @@ func (f Folder) String() string {
 }
 
 // folder checks access. Any member may write to a project's folder, and only its owner to a batch's.
-func (s *App) folder(ctx context.Context, c *Caller, f Folder, write bool) (_ db.Folder, err error) {
+func (a *App) folder(ctx context.Context, c *Caller, f Folder, write bool) (db.Folder, error) {
 	switch {
 	case f.Project != "":
-		p, err := s.project(ctx, c, f.Project)
-		if err == nil && p.ProjectID == 0 {
-			err = noProject(f.Project)
+		project, err := a.project(ctx, c, f.Project)
+		if err != nil {
+			return 0, err
 		}
-		return db.ProjectFolder(p.ProjectID), err
+		if project.ProjectID == 0 {
+			return 0, noProject(f.Project)
+		}
+		return db.ProjectFolder(project.ProjectID), nil
 	case write:
-		_, err = s.asOwner(ctx, c, f.BatchID)
+		_, err := a.asOwner(ctx, c, f.BatchID)
+		return db.BatchFolder(f.BatchID), err
 	default:
-		_, err = s.asMember(ctx, c, f.BatchID)
+		_, err := a.asMember(ctx, c, f.BatchID)
+		return db.BatchFolder(f.BatchID), err
 	}
-	return db.BatchFolder(f.BatchID), err
 }
 
 // DeleteFiles removes the file at a path, and all files under it.
-func (s *App) DeleteFiles(ctx context.Context, c *Caller, in Folder, path string) error {
-	folder, err := s.folder(ctx, c, in, true)
-	err = cmp.Or(err, attemptio.CheckPath(path))
+func (a *App) DeleteFiles(ctx context.Context, c *Caller, in Folder, path string) error {
+	folder, err := a.folder(ctx, c, in, true)
 	if err != nil {
+		return err
+	}
+	if err := attemptio.CheckPath(path); err != nil {
 		return err
 	}
 	if path == "." {
 		return batch.Errorf(batch.CodeInvalid, "name the file or folder to delete")
 	}
-	return s.db.DeleteFiles(ctx, folder, path)
+	return a.db.DeleteFiles(ctx, folder, path)
 }
 
 // PutFile writes or replaces a file, all or nothing. An error from content is returned as it is.
-func (s *App) PutFile(ctx context.Context, c *Caller, in Folder, file batch.File, content io.Reader) (batch.File, error) {
-	folder, err := s.folder(ctx, c, in, true)
+func (a *App) PutFile(
+	ctx context.Context, c *Caller, in Folder, file batch.File, content io.Reader,
+) (batch.File, error) {
+	folder, err := a.folder(ctx, c, in, true)
 	if err != nil {
 		return file, err
 	}
-	entry, err := s.store.PutFile(ctx, folder, executor.File{Path: file.Path, Executable: file.Executable}, content)
+	entry, err := a.store.PutFile(ctx, folder, executor.File{Path: file.Path, Executable: file.Executable}, content)
 	if err != nil {
 		return file, err
 	}
@@ -93,43 +100,50 @@ func fileReply(e db.Entry) batch.File {
 }
 
 // File returns a file's content, or nil if there is no file at the path.
-func (s *App) File(ctx context.Context, c *Caller, in Folder, path string) (*Content, error) {
-	folder, err := s.folder(ctx, c, in, false)
-	err = cmp.Or(err, attemptio.CheckPath(path))
+func (a *App) File(ctx context.Context, c *Caller, in Folder, path string) (*Content, error) {
+	folder, err := a.folder(ctx, c, in, false)
 	if err != nil {
 		return nil, err
 	}
-	entry, err := s.db.File(ctx, folder, path)
+	if err := attemptio.CheckPath(path); err != nil {
+		return nil, err
+	}
+	entry, err := a.db.File(ctx, folder, path)
 	if err != nil || entry == nil || !entry.IsRegular() {
 		return nil, err
 	}
-	return new(s.store.Content(entry.Chunks)), nil
+	return new(a.store.Content(entry.Chunks)), nil
 }
 
 // Files lists the files at any depth under a folder, "." for all. A folder exists only
 // while a file is in it, unless a job left it empty.
-func (s *App) Files(ctx context.Context, c *Caller, in Folder, folder, cursor string, limit int) (page batch.FilePage, err error) {
-	owner, err := s.folder(ctx, c, in, false)
+func (a *App) Files(
+	ctx context.Context, c *Caller, in Folder, folder, cursor string, limit int,
+) (page batch.FilePage, err error) {
+	root, err := a.folder(ctx, c, in, false)
 	if err != nil {
 		return page, err
 	}
 	after, err := base64.RawURLEncoding.DecodeString(cursor)
 	if err != nil || cursor != "" && filecopy.CheckFilePath(string(after)) != nil {
-		return page, batch.Errorf(batch.CodeInvalid, "the cursor %s is not the next of an earlier page", batch.Quote(cursor))
+		return page, batch.Errorf(batch.CodeInvalid,
+			"the cursor %s is not the next of an earlier page", batch.Quote(cursor))
 	}
 	if err := attemptio.CheckPath(folder); err != nil {
 		return page, err
 	}
-	entries, more, err := s.db.Files(ctx, owner, folder, string(after), limit)
+	entries, more, err := a.db.Files(ctx, root, folder, string(after), limit)
 	if err != nil {
 		return page, err
 	}
 	if len(entries) == 0 && folder != "." && cursor == "" {
-		itself, err := s.db.File(ctx, owner, folder)
-		if err == nil && (itself == nil || !itself.IsFolder) {
-			err = batch.Errorf(batch.CodeNotFound, "%s has no file or folder %s", in, batch.Quote(folder))
+		itself, err := a.db.File(ctx, root, folder)
+		if err != nil {
+			return page, err
 		}
-		return filePage(nil), err
+		if itself == nil || !itself.IsFolder {
+			return page, batch.Errorf(batch.CodeNotFound, "%s has no file or folder %s", in, batch.Quote(folder))
+		}
 	}
 	page = filePage(entries)
 	if more {

@@ -9,25 +9,28 @@ import (
 	"example.com/sheaf/batch/rules/validate"
 )
 
-// checkGroups checks what can be seen in the groups alone. Pointers are /job_groups/N/FIELD.
-func (s *App) checkGroups(groups []jobgroup.Spec, whole bool, faults *validate.Faults) {
+// checkGroups checks what can be seen in the groups alone. wholeUpdate is true if they are all of their
+// update's groups. The faults point at /job_groups/N/FIELD.
+func (a *App) checkGroups(groups []jobgroup.Spec, wholeUpdate bool, faults *validate.Faults) {
 	for i, g := range groups {
 		var own validate.Faults
-		if want := groups[0].ID + int64(i); g.ID != want {
+		want := groups[0].ID + int64(i)
+		if g.ID != want {
 			own.Addf("/id", "must be %d, not %d: ids rise by 1 within a request", want, g.ID)
-		} else if whole && i == 0 && g.ID != 1 {
+		} else if wholeUpdate && i == 0 && g.ID != 1 {
 			own.Addf("/id", "is out of range: the first group of an update is 1, not %d", g.ID)
 		}
 		validate.Tags(&batch.Settings{Callback: g.Callback, CancelAfterNFailures: g.CancelAfterNFailures}, &own)
 		validate.Labels("", g.Attributes, &own)
-		if err := s.config.Callbacks.CheckURL(g.Callback); err != nil {
+		if err := a.config.Callbacks.CheckURL(g.Callback); err != nil {
 			own.Addf("/callback", "%v", err)
 		}
 		size := 0
 		for name, value := range g.Attributes {
 			size += len(name) + len(value)
 		}
-		if limit := s.config.Limits.SpecBytes; int64(size) > limit {
+		limit := a.config.Limits.SpecBytes
+		if int64(size) > limit {
 			own.Addf("/attributes", "take %d bytes, more than the limit of %d", size, limit)
 		}
 		faults.Merge(fmt.Sprint("/job_groups/", i), &own)
@@ -35,44 +38,48 @@ func (s *App) checkGroups(groups []jobgroup.Spec, whole bool, faults *validate.F
 }
 
 // AddGroups stages job groups in an open update, and reports whether the very same were stored before.
-func (s *App) AddGroups(ctx context.Context, c *Caller, batchID, updateID int64, groups []jobgroup.Spec) (replayed bool, err error) {
-	if _, err := s.asOwner(ctx, c, batchID); err != nil {
+func (a *App) AddGroups(
+	ctx context.Context, c *Caller, batchID, updateID int64, groups []jobgroup.Spec,
+) (replayed bool, err error) {
+	if _, err := a.asOwner(ctx, c, batchID); err != nil {
 		return false, err
 	}
 	if len(groups) == 0 {
 		return false, validate.Invalidf("/job_groups", "the list of job groups is empty; send at least one")
 	}
 	var faults validate.Faults
-	s.checkGroups(groups, false, &faults)
+	a.checkGroups(groups, false, &faults)
 	if faults.Len() > 0 {
 		return false, faults.Err()
 	}
-	return s.db.AddGroups(ctx, batchID, updateID, groups)
+	return a.db.AddGroups(ctx, batchID, updateID, groups)
 }
 
 // Group returns a committed job group. Group 0 is the batch, which Batch returns.
-func (s *App) Group(ctx context.Context, c *Caller, batchID, groupID int64) (jobgroup.Status, error) {
-	if _, err := s.asMember(ctx, c, batchID); err != nil {
+func (a *App) Group(ctx context.Context, c *Caller, batchID, groupID int64) (jobgroup.Status, error) {
+	if _, err := a.asMember(ctx, c, batchID); err != nil {
 		return jobgroup.Status{}, err
 	}
-	return s.db.Group(ctx, batchID, groupID)
+	return a.db.Group(ctx, batchID, groupID)
 }
 
 // Groups lists the groups right below one, which may be 0, in order of id.
-func (s *App) Groups(ctx context.Context, c *Caller, batchID, parentID int64, p batch.Page) (_ []jobgroup.Status, more bool, err error) {
-	if _, err := s.asMember(ctx, c, batchID); err != nil {
+func (a *App) Groups(
+	ctx context.Context, c *Caller, batchID, parentID int64, p batch.Page,
+) (groups []jobgroup.Status, more bool, err error) {
+	if _, err := a.asMember(ctx, c, batchID); err != nil {
 		return nil, false, err
 	}
-	return s.db.Groups(ctx, batchID, parentID, p)
+	return a.db.Groups(ctx, batchID, parentID, p)
 }
 
 // CancelGroup cancels a job group and those below it. For group 0 that is the whole batch.
-func (s *App) CancelGroup(ctx context.Context, c *Caller, batchID, groupID int64) (replayed bool, err error) {
-	if _, err := s.asMember(ctx, c, batchID); err != nil {
+func (a *App) CancelGroup(ctx context.Context, c *Caller, batchID, groupID int64) (replayed bool, err error) {
+	if _, err := a.asMember(ctx, c, batchID); err != nil {
 		return false, err
 	}
 	if groupID == 0 {
-		return s.db.Cancel(ctx, c.actor(), batchID)
+		return a.db.Cancel(ctx, c.actor(), batchID)
 	}
-	return s.db.CancelGroup(ctx, c.actor(), batchID, groupID)
+	return a.db.CancelGroup(ctx, c.actor(), batchID, groupID)
 }

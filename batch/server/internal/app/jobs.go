@@ -13,35 +13,44 @@ import (
 	"example.com/sheaf/batch/server/internal/attemptio"
 )
 
+// maxUnendedParents is how many of the parents that a job waits for are listed in its reply.
+const maxUnendedParents = 100
+
 // Job returns a committed job, with its spec from the store.
-func (s *App) Job(ctx context.Context, c *Caller, batchID, jobID int64) (batch.Job, error) {
-	if _, err := s.asMember(ctx, c, batchID); err != nil {
+func (a *App) Job(ctx context.Context, c *Caller, batchID, jobID int64) (batch.Job, error) {
+	if _, err := a.asMember(ctx, c, batchID); err != nil {
 		return batch.Job{}, err
 	}
-	return s.job(ctx, batchID, jobID)
+	return a.job(ctx, batchID, jobID)
 }
 
-func (s *App) job(ctx context.Context, batchID, jobID int64) (batch.Job, error) {
-	row, err := s.db.Job(ctx, batchID, jobID)
+func (a *App) job(ctx context.Context, batchID, jobID int64) (batch.Job, error) {
+	row, err := a.db.Job(ctx, batchID, jobID)
 	if err != nil {
 		return batch.Job{}, err
 	}
-	full, err := s.newSpecReader().Stored(ctx, row)
+	stored, err := a.newSpecReader().Stored(ctx, row)
 	if err != nil {
 		return batch.Job{}, err
 	}
 	if row.Waiting != nil && row.Waiting.Reason == batch.WaitingForParents {
-		row.Waiting.ParentIDs, err = s.db.Unended(ctx, batchID, full.Parents, 100)
+		row.Waiting.ParentIDs, err = a.db.Unended(ctx, batchID, stored.Parents, maxUnendedParents)
 		if err != nil {
 			return batch.Job{}, err
 		}
 	}
-	granted := s.granted(row, full)
-	notes := append(row.Caveats.Notes(), sizing.ShortfallNotes(full.Spec, row.Shape, granted.Shape)...)
+	granted := a.granted(row, stored)
+	notes := append(row.Caveats.Notes(), sizing.ShortfallNotes(stored.Spec, row.Shape, granted.Shape)...)
 	return batch.Job{
-		JobSummary: row.JobSummary, Spec: full.JSON, Granted: granted, Attempts: row.Attempts,
-		GroupID: row.GroupID, WaitingFor: row.Waiting, Notes: notes, Array: arrayElement(jobID, full.Element),
-		ParentIDs: slices.AppendSeq([]int64{}, full.Parents.All()),
+		JobSummary: row.JobSummary,
+		Spec:       stored.JSON,
+		Granted:    granted,
+		Attempts:   row.Attempts,
+		GroupID:    row.GroupID,
+		WaitingFor: row.Waiting,
+		Notes:      notes,
+		Array:      arrayElement(jobID, stored.Element),
+		ParentIDs:  slices.AppendSeq([]int64{}, stored.Parents.All()),
 	}, nil
 }
 
@@ -66,14 +75,24 @@ func arrayElement(jobID int64, stored attemptio.Element) *batch.ArrayElement {
 }
 
 // Jobs lists a batch's committed jobs in order of id.
-func (s *App) Jobs(ctx context.Context, c *Caller, batchID int64, q batch.JobQuery) (page batch.JobPage, err error) {
-	if _, err := s.asMember(ctx, c, batchID); err != nil {
+func (a *App) Jobs(ctx context.Context, c *Caller, batchID int64, q batch.JobQuery) (page batch.JobPage, err error) {
+	if _, err := a.asMember(ctx, c, batchID); err != nil {
 		return page, err
 	}
 	var more bool
-	page.Jobs, more, err = s.db.Jobs(ctx, batchID, query.ForJobs(q))
+	page.Jobs, more, err = a.db.Jobs(ctx, batchID, query.ForJobs(q))
 	if more {
 		page.Next = new(strconv.FormatInt(page.Jobs[len(page.Jobs)-1].JobID, 10))
 	}
 	return page, err
+}
+
+// FindJobs lists a batch's committed jobs that pass a filter, in order of id.
+func (a *App) FindJobs(
+	ctx context.Context, c *Caller, batchID int64, q query.Jobs,
+) (jobs []query.JobRecord, more bool, err error) {
+	if _, err := a.asMember(ctx, c, batchID); err != nil {
+		return nil, false, err
+	}
+	return a.db.JobRecords(ctx, batchID, q)
 }

@@ -9,8 +9,9 @@ import (
 // Log is an attempt's log as it stands.
 type Log struct {
 	Content
-	// Attempt is 0 if none has begun. Growing is false once nothing more can come.
+	// Attempt is 0 if none has begun.
 	Attempt int
+	// Growing is false once nothing more can come.
 	Growing bool
 }
 
@@ -27,18 +28,22 @@ type LogQuery struct {
 
 // Log returns a job's log. If until is not nil, it first waits for the log to grow past q.From or
 // to end, or for until to close.
-func (s *App) Log(ctx context.Context, c *Caller, q LogQuery, until <-chan struct{}) (log Log, err error) {
-	if _, err := s.asMember(ctx, c, q.BatchID); err != nil {
+func (a *App) Log(ctx context.Context, c *Caller, q LogQuery, until <-chan struct{}) (log Log, err error) {
+	if _, err := a.asMember(ctx, c, q.BatchID); err != nil {
 		return log, err
 	}
-	err = s.await(ctx, q.BatchID, onEveryChange, until, func() (bool, error) {
+	err = a.await(ctx, q.BatchID, onEveryChange, until, func() (bool, error) {
 		id := lifecycle.AttemptID{BatchID: q.BatchID, JobID: q.JobID, Number: q.Attempt}
 		if q.Instance != nil {
 			id.Instance = *q.Instance + 1
 		}
-		found, err := s.db.Log(ctx, id, until != nil, q.From)
-		log, q.Attempt = Log{s.store.Content(found.Chunks), found.Attempt, found.Growing}, found.Attempt
-		return len(found.Chunks) > 0 || !found.Growing, err
+		found, err := a.db.Log(ctx, id, until != nil, q.From)
+		if err != nil {
+			return false, err
+		}
+		log = Log{Content: a.store.Content(found.Chunks), Attempt: found.Attempt, Growing: found.Growing}
+		q.Attempt = found.Attempt // Later looks stay with this attempt.
+		return len(found.Chunks) > 0 || !found.Growing, nil
 	})
 	return log, err
 }

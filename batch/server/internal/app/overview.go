@@ -8,10 +8,9 @@ import (
 	"example.com/sheaf/batch/rules/outline"
 	"example.com/sheaf/batch/rules/plan"
 	"example.com/sheaf/batch/rules/query"
-	"example.com/sheaf/db"
 )
 
-// What an overview reads at most, whatever the batch's size.
+// These bound what an overview reads, whatever the batch's size.
 const (
 	overviewEvents   = 120
 	overviewFailures = 500
@@ -29,49 +28,49 @@ type Overview struct {
 }
 
 // Outline folds a batch's graph. Only an act that enters the trail changes the result.
-func (s *App) Outline(ctx context.Context, c *Caller, batchID int64) (*outline.Outline, error) {
-	if _, err := s.asMember(ctx, c, batchID); err != nil {
+func (a *App) Outline(ctx context.Context, c *Caller, batchID int64) (*outline.Outline, error) {
+	if _, err := a.asMember(ctx, c, batchID); err != nil {
 		return nil, err
 	}
-	return s.db.Outline(ctx, batchID)
+	return a.db.Outline(ctx, batchID)
 }
 
-// Overview takes the batch's outline.
-func (s *App) Overview(ctx context.Context, c *Caller, batchID int64, o *outline.Outline) (v Overview, err error) {
-	if _, err := s.asMember(ctx, c, batchID); err != nil {
-		return v, err
+// Overview says how a batch is doing. o is the batch's Outline.
+func (a *App) Overview(ctx context.Context, c *Caller, batchID int64, o *outline.Outline) (view Overview, err error) {
+	if _, err := a.asMember(ctx, c, batchID); err != nil {
+		return view, err
 	}
-	v.Tallies, err = s.db.Tally(ctx, batchID, o)
+	view.Tallies, err = a.db.Tally(ctx, batchID, o)
 	if err != nil {
-		return v, err
+		return view, err
 	}
-	v.History, v.WholeHistory, err = s.db.History(ctx, batchID, overviewEvents)
+	view.History, view.WholeHistory, err = a.db.History(ctx, batchID, overviewEvents)
 	if err != nil {
-		return v, err
+		return view, err
 	}
-	v.Failures, err = s.db.Failures(ctx, batchID, overviewFailures)
-	return v, err
+	view.Failures, err = a.db.Failures(ctx, batchID, overviewFailures)
+	return view, err
 }
 
 // Relatives returns up to limit of a job's parents, and of its children.
-func (s *App) Relatives(ctx context.Context, c *Caller, job batch.Job, limit int) (query.Relatives, error) {
-	if _, err := s.asMember(ctx, c, job.BatchID); err != nil {
+func (a *App) Relatives(ctx context.Context, c *Caller, job batch.Job, limit int) (query.Relatives, error) {
+	if _, err := a.asMember(ctx, c, job.BatchID); err != nil {
 		return query.Relatives{}, err
 	}
-	return s.db.Relatives(ctx, job.BatchID, job.JobID, job.ParentIDs, limit)
+	return a.db.Relatives(ctx, job.BatchID, job.JobID, job.ParentIDs, limit)
 }
 
 // Preview is the outline of the batch that Create would make. sub must have jobs.
-func (s *App) Preview(ctx context.Context, settings batch.Settings, sub Submission) (*outline.Outline, error) {
-	nb, _, err := s.newBatch(ctx, sub, settings)
+func (a *App) Preview(ctx context.Context, settings batch.Settings, sub Submission) (*outline.Outline, error) {
+	owner, err := a.chooseProject(ctx, sub, settings.Project)
 	if err != nil {
 		return nil, err
 	}
-	p, err := s.readJobs(ctx, sub, nb.ProjectID, nb.Settings.Project)
+	p, err := a.readJobs(ctx, sub, owner)
 	if err != nil {
 		return nil, err
 	}
-	layout, err := s.layOut(ctx, sub, p, db.Target{Start: 1})
+	layout, err := a.layOut(ctx, sub, p, firstTarget)
 	if err != nil {
 		return nil, err
 	}

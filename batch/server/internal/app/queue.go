@@ -10,38 +10,43 @@ import (
 )
 
 // Queue says whether the queue is drained.
-func (s *App) Queue(ctx context.Context) (batch.Queue, error) { return s.db.Queue(ctx) }
+func (a *App) Queue(ctx context.Context) (batch.Queue, error) { return a.db.Queue(ctx) }
 
 // SetQueue lets an administrator drain the queue or open it again.
-func (s *App) SetQueue(ctx context.Context, c *Caller, change batch.QueueChange) (q batch.Queue, err error) {
+func (a *App) SetQueue(ctx context.Context, c *Caller, change batch.QueueChange) (batch.Queue, error) {
 	if err := c.requireAdmin(); err != nil {
-		return q, err
+		return batch.Queue{}, err
 	}
+	var queue batch.Queue
 	if *change.Drained {
-		q = batch.Queue{Drained: true, Reason: change.Reason, User: c.Name, Since: new(s.db.Now().UTC().Truncate(time.Millisecond))}
+		now := a.db.Now().UTC().Truncate(time.Millisecond)
+		queue = batch.Queue{Drained: true, Reason: change.Reason, User: c.Name, Since: &now}
 	}
-	err = s.db.SetQueue(ctx, q)
-	if err == nil {
-		s.log.Info("queue set", "drained", q.Drained, "user", c.Name, "reason", change.Reason)
+	if err := a.db.SetQueue(ctx, queue); err != nil {
+		return batch.Queue{}, err
 	}
-	return q, err
+	a.log.Info("queue set", "drained", queue.Drained, "user", c.Name, "reason", change.Reason)
+	return queue, nil
 }
 
 // admitWork refuses work for a project that is closed or has spent its limit, and a new batch or
-// update while the queue is drained. Call it inside once, so that a replay is answered all the same.
-func (s *App) admitWork(ctx context.Context, c *Caller, project db.Owner, newUpdate bool) error {
+// update while the queue is drained. Call it after looking for a replay, which is answered all the same.
+func (a *App) admitWork(ctx context.Context, c *Caller, project db.Owner, newUpdate bool) error {
 	switch project.Blocked {
 	case db.BlockedClosed:
-		return batch.Errorf(batch.CodeProjectClosed, "the project %s is closed, and takes no new work", batch.Quote(project.Project))
+		return batch.Errorf(batch.CodeProjectClosed,
+			"the project %s is closed, and takes no new work", batch.Quote(project.Project))
 	case db.BlockedOverLimit:
-		return batch.Errorf(batch.CodeSpendingLimit, "the project %s has reached its spending limit; an administrator can raise it", batch.Quote(project.Project))
+		return batch.Errorf(batch.CodeSpendingLimit,
+			"the project %s has reached its spending limit; an administrator can raise it", batch.Quote(project.Project))
 	}
 	if !c.drained || !newUpdate {
 		return nil
 	}
-	q, err := s.db.Queue(ctx)
+	q, err := a.db.Queue(ctx)
 	if err != nil || !q.Drained {
 		return err
 	}
-	return batch.Errorf(batch.CodeDrained, "the queue is drained, and takes no new batch or update: %s", cmp.Or(q.Reason, "no reason was given"))
+	return batch.Errorf(batch.CodeDrained,
+		"the queue is drained, and takes no new batch or update: %s", cmp.Or(q.Reason, "no reason was given"))
 }

@@ -7,8 +7,8 @@ import (
 )
 
 // CheckDatabase fails if the database does not answer.
-func (s *App) CheckDatabase(ctx context.Context) error {
-	err := s.db.Ping(ctx)
+func (a *App) CheckDatabase(ctx context.Context) error {
+	err := a.db.Ping(ctx)
 	if err != nil {
 		return batch.Errorf(batch.CodeUnavailable, "the database does not answer").Because(err)
 	}
@@ -16,4 +16,4 @@ func (s *App) CheckDatabase(ctx context.Context) error {
 }
 
 // CheckStore fails if the object store does not answer or cannot be written.
-func (s *App) CheckStore(ctx context.Context) error { return s.store.CheckReady(ctx) }
+func (a *App) CheckStore(ctx context.Context) error { return a.store.CheckReady(ctx) }

@@ -1,10 +1,12 @@
 package app
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
+	"net/http"
 	"sync"
 
 	"example.com/sheaf/batch"
@@ -30,67 +32,81 @@ func fingerprint(values ...any) [sha256.Size]byte {
 }
 
 // keyFor binds an Idempotency-Key to its user, its path (a batch and an action) and its content.
-// It returns nil if there is no key.
+// It returns nil if there is no key. Both hashes are stored, so what a caller passes here must not change.
 func keyFor(c *Caller, key string, batchID int64, action string, content ...any) *db.Key {
 	if key == "" {
 		return nil
 	}
-	return &db.Key{BatchID: batchID, Hash: fingerprint(c.id, batchID, action, []byte(key)), Digest: fingerprint(content...)}
+	return &db.Key{
+		BatchID: batchID,
+		Hash:    fingerprint(c.id, batchID, action, []byte(key)),
+		Digest:  fingerprint(content...),
+	}
 }
 
-// once does a write unless replay finds that it has been done. It looks again after a refusal,
-// because a twin that ran at the same time, on any server, may be the very reason for it. A write
-// that refusesRepeat, before it does any work, needs only that second look.
-func (s *App) once(ctx context.Context, key *db.Key, refusesRepeat bool, replay func() (*db.Receipt, error), write func() (db.Receipt, error)) (_ db.Receipt, err error) {
-	if key != nil {
-		// Twins on this server take turns, which spares all but the first their work.
-		unlock, err := s.keyLocks.lock(ctx, key.Hash)
-		if err != nil {
-			return db.Receipt{}, err
-		}
-		defer unlock()
+// onceByKey does a write, unless an earlier request with the key has done it.
+func (a *App) onceByKey(ctx context.Context, key *db.Key, write func() (db.Receipt, error)) (db.Receipt, error) {
+	unlock, err := a.keyLocks.lock(ctx, key)
+	if err != nil {
+		return db.Receipt{}, err
 	}
-	var first *db.Receipt
-	if !refusesRepeat {
-		first, err = replay()
+	defer unlock()
+	earlier, err := a.db.Replay(ctx, key)
+	if earlier != nil || err != nil {
+		return receiptOr(earlier, err)
 	}
-	if first == nil && err == nil {
-		var receipt db.Receipt
-		receipt, err = write()
-		if err == nil || batch.CodeOf(err).Status() >= 500 && !errors.Is(err, db.ErrKeyTaken) {
-			return receipt, err
-		}
-		var replayErr error
-		first, replayErr = replay()
-		if replayErr != nil {
-			err = replayErr
-		}
+	receipt, err := write()
+	if mayBeDuplicate(err) {
+		earlier, replayErr := a.db.Replay(ctx, key)
+		return receiptOr(earlier, cmp.Or(replayErr, err))
 	}
-	if first != nil {
-		return *first, nil
+	return receipt, err
+}
+
+// mayBeDuplicate reports whether it is worth looking for an earlier request again after a write has failed.
+// A duplicate that ran at the same time, on any server, may be the very reason for a refusal.
+func mayBeDuplicate(err error) bool {
+	if err == nil {
+		return false
+	}
+	return batch.CodeOf(err).Status() < http.StatusInternalServerError || errors.Is(err, db.ErrKeyTaken)
+}
+
+// receiptOr returns an earlier request's receipt if there is one, and otherwise err.
+func receiptOr(earlier *db.Receipt, err error) (db.Receipt, error) {
+	if earlier != nil {
+		return *earlier, nil
 	}
 	return db.Receipt{}, err
 }
 
-// onceByKey is once for a write that only its key can identify.
-func (s *App) onceByKey(ctx context.Context, key *db.Key, write func() (db.Receipt, error)) (db.Receipt, error) {
-	return s.once(ctx, key, false, func() (*db.Receipt, error) { return s.db.Replay(ctx, key) }, write)
+// keyLocks makes requests with the same key wait for each other on this server, which spares all but the
+// first their work. The zero value is ready to use.
+type keyLocks struct {
+	// locked maps a key's hash to a channel that closes when it is unlocked.
+	locked sync.Map
 }
 
-// keyedLocks is a lock for each hash. The zero value is ready to use.
-type keyedLocks struct{ held sync.Map } // to a channel that closes on unlock
-
-func (l *keyedLocks) lock(ctx context.Context, hash [sha256.Size]byte) (unlock func(), err error) {
+// lock does nothing for a nil key.
+func (l *keyLocks) lock(ctx context.Context, key *db.Key) (unlock func(), err error) {
+	if key == nil {
+		return func() {}, nil
+	}
 	mine := make(chan struct{})
 	for {
-		theirs, taken := l.held.LoadOrStore(hash, mine)
+		theirs, taken := l.locked.LoadOrStore(key.Hash, mine)
 		if !taken {
-			return func() { l.held.Delete(hash); close(mine) }, nil
+			break
 		}
 		select {
 		case <-theirs.(chan struct{}):
 		case <-ctx.Done():
-			return nil, batch.Errorf(batch.CodeUnavailable, "another request with this Idempotency-Key is still being handled").Because(ctx.Err())
+			return nil, batch.Errorf(batch.CodeUnavailable,
+				"another request with this Idempotency-Key is still being handled").Because(ctx.Err())
 		}
 	}
+	return func() {
+		l.locked.Delete(key.Hash)
+		close(mine)
+	}, nil
 }

@@ -12,17 +12,17 @@ import (
 const SessionLifetime = 7 * 24 * time.Hour
 
 // SignIn trades a token for a session's secret, so that a browser need not keep the token.
-func (s *App) SignIn(ctx context.Context, token string) (secret string, err error) {
-	if _, err := s.Authenticate(ctx, token); err != nil {
+func (a *App) SignIn(ctx context.Context, token string) (secret string, err error) {
+	if _, err := a.Authenticate(ctx, token); err != nil {
 		return "", err
 	}
 	secret = rand.Text()
-	return secret, s.db.CreateSession(ctx, hashToken(secret), hashToken(token), SessionLifetime)
+	return secret, a.db.CreateSession(ctx, hashToken(secret), hashToken(token), SessionLifetime)
 }
 
 // Session returns the holder of a session. It cannot be given to Refresh.
-func (s *App) Session(ctx context.Context, secret string) (*Caller, error) {
-	user, err := s.db.AuthenticateSession(ctx, hashToken(secret))
+func (a *App) Session(ctx context.Context, secret string) (*Caller, error) {
+	user, err := a.db.AuthenticateSession(ctx, hashToken(secret))
 	if err != nil {
 		return nil, err
 	}
@@ -33,6 +33,6 @@ func (s *App) Session(ctx context.Context, secret string) (*Caller, error) {
 }
 
 // SignOut ends a session.
-func (s *App) SignOut(ctx context.Context, secret string) error {
-	return s.db.DeleteSession(ctx, hashToken(secret))
+func (a *App) SignOut(ctx context.Context, secret string) error {
+	return a.db.DeleteSession(ctx, hashToken(secret))
 }

@@ -17,7 +17,9 @@ const (
 	nSteps
 )
 
-func (s Step) String() string { return [...]string{"read", "decode", "validate", "store", "insert"}[s] }
+var stepNames = [nSteps]string{"read", "decode", "validate", "store", "insert"}
+
+func (s Step) String() string { return stepNames[s] }
 
 // Steps is the time that a request spent in each Step.
 type Steps [nSteps]time.Duration

@@ -11,7 +11,7 @@ import (
 	"example.com/sheaf/db"
 )
 
-// A token is long and random, so a fast hash protects it as well as a slow one would.
+// hashToken is a fast hash. A token is long and random, so that protects it as well as a slow one would.
 func hashToken(token string) []byte {
 	sum := sha256.Sum256([]byte(token))
 	return sum[:]
@@ -27,8 +27,8 @@ func deriveToken(parent, salt string) string {
 func RandomToken() string { return deriveToken(rand.Text(), rand.Text()) }
 
 // Authenticate returns the holder of a token.
-func (s *App) Authenticate(ctx context.Context, token string) (*Caller, error) {
-	user, err := s.db.Authenticate(ctx, hashToken(token))
+func (a *App) Authenticate(ctx context.Context, token string) (*Caller, error) {
+	user, err := a.db.Authenticate(ctx, hashToken(token))
 	if err != nil {
 		return nil, err
 	}
@@ -40,57 +40,62 @@ func (s *App) Authenticate(ctx context.Context, token string) (*Caller, error) {
 
 // Bootstrap gives an empty database its first user and project, and reports whether it did. Only
 // then does it call adminToken, which must have saved the token by the time it returns.
-func (s *App) Bootstrap(ctx context.Context, adminToken func() (string, error)) (bool, error) {
-	return s.db.Bootstrap(ctx, func() ([]byte, error) {
+func (a *App) Bootstrap(ctx context.Context, adminToken func() (string, error)) (bool, error) {
+	return a.db.Bootstrap(ctx, func() ([]byte, error) {
 		token, err := adminToken()
 		return hashToken(token), err
 	})
 }
 
-// RecoverToken makes a token for a user with no caller to ask, for whoever can open the database.
-func (s *App) RecoverToken(ctx context.Context, user string) (string, error) {
+// RecoverToken makes a token for a user. It checks no caller, since it is for whoever can open the database.
+func (a *App) RecoverToken(ctx context.Context, user string) (string, error) {
 	token := RandomToken()
-	_, err := s.db.CreateToken(ctx, user, "recovered", hashToken(token), "", nil)
+	_, err := a.db.CreateToken(ctx, user, "recovered", hashToken(token), "", nil)
 	return token, err
 }
 
-func (c *Caller) requireSelfOrAdmin(user string) error {
-	if c.Name == user {
-		return nil
-	}
-	return c.requireAdmin()
-}
-
 // CreateToken makes a token for the caller or, for an administrator, for anyone.
-func (s *App) CreateToken(ctx context.Context, c *Caller, user string, request batch.NewToken, idempotencyKey string) (reply Reply[batch.Token], err error) {
+func (a *App) CreateToken(
+	ctx context.Context, c *Caller, user string, request batch.NewToken, idempotencyKey string,
+) (reply Reply[batch.Token], err error) {
 	if err := c.requireSelfOrAdmin(user); err != nil {
 		return reply, err
 	}
 	// The caller's token is part of the content, since no other could derive the same result.
 	key := keyFor(c, idempotencyKey, 0, "tokens/"+user, request, hashToken(c.token))
-	receipt, err := s.onceByKey(ctx, key, func() (db.Receipt, error) {
+	receipt, err := a.onceByKey(ctx, key, func() (db.Receipt, error) {
 		salt := rand.Text()
-		return s.db.CreateToken(ctx, user, request.Name, hashToken(deriveToken(c.token, salt)), salt, key)
+		return a.db.CreateToken(ctx, user, request.Name, hashToken(deriveToken(c.token, salt)), salt, key)
 	})
 	if err != nil {
 		return reply, err
 	}
-	token := batch.Token{ID: receipt.TokenID, Name: request.Name, Token: deriveToken(c.token, receipt.Salt), CreatedAt: time.UnixMilli(receipt.CreatedAt).UTC()}
+	token := batch.Token{
+		ID:        receipt.TokenID,
+		Name:      request.Name,
+		Token:     deriveToken(c.token, receipt.Salt),
+		CreatedAt: time.UnixMilli(receipt.CreatedAt).UTC(),
+	}
 	return Reply[batch.Token]{Body: token, Replayed: receipt.Replayed}, nil
 }
 
 // Tokens lists a user's tokens, without their secrets.
-func (s *App) Tokens(ctx context.Context, c *Caller, user string) ([]batch.Token, error) {
+func (a *App) Tokens(ctx context.Context, c *Caller, user string) ([]batch.Token, error) {
 	if err := c.requireSelfOrAdmin(user); err != nil {
 		return nil, err
 	}
-	return s.db.Tokens(ctx, user)
+	return a.db.Tokens(ctx, user)
 }
 
 // RevokeToken ends a token at once, on every server.
-func (s *App) RevokeToken(ctx context.Context, c *Caller, user string, id int64) error {
+func (a *App) RevokeToken(ctx context.Context, c *Caller, user string, id int64) error {
 	if err := c.requireSelfOrAdmin(user); err != nil {
 		return err
 	}
-	return s.db.RevokeToken(ctx, user, id)
+	return a.db.RevokeToken(ctx, user, id)
+}
+
+// Refresh authenticates the caller again, for a stream that may outlast its token or membership.
+func (a *App) Refresh(ctx context.Context, c *Caller) (*Caller, error) {
+	return a.Authenticate(ctx, c.token)
 }

@@ -72,7 +72,7 @@ func (c *call) wholeSubmission(
 	w wholeUpdate, spec updateSpec, ids numbering, project projectFunc,
 ) (app.Submission, error) {
 	sub := c.submission(spec.token)
-	sub.Whole = true
+	sub.CommitEmpty = true
 	sub.Groups = w.groups
 	ids.total = &spec.nJobs
 	switch {
@@ -100,7 +100,7 @@ func createBatch(c *call) error {
 	}
 	sub := c.submission(spec.token)
 	// The client never commits an update that reserves nothing, so such a one is committed here.
-	sub.Whole = spec.nJobs+spec.nGroups == 0
+	sub.CommitEmpty = spec.nJobs+spec.nGroups == 0
 	created, err := c.App.Create(c.Context(), spec.settings, sub)
 	if err != nil {
 		return err
@@ -110,7 +110,7 @@ func createBatch(c *call) error {
 		ID int64 `json:"id"`
 		updateReply
 	}{ID: created.Body.ID}
-	if !sub.Whole {
+	if !sub.CommitEmpty {
 		reply.updateReply = updateReply{&firstUpdate.UpdateID, startOf(firstUpdate)}
 	}
 	return c.ok(reply)

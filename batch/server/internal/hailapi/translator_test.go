@@ -22,7 +22,7 @@ func newTranslator() *translator {
 }
 
 func newBuilder(faults *validate.Faults) *plan.Builder {
-	return plan.NewBuilder(plan.Rules{Limits: batch.DefaultLimits(), Pools: sizing.DefaultPools(), Granted: func(batch.Grant) bool { return true }}, faults)
+	return plan.NewBuilder(plan.Rules{Limits: batch.DefaultLimits(), Pools: sizing.DefaultPools(), Granted: func(batch.Grant) (bool, error) { return true, nil }}, faults)
 }
 
 // comparing is a sink that holds the spec which is checked against the JSON which is stored.

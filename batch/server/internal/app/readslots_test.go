@@ -7,7 +7,7 @@ import (
 	"example.com/sheaf/batch"
 )
 
-func TestReadsTakeTurnsWithinEachUser(t *testing.T) {
+func TestEachUserHasTheirOwnReadSlots(t *testing.T) {
 	s := &App{}
 	busy, other := &Caller{id: 1}, &Caller{id: 2}
 	take := func(c *Caller) (done func()) {

@@ -23,18 +23,24 @@ const (
 	parallelBunchReads = 4
 )
 
-var errTooMuchToCompare = errors.New(units.FormatBytes(maxComparedBytes) + " of names, paths, items and parents to compare")
+var errTooMuchToCompare = errors.New(
+	units.FormatBytes(maxComparedBytes) + " of names, paths, items and parents to compare")
 
-// refuseOverlaps is the db.FileCheck of a commit. It holds a whole update to the rules that plan
+// refuseOverlaps is the db.FileCheck of a commit. It checks a whole update by the rules that plan
 // applies to each of its bunches.
-func (s *App) refuseOverlaps(ctx context.Context, c *Caller, batchID, updateID int64, bunches []db.StagedBunch) error {
-	done, err := s.AcquireReadSlot(ctx, c)
+func (a *App) refuseOverlaps(ctx context.Context, c *Caller, batchID, updateID int64, bunches []db.StagedBunch) error {
+	release, err := a.AcquireReadSlot(ctx, c)
 	if err != nil {
 		return err
 	}
-	defer done()
+	defer release()
 
-	update := &updateSpecs{s: s, batchID: batchID, bunches: bunches, byBunch: make([][]overlap.Spec, len(bunches))}
+	update := &updateSpecs{
+		store:   a.store,
+		batchID: batchID,
+		bunches: bunches,
+		byBunch: make([][]overlap.Spec, len(bunches)),
+	}
 	specs, faults, err := update.check(ctx)
 	switch {
 	case errors.Is(err, errTooMuchToCompare):
@@ -69,14 +75,16 @@ func overlapRefusal(updateID int64, faults []batch.Fault) error {
 	if updateID == 1 {
 		advice = "delete the batch, and send the mended jobs in a new one"
 	}
-	refusal := batch.Errorf(batch.CodeInvalid, "%s. Update %d stays open and none of its jobs has run; %s", first, updateID, advice)
-	refusal.Faults, refusal.TotalFaults = faults, len(faults)
+	refusal := batch.Errorf(batch.CodeInvalid,
+		"%s. Update %d stays open and none of its jobs has run; %s", first, updateID, advice)
+	refusal.Faults = faults
+	refusal.TotalFaults = len(faults)
 	return refusal
 }
 
 // updateSpecs is what has been read of an update's specs.
 type updateSpecs struct {
-	s       *App
+	store   *attemptio.Store
 	batchID int64
 	bunches []db.StagedBunch
 	byBunch [][]overlap.Spec
@@ -108,7 +116,7 @@ func (u *updateSpecs) check(ctx context.Context) ([]overlap.Spec, []overlap.Faul
 	return nil, nil, nil
 }
 
-// checkWith first reads the bunches at some indexes.
+// checkWith reads the bunches at some indexes, and then checks all that has been read.
 func (u *updateSpecs) checkWith(ctx context.Context, indexes []int) ([]overlap.Spec, []overlap.Fault, error) {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelBunchReads)
@@ -130,11 +138,12 @@ func (u *updateSpecs) readBunch(ctx context.Context, staged db.StagedBunch) ([]o
 		return nil, err
 	}
 	var specs []overlap.Spec
-	for spec, err := range u.s.store.OverlapSpecs(ctx, u.batchID, staged) {
+	for spec, err := range u.store.OverlapSpecs(ctx, u.batchID, staged) {
 		if err != nil {
 			return nil, err
 		}
-		if u.bytes.Add(spec.Bytes()) > maxComparedBytes {
+		total := u.bytes.Add(spec.Bytes())
+		if total > maxComparedBytes {
 			return nil, errTooMuchToCompare
 		}
 		specs = append(specs, spec)
