@@ -85,7 +85,7 @@ func TestIdleUpdatesExpire(t *testing.T) {
 		f.refused(batch.CodeUpdateExpired)(f.add(neverUsed, 0, ``))
 		f.wantStatus(id, batch.StateRunning, 3, 5)
 
-		late := f.aim(id, 2, jobs(span(8, 12)))
+		late := f.prepareAdd(id, 2, jobs(span(8, 12)))
 		f.Advance(time.Millisecond)
 		f.wantExpired(1)
 		f.wantExpired(0)
@@ -132,7 +132,7 @@ func TestPurgeLeavesNoRow(t *testing.T) {
 			}
 			return rows
 		}
-		f.IndexEveryName()
+		f.MaxUnindexedJobs = 0
 		fill("kept", 1)
 		want := census()
 		want["deleted_batches"], want["released_objects"] = 1, 4

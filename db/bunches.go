@@ -122,10 +122,13 @@ func (t *tx) lastBunchIn(batchID int64, ids batch.IDRange) (*bunchRow, error) {
 // lastTakenID is the highest id that a bunch of the update holds, or the one before its start.
 func (t *tx) lastTakenID(u *updateRow) (int64, error) {
 	last, err := t.lastBunchIn(u.batchID, u.ids())
-	if last == nil {
-		return u.start - 1, err
+	if err != nil {
+		return 0, err
 	}
-	return last.ids.Last, err
+	if last == nil {
+		return u.start - 1, nil
+	}
+	return last.ids.Last, nil
 }
 
 // stagedIDs returns the ids of an update's whole bunches. known has ids that the caller knows to be in whole
@@ -210,21 +213,24 @@ func (t *tx) insertJobsAndEdges(step batch.IDRange, bunches ...placedBunch) erro
 	return edges.flush()
 }
 
-// removeBunchStep removes some rows of a bunch that never became visible, and last the bunch
-// itself, unless vacate says to leave its ids marked. It returns how many rows went, which is 0 if
-// the bunch is gone.
-func (t *tx) removeBunchStep(b *bunchRow, vacate bool) (int64, error) {
+// removeBunchStep removes some rows of a bunch that never became visible: first its edges, then its jobs, and
+// last its own row. With reserveForRetry that row stays, to keep the ids. It returns how many rows went,
+// which is 0 if the bunch is gone.
+func (t *tx) removeBunchStep(b *bunchRow, reserveForRetry bool) (int64, error) {
 	const where = " WHERE batch_id = ? AND start_job_id = ? AND object_name = ?"
 	identity := args{b.batchID, b.ids.First, b.object}
+	query := "SELECT outside_parents FROM bunches" + t.UseIndex("bunches", primaryKey) + where + t.LockClause(exclusive)
 	var packed []byte
-	if found, err := t.One("SELECT outside_parents FROM bunches"+t.UseIndex("bunches", primaryKey)+where+t.LockClause(exclusive), identity, &packed); !found {
+	found, err := t.One(query, identity, &packed)
+	if err != nil || !found {
 		return 0, err
 	}
 	parents, err := plan.UnpackIDs(packed, 0)
 	if err != nil {
 		return 0, damaged("a bunch", err)
 	}
-	for some := range parents.Chunks(rowsRemovedPerStep) {
+	if len(parents) > 0 {
+		some := firstIDs(parents, rowsRemovedPerStep)
 		err := eachIDFilter("parent_id", some, func(condition string) error {
 			return t.Exec("DELETE FROM edges WHERE batch_id = ? AND bunch_start = ? AND "+condition, b.batchID, b.ids.First)
 		})
@@ -234,15 +240,18 @@ func (t *tx) removeBunchStep(b *bunchRow, vacate bool) (int64, error) {
 		rest := blobOrNull(plan.PackIDs(nil, parents.Without(some), 0))
 		return some.Len(), t.Exec("UPDATE bunches SET outside_parents = ?"+where, append(args{rest}, identity...)...)
 	}
+
 	n, err := t.deleteJobs(b.batchID, b.ids, rowsRemovedPerStep)
 	if err != nil || n == rowsRemovedPerStep {
 		return n, err
 	}
+
 	if err := t.releaseObjects([]string{b.object}); err != nil {
 		return 0, err
 	}
-	if vacate {
-		return n + 1, t.Exec("UPDATE bunches SET object_name = '', state = ?"+where, append(args{bunchReservedForRetry}, identity...)...)
+	if reserveForRetry {
+		values := append(args{bunchReservedForRetry}, identity...)
+		return n + 1, t.Exec("UPDATE bunches SET object_name = '', state = ?"+where, values...)
 	}
 	return n + 1, t.Exec("DELETE FROM bunches"+where, identity...)
 }

@@ -63,8 +63,9 @@ const (
 	bunchWhole bunchState = 0
 	// bunchReserved holds its ids while a large request writes their rows. It is in no counter.
 	bunchReserved bunchState = 1
-	// bunchEvicted is a claim that was given up or taken away, and whose rows are being removed.
+	// bunchEvicted is a reservation that was given up or taken away, and whose rows are being removed.
 	bunchEvicted bunchState = 2
-	// bunchReservedForRetry has no rows and no object. It keeps an evicted claim's ids for the request's retry.
+	// bunchReservedForRetry has no rows and no object. It keeps an evicted reservation's ids for the
+	// request's retry.
 	bunchReservedForRetry bunchState = 3
 )

@@ -22,14 +22,15 @@ import (
 type DB struct {
 	// Now is the clock. Tests may replace it before first use.
 	Now func() time.Time
+	// MaxUnindexedJobs is how many jobs a look-up of names reads from their rows, before it indexes them.
+	// Tests may lower it before first use.
+	MaxUnindexedJobs int64
 
 	conn *sqlconn.DB
 
 	shapes shapeCache
 	// lastAncestry is the last question to which isAncestor said yes.
 	lastAncestry atomic.Pointer[ancestry]
-	// mostUnindexed is defaultMostUnindexed, except in tests.
-	mostUnindexed int64
 
 	signals signals
 
@@ -44,7 +45,7 @@ func Open(ctx context.Context, url string) (*DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &DB{Now: time.Now, conn: conn, signals: newSignals(), mostUnindexed: defaultMostUnindexed}
+	d := &DB{Now: time.Now, conn: conn, signals: newSignals(), MaxUnindexedJobs: defaultMaxUnindexedJobs}
 	d.creations.run = d.createTogether
 	d.creations.linger = 3 * time.Millisecond
 	d.tokenLookups.run = combinedRead(d, (*tx).tokenHolders)

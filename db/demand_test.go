@@ -30,11 +30,11 @@ func (f *fixture) inRound(id int64, n int, then func(*db.Round, []db.RunningAtte
 		for _, job := range head {
 			ids = append(ids, job.JobID)
 		}
-		claims, err := r.Start(id, ids)
+		attempts, err := r.Start(id, ids)
 		if err != nil || then == nil {
 			return err
 		}
-		return then(r, claims)
+		return then(r, attempts)
 	}))
 }
 
@@ -100,8 +100,8 @@ func TestDemandIsExactWhenJobsAreFew(t *testing.T) {
 					f.done(f.add(id, 2, `"name":"staged",`+span(start, start+49)))
 				}
 				f.done(f.add(id, db.NewUpdate, `"name":"late"`))
-				f.inRound(id, 3, func(r *db.Round, claims []db.RunningAttempt) error {
-					return r.Finish(id, []db.EndedAttempt{{RunningAttempt: claims[0], Result: lifecycle.Result{Outcome: batch.OutcomeLost}, EndedAt: f.Clock.Now(), Retry: &db.Retry{Delay: time.Hour}}})
+				f.inRound(id, 3, func(r *db.Round, attempts []db.RunningAttempt) error {
+					return r.Finish(id, []db.EndedAttempt{{RunningAttempt: attempts[0], Result: lifecycle.Result{Outcome: batch.OutcomeLost}, EndedAt: f.Clock.Now(), Retry: &db.Retry{Delay: time.Hour}}})
 				})
 				f.Advance(time.Minute)
 				queues := f.demand()

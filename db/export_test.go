@@ -79,9 +79,6 @@ func (d *DB) CreationsWaiting() int {
 // RunningCode is how the state Running is stored.
 const RunningCode = int(lifecycle.Running)
 
-// IndexEveryName makes each look-up of a name go through the index, however small the batch is.
-func (d *DB) IndexEveryName() { d.mostUnindexed = 0 }
-
 // JobsWhere returns the ids of the jobs that the SQL for a lifecycle rule selects.
 func (d *DB) JobsWhere(ctx context.Context, batchID int64, cancel lifecycle.Cancel, rule func(lifecycle.Job) bool) (ids []int64, err error) {
 	err = d.read(ctx, func(t *tx) error {

@@ -121,14 +121,14 @@ func (f *fixture) plan(body string) *plan.Plan {
 	return p
 }
 
-// prepare does what the service does between finding a target and writing to it.
+// prepare does what the app does between finding a target and writing to it.
 func (f *fixture) prepare(p *plan.Plan, target db.Target) (*db.Bunch, error) {
-	held, err := f.FindNames(f.t.Context(), target, p.WantedNames())
+	found, err := f.FindNames(f.t.Context(), target, p.WantedNames())
 	if err != nil {
 		return nil, err
 	}
 	var faults validate.Faults
-	p.Resolve(held, &faults)
+	p.Resolve(found, &faults)
 	l := p.Place(target.Start, &faults)
 	if l != nil && f.stepRows > 0 {
 		l.Steps = nil
@@ -176,8 +176,8 @@ func (f *fixture) reserve(id, n int64) (db.Receipt, error) {
 	return f.OpenUpdate(f.t.Context(), id, n, 0, maxIDs, nil)
 }
 
-// aim returns the rest of a request, so that a test can put something in between.
-func (f *fixture) aim(id, update int64, body string) (send func() (db.Receipt, error)) {
+// prepareAdd returns the rest of a request, so that a test can put something in between.
+func (f *fixture) prepareAdd(id, update int64, body string) (send func() (db.Receipt, error)) {
 	p := f.plan(body)
 	var b *db.Bunch
 	target, err := f.ResolveTarget(f.t.Context(), id, update, p, maxIDs)
@@ -193,7 +193,7 @@ func (f *fixture) aim(id, update int64, body string) (send func() (db.Receipt, e
 }
 
 func (f *fixture) add(id, update int64, members ...string) (db.Receipt, error) {
-	return f.aim(id, update, jobs(members...))()
+	return f.prepareAdd(id, update, jobs(members...))()
 }
 
 func (f *fixture) startOf(receipt db.Receipt, err error) int64 {

@@ -24,8 +24,9 @@ func newLogRows() *valueRows {
 }
 
 func (r *valueRows) addLogChunk(id lifecycle.AttemptID, chunk Chunk) *valueRows {
-	return r.add(id.BatchID, logChunk, logPath(id), false, chunk.Written.UnixMilli(),
+	r.add(id.BatchID, logChunk, logPath(id), false, chunk.Written.UnixMilli(),
 		chunk.Start, chunk.Size, int64(chunk.Checksum), chunk.Object)
+	return r
 }
 
 func (t *tx) dropLogTail(id lifecycle.AttemptID) error {

@@ -37,7 +37,9 @@ func (d *DB) readBatch(ctx context.Context, batchID int64, do func(*tx, *batchRo
 // Outline folds a batch's graph, reading a bounded number of its rows.
 func (d *DB) Outline(ctx context.Context, batchID int64) (o *outline.Outline, err error) {
 	err = d.readBatch(ctx, batchID, func(t *tx, _ *batchRow, visible idset.Set) (err error) {
-		o, err = outline.Read(visible, func(ids idset.Set) ([]outline.Job, bool, error) { return t.linkedJobs(batchID, ids) })
+		o, err = outline.Read(visible, func(ids idset.Set) ([]outline.Job, bool, error) {
+			return t.linkedJobs(batchID, ids)
+		})
 		return err
 	})
 	return o, err
@@ -58,20 +60,26 @@ func (t *tx) linkedJobs(batchID int64, ids idset.Set) (jobs []outline.Job, whole
 		}
 		return nil
 	}
-	room := 2000 + 4*ids.Len() // a parent has a row for every other bunch that it has children in
+	// A parent has a row in edges for every other bunch that it has children in, so those need a bound.
+	room := 2000 + 4*ids.Len()
 	err = eachIDFilter("job_id", ids, func(condition string) error {
-		return t.Each("SELECT job_id, "+shortName+", children FROM jobs"+t.UseIndex("jobs", primaryKey)+" WHERE batch_id = ? AND "+condition,
-			args{batchID}, args{&id, &name, &packed}, func() error {
-				jobs = append(jobs, outline.Job{ID: id, Name: cutText(name)})
-				return addChildren()
-			})
+		query := "SELECT job_id, " + shortName + ", children FROM jobs" + t.UseIndex("jobs", primaryKey) +
+			" WHERE batch_id = ? AND " + condition
+		return t.Each(query, args{batchID}, args{&id, &name, &packed}, func() error {
+			jobs = append(jobs, outline.Job{ID: id, Name: cutText(name)})
+			return addChildren()
+		})
 	})
 	if err != nil {
 		return nil, false, err
 	}
 	err = eachIDFilter("parent_id", ids, func(condition string) error {
-		return t.Each("SELECT parent_id, children FROM edges"+t.UseIndex("edges", primaryKey)+" WHERE batch_id = ? AND "+condition+" LIMIT ?",
-			args{batchID, room}, args{&id, &packed}, func() error { room--; return addChildren() })
+		query := "SELECT parent_id, children FROM edges" + t.UseIndex("edges", primaryKey) +
+			" WHERE batch_id = ? AND " + condition + " LIMIT ?"
+		return t.Each(query, args{batchID, room}, args{&id, &packed}, func() error {
+			room--
+			return addChildren()
+		})
 	})
 	for i := range jobs {
 		jobs[i].Children = idset.New(children[jobs[i].ID])
@@ -82,7 +90,7 @@ func (t *tx) linkedJobs(batchID int64, ids idset.Set) (jobs []outline.Job, whole
 // Tally counts the jobs of each of an outline's nodes by state, reading a bounded number of rows.
 func (d *DB) Tally(ctx context.Context, batchID int64, o *outline.Outline) (tallies []outline.Tally, err error) {
 	err = d.readBatch(ctx, batchID, func(t *tx, b *batchRow, _ idset.Set) (err error) {
-		tallies, err = o.Tally(b.Counts, stateReader{t, batchID, o.Rough})
+		tallies, err = o.Tally(b.Counts, stateReader{t: t, batchID: batchID, withNames: o.Rough})
 		return err
 	})
 	return tallies, err
@@ -101,7 +109,9 @@ func (r stateReader) In(state batch.JobState, limit int) ([]outline.JobStatus, e
 
 func (r stateReader) Of(ids idset.Set) (seen []outline.JobStatus, err error) {
 	err = eachIDFilter("job_id", ids, func(condition string) (err error) {
-		seen, err = r.read(seen, "SELECT "+r.columns()+" FROM jobs"+r.t.UseIndex("jobs", primaryKey)+" WHERE batch_id = ? AND "+condition, r.batchID)
+		query := "SELECT " + r.columns() + " FROM jobs" + r.t.UseIndex("jobs", primaryKey) +
+			" WHERE batch_id = ? AND " + condition
+		seen, err = r.read(seen, query, r.batchID)
 		return err
 	})
 	return seen, err
@@ -129,19 +139,19 @@ func (r stateReader) read(seen []outline.JobStatus, query string, values ...any)
 }
 
 // Relatives reads up to limit of the given parents, and of the job's children.
-func (d *DB) Relatives(ctx context.Context, batchID, jobID int64, parentIDs []int64, limit int) (r query.Relatives, err error) {
+func (d *DB) Relatives(
+	ctx context.Context, batchID, jobID int64, parentIDs []int64, limit int,
+) (r query.Relatives, err error) {
 	err = d.readBatch(ctx, batchID, func(t *tx, _ *batchRow, visible idset.Set) error {
 		jobs, whole, err := t.linkedJobs(batchID, visible.Within(single(jobID)))
 		if err != nil || len(jobs) == 0 {
 			return err
 		}
 		children := jobs[0].Children.Intersect(visible)
-		r.NChildren, r.MoreChildren = children.Len(), !whole
+		r.NChildren = children.Len()
+		r.MoreChildren = !whole
 		ids := slices.Clone(parentIDs[:min(len(parentIDs), limit)])
-		for first := range children.Chunks(int64(limit)) {
-			ids = slices.AppendSeq(ids, first.All())
-			break
-		}
+		ids = slices.AppendSeq(ids, firstIDs(children, int64(limit)).All())
 		if len(ids) == 0 {
 			return nil
 		}

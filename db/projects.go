@@ -17,9 +17,10 @@ const DefaultProject = "default"
 
 func (t *tx) createProject(p batch.NewProject) error {
 	var secret [24]byte
-	_, _ = rand.Read(secret[:]) // documented never to fail
-	_, err := t.insertNamed("project", p.Name, "INSERT INTO projects (name, retention, spending_limit, webhook_secret) VALUES (?, ?, ?, ?)",
-		p.Name, p.Retention, p.SpendingLimit, "whsec_"+base64.StdEncoding.EncodeToString(secret[:]))
+	_, _ = rand.Read(secret[:]) // It is documented never to fail.
+	webhookSecret := "whsec_" + base64.StdEncoding.EncodeToString(secret[:])
+	const query = "INSERT INTO projects (name, retention, spending_limit, webhook_secret) VALUES (?, ?, ?, ?)"
+	_, err := t.insertNamed("project", p.Name, query, p.Name, p.Retention, p.SpendingLimit, webhookSecret)
 	return err
 }
 
@@ -39,7 +40,7 @@ const overLimit = "COALESCE(p.cost + p.running_cost >= p.spending_limit, FALSE)"
 // BlockReason is why a project takes no new work, or 0.
 type BlockReason int
 
-// The bars.
+// These are the numbers that blockReasonColumn gives.
 const (
 	BlockedClosed    BlockReason = 1
 	BlockedOverLimit BlockReason = 2
@@ -47,54 +48,67 @@ const (
 
 const blockReasonColumn = "CASE WHEN p.status <> 0 THEN 1 WHEN " + overLimit + " THEN 2 ELSE 0 END"
 
-// ProjectID returns a project's id, or 0 if there is no such project, and its bar.
-func (d *DB) ProjectID(ctx context.Context, name string) (id int64, bar BlockReason, err error) {
+// ProjectID returns a project's id, or 0 if there is no such project, and why it takes no new work.
+func (d *DB) ProjectID(ctx context.Context, name string) (id int64, blocked BlockReason, err error) {
 	err = d.read(ctx, func(t *tx) error {
-		_, err := t.One("SELECT p.id, "+blockReasonColumn+" FROM projects p WHERE p.name = ?", args{name}, &id, &bar)
+		_, err := t.One("SELECT p.id, "+blockReasonColumn+" FROM projects p WHERE p.name = ?", args{name}, &id, &blocked)
 		return err
 	})
-	return id, bar, err
+	return id, blocked, err
 }
 
 // Projects lists the projects with these ids, or all if ids is nil, by name.
-func (d *DB) Projects(ctx context.Context, ids []int64) (projects []batch.Project, err error) {
-	among := ""
+func (d *DB) Projects(ctx context.Context, ids []int64) ([]batch.Project, error) {
+	where := ""
 	if ids != nil {
-		among = " WHERE p.id IN (" + numberList(append([]int64{0}, ids...)) + ")"
+		// No project has the id 0, which keeps the list from being empty.
+		where = " WHERE p.id IN (" + numberList(append([]int64{0}, ids...)) + ")"
 	}
-	err = d.snapshot(ctx, func(t *tx) error {
-		projects, err = collect(t, "SELECT p.name, p.retention, p.spending_limit, p.cost + p.running_cost, p.webhook_secret, "+statusColumn+" FROM projects p"+among+" ORDER BY p.name", nil,
-			func(p *batch.Project) args {
-				p.Members, p.Secrets, p.ServiceAccounts = []string{}, []string{}, []string{}
-				p.Tiers, p.Dedicated = []string{}, []string{}
-				return args{&p.Name, &p.Retention, &p.SpendingLimit, &p.Spent, &p.WebhookSecret, &p.Status}
-			})
+	return valueOf(ctx, d.snapshot, func(t *tx) ([]batch.Project, error) {
+		query := "SELECT p.name, p.retention, p.spending_limit, p.cost + p.running_cost, p.webhook_secret, " +
+			statusColumn + " FROM projects p" + where + " ORDER BY p.name"
+		projects, err := collect(t, query, nil, func(p *batch.Project) args {
+			return args{&p.Name, &p.Retention, &p.SpendingLimit, &p.Spent, &p.WebhookSecret, &p.Status}
+		})
 		if err != nil {
-			return err
+			return nil, err
 		}
-		byName := map[string]*batch.Project{}
-		for i := range projects {
-			byName[projects[i].Name] = &projects[i]
+		return t.withMembersAndGrants(projects, where)
+	})
+}
+
+// withMembersAndGrants fills in the lists of the projects, which must be all that where selects.
+func (t *tx) withMembersAndGrants(projects []batch.Project, where string) ([]batch.Project, error) {
+	byName := map[string]*batch.Project{}
+	for i := range projects {
+		p := &projects[i]
+		p.Members = []string{}
+		p.Secrets = []string{}
+		p.ServiceAccounts = []string{}
+		p.Tiers = []string{}
+		p.Dedicated = []string{}
+		byName[p.Name] = p
+	}
+	members := "SELECT p.name, '', u.name FROM projects p JOIN members m ON m.project_id = p.id" +
+		" JOIN users u ON u.id = m.user_id" + where
+	grants := "SELECT p.name, g.kind, g.name FROM projects p JOIN grants g ON g.project_id = p.id" + where
+	var project, name string
+	var kind batch.GrantKind
+	err := t.Each(members+" UNION ALL "+grants+" ORDER BY 3", nil, args{&project, &kind, &name}, func() error {
+		p := byName[project]
+		switch kind {
+		case "":
+			p.Members = append(p.Members, name)
+		case batch.GrantSecret:
+			p.Secrets = append(p.Secrets, name)
+		case batch.GrantServiceAccount:
+			p.ServiceAccounts = append(p.ServiceAccounts, name)
+		case batch.GrantTier:
+			p.Tiers = append(p.Tiers, name)
+		case batch.GrantDedicated:
+			p.Dedicated = append(p.Dedicated, name)
 		}
-		var project, name string
-		var kind batch.GrantKind
-		return t.Each("SELECT p.name, '', u.name FROM projects p JOIN members m ON m.project_id = p.id JOIN users u ON u.id = m.user_id"+among+
-			" UNION ALL SELECT p.name, g.kind, g.name FROM projects p JOIN grants g ON g.project_id = p.id"+among+" ORDER BY 3",
-			nil, args{&project, &kind, &name}, func() error {
-				switch p := byName[project]; kind {
-				case "":
-					p.Members = append(p.Members, name)
-				case batch.GrantSecret:
-					p.Secrets = append(p.Secrets, name)
-				case batch.GrantServiceAccount:
-					p.ServiceAccounts = append(p.ServiceAccounts, name)
-				case batch.GrantTier:
-					p.Tiers = append(p.Tiers, name)
-				case batch.GrantDedicated:
-					p.Dedicated = append(p.Dedicated, name)
-				}
-				return nil
-			})
+		return nil
 	})
 	return projects, err
 }
@@ -139,19 +153,25 @@ func (t *tx) changeProject(project string, id int64, change batch.ProjectChange)
 		change.Retention, change.NoSpendingLimit, change.SpendingLimit, id)
 }
 
-var statusColumn = fmt.Sprintf("CASE p.status WHEN 0 THEN '%s' WHEN 1 THEN '%s' ELSE '%s' END", anys(statusOfProjectCode)...)
+var statusColumn = fmt.Sprintf("CASE p.status WHEN 0 THEN '%s' WHEN 1 THEN '%s' ELSE '%s' END",
+	anys(statusOfProjectCode)...)
 
 func (t *tx) setStatus(project string, id int64, to batch.ProjectStatus) error {
 	var from batch.ProjectStatus
-	if _, err := t.One("SELECT "+statusColumn+" FROM projects p WHERE id = ?"+t.LockClause(exclusive), args{id}, &from); err != nil || from == to {
+	_, err := t.One("SELECT "+statusColumn+" FROM projects p WHERE id = ?"+t.LockClause(exclusive), args{id}, &from)
+	if err != nil || from == to {
 		return err
 	}
+	query := "SELECT id FROM batches" + t.UseIndex("batches", "batches_by_project") +
+		" WHERE project_id = ? AND visibility = ? AND state IN (?, ?) AND n_pending + n_ready + n_running > 0 LIMIT 1"
+	values := args{id, lifecycle.Listed, batchCode(batch.StateOpen), batchCode(batch.StateRunning)}
 	var batchID int64
-	busy, err := t.One("SELECT id FROM batches"+t.UseIndex("batches", "batches_by_project")+" WHERE project_id = ? AND visibility = ? AND state IN (?, ?) AND n_pending + n_ready + n_running > 0 LIMIT 1",
-		args{id, lifecycle.Listed, batchCode(batch.StateOpen), batchCode(batch.StateRunning)}, &batchID)
-	switch name := batch.Quote(project); {
-	case err != nil:
+	busy, err := t.One(query, values, &batchID)
+	if err != nil {
 		return err
+	}
+	name := batch.Quote(project)
+	switch {
 	case from == batch.ProjectDeleted:
 		return wrongState("the project %s was deleted", name)
 	case to == batch.ProjectDeleted && from == batch.ProjectOpen:
@@ -163,7 +183,8 @@ func (t *tx) setStatus(project string, id int64, to batch.ProjectStatus) error {
 }
 
 func (t *tx) addMember(projectID, userID int64) error {
-	return t.Exec("INSERT INTO members (user_id, project_id) VALUES (?, ?)"+t.OnDuplicate("members", "user_id"), userID, projectID)
+	query := "INSERT INTO members (user_id, project_id) VALUES (?, ?)" + t.OnDuplicate("members", "user_id")
+	return t.Exec(query, userID, projectID)
 }
 
 // SetMember makes a user a member of a project, or not one.
@@ -184,26 +205,26 @@ func (d *DB) SetMember(ctx context.Context, project, user string, member bool) e
 func (d *DB) SetGrant(ctx context.Context, project string, grant batch.Grant, granted bool) error {
 	return d.writeProject(ctx, project, func(t *tx, id int64) error {
 		if granted {
-			return t.Exec("INSERT INTO grants (project_id, kind, name) VALUES (?, ?, ?)"+t.OnDuplicate("grants", "project_id"), id, grant.Kind, grant.Name)
+			query := "INSERT INTO grants (project_id, kind, name) VALUES (?, ?, ?)" + t.OnDuplicate("grants", "project_id")
+			return t.Exec(query, id, grant.Kind, grant.Name)
 		}
 		return t.Exec("DELETE FROM grants WHERE project_id = ? AND kind = ? AND name = ?", id, grant.Kind, grant.Name)
 	})
 }
 
 // Grants returns a project's grants as a set.
-func (d *DB) Grants(ctx context.Context, projectID int64) (grants map[batch.Grant]bool, err error) {
-	err = d.read(ctx, func(t *tx) error {
-		grants, err = t.grants(projectID)
-		return err
-	})
-	return grants, err
+func (d *DB) Grants(ctx context.Context, projectID int64) (map[batch.Grant]bool, error) {
+	return valueOf(ctx, d.read, func(t *tx) (map[batch.Grant]bool, error) { return t.grants(projectID) })
 }
 
 func (t *tx) grants(projectID int64) (map[batch.Grant]bool, error) {
 	grants := map[batch.Grant]bool{}
 	var g batch.Grant
-	err := t.Each("SELECT kind, name FROM grants WHERE project_id = ?", args{projectID}, args{&g.Kind, &g.Name},
-		func() error { grants[g] = true; return nil })
+	const query = "SELECT kind, name FROM grants WHERE project_id = ?"
+	err := t.Each(query, args{projectID}, args{&g.Kind, &g.Name}, func() error {
+		grants[g] = true
+		return nil
+	})
 	return grants, err
 }
 

@@ -42,14 +42,14 @@ func TestABunchIsKnownByItsIDsAndContent(t *testing.T) {
 			return receipt != nil && receipt.Update == batch.Update{BatchID: id, UpdateID: 1, StartJobID: 1, NJobs: 2}
 		}
 		f.equal("before it is sent", replayed(body, nil), false)
-		f.done(f.aim(id, 0, body)())
+		f.done(f.prepareAdd(id, 0, body)())
 		f.equal("staged, and changed", []bool{replayed(body, nil), replayed(jobs(span(1, 2)+`,"name":"a"`), nil)}, "[true false]")
 		f.done(f.commit(id, 1))
 		f.equal("committed, with a new key", replayed(body, key(id, "k", body)), true)
 		f.refused(batch.CodeKeyReused)(f.Replay(t.Context(), key(id, "k", "other")))
 
 		id = f.open(0)
-		f.done(f.aim(id, 0, body)())
+		f.done(f.prepareAdd(id, 0, body)())
 		f.done(f.Cancel(t.Context(), db.Actor{}, id))
 		f.equal("discarded", replayed(body, nil), false)
 	})
@@ -90,7 +90,7 @@ func TestCreationsShareATransactionButNotTheirFaults(t *testing.T) {
 		}{
 			{[]string{"a", "", "b", ""}, 0},
 			{[]string{"c", "", "taken", "d"}, 1},
-			{[]string{"twin", "e", "twin", "", "twin"}, 2},
+			{[]string{"same", "e", "same", "", "same"}, 2},
 		} {
 			bunches, keys := make([]*db.Bunch, len(c.keys)), make([]*db.Key, len(c.keys))
 			for i, name := range c.keys {
@@ -102,7 +102,7 @@ func TestCreationsShareATransactionButNotTheirFaults(t *testing.T) {
 			receipts, errs := f.createTogether(bunches, keys)
 			for i, name := range c.keys {
 				f.equal("whether the object is unused", db.RolledBack(errs[i]), errs[i] != nil)
-				if errors.Is(errs[i], db.ErrKeyTaken) && (name == "taken" || name == "twin") {
+				if errors.Is(errs[i], db.ErrKeyTaken) && (name == "taken" || name == "same") {
 					continue
 				}
 				f.ok(errs[i])

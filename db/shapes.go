@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"example.com/sheaf/batch"
@@ -15,7 +16,11 @@ func shapeFields(s *batch.Shape) args {
 	return args{&s.Pool, &s.CoresMcpu, &s.MemoryBytes, &s.StorageBytes, &s.GPU, &s.Preemptible, &s.Instances}
 }
 
-// shapeCache is safe because a shape's row never changes.
+func shapeValues(s batch.Shape) args {
+	return args{s.Pool, s.CoresMcpu, s.MemoryBytes, s.StorageBytes, s.GPU, s.Preemptible, s.Instances}
+}
+
+// shapeCache maps shapes to their ids and back. It is never out of date, because a shape's row never changes.
 type shapeCache struct {
 	mu     sync.RWMutex
 	ids    map[batch.Shape]int64
@@ -33,9 +38,11 @@ func (c *shapeCache) put(s batch.Shape, id int64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.ids == nil || len(c.ids) >= capacity {
-		c.ids, c.shapes = map[batch.Shape]int64{}, map[int64]batch.Shape{}
+		c.ids = map[batch.Shape]int64{}
+		c.shapes = map[int64]batch.Shape{}
 	}
-	c.ids[s], c.shapes[id] = id, s
+	c.ids[s] = id
+	c.shapes[id] = s
 }
 
 func (t *tx) shape(id int64) (batch.Shape, error) {
@@ -69,15 +76,11 @@ func (d *DB) shapeIDs(ctx context.Context, shapes []batch.Shape) ([]int64, error
 		}
 	}
 	for some := range slices.Chunk(unknown, 200) {
-		var found map[batch.Shape]int64
-		err := d.write(ctx, func(t *tx) (err error) {
-			wanted := make([]batch.Shape, len(some))
-			for j, i := range some {
-				wanted[j] = shapes[i]
-			}
-			found, err = t.internShapes(wanted)
-			return err
-		})
+		wanted := make([]batch.Shape, len(some))
+		for j, i := range some {
+			wanted[j] = shapes[i]
+		}
+		found, err := valueOf(ctx, d.write, func(t *tx) (map[batch.Shape]int64, error) { return t.internShapes(wanted) })
 		if err != nil {
 			return nil, err
 		}
@@ -89,40 +92,49 @@ func (d *DB) shapeIDs(ctx context.Context, shapes []batch.Shape) ([]int64, error
 	return ids, nil
 }
 
-// internShapes looks before it inserts, since an insert that meets a duplicate still uses up an id.
+// internShapes returns the ids of shapes, and stores those that are new. It looks before it inserts, since
+// an insert that meets a duplicate still uses up an id.
 func (t *tx) internShapes(shapes []batch.Shape) (map[batch.Shape]int64, error) {
 	found, err := t.findShapes(shapes)
-	missing := slices.DeleteFunc(slices.Clone(shapes), func(s batch.Shape) bool { return found[s] != 0 })
-	if err != nil || len(missing) == 0 {
-		return found, err
+	if err != nil {
+		return nil, err
 	}
 	rows := &valueRows{table: "shapes", columns: shapeColumns}
-	for _, s := range missing {
-		rows.add(s.Pool, s.CoresMcpu, s.MemoryBytes, s.StorageBytes, s.GPU, s.Preemptible, s.Instances)
+	for _, s := range shapes {
+		if found[s] == 0 {
+			rows.add(shapeValues(s)...)
+		}
+	}
+	if rows.n == 0 {
+		return found, nil
 	}
 	if err := t.insertAll(rows, t.OnDuplicate(rows.table, "id")); err != nil {
 		return nil, err
 	}
 	found, err = t.findShapes(shapes)
-	if err == nil && len(found) != len(shapes) {
-		err = fmt.Errorf("%d of %d shapes were stored", len(found), len(shapes))
+	if err != nil {
+		return nil, err
 	}
-	return found, err
+	if len(found) != len(shapes) {
+		return nil, fmt.Errorf("%d of %d shapes were stored", len(found), len(shapes))
+	}
+	return found, nil
 }
 
 func (t *tx) findShapes(shapes []batch.Shape) (map[batch.Shape]int64, error) {
-	const lookup = "SELECT id, " + shapeColumns + ` FROM shapes
-		WHERE pool = ? AND cores_mcpu = ? AND memory_bytes = ? AND storage_bytes = ? AND gpu = ? AND preemptible = ? AND instances = ?`
-	query, values := "", args{}
-	for i, s := range shapes {
-		if i > 0 {
-			query += " UNION ALL "
-		}
-		query, values = query+lookup, append(values, s.Pool, s.CoresMcpu, s.MemoryBytes, s.StorageBytes, s.GPU, s.Preemptible, s.Instances)
+	const lookup = "SELECT id, " + shapeColumns + ` FROM shapes WHERE pool = ? AND cores_mcpu = ? AND memory_bytes = ?
+		AND storage_bytes = ? AND gpu = ? AND preemptible = ? AND instances = ?`
+	query := strings.Join(slices.Repeat([]string{lookup}, len(shapes)), " UNION ALL ")
+	var values args
+	for _, s := range shapes {
+		values = append(values, shapeValues(s)...)
 	}
 	found := map[batch.Shape]int64{}
 	var id int64
-	var s batch.Shape
-	err := t.Each(query, values, append(args{&id}, shapeFields(&s)...), func() error { found[s] = id; return nil })
+	var shape batch.Shape
+	err := t.Each(query, values, append(args{&id}, shapeFields(&shape)...), func() error {
+		found[shape] = id
+		return nil
+	})
 	return found, err
 }

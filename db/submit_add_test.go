@@ -69,8 +69,8 @@ func TestABunchMovesWhenOthersGetInFirst(t *testing.T) {
 	each(t, func(t *testing.T, f *fixture) {
 		id := f.open(0)
 		pair := func(name string) string { return jobs(`"name":"`+name+`"`, `"after":["`+name+`"]`) }
-		first, second, late, named := f.aim(id, 0, pair("a")), f.aim(id, 0, pair("b")), f.aim(id, 0, pair("c")), f.aim(id, 1, pair("d"))
-		ownIDs := f.aim(id, 0, jobs(span(9, 9)))
+		first, second, late, named := f.prepareAdd(id, 0, pair("a")), f.prepareAdd(id, 0, pair("b")), f.prepareAdd(id, 0, pair("c")), f.prepareAdd(id, 1, pair("d"))
+		ownIDs := f.prepareAdd(id, 0, jobs(span(9, 9)))
 		f.equal("the starts", []int64{f.startOf(first()), f.startOf(second())}, "[1 3]")
 		f.refused(batch.CodeInvalid)(ownIDs())
 		f.done(f.commit(id, 1))
@@ -137,7 +137,7 @@ func TestParallelWriters(t *testing.T) {
 		for i := range n {
 			s := servers[i%2]
 			sends := []func() (db.Receipt, error){
-				s.aim(byServer, 0, jobs(array(2))), s.aim(byCaller, 0, jobs(span(2*i+1, 2*i+2))), s.aim(committed, 0, jobs(`"parent_ids":[1]`)),
+				s.prepareAdd(byServer, 0, jobs(array(2))), s.prepareAdd(byCaller, 0, jobs(span(2*i+1, 2*i+2))), s.prepareAdd(committed, 0, jobs(`"parent_ids":[1]`)),
 				func() (db.Receipt, error) { return s.reserve(committed, 1) },
 			}
 			for _, send := range sends {
@@ -147,7 +147,7 @@ func TestParallelWriters(t *testing.T) {
 					}
 				})
 			}
-			overlap := s.aim(overlapping, 0, jobs(span(1+i, n+i)))
+			overlap := s.prepareAdd(overlapping, 0, jobs(span(1+i, n+i)))
 			wg.Go(func() { _, err := overlap(); codes[i] = batch.CodeOf(err) })
 		}
 		wg.Wait()
@@ -164,7 +164,7 @@ func TestParallelWriters(t *testing.T) {
 func TestAnOldObjectIsRefused(t *testing.T) {
 	each(t, func(t *testing.T, f *fixture) {
 		open, committed := f.open(0), f.create(jobs(``))
-		inTime, staged, appended, created := f.aim(open, 0, jobs(``)), f.aim(open, 0, jobs(``)), f.aim(committed, 0, jobs(``)), f.firstBunch(jobs(``))
+		inTime, staged, appended, created := f.prepareAdd(open, 0, jobs(``)), f.prepareAdd(open, 0, jobs(``)), f.prepareAdd(committed, 0, jobs(``)), f.firstBunch(jobs(``))
 		f.Advance(db.MaxObjectAge)
 		f.done(inTime())
 		f.Advance(time.Millisecond)

@@ -70,7 +70,7 @@ func TestRequestsThatAreReallyLarge(t *testing.T) {
 	})
 }
 
-func TestALiveClaimHoldsOnlyItsOwnIDs(t *testing.T) {
+func TestALiveReservationHoldsOnlyItsOwnIDs(t *testing.T) {
 	each(t, func(t *testing.T, f *fixture) {
 		id := f.open(0)
 		s := f.stalling(func() {
@@ -101,7 +101,7 @@ func TestALiveClaimHoldsOnlyItsOwnIDs(t *testing.T) {
 	})
 }
 
-func TestADeadClaimIsEvicted(t *testing.T) {
+func TestADeadReservationIsEvicted(t *testing.T) {
 	each(t, func(t *testing.T, f *fixture) {
 		const parents = `,"parent_ids":[1,2]`
 		for _, c := range []struct {
@@ -190,8 +190,8 @@ func TestAStalledWriterIsFenced(t *testing.T) {
 			rowsLeft  int
 		}{
 			{"a rival for some ids", func() { f.done(f.add(id, 0, span(1, 2))) }, batch.CodeUnavailable, 2},
-			{"a twin", func() { f.done(f.add(id, 0, span(1, 8))) }, batch.CodeUnavailable, 8},
-			{"a twin that dies too", func() {
+			{"a duplicate", func() { f.done(f.add(id, 0, span(1, 8))) }, batch.CodeUnavailable, 8},
+			{"a duplicate that dies too", func() {
 				f.done(f.add(id, 0, span(9, 9)))
 				f.refused(batch.CodeMissingJobs)(f.commit(id, 1))
 				f.dieHalfWay(func(s *fixture) (db.Receipt, error) { return s.add(id, 0, span(1, 8)) })

@@ -2,7 +2,11 @@ package db
 
 import (
 	"context"
+	"fmt"
 	"slices"
+	"time"
+
+	"example.com/sheaf/batch/rules/sizing"
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/lifecycle"
@@ -32,4 +36,71 @@ var waitReasonOfCode = []batch.WaitReason{
 	0: batch.WaitingForCluster,
 	1: batch.WaitingForImage,
 	2: batch.WaitingForStore,
+}
+
+// waiting says why a job has not begun its command, or returns nil if it has.
+func (t *tx) waiting(b *batchRow, j *jobRow, lease Lease) (*batch.Waiting, error) {
+	state := j.State.Shown()
+	switch {
+	case state.Ended():
+		return nil, nil
+	case state == batch.Running:
+		return t.waitOfAttempt(b.id, j)
+	}
+	paused, err := t.One("SELECT 1 FROM settings WHERE name = ?", args{settingPaused}, new(int))
+	return whyWaiting(b, j, lease, paused), err
+}
+
+// waitOfAttempt returns what SetWait last said of a job's running attempt, or nil.
+func (t *tx) waitOfAttempt(batchID int64, j *jobRow) (*batch.Waiting, error) {
+	w := &batch.Waiting{}
+	var reason int
+	found, err := t.One("SELECT detail, reason FROM waits WHERE batch_id = ? AND job_id = ? AND attempt = ?",
+		args{batchID, j.id, j.attempts}, &w.Detail, &reason)
+	if !found {
+		return nil, err
+	}
+	if reason < 0 || reason >= len(waitReasonOfCode) {
+		return nil, damaged("the reason why an attempt waits", nil)
+	}
+	w.Reason = waitReasonOfCode[reason]
+	return w, nil
+}
+
+// whyWaiting gives the first thing that stands between a job and its start.
+func whyWaiting(b *batchRow, j *jobRow, lease Lease, paused bool) *batch.Waiting {
+	because := func(reason batch.WaitReason, format string, values ...any) *batch.Waiting {
+		return &batch.Waiting{Reason: reason, Detail: fmt.Sprintf(format, values...)}
+	}
+	switch {
+	case j.State == lifecycle.Pending:
+		w := because(batch.WaitingForParents,
+			"%d of its parents have not ended, or are services that are not ready", j.PendingParents)
+		w.NParents = j.PendingParents
+		if b.job(j).Blocked() {
+			w.Detail += "; it will then be cancelled"
+		}
+		return w
+	case b.job(j).BeingCancelled():
+		return because(batch.WaitingForCancel,
+			"it is about to be cancelled, because a parent did not succeed or the batch was cancelled")
+	case paused:
+		return because(batch.WaitingForResume,
+			"the service is paused after a restore, until `sheaf admin check` passes")
+	case !lease.Live:
+		return because(batch.WaitingForExecutor,
+			"no server is running jobs: each has --executor none, or the driver is being taken over")
+	case j.State == lifecycle.BackingOff:
+		w := because(batch.WaitingForBackoff,
+			"attempt %d did not succeed, and the next is due at %s", j.attempts, timeOf(j.since).Format(time.RFC3339))
+		w.Until = optionalTime(&j.since)
+		return w
+	case b.maxRunning != nil && b.Counts.Running >= *b.maxRunning:
+		return because(batch.WaitingForMaxRunning,
+			"the batch's max_running is %d, and %d of its jobs are running", *b.maxRunning, b.Counts.Running)
+	}
+	return because(batch.WaitingForCapacity,
+		"it needs %s, and waits for room on the machine, in the pool %s or in its project's share of it, "+
+			"or behind a larger job that room is being kept for",
+		sizing.DescribeNeeds(lease.Machine.Limit(j.shape)), j.shape.Pool)
 }

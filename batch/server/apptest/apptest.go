@@ -3,7 +3,7 @@
 //
 // Nothing runs in the background unless a test starts it, so a test can take the housekeeping steps one
 // at a time and move the clock between them. The tests of each front, and of the driver, add their own
-// part on top. The package is not internal, because db's tests use it too.
+// part on top. The package is not internal, because db's tests use its Clock.
 package apptest
 
 import (
@@ -19,12 +19,6 @@ import (
 
 // AdminToken is the token of every installation's first user.
 const AdminToken = "the-first-token"
-
-// These aliases are for db's tests, which cannot import an internal package.
-type (
-	Caller     = app.Caller
-	Submission = app.Submission
-)
 
 // Installation is what the servers of one test share: a database, a store and a clock. A change to a
 // field applies to the servers that start after it.

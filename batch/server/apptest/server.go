@@ -81,7 +81,7 @@ func (s *Server) Go(run func(context.Context)) (stop func()) {
 }
 
 // SignIn returns the user who has a token.
-func (s *Server) SignIn(token string) *Caller {
+func (s *Server) SignIn(token string) *app.Caller {
 	s.t.Helper()
 	caller, err := s.App.Authenticate(context.Background(), token)
 	must(s.t, err)

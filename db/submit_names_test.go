@@ -26,20 +26,20 @@ func TestANameThatComesBetweenTheLookUpAndTheWriteIsNotMissed(t *testing.T) {
 			id := f.open(6)
 			f.done(other.add(id, 1, `"job_id":1,"name":"a"`))
 			waiter := jobs(span(5, 6) + `,"after":["a"]`)
-			send := f.aim(id, 1, waiter)
+			send := f.prepareAdd(id, 1, waiter)
 			f.done(other.add(id, 1, `"job_id":2,"name":"a"`))
 			_, err := send()
 			f.equal("the error", err, db.ErrNamesChanged)
 
 			// The waiter that failed holds up no name, and a job of another name does not make it fail.
 			f.done(other.add(id, 1, `"job_id":3,"name":"a"`))
-			send = f.aim(id, 1, waiter)
+			send = f.prepareAdd(id, 1, waiter)
 			f.done(other.add(id, 1, `"job_id":4,"name":"b"`))
 			f.done(send())
 			f.done(f.commit(id, 1))
 			f.equal("the parents", f.texts("SELECT parent_id FROM edges WHERE batch_id = ? ORDER BY parent_id", id), "[1 2 3]")
 
-			send = f.aim(id, 0, jobs(array(2)+`,"after":["a"]`))
+			send = f.prepareAdd(id, 0, jobs(array(2)+`,"after":["a"]`))
 			f.done(other.add(id, 0, `"name":"a"`))
 			_, err = send()
 			f.equal("the error of an append", err, db.ErrNamesChanged)
@@ -54,7 +54,7 @@ func TestAWaiterThatComesBetweenTheCheckAndTheWriteIsNotMissed(t *testing.T) {
 			f.stepRows, other.stepRows = rows[0], rows[1]
 			id := f.open(5)
 			f.done(other.add(id, 1, `"job_id":1,"name":"a"`))
-			send := f.aim(id, 1, jobs(span(2, 3)+`,"name":"a"`))
+			send := f.prepareAdd(id, 1, jobs(span(2, 3)+`,"name":"a"`))
 			f.done(other.add(id, 1, span(4, 5)+`,"after":["a"]`))
 			f.refused(batch.CodeInvalid, `"a" comes too late`, "4-5")(send())
 			f.wantStatus(id, batch.StateOpen, 0, 3)
@@ -68,7 +68,7 @@ func TestAWaiterThatComesWhileALargeBunchIsWrittenIsNotMissed(t *testing.T) {
 		id := f.open(4)
 		f.done(other.add(id, 1, `"job_id":1,"name":"a"`))
 		f.stepRows = 1
-		send := f.aim(id, 1, jobs(span(2, 3)+`,"name":"a"`))
+		send := f.prepareAdd(id, 1, jobs(span(2, 3)+`,"name":"a"`))
 		sent := false
 		f.AfterEachWrite(func() {
 			if !sent && other.rows("jobs") == 2 {
@@ -102,7 +102,7 @@ func TestTheIndexOfNamesIsBuiltInStepsOnFirstNeed(t *testing.T) {
 
 func TestTheIndexOfNamesFollowsRenamesAndDiscards(t *testing.T) {
 	each(t, func(t *testing.T, f *fixture) {
-		f.IndexEveryName()
+		f.MaxUnindexedJobs = 0
 		id := f.create(jobs(`"name":"a",`+array(3), ``))
 		f.done(f.reserve(id, 3))
 		f.done(f.add(id, 2, `"name":"a"`))
@@ -123,7 +123,7 @@ func TestTheIndexOfNamesFollowsRenamesAndDiscards(t *testing.T) {
 
 func TestTheIndexTellsLongNamesApart(t *testing.T) {
 	each(t, func(t *testing.T, f *fixture) {
-		f.IndexEveryName()
+		f.MaxUnindexedJobs = 0
 		start := "x" + strings.Repeat("é", 100)
 		id := f.create(jobs(`"name":"`+start+`a"`, `"name":"`+start+`b"`, `"name":"a"`, `"name":"A"`, `"name":"a "`))
 		f.equal("the jobs", []string{f.bearers(id, start+"b"), f.bearers(id, start), f.bearers(id, "a")}, "[2  3]")
@@ -132,7 +132,7 @@ func TestTheIndexTellsLongNamesApart(t *testing.T) {
 
 func TestTheAuditFindsAWrongIndexOfNames(t *testing.T) {
 	each(t, func(t *testing.T, f *fixture) {
-		f.IndexEveryName()
+		f.MaxUnindexedJobs = 0
 		id := f.create(jobs(`"name":"a",` + array(3)))
 		f.bearers(id, "a")
 		for last, want := range map[int]string{

@@ -25,7 +25,8 @@ func (d *DB) SetCapacityPlan(ctx context.Context, plan batch.Capacity) error {
 		text = mustJSON(plan)
 	}
 	return d.write(ctx, func(t *tx) error {
-		if err := t.Exec("INSERT INTO settings (name, value) VALUES (?, '')"+t.OnDuplicate("settings", "name"), settingCapacity); err != nil {
+		insert := "INSERT INTO settings (name, value) VALUES (?, '')" + t.OnDuplicate("settings", "name")
+		if err := t.Exec(insert, settingCapacity); err != nil {
 			return err
 		}
 		return t.Exec("UPDATE settings SET value = ? WHERE name = ?", string(text), settingCapacity)

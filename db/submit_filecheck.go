@@ -20,15 +20,18 @@ type uncheckedError struct {
 	jobs    int64
 }
 
-func (*uncheckedError) Error() string { return "the files of the update's jobs have not been compared" }
+func (*uncheckedError) Error() string {
+	return "the files of the update's jobs have not been compared"
+}
 
 // askForFileCheck returns the uncheckedError for an update that has all of its size jobs.
 func (t *tx) askForFileCheck(u *updateRow, size int64) error {
 	unchecked := &uncheckedError{}
-	query := "SELECT start_job_id, start_job_id + n_jobs - 1, object_name, has_files FROM bunches WHERE batch_id = ? AND " +
-		between("start_job_id", u.ids()) + " AND state = ? ORDER BY start_job_id"
+	query := "SELECT start_job_id, start_job_id + n_jobs - 1, object_name, has_files FROM bunches" +
+		" WHERE batch_id = ? AND " + between("start_job_id", u.ids()) + " AND state = ? ORDER BY start_job_id"
 	var b StagedBunch
-	err := t.Each(query, args{u.batchID, bunchWhole}, args{&b.IDs.First, &b.IDs.Last, &b.Object, &b.HasFiles}, func() error {
+	fields := args{&b.IDs.First, &b.IDs.Last, &b.Object, &b.HasFiles}
+	err := t.Each(query, args{u.batchID, bunchWhole}, fields, func() error {
 		unchecked.bunches = append(unchecked.bunches, b)
 		unchecked.jobs += b.IDs.Len()
 		return nil

@@ -10,7 +10,6 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/idset"
-	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/rules/plan"
 )
 
@@ -88,11 +87,12 @@ func (t *tx) scanNames(batchID int64, ids idset.Set) (runs []nameRun, err error)
 // readNameRuns returns the rows of the index that match a condition, which may end in ORDER BY or LIMIT.
 func (t *tx) readNameRuns(where string, values args) (runs []nameRun, err error) {
 	var run nameRun
-	err = t.Each("SELECT name_key, first_job_id, last_job_id FROM job_names"+t.UseIndex("job_names", primaryKey)+" WHERE "+where,
-		values, args{&run.key, &run.ids.First, &run.ids.Last}, func() error {
-			runs = append(runs, run)
-			return nil
-		})
+	query := "SELECT name_key, first_job_id, last_job_id FROM job_names" + t.UseIndex("job_names", primaryKey) +
+		" WHERE " + where
+	err = t.Each(query, values, args{&run.key, &run.ids.First, &run.ids.Last}, func() error {
+		runs = append(runs, run)
+		return nil
+	})
 	return runs, err
 }
 
@@ -125,16 +125,12 @@ func (t *tx) indexedIDs(batchID int64) (idset.Set, error) {
 // indexNames makes the index cover these jobs, in short transactions. Requests that do so at the
 // same time share the work, and what a failed one has done is kept.
 func (d *DB) indexNames(ctx context.Context, batchID int64, ids idset.Set) error {
-	for done := false; !done; {
-		err := d.write(ctx, func(t *tx) (err error) {
-			done, err = t.indexStep(batchID, ids)
-			return err
-		})
-		if err != nil {
+	for {
+		done, err := valueOf(ctx, d.write, func(t *tx) (bool, error) { return t.indexStep(batchID, ids) })
+		if err != nil || done {
 			return err
 		}
 	}
-	return nil
 }
 
 // indexStep indexes some of the jobs, and reports whether none is left. The batch's lock keeps out
@@ -151,10 +147,7 @@ func (t *tx) indexStep(batchID int64, ids idset.Set) (done bool, err error) {
 	if len(rest) == 0 {
 		return true, nil
 	}
-	var step idset.Set
-	for step = range rest.Chunks(rowsRemovedPerStep) {
-		break
-	}
+	step := firstIDs(rest, rowsRemovedPerStep)
 	runs, err := t.scanNames(batchID, step)
 	if err != nil {
 		return false, err
@@ -198,7 +191,8 @@ func (t *tx) renameInIndex(batchID, jobID int64, name string) error {
 		if len(runs) == 0 || runs[0].ids.Last < jobID {
 			return damaged("the index of names", nil)
 		}
-		err = t.Exec("DELETE FROM job_names WHERE batch_id = ? AND name_key = ? AND first_job_id = ?", batchID, []byte(key), runs[0].ids.First)
+		err = t.Exec("DELETE FROM job_names WHERE batch_id = ? AND name_key = ? AND first_job_id = ?",
+			batchID, []byte(key), runs[0].ids.First)
 		if err != nil {
 			return err
 		}
@@ -207,69 +201,4 @@ func (t *tx) renameInIndex(batchID, jobID int64, name string) error {
 		}
 	}
 	return t.insertNameRuns(batchID, added)
-}
-
-// checkNames compares the index with the names of the jobs that are committed or may yet be.
-func (a *auditor) checkNames() error {
-	indexed, err := a.indexedIDs(a.BatchID)
-	if err != nil {
-		return err
-	}
-	stored, err := a.readNameRuns("batch_id = ?", args{a.BatchID})
-	if err != nil {
-		return err
-	}
-	for _, run := range stored {
-		if indexed.Within(run.ids).Len() != run.ids.Len() {
-			a.problemf("the index of names has the jobs %s, which it does not say that it covers", run.ids)
-		}
-	}
-	if len(indexed) == 0 {
-		return nil
-	}
-	live, err := a.liveIDs()
-	if err != nil {
-		return err
-	}
-	live = live.Intersect(indexed)
-	actual, err := a.scanNames(a.BatchID, live)
-	if err != nil {
-		return err
-	}
-	if !slices.Equal(mergeNameRuns(stored, live), actual) {
-		a.problemf("the index of names differs from the names of its jobs")
-	}
-	return nil
-}
-
-// liveIDs leaves out the jobs of discarded updates, whose rows may be partly removed.
-func (a *auditor) liveIDs() (idset.Set, error) {
-	open, err := a.updatesIn(a.BatchID, lifecycle.UpdateOpen)
-	if err != nil {
-		return nil, err
-	}
-	live := slices.Clone(a.visible)
-	for _, id := range open {
-		u, err := a.anyUpdate(a.BatchID, id, unlocked)
-		if err != nil {
-			return nil, err
-		}
-		live = append(live, a.whole.Within(u.ids())...)
-	}
-	return idset.New(live), nil
-}
-
-// mergeNameRuns returns what lies within ids as scanNames would: in order of id, with neighbours of one name joined.
-func mergeNameRuns(runs []nameRun, ids idset.Set) (merged []nameRun) {
-	slices.SortFunc(runs, func(a, b nameRun) int { return cmp.Compare(a.ids.First, b.ids.First) })
-	for _, run := range runs {
-		for _, part := range ids.Within(run.ids) {
-			if last := len(merged) - 1; last >= 0 && merged[last].key == run.key && merged[last].ids.Last == part.First-1 {
-				merged[last].ids.Last = part.Last
-			} else {
-				merged = append(merged, nameRun{run.key, part})
-			}
-		}
-	}
-	return merged
 }

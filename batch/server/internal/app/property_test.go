@@ -1,21 +1,28 @@
-package db_test
+package app_test
 
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"flag"
 	"fmt"
 	"maps"
 	"slices"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/decode"
 	"example.com/sheaf/batch/rules/idset"
+	"example.com/sheaf/batch/rules/lifecycle"
+	"example.com/sheaf/batch/rules/schedule"
 	"example.com/sheaf/batch/rules/validate"
 	"example.com/sheaf/batch/server/apptest"
+	"example.com/sheaf/batch/server/internal/app"
+	"example.com/sheaf/db"
+	"example.com/sheaf/db/dbtest"
 )
 
 // Defaults that make a run short and repeatable. Search further with -rapid.seed=0 -rapid.checks=1000.
@@ -27,53 +34,73 @@ func init() {
 	}
 }
 
-func TestServiceAgreesWithTheModel(t *testing.T) {
-	each(t, func(t *testing.T, f *fixture) {
-		server := apptest.New(t, f.url, apptest.OpenDir(t, t.TempDir()), f.Clock).Start()
-		f.DB = server.DB
-		f.IndexEveryName()
-		token, err := server.App.RecoverToken(t.Context(), "admin")
-		f.ok(err)
-		caller := server.SignIn(token)
+func TestMain(m *testing.M) { dbtest.Main(m) }
+
+func TestAppAgreesWithTheModel(t *testing.T) {
+	t.Parallel()
+	dbtest.Each(t, func(t *testing.T, url string) {
+		s := newServer(t, url)
 		rapid.Check(t, func(rt *rapid.T) {
-			r := &run{ctx: t.Context(), f: f, Server: server, caller: caller, createKeys: modelKeys{}}
-			defer r.emptyTheDatabase()
+			r := &run{server: s, createKeys: modelKeys{}}
+			defer s.emptyTheDatabase(t)
 			r.create(rt)
 			rt.Repeat(map[string]func(*rapid.T){
 				"": r.compareStatuses, "add": r.add, "add more": r.add, "add what is missing": r.fill, "commit": r.commit, "reserve": r.reserve,
-				"resend": r.resend, "end a job": r.endJob, "background tasks": r.backgroundTasks, "something rare": r.rare,
+				"resend": r.resend, "run a job": r.runJob, "background tasks": r.backgroundTasks, "something rare": r.rare,
 			})
 			r.compareJobs(rt)
 		})
 	})
 }
 
-// run drives the service and the model side by side.
-type run struct {
+// server is what all the runs on one database share. It has no driver, so the test runs the rounds.
+type server struct {
 	*apptest.Server
-	ctx        context.Context
-	f          *fixture
-	caller     *apptest.Caller
+	ctx    context.Context
+	clock  *apptest.Clock
+	caller *app.Caller
+	epoch  int64
+}
+
+func newServer(t *testing.T, url string) *server {
+	clock := apptest.StoppedClock()
+	s := apptest.New(t, url, apptest.OpenDir(t, t.TempDir()), clock).Start()
+	s.DB.MaxUnindexedJobs = 0 // The batches here are too small to get an index of names otherwise.
+	lease, err := s.DB.Lease(t.Context())
+	must(t, err)
+	return &server{Server: s, ctx: t.Context(), clock: clock, caller: s.SignIn(apptest.AdminToken), epoch: lease.Epoch}
+}
+
+func (s *server) listBatches(t rapid.TB) []batch.Batch {
+	page, err := s.App.Batches(s.ctx, s.caller, batch.BatchQuery{Page: batch.Page{Limit: 1000}})
+	must(t, err)
+	return page.Batches
+}
+
+func (s *server) emptyTheDatabase(t *testing.T) {
+	for _, b := range s.listBatches(t) {
+		_, err := s.App.Delete(s.ctx, s.caller, b.ID)
+		must(t, err)
+	}
+	must(t, s.Housekeeper.RunBackgroundTasks(s.ctx))
+}
+
+// run drives the app and the model side by side.
+type run struct {
+	*server
 	batches    []*modelBatch
 	createKeys modelKeys
 	sent       []func(*rapid.T)
 }
 
-func (r *run) emptyTheDatabase() {
-	for _, id := range r.f.listBatches(nil, batch.BatchQuery{}) {
-		r.f.done(r.App.Delete(r.ctx, r.caller, id))
-	}
-	r.f.ok(r.Housekeeper.RunBackgroundTasks(r.ctx))
-}
-
 func agree(t *rapid.T, what string, got, want any, errs ...error) {
 	t.Helper()
 	if g, w := fmt.Sprintf("%+v", got), fmt.Sprintf("%+v", want); g != w {
-		t.Fatalf("%s:\nthe service: %s %v\nthe model:   %s", what, g, errs, w)
+		t.Fatalf("%s:\nthe app:   %s %v\nthe model: %s", what, g, errs, w)
 	}
 }
 
-func must(t *rapid.T, err error) {
+func must(t rapid.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -176,8 +203,8 @@ func (b modelBunch) json() string {
 	return asJSON(list)
 }
 
-func (r *run) submission(key string, b modelBunch) apptest.Submission {
-	sub := apptest.Submission{Caller: r.caller, Key: key, Faults: new(validate.Faults)}
+func (r *run) submission(key string, b modelBunch) app.Submission {
+	sub := app.Submission{Caller: r.caller, Key: key, Faults: new(validate.Faults)}
 	if b.specs != nil {
 		sub.Jobs = func(sink decode.Sink) error { return decode.Bunch([]byte(b.json()), r.App.Limits(), sub.Faults, sink) }
 	}
@@ -194,7 +221,7 @@ func (r *run) create(t *rapid.T) {
 			b = drawBunch(t, 1, size, rapid.Bool().Draw(t, "own ids"))
 		}
 	}
-	var id int64 // only the service can say which id a new batch has
+	var id int64 // only the app can say which id a new batch has
 	content := fmt.Sprint(size, " ", b.json())
 	r.send(t, nil, fmt.Sprintf("create %q %s", key, content), func() (batch.Update, bool, error) {
 		reply, err := r.App.Create(r.ctx, settings, r.submission(key, b))
@@ -293,16 +320,66 @@ func (r *run) reserve(t *rapid.T) {
 	})
 }
 
-func (r *run) endJob(t *rapid.T) {
+// runJob starts a job, ends one, or does both, each in a round as the driver would.
+func (r *run) runJob(t *rapid.T) {
 	m := r.pick(t)
-	ready := slices.DeleteFunc(m.ids(), func(id int64) bool { return m.jobs[id].state != batch.Ready })
-	if m.deleted || len(ready) == 0 {
-		t.Skip("no job is ready")
+	ids := slices.DeleteFunc(m.ids(), func(id int64) bool { return !m.canStart(id) && m.jobs[id].state != batch.Running })
+	if m.deleted || len(ids) == 0 {
+		t.Skip("no job can start or end")
 	}
-	id, state := rapid.SampledFrom(ready).Draw(t, "job"), rapid.SampledFrom([]batch.JobState{batch.Success, batch.Failed}).Draw(t, "end")
-	must(t, r.f.EndJob(r.ctx, m.id, id, state == batch.Success))
-	m.jobs[id].state = state
+	id := rapid.SampledFrom(ids).Draw(t, "job")
+	if m.canStart(id) {
+		r.startJob(t, m, id)
+		if upTo(t, 3, "leave it running") == 3 {
+			return
+		}
+	}
+	r.endJob(t, m, id)
+}
+
+func (r *run) startJob(t *rapid.T, m *modelBatch, id int64) {
+	var startable []int64
+	must(t, r.DB.Dispatch(r.ctx, r.epoch, func(round *db.Round) error {
+		candidates, err := round.Peek(m.id, len(m.jobs), schedule.Skip{})
+		if err != nil {
+			return err
+		}
+		startable = nil
+		for _, c := range candidates {
+			startable = append(startable, c.JobID)
+		}
+		if !slices.Contains(startable, id) {
+			return nil // The comparison below reports it.
+		}
+		attempts, err := round.Start(m.id, []int64{id})
+		if err != nil {
+			return err
+		}
+		m.jobs[id].attempt = attempts[0]
+		return nil
+	}))
+	agree(t, "the jobs that can start", startable, slices.DeleteFunc(m.ids(), func(id int64) bool { return !m.canStart(id) }))
+	m.jobs[id].state = batch.Running
+}
+
+func (r *run) endJob(t *rapid.T, m *modelBatch, id int64) {
+	exitCode := upTo(t, 1, "exit code")
+	ended := db.EndedAttempt{
+		RunningAttempt: m.jobs[id].attempt,
+		Result:         lifecycle.Result{Outcome: batch.OutcomeExited, ExitCode: &exitCode},
+		EndedAt:        r.clock.Now(),
+	}
+	must(t, r.DB.Dispatch(r.ctx, r.epoch, func(round *db.Round) error { return round.Finish(m.id, []db.EndedAttempt{ended}) }))
+	m.jobs[id].state = []batch.JobState{batch.Success, batch.Failed}[exitCode]
 	m.advance(false)
+}
+
+func asJSON(value any) string {
+	text, err := json.Marshal(value)
+	if err != nil {
+		panic(err)
+	}
+	return string(text)
 }
 
 func (r *run) backgroundTasks(t *rapid.T) {
@@ -336,7 +413,7 @@ func (r *run) rare(t *rapid.T) {
 			return o
 		})
 	case "wait":
-		r.f.Advance(8 * day)
+		r.clock.Advance(8 * 24 * time.Hour)
 		must(t, r.Housekeeper.Expire(r.ctx))
 		must(t, r.Housekeeper.Sweep(r.ctx))
 		for _, m := range r.batches {
@@ -346,10 +423,8 @@ func (r *run) rare(t *rapid.T) {
 }
 
 func (r *run) compareStatuses(t *rapid.T) {
-	page, err := r.App.Batches(r.ctx, r.caller, batch.BatchQuery{Page: batch.Page{Limit: 1000}})
-	must(t, err)
 	got, want := map[int64]modelStatus{}, map[int64]modelStatus{}
-	for _, b := range page.Batches {
+	for _, b := range r.listBatches(t) {
 		got[b.ID] = modelStatus{b.State, b.Counts, b.Staged, b.CancelRequested}
 	}
 	for _, m := range r.batches {

@@ -1,4 +1,4 @@
-package db_test
+package app_test
 
 import (
 	"cmp"
@@ -6,9 +6,10 @@ import (
 	"slices"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/db"
 )
 
-// This file says what a batch does, in the plainest way. property_test.go holds the service to it.
+// This file says what a batch does, in the plainest way. property_test.go checks the app against it.
 
 // modelSpec is a job or an array as sent. It never waits for the name of a later spec in its request.
 type modelSpec struct {
@@ -37,6 +38,8 @@ type modelJob struct {
 	parentIDs     []int64
 	state         batch.JobState
 	cancelPending bool
+	// attempt is what the round that started the job returned.
+	attempt db.RunningAttempt
 }
 
 type modelUpdate struct {
@@ -100,6 +103,11 @@ func (m *modelBatch) ids() []int64 { return slices.Sorted(maps.Keys(m.jobs)) }
 
 func (m *modelBatch) isCommitted(id int64) bool {
 	return m.jobs[id] != nil && m.jobs[id].update.committed()
+}
+
+func (m *modelBatch) canStart(id int64) bool {
+	j := m.jobs[id]
+	return j.state == batch.Ready && (!m.cancelled || j.alwaysRun)
 }
 
 func (m *modelBatch) lastID(u *modelUpdate) int64 {
@@ -239,7 +247,7 @@ func (m *modelBatch) commit(updateID int64, expected *int64) outcome {
 			size = max(size, *expected)
 		}
 	}
-	held := slices.DeleteFunc(m.ids(), func(id int64) bool { return m.jobs[id].update != u })
+	existing := slices.DeleteFunc(m.ids(), func(id int64) bool { return m.jobs[id].update != u })
 	switch {
 	case u.closed != "" && !u.committed():
 		return outcome{code: u.closed}
@@ -247,7 +255,7 @@ func (m *modelBatch) commit(updateID int64, expected *int64) outcome {
 		return outcome{code: batch.CodeCountMismatch}
 	case u.committed():
 		return m.receipt(u).again()
-	case int64(len(held)) != size:
+	case int64(len(existing)) != size:
 		return outcome{code: batch.CodeMissingJobs}
 	case u.size < 0 && expected == nil && (size == 0 || u.refused):
 		return outcome{code: batch.CodeCountRequired}

@@ -20,9 +20,9 @@ import (
 var ErrNamesChanged = batch.Errorf(batch.CodeUnavailable,
 	"other requests keep adding jobs of a name that these jobs wait for; send the request again")
 
-// defaultMostUnindexed is how many jobs a look-up reads from their rows, before it indexes them.
-// Reading that many is cheaper than a write, and it leaves small batches with no index at all.
-const defaultMostUnindexed = 256
+// defaultMaxUnindexedJobs is few enough that reading their rows is cheaper than a write, and it leaves small
+// batches with no index at all.
+const defaultMaxUnindexedJobs = 256
 
 // FindNames returns the jobs with these names that a bunch at the target may wait for: the
 // committed ones, and those staged in its own update. It may extend the batch's index of names.
@@ -45,7 +45,7 @@ func (d *DB) FindNames(ctx context.Context, target Target, names []string) (*pla
 				return err
 			}
 			unindexed = usable.Without(indexed)
-			if mayIndex && unindexed.Len() > d.mostUnindexed {
+			if mayIndex && unindexed.Len() > d.MaxUnindexedJobs {
 				return nil
 			}
 			found, err = t.findNames(target, wanted, usable, unindexed)
