@@ -117,7 +117,7 @@ func awaitService(t *testing.T, c *sheaftest.Client, version int64) batch.Rollou
 		rollout = sheaftest.Get[batch.Rollout](c, "/batches/%d/jobs/1/rollout", serviceBatch)
 		ready := 0
 		for _, instance := range rollout.Instances {
-			if instance.State == "ready" && int64(instance.Version) == version {
+			if instance.State == "ready" && instance.Version == version {
 				ready++
 			}
 		}
