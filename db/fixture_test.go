@@ -16,7 +16,6 @@ import (
 	"example.com/sheaf/batch/rules/query"
 	"example.com/sheaf/batch/rules/sizing"
 	"example.com/sheaf/batch/rules/validate"
-	"example.com/sheaf/batch/server/apptest"
 	"example.com/sheaf/db"
 	"example.com/sheaf/db/dbtest"
 )
@@ -28,14 +27,14 @@ const maxIDs = 1_000_000
 // fixture is one server's view of a database that has the user and the project 1.
 type fixture struct {
 	*db.DB
-	*apptest.Clock
+	*dbtest.Clock
 	t   *testing.T
 	url string
 	// stepRows, if set, cuts bunches into steps of that many rows, so that a few jobs are a large request.
 	stepRows int64
 }
 
-func connect(t *testing.T, url string, c *apptest.Clock) *fixture {
+func connect(t *testing.T, url string, c *dbtest.Clock) *fixture {
 	t.Helper()
 	d, err := db.Open(t.Context(), url)
 	if err != nil {
@@ -48,7 +47,7 @@ func connect(t *testing.T, url string, c *apptest.Clock) *fixture {
 
 func newFixture(t *testing.T, url string) *fixture {
 	t.Helper()
-	f := connect(t, url, apptest.StoppedClock())
+	f := connect(t, url, dbtest.StoppedClock())
 	f.done(f.Migrate(t.Context()))
 	f.done(f.Bootstrap(t.Context(), func() ([]byte, error) { return []byte("first"), nil }))
 	return f

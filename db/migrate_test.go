@@ -10,7 +10,6 @@ import (
 	"sync"
 	"testing"
 
-	"example.com/sheaf/batch/server/apptest"
 	"example.com/sheaf/db"
 	"example.com/sheaf/db/dbtest"
 	schema "example.com/sheaf/sql"
@@ -121,7 +120,7 @@ func TestAHalfDoneMySQLMigrationIsFinished(t *testing.T) {
 func TestOtherSchemas(t *testing.T) {
 	t.Parallel()
 	dbtest.Each(t, func(t *testing.T, url string) {
-		if err := connect(t, url, apptest.StoppedClock()).RequireSchema(t.Context()); err == nil || !strings.Contains(err.Error(), "not a Sheaf database") {
+		if err := connect(t, url, dbtest.StoppedClock()).RequireSchema(t.Context()); err == nil || !strings.Contains(err.Error(), "not a Sheaf database") {
 			t.Errorf("an empty database: got %v", err)
 		}
 		f := newFixture(t, url)

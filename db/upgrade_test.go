@@ -9,7 +9,6 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/sizing"
-	"example.com/sheaf/batch/server/apptest"
 	"example.com/sheaf/db"
 	"example.com/sheaf/db/dbtest"
 	schema "example.com/sheaf/sql"
@@ -17,7 +16,7 @@ import (
 
 // atSchemaOne returns a database that has had only the first migration, with one job, which waits in its second attempt.
 func atSchemaOne(t *testing.T, url string) *fixture {
-	f := connect(t, url, apptest.StoppedClock())
+	f := connect(t, url, dbtest.StoppedClock())
 	dialect, folder := goose.DialectSQLite3, "sqlite"
 	if f.isMySQL() {
 		dialect, folder = goose.DialectMySQL, "mysql"

@@ -143,7 +143,8 @@ func jsonCause(e *jsontext.SyntacticError) string {
 		return "the JSON is cut off before its end"
 	case errors.Is(e, jsontext.ErrDuplicateName):
 		return fmt.Sprintf("the key %s is given twice", batch.Quote(e.JSONPointer.LastToken()))
-	case strings.Contains(cause, `character ','`), strings.Contains(cause, `'}' at start of`), strings.Contains(cause, `']' at start of`):
+	case strings.Contains(cause, `character ','`), strings.Contains(cause, `'}' at start of`),
+		strings.Contains(cause, `']' at start of`):
 		return "not valid JSON: a comma is one too many here, or a value is missing"
 	}
 	return decode.ExplainSyntax(cause)

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/server/apptest"
+	"example.com/sheaf/batch/server/internal/apptest"
 )
 
 // onEveryBatchRoute sends a sound request to each documented route under a batch.

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/server/apptest"
+	"example.com/sheaf/batch/server/internal/apptest"
 	"example.com/sheaf/db"
 	"example.com/sheaf/db/dbtest"
 	"example.com/sheaf/specstore/storetest"

@@ -15,7 +15,7 @@ import (
 
 	"modernc.org/sqlite"
 
-	"example.com/sheaf/batch/server/apptest"
+	"example.com/sheaf/batch/server/internal/apptest"
 	"example.com/sheaf/specstore"
 )
 

@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"example.com/sheaf/batch/e2e/sheaftest"
-	"example.com/sheaf/batch/server/apptest"
 	"example.com/sheaf/batch/server/internal/api"
+	"example.com/sheaf/batch/server/internal/apptest"
 	"example.com/sheaf/batch/server/internal/httpx"
 	"example.com/sheaf/db/dbtest"
 	"example.com/sheaf/specstore"
@@ -60,7 +60,7 @@ func onSQLite(t *testing.T) *harness {
 func newHarness(t *testing.T, dbURL string, store specstore.Store) *harness {
 	t.Helper()
 	h := &harness{t: t, store: &faultyStore{Store: store}}
-	h.Installation = apptest.New(t, dbURL, h.store, apptest.StoppedClock())
+	h.Installation = apptest.New(t, dbURL, h.store, dbtest.StoppedClock())
 	h.Config.Callbacks = h.network.config()
 	h.Log = slog.New(slog.NewJSONHandler(&h.log, nil))
 	h.options.Log = h.Log

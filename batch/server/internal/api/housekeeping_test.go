@@ -11,8 +11,8 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/e2e/sheaftest"
-	"example.com/sheaf/batch/server/apptest"
 	"example.com/sheaf/batch/server/internal/app"
+	"example.com/sheaf/batch/server/internal/apptest"
 	"example.com/sheaf/batch/server/internal/attemptio"
 	"example.com/sheaf/db"
 	"example.com/sheaf/db/dbtest"

@@ -8,7 +8,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/e2e/sheaftest"
-	"example.com/sheaf/batch/server/apptest"
+	"example.com/sheaf/batch/server/internal/apptest"
 )
 
 func TestServerTimingHasEachStep(t *testing.T) {

@@ -19,8 +19,8 @@ import (
 	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/rules/schedule"
 	"example.com/sheaf/batch/rules/validate"
-	"example.com/sheaf/batch/server/apptest"
 	"example.com/sheaf/batch/server/internal/app"
+	"example.com/sheaf/batch/server/internal/apptest"
 	"example.com/sheaf/db"
 	"example.com/sheaf/db/dbtest"
 )
@@ -57,13 +57,13 @@ func TestAppAgreesWithTheModel(t *testing.T) {
 type server struct {
 	*apptest.Server
 	ctx    context.Context
-	clock  *apptest.Clock
+	clock  *dbtest.Clock
 	caller *app.Caller
 	epoch  int64
 }
 
 func newServer(t *testing.T, url string) *server {
-	clock := apptest.StoppedClock()
+	clock := dbtest.StoppedClock()
 	s := apptest.New(t, url, apptest.OpenDir(t, t.TempDir()), clock).Start()
 	s.DB.MaxUnindexedJobs = 0 // The batches here are too small to get an index of names otherwise.
 	lease, err := s.DB.Lease(t.Context())

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/server/apptest"
+	"example.com/sheaf/batch/server/internal/apptest"
 )
 
 func (h harness) spent() float64 {

@@ -18,8 +18,8 @@ import (
 	"example.com/sheaf/batch/rules/decode"
 	"example.com/sheaf/batch/rules/query"
 	"example.com/sheaf/batch/rules/validate"
-	"example.com/sheaf/batch/server/apptest"
 	"example.com/sheaf/batch/server/internal/app"
+	"example.com/sheaf/batch/server/internal/apptest"
 	"example.com/sheaf/batch/server/internal/driver"
 	"example.com/sheaf/db"
 	"example.com/sheaf/db/dbtest"
@@ -84,7 +84,7 @@ func sized(full, short int) int {
 
 func newHarness(t *testing.T, url string) harness {
 	h := harness{t: t, cluster: &cluster{
-		Installation: apptest.New(t, url, apptest.OpenDir(t, t.TempDir()), apptest.RunningClock()),
+		Installation: apptest.New(t, url, apptest.OpenDir(t, t.TempDir()), dbtest.RunningClock()),
 		script:       &script{live: map[jobKey]*process{}},
 		test:         t,
 		driverConfig: driver.DefaultConfig(),

@@ -22,8 +22,8 @@ import (
 	"example.com/sheaf/batch/executor"
 	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/rules/sizing"
-	"example.com/sheaf/batch/server/apptest"
 	"example.com/sheaf/batch/server/internal/api"
+	"example.com/sheaf/batch/server/internal/apptest"
 	"example.com/sheaf/batch/server/internal/driver"
 	"example.com/sheaf/batch/server/internal/hailapi"
 	"example.com/sheaf/batch/server/internal/httpx"
@@ -60,7 +60,7 @@ func onSQLite(t *testing.T) harness {
 
 func newHarness(t *testing.T, url string) harness {
 	storeDir := t.TempDir()
-	installation := apptest.New(t, url, apptest.OpenDir(t, storeDir), apptest.RunningClock())
+	installation := apptest.New(t, url, apptest.OpenDir(t, storeDir), dbtest.RunningClock())
 	installation.Config.Callbacks.Allow = []netip.Prefix{netip.MustParsePrefix("127.0.0.1/32")}
 	installation.Housekeeping.CallbackBody = hailapi.CallbackBody
 	pools := installation.Config.Pools

@@ -3,7 +3,7 @@
 //
 // Nothing runs in the background unless a test starts it, so a test can take the housekeeping steps one
 // at a time and move the clock between them. The tests of each front, and of the driver, add their own
-// part on top. The package is not internal, because db's tests use its Clock.
+// part on top.
 package apptest
 
 import (
@@ -14,6 +14,7 @@ import (
 
 	"example.com/sheaf/batch/server/internal/app"
 	"example.com/sheaf/batch/server/internal/housekeeping"
+	"example.com/sheaf/db/dbtest"
 	"example.com/sheaf/specstore"
 )
 
@@ -23,7 +24,7 @@ const AdminToken = "the-first-token"
 // Installation is what the servers of one test share: a database, a store and a clock. A change to a
 // field applies to the servers that start after it.
 type Installation struct {
-	*Clock
+	*dbtest.Clock
 	DatabaseURL  string
 	Store        specstore.Store
 	Config       app.Config
@@ -38,7 +39,7 @@ type Installation struct {
 
 // New returns an installation with the default settings and no server yet. When the test ends and its
 // servers have stopped, it fails if it has left a counter or an object wrong.
-func New(t testing.TB, databaseURL string, store specstore.Store, clock *Clock) *Installation {
+func New(t testing.TB, databaseURL string, store specstore.Store, clock *dbtest.Clock) *Installation {
 	in := &Installation{
 		Clock:        clock,
 		DatabaseURL:  databaseURL,

@@ -1,4 +1,4 @@
-package apptest
+package dbtest
 
 import (
 	"sync/atomic"
