@@ -1,4 +1,4 @@
-// Package clienttest runs Hail's own Python client against a real server. The tests are the Python files here.
+// Package hailtest runs Hail's own Python client against a real server. The tests are the Python files here.
 package hailtest
 
 import (

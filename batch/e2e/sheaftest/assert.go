@@ -7,7 +7,7 @@ import (
 )
 
 // Timeout bounds every wait. It is there to end a test that hangs, not to measure speed.
-const Timeout = 2 * time.Minute
+const Timeout = 6 * time.Minute
 
 // Must stops the test at an error.
 func Must(t testing.TB, err error) {

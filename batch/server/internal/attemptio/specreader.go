@@ -120,14 +120,15 @@ func (r *SpecReader) placeOf(ctx context.Context, attempt db.RunningAttempt) (db
 }
 
 // runnable reads a spec, checks that it may still run, and completes it for the executor.
+// With an error it still returns what it could read, since the caller goes by that for the job's retry
+// policy and its parents.
 func (r *SpecReader) runnable(ctx context.Context, attempt db.RunningAttempt, place db.SpecPlace) (Runnable, error) {
 	job := jobRef{batchID: attempt.BatchID, jobID: attempt.JobID, shape: attempt.Shape, place: place}
 	stored, err := r.read(ctx, job)
 	if err != nil {
-		return Runnable{}, err
+		return stored.Runnable, err
 	}
 	if err := stored.checkMayRun(place); err != nil {
-		// The caller still goes by the spec for the job's retry policy, and by its parents.
 		return stored.Runnable, err
 	}
 	stored.Spec.Env = r.Env(stored.Spec, attempt.Shape)
@@ -159,7 +160,7 @@ func (s StoredSpec) checkMayRun(place db.SpecPlace) error {
 func (r *SpecReader) read(ctx context.Context, job jobRef) (StoredSpec, error) {
 	stored, err := r.readLatest(ctx, job)
 	if err != nil {
-		return StoredSpec{}, SpecError(err, fmt.Sprintf("job %d of batch %d", job.jobID, job.batchID))
+		return stored, SpecError(err, fmt.Sprintf("job %d of batch %d", job.jobID, job.batchID))
 	}
 	return stored, nil
 }
@@ -178,7 +179,8 @@ func SpecError(err error, job string) error {
 }
 
 // readLatest reads the job as it was submitted, and then its replacement if it has one. A
-// replacement keeps the parents of the original, and its place in an array.
+// replacement keeps the parents of the original, and its place in an array. If the replacement
+// cannot be opened, the original is returned with the error.
 func (r *SpecReader) readLatest(ctx context.Context, job jobRef) (StoredSpec, error) {
 	bunch, err := r.bunchOf(ctx, job)
 	if err != nil {
@@ -191,7 +193,7 @@ func (r *SpecReader) readLatest(ctx context.Context, job jobRef) (StoredSpec, er
 	onlyThisJob := batch.IDRange{First: job.jobID, Last: job.jobID}
 	bunch, err = r.store.openBunch(ctx, job.batchID, job.place.Replacement, onlyThisJob)
 	if err != nil {
-		return StoredSpec{}, err
+		return original, err
 	}
 	replacement, err := bunch.spec(ctx, job)
 	replacement.Parents = original.Parents

@@ -84,13 +84,14 @@ func (s *leaderSession) lead(ctx context.Context) {
 	if s.info.AttemptsOutliveServer() {
 		s.goroutines.Go(func() { s.info.Durable.Lead(s.leaseCtx, s.db.Running) })
 	}
+	// These are deferred so that even a panic stops the attempts and frees the lease. They run from the last up.
+	defer s.releaseLease()
+	defer s.goroutines.Wait()
+	defer s.endLease()
 	// A shutdown that takes too long is cut short by giving up the lease.
 	stopWatching := context.AfterFunc(ctx, func() { time.AfterFunc(s.config.StopTimeout, s.endLease) })
+	defer stopWatching()
 	s.loop(ctx)
-	stopWatching()
-	s.endLease()
-	s.goroutines.Wait()
-	s.releaseLease()
 }
 
 // triggers is why the loop takes a step, beside reports from attempts.

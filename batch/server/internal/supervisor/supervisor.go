@@ -60,7 +60,8 @@ type Driver interface {
 // Job is a service's own attempt.
 type Job struct {
 	db.RunningAttempt
-	// Ctx ends when the service must stop. Its cause is executor.ErrCancelled or executor.ErrShutdown.
+	// Ctx ends when the service must stop. Its cause is executor.ErrCancelled or executor.ErrShutdown,
+	// or context.Canceled if the lease was lost.
 	Ctx context.Context
 	// Inherited is true if an earlier leader started the attempt.
 	Inherited bool
