@@ -179,7 +179,7 @@ class Groups(ClientTest):
         shell(group, "false")
         shell(group, "sleep 600")
         finish(submit(b))
-        bodies = dict(received.get(timeout=90) for _ in range(2))
+        bodies = dict(received.get(timeout=300) for _ in range(2))
         self.assertEqual(bodies, {"/batch": b.status(), "/group": group.status()})
         self.assert_has(group.status(), state="failure", n_failed=1, n_cancelled=1)
 

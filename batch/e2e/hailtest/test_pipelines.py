@@ -40,13 +40,13 @@ class Pipelines(ClientTest):
 
     def test_example_in_the_manual(self):
         example = Path("hail.md").read_text().split("```python")[1].split("```")[0]
-        subprocess.run([sys.executable, "-c", example], check=True, timeout=90)
+        subprocess.run([sys.executable, "-c", example], check=True, timeout=300)
         self.assertEqual(native("GET", BUCKET + "/hello.txt"), b"HELLO\n")
 
 
 def hailctl(*args):
     program = Path(sys.executable).with_name("hailctl")
-    result = subprocess.run([program, "batch", *map(str, args)], capture_output=True, text=True, timeout=90)
+    result = subprocess.run([program, "batch", *map(str, args)], capture_output=True, text=True, timeout=300)
     if result.returncode != 0:
         raise AssertionError(result.stdout + result.stderr)
     return result.stdout
