@@ -41,6 +41,9 @@ type Shape struct {
 	Instances int `json:"instances,omitempty"`
 }
 
+// IsService reports whether the job is a service.
+func (s Shape) IsService() bool { return s.Instances > 0 }
+
 // Copies is how many times over the job takes its resources.
 func (s Shape) Copies() int64 { return int64(max(1, s.Instances)) }
 

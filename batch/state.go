@@ -49,6 +49,9 @@ type Counts struct {
 	Cancelled int64 `json:"Cancelled"`
 }
 
+// Failures is how many jobs are Failed or Error. A cancelled job is not a failure.
+func (c Counts) Failures() int64 { return c.Failed + c.Error }
+
 // Of returns the counter of one of JobStates.
 func (c *Counts) Of(state JobState) *int64 {
 	switch state {

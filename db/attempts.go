@@ -153,7 +153,7 @@ func (e *EndedAttempt) event() lifecycle.AttemptEnded {
 
 // mcpuMillis is 0 for a service's own attempt, since each run of its instances is counted.
 func (e *EndedAttempt) mcpuMillis() int64 {
-	if e.Shape.Instances > 0 {
+	if e.Shape.IsService() {
 		return 0
 	}
 	return e.Shape.CoresMcpu * max(0, e.EndedAt.UnixMilli()-e.StartedAt)

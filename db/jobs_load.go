@@ -36,8 +36,6 @@ func jobRowFields(j *jobRow) args {
 		&j.attempts, &j.attemptsBeforeRerun, &j.since, &j.version, &j.shapeID, &j.groupID}
 }
 
-func (j *jobRow) isService() bool { return j.shape.Instances > 0 }
-
 // jobRows loads the batch's jobs that match a condition on the table j, through the given index.
 func (t *tx) jobRows(batchID int64, index, condition string) ([]jobRow, error) {
 	query := "SELECT " + jobRowColumns + " FROM jobs j" + t.UseIndex("jobs", index) +

@@ -59,8 +59,7 @@ func (c *batchChange) completeEarlierParents(parents idset.Set, update batch.IDR
 			if err != nil {
 				return err
 			}
-			isService := shape.Instances > 0
-			failed[p.id] = p.state.FailsNewChildren(isService)
+			failed[p.id] = p.state.FailsNewChildren(shape.IsService())
 		}
 		return nil
 	})

@@ -28,7 +28,7 @@ func (d *DB) Replace(
 		var service *Service
 		detail := fmt.Sprintf("version %d", j.version+1)
 		switch {
-		case j.State.IsRunning() && j.isService():
+		case j.State.IsRunning() && j.shape.IsService():
 			service, err = c.beginRollout(j, b.Plan.Shapes[0], newJob.AlwaysRun, replacement)
 			if err != nil {
 				return err

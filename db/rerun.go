@@ -129,7 +129,7 @@ func (c *batchChange) servicesToRerun(rerunJobs idset.Set) (rerunSet, error) {
 	var set rerunSet
 	// Dependents have higher ids, so going down meets each service after all that may need it.
 	for _, service := range slices.Backward(services) {
-		if !service.isService() || rerunJobs.Contains(service.id) {
+		if !service.shape.IsService() || rerunJobs.Contains(service.id) {
 			continue
 		}
 		edges, err := c.completionsOf([]jobRow{service})

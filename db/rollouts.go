@@ -27,7 +27,7 @@ func (c *batchChange) beginRollout(j *jobRow, shape batch.Shape, alwaysRun bool,
 	switch {
 	case s.FinalResult != nil || c.row.job(j).BeingCancelled():
 		return nil, wrongState("the service %d is stopping", j.id)
-	case shape.Instances == 0:
+	case !shape.IsService():
 		return nil, validate.Invalidf("/service", "is required, since the job is running as a service")
 	case shape.Pool != j.shape.Pool:
 		return nil, validate.Invalidf("/resources",

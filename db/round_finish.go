@@ -100,7 +100,7 @@ func (c *batchChange) endOrRetry(jobs []jobRow, byJob map[int64]*EndedAttempt) e
 
 // applyFailureLimit cancels the batch if it has reached its cancel_after_n_failures.
 func (c *batchChange) applyFailureLimit() error {
-	failures := c.row.Counts.Failed + c.row.Counts.Error
+	failures := c.row.Counts.Failures()
 	limit := c.row.cancelAfterNFailures
 	if !lifecycle.ReachedFailureLimit(limit, failures) {
 		return nil

@@ -29,7 +29,7 @@ func (d *DB) Service(ctx context.Context, batchID, jobID int64) (s *Service, err
 
 // service loads a job's state as a service. If its running attempt has stored none yet, it gets a new one.
 func (t *tx) service(batchID int64, j *jobRow) (*Service, error) {
-	if !j.isService() {
+	if !j.shape.IsService() {
 		return nil, wrongState("job %d is not a service", j.id)
 	}
 	s := &Service{Version: j.version, Running: j.State.IsRunning(), Serving: j.State.IsServing()}

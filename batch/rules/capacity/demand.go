@@ -122,7 +122,7 @@ func (d *demand) addProject(queues []*Queue, history History) {
 // loadOf returns the load of so many jobs like one, and counts them if their runtime is a guess.
 func (d *demand) loadOf(job SampledJob, jobs float64, runtimes runtimeEstimator) load {
 	switch {
-	case job.Shape.Instances > 0 || runtimes.history.knows(job.Name):
+	case job.Shape.IsService() || runtimes.history.knows(job.Name):
 	case runtimes.history.empty():
 		d.noProjectHistory += jobs
 	default:

@@ -106,7 +106,7 @@ func (c *forecaster) findStages() {
 
 		// A service takes no time in the graph, since jobs wait only for it to be ready.
 		var seconds float64
-		if c.request.Shapes[jobs.Shape].Instances > 0 {
+		if c.request.Shapes[jobs.Shape].IsService() {
 			c.nServices += jobs.Count
 		} else {
 			name := NameOf(jobs.Name)
@@ -127,7 +127,7 @@ func (c *forecaster) busiestDepth(pool batch.Pool) jobCounts {
 	secondsOf := func(i int) int64 { return wholeSeconds(c.works[i].seconds / float64(c.works[i].jobs)) }
 	for i, s := range c.stages {
 		shape := c.request.Shapes[s.shape]
-		if shape.Pool == pool.Name && shape.Instances == 0 {
+		if shape.Pool == pool.Name && !shape.IsService() {
 			busy[s.depth] += float64(shape.CoresMcpu * divideUp(c.works[i].jobs, inARow(secondsOf(i), target)))
 			if busy[s.depth] > busy[busiest] {
 				busiest = s.depth
@@ -137,9 +137,9 @@ func (c *forecaster) busiestDepth(pool batch.Pool) jobCounts {
 	jobs := jobCounts{}
 	for i, s := range c.stages {
 		shape := c.request.Shapes[s.shape]
-		if shape.Pool == pool.Name && (shape.Instances > 0 || s.depth == busiest) {
+		if shape.Pool == pool.Name && (shape.IsService() || s.depth == busiest) {
 			job := jobShapeOf(shape, secondsOf(i), pool.Name)
-			if shape.Instances > 0 {
+			if shape.IsService() {
 				job.seconds = serviceSeconds(target)
 			}
 			jobs[job] += c.works[i].jobs * shape.Copies()
@@ -196,7 +196,7 @@ func (c *forecaster) cost(totalSeconds float64) (cost float64) {
 	for i, s := range c.stages {
 		shape := c.request.Shapes[s.shape]
 		seconds := c.works[i].seconds
-		if shape.Instances > 0 {
+		if shape.IsService() {
 			seconds = totalSeconds * float64(c.works[i].jobs*shape.Copies())
 		}
 		pool, _ := c.Pools.Named(shape.Pool)

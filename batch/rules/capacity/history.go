@@ -64,7 +64,7 @@ func newRuntimeEstimator(history History, target int64, queues []*Queue) runtime
 	var unknown []time.Duration
 	for _, q := range queues {
 		for _, job := range q.Running {
-			if job.Shape.Instances > 0 {
+			if job.Shape.IsService() {
 				continue
 			}
 			byName[job.Name] = append(byName[job.Name], job.Age)
@@ -94,7 +94,7 @@ func median(ages []time.Duration) time.Duration {
 }
 
 func (e runtimeEstimator) seconds(job SampledJob) int64 {
-	if job.Shape.Instances > 0 {
+	if job.Shape.IsService() {
 		return serviceSeconds(e.target)
 	}
 	age, running := e.ages[job.Name]

@@ -40,7 +40,7 @@ func (b Batch) State() batch.State {
 		return batch.StateOpen
 	case jobs.Pending+jobs.Ready+jobs.Running > 0:
 		return batch.StateRunning
-	case jobs.Failed+jobs.Error > 0:
+	case jobs.Failures() > 0:
 		return batch.StateFailure
 	case jobs.Cancelled > 0 || b.FirstUpdate != UpdateCommitted:
 		return batch.StateCancelled

@@ -17,7 +17,7 @@ const maxServiceSteps = 2_000_000
 // request that it needs, directly or through other services. tooMuch says why the shapes cannot all
 // run at once, or returns "". It must follow Resolve, and start is the first job's id.
 func (p *Plan) CheckServicesFit(start int64, tooMuch func([]batch.Shape) string, faults *validate.Faults) {
-	if faults.Len() > 0 || !slices.ContainsFunc(p.Shapes, func(s batch.Shape) bool { return s.Instances > 0 }) {
+	if faults.Len() > 0 || !slices.ContainsFunc(p.Shapes, batch.Shape.IsService) {
 		return
 	}
 	// services are in order of offset. For each of them, needs has all the services that it needs, and itself.
@@ -26,7 +26,7 @@ func (p *Plan) CheckServicesFit(start int64, tooMuch func([]batch.Shape) string,
 	steps := 0
 	for i := 0; i < len(p.entries) && steps < maxServiceSteps; i++ {
 		e := &p.entries[i]
-		isService := p.Shapes[e.shape].Instances > 0
+		isService := p.Shapes[e.shape].IsService()
 		parents := e.parentsAmong(services, start)
 		if len(parents) == 0 && !isService {
 			continue

@@ -18,8 +18,6 @@ type RunningJob struct {
 	Stopping bool
 }
 
-func (j RunningJob) isService() bool { return j.Shape.Instances > 0 }
-
 // Entitlement is the next jobs of a project, as far as its reserved cores cover them.
 type Entitlement struct {
 	project Tenant
@@ -49,7 +47,7 @@ func (s *Scheduler) entitledJobs(project Tenant, running []RunningJob, peek Peek
 	// If the project's own jobs and the services leave no room for a job, no eviction can make any.
 	unevictable := newUsage(s.limits)
 	for _, job := range running {
-		if job.isService() || job.ProjectID == project.projectID {
+		if job.Shape.IsService() || job.ProjectID == project.projectID {
 			unevictable.add(job.ProjectID, job.Shape)
 		}
 	}
@@ -117,7 +115,7 @@ func (s *Scheduler) Reclaim(entitlements []Entitlement, running []RunningJob) []
 	e := evictor{usage: s.usage.clone()}
 	for _, job := range running {
 		switch {
-		case job.isService():
+		case job.Shape.IsService():
 		case job.Stopping:
 			e.remove(job.ProjectID, job.Shape)
 		case job.Shape.Preemptible:

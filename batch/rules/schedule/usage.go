@@ -137,7 +137,7 @@ func (u *usage) add(projectID int64, shape batch.Shape)    { u.count(projectID, 
 func (u *usage) remove(projectID int64, shape batch.Shape) { u.count(projectID, shape, -1) }
 
 func (u *usage) count(projectID int64, shape batch.Shape, sign int64) {
-	isService := shape.Instances > 0
+	isService := shape.IsService()
 	need := u.need(shape).times(sign)
 	u.total = u.total.Plus(need)
 	if isService {

@@ -85,7 +85,7 @@ func (a *App) storeReplacement(ctx context.Context, r *replaceRequest) (db.Recei
 	if r.next.Service != nil && r.next.Service.Rollout != nil {
 		replacement.Settings = *r.next.Service.Rollout
 	}
-	if r.job.State == batch.Running && r.job.Shape.Instances > 0 {
+	if r.job.State == batch.Running && r.job.Shape.IsService() {
 		var err error
 		replacement.SameAs, err = a.versionsLike(ctx, r.specs, r.job, *r.next)
 		if err != nil {

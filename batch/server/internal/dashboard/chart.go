@@ -80,6 +80,6 @@ func stepPath(events []batch.Event, length time.Duration, top int64, countOf fun
 
 func running(c batch.Counts) int64 { return c.Running }
 
-func ended(c batch.Counts) int64 { return c.Success + c.Failed + c.Error + c.Cancelled }
+func ended(c batch.Counts) int64 { return c.Success + c.Failures() + c.Cancelled }
 
 func unsuccessful(c batch.Counts) int64 { return ended(c) - c.Success }

@@ -43,7 +43,7 @@ func groupFailures(failures []query.Failure, counts batch.Counts) failureGroups 
 		shownJobs     = 4
 		maxErrorKinds = 8
 	)
-	all := failureGroups{Read: int64(len(failures)), Total: counts.Failed + counts.Error}
+	all := failureGroups{Read: int64(len(failures)), Total: counts.Failures()}
 	byKey := map[string]*failureGroup{}
 	errorKinds := map[string]bool{}
 	for _, failure := range failures {

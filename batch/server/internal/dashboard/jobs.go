@@ -54,7 +54,7 @@ func (c *call) readJob() (jobView, error) {
 	if err := json.Indent(&indented, job.Spec, "", "  "); err != nil {
 		return jobView{}, err
 	}
-	isService := job.Granted.Instances > 0
+	isService := job.Granted.IsService()
 	replaceable := job.State != batch.Success && (job.State != batch.Running || isService)
 	return jobView{
 		Job:       job,
@@ -77,7 +77,7 @@ func showJob(c *call) error {
 	if err != nil {
 		return err
 	}
-	if view.Granted.Instances > 0 {
+	if view.Granted.IsService() {
 		view.Rollout, err = c.readRollout(view.Job)
 		if err != nil {
 			return err

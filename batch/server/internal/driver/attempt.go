@@ -43,8 +43,6 @@ type attempt struct {
 	service *attempt
 }
 
-func (a *attempt) isService() bool { return a.Shape.Instances > 0 }
-
 func (a *attempt) ageAt(now time.Time) time.Duration { return now.Sub(time.UnixMilli(a.StartedAt)) }
 
 // report is what an attempt's goroutine sends last.
@@ -57,7 +55,7 @@ type report struct {
 func (s *leaderSession) newAttempt(recorded db.RunningAttempt, inherited bool) *attempt {
 	a := &attempt{RunningAttempt: recorded, inherited: inherited, counted: recorded.Shape}
 	lifetime := s.leaseCtx
-	if !s.info.AttemptsOutliveServer() && !a.isService() {
+	if !s.info.AttemptsOutliveServer() && !a.Shape.IsService() {
 		// The next leader will retry this attempt, so it must be dead before anyone can take over.
 		lifetime = s.trustCtx()
 		a.lost = inherited
@@ -110,7 +108,7 @@ func (s *leaderSession) track(a *attempt) {
 		a.stop(executor.ErrShutdown)
 	}
 	a.cannotRun = s.whyGPUsAreLacking(a)
-	if a.isService() {
+	if a.Shape.IsService() {
 		a.supervisor = s.newSupervisor(a)
 		s.services[a.BatchID] = append(s.services[a.BatchID], a)
 		if a.cannotRun != "" {
@@ -134,7 +132,7 @@ func (s *leaderSession) untrack(a *attempt) {
 		delete(s.running, a.BatchID)
 	}
 	delete(s.idleSince, a.BatchID)
-	if a.isService() {
+	if a.Shape.IsService() {
 		// The list is copied, because the goroutines of attempts may be reading the old one.
 		others := slices.Clone(s.services[a.BatchID])
 		s.services[a.BatchID] = slices.DeleteFunc(others, func(other *attempt) bool { return other == a })

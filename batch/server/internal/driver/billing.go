@@ -68,7 +68,7 @@ func (s *leaderSession) costSoFar(a *attempt, now time.Time) float64 {
 	if a.lost {
 		return 0
 	}
-	if a.isService() {
+	if a.Shape.IsService() {
 		return a.supervisor.Cost(now)
 	}
 	endedAt := a.endedAt.Load()

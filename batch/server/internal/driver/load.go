@@ -28,7 +28,7 @@ type loadedJob struct {
 func (s *leaderSession) load(a *attempt, turn <-chan struct{}) loadedJob {
 	ctx, giveUp := context.WithCancel(s.leaseCtx)
 	defer giveUp()
-	if !a.isService() {
+	if !a.Shape.IsService() {
 		stopWatching := context.AfterFunc(a.ctx, func() { time.AfterFunc(loadGrace, giveUp) })
 		defer stopWatching()
 	}
@@ -50,7 +50,7 @@ func (s *leaderSession) load(a *attempt, turn <-chan struct{}) loadedJob {
 	}
 	err := attemptio.RetryTransient(a.ctx, read)
 	// A service cannot give up, because even a cancelled one has instances to stop.
-	for a.isService() && batch.CodeOf(err).Retryable() && s.leaseCtx.Err() == nil {
+	for a.Shape.IsService() && batch.CodeOf(err).Retryable() && s.leaseCtx.Err() == nil {
 		err = attemptio.RetryTransient(s.leaseCtx, read)
 	}
 	return loadedJob{

@@ -22,7 +22,7 @@ func (s *leaderSession) runJob(a *attempt, job loadedJob, services []*attempt) r
 	if !a.lost {
 		job.Env = a.awaitServices(parentServices)
 	}
-	if a.isService() {
+	if a.Shape.IsService() {
 		return s.runService(a, job.Attempt, parentServices)
 	}
 	attemptIO := s.newIO(a, func(reason batch.WaitReason, detail string) { s.setWaitReason(a, reason, detail) })

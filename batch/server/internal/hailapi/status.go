@@ -84,7 +84,7 @@ func rootGroup(b batch.Batch) jobgroup.Status {
 		EndedAt:         b.EndedAt,
 		NJobs:           b.NJobs,
 		NSuccess:        b.Counts.Success,
-		NFailed:         b.Counts.Failed + b.Counts.Error,
+		NFailed:         b.Counts.Failures(),
 		NCancelled:      b.Counts.Cancelled,
 	}
 }

@@ -81,7 +81,7 @@ func (cs *commandSet) listCommand() *cobra.Command {
 
 func batchCells(b batch.Batch) []any {
 	ended := fmt.Sprintf("%d/%d", countEnded(b.Counts), b.NJobs)
-	failed := b.Counts.Failed + b.Counts.Error
+	failed := b.Counts.Failures()
 	return []any{b.ID, b.State, ended, failed, b.Project, b.User, formatTime(&b.CreatedAt), shorten(b.Name)}
 }
 

@@ -339,7 +339,7 @@ func (r *replacer) addReplaced(job batch.Job) {
 	r.replaced = append(r.replaced, job.JobID)
 	if job.State.Ended() {
 		r.nEnded++
-	} else if job.State == batch.Running && job.Granted.Instances > 0 {
+	} else if job.State == batch.Running && job.Granted.IsService() {
 		r.rollouts = append(r.rollouts, job.JobID)
 	}
 }

@@ -62,7 +62,7 @@ func (s *session) wait(batchID int64) error {
 	if status.State == batch.StateSuccess {
 		return nil
 	}
-	if failed := status.Counts.Failed + status.Counts.Error; failed > 0 {
+	if failed := status.Counts.Failures(); failed > 0 {
 		if err := s.showFailures(batchID, failed); err != nil {
 			s.notef("The failed jobs cannot be shown: %s", clean(err.Error()))
 		}
