@@ -14,13 +14,17 @@ import (
 //     who has waited longest for a job to start (compareUsers).
 //  2. The batch is that user's with the highest priority, and between equals the oldest (compareBatches).
 //  3. The job is that batch's Ready job with the highest priority, and between equals the lowest id.
-//     The database's index supplies this order (PeekFunc).
-//  4. The job starts if it fits. If it does not, it closes what it waits for: its project's
-//     allocation, its pool, the GPUs or the whole machine (pass.consider). Nothing else starts
-//     there in this pass, because small jobs could otherwise keep a large one out for ever.
+//     A database query supplies this order (PeekFunc). The query also applies max_running and
+//     cancels, so the scheduler never sees a job that those hold back.
+//  4. The job starts if it fits: the machine has the cores, memory and GPUs free, and its pool and
+//     its project have cores left under their limits (usage.fit).
+//  5. If it does not fit, no later job in this pass may take what it waits for, because small jobs
+//     could otherwise keep a large one out for ever. That thing is then called closed. It is the
+//     project's part of the pool, the whole pool, the GPUs or the whole machine (pass.consider).
 //
-// There are two exceptions to the last step. A project that reserved cores are set aside for goes on
-// in a closed pool or machine. And a job that cannot fit until a service ends closes nothing.
+// There are two exceptions to the last step. A project with unused reserved cores may still start
+// jobs in a closed pool or machine. And a job that cannot fit until a service ends closes nothing,
+// since the service may be waiting for the jobs behind it.
 
 // compareUsers puts first the user who gets the next job.
 func compareUsers(a, b *contender) int {
@@ -37,7 +41,7 @@ func compareBatches(a, b Batch) int {
 }
 
 // PeekFunc returns up to limit jobs that a batch could start, in the order in which they should.
-// It keeps to the batch's max_running.
+// It keeps to the batch's max_running, and leaves out the jobs that a cancel keeps from starting.
 type PeekFunc func(batchID int64, limit int, skip Skip) ([]Candidate, error)
 
 // Candidate is a job that could start.
@@ -93,13 +97,13 @@ type obstacles struct {
 }
 
 // Choose makes a scheduling pass, and returns the jobs that should start. It changes nothing, so it
-// may be called again if its transaction fails. Once the jobs have been started, call Commit.
+// may be called again if its transaction fails. Once the jobs have been started, call RecordChoice.
 func (s *Scheduler) Choose(peek PeekFunc) (Choice, error) {
 	p := &pass{
 		scheduler: s,
 		peek:      peek,
 		usage:     s.usage.clone(),
-		closed:    map[Tenant]bool{},
+		closed:    map[Scope]bool{},
 		choice:    Choice{blocked: map[int64]obstacles{}},
 	}
 	contenders := s.contenders()
@@ -127,8 +131,8 @@ func (s *Scheduler) Choose(peek PeekFunc) (Choice, error) {
 	return p.choice, nil
 }
 
-// Commit takes note of a choice that has been carried out. The caller counts each job in with AddRunning.
-func (s *Scheduler) Commit(choice Choice) {
+// RecordChoice takes note of a choice that has been carried out. The caller counts each job in with AddRunning.
+func (s *Scheduler) RecordChoice(choice Choice) {
 	for _, userID := range choice.turns {
 		s.turn++
 		s.user(userID).lastTurn = s.turn
@@ -148,11 +152,11 @@ type pass struct {
 	usage usage
 
 	// closed has the pools, and the projects in pools, whose next job did not fit.
-	closed        map[Tenant]bool
+	closed        map[Scope]bool
 	machineClosed bool
 	// gpusClosed is true once a job waits for GPUs. Those that are free are then kept for it.
 	gpusClosed bool
-	// allClosed is true once the machine is closed and no project is exempt.
+	// allClosed is true once the machine is closed and no project may still use reserved cores on it.
 	allClosed bool
 	// newlyBlocked counts the blocked batches that were not so before this pass.
 	newlyBlocked int
@@ -198,23 +202,23 @@ func (p *pass) isLongEnough() bool {
 func (p *pass) consider(c *contender) {
 	job := c.candidates[0]
 	c.candidates = c.candidates[1:]
-	project := Tenant{job.Shape.Pool, c.batches[0].ProjectID}
-	fit := p.usage.fit(project.projectID, job.Shape)
+	scope := Scope{job.Shape.Pool, c.batches[0].ProjectID}
+	fit := p.usage.fit(scope.projectID, job.Shape)
 	switch {
 	case fit == behindServices:
 		c.skipShape(job)
-	case fit == allocationUsed, p.isClosed(project):
-		p.closed[project] = true
+	case fit == allocationUsed, p.isClosed(scope):
+		p.closed[scope] = true
 	case p.lacksGPUs(job.Shape):
 		p.gpusClosed = true
 		c.skipShape(job)
 	case fit == poolFull:
-		p.closed[project] = true
-		p.closed[wholePool(project.pool)] = true
+		p.closed[scope] = true
+		p.closed[wholePool(scope.pool)] = true
 	case fit == machineFull:
-		p.closed[project] = true
+		p.closed[scope] = true
 		p.machineClosed = true
-		p.allClosed = !p.anyProjectIsExempt()
+		p.allClosed = !p.anyReservedCoresUsable()
 	default:
 		p.take(c, job)
 		return
@@ -239,19 +243,21 @@ func (c *cursor) skipShape(job Candidate) {
 	}
 }
 
-// isClosed reports whether a project can start no more jobs in a pool during this pass.
-func (p *pass) isClosed(project Tenant) bool {
-	if p.closed[project] {
+// isClosed reports whether a project can start no more jobs in a pool during this pass. If only the
+// whole pool or the machine is closed, it may still take its reserved cores.
+func (p *pass) isClosed(scope Scope) bool {
+	if p.closed[scope] {
 		return true
 	}
-	closedToAll := p.machineClosed || p.closed[wholePool(project.pool)]
-	return closedToAll && !p.usage.hasRoomSetAside(project)
+	closedToAll := p.machineClosed || p.closed[wholePool(scope.pool)]
+	return closedToAll && !p.usage.hasUnusedReservedCores(scope)
 }
 
-// anyProjectIsExempt reports whether some project could still start a job on the closed machine.
-func (p *pass) anyProjectIsExempt() bool {
-	for project := range p.usage.setAside {
-		if !p.isClosed(project) {
+// anyReservedCoresUsable reports whether some project's reserved cores still let it start a job on
+// the closed machine.
+func (p *pass) anyReservedCoresUsable() bool {
+	for scope := range p.usage.reservedRoom {
+		if !p.isClosed(scope) {
 			return true
 		}
 	}
@@ -278,7 +284,7 @@ func (p *pass) readCandidates(c *contender) error {
 		return nil
 	}
 	for closed := range p.closed {
-		if p.isClosed(Tenant{closed.pool, current.ProjectID}) && !slices.Contains(c.closedPools, closed.pool) {
+		if p.isClosed(Scope{closed.pool, current.ProjectID}) && !slices.Contains(c.closedPools, closed.pool) {
 			c.closedPools = append(c.closedPools, closed.pool)
 		}
 	}
@@ -300,8 +306,8 @@ func (p *pass) readCandidates(c *contender) error {
 // four times as long as the last.
 func (p *pass) nextPeekLimit(last int) int {
 	freeMcpu := p.usage.capacity.Mcpu - p.usage.total.Mcpu
-	if len(p.usage.quotas) > 0 {
-		// A quota will probably stop the batch long before the capacity does.
+	if len(p.usage.coreLimits) > 0 {
+		// A core limit will probably stop the batch long before the capacity does.
 		freeMcpu = min(freeMcpu, 16_000)
 	}
 	freeCores := (freeMcpu + 999) / 1000
@@ -317,7 +323,7 @@ func (p *pass) recallObstacles(c *contender) {
 		return
 	}
 	for _, pool := range known.closedPools {
-		if !p.isClosed(Tenant{pool, current.ProjectID}) {
+		if !p.isClosed(Scope{pool, current.ProjectID}) {
 			return
 		}
 	}

@@ -53,7 +53,7 @@ func (b *bench) peek(batchID int64, limit int, skip Skip) (head []Candidate, _ e
 // round returns how many jobs each batch started.
 func (b *bench) round() (map[int64]int, Choice) {
 	c, _ := b.Choose(b.peek)
-	b.Commit(c)
+	b.RecordChoice(c)
 	started := map[int64]int{}
 	for _, s := range c.Starts {
 		owner := b.owners[s.BatchID]
@@ -262,7 +262,7 @@ func inPool(name string, n int64) batch.Shape { return batch.Shape{Pool: name, C
 
 func TestAFullPoolKeepsRoomForItsLargeJobAndHoldsUpNoOther(t *testing.T) {
 	b := newBench(100, 100)
-	b.quotas[wholePool("a")] = quota{allocation: 4000, hardLimit: 4000}
+	b.coreLimits[wholePool("a")] = coreLimit{allocation: 4000, hardLimit: 4000}
 	b.add(Batch{1, 1, 0, 1}, inPool("a", 1), inPool("a", 4), inPool("a", 1), inPool("b", 1))
 	b.add(Batch{2, 1, 0, 1}, inPool("a", 1), inPool("b", 1))
 	b.wantRound(t, map[int64]int{1: 2, 2: 1})
@@ -275,7 +275,7 @@ func TestAFullPoolKeepsRoomForItsLargeJobAndHoldsUpNoOther(t *testing.T) {
 
 func TestBatchesBehindAFullPoolCostNoQuery(t *testing.T) {
 	b := newBench(100, 100)
-	b.quotas[wholePool("a")] = quota{allocation: 1000, hardLimit: 1000}
+	b.coreLimits[wholePool("a")] = coreLimit{allocation: 1000, hardLimit: 1000}
 	for id := range int64(3 * maxBatchesPerPass) {
 		b.add(Batch{id + 1, 1, 0, 1}, inPool("a", 1))
 	}

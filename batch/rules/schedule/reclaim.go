@@ -20,42 +20,42 @@ type RunningJob struct {
 
 // Entitlement is the next jobs of a project, as far as its reserved cores cover them.
 type Entitlement struct {
-	project Tenant
-	jobs    []batch.Shape
+	scope Scope
+	jobs  []batch.Shape
 }
 
 // Entitlements reads what the projects that Allocate returned are entitled to start. It changes nothing.
-func (s *Scheduler) Entitlements(projects []Tenant, running []RunningJob, peek PeekFunc) ([]Entitlement, error) {
-	entitlements := make([]Entitlement, len(projects))
-	for i, project := range projects {
-		jobs, err := s.entitledJobs(project, running, peek)
+func (s *Scheduler) Entitlements(scopes []Scope, running []RunningJob, peek PeekFunc) ([]Entitlement, error) {
+	entitlements := make([]Entitlement, len(scopes))
+	for i, scope := range scopes {
+		jobs, err := s.entitledJobs(scope, running, peek)
 		if err != nil {
 			return nil, err
 		}
-		entitlements[i] = Entitlement{project, jobs}
+		entitlements[i] = Entitlement{scope, jobs}
 	}
 	return entitlements, nil
 }
 
-func (s *Scheduler) entitledJobs(project Tenant, running []RunningJob, peek PeekFunc) ([]batch.Shape, error) {
+func (s *Scheduler) entitledJobs(scope Scope, running []RunningJob, peek PeekFunc) ([]batch.Shape, error) {
 	var skip Skip
 	for _, pool := range s.pools {
-		if pool.Name != project.pool {
+		if pool.Name != scope.pool {
 			skip.Pools = append(skip.Pools, pool.Name)
 		}
 	}
 	// If the project's own jobs and the services leave no room for a job, no eviction can make any.
 	unevictable := newUsage(s.limits)
 	for _, job := range running {
-		if job.Shape.IsService() || job.ProjectID == project.projectID {
+		if job.Shape.IsService() || job.ProjectID == scope.projectID {
 			unevictable.add(job.ProjectID, job.Shape)
 		}
 	}
-	// Only cores are reserved. None are set aside, or taken back, for a job that would still wait for a GPU.
+	// Only cores are reserved. None are kept free, or taken back, for a job that would still wait for a GPU.
 	freeGPUs := s.freeGPUs()
-	mcpuLeft := s.quotas[project].reserved - s.byTenant[project].mcpu
+	mcpuLeft := s.coreLimits[scope].reserved - s.byScope[scope].mcpu
 	var entitled []batch.Shape
-	for _, queued := range s.firstBatchesOf(project.projectID) {
+	for _, queued := range s.firstBatchesOf(scope.projectID) {
 		limit := min(mcpuLeft, int64(MaxJobsPerPass-len(entitled)))
 		candidates, err := peek(queued.ID, int(limit), skip)
 		if err != nil {
@@ -63,14 +63,14 @@ func (s *Scheduler) entitledJobs(project Tenant, running []RunningJob, peek Peek
 		}
 		for _, job := range candidates {
 			gpus := s.need(job.Shape).GPUs
-			if job.Shape.Pool != project.pool || gpus > freeGPUs || !s.fitsBesideServices(project.projectID, job.Shape) {
+			if job.Shape.Pool != scope.pool || gpus > freeGPUs || !s.fitsBesideServices(scope.projectID, job.Shape) {
 				continue
 			}
 			mcpuLeft -= ResourcesOf(job.Shape).Mcpu
 			if mcpuLeft < 0 || !unevictable.hasRoom(job.Shape) {
 				return entitled, nil
 			}
-			unevictable.add(project.projectID, job.Shape)
+			unevictable.add(scope.projectID, job.Shape)
 			freeGPUs -= gpus
 			entitled = append(entitled, job.Shape)
 		}
@@ -90,28 +90,29 @@ func (s *Scheduler) firstBatchesOf(projectID int64) []Batch {
 	return own[:min(len(own), maxBatchesPerPass)]
 }
 
-// setAsideFor sets aside what each project will take of its reserved cores once its entitled jobs have started.
-func (s *Scheduler) setAsideFor(entitlements []Entitlement) {
+// reserveRoomFor sets reservedRoom to what each project will take of its reserved cores once its
+// entitled jobs have started.
+func (s *Scheduler) reserveRoomFor(entitlements []Entitlement) {
 	future := s.usage.clone()
 	for _, entitlement := range entitlements {
 		for _, job := range entitlement.jobs {
-			future.add(entitlement.project.projectID, job)
+			future.add(entitlement.scope.projectID, job)
 		}
 	}
-	s.setAside = map[Tenant]tenantUsage{}
-	for tenant, allowed := range s.quotas {
-		room := future.byTenant[tenant].scaledDownTo(allowed.reserved)
+	s.reservedRoom = map[Scope]scopeUsage{}
+	for scope, allowed := range s.coreLimits {
+		room := future.byScope[scope].scaledDownTo(allowed.reserved)
 		if room.mcpu > 0 {
-			s.setAside[tenant] = room
+			s.reservedRoom[scope] = room
 		}
 	}
 }
 
-// Reclaim sets room aside for the entitled jobs, and returns the running jobs that must be evicted
+// Reclaim reserves room for the entitled jobs, and returns the running jobs that must be evicted
 // for them to fit. It evicts only preemptible jobs, none that would not help a job to start, and
 // none of a project that is within its own reserved cores.
 func (s *Scheduler) Reclaim(entitlements []Entitlement, running []RunningJob) []RunningJob {
-	s.setAsideFor(entitlements)
+	s.reserveRoomFor(entitlements)
 	e := evictor{usage: s.usage.clone()}
 	for _, job := range running {
 		switch {
@@ -131,7 +132,7 @@ func (s *Scheduler) Reclaim(entitlements []Entitlement, running []RunningJob) []
 			if !madeRoom {
 				break
 			}
-			e.add(entitlement.project.projectID, job)
+			e.add(entitlement.scope.projectID, job)
 		}
 	}
 	return e.evicted
@@ -154,8 +155,8 @@ type evictable struct {
 // none and returns false.
 func (e *evictor) makeRoomFor(job batch.Shape) bool {
 	// Projects that are above their allocation give way before those that are only above their reserved cores.
-	overAllocation := e.removeUntilFits(job, func(q quota) int64 { return q.allocation })
-	overReserved := e.removeUntilFits(job, func(q quota) int64 { return q.reserved })
+	overAllocation := e.removeUntilFits(job, func(limit coreLimit) int64 { return limit.allocation })
+	overReserved := e.removeUntilFits(job, func(limit coreLimit) int64 { return limit.reserved })
 	enough := e.hasRoom(job)
 	// A large job that was removed late may have made the removal of younger ones needless.
 	for _, victim := range slices.Backward(append(overAllocation, overReserved...)) {
@@ -171,14 +172,15 @@ func (e *evictor) makeRoomFor(job batch.Shape) bool {
 }
 
 // removeUntilFits removes the youngest jobs of the projects that use more than they may keep, and returns them.
-func (e *evictor) removeUntilFits(job batch.Shape, mayKeep func(quota) int64) []*evictable {
+func (e *evictor) removeUntilFits(job batch.Shape, mayKeep func(coreLimit) int64) []*evictable {
 	var removed []*evictable
 	for _, victim := range e.youngestFirst {
 		if e.hasRoom(job) {
 			break
 		}
-		project := Tenant{victim.Shape.Pool, victim.ProjectID}
-		if victim.removed || !e.compete(project.pool, job.Pool) || e.byTenant[project].mcpu <= mayKeep(e.quotas[project]) {
+		scope := Scope{victim.Shape.Pool, victim.ProjectID}
+		hasTooMuch := e.byScope[scope].mcpu > mayKeep(e.coreLimits[scope])
+		if victim.removed || !e.compete(scope.pool, job.Pool) || !hasTooMuch {
 			continue
 		}
 		e.remove(victim.ProjectID, victim.Shape)

@@ -23,14 +23,14 @@ func TestOnlyJobsThatAreInTheWayAreEvicted(t *testing.T) {
 		"none within its own reservation":  {running: []int64{2000, 2000}, ownReserve: 4000, wanted: []int64{2000}},
 	} {
 		s := ForMachine(nil, Resources{Mcpu: 4000}, 0)
-		s.quotas[Tenant{projectID: borrower}] = quota{allocation: max(2000, c.ownReserve), reserved: c.ownReserve}
+		s.coreLimits[Scope{projectID: borrower}] = coreLimit{allocation: max(2000, c.ownReserve), reserved: c.ownReserve}
 		var running []RunningJob
 		for i, mcpu := range c.running {
 			shape := batch.Shape{CoresMcpu: max(mcpu, -mcpu), Preemptible: mcpu > 0}
 			s.AddRunning(1, borrower, shape)
 			running = append(running, RunningJob{JobID: int64(i + 1), ProjectID: borrower, StartedAt: int64(i), Shape: shape})
 		}
-		e := Entitlement{project: Tenant{projectID: owner}}
+		e := Entitlement{scope: Scope{projectID: owner}}
 		for _, mcpu := range c.wanted {
 			e.jobs = append(e.jobs, batch.Shape{CoresMcpu: mcpu})
 		}
@@ -46,18 +46,18 @@ func TestOnlyJobsThatAreInTheWayAreEvicted(t *testing.T) {
 
 // reserve gives a project a reservation, and keeps it the room for these jobs.
 func (b *bench) reserve(projectID, nCores int64, next ...batch.Shape) {
-	who := Tenant{projectID: projectID}
-	b.quotas[who] = quota{allocation: 1000 * nCores, reserved: 1000 * nCores}
-	b.setAsideFor([]Entitlement{{who, next}})
+	who := Scope{projectID: projectID}
+	b.coreLimits[who] = coreLimit{allocation: 1000 * nCores, reserved: 1000 * nCores}
+	b.reserveRoomFor([]Entitlement{{who, next}})
 }
 
 func TestRoomIsKeptBetweenTwoJobsOfTheProjectThatReservedIt(t *testing.T) {
 	b := newBench(10, 100)
 	b.add(Batch{2, 1, 0, 1}, many(3, cores(4))...)
-	b.quotas[Tenant{projectID: 1}], b.sharedPools = quota{allocation: 4000}, map[string]bool{"": true}
+	b.coreLimits[Scope{projectID: 1}], b.sharedPools = coreLimit{allocation: 4000}, map[string]bool{"": true}
 	b.wantRound(t, map[int64]int{2: 1})
 	b.reserve(1, 4)
-	b.quotas[Tenant{projectID: 2}] = quota{allocation: 6000}
+	b.coreLimits[Scope{projectID: 2}] = coreLimit{allocation: 6000}
 	b.add(Batch{1, 1, 0, 2}, cores(8))
 	b.end(0)
 	b.wantRound(t, map[int64]int{2: 1})
@@ -88,7 +88,7 @@ func TestAProjectWithinItsReservationYieldsToNoOther(t *testing.T) {
 	b.add(Batch{3, 1, 0, 3}, cores(1))
 	b.reserve(2, 6)
 	b.reserve(3, 2)
-	b.setAsideFor([]Entitlement{{Tenant{projectID: 2}, many(1, cores(6))}, {Tenant{projectID: 3}, many(1, cores(1))}})
+	b.reserveRoomFor([]Entitlement{{Scope{projectID: 2}, many(1, cores(6))}, {Scope{projectID: 3}, many(1, cores(1))}})
 	b.wantRound(t, map[int64]int{3: 1})
 }
 

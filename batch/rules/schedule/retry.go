@@ -13,10 +13,11 @@ import (
 
 // How many attempts a job gets when its retry does not say.
 const (
-	defaultAttempts           = 1
-	defaultAttemptsWhenLost   = 20
-	defaultAttemptsByExitCode = 3
-	defaultAttemptsOnTimeout  = 3
+	defaultAttempts               = 1
+	defaultAttemptsWhenLost       = 20
+	defaultAttemptsWithMoreMemory = 20
+	defaultAttemptsByExitCode     = 3
+	defaultAttemptsOnTimeout      = 3
 	// defaultInstanceAttempts is for each instance of a service.
 	defaultInstanceAttempts = 3
 )
@@ -56,7 +57,8 @@ func (p RetryPolicy) Next(ended EndedAttempt) (next NextAttempt, retried bool) {
 	next = NextAttempt{Delay: p.Delay(ended.Try), Shape: ended.Shape}
 	switch {
 	case result.Outcome == batch.OutcomeLost:
-		// The first loss is not the job's doing, so it costs no pause. A row of them may be.
+		// One loss is not the job's doing, so it costs no pause. Repeated losses may be caused by the job,
+		// so the pauses begin with the second attempt.
 		next.Delay = p.Delay(ended.Try - 1)
 		if retry.AttemptsWhenLost != nil {
 			return next, ended.Try < *retry.AttemptsWhenLost
@@ -64,16 +66,29 @@ func (p RetryPolicy) Next(ended EndedAttempt) (next NextAttempt, retried bool) {
 		return next, hasTriesLeft(defaultAttemptsWhenLost)
 	case result.Outcome == batch.OutcomeOutOfMemory && retry.MemoryFactor != nil && *retry.MemoryFactor > 1:
 		next = NextAttempt{Shape: p.withMoreMemory(ended)}
-		return next, next.Shape != ended.Shape && hasTriesLeft(defaultAttemptsWhenLost)
+		return next, next.Shape != ended.Shape && hasTriesLeft(defaultAttemptsWithMoreMemory)
+	case rulesOut(retry, result):
+		return next, false
 	case result.Outcome == batch.OutcomeTimedOut:
-		return next, retry.OnTimeout && hasTriesLeft(defaultAttemptsOnTimeout)
+		return next, hasTriesLeft(defaultAttemptsOnTimeout)
 	case result.State() != batch.Failed:
 		return next, false
 	case len(retry.OnExitCodes) > 0:
-		isListed := result.ExitCode != nil && slices.Contains(retry.OnExitCodes, *result.ExitCode)
-		return next, isListed && hasTriesLeft(defaultAttemptsByExitCode)
+		// A job that lists exit codes is not retried for a failure that has none.
+		return next, result.ExitCode != nil && hasTriesLeft(defaultAttemptsByExitCode)
 	}
 	return next, hasTriesLeft(defaultAttempts)
+}
+
+// rulesOut reports whether on_timeout or on_exit_codes forbids another attempt after a result.
+func rulesOut(retry *batch.Retry, result lifecycle.Result) bool {
+	if result.Outcome == batch.OutcomeTimedOut {
+		return !retry.OnTimeout
+	}
+	if result.ExitCode == nil || len(retry.OnExitCodes) == 0 {
+		return false
+	}
+	return !slices.Contains(retry.OnExitCodes, *result.ExitCode)
 }
 
 // withMoreMemory multiplies a job's memory by its memory_factor. It stays within the job's
@@ -107,10 +122,7 @@ func (p RetryPolicy) Delay(failures int) time.Duration {
 // the last had this result. retry is from the service's spec, and may be nil.
 func MayRestart(retry *batch.Retry, failures int, last lifecycle.Result) bool {
 	retry = cmp.Or(retry, &batch.Retry{})
-	if last.ExitCode != nil && len(retry.OnExitCodes) > 0 && !slices.Contains(retry.OnExitCodes, *last.ExitCode) {
-		return false
-	}
-	if last.Outcome == batch.OutcomeTimedOut && !retry.OnTimeout {
+	if rulesOut(retry, last) {
 		return false
 	}
 	return failures < *cmp.Or(retry.Attempts, new(defaultInstanceAttempts))

@@ -60,7 +60,7 @@ func ForCluster(pools sizing.Pools) *Scheduler {
 }
 
 func newScheduler(bounds *limits) *Scheduler {
-	bounds.quotas = map[Tenant]quota{}
+	bounds.coreLimits = map[Scope]coreLimit{}
 	bounds.sharedPools = map[string]bool{}
 	for _, pool := range bounds.pools {
 		if len(pool.Shares) > 0 {

@@ -10,6 +10,16 @@ import (
 // ServiceGPUs is how many GPUs the running services have.
 func (s *Scheduler) ServiceGPUs() int { return int(s.services.GPUs) }
 
+// ServiceShape returns the shape by which to count a service whose instances take total between them.
+// They may differ in size during a rollout, so the shape has a single instance as large as all of them.
+func ServiceShape(service batch.Shape, total Resources) batch.Shape {
+	service.CoresMcpu = total.Mcpu
+	service.MemoryBytes = total.Memory
+	service.GPU = int(total.GPUs)
+	service.Instances = 1
+	return service
+}
+
 // ResizeService counts a running service with a new shape, unless it could never grow that far, and
 // reports whether it did. The room may not be free yet, but it is kept for the service as other jobs end.
 func (s *Scheduler) ResizeService(userID, projectID int64, from, to batch.Shape) bool {
@@ -27,8 +37,8 @@ func (s *Scheduler) ResizeService(userID, projectID int64, from, to batch.Shape)
 // IsOvercommitted reports whether a service that has been resized must still wait for its room,
 // because more is counted in than may run at once.
 func (s *Scheduler) IsOvercommitted(projectID int64, service batch.Shape) bool {
-	for _, tenant := range tenantsOf(projectID, service) {
-		if s.quotas[tenant].isExceededBy(s.byTenant[tenant].mcpu) {
+	for _, scope := range scopesOf(projectID, service) {
+		if s.coreLimits[scope].isExceededBy(s.byScope[scope].mcpu) {
 			return true
 		}
 	}

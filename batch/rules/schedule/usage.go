@@ -8,22 +8,22 @@ import (
 	"example.com/sheaf/batch/rules/sizing"
 )
 
-// Tenant is what a quota applies to: a project in a pool, or a whole pool.
-type Tenant struct {
+// Scope is a set of jobs whose cores are limited together: one project's in a pool, or all of a pool's.
+type Scope struct {
 	pool string
 	// projectID is 0 for the whole pool.
 	projectID int64
 }
 
-func wholePool(pool string) Tenant { return Tenant{pool: pool} }
+func wholePool(pool string) Scope { return Scope{pool: pool} }
 
-// tenantsOf returns the two tenants that a job counts against.
-func tenantsOf(projectID int64, shape batch.Shape) [2]Tenant {
-	return [2]Tenant{wholePool(shape.Pool), {shape.Pool, projectID}}
+// scopesOf returns the two scopes that a job counts against.
+func scopesOf(projectID int64, shape batch.Shape) [2]Scope {
+	return [2]Scope{wholePool(shape.Pool), {shape.Pool, projectID}}
 }
 
-// quota is how many millicores a tenant may use.
-type quota struct {
+// coreLimit is how many millicores a scope may use.
+type coreLimit struct {
 	// allocation is what it may use now: a project's fair share, or the cores of a pool's planned workers.
 	allocation int64
 	// hardLimit is never exceeded. 0 means no limit.
@@ -32,7 +32,9 @@ type quota struct {
 	reserved int64
 }
 
-func (q quota) isExceededBy(mcpu int64) bool { return q.hardLimit > 0 && mcpu > q.hardLimit }
+func (limit coreLimit) isExceededBy(mcpu int64) bool {
+	return limit.hardLimit > 0 && mcpu > limit.hardLimit
+}
 
 // limits is what running jobs must stay within.
 type limits struct {
@@ -44,12 +46,12 @@ type limits struct {
 	minMcpu int64
 	// sharedPools has the pools that are divided between projects.
 	sharedPools map[string]bool
-	// quotas lacks the tenants that have no bound of their own. But a pool of a cluster that has no
-	// quota can run nothing, and nor can a project that has none in a shared pool.
-	quotas map[Tenant]quota
-	// setAside is the room that projects with reserved cores use or wait for. Others leave it free. They
-	// would otherwise take it between two of the project's jobs, only to be evicted.
-	setAside map[Tenant]tenantUsage
+	// coreLimits lacks the scopes that have no bound of their own. But a pool of a cluster that has no
+	// entry can run nothing, and nor can a project that has none in a shared pool.
+	coreLimits map[Scope]coreLimit
+	// reservedRoom is how much of their reserved cores projects use or wait for. Others leave it free.
+	// They would otherwise take it between two of the project's jobs, only to be evicted.
+	reservedRoom map[Scope]scopeUsage
 }
 
 // compete reports whether the jobs of two pools take each other's room, as all do on one machine.
@@ -70,16 +72,16 @@ func (l *limits) need(shape batch.Shape) Resources {
 	return Resources{Mcpu: l.capacity.Mcpu, Memory: l.capacity.Memory, GPUs: need.GPUs}
 }
 
-// charge is the millicores that a job counts as against a tenant's quota.
+// charge is the millicores that a job counts as against a scope's core limit.
 //
-// The quota of a cluster's pool stands for its workers. There, a job that takes half of a worker's
+// The core limit of a cluster's pool stands for its workers. There, a job that takes half of a worker's
 // GPUs or disk counts as at least half of its cores, and a tiny job as one of the pods that it can hold.
-func (l *limits) charge(tenant Tenant, shape batch.Shape) int64 {
+func (l *limits) charge(scope Scope, shape batch.Shape) int64 {
 	mcpu := shape.CoresMcpu
-	if !l.boundedByPools || tenant != wholePool(tenant.pool) {
+	if !l.boundedByPools || scope != wholePool(scope.pool) {
 		return mcpu * shape.Copies()
 	}
-	if pool, ok := l.pools.Named(tenant.pool); ok {
+	if pool, ok := l.pools.Named(scope.pool); ok {
 		workerMcpu := pool.Cores * 1000
 		ofWorker := max(fraction(int64(shape.GPU), int64(pool.GPU)), fraction(shape.StorageBytes, pool.StorageBytes))
 		mcpu = max(mcpu, int64(ofWorker*float64(workerMcpu)), workerMcpu/capacity.MaxJobsPerWorker)
@@ -97,26 +99,26 @@ type usage struct {
 	total Resources
 	// services is how much of the total is taken by services. It is no use to wait for that.
 	services Resources
-	byTenant map[Tenant]tenantUsage
+	byScope  map[Scope]scopeUsage
 }
 
-// tenantUsage is what the jobs of one tenant take.
-type tenantUsage struct {
-	// mcpu counts against the tenant's own quota, and serviceMcpu is how much of it is taken by services.
+// scopeUsage is what the jobs of one scope take.
+type scopeUsage struct {
+	// mcpu counts against the scope's own core limit, and serviceMcpu is how much of it is taken by services.
 	mcpu, serviceMcpu int64
-	// poolMcpu counts against the quota of the whole pool.
+	// poolMcpu counts against the core limit of the whole pool.
 	poolMcpu int64
 	// machine counts against the capacity.
 	machine Resources
 }
 
 // scaledDownTo returns the same mix of resources with at most so many millicores.
-func (t tenantUsage) scaledDownTo(mcpu int64) tenantUsage {
+func (t scopeUsage) scaledDownTo(mcpu int64) scopeUsage {
 	if t.mcpu <= mcpu {
 		return t
 	}
 	scale := func(n int64) int64 { return int64(float64(n) * float64(mcpu) / float64(t.mcpu)) }
-	return tenantUsage{
+	return scopeUsage{
 		mcpu:     mcpu,
 		poolMcpu: scale(t.poolMcpu),
 		machine:  Resources{Mcpu: scale(t.machine.Mcpu), Memory: scale(t.machine.Memory)},
@@ -124,12 +126,12 @@ func (t tenantUsage) scaledDownTo(mcpu int64) tenantUsage {
 }
 
 func newUsage(bounds *limits) usage {
-	return usage{limits: bounds, byTenant: map[Tenant]tenantUsage{}}
+	return usage{limits: bounds, byScope: map[Scope]scopeUsage{}}
 }
 
 // clone returns a copy to try things out on. It shares the limits.
 func (u usage) clone() usage {
-	u.byTenant = maps.Clone(u.byTenant)
+	u.byScope = maps.Clone(u.byScope)
 	return u
 }
 
@@ -144,16 +146,16 @@ func (u *usage) count(projectID int64, shape batch.Shape, sign int64) {
 		u.services = u.services.Plus(need)
 	}
 	poolMcpu := sign * u.charge(wholePool(shape.Pool), shape)
-	for _, tenant := range tenantsOf(projectID, shape) {
-		mcpu := sign * u.charge(tenant, shape)
-		used := u.byTenant[tenant]
+	for _, scope := range scopesOf(projectID, shape) {
+		mcpu := sign * u.charge(scope, shape)
+		used := u.byScope[scope]
 		used.mcpu += mcpu
 		if isService {
 			used.serviceMcpu += mcpu
 		}
 		used.poolMcpu += poolMcpu
 		used.machine = used.machine.Plus(need)
-		u.byTenant[tenant] = used
+		u.byScope[scope] = used
 	}
 }
 
@@ -173,25 +175,25 @@ const (
 
 // fit says whether a project's job can start now.
 func (u *usage) fit(projectID int64, shape batch.Shape) fitResult {
-	project := Tenant{shape.Pool, projectID}
+	scope := Scope{shape.Pool, projectID}
 	if !u.fitsBesideServices(projectID, shape) {
 		return behindServices
 	}
-	if u.sharedPools[shape.Pool] && !u.fitsAllocation(project, shape) {
+	if u.sharedPools[shape.Pool] && !u.fitsAllocation(scope, shape) {
 		return allocationUsed
 	}
-	isReserved := u.byTenant[project].mcpu+ResourcesOf(shape).Mcpu <= u.quotas[project].reserved
+	isReserved := u.byScope[scope].mcpu+ResourcesOf(shape).Mcpu <= u.coreLimits[scope].reserved
 	if isReserved {
-		return u.fitPoolAndMachine(shape, tenantUsage{})
+		return u.fitPoolAndMachine(shape, scopeUsage{})
 	}
-	return u.fitPoolAndMachine(shape, u.setAsideForOthers(project))
+	return u.fitPoolAndMachine(shape, u.reservedForOthers(scope))
 }
 
 // fitsBesideServices reports whether the job could start if all but the services ended.
 func (u *usage) fitsBesideServices(projectID int64, shape batch.Shape) bool {
-	for _, tenant := range tenantsOf(projectID, shape) {
-		serviceMcpu := u.byTenant[tenant].serviceMcpu
-		if serviceMcpu > 0 && u.quotas[tenant].isExceededBy(serviceMcpu+u.charge(tenant, shape)) {
+	for _, scope := range scopesOf(projectID, shape) {
+		serviceMcpu := u.byScope[scope].serviceMcpu
+		if serviceMcpu > 0 && u.coreLimits[scope].isExceededBy(serviceMcpu+u.charge(scope, shape)) {
 			return false
 		}
 	}
@@ -199,8 +201,8 @@ func (u *usage) fitsBesideServices(projectID int64, shape batch.Shape) bool {
 }
 
 // fitsAllocation reports whether a project may start another job in a shared pool.
-func (u *usage) fitsAllocation(project Tenant, shape batch.Shape) bool {
-	used, allowed := u.byTenant[project], u.quotas[project]
+func (u *usage) fitsAllocation(scope Scope, shape batch.Shape) bool {
+	used, allowed := u.byScope[scope], u.coreLimits[scope]
 	if allowed.allocation == 0 {
 		return false
 	}
@@ -213,12 +215,12 @@ func (u *usage) fitsAllocation(project Tenant, shape batch.Shape) bool {
 }
 
 // fitPoolAndMachine says whether a job fits if some of the free room is not to be used.
-func (u *usage) fitPoolAndMachine(shape batch.Shape, unavailable tenantUsage) fitResult {
+func (u *usage) fitPoolAndMachine(shape batch.Shape, unavailable scopeUsage) fitResult {
 	pool := wholePool(shape.Pool)
-	if allowed, hasQuota := u.quotas[pool]; hasQuota || u.boundedByPools {
-		usedMcpu := u.byTenant[pool].mcpu + unavailable.poolMcpu
+	if allowed, hasLimit := u.coreLimits[pool]; hasLimit || u.boundedByPools {
+		usedMcpu := u.byScope[pool].mcpu + unavailable.poolMcpu
 		// As in fitsAllocation, one job gets past an allocation that only services fill.
-		onlyServices := usedMcpu <= u.byTenant[pool].serviceMcpu
+		onlyServices := usedMcpu <= u.byScope[pool].serviceMcpu
 		if allowed.allocation == 0 || !onlyServices && usedMcpu+u.charge(pool, shape) > allowed.allocation {
 			return poolFull
 		}
@@ -231,22 +233,22 @@ func (u *usage) fitPoolAndMachine(shape batch.Shape, unavailable tenantUsage) fi
 
 // hasRoom reports whether the pool and the machine could take a job, whichever project's it is.
 func (u *usage) hasRoom(shape batch.Shape) bool {
-	return u.fitPoolAndMachine(shape, tenantUsage{}) == fits
+	return u.fitPoolAndMachine(shape, scopeUsage{}) == fits
 }
 
-// hasRoomSetAside reports whether a project has yet to take all the room that is set aside for it.
-func (u *usage) hasRoomSetAside(project Tenant) bool {
-	return u.byTenant[project].mcpu < u.setAside[project].mcpu
+// hasUnusedReservedCores reports whether a project has yet to take all of its reservedRoom.
+func (u *usage) hasUnusedReservedCores(scope Scope) bool {
+	return u.byScope[scope].mcpu < u.reservedRoom[scope].mcpu
 }
 
-// setAsideForOthers is the room that is set aside for other projects, and that they have yet to take.
-func (u *usage) setAsideForOthers(project Tenant) tenantUsage {
-	var sum tenantUsage
-	for other, theirs := range u.setAside {
-		if other == project || !u.hasRoomSetAside(other) || !u.compete(project.pool, other.pool) {
+// reservedForOthers is the reservedRoom of other projects that they have yet to take.
+func (u *usage) reservedForOthers(scope Scope) scopeUsage {
+	var sum scopeUsage
+	for other, theirs := range u.reservedRoom {
+		if other == scope || !u.hasUnusedReservedCores(other) || !u.compete(scope.pool, other.pool) {
 			continue
 		}
-		used := u.byTenant[other]
+		used := u.byScope[other]
 		sum.machine.Mcpu += max(0, theirs.machine.Mcpu-used.machine.Mcpu)
 		sum.machine.Memory += max(0, theirs.machine.Memory-used.machine.Memory)
 		sum.poolMcpu += max(0, theirs.poolMcpu-used.poolMcpu)

@@ -84,9 +84,14 @@ func (s *Store) NewLogWriter(ctx context.Context, attempt lifecycle.AttemptID) *
 	}
 }
 
-// Resume carries on the log that an earlier leader left. With replayed, the output will be written
-// again from its beginning, and what has been kept already is dropped.
-func (w *LogWriter) Resume(replayed bool) {
+// Resume carries on the log that an earlier leader left. What is written next is added to its end.
+func (w *LogWriter) Resume() { w.resume(false) }
+
+// ResumeForReplay is Resume for output that will be written again from its beginning. As much of that
+// as has been kept already is dropped.
+func (w *LogWriter) ResumeForReplay() { w.resume(true) }
+
+func (w *LogWriter) resume(replayed bool) {
 	var log db.Log
 	err := retryUntilDone(w.ctx, func() (err error) {
 		log, err = w.store.db.Log(w.ctx, w.attempt, false, 0)

@@ -26,8 +26,8 @@ type attempt struct {
 
 	// inherited is true if an earlier leader started the attempt.
 	inherited bool
-	// lost is true if it ended with that leader, and is only to be recorded.
-	lost bool
+	// diedWithLastLeader is true if it ended when that leader went away, and is only to be recorded as lost.
+	diedWithLastLeader bool
 	// cannotRun, if it is not empty, is why the attempt ends as an Error without being run.
 	cannotRun string
 	// counted is what the scheduler counts the attempt as. It belongs to the session's goroutine.
@@ -52,13 +52,22 @@ type report struct {
 	leftRunning bool
 }
 
-func (s *leaderSession) newAttempt(recorded db.RunningAttempt, inherited bool) *attempt {
+// startedBy says which leader recorded the start of an attempt.
+type startedBy int
+
+const (
+	thisLeader startedBy = iota
+	earlierLeader
+)
+
+func (s *leaderSession) newAttempt(recorded db.RunningAttempt, starter startedBy) *attempt {
+	inherited := starter == earlierLeader
 	a := &attempt{RunningAttempt: recorded, inherited: inherited, counted: recorded.Shape}
 	lifetime := s.leaseCtx
 	if !s.info.AttemptsOutliveServer() && !a.Shape.IsService() {
 		// The next leader will retry this attempt, so it must be dead before anyone can take over.
 		lifetime = s.trustCtx()
-		a.lost = inherited
+		a.diedWithLastLeader = inherited
 	}
 	a.ctx, a.stop = context.WithCancelCause(lifetime)
 	a.abort = lifetime.Done()
@@ -78,13 +87,13 @@ func (s *leaderSession) allRunning(yield func(*attempt) bool) {
 
 // launch starts a goroutine for each of some attempts of one batch. Each will send one report, unless
 // the lease is lost first.
-func (s *leaderSession) launch(recorded []db.RunningAttempt, inherited bool) {
+func (s *leaderSession) launch(recorded []db.RunningAttempt, starter startedBy) {
 	if len(recorded) == 0 {
 		return
 	}
 	attempts := make([]*attempt, len(recorded))
 	for i := range recorded {
-		attempts[i] = s.newAttempt(recorded[i], inherited)
+		attempts[i] = s.newAttempt(recorded[i], starter)
 		s.track(attempts[i])
 	}
 	services := s.services[recorded[0].BatchID]
@@ -184,8 +193,8 @@ func (s *leaderSession) takeReport(ended report) {
 	}
 }
 
-// releaseAttempt tells an executor whose attempts outlive the server that it may forget one.
-func (s *leaderSession) releaseAttempt(id lifecycle.AttemptID) {
+// forgetAttempt tells an executor whose attempts outlive the server that it may forget one.
+func (s *leaderSession) forgetAttempt(id lifecycle.AttemptID) {
 	if s.info.AttemptsOutliveServer() {
 		s.info.Durable.Release(id)
 	}

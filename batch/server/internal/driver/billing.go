@@ -65,7 +65,7 @@ func (s *leaderSession) runningCosts(ended map[int64][]db.EndedAttempt) (byBatch
 }
 
 func (s *leaderSession) costSoFar(a *attempt, now time.Time) float64 {
-	if a.lost {
+	if a.diedWithLastLeader {
 		return 0
 	}
 	if a.Shape.IsService() {

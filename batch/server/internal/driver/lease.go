@@ -13,6 +13,8 @@ import (
 // No step here compares the clocks of two machines. A rival takes over only after it has itself
 // watched the lease go unrenewed for a whole TTL. A leader that could not renew kills its attempts
 // somewhat sooner, counting from before its last renewal. So no job runs in two places.
+//
+// Until that earlier moment the leader is said to trust its lease: it is sure that no rival has taken over.
 const (
 	renewalsPerTTL = 10
 	// trustedShareOfTTL is how much of the TTL a leader relies on.
@@ -132,6 +134,10 @@ func (l *lease) trustCtx() context.Context {
 	defer l.mu.Unlock()
 	return l.trusted
 }
+
+// leaseIsTrusted reports whether the last renewal is so recent that no rival can have taken over.
+// Only then may jobs start.
+func (l *lease) leaseIsTrusted() bool { return l.trustCtx().Err() == nil }
 
 // keepRenewing returns when the lease has ended.
 func (l *lease) keepRenewing() {

@@ -57,13 +57,13 @@ func (s *leaderSession) allocateSharedPools() error {
 }
 
 // reclaimFor evicts the attempts that keep some projects from using their reserved cores.
-func (s *leaderSession) reclaimFor(projects []schedule.Tenant) error {
+func (s *leaderSession) reclaimFor(projects []schedule.Scope) error {
 	if len(projects) == 0 || !s.mayStartJobs() {
 		return nil
 	}
 	var entitlements []schedule.Entitlement
-	err := s.db.Dispatch(s.leaseCtx, s.epoch, func(tx *db.Round) (err error) {
-		entitlements, err = s.scheduler.Entitlements(projects, s.runningJobs(), tx.Peek)
+	err := s.db.Dispatch(s.leaseCtx, s.epoch, func(round *db.Round) (err error) {
+		entitlements, err = s.scheduler.Entitlements(projects, s.runningJobs(), round.Peek)
 		return err
 	})
 	if err != nil {

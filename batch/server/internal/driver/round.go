@@ -9,8 +9,9 @@ import (
 // maxEndingsPerRound keeps a round short, because it holds the locks of all its batches.
 const maxEndingsPerRound = 2 * schedule.MaxJobsPerPass
 
-// round is one transaction, in which the driver records the attempts that have ended and starts the jobs that fit.
-type round struct {
+// roundWork is what goes into a round and what comes of it. A round is one transaction (db.Round), in
+// which the driver records the attempts that have ended and starts the jobs that fit.
+type roundWork struct {
 	session *leaderSession
 	// endings is by batch.
 	endings map[int64][]db.EndedAttempt
@@ -29,88 +30,88 @@ type round struct {
 
 // runRound runs a round and, once it is committed, launches the attempts that it started.
 func (s *leaderSession) runRound() error {
-	r := &round{session: s, endings: map[int64][]db.EndedAttempt{}, billing: s.billInRound}
+	work := &roundWork{session: s, endings: map[int64][]db.EndedAttempt{}, billing: s.billInRound}
 	for _, ending := range s.endings {
 		if !s.damaged[ending.BatchID] {
-			r.endings[ending.BatchID] = append(r.endings[ending.BatchID], ending)
-			r.billing = r.billing || ending.Cost > 0
+			work.endings[ending.BatchID] = append(work.endings[ending.BatchID], ending)
+			work.billing = work.billing || ending.Cost > 0
 		}
 	}
-	if err := s.db.Dispatch(s.leaseCtx, s.epoch, r.transact); err != nil {
+	if err := s.db.Dispatch(s.leaseCtx, s.epoch, work.transact); err != nil {
 		if batch.CodeOf(err) == batch.CodeDamaged {
-			s.quarantine(r.lastBatchID, err)
+			s.quarantine(work.lastBatchID, err)
 		}
 		return err
 	}
 	for _, ending := range s.endings {
-		s.releaseAttempt(ending.ID())
+		s.forgetAttempt(ending.ID())
 	}
 	s.endings = nil
 	s.billInRound = false
 	// A renewal of the lease may already have lifted what blocked the starts, so another round stays due.
-	s.roundDue = r.choice.CutShort || r.startsBlocked
-	s.scheduler.Commit(r.choice)
-	for _, attempts := range r.started {
-		s.launch(attempts, false)
+	s.roundDue = work.choice.CutShort || work.startsBlocked
+	s.scheduler.RecordChoice(work.choice)
+	for _, attempts := range work.started {
+		s.launch(attempts, thisLeader)
 	}
-	if r.billing {
+	if work.billing {
 		return s.db.CancelOverBudget(s.leaseCtx)
 	}
 	return nil
 }
 
-func (r *round) transact(tx *db.Round) error {
-	r.choice = schedule.Choice{}
-	r.started = nil
-	if err := r.recordEndings(tx); err != nil {
+func (work *roundWork) transact(round *db.Round) error {
+	work.choice = schedule.Choice{}
+	work.started = nil
+	if err := work.recordEndings(round); err != nil {
 		return err
 	}
-	if r.billing {
-		byBatch, byProject := r.session.runningCosts(r.endings)
-		if err := tx.SetRunningCost(byBatch, byProject); err != nil {
+	if work.billing {
+		byBatch, byProject := work.session.runningCosts(work.endings)
+		if err := round.SetRunningCost(byBatch, byProject); err != nil {
 			return err
 		}
 	}
-	r.startsBlocked = !r.session.mayStartJobs()
-	if r.startsBlocked {
+	work.startsBlocked = !work.session.mayStartJobs()
+	if work.startsBlocked {
 		return nil
 	}
-	return r.startJobs(tx)
+	return work.startJobs(round)
 }
 
 // recordEndings also queues the batches in which the endings have made jobs Ready, so that those can
 // start in this same round. If the round fails, syncWithDatabase puts the queue right.
-func (r *round) recordEndings(tx *db.Round) error {
-	for batchID, endings := range r.endings {
-		r.lastBatchID = batchID
-		if err := tx.Finish(batchID, endings); err != nil {
+func (work *roundWork) recordEndings(round *db.Round) error {
+	for batchID, endings := range work.endings {
+		work.lastBatchID = batchID
+		if err := round.Finish(batchID, endings); err != nil {
 			return err
 		}
-		snapshot, err := tx.Snapshot(batchID)
+		snapshot, err := round.Snapshot(batchID)
 		if err != nil {
 			return err
 		}
-		r.session.updateQueue(snapshot)
+		work.session.updateQueue(snapshot)
 	}
 	return nil
 }
 
-func (r *round) startJobs(tx *db.Round) error {
+func (work *roundWork) startJobs(round *db.Round) error {
 	peek := func(batchID int64, limit int, skip schedule.Skip) ([]schedule.Candidate, error) {
-		r.lastBatchID = batchID
-		return tx.Peek(batchID, limit, skip)
+		work.lastBatchID = batchID
+		return round.Peek(batchID, limit, skip)
 	}
-	choice, err := r.session.scheduler.Choose(peek)
+	choice, err := work.session.scheduler.Choose(peek)
 	if err != nil {
 		return err
 	}
-	r.choice = choice
+	work.choice = choice
 	for _, start := range choice.Starts {
-		attempts, err := tx.Start(start.BatchID, start.JobIDs)
+		attempts, err := round.Start(start.BatchID, start.JobIDs)
 		if err != nil {
 			return err
 		}
-		r.started = append(r.started, attempts)
+		work.started = append(work.started, attempts)
 	}
 	return nil
 }

@@ -14,19 +14,24 @@ import (
 	"example.com/sheaf/db"
 )
 
-// Everything in this file runs in the goroutine of one attempt.
+// Everything in this file runs in the goroutine of one attempt. There are three levels, each of which
+// calls the next:
+//
+//	runJob          waits for the job's services, and afterwards decides on a retry
+//	runAndStoreLog  keeps the log and works out the ending; a run of a service's instance begins here
+//	runOnExecutor   runs the command
 
 // runJob takes a job's attempt to its end. services is those of its batch that were running when it was launched.
 func (s *leaderSession) runJob(a *attempt, job loadedJob, services []*attempt) report {
 	parentServices := servicesAmong(job.parents, services)
-	if !a.lost {
+	if !a.diedWithLastLeader {
 		job.Env = a.awaitServices(parentServices)
 	}
 	if a.Shape.IsService() {
 		return s.runService(a, job.Attempt, parentServices)
 	}
 	attemptIO := s.newIO(a, func(reason batch.WaitReason, detail string) { s.setWaitReason(a, reason, detail) })
-	ending := s.runAttempt(a, job, attemptIO)
+	ending := s.runAndStoreLog(a, job, attemptIO)
 	outcome := ending.Result.Outcome
 	if job.loadErr == nil && outcome != batch.OutcomeLost && outcome != batch.OutcomeCancelled {
 		s.planner.Observe(a.ProjectID, job.Spec.Label(), a.ageAt(ending.EndedAt))
@@ -58,19 +63,19 @@ func (s *leaderSession) setWaitReason(a *attempt, reason batch.WaitReason, detai
 	_ = attemptio.RetryTransient(a.ctx, func() error { return s.db.SetWait(a.ctx, a.ID(), reason, detail) })
 }
 
-// runAttempt takes the attempt of an ordinary job, or a run of an instance, to its end, and stores its log.
-func (s *leaderSession) runAttempt(a *attempt, job loadedJob, attemptIO executor.IO) db.EndedAttempt {
+// runAndStoreLog takes the attempt of an ordinary job, or a run of an instance, to its end, and stores its log.
+func (s *leaderSession) runAndStoreLog(a *attempt, job loadedJob, attemptIO executor.IO) db.EndedAttempt {
 	defer a.stop(nil)
 	ending := s.newEnding(a)
 	log := s.store.NewLogWriter(s.leaseCtx, a.ID())
-	if a.inherited && !a.lost {
-		log.Resume(true)
+	if a.inherited && !a.diedWithLastLeader {
+		log.ResumeForReplay()
 	}
 	attemptIO.Log = log
-	result := s.execute(a, job, attemptIO)
+	result := s.runOnExecutor(a, job, attemptIO)
 	ending.Result = lostUnlessCancelled(result, context.Cause(a.ctx))
 	ending.EndedAt = s.db.Now()
-	if a.lost {
+	if a.diedWithLastLeader {
 		ending.EndedAt = s.predecessorSeen
 	}
 	ending.Cost = s.cost(a.Shape, time.Duration(ending.EndedAt.UnixMilli()-a.StartedAt)*time.Millisecond)
@@ -79,12 +84,12 @@ func (s *leaderSession) runAttempt(a *attempt, job loadedJob, attemptIO executor
 	return ending
 }
 
-// execute hands an attempt to the executor, unless its result is known without that.
-func (s *leaderSession) execute(a *attempt, job loadedJob, attemptIO executor.IO) lifecycle.Result {
+// runOnExecutor hands an attempt to the executor, unless its result is known without that.
+func (s *leaderSession) runOnExecutor(a *attempt, job loadedJob, attemptIO executor.IO) lifecycle.Result {
 	// An inherited attempt may still be running, so even one that is stopped must reach the executor if it can.
 	mustReachExecutor := a.inherited && job.loadErr == nil
 	switch {
-	case a.lost:
+	case a.diedWithLastLeader:
 		return lifecycle.Result{Outcome: batch.OutcomeLost, Message: "the server that ran it went away"}
 	case a.ctx.Err() != nil && !mustReachExecutor:
 		return lifecycle.Result{Outcome: batch.OutcomeCancelled}

@@ -33,7 +33,7 @@ func (s *leaderSession) runService(a *attempt, job executor.Attempt, parents []*
 	defer a.stop(nil)
 	log := s.store.NewLogWriter(s.leaseCtx, a.ID())
 	if a.inherited {
-		log.Resume(false)
+		log.Resume()
 	}
 	result, ended := a.supervisor.Run(job, parents, log)
 	ending := s.newEnding(a)
@@ -73,7 +73,7 @@ func (a *attempt) awaitServices(services []*supervisor.Supervisor) []batch.Var {
 	return env
 }
 
-// resizeServices counts each service as what it now wants, and grants it that room once it is free.
+// resizeServices counts each service as what it now wants, and lets it fill that room once it is free.
 func (s *leaderSession) resizeServices() {
 	for _, services := range s.services {
 		for _, a := range services {
@@ -83,17 +83,20 @@ func (s *leaderSession) resizeServices() {
 }
 
 func (s *leaderSession) resizeService(a *attempt) {
-	wanted := a.supervisor.Wanted()
-	if wanted != nil && *wanted != a.counted {
-		resized := s.scheduler.ResizeService(a.UserID, a.ProjectID, a.counted, *wanted)
+	wanted := a.counted
+	if total, known := a.supervisor.WantedRoom(); known {
+		wanted = schedule.ServiceShape(a.Shape, total)
+	}
+	if wanted != a.counted {
+		resized := s.scheduler.ResizeService(a.UserID, a.ProjectID, a.counted, wanted)
 		if resized {
-			a.counted = *wanted
+			a.counted = wanted
 			s.roundDue = true
 		}
 	}
 	room := schedule.ResourcesOf(a.counted)
-	if a.supervisor.Granted().Covers(room) || !s.scheduler.IsOvercommitted(a.ProjectID, a.counted) {
-		a.supervisor.Grant(room)
+	if a.supervisor.Room().Covers(room) || !s.scheduler.IsOvercommitted(a.ProjectID, a.counted) {
+		a.supervisor.SetRoom(room)
 	}
 }
 
@@ -110,7 +113,11 @@ type serviceDriver struct {
 
 func (d serviceDriver) StartRun(run supervisor.Run) supervisor.RunHandle {
 	s := d.session
-	a := s.newAttempt(run.RunningAttempt, run.Inherited)
+	starter := thisLeader
+	if run.Inherited {
+		starter = earlierLeader
+	}
+	a := s.newAttempt(run.RunningAttempt, starter)
 	a.service = d.service
 	attemptIO := s.newIO(a, func(reason batch.WaitReason, detail string) {
 		run.OnWait(detail)
@@ -121,19 +128,19 @@ func (d serviceDriver) StartRun(run supervisor.Run) supervisor.RunHandle {
 	})
 	attemptIO.ReportEndpoint = run.OnEndpoint
 	s.goroutines.Go(func() {
-		ending := s.runAttempt(a, loadedJob{Attempt: run.Attempt, loadErr: run.SpecErr}, attemptIO)
+		ending := s.runAndStoreLog(a, loadedJob{Attempt: run.Attempt, loadErr: run.SpecErr}, attemptIO)
 		run.OnEnd(ending)
 	})
 	return supervisor.RunHandle{Stop: a.stop, Abort: a.abort}
 }
 
 func (d serviceDriver) EndLostRun(run db.RunningAttempt) db.EndedAttempt {
-	return d.session.runAttempt(d.session.newAttempt(run, true), loadedJob{}, executor.IO{})
+	return d.session.runAndStoreLog(d.session.newAttempt(run, earlierLeader), loadedJob{}, executor.IO{})
 }
 
-func (d serviceDriver) Release(id lifecycle.AttemptID) { d.session.releaseAttempt(id) }
-func (d serviceDriver) TrustCtx() context.Context      { return d.session.trustCtx() }
-func (d serviceDriver) EndLeaseIfLost(err error)       { d.session.endLeaseIfLost(err) }
+func (d serviceDriver) ForgetRun(id lifecycle.AttemptID) { d.session.forgetAttempt(id) }
+func (d serviceDriver) TrustCtx() context.Context        { return d.session.trustCtx() }
+func (d serviceDriver) EndLeaseIfLost(err error)         { d.session.endLeaseIfLost(err) }
 
 func (d serviceDriver) Cost(shape batch.Shape, length time.Duration) float64 {
 	return d.session.cost(shape, length)

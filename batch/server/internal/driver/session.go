@@ -211,7 +211,7 @@ func (s *leaderSession) mayLeave() bool {
 }
 
 func (s *leaderSession) mayStartJobs() bool {
-	return !s.shuttingDown && !s.paused.Load() && s.trustCtx().Err() == nil
+	return !s.shuttingDown && !s.paused.Load() && s.leaseIsTrusted()
 }
 
 func (s *leaderSession) shouldRunRound() bool {

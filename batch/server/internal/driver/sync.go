@@ -106,7 +106,11 @@ func (s *leaderSession) launchUnknownAttempts(batchID int64, ended map[lifecycle
 	unknown := slices.DeleteFunc(recorded, func(a db.RunningAttempt) bool {
 		return s.running[batchID][a.JobID] != nil || ended[a.ID()]
 	})
-	s.launch(unknown, !s.recovered)
+	starter := earlierLeader
+	if s.recovered {
+		starter = thisLeader
+	}
+	s.launch(unknown, starter)
 	return nil
 }
 

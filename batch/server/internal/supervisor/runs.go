@@ -91,7 +91,7 @@ func (s *Supervisor) matchRunsTo(state *db.Service) {
 	for i, instance := range state.Instances {
 		run, isStarted := s.runs[i]
 		if isStarted && (instance.Running == 0 || instance.Run != run.id.Number) {
-			s.driver.Release(run.id)
+			s.driver.ForgetRun(run.id)
 			delete(s.runs, i)
 			isStarted = false
 		}
@@ -193,7 +193,7 @@ func (s *Supervisor) stopAllRuns(cause error) {
 			}
 		}
 		if forGood {
-			s.driver.Release(run.id)
+			s.driver.ForgetRun(run.id)
 		}
 	}
 }

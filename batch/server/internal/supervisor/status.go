@@ -16,20 +16,15 @@ import (
 type snapshot struct {
 	*db.Service
 	spec *batch.Spec
-	// readyCtx is nil until the service has been ready under this leader. If the instances end with the
-	// leader's trust in its lease, so does readyCtx, and the service must then become ready again.
+	// readyCtx is nil until the service has been ready under this leader. Instances that cannot outlive
+	// their server are killed when its lease goes unrenewed for too long (Driver.TrustCtx). readyCtx then
+	// ends too, and the service must become ready again.
 	readyCtx context.Context
 }
 
 // publish shows a committed state to the driver and to the service's dependents.
 func (s *Supervisor) publish(state *db.Service) {
-	total := totalResources(state)
-	wanted := s.job.Shape
-	wanted.CoresMcpu = total.Mcpu
-	wanted.MemoryBytes = total.Memory
-	wanted.GPU = int(total.GPUs)
-	wanted.Instances = 1
-	s.wanted.Store(&wanted)
+	s.wantedRoom.Store(new(totalResources(state)))
 	if state.FinalResult != nil {
 		s.stopping.Store(true)
 	}
@@ -120,15 +115,20 @@ func (s *Supervisor) Cost(now time.Time) float64 {
 	return running + latest.Cost
 }
 
-// Wanted returns the room that all the instances need, as the shape of a service with one instance.
-// It is nil until the state has been read.
-func (s *Supervisor) Wanted() *batch.Shape { return s.wanted.Load() }
+// WantedRoom returns the room that all the instances need. It is not known until the state has been read.
+func (s *Supervisor) WantedRoom() (room schedule.Resources, known bool) {
+	wanted := s.wantedRoom.Load()
+	if wanted == nil {
+		return schedule.Resources{}, false
+	}
+	return *wanted, true
+}
 
-// Granted returns the room that the instances may fill.
-func (s *Supervisor) Granted() schedule.Resources { return *s.granted.Load() }
+// Room returns the room that the instances may fill.
+func (s *Supervisor) Room() schedule.Resources { return *s.room.Load() }
 
-// Grant sets the room that the instances may fill.
-func (s *Supervisor) Grant(room schedule.Resources) { s.granted.Store(&room) }
+// SetRoom sets the room that the instances may fill.
+func (s *Supervisor) SetRoom(room schedule.Resources) { s.room.Store(&room) }
 
 // FailForDeadlock makes the service stop and end as Failed, with this message.
 func (s *Supervisor) FailForDeadlock(message string) { s.deadlock.Store(&message) }

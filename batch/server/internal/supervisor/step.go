@@ -33,8 +33,8 @@ type stepInputs struct {
 	mustStop *db.FinalResult
 	// need says whether any job still needs the service. It is nil if that is not known.
 	need *db.Dependents
-	// granted is the room that the instances may fill. It is empty if no run may start.
-	granted schedule.Resources
+	// room is the room that the instances may fill. It is empty if no run may start.
+	room schedule.Resources
 	// awaitsParents is true while a service that this one needs is starting again.
 	awaitsParents bool
 	retries       schedule.RetryPolicy
@@ -252,8 +252,8 @@ func (s *step) advanceRollout() {
 	}
 }
 
-// instancesThatFit reports for each instance whether the version that it should run fits in what is
-// granted. Lower numbers go first, so that an instance that is being added does not take the room of
+// instancesThatFit reports for each instance whether the version that it should run fits in the
+// room. Lower numbers go first, so that an instance that is being added does not take the room of
 // one that is between two runs.
 func (s *step) instancesThatFit() []bool {
 	var taken schedule.Resources
@@ -263,7 +263,7 @@ func (s *step) instancesThatFit() []bool {
 	fits := make([]bool, len(s.Instances))
 	for i, instance := range s.Instances {
 		withThis := taken.Minus(resourcesAt(s.Service, instance.Running)).Plus(resourcesFor(s.Service, instance))
-		fits[i] = s.granted.Covers(withThis)
+		fits[i] = s.room.Covers(withThis)
 		if fits[i] {
 			taken = withThis
 		}

@@ -47,11 +47,12 @@ type Driver interface {
 	StartRun(Run) RunHandle
 	// EndLostRun returns the ending of a run that ended with the previous leader.
 	EndLostRun(db.RunningAttempt) db.EndedAttempt
-	// Release says that a run's ending has been recorded, or never will be.
-	Release(lifecycle.AttemptID)
+	// ForgetRun says that a run's ending has been recorded, or never will be.
+	ForgetRun(lifecycle.AttemptID)
 	// Cost is the price of a run of some shape and length.
 	Cost(batch.Shape, time.Duration) float64
-	// TrustCtx returns a context that ends when another server might be about to take over.
+	// TrustCtx returns a context that ends when the leader can no longer trust its lease: it has gone
+	// unrenewed for so long that another server might be about to take over.
 	TrustCtx() context.Context
 	// EndLeaseIfLost gives up the lease if an error from the database says that it is lost.
 	EndLeaseIfLost(error)
@@ -75,9 +76,9 @@ type Supervisor struct {
 	driver Driver
 	job    Job
 
-	// wanted is the room that the instances need, as one shape. granted is the room that they may fill.
-	wanted  atomic.Pointer[batch.Shape]
-	granted atomic.Pointer[schedule.Resources]
+	// wantedRoom is the room that the instances need, and room is what the driver lets them fill.
+	wantedRoom atomic.Pointer[schedule.Resources]
+	room       atomic.Pointer[schedule.Resources]
 	// deadlock is why the service must fail, if the driver has found its batch deadlocked.
 	deadlock atomic.Pointer[string]
 	// latest is the last state that is known to be committed.
@@ -123,7 +124,7 @@ func New(config Config, driver Driver, job Job) *Supervisor {
 		instanceSpecs:   map[int64]attemptio.Runnable{},
 		mayHaveLostRuns: job.Inherited && !config.AttemptsOutliveServer,
 	}
-	s.Grant(schedule.ResourcesOf(job.Shape))
+	s.SetRoom(schedule.ResourcesOf(job.Shape))
 	return s
 }
 
@@ -231,7 +232,7 @@ func (s *Supervisor) gatherInputs(state *db.Service) (stepInputs, error) {
 		retries:       s.config.Retries,
 	}
 	if s.mayStartRuns() {
-		inputs.granted = *s.granted.Load()
+		inputs.room = *s.room.Load()
 	}
 	if s.spec.Service.Keep || state.FinalResult != nil {
 		return inputs, nil
@@ -279,5 +280,8 @@ func (s *Supervisor) reasonToStop() *db.FinalResult {
 
 // mayStartRuns is false while a run could end up beside one that another leader starts.
 func (s *Supervisor) mayStartRuns() bool {
-	return s.job.Ctx.Err() == nil && (s.config.AttemptsOutliveServer || s.driver.TrustCtx().Err() == nil)
+	return s.job.Ctx.Err() == nil && (s.config.AttemptsOutliveServer || s.leaseIsTrusted())
 }
+
+// leaseIsTrusted reports whether the lease was renewed so lately that no other server can have taken over.
+func (s *Supervisor) leaseIsTrusted() bool { return s.driver.TrustCtx().Err() == nil }
