@@ -25,7 +25,7 @@ type Executor interface {
 }
 
 // These are causes with which the ctx of Run ends. With any cause but ErrCancelled, the driver counts
-// a stopped attempt as lost, and retries it.
+// a stopped attempt as lost, and retries it if the job's retry policy allows.
 var (
 	ErrCancelled = errors.New("the job was cancelled")
 	ErrShutdown  = errors.New("the server shut down")
@@ -55,7 +55,7 @@ type Info struct {
 }
 
 // AttemptsOutliveServer reports whether attempts go on when their server stops, so that the next
-// leader takes them over. Otherwise they are lost with it, and retried.
+// leader takes them over. Otherwise they are lost with it, and retried if their retry policy allows.
 func (i Info) AttemptsOutliveServer() bool { return i.Durable != nil }
 
 // PoolsBoundCapacity reports whether each pool has workers of its own. Otherwise all share one Machine.

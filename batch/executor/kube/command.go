@@ -18,7 +18,7 @@ const (
 	// spareHome is for a job whose image gives its user no HOME that can be written. Only a process
 	// in the container can tell, and a HOME that works must stay: images keep settings there.
 	spareHome = podsupervisor.OwnDir + "/home"
-	// useSpareHome is sh code that does for a script what the supervisor does for any command.
+	// useSpareHome is sh code that does for a script what the pod supervisor does for any command.
 	useSpareHome = `[ -w "$HOME" ] || export HOME=` + spareHome + `; exec "$@"`
 
 	supervisorVolume = "supervisor"
@@ -26,7 +26,7 @@ const (
 	supervisorMemory = 16 << 20
 )
 
-// supervisorMount shows a container the volume that holds the supervisor.
+// supervisorMount shows a container the volume that holds the pod supervisor.
 var supervisorMount = corev1.VolumeMount{
 	Name:      supervisorVolume,
 	MountPath: path.Dir(podsupervisor.Path),

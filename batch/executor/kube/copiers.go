@@ -23,9 +23,7 @@ const (
 	// copierHeap makes Go collect its garbage before the container reaches copierMemory.
 	copierHeap = copierMemory * 3 / 4
 
-	// A pod with outputs is marked from its creation as stopped, with olderLeader as the reason. Only a
-	// server from before outputs were staged acts on that. If one took over during an upgrade, it would
-	// otherwise record a success and publish nothing.
+	// olderLeader is the reason that markLostToOlderServers gives.
 	olderLeader = "an older version of Sheaf, which cannot publish this pod's outputs, took over"
 )
 
@@ -39,7 +37,8 @@ func (c Config) filePlan(a executor.Attempt) transfer.Plan {
 	return plan
 }
 
-// hasFiles is true of the jobs that get a supervisor. They need the helper image in any case.
+// hasFiles reports whether the attempt has inputs or outputs to copy. Only then does its pod get
+// a pod supervisor, which comes from the same helper image as the copiers.
 func (c Config) hasFiles(a executor.Attempt) bool {
 	plan := c.filePlan(a)
 	return len(plan.Inputs) > 0 || plan.HasOutputs()
@@ -53,8 +52,8 @@ func copiesOutputs(pod *corev1.Pod) bool {
 //
 // The one for outputs starts with the job's and waits for annotationOutputs, which it sees as a
 // file. It could not simply come after the job: Kubernetes starts nothing after a container that
-// failed, and the supervisor would need the token inside the job's container. For a job that names
-// no outputs, the supervisor's file that says that the job has ended will do, and comes seconds sooner.
+// failed, and the pod supervisor would need the token inside the job's container. For a job that names
+// no outputs, the pod supervisor's file that says that the job has ended will do, and comes seconds sooner.
 func (c Config) addCopiers(pod *corev1.Pod, a executor.Attempt, files executor.Files) error {
 	if !c.hasFiles(a) {
 		return nil
@@ -69,7 +68,7 @@ func (c Config) addCopiers(pod *corev1.Pod, a executor.Attempt, files executor.F
 	return nil
 }
 
-// addInputsCopier adds a container that also installs the supervisor, which saves starting another.
+// addInputsCopier adds a container that also installs the pod supervisor, which saves starting another.
 func (c Config) addInputsCopier(pod *corev1.Pod, a executor.Attempt, files executor.Files) {
 	plan := c.filePlan(a)
 	plan.Outputs = nil
@@ -90,7 +89,7 @@ func (c Config) addOutputsCopier(pod *corev1.Pod, a executor.Attempt, files exec
 	signal := corev1.VolumeSource{DownwardAPI: annotationAsFile(annotationOutputs, file)}
 	pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: signalVolume, VolumeSource: signal})
 	signalMount := corev1.VolumeMount{Name: signalVolume, MountPath: path.Clean(folder), ReadOnly: true}
-	// The container for inputs leaves its snapshot of them beside the supervisor.
+	// The container for inputs leaves its snapshot of them beside the pod supervisor.
 	copier.VolumeMounts = append(copier.VolumeMounts, signalMount, supervisorMount)
 	if plan.KeepIn != "" {
 		state := corev1.VolumeMount{Name: stateVolume, MountPath: path.Dir(podsupervisor.EndedPath)}
@@ -98,6 +97,13 @@ func (c Config) addOutputsCopier(pod *corev1.Pod, a executor.Attempt, files exec
 		copier.VolumeMounts = append(copier.VolumeMounts, state)
 	}
 	pod.Spec.Containers = append(pod.Spec.Containers, copier)
+	markLostToOlderServers(pod)
+}
+
+// markLostToOlderServers marks a new pod as stopped and lost. This server ignores the mark (recordedStop).
+// Only a server from before outputs were staged acts on it. If one took over during an upgrade, it would
+// otherwise record a success and publish nothing.
+func markLostToOlderServers(pod *corev1.Pod) {
 	pod.Annotations[annotationStopped] = string(batch.OutcomeLost)
 	pod.Annotations[annotationWhy] = olderLeader
 }

@@ -36,7 +36,7 @@ func commandResult(pod *corev1.Pod, end *corev1.ContainerStateTerminated, l limi
 	}
 }
 
-// reportOf joins what the runtime says of the job's container with what its supervisor said, if any.
+// reportOf joins what the runtime says of the job's container with what its pod supervisor said, if any.
 func reportOf(pod *corev1.Pod, end *corev1.ContainerStateTerminated) podsupervisor.Report {
 	report := podsupervisor.Report{ExitCode: int(end.ExitCode)}
 	if isSupervised(pod) {
@@ -54,7 +54,7 @@ func reportOf(pod *corev1.Pod, end *corev1.ContainerStateTerminated) podsupervis
 	return report
 }
 
-// printedLines is how many lines the supervisor saw the job print, or 0 if that is not known.
+// printedLines is how many lines the pod supervisor saw the job print, or 0 if that is not known.
 func printedLines(pod *corev1.Pod) int64 {
 	end := endOf(pod, jobContainer)
 	if end == nil {

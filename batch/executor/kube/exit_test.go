@@ -9,7 +9,7 @@ import (
 	"example.com/sheaf/batch/executor/kube/podfiles"
 )
 
-// A real node cannot be made to lose the runtime's news of a kill, or the supervisor's report.
+// A real node cannot be made to lose the runtime's news of a kill, or the pod supervisor's report.
 func TestEndOfASupervisedJob(t *testing.T) {
 	const cutOff = `"cut_off": "gzip was killed"`
 	for _, c := range []struct{ name, end, want, signal string }{

@@ -38,7 +38,7 @@ const (
 	annotationUnstored = "sheaf/unstored-report"
 	// annotationScript holds the text of a script that the kubelet writes to a file.
 	annotationScript = "sheaf/script"
-	// annotationSupervised is on a pod whose job container starts with the supervisor.
+	// annotationSupervised is on a pod whose job container starts with the pod supervisor.
 	annotationSupervised = "sheaf/supervised"
 
 	// finalizer keeps a pod that someone deletes until its result is recorded. Without it a new

@@ -20,7 +20,7 @@ const (
 	routineAfter = 10 * time.Second
 	// nodeTimeout is how long after its grace period a pod is waited for. Then its node is taken to be gone.
 	nodeTimeout = 30 * time.Second
-	// supervisorReportTimeout is how long a supervisor's stop for a timeout may go unreported. A busy node
+	// supervisorReportTimeout is how long a pod supervisor's stop for a timeout may go unreported. A busy node
 	// can be minutes late to report it, and to stop the pod meanwhile would cost the job its files.
 	supervisorReportTimeout = 10 * time.Minute
 	// watchTimeout is how long the watch may say nothing of a new pod before the pod is read directly.
@@ -83,7 +83,8 @@ type run struct {
 	reported *executor.Endpoint
 }
 
-// Run implements executor.Executor, as executor.Durable qualifies it.
+// Run implements executor.Executor. Since a pod outlives the server, it takes up the attempt's pod if an
+// earlier leader made one, and on an abort it returns at once and leaves the pod running (executor.Durable).
 func (e *Executor) Run(ctx context.Context, a executor.Attempt, attemptIO executor.IO) lifecycle.Result {
 	// A pod must be stopped and its log read after ctx has ended, so requests to the API server have a
 	// context of their own. It ends only on an abort, or when the executor closes.
@@ -150,6 +151,7 @@ func (r *run) runToEnd(ctx, apiCtx context.Context) (_ lifecycle.Result, err err
 	case errors.Is(err, errNeverStarted):
 		return cancelled, nil
 	case errors.Is(err, errExists):
+		// The watch still showed the pod, but start could not read it from the API server, so it has just gone.
 		return lost("the pod was deleted"), nil
 	case err != nil:
 		return lifecycle.Result{}, err

@@ -12,8 +12,10 @@ import (
 
 var (
 	errNeverStarted = errors.New("the attempt was stopped before it had a pod")
-	errExists       = errors.New("the pod exists")
-	errNoDatabase   = errors.New("the database does not answer")
+	// errExists says that the watch shows a pod for the attempt already. start returns it only if that
+	// pod then proves to be gone.
+	errExists     = errors.New("the pod exists")
+	errNoDatabase = errors.New("the database does not answer")
 )
 
 // start creates the attempt's pod, or finds the one that an earlier leader created. It keeps trying for

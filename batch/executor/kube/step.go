@@ -79,7 +79,7 @@ func (r *run) awaitsOutputsSignal() bool {
 }
 
 // longestRun is how long the container of a job with a timeout may run before the whole pod is stopped.
-// A supervisor stops the command itself, so that its files can be kept, and is given the time to.
+// A pod supervisor stops the command itself, so that its files can be kept, and is given the time to.
 func (r *run) longestRun() time.Duration {
 	if isSupervised(r.pod) {
 		return r.timeout + r.config.KillGrace + supervisorReportTimeout

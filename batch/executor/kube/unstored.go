@@ -32,7 +32,7 @@ func holdsScratch(pod *corev1.Pod) bool {
 	return isUnstored(pod) && !isEnding && stateOf(pod, outputsContainer).Running != nil
 }
 
-// howToFetch runs the pod's copy of the supervisor, whose path does not depend on the helper image.
+// howToFetch runs the pod supervisor's binary, whose path does not depend on the helper image.
 func howToFetch(pod *corev1.Pod) string {
 	const text = "its files stay in the pod %[1]s of the namespace %[2]s, which holds the job's room in the cluster " +
 		"until it is deleted; fetch them with: kubectl -n %[2]s exec %[1]s -c %[3]s -- %[4]s %[5]s %[6]s > %[1]s.tar"

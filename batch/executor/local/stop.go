@@ -74,7 +74,7 @@ func (p *process) members() []proc {
 
 // leftovers lists the processes that the command, which has ended, left running.
 func (p *process) leftovers() []int {
-	if p.surelyAlone() {
+	if p.checkAlone() {
 		return nil
 	}
 	var pids []int
@@ -147,7 +147,7 @@ func (p *process) killLeftovers() (err error) {
 			return nil
 		}
 	}
-	if p.hasOwnPIDs || !p.surelyAlone() {
+	if p.hasOwnPIDs || !p.checkAlone() {
 		err = killUntilGone(p.findProcesses)
 	}
 	if p.hasOwnPIDs || (p.isSandboxed() && !status.commandRan()) {
@@ -156,20 +156,25 @@ func (p *process) killLeftovers() (err error) {
 	return err
 }
 
-// surelyAlone reports whether the command is known to have left no process. That spares most jobs a
-// search through every process of the machine.
-func (p *process) surelyAlone() bool {
-	switch {
-	case p.alone:
-	case p.hasOwnPIDs:
-		p.alone = sandboxEnds(readStatus(p.status), pollInterval)
-	case p.cgroup != nil:
-		p.alone = len(cgroupPIDs(p.cgroup.dir)) == 0
-	default:
-		recent, ok := procsSince(p.pid, p.started)
-		p.alone = ok && !slices.ContainsFunc(recent, p.ownershipTest())
+// checkAlone reports whether the command is known to have left no process. That spares most jobs a
+// search through every process of the machine. It remembers a yes, which cannot change.
+func (p *process) checkAlone() bool {
+	if !p.alone {
+		p.alone = p.leftNoProcess()
 	}
 	return p.alone
+}
+
+// leftNoProcess looks by the quickest means at hand. It is also false if that cannot tell.
+func (p *process) leftNoProcess() bool {
+	switch {
+	case p.hasOwnPIDs:
+		return sandboxEnds(readStatus(p.status), pollInterval)
+	case p.cgroup != nil:
+		return len(cgroupPIDs(p.cgroup.dir)) == 0
+	}
+	recent, ok := procsSince(p.pid, p.started)
+	return ok && !slices.ContainsFunc(recent, p.ownershipTest())
 }
 
 // findProcesses searches the whole machine for the job's processes, bubblewrap among them.

@@ -17,6 +17,31 @@ import (
 // maxSkippedNames bounds the names in the note about files that were not kept.
 const maxSkippedNames = 100
 
+const missingOutputAdvice = "no output was kept, as they would be with optional: true on this one, " +
+	"or with always_copy_output"
+
+// outputMode decides what happens when one of a plan's outputs is missing or cannot be copied.
+type outputMode int
+
+const (
+	// allOrNothing is for a job that names its outputs. None of them is copied then.
+	allOrNothing outputMode = iota
+	// asManyAsPossible is for one that also has always_copy_output. The others are still copied.
+	asManyAsPossible
+	// keepScratch is for a job that names none, whose one output is all of scratch. That is left unstored.
+	keepScratch
+)
+
+func (p Plan) outputMode() outputMode {
+	switch {
+	case p.KeepIn != "":
+		return keepScratch
+	case p.AlwaysCopy:
+		return asManyAsPossible
+	}
+	return allOrNothing
+}
+
 // Report says what became of an attempt's outputs.
 type Report struct {
 	// Copied is true if all that there was to copy has been. Only then are the batch:// outputs
@@ -48,21 +73,31 @@ func (c *Copier) Outputs(ctx context.Context, succeeded bool, inputs Snapshot) (
 	var firstFault error
 	for _, output := range plan.outputs() {
 		found, err := c.findUploads(ctx, output, inputs, &skipped)
-		switch {
-		case err == nil:
+		if err == nil {
 			uploads = append(uploads, found...)
-		case output.Optional && isMissing(err):
 			continue
-		case isMissing(err) && !plan.AlwaysCopy && !plan.ContentOnly && plan.KeepIn == "":
-			return Report{}, fmt.Errorf("%w; no output was kept, as they would be with optional: true on this one, "+
-				"or with always_copy_output", plan.wrapOutputError(output, err))
-		case plan.KeepIn != "" || !plan.AlwaysCopy || ctx.Err() != nil:
-			return Report{Unstored: plan.KeepIn != ""}, plan.wrapOutputError(output, err)
-		case succeeded && firstFault == nil:
-			// With AlwaysCopy the job fails, but only after the other outputs have been copied.
-			firstFault = plan.wrapOutputError(output, err)
-		default:
-			report.Notes = append(report.Notes, plan.wrapOutputError(output, err).Error())
+		}
+		if output.Optional && isMissing(err) {
+			continue
+		}
+		fault := plan.wrapOutputError(output, err)
+		switch plan.outputMode() {
+		case keepScratch:
+			return Report{Unstored: true}, fault
+		case allOrNothing:
+			if isMissing(err) && !plan.ContentOnly {
+				return Report{}, fmt.Errorf("%w; %s", fault, missingOutputAdvice)
+			}
+			return Report{}, fault
+		case asManyAsPossible:
+			if ctx.Err() != nil {
+				return Report{}, fault
+			}
+			if succeeded && firstFault == nil {
+				firstFault = fault // The job fails with this, once the other outputs have been copied.
+			} else {
+				report.Notes = append(report.Notes, fault.Error())
+			}
 		}
 	}
 	if skipped.count > 0 {
@@ -70,7 +105,7 @@ func (c *Copier) Outputs(ctx context.Context, succeeded bool, inputs Snapshot) (
 	}
 
 	if err := c.uploadAll(ctx, uploads); err != nil {
-		report.Unstored = plan.KeepIn != "" || batch.CodeOf(err).Retryable()
+		report.Unstored = plan.outputMode() == keepScratch || batch.CodeOf(err).Retryable()
 		return report, err
 	}
 	report.Copied = true
@@ -120,7 +155,7 @@ func (c *Copier) findOutput(ctx context.Context, output Copy) ([]entry, error) {
 		return nil, err
 	}
 	links := keepBrokenLinks
-	if c.cfg.Plan.KeepIn != "" {
+	if c.cfg.Plan.outputMode() == keepScratch {
 		links = followNoLinks
 	} else if c.cfg.Plan.ContentOnly {
 		links = followAllLinks
@@ -160,7 +195,7 @@ func (c *Copier) findUploads(
 	folder.name = strings.TrimSuffix(folder.name, "/")
 
 	plan := c.cfg.Plan
-	keepsAll := plan.KeepIn != ""
+	keepsAll := plan.outputMode() == keepScratch
 	var uploads []upload
 	for _, e := range entries {
 		to := folder

@@ -139,9 +139,14 @@ func (t *stepper) startDue() (started bool, blockReason string) {
 		if c.Phase != pending {
 			continue
 		}
-		if !t.mayStop(c) && !t.bringForwardUnready(i) {
-			return started, fmt.Sprintf("instance %d waits until min_ready is met by %s",
-				c.Instance, plural(t.minOthersReady(c), "other"))
+		if !t.mayStop(c) {
+			// A later change whose instance is down goes first. Otherwise each could wait for the other for ever.
+			unready, found := t.nextUnreadyAfter(i)
+			if !found {
+				return started, fmt.Sprintf("instance %d waits until min_ready is met by %s",
+					c.Instance, plural(t.minOthersReady(c), "other"))
+			}
+			t.swapTurns(i, unready)
 		}
 		t.start(&t.Changes[i])
 		started = true
@@ -194,16 +199,20 @@ func (t *stepper) mayStop(c Change) bool {
 	return missing <= 0
 }
 
-// bringForwardUnready gives the turn of the change at i, which min_ready holds back, to a later one
-// whose instance is down. Otherwise each could wait for the other for ever.
-func (t *stepper) bringForwardUnready(i int) bool {
+// nextUnreadyAfter finds the first pending change after i that would start an instance that is down.
+func (t *stepper) nextUnreadyAfter(i int) (index int, found bool) {
 	for j := i + 1; j < len(t.Changes); j++ {
-		blocked, down := t.Changes[i], t.Changes[j]
-		if down.Phase == pending && down.To != 0 && !t.instances[down.Instance].ready() {
-			blocked.Wave, down.Wave = down.Wave, blocked.Wave
-			t.Changes[i], t.Changes[j] = down, blocked
-			return true
+		c := t.Changes[j]
+		if c.Phase == pending && c.To != 0 && !t.instances[c.Instance].ready() {
+			return j, true
 		}
 	}
-	return false
+	return 0, false
+}
+
+// swapTurns gives each of two changes the other's place and wave.
+func (t *stepper) swapTurns(i, j int) {
+	first, second := t.Changes[i], t.Changes[j]
+	first.Wave, second.Wave = second.Wave, first.Wave
+	t.Changes[i], t.Changes[j] = second, first
 }

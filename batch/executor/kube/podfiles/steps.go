@@ -38,7 +38,7 @@ const (
 	SignalSalvage = "salvage"
 )
 
-// InstallVar, in the environment of InputsCommand, is a path to which it also copies the supervisor.
+// InstallVar, in the environment of InputsCommand, is a path to which it also copies the pod supervisor.
 const InstallVar = "SHEAF_INSTALL_SUPERVISOR"
 
 // retryTimeout is how long one copy is retried, from its first failure.

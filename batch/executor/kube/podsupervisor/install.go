@@ -11,7 +11,7 @@ import (
 const (
 	// OwnDir holds all that Sheaf adds to the job's container, other than scratch and secrets.
 	OwnDir = "/.sheaf"
-	// Path is where the job's container finds the supervisor, in a volume that an earlier container fills.
+	// Path is where the job's container finds the pod supervisor, in a volume that an earlier container fills.
 	Path = OwnDir + "/bin/sheaf"
 )
 

@@ -32,7 +32,7 @@ func (r Report) Shorter() Report {
 
 func (r Report) encode() []byte { return termination.Encode(reportPrefix, r) }
 
-// ParseReport reads a termination message. ok is false if the supervisor did not write it.
+// ParseReport reads a termination message. ok is false if the pod supervisor did not write it.
 func ParseReport(message string) (report Report, ok bool) {
 	return termination.Parse[Report](reportPrefix, message)
 }

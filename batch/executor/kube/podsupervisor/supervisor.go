@@ -1,8 +1,8 @@
 // Package podsupervisor is the first process of a job's container, in a pod that has files to copy.
-// The docs call that process the supervisor. Start at Run.
+// That process is called the pod supervisor, to tell it from a service's supervisor. Start at Run.
 //
 // When a container's first process ends, the kernel kills all the others, even one that is halfway
-// through an output. So the supervisor starts the command as its child, and outlives it for as long
+// through an output. So the pod supervisor starts the command as its child, and outlives it for as long
 // as package leftover says. It also reads the kernel's own count of kills for memory, because the
 // container runtime hears of those through events that can be late or lost. And it enforces the
 // timeout, because Kubernetes can stop only a whole pod, with the container that copies the outputs.
@@ -19,7 +19,7 @@ import (
 // Command is the command of sheaf that supervises.
 const Command = "pod-supervise"
 
-// EndedPath is a file that the supervisor makes once no process of the job is left, unless the
+// EndedPath is a file that the pod supervisor makes once no process of the job is left, unless the
 // container was asked to stop.
 const EndedPath = OwnDir + "/state/ended"
 
@@ -30,7 +30,7 @@ const (
 	ExitKilled    = 137
 )
 
-// Job is what the supervisor is told. It travels in arguments, to keep the job's environment clean.
+// Job is what the pod supervisor is told. It travels in arguments, to keep the job's environment clean.
 type Job struct {
 	Argv []string
 	// Plan has the outputs, and no inputs.
