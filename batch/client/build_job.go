@@ -15,7 +15,9 @@ type JobBuilder struct{ spec batch.Spec }
 // NewJob starts a job, whose name may be empty. It needs a Shell or a Command.
 func NewJob(name string) *JobBuilder { return &JobBuilder{batch.Spec{Name: name}} }
 
-// Spec returns the spec as it is now. Later calls on the builder do not change it.
+// Spec returns the spec as it is now. Later calls on the builder do not change it, except that a function
+// given to [JobBuilder.With] may: the two still share some nested values, such as Placement, Service,
+// Command.Argv and Retry.OnExitCodes. Such a function should replace those, and not edit them in place.
 func (j *JobBuilder) Spec() batch.Spec {
 	spec := j.spec
 	spec.Attributes = maps.Clone(spec.Attributes)
@@ -141,7 +143,8 @@ func (j *JobBuilder) AfterIDs(ids ...int64) *JobBuilder {
 	return j
 }
 
-// AlwaysRun makes the job run however its parents ended, and after a cancel.
+// AlwaysRun makes the job run however its parents ended, and after a cancel of its batch. It is still
+// cancelled if the batch is deleted, if the project reaches its spending limit, or by a cancel of the job itself.
 func (j *JobBuilder) AlwaysRun() *JobBuilder {
 	j.spec.AlwaysRun = true
 	return j

@@ -13,6 +13,7 @@ import (
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/client"
 	"example.com/sheaf/batch/jobfile"
+	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 // rerunInputs compares the local inputs of a batch's unsuccessful jobs with their uploads.
@@ -136,6 +137,17 @@ func (r *rerunInputs) compare(record *uploadRecord, inputs []jobfile.LocalInput)
 	return nil
 }
 
+// statesToRerun returns the states, as users see them, of the jobs that a rerun starts from.
+func statesToRerun() []batch.JobState {
+	var states []batch.JobState
+	for state := lifecycle.Pending; state.Valid(); state++ {
+		if state.NeedsRerun() && !slices.Contains(states, state.Shown()) {
+			states = append(states, state.Shown())
+		}
+	}
+	return states
+}
+
 var errEnoughJobs = errors.New("no more jobs are needed")
 
 // eachUnsuccessfulJob calls visit for several jobs at a time, until it wants no more.
@@ -143,7 +155,7 @@ func (r *rerunInputs) eachUnsuccessfulJob(visit func(batch.Job) (more bool, _ er
 	group, ctx := errgroup.WithContext(r.ctx)
 	group.SetLimit(requestsAtOnce)
 	query := jobsNamed("")
-	query.States = []batch.JobState{batch.Failed, batch.Errored, batch.Cancelled}
+	query.States = statesToRerun()
 	var listErr error
 	var seen int64
 	for summary, err := range r.client.Jobs(ctx, r.batchID, query) {
