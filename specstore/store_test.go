@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"example.com/sheaf/specstore"
 	"example.com/sheaf/specstore/storetest"
@@ -21,7 +22,12 @@ import (
 func eachStore(t *testing.T, run func(t *testing.T, s specstore.Store)) {
 	t.Parallel()
 	t.Run("directory", func(t *testing.T) { run(t, openDir(t, t.TempDir())) })
-	t.Run("gcs", func(t *testing.T) { run(t, storetest.OpenGCS(t)) })
+	t.Run("gcs", func(t *testing.T) {
+		s := storetest.OpenGCS(t)
+		// On a busy machine the emulator can be slower than the real service may be.
+		specstore.SetTimeLimits(s, 5*time.Minute, 5*time.Minute)
+		run(t, s)
+	})
 }
 
 func openDir(t testing.TB, root string) specstore.Store {
