@@ -116,6 +116,9 @@ type Resources struct {
 	Pool        string `json:"pool,omitempty" validate:"-"`
 }
 
+// AllowsPreemptible reports whether the job may run in a preemptible pool, which is the default.
+func (r Resources) AllowsPreemptible() bool { return r.Preemptible == nil || *r.Preemptible }
+
 // Retry says when a job that did not succeed runs again.
 type Retry struct {
 	// Attempts counts the first attempt too.

@@ -198,10 +198,10 @@ func TestObjectsOutliveTheirRows(t *testing.T) {
 		f.equal("before the purge", unreferenced(f.Clock.Now()), "[LIVE]")
 		f.runBackgroundTasks()
 		later := f.Clock.Now().Add(time.Millisecond)
-		f.ok(f.ForgetReleased(ctx, f.Clock.Now()))
+		f.ok(f.TrimDeletionQueue(ctx, f.Clock.Now()))
 		f.equal("within the window", unreferenced(f.Clock.Now()), "[LIVE]")
 		f.equal("past the window", unreferenced(later), "[LIVE released]")
-		f.ok(f.ForgetReleased(ctx, later))
+		f.ok(f.TrimDeletionQueue(ctx, later))
 		f.equal("the records left", f.rows("released_objects"), 0)
 	})
 }

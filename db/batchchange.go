@@ -19,7 +19,7 @@ type batchChange struct {
 	// tallies and groups are what save will add to the counters by pool and to those of job groups.
 	tallies tallies
 	groups  map[int64]groupCounts
-	// needsBackgroundTask is true if the change has left jobs to cancel, or children to tell.
+	// needsBackgroundTask is true if the change has left jobs to cancel, or children to release.
 	needsBackgroundTask bool
 	// committed is the ids of the batch's committed jobs, once committedIDs has read them.
 	committed idset.Set
@@ -63,8 +63,8 @@ func (c *batchChange) apply(jobs []jobRow, event lifecycle.Event) error {
 	return c.writeMoves(stepEach(c, jobs, func(*jobRow) lifecycle.Event { return event }))
 }
 
-// applyAndRelease is apply for an event that may end the jobs, whose children must then be told. It overwrites
-// the slice.
+// applyAndRelease is apply for an event that may end the jobs, whose children must then be released. It
+// overwrites the slice.
 func (c *batchChange) applyAndRelease(jobs []jobRow, event lifecycle.Event) error {
 	if err := c.apply(jobs, event); err != nil {
 		return err

@@ -43,6 +43,9 @@ type Bunch struct {
 
 // RolledBack reports whether a write of a bunch that failed with err has certainly left no row that points
 // at its object. Only then may the object be deleted.
+//
+// It sees only the error of the last try. So it relies on a COMMIT that failed as contended or as a duplicate,
+// which are the failures that sqlconn tries again, never having taken effect.
 func RolledBack(err error) bool {
 	_, partly := errors.AsType[partlyWritten](err)
 	return err != nil && !partly && !sqlconn.MayHaveCommitted(err)
@@ -199,14 +202,14 @@ func (t *tx) insertBunches(state bunchState, bunches ...placedBunch) error {
 	return t.insertAll(rows, "")
 }
 
-// insertJobsAndEdges writes the edges and jobs of the bunches whose ids, or whose parent's, lie in step.
-func (t *tx) insertJobsAndEdges(step batch.IDRange, bunches ...placedBunch) error {
-	if err := t.insertJobs(step, bunches); err != nil {
+// insertJobsAndEdges writes the edges and jobs of the bunches whose ids, or whose parent's, lie in ids.
+func (t *tx) insertJobsAndEdges(ids batch.IDRange, bunches ...placedBunch) error {
+	if err := t.insertJobs(ids, bunches); err != nil {
 		return err
 	}
 	edges := t.inserter("edges", "batch_id, parent_id, bunch_start, children")
 	for _, b := range bunches {
-		for parent, children := range b.Layout.OutsideEdges(step) {
+		for parent, children := range b.Layout.OutsideEdges(ids) {
 			edges.row([]int64{b.update.batchID, parent, b.Layout.IDs.First}, children)
 		}
 	}
@@ -246,7 +249,7 @@ func (t *tx) removeBunchStep(b *bunchRow, reserveForRetry bool) (int64, error) {
 		return n, err
 	}
 
-	if err := t.releaseObjects([]string{b.object}); err != nil {
+	if err := t.queueForDeletion([]string{b.object}); err != nil {
 		return 0, err
 	}
 	if reserveForRetry {

@@ -8,6 +8,17 @@ import (
 
 // The numbers in this file are stored. Add to them, but never change one. The states of jobs and updates, and the
 // visibility of batches, are in package lifecycle.
+//
+// Some tables and columns have names that the code does not use:
+//
+//   - batches.halted is lifecycle.Batch.OverBudget: the batch was cancelled for its project's spending limit.
+//   - batches.opening is lifecycle.Batch.FirstUpdate, the state of the batch's first update.
+//   - jobs.since is when the job's running attempt started, or when its retry is due.
+//   - bunches.has_files says that a job has inputs or outputs that the check of shared paths must compare.
+//   - chores lists the batches that may have a background task (background_tasks.go).
+//   - deferred_credits holds the parent completions of children that are yet to be released (deferred_releases.go).
+//   - file_parts lists the chunks of both files and logs (file_parts.go, logs.go).
+//   - released_objects is the queue of objects to delete (deletion_queue.go).
 
 // statusOfProjectCode is indexed by projects.status.
 var statusOfProjectCode = []batch.ProjectStatus{

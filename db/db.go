@@ -2,7 +2,7 @@
 // the meaning of the tables are written in sql/mysql/00001_schema.sql.
 //
 // Files are named for their tables, or for the work that spans several. A submission starts at CreateBatch
-// or AddBunch, in the files submit_*.go, and the driver's work starts at Dispatch, in round.go. Connections,
+// or AddBunch, in the files submit_*.go, and the driver's work starts at InRound, in round.go. Connections,
 // dialects and retries are in internal/sqlconn.
 //
 // Every error that it returns has a *batch.Error in its chain: the caller's fault, damaged data, or else

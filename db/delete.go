@@ -87,7 +87,7 @@ func (t *tx) purgeStep(b *batchRow) error {
 			if err != nil {
 				return err
 			}
-			if err := t.releaseObjects(objects); err != nil {
+			if err := t.queueForDeletion(objects); err != nil {
 				return err
 			}
 		}

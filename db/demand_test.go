@@ -21,7 +21,7 @@ func (f *fixture) inRound(id int64, n int, then func(*db.Round, []db.RunningAtte
 	f.t.Helper()
 	lease, err := f.Lease(f.t.Context())
 	f.ok(err)
-	f.ok(f.Dispatch(f.t.Context(), lease.Epoch, func(r *db.Round) error {
+	f.ok(f.InRound(f.t.Context(), lease.Epoch, func(r *db.Round) error {
 		head, err := r.Peek(id, n, schedule.Skip{})
 		if err != nil {
 			return err

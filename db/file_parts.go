@@ -118,14 +118,15 @@ func (t *tx) dropFiles(f Folder, paths ...string) error {
 	return nil
 }
 
-// dropChunks deletes rows of file_parts or staged_parts, which it finds by an index, and releases their objects.
+// dropChunks deletes rows of file_parts or staged_parts, which it finds by an index, and queues their objects
+// for deletion.
 func (t *tx) dropChunks(table, index, condition string, values args) error {
 	query := "SELECT object_name FROM " + table + t.UseIndex(table, index) + " WHERE " + condition
 	objects, err := column[string](t, query, values...)
 	if err != nil || len(objects) == 0 {
 		return err
 	}
-	if err := t.releaseObjects(objects); err != nil {
+	if err := t.queueForDeletion(objects); err != nil {
 		return err
 	}
 	return t.Exec(t.DeleteBy(table, index)+" WHERE "+condition, values...)

@@ -130,10 +130,10 @@ func (f *fixture) prepare(p *plan.Plan, target db.Target) (*db.Bunch, error) {
 	p.Resolve(found, &faults)
 	l := p.Place(target.Start, &faults)
 	if l != nil && f.stepRows > 0 {
-		l.Steps = nil
+		l.IDRanges = nil
 		for _, ids := range []idset.Set{l.Outside, {l.IDs}} {
 			for chunk := range ids.Chunks(f.stepRows) {
-				l.Steps = append(l.Steps, batch.IDRange{First: chunk[0].First, Last: chunk[len(chunk)-1].Last})
+				l.IDRanges = append(l.IDRanges, batch.IDRange{First: chunk[0].First, Last: chunk[len(chunk)-1].Last})
 			}
 		}
 	}

@@ -14,7 +14,7 @@ import (
 // what package lifecycle has decided.
 
 // insertJobs writes the jobs of the bunches whose ids lie in step.
-func (t *tx) insertJobs(step batch.IDRange, bunches []placedBunch) error {
+func (t *tx) insertJobs(ids batch.IDRange, bunches []placedBunch) error {
 	// Parsing values is a fifth of MySQL's work here, so columns that few jobs set are left to their defaults.
 	columns := "batch_id, job_id, state, n_pending_parents, shape_id"
 	nNumbers := 5
@@ -24,7 +24,7 @@ func (t *tx) insertJobs(step batch.IDRange, bunches []placedBunch) error {
 	}
 	jobs := t.inserter("jobs", columns+", name, attributes, children")
 	for _, b := range bunches {
-		for row := range b.Layout.Rows(step) {
+		for row := range b.Layout.Rows(ids) {
 			progress := lifecycle.NewJob(int64(row.Parents))
 			numbers := [...]int64{
 				b.update.batchID, row.ID, int64(progress.State), progress.PendingParents, b.shapeIDs[row.Shape],

@@ -10,19 +10,19 @@ import (
 	"example.com/sheaf/batch/rules/plan"
 )
 
-// childrenToldPerStep is how many children one transaction tells that a parent has completed. A parent of a
-// million would otherwise hold up the driver, and on SQLite every writer, for many seconds.
-const childrenToldPerStep = 10_000
+// childrenReleasedPerStep is how many children one transaction releases. A parent of a million would otherwise
+// hold up the driver, and on SQLite every writer, for many seconds.
+const childrenReleasedPerStep = 10_000
 
-// parentCompletion tells a range of children that one of their parents has ended, or is a service that has
-// become ready. Each child hears of each parent exactly once.
+// parentCompletion is what a range of children get when a parent releases them, because it has ended or is a
+// service that has become ready. Each child gets exactly one for each of its parents.
 type parentCompletion struct {
 	children batch.IDRange
 	failed   bool
 }
 
-// releaseChildren tells the committed children of those jobs that the latest event made release them. It
-// overwrites the slice.
+// releaseChildren takes jobs to which an event has just been applied. For each that has thereby ended or begun
+// to serve, and had not released its children before, it releases those that are committed. It overwrites the slice.
 func (c *batchChange) releaseChildren(jobs []jobRow) error {
 	parents := slices.DeleteFunc(jobs, func(j jobRow) bool {
 		return j.previous.ReleasesChildren() || !j.State.ReleasesChildren()
@@ -37,8 +37,8 @@ func (c *batchChange) releaseChildren(jobs []jobRow) error {
 	return c.applyCompletions(completions)
 }
 
-// completeEarlierParents tells the jobs of an update that is being committed which of their parents in earlier
-// updates have released their children already.
+// completeEarlierParents gives the jobs of an update that is being committed a completion for each parent, in an
+// earlier update, that has released its children already.
 func (c *batchChange) completeEarlierParents(parents idset.Set, update batch.IDRange) error {
 	failed := map[int64]bool{}
 	err := eachIDFilter("job_id", parents, func(condition string) error {
@@ -91,25 +91,27 @@ func (c *batchChange) completionsOf(parents []jobRow) ([]parentCompletion, error
 	return c.appendEdgeCompletions(completions, failed, committed)
 }
 
-// appendEdgeCompletions adds the completions for children in other bunches than their parents', but only in the
-// bunches that start in into. failed has a key for each parent.
+// appendEdgeCompletions adds the completions for children that are not in their parent's bunch, which the table
+// edges lists. The keys of failed are the parents, and its values say whether each has failed. Only the bunches
+// that lie within childIDs count, which leaves out those of updates that are not committed.
 func (c *batchChange) appendEdgeCompletions(
-	completions []parentCompletion, failed map[int64]bool, into idset.Set,
+	completions []parentCompletion, failed map[int64]bool, childIDs idset.Set,
 ) ([]parentCompletion, error) {
-	if len(into) == 0 {
+	if len(childIDs) == 0 {
 		return completions, nil
 	}
 	parents := make([]batch.IDRange, 0, len(failed))
 	for id := range failed {
 		parents = append(parents, single(id))
 	}
-	bounds := between("bunch_start", batch.IDRange{First: into[0].First, Last: into[len(into)-1].Last})
+	span := batch.IDRange{First: childIDs[0].First, Last: childIDs[len(childIDs)-1].Last}
+	bounds := between("bunch_start", span)
 	var parentID, bunchStart int64
 	var children []byte
 	err := eachIDFilter("parent_id", idset.New(parents), func(condition string) error {
 		query := "SELECT parent_id, bunch_start, children FROM edges WHERE batch_id = ? AND " + condition + " AND " + bounds
 		return c.Each(query, args{c.row.id}, args{&parentID, &bunchStart, &children}, func() (err error) {
-			if into.Contains(bunchStart) {
+			if childIDs.Contains(bunchStart) {
 				completions, err = appendCompletions(completions, children, parentID, failed[parentID])
 			}
 			return err
@@ -138,21 +140,21 @@ func unpackChildren(packed []byte, parentID int64) (idset.Set, error) {
 	return children, nil
 }
 
-// applyCompletions tells a bounded number of children, and leaves the rest to the background task.
+// applyCompletions releases a bounded number of children, and leaves the rest to the background task.
 func (c *batchChange) applyCompletions(completions []parentCompletion) error {
-	var toTell idset.Set
-	for first := range childrenIn(completions).Chunks(childrenToldPerStep) {
-		toTell = first
+	var toRelease idset.Set
+	for first := range childrenIn(completions).Chunks(childrenReleasedPerStep) {
+		toRelease = first
 		break
 	}
-	if toTell.Len() == childrenToldPerStep {
-		lastTold := toTell[len(toTell)-1].Last
-		if err := c.deferCompletions(completionsAbove(completions, lastTold)); err != nil {
+	if toRelease.Len() == childrenReleasedPerStep {
+		lastReleased := toRelease[len(toRelease)-1].Last
+		if err := c.deferCompletions(completionsAbove(completions, lastReleased)); err != nil {
 			return err
 		}
 	}
 	totals := newCompletionTotals(completions)
-	return c.eachJobRows(c.row.id, toTell, func(children []jobRow) error {
+	return c.eachJobRows(c.row.id, toRelease, func(children []jobRow) error {
 		return c.writeMoves(stepEach(c, children, func(j *jobRow) lifecycle.ParentsCompleted {
 			return totals.of(j.id)
 		}))

@@ -133,7 +133,7 @@ func (d *DB) Replay(ctx context.Context, key *Key) (*Receipt, error) {
 // recorded for that content too.
 func (d *DB) ReplayBunch(ctx context.Context, batchID int64, p *plan.Plan, key *Key) (*Receipt, error) {
 	receipt, err := d.Replay(ctx, key)
-	if err != nil || receipt != nil || p.FirstID == 0 {
+	if err != nil || receipt != nil || !p.HasOwnIDs() {
 		return receipt, err
 	}
 	receipt, err = valueOf(ctx, d.read, func(t *tx) (*Receipt, error) { return t.receiptOfSameBunch(batchID, p) })

@@ -49,7 +49,7 @@ func (c *batchChange) rerun() (int64, error) {
 	}
 	all := rerunSet{ids: idset.New(append(jobs.ids, services.ids...)), edges: append(jobs.edges, services.edges...)}
 
-	// The children of those services that do not run again will hear from them all the same.
+	// The children of those services that do not run again will be released by them all the same.
 	serviceParents := newCompletionTotals(services.edges)
 	err = c.eachJobRows(c.row.id, childrenIn(services.edges).Without(all.ids), func(children []jobRow) error {
 		return c.writeMoves(stepEach(c, children, func(j *jobRow) lifecycle.ParentServicesRerun {

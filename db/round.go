@@ -24,9 +24,13 @@ type roundBatch struct {
 	changed bool
 }
 
-// Dispatch runs a round under the lease's epoch. do may be called again after a deadlock, so it must change
-// nothing outside the round.
-func (d *DB) Dispatch(ctx context.Context, epoch int64, do func(*Round) error) error {
+// InRound runs do in one transaction, which fails with ErrNotLeader unless epoch is still the lease's. Besides
+// starting and finishing jobs, the driver uses it for billing, and for other work that needs that fence or Peek.
+//
+// do may be called again after a deadlock, and the commit may fail after it has returned. So whatever it changes
+// outside the round must be safe to repeat, and the caller must put it right if InRound fails, as the driver does
+// with its queue. What cannot be undone, such as launching an attempt, must wait until InRound has succeeded.
+func (d *DB) InRound(ctx context.Context, epoch int64, do func(*Round) error) error {
 	return d.asDriver(ctx, epoch, func(t *tx) error {
 		r := &Round{tx: t, batches: map[int64]*roundBatch{}, costByProject: map[int64]float64{}}
 		if err := do(r); err != nil {
@@ -89,6 +93,9 @@ func (r *Round) Snapshot(batchID int64) (BatchSnapshot, error) {
 }
 
 // Start records an attempt of each of the jobs as running. They must be jobs that Peek returned for the batch.
+//
+// A job that cannot start fails the whole round. Peek returns none, since it applies the same rule under the
+// batch's lock. Only a Finish in between could cancel one, by reaching a failure limit, so call Finish before Peek.
 func (r *Round) Start(batchID int64, jobIDs []int64) ([]RunningAttempt, error) {
 	b := r.batches[batchID]
 	b.changed = true

@@ -9,7 +9,7 @@ import (
 	"example.com/sheaf/batch/rules/lifecycle"
 )
 
-// Finish records the ends of attempts of one batch, moves their jobs on, and tells the jobs' children. An end
+// Finish records the ends of attempts of one batch, moves their jobs on, and releases their children. An end
 // that has been recorded before is passed over, so a round whose commit went unanswered can be repeated.
 func (r *Round) Finish(batchID int64, ended []EndedAttempt) error {
 	b, err := r.lockBatch(batchID)

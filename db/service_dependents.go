@@ -9,7 +9,7 @@ import (
 )
 
 // A service's dependents are its children. They wait for it to be ready, not to end, so they get their parent
-// completion then. When it ends, those that have not run hear only that they no longer can.
+// completion then. When it ends, they get no second one, but those that have not run no longer can.
 
 // markServing releases the dependents of a service that has become ready, unless it has done so or is stopping.
 func (c *batchChange) markServing(service *jobRow) error {
@@ -48,7 +48,7 @@ func (c *batchChange) failDependents(service *jobRow) error {
 	if err != nil {
 		return err
 	}
-	for some := range dependents.Chunks(childrenToldPerStep) {
+	for some := range dependents.Chunks(childrenReleasedPerStep) {
 		err := eachIDFilter("j.job_id", some, func(condition string) error {
 			jobs, err := c.jobRows(c.row.id, primaryKey, condition+" AND "+failedByService)
 			if err != nil {

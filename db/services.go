@@ -68,7 +68,7 @@ func (c *batchChange) saveService(j *jobRow, s *Service) error {
 type Supervision struct {
 	// Ended are runs of instances.
 	Ended []EndedAttempt
-	// Release tells the dependents that the service is ready.
+	// Release says that the service is ready, which releases its dependents.
 	Release bool
 	// Act and Notes, if there are any notes, make one entry of the reason trail.
 	Act   batch.Act

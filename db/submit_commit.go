@@ -17,29 +17,32 @@ import (
 // needed if the update's size is unknown and it is empty or had a bunch refused. Committing again
 // returns the same receipt, marked as replayed.
 //
-// If the files of jobs in different bunches may meet, the commit needs the consent of check.
+// If the files of jobs in different bunches may meet, the commit needs the consent of check. That is too slow
+// to run under the locks, so the transaction backs out with a fileCheckNeededError, check runs, and the commit
+// is tried again. If a bunch has arrived meanwhile, the same happens once more.
 func (d *DB) Commit(
 	ctx context.Context, actor Actor, batchID, updateID int64, expected *int64, check FileCheck,
 ) (Receipt, error) {
-	var checkedJobs int64
+	// The update's size serves as its version: an open update never loses a whole bunch, so it has the same
+	// bunches while it has as many jobs.
+	var checkedSize int64
 	for {
 		receipt, err := valueOf(ctx, d.writeWhenUnblocked, func(t *tx) (Receipt, error) {
-			return t.tryCommit(actor, batchID, updateID, expected, checkedJobs)
+			return t.tryCommit(actor, batchID, updateID, expected, checkedSize)
 		})
-		unchecked, ok := errors.AsType[*uncheckedError](err)
+		needed, ok := errors.AsType[*fileCheckNeededError](err)
 		if !ok {
 			return receipt, err
 		}
-		if err := check(unchecked.bunches); err != nil {
+		if err := check(needed.bunches); err != nil {
 			return Receipt{}, err
 		}
-		// An open update never loses a whole bunch, so it has the same bunches while it has as many jobs.
-		checkedJobs = unchecked.jobs
+		checkedSize = needed.size
 	}
 }
 
-// tryCommit is one transaction of Commit. checkedJobs is the update's size when its files were last checked.
-func (t *tx) tryCommit(actor Actor, batchID, updateID int64, expected *int64, checkedJobs int64) (Receipt, error) {
+// tryCommit is one transaction of Commit. checkedSize is the update's size when its files were last checked.
+func (t *tx) tryCommit(actor Actor, batchID, updateID int64, expected *int64, checkedSize int64) (Receipt, error) {
 	b, err := t.batch(batchID, exclusive)
 	if err != nil {
 		return Receipt{}, err
@@ -56,7 +59,7 @@ func (t *tx) tryCommit(actor Actor, batchID, updateID int64, expected *int64, ch
 		receipt.Replayed = true
 		return receipt, nil
 	}
-	if err := t.commit(actor, b, u, expected, checkedJobs); err != nil {
+	if err := t.commit(actor, b, u, expected, checkedSize); err != nil {
 		return Receipt{}, err
 	}
 	return u.receipt(), nil
@@ -68,7 +71,7 @@ func countMismatch(u *updateRow, has, expected int64) error {
 }
 
 // commit checks that an update has all its jobs, and makes them visible. It needs the locks of both rows.
-func (t *tx) commit(actor Actor, b *batchRow, u *updateRow, expected *int64, checkedJobs int64) error {
+func (t *tx) commit(actor Actor, b *batchRow, u *updateRow, expected *int64, checkedSize int64) error {
 	if err := u.requireOpen(); err != nil {
 		return err
 	}
@@ -82,14 +85,14 @@ func (t *tx) commit(actor Actor, b *batchRow, u *updateRow, expected *int64, che
 	}
 	// Bunches lie within the update and never overlap, so the right count means that there is no gap.
 	if sumTallies(staged).Jobs != size || expected != nil && *expected != size {
-		return t.explainRefusal(u, size, expected)
+		return t.wrongCountError(u, size, expected)
 	}
 	if u.size == nil && expected == nil {
 		if err := u.requireNoSignOfLoss(size); err != nil {
 			return err
 		}
 	}
-	if bunches.all > 1 && bunches.mayOverlap > 0 && checkedJobs != size {
+	if bunches.all > 1 && bunches.mayOverlap > 0 && checkedSize != size {
 		return t.askForFileCheck(u, size)
 	}
 	if u.size == nil {
@@ -128,7 +131,9 @@ func (u *updateRow) requireNoSignOfLoss(size int64) error {
 // RecordRefusal notes why a bunch for a batch's first update was refused, if that update is open
 // and its size is unknown. Only the first reason is kept.
 func (d *DB) RecordRefusal(ctx context.Context, batchID int64, reason string) error {
-	first, err := valueOf(ctx, d.read, func(t *tx) (*updateRow, error) { return t.update(batchID, 1, unlocked) })
+	first, err := valueOf(ctx, d.read, func(t *tx) (*updateRow, error) {
+		return t.update(batchID, FirstUpdateID, unlocked)
+	})
 	if err != nil {
 		return err
 	}
@@ -155,8 +160,8 @@ func (t *tx) finalSize(u *updateRow, expected *int64) (int64, error) {
 	return last, err
 }
 
-// explainRefusal returns the error for a commit whose count of jobs is wrong.
-func (t *tx) explainRefusal(u *updateRow, size int64, expected *int64) error {
+// wrongCountError returns the error for a commit whose count of jobs is wrong.
+func (t *tx) wrongCountError(u *updateRow, size int64, expected *int64) error {
 	whole, reservations, err := t.listBunches(u.batchID, u.ids())
 	if err != nil {
 		return err
@@ -233,7 +238,7 @@ func (b *batchRow) countNew(jobs plan.Tally) {
 // is their parents in earlier updates.
 //
 // It needs the batch's lock, which ending a job takes too. So each of those parents has either ended, and its
-// children are told here, or will find the new edges when it does.
+// children are released here, or will find the new edges when it does.
 func (t *tx) makeVisible(actor Actor, b *batchRow, u *updateRow, added tallies, earlier idset.Set) error {
 	u.markCommitted(b)
 	if err := t.saveUpdate(u); err != nil {
@@ -245,7 +250,8 @@ func (t *tx) makeVisible(actor Actor, b *batchRow, u *updateRow, added tallies, 
 	if b.event == nil {
 		b.recordAction(actor, batch.ActCommit, u.ids(), fmt.Sprintf("update %d", u.id))
 	}
-	someStarted := b.Counts.Total() > b.Counts.Pending+b.Counts.Ready
+	// While all jobs are Pending or Ready, the new ones' parents need not be looked at.
+	someRunningOrEnded := b.Counts.Total() > b.Counts.Pending+b.Counts.Ready
 	b.countNew(sumTallies(added))
 	c := t.beginChange(b)
 	maps.Copy(c.tallies, added)
@@ -259,7 +265,7 @@ func (t *tx) makeVisible(actor Actor, b *batchRow, u *updateRow, added tallies, 
 			return err
 		}
 	}
-	if someStarted && len(earlier) > 0 {
+	if someRunningOrEnded && len(earlier) > 0 {
 		if err := c.completeEarlierParents(earlier, u.ids()); err != nil {
 			return err
 		}

@@ -14,33 +14,35 @@ type StagedBunch struct {
 // share. It gets all of the update's bunches, in order of id, and is called with no lock held.
 type FileCheck func([]StagedBunch) error
 
-// uncheckedError rolls a commit back, so that its FileCheck can run without holding locks.
-type uncheckedError struct {
+// fileCheckNeededError is no failure, but a request to Commit, which never returns it. It is an error so that
+// the transaction rolls back, and the FileCheck can run without holding locks.
+type fileCheckNeededError struct {
 	bunches []StagedBunch
-	jobs    int64
+	// size is the number of jobs in the bunches.
+	size int64
 }
 
-func (*uncheckedError) Error() string {
+func (*fileCheckNeededError) Error() string {
 	return "the files of the update's jobs have not been compared"
 }
 
-// askForFileCheck returns the uncheckedError for an update that has all of its size jobs.
+// askForFileCheck returns the fileCheckNeededError for an update that has all of its size jobs.
 func (t *tx) askForFileCheck(u *updateRow, size int64) error {
-	unchecked := &uncheckedError{}
+	needed := &fileCheckNeededError{}
 	query := "SELECT start_job_id, start_job_id + n_jobs - 1, object_name, has_files FROM bunches" +
 		" WHERE batch_id = ? AND " + between("start_job_id", u.ids()) + " AND state = ? ORDER BY start_job_id"
 	var b StagedBunch
 	fields := args{&b.IDs.First, &b.IDs.Last, &b.Object, &b.HasFiles}
 	err := t.Each(query, args{u.batchID, bunchWhole}, fields, func() error {
-		unchecked.bunches = append(unchecked.bunches, b)
-		unchecked.jobs += b.IDs.Len()
+		needed.bunches = append(needed.bunches, b)
+		needed.size += b.IDs.Len()
 		return nil
 	})
 	if err != nil {
 		return err
 	}
-	if unchecked.jobs != size {
+	if needed.size != size {
 		return damaged("an update's staging counter", nil)
 	}
-	return unchecked
+	return needed
 }

@@ -80,7 +80,7 @@ func (t *tx) findNames(target Target, wanted nameSet, usable, unindexed idset.Se
 			ranges[name] = append(ranges[name], usable.Within(run.ids)...)
 		}
 	}
-	// An update of its own will lie behind all others.
+	// An update of its own will have higher ids than all others.
 	own := batch.IDRange{First: batch.MaxJobID + 1, Last: batch.MaxJobID}
 	if target.update != nil {
 		own = target.update.ids()

@@ -42,14 +42,14 @@ func (t *tx) insertReservation(b placedBunch, key *Key) error {
 	return t.insertBunches(bunchReserved, b)
 }
 
-// fillReservation writes a reserved bunch's rows, in one transaction for each step.
+// fillReservation writes a reserved bunch's rows, in one transaction for each of its layout's IDRanges.
 func (d *DB) fillReservation(ctx context.Context, b placedBunch) error {
-	for _, step := range b.Layout.Steps {
+	for _, ids := range b.Layout.IDRanges {
 		err := d.write(ctx, func(t *tx) error {
 			if _, err := t.renewReservation(b, bunchReserved); err != nil {
 				return err
 			}
-			return t.insertJobsAndEdges(step, b)
+			return t.insertJobsAndEdges(ids, b)
 		})
 		if err != nil {
 			return err

@@ -24,15 +24,34 @@ type Target struct {
 	maxIDs int64
 }
 
-// NewUpdate, as the update of ResolveTarget, makes the bunch an update of its own even if the batch is open.
-const NewUpdate = -1
+// FirstUpdateID is the id of the update that a batch is created with.
+const FirstUpdateID = 1
 
-// ResolveTarget finds where a bunch would go, or why it would be refused. updateID is 0 unless the caller
-// named an update. It takes no lock, and nothing is written or reserved.
+// A bunch is sent to an update's id, or to one of these.
+const (
+	// DefaultUpdate is for a caller who names no update. The bunch goes to the first update while that is open.
+	// Once that is committed, a bunch without ids of its own becomes an update of its own.
+	DefaultUpdate = 0
+	// NewUpdate makes the bunch an update of its own even if the batch is open.
+	NewUpdate = -1
+)
+
+func isNamedUpdate(updateID int64) bool { return updateID >= FirstUpdateID }
+
+// NamedOrFirstUpdate returns an update's id as it is, and FirstUpdateID for DefaultUpdate and NewUpdate.
+func NamedOrFirstUpdate(updateID int64) int64 {
+	if isNamedUpdate(updateID) {
+		return updateID
+	}
+	return FirstUpdateID
+}
+
+// ResolveTarget finds where a bunch would go, or why it would be refused. updateID is an update's id,
+// DefaultUpdate or NewUpdate. It takes no lock, and nothing is written or reserved.
 func (d *DB) ResolveTarget(ctx context.Context, batchID, updateID int64, p *plan.Plan, maxIDs int64) (Target, error) {
 	return valueOf(ctx, d.read, func(t *tx) (Target, error) {
-		target := Target{BatchID: batchID, named: updateID > 0, maxIDs: maxIDs}
-		u, err := t.update(batchID, max(updateID, 1), unlocked)
+		target := Target{BatchID: batchID, named: isNamedUpdate(updateID), maxIDs: maxIDs}
+		u, err := t.update(batchID, NamedOrFirstUpdate(updateID), unlocked)
 		if err != nil {
 			return Target{}, err
 		}
@@ -64,9 +83,9 @@ func (t *tx) startOfNextUpdate(batchID int64, p *plan.Plan, maxIDs int64) (int64
 // OwnUpdate reports whether the bunch would be a new update and not a part of an open one.
 func (target Target) OwnUpdate() bool { return target.update == nil }
 
-// Behind returns the target moved past these jobs, for a bunch whose ids the server gives. A job that
-// came after ResolveTarget may have taken the ids that it predicted, and must still be fit to be a parent.
-func (target Target) Behind(jobs idset.Set) Target {
+// After returns the target with higher ids than these jobs, for a bunch whose ids the server gives. A job
+// that came after ResolveTarget may have taken the ids that it predicted, and must still be fit to be a parent.
+func (target Target) After(jobs idset.Set) Target {
 	if target.update != nil {
 		jobs = jobs.Within(target.update.ids())
 	}
@@ -77,10 +96,10 @@ func (target Target) Behind(jobs idset.Set) Target {
 }
 
 // mayAppend reports whether the bunch becomes an update of its own once the first update is committed.
-func (target Target) mayAppend(p *plan.Plan) bool { return !target.named && p.FirstID == 0 }
+func (target Target) mayAppend(p *plan.Plan) bool { return !target.named && !p.HasOwnIDs() }
 
 func sourceOf(p *plan.Plan) idSource {
-	if p.FirstID != 0 {
+	if p.HasOwnIDs() {
 		return idsFromCaller
 	}
 	return idsFromServer
@@ -96,7 +115,7 @@ func (t *tx) findRoom(u *updateRow, p *plan.Plan, maxIDs int64) (start int64, bl
 		return 0, nil, validate.Invalidf(p.IDPointer(0),
 			"must be on all jobs of an update or on none, and the jobs already in update %d differ from these", u.id)
 	}
-	if p.FirstID != 0 {
+	if p.HasOwnIDs() {
 		blocker, err = t.checkOwnIDs(u, p, maxIDs)
 		return p.FirstID, blocker, err
 	}
@@ -144,7 +163,7 @@ func (t *tx) checkOwnIDs(u *updateRow, p *plan.Plan, maxIDs int64) (blocker *bun
 		"with other content; a bunch can only be repeated as it was", ids, other.ids)
 }
 
-// nextFreeIDs is findRoom where the server gives the ids. They come behind all that are taken, unless a
+// nextFreeIDs is findRoom where the server gives the ids. They are higher than all that are taken, unless a
 // large request that failed has left a gap, which would block the commit.
 func (t *tx) nextFreeIDs(u *updateRow, p *plan.Plan) (start int64, blocker *bunchRow, err error) {
 	last, err := t.lastTakenID(u)
@@ -178,22 +197,30 @@ func (t *tx) nextFreeIDs(u *updateRow, p *plan.Plan) (start int64, blocker *bunc
 	return chooseIDs(u, p, last, idset.New(taken), forRetries), nil, nil
 }
 
-// chooseIDs gives a retry the ids that it had. Another request takes ids that are reserved for a retry
-// only if there is no room anywhere else, or if it fills them exactly and has no parent that could lie above them.
+// chooseIDs returns the first id for a plan in an update that has gaps. last is the update's highest id that is
+// in use, and forRetries are the ids that are kept for the retries of failed requests.
 func chooseIDs(u *updateRow, p *plan.Plan, last int64, taken idset.Set, forRetries []bunchRow) int64 {
-	at := slices.IndexFunc(forRetries, func(b bunchRow) bool { return b.hasContentOf(p) })
-	if at < 0 && !p.MayWaitOutside() {
-		at = slices.IndexFunc(forRetries, func(b bunchRow) bool { return b.ids.Len() == p.Len })
+	// A retry gets the ids that it had.
+	own := slices.IndexFunc(forRetries, func(b bunchRow) bool { return b.hasContentOf(p) })
+	if own >= 0 {
+		return forRetries[own].ids.First
 	}
-	if at >= 0 {
-		return forRetries[at].ids.First
+	// Another request gets such ids if it fills them exactly, and has no parent that could have a higher id.
+	sameSize := slices.IndexFunc(forRetries, func(b bunchRow) bool { return b.ids.Len() == p.Len })
+	if sameSize >= 0 && !p.MayWaitOutside() {
+		return forRetries[sameSize].ids.First
 	}
-	free := idset.Set{u.ids()}.Without(taken)
-	at = slices.IndexFunc(free, func(gap batch.IDRange) bool { return gap.Len() >= p.Len })
-	if at >= 0 && last+p.Len > u.ids().Last {
-		return free[at].First
+	// Otherwise it follows the highest id, if there is room.
+	if last+p.Len <= u.ids().Last {
+		return last + 1
 	}
-	return last + 1
+	// As a last resort it takes the first gap that is large enough, even one that is kept for a retry.
+	for _, gap := range (idset.Set{u.ids()}).Without(taken) {
+		if gap.Len() >= p.Len {
+			return gap.First
+		}
+	}
+	return last + 1 // It fits nowhere, and findRoom refuses it.
 }
 
 // usableParents returns the jobs that a bunch at the target may wait for. known is as for stagedIDs.

@@ -136,7 +136,7 @@ func tooManyIDs(pointer string, limit int64) error {
 // store both. pointer is the part of the request to blame if there are too many.
 func (t *tx) nextUpdate(b *batchRow, n, nGroups, maxIDs int64, pointer string) (*updateRow, error) {
 	if b.FirstUpdate == lifecycle.UpdateOpen {
-		first, err := t.update(b.id, 1, unlocked)
+		first, err := t.update(b.id, FirstUpdateID, unlocked)
 		if err != nil {
 			return nil, err
 		}
@@ -203,7 +203,7 @@ func (d *DB) AppendGroups(
 	})
 }
 
-// OpenUpdate opens an update for n jobs and nGroups job groups, behind every earlier update.
+// OpenUpdate opens an update for n jobs and nGroups job groups, with higher ids than every earlier update's.
 func (d *DB) OpenUpdate(ctx context.Context, batchID, n, nGroups, maxIDs int64, key *Key) (Receipt, error) {
 	return valueOf(ctx, d.write, func(t *tx) (Receipt, error) {
 		b, err := t.batch(batchID, exclusive)

@@ -39,8 +39,8 @@ func NewJobState(hasParents bool) JobState {
 
 // Cancel is how far the cancel of a batch, or of a job group, reaches.
 //
-// Cancelling a batch changes no job at once, because a batch can have millions. It sets a flag, and
-// each job that the cancel covers meets that flag at its next step:
+// Cancelling a batch changes no committed job at once, because a batch can have millions. It sets a
+// flag, and each job that the cancel covers meets that flag at its next step:
 //
 //   - A Pending job goes on waiting for all its parents, and then becomes CancelPending (ParentsCompleted).
 //   - A Ready job is not started (Started), and a background task cancels it (Swept).
@@ -48,7 +48,11 @@ func NewJobState(hasParents bool) JobState {
 //
 // A job that the cancel does not cover carries on as if there were none. So a Pending always_run job
 // in a batch that a user cancels stays Pending until its parents have ended or been cancelled, then
-// becomes Ready, and runs.
+// becomes Ready, and runs. Under TotalCancel it waits for them just the same, but then becomes
+// CancelPending, and never runs.
+//
+// Either cancel of a batch also discards its open updates. Their jobs, always_run or not, were never
+// committed, so they are removed and do not show as Cancelled.
 type Cancel int
 
 const (
@@ -120,7 +124,7 @@ func (j Job) readyUnlessBlocked() Progress {
 // ParentsCompleted says that some of the job's parents have ended, or are services that have become ready.
 //
 // A job waits for all its parents even when one has failed or the batch is cancelled, so that an
-// always_run job behind it still comes after all of them.
+// always_run job that waits for it still comes after all of them.
 type ParentsCompleted struct {
 	Count     int64
 	AnyFailed bool
@@ -289,7 +293,7 @@ func (e Rerun) apply(j Job) Progress {
 
 // ParentServicesRerun says that services among the parents of a job that has succeeded run again, for the
 // sake of other jobs. This job stays as it ended. It counts them as pending once more, because a service
-// that becomes ready tells all its children.
+// that becomes ready releases all its children.
 type ParentServicesRerun struct {
 	Count int64
 }

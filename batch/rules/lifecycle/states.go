@@ -17,7 +17,7 @@ const (
 	Ready JobState = 1
 	// Running has an attempt that has not been recorded as ended.
 	Running JobState = 2
-	// Success, Failed, Errored and Cancelled have ended, and their children have been told.
+	// Success, Failed, Errored and Cancelled have ended, and release their children (see ReleasesChildren).
 	Success   JobState = 3
 	Failed    JobState = 4
 	Errored   JobState = 5
@@ -32,12 +32,12 @@ const (
 	// Stopping shows as Running. The job or its group was cancelled, and the driver has yet to end it.
 	Stopping JobState = 9
 	// CancelledEarly shows as Cancelled. A user cancelled this one job while it was Pending. Its children
-	// are not told until its parents have ended, so that they still come after all their ancestors.
+	// are not released until its parents have ended, so that they still come after all their ancestors.
 	CancelledEarly JobState = 10
 	// CancelledEarlyDue is a CancelledEarly job whose parents have ended. A background task is due to
-	// tell its children.
+	// release its children.
 	CancelledEarlyDue JobState = 11
-	// Serving shows as Running. It is a service that has become ready, and its children have been told.
+	// Serving shows as Running. It is a service that has become ready, which releases its children.
 	Serving JobState = 12
 	// ServingStopping is to Serving what Stopping is to Running.
 	ServingStopping JobState = 13
@@ -87,8 +87,10 @@ func (s JobState) NeedsRerun() bool { return s.HasEnded() && s != Success }
 // NeedsSweep reports whether the job waits for a background task to cancel it. See Swept.
 func (s JobState) NeedsSweep() bool { return s == CancelPending || s == CancelledEarlyDue }
 
-// ReleasesChildren reports whether the job's children need wait for it no longer. They are told, with
-// ParentsCompleted, by the transaction in which this becomes true.
+// ReleasesChildren reports whether the job's children need wait for it no longer. To release a child is
+// to give it a parent completion, the event ParentsCompleted. The transaction in which this becomes true
+// releases up to 10,000 children, and leaves the rest to a background task. So a child may for a while still
+// count such a parent as pending.
 func (s JobState) ReleasesChildren() bool {
 	return s == Success || s == Failed || s == Errored || s == Cancelled || s.IsServing()
 }

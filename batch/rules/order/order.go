@@ -1,8 +1,8 @@
 // Package order decides the order in which jobs get their ids, and finds cycles among them. The
 // server uses it for one request and the SDK for a whole submission, so both give the same ids.
 //
-// Jobs keep the order in which they were given, except that a job moves behind all those that it
-// names in after or after_each. Start at [Sort].
+// Jobs keep the order in which they were given, except that a job gets a higher id than all those
+// that it names in after or after_each. Start at [Sort].
 package order
 
 import (
@@ -134,7 +134,7 @@ func (s *sorter) pendingName(name string) (id int32, ok bool) {
 	return id, ok && s.unplaced[id] > 0
 }
 
-// add places the next spec if it waits for nothing, and then every earlier one that this releases.
+// add places the next spec if it waits for nothing, and then every earlier one that this unblocks.
 func (s *sorter) add(position int32) error {
 	spec, err := s.graph.Spec(position)
 	if err != nil {
@@ -172,12 +172,12 @@ func (s *sorter) place(position int32, spec Spec) {
 		}
 		s.unplaced[id]--
 		if s.unplaced[id] == 0 {
-			s.releaseWaiters(id)
+			s.unblockWaiters(id)
 		}
 	}
 }
 
-func (s *sorter) releaseWaiters(nameID int32) {
+func (s *sorter) unblockWaiters(nameID int32) {
 	for link := s.lastWaiter[nameID]; link > 0; link = s.waiters[link-1].previous {
 		position := s.waiters[link-1].position
 		s.waitCounts[position]--

@@ -49,7 +49,8 @@ type Builder struct {
 	vars          []batch.Var
 }
 
-// sizeRequest is all of a spec that sizing depends on. Most jobs of a request repeat one.
+// sizeRequest is all of a spec that sizing depends on. Most jobs of a request repeat one, so it is the key
+// of a cache. If sizing reads a field that is missing here, a job gets the shape of another.
 type sizeRequest struct {
 	resources   batch.Resources
 	pvcSize     batch.Quantity
@@ -76,35 +77,17 @@ func (b *Builder) Begin(form decode.Form) { b.plan.form = form }
 // if Rules.Granted does, or when the request has passed a limit, since reading on would then cost more than a caller
 // may make the server do.
 func (b *Builder) Add(job *decode.Job) error {
-	e := entry{position: int32(len(b.plan.entries)), count: 1, group: int32(job.Group.ID)}
-	if job.Group.InUpdate {
-		e.group = -e.group
+	e := entry{
+		position:      int32(len(b.plan.entries)),
+		count:         1,
+		group:         int32(job.Group.ID),
+		groupInUpdate: job.Group.InUpdate,
 	}
 	e.raw = b.digestJob(job)
-
-	var size execSize
-	if !job.Unread {
-		var err error
-		size, err = b.checkSpec(&job.Spec, &job.Faults)
-		if err != nil {
-			return err
-		}
-		e.shape = b.size(&job.Spec, &job.Faults)
-		b.checkMaxMemory(&job.Spec, e.shape, &job.Faults)
-		b.copyFields(&e, job)
+	withinLimits, err := b.checkJob(&e, job)
+	if err != nil {
+		return err
 	}
-	withinLimits := b.countElements(&e, job, size)
-	if !job.Unread && !isFromHail(job) {
-		refuseJobVariables(&job.Spec, &job.Faults)
-		refuseWildcardTargets(&job.Spec, &job.Faults)
-		b.plan.recordFiles(&e, &job.Spec)
-	}
-	if job.Unread {
-		b.nextID = 0
-	} else {
-		b.checkID(&e, job.Spec.JobID, &job.Faults)
-	}
-
 	if job.Faults.Len() > 0 {
 		b.faults.Merge(b.plan.pointer(&e), &job.Faults)
 	}
@@ -116,13 +99,38 @@ func (b *Builder) Add(job *decode.Job) error {
 	return nil
 }
 
+// checkJob checks a job or an array, and fills in its entry. It reports whether the request is still within its limits.
+func (b *Builder) checkJob(e *entry, job *decode.Job) (withinLimits bool, err error) {
+	if job.Unread {
+		// There is no spec to check. It counts as one job, and the id that should follow it is unknown.
+		b.nextID = 0
+		return b.countElements(e, job, execSize{}), nil
+	}
+	spec, faults := &job.Spec, &job.Faults
+	processSize, err := b.checkSpec(spec, faults)
+	if err != nil {
+		return false, err
+	}
+	e.shape = b.chooseShape(spec, faults)
+	b.checkMaxMemory(spec, e.shape, faults)
+	b.copyFields(e, job)
+	withinLimits = b.countElements(e, job, processSize)
+	if !isFromHail(job) {
+		refuseJobVariables(spec, faults)
+		refuseWildcardTargets(spec, faults)
+		b.plan.recordFiles(e, spec)
+	}
+	b.checkID(e, spec.JobID, faults)
+	return withinLimits, nil
+}
+
 // checkSpec checks a job, or an array's template, and returns the size of the process that it starts.
 func (b *Builder) checkSpec(spec *batch.Spec, faults *validate.Faults) (execSize, error) {
 	b.checker.Check(spec, faults)
 	if err := b.checkGrants(spec, faults); err != nil {
 		return execSize{}, err
 	}
-	size := checkExecSize(spec, b.rules.MaxArguments, faults)
+	processSize := checkExecSize(spec, b.rules.MaxArguments, faults)
 	refuseDirective(spec, faults)
 	if spec.Array == nil {
 		refuseInElement(spec, faults)
@@ -130,7 +138,7 @@ func (b *Builder) checkSpec(spec *batch.Spec, faults *validate.Faults) (execSize
 	if b.rules.Refuse != nil {
 		b.rules.Refuse(spec, faults)
 	}
-	return size, nil
+	return processSize, nil
 }
 
 // copyFields keeps what the job's row and edges are made from. It leaves the job's sorted attributes in b.vars.
@@ -218,12 +226,12 @@ func (b *Builder) countElements(e *entry, job *decode.Job, template execSize) bo
 	return true
 }
 
-// size returns the index of the job's shape, or -1 if no pool suits the job.
-func (b *Builder) size(spec *batch.Spec, faults *validate.Faults) int32 {
+// chooseShape returns the index of the job's shape, or -1 if no pool suits the job.
+func (b *Builder) chooseShape(spec *batch.Spec, faults *validate.Faults) int32 {
 	request := sizeRequest{
 		resources:   spec.Resources,
 		pvcSize:     spec.PVCSize,
-		preemptible: spec.Resources.Preemptible == nil || *spec.Resources.Preemptible,
+		preemptible: spec.Resources.AllowsPreemptible(),
 		instances:   spec.Service.Count(),
 	}
 	request.resources.Preemptible = nil // As part of a map's key, a pointer would differ for every job.

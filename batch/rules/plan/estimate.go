@@ -33,17 +33,17 @@ func (p *Plan) JobsBySpecAndName() iter.Seq[SpecJobs] {
 // it waits for had ended. Parents outside the bunch count as ended.
 func (l *Layout) EndTimes(duration func(spec int) float64) []float64 {
 	start := l.IDs.First
-	runs := l.runs[l.firstEdgeRun(start):]
+	edges := l.edgeRanges[l.firstEdgeRange(start):]
 	// A spec's time is its start until its turn comes, and its end afterwards. Parents come before their children,
 	// so by then its start is final.
 	times := make([]float64, len(l.plan.entries))
 	for i := range l.plan.entries {
 		times[i] += duration(i)
 		lastID := start + l.plan.entries[i].offsets().Last
-		for len(runs) > 0 && int64(runs[0].parent) <= lastID {
-			child := l.plan.entryAt(int64(runs[0].firstChild) - start)
+		for len(edges) > 0 && int64(edges[0].parent) <= lastID {
+			child := l.plan.entryAt(int64(edges[0].firstChild) - start)
 			times[child] = max(times[child], times[i])
-			runs = runs[1:]
+			edges = edges[1:]
 		}
 	}
 	return times

@@ -154,7 +154,7 @@ func checkReadsBack(t *testing.T, r request, document any, p *plan.Plan, l *plan
 	if len(sent) > 0 {
 		t.Fatalf("%v was lost", sent)
 	}
-	if inRows, inSpecs := edgesInRows(t, l, l.Steps), edgesInSpecs(t, p, l.IDs.First); !maps.Equal(inRows, inSpecs) {
+	if inRows, inSpecs := edgesInRows(t, l, l.IDRanges), edgesInSpecs(t, p, l.IDs.First); !maps.Equal(inRows, inSpecs) {
 		t.Fatalf("the rows have the edges %v, and the specs %v", inRows, inSpecs)
 	}
 }

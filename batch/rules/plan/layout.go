@@ -14,8 +14,8 @@ import (
 // The most that one transaction should write. The number of rows suits both ten of Hail's bunches, which have up
 // to 1,024 jobs, and the round 10,000 that people choose.
 const (
-	stepRows  = 10_240
-	stepBytes = 8 << 20
+	rowsPerTransaction  = 10_240
+	bytesPerTransaction = 8 << 20
 )
 
 // Layout is a Plan placed at its ids.
@@ -25,20 +25,20 @@ type Layout struct {
 	Edges int64
 	// Outside is the parents that are not in the bunch.
 	Outside idset.Set
-	// Steps cuts Outside and IDs into ranges whose rows each suit one transaction.
-	Steps []batch.IDRange
+	// IDRanges cuts Outside and IDs into ranges whose rows each suit one transaction.
+	IDRanges []batch.IDRange
 	// Tallies is what the jobs add to the staging counters.
 	Tallies map[Bucket]Tally
 	// LabelBytes is about what the rows' names and attributes take.
 	LabelBytes int
 
-	plan     *Plan
-	runs     []edgeRun // sorted by parent, then child
-	nParents []int32   // by the job's offset
+	plan       *Plan
+	edgeRanges []edgeRange // sorted by parent, then child
+	nParents   []int32     // by the job's offset
 }
 
-// edgeRun is the edges from one parent to consecutive children.
-type edgeRun struct{ parent, firstChild, count int32 }
+// edgeRange is the edges from one parent to consecutive children.
+type edgeRange struct{ parent, firstChild, count int32 }
 
 // LayoutBytes estimates the memory that Place needs, which a short request can make large.
 func (p *Plan) LayoutBytes() int64 { return 12*p.edgeBound + 4*p.Len + p.overlapBytes() }
@@ -50,10 +50,10 @@ func (p *Plan) Place(start int64, faults *validate.Faults) *Layout {
 		return nil
 	}
 	l := &Layout{
-		IDs:      batch.IDRange{First: start, Last: start + p.Len - 1},
-		plan:     p,
-		runs:     make([]edgeRun, 0, p.edgeBound),
-		nParents: make([]int32, p.Len),
+		IDs:        batch.IDRange{First: start, Last: start + p.Len - 1},
+		plan:       p,
+		edgeRanges: make([]edgeRange, 0, p.edgeBound),
+		nParents:   make([]int32, p.Len),
 	}
 	for i := range p.entries {
 		e := &p.entries[i]
@@ -72,14 +72,14 @@ func (p *Plan) Place(start int64, faults *validate.Faults) *Layout {
 	if faults.Len() > 0 {
 		return nil
 	}
-	slices.SortFunc(l.runs, func(a, b edgeRun) int {
+	slices.SortFunc(l.edgeRanges, func(a, b edgeRange) int {
 		return cmp.Or(cmp.Compare(a.parent, b.parent), cmp.Compare(a.firstChild, b.firstChild))
 	})
-	for _, r := range l.runs[:l.firstEdgeRun(start)] {
+	for _, r := range l.edgeRanges[:l.firstEdgeRange(start)] {
 		l.Outside = l.Outside.Append(singleID(int64(r.parent)))
 	}
 	l.countJobs()
-	l.cutSteps()
+	l.cutIDRanges()
 	return l
 }
 
@@ -125,7 +125,7 @@ func (l *Layout) addEdges(e *entry) {
 	firstID := int32(start) + e.offset
 	shared := e.links.parents.Shared(start)
 	for parent := range shared.All() {
-		l.runs = append(l.runs, edgeRun{parent: int32(parent), firstChild: firstID, count: e.count})
+		l.edgeRanges = append(l.edgeRanges, edgeRange{parent: int32(parent), firstChild: firstID, count: e.count})
 	}
 	nShared := int32(shared.Len())
 	ofFirstElement := e.links.parents.Each(start, 0)
@@ -134,7 +134,7 @@ func (l *Layout) addEdges(e *entry) {
 		for parent := range ofFirstElement.All() {
 			parent += int64(i)
 			if !shared.Contains(parent) {
-				l.runs = append(l.runs, edgeRun{parent: int32(parent), firstChild: firstID + i, count: 1})
+				l.edgeRanges = append(l.edgeRanges, edgeRange{parent: int32(parent), firstChild: firstID + i, count: 1})
 				nParents++
 			}
 		}
@@ -143,41 +143,41 @@ func (l *Layout) addEdges(e *entry) {
 	}
 }
 
-// cutSteps fills Steps and LabelBytes.
-func (l *Layout) cutSteps() {
-	for chunk := range l.Outside.Chunks(stepRows) {
-		l.Steps = append(l.Steps, batch.IDRange{First: chunk[0].First, Last: chunk[len(chunk)-1].Last})
+// cutIDRanges fills IDRanges and LabelBytes.
+func (l *Layout) cutIDRanges() {
+	for chunk := range l.Outside.Chunks(rowsPerTransaction) {
+		l.IDRanges = append(l.IDRanges, batch.IDRange{First: chunk[0].First, Last: chunk[len(chunk)-1].Last})
 	}
-	step := batch.IDRange{First: l.IDs.First, Last: l.IDs.First - 1}
-	bytesInStep := 0
+	ids := batch.IDRange{First: l.IDs.First, Last: l.IDs.First - 1}
+	bytesInRange := 0
 	for i := range l.plan.entries {
 		e := &l.plan.entries[i]
 		for j := range e.count {
-			if step.Len() == stepRows || bytesInStep >= stepBytes {
-				l.Steps = append(l.Steps, step)
-				step.First = step.Last + 1
-				bytesInStep = 0
+			if ids.Len() == rowsPerTransaction || bytesInRange >= bytesPerTransaction {
+				l.IDRanges = append(l.IDRanges, ids)
+				ids.First = ids.Last + 1
+				bytesInRange = 0
 			}
-			step.Last++
+			ids.Last++
 			labelBytes := len(e.name) + len(e.attributes)
 			if e.items != nil {
 				labelBytes += len(e.items.raw[j])
 			}
-			bytesInStep += labelBytes
+			bytesInRange += labelBytes
 			l.LabelBytes += labelBytes
 		}
 	}
-	l.Steps = append(l.Steps, step)
+	l.IDRanges = append(l.IDRanges, ids)
 }
 
 // Large reports whether the rows are too many for one transaction.
 func (l *Layout) Large() bool {
-	return l.Outside.Len() > stepRows || l.Steps[len(l.Steps)-1] != l.IDs
+	return l.Outside.Len() > rowsPerTransaction || l.IDRanges[len(l.IDRanges)-1] != l.IDs
 }
 
-// firstEdgeRun returns the index of the first run whose parent is at least the given one.
-func (l *Layout) firstEdgeRun(parent int64) int {
-	return sort.Search(len(l.runs), func(i int) bool { return int64(l.runs[i].parent) >= parent })
+// firstEdgeRange returns the index of the first edge range whose parent is at least the given one.
+func (l *Layout) firstEdgeRange(parent int64) int {
+	return sort.Search(len(l.edgeRanges), func(i int) bool { return int64(l.edgeRanges[i].parent) >= parent })
 }
 
 // entryAt returns the index of the entry that holds the job at an offset.

@@ -27,8 +27,8 @@ type edge struct{ parent, child int64 }
 
 type fataler interface{ Fatalf(string, ...any) }
 
-// edgesInRows reads the graph as the database would hold it after these steps.
-func edgesInRows(t fataler, l *plan.Layout, steps []batch.IDRange) map[edge]bool {
+// edgesInRows reads the graph as the database would hold it after these ranges.
+func edgesInRows(t fataler, l *plan.Layout, ranges []batch.IDRange) map[edge]bool {
 	edges, parents := map[edge]bool{}, map[int64]int{}
 	add := func(parent int64, packed []byte) {
 		children, err := plan.UnpackIDs(packed, parent)
@@ -44,11 +44,11 @@ func edgesInRows(t fataler, l *plan.Layout, steps []batch.IDRange) map[edge]bool
 		}
 	}
 	next, ready := l.IDs.First, int64(0)
-	for _, step := range steps {
-		for parent, packed := range l.OutsideEdges(step) {
+	for _, ids := range ranges {
+		for parent, packed := range l.OutsideEdges(ids) {
 			add(parent, packed)
 		}
-		for row := range l.Rows(step) {
+		for row := range l.Rows(ids) {
 			if row.ID != next || row.Parents != parents[row.ID] {
 				t.Fatalf("got %+v, want job %d with %d parents", row, next, parents[next])
 			}
@@ -168,7 +168,7 @@ func TestLayoutAgreesWithANaiveComputation(t *testing.T) {
 		cut := rapid.Int64Range(1, l.IDs.Last).Draw(t, "cut")
 		want := naiveEdges(specs, at)
 		for where, got := range map[string]map[edge]bool{
-			"rows":               edgesInRows(t, l, l.Steps),
+			"rows":               edgesInRows(t, l, l.IDRanges),
 			"rows cut elsewhere": edgesInRows(t, l, []batch.IDRange{ids(1, cut-1), ids(cut, batch.MaxJobID)}),
 			"specs":              edgesInSpecs(t, p, start),
 		} {
@@ -179,12 +179,12 @@ func TestLayoutAgreesWithANaiveComputation(t *testing.T) {
 	})
 }
 
-func TestSteps(t *testing.T) {
+func TestIDRanges(t *testing.T) {
 	for _, c := range []struct {
-		name, body, steps string
-		large             bool
+		name, body, ranges string
+		large              bool
 	}{
-		{"a full step", jobs(`"array":{"count":10240}`), "[1-10240]", false},
+		{"a full range", jobs(`"array":{"count":10240}`), "[1-10240]", false},
 		{"one job more", jobs(`"array":{"count":10241}`), "[1-10240 10241]", true},
 		{"a few parents", jobs(`"job_id":20000,"parent_ids":[1,"5-9"]`), "[1-9 20000]", false},
 		{"many parents", jobs(`"job_id":20000,"parent_ids":["1-10241"]`), "[1-10240 10241 20000]", true},
@@ -192,9 +192,9 @@ func TestSteps(t *testing.T) {
 		{"a join", jobs(`"name":"a","array":{"count":20000}`, `"after":["a"]`), "[1-10240 10241-20001]", true},
 	} {
 		_, l := request{body: c.body}.accepted(t)
-		if fmt.Sprint(l.Steps) != c.steps || l.Large() != c.large {
-			t.Errorf("%s: the steps are %v and Large is %t", c.name, l.Steps, l.Large())
+		if fmt.Sprint(l.IDRanges) != c.ranges || l.Large() != c.large {
+			t.Errorf("%s: the ranges are %v and Large is %t", c.name, l.IDRanges, l.Large())
 		}
-		edgesInRows(t, l, l.Steps)
+		edgesInRows(t, l, l.IDRanges)
 	}
 }

@@ -32,7 +32,7 @@ func (p *Plan) referencePointer(e *entry, ref order.Reference) string {
 }
 
 // order gives each entry its offset. When the server gives the ids, entries keep the order of the
-// request, except that one moves behind those that it names.
+// request, except that one gets a higher id than those that it names.
 func (p *Plan) order(faults *validate.Faults) {
 	nameIDs := p.numberWantedNames(faults)
 	p.waitsForNames = len(nameIDs) > 0
@@ -100,7 +100,7 @@ func (p *Plan) sortEntries(nameIDs map[string]int32, faults *validate.Faults) {
 		faults.Addf(p.pointer(&p.entries[cycle.Position])+cycle.Pointer, "%s", cycle.Detail)
 		p.offsetsInvalid = true
 	}
-	if len(cycles) > 0 || p.FirstID != 0 || slices.IsSorted(sequence) {
+	if len(cycles) > 0 || p.HasOwnIDs() || slices.IsSorted(sequence) {
 		return
 	}
 	sorted := make([]entry, len(sequence))

@@ -45,7 +45,7 @@ type Plan struct {
 
 	waitsForNames  bool
 	setsRareFields bool
-	// edgeBound is at least the number of edgeRuns that Place makes.
+	// edgeBound is at least the number of edgeRanges that Place makes.
 	edgeBound int64
 	// mayOverlap is false if there is no need to compare the jobs' files.
 	mayOverlap bool
@@ -69,8 +69,9 @@ type entry struct {
 	priority   int8
 	alwaysRun  bool
 	keepsFiles bool
-	// group is the id of its job group, negated if that counts within the update.
-	group int32
+	// These two are a jobgroup.Ref, in less memory.
+	groupInUpdate bool
+	group         int32
 }
 
 // items is the items of an array.
@@ -117,8 +118,11 @@ func singleID(id int64) batch.IDRange { return batch.IDRange{First: id, Last: id
 func (p *Plan) pointer(e *entry) string { return p.form.Pointer(int(e.position)) }
 
 func (e *entry) groupRef() jobgroup.Ref {
-	return jobgroup.Ref{ID: int64(max(e.group, -e.group)), InUpdate: e.group < 0}
+	return jobgroup.Ref{ID: int64(e.group), InUpdate: e.groupInUpdate}
 }
+
+// HasOwnIDs reports whether the caller gave the jobs their ids. If not, the server gives them.
+func (p *Plan) HasOwnIDs() bool { return p.FirstID != 0 }
 
 // SetsRareFields reports whether any job has a priority, always_run or a group.
 func (p *Plan) SetsRareFields() bool { return p.setsRareFields }
@@ -131,7 +135,7 @@ func (p *Plan) IDPointer(offset int64) string {
 // Names returns the ids of each name when the first job has the id start. It is nil if the caller
 // gave the ids.
 func (p *Plan) Names(start int64) batch.Names {
-	if p.FirstID != 0 {
+	if p.HasOwnIDs() {
 		return nil
 	}
 	ids := map[string]idset.Set{}

@@ -12,29 +12,29 @@ import (
 
 // childPacker packs the children of ascending parents.
 type childPacker struct {
-	runs   []edgeRun
-	set    idset.Set
-	packed []byte
+	edgeRanges []edgeRange
+	set        idset.Set
+	packed     []byte
 }
 
 // pack returns a parent's children, packed. The bytes are valid until the next call.
 func (c *childPacker) pack(parent int64) []byte {
 	c.set = c.set[:0]
-	for len(c.runs) > 0 && int64(c.runs[0].parent) == parent {
-		first := int64(c.runs[0].firstChild)
-		c.set = c.set.Append(batch.IDRange{First: first, Last: first + int64(c.runs[0].count) - 1})
-		c.runs = c.runs[1:]
+	for len(c.edgeRanges) > 0 && int64(c.edgeRanges[0].parent) == parent {
+		first := int64(c.edgeRanges[0].firstChild)
+		c.set = c.set.Append(batch.IDRange{First: first, Last: first + int64(c.edgeRanges[0].count) - 1})
+		c.edgeRanges = c.edgeRanges[1:]
 	}
 	c.packed = PackIDs(c.packed[:0], c.set, parent)
 	return c.packed
 }
 
-// OutsideEdges yields each parent in step that is outside the bunch, with its children in the bunch
+// OutsideEdges yields each parent in ids that is outside the bunch, with its children in the bunch
 // packed relative to it. The bytes are valid until the next parent.
-func (l *Layout) OutsideEdges(step batch.IDRange) iter.Seq2[int64, []byte] {
+func (l *Layout) OutsideEdges(ids batch.IDRange) iter.Seq2[int64, []byte] {
 	return func(yield func(int64, []byte) bool) {
-		children := childPacker{runs: l.runs[l.firstEdgeRun(step.First):]}
-		for parent := range l.Outside.Within(step).All() {
+		children := childPacker{edgeRanges: l.edgeRanges[l.firstEdgeRange(ids.First):]}
+		for parent := range l.Outside.Within(ids).All() {
 			if !yield(parent, children.pack(parent)) {
 				return
 			}
@@ -59,14 +59,14 @@ type Row struct {
 	Group    jobgroup.Ref
 }
 
-// Rows yields the bunch's jobs in step. A row's bytes are valid until the next row.
-func (l *Layout) Rows(step batch.IDRange) iter.Seq[Row] {
+// Rows yields the bunch's jobs in ids. A row's bytes are valid until the next row.
+func (l *Layout) Rows(ids batch.IDRange) iter.Seq[Row] {
 	return func(yield func(Row) bool) {
 		start := l.IDs.First
-		id := max(step.First, start)
-		last := min(step.Last, l.IDs.Last)
+		id := max(ids.First, start)
+		last := min(ids.Last, l.IDs.Last)
 		entries := l.plan.entries[l.plan.entryAt(id-start):]
-		children := childPacker{runs: l.runs[l.firstEdgeRun(id):]}
+		children := childPacker{edgeRanges: l.edgeRanges[l.firstEdgeRange(id):]}
 		var labels itemLabels
 		for ; id <= last; id++ {
 			if id-start > entries[0].offsets().Last {

@@ -24,12 +24,13 @@ type request struct {
 }
 
 // readRequest parses the spec's resources, and reports whether all of them could be read.
+// Any field of the spec that this package reads must also be in sizeRequest, in package plan.
 func readRequest(spec *batch.Spec, faults *validate.Faults) (request, bool) {
 	resources := spec.Resources
 	asked := request{
 		mcpu:           1000,
 		gpu:            resources.GPU,
-		preemptible:    resources.Preemptible == nil || *resources.Preemptible,
+		preemptible:    resources.AllowsPreemptible(),
 		storagePointer: "/resources/storage",
 	}
 	word := strings.ToLower(string(resources.Memory))

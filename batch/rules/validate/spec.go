@@ -1,8 +1,12 @@
 // Package validate finds what is wrong with a job spec or another request body, and collects it as Faults.
 //
-// Start at spec.go, which is where a new spec field is checked. Three things are checked elsewhere, because
-// they depend on more than the spec: its JSON types (package decode), its resources (package sizing), and its
-// ids, names and grants against the rest of the batch (package plan).
+// Start at spec.go, which is where a new spec field is checked. Other packages check the rest:
+//
+//   - decode checks the spec's JSON types.
+//   - sizing checks its resources against the pools.
+//   - plan, starting at Builder.Add, checks its ids, names and shared paths against the rest of the batch, its
+//     grants, the size of its command and environment, directives and variables that would have no effect, the
+//     elements of an array, and whatever the executor refuses.
 package validate
 
 import (
@@ -21,8 +25,12 @@ import (
 // specChecks are the checks of a spec, in the order in which their faults are reported.
 //
 // To check a new field of batch.Spec, tag it `validate:"-"`, write a function in this file, and list it here.
+// That tag makes the validator library skip the field, and shows the test of Checker that it has no rule there.
 // A simple bound may instead be a tag such as `validate:"min=1"`. Such a field must also be added to
 // taggedValues or hasTaggedParts below, and a test fails until it is.
+//
+// A field that affects sizing must also join sizeRequest in package plan. Shapes are cached by that, so a job
+// would otherwise get the shape of another that differs only in the new field.
 var specChecks = []func(*batch.Spec, *Faults){
 	checkJobID,
 	checkCommand,

@@ -65,14 +65,17 @@ func (r router) orDashboard(route http.HandlerFunc) http.HandlerFunc {
 	}
 }
 
-// explain makes the request's writes enter the trail, with the reason from its body or else its query.
-func (c *call) explain(fromBody string) error {
+// noReasonInBody is for setReason, from a request whose body cannot hold a reason or has not been read yet.
+const noReasonInBody = ""
+
+// setReason makes the request's writes enter the trail, with the reason from its body or else its query.
+func (c *call) setReason(fromBody string) error {
 	const maxReasonLength = 1000
 	fromQuery := c.query.Get("reason")
 	if utf8.RuneCountInString(fromQuery) > maxReasonLength {
 		return batch.Errorf(batch.CodeInvalid, "reason must be at most %d characters long", maxReasonLength)
 	}
-	c.Explain(cmp.Or(fromBody, fromQuery))
+	c.SetReason(cmp.Or(fromBody, fromQuery))
 	return nil
 }
 

@@ -20,12 +20,12 @@ func (c *call) readSubmission(p *params) (app.Submission, []byte, error) {
 		OmitsEdges: p.flag("omits_edges"),
 		Faults:     new(validate.Faults),
 		Quota:      c.Quota,
-		Steps:      &c.Steps,
+		Timings:    &c.Timings,
 	}
 	if p.err != nil {
 		return sub, nil, p.err
 	}
-	if err := c.explain(""); err != nil {
+	if err := c.setReason(noReasonInBody); err != nil {
 		return sub, nil, err
 	}
 	body, err := c.ReadBody(c.App.Limits().RequestBytes)
@@ -37,14 +37,14 @@ func createBatch(c *call) error {
 	if err != nil {
 		return err
 	}
-	stopTimer := c.Steps.Time(app.StepDecode)
+	stopTimer := c.Timings.Time(app.StepDecode)
 	settings, jobs, err := decode.Create(body, c.App.Limits(), sub.Faults)
 	stopTimer()
 	if err != nil {
 		return err
 	}
 	sub.Jobs = jobs
-	if err := c.explain(settings.Reason); err != nil {
+	if err := c.setReason(settings.Reason); err != nil {
 		return err
 	}
 	reply, err := c.App.Create(c.Context(), settings, sub)
@@ -63,7 +63,7 @@ func createBatch(c *call) error {
 func addJobs(c *call) error {
 	p := c.params()
 	batchID := p.batchID()
-	var updateID int64
+	var updateID int64 // It stays db.DefaultUpdate unless the query names an update.
 	// An empty value is refused and not ignored: jobs meant for an update must not be committed alone.
 	if c.query.Has("update") {
 		updateID = p.number("update", c.query.Get("update"), batch.MaxJobID)
@@ -73,7 +73,7 @@ func addJobs(c *call) error {
 		return err // the connection failed, and not the bunch
 	}
 	if err != nil {
-		return c.App.RefuseBunch(c.Context(), batchID, updateID, sub, err)
+		return c.App.RecordRefusal(c.Context(), batchID, updateID, sub, err)
 	}
 	sub.Jobs = func(sink decode.Sink) error { return decode.Bunch(body, c.App.Limits(), sub.Faults, sink) }
 	reply, err := c.App.Add(c.Context(), batchID, updateID, sub)
@@ -94,7 +94,8 @@ func openUpdate(c *call) error {
 	if err != nil {
 		return err
 	}
-	reply, err := c.App.OpenUpdate(c.Context(), c.Caller, batchID, *request.NJobs, 0, key)
+	const nGroups = 0 // Only Hail's routes make job groups.
+	reply, err := c.App.OpenUpdate(c.Context(), c.Caller, batchID, *request.NJobs, nGroups, key)
 	return sendReply(c, http.StatusCreated, reply, err)
 }
 
@@ -113,10 +114,10 @@ func commit(c *call) error {
 	if err != nil {
 		return err
 	}
-	if err := c.explain(request.Reason); err != nil {
+	if err := c.setReason(request.Reason); err != nil {
 		return err
 	}
-	stopTimer := c.Steps.Time(app.StepInsert)
+	stopTimer := c.Timings.Time(app.StepInsert)
 	reply, err := c.App.Commit(c.Context(), c.Caller, batchID, updateID, request.NJobs)
 	stopTimer()
 	return sendReply(c, http.StatusOK, reply, err)

@@ -28,7 +28,7 @@ func readChange[Body any](c *call, reasonOf func(Body) string) (target, Body, er
 	if err != nil {
 		return t, body, err
 	}
-	return t, body, c.explain(reasonOf(body))
+	return t, body, c.setReason(reasonOf(body))
 }
 
 // readTarget is readChange for a request whose body has at most a reason.

@@ -19,7 +19,7 @@ type Caller struct {
 	drained bool
 	// token is the secret with which the caller authenticated.
 	token string
-	// client and reason are set by Explain.
+	// client and reason are set by SetReason.
 	client, reason string
 }
 
@@ -34,9 +34,9 @@ func newCaller(user *db.Caller, token string) *Caller {
 	}
 }
 
-// Explain says which program the caller is using, and why the caller makes this request. The
+// SetReason says which program the caller is using, and why the caller makes this request. The
 // request's writes enter the reason trail with both.
-func (c *Caller) Explain(client, reason string) {
+func (c *Caller) SetReason(client, reason string) {
 	c.client = client
 	c.reason = reason
 }

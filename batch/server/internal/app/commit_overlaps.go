@@ -72,7 +72,7 @@ func overlapRefusal(updateID int64, faults []batch.Fault) error {
 		first += fmt.Sprintf(" (and %d more)", len(faults)-1)
 	}
 	advice := "leave it to expire, and send the mended jobs in a new update"
-	if updateID == 1 {
+	if updateID == db.FirstUpdateID {
 		advice = "delete the batch, and send the mended jobs in a new one"
 	}
 	refusal := batch.Errorf(batch.CodeInvalid,

@@ -339,7 +339,7 @@ func (r *run) runJob(t *rapid.T) {
 
 func (r *run) startJob(t *rapid.T, m *modelBatch, id int64) {
 	var startable []int64
-	must(t, r.DB.Dispatch(r.ctx, r.epoch, func(round *db.Round) error {
+	must(t, r.DB.InRound(r.ctx, r.epoch, func(round *db.Round) error {
 		candidates, err := round.Peek(m.id, len(m.jobs), schedule.Skip{})
 		if err != nil {
 			return err
@@ -369,7 +369,7 @@ func (r *run) endJob(t *rapid.T, m *modelBatch, id int64) {
 		Result:         lifecycle.Result{Outcome: batch.OutcomeExited, ExitCode: &exitCode},
 		EndedAt:        r.clock.Now(),
 	}
-	must(t, r.DB.Dispatch(r.ctx, r.epoch, func(round *db.Round) error { return round.Finish(m.id, []db.EndedAttempt{ended}) }))
+	must(t, r.DB.InRound(r.ctx, r.epoch, func(round *db.Round) error { return round.Finish(m.id, []db.EndedAttempt{ended}) }))
 	m.jobs[id].state = []batch.JobState{batch.Success, batch.Failed}[exitCode]
 	m.advance(false)
 }

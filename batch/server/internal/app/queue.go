@@ -29,9 +29,9 @@ func (a *App) SetQueue(ctx context.Context, c *Caller, change batch.QueueChange)
 	return queue, nil
 }
 
-// admitWork refuses work for a project that is closed or has spent its limit, and a new batch or
-// update while the queue is drained. Call it after looking for a replay, which is answered all the same.
-func (a *App) admitWork(ctx context.Context, c *Caller, project db.Owner, newUpdate bool) error {
+// admitWork refuses work for a project that is closed or has spent its limit. Call it after looking for
+// a replay, which is answered all the same.
+func admitWork(project db.Owner) error {
 	switch project.Blocked {
 	case db.BlockedClosed:
 		return batch.Errorf(batch.CodeProjectClosed,
@@ -40,7 +40,15 @@ func (a *App) admitWork(ctx context.Context, c *Caller, project db.Owner, newUpd
 		return batch.Errorf(batch.CodeSpendingLimit,
 			"the project %s has reached its spending limit; an administrator can raise it", batch.Quote(project.Project))
 	}
-	if !c.drained || !newUpdate {
+	return nil
+}
+
+// admitNewUpdate is admitWork for a new batch or update, which is also refused while the queue is drained.
+func (a *App) admitNewUpdate(ctx context.Context, c *Caller, project db.Owner) error {
+	if err := admitWork(project); err != nil {
+		return err
+	}
+	if !c.drained {
 		return nil
 	}
 	q, err := a.db.Queue(ctx)

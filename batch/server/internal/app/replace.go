@@ -102,7 +102,7 @@ func (a *App) storeReplacement(ctx context.Context, r *replaceRequest) (db.Recei
 	if err != nil {
 		return db.Receipt{}, err
 	}
-	defer r.Steps.Time(StepInsert)()
+	defer r.Timings.Time(StepInsert)()
 	// A spec that was read and sent back must not undo a priority that was set since.
 	keepPriority := r.next.Priority == r.current.Priority
 	actor := r.Caller.actor()

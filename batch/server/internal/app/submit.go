@@ -19,12 +19,16 @@ import (
 // A submission takes the same steps whether it creates a batch (Create) or adds jobs to one (Add):
 //
 //  1. readJobs decodes the jobs, and checks and sizes each.
-//  2. If an earlier request has done the same, its receipt is the reply.
-//  3. layOut resolves names and places the jobs at the ids that they should get. A dry run ends here.
-//  4. writeSpecs stores the specs as one object.
-//  5. db inserts the rows, which point at that object.
+//  2. layOut resolves names and places the jobs at the ids that they should get.
+//  3. writeSpecs stores the specs as one object.
+//  4. db inserts the rows, which point at that object.
 //
-// The steps that check are in submit_check.go.
+// The steps that check are in submit_check.go. A dry run branches off after step 1, to submit_dryrun.go,
+// which makes the same checks and stores nothing.
+//
+// If an earlier request has done the same, its receipt is the reply, which is called a replay. One is looked
+// for before step 2, and again if a later step refuses the request (onceByKey, addOnce). For a bunch that has
+// its own ids, it is looked for only after a refusal.
 
 // Submission is a request that may bring jobs.
 type Submission struct {
@@ -42,9 +46,9 @@ type Submission struct {
 	Groups []jobgroup.Spec
 	// Faults holds what decoding has found, and takes the rest, so that one reply has them all.
 	Faults *validate.Faults
-	// Quota and Steps may be nil.
-	Quota *Quota
-	Steps *Steps
+	// Quota and Timings may be nil.
+	Quota   *Quota
+	Timings *Timings
 }
 
 // createRequest is a Create whose jobs have been read.
@@ -69,7 +73,7 @@ func (a *App) Create(ctx context.Context, settings batch.Settings, sub Submissio
 	if sub.DryRun {
 		return a.dryRunCreate(ctx, r)
 	}
-	receipt, err := a.createOnce(ctx, r)
+	receipt, err := a.onceByKey(ctx, r.key, func() (db.Receipt, error) { return a.storeBatch(ctx, r) })
 	if err != nil {
 		return Reply[batch.Created]{}, err
 	}
@@ -110,35 +114,16 @@ func (a *App) readCreate(ctx context.Context, settings batch.Settings, sub Submi
 	return r, nil
 }
 
-// createOnce stores the batch, unless an earlier request with its key has done so.
-func (a *App) createOnce(ctx context.Context, r *createRequest) (db.Receipt, error) {
-	unlock, err := a.keyLocks.lock(ctx, r.key)
-	if err != nil {
-		return db.Receipt{}, err
-	}
-	defer unlock()
-	earlier, err := a.db.Replay(ctx, r.key)
-	if earlier != nil || err != nil {
-		return receiptOr(earlier, err)
-	}
-	receipt, err := a.storeBatch(ctx, r)
-	if mayBeDuplicate(err) {
-		earlier, replayErr := a.db.Replay(ctx, r.key)
-		return receiptOr(earlier, cmp.Or(replayErr, err))
-	}
-	return receipt, err
-}
-
 // storeBatch lays the jobs out, writes their specs and inserts the rows.
 func (a *App) storeBatch(ctx context.Context, r *createRequest) (db.Receipt, error) {
-	if err := a.admitWork(ctx, r.Caller, r.owner, true); err != nil {
+	if err := a.admitNewUpdate(ctx, r.Caller, r.owner); err != nil {
 		return db.Receipt{}, err
 	}
 	if r.plan == nil {
 		if err := r.Faults.Err(); err != nil {
 			return db.Receipt{}, err
 		}
-		defer r.Steps.Time(StepInsert)()
+		defer r.Timings.Time(StepInsert)()
 		return a.db.CreateBatch(ctx, r.Caller.actor(), r.newBatch, nil, r.key)
 	}
 
@@ -150,7 +135,7 @@ func (a *App) storeBatch(ctx context.Context, r *createRequest) (db.Receipt, err
 	if err != nil {
 		return db.Receipt{}, err
 	}
-	defer r.Steps.Time(StepInsert)()
+	defer r.Timings.Time(StepInsert)()
 	receipt, err := a.db.CreateBatch(ctx, r.Caller.actor(), r.newBatch, bunch, r.key)
 	if db.RolledBack(err) {
 		a.store.DropObject(ctx, bunch.Object)
@@ -181,7 +166,7 @@ func (r *createRequest) reply(receipt db.Receipt) batch.Created {
 		status.NJobs = receipt.NJobs
 		status.CommittedAt = new(time.UnixMilli(receipt.CommittedAt).UTC())
 		status.Counts = batch.Counts{Ready: receipt.NReady, Pending: receipt.NJobs - receipt.NReady}
-		if r.plan.FirstID == 0 {
+		if !r.plan.HasOwnIDs() {
 			names = r.plan.Names(receipt.StartJobID)
 		}
 	}
@@ -197,11 +182,11 @@ type addRequest struct {
 	key               *db.Key
 }
 
-// Add takes one bunch for a batch. updateID is 0 unless the caller names an update.
+// Add takes one bunch for a batch. updateID is an update's id, db.DefaultUpdate (0) or db.NewUpdate.
 func (a *App) Add(ctx context.Context, batchID, updateID int64, sub Submission) (Reply[batch.Added], error) {
 	reply, err := a.add(ctx, batchID, updateID, sub)
 	if err != nil {
-		return Reply[batch.Added]{}, a.RefuseBunch(ctx, batchID, updateID, sub, err)
+		return Reply[batch.Added]{}, a.RecordRefusal(ctx, batchID, updateID, sub, err)
 	}
 	return reply, nil
 }
@@ -218,7 +203,8 @@ func (a *App) add(ctx context.Context, batchID, updateID int64, sub Submission) 
 	if p.Len == 0 {
 		return Reply[batch.Added]{}, sub.Faults.Err()
 	}
-	key := keyFor(sub.Caller, sub.Key, batchID, "jobs", max(updateID, 1), p.Digest[:], sub.Groups)
+	// Naming no update and naming the first are the same request, as far as the key goes.
+	key := keyFor(sub.Caller, sub.Key, batchID, "jobs", db.NamedOrFirstUpdate(updateID), p.Digest[:], sub.Groups)
 	r := &addRequest{Submission: sub, batchID: batchID, updateID: updateID, owner: owner, plan: p, key: key}
 	if sub.DryRun {
 		return a.dryRunAdd(ctx, r)
@@ -243,7 +229,7 @@ func (a *App) addOnce(ctx context.Context, r *addRequest) (db.Receipt, error) {
 	defer unlock()
 	// A bunch with its own ids is spared this look-up. If it is a repeat, it is refused before any work is
 	// done, because its ids are taken.
-	if r.plan.FirstID == 0 {
+	if !r.plan.HasOwnIDs() {
 		earlier, err := a.replayBunch(ctx, r)
 		if earlier != nil || err != nil {
 			return receiptOr(earlier, err)
@@ -261,7 +247,7 @@ func (a *App) addOnce(ctx context.Context, r *addRequest) (db.Receipt, error) {
 }
 
 func (a *App) replayBunch(ctx context.Context, r *addRequest) (*db.Receipt, error) {
-	defer r.Steps.Time(StepValidate)()
+	defer r.Timings.Time(StepValidate)()
 	return a.db.ReplayBunch(ctx, r.batchID, r.plan, r.key)
 }
 
@@ -279,7 +265,7 @@ func (a *App) storeBunch(ctx context.Context, r *addRequest) (db.Receipt, error)
 	if err != nil {
 		return db.Receipt{}, err
 	}
-	defer r.Steps.Time(StepInsert)()
+	defer r.Timings.Time(StepInsert)()
 	receipt, err := a.db.AddBunch(ctx, r.Caller.actor(), target, bunch, r.key)
 	if db.RolledBack(err) {
 		a.store.DropObject(ctx, bunch.Object)
@@ -290,7 +276,7 @@ func (a *App) storeBunch(ctx context.Context, r *addRequest) (db.Receipt, error)
 // writeSpecs stores a plan's specs as one object. It comes before the insert, so that no row points at a
 // missing object.
 func (a *App) writeSpecs(ctx context.Context, sub Submission, p *plan.Plan, layout *plan.Layout) (*db.Bunch, error) {
-	defer sub.Steps.Time(StepStore)()
+	defer sub.Timings.Time(StepStore)()
 	meta := attemptio.BunchMeta{CredentialsSecret: sub.Caller.CredentialsSecret, Images: map[string]string{}}
 	for _, pool := range a.config.Pools {
 		if slices.ContainsFunc(p.Shapes, func(shape batch.Shape) bool { return shape.Pool == pool.Name }) {

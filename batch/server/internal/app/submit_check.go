@@ -50,12 +50,12 @@ func (a *App) readJobs(ctx context.Context, sub Submission, owner db.Owner) (*pl
 	sink := timedSink{Builder: plan.NewBuilder(a.rulesFor(ctx, sub.Caller, owner), sub.Faults)}
 	start := time.Now()
 	err := sub.Jobs(&sink)
-	sub.Steps.add(StepDecode, time.Since(start)-sink.spent)
-	sub.Steps.add(StepValidate, sink.spent)
+	sub.Timings.add(StepDecode, time.Since(start)-sink.spent)
+	sub.Timings.add(StepValidate, sink.spent)
 	if err != nil {
 		return nil, err
 	}
-	defer sub.Steps.Time(StepValidate)()
+	defer sub.Timings.Time(StepValidate)()
 	return sink.Finish(), nil
 }
 
@@ -118,7 +118,7 @@ func (a *App) checkSettings(settings batch.Settings, p *plan.Plan, faults *valid
 // resolveTarget finds where the bunch would go, and checks that the batch may take more work. If there is
 // no place for it and the body has faults too, those come first.
 func (a *App) resolveTarget(ctx context.Context, r *addRequest) (db.Target, error) {
-	defer r.Steps.Time(StepValidate)()
+	defer r.Timings.Time(StepValidate)()
 	target, err := a.db.ResolveTarget(ctx, r.batchID, r.updateID, r.plan, a.config.Limits.IDsPerBatch)
 	if err != nil && r.Faults.Len() > 0 {
 		r.Faults.Absorb(err)
@@ -127,20 +127,23 @@ func (a *App) resolveTarget(ctx context.Context, r *addRequest) (db.Target, erro
 	if err != nil {
 		return db.Target{}, err
 	}
-	return target, a.admitWork(ctx, r.Caller, r.owner, target.OwnUpdate())
+	if target.OwnUpdate() {
+		return target, a.admitNewUpdate(ctx, r.Caller, r.owner)
+	}
+	return target, admitWork(r.owner)
 }
 
 // layOut places the jobs at the target, and finishes the checks that depend on the batch and on the ids.
 // If the submission has any fault, it returns them all.
 func (a *App) layOut(ctx context.Context, sub Submission, p *plan.Plan, target db.Target) (*plan.Layout, error) {
-	defer sub.Steps.Time(StepValidate)()
+	defer sub.Timings.Time(StepValidate)()
 	found, err := a.findNames(ctx, sub.Caller, target, p)
 	if err != nil {
 		return nil, err
 	}
 	p.Resolve(found, sub.Faults)
-	if p.FirstID == 0 {
-		target = target.Behind(p.Searched())
+	if !p.HasOwnIDs() {
+		target = target.After(p.Searched())
 	}
 	a.checkServicesFit(p, target.Start, sub.Faults)
 	if err := sub.Quota.GrowTo(ctx, sub.Quota.Bytes()+p.LayoutBytes()); err != nil {

@@ -14,7 +14,7 @@ func (a *App) dryRunCreate(ctx context.Context, r *createRequest) (Reply[batch.C
 	if earlier != nil || err != nil {
 		return dryRunOfReplay[batch.Created](earlier, err)
 	}
-	if err := a.admitWork(ctx, r.Caller, r.owner, true); err != nil {
+	if err := a.admitNewUpdate(ctx, r.Caller, r.owner); err != nil {
 		return Reply[batch.Created]{}, err
 	}
 	result, err := a.dryRun(ctx, r.Submission, r.owner.ProjectID, r.plan, firstTarget)

@@ -7,22 +7,23 @@ import (
 	"time"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/db"
 )
 
 // recordRefusalTimeout bounds the recording of a refusal, which goes on even if the caller has left.
 const recordRefusalTimeout = 15 * time.Second
 
-// RefuseBunch records that a bunch was refused with err, so that a commit without n_jobs cannot
+// RecordRefusal records that a bunch was refused with err, so that a commit without n_jobs cannot
 // succeed without it, and returns the error to reply with. Add calls it, and a front must do so for a
 // bunch whose body it refuses before that. updateID is as for Add.
-func (a *App) RefuseBunch(ctx context.Context, batchID, updateID int64, sub Submission, err error) error {
+func (a *App) RecordRefusal(ctx context.Context, batchID, updateID int64, sub Submission, err error) error {
 	refusal, ok := errors.AsType[*batch.Error](err)
 	// Only a first update can lack n_jobs.
-	forFirstUpdate := updateID == 0 || updateID == 1
+	forFirstUpdate := updateID == db.DefaultUpdate || updateID == db.FirstUpdateID
 	if !ok || sub.DryRun || !forFirstUpdate || !isFinal(refusal.Code) {
 		return err
 	}
-	recordErr := a.recordRefusal(ctx, sub.Caller, batchID, refusal.Detail)
+	recordErr := a.storeRefusal(ctx, sub.Caller, batchID, refusal.Detail)
 	if recordErr != nil && !isFinal(batch.CodeOf(recordErr)) {
 		// The caller is told to send the bunch again, which gives another chance to record it.
 		return recordErr
@@ -30,7 +31,7 @@ func (a *App) RefuseBunch(ctx context.Context, batchID, updateID int64, sub Subm
 	return err
 }
 
-func (a *App) recordRefusal(ctx context.Context, c *Caller, batchID int64, reason string) error {
+func (a *App) storeRefusal(ctx context.Context, c *Caller, batchID int64, reason string) error {
 	// A client may hang up as soon as it is sure of the refusal, and commit all the same.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), recordRefusalTimeout)
 	defer cancel()

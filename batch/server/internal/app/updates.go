@@ -26,7 +26,7 @@ func (a *App) OpenUpdate(
 	}
 	key := keyFor(c, idempotencyKey, batchID, "updates", n, nGroups)
 	receipt, err := a.onceByKey(ctx, key, func() (db.Receipt, error) {
-		if err := a.admitWork(ctx, c, owner, true); err != nil {
+		if err := a.admitNewUpdate(ctx, c, owner); err != nil {
 			return db.Receipt{}, err
 		}
 		return a.db.OpenUpdate(ctx, batchID, n, nGroups, a.config.Limits.IDsPerBatch, key)
@@ -63,7 +63,7 @@ func (a *App) Append(ctx context.Context, batchID int64, sub Submission) (Reply[
 	}
 	key := keyFor(sub.Caller, sub.Key, batchID, "jobs", sub.Groups)
 	receipt, err := a.onceByKey(ctx, key, func() (db.Receipt, error) {
-		if err := a.admitWork(ctx, sub.Caller, owner, true); err != nil {
+		if err := a.admitNewUpdate(ctx, sub.Caller, owner); err != nil {
 			return db.Receipt{}, err
 		}
 		return a.db.AppendGroups(ctx, sub.Caller.actor(), batchID, sub.Groups, a.config.Limits.IDsPerBatch, key)

@@ -28,7 +28,7 @@ func withForm(handle handler) handler {
 			if err := c.validate(&reason); err != nil {
 				return err
 			}
-			c.Explain(reason.Reason)
+			c.SetReason(reason.Reason)
 		}
 		return handle(c)
 	}

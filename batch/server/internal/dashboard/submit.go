@@ -51,7 +51,7 @@ func showSubmit(c *call) (err error) {
 // readEditor returns an editor's text, and a submission whose key is the same for the same text
 // from the same page. That is what makes two clicks one batch.
 func (c *call) readEditor() (text []byte, sub app.Submission, err error) {
-	sub = app.Submission{Caller: c.Caller, Faults: new(validate.Faults), Quota: c.Quota, Steps: &c.Steps}
+	sub = app.Submission{Caller: c.Caller, Faults: new(validate.Faults), Quota: c.Quota, Timings: &c.Timings}
 	text, err = c.ReadBody(min(maxEditorBytes, c.App.Limits().RequestBytes))
 	if err != nil {
 		return nil, sub, err
@@ -62,7 +62,7 @@ func (c *call) readEditor() (text []byte, sub app.Submission, err error) {
 		request := fmt.Appendf(nil, "%q %q %q %s", c.text("format"), c.text("file"), c.text("sheet_bytes"), text)
 		sub.Key = fmt.Sprintf("%s-%x", key, sha256.Sum256(request))
 	}
-	c.Explain("")
+	c.SetReason("")
 	return text, sub, sub.Quota.GrowTo(c.Context(), yamlGrowth*int64(len(text)))
 }
 
@@ -124,7 +124,7 @@ func submit(c *call) error {
 	if sub.DryRun {
 		sub.Key = ""
 	}
-	c.Explain(settings.Reason)
+	c.SetReason(settings.Reason)
 	reply, err := c.App.Create(c.Context(), settings, sub)
 	if err != nil {
 		return c.showFaults(err, document.Place)

@@ -40,7 +40,7 @@ func (s *leaderSession) recordRunningCosts() error {
 		s.billInRound = true
 		return nil
 	}
-	return s.db.Dispatch(s.leaseCtx, s.epoch, func(tx *db.Round) error {
+	return s.db.InRound(s.leaseCtx, s.epoch, func(tx *db.Round) error {
 		return tx.SetRunningCost(byBatch, byProject)
 	})
 }

@@ -19,7 +19,7 @@ func (s *leaderSession) breakDeadlocks() error {
 			continue
 		}
 		var why string
-		err := s.db.Dispatch(s.leaseCtx, s.epoch, func(tx *db.Round) (err error) {
+		err := s.db.InRound(s.leaseCtx, s.epoch, func(tx *db.Round) (err error) {
 			why, err = s.whyDeadlocked(tx, batchID)
 			return err
 		})

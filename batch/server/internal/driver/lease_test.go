@@ -212,5 +212,5 @@ func TestALongRoundDoesNotHoldUpTheLease(t *testing.T) {
 	h := newHarness(t, dbtest.MySQLURL(t))
 	epoch, err := h.DB.TakeLease(ctx, h.lease(), db.LeaseHolder{ID: "a"}, time.Minute)
 	h.must(err)
-	h.must(h.DB.Dispatch(ctx, epoch, func(*db.Round) error { return h.DB.RenewLease(ctx, epoch, time.Minute) }))
+	h.must(h.DB.InRound(ctx, epoch, func(*db.Round) error { return h.DB.RenewLease(ctx, epoch, time.Minute) }))
 }

@@ -62,7 +62,7 @@ func (s *leaderSession) reclaimFor(projects []schedule.Scope) error {
 		return nil
 	}
 	var entitlements []schedule.Entitlement
-	err := s.db.Dispatch(s.leaseCtx, s.epoch, func(round *db.Round) (err error) {
+	err := s.db.InRound(s.leaseCtx, s.epoch, func(round *db.Round) (err error) {
 		entitlements, err = s.scheduler.Entitlements(projects, s.runningJobs(), round.Peek)
 		return err
 	})

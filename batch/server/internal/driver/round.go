@@ -37,7 +37,7 @@ func (s *leaderSession) runRound() error {
 			work.billing = work.billing || ending.Cost > 0
 		}
 	}
-	if err := s.db.Dispatch(s.leaseCtx, s.epoch, work.transact); err != nil {
+	if err := s.db.InRound(s.leaseCtx, s.epoch, work.transact); err != nil {
 		if batch.CodeOf(err) == batch.CodeDamaged {
 			s.quarantine(work.lastBatchID, err)
 		}

@@ -36,7 +36,7 @@ func (f *front) private(handle handler) http.HandlerFunc {
 		if err := c.Authenticate(); err != nil {
 			return err
 		}
-		c.Explain("")
+		c.SetReason("")
 		if err := c.readIDs(); err != nil {
 			return err
 		}

@@ -32,7 +32,7 @@ func (c *call) parse(read func(*parser)) error {
 	if err != nil {
 		return err
 	}
-	defer c.Steps.Time(app.StepDecode)()
+	defer c.Timings.Time(app.StepDecode)()
 	p := newParser(body, new(validate.Faults))
 	read(p)
 	if err := p.finish(); err != nil {
@@ -42,7 +42,7 @@ func (c *call) parse(read func(*parser)) error {
 }
 
 func (c *call) submission(token string) app.Submission {
-	return app.Submission{Caller: c.Caller, Key: token, Faults: new(validate.Faults), Quota: c.Quota, Steps: &c.Steps}
+	return app.Submission{Caller: c.Caller, Key: token, Faults: new(validate.Faults), Quota: c.Quota, Timings: &c.Timings}
 }
 
 // projectFunc returns the name of the batch's project. It may take a query, so it is called only if needed.
@@ -234,7 +234,7 @@ func createJobs(c *call) error {
 }
 
 func commitUpdate(c *call) error {
-	stopTimer := c.Steps.Time(app.StepInsert)
+	stopTimer := c.Timings.Time(app.StepInsert)
 	update, err := c.App.Commit(c.Context(), c.Caller, c.batchID, c.updateID, nil)
 	stopTimer()
 	if err != nil {

@@ -15,7 +15,7 @@ func (h *Housekeeper) Sweep(ctx context.Context) error {
 		return err
 	}
 	now := h.db.Now()
-	releasedBefore := now.Add(-h.store.BackupWindow())
+	queuedBefore := now.Add(-h.store.BackupWindow())
 	writtenBefore := now.Add(-h.store.SweepAge())
 	var names []string
 	swept := 0
@@ -27,14 +27,14 @@ func (h *Housekeeper) Sweep(ctx context.Context) error {
 		if len(names) < objectsPerQuery {
 			continue
 		}
-		deleted, err := h.deleteUnreferenced(ctx, names, releasedBefore)
+		deleted, err := h.deleteUnreferenced(ctx, names, queuedBefore)
 		if err != nil {
 			return err
 		}
 		swept += deleted
 		names = names[:0]
 	}
-	deleted, err := h.deleteUnreferenced(ctx, names, releasedBefore)
+	deleted, err := h.deleteUnreferenced(ctx, names, queuedBefore)
 	if err != nil {
 		return err
 	}
@@ -42,7 +42,7 @@ func (h *Housekeeper) Sweep(ctx context.Context) error {
 	if swept > 0 {
 		h.log.Info("swept", "objects", swept)
 	}
-	return h.db.ForgetReleased(ctx, releasedBefore)
+	return h.db.TrimDeletionQueue(ctx, queuedBefore)
 }
 
 // deleteUnreferenced deletes those of the objects that no row has pointed at since a time, and counts them.

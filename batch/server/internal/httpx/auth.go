@@ -37,12 +37,12 @@ func (c *Call) Admit(caller *app.Caller) {
 	c.Quota = c.App.NewQuota(caller)
 }
 
-// Explain makes the request's writes enter the reason trail under the caller's name.
-func (c *Call) Explain(reason string) {
+// SetReason makes the request's writes enter the reason trail under the caller's name.
+func (c *Call) SetReason(reason string) {
 	const maxClientBytes = 200
 	client := c.Request.UserAgent()
 	client = strings.ToValidUTF8(client[:min(len(client), maxClientBytes)], "\uFFFD")
-	c.Caller.Explain(client, reason)
+	c.Caller.SetReason(client, reason)
 }
 
 // embedsCall is a front's own type of call, which embeds a *Call.

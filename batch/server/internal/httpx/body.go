@@ -51,7 +51,7 @@ func (c *Call) UploadBufferBytes() int64 {
 // ReadBody returns the whole body, decompressed, and reserves the memory that decoding it will take.
 // It knows gzip by the body's first bytes, whether or not a header announces it.
 func (c *Call) ReadBody(limit int64) ([]byte, error) {
-	defer c.Steps.Time(app.StepRead)()
+	defer c.Timings.Time(app.StepRead)()
 	encoding := c.Request.Header.Get("Content-Encoding")
 	switch strings.ToLower(encoding) {
 	case "", "identity", "gzip", "x-gzip":

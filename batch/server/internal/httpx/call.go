@@ -23,8 +23,8 @@ type Call struct {
 	Caller *app.Caller
 	// Quota is the memory that the request has reserved. It is nil while Caller is.
 	Quota *app.Quota
-	// Steps takes the times that the log, the metrics and the header Server-Timing show.
-	Steps app.Steps
+	// Timings takes the times that the log, the metrics and the header Server-Timing show.
+	Timings app.Timings
 
 	router *Router
 	ctx    context.Context

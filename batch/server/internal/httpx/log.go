@@ -24,7 +24,7 @@ func (c *Call) log(err error, elapsed time.Duration) {
 	if c.newJobs > 0 {
 		attrs = append(attrs, slog.Int64("jobs", c.newJobs))
 	}
-	for step, took := range c.Steps {
+	for step, took := range c.Timings {
 		if took > 0 {
 			attrs = append(attrs, slog.Float64(app.Step(step).String()+"_ms", milliseconds(took)))
 		}

@@ -61,7 +61,7 @@ func (m *metrics) observe(c *Call, elapsed time.Duration) {
 	m.requests.WithLabelValues(method, route, strconv.Itoa(c.status)).Inc()
 	m.latency.WithLabelValues(method, route).Observe(elapsed.Seconds())
 	m.jobs.Add(float64(c.newJobs))
-	for step, took := range c.Steps {
+	for step, took := range c.Timings {
 		if took > 0 {
 			m.steps.WithLabelValues(app.Step(step).String()).Observe(took.Seconds())
 		}

@@ -41,7 +41,7 @@ func (c *Call) WriteHeader(status int) {
 
 func (c *Call) serverTiming() string {
 	var text []byte
-	for step, took := range c.Steps {
+	for step, took := range c.Timings {
 		if took > 0 {
 			text = fmt.Appendf(text, "%s;dur=%.3f, ", app.Step(step), milliseconds(took))
 		}

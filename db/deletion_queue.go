@@ -6,8 +6,9 @@ import (
 	"time"
 )
 
-// releaseObjects starts the backup window of objects whose rows this transaction removes.
-func (t *tx) releaseObjects(names []string) error {
+// queueForDeletion lists objects whose rows this transaction removes in the table released_objects. The
+// sweeper keeps them for the backup window, which starts now, and then deletes those that no row points at.
+func (t *tx) queueForDeletion(names []string) error {
 	// Folders, links and ids that are reserved for a retry have rows, but no object.
 	names = slices.DeleteFunc(names, func(name string) bool { return name == "" })
 	for some := range slices.Chunk(names, 1000) {
@@ -47,8 +48,8 @@ func (d *DB) Unreferenced(ctx context.Context, names []string, since time.Time) 
 	}), nil
 }
 
-// ForgetReleased drops the records of objects released before the given time, which protect them no more.
-func (d *DB) ForgetReleased(ctx context.Context, before time.Time) error {
+// TrimDeletionQueue drops the entries that were queued before the given time, which protect their objects no more.
+func (d *DB) TrimDeletionQueue(ctx context.Context, before time.Time) error {
 	for {
 		n, err := valueOf(ctx, d.write, func(t *tx) (int64, error) {
 			query := t.DeleteSome("released_objects", "object_name", "released_at < ?", rowsRemovedPerStep)

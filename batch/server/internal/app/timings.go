@@ -21,17 +21,17 @@ var stepNames = [nSteps]string{"read", "decode", "validate", "store", "insert"}
 
 func (s Step) String() string { return stepNames[s] }
 
-// Steps is the time that a request spent in each Step.
-type Steps [nSteps]time.Duration
+// Timings is the time that a request spent in each Step.
+type Timings [nSteps]time.Duration
 
-// Time starts timing a step and returns the function that stops. A nil Steps keeps nothing.
-func (s *Steps) Time(step Step) (stop func()) {
+// Time starts timing a step and returns the function that stops. A nil Timings keeps nothing.
+func (t *Timings) Time(step Step) (stop func()) {
 	start := time.Now()
-	return func() { s.add(step, time.Since(start)) }
+	return func() { t.add(step, time.Since(start)) }
 }
 
-func (s *Steps) add(step Step, d time.Duration) {
-	if s != nil {
-		s[step] += d
+func (t *Timings) add(step Step, d time.Duration) {
+	if t != nil {
+		t[step] += d
 	}
 }

@@ -6,9 +6,9 @@ import (
 	"example.com/sheaf/batch"
 )
 
-// The table deferred_credits keeps, in one row for each batch, the parent completions that did not fit the
-// transaction in which the parent ended. Each is three varints: the first child, the number of children, and 1
-// if the parent failed.
+// One transaction releases at most childrenReleasedPerStep children, and a background task releases the rest.
+// The table deferred_credits keeps their parent completions meanwhile, in one row for each batch. Each is three
+// varints: the first child, the number of children, and 1 if the parent failed.
 
 func packCompletions(completions []parentCompletion) []byte {
 	var packed []byte
