@@ -64,11 +64,12 @@ func (r *run) checkCopier(apiCtx context.Context, now time.Time) error {
 		return nil
 	}
 	marks := fields{"labels": fields{labelUnstored: "true"}, "annotations": fields{annotationUnstored: report}}
-	_, err = r.patchPod(apiCtx, fields{"metadata": marks})
+	stale, err := r.patchPod(apiCtx, fields{"metadata": marks})
 	if err != nil {
 		return fmt.Errorf("the job's files could not be stored, and its pod could not be kept either: %w", err)
 	}
-	r.markedUnstored = true
+	// After a conflict the pod has no mark yet, and the next check tries again.
+	r.markedUnstored = !stale
 	return nil
 }
 
