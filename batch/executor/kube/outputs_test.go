@@ -41,6 +41,18 @@ func TestNoSuccessLacksItsOutputs(t *testing.T) {
 	}
 }
 
+func TestACopyThatADeletionInterruptedIsLost(t *testing.T) {
+	for interrupted, want := range map[bool]batch.Outcome{true: batch.OutcomeLost, false: batch.OutcomeCopyFailed} {
+		report := fmt.Sprintf(`exitCode: 1, message: 'sheaf-outputs {"failure": "refused", "interrupted": %t}'`, interrupted)
+		pod := podFrom(t, `metadata: {deletionTimestamp: "2100-01-01T00:00:00Z", deletionGracePeriodSeconds: 0}, `+
+			"spec: {containers: [{name: job}, {name: outputs}]}, "+
+			"status: {phase: Failed, containerStatuses: ["+ended("job", "exitCode: 0")+", "+ended("outputs", report)+"]}")
+		if result := resultOf(pod, limits{}); result.Outcome != want {
+			t.Errorf("interrupted %t: got %+v, want %s", interrupted, result, want)
+		}
+	}
+}
+
 func TestHelperImageOfAnotherVersionIsNamed(t *testing.T) {
 	refusal := `exitCode: 1, message: 'sheaf: unknown command "pod-prepare" for "sheaf"'`
 	pod := podFrom(t, "status: {phase: Failed, initContainerStatuses: ["+ended("inputs", refusal)+"]}")

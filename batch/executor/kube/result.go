@@ -82,6 +82,9 @@ func disruptionOf(pod *corev1.Pod) (lifecycle.Result, bool) {
 		return lost(fmt.Sprintf("the pod was evicted (%s): %s", target.Reason, target.Message)), true
 	case pod.DeletionTimestamp != nil && !endedBefore(pod, deletedAt(pod)):
 		return lost("the pod was deleted"), true
+	case pod.DeletionTimestamp != nil && outputsReport(pod).Interrupted:
+		// The pod's times can say that it ended before it was deleted, but the copier knows better.
+		return lost("the pod was deleted"), true
 	case !hasEnded(pod):
 		return lost("the pod was deleted"), true
 	case slices.ContainsFunc(status.ContainerStatuses, hasMadeUpEnd):

@@ -149,6 +149,7 @@ func (p Pod) Outputs(ctx context.Context, planArgs []string) error {
 	report := Report{Copied: copied.Copied, Notes: copied.Notes}
 	if err != nil {
 		report.Failure = err.Error()
+		report.Interrupted = ctx.Err() != nil
 	}
 	if copied.Unstored && ctx.Err() == nil {
 		err = errors.Join(err, p.holdScratch(ctx, report))
