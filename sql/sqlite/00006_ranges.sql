@@ -1,0 +1,3 @@
+-- +goose Up
+
+UPDATE settings SET value = '6' WHERE name = 'oldest_compatible_schema';
