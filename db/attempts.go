@@ -101,7 +101,7 @@ type JobOwner struct {
 
 // JobOwner looks up the user and the project of an attempt.
 func (d *DB) JobOwner(ctx context.Context, attempt RunningAttempt) (owner JobOwner, err error) {
-	const query = `SELECT u.name, p.name, u.admin AND NOT u.disabled FROM users u, projects p
+	const query = `SELECT u.name, p.name, u.is_admin AND NOT u.disabled FROM users u, projects p
 		WHERE u.id = ? AND p.id = ?`
 	err = d.read(ctx, func(t *tx) error {
 		_, err := t.One(query, args{attempt.UserID, attempt.ProjectID}, &owner.User, &owner.Project, &owner.Admin)

@@ -32,6 +32,9 @@ type DB struct {
 
 	conn *sqlconn.DB
 
+	// schemaTooNew is set for good once ErrSchemaTooNew has been returned.
+	schemaTooNew atomic.Bool
+
 	shapes shapeCache
 	// lastAncestry is the last question to which isAncestor said yes.
 	lastAncestry atomic.Pointer[ancestry]

@@ -26,7 +26,7 @@ type Lease struct {
 	Machine *sizing.Machine
 }
 
-// driverMachine is stored as JSON. It holds for one epoch, since an older server takes the lease without writing it.
+// driverMachine is stored as JSON. It holds for one epoch, since a migration may raise the epoch without writing it.
 type driverMachine struct {
 	Epoch   int64           `json:"epoch"`
 	Machine *sizing.Machine `json:"machine"`
@@ -36,8 +36,8 @@ type driverMachine struct {
 var ErrNotLeader = batch.Errorf(batch.CodeUnavailable, "another server is now the driver")
 
 func (t *tx) lease() (Lease, error) {
-	const query = `SELECT holder, epoch, renewed_at, expires_at, caveats, (SELECT value FROM settings WHERE name = ?)
-		FROM lease WHERE id = 1`
+	const query = `SELECT holder, epoch, renewed_at, expires_at, holder_caveats,
+		(SELECT value FROM settings WHERE name = ?) FROM lease WHERE id = 1`
 	var lease Lease
 	var renewedAt, expiresAt int64
 	var machineJSON []byte
@@ -88,7 +88,7 @@ type LeaseHolder struct {
 func (d *DB) TakeLease(ctx context.Context, seen Lease, holder LeaseHolder, ttl time.Duration) (int64, error) {
 	epoch := seen.Epoch + 1
 	err := d.writeBetweenRenewals(ctx, func(t *tx) error {
-		const query = `UPDATE lease SET holder = ?, epoch = epoch + 1, caveats = ?, renewed_at = ?, expires_at = ?
+		const query = `UPDATE lease SET holder = ?, epoch = epoch + 1, holder_caveats = ?, renewed_at = ?, expires_at = ?
 			WHERE id = 1 AND epoch = ? AND renewed_at = ?`
 		now := d.now()
 		err := t.updateLease(query, holder.ID, holder.Caveats, now, now+ttl.Milliseconds(),
@@ -108,6 +108,9 @@ func (d *DB) TakeLease(ctx context.Context, seen Lease, holder LeaseHolder, ttl 
 
 // RenewLease extends the lease. It always changes RenewedAt, which is how other servers see that the holder lives.
 func (d *DB) RenewLease(ctx context.Context, epoch int64, ttl time.Duration) error {
+	if d.schemaTooNew.Load() {
+		return ErrNotLeader // The driver then gives up at once, where it would retry any other error.
+	}
 	if d.conn.Renewals != nil {
 		return d.renewInFile(ctx, epoch, ttl)
 	}

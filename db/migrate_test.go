@@ -102,6 +102,7 @@ func TestAHalfDoneMySQLMigrationIsFinished(t *testing.T) {
 		{"DELETE FROM schema_versions WHERE version_id > 0", "DROP TABLE jobs, edges, attempts, replaced_specs"},
 		{"DELETE FROM schema_versions", "DROP TABLE jobs"},
 	} {
+		f.exec("ALTER TABLE lease RENAME COLUMN holder_caveats TO caveats") // as the first migration leaves it
 		for _, statement := range crash {
 			f.exec(statement)
 		}
@@ -136,6 +137,15 @@ func TestOtherSchemas(t *testing.T) {
 		for _, err := range []error{err, f.RequireSchema(t.Context())} {
 			if err == nil || !strings.Contains(err.Error(), "too new") {
 				t.Errorf("a schema marked as too new: got %v", err)
+			}
+		}
+
+		// Housekeeping asks this first. Afterwards nothing at all is read or written.
+		_, pausedErr := f.Paused(t.Context())
+		_, readErr := f.Users(t.Context())
+		for _, err := range []error{pausedErr, readErr, f.SetPaused(t.Context(), true)} {
+			if !errors.Is(err, db.ErrSchemaTooNew) {
+				t.Errorf("a schema that has become too new: got %v", err)
 			}
 		}
 	})

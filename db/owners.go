@@ -20,7 +20,7 @@ const (
 )
 
 // ownerBarColumn is the OwnerBar of a batch b. An administrator may use any project.
-var ownerBarColumn = fmt.Sprintf(`COALESCE((SELECT CASE WHEN u.disabled THEN %d WHEN u.admin THEN 0
+var ownerBarColumn = fmt.Sprintf(`COALESCE((SELECT CASE WHEN u.disabled THEN %d WHEN u.is_admin THEN 0
 	WHEN EXISTS (SELECT 1 FROM members m WHERE m.user_id = b.user_id AND m.project_id = b.project_id) THEN 0
 	ELSE %d END FROM users u WHERE u.id = b.user_id), 0)`, ownerDisabled, ownerNotMember)
 

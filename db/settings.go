@@ -13,7 +13,8 @@ const (
 	settingStoreID       = "store_id"
 	settingDrain         = "drain"
 	settingDriverMachine = "driver_machine"
-	settingPaused        = "paused"
+	// The row "paused" is always there, and holds back the servers from before schema 6.
+	settingPaused = "background_paused"
 )
 
 // Setting returns a row of the settings table, or "" if there is none.
@@ -55,10 +56,22 @@ func (d *DB) ProposeStoreID(ctx context.Context, id string) (string, error) {
 	return d.StoreID(ctx)
 }
 
-// Paused reports whether background work is held back, on every server, after a restore.
+// Paused reports whether background work is held back, on every server, after a restore. It also checks the
+// schema, so that a server which wakes from a long freeze deletes nothing that it does not understand.
 func (d *DB) Paused(ctx context.Context) (bool, error) {
-	value, err := d.Setting(ctx, settingPaused)
-	return value != "", err
+	values := map[string]string{}
+	err := d.read(ctx, func(t *tx) error {
+		var name, value string
+		const query = "SELECT name, value FROM settings WHERE name IN (?, ?)"
+		return t.Each(query, args{settingPaused, settingOldestSchema}, args{&name, &value}, func() error {
+			values[name] = value
+			return nil
+		})
+	})
+	if err != nil {
+		return false, err
+	}
+	return values[settingPaused] != "", d.noteOldestSchema(values[settingOldestSchema])
 }
 
 // SetPaused holds back or resumes background work.

@@ -53,6 +53,9 @@ func (d *DB) snapshot(ctx context.Context, do func(*tx) error) error {
 // withTx adapts do to package sqlconn. Each try gets a new tx.
 func (d *DB) withTx(do func(*tx) error) func(*sqlconn.Conn) error {
 	return func(conn *sqlconn.Conn) error {
+		if d.schemaTooNew.Load() {
+			return ErrSchemaTooNew
+		}
 		t := &tx{Conn: conn, db: d}
 		conn.AfterCommit = func() {
 			d.signals.send(&t.pendingSignals)

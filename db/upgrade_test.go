@@ -42,7 +42,9 @@ func withBunchColumns(f *fixture, store func()) {
 	for _, c := range columns {
 		f.exec("ALTER TABLE " + c[0] + " ADD COLUMN " + c[1] + " INTEGER DEFAULT 0")
 	}
+	f.exec("ALTER TABLE users RENAME COLUMN admin TO is_admin")
 	store()
+	f.exec("ALTER TABLE users RENAME COLUMN is_admin TO admin")
 	for _, c := range columns {
 		f.exec("ALTER TABLE " + c[0] + " DROP COLUMN " + c[1])
 	}
@@ -87,7 +89,7 @@ func TestSchemaOneIsUpgraded(t *testing.T) {
 		wantSameSchema(t, f, sqliteFixture(t))
 
 		// An older server would misread the stored folders, so it must not start again.
-		f.equal("the oldest schema", f.texts("SELECT value FROM settings WHERE name = 'oldest_compatible_schema'"), "[5]")
+		f.equal("the oldest schema", f.texts("SELECT value FROM settings WHERE name = 'oldest_compatible_schema'"), "[6]")
 	})
 }
 
@@ -100,8 +102,8 @@ func TestTheMachineOfAnEarlierDriverIsNotTakenForThePresentOnes(t *testing.T) {
 		f.ok(err)
 		f.equal("the machine", lease.Machine, &sizing.Machine{Mcpu: 2000, MemoryBytes: 5, GPUs: 1})
 
-		// A server of schema 1 takes the lease, and says nothing of its machine.
-		f.exec("UPDATE lease SET holder = 'b', epoch = epoch + 1")
+		// A migration raises the epoch, and says nothing of a machine.
+		f.exec("UPDATE lease SET epoch = epoch + 1")
 		lease, err = f.Lease(t.Context())
 		f.ok(err)
 		f.equal("the machine", lease.Machine, nil)

@@ -35,7 +35,7 @@ type userQuery struct {
 
 // users reads users with their projects.
 func (t *tx) users(q userQuery, values ...any) ([]Caller, error) {
-	query := "SELECT " + q.groupBy + ", u.id, u.name, u.admin, u.disabled, u.credentials_secret, p.id, p.name, " +
+	query := "SELECT " + q.groupBy + ", u.id, u.name, u.is_admin, u.disabled, u.credentials_secret, p.id, p.name, " +
 		blockReasonColumn + ", EXISTS (SELECT 1 FROM settings WHERE name = '" + settingDrain + "') FROM " + q.from +
 		" LEFT JOIN members m ON m.user_id = u.id LEFT JOIN projects p ON p.id = m.project_id " + q.rest
 	var row Caller
@@ -132,7 +132,7 @@ func (d *DB) CreateUser(ctx context.Context, user batch.NewUser, key *Key) error
 }
 
 func (t *tx) createUser(user batch.NewUser) (int64, error) {
-	const query = "INSERT INTO users (name, admin, credentials_secret) VALUES (?, ?, ?)"
+	const query = "INSERT INTO users (name, is_admin, credentials_secret) VALUES (?, ?, ?)"
 	id, err := t.insertNamed("user", user.Name, query, user.Name, user.Admin, user.CredentialsSecret)
 	if err != nil {
 		return 0, err
@@ -157,7 +157,7 @@ func (t *tx) createUser(user batch.NewUser) (int64, error) {
 // ChangeUser applies a change, unless it would leave no administrator.
 func (d *DB) ChangeUser(ctx context.Context, name string, change batch.UserChange) error {
 	return d.write(ctx, func(t *tx) error {
-		const administrators = "SELECT id FROM users WHERE admin AND NOT disabled ORDER BY id"
+		const administrators = "SELECT id FROM users WHERE is_admin AND NOT disabled ORDER BY id"
 		// The locks keep two administrators from removing each other.
 		if _, err := column[int64](t, administrators+t.LockClause(exclusive)); err != nil {
 			return err
@@ -166,7 +166,7 @@ func (d *DB) ChangeUser(ctx context.Context, name string, change batch.UserChang
 		if err != nil {
 			return err
 		}
-		err = t.Exec(`UPDATE users SET admin = COALESCE(?, admin), disabled = COALESCE(?, disabled),
+		err = t.Exec(`UPDATE users SET is_admin = COALESCE(?, is_admin), disabled = COALESCE(?, disabled),
 			credentials_secret = COALESCE(?, credentials_secret) WHERE id = ?`,
 			change.Admin, change.Disabled, change.CredentialsSecret, id)
 		if err != nil {

@@ -8,3 +8,9 @@ import "embed"
 //
 //go:embed mysql/*.sql sqlite/*.sql
 var Migrations embed.FS
+
+// Latest returns the number of the last migration, which is this program's schema.
+func Latest() int64 {
+	files, _ := Migrations.ReadDir("sqlite") // The folder is part of the program, and its numbers have no gaps.
+	return int64(len(files))
+}

@@ -114,6 +114,8 @@ func Run(ctx context.Context, options Options) error {
 		return err
 	}
 
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
 	router := httpx.NewRouter(application, httpx.Options{
 		Log:          log,
 		Registry:     registry,
@@ -132,10 +134,10 @@ func Run(ctx context.Context, options Options) error {
 	}
 
 	// The deferred calls run in reverse, so background work has ended before the executor and the storage close.
-	ctx, stop := context.WithCancel(ctx)
 	var background sync.WaitGroup
 	defer background.Wait()
-	defer stop()
+	defer stop(nil)
+	background.Go(func() { watchSchema(ctx, storage.db, stop, log) })
 	background.Go(func() { peerWatcher.Run(ctx) })
 	disks := options.watchDisks(storage, application.Store(), config.app.MinFreeBytes, log, registry)
 	background.Go(func() { disks.run(ctx) })
@@ -153,7 +155,8 @@ func Run(ctx context.Context, options Options) error {
 	greet(ctx, options.Stdout, application, url, options.DataDir)
 	httpServer := newHTTPServer(router, certificate.tlsConfig(), config, log)
 	limited := httpx.LimitConnections(listener.(*net.TCPListener), maxConnections, log)
-	return serveUntilDone(ctx, httpServer, limited, config.shutdownTimeout, log)
+	err = serveUntilDone(ctx, httpServer, limited, config.shutdownTimeout, log)
+	return errors.Join(schemaError(ctx), err)
 }
 
 func (o Options) logger() (*slog.Logger, error) {
