@@ -22,9 +22,6 @@ const (
 	copierMemory = 256 << 20
 	// copierHeap makes Go collect its garbage before the container reaches copierMemory.
 	copierHeap = copierMemory * 3 / 4
-
-	// olderLeader is the reason that markLostToOlderServers gives.
-	olderLeader = "an older version of Sheaf, which cannot publish this pod's outputs, took over"
 )
 
 // filePlan is what an attempt's pod copies. Without a helper image nothing can keep the files of a
@@ -97,15 +94,6 @@ func (c Config) addOutputsCopier(pod *corev1.Pod, a executor.Attempt, files exec
 		copier.VolumeMounts = append(copier.VolumeMounts, state)
 	}
 	pod.Spec.Containers = append(pod.Spec.Containers, copier)
-	markLostToOlderServers(pod)
-}
-
-// markLostToOlderServers marks a new pod as stopped and lost. This server ignores the mark (recordedStop).
-// Only a server from before outputs were staged acts on it. If one took over during an upgrade, it would
-// otherwise record a success and publish nothing.
-func markLostToOlderServers(pod *corev1.Pod) {
-	pod.Annotations[annotationStopped] = string(batch.OutcomeLost)
-	pod.Annotations[annotationWhy] = olderLeader
 }
 
 // copier describes a container that runs one of the commands of package podfiles.

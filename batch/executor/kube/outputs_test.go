@@ -7,7 +7,6 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/executor/kube/podfiles"
-	"example.com/sheaf/batch/executor/transfer/transfertest"
 )
 
 func TestNoSuccessLacksItsOutputs(t *testing.T) {
@@ -57,16 +56,6 @@ func TestHelperImageOfAnotherVersionIsNamed(t *testing.T) {
 	pod := podFrom(t, "status: {phase: Failed, initContainerStatuses: ["+ended("inputs", refusal)+"]}")
 	if result := resultOf(pod, limits{}); result.Outcome != batch.OutcomeError || result.Message != wrongHelperImage {
 		t.Errorf("got %+v", result)
-	}
-}
-
-func TestOnlyAnOlderLeaderTakesANewPodForLost(t *testing.T) {
-	pod, err := testConfig.pod(attemptOf(batch.Spec{}), transfertest.Files{}, nil)
-	if err != nil {
-		t.Fatal(err)
-	}
-	if pod.Annotations["sheaf/stopped"] != "lost" || recordedStop(pod) != nil {
-		t.Errorf("the annotations %v give the verdict %v", pod.Annotations, recordedStop(pod))
 	}
 }
 

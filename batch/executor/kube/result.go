@@ -28,7 +28,7 @@ func timedOut(timeout time.Duration) lifecycle.Result {
 // recordedStop returns the result that a leader wrote on the pod when it stopped it, or nil.
 func recordedStop(pod *corev1.Pod) *lifecycle.Result {
 	outcome, why := pod.Annotations[annotationStopped], pod.Annotations[annotationWhy]
-	if outcome == "" || why == olderLeader {
+	if outcome == "" {
 		return nil
 	}
 	return &lifecycle.Result{Outcome: batch.Outcome(outcome), Message: why}
