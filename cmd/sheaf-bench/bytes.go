@@ -27,15 +27,15 @@ func findWorkflows(dir string) (paths []string, err error) {
 	return paths, nil
 }
 
-func measureBytes(ctx context.Context, b *bench) ([]row, error) {
+func measureBytes(ctx context.Context, b *bench) error {
 	r, err := b.bytesRow(ctx, "bytes a `bulk` job", func(s *server) (int, error) {
 		uploaded, err := s.upload(ctx, b.bulkUpdate())
 		return uploaded.jobs, err
 	})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	rows := []row{r.withTarget("300 or fewer", r.numbers[0] <= 300)}
+	b.report(r.withTarget("300 or fewer", r.result() <= 300))
 	for _, file := range b.workflows {
 		name := filepath.Base(file)
 		r, err := b.bytesRow(ctx, "bytes a job of `"+name+"`", func(s *server) (int, error) {
@@ -43,11 +43,11 @@ func measureBytes(ctx context.Context, b *bench) ([]row, error) {
 			return s.submitRepeatedly(ctx, file, b.size(bulkJobs))
 		})
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", name, err)
+			return fmt.Errorf("%s: %w", name, err)
 		}
-		rows = append(rows, r)
+		b.report(r)
 	}
-	return rows, nil
+	return nil
 }
 
 func (c client) submitRepeatedly(ctx context.Context, file string, atLeast int) (jobs int, err error) {
@@ -83,7 +83,7 @@ func (b *bench) bytesRow(ctx context.Context, work string, submit func(*server) 
 	if err != nil {
 		return row{}, err
 	}
-	files, err := fileBytes(s.store())
+	_, files, err := countFiles(s.store())
 	if err != nil {
 		return row{}, err
 	}
@@ -121,8 +121,8 @@ func (b *bench) pageBytes(ctx context.Context, database string) (size float64, e
 	return size, err
 }
 
-// fileBytes adds up lengths, as a bucket bills them, and not a file system's blocks.
-func fileBytes(dir string) (size float64, err error) {
+// countFiles adds up lengths, as a bucket bills them, and not a file system's blocks.
+func countFiles(dir string) (files, size float64, err error) {
 	err = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
@@ -131,8 +131,9 @@ func fileBytes(dir string) (size float64, err error) {
 		if err != nil {
 			return err
 		}
+		files++
 		size += float64(info.Size())
 		return nil
 	})
-	return size, err
+	return files, size, err
 }

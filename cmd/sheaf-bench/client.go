@@ -22,7 +22,11 @@ var httpClient = &http.Client{
 }
 
 // client is plain HTTP, so that the figures are the server's and not an SDK's.
-type client struct{ url, token string }
+type client struct {
+	url, token string
+	// withoutKeys leaves out the Idempotency-Key, for a comparison with a peer that has no such thing.
+	withoutKeys bool
+}
 
 // send takes any reply but a success as an error. It never retries.
 func (c client) send(ctx context.Context, method, path string, body []byte) ([]byte, error) {
@@ -32,7 +36,7 @@ func (c client) send(ctx context.Context, method, path string, body []byte) ([]b
 	}
 	req.Header.Set("Content-Type", "application/json")
 	req.Header.Set("Authorization", "Bearer "+c.token)
-	if method == http.MethodPost {
+	if method == http.MethodPost && !c.withoutKeys {
 		req.Header.Set("Idempotency-Key", rand.Text())
 	}
 	resp, err := httpClient.Do(req)
@@ -99,4 +103,50 @@ func (c client) verify(ctx context.Context, batchPath string, n int, inLastSpec 
 		return fmt.Errorf("the last job's spec lacks %s: %.300s", inLastSpec, last)
 	}
 	return nil
+}
+
+// awaitSuccess waits for as long as jobs keep succeeding.
+func (c client) awaitSuccess(ctx context.Context, batchPath string, n int) error {
+	var before int64
+	for {
+		status, err := c.call(ctx, http.MethodGet, batchPath+"?wait=60s", nil)
+		switch {
+		case err != nil:
+			return err
+		case status.Complete && status.Counts.Success == int64(n):
+			return nil
+		case status.Complete || status.Counts.Success == before:
+			return fmt.Errorf("%s got no further than %d successes of %d", batchPath, status.Counts.Success, n)
+		}
+		before = status.Counts.Success
+	}
+}
+
+// awaitCancelled waits up to a minute for a batch to be complete, with all of its n jobs cancelled.
+func (c client) awaitCancelled(ctx context.Context, batchPath string, n int) error {
+	status, err := c.call(ctx, http.MethodGet, batchPath+"?wait=60s", nil)
+	if err != nil {
+		return err
+	}
+	if !status.Complete || status.Counts.Cancelled != int64(n) {
+		return fmt.Errorf("the cancel of %s got no further than %+v", batchPath, status.Counts)
+	}
+	return nil
+}
+
+func (c client) awaitCounts(ctx context.Context, path string, poll time.Duration, done func(batch.Counts) bool) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	for {
+		status, err := c.call(ctx, http.MethodGet, path, nil)
+		if err != nil {
+			return err
+		}
+		if done(status.Counts) {
+			return nil
+		}
+		if err := sleep(ctx, poll); err != nil {
+			return fmt.Errorf("%s stays at %+v: %w", path, status.Counts, err)
+		}
+	}
 }

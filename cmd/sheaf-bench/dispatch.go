@@ -9,77 +9,102 @@ import (
 	"time"
 )
 
-func measureDispatch(ctx context.Context, b *bench, kind string) (rows []row, err error) {
-	var firstPeak float64
-	for i, n := range []int{b.size(bulkJobs), b.size(millionJobs)} {
-		u := newUpdate(n, 0, chainedJob)
-		var peaks []float64
-		pairs, err := b.runRounds(ctx,
-			func() (sample, error) { return b.floorBulk(ctx, b.size(bulkJobs)) },
-			func() (sample, error) {
-				ran, peak, err := b.dispatchRound(ctx, kind, u)
-				peaks = append(peaks, peak)
-				return ran, err
-			})
-		if err != nil {
-			return nil, err
-		}
-		work := fmt.Sprintf("dispatch of %s jobs on %s", formatCount(n), kind)
-		peak := slices.Max(peaks)
-		share := shareRow(work+", share of `bulk`'s floor", pairs, 0.1)
-		memory := newRow(work+", peak RSS", "%s MiB", peak)
-		if kind != onMySQL { // The floor is MySQL's, so it sets no target for SQLite.
-			share = share.withTarget("", false)
-		}
-		if i == 0 {
-			firstPeak = peak
-		} else {
-			memory = memory.withTarget("within 1.5× of the above", peak <= 1.5*firstPeak)
-		}
-		rows = append(rows, share, memory)
+// These are the parts of the sections that dispatch.
+const (
+	onMySQL  = "mysql"
+	onSQLite = "sqlite"
+)
+
+var (
+	databases     = []string{onMySQL, onSQLite}
+	databaseNames = map[string]string{onMySQL: "MySQL", onSQLite: "SQLite"}
+)
+
+func measureDispatch(ctx context.Context, b *bench, kind string) error {
+	share, memory, err := b.dispatchRows(ctx, kind, b.size(bulkJobs))
+	if err != nil {
+		return err
 	}
-	return rows, nil
+	b.dispatchPeakMiB[kind] = memory.result()
+	b.report(share, memory)
+	return nil
+}
+
+func measureMillionDispatch(ctx context.Context, b *bench, kind string) error {
+	share, memory, err := b.dispatchRows(ctx, kind, b.size(millionJobs))
+	if err != nil {
+		return err
+	}
+	if kind == onMySQL { // The floor is MySQL's, so it sets no target for SQLite.
+		share = share.atLeast(0.2)
+	}
+	if smaller, measured := b.dispatchPeakMiB[kind]; measured {
+		memory = memory.withTarget("within 1.5× of the smaller dispatch", memory.result() <= 1.5*smaller)
+	}
+	b.report(share, memory)
+	return nil
+}
+
+func (b *bench) dispatchRows(ctx context.Context, kind string, n int) (share, memory row, err error) {
+	u := newUpdate(n, 0, chainedJob)
+	pairs, err := b.runRounds(ctx,
+		func() (sample, error) { return b.floorBulk(ctx, b.size(bulkJobs)) },
+		func() (sample, error) { return b.dispatchRound(ctx, kind, u) })
+	if err != nil {
+		return row{}, row{}, err
+	}
+	work := fmt.Sprintf("dispatch of %s jobs on %s", formatCount(n), databaseNames[kind])
+	memory = newRow(work+", peak RSS", "%s MiB", slices.Max(valuesOf(pairs, pair.peakMiB)))
+	return shareRow(work+", share of `bulk`'s floor", pairs), memory, nil
 }
 
 // dispatchRound stages the jobs through another server, so that the upload's memory cannot hide
 // the driver's, and times them from the commit to their end.
-func (b *bench) dispatchRound(ctx context.Context, kind string, u update) (ran sample, peakMiB float64, err error) {
-	database, err := b.newDatabase(kind)
-	if err != nil {
-		return ran, 0, err
+func (b *bench) dispatchRound(ctx context.Context, kind string, u update) (ran sample, err error) {
+	database := "" // This is the embedded default.
+	if kind == onMySQL {
+		database, err = b.mysql.NewDatabase()
+		if err != nil {
+			return ran, err
+		}
 	}
 	uploader, err := b.serve(ctx, database)
 	if err != nil {
-		return ran, 0, err
+		return ran, err
 	}
 	created, err := uploader.create(ctx, encode(object{"project": "default", "n_jobs": u.jobs}))
 	if err != nil {
-		return ran, 0, err
+		return ran, err
 	}
 	batch := created.batchPath()
 	if _, err := uploader.postBunches(ctx, batch+"/jobs", u); err != nil {
-		return ran, 0, err
+		return ran, err
 	}
 	uploader.Kill()
 
 	s, err := b.serveInstant(ctx, uploader)
 	if err != nil {
-		return ran, 0, err
+		return ran, err
 	}
-	defer s.Kill()
 	if err := b.pause(ctx); err != nil {
-		return ran, 0, err
+		return ran, err
 	}
 	start := time.Now()
-	if err := s.post(ctx, batch+"/commit", nil); err != nil {
-		return ran, 0, err
+	cpu, err := b.cpuDuring(s, func() error {
+		if err := s.post(ctx, batch+"/commit", nil); err != nil {
+			return err
+		}
+		return s.awaitSuccess(ctx, batch, u.jobs)
+	})
+	if err != nil {
+		return ran, err
 	}
-	if err := s.awaitSuccess(ctx, batch, u.jobs); err != nil {
-		return ran, 0, err
+	ran = sample{jobs: u.jobs, elapsed: time.Since(start), cpu: cpu}
+	ran.peakMiB, err = s.peakMiB()
+	if err != nil {
+		return ran, err
 	}
-	ran = sample{jobs: u.jobs, elapsed: time.Since(start)}
-	peakMiB, err = s.peakMiB()
-	return ran, peakMiB, err
+	return ran, b.discard(ctx, s)
 }
 
 // serveInstant starts this program as a server on another's data. See instant.go.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"time"
 )
 
 const (
@@ -23,8 +24,16 @@ type probe struct {
 	more    bool
 }
 
-// timings holds the times, in ms, of named calls at one size.
+// timings holds the times, in ms, of named calls at one size. Each round adds one time to each.
 type timings map[string][]float64
+
+// time records one call.
+func (t timings) time(name string, call func() error) error {
+	start := time.Now()
+	err := call()
+	t[name] = append(t[name], ms(time.Since(start)))
+	return err
+}
 
 // probe records the median of repeated calls of each probe.
 func (b *bench) probe(ctx context.Context, c client, t timings, probes ...probe) error {
@@ -71,11 +80,10 @@ func (b *bench) newSizeComparison(unit string, large int) sizeComparison {
 
 func (sizes sizeComparison) rows(names ...string) (rows []row) {
 	for _, name := range names {
-		small := median(sizes.atSmall[name])
-		large := median(sizes.atLarge[name])
+		small, large := sizes.atSmall[name], sizes.atLarge[name]
 		work := fmt.Sprintf("%s at %s %s, against %s", name, formatCount(sizes.large), sizes.unit, formatCount(sizes.small))
-		rows = append(rows, newRow(work, "%s× (%s ms against %s)", large/small, large, small).
-			withTarget("within 2×, or 5 ms", large <= 2*small || large <= small+5))
+		r := ratioRow(work, "ms", large, small)
+		rows = append(rows, r.withTarget("within 2×, or 5 ms", r.result() <= 2 || median(large) <= median(small)+5))
 	}
 	return rows
 }

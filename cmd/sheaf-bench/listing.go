@@ -8,14 +8,14 @@ import (
 
 // measureListing lists one database at two sizes. The oldest few batches, which a list shows last,
 // are running. The rest are open and empty: a list reads no jobs, and these are quick to make.
-func measureListing(ctx context.Context, b *bench) ([]row, error) {
+func measureListing(ctx context.Context, b *bench) error {
 	s, err := b.serveMySQL(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	ids, err := s.createMany(ctx, rareCount, oneJobBatch())
 	if err != nil {
-		return nil, err
+		return err
 	}
 	growTo := func(n int, t timings) error {
 		more, err := s.createMany(ctx, n-len(ids), encode(object{"project": "default"}))
@@ -27,16 +27,22 @@ func measureListing(ctx context.Context, b *bench) ([]row, error) {
 		if err := b.pause(ctx); err != nil {
 			return err
 		}
-		return b.probe(ctx, s.client, t, listingProbes(ids)...)
+		for range b.rounds {
+			if err := b.probe(ctx, s.client, t, listingProbes(ids)...); err != nil {
+				return err
+			}
+		}
+		return nil
 	}
 	sizes := b.newSizeComparison("batches", 100_000)
 	if err := growTo(sizes.small, sizes.atSmall); err != nil {
-		return nil, err
+		return err
 	}
 	if err := growTo(sizes.large, sizes.atLarge); err != nil {
-		return nil, err
+		return err
 	}
-	return sizes.rows(namesOf(listingProbes(ids))...), nil
+	b.report(sizes.rows(namesOf(listingProbes(ids))...)...)
+	return nil
 }
 
 func (c client) createMany(ctx context.Context, n int, body []byte) (ids []int, err error) {

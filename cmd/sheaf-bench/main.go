@@ -5,10 +5,11 @@
 //
 // It builds the server, runs it and a private MySQL on loopback, and keeps their files under
 // TMPDIR, which should be on a real disk. Machines differ, so speeds are ratios within one run.
-// A missed target is a line in the table, not a failure of the command.
+// A missed target is a line in the table, not a failure of the command, and so is a peer that is
+// not installed. Slurm and HyperQueue also need root, for their network namespaces.
 //
-// To read it, start at the list of sections below. workload.go has the jobs that are sent, and floor.go
-// the reference that most sections compare with.
+// To read it, start at the list in sections.go. workload.go has the jobs that are sent, and floor.go
+// and peers.go what they are compared with.
 package main
 
 import (
@@ -19,35 +20,9 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"slices"
-	"strings"
 	"syscall"
 	"time"
 )
-
-// A section measures some rows of the table. Any one can run alone.
-type section struct {
-	name    string
-	measure measureFunc
-}
-
-type measureFunc func(context.Context, *bench) ([]row, error)
-
-var sections = []section{
-	{"bulk", measureBulk},
-	{"append", measureAppend},
-	{"single", measureSingle},
-	{"bytes", measureBytes},
-	{"edges", measureEdges},
-	{"million", measureMillion},
-	{"array", measureArray},
-	{"listing", measureListing},
-	{"page", measurePage},
-	{"embedded", measureEmbedded},
-	{"true", onEachDatabase(measureTrue)},
-	{"dispatch", onEachDatabase(measureDispatch)},
-	{"chain", onEachDatabase(measureChain)},
-}
 
 type options struct {
 	sections []section
@@ -59,20 +34,22 @@ type options struct {
 	// workflows are the paths of bodies for POST /batches.
 	workflows  []string
 	mysqlFlags []string
-	// databases and instantCores are for the sections that run jobs.
-	databases    []string
+	// instantCores is for the sections that dispatch jobs.
 	instantCores int64
+	// prebuilt is the program to measure, or "" to build this module's.
+	prebuilt string
+	// python is the interpreter that has HyperQueue.
+	python string
 }
 
 // parseFlags exits if the command line is wrong.
 func parseFlags() options {
 	o := options{
 		sections:   sections,
-		databases:  []string{onMySQL, onSQLite},
-		repeats:    51,
+		repeats:    15,
 		mysqlFlags: []string{"--innodb-buffer-pool-size=2G"},
 	}
-	flag.Func("only", "sections to run, such as bulk,single (default: "+strings.Join(sectionNames(), ",")+")",
+	flag.Func("only", "the `sections` or parts to run, such as bulk,tiny/admin (default: all):"+listSections(),
 		func(list string) (err error) {
 			o.sections, err = pickSections(list)
 			return err
@@ -82,14 +59,12 @@ func parseFlags() options {
 			o.workflows, err = findWorkflows(dir)
 			return err
 		})
-	flag.Func("db", "mysql or sqlite: the one `database` for true, dispatch and chain (default: both)",
-		func(name string) (err error) {
-			o.databases, err = pickDatabase(name)
-			return err
-		})
+	flag.StringVar(&o.prebuilt, "sheaf", "",
+		"a built `program` to measure in place of this module's; dispatch always uses this module's driver")
+	flag.StringVar(&o.python, "python", "python3", "the name or absolute `path` of a Python with the package hyperqueue")
 	flag.Int64Var(&o.instantCores, "dispatch-cores", 1000,
 		"cores that dispatch's executor claims to have, and so its jobs at once")
-	flag.IntVar(&o.rounds, "rounds", 3, "rounds to take the median of")
+	flag.IntVar(&o.rounds, "rounds", 9, "rounds to take the median of")
 	flag.Float64Var(&o.scale, "scale", 1, "shrinks all sizes; the targets are meant for 1")
 	flag.DurationVar(&o.settle, "settle", 3*time.Second,
 		"pause before each timed part, which keeps earlier background work out of it")
@@ -108,59 +83,38 @@ func main() {
 	becomeInstantServer()
 	o := parseFlags()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	r, err := run(ctx, o, os.Stderr)
+	_, err := run(ctx, o, os.Stdout, os.Stderr)
 	if err != nil && ctx.Err() != nil {
 		err = errors.New("interrupted")
 	}
 	stop()
-	if len(r.rows) > 0 {
-		r.print(os.Stdout)
-	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "sheaf-bench:", err)
 		os.Exit(1)
 	}
 }
 
-func sectionNames() (names []string) {
-	for _, s := range sections {
-		names = append(names, s.name)
-	}
-	return names
-}
-
-func pickSections(list string) (picked []section, err error) {
-	for name := range strings.SplitSeq(list, ",") {
-		i := slices.Index(sectionNames(), name)
-		if i < 0 {
-			return nil, fmt.Errorf("there is no section %q", name)
-		}
-		picked = append(picked, sections[i])
-	}
-	return picked, nil
-}
-
-// run returns the rows that it has measured, even with an error.
-func run(ctx context.Context, o options, progress io.Writer) (r report, err error) {
+// run prints each row to out as soon as it is known, and returns them all.
+func run(ctx context.Context, o options, out, progress io.Writer) (rows []row, err error) {
 	fmt.Fprintln(progress, "building the server and starting MySQL")
-	b, err := newBench(ctx, o)
+	b, err := newBench(ctx, o, out, progress)
 	if err != nil {
-		return r, err
+		return nil, err
 	}
 	defer func() { err = errors.Join(err, b.close()) }()
-	r.environment, err = b.describe(ctx)
+	environment, err := b.describe(ctx)
 	if err != nil {
-		return r, err
+		return nil, err
 	}
+	printHead(out, environment)
 	for _, s := range o.sections {
 		start := time.Now()
-		rows, err := s.measure(ctx, b)
-		if err != nil {
-			return r, fmt.Errorf("%s: %w%s", s.name, err, b.serverLogs())
+		b.parts = s.parts
+		if err := s.measure(ctx, b); err != nil {
+			return nil, fmt.Errorf("%s: %w%s", s.name, err, b.serverLogs())
 		}
-		b.killServers()
-		r.rows = append(r.rows, rows...)
+		b.stopServers()
 		fmt.Fprintf(progress, "%s took %.1f s\n", s.name, time.Since(start).Seconds())
 	}
-	return r, nil
+	return b.rows, nil
 }

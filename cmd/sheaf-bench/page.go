@@ -23,22 +23,19 @@ const (
 // measurePage times the dashboard's page of a batch that is under way, with everything that it refers
 // to and an empty browser cache. The server keeps a batch's folded graph until its next commit, so
 // the page is timed both with and without that.
-func measurePage(ctx context.Context, b *bench) ([]row, error) {
+func measurePage(ctx context.Context, b *bench) error {
 	database, err := b.mysql.NewDatabase()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	s, err := b.serveWith(ctx, "local", database)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	jar, _ := cookiejar.New(nil)
-	browser := &http.Client{Timeout: timeout, Jar: jar}
-	signedIn, err := browser.PostForm(s.url+"/ui/signin", url.Values{"token": {s.token}})
+	browser, err := s.signIn()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	_ = signedIn.Body.Close()
 
 	sizes := b.newSizeComparison("jobs", millionJobs)
 	sides := []struct {
@@ -49,41 +46,41 @@ func measurePage(ctx context.Context, b *bench) ([]row, error) {
 	for i := range sides {
 		sides[i].path, err = s.startPipeline(ctx, sides[i].jobs, sizes.small/2)
 		if err != nil {
-			return nil, err
+			return err
 		}
 	}
 	if err := b.pause(ctx); err != nil {
-		return nil, err
+		return err
 	}
 	for range b.repeats {
 		for _, side := range sides {
 			late := object{"name": "late", "command": "true", "parent_ids": []int{side.jobs}}
 			if err := s.post(ctx, side.path+"/jobs", encode(late)); err != nil {
-				return nil, err
+				return err
 			}
 			for _, name := range []string{pageAfterCommit, pageAgain} {
-				start := time.Now()
-				if err := loadPage(browser, s.url, "/ui"+side.path); err != nil {
-					return nil, err
+				load := func() error { return loadPage(browser, s.url, "/ui"+side.path, pageParts...) }
+				if err := side.times.time(name, load); err != nil {
+					return err
 				}
-				side.times[name] = append(side.times[name], ms(time.Since(start)))
 			}
 		}
 	}
-	// Jobs that outlive the server would keep its folder from being removed.
-	for _, side := range sides {
-		if err := s.post(ctx, side.path+"/cancel", nil); err != nil {
-			return nil, err
-		}
-		if err := s.awaitCounts(ctx, side.path, func(c batch.Counts) bool { return c.Running == 0 }); err != nil {
-			return nil, err
-		}
+	for _, r := range sizes.rows(pageAgain, pageAfterCommit) {
+		b.report(r.atMost(2))
 	}
-	rows := sizes.rows(pageAgain, pageAfterCommit)
-	for i, r := range rows {
-		rows[i] = r.withTarget("within 2×", r.numbers[0] <= 2)
+	return nil
+}
+
+// signIn returns a client with a session of the dashboard.
+func (c client) signIn() (*http.Client, error) {
+	jar, _ := cookiejar.New(nil)
+	browser := &http.Client{Timeout: timeout, Jar: jar}
+	signedIn, err := browser.PostForm(c.url+"/ui/signin", url.Values{"token": {c.token}})
+	if err != nil {
+		return nil, err
 	}
-	return rows, nil
+	return browser, signedIn.Body.Close()
 }
 
 // startPipeline submits n jobs, and waits until the quick ones have ended, a tenth of them badly, and
@@ -104,26 +101,9 @@ func (c client) startPipeline(ctx context.Context, n, quick int) (string, error)
 	if err != nil {
 		return "", err
 	}
-	return created.batchPath(), c.awaitCounts(ctx, created.batchPath(), func(c batch.Counts) bool {
+	return created.batchPath(), c.awaitCounts(ctx, created.batchPath(), 50*time.Millisecond, func(c batch.Counts) bool {
 		return c.Success+c.Failed == int64(quick) && c.Running == pageRunning
 	})
-}
-
-func (c client) awaitCounts(ctx context.Context, path string, done func(batch.Counts) bool) error {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	for {
-		status, err := c.call(ctx, http.MethodGet, path, nil)
-		if err != nil {
-			return err
-		}
-		if done(status.Counts) {
-			return nil
-		}
-		if err := sleep(ctx, 50*time.Millisecond); err != nil {
-			return fmt.Errorf("%s stays at %+v: %w", path, status.Counts, err)
-		}
-	}
 }
 
 // references finds a page's static files, and what a script imports.
@@ -135,8 +115,8 @@ var pageParts = []string{
 	"<title>check: ", "<title>align: ", "<title>call: ", "<title>merge: ", "<title>late: ",
 }
 
-// loadPage fetches a batch's page and what it needs, and checks that no part of it is missing.
-func loadPage(browser *http.Client, origin, path string) error {
+// loadPage fetches a batch's page and what it needs, and checks that the page has each of the parts.
+func loadPage(browser *http.Client, origin, path string, parts ...string) error {
 	fetched := map[string]bool{}
 	for next := []string{origin + path}; len(next) > 0; next = next[1:] {
 		reply, err := browser.Get(next[0])
@@ -151,7 +131,7 @@ func loadPage(browser *http.Client, origin, path string) error {
 		if reply.StatusCode != http.StatusOK {
 			return fmt.Errorf("GET %s: %s", next[0], reply.Status)
 		}
-		for _, part := range pageParts {
+		for _, part := range parts {
 			if len(fetched) == 0 && !bytes.Contains(body, []byte(part)) {
 				return fmt.Errorf("%s lacks %s", path, part)
 			}

@@ -5,20 +5,19 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"log/slog"
 	"math"
 	"os"
+	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/dustin/go-humanize"
-)
 
-type report struct {
-	// environment describes the machine and the run, a line for each part.
-	environment []string
-	rows        []row
-}
+	"example.com/sheaf/batch/executor/local"
+)
 
 // A row is a line of the table. Without a target it only reports.
 type row struct {
@@ -29,7 +28,13 @@ type row struct {
 	numbers []float64
 	target  string
 	met     bool
+	// skipped says why nothing was measured.
+	skipped string
 }
+
+func skippedRow(work, why string) row { return row{work: work, skipped: why} }
+
+func (r row) result() float64 { return r.numbers[0] }
 
 func newRow(work, format string, numbers ...float64) row {
 	return row{work: work, format: format, numbers: numbers}
@@ -41,15 +46,30 @@ func (r row) withTarget(target string, met bool) row {
 	return r
 }
 
-// shareRow gives the median of the rounds' ratios, which need not be the ratio of the median rates.
-func shareRow(work string, pairs []pair, least float64) row {
-	share := medianOf(pairs, pair.share)
-	r := newRow(work, "%s (%s jobs/s against %s; by round"+strings.Repeat(" %s", len(pairs))+")",
-		share, medianOf(pairs, pair.subjectRate), medianOf(pairs, pair.referenceRate))
-	for _, p := range pairs {
-		r.numbers = append(r.numbers, p.share())
+func (r row) atMost(ratio float64) row {
+	return r.withTarget(fmt.Sprintf("%g× or less", ratio), r.result() <= ratio)
+}
+
+func (r row) atLeast(share float64) row {
+	return r.withTarget(fmt.Sprintf("%.2f or more", share), r.result() >= share)
+}
+
+// ratioRow takes a value from each round for both sides. It gives the median of the rounds' ratios with their
+// range, and then each side's own median. The first need not be the ratio of the last two.
+func ratioRow(work, unit string, subject, reference []float64) row {
+	ratios := make([]float64, len(subject))
+	for i := range ratios {
+		ratios[i] = subject[i] / reference[i]
 	}
-	return r.withTarget(fmt.Sprintf("%.2f or more", least), share >= least)
+	return newRow(work, "%s× (%s to %s; %s "+unit+" against %s)",
+		median(ratios), slices.Min(ratios), slices.Max(ratios), median(subject), median(reference))
+}
+
+// shareRow is ratioRow for rates, of which more is better.
+func shareRow(work string, pairs []pair) row {
+	r := ratioRow(work, "jobs/s", valuesOf(pairs, pair.subjectRate), valuesOf(pairs, pair.referenceRate))
+	r.format = strings.Replace(r.format, "×", "", 1)
+	return r
 }
 
 func memoryRow(work string, peakMiB float64) row {
@@ -57,6 +77,9 @@ func memoryRow(work string, peakMiB float64) row {
 }
 
 func (r row) String() string {
+	if r.skipped != "" {
+		return fmt.Sprintf("| %s | %s | | skipped |", r.work, r.skipped)
+	}
 	numbers := make([]any, len(r.numbers))
 	for i, n := range r.numbers {
 		numbers[i] = formatNumber(n)
@@ -72,19 +95,23 @@ func (r row) String() string {
 	return fmt.Sprintf("| %s | %s | %s | %s |", r.work, measured, cmp.Or(r.target, "none"), result)
 }
 
-func (r report) print(w io.Writer) {
-	for _, line := range r.environment {
+func printHead(w io.Writer, environment []string) {
+	for _, line := range environment {
 		fmt.Fprintln(w, "-", line)
 	}
 	fmt.Fprint(w, "\n| Work | Measured | Target | Result |\n|---|---|---|---|\n")
-	for _, line := range r.rows {
-		fmt.Fprintln(w, line)
+}
+
+func (b *bench) report(rows ...row) {
+	for _, r := range rows {
+		fmt.Fprintln(b.out, r)
 	}
+	b.rows = append(b.rows, rows...)
 }
 
 // formatNumber keeps three significant digits, and all of a whole number's.
 func formatNumber(n float64) string {
-	if n >= 99.95 {
+	if n >= 99.95 || n == math.Trunc(n) {
 		return formatCount(int(math.Round(n)))
 	}
 	return fmt.Sprintf("%#.3g", n)
@@ -102,6 +129,10 @@ func (b *bench) describe(ctx context.Context) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
+	sandbox, err := b.describeSandbox()
+	if err != nil {
+		return nil, err
+	}
 	memory := "unknown"
 	kib, err := procKiB("/proc/meminfo", "MemTotal")
 	if err == nil {
@@ -113,9 +144,20 @@ func (b *bench) describe(ctx context.Context) ([]string, error) {
 		fmt.Sprintf("Go: %s %s/%s", runtime.Version(), runtime.GOOS, runtime.GOARCH),
 		fmt.Sprintf("MySQL: %s, buffer pool %s MiB, innodb_flush_log_at_trx_commit=%d, log_bin=%d, sync_binlog=%d",
 			version, formatCount(poolMiB), flush, logBin, syncBinlog),
-		fmt.Sprintf("Run: -rounds %d -scale %g -settle %s; times and ratios are medians, and memory is the highest seen",
+		"Local jobs: " + sandbox,
+		fmt.Sprintf("Run: -rounds %d -scale %g -settle %s; ratios are medians with their range, and memory is the peak",
 			b.rounds, b.scale, b.settle),
 	}, nil
+}
+
+// describeSandbox asks the executor, because jobs are much faster on a machine that cannot isolate them.
+func (b *bench) describeSandbox() (string, error) {
+	e, err := local.New(local.Config{Dir: filepath.Join(b.dir, "work")}, slog.New(slog.DiscardHandler))
+	if err != nil {
+		return "", err
+	}
+	lacks := strings.Join(e.Info().Caveats.Notes(), "; ")
+	return cmp.Or(lacks, "in a sandbox, with a memory limit"), e.Close()
 }
 
 // procKiB reads a size from a file in /proc.

@@ -5,14 +5,18 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
+	"example.com/sheaf/db/dbtest"
 	"example.com/sheaf/db/dbtest/subprocess"
 )
 
@@ -24,6 +28,8 @@ type server struct {
 	database string
 	dir      string
 	cmd      *exec.Cmd
+	// runsJobs is true with the local executor.
+	runsJobs bool
 }
 
 // serveMySQL starts a server on an empty database. It lasts until the section ends.
@@ -39,12 +45,23 @@ func (b *bench) serve(ctx context.Context, database string) (*server, error) {
 	return b.serveWith(ctx, "none", database)
 }
 
+// serveDefault starts a server with the default settings, to compare with a peer, and returns once it has answered.
+func (b *bench) serveDefault(ctx context.Context, executor string) (*server, error) {
+	s, err := b.serveWith(ctx, executor, "")
+	if err != nil {
+		return nil, err
+	}
+	s.withoutKeys = true
+	_, err = s.send(ctx, http.MethodGet, "/me", nil)
+	return s, err
+}
+
 func (b *bench) serveWith(ctx context.Context, executor, database string) (*server, error) {
 	dir, err := os.MkdirTemp(b.dir, "server-")
 	if err != nil {
 		return nil, err
 	}
-	s := &server{client: client{token: rand.Text()}, database: database, dir: dir}
+	s := &server{client: client{token: rand.Text()}, database: database, dir: dir, runsJobs: executor == "local"}
 	s.cmd = exec.Command(b.program, "serve", "--executor", executor, "--listen", "127.0.0.1:0",
 		"--data-dir", dir, "--store", s.store(), "--db", database)
 	// The user's own settings could point the server at real data.
@@ -100,16 +117,38 @@ func (s *server) await(ctx context.Context) error {
 	}
 }
 
-func (b *bench) killServers() {
+// stop lets a server that runs jobs shut down, so that it leaves no process, mount or cgroup behind.
+func (s *server) stop() {
+	if s.runsJobs {
+		_ = s.Cmd.Process.Signal(syscall.SIGTERM) // This fails only if the process has already ended.
+		select {
+		case <-s.Done:
+		case <-time.After(timeout):
+		}
+	}
+	s.Kill()
+}
+
+func (b *bench) stopServers() {
 	for _, s := range b.servers {
-		s.Kill()
+		s.stop()
 	}
 	b.servers = nil
 }
 
-// serverLogs returns the end of each log, since the files will be gone when an error is read.
+// discard stops a server and drops its MySQL database, whose pages would otherwise be flushed in a later run's time.
+func (b *bench) discard(ctx context.Context, s *server) error {
+	s.stop()
+	if !dbtest.IsMySQL(s.database) {
+		return nil
+	}
+	_, err := b.root.ExecContext(ctx, "DROP DATABASE "+path.Base(s.database))
+	return err
+}
+
+// serverLogs returns the end of the last two servers' logs, since the files will be gone when an error is read.
 func (b *bench) serverLogs() (text string) {
-	for _, s := range b.servers {
+	for _, s := range b.servers[max(0, len(b.servers)-2):] {
 		log, _ := os.ReadFile(s.logPath())
 		text += fmt.Sprintf("\n\na server's log ends:\n%s", log[max(0, len(log)-1000):])
 	}

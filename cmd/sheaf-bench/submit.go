@@ -22,22 +22,23 @@ func (b *bench) bulkRounds(ctx context.Context) ([]pair, error) {
 	return b.bulk, err
 }
 
-func measureBulk(ctx context.Context, b *bench) ([]row, error) {
+func measureBulk(ctx context.Context, b *bench) error {
 	pairs, err := b.bulkRounds(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return []row{shareRow("`bulk`, share of floor", pairs, 0.85)}, nil
+	b.report(shareRow("`bulk`, share of floor", pairs).atLeast(1))
+	return nil
 }
 
-func measureAppend(ctx context.Context, b *bench) ([]row, error) {
+func measureAppend(ctx context.Context, b *bench) error {
 	bulk, err := b.bulkRounds(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	s, err := b.serveMySQL(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	u := newUpdate(b.size(bulkJobs), 1, chainedJob)
 	pairs, err := b.runRounds(ctx,
@@ -50,44 +51,40 @@ func measureAppend(ctx context.Context, b *bench) ([]row, error) {
 			return s.uploadInto(ctx, created.batchPath(), u)
 		})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	commit := medianOf(pairs, pair.commitMs)
-	bulkCommit := medianOf(bulk, pair.commitMs)
-	return []row{
-		shareRow("`append`, share of floor", pairs, 0.85),
-		newRow("`append`, commit against `bulk`'s", "%s× (%s ms against %s)", commit/bulkCommit, commit, bulkCommit).
-			withTarget("within 3×", commit <= 3*bulkCommit),
-	}, nil
+	commits := valuesOf(pairs, pair.commitMs)
+	b.report(
+		shareRow("`append`, share of floor", pairs).atLeast(1),
+		ratioRow("`append`, commit against `bulk`'s", "ms", commits, valuesOf(bulk, pair.commitMs)).atMost(3))
+	return nil
 }
 
-func measureSingle(ctx context.Context, b *bench) ([]row, error) {
+func measureSingle(ctx context.Context, b *bench) error {
 	s, err := b.serveMySQL(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	n := b.size(singleJobs)
 	pairs, err := b.runRounds(ctx,
 		func() (sample, error) { return b.floorSingle(ctx, n) },
 		func() (sample, error) { return s.singles(ctx, n) })
 	if err != nil {
-		return nil, err
+		return err
 	}
 	p50 := func(p pair) float64 { return p.subject.percentile(0.5) }
 	p99 := func(p pair) float64 { return p.subject.percentile(0.99) }
-	tail := medianOf(pairs, func(p pair) float64 { return p99(p) / p50(p) })
-	return []row{
-		shareRow("`single`, share of floor", pairs, 0.7),
-		newRow("`single`, p99 against p50", "%s× (%s ms against %s)", tail, medianOf(pairs, p99), medianOf(pairs, p50)).
-			withTarget("within 5×", tail <= 5),
-	}, nil
+	b.report(
+		shareRow("`single`, share of floor", pairs).atLeast(0.85),
+		ratioRow("`single`, p99 against p50", "ms", valuesOf(pairs, p99), valuesOf(pairs, p50)).atMost(5))
+	return nil
 }
 
 // measureEdges gives each job of a second update its own parent in the first.
-func measureEdges(ctx context.Context, b *bench) ([]row, error) {
+func measureEdges(ctx context.Context, b *bench) error {
 	s, err := b.serveMySQL(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	n := b.size(10_000)
 	parents := newUpdate(n, 0, chainedJob)
@@ -100,39 +97,37 @@ func measureEdges(ctx context.Context, b *bench) ([]row, error) {
 	for i := range samples {
 		earlier, err := s.upload(ctx, parents)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		if err := b.pause(ctx); err != nil {
-			return nil, err
+			return err
 		}
 		samples[i], err = s.uploadInto(ctx, earlier.batch, children)
 		if err != nil {
-			return nil, err
+			return err
 		}
 	}
-	ratio := medianOf(samples, func(s sample) float64 { return s.commitMs() / s.uploadMs() })
 	work := fmt.Sprintf("commit of %s edges into an earlier update, against their upload", formatCount(n))
-	commitMs := medianOf(samples, sample.commitMs)
-	uploadMs := medianOf(samples, sample.uploadMs)
-	measured := newRow(work, "%s× (%s ms against %s)", ratio, commitMs, uploadMs)
-	return []row{measured.withTarget("no longer", ratio <= 1)}, nil
+	b.report(ratioRow(work, "ms", valuesOf(samples, sample.commitMs), valuesOf(samples, sample.uploadMs)).atMost(1))
+	return nil
 }
 
-func measureEmbedded(ctx context.Context, b *bench) ([]row, error) {
+func measureEmbedded(ctx context.Context, b *bench) error {
 	reference, err := b.serveMySQL(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	embedded, err := b.serve(ctx, "")
 	if err != nil {
-		return nil, err
+		return err
 	}
 	u := b.bulkUpdate()
 	pairs, err := b.runRounds(ctx,
 		func() (sample, error) { return reference.upload(ctx, u) },
 		func() (sample, error) { return embedded.upload(ctx, u) })
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return []row{shareRow("`bulk` on the embedded default, share of the rate on MySQL", pairs, 0.5)}, nil
+	b.report(shareRow("`bulk` on the embedded default, share of the rate on MySQL", pairs).atLeast(0.5))
+	return nil
 }

@@ -2,8 +2,10 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,9 +21,14 @@ type sample struct {
 	commit time.Duration
 	// latencies has the time of each request, in ms.
 	latencies []float64
+	// cpu is the time used by the server and MySQL, and peakMiB the server's memory, where a run measures them.
+	cpu     time.Duration
+	peakMiB float64
 }
 
 func (s sample) rate() float64     { return float64(s.jobs) / s.elapsed.Seconds() }
+func (s sample) ms() float64       { return ms(s.elapsed) }
+func (s sample) msPerJob() float64 { return s.ms() / float64(s.jobs) }
 func (s sample) commitMs() float64 { return ms(s.commit) }
 func (s sample) uploadMs() float64 { return ms(s.elapsed - s.commit) }
 
@@ -35,32 +42,50 @@ func ms(d time.Duration) float64 { return d.Seconds() * 1000 }
 // a round cancels most of a machine's drift.
 type pair struct{ reference, subject sample }
 
-func (p pair) share() float64         { return p.subject.rate() / p.reference.rate() }
 func (p pair) referenceRate() float64 { return p.reference.rate() }
 func (p pair) subjectRate() float64   { return p.subject.rate() }
 func (p pair) commitMs() float64      { return p.subject.commitMs() }
+func (p pair) peakMiB() float64       { return p.subject.peakMiB }
+
+// A contender is one of the things that each round runs.
+type contender struct {
+	name string
+	run  func() (sample, error)
+}
+
+// inTurns runs every contender once in each round, and returns their samples by name.
+func (b *bench) inTurns(contenders ...contender) (map[string][]sample, error) {
+	samples := map[string][]sample{}
+	for round := range b.rounds {
+		var times []string
+		for _, c := range contenders {
+			s, err := c.run()
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", c.name, err)
+			}
+			samples[c.name] = append(samples[c.name], s)
+			times = append(times, fmt.Sprintf("%s %s ms", c.name, formatNumber(s.ms())))
+		}
+		fmt.Fprintf(b.progress, "  round %d of %d: %s\n", round+1, b.rounds, strings.Join(times, ", "))
+	}
+	return samples, nil
+}
 
 // runRounds runs the reference and the subject in turn, and pauses before each.
-func (b *bench) runRounds(ctx context.Context, reference, subject func() (sample, error)) ([]pair, error) {
-	afterPause := func(side func() (sample, error)) (sample, error) {
-		if err := b.pause(ctx); err != nil {
-			return sample{}, err
-		}
-		return side()
+func (b *bench) runRounds(ctx context.Context, reference, subject func() (sample, error)) (pairs []pair, err error) {
+	afterPause := func(name string, side func() (sample, error)) contender {
+		return contender{name, func() (sample, error) {
+			if err := b.pause(ctx); err != nil {
+				return sample{}, err
+			}
+			return side()
+		}}
 	}
-	pairs := make([]pair, b.rounds)
-	for i := range pairs {
-		var err error
-		pairs[i].reference, err = afterPause(reference)
-		if err != nil {
-			return nil, err
-		}
-		pairs[i].subject, err = afterPause(subject)
-		if err != nil {
-			return nil, err
-		}
+	samples, err := b.inTurns(afterPause("reference", reference), afterPause("subject", subject))
+	for i := range samples["subject"] {
+		pairs = append(pairs, pair{samples["reference"][i], samples["subject"][i]})
 	}
-	return pairs, nil
+	return pairs, err
 }
 
 // inParallel calls do(0) … do(n-1) from several workers until one fails, and times each call in ms.
@@ -91,10 +116,10 @@ func inParallel(ctx context.Context, workers, n int, do func(i int) error) ([]fl
 
 func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
-func medianOf[T any](items []T, valueOf func(T) float64) float64 {
+func valuesOf[T any](items []T, valueOf func(T) float64) []float64 {
 	values := make([]float64, len(items))
 	for i, item := range items {
 		values[i] = valueOf(item)
 	}
-	return median(values)
+	return values
 }
