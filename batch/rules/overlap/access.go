@@ -149,7 +149,8 @@ func (c *checker) listSpec(templates []template) {
 	}
 	var accesses []access
 	for id := spec.IDs.First; id <= spec.IDs.Last && !c.done(); id++ {
-		lookup := spec.Files.array.variables(int(id - spec.IDs.First))
+		_, index := c.element(id)
+		lookup := spec.Files.array.variables(index)
 		for _, at := range varying {
 			accesses = c.appendAccesses(accesses[:0], at, lookup)
 			c.add(accesses, at, single(id))
@@ -165,12 +166,13 @@ func (c *checker) listAtOnce(t *template) bool {
 		c.add(c.appendAccesses(nil, t.place, nil), t.place, spec.IDs)
 		return true
 	}
-	varies := array.varies(c.copyAt(t.place))
+	varies := array.varies(copyAt(c.specs, t.place))
 	if varies && len(array.items) > 0 {
 		return false
 	}
+	lastIndex := int(c.whole[t.spec].IDs.Len() - 1)
 	first := c.appendAccesses(nil, t.place, filecopy.ElementVariables(0, nil, array.env))
-	last := c.appendAccesses(nil, t.place, filecopy.ElementVariables(int(spec.IDs.Len()-1), nil, array.env))
+	last := c.appendAccesses(nil, t.place, filecopy.ElementVariables(lastIndex, nil, array.env))
 	if slices.Equal(first, last) {
 		c.add(first, t.place, spec.IDs)
 		return true
@@ -184,24 +186,24 @@ func (c *checker) listAtOnce(t *template) bool {
 	return false
 }
 
-func (a *array) variables(index int) filecopy.Variables {
+func (a *array) variables(index int64) filecopy.Variables {
 	var item map[string]string
 	if len(a.items) > 0 {
 		item = valuesOf(decode.Item(nil, a.items[index], new(validate.Faults)))
 	}
-	return filecopy.ElementVariables(index, item, a.env)
+	return filecopy.ElementVariables(int(index), item, a.env)
 }
 
-func (c *checker) copyAt(at place) batch.FileCopy {
+func copyAt(specs []Spec, at place) batch.FileCopy {
 	if at.isOutput {
-		return c.specs[at.spec].Files.outputs[at.copy]
+		return specs[at.spec].Files.outputs[at.copy]
 	}
-	return c.specs[at.spec].Files.inputs[at.copy]
+	return specs[at.spec].Files.inputs[at.copy]
 }
 
 // appendAccesses takes an element's variables, or nil for a plain job.
 func (c *checker) appendAccesses(list []access, at place, lookup filecopy.Variables) []access {
-	fileCopy := c.copyAt(at)
+	fileCopy := copyAt(c.specs, at)
 	if lookup != nil {
 		expanded, skipped, fault := filecopy.Expand(fileCopy, lookup)
 		if skipped || fault != nil {
@@ -233,11 +235,11 @@ func (c *checker) add(accesses []access, at place, ids batch.IDRange) {
 
 // hasRoom gives the check up if more paths would pass a limit.
 func (c *checker) hasRoom(at place, more int64) bool {
-	if int64(len(c.reads)+len(c.writes))+more <= MaxPaths && c.pathBytes <= maxPathBytes {
+	if int64(len(c.reads)+len(c.writes))+more <= maxPaths && c.pathBytes <= maxPathBytes {
 		return true
 	}
-	c.giveUp(at, fmt.Sprintf("%d file paths to compare, or %s of them; give each output a folder of its own",
-		MaxPaths, units.FormatBytes(maxPathBytes)))
+	c.giveUp(at, fmt.Sprintf("%d file paths to compare, or %s of them", maxPaths, units.FormatBytes(maxPathBytes)),
+		"give each output a folder of its own")
 	return false
 }
 
@@ -250,7 +252,7 @@ func (c *checker) listKeptFolders() {
 		if inside, ok := strings.CutPrefix(read.key, keptFolders); ok && inside != "" {
 			folder, _, _ := strings.Cut(inside, "/")
 			if id, err := strconv.ParseInt(folder, 10, 32); err == nil {
-				wanted = append(wanted, single(id))
+				wanted = append(wanted, single(c.sampledID(id)))
 			}
 		} else if ok || read.key == batchScheme && mayLookInto(read.pattern, batch.KeptFolders) {
 			wanted = append(wanted, all)
@@ -259,7 +261,7 @@ func (c *checker) listKeptFolders() {
 	for id := range idset.New(wanted).Within(all).All() {
 		index := specOf(c.specs, id)
 		if c.specs[index].KeepsFiles {
-			kept := access{key: keyOf(batchScheme + batch.KeptFolder(id)), mayBeFolder: true}
+			kept := access{key: keyOf(batchScheme + batch.KeptFolder(c.realID(id))), mayBeFolder: true}
 			c.add([]access{kept}, place{spec: int32(index), copy: keptCopy, isOutput: true}, single(id))
 		}
 		if c.done() {

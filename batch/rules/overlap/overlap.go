@@ -4,9 +4,9 @@
 // It looks at jobs with consecutive ids. A parent's id is lower than its child's, so every chain of
 // dependencies between two of them stays among them, and jobs outside cannot change the answer.
 //
-// Check first lists what each job reads and writes (access.go), expanding only the arrays that it
-// must (template.go). It then finds the paths that overlap (meet.go, patterns.go), and only for those
-// asks the graph (graph.go).
+// Check first cuts long arrays down to a sample of their elements that has the same answer (sample.go). It lists what
+// each job reads and writes (access.go), expanding only the arrays that it must (template.go). It then finds the paths
+// that overlap (meet.go, patterns.go), and only for those asks the graph (graph.go).
 package overlap
 
 import (
@@ -62,8 +62,17 @@ func valuesOf(vars []batch.Var) map[string]string {
 	return values
 }
 
-// Paths is the most paths that Check lists for the spec, if it has count jobs.
-func (f *Files) Paths(count int64) int64 {
+// CheckBytes estimates the memory that Check needs for its lists of paths.
+func CheckBytes(specs []Spec) int64 {
+	var paths int64
+	for _, spec := range sampleOf(specs).specs {
+		paths += spec.Files.paths(spec.IDs.Len())
+	}
+	return min(paths, maxPaths) * bytesPerPath
+}
+
+// paths is the most paths that Check lists for the spec, if it has count jobs.
+func (f *Files) paths(count int64) int64 {
 	if f == nil {
 		return 0
 	}
@@ -102,10 +111,10 @@ type Fault struct {
 }
 
 const (
-	// MaxPaths bounds the paths that are listed for comparison.
-	MaxPaths = 4_000_000
-	// BytesPerPath is about the memory that a listed path takes.
-	BytesPerPath = 128
+	// maxPaths bounds the paths that are listed for comparison.
+	maxPaths = 4_000_000
+	// bytesPerPath is about the memory that a listed path takes.
+	bytesPerPath = 128
 	maxPathBytes = 256 << 20
 	// maxSteps bounds the rest of the work. A step is about one comparison, or two bytes of memory.
 	maxSteps = 64_000_000
@@ -113,13 +122,14 @@ const (
 
 // Check returns the faults of specs that are in order of id and leave no gap. It stops at batch.MaxFaults.
 func Check(specs []Spec) []Fault {
-	c := newChecker(specs, maxSteps)
+	c := newChecker(sampleOf(specs), maxSteps)
 	c.run()
 	return c.faults
 }
 
+// checker works with the ids of its sample, and turns them into real ones only for paths and messages.
 type checker struct {
-	specs  []Spec
+	sample
 	graph  *graph
 	budget *budget
 
@@ -133,10 +143,10 @@ type checker struct {
 	reported map[place]bool
 }
 
-func newChecker(specs []Spec, steps int64) *checker {
+func newChecker(jobs sample, steps int64) *checker {
 	b := &budget{left: steps}
 	return &checker{
-		specs: specs, budget: b, graph: &graph{specs: specs, budget: b},
+		sample: jobs, budget: b, graph: &graph{specs: jobs.specs, budget: b},
 		folderWriters: map[string][]*folderWriters{}, reported: map[place]bool{},
 	}
 }
@@ -169,16 +179,23 @@ func (c *checker) done() bool {
 // giveUpIfSpent blames the path that took the last step, unless there are real faults to report.
 func (c *checker) giveUpIfSpent(at place) {
 	if c.budget.spent() {
-		c.giveUp(at, fmt.Sprintf("%d steps to compare its jobs' files; name in after the jobs whose files a job reads, "+
-			"start patterns with what tells them apart", maxSteps))
+		c.giveUp(at, fmt.Sprintf("%d steps to compare its jobs' files", maxSteps),
+			"name in after the jobs whose files a job reads, start patterns with what tells them apart")
 	}
 }
 
-func (c *checker) giveUp(at place, limit string) {
+func (c *checker) giveUp(at place, limit, advice string) {
 	c.budget.left = -1
-	if len(c.faults) == 0 {
-		c.faults = append(c.faults, Fault{Spec: int(at.spec), Pointer: at.pointer(), Detail: limit, OverLimit: true})
+	if len(c.faults) > 0 {
+		return
 	}
+	if c.expanded != nil {
+		at = *c.expanded
+		advice = "for this path a long array's elements are compared one by one, so put a character such as _ " +
+			"between ${" + batch.ArrayIndexVar + "} and any digit or wildcard, use no backslash in a pattern, " +
+			"and select kept folders only by id or by *"
+	}
+	c.faults = []Fault{{Spec: int(at.spec), Pointer: at.pointer(), Detail: limit + "; " + advice, OverLimit: true}}
 }
 
 // specOf returns the index of the spec that has a job.

@@ -176,7 +176,7 @@ func TestAgainstNaiveCheck(t *testing.T) {
 func TestGraphAgainstNaiveAncestors(t *testing.T) {
 	for seed := range uint64(300) {
 		specs := randomPipeline(rand.New(rand.NewPCG(seed, 1)))
-		g, jobs := newChecker(specs, maxSteps).graph, expandNaively(specs)
+		g, jobs := newChecker(sampleOf(specs), maxSteps).graph, expandNaively(specs)
 		for later, job := range jobs {
 			for earlier := specs[0].IDs.First; earlier < later; earlier++ {
 				if got := g.isOrdered(earlier, later); got != job.ancestors[earlier] {
@@ -238,7 +238,7 @@ var shapes = map[string]func(p *pipeline, n int64){
 }
 
 func stepsFor(t testing.TB, specs []Spec) int64 {
-	c := newChecker(specs, maxSteps)
+	c := newChecker(sampleOf(specs), maxSteps)
 	c.run()
 	if len(c.faults) > 0 {
 		t.Fatalf("refused: %+v", c.faults[0])
@@ -262,7 +262,7 @@ func TestRunningOutOfStepsIsNeverTakenForAnAnswer(t *testing.T) {
 		specs := randomPipeline(rand.New(rand.NewPCG(seed, 2)))
 		want := hasOverlapNaively(specs)
 		for steps := int64(0); steps < 1000; steps += 1 + steps/4 {
-			c := newChecker(specs, steps)
+			c := newChecker(sampleOf(specs), steps)
 			c.run()
 			gaveUp := len(c.faults) == 1 && c.faults[0].OverLimit
 			if !gaveUp && (len(c.faults) > 0) != want {

@@ -87,7 +87,7 @@ func (f *patternFolder) writesMatching(text string) (writes []access, possible [
 		}
 	}
 	if len(folders) > 0 {
-		f.budget.spend(len(folders) * BytesPerPath / 2) // They are kept until all reads have been seen.
+		f.budget.spend(len(folders) * bytesPerPath / 2) // They are kept until all reads have been seen.
 		possible = append(possible, newFolderWriters(folders, ""))
 	}
 	if len(writes) > 0 || f.patterns > 1 && !selectsByType.MatchString(text) {

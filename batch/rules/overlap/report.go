@@ -31,7 +31,7 @@ func (c *checker) reportArray(write *access) {
 	if isFirst {
 		c.report(write.place, write.pointer(), fmt.Sprintf(
 			"all %d elements write %s, and only one's file would be kept; put a variable such as ${%s} in the path%s",
-			write.ids.Len(), batch.Quote(pathOf(write.key)), batch.ArrayIndexVar, ifFolder))
+			c.whole[write.spec].IDs.Len(), batch.Quote(pathOf(write.key)), batch.ArrayIndexVar, ifFolder))
 	}
 }
 
@@ -46,7 +46,7 @@ func (c *checker) reportWriters(earlier, later *access) {
 		detail := fmt.Sprintf("writes %s, and so does %s, and neither waits for the other; %s%s",
 			batch.Quote(pathOf(write.key)), c.describeJob(other.ids.First), advice, ifFolder)
 		spec := &c.specs[write.spec]
-		if array := spec.Files.array; array != nil && len(array.items) > 0 && array.varies(c.copyAt(write.place)) {
+		if array := spec.Files.array; array != nil && len(array.items) > 0 && array.varies(copyAt(c.specs, write.place)) {
 			c.reportItem(write, detail)
 			continue
 		}
@@ -121,10 +121,10 @@ func (c *checker) unorderedWriters(reader int64, writes []access) []access {
 }
 
 func (c *checker) adviseReader(id int64, writers []access) string {
-	reader := &c.specs[specOf(c.specs, id)]
+	reader, _ := c.element(id)
 	var names []string
 	for _, writer := range writers {
-		spec := &c.specs[writer.spec]
+		spec := &c.whole[writer.spec]
 		switch {
 		case spec == reader || spec.Name != "" && spec.Name == reader.Name:
 			return "let each read only its own files, or write them elsewhere"
@@ -134,7 +134,7 @@ func (c *checker) adviseReader(id int64, writers []access) string {
 		names = append(names, batch.Quote(spec.Name))
 	}
 	advice := fmt.Sprintf(`add %s to "after"`, strings.Join(names, ", "))
-	first := &c.specs[writers[0].spec]
+	first := &c.whole[writers[0].spec]
 	mayPairUp := reader.IDs.Len() > 1 && first.IDs.Len() == reader.IDs.Len() &&
 		!reader.EachParents.Contains(first.IDs.First)
 	if len(writers) == 1 && mayPairUp {
@@ -146,11 +146,11 @@ func (c *checker) adviseReader(id int64, writers []access) string {
 // forElement starts the fault of an array's element. Clients know this wording, and put a sheet's row in place
 // of the number.
 func (c *checker) forElement(id int64) string {
-	spec := &c.specs[specOf(c.specs, id)]
+	spec, index := c.element(id)
 	if spec.Files == nil || spec.Files.array == nil {
 		return ""
 	}
-	return fmt.Sprintf("for element %d: ", id-spec.IDs.First)
+	return fmt.Sprintf("for element %d: ", index)
 }
 
 // Describe names the job, or the jobs of the array, for a message.
@@ -166,12 +166,12 @@ func (s *Spec) Describe() string {
 }
 
 func (c *checker) describeJob(id int64) string {
-	spec := &c.specs[specOf(c.specs, id)]
+	spec, index := c.element(id)
 	switch {
 	case spec.Name == "":
-		return fmt.Sprintf("job %d", id)
+		return fmt.Sprintf("job %d", c.realID(id))
 	case spec.IDs.Len() > 1:
-		return fmt.Sprintf("element %d of %s", id-spec.IDs.First, batch.Quote(spec.Name))
+		return fmt.Sprintf("element %d of %s", index, batch.Quote(spec.Name))
 	}
 	return spec.Describe()
 }

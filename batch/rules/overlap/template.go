@@ -14,8 +14,10 @@ type template struct {
 	place
 	// prefix is what the keys of all its paths start with. It is the whole key unless isOpen.
 	prefix string
-	// isOpen means that a variable or a wildcard follows the prefix.
+	// isOpen means that a variable or a wildcard follows the prefix, or the name of a file that is copied into it.
 	isOpen bool
+	// Templates of different families have no paths that meet.
+	family int32
 
 	// A template is above another if its prefix starts the other's. Only then can their paths meet.
 	writeAbove, openAbove, writeBelow, anyBelow bool
@@ -26,6 +28,14 @@ func (t *template) mayMeetAWrite() bool { return t.writeAbove || t.writeBelow }
 
 // isApart reports whether any other path that meets one of the template's paths meets them all.
 func (t *template) isApart() bool { return !t.openAbove && !t.anyBelow }
+
+// mayTellElementsApart reports whether some other path could meet the template's for one element and not for another.
+func (t *template) mayTellElementsApart() bool {
+	if t.isOutput {
+		return !t.isApart()
+	}
+	return t.mayMeetAWrite() || t.mayBeKept()
+}
 
 // mayBeKept reports whether a read could be of a job's kept folder.
 func (t *template) mayBeKept() bool {
@@ -64,7 +74,7 @@ func newTemplate(at place, written string, inArray bool) template {
 		fixed = fixed[:end]
 	}
 	if fixed == written {
-		return template{place: at, prefix: keyOf(written)}
+		return template{place: at, prefix: keyOf(written), isOpen: at.isOutput && strings.HasSuffix(written, "/")}
 	}
 	return template{place: at, prefix: keyPrefix(fixed), isOpen: true}
 }
@@ -102,12 +112,14 @@ func relate(templates []template) {
 			above.writeBelow = above.writeBelow || last.isOutput || last.writeBelow
 		}
 	}
-	for _, t := range sorted {
+	for i, t := range sorted {
 		for len(chain) > 0 && !strings.HasPrefix(t.prefix, chain[len(chain)-1].prefix) {
 			closeLast()
 		}
+		t.family = int32(i)
 		if len(chain) > 0 {
 			above := chain[len(chain)-1]
+			t.family = above.family
 			t.writeAbove = above.isOutput || above.writeAbove
 			t.openAbove = above.isOpen || above.openAbove
 		}

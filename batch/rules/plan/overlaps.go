@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 
 	"example.com/sheaf/batch"
@@ -29,22 +30,14 @@ func (p *Plan) IgnoreOverlaps() { p.mayOverlap = false }
 
 // overlapBytes estimates the memory that refuseOverlaps needs.
 func (p *Plan) overlapBytes() int64 {
-	if !p.mayOverlap {
+	if !p.mayOverlap || p.offsetsInvalid {
 		return 0
 	}
-	var paths int64
-	for i := range p.entries {
-		paths += p.entries[i].files.Paths(int64(p.entries[i].count))
-	}
-	return min(paths, overlap.MaxPaths) * overlap.BytesPerPath
+	// Unless the jobs bring their own ids, they are taken to come after all the ids that they name.
+	return overlap.CheckBytes(p.overlapSpecs(cmp.Or(p.FirstID, batch.MaxJobID)))
 }
 
-// refuseOverlaps adds a fault for jobs whose files meet although neither depends on the other. It
-// needs jobs that have no other fault.
-func (p *Plan) refuseOverlaps(start int64, faults *validate.Faults) {
-	if !p.mayOverlap {
-		return
-	}
+func (p *Plan) overlapSpecs(start int64) []overlap.Spec {
 	specs := make([]overlap.Spec, len(p.entries))
 	for i := range p.entries {
 		e := &p.entries[i]
@@ -54,7 +47,16 @@ func (p *Plan) refuseOverlaps(start int64, faults *validate.Faults) {
 			specs[i].EachParents = e.links.parents.Each(start, 0)
 		}
 	}
-	for _, fault := range overlap.Check(specs) {
+	return specs
+}
+
+// refuseOverlaps adds a fault for jobs whose files meet although neither depends on the other. It
+// needs jobs that have no other fault.
+func (p *Plan) refuseOverlaps(start int64, faults *validate.Faults) {
+	if !p.mayOverlap {
+		return
+	}
+	for _, fault := range overlap.Check(p.overlapSpecs(start)) {
 		pointer := p.pointer(&p.entries[fault.Spec]) + fault.Pointer
 		if fault.OverLimit {
 			faults.OverLimitf(pointer, "%s, or send the jobs in several updates", fault.Detail)

@@ -150,8 +150,8 @@ func TestParentsOutsideTheRequestOrderNothingInIt(t *testing.T) {
 func TestTooManyPathsToCompareAreRefusedBeforeTheyAreListed(t *testing.T) {
 	var outputs []string
 	for i := range 5 {
-		outputs = append(outputs, fmt.Sprintf(`{"from":"o","to":"batch://res/${SHEAF_ARRAY_INDEX}.x%d"}`, i))
+		outputs = append(outputs, fmt.Sprintf(`{"from":"o","to":"batch://res/${SHEAF_ARRAY_INDEX}%0*d.x"}`, i+1, 0))
 	}
 	wantFaults(t, jobs(`"array":{"count":1000000},"output_files":[`+strings.Join(outputs, ",")+"]"),
-		"/0/output_files/0/to: past the limit of 4000000 file paths")
+		"/0/output_files/1/to: past the limit of 4000000 file paths")
 }
