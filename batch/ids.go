@@ -51,3 +51,9 @@ func (r IDRange) MarshalJSON() ([]byte, error) {
 	}
 	return []byte(`"` + r.String() + `"`), nil
 }
+
+// UnmarshalJSON reads what MarshalJSON writes.
+func (r *IDRange) UnmarshalJSON(text []byte) (err error) {
+	*r, err = ParseIDRange(strings.Trim(string(text), `"`))
+	return err
+}

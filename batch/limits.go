@@ -7,8 +7,8 @@ type Limits struct {
 	// SpecBytes bounds one job as sent; for an array, its template and one item. It also bounds a
 	// batch's own fields.
 	SpecBytes int64 `json:"spec_bytes"`
-	// JobsPerRequest, EdgesPerRequest and AttributeBytes are measured after arrays, ranges and
-	// names are expanded. AttributeBytes includes names, and file paths that use variables.
+	// For JobsPerRequest, EdgesPerRequest and AttributeBytes, an array that is given by a count is one job, and one
+	// with items is a job for each. AttributeBytes includes names, and file paths that use variables.
 	JobsPerRequest  int64 `json:"jobs_per_request"`
 	EdgesPerRequest int64 `json:"edges_per_request"`
 	AttributeBytes  int64 `json:"attribute_bytes"`

@@ -113,14 +113,20 @@ type JobSummary struct {
 	Version    int64             `json:"version"`
 }
 
+// MaxListedParents is the most parents that Job.ParentIDs lists one by one.
+const MaxListedParents = 2_000_000
+
 // Job is everything about one job.
 type Job struct {
 	JobSummary
 	// Spec is the JSON that was sent; for an array element, its own expansion.
-	Spec      json.RawMessage `json:"spec"`
-	Granted   Granted         `json:"granted"`
-	ParentIDs []int64         `json:"parent_ids"`
-	Attempts  []Attempt       `json:"attempts"`
+	Spec    json.RawMessage `json:"spec"`
+	Granted Granted         `json:"granted"`
+	// ParentRanges has every parent, in ascending order. ParentIDs lists the same ones, or is nil if there are more
+	// than MaxListedParents.
+	ParentRanges []IDRange `json:"parent_ranges"`
+	ParentIDs    []int64   `json:"parent_ids"`
+	Attempts     []Attempt `json:"attempts"`
 	// Array is nil unless the job was submitted as an element of an array.
 	Array *ArrayElement `json:"array"`
 	// GroupID is 0 unless the job was submitted into a job group.

@@ -106,6 +106,15 @@ func (a *Array) Len() int64 {
 	return int64(len(a.Items))
 }
 
+// RequestJobs is how many jobs the spec counts as against the limits of a request. The elements of an array that is
+// given by a count are alike and are stored once, so they count as one.
+func (s *Spec) RequestJobs() int64 {
+	if s.Array == nil || s.Array.Count != nil {
+		return 1
+	}
+	return max(1, s.Array.Len())
+}
+
 // Resources is what a job asks for.
 type Resources struct {
 	CPU Quantity `json:"cpu,omitempty" validate:"-"`

@@ -74,8 +74,9 @@ func (in *Inputs) Rewrite(job Value) (Value, error) {
 // elements has the variables of an array's jobs.
 type elements struct {
 	env map[string]string
-	// items has a nil for each element of a counted array.
+	// items is empty for an array that is given by a count, unless variables have had to be added.
 	items []map[string]string
+	count int
 	// changed is set once a variable has been added to the items.
 	changed bool
 }
@@ -86,10 +87,10 @@ func elementsOf(spec *batch.Spec, faults *validate.Faults) *elements {
 	}
 	// The server refuses an array beyond these bounds.
 	count := min(max(spec.Array.Len(), 0), batch.DefaultLimits().IDsPerBatch)
-	e := &elements{env: valuesOf(spec.Env), items: make([]map[string]string, count)}
-	for i, raw := range spec.Array.Items[:min(len(spec.Array.Items), len(e.items))] {
+	e := &elements{env: valuesOf(spec.Env), count: int(count)}
+	for i, raw := range spec.Array.Items[:min(len(spec.Array.Items), e.count)] {
 		var own validate.Faults
-		e.items[i] = valuesOf(decode.Item(nil, raw, &own))
+		e.items = append(e.items, valuesOf(decode.Item(nil, raw, &own)))
 		faults.Merge("/array/items/"+strconv.Itoa(i), &own)
 	}
 	return e
@@ -103,9 +104,16 @@ func valuesOf(vars []batch.Var) map[string]string {
 	return values
 }
 
+func (e *elements) variables(index int) filecopy.Variables {
+	if index >= len(e.items) {
+		return filecopy.ElementVariables(index, nil, e.env)
+	}
+	return filecopy.ElementVariables(index, e.items[index], e.env)
+}
+
 // expand does for one element what the server will do, so that both refuse and skip the same copies.
 func (e *elements) expand(input batch.FileCopy, index int) (from string, skipped bool, _ error) {
-	expanded, skipped, fault := filecopy.Expand(input, filecopy.ElementVariables(index, e.items[index], e.env))
+	expanded, skipped, fault := filecopy.Expand(input, e.variables(index))
 	switch {
 	case fault == nil:
 		return expanded.From, skipped, nil
@@ -117,7 +125,7 @@ func (e *elements) expand(input batch.FileCopy, index int) (from string, skipped
 
 // expandText is expand for a text that has only variables which the element is known to have.
 func (e *elements) expandText(text string, index int) string {
-	expanded, _, _ := filecopy.Expand(batch.FileCopy{From: text}, filecopy.ElementVariables(index, e.items[index], e.env))
+	expanded, _, _ := filecopy.Expand(batch.FileCopy{From: text}, e.variables(index))
 	return expanded.From
 }
 
@@ -133,12 +141,19 @@ func (in *Inputs) rewrite(input batch.FileCopy, e *elements, spare string) (stri
 		local, err := in.Add(from, input.Optional)
 		return local.Remote, err
 	}
+	if len(e.items) == 0 {
+		remote, isSettled, err := in.rewriteForAll(input, e)
+		if isSettled || err != nil {
+			return remote, err
+		}
+	}
 	// remotes has "" for an element that skips the input.
-	remotes := make([]string, len(e.items))
+	var remotes []string
 	template := in.remoteFor(from)
 	templateFits := true
 	var anyLocal, anyRemote bool
-	for i := range e.items {
+	for i := range e.count {
+		remotes = append(remotes, "")
 		text, skipped, err := e.expand(input, i)
 		if skipped {
 			continue
@@ -168,6 +183,27 @@ func (in *Inputs) rewrite(input batch.FileCopy, e *elements, spare string) (stri
 	return e.moveToVariable(from, remotes, spare)
 }
 
+// rewriteForAll is rewrite for an array by count, if its first element settles the matter. That is so unless each
+// element has a local file of its own.
+func (in *Inputs) rewriteForAll(input batch.FileCopy, e *elements) (from string, isSettled bool, _ error) {
+	text, skipped, err := e.expand(input, 0)
+	switch {
+	case err != nil:
+		return "", false, fmt.Errorf("for element 0: %w", err)
+	case skipped:
+		return in.remoteFor(input.From), true, nil
+	case isRemote(text):
+		return input.From, true, nil
+	case strings.Contains(input.From, "${"+batch.ArrayIndexVar+"}") || strings.Contains(text, "${"):
+		return "", false, nil // In the second case the server would take the file's name for a variable.
+	}
+	local, err := in.Add(text, input.Optional)
+	if template := in.remoteFor(input.From); e.expandText(template, 0) == local.Remote {
+		return template, true, err
+	}
+	return local.Remote, true, err
+}
+
 // moveToVariable gives each item its remote path in a variable, and returns the template that uses
 // it. Wildcards in a variable's value are taken literally, so everything from the first wildcard on
 // stays in the template.
@@ -179,8 +215,8 @@ func (e *elements) moveToVariable(from string, remotes []string, name string) (s
 		if !fits && remote != "" {
 			return "", fmt.Errorf(`for element %d: %s cannot have ".", ".." or "//" after its wildcard`, i, batch.Quote(ownTail))
 		}
-		if e.items[i] == nil {
-			e.items[i] = map[string]string{}
+		if i == len(e.items) {
+			e.items = append(e.items, map[string]string{})
 		}
 		e.items[i][name] = head
 		e.changed = true

@@ -37,7 +37,7 @@ func TestSmallBodiesThatExpandAreRefusedCheaply(t *testing.T) {
 		{"deep objects", job(`"other": ` + strings.Repeat(`{"a":`, 100_000) + "1" + strings.Repeat("}", 100_000)), 400, "deep"},
 		{"two billion parents", job(`"parent_ids": ["1-2000000000"]`), 400, "/jobs/0/parent_ids"},
 		{"two billion parents below the job", job(`"job_id": 2000000001, "parent_ids": ["1-2000000000"]`), 400, "limit"},
-		{"array of a trillion", job(`"array": {"count": 1000000000000}`), 400, "1000000"},
+		{"array of a trillion", job(`"array": {"count": 1000000000000}`), 400, "100000000 job ids"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			server := sheaftest.NewEnv(t).Serve()

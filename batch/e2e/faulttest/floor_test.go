@@ -167,7 +167,7 @@ func TestUploadsAndSubmissionsTogetherLeaveTheFloor(t *testing.T) {
 	if space := disk.space(); stored == 0 || space.Room() == 0 {
 		t.Errorf("%d uploads were accepted, and left %+v", stored, space)
 	}
-	c.Must(http.StatusInsufficientStorage, "POST", "/batches", `{"jobs": [{"command": "true", "array": {"count": 1000000}}]}`)
+	c.Must(http.StatusInsufficientStorage, "POST", "/batches", `{"jobs": [{"command": "true", "array": {"items": [{}`+strings.Repeat(",{}", 999_999)+`]}}]}`)
 
 	disk.leave(disk.space().Floor - 1<<20)
 	c.Must(http.StatusInsufficientStorage, "POST", "/batches", `{}`)

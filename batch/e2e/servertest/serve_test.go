@@ -71,7 +71,7 @@ func TestVariablesStandInForFlags(t *testing.T) {
 	server := env.Serve("--store", "objects")
 	c := server.Admin()
 	submit(t, c, "true")
-	sheaftest.WantIn(t, c.Must(http.StatusBadRequest, "POST", "/batches", `{"jobs": [{"command": "true", "array": {"count": 3}}]}`).String(), "limit of 2")
+	sheaftest.WantIn(t, c.Must(http.StatusBadRequest, "POST", "/batches", `{"jobs": [{"command": "true", "array": {"items": [{}, {}, {}]}}]}`).String(), "limit of 2")
 	for name, want := range map[string]bool{"db/my.db": true, "objects": true, "overridden": false, "unused/admin.token": false, "data": false} {
 		if _, err := os.Stat(filepath.Join(env.Home, name)); (err == nil) != want {
 			t.Errorf("%s: got %v, want it to exist: %v", name, err, want)

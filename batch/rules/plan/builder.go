@@ -36,8 +36,8 @@ type Builder struct {
 	// Both maps give an index into plan.Shapes.
 	shapeOfRequest map[sizeRequest]int32
 	shapeIndexes   map[batch.Shape]int32
-	// labelBytes is what has been counted towards Limits.AttributeBytes.
-	labelBytes int64
+	// jobs and labelBytes are what has been counted towards Limits.JobsPerRequest and Limits.AttributeBytes.
+	jobs, labelBytes int64
 
 	// The first job that could be read sets idsKnown, and decides whether the request hasIDs of its own.
 	idsKnown, hasIDs bool
@@ -200,21 +200,28 @@ func (b *Builder) addToDigest(raw []byte) []byte {
 func (b *Builder) countElements(e *entry, job *decode.Job, template execSize) bool {
 	limits := b.rules.Limits
 	isArray := job.Spec.Array != nil && !job.Unread
-	count := int64(1)
+	count, rows := int64(1), int64(1)
 	pointer := ""
 	if isArray {
 		count = max(1, job.Spec.Array.Len())
+		rows = job.Spec.RequestJobs()
 		pointer = "/array/items"
 		if job.Spec.Array.Count != nil {
 			pointer = "/array/count"
 		}
 	}
-	if count > limits.JobsPerRequest-b.plan.Len {
+	b.jobs += rows
+	if b.jobs > limits.JobsPerRequest {
 		job.Faults.OverLimitf(pointer, "%d jobs; send the rest in another request", limits.JobsPerRequest)
 		return false
 	}
+	// This also keeps the offsets within an int32.
+	if mostIDs := min(limits.IDsPerBatch, batch.MaxJobID); count > mostIDs-b.plan.Len {
+		job.Faults.Addf(pointer, "takes the batch past the limit of %d job ids; put the rest in another batch", mostIDs)
+		return false
+	}
 	e.count = int32(count)
-	b.labelBytes += count * int64(len(e.name)+len(e.attributes))
+	b.labelBytes += rows * int64(len(e.name)+len(e.attributes))
 	if isArray {
 		b.checkElements(e, job, template)
 	}

@@ -47,7 +47,7 @@ type Plan struct {
 	setsRareFields bool
 	// edgeBound is at least the number of edgeRanges that Place makes.
 	edgeBound int64
-	// labelBytes is the size of the jobs' names and attributes, once arrays are expanded.
+	// labelBytes is the size of the jobs' names and attributes. An array that was given by a count has them once.
 	labelBytes int64
 	// mayOverlap is false if there is no need to compare the jobs' files.
 	mayOverlap bool

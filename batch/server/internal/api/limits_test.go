@@ -41,11 +41,13 @@ func TestAnyUserCanReadTheLimitsInForce(t *testing.T) {
 func TestDefaultLimitsAreRefusedWithTheirValues(t *testing.T) {
 	h := onSQLite(t)
 	b := h.create(`{"n_jobs": 1}`)
+	items := func(n int) string { return `"array": {"items": [{}` + strings.Repeat(",{}", n-1) + `]}` }
 	for _, c := range []struct{ path, body, pointer, value string }{
-		{"/batches", `{"jobs": [{"command": "x", "array": {"count": 1000001}}]}`, "/jobs/0/array/count", "1000000 jobs"},
-		{"/batches", `{"jobs": [{"name": "a", "command": "x", "array": {"count": 2000}}, {"command": "x", "after": ["a"], "array": {"count": 1001}}]}`,
+		{"/batches", `{"jobs": [{"command": "x"}, {"command": "x", ` + items(1_000_000) + `}]}`, "/jobs/1/array/items", "1000000 jobs"},
+		{"/batches", `{"jobs": [{"command": "x"}, {"command": "x", "array": {"count": 100000000}}]}`, "/jobs/1/array/count", "100000000 job ids"},
+		{"/batches", `{"jobs": [{"name": "a", "command": "x", ` + items(2000) + `}, {"command": "x", "after": ["a"], ` + items(1001) + `}]}`,
 			"/jobs/1/after", "2000000 edges"},
-		{"/batches", `{"jobs": [{"command": "x", "array": {"count": 300000}, "name": "` + strings.Repeat("n", 1000) + `"}]}`, "/jobs/0/array/count", "256Mi"},
+		{"/batches", `{"jobs": [{"command": "x", ` + items(300_000) + `, "name": "` + strings.Repeat("n", 1000) + `"}]}`, "/jobs/0/array/items", "256Mi"},
 		{"/batches", `{"name": "` + strings.Repeat("n", 1<<20) + `"}`, "", "1048576"},
 		{"/batches", `{"n_jobs": 100000001}`, "/n_jobs", "100000000 job ids"},
 		{b + "/updates", `{"n_jobs": 100000000}`, "/n_jobs", "100000000 job ids"},

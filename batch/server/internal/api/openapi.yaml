@@ -932,9 +932,9 @@ paths:
                 properties:
                   request_bytes: {type: integer, format: int64, description: "A body that has jobs, after decompression."}
                   spec_bytes: {type: integer, format: int64, description: "One job's spec with its attributes, or a batch's own fields."}
-                  jobs_per_request: {type: integer, format: int64, description: With arrays expanded.}
-                  edges_per_request: {type: integer, format: int64, description: "With arrays, ranges and names expanded."}
-                  attribute_bytes: {type: integer, format: int64, description: "The names, attributes and expanded paths in a request."}
+                  jobs_per_request: {type: integer, format: int64, description: "An array by `count` is one job, and one of `items` a job for each."}
+                  edges_per_request: {type: integer, format: int64, description: "Each spec's jobs times its parents. An array by `count` is one of either, and a run of ids outside the request at most 1,000 parents."}
+                  attribute_bytes: {type: integer, format: int64, description: "The names, attributes and expanded paths in a request. An array by `count` has its own once."}
                   ids_per_batch: {type: integer, format: int64}
                   log_bytes: {type: integer, format: int64, description: "One attempt's log, which keeps its start and its end."}
                   file_bytes: {type: integer, format: int64, description: One file.}
@@ -1189,7 +1189,7 @@ components:
           nullable: true
           additionalProperties: false
           properties:
-            count: {type: integer, format: int64, nullable: true, minimum: 1}
+            count: {type: integer, format: int64, nullable: true, minimum: 1, description: "The array is one job against a request's limits, so only `ids_per_batch` bounds this."}
             items: {type: array, nullable: true, minItems: 1, items: {$ref: "#/components/schemas/Strings"}}
         always_run: {type: boolean, nullable: true, default: false, description: "Runs however its parents ended, and survives a cancel."}
         resources:
@@ -1593,7 +1593,7 @@ components:
       description: "`spec` is what was sent; for an element of an array, its own expansion."
       type: object
       additionalProperties: false
-      required: [batch_id, job_id, name, attributes, state, exit_code, priority, always_run, version, spec, array, granted, parent_ids, attempts, waiting_for, notes]
+      required: [batch_id, job_id, name, attributes, state, exit_code, priority, always_run, version, spec, array, granted, parent_ranges, parent_ids, attempts, waiting_for, notes]
       properties:
         <<: *job
         spec: {$ref: "#/components/schemas/JobSpec"}
@@ -1623,7 +1623,11 @@ components:
               description: Includes the owner's credentials secret.
               type: array
               items: {type: object, additionalProperties: false, required: [name, mount_path], properties: {name: {type: string}, mount_path: {type: string}}}
-        parent_ids: {type: array, items: {$ref: "#/components/schemas/SmallID"}, description: "Every parent, however it was given, in ascending order."}
+        parent_ranges:
+          description: Every parent, however it was given, in ascending order, as ids and as ranges such as "1-50000".
+          type: array
+          items: {oneOf: [{$ref: "#/components/schemas/SmallID"}, {type: string}]}
+        parent_ids: {type: array, nullable: true, items: {$ref: "#/components/schemas/SmallID"}, description: "The same parents one by one, or null if there are more than 2,000,000."}
         attempts:
           type: array
           items:

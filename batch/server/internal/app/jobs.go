@@ -7,6 +7,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/decode"
+	"example.com/sheaf/batch/rules/idset"
 	"example.com/sheaf/batch/rules/query"
 	"example.com/sheaf/batch/rules/sizing"
 	"example.com/sheaf/batch/rules/validate"
@@ -53,8 +54,19 @@ func (a *App) job(ctx context.Context, batchID, jobID int64) (batch.Job, error) 
 		WaitingFor: row.Waiting,
 		Notes:      notes,
 		Array:      arrayElement(jobID, stored.Element),
-		ParentIDs:  slices.AppendSeq([]int64{}, stored.Parents.All()),
+
+		ParentRanges: append([]batch.IDRange{}, stored.Parents...),
+		ParentIDs:    listParents(stored.Parents),
 	}, nil
+}
+
+// listParents returns nil if there are too many.
+func listParents(parents idset.Set) []int64 {
+	n := parents.Len()
+	if n > batch.MaxListedParents {
+		return nil
+	}
+	return slices.AppendSeq(make([]int64, 0, n), parents.All())
 }
 
 // arrayElement returns nil for a job that is no element of an array.

@@ -102,8 +102,6 @@ func (a *App) checkSettings(settings batch.Settings, p *plan.Plan, faults *valid
 		faults.Addf("/n_jobs", "is more than the limit of %d job ids in a batch", limit)
 	case settings.NGroups > limit:
 		faults.Addf("/n_job_groups", "is more than the limit of %d in a batch", limit)
-	case hasJobs && p.Len > limit:
-		faults.Addf("/jobs", "are more than the limit of %d job ids in a batch", limit)
 	case hasJobs && nJobs != nil && *nJobs != p.Len:
 		faults.Addf("/n_jobs", "is %d, but the request has %d jobs", *nJobs, p.Len)
 	}

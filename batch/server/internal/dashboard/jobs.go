@@ -10,6 +10,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/decode"
+	"example.com/sheaf/batch/rules/idset"
 	"example.com/sheaf/batch/rules/query"
 )
 
@@ -33,6 +34,9 @@ type jobView struct {
 	// WillRerun is true if the editor should offer to rerun the batch.
 	WillRerun bool
 }
+
+// NParents is how many parents the job has.
+func (view jobView) NParents() int { return int(idset.Set(view.ParentRanges).Len()) }
 
 // EarlierAttempt is the number of the attempt before the one whose log is shown.
 func (view jobView) EarlierAttempt() int { return view.Attempt - 1 }

@@ -93,14 +93,12 @@ func firstIDs(ids string) string {
 }
 
 // describeIDs returns a text such as "1-3,7".
-func describeIDs(ids []int64) string { return setOf(ids).String() }
-
-func setOf(ids []int64) idset.Set {
+func describeIDs(ids []int64) string {
 	var set idset.Set
 	for _, id := range slices.Sorted(slices.Values(ids)) {
 		set = set.Append(batch.IDRange{First: id, Last: id})
 	}
-	return set
+	return set.String()
 }
 
 // describeAttributes leaves out the name, which is shown beside them.

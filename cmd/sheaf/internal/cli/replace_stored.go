@@ -55,15 +55,50 @@ func (s *storedJobs) idsNamed(ctx context.Context, name string) (idset.Set, erro
 	}
 	return s.named.get(name, func() (idset.Set, error) {
 		var ids idset.Set
-		for job, err := range s.client.Jobs(ctx, s.batchID, jobsNamed(name)) {
+		for more := true; more; {
+			var err error
+			ids, more, err = s.appendNamed(ctx, ids, name)
 			if err != nil {
 				return nil, err
 			}
-			ids = ids.Append(batch.IDRange{First: job.JobID, Last: job.JobID})
 		}
 		return ids, nil
 	})
 }
+
+// appendNamed adds a page of the jobs of a name that follow those in ids. If a full page ends within an array that
+// was given by a count, it adds the rest of that too, since all its elements were submitted with one name.
+func (s *storedJobs) appendNamed(ctx context.Context, ids idset.Set, name string) (_ idset.Set, more bool, _ error) {
+	query := jobsNamed(name)
+	if len(ids) > 0 {
+		query.After = ids[len(ids)-1].Last
+	}
+	listed := 0
+	for summary, err := range s.client.Jobs(ctx, s.batchID, query) {
+		if err != nil {
+			return nil, false, err
+		}
+		found := batch.IDRange{First: summary.JobID, Last: summary.JobID}
+		listed++
+		if listed < largestPage {
+			ids = ids.Append(found)
+			continue
+		}
+		job, err := s.client.Job(ctx, s.batchID, summary.JobID)
+		if err != nil {
+			return nil, false, err
+		}
+		// A job that was changed may have been given the name since.
+		if isCounted(job.Array) && job.Version == 1 {
+			found.Last = job.Array.FirstJobID + job.Array.Count - 1
+		}
+		return ids.Append(found), true, nil
+	}
+	return ids, false, nil
+}
+
+// isCounted reports whether a job is an element of an array that was given by a count, and not by items.
+func isCounted(element *batch.ArrayElement) bool { return element != nil && len(element.Item) == 0 }
 
 // sibling returns the element at an index in the array that job is an element of, or nil if there is none.
 func (s *storedJobs) sibling(ctx context.Context, job *storedJob, index int64) (*storedJob, error) {
@@ -133,7 +168,7 @@ type arrayParents struct {
 
 // parentsOf compares two elements of the job's array. A job that is no element counts as an array of one.
 func (s *storedJobs) parentsOf(ctx context.Context, job *storedJob) (arrayParents, error) {
-	single := arrayParents{shared: setOf(job.ParentIDs), isSingle: true}
+	single := arrayParents{shared: job.ParentRanges, isSingle: true}
 	if job.element == nil {
 		return single, nil
 	}
@@ -143,7 +178,7 @@ func (s *storedJobs) parentsOf(ctx context.Context, job *storedJob) (arrayParent
 		if err != nil || element == nil {
 			return single, err
 		}
-		parents[index] = setOf(element.ParentIDs)
+		parents[index] = element.ParentRanges
 	}
 	own := parents[0].Without(parents[1])
 	return arrayParents{shared: parents[0].Without(own), own: own}, nil

@@ -192,7 +192,7 @@ func (t *template) expand(members rawObject, job *storedJob, item map[string]str
 	}
 	// The template has the first element's id, and lacks the parents that after_each gave.
 	delete(members, "job_id")
-	newParents := idset.New(slices.Clone(t.spec.ParentIDs)).Without(setOf(job.ParentIDs))
+	newParents := idset.New(slices.Clone(t.spec.ParentIDs)).Without(job.ParentRanges)
 	if len(newParents) == 0 {
 		delete(members, "parent_ids")
 	}

@@ -34,6 +34,9 @@ type changedUpload struct {
 	changes []string
 }
 
+// maxElementsRead is the longest array by count whose elements are read, one by one, to learn which inputs they take.
+const maxElementsRead = 10_000
+
 func (r *rerunInputs) findChanged() error {
 	records, err := r.ownRecords()
 	if err != nil || len(records) == 0 {
@@ -52,6 +55,9 @@ func (r *rerunInputs) findChanged() error {
 		defer mu.Unlock()
 		for _, input := range inputsOf(job) {
 			delete(unread, input.From)
+		}
+		if isCounted(job.Array) && job.Array.Count > maxElementsRead {
+			clear(unread) // Some element may have been given any of them.
 		}
 		return len(unread) > 0, nil
 	})

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/idset"
 	"example.com/sheaf/batch/rules/units"
 )
 
@@ -83,7 +84,7 @@ func (s *session) showJob(job batch.Job) {
 	}
 	t.field("Granted", describeGranted(job.Granted))
 	t.field("Instances", unlessZero(job.Granted.Instances))
-	t.field("Parents", shorten(describeIDs(job.ParentIDs)))
+	t.field("Parents", shorten(idset.Set(job.ParentRanges).String()))
 	t.field("Attributes", describeAttributes(job.Attributes))
 	t.field("Priority", unlessZero(job.Priority))
 	t.field("Version", job.Version)

@@ -70,11 +70,20 @@ func describeEstimate(e *batch.Estimate) string {
 		parts = append(parts, count(e.Workers[pool], "worker")+" in "+pool)
 	}
 	if e.Seconds != nil {
-		duration := time.Duration(*e.Seconds * float64(time.Second)).Round(time.Second)
-		parts = append(parts, "about "+max(duration, time.Second).String())
+		parts = append(parts, "about "+describeSeconds(*e.Seconds))
 	}
 	if e.Cost != nil {
 		parts = append(parts, fmt.Sprintf("a cost of %.2f", *e.Cost))
 	}
 	return strings.Join(parts, ", ")
+}
+
+// describeSeconds turns to years for what a long array can take on few cores, since a Duration holds only 292.
+func describeSeconds(seconds float64) string {
+	const year = 365 * 24 * time.Hour
+	if years := seconds / year.Seconds(); years >= 2 {
+		return fmt.Sprintf("%.0f years", years)
+	}
+	duration := time.Duration(seconds * float64(time.Second)).Round(time.Second)
+	return max(duration, time.Second).String()
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/idset"
 )
 
 // cause is why one job is as it is.
@@ -185,18 +186,27 @@ func byWhom(e batch.TrailEntry) (text string) {
 
 // firstParent returns the lowest of a job's parents that is in one of the states, or 0.
 func (s *session) firstParent(job batch.Job, states []batch.JobState) (int64, error) {
-	if len(job.ParentIDs) == 0 {
-		return 0, nil
-	}
-	parents := slices.Sorted(slices.Values(job.ParentIDs))
-	query := batch.JobQuery{States: states, Page: batch.Page{After: parents[0] - 1, Limit: largestPage}}
-	for other, err := range s.client.Jobs(s.ctx, job.BatchID, query) {
-		if err != nil || other.JobID > parents[len(parents)-1] {
-			return 0, err
+	// Each page starts at a parent, so a long array that lies between two is not listed.
+	for parents := idset.Set(job.ParentRanges); len(parents) > 0; {
+		query := batch.JobQuery{States: states, Page: batch.Page{After: parents[0].First - 1, Limit: largestPage}}
+		var listed, lastListed int64
+		for other, err := range s.client.Jobs(s.ctx, job.BatchID, query) {
+			if err != nil {
+				return 0, err
+			}
+			if parents.Contains(other.JobID) {
+				return other.JobID, nil
+			}
+			listed++
+			if listed == largestPage {
+				lastListed = other.JobID
+				break
+			}
 		}
-		if _, found := slices.BinarySearch(parents, other.JobID); found {
-			return other.JobID, nil
+		if lastListed == 0 {
+			break
 		}
+		parents = parents.Within(batch.IDRange{First: lastListed + 1, Last: batch.MaxJobID})
 	}
 	return 0, nil
 }
