@@ -13,9 +13,6 @@ import (
 type combiner[Request, Reply any] struct {
 	// run serves a group of requests, and returns their results in the same order.
 	run func(context.Context, []Request) []result[Reply]
-	// linger is the longest pause after a group of several. More are then likely to follow, and the pause
-	// lets them gather.
-	linger time.Duration
 
 	mu      sync.Mutex
 	waiting []waitingRequest[Request, Reply]
@@ -65,14 +62,10 @@ func (c *combiner[Request, Reply]) drain() {
 			requests[i] = group[i].request
 		}
 		ctx, cancel := context.WithTimeout(context.Background(), combinedTimeout)
-		start := time.Now()
 		for i, r := range c.run(ctx, requests) {
 			group[i].done <- r
 		}
 		cancel()
-		if len(group) > 1 && len(group) < maxCombined {
-			time.Sleep(min(time.Since(start), c.linger))
-		}
 	}
 }
 

@@ -118,3 +118,15 @@ func TestCreationsShareATransactionButNotTheirFaults(t *testing.T) {
 		}
 	})
 }
+
+func TestARepeatDoesNotBreakUpTheTransactionThatItShares(t *testing.T) {
+	each(t, func(t *testing.T, f *fixture) {
+		first, err := f.CreateBatch(t.Context(), db.Actor{}, plainBatch, nil, key(0, "taken", ""))
+		f.ok(err)
+		bunches := []*db.Bunch{f.firstBunch(jobs(``)), f.firstBunch(jobs(``)), f.firstBunch(jobs(``))}
+		receipts, errs := f.createTogether(bunches, []*db.Key{key(0, "a", ""), key(0, "taken", ""), nil})
+		f.equal("the errors", errs, []error{nil, db.ErrKeyTaken, nil})
+		// On MySQL, a transaction that failed would have used up ids. Two batches set the scene.
+		f.equal("the last id", max(receipts[0].BatchID, receipts[2].BatchID), first.BatchID+4)
+	})
+}

@@ -9,8 +9,9 @@ import (
 	"github.com/klauspost/compress/zstd"
 )
 
-// minCompressedBytes is the size below which zstd's framing eats the gain.
-const minCompressedBytes = 128
+// minCompressedBytes is the size below which compressing is not worth its fixed cost. A file takes a whole block
+// of the disk, usually 4 KiB, however short it is.
+const minCompressedBytes = 2 << 10
 
 // The codecs are shared. Each holds one state for every call that it runs at a
 // time, so their memory does not grow with the number of requests.

@@ -211,6 +211,15 @@ func TestReplayOutlivesTheGrantsAndPoolsOfTheFirstRequest(t *testing.T) {
 	h.key("k").post("/batches", body).replays(first)
 }
 
+func TestRepeatOfASmallBatchLeavesNoObjectAndNeedsNoStore(t *testing.T) {
+	h := onSQLite(t)
+	first := h.key("k").post("/batches", oneJobBatch).fresh()
+	h.key("k").post("/batches", oneJobBatch).replays(first)
+	h.store.failPut.Store(true)
+	h.key("k").post("/batches", oneJobBatch).replays(first)
+	h.wantObjects(1)
+}
+
 func TestUnusableKeysAreRefused(t *testing.T) {
 	h := onSQLite(t)
 	for _, c := range []client{h.key(""), h.key(strings.Repeat("k", 256)), h.key("a").key("b")} {
