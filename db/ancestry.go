@@ -1,8 +1,8 @@
 package db
 
 import (
-	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/idset"
+	"example.com/sheaf/batch/rules/plan"
 )
 
 // ancestry says that one job of a batch waits for another, directly or through others.
@@ -37,24 +37,11 @@ func (t *tx) isAncestor(batchID, ancestor, descendant int64) (bool, error) {
 
 // childrenOf returns the children of some jobs, at least those whose ids are up to last.
 func (t *tx) childrenOf(batchID int64, parents idset.Set, last int64) (idset.Set, error) {
-	var all []batch.IDRange
-	var parent int64
-	var packed []byte
-	add := func() error {
-		children, err := unpackChildren(packed, parent)
-		all = append(all, children...)
+	var all []plan.Dependency
+	err := t.eachJobRows(batchID, parents, func(rows []jobRow) error {
+		dependencies, err := t.dependenciesOf(batchID, partsWithin(rows, parents), idset.Set{{First: 1, Last: last}})
+		all = append(all, dependencies...)
 		return err
-	}
-	err := eachIDFilter("job_id", parents, func(condition string) error {
-		query := "SELECT job_id, children FROM jobs" + t.UseIndex("jobs", primaryKey) + " WHERE batch_id = ? AND " + condition
-		return t.Each(query, args{batchID}, args{&parent, &packed}, add)
 	})
-	if err != nil {
-		return nil, err
-	}
-	err = eachIDFilter("parent_id", parents, func(condition string) error {
-		query := "SELECT parent_id, children FROM edges WHERE batch_id = ? AND bunch_start <= ? AND " + condition
-		return t.Each(query, args{batchID, last}, args{&parent, &packed}, add)
-	})
-	return idset.New(all), err
+	return plan.ChildrenIn(all), err
 }

@@ -84,12 +84,12 @@ func (d *DB) Running(ctx context.Context, id lifecycle.AttemptID) (running bool,
 
 func (t *tx) isRunning(id lifecycle.AttemptID) (bool, error) {
 	jobRuns := `SELECT 1 FROM jobs j JOIN batches b ON b.id = j.batch_id
-		WHERE j.batch_id = ? AND j.job_id = ? AND b.visibility < ? AND j.state IN ` + runningStates
+		WHERE j.batch_id = ? AND j.last_id = ? AND b.visibility < ? AND j.state IN ` + runningStates
 	if id.Instance == 0 {
 		return t.One(jobRuns+" AND j.n_attempts = ?", args{id.BatchID, id.JobID, lifecycle.Creating, id.Number}, new(int))
 	}
 	const notRecorded = ` AND NOT EXISTS (SELECT 1 FROM attempts a
-		WHERE a.batch_id = j.batch_id AND a.job_id = j.job_id AND a.instance = ? AND a.attempt = ?)`
+		WHERE a.batch_id = j.batch_id AND a.job_id = j.last_id AND a.instance = ? AND a.attempt = ?)`
 	return t.One(jobRuns+notRecorded, args{id.BatchID, id.JobID, lifecycle.Creating, id.Instance, id.Number}, new(int))
 }
 

@@ -89,6 +89,8 @@ type auditor struct {
 	visible idset.Set
 	// whole is the ids of the bunches that have all their rows. checkBunches sets it.
 	whole idset.Set
+	// bunchEnds has the cuts between the bunches. checkBunches sets it.
+	bunchEnds cuts
 }
 
 func (a *auditor) run(t *tx) (err error) {
@@ -104,6 +106,7 @@ func (a *auditor) run(t *tx) (err error) {
 	}
 	steps := []func() error{
 		a.checkBunches,
+		a.checkRanges,
 		a.checkCommitted,
 		a.checkGroupCounts,
 		a.checkOpenUpdates,
@@ -131,6 +134,7 @@ func (a *auditor) checkBunches() error {
 			a.problemf("the bunch %s overlaps another", b.ids)
 		}
 		taken = taken.Append(b.ids)
+		a.bunchEnds = a.bunchEnds.around(b.ids)
 		if b.state == bunchWhole {
 			a.whole = a.whole.Append(b.ids)
 		}
@@ -148,7 +152,7 @@ func (a *auditor) checkBunches() error {
 	}
 	for _, gap := range (idset.Set{everyID}).Without(taken) {
 		var id int64
-		query := "SELECT job_id FROM jobs WHERE batch_id = ? AND " + between("job_id", gap) + " LIMIT 1"
+		query := "SELECT last_id FROM jobs WHERE batch_id = ? AND " + between("last_id", gap) + " LIMIT 1"
 		found, err := a.One(query, args{a.BatchID}, &id)
 		if err != nil {
 			return err
@@ -160,22 +164,31 @@ func (a *auditor) checkBunches() error {
 	return nil
 }
 
-// checkPendingParents recounts, for each committed job, the parents that have yet to release it. Parents have lower
-// ids than their children, so one ascending pass does it.
-func (a *auditor) checkPendingParents() error {
-	// increase[id] is how many more parents id waits for than id-1 does.
-	increase := map[int64]int64{}
-	expect := func(completions []parentCompletion) {
-		for _, completion := range completions {
-			increase[completion.children.First]++
-			increase[completion.children.Last+1]--
-		}
-	}
-	deferred, err := a.deferredCompletions(a.BatchID)
+// checkRanges verifies that each range lies in one bunch, and has nothing that only a single job can have.
+func (a *auditor) checkRanges() error {
+	ranges, err := a.jobRows(a.BatchID, primaryKey, "j.n_before <> 0")
 	if err != nil {
 		return err
 	}
-	expect(deferred)
+	for _, j := range ranges {
+		if len(a.bunchEnds.inside(j.rowIDs)) > 0 {
+			a.problemf("the jobs %s are one row, but are not in one bunch", j.ids())
+		}
+		if j.attempts > 0 || j.version != 1 || j.since != 0 {
+			a.problemf("the jobs %s are one row, but it has had an attempt or a change", j.ids())
+		}
+	}
+	return nil
+}
+
+// checkPendingParents recounts, for each committed job, the parents that have yet to release it. Parents have lower
+// ids than their children, so one ascending pass does it.
+func (a *auditor) checkPendingParents() error {
+	// expected has the completions that are still to come, for the jobs that have not been checked yet.
+	expected, err := a.deferredCompletions(a.BatchID)
+	if err != nil {
+		return err
+	}
 	rest, err := a.restOfRerun(a.BatchID)
 	if err != nil {
 		return err
@@ -185,9 +198,10 @@ func (a *auditor) checkPendingParents() error {
 	}
 	graph := a.beginChange(a.row)
 	graph.committed = a.visible
-	var pending, previousID int64
+	rerunCuts := rest.cuts()
 	return a.eachJobRows(a.BatchID, a.visible, func(jobs []jobRow) error {
 		// Jobs that a rerun has yet to reach are checked as it will leave them.
+		jobs = cutRows(jobs, rerunCuts)
 		for i := range jobs {
 			if event := rest.eventFor(&jobs[i]); event != nil {
 				jobs[i].Progress = lifecycle.Step(a.row.job(&jobs[i]), event)
@@ -198,14 +212,10 @@ func (a *auditor) checkPendingParents() error {
 		if err != nil {
 			return err
 		}
-		expect(completions)
-		for _, j := range jobs {
-			if j.id != previousID+1 {
-				pending = 0 // No range of children spans ids that are not committed.
-			}
-			previousID = j.id
-			pending += increase[j.id]
-			delete(increase, j.id)
+		totals := sumCompletions(append(expected, completions...))
+		expected = totals.above(lastIDIn(jobs))
+		for _, j := range cutRows(jobs, totals.cuts()) {
+			pending := totals.of(j.id).Count
 			if j.PendingParents != pending || (j.State == lifecycle.Pending && pending == 0) {
 				a.problemf("job %d is %s and counts %d parents that have not ended, but its edges give %d",
 					j.id, j.State.Shown(), j.PendingParents, pending)

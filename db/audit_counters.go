@@ -10,14 +10,19 @@ import (
 	"example.com/sheaf/batch/rules/lifecycle"
 )
 
-// recount counts the rows with these ids, and notes if any is missing.
+// recount counts the jobs with these ids from their rows, and notes if any has no row or two.
 func (a *auditor) recount(ids idset.Set) (batch.Counts, tallies, error) {
 	var counts batch.Counts
 	byBucket := tallies{}
+	var previousID int64
 	err := a.eachJobRows(a.BatchID, ids, func(jobs []jobRow) error {
 		for _, j := range jobs {
-			*counts.Of(j.State.Shown())++
-			byBucket[j.bucket()] = byBucket[j.bucket()].Plus(j.tally(1))
+			if j.ids().First <= previousID {
+				a.problemf("job %d has two rows", previousID)
+			}
+			previousID = j.id
+			*counts.Of(j.State.Shown()) += j.ids().Len()
+			byBucket[j.bucket()] = byBucket[j.bucket()].Plus(j.tally(j.ids().Len()))
 		}
 		return nil
 	})
@@ -25,7 +30,7 @@ func (a *auditor) recount(ids idset.Set) (batch.Counts, tallies, error) {
 		return batch.Counts{}, nil, err
 	}
 	if counts.Total() != ids.Len() {
-		a.problemf("the ids %s should be %d jobs, but there are %d rows", abridge(ids), ids.Len(), counts.Total())
+		a.problemf("the ids %s should be %d jobs, but their rows hold %d", abridge(ids), ids.Len(), counts.Total())
 	}
 	return counts, byBucket, nil
 }
@@ -70,7 +75,7 @@ func (a *auditor) checkGroupCounts() error {
 	recounted := a.beginChange(a.row)
 	err := a.eachJobRows(a.BatchID, a.visible, func(jobs []jobRow) error {
 		for _, j := range jobs {
-			recounted.countInGroup(j.groupID, countsOfJobs(j.State.Shown(), 1))
+			recounted.countInGroup(j.groupID, countsOfJobs(j.State.Shown(), j.ids().Len()))
 		}
 		return nil
 	})

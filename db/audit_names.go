@@ -62,13 +62,7 @@ func (a *auditor) liveIDs() (idset.Set, error) {
 func mergeNameRuns(runs []nameRun, ids idset.Set) (merged []nameRun) {
 	slices.SortFunc(runs, func(a, b nameRun) int { return cmp.Compare(a.ids.First, b.ids.First) })
 	for _, run := range runs {
-		for _, part := range ids.Within(run.ids) {
-			if last := len(merged) - 1; last >= 0 && merged[last].key == run.key && merged[last].ids.Last == part.First-1 {
-				merged[last].ids.Last = part.Last
-			} else {
-				merged = append(merged, nameRun{run.key, part})
-			}
-		}
+		merged = appendNameRun(merged, run, ids)
 	}
 	return merged
 }

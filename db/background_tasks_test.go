@@ -74,7 +74,7 @@ func TestAChainIsCancelledInSeveralSteps(t *testing.T) {
 
 func TestIdleUpdatesExpire(t *testing.T) {
 	each(t, func(t *testing.T, f *fixture) {
-		id, neverUsed := f.create(jobs(array(2))), f.open(0)
+		id, neverUsed := f.create(jobs(items(2))), f.open(0)
 		f.done(f.reserve(id, 10))
 		f.Advance(time.Hour)
 		f.done(f.add(id, 2, span(3, 7)+`,"parent_ids":[1]`))
@@ -107,12 +107,12 @@ func TestPurgeLeavesNoRow(t *testing.T) {
 			size = 10
 		}
 		fill := func(name string, size int) int64 {
-			receipt, err := f.CreateBatch(ctx, db.Actor{}, plainBatch, f.firstBunch(jobs(`"name":"first"`, array(size))), key(0, name, ""))
+			receipt, err := f.CreateBatch(ctx, db.Actor{}, plainBatch, f.firstBunch(jobs(`"name":"first"`, items(size))), key(0, name, ""))
 			f.ok(err)
 			id := receipt.BatchID
 			f.done(f.OpenUpdate(ctx, id, 2, 0, maxIDs, key(id, name, "")))
 			f.done(f.add(id, 2, `"after":["first"]`))
-			f.exec("UPDATE jobs SET n_attempts = 1 WHERE batch_id = ? AND job_id = 1", id)
+			f.exec("UPDATE jobs SET n_attempts = 1 WHERE batch_id = ? AND last_id = 1", id)
 			f.exec("INSERT INTO attempts (batch_id, job_id, instance, attempt, outcome, shape_id, caveats, started_at, ended_at, cost) VALUES (?, 1, 0, 1, 0, 1, 0, 0, 0, 0)", id)
 			f.exec("INSERT INTO file_parts (batch_id, kind, path, start, size, checksum, executable, written_at, object_name) VALUES (?, 0, 'a', 0, 0, 0, 0, 0, ?)", id, name+"-part")
 			f.exec("INSERT INTO log_tails (batch_id, path, start, bytes) VALUES (?, 'a', 0, X'00')", id)
@@ -208,7 +208,7 @@ func TestObjectsOutliveTheirRows(t *testing.T) {
 
 func TestManyChildrenAreReleasedInSteps(t *testing.T) {
 	each(t, func(t *testing.T, f *fixture) {
-		id := f.create(jobs(``, ``, array(10_001)+`,"parent_ids":[1]`, array(10_001)+`,"parent_ids":[2]`))
+		id := f.create(jobs(``, ``, items(10_001)+`,"parent_ids":[1]`, items(10_001)+`,"parent_ids":[2]`))
 		f.ok(f.EndJob(t.Context(), id, 1, true))
 		f.ok(f.EndJob(t.Context(), id, 2, false))
 		f.equal("the counts before the background tasks", f.status(id).Counts, batch.Counts{Success: 1, Failed: 1, Ready: 10_000, Pending: 10_002})

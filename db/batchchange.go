@@ -58,7 +58,7 @@ func (c *batchChange) save() error {
 	return c.saveBatch(c.row)
 }
 
-// apply moves jobs on by an event, and writes those that it changes.
+// apply moves all the jobs of some rows on by an event, and writes those that it changes.
 func (c *batchChange) apply(jobs []jobRow, event lifecycle.Event) error {
 	return c.writeMoves(stepEach(c, jobs, func(*jobRow) lifecycle.Event { return event }))
 }
@@ -72,7 +72,7 @@ func (c *batchChange) applyAndRelease(jobs []jobRow, event lifecycle.Event) erro
 	return c.releaseChildren(jobs)
 }
 
-// moves has the ids of jobs that have changed, by their new progress.
+// moves has the keys of the rows that have changed, by their new progress.
 type moves map[lifecycle.Progress][]batch.IDRange
 
 // stepEach moves each job on by its own event, in memory, and counts the changes. The caller must write the
@@ -94,7 +94,7 @@ func stepEach[E lifecycle.Event](c *batchChange, jobs []jobRow, eventFor func(*j
 
 		shown := j.State.Shown()
 		if shown != j.previous.Shown() {
-			entered[shown] = append(entered[shown], single(j.id))
+			entered[shown] = append(entered[shown], j.ids())
 		}
 		if j.State.NeedsSweep() {
 			c.needsBackgroundTask = true
@@ -120,8 +120,9 @@ func (c *batchChange) reshape(j *jobRow, shapeID int64, alwaysRun bool) error {
 	return c.writeShape(j)
 }
 
-// countJob adds a job, as it is now, to all the counters. With an n of -1 it takes the job out of them.
-func (c *batchChange) countJob(j *jobRow, n int64) {
+// countJob adds a row's jobs, as they are now, to all the counters. With a sign of -1 it takes them out.
+func (c *batchChange) countJob(j *jobRow, sign int64) {
+	n := sign * j.ids().Len()
 	shown := j.State.Shown()
 	*c.row.Counts.Of(shown) += n
 	c.tallies[j.bucket()] = c.tallies[j.bucket()].Plus(j.tally(n))

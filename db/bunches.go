@@ -207,13 +207,7 @@ func (t *tx) insertJobsAndEdges(ids batch.IDRange, bunches ...placedBunch) error
 	if err := t.insertJobs(ids, bunches); err != nil {
 		return err
 	}
-	edges := t.inserter("edges", "batch_id, parent_id, bunch_start, children")
-	for _, b := range bunches {
-		for parent, children := range b.Layout.OutsideEdges(ids) {
-			edges.row([]int64{b.update.batchID, parent, b.Layout.IDs.First}, children)
-		}
-	}
-	return edges.flush()
+	return t.insertEdges(ids, bunches)
 }
 
 // removeBunchStep removes some rows of a bunch that never became visible: first its edges, then its jobs, and
@@ -233,15 +227,12 @@ func (t *tx) removeBunchStep(b *bunchRow, reserveForRetry bool) (int64, error) {
 		return 0, damaged("a bunch", err)
 	}
 	if len(parents) > 0 {
-		some := firstIDs(parents, rowsRemovedPerStep)
-		err := eachIDFilter("parent_id", some, func(condition string) error {
-			return t.Exec("DELETE FROM edges WHERE batch_id = ? AND bunch_start = ? AND "+condition, b.batchID, b.ids.First)
-		})
+		left, n, err := t.deleteEdges(b, parents)
 		if err != nil {
 			return 0, err
 		}
-		rest := blobOrNull(plan.PackIDs(nil, parents.Without(some), 0))
-		return some.Len(), t.Exec("UPDATE bunches SET outside_parents = ?"+where, append(args{rest}, identity...)...)
+		packed = plan.PackIDs(nil, left, 0)
+		return n, t.Exec("UPDATE bunches SET outside_parents = ?"+where, append(args{blobOrNull(packed)}, identity...)...)
 	}
 
 	n, err := t.deleteJobs(b.batchID, b.ids, rowsRemovedPerStep)

@@ -11,7 +11,7 @@ import (
 
 // This file carries out cancels. lifecycle.Cancel says which jobs a cancel covers, and what becomes of them.
 
-// jobsCancelledPerStep is how many jobs one step of a background task cancels while it holds the batch's lock.
+// jobsCancelledPerStep is how many rows of jobs one step of a background task cancels while it holds the batch's lock.
 const jobsCancelledPerStep = 2000
 
 // Cancel flags the batch, discards its open updates, and leaves its jobs to a background task. It reports
@@ -158,9 +158,16 @@ func (t *tx) sweepStep(b *batchRow) (bool, error) {
 		if len(jobs) == 0 {
 			break
 		}
+		jobs, full, err := c.boundByEdges(jobs)
+		if err != nil {
+			return false, err
+		}
 		cancelled += len(jobs)
 		if err := c.applyAndRelease(jobs, lifecycle.Swept{}); err != nil {
 			return false, err
+		}
+		if full {
+			break
 		}
 	}
 	if cancelled == 0 {
@@ -169,7 +176,21 @@ func (t *tx) sweepStep(b *batchRow) (bool, error) {
 	return true, c.save()
 }
 
-// jobsToSweep loads up to limit committed jobs that lifecycle.Swept cancels.
+// boundByEdges returns as many of the rows' jobs as one transaction should end, and whether they fill it. A range is
+// one row, but each of its jobs may have children of its own in later bunches.
+func (c *batchChange) boundByEdges(jobs []jobRow) (some []jobRow, full bool, err error) {
+	if !slices.ContainsFunc(jobs, jobRow.isRange) {
+		return jobs, false, nil
+	}
+	last, err := c.lastParentWithin(c.row.id, idsOf(jobs), c.db.ChildrenPerStep)
+	if err != nil {
+		return nil, false, err
+	}
+	jobs, err = c.split(jobs, cuts{last})
+	return slices.DeleteFunc(jobs, func(j jobRow) bool { return j.id > last }), last < batch.MaxJobID, err
+}
+
+// jobsToSweep loads up to limit rows of committed jobs that lifecycle.Swept cancels.
 func (c *batchChange) jobsToSweep(limit int) ([]jobRow, error) {
 	limitClause := fmt.Sprintf(" LIMIT %d", limit)
 	// A job in one of these states is always committed, since only an event puts it there.
@@ -205,7 +226,7 @@ func (c *batchChange) jobsToSweepInGroups(limitClause string) ([]jobRow, error) 
 	}
 	condition := jobsChangedBy(lifecycle.OrdinaryCancel, lifecycle.Swept{}) + " AND j." + inCancelledGroup
 	for _, ids := range committed {
-		jobs, err := c.jobRows(c.row.id, "jobs_by_state", condition+" AND "+between("j.job_id", ids)+limitClause)
+		jobs, err := c.jobRows(c.row.id, "jobs_by_state", condition+" AND "+between("j.last_id", ids)+limitClause)
 		if err != nil || len(jobs) > 0 {
 			return jobs, err
 		}

@@ -6,16 +6,17 @@ import (
 	"example.com/sheaf/batch"
 )
 
-// One transaction releases at most ChildrenPerStep children, and a background task releases the rest.
+// One transaction releases at most ChildrenPerStep rows of children, and a background task releases the rest.
 // The table deferred_credits keeps their parent completions meanwhile, in one row for each batch. Each is three
-// varints: the first child, the number of children, and 1 if the parent failed.
+// varints: the first child, the number of children, and twice the number of parents beyond the first, plus 1 if any
+// has failed.
 
 func packCompletions(completions []parentCompletion) []byte {
 	var packed []byte
 	for _, completion := range completions {
 		packed = binary.AppendUvarint(packed, uint64(completion.children.First))
 		packed = binary.AppendUvarint(packed, uint64(completion.children.Len()))
-		packed = binary.AppendUvarint(packed, uint64(flag(completion.failed)))
+		packed = binary.AppendUvarint(packed, uint64(2*(completion.count-1)+flag(completion.failed)))
 	}
 	return packed
 }
@@ -26,14 +27,14 @@ func unpackCompletions(packed []byte) ([]parentCompletion, error) {
 		var fields [3]int64
 		for i := range fields {
 			n, size := binary.Uvarint(packed)
-			if size <= 0 || n > batch.MaxJobID {
+			if size <= 0 || n > 2*batch.MaxJobID {
 				return nil, damaged("a batch's list of children to release", nil)
 			}
 			fields[i] = int64(n)
 			packed = packed[size:]
 		}
 		children := batch.IDRange{First: fields[0], Last: fields[0] + fields[1] - 1}
-		completions = append(completions, parentCompletion{children: children, failed: fields[2] == 1})
+		completions = append(completions, parentCompletion{children: children, count: fields[2]/2 + 1, failed: fields[2]%2 == 1})
 	}
 	return completions, nil
 }
@@ -66,7 +67,7 @@ func (c *batchChange) deferCompletions(completions []parentCompletion) error {
 		return err
 	}
 	c.needsBackgroundTask = true
-	packed := packCompletions(append(earlier, completions...))
+	packed := packCompletions(sumCompletions(append(earlier, completions...)))
 	return c.Exec("INSERT INTO deferred_credits (batch_id, credits) VALUES (?, ?)", c.row.id, packed)
 }
 

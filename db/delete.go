@@ -48,6 +48,7 @@ var batchTables = []struct {
 	objectSize string
 }{
 	{name: "edges", key: "batch_id, parent_id, bunch_start"},
+	{name: "range_edges", key: "batch_id, last_parent, first_child"},
 	{name: "name_indexes", key: "batch_id"},
 	{name: "job_names", key: "batch_id, name_key, first_job_id"},
 	{name: "awaited_names", key: "batch_id, update_id, name_key, object_name"},

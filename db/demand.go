@@ -145,24 +145,26 @@ func (r *demandReader) readRunning() error {
 	return nil
 }
 
-// queuedJob is a job, and the queue that it belongs in.
+// queuedJob is a row of jobs, and the queue that it belongs in.
 type queuedJob struct {
-	id, since int64
-	sample    capacity.SampledJob
-	queue     *capacity.Queue
+	rowIDs
+	since  int64
+	sample capacity.SampledJob
+	queue  *capacity.Queue
 }
 
 // queuedJobs reads the jobs, as j, that the rest of a query selects.
 func (r *demandReader) queuedJobs(from string) ([]queuedJob, error) {
 	type scanned struct {
-		batchID, jobID, shapeID, since int64
-		name                           []byte
+		rowIDs
+		batchID, shapeID, since int64
+		name                    []byte
 	}
 	// A LEFT JOIN gives NULLs for a batch that has no such job. They become the batch id 0, which is passed over.
-	query := fmt.Sprintf(`SELECT COALESCE(j.batch_id, 0), COALESCE(j.job_id, 0), COALESCE(j.shape_id, 0),
-		COALESCE(j.since, 0), SUBSTR(j.name, 1, %d)`, capacity.NameBytes) + from
+	query := fmt.Sprintf(`SELECT COALESCE(j.batch_id, 0), COALESCE(j.last_id, 0), COALESCE(j.n_before, 0),
+		COALESCE(j.shape_id, 0), COALESCE(j.since, 0), SUBSTR(j.name, 1, %d)`, capacity.NameBytes) + from
 	rows, err := collect(r.tx, query, nil, func(s *scanned) args {
-		return args{&s.batchID, &s.jobID, &s.shapeID, &s.since, &s.name}
+		return args{&s.batchID, &s.id, &s.nBefore, &s.shapeID, &s.since, &s.name}
 	})
 	if err != nil {
 		return nil, err
@@ -182,7 +184,7 @@ func (r *demandReader) queuedJobs(from string) ([]queuedJob, error) {
 			continue
 		}
 		sample := capacity.SampledJob{Shape: shape, Name: capacity.NameOf(string(row.name)), Weight: 1}
-		jobs = append(jobs, queuedJob{id: row.jobID, since: row.since, sample: sample, queue: queue})
+		jobs = append(jobs, queuedJob{rowIDs: row.rowIDs, since: row.since, sample: sample, queue: queue})
 	}
 	return jobs, nil
 }

@@ -68,7 +68,9 @@ func (r *demandReader) readAllReady(batchIDs []int64) error {
 		return err
 	}
 	for _, job := range jobs {
-		job.queue.Ready = append(job.queue.Ready, job.sample)
+		for range job.ids().Len() {
+			job.queue.Ready = append(job.queue.Ready, job.sample)
+		}
 	}
 	return nil
 }
@@ -84,7 +86,8 @@ func (r *demandReader) probe(b *activeBatch, quota int64) error {
 	if err != nil {
 		return err
 	}
-	weights := map[int64]float64{}
+	// weights has those of the sampled jobs, by the keys of their rows.
+	weights := map[int64][]float64{}
 	for _, lane := range lanes {
 		probes := max(1, quota/probeRows/int64(len(lanes)))
 		rows := probeRows
@@ -100,15 +103,17 @@ func (r *demandReader) probe(b *activeBatch, quota int64) error {
 	for id := range weights {
 		ids = append(ids, single(id))
 	}
-	return eachIDFilter("j.job_id", idset.New(ids), func(condition string) error {
+	return eachIDFilter("j.last_id", idset.New(ids), func(condition string) error {
 		from := fmt.Sprintf(" FROM jobs j%s WHERE j.batch_id = %d AND %s", r.UseIndex("jobs", primaryKey), b.id, condition)
 		jobs, err := r.queuedJobs(from)
 		if err != nil {
 			return err
 		}
 		for _, job := range jobs {
-			job.sample.Weight = weights[job.id]
-			job.queue.Ready = append(job.queue.Ready, job.sample)
+			for _, weight := range weights[job.id] {
+				job.sample.Weight = weight
+				job.queue.Ready = append(job.queue.Ready, job.sample)
+			}
 		}
 		return nil
 	})
@@ -138,33 +143,57 @@ func (r *demandReader) readyLanes(batchID int64, all bool) ([]string, error) {
 // probeLane cuts the ids that a lane spans into equal stretches, takes the first rows of each, and adds them to
 // weights. A job's weight supposes that the rest of its stretch is as dense as the part that was read.
 func (r *demandReader) probeLane(
-	lane string, committed idset.Set, probes int64, rows int, weights map[int64]float64,
+	lane string, committed idset.Set, probes int64, rows int, weights map[int64][]float64,
 ) error {
-	first, err := r.laneIDs(lane, committed, 1)
+	first, err := r.laneHead(lane, committed, 1)
 	if err != nil || len(first) == 0 {
 		return err
 	}
-	span := batch.IDRange{First: first[0]}
-	query := "SELECT job_id FROM jobs" + r.UseIndex("jobs", "jobs_by_state") +
-		" WHERE " + lane + " AND job_id <= ? ORDER BY job_id DESC LIMIT 1"
+	span := batch.IDRange{First: first[0].id}
+	query := "SELECT last_id FROM jobs" + r.UseIndex("jobs", "jobs_by_state") +
+		" WHERE " + lane + " AND last_id <= ? ORDER BY last_id DESC LIMIT 1"
 	if _, err := r.One(query, args{committed[len(committed)-1].Last}, &span.Last); err != nil {
 		return err
 	}
 	spanned := committed.Within(span)
 	for stretch := range spanned.Chunks((spanned.Len() + probes - 1) / probes) {
-		ids, err := r.laneIDs(lane, stretch, rows)
+		jobs, err := r.laneHead(lane, stretch, rows)
 		if err != nil {
 			return err
 		}
 		weight := 1.0
-		if len(ids) == rows {
-			read := stretch.Within(batch.IDRange{First: ids[0], Last: ids[rows-1]})
-			represented := stretch.Within(batch.IDRange{First: ids[0], Last: span.Last})
+		if len(jobs) == rows {
+			read := stretch.Within(batch.IDRange{First: jobs[0].id, Last: jobs[rows-1].id})
+			represented := stretch.Within(batch.IDRange{First: jobs[0].id, Last: span.Last})
 			weight = float64(represented.Len()) / float64(read.Len())
 		}
-		for _, id := range ids {
-			weights[id] = weight
+		for _, job := range jobs {
+			weights[job.rowKey] = append(weights[job.rowKey], weight)
 		}
 	}
 	return nil
+}
+
+// laneJob is a job, and the key of its row.
+type laneJob struct{ id, rowKey int64 }
+
+// laneHead returns the first limit jobs of a lane that are in among.
+func (r *demandReader) laneHead(lane string, among idset.Set, limit int) (jobs []laneJob, err error) {
+	query := "SELECT last_id, n_before FROM jobs" + r.UseIndex("jobs", "jobs_by_state") +
+		" WHERE " + lane + " AND last_id >= ? ORDER BY last_id LIMIT ?"
+	for _, ids := range among {
+		rows, err := collect(r.tx, query, args{ids.First, limit - len(jobs)}, rowIDsFields)
+		if err != nil {
+			return nil, err
+		}
+		for _, row := range rows {
+			for id := range (idset.Set{ids}).Within(row.ids()).All() {
+				jobs = append(jobs, laneJob{id: id, rowKey: row.id})
+				if len(jobs) == limit {
+					return jobs, nil
+				}
+			}
+		}
+	}
+	return jobs, nil
 }

@@ -51,14 +51,15 @@ func (d *DB) EndJob(ctx context.Context, batchID, jobID int64, succeeded bool) e
 		if err != nil {
 			return err
 		}
-		jobs, err := t.jobRows(batchID, primaryKey, between("j.job_id", single(jobID)))
+		c := t.beginChange(b)
+		job, err := c.ownRow(jobID)
 		if err != nil {
 			return err
 		}
-		if len(jobs) != 1 || jobs[0].State != lifecycle.Ready {
+		jobs := []jobRow{*job}
+		if job.State != lifecycle.Ready {
 			return validate.Invalidf("", "job %d is not Ready", jobID)
 		}
-		c := t.beginChange(b)
 		if err := c.apply(jobs, lifecycle.Started{}); err != nil {
 			return err
 		}
@@ -82,7 +83,7 @@ const RunningCode = int(lifecycle.Running)
 // JobsWhere returns the ids of the jobs that the SQL for a lifecycle rule selects.
 func (d *DB) JobsWhere(ctx context.Context, batchID int64, cancel lifecycle.Cancel, rule func(lifecycle.Job) bool) (ids []int64, err error) {
 	err = d.read(ctx, func(t *tx) error {
-		ids, err = column[int64](t, "SELECT job_id FROM jobs j WHERE batch_id = ? AND "+jobsWhere(cancel, rule)+" ORDER BY job_id", batchID)
+		ids, err = column[int64](t, "SELECT last_id FROM jobs j WHERE batch_id = ? AND "+jobsWhere(cancel, rule)+" ORDER BY last_id", batchID)
 		return err
 	})
 	return ids, err

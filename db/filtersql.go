@@ -31,8 +31,8 @@ var batchColumns = filterColumns{
 	query.FieldCancelRequested: "cancelled",
 }
 
+// jobColumns lacks the id, which a row of several jobs does not have; see idSpans.
 var jobColumns = filterColumns{
-	query.FieldID:        "job_id",
 	query.FieldStart:     "since",
 	query.FieldEnd:       ofLastAttempt("a.ended_at", endedStates...),
 	query.FieldDuration:  ofLastAttempt("a.ended_at - a.started_at", endedStates...),
@@ -46,7 +46,7 @@ var jobColumns = filterColumns{
 // fromOwnAttempts is the FROM and WHERE of a subquery over the job's attempts, as a. The comment is UseIndex in a
 // form that only MySQL reads. With the statistics of a new table, it would otherwise scan all attempts for each job.
 const fromOwnAttempts = " FROM attempts a /*! FORCE INDEX (PRIMARY) */" +
-	" WHERE a.batch_id = jobs.batch_id AND a.job_id = jobs.job_id AND a.instance = 0"
+	" WHERE a.batch_id = jobs.batch_id AND a.job_id = jobs.last_id AND a.instance = 0"
 
 // recordExitCode is the exit code as query.JobRecord defines it.
 var recordExitCode = fmt.Sprintf("CASE WHEN jobs.state = %d THEN COALESCE(NULLIF(a.exit_code, 0), 1) ELSE 0 END",
@@ -91,7 +91,7 @@ func (columns filterColumns) where(filter query.Filter) (string, error) {
 	return text.String(), nil
 }
 
-// anyOf adds nothing but brackets to a lone condition, so that one on the id can narrow the scan.
+// anyOf adds nothing but brackets to a lone condition, so that one on a batch's id can narrow the scan.
 func anyOf(conditions []string) string {
 	if len(conditions) == 0 {
 		return "FALSE"

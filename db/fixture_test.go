@@ -101,10 +101,13 @@ func jobs(members ...string) string {
 	return "[" + strings.Join(list, ",") + "]"
 }
 
-// span is the members of an array with the ids from first to last.
-func span(first, last int) string { return fmt.Sprintf(`"job_id":%d,%s`, first, array(last-first+1)) }
+// span is the members of an array with a row for each id from first to last.
+func span(first, last int) string { return fmt.Sprintf(`"job_id":%d,%s`, first, items(last-first+1)) }
 
 func array(count int) string { return fmt.Sprintf(`"array":{"count":%d}`, count) }
+
+// items is the members of an array whose elements each take a row.
+func items(count int) string { return `"array":{"items":[{}` + strings.Repeat(",{}", count-1) + `]}` }
 
 func key(batchID int64, name, content string) *db.Key {
 	return &db.Key{BatchID: batchID, Hash: sha256.Sum256([]byte(name)), Digest: sha256.Sum256([]byte(content))}

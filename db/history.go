@@ -57,9 +57,9 @@ func (d *DB) Failures(ctx context.Context, batchID int64, limit int) (failures [
 		return nil
 	}
 	err = d.read(ctx, func(t *tx) error {
-		statement := "SELECT j.job_id, " + shortName + ", a.outcome, a.exit_code, SUBSTR(a.message, 1, 300)" +
+		statement := "SELECT j.last_id, " + shortName + ", a.outcome, a.exit_code, SUBSTR(a.message, 1, 300)" +
 			" FROM jobs j" + t.UseIndex("jobs", "jobs_by_state") + ` LEFT JOIN attempts a
-			ON a.batch_id = j.batch_id AND a.job_id = j.job_id AND a.instance = 0 AND a.attempt = j.n_attempts
+			ON a.batch_id = j.batch_id AND a.job_id = j.last_id AND a.instance = 0 AND a.attempt = j.n_attempts
 			WHERE j.batch_id = ? AND j.state = ? LIMIT ?`
 		for _, state := range []lifecycle.JobState{lifecycle.Failed, lifecycle.Errored} {
 			if err := t.Each(statement, args{batchID, state, limit}, fields, add); err != nil {

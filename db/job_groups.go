@@ -208,7 +208,10 @@ func (d *DB) AddGroups(ctx context.Context, batchID, updateID int64, groups []jo
 // GroupOfJob returns the id of the group that holds a job.
 func (d *DB) GroupOfJob(ctx context.Context, batchID, jobID int64) (id int64, err error) {
 	err = d.read(ctx, func(t *tx) error {
-		_, err := t.One("SELECT group_id FROM jobs WHERE batch_id = ? AND job_id = ?", args{batchID, jobID}, &id)
+		rows, err := jobRowQuery.first(t, batchID, idset.Set{single(jobID)}, 1)
+		if len(rows) > 0 {
+			id = rows[0].groupID
+		}
 		return err
 	})
 	return id, err

@@ -64,24 +64,47 @@ type nameRun struct {
 	ids batch.IDRange
 }
 
+// namedRow is a row of jobs with its name, which is nil if it has none.
+type namedRow struct {
+	rowIDs
+	name []byte
+}
+
+var namedRowQuery = rowQuery[namedRow]{
+	columns: ", j.name",
+	fields:  func(r *namedRow) args { return args{&r.id, &r.nBefore, &r.name} },
+}
+
 // scanNames reads the names of these jobs from their rows, and returns them in order of id.
 func (t *tx) scanNames(batchID int64, ids idset.Set) (runs []nameRun, err error) {
-	var id int64
-	var name []byte
-	add := func() error {
-		key := keyOfName(name)
-		if last := len(runs) - 1; last >= 0 && runs[last].key == key && runs[last].ids.Last == id-1 {
-			runs[last].ids.Last = id
-		} else {
-			runs = append(runs, nameRun{key, single(id)})
-		}
+	err = namedRowQuery.each(t, batchID, ids, func(rows []namedRow) error {
+		runs = appendNameRuns(runs, rows, ids)
 		return nil
-	}
-	err = eachIDFilter("job_id", ids, func(condition string) error {
-		return t.Each("SELECT job_id, name FROM jobs"+t.UseIndex("jobs", primaryKey)+
-			" WHERE batch_id = ? AND "+condition+" AND name IS NOT NULL ORDER BY job_id", args{batchID}, args{&id, &name}, add)
 	})
 	return runs, err
+}
+
+// appendNameRuns adds the names of those of the rows' jobs that are in among, and joins neighbours of one name.
+func appendNameRuns(runs []nameRun, rows []namedRow, among idset.Set) []nameRun {
+	for _, row := range rows {
+		if row.name != nil {
+			runs = appendNameRun(runs, nameRun{keyOfName(row.name), row.ids()}, among)
+		}
+	}
+	return runs
+}
+
+// appendNameRun adds the part of a run that is in among to runs that are in order of id.
+func appendNameRun(runs []nameRun, run nameRun, among idset.Set) []nameRun {
+	for _, ids := range among.Within(run.ids) {
+		last := len(runs) - 1
+		if last >= 0 && runs[last].key == run.key && runs[last].ids.Last == ids.First-1 {
+			runs[last].ids.Last = ids.Last
+		} else {
+			runs = append(runs, nameRun{run.key, ids})
+		}
+	}
+	return runs
 }
 
 // readNameRuns returns the rows of the index that match a condition, which may end in ORDER BY or LIMIT.
@@ -147,12 +170,12 @@ func (t *tx) indexStep(batchID int64, ids idset.Set) (done bool, err error) {
 	if len(rest) == 0 {
 		return true, nil
 	}
-	step := firstIDs(rest, rowsRemovedPerStep)
-	runs, err := t.scanNames(batchID, step)
+	rows, err := namedRowQuery.first(t, batchID, rest, rowsRemovedPerStep)
 	if err != nil {
 		return false, err
 	}
-	if err := t.insertNameRuns(batchID, runs); err != nil {
+	step := rest.Without(idsLeft(rest, rows, rowsRemovedPerStep))
+	if err := t.insertNameRuns(batchID, appendNameRuns(nil, rows, step)); err != nil {
 		return false, err
 	}
 	statement := "UPDATE name_indexes SET job_ids = ? WHERE batch_id = ?"

@@ -11,14 +11,14 @@ func TestAConditionSelectsTheJobsThatItsRuleDoes(t *testing.T) {
 	each(t, func(t *testing.T, f *fixture) {
 		// There is a job for each state with each value of always_run and parent_failed.
 		states := lifecycle.StatesWhere(lifecycle.JobState.Valid)
-		id := f.create(jobs(array(4 * len(states))))
+		id := f.create(jobs(items(4 * len(states))))
 		var all []lifecycle.Job
 		for _, state := range states {
 			for flags := range 4 {
 				progress := lifecycle.Progress{State: state, ParentFailed: flags&1 != 0}
 				job := lifecycle.Job{Progress: progress, AlwaysRun: flags&2 != 0}
 				all = append(all, job)
-				f.exec("UPDATE jobs SET state = ?, parent_failed = ?, always_run = ? WHERE batch_id = ? AND job_id = ?",
+				f.exec("UPDATE jobs SET state = ?, parent_failed = ?, always_run = ? WHERE batch_id = ? AND last_id = ?",
 					job.State, job.ParentFailed, job.AlwaysRun, id, len(all))
 			}
 		}

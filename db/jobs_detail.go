@@ -42,8 +42,17 @@ type StoredJob struct {
 	Lease Lease
 }
 
-// committedJob returns a job's row, which may be changed if b is locked.
+// committedJob returns one job. If it has had an attempt and b is locked, it may be changed; otherwise see ownRow.
 func (t *tx) committedJob(b *batchRow, jobID int64) (*jobRow, error) {
+	whole, err := t.committedRow(b, jobID)
+	if err != nil {
+		return nil, err
+	}
+	return new(whole.part(single(jobID))), nil
+}
+
+// committedRow returns the row that holds a job.
+func (t *tx) committedRow(b *batchRow, jobID int64) (*jobRow, error) {
 	visible, err := t.visibleIDs(b)
 	if err != nil {
 		return nil, err
@@ -51,11 +60,11 @@ func (t *tx) committedJob(b *batchRow, jobID int64) (*jobRow, error) {
 	if !visible.Contains(jobID) {
 		return nil, noJob(b.id, jobID)
 	}
-	jobs, err := t.jobRows(b.id, primaryKey, fmt.Sprintf("j.job_id = %d", jobID))
+	jobs, err := t.jobRows(b.id, primaryKey, firstRowFrom(jobID))
 	if err != nil {
 		return nil, err
 	}
-	if len(jobs) == 0 {
+	if len(jobs) == 0 || jobs[0].ids().First > jobID {
 		return nil, damaged(fmt.Sprintf("job %d of batch %d", jobID, b.id), nil)
 	}
 	return &jobs[0], nil
@@ -87,7 +96,8 @@ func (d *DB) Job(ctx context.Context, batchID, jobID int64) (job StoredJob, err 
 
 func (t *tx) storedJob(b *batchRow, j *jobRow) (StoredJob, error) {
 	job := StoredJob{Shape: j.shape, GroupID: j.groupID}
-	err := t.eachJob(b.id, fmt.Sprint("job_id = ", j.id), 1, func(summary batch.JobSummary, _ int) error {
+	rows := jobSelection{condition: fmt.Sprint("last_id >= ", j.id), limit: 1, among: idset.Set{j.ids()}}
+	err := t.eachJob(b.id, rows, func(summary batch.JobSummary, _ int) error {
 		job.JobSummary = summary
 		return nil
 	})
@@ -203,15 +213,19 @@ func (t *tx) attempts(batchID int64, j *jobRow, lease Lease) ([]batch.Attempt, l
 // Unended returns the first limit of the given jobs that have not ended.
 func (d *DB) Unended(ctx context.Context, batchID int64, ids idset.Set, limit int) ([]int64, error) {
 	return valueOf(ctx, d.read, func(t *tx) (unended []int64, err error) {
-		err = eachIDFilter("job_id", ids, func(condition string) error {
-			if len(unended) == limit {
-				return nil
+		err = t.eachKeyFilter(batchID, ids, func(condition string, among idset.Set) error {
+			condition += fmt.Sprintf(" AND j.state NOT IN %s ORDER BY j.last_id LIMIT %d", releasedStates, limit)
+			rows, err := rowIDsOnly.where(t, batchID, primaryKey, condition)
+			if err != nil {
+				return err
 			}
-			query := "SELECT job_id FROM jobs" + t.UseIndex("jobs", primaryKey) +
-				" WHERE batch_id = ? AND state NOT IN " + releasedStates + " AND " + condition + " ORDER BY job_id LIMIT ?"
-			found, err := column[int64](t, query, batchID, limit-len(unended))
-			unended = append(unended, found...)
-			return err
+			for id := range among.Intersect(idsOf(rows)).All() {
+				unended = append(unended, id)
+				if len(unended) == limit {
+					return errStop
+				}
+			}
+			return nil
 		})
 		return unended, err
 	})

@@ -15,24 +15,40 @@ func noJob(batchID, jobID int64) error {
 	return batch.Errorf(batch.CodeNotFound, "batch %d has no committed job %d", batchID, jobID)
 }
 
-// eachJob calls onJob with each job that matches a condition, in order of id, and about its size in memory.
-func (t *tx) eachJob(batchID int64, condition string, limit int, onJob func(j batch.JobSummary, size int) error) error {
+// jobSelection is some of a batch's jobs: of the first limit rows that match a condition, the jobs that are in among.
+type jobSelection struct {
+	condition string
+	limit     int
+	among     idset.Set
+}
+
+// eachJob calls onJob with each selected job, in order of id, and about its size in memory.
+func (t *tx) eachJob(batchID int64, selected jobSelection, onJob func(j batch.JobSummary, size int) error) error {
 	exitCode := fmt.Sprintf(`CASE WHEN state IN (%d, %d) THEN (SELECT a.exit_code FROM attempts a
-		WHERE a.batch_id = jobs.batch_id AND a.job_id = jobs.job_id AND a.instance = 0 AND a.attempt = jobs.n_attempts) END`,
+		WHERE a.batch_id = jobs.batch_id AND a.job_id = jobs.last_id AND a.instance = 0 AND a.attempt = jobs.n_attempts) END`,
 		lifecycle.Success, lifecycle.Failed)
-	query := "SELECT job_id, name, attributes, state, priority, always_run, version, " + exitCode +
-		" FROM jobs" + t.UseIndex("jobs", primaryKey) + " WHERE batch_id = ? AND " + condition + " ORDER BY job_id LIMIT ?"
+	query := "SELECT last_id, n_before, name, attributes, state, priority, always_run, version, " + exitCode +
+		" FROM jobs" + t.UseIndex("jobs", primaryKey) +
+		" WHERE batch_id = ? AND " + selected.condition + " ORDER BY last_id LIMIT ?"
 	j := batch.JobSummary{BatchID: batchID}
+	var row rowIDs
 	var packed labels
 	var state lifecycle.JobState
-	fields := args{&j.JobID, &packed.name, &packed.attributes, &state, &j.Priority, &j.AlwaysRun, &j.Version, &j.ExitCode}
-	return t.Each(query, args{batchID, limit}, fields, func() error {
+	fields := args{
+		&row.id, &row.nBefore, &packed.name, &packed.attributes, &state, &j.Priority, &j.AlwaysRun, &j.Version, &j.ExitCode,
+	}
+	return t.Each(query, args{batchID, selected.limit}, fields, func() error {
 		if !state.Valid() {
 			return damaged("a job's state", nil)
 		}
-		j.Name, j.Attributes = packed.unpack()
 		j.State = state.Shown()
-		return onJob(j, packed.size())
+		for j.JobID = range selected.among.Within(row.ids()).All() {
+			j.Name, j.Attributes = packed.unpack()
+			if err := onJob(j, packed.size()); err != nil {
+				return err
+			}
+		}
+		return nil
 	})
 }
 
@@ -70,11 +86,11 @@ func (t *tx) eachPriority(batchID int64, state lifecycle.JobState, do func(lane 
 	}
 }
 
-// laneIDs returns the lowest ids in a lane, seeking past the staged rows that lie between among's ranges.
-func (t *tx) laneIDs(lane string, among idset.Set, limit int) (ids []int64, err error) {
+// laneKeys returns the lowest keys of a lane's rows, seeking past the staged rows that lie between among's ranges.
+func (t *tx) laneKeys(lane string, among idset.Set, limit int) (ids []int64, err error) {
 	for _, r := range among {
-		query := "SELECT job_id FROM jobs" + t.UseIndex("jobs", "jobs_by_state") +
-			" WHERE " + lane + " AND " + between("job_id", r) + " ORDER BY job_id LIMIT ?"
+		query := "SELECT last_id FROM jobs" + t.UseIndex("jobs", "jobs_by_state") +
+			" WHERE " + lane + " AND " + between("last_id", r) + " ORDER BY last_id LIMIT ?"
 		found, err := column[int64](t, query, limit-len(ids))
 		ids = append(ids, found...)
 		if err != nil || len(ids) == limit {

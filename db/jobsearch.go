@@ -3,6 +3,7 @@ package db
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -22,47 +23,97 @@ func (d *DB) JobRecords(ctx context.Context, batchID int64, q query.Jobs) ([]que
 	return searchJobs(ctx, d, batchID, q, (*tx).eachJobRecord)
 }
 
-// jobReader reads up to limit of a batch's jobs that match a condition, in order of id. It gives
-// each to visit, with about the size that it takes in memory.
-type jobReader[T any] func(t *tx, batchID int64, condition string, limit int, visit func(T, int) error) error
+// jobReader gives each selected job of a batch to visit, in order of id, with about the size that it takes in memory.
+type jobReader[T any] func(t *tx, batchID int64, selected jobSelection, visit func(T, int) error) error
 
-// searchJobs finds a page of jobs. A search for certain states uses the index on the state. Any
-// other walks the primary key from the cursor on, until the page is full.
+// searchJobs finds a page of jobs.
 func searchJobs[T any](ctx context.Context, d *DB, batchID int64, q query.Jobs, read jobReader[T]) ([]T, bool, error) {
-	states, filter := q.Filter.CutStates()
-	conditions, err := jobColumns.where(filter)
-	if err != nil {
-		return nil, false, err
-	}
-	conditions += inGroupSQL(batchID, q)
-
-	page := pager[T]{limit: q.Limit, entries: []T{}}
-	// One row beyond the page shows whether more follow.
-	wanted := q.Limit + 1
-	err = d.readBatch(ctx, batchID, func(t *tx, b *batchRow, visible idset.Set) error {
+	search := jobSearch[T]{q: q, read: read, page: pager[T]{limit: q.Limit, entries: []T{}}}
+	err := d.readBatch(ctx, batchID, func(t *tx, b *batchRow, visible idset.Set) error {
 		if q.GroupID != 0 {
 			_, err := t.committedGroup(b, q.GroupID)
 			if err != nil {
 				return err
 			}
 		}
-		candidates := visible.Within(batch.IDRange{First: min(q.After, batch.MaxJobID) + 1, Last: batch.MaxJobID})
-		if states != nil {
-			ids, err := t.jobsInStates(b, states, conditions, candidates, wanted)
-			if err != nil || len(ids) == 0 {
-				return err
-			}
-			return read(t, batchID, "job_id IN ("+numberList(ids)+")", len(ids), page.add)
-		}
-		for _, ids := range candidates {
-			err := read(t, batchID, between("job_id", ids)+conditions, wanted-len(page.entries), page.add)
-			if err != nil || page.more {
+		candidates := visible.Within(idsAbove(min(q.After, batch.MaxJobID)))
+		for _, span := range idSpans(q.Filter) {
+			err := search.addMatches(t, b, candidates.Within(span))
+			if err != nil || search.page.more {
 				return err
 			}
 		}
 		return nil
 	})
-	return page.entries, page.more, err
+	return search.page.entries, search.page.more, err
+}
+
+// idSpans cuts all ids into ranges, within each of which every condition of the filter on the id has one answer.
+// The id is all that differs between the jobs of a row, so within a span a row matches as a whole or not at all.
+func idSpans(filter query.Filter) (spans []batch.IDRange) {
+	ends := []int64{batch.MaxJobID}
+	for _, term := range filter {
+		for _, c := range term.Any {
+			if c.Field == query.FieldID {
+				id := int64(min(max(c.Number, 0), batch.MaxJobID))
+				ends = append(ends, id-1, id)
+			}
+		}
+	}
+	slices.Sort(ends)
+	first := int64(1)
+	for _, last := range ends {
+		if last >= first {
+			spans = append(spans, batch.IDRange{First: first, Last: last})
+			first = last + 1
+		}
+	}
+	return spans
+}
+
+// jobSearch fills one page.
+type jobSearch[T any] struct {
+	q    query.Jobs
+	read jobReader[T]
+	page pager[T]
+}
+
+// addMatches adds the matching jobs among some that lie in one of idSpans. A search for certain states uses the
+// index on the state. Any other walks the primary key, until the page is full.
+func (s *jobSearch[T]) addMatches(t *tx, b *batchRow, candidates idset.Set) error {
+	if len(candidates) == 0 {
+		return nil
+	}
+	states, filter := s.q.Filter.CutStates()
+	columns := maps.Clone(jobColumns)
+	columns[query.FieldID] = fmt.Sprint(candidates[0].First)
+	conditions, err := columns.where(filter)
+	if err != nil {
+		return err
+	}
+	conditions += inGroupSQL(b.id, s.q)
+	keys, err := t.rowKeys(b.id, candidates)
+	if err != nil {
+		return err
+	}
+	// One row beyond the page shows whether more follow.
+	selected := jobSelection{limit: s.page.limit + 1 - len(s.page.entries), among: candidates}
+	if states != nil {
+		found, err := t.rowsInStates(b, states, conditions, keys, selected.limit)
+		if err != nil || len(found) == 0 {
+			return err
+		}
+		selected.condition = "last_id IN (" + numberList(found) + ")"
+		return s.read(t, b.id, selected, s.page.add)
+	}
+	for _, ids := range keys {
+		selected.condition = between("last_id", ids) + conditions
+		err := s.read(t, b.id, selected, s.page.add)
+		if err != nil || s.page.more {
+			return err
+		}
+	}
+	return nil
 }
 
 // inGroupSQL returns the condition, led by AND, that a job is in the group that a search names.
@@ -79,15 +130,15 @@ func inGroupSQL(batchID int64, q query.Jobs) string {
 	return fmt.Sprintf(" AND (group_id = %d OR group_id IN (%s))", q.GroupID, children)
 }
 
-// jobsInStates returns the lowest ids, among the candidates, of the jobs that are in one of the
+// rowsInStates returns the lowest keys, among the candidates, of the rows that are in one of the
 // states and meet the conditions. The index orders a state's jobs by priority first, so this merges
 // the start of each priority's range.
-func (t *tx) jobsInStates(
+func (t *tx) rowsInStates(
 	b *batchRow, states []batch.JobState, conditions string, candidates idset.Set, limit int,
 ) ([]int64, error) {
 	var lowest []int64
 	merge := func(indexRange string) error {
-		ids, err := t.laneIDs(indexRange+conditions, candidates, limit)
+		ids, err := t.laneKeys(indexRange+conditions, candidates, limit)
 		if err != nil {
 			return err
 		}
@@ -112,7 +163,7 @@ func (t *tx) jobsInStates(
 }
 
 var jobRecordColumns = strings.Join([]string{
-	"job_id, name, attributes, state, priority, always_run, version",
+	"last_id, n_before, name, attributes, state, priority, always_run, version",
 	jobColumns[query.FieldExitCode],
 	ofLastAttempt("a.started_at", endedStates...),
 	jobColumns[query.FieldEnd],
@@ -122,27 +173,34 @@ var jobRecordColumns = strings.Join([]string{
 }, ", ")
 
 // eachJobRecord is the jobReader for records.
-func (t *tx) eachJobRecord(batchID int64, condition string, limit int, visit func(query.JobRecord, int) error) error {
+func (t *tx) eachJobRecord(batchID int64, selected jobSelection, visit func(query.JobRecord, int) error) error {
 	var (
 		record         = query.JobRecord{JobSummary: batch.JobSummary{BatchID: batchID}}
+		row            rowIDs
 		packed         labels
 		state          lifecycle.JobState
 		started, ended *int64
 	)
-	statement := fmt.Sprintf("SELECT %s FROM jobs%s WHERE batch_id = %d AND %s ORDER BY job_id LIMIT %d",
-		jobRecordColumns, t.UseIndex("jobs", primaryKey), batchID, condition, limit)
+	statement := fmt.Sprintf("SELECT %s FROM jobs%s WHERE batch_id = %d AND %s ORDER BY last_id LIMIT %d",
+		jobRecordColumns, t.UseIndex("jobs", primaryKey), batchID, selected.condition, selected.limit)
 	into := args{
-		&record.JobID, &packed.name, &packed.attributes, &state, &record.Priority, &record.AlwaysRun, &record.Version,
+		&row.id, &row.nBefore, &packed.name, &packed.attributes,
+		&state, &record.Priority, &record.AlwaysRun, &record.Version,
 		&record.ExitCode, &started, &ended, &record.Cost, &record.McpuMillis,
 	}
 	return t.Each(statement, nil, into, func() error {
 		if !state.Valid() {
-			return damaged(fmt.Sprintf("the state of job %d", record.JobID), nil)
+			return damaged(fmt.Sprintf("the state of job %d", row.id), nil)
 		}
 		record.State = state.Shown()
 		record.StartedAt = optionalTime(started)
 		record.EndedAt = optionalTime(ended)
-		record.Name, record.Attributes = packed.unpack()
-		return visit(record, packed.size())
+		for record.JobID = range selected.among.Within(row.ids()).All() {
+			record.Name, record.Attributes = packed.unpack()
+			if err := visit(record, packed.size()); err != nil {
+				return err
+			}
+		}
+		return nil
 	})
 }

@@ -56,16 +56,19 @@ func (t *tx) logProgress(keys []logKey) (map[logKey]logProgress, error) {
 // logStates returns all of each log's progress but its size.
 func (t *tx) logStates(keys []logKey) (map[logKey]logProgress, error) {
 	keysOfJob := map[logKey][]logKey{}
-	var jobs []string
+	var seeks []string
 	for _, key := range keys {
 		job := logKey{batchID: key.batchID, jobID: key.jobID}
 		keysOfJob[job] = append(keysOfJob[job], key)
-		jobs = append(jobs, fmt.Sprintf("j.batch_id = %d AND j.job_id = %d", key.batchID, key.jobID))
+		seeks = append(seeks, fmt.Sprintf(
+			"SELECT * FROM (SELECT j.batch_id, %d AS job_id, j.state, j.n_attempts FROM jobs j%s "+
+				"WHERE j.batch_id = %d AND %s) seek",
+			key.jobID, t.UseIndex("jobs", primaryKey), key.batchID, firstRowFrom(key.jobID)))
 	}
 	query := `SELECT j.batch_id, j.job_id, j.state, j.n_attempts,
 		(SELECT s.state FROM services s WHERE s.batch_id = j.batch_id AND s.job_id = j.job_id)
-		FROM jobs j` + t.UseIndex("jobs", primaryKey) + " WHERE (" + strings.Join(jobs, " OR ") + `)
-		AND (SELECT b.visibility FROM batches b WHERE b.id = j.batch_id) < ?`
+		FROM (` + strings.Join(seeks, " UNION ALL ") + `) j
+		WHERE (SELECT b.visibility FROM batches b WHERE b.id = j.batch_id) < ?`
 	progress := make(map[logKey]logProgress, len(keys))
 	var job logKey
 	var state lifecycle.JobState

@@ -62,7 +62,7 @@ func (f *fixture) indexes() []string {
 func wantSameSchema(t *testing.T, a, b *fixture) {
 	t.Helper()
 	inA, inB := append(a.columns(), a.indexes()...), append(b.columns(), b.indexes()...)
-	if !slices.Contains(inA, "jobs.job_id NOT NULL") || !slices.Contains(inA, "jobs jobs_by_state 0 3 priority 1") {
+	if !slices.Contains(inA, "jobs.last_id NOT NULL") || !slices.Contains(inA, "jobs jobs_by_state 0 3 priority 1") {
 		t.Fatalf("the schema was not read: %q", inA)
 	}
 	for _, line := range slices.Concat(inA, inB) {

@@ -2,7 +2,6 @@ package db
 
 import (
 	"context"
-	"slices"
 	"strings"
 
 	"example.com/sheaf/batch"
@@ -45,46 +44,46 @@ func (d *DB) Outline(ctx context.Context, batchID int64) (o *outline.Outline, er
 	return o, err
 }
 
+// linkedRow is a row of jobs as an outline needs it.
+type linkedRow struct {
+	rowIDs
+	name     []byte
+	children plan.PackedChildren
+}
+
+var linkedRowQuery = rowQuery[linkedRow]{
+	columns: ", " + shortName + ", j.children, j.shared_children",
+	fields: func(r *linkedRow) args {
+		return args{&r.id, &r.nBefore, &r.name, &r.children.Relative, &r.children.Shared}
+	},
+}
+
 // linkedJobs is an outline.Source. Children may be staged.
 func (t *tx) linkedJobs(batchID int64, ids idset.Set) (jobs []outline.Job, whole bool, err error) {
-	var id int64
-	var name, packed []byte
-	children := map[int64][]batch.IDRange{}
-	addChildren := func() error {
-		more, err := plan.UnpackIDs(packed, id)
-		if err != nil {
-			return damaged("a job's list of children", err)
-		}
-		if len(more) > 0 {
-			children[id] = append(children[id], more...)
-		}
-		return nil
-	}
 	// A parent has a row in edges for every other bunch that it has children in, so those need a bound.
-	room := 2000 + 4*ids.Len()
-	err = eachIDFilter("job_id", ids, func(condition string) error {
-		query := "SELECT job_id, " + shortName + ", children FROM jobs" + t.UseIndex("jobs", primaryKey) +
-			" WHERE batch_id = ? AND " + condition
-		return t.Each(query, args{batchID}, args{&id, &name, &packed}, func() error {
-			jobs = append(jobs, outline.Job{ID: id, Name: cutText(name)})
-			return addChildren()
-		})
-	})
+	dependencies, whole, err := t.edgesToOtherBunches(batchID, ids, idset.Set{everyID}, 2000+4*ids.Len())
 	if err != nil {
 		return nil, false, err
 	}
-	err = eachIDFilter("parent_id", ids, func(condition string) error {
-		query := "SELECT parent_id, children FROM edges" + t.UseIndex("edges", primaryKey) +
-			" WHERE batch_id = ? AND " + condition + " LIMIT ?"
-		return t.Each(query, args{batchID, room}, args{&id, &packed}, func() error {
-			room--
-			return addChildren()
-		})
-	})
-	for i := range jobs {
-		jobs[i].Children = idset.New(children[jobs[i].ID])
+	fromParent := map[int64][]plan.Dependency{}
+	for _, d := range dependencies {
+		for id := d.Parents.First; id <= d.Parents.Last; id++ {
+			fromParent[id] = append(fromParent[id], d.From(single(id)))
+		}
 	}
-	return jobs, room > 0, err
+	err = linkedRowQuery.each(t, batchID, ids, func(rows []linkedRow) error {
+		for _, row := range rows {
+			for id := range ids.Within(row.ids()).All() {
+				all, err := appendDependencies(fromParent[id], row.children, single(id))
+				if err != nil {
+					return err
+				}
+				jobs = append(jobs, outline.Job{ID: id, Name: cutText(row.name), Children: plan.ChildrenIn(all)})
+			}
+		}
+		return nil
+	})
+	return jobs, whole, err
 }
 
 // Tally counts the jobs of each of an outline's nodes by state, reading a bounded number of rows.
@@ -96,46 +95,60 @@ func (d *DB) Tally(ctx context.Context, batchID int64, o *outline.Outline) (tall
 	return tallies, err
 }
 
-// stateReader is an outline.States. Without names, the index by state answers alone.
+// stateReader is an outline.States.
 type stateReader struct {
 	t         *tx
 	batchID   int64
 	withNames bool
 }
 
+// statusRow is a row of jobs with its state.
+type statusRow struct {
+	rowIDs
+	state lifecycle.JobState
+	name  []byte
+}
+
 func (r stateReader) In(state batch.JobState, limit int) ([]outline.JobStatus, error) {
-	return r.read(nil, r.t.selectInStates(r.columns(), r.batchID, lifecycle.StatesShownAs(state)...)+" LIMIT ?", limit)
+	q := r.query()
+	statement := r.t.selectInStates("last_id, n_before"+q.columns, r.batchID, lifecycle.StatesShownAs(state)...)
+	rows, err := collect(r.t, statement+" LIMIT ?", args{limit}, q.fields)
+	if err != nil {
+		return nil, err
+	}
+	return appendStatuses(nil, rows, firstIDs(idsOf(rows), int64(limit)))
 }
 
 func (r stateReader) Of(ids idset.Set) (seen []outline.JobStatus, err error) {
-	err = eachIDFilter("job_id", ids, func(condition string) (err error) {
-		query := "SELECT " + r.columns() + " FROM jobs" + r.t.UseIndex("jobs", primaryKey) +
-			" WHERE batch_id = ? AND " + condition
-		seen, err = r.read(seen, query, r.batchID)
+	err = r.query().each(r.t, r.batchID, ids, func(rows []statusRow) (err error) {
+		seen, err = appendStatuses(seen, rows, ids)
 		return err
 	})
 	return seen, err
 }
 
-func (r stateReader) columns() string {
+func (r stateReader) query() rowQuery[statusRow] {
+	name := "NULL"
 	if r.withNames {
-		return "job_id, state, " + shortName
+		name = shortName
 	}
-	return "job_id, state, NULL"
+	return rowQuery[statusRow]{
+		columns: ", state, " + name,
+		fields:  func(row *statusRow) args { return args{&row.id, &row.nBefore, &row.state, &row.name} },
+	}
 }
 
-func (r stateReader) read(seen []outline.JobStatus, query string, values ...any) ([]outline.JobStatus, error) {
-	var id int64
-	var code lifecycle.JobState
-	var name []byte
-	err := r.t.Each(query, values, args{&id, &code, &name}, func() error {
-		if !code.Valid() {
-			return damaged("a job's state", nil)
+// appendStatuses adds those of the rows' jobs that are in among.
+func appendStatuses(seen []outline.JobStatus, rows []statusRow, among idset.Set) ([]outline.JobStatus, error) {
+	for _, row := range rows {
+		if !row.state.Valid() {
+			return nil, damaged("a job's state", nil)
 		}
-		seen = append(seen, outline.JobStatus{ID: id, Name: cutText(name), State: code.Shown()})
-		return nil
-	})
-	return seen, err
+		for id := range among.Within(row.ids()).All() {
+			seen = append(seen, outline.JobStatus{ID: id, Name: cutText(row.name), State: row.state.Shown()})
+		}
+	}
+	return seen, nil
 }
 
 // Relatives reads up to limit of the given parents, and of the job's children.
@@ -150,12 +163,17 @@ func (d *DB) Relatives(
 		children := jobs[0].Children.Intersect(visible)
 		r.NChildren = children.Len()
 		r.MoreChildren = !whole
-		ids := slices.Clone(parentIDs[:min(len(parentIDs), limit)])
-		ids = slices.AppendSeq(ids, firstIDs(children, int64(limit)).All())
-		if len(ids) == 0 {
-			return nil
+		ids := firstIDs(children, int64(limit))
+		for _, id := range parentIDs[:min(len(parentIDs), limit)] {
+			ids = append(ids, single(id))
 		}
-		return t.eachJob(batchID, "job_id IN ("+numberList(ids)+")", len(ids), func(j batch.JobSummary, _ int) error {
+		ids = idset.New(ids)
+		keys, err := t.rowKeys(batchID, ids)
+		if err != nil || len(keys) == 0 {
+			return err
+		}
+		selected := jobSelection{condition: idCondition("last_id", keys), limit: int(keys.Len()), among: ids}
+		return t.eachJob(batchID, selected, func(j batch.JobSummary, _ int) error {
 			j.Attributes = nil
 			if j.JobID < jobID {
 				r.Parents = append(r.Parents, j)

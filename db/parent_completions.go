@@ -3,6 +3,7 @@ package db
 import (
 	"cmp"
 	"slices"
+	"sort"
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/idset"
@@ -10,15 +11,17 @@ import (
 	"example.com/sheaf/batch/rules/plan"
 )
 
-// defaultChildrenPerStep is how many children one transaction releases. A parent of a million would otherwise
-// hold up the driver, and on SQLite every writer, for many seconds.
+// defaultChildrenPerStep is how many rows of children one transaction releases. A parent of a million would
+// otherwise hold up the driver, and on SQLite every writer, for many seconds.
 const defaultChildrenPerStep = 10_000
 
-// parentCompletion is what a range of children get when a parent releases them, because it has ended or is a
-// service that has become ready. Each child gets exactly one for each of its parents.
+// parentCompletion is what a range of children get when parents release them, because they have ended or are
+// services that have become ready. Each parent of a child is counted exactly once.
 type parentCompletion struct {
 	children batch.IDRange
-	failed   bool
+	// count is how many parents of each child it stands for, and failed is true if any of them has failed.
+	count  int64
+	failed bool
 }
 
 // releaseChildren takes jobs to which an event has just been applied. For each that has thereby ended or begun
@@ -40,37 +43,60 @@ func (c *batchChange) releaseChildren(jobs []jobRow) error {
 // completeEarlierParents gives the jobs of an update that is being committed a completion for each parent, in an
 // earlier update, that has released its children already.
 func (c *batchChange) completeEarlierParents(parents idset.Set, update batch.IDRange) error {
-	failed := map[int64]bool{}
-	err := eachIDFilter("job_id", parents, func(condition string) error {
-		query := "SELECT job_id, shape_id, state FROM jobs" + c.UseIndex("jobs", primaryKey) +
-			" WHERE batch_id = ? AND state IN " + releasedStates + " AND " + condition
-		type parent struct {
-			id, shapeID int64
-			state       lifecycle.JobState
-		}
-		released, err := collect(c.tx, query, args{c.row.id}, func(p *parent) args {
-			return args{&p.id, &p.shapeID, &p.state}
-		})
+	var released, failed idset.Set
+	err := c.eachKeyFilter(c.row.id, parents, func(condition string, among idset.Set) error {
+		condition += " AND j.state IN " + releasedStates + " ORDER BY j.last_id"
+		rows, err := c.releasedParents(condition)
 		if err != nil {
 			return err
 		}
-		for _, p := range released {
-			shape, err := c.shape(p.shapeID)
+		for _, row := range rows {
+			shape, err := c.shape(row.shapeID)
 			if err != nil {
 				return err
 			}
-			failed[p.id] = p.state.FailsNewChildren(shape.IsService())
+			for _, ids := range among.Within(row.ids) {
+				released = released.Append(ids)
+				if row.state.FailsNewChildren(shape.IsService()) {
+					failed = failed.Append(ids)
+				}
+			}
 		}
 		return nil
 	})
 	if err != nil {
 		return err
 	}
-	completions, err := c.appendEdgeCompletions(nil, failed, idset.Set{update})
+	dependencies, _, err := c.edgesToOtherBunches(c.row.id, released, idset.Set{update}, batch.MaxJobID)
 	if err != nil {
 		return err
 	}
-	return c.applyCompletions(completions)
+	return c.applyCompletions(completionsFor(dependencies, failed))
+}
+
+// releasedParents is consecutive jobs of one state and shape.
+type releasedParents struct {
+	ids     batch.IDRange
+	shapeID int64
+	state   lifecycle.JobState
+}
+
+// releasedParents joins the rows that match a condition as it reads them, since an array that has run has millions.
+func (c *batchChange) releasedParents(condition string) (all []releasedParents, err error) {
+	query := "SELECT j.last_id - j.n_before, j.last_id, j.shape_id, j.state FROM jobs j" +
+		c.UseIndex("jobs", primaryKey) + " WHERE j.batch_id = ? AND " + condition
+	var row releasedParents
+	err = c.Each(query, args{c.row.id}, args{&row.ids.First, &row.ids.Last, &row.shapeID, &row.state}, func() error {
+		last := len(all) - 1
+		if last >= 0 && all[last].ids.Last+1 == row.ids.First && all[last].shapeID == row.shapeID &&
+			all[last].state == row.state {
+			all[last].ids.Last = row.ids.Last
+		} else {
+			all = append(all, row)
+		}
+		return nil
+	})
+	return all, err
 }
 
 // completionsOf returns completions that cover every edge from the parents to a committed job.
@@ -79,90 +105,63 @@ func (c *batchChange) completionsOf(parents []jobRow) ([]parentCompletion, error
 	if err != nil {
 		return nil, err
 	}
-	var completions []parentCompletion
-	failed := make(map[int64]bool, len(parents))
-	for _, j := range parents {
-		failed[j.id] = j.State.FailsChildren()
-		completions, err = appendCompletions(completions, j.children, j.id, failed[j.id])
-		if err != nil {
-			return nil, err
-		}
-	}
-	return c.appendEdgeCompletions(completions, failed, committed)
-}
-
-// appendEdgeCompletions adds the completions for children that are not in their parent's bunch, which the table
-// edges lists. The keys of failed are the parents, and its values say whether each has failed. Only the bunches
-// that lie within childIDs count, which leaves out those of updates that are not committed.
-func (c *batchChange) appendEdgeCompletions(
-	completions []parentCompletion, failed map[int64]bool, childIDs idset.Set,
-) ([]parentCompletion, error) {
-	if len(childIDs) == 0 {
-		return completions, nil
-	}
-	parents := make([]batch.IDRange, 0, len(failed))
-	for id := range failed {
-		parents = append(parents, single(id))
-	}
-	span := batch.IDRange{First: childIDs[0].First, Last: childIDs[len(childIDs)-1].Last}
-	bounds := between("bunch_start", span)
-	var parentID, bunchStart int64
-	var children []byte
-	err := eachIDFilter("parent_id", idset.New(parents), func(condition string) error {
-		query := "SELECT parent_id, bunch_start, children FROM edges WHERE batch_id = ? AND " + condition + " AND " + bounds
-		return c.Each(query, args{c.row.id}, args{&parentID, &bunchStart, &children}, func() (err error) {
-			if childIDs.Contains(bunchStart) {
-				completions, err = appendCompletions(completions, children, parentID, failed[parentID])
-			}
-			return err
-		})
-	})
-	return completions, err
-}
-
-// appendCompletions adds a completion for each range in a parent's packed list of children.
-func appendCompletions(to []parentCompletion, packed []byte, parentID int64, failed bool) ([]parentCompletion, error) {
-	children, err := unpackChildren(packed, parentID)
+	dependencies, err := c.dependenciesOf(c.row.id, parents, committed)
 	if err != nil {
 		return nil, err
 	}
-	for _, ids := range children {
-		to = append(to, parentCompletion{children: ids, failed: failed})
-	}
-	return to, nil
-}
-
-func unpackChildren(packed []byte, parentID int64) (idset.Set, error) {
-	children, err := plan.UnpackIDs(packed, parentID)
-	if err != nil {
-		return nil, damaged("a job's list of children", err)
-	}
-	return children, nil
-}
-
-// applyCompletions releases a bounded number of children, and leaves the rest to the background task.
-func (c *batchChange) applyCompletions(completions []parentCompletion) error {
-	toRelease := c.firstToRelease(childrenIn(completions))
-	if toRelease.Len() == c.db.ChildrenPerStep {
-		lastReleased := toRelease[len(toRelease)-1].Last
-		if err := c.deferCompletions(completionsAbove(completions, lastReleased)); err != nil {
-			return err
+	var failed []batch.IDRange
+	for i := range parents {
+		if parents[i].State.FailsChildren() {
+			failed = append(failed, parents[i].ids())
 		}
 	}
-	totals := newCompletionTotals(completions)
-	return c.eachJobRows(c.row.id, toRelease, func(children []jobRow) error {
-		return c.writeMoves(stepEach(c, children, func(j *jobRow) lifecycle.ParentsCompleted {
-			return totals.of(j.id)
-		}))
-	})
+	return completionsFor(dependencies, idset.New(failed)), nil
 }
 
-// firstToRelease returns as many of the children as one transaction takes, from the lowest id on.
-func (t *tx) firstToRelease(children idset.Set) idset.Set {
-	for first := range children.Chunks(t.db.ChildrenPerStep) {
-		return first
+// completionsFor returns a completion for each edge, given which of the parents have failed.
+func completionsFor(dependencies []plan.Dependency, failed idset.Set) []parentCompletion {
+	completions := make([]parentCompletion, 0, len(dependencies))
+	for _, d := range dependencies {
+		failedParents := failed.Within(d.Parents)
+		if !d.Pairwise || len(failedParents) == 0 {
+			completions = append(completions, parentCompletion{d.Children, d.ParentsPerChild(), len(failedParents) > 0})
+			continue
+		}
+		for _, parents := range failedParents {
+			completions = append(completions, parentCompletion{d.From(parents).Children, 1, true})
+		}
+		for _, parents := range (idset.Set{d.Parents}).Without(failedParents) {
+			completions = append(completions, parentCompletion{d.From(parents).Children, 1, false})
+		}
 	}
-	return nil
+	return completions
+}
+
+// applyCompletions releases a bounded number of rows, and leaves the rest to the background task.
+func (c *batchChange) applyCompletions(completions []parentCompletion) error {
+	if len(completions) == 0 {
+		return nil
+	}
+	limit := int(c.db.ChildrenPerStep)
+	totals := sumCompletions(completions)
+	// Each total may cut a range, so their number is bounded as well as that of the rows.
+	now := totals[:min(len(totals), limit)]
+	children, err := c.firstJobRows(c.row.id, childrenIn(now), limit)
+	if err != nil {
+		return err
+	}
+	lastReleased := now[len(now)-1].children.Last
+	if len(children) == limit {
+		lastReleased = min(lastReleased, lastIDIn(children))
+	}
+	if err := c.deferCompletions(totals.above(lastReleased)); err != nil {
+		return err
+	}
+	children, err = c.split(children, now.cuts())
+	if err != nil {
+		return err
+	}
+	return c.writeMoves(stepEach(c, children, func(j *jobRow) lifecycle.ParentsCompleted { return now.of(j.id) }))
 }
 
 // childrenIn returns the ids of all the children that the completions are for.
@@ -174,47 +173,72 @@ func childrenIn(completions []parentCompletion) idset.Set {
 	return idset.New(ranges)
 }
 
-// completionsAbove cuts completions down to the children whose ids are above id.
-func completionsAbove(completions []parentCompletion, id int64) []parentCompletion {
-	var rest []parentCompletion
+// completionTotals is completions that ascend and do not overlap.
+type completionTotals []parentCompletion
+
+// sumCompletions adds overlapping completions up. Its cost follows the number of ranges, and not their lengths.
+func sumCompletions(completions []parentCompletion) (totals completionTotals) {
+	// A change is how the sums differ at an id, where a range starts or has just ended.
+	type change struct{ id, count, failed int64 }
+	changes := make([]change, 0, 2*len(completions))
 	for _, completion := range completions {
-		completion.children.First = max(completion.children.First, id+1)
-		if completion.children.Len() > 0 {
-			rest = append(rest, completion)
+		failed := flag(completion.failed)
+		changes = append(changes,
+			change{completion.children.First, completion.count, failed},
+			change{completion.children.Last + 1, -completion.count, -failed})
+	}
+	slices.SortFunc(changes, func(a, b change) int { return cmp.Compare(a.id, b.id) })
+	var sum change
+	for _, next := range changes {
+		if next.id > sum.id && sum.count > 0 {
+			totals = totals.with(parentCompletion{batch.IDRange{First: sum.id, Last: next.id - 1}, sum.count, sum.failed > 0})
 		}
+		sum = change{next.id, sum.count + next.count, sum.failed + next.failed}
+	}
+	return totals
+}
+
+// with adds a completion for children above all others, and joins it to the last if they are alike.
+func (t completionTotals) with(next parentCompletion) completionTotals {
+	if len(t) == 0 {
+		return completionTotals{next}
+	}
+	last := &t[len(t)-1]
+	if last.children.Last+1 != next.children.First || last.count != next.count || last.failed != next.failed {
+		return append(t, next)
+	}
+	last.children.Last = next.children.Last
+	return t
+}
+
+// from drops the totals that end below id.
+func (t completionTotals) from(id int64) completionTotals {
+	i := sort.Search(len(t), func(i int) bool { return t[i].children.Last >= id })
+	return t[i:]
+}
+
+// of returns the total for one child.
+func (t completionTotals) of(childID int64) lifecycle.ParentsCompleted {
+	t = t.from(childID)
+	if len(t) == 0 || t[0].children.First > childID {
+		return lifecycle.ParentsCompleted{}
+	}
+	return lifecycle.ParentsCompleted{Count: t[0].count, AnyFailed: t[0].failed}
+}
+
+// above returns the totals of the children whose ids are above id.
+func (t completionTotals) above(id int64) completionTotals {
+	rest := slices.Clone(t.from(id + 1))
+	if len(rest) > 0 {
+		rest[0].children.First = max(rest[0].children.First, id+1)
 	}
 	return rest
 }
 
-// completionTotals sums overlapping completions for each child. Its cost follows the number of ranges, and not
-// their lengths.
-type completionTotals struct {
-	// boundaries are those that have not been passed yet, in order of id.
-	boundaries        []completionBoundary
-	completed, failed int64
-}
-
-// completionBoundary is how the totals change at an id, where a range starts or has just ended.
-type completionBoundary struct{ id, completed, failed int64 }
-
-func newCompletionTotals(completions []parentCompletion) *completionTotals {
-	var boundaries []completionBoundary
-	for _, completion := range completions {
-		failed := flag(completion.failed)
-		boundaries = append(boundaries,
-			completionBoundary{id: completion.children.First, completed: 1, failed: failed},
-			completionBoundary{id: completion.children.Last + 1, completed: -1, failed: -failed})
+// cuts divides rows so that all the jobs of each have the same total.
+func (t completionTotals) cuts() (all cuts) {
+	for _, total := range t {
+		all = all.around(total.children)
 	}
-	slices.SortFunc(boundaries, func(a, b completionBoundary) int { return cmp.Compare(a.id, b.id) })
-	return &completionTotals{boundaries: boundaries}
-}
-
-// of returns the sum for one child. It must be called with ascending ids.
-func (t *completionTotals) of(childID int64) lifecycle.ParentsCompleted {
-	for len(t.boundaries) > 0 && t.boundaries[0].id <= childID {
-		t.completed += t.boundaries[0].completed
-		t.failed += t.boundaries[0].failed
-		t.boundaries = t.boundaries[1:]
-	}
-	return lifecycle.ParentsCompleted{Count: t.completed, AnyFailed: t.failed > 0}
+	return all
 }

@@ -1,6 +1,7 @@
 package db
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,7 +16,7 @@ import (
 var errPlanOutdated = errors.New("the batch has changed")
 
 // Rerun lifts a complete batch's cancel, and makes the jobs that did not succeed wait to run again, with all their
-// descendants and the services that they need. Its cost follows the number of those jobs, not the batch's size.
+// descendants and the services that they need. Its cost follows the rows of those jobs, not the batch's size.
 //
 // It finds the jobs without a lock, and changes them in the steps of rerun_steps.go. The batch is running from
 // the first step on, which is when Rerun returns.
@@ -72,19 +73,27 @@ func (t *tx) planRerun(batchID int64) (rerunPlan, error) {
 		return rerunPlan{}, err
 	}
 	runAgain := idset.New(slices.Concat(jobs.ids, services.ids))
-	// The children of those services that do not run again will be released by them all the same.
-	affected := idset.New(slices.Concat(runAgain, childrenIn(services.edges)))
-	parents := newCompletionTotals(append(jobs.edges, services.edges...))
+	ranges := rerunRanges(runAgain, sumCompletions(append(jobs.edges, services.edges...)))
+	steps := slices.Collect(slices.Chunk(ranges, int(t.db.JobsPerRerunStep)))
+	return rerunPlan{serial: b.lastSerial, nJobs: runAgain.Len(), steps: steps}, nil
+}
 
-	planned := rerunPlan{serial: b.lastSerial, nJobs: runAgain.Len()}
-	for ids := range affected.Chunks(t.db.JobsPerRerunStep) {
-		var step rerunStep
-		for id := range ids.All() {
-			step = step.with(rerunRange{ids: single(id), parents: parents.of(id).Count, runsAgain: runAgain.Contains(id)})
-		}
-		planned.steps = append(planned.steps, step)
+// rerunRanges returns all that a rerun does, given the jobs that run again and how many parents of each job do.
+func rerunRanges(runAgain idset.Set, parents completionTotals) (ranges rerunStep) {
+	for _, ids := range runAgain.Without(childrenIn(parents)) {
+		ranges = append(ranges, rerunRange{ids: ids, runsAgain: true})
 	}
-	return planned, nil
+	for _, total := range parents {
+		for _, ids := range runAgain.Within(total.children) {
+			ranges = append(ranges, rerunRange{ids: ids, parents: total.count, runsAgain: true})
+		}
+		// The children of services that run again will be released by them, even those that do not run again.
+		for _, ids := range (idset.Set{total.children}).Without(runAgain) {
+			ranges = append(ranges, rerunRange{ids: ids, parents: total.count})
+		}
+	}
+	slices.SortFunc(ranges, func(a, b rerunRange) int { return cmp.Compare(a.ids.First, b.ids.First) })
+	return ranges
 }
 
 func (c *batchChange) beginRerun(actor Actor, planned rerunPlan) error {
@@ -121,7 +130,7 @@ func (c *batchChange) jobsToRerun() (rerunSet, error) {
 		known := len(set.edges)
 		err := c.eachJobRows(c.row.id, frontier, func(jobs []jobRow) error {
 			edges, err := c.completionsOf(jobs)
-			set.edges = append(set.edges, edges...)
+			set.edges = append(set.edges, sumCompletions(edges)...)
 			return err
 		})
 		if err != nil {
@@ -134,15 +143,15 @@ func (c *batchChange) jobsToRerun() (rerunSet, error) {
 
 func (c *batchChange) unsuccessfulJobs() (idset.Set, error) {
 	var ranges []batch.IDRange
-	var id int64
-	query := c.selectInStates("job_id", c.row.id, lifecycle.StatesWhere(lifecycle.JobState.NeedsRerun)...)
-	err := c.Each(query, nil, args{&id}, func() error {
+	var ids batch.IDRange
+	query := c.selectInStates("last_id - n_before, last_id", c.row.id, lifecycle.StatesWhere(lifecycle.JobState.NeedsRerun)...)
+	err := c.Each(query, nil, args{&ids.First, &ids.Last}, func() error {
 		// Joining consecutive ids as they come keeps the list short.
 		last := len(ranges) - 1
-		if last >= 0 && ranges[last].Last == id-1 {
-			ranges[last].Last = id
+		if last >= 0 && ranges[last].Last == ids.First-1 {
+			ranges[last].Last = ids.Last
 		} else {
-			ranges = append(ranges, single(id))
+			ranges = append(ranges, ids)
 		}
 		return nil
 	})
@@ -152,8 +161,8 @@ func (c *batchChange) unsuccessfulJobs() (idset.Set, error) {
 // servicesToRerun returns the services that succeeded, but are needed again by the jobs that are rerun or by each
 // other.
 func (c *batchChange) servicesToRerun(rerunJobs idset.Set) (rerunSet, error) {
-	condition := fmt.Sprintf("j.job_id IN (SELECT s.job_id FROM services s WHERE s.batch_id = %d)", c.row.id)
-	services, err := c.jobRows(c.row.id, primaryKey, condition+" ORDER BY j.job_id")
+	condition := fmt.Sprintf("j.last_id IN (SELECT s.job_id FROM services s WHERE s.batch_id = %d)", c.row.id)
+	services, err := c.jobRows(c.row.id, primaryKey, condition+" ORDER BY j.last_id")
 	if err != nil {
 		return rerunSet{}, err
 	}

@@ -35,30 +35,34 @@ type rerunRange struct {
 	runsAgain bool
 }
 
-// rerunStep is what one transaction does. Its ranges ascend.
+// rerunStep is a bounded number of ranges, which ascend. If their rows are too many for one transaction, it takes the
+// first ones and stores what is left of the step.
 type rerunStep []rerunRange
 
-// with adds jobs whose ids are above all those in the step.
-func (s rerunStep) with(next rerunRange) rerunStep {
-	if len(s) == 0 {
-		return rerunStep{next}
-	}
-	last := &s[len(s)-1]
-	if last.ids.Last+1 != next.ids.First || last.parents != next.parents || last.runsAgain != next.runsAgain {
-		return append(s, next)
-	}
-	last.ids.Last = next.ids.Last
-	return s
-}
-
-// ids returns the jobs that run again, or else the others.
-func (s rerunStep) ids(runsAgain bool) (ids idset.Set) {
+func (s rerunStep) ids() (ids idset.Set) {
 	for _, r := range s {
-		if r.runsAgain == runsAgain {
-			ids = ids.Append(r.ids)
-		}
+		ids = ids.Append(r.ids)
 	}
 	return ids
+}
+
+// cuts divides rows so that the step treats all the jobs of each alike.
+func (s rerunStep) cuts() (all cuts) {
+	for _, r := range s {
+		all = all.around(r.ids)
+	}
+	return all
+}
+
+// above returns the part of the step that is for ids above id.
+func (s rerunStep) above(id int64) (rest rerunStep) {
+	for _, r := range s {
+		r.ids.First = max(r.ids.First, id+1)
+		if r.ids.Len() > 0 {
+			rest = append(rest, r)
+		}
+	}
+	return rest
 }
 
 // eventFor returns what the step does to a job, or nil.
@@ -105,33 +109,57 @@ func unpackRerunStep(packed []byte) (step rerunStep, err error) {
 	return step, nil
 }
 
-// beginRerunSteps takes the first of the steps, and leaves the others to the background task.
+// beginRerunSteps takes the first of the steps, and leaves the rest to the background task.
 func (c *batchChange) beginRerunSteps(steps []rerunStep) error {
-	if len(steps) <= 1 {
+	if len(steps) > 0 {
+		left, err := c.applyRerunStep(steps[0])
+		if err != nil {
+			return err
+		}
+		steps = steps[1:]
+		if len(left) > 0 {
+			steps = append([]rerunStep{left}, steps...)
+		}
+	}
+	if len(steps) == 0 {
 		c.row.apply(lifecycle.RerunFinished)
-		return c.applyRerunStep(slices.Concat(steps...))
-	}
-	rows := c.inserter("rerun_steps", "batch_id, step, jobs")
-	for number := 1; number < len(steps); number++ {
-		rows.row([]int64{c.row.id, int64(number)}, steps[number].pack())
-	}
-	if err := rows.flush(); err != nil {
-		return err
+		return nil
 	}
 	c.needsBackgroundTask = true
-	return c.applyRerunStep(steps[0])
+	rows := c.inserter("rerun_steps", "batch_id, step, jobs")
+	for i, step := range steps {
+		rows.row([]int64{c.row.id, int64(i + 1)}, step.pack())
+	}
+	return rows.flush()
 }
 
-func (c *batchChange) applyRerunStep(step rerunStep) error {
-	err := c.eachJobRows(c.row.id, step.ids(true), func(jobs []jobRow) error {
-		return c.writeReruns(stepEach(c, jobs, step.eventFor))
-	})
+// applyRerunStep changes a bounded number of rows, and returns what is left of the step.
+func (c *batchChange) applyRerunStep(step rerunStep) (left rerunStep, err error) {
+	limit := int(c.db.JobsPerRerunStep)
+	jobs, err := c.firstJobRows(c.row.id, step.ids(), limit)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return c.eachJobRows(c.row.id, step.ids(false), func(jobs []jobRow) error {
-		return c.writeMoves(stepEach(c, jobs, step.eventFor))
-	})
+	if len(jobs) == limit {
+		left = step.above(lastIDIn(jobs))
+	}
+	jobs, err = c.split(jobs, step.cuts())
+	if err != nil {
+		return nil, err
+	}
+	var runAgain, stay []jobRow
+	for i := range jobs {
+		switch step.eventFor(&jobs[i]).(type) {
+		case lifecycle.Rerun:
+			runAgain = append(runAgain, jobs[i])
+		case lifecycle.ParentServicesRerun:
+			stay = append(stay, jobs[i])
+		}
+	}
+	if err := c.writeReruns(stepEach(c, runAgain, step.eventFor)); err != nil {
+		return nil, err
+	}
+	return left, c.writeMoves(stepEach(c, stay, step.eventFor))
 }
 
 // rerunStep takes the next step of the batch's rerun, and reports whether one is under way.
@@ -157,13 +185,20 @@ func (t *tx) rerunStep(b *batchRow) (bool, error) {
 		return false, err
 	}
 	c := t.beginChange(b)
-	if err := c.applyRerunStep(step); err != nil {
+	left, err := c.applyRerunStep(step)
+	if err != nil {
 		return false, err
 	}
-	if err := t.Exec("DELETE FROM rerun_steps WHERE batch_id = ? AND step = ?", b.id, next[0].number); err != nil {
+	const where = " WHERE batch_id = ? AND step = ?"
+	if len(left) > 0 {
+		err = t.Exec("UPDATE rerun_steps SET jobs = ?"+where, left.pack(), b.id, next[0].number)
+	} else {
+		err = t.Exec("DELETE FROM rerun_steps"+where, b.id, next[0].number)
+	}
+	if err != nil {
 		return false, err
 	}
-	if len(next) == 1 {
+	if len(next) == 1 && len(left) == 0 {
 		b.apply(lifecycle.RerunFinished)
 		// A step that moves no job has no event, and so would not wake the driver.
 		if err := t.wakeDriver(b.id); err != nil {

@@ -25,7 +25,7 @@ func (f *fixture) beginLongRerun(settings batch.Settings) int64 {
 	f.JobsPerRerunStep = 2
 	nb := plainBatch
 	nb.Settings = settings
-	id := f.createAs(nb, f.firstBunch(jobs(array(3), `"parent_ids":[1]`, ``, `"parent_ids":[1,5]`)))
+	id := f.createAs(nb, f.firstBunch(jobs(items(3), `"parent_ids":[1]`, ``, `"parent_ids":[1,5]`)))
 	f.done(f.Cancel(f.t.Context(), db.Actor{}, id))
 	f.runBackgroundTasks()
 	receipt, err := f.Rerun(f.t.Context(), db.Actor{}, id, nil)

@@ -91,10 +91,10 @@ func (t *tx) endBackoffs(batchID int64, jobs idset.Set, now, lastDueAt int64) er
 	if _, err := t.anyBatch(batchID, exclusive); err != nil {
 		return err
 	}
+	if err := t.writeEndedBackoffs(batchID, jobs, now); err != nil {
+		return err
+	}
 	err := eachIDFilter("job_id", jobs, func(condition string) error {
-		if err := t.writeEndedBackoffs(batchID, condition, now); err != nil {
-			return err
-		}
 		return t.Exec("DELETE FROM retries WHERE due_at <= ? AND batch_id = ? AND "+condition, lastDueAt, batchID)
 	})
 	if err != nil {

@@ -83,7 +83,8 @@ func (c *batchChange) currentSpec(j *jobRow) (*priorSpec, error) {
 		return nil, err
 	}
 	spec := &priorSpec{Object: object, ShapeID: j.shapeID}
-	_, err = c.One("SELECT attributes FROM jobs WHERE batch_id = ? AND job_id = ?", args{c.row.id, j.id}, &spec.Attributes)
+	_, err = c.One("SELECT attributes FROM jobs WHERE batch_id = ? AND last_id = ?",
+		args{c.row.id, j.id}, &spec.Attributes)
 	return spec, err
 }
 

@@ -2,6 +2,7 @@ package db
 
 import (
 	"context"
+	"slices"
 
 	"example.com/sheaf/batch/rules/lifecycle"
 )
@@ -19,7 +20,7 @@ type Round struct {
 type roundBatch struct {
 	*batchChange
 	ownerBar OwnerBar
-	// peeked has the jobs that Peek has returned, by id.
+	// peeked has the row of each job that Peek has returned, by the job's id.
 	peeked map[int64]*jobRow
 	// changed is true if the batch must be saved at the end of the round.
 	changed bool
@@ -94,7 +95,8 @@ func (r *Round) Snapshot(batchID int64) (BatchSnapshot, error) {
 	}, nil
 }
 
-// Start records an attempt of each of the jobs as running. They must be jobs that Peek returned for the batch.
+// Start records an attempt of each of the jobs as running. They must be jobs that Peek has returned for the batch
+// since its last Start.
 //
 // A job that cannot start fails the whole round. Peek returns none, since it applies the same rule under the
 // batch's lock. Only a Finish in between could cancel one, by reaching a failure limit, so call Finish before Peek.
@@ -102,11 +104,14 @@ func (r *Round) Start(batchID int64, jobIDs []int64) ([]RunningAttempt, error) {
 	b := r.batches[batchID]
 	b.changed = true
 	now := r.tx.db.now()
+	if err := b.splitOff(jobIDs); err != nil {
+		return nil, err
+	}
 	jobs := make([]jobRow, len(jobIDs))
 	attempts := make([]RunningAttempt, len(jobIDs))
 	for i, id := range jobIDs {
 		j := &jobs[i]
-		*j = *b.peeked[id]
+		*j = b.peeked[id].part(single(id))
 		if !b.row.job(j).CanStart() {
 			return nil, wrongState("job %d was cancelled after it was chosen to start", id)
 		}
@@ -114,8 +119,27 @@ func (r *Round) Start(batchID int64, jobIDs []int64) ([]RunningAttempt, error) {
 		j.since = now
 		attempts[i] = b.row.runningAttempt(j)
 	}
+	b.peeked = nil
 	moved := stepEach(b.batchChange, jobs, func(*jobRow) lifecycle.Started { return lifecycle.Started{} })
 	return attempts, b.writeStarts(moved, now)
+}
+
+// splitOff gives a row of its own to each of these peeked jobs that is in a range.
+func (b *roundBatch) splitOff(jobIDs []int64) error {
+	var ranges []jobRow
+	var at cuts
+	for _, id := range slices.Sorted(slices.Values(jobIDs)) {
+		row := b.peeked[id]
+		if !row.isRange() {
+			continue
+		}
+		at = at.around(single(id))
+		if len(ranges) == 0 || lastIDIn(ranges) != row.id {
+			ranges = append(ranges, *row)
+		}
+	}
+	_, err := b.split(ranges, at)
+	return err
 }
 
 // SetRunningCost records what the running attempts of batches and of projects have cost so far. Projects that

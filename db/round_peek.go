@@ -9,6 +9,7 @@ import (
 )
 
 // Peek returns up to limit jobs that the batch could start now: by priority, and then in order of id.
+// skip.Chosen must be jobs that it has returned before.
 func (r *Round) Peek(batchID int64, limit int, skip schedule.Skip) ([]schedule.Candidate, error) {
 	b, err := r.lockBatch(batchID)
 	if err != nil || b == nil {
@@ -33,7 +34,7 @@ func (r *Round) Peek(batchID int64, limit int, skip schedule.Skip) ([]schedule.C
 	if err != nil || !worthReading {
 		return nil, err
 	}
-	head, err := b.queueHead(int(room), queueFilter(skip, b.row.Cancel()))
+	head, err := b.queueHead(int(room), queueFilter(b.whollyChosen(skip.Chosen), skip, b.row.Cancel()))
 	if err != nil {
 		return nil, err
 	}
@@ -44,6 +45,10 @@ func (r *Round) Peek(batchID int64, limit int, skip schedule.Skip) ([]schedule.C
 	if b.peeked == nil {
 		b.peeked = make(map[int64]*jobRow, len(head))
 	}
+	isChosen := make(map[int64]bool, len(skip.Chosen))
+	for _, id := range skip.Chosen {
+		isChosen[id] = true
+	}
 	candidates := make([]schedule.Candidate, 0, len(head))
 	for i := range head {
 		j := &head[i]
@@ -51,16 +56,34 @@ func (r *Round) Peek(batchID int64, limit int, skip schedule.Skip) ([]schedule.C
 			// Its group is cancelled. The background task that ends it will wake the driver for the jobs behind it.
 			continue
 		}
-		b.peeked[j.id] = j
-		candidates = append(candidates, schedule.Candidate{
-			JobID:      j.id,
-			ShapeID:    j.shapeID,
-			Shape:      j.shape,
-			Attempt:    j.attempts + 1,
-			WasStopped: wasStopped[j.id],
-		})
+		for id := j.ids().First; id <= j.id && int64(len(candidates)) < room; id++ {
+			if isChosen[id] {
+				continue
+			}
+			b.peeked[id] = j
+			candidates = append(candidates, schedule.Candidate{
+				JobID:      id,
+				ShapeID:    j.shapeID,
+				Shape:      j.shape,
+				Attempt:    j.attempts + 1,
+				WasStopped: wasStopped[id],
+			})
+		}
 	}
 	return candidates, nil
+}
+
+// whollyChosen returns the keys of the peeked rows in which every job has been chosen.
+func (b *roundBatch) whollyChosen(chosen []int64) (keys []int64) {
+	nChosen := map[int64]int64{}
+	for _, id := range chosen {
+		row := b.peeked[id]
+		nChosen[row.id]++
+		if nChosen[row.id] == row.ids().Len() {
+			keys = append(keys, row.id)
+		}
+	}
+	return keys
 }
 
 // queueWorthReading asks the counters whether there is anything behind the jobs that Peek would pass over,
@@ -90,10 +113,10 @@ func (c *batchChange) queueWorthReading(skip schedule.Skip) (bool, error) {
 }
 
 // queueFilter returns conditions on the table j, each led by AND.
-func queueFilter(skip schedule.Skip, cancel lifecycle.Cancel) string {
+func queueFilter(chosenRows []int64, skip schedule.Skip, cancel lifecycle.Cancel) string {
 	var filter string
-	if len(skip.Chosen) > 0 {
-		filter += " AND j.job_id NOT IN (" + numberList(skip.Chosen) + ")"
+	if len(chosenRows) > 0 {
+		filter += " AND j.last_id NOT IN (" + numberList(chosenRows) + ")"
 	}
 	if len(skip.ShapeIDs) > 0 {
 		filter += " AND j.shape_id NOT IN (" + numberList(skip.ShapeIDs) + ")"
@@ -110,10 +133,10 @@ func queueFilter(skip schedule.Skip, cancel lifecycle.Cancel) string {
 // textLiteral needs no escaping, and compares equal to a text column in both dialects.
 func textLiteral(text string) string { return fmt.Sprintf("CAST(x'%x' AS CHAR)", text) }
 
-// queueHead loads the first committed Ready jobs that pass the filter.
+// queueHead loads the first rows of committed Ready jobs that pass the filter.
 func (c *batchChange) queueHead(limit int, filter string) ([]jobRow, error) {
 	if c.row.Counts.Total() == c.row.reservedIDs {
-		condition := fmt.Sprintf("j.state = %d%s ORDER BY j.priority DESC, j.job_id LIMIT %d", lifecycle.Ready, filter, limit)
+		condition := fmt.Sprintf("j.state = %d%s ORDER BY j.priority DESC, j.last_id LIMIT %d", lifecycle.Ready, filter, limit)
 		return c.jobRows(c.row.id, "jobs_by_state", condition)
 	}
 	// Some rows are not committed, so seek to the committed ranges within each priority.
@@ -124,8 +147,8 @@ func (c *batchChange) queueHead(limit int, filter string) ([]jobRow, error) {
 	var head []jobRow
 	err = c.eachPriority(c.row.id, lifecycle.Ready, func(ofPriority string) error {
 		for _, ids := range committed {
-			condition := fmt.Sprintf("%s AND %s%s ORDER BY j.job_id LIMIT %d",
-				ofPriority, between("j.job_id", ids), filter, limit-len(head))
+			condition := fmt.Sprintf("%s AND %s%s ORDER BY j.last_id LIMIT %d",
+				ofPriority, between("j.last_id", ids), filter, limit-len(head))
 			jobs, err := c.jobRows(c.row.id, "jobs_by_state", condition)
 			if err != nil {
 				return err

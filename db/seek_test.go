@@ -29,7 +29,7 @@ func TestMySQLSeeksRareStatesWhenItsStatisticsKnowOnlyOne(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, dbtest.MySQLURL(t))
 	const n = 20_000
-	id := f.create(jobs(array(n)))
+	id := f.create(jobs(items(n)))
 	f.Raw().SetMaxOpenConns(1)
 	wantSeek := func(what string, do func()) {
 		t.Helper()
@@ -39,7 +39,7 @@ func TestMySQLSeeksRareStatesWhenItsStatisticsKnowOnlyOne(t *testing.T) {
 	}
 	f.exec("ANALYZE TABLE jobs")
 	// The states are set by hand, since running the jobs would let the statistics catch up.
-	f.exec("UPDATE jobs SET state = 2 WHERE job_id = 1")
+	f.exec("UPDATE jobs SET state = 2 WHERE last_id = 1")
 	f.exec("UPDATE batches SET n_ready = n_ready - 1, n_running = 1")
 	o, err := f.Outline(t.Context(), id)
 	f.ok(err)
@@ -53,7 +53,7 @@ func TestMySQLSeeksRareStatesWhenItsStatisticsKnowOnlyOne(t *testing.T) {
 
 	f.exec("UPDATE jobs SET state = 3")
 	f.exec("ANALYZE TABLE jobs")
-	f.exec("UPDATE jobs SET state = 4 WHERE job_id = 1")
+	f.exec("UPDATE jobs SET state = 4 WHERE last_id = 1")
 	f.exec("UPDATE batches SET n_ready = 0, n_running = 0, n_success = ?, n_failed = 1", n-1)
 	wantSeek("the rerun", func() {
 		receipt, err := f.Rerun(t.Context(), db.Actor{}, id, nil)

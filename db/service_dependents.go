@@ -2,7 +2,7 @@ package db
 
 import (
 	"context"
-	"fmt"
+	"slices"
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/idset"
@@ -33,11 +33,8 @@ func (c *batchChange) dependentIDs(service *jobRow) (idset.Set, error) {
 	return childrenIn(completions), err
 }
 
-// These conditions are the same under any cancel, which is left to take its own course.
-var (
-	failedByService = jobsChangedBy(lifecycle.NoCancel, lifecycle.ParentServiceEnded{})
-	mayStillRun     = jobsWhere(lifecycle.NoCancel, lifecycle.Job.MayStillRun)
-)
+// mayStillRun is the same under any cancel, which is left to take its own course.
+var mayStillRun = jobsWhere(lifecycle.NoCancel, lifecycle.Job.MayStillRun)
 
 // failDependents keeps the dependents of a service that has ended from starting, or from starting again.
 //
@@ -53,9 +50,9 @@ func (c *batchChange) failDependents(service *jobRow) error {
 		return err
 	}
 	if dependents.Len() <= c.db.ChildrenPerStep {
-		return c.applyServiceEnded(dependents)
+		return c.failAllDependents(dependents)
 	}
-	query := c.selectInStates("job_id", c.row.id, lifecycle.StatesWhere(lifecycle.JobState.IsRunning)...)
+	query := c.selectInStates("last_id", c.row.id, lifecycle.StatesWhere(lifecycle.JobState.IsRunning)...)
 	running, err := column[int64](c.tx, query)
 	if err != nil {
 		return err
@@ -66,7 +63,7 @@ func (c *batchChange) failDependents(service *jobRow) error {
 			runningDependents = append(runningDependents, single(id))
 		}
 	}
-	if err := c.applyServiceEnded(idset.New(runningDependents)); err != nil {
+	if err := c.failAllDependents(idset.New(runningDependents)); err != nil {
 		return err
 	}
 	c.row.failingDependents = true
@@ -74,14 +71,18 @@ func (c *batchChange) failDependents(service *jobRow) error {
 	return c.Exec("INSERT INTO ended_services (batch_id, job_id, done_through) VALUES (?, ?, 0)", c.row.id, service.id)
 }
 
-func (c *batchChange) applyServiceEnded(dependents idset.Set) error {
-	return eachIDFilter("j.job_id", dependents, func(condition string) error {
-		jobs, err := c.jobRows(c.row.id, primaryKey, condition+" AND "+failedByService)
-		if err != nil {
-			return err
-		}
-		return c.apply(jobs, lifecycle.ParentServiceEnded{})
-	})
+func (c *batchChange) failAllDependents(dependents idset.Set) error {
+	return c.eachJobRows(c.row.id, dependents, func(jobs []jobRow) error { return c.applyServiceEnded(jobs, dependents) })
+}
+
+// applyServiceEnded tells those of the rows' jobs that are among the dependents that their service has ended.
+func (c *batchChange) applyServiceEnded(jobs []jobRow, dependents idset.Set) error {
+	jobs, err := c.split(jobs, cutsAround(dependents))
+	if err != nil {
+		return err
+	}
+	jobs = slices.DeleteFunc(jobs, func(j jobRow) bool { return !dependents.Contains(j.id) })
+	return c.apply(jobs, lifecycle.ParentServiceEnded{})
 }
 
 // dependentsStep does some of what failDependents has left, and reports whether there was any.
@@ -118,15 +119,20 @@ func (c *batchChange) failNextDependents(serviceID, doneThrough int64) error {
 	if err != nil {
 		return err
 	}
-	next := c.firstToRelease(dependents.Within(batch.IDRange{First: doneThrough + 1, Last: batch.MaxJobID}))
+	dependents = dependents.Within(idsAbove(doneThrough))
+	next, err := c.firstJobRows(c.row.id, dependents, int(c.db.ChildrenPerStep))
+	if err != nil {
+		return err
+	}
 	if len(next) == 0 {
 		return c.Exec("DELETE FROM ended_services WHERE batch_id = ? AND job_id = ?", c.row.id, serviceID)
 	}
-	if err := c.applyServiceEnded(next); err != nil {
+	doneThrough = lastIDIn(next)
+	if err := c.applyServiceEnded(next, dependents); err != nil {
 		return err
 	}
 	const query = "UPDATE ended_services SET done_through = ? WHERE batch_id = ? AND job_id = ?"
-	return c.Exec(query, next[len(next)-1].Last, c.row.id, serviceID)
+	return c.Exec(query, doneThrough, c.row.id, serviceID)
 }
 
 // Dependents tells whether a service is still of use.
@@ -143,15 +149,17 @@ func (d *DB) ServiceDependents(
 	ctx context.Context, service RunningAttempt, last Dependents,
 ) (found Dependents, err error) {
 	err = d.readJob(ctx, service.BatchID, service.JobID, func(t *tx, b *batchRow, j *jobRow) error {
-		findActive := func(condition string) error {
-			query := "SELECT job_id FROM jobs j" + t.UseIndex("jobs", primaryKey) +
-				" WHERE batch_id = ? AND " + condition + " AND " + mayStillRun + " ORDER BY job_id DESC LIMIT 1"
-			_, err := t.One(query, args{b.id}, &found.ActiveID)
+		findActive := func(condition string, among idset.Set) error {
+			condition += " AND " + mayStillRun + " ORDER BY j.last_id DESC LIMIT 1"
+			rows, err := rowIDsOnly.where(t, b.id, primaryKey, condition)
+			if active := among.Intersect(idsOf(rows)); len(active) > 0 {
+				found.ActiveID = spanOf(active).Last
+			}
 			return err
 		}
 		if last.ActiveID != 0 {
 			found.Exist = true
-			if err := findActive(fmt.Sprint("job_id = ", last.ActiveID)); err != nil {
+			if err := t.eachKeyFilter(b.id, idset.Set{single(last.ActiveID)}, findActive); err != nil {
 				return err
 			}
 			if found.ActiveID != 0 {
@@ -163,7 +171,7 @@ func (d *DB) ServiceDependents(
 			return err
 		}
 		found.Exist = len(ids) > 0
-		return eachIDFilter("job_id", ids, findActive)
+		return t.eachKeyFilter(b.id, ids, findActive)
 	})
 	return found, err
 }

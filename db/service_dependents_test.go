@@ -14,7 +14,7 @@ import (
 func (f *fixture) endCrowdedService() (id int64, dependent db.RunningAttempt) {
 	f.t.Helper()
 	f.ChildrenPerStep = 2
-	id = f.create(jobs(`"name":"s","service":{},"priority":2`, array(3)+`,"parent_ids":[1]`, `"parent_ids":[1],"priority":1`, ``))
+	id = f.create(jobs(`"name":"s","service":{},"priority":2`, items(3)+`,"parent_ids":[1]`, `"parent_ids":[1],"priority":1`, ``))
 	start := func() (started db.RunningAttempt) {
 		f.inRound(id, 1, func(_ *db.Round, attempts []db.RunningAttempt) error { started = attempts[0]; return nil })
 		return started
@@ -37,7 +37,7 @@ func (f *fixture) lose(attempt db.RunningAttempt, retry *db.Retry) {
 func TestTheEndOfAServiceReachesManyDependentsInSteps(t *testing.T) {
 	each(t, func(t *testing.T, f *fixture) {
 		id, dependent := f.endCrowdedService()
-		untouched := func() int64 { return f.rows("jobs WHERE job_id BETWEEN 2 AND 4 AND NOT parent_failed") }
+		untouched := func() int64 { return f.rows("jobs WHERE last_id BETWEEN 2 AND 4 AND NOT parent_failed") }
 		f.equal("dependents that the round left", untouched(), 3)
 		f.lose(dependent, &db.Retry{})
 		f.equal("cancelled, and not retried", f.status(id).Counts.Cancelled, 1)

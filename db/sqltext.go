@@ -1,6 +1,8 @@
 package db
 
 import (
+	"iter"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -8,36 +10,42 @@ import (
 	"example.com/sheaf/batch/rules/idset"
 )
 
-// eachIDFilter calls do with conditions on column that between them select the set, in ascending
-// order. Each is a BETWEEN or an IN list, the two forms that both planners always turn into seeks.
-func eachIDFilter(column string, ids idset.Set, do func(condition string) error) error {
+// idGroups yields a set in ascending parts, each of which suits one idCondition.
+func idGroups(ids idset.Set) iter.Seq[idset.Set] {
 	const shortRange, longestList = 64, 2000
-	var list []int64
-	flush := func() error {
-		if len(list) == 0 {
-			return nil
-		}
-		condition := column + " IN (" + numberList(list) + ")"
-		list = list[:0]
-		return do(condition)
-	}
-	for _, r := range ids {
-		if r.Len() > shortRange || len(list) >= longestList {
-			if err := flush(); err != nil {
-				return err
+	return func(yield func(idset.Set) bool) {
+		for rest := ids; len(rest) > 0; {
+			n := 1
+			size := rest[0].Len()
+			for n < len(rest) && size < longestList && max(rest[0].Len(), rest[n].Len()) <= shortRange {
+				size += rest[n].Len()
+				n++
 			}
-		}
-		if r.Len() > shortRange {
-			if err := do(between(column, r)); err != nil {
-				return err
+			if !yield(rest[:n:n]) {
+				return
 			}
-			continue
-		}
-		for id := r.First; id <= r.Last; id++ {
-			list = append(list, id)
+			rest = rest[n:]
 		}
 	}
-	return flush()
+}
+
+// idCondition selects a part from idGroups. It is a BETWEEN or an IN list, the two forms that both planners always
+// turn into seeks.
+func idCondition(column string, group idset.Set) string {
+	if len(group) == 1 {
+		return between(column, group[0])
+	}
+	return column + " IN (" + numberList(slices.Collect(group.All())) + ")"
+}
+
+// eachIDFilter calls do with conditions on column that between them select the set, in ascending order.
+func eachIDFilter(column string, ids idset.Set, do func(condition string) error) error {
+	for group := range idGroups(ids) {
+		if err := do(idCondition(column, group)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func between(column string, r batch.IDRange) string {
@@ -98,3 +106,6 @@ func firstIDs(ids idset.Set, n int64) idset.Set {
 }
 
 func single(id int64) batch.IDRange { return batch.IDRange{First: id, Last: id} }
+
+// idsAbove is all the ids that are higher than id.
+func idsAbove(id int64) batch.IDRange { return batch.IDRange{First: id + 1, Last: batch.MaxJobID} }

@@ -69,7 +69,7 @@ func (d *DB) steerJob(
 		if err := c.row.requireNoRerun(); err != nil {
 			return Receipt{}, err
 		}
-		j, err := c.committedJob(c.row, jobID)
+		j, err := c.ownRow(jobID)
 		if err != nil {
 			return Receipt{}, err
 		}

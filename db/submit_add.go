@@ -38,8 +38,9 @@ func (d *DB) stageBunch(ctx context.Context, target Target, b *Bunch, key *Key) 
 		return d.stageInSteps(ctx, target, b, key)
 	}
 	lock := exclusive
-	if target.update.source == idsFromCaller && !b.Plan.WaitsForNames() {
-		// Such bunches cannot disturb each other, because an overlap is a duplicate key in jobs.
+	if target.update.source == idsFromCaller && !b.Plan.WaitsForNames() && !b.Layout.HasRanges() {
+		// Such bunches cannot disturb each other, because an overlap is a duplicate key in jobs. With a range it
+		// might not be.
 		lock = shared
 	}
 	return valueOf(ctx, d.writeWhenUnblocked, func(t *tx) (Receipt, error) {

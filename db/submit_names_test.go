@@ -83,7 +83,7 @@ func TestAWaiterThatComesWhileALargeBunchIsWrittenIsNotMissed(t *testing.T) {
 func TestTheIndexOfNamesIsBuiltInStepsOnFirstNeed(t *testing.T) {
 	each(t, func(t *testing.T, f *fixture) {
 		id := f.open(0)
-		f.done(f.add(id, 1, `"name":"a"`, `"name":"b",`+array(5100), `"array":{"items":[{"name":"a"},{},{"name":"c"}]}`))
+		f.done(f.add(id, 1, `"name":"a"`, `"name":"b",`+items(5100), `"array":{"items":[{"name":"a"},{},{"name":"c"}]}`))
 		f.done(f.add(id, 1, `"parent_ids":[1]`))
 		f.done(f.commit(id, 1))
 		f.equal("the rows before a look-up", f.rows("name_indexes")+f.rows("job_names")+f.rows("awaited_names"), 0)

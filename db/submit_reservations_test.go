@@ -52,7 +52,7 @@ func TestRequestsThatAreReallyLarge(t *testing.T) {
 			t.Skip("it writes 30,000 rows")
 		}
 		const n = 10_300
-		b := f.firstBunch(jobs(array(n) + `,"name":"a"`))
+		b := f.firstBunch(jobs(items(n) + `,"name":"a"`))
 		f.equal("whether it is large", b.Layout.Large(), true)
 		id := f.createAs(plainBatch, b)
 		f.done(f.reserve(id, 1))
@@ -112,9 +112,9 @@ func TestADeadReservationIsEvicted(t *testing.T) {
 		}{
 			{"its retry", span(1, 2), span(3, 10) + parents, []string{span(3, 10) + parents}, "Pending 3-10, Ready 1-2", 2},
 			{"a rival", span(1, 2), span(3, 10) + parents, []string{span(4, 4), span(3, 3)}, "Ready 1-4", 0},
-			{"its retry without ids", array(2), array(8) + parents, []string{array(8) + parents}, "Pending 3-10, Ready 1-2", 2},
-			{"a rival without ids", array(2), array(8) + parents, []string{array(3)}, "Ready 1-5", 0},
-			{"the commit", array(2), array(8) + parents, nil, "Ready 1-2", 0},
+			{"its retry without ids", items(2), items(8) + parents, []string{items(8) + parents}, "Pending 3-10, Ready 1-2", 2},
+			{"a rival without ids", items(2), items(8) + parents, []string{items(3)}, "Ready 1-5", 0},
+			{"the commit", items(2), items(8) + parents, nil, "Ready 1-2", 0},
 		} {
 			t.Log("by", c.by)
 			id, released := f.open(0), f.rows("released_objects")
@@ -137,11 +137,11 @@ func TestADeadReservationIsEvicted(t *testing.T) {
 func TestARetryFillsTheGapThatItLeft(t *testing.T) {
 	each(t, func(t *testing.T, f *fixture) {
 		id := f.open(0)
-		f.dieHalfWay(func(s *fixture) (db.Receipt, error) { return s.add(id, 0, array(8)) })
+		f.dieHalfWay(func(s *fixture) (db.Receipt, error) { return s.add(id, 0, items(8)) })
 		f.equal("the start of another bunch", f.startOf(f.add(id, 0, ``)), 9)
 		f.Advance(pastTimeout)
 		f.refused(batch.CodeMissingJobs, "are 1-8")(f.commit(id, 1))
-		f.equal("the start of the retry", f.startOf(f.add(id, 0, array(8))), 1)
+		f.equal("the start of the retry", f.startOf(f.add(id, 0, items(8))), 1)
 		f.done(f.commit(id, 1))
 		f.wantJobs(id, "Ready 1-9")
 	})
@@ -152,15 +152,15 @@ func TestRetriesGetTheirOwnIDsOutOfGapsThatTouch(t *testing.T) {
 		for _, size := range []int64{0, 26} {
 			id := f.open(size)
 			for _, n := range []int{8, 10} {
-				f.dieHalfWay(func(s *fixture) (db.Receipt, error) { return s.add(id, 0, array(n)) })
+				f.dieHalfWay(func(s *fixture) (db.Receipt, error) { return s.add(id, 0, items(n)) })
 			}
 			f.equal("the start of another bunch", f.startOf(f.add(id, 0, ``)), 19)
 			f.Advance(pastTimeout)
-			f.equal("the start of a bunch that would split a gap", f.startOf(f.add(id, 0, array(7))), 20)
+			f.equal("the start of a bunch that would split a gap", f.startOf(f.add(id, 0, items(7))), 20)
 			f.audit()
 			f.refused(batch.CodeMissingJobs, "are 1-18", "repeated")(f.commit(id, 1))
-			f.equal("the start of the second retry", f.startOf(f.add(id, 0, array(10))), 9)
-			f.equal("the start of the first retry", f.startOf(f.add(id, 0, array(8))), 1)
+			f.equal("the start of the second retry", f.startOf(f.add(id, 0, items(10))), 9)
+			f.equal("the start of the first retry", f.startOf(f.add(id, 0, items(8))), 1)
 			f.done(f.commit(id, 1))
 			f.wantJobs(id, "Ready 1-26")
 		}
@@ -212,14 +212,14 @@ func TestAStalledWriterIsFenced(t *testing.T) {
 
 func TestALargeCreateOrAppendIsHiddenUntilItIsWhole(t *testing.T) {
 	each(t, func(t *testing.T, f *fixture) {
-		ctx, body := t.Context(), jobs(array(8))
+		ctx, body := t.Context(), jobs(items(8))
 		id := f.create(jobs(``))
 		create := func(s *fixture, k *db.Key) (db.Receipt, error) {
 			return s.CreateBatch(ctx, db.Actor{}, plainBatch, s.firstBunch(body), k)
 		}
 
 		f.dieHalfWay(func(s *fixture) (db.Receipt, error) { return create(s, key(0, "k", "")) })
-		f.dieHalfWay(func(s *fixture) (db.Receipt, error) { return s.add(id, 0, array(8)+`,"parent_ids":[1]`) })
+		f.dieHalfWay(func(s *fixture) (db.Receipt, error) { return s.add(id, 0, items(8)+`,"parent_ids":[1]`) })
 		f.refused(batch.CodeNotFound)(f.Owner(ctx, id+1))
 		f.refused(batch.CodeNotFound)(f.commit(id, 2))
 		f.equal("the batches", f.listBatches(nil, batch.BatchQuery{}), []int64{id})
@@ -233,7 +233,7 @@ func TestALargeCreateOrAppendIsHiddenUntilItIsWhole(t *testing.T) {
 			f.ok(err)
 		}), key(0, "k", ""))
 		f.equal("the other's error", errors.Is(err, db.ErrKeyTaken), true)
-		f.equal("the retried append's start", f.startOf(f.add(id, 0, array(8))), 10)
+		f.equal("the retried append's start", f.startOf(f.add(id, 0, items(8))), 10)
 
 		f.Advance(db.PrivateIdle + time.Millisecond)
 		f.wantExpired(2)
@@ -245,7 +245,7 @@ func TestALargeCreateOrAppendIsHiddenUntilItIsWhole(t *testing.T) {
 		f.equal("the key's batch", again.Update, winner.Update)
 
 		expire := func() { f.Advance(db.PrivateIdle + time.Millisecond); f.wantExpired(1); f.runBackgroundTasks() }
-		f.refused(batch.CodeUnavailable)(f.stalling(expire).add(id, 0, array(8)))
+		f.refused(batch.CodeUnavailable)(f.stalling(expire).add(id, 0, items(8)))
 		f.refused(batch.CodeUnavailable)(create(f.stalling(expire), nil))
 		f.equal("batches and jobs", []int64{f.rows("batches"), f.rows("jobs")}, "[2 17]")
 	})

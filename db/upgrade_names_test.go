@@ -14,7 +14,7 @@ func TestNamesAndOpenUpdatesOfSchemaOneAreUpgraded(t *testing.T) {
 		var stored, open, empty int64
 		withBunchColumns(f, func() {
 			f.done(f.Delete(t.Context(), 1))
-			stored = f.create(jobs(`"name":"a",` + array(300)))
+			stored = f.create(jobs(`"name":"a",` + items(300)))
 			open, empty = f.open(0), f.open(0)
 		})
 		// Staging reads these columns and, for this bunch, writes only what schema 1 has.

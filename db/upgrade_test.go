@@ -43,7 +43,9 @@ func withBunchColumns(f *fixture, store func()) {
 		f.exec("ALTER TABLE " + c[0] + " ADD COLUMN " + c[1] + " INTEGER DEFAULT 0")
 	}
 	f.exec("ALTER TABLE users RENAME COLUMN admin TO is_admin")
+	f.exec("ALTER TABLE jobs RENAME COLUMN job_id TO last_id")
 	store()
+	f.exec("ALTER TABLE jobs RENAME COLUMN last_id TO job_id")
 	f.exec("ALTER TABLE users RENAME COLUMN is_admin TO admin")
 	for _, c := range columns {
 		f.exec("ALTER TABLE " + c[0] + " DROP COLUMN " + c[1])

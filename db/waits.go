@@ -133,7 +133,7 @@ func whetherItCanPass(shape batch.Shape) string {
 // WaitDetail returns what SetWait last said of an attempt, or "".
 func (d *DB) WaitDetail(ctx context.Context, id lifecycle.AttemptID) (detail string, err error) {
 	err = d.read(ctx, func(t *tx) error {
-		w, err := t.waitOfAttempt(id.BatchID, &jobRow{id: id.JobID, attempts: id.Number})
+		w, err := t.waitOfAttempt(id.BatchID, &jobRow{rowIDs: rowIDs{id: id.JobID}, attempts: id.Number})
 		if w != nil {
 			detail = w.Detail
 		}

@@ -60,7 +60,7 @@ func (t *tx) batchSnapshots(clauses string) ([]BatchSnapshot, error) {
 		if !s.Running {
 			continue
 		}
-		s.Stopping, err = column[int64](t, t.selectInStates("job_id", s.BatchID, stopping...))
+		s.Stopping, err = column[int64](t, t.selectInStates("last_id", s.BatchID, stopping...))
 		if err != nil {
 			return nil, err
 		}

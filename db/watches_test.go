@@ -12,7 +12,7 @@ import (
 func TestOnlyTheLogThatGrowsWakesItsFollower(t *testing.T) {
 	each(t, func(t *testing.T, f *fixture) {
 		const n = 600 // more than one query takes
-		id := f.create(jobs(array(n)))
+		id := f.create(jobs(items(n)))
 		f.exec("UPDATE jobs SET state = ?, n_attempts = 1", db.RunningCode)
 		other := f.anotherServer()
 		attempt := func(jobID int64) lifecycle.AttemptID {

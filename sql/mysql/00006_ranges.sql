@@ -37,4 +37,37 @@ DEALLOCATE PREPARE disable_older;
 UPDATE lease SET epoch = epoch + 1 WHERE holder <> '';
 UPDATE fence SET epoch = (SELECT epoch FROM lease);
 
+-- A row of jobs now stands for the ids from last_id - n_before to last_id, so every existing row is a range of one.
+-- children is packed from each job's own id, and shared_children from 0; see docs/storage-format.md. The rename also
+-- makes an older server's statements on jobs fail. Neither change copies the table.
+SET @change = IF(
+  EXISTS (SELECT 1 FROM information_schema.columns
+          WHERE table_schema = DATABASE() AND table_name = 'jobs' AND column_name = 'last_id'),
+  'DO 0',
+  'ALTER TABLE jobs RENAME COLUMN job_id TO last_id');
+PREPARE change_jobs FROM @change;
+EXECUTE change_jobs;
+
+SET @change = IF(
+  EXISTS (SELECT 1 FROM information_schema.columns
+          WHERE table_schema = DATABASE() AND table_name = 'jobs' AND column_name = 'n_before'),
+  'DO 0',
+  'ALTER TABLE jobs ADD COLUMN n_before INT NOT NULL DEFAULT 0, ADD COLUMN shared_children LONGBLOB');
+PREPARE change_jobs FROM @change;
+EXECUTE change_jobs;
+
+DEALLOCATE PREPARE change_jobs;
+
+-- The edges from a long run of parents to consecutive children in another bunch. If pairwise, each child waits for
+-- the one parent in its own place. Otherwise it waits for all.
+CREATE TABLE IF NOT EXISTS range_edges (
+  batch_id     BIGINT NOT NULL,
+  first_parent INT NOT NULL,
+  last_parent  INT NOT NULL,
+  first_child  INT NOT NULL,
+  last_child   INT NOT NULL,
+  pairwise     BOOL NOT NULL,
+  PRIMARY KEY (batch_id, last_parent, first_child)
+);
+
 UPDATE settings SET value = '6' WHERE name = 'oldest_compatible_schema';

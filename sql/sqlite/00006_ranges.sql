@@ -10,4 +10,18 @@ ALTER TABLE lease RENAME COLUMN caveats TO holder_caveats;
 UPDATE lease SET epoch = epoch + 1 WHERE holder <> '';
 UPDATE fence SET epoch = (SELECT epoch FROM lease);
 
+ALTER TABLE jobs RENAME COLUMN job_id TO last_id;
+ALTER TABLE jobs ADD COLUMN n_before INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE jobs ADD COLUMN shared_children BLOB;
+
+CREATE TABLE range_edges (
+  batch_id     INTEGER NOT NULL,
+  first_parent INTEGER NOT NULL,
+  last_parent  INTEGER NOT NULL,
+  first_child  INTEGER NOT NULL,
+  last_child   INTEGER NOT NULL,
+  pairwise     INTEGER NOT NULL,
+  PRIMARY KEY (batch_id, last_parent, first_child)
+) STRICT, WITHOUT ROWID;
+
 UPDATE settings SET value = '6' WHERE name = 'oldest_compatible_schema';

@@ -44,7 +44,7 @@ func TestElementsAreLabelledByTheirItems(t *testing.T) {
 	want := map[int64]map[string]string{1: {"name": "first", "A": "own", "B": "b"}, 2: {"A": "shared", "B": "b"}, 3: {"name": "n", "C": "c"}}
 	got := map[int64]map[string]string{}
 	for row := range l.Rows(l.IDs) {
-		got[row.ID] = plan.UnpackAttributes(row.Name, row.Attributes)
+		got[row.IDs.Last] = plan.UnpackAttributes(row.Name, row.Attributes)
 	}
 	if !maps.EqualFunc(got, want, maps.Equal) {
 		t.Errorf("got %v, want %v", got, want)

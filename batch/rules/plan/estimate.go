@@ -33,7 +33,7 @@ func (p *Plan) JobsBySpecAndName() iter.Seq[SpecJobs] {
 // it waits for had ended. Parents outside the bunch count as ended.
 func (l *Layout) EndTimes(duration func(spec int) float64) []float64 {
 	start := l.IDs.First
-	edges := l.edgeRanges[l.firstEdgeRange(start):]
+	edges := l.edges[l.firstEdge(start):]
 	// A spec's time is its start until its turn comes, and its end afterwards. Parents come before their children,
 	// so by then its start is final.
 	times := make([]float64, len(l.plan.entries))

@@ -129,7 +129,9 @@ func checkReadsBack(t *testing.T, r request, document any, p *plan.Plan, l *plan
 	sent := document.([]any)
 	labels := map[int64]map[string]string{}
 	for row := range l.Rows(l.IDs) {
-		labels[row.ID] = plan.UnpackAttributes(row.Name, row.Attributes)
+		for id := row.IDs.First; id <= row.IDs.Last; id++ {
+			labels[id] = plan.UnpackAttributes(row.Name, row.Attributes)
+		}
 	}
 	id := l.IDs.First
 	for stored := range p.Specs() {

@@ -1,9 +1,7 @@
 package plan
 
 import (
-	"cmp"
 	"fmt"
-	"slices"
 	"sort"
 
 	"example.com/sheaf/batch"
@@ -25,23 +23,27 @@ type Layout struct {
 	Edges int64
 	// Outside is the parents that are not in the bunch.
 	Outside idset.Set
-	// IDRanges cuts Outside and IDs into ranges whose rows each suit one transaction.
+	// RangeEdges has the edges from long runs of those parents; see MaxEdgesPerRun.
+	RangeEdges []Dependency
+	// IDRanges cuts Outside and IDs into ranges whose rows each suit one transaction. It may leave out the parents
+	// of RangeEdges.
 	IDRanges []batch.IDRange
 	// Tallies is what the jobs add to the staging counters.
 	Tallies map[Bucket]Tally
 	// LabelBytes is about what the rows' names and attributes take.
 	LabelBytes int
 
-	plan       *Plan
-	edgeRanges []edgeRange // sorted by parent, then child
-	nParents   []int32     // by the job's offset
+	plan *Plan
+	// rowEnds has the last id of each row, and nParents how many parents each of its jobs has.
+	rowEnds, nParents []int32
+	// edges is sorted by parent, then child. It does not hold RangeEdges.
+	edges []rowEdge
+	// outsideWithRows is the parents in edges that are not in the bunch.
+	outsideWithRows idset.Set
 }
 
-// edgeRange is the edges from one parent to consecutive children.
-type edgeRange struct{ parent, firstChild, count int32 }
-
 // LayoutBytes estimates the memory that Place needs, which a short request can make large.
-func (p *Plan) LayoutBytes() int64 { return 12*p.edgeBound + 4*p.Len + p.overlapBytes() }
+func (p *Plan) LayoutBytes() int64 { return 16*p.edgeBound + 8*p.rows() + p.overlapBytes() }
 
 // Place lays the jobs out from the id start. It returns nil if there is any fault, from this step or an
 // earlier one.
@@ -49,37 +51,27 @@ func (p *Plan) Place(start int64, faults *validate.Faults) *Layout {
 	if p.offsetsInvalid {
 		return nil
 	}
-	l := &Layout{
-		IDs:        batch.IDRange{First: start, Last: start + p.Len - 1},
-		plan:       p,
-		edgeRanges: make([]edgeRange, 0, p.edgeBound),
-		nParents:   make([]int32, p.Len),
+	l := &Layout{IDs: batch.IDRange{First: start, Last: start + p.Len - 1}, plan: p}
+	if l.IDs.Last > batch.MaxJobID {
+		faults.OverLimitf("", "%d ids in a batch", batch.MaxJobID)
+		return nil
 	}
-	for i := range p.entries {
-		e := &p.entries[i]
-		if e.links == nil || !p.checkParentsComeFirst(e, start, faults) {
-			continue
-		}
-		l.addEdges(e)
-		if l.Edges > p.limits.EdgesPerRequest {
-			p.tooManyEdges(e, faults)
-			break
-		}
-	}
+	l.edges = make([]rowEdge, 0, p.edgeBound)
+	l.cutRows()
+	l.addEdges(faults)
 	if faults.Len() == 0 {
 		p.refuseOverlaps(start, faults)
 	}
 	if faults.Len() > 0 {
 		return nil
 	}
-	slices.SortFunc(l.edgeRanges, func(a, b edgeRange) int {
-		return cmp.Or(cmp.Compare(a.parent, b.parent), cmp.Compare(a.firstChild, b.firstChild))
-	})
-	for _, r := range l.edgeRanges[:l.firstEdgeRange(start)] {
-		l.Outside = l.Outside.Append(singleID(int64(r.parent)))
-	}
 	l.countJobs()
 	l.cutIDRanges()
+	// Edges can cut an array into rows that each repeat its labels.
+	if int64(l.LabelBytes) > p.limits.AttributeBytes {
+		faults.OverLimitf("", "%d bytes of names and attributes", p.limits.AttributeBytes)
+		return nil
+	}
 	return l
 }
 
@@ -119,65 +111,46 @@ func (p *Plan) checkParentsComeFirst(e *entry, start int64, faults *validate.Fau
 	return ok
 }
 
-// addEdges adds the edges from an entry's parents to its jobs.
-func (l *Layout) addEdges(e *entry) {
-	start := l.IDs.First
-	firstID := int32(start) + e.offset
-	shared := e.links.parents.Shared(start)
-	for parent := range shared.All() {
-		l.edgeRanges = append(l.edgeRanges, edgeRange{parent: int32(parent), firstChild: firstID, count: e.count})
-	}
-	nShared := int32(shared.Len())
-	ofFirstElement := e.links.parents.Each(start, 0)
-	for i := range e.count {
-		nParents := nShared
-		for parent := range ofFirstElement.All() {
-			parent += int64(i)
-			if !shared.Contains(parent) {
-				l.edgeRanges = append(l.edgeRanges, edgeRange{parent: int32(parent), firstChild: firstID + i, count: 1})
-				nParents++
-			}
-		}
-		l.nParents[e.offset+i] = nParents
-		l.Edges += int64(nParents)
-	}
-}
-
 // cutIDRanges fills IDRanges and LabelBytes.
 func (l *Layout) cutIDRanges() {
-	for chunk := range l.Outside.Chunks(rowsPerTransaction) {
+	for chunk := range l.outsideWithRows.Chunks(rowsPerTransaction) {
 		l.IDRanges = append(l.IDRanges, batch.IDRange{First: chunk[0].First, Last: chunk[len(chunk)-1].Last})
 	}
-	ids := batch.IDRange{First: l.IDs.First, Last: l.IDs.First - 1}
-	bytesInRange := 0
-	for i := range l.plan.entries {
-		e := &l.plan.entries[i]
-		for j := range e.count {
-			if ids.Len() == rowsPerTransaction || bytesInRange >= bytesPerTransaction {
-				l.IDRanges = append(l.IDRanges, ids)
-				ids.First = ids.Last + 1
-				bytesInRange = 0
-			}
-			ids.Last++
-			labelBytes := len(e.name) + len(e.attributes)
-			if e.items != nil {
-				labelBytes += len(e.items.raw[j])
-			}
-			bytesInRange += labelBytes
-			l.LabelBytes += labelBytes
+	ids := batch.IDRange{First: l.IDs.First}
+	var rowsInRange, bytesInRange int
+	entries := l.plan.entries
+	for _, rowEnd := range l.rowEnds {
+		if rowsInRange == rowsPerTransaction || bytesInRange >= bytesPerTransaction {
+			l.IDRanges = append(l.IDRanges, ids)
+			ids.First = ids.Last + 1
+			rowsInRange = 0
+			bytesInRange = 0
 		}
+		ids.Last = int64(rowEnd)
+		offset := ids.Last - l.IDs.First
+		if offset > entries[0].offsets().Last {
+			entries = entries[1:]
+		}
+		labelBytes := entries[0].labelBytesAt(offset)
+		rowsInRange++
+		bytesInRange += labelBytes
+		l.LabelBytes += labelBytes
 	}
 	l.IDRanges = append(l.IDRanges, ids)
 }
 
-// Large reports whether the rows are too many for one transaction.
-func (l *Layout) Large() bool {
-	return l.Outside.Len() > rowsPerTransaction || l.IDRanges[len(l.IDRanges)-1] != l.IDs
+// labelBytesAt is about what the name and attributes of the entry's job at an offset take.
+func (e *entry) labelBytesAt(offset int64) int {
+	n := len(e.name) + len(e.attributes)
+	if e.items != nil {
+		n += len(e.items.raw[offset-int64(e.offset)])
+	}
+	return n
 }
 
-// firstEdgeRange returns the index of the first edge range whose parent is at least the given one.
-func (l *Layout) firstEdgeRange(parent int64) int {
-	return sort.Search(len(l.edgeRanges), func(i int) bool { return int64(l.edgeRanges[i].parent) >= parent })
+// Large reports whether the rows are too many for one transaction.
+func (l *Layout) Large() bool {
+	return l.outsideWithRows.Len() > rowsPerTransaction || l.IDRanges[len(l.IDRanges)-1] != l.IDs
 }
 
 // entryAt returns the index of the entry that holds the job at an offset.

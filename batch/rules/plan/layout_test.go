@@ -30,32 +30,42 @@ type fataler interface{ Fatalf(string, ...any) }
 // edgesInRows reads the graph as the database would hold it after these ranges.
 func edgesInRows(t fataler, l *plan.Layout, ranges []batch.IDRange) map[edge]bool {
 	edges, parents := map[edge]bool{}, map[int64]int{}
-	add := func(parent int64, packed []byte) {
-		children, err := plan.UnpackIDs(packed, parent)
-		if err != nil {
-			t.Fatalf("the children of %d: %v", parent, err)
-		}
-		for child := range children.All() {
-			if edges[edge{parent, child}] || child <= parent || child < l.IDs.First || child > l.IDs.Last {
-				t.Fatalf("the edge from %d to %d is repeated or impossible", parent, child)
+	addAll := func(dependencies []plan.Dependency) {
+		for _, d := range dependencies {
+			for parent := d.Parents.First; parent <= d.Parents.Last; parent++ {
+				for child := range (idset.Set{d.From(ids(parent, parent)).Children}).All() {
+					if edges[edge{parent, child}] || child <= parent || child < l.IDs.First || child > l.IDs.Last {
+						t.Fatalf("the edge from %d to %d is repeated or impossible", parent, child)
+					}
+					edges[edge{parent, child}] = true
+					parents[child]++
+				}
 			}
-			edges[edge{parent, child}] = true
-			parents[child]++
 		}
 	}
-	next, ready := l.IDs.First, int64(0)
-	for _, ids := range ranges {
-		for parent, packed := range l.OutsideEdges(ids) {
-			add(parent, packed)
+	add := func(row batch.IDRange, children plan.PackedChildren) {
+		dependencies, err := children.AppendDependencies(nil, row)
+		if err != nil {
+			t.Fatalf("the children of %s: %v", row, err)
 		}
-		for row := range l.Rows(ids) {
-			if row.ID != next || row.Parents != parents[row.ID] {
-				t.Fatalf("got %+v, want job %d with %d parents", row, next, parents[next])
+		addAll(dependencies)
+	}
+	addAll(l.RangeEdges)
+	next, ready := l.IDs.First, int64(0)
+	for _, step := range ranges {
+		for parent, packed := range l.OutsideEdges(step) {
+			add(ids(parent, parent), plan.PackedChildren{Relative: packed})
+		}
+		for row := range l.Rows(step) {
+			for id := row.IDs.First; id <= row.IDs.Last; id++ {
+				if id != next || row.Parents != parents[id] {
+					t.Fatalf("got %+v, want job %d with %d parents", row, next, parents[next])
+				}
+				if next++; row.Parents == 0 {
+					ready++
+				}
 			}
-			if next++; row.Parents == 0 {
-				ready++
-			}
-			add(row.ID, row.Children)
+			add(row.IDs, row.Children)
 		}
 	}
 	if next != l.IDs.Last+1 || l.Edges != int64(len(edges)) || l.Ready() != ready {
@@ -142,6 +152,8 @@ func naiveEdges(specs []batch.Spec, at map[string]batch.IDRange) map[edge]bool {
 func TestLayoutAgreesWithANaiveComputation(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		const start = 7
+		defer func(usual int64) { plan.MaxEdgesPerRun = usual }(plan.MaxEdgesPerRun)
+		plan.MaxEdgesPerRun = rapid.Int64Range(1, 6).Draw(t, "the longest run with a row for each parent")
 		at := map[string]batch.IDRange{"held": ids(2, 4)}
 		specs := rapid.Permutation(drawGraph(t, start)).Draw(t, "order")
 		ordered := naiveOrder(specs, start, at)
@@ -161,8 +173,8 @@ func TestLayoutAgreesWithANaiveComputation(t *testing.T) {
 			t.Fatalf("%s: %v", body, err)
 		}
 		for row := range l.Rows(l.IDs) {
-			if r := at[row.Name]; row.ID < r.First || row.ID > r.Last {
-				t.Fatalf("%s: %s has the id %d, want %s", body, row.Name, row.ID, r)
+			if r := at[row.Name]; row.IDs.First < r.First || row.IDs.Last > r.Last {
+				t.Fatalf("%s: %s has the ids %s, want %s", body, row.Name, row.IDs, r)
 			}
 		}
 		cut := rapid.Int64Range(1, l.IDs.Last).Draw(t, "cut")
@@ -179,17 +191,46 @@ func TestLayoutAgreesWithANaiveComputation(t *testing.T) {
 	})
 }
 
+func TestAnArrayIsCutOnlyWhereItsEdgesDiffer(t *testing.T) {
+	const a = `"name":"a","array":{"count":9}`
+	for body, want := range map[string]string{
+		jobs(a): "[1-9]",
+		jobs(a, `"name":"b","after_each":["a"],"array":{"count":9}`, `"after":["a","b"]`): "[1-9 10-18 19]",
+		jobs(a, `"parent_ids":["3-4",9]`):                                                 "[1-2 3-4 5-8 9 10]",
+		jobs(a, `"after_each":["a"],"parent_ids":[5],"array":{"count":9}`):                "[1-4 5 6-9 10-13 14 15-18]",
+	} {
+		_, l := request{body: body}.accepted(t)
+		var rows []batch.IDRange
+		for row := range l.Rows(l.IDs) {
+			rows = append(rows, row.IDs)
+		}
+		if fmt.Sprint(rows) != want {
+			t.Errorf("%s: the rows are %v, want %s", body, rows, want)
+		}
+		edgesInRows(t, l, l.IDRanges)
+	}
+}
+
+// items is the members of an array whose elements each take a row.
+func items(n int) string { return `"array":{"items":[{}` + strings.Repeat(",{}", n-1) + `]}` }
+
 func TestIDRanges(t *testing.T) {
+	var scattered []string
+	for id := 1; id <= 11_000; id += 1000 {
+		scattered = append(scattered, fmt.Sprintf(`"%d-%d"`, id, id+998))
+	}
 	for _, c := range []struct {
 		name, body, ranges string
 		large              bool
 	}{
-		{"a full range", jobs(`"array":{"count":10240}`), "[1-10240]", false},
-		{"one job more", jobs(`"array":{"count":10241}`), "[1-10240 10241]", true},
+		{"a full range", jobs(items(10240)), "[1-10240]", false},
+		{"one job more", jobs(items(10241)), "[1-10240 10241]", true},
+		{"jobs that are alike", jobs(`"array":{"count":20000}`), "[1-20000]", false},
 		{"a few parents", jobs(`"job_id":20000,"parent_ids":[1,"5-9"]`), "[1-9 20000]", false},
-		{"many parents", jobs(`"job_id":20000,"parent_ids":["1-10241"]`), "[1-10240 10241 20000]", true},
-		{"long labels", jobs(`"name":"` + strings.Repeat("x", 512<<10) + `","array":{"count":17}`), "[1-16 17]", true},
-		{"a join", jobs(`"name":"a","array":{"count":20000}`, `"after":["a"]`), "[1-10240 10241-20001]", true},
+		{"many parents", jobs(`"job_id":20000,"parent_ids":[` + strings.Join(scattered, ",") + `]`), "[1-10250 10251-10999 20000]", true},
+		{"a long run of parents", jobs(`"job_id":20000,"parent_ids":["1-10241"]`), "[20000]", false},
+		{"long labels", jobs(`"name":"` + strings.Repeat("x", 512<<10) + `",` + items(17)), "[1-16 17]", true},
+		{"a join", jobs(`"name":"a",`+items(20000), `"after":["a"]`), "[1-10240 10241-20001]", true},
 	} {
 		_, l := request{body: c.body}.accepted(t)
 		if fmt.Sprint(l.IDRanges) != c.ranges || l.Large() != c.large {

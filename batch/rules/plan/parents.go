@@ -53,6 +53,7 @@ func (p *Plan) Resolve(found *Found, faults *validate.Faults) {
 	if found != nil {
 		p.found = *found
 	}
+	nRows := p.rows()
 	var fewestEdges int64
 	for i := range p.entries {
 		e := &p.entries[i]
@@ -60,19 +61,28 @@ func (p *Plan) Resolve(found *Found, faults *validate.Faults) {
 			continue
 		}
 		parents := p.resolveEntry(e, faults)
-		local := parents.Local.Len()
-		existing := parents.Existing.Len()
-		each := parents.EachLocal.Len() + parents.EachExisting.Len()
-		// The sets may overlap, so the exact count has to wait for Place.
-		fewestEdges += int64(e.count) * max(local, existing, each)
+		// The sets may overlap and a run of parents may be one row, so the exact count has to wait for Place.
+		fewestEdges += e.rows() * int64(max(len(parents.Local), len(parents.Existing)))
 		if fewestEdges > p.limits.EdgesPerRequest {
 			p.tooManyEdges(e, faults)
 			p.offsetsInvalid = true
 			return
 		}
 		e.links.parents = parents
-		p.edgeBound += local + existing + int64(e.count)*each
+		p.edgeBound = min(p.edgeBound+parents.estimateRows(int64(e.count), nRows), p.limits.EdgesPerRequest)
 	}
+}
+
+// estimateRows is about the most rows that the parents of count jobs take, in a request with nRows of its own.
+func (p Parents) estimateRows(count, nRows int64) int64 {
+	n := p.EachLocal.Len()*min(count, nRows) + p.EachExisting.Len()*min(count, MaxEdgesPerRun)
+	for _, run := range p.Local {
+		n += min(run.Len(), nRows)
+	}
+	for _, run := range p.Existing {
+		n += min(run.Len(), MaxEdgesPerRun+nRows)
+	}
+	return n
 }
 
 func (p *Plan) tooManyEdges(e *entry, faults *validate.Faults) {

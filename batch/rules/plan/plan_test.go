@@ -145,9 +145,13 @@ func TestLimitsAreExact(t *testing.T) {
 		{"count", jobs(``, `"array":{"count":9}`), func(l *batch.Limits) *int64 { return &l.JobsPerRequest }, 2, "/1/array/count: limit of 1 jobs"},
 		{"ids", jobs(`"array":{"count":5}`, `"array":{"count":9}`), func(l *batch.Limits) *int64 { return &l.IDsPerBatch }, 14, "/1/array/count: limit of 13 job ids"},
 		{"items", jobs(`"array":{"items":[{},{},{}]}`), func(l *batch.Limits) *int64 { return &l.JobsPerRequest }, 3, "/0/array/items: limit of 2 jobs"},
-		{"edges", jobs(`"name":"a","array":{"count":3}`, `"after":["a"],"array":{"count":4}`),
+		{"edges", jobs(`"name":"a",`+items(3), `"after":["a"],`+items(4)),
 			func(l *batch.Limits) *int64 { return &l.EdgesPerRequest }, 12, "/1/after: limit of 11 edges"},
-		{"edges given twice", jobs(``, `"name":"a","array":{"count":3}`, `"after":["a"],"parent_ids":["1-3"]`),
+		{"edges of arrays with a count", jobs(`"name":"a","array":{"count":30}`, `"after":["a"],`+items(4), `"after":["a"],"array":{"count":50}`),
+			func(l *batch.Limits) *int64 { return &l.EdgesPerRequest }, 5, "/2/after: limit of 4 edges"},
+		{"edges from a long run", jobs(`"job_id":2000000001,"parent_ids":["1-2000000000"],` + items(2)),
+			func(l *batch.Limits) *int64 { return &l.EdgesPerRequest }, 2000, "/0/parent_ids: limit of 1999 edges"},
+		{"edges given twice", jobs(``, `"name":"a",`+items(3), `"after":["a"],"parent_ids":["1-3"]`),
 			func(l *batch.Limits) *int64 { return &l.EdgesPerRequest }, 4, "/2/parent_ids: limit of 3 edges"},
 		{"labels", jobs(`"name":"abc","attributes":{"k":"vvv"},"array":{"count":10}`),
 			func(l *batch.Limits) *int64 { return &l.AttributeBytes }, 10, "/0/array/count: limit of 9 bytes"},
@@ -166,8 +170,8 @@ func TestShortRequestsForHugeThings(t *testing.T) {
 	request{body: jobs(`"array":{"count":1e12}`)}.refused(t, "/0/array/count: limit of 100000000 job ids")
 	mostIDs := func(l *batch.Limits) { l.IDsPerBatch = batch.MaxJobID }
 	request{body: jobs(`"array":{"count":2e9}`, `"array":{"count":2e9}`), limits: mostIDs}.refused(t, "/1/array/count: limit of 2147483647 job ids")
-	request{body: jobs(`"job_id":2000000001,"parent_ids":["1-2000000000"]`)}.refused(t, "/0/parent_ids: limit of 2000000 edges")
-	request{body: jobs(`"name":"a","array":{"count":500000}`, `"after":["a"],"array":{"count":500000}`)}.refused(t, "/1/after: put one job between")
+	request{body: jobs(`"job_id":2000000001,"parent_ids":["1-2000000000"],` + items(2001))}.refused(t, "/0/parent_ids: limit of 2000000 edges")
+	request{body: jobs(`"name":"a",`+items(50000), `"after":["a"],`+items(50000))}.refused(t, "/1/after: put one job between")
 }
 
 func TestDigest(t *testing.T) {

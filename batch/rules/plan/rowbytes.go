@@ -8,8 +8,8 @@ const (
 	bytesPerLabelByte = 9
 )
 
-// RowBytes is a generous estimate of the disk space that the plan's rows take in a database. With arrays that may be
-// far more than the request's own size.
+// RowBytes is a generous estimate of the disk space that the plan's rows take in a database. With items and names
+// that may be far more than the request's own size.
 func (p *Plan) RowBytes() int64 {
-	return bytesPerJobRow*p.Len + bytesPerEdgeRange*p.edgeBound + bytesPerLabelByte*p.labelBytes
+	return bytesPerJobRow*p.rows() + bytesPerEdgeRange*p.edgeBound + bytesPerLabelByte*p.labelBytes
 }

@@ -77,11 +77,13 @@ func (a *App) Preview(ctx context.Context, settings batch.Settings, sub Submissi
 	return outline.Read(idset.Set{layout.IDs}, func(ids idset.Set) (jobs []outline.Job, whole bool, err error) {
 		for _, r := range ids {
 			for row := range layout.Rows(r) {
-				children, err := plan.UnpackIDs(row.Children, row.ID)
-				if err != nil {
-					return nil, false, err
+				for id := row.IDs.First; id <= row.IDs.Last; id++ {
+					dependencies, err := row.Children.AppendDependencies(nil, batch.IDRange{First: id, Last: id})
+					if err != nil {
+						return nil, false, err
+					}
+					jobs = append(jobs, outline.Job{ID: id, Name: row.Name, Children: plan.ChildrenIn(dependencies)})
 				}
-				jobs = append(jobs, outline.Job{ID: row.ID, Name: row.Name, Children: children})
 			}
 		}
 		return jobs, true, nil

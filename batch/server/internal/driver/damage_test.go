@@ -8,9 +8,9 @@ import (
 
 func TestADamagedBatchDoesNotBlockOthers(t *testing.T) {
 	for name, damage := range map[string]string{
-		"met at the start":   "UPDATE jobs SET shape_id = 999 WHERE batch_id = ? AND job_id = 1",
-		"met at a start":     "UPDATE jobs SET shape_id = 999 WHERE batch_id = ? AND job_id = 3",
-		"met in a release":   "UPDATE jobs SET children = X'FF' WHERE batch_id = ? AND job_id = 1",
+		"met at the start":   "UPDATE jobs SET shape_id = 999 WHERE batch_id = ? AND last_id = 1",
+		"met at a start":     "UPDATE jobs SET shape_id = 999 WHERE batch_id = ? AND last_id = 3",
+		"met in a release":   "UPDATE jobs SET children = X'FF' WHERE batch_id = ? AND last_id = 1",
 		"met in a recording": "INSERT INTO attempts VALUES (?, 1, 0, 1, 0, 1, 0, 0, 0, 0, 0, NULL, NULL, NULL, NULL, 0)",
 	} {
 		t.Run(name, func(t *testing.T) {
