@@ -62,11 +62,12 @@ func valuesOf(vars []batch.Var) map[string]string {
 	return values
 }
 
-// CheckBytes estimates the memory that Check needs for its lists of paths.
+// CheckBytes estimates the memory that Check needs for its lists of paths, and for arrays in its graph.
 func CheckBytes(specs []Spec) int64 {
 	var paths int64
 	for _, spec := range sampleOf(specs).specs {
-		paths += spec.Files.paths(spec.IDs.Len())
+		// An element takes less than half as much in the graph as a path does in a list.
+		paths += max(spec.Files.paths(spec.IDs.Len()), spec.IDs.Len()/2)
 	}
 	return min(paths, maxPaths) * bytesPerPath
 }

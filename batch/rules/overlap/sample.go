@@ -78,9 +78,11 @@ func (s *Spec) mayLoseElements() bool {
 	return s.Files == nil || s.Files.array == nil || len(s.Files.array.items) == 0
 }
 
-// isInert reports whether waiting for one of the spec's jobs can change no answer.
-func (s *Spec) isInert() bool {
-	return s.Files == nil && !s.KeepsFiles && len(s.Parents)+len(s.EachParents) == 0
+// areInert reports whether waiting for the jobs of some specs can change no answer.
+func areInert(specs []Spec) bool {
+	return !slices.ContainsFunc(specs, func(s Spec) bool {
+		return s.Files != nil || s.KeepsFiles || len(s.Parents)+len(s.EachParents) > 0
+	})
 }
 
 func (s *sampler) hasGivenUp() bool {
@@ -118,7 +120,10 @@ func (s *sampler) cutAtParents() {
 		}
 		for first := range child.EachParents.All() {
 			parents := eachParentSpecs(s.specs, child, first)
-			if len(parents) == 0 {
+			if !s.budget.spend(len(parents)) {
+				return
+			}
+			if areInert(parents) {
 				continue
 			}
 			pairsUp := parents[0].IDs.First == first && parents[0].IDs.Len() == child.IDs.Len()
@@ -133,17 +138,12 @@ func (s *sampler) cutAtParents() {
 }
 
 // eachParentSpecs returns the specs of the jobs from the id first on, which a child's elements wait for one by one.
-// It returns none if waiting for them changes nothing.
 func eachParentSpecs(specs []Spec, child *Spec, first int64) []Spec {
 	last := first + child.IDs.Len() - 1
 	if last < specs[0].IDs.First {
 		return nil
 	}
-	parents := specs[specOf(specs, first):min(specOf(specs, last)+1, len(specs))]
-	if !slices.ContainsFunc(parents, func(parent Spec) bool { return !parent.isInert() }) {
-		return nil
-	}
-	return parents
+	return specs[specOf(specs, first):min(specOf(specs, last)+1, len(specs))]
 }
 
 // shrink fills specs from whole and indexes.
@@ -165,7 +165,7 @@ func (s *sample) shrink() {
 			parents = parents.Append(batch.IDRange{First: s.sampledID(ids.First), Last: s.sampledID(ids.Last+1) - 1})
 		}
 		for first := range s.whole[i].EachParents.All() {
-			if len(eachParentSpecs(s.whole, &s.whole[i], first)) > 0 {
+			if !areInert(eachParentSpecs(s.whole, &s.whole[i], first)) {
 				eachParents = eachParents.Append(single(s.sampledID(first)))
 			}
 		}

@@ -4,41 +4,21 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/rules/filecopy"
 	"example.com/sheaf/batch/rules/idset"
 )
 
-var sampleRuns = flag.Uint64("sample-runs", 1500, "how many random pipelines to compare with their expansions")
+var sampleRuns = flag.Uint64("sample-runs", 2000, "how many random pipelines to compare with their expansions")
 
-// asPlainJobs gives each element a spec of its own, so that no sample can be taken.
-func asPlainJobs(specs []Spec) (jobs []Spec) {
-	for _, spec := range specs {
-		for index := range spec.IDs.Len() {
-			parents := slices.Clone(spec.Parents)
-			for first := range spec.EachParents.All() {
-				parents = append(parents, single(first+index))
-			}
-			job := Spec{IDs: single(spec.IDs.First + index), Parents: idset.New(parents), KeepsFiles: spec.KeepsFiles, Files: spec.Files}
-			if spec.Files != nil && spec.Files.array != nil {
-				expand := func(copies []batch.FileCopy) (expanded []batch.FileCopy) {
-					for _, c := range copies {
-						c, _, _ = filecopy.Expand(c, spec.Files.array.variables(index))
-						expanded = append(expanded, c)
-					}
-					return expanded
-				}
-				job.Files = &Files{inputs: expand(spec.Files.inputs), outputs: expand(spec.Files.outputs)}
-			}
-			jobs = append(jobs, job)
-		}
-	}
-	return jobs
+// checkSample is Check for a sample that the test has chosen.
+func checkSample(jobs sample) []Fault {
+	c := newChecker(jobs, maxSteps)
+	c.run()
+	return c.faults
 }
 
 // randomArrays makes few paths from few parts, so that they often meet for just some indexes beyond alwaysSampled.
@@ -71,9 +51,9 @@ func randomArrays(random *rand.Rand) []Spec {
 			spec.Array = &batch.Array{Count: &s.count}
 		}
 		if s.count > 0 && oneIn(10) {
-			s.count, own, spec.Array = pickCount(random, s.count), "${n}", &batch.Array{}
+			s.count, own, spec.Array = pickNumber(random, s.count, 3), "${n}", &batch.Array{}
 			for i := range s.count {
-				spec.Array.Items = append(spec.Array.Items, fmt.Appendf(nil, `{"n":"%d"}`, i+pickCount(random, 0)/3*40))
+				spec.Array.Items = append(spec.Array.Items, fmt.Appendf(nil, `{"n":"%d"}`, i+pickNumber(random, 0, 40)))
 			}
 		}
 		path := func(isRead bool) string { return strings.ReplaceAll(layout, "#", number(own, isRead)) }
@@ -103,7 +83,7 @@ func randomArrays(random *rand.Rand) []Spec {
 			case way == 4: // All but one.
 				s.after = append(s.after, idset.Set{ids}.Without(idset.Set{single(cut)})...)
 			case way == 5:
-				s.after = append(s.after, batch.IDRange{First: pickID(random, ids.First, cut), Last: cut})
+				s.after = append(s.after, batch.IDRange{First: pickNumber(random, ids.First, cut), Last: cut})
 			case way == 6 && s.count > 0 && cut+s.count-1 <= p.before:
 				s.each = append(s.each, single(cut))
 			}
@@ -115,9 +95,9 @@ func randomArrays(random *rand.Rand) []Spec {
 	return p.specs
 }
 
-func pickCount(random *rand.Rand, count int64) int64 { return pickID(random, count, 3) }
-
-func pickID(random *rand.Rand, ids ...int64) int64 { return ids[random.IntN(len(ids))] }
+func pickNumber(random *rand.Rand, numbers ...int64) int64 {
+	return numbers[random.IntN(len(numbers))]
+}
 
 func TestASampleGetsTheAnswerOfTheExpansion(t *testing.T) {
 	var sampled, refused, refusedForLateElements uint64
@@ -126,7 +106,7 @@ func TestASampleGetsTheAnswerOfTheExpansion(t *testing.T) {
 		if sampleOf(specs).indexes == nil {
 			continue
 		}
-		got, want := Check(specs), Check(asPlainJobs(specs))
+		got, want := Check(specs), checkSample(sample{whole: specs, specs: specs})
 		if (len(got) > 0) != (len(want) > 0) {
 			for _, spec := range specs {
 				t.Logf("%+v %+v", spec, spec.Files)
@@ -144,8 +124,7 @@ func TestASampleGetsTheAnswerOfTheExpansion(t *testing.T) {
 		}
 		if pairsUp(specs) {
 			firstElements.shrink()
-			c := newChecker(firstElements, maxSteps)
-			if c.run(); len(c.faults) == 0 {
+			if len(checkSample(firstElements)) == 0 {
 				refusedForLateElements++
 			}
 		}
@@ -188,7 +167,10 @@ func TestLongArraysCostWhatShortOnesDo(t *testing.T) {
 		second := p.add(step{count: n, each: list(first), reads: list("d/s0" + index + "_R[12].fq"), writes: list("e/" + index + ".txt")})
 		p.add(step{after: list(second), reads: list("e/[0-9]*.txt")})
 	}
-	for i, build := range list(shapes["arrays"], shapes["a pattern for each element"], keepers, wildcards) {
+	parts := func(p *pipeline, n int64) {
+		p.add(step{count: n, after: list(p.add(step{writes: list("parts/")})), reads: list("parts/p" + index + "*")})
+	}
+	for i, build := range list(shapes["arrays"], shapes["a pattern for each element"], keepers, wildcards, parts) {
 		var short, long pipeline
 		build(&short, 1000)
 		build(&long, 30_000_000)

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/filecopy"
 	"example.com/sheaf/batch/rules/glob"
 )
 
@@ -16,11 +17,13 @@ type template struct {
 	prefix string
 	// isOpen means that a variable or a wildcard follows the prefix, or the name of a file that is copied into it.
 	isOpen bool
+	// writesSome is true of a write that may have some of the paths under its prefix, and not others.
+	writesSome bool
 	// Templates of different families have no paths that meet.
 	family int32
 
 	// A template is above another if its prefix starts the other's. Only then can their paths meet.
-	writeAbove, openAbove, writeBelow, anyBelow bool
+	writeAbove, writesSomeAbove, openAbove, writeBelow, anyBelow bool
 }
 
 // mayMeetAWrite is false for a read that needs no further look, unless it is of a kept folder.
@@ -34,7 +37,7 @@ func (t *template) mayTellElementsApart() bool {
 	if t.isOutput {
 		return !t.isApart()
 	}
-	return t.mayMeetAWrite() || t.mayBeKept()
+	return t.writesSomeAbove || t.writeBelow || t.mayBeKept()
 }
 
 // mayBeKept reports whether a read could be of a job's kept folder.
@@ -55,7 +58,7 @@ func templatesOf(specs []Spec) []template {
 			templates = append(templates, newTemplate(place{int32(i), int32(j), false}, input.From, files.array != nil))
 		}
 		for j, output := range files.outputs {
-			templates = append(templates, newTemplate(place{int32(i), int32(j), true}, output.To, files.array != nil))
+			templates = append(templates, newOutputTemplate(place{int32(i), int32(j), true}, output, files.array != nil))
 			anyWrite = true
 		}
 	}
@@ -63,6 +66,15 @@ func templatesOf(specs []Spec) []template {
 		relate(templates)
 	}
 	return templates
+}
+
+func newOutputTemplate(at place, output batch.FileCopy, inArray bool) template {
+	t := newTemplate(at, output.To, inArray)
+	if strings.HasSuffix(output.To, "/") && !filecopy.IsWrittenAsFolder(output.From) {
+		t.isOpen = true
+	}
+	t.writesSome = t.isOpen || strings.ContainsAny(output.From, glob.Wildcards)
+	return t
 }
 
 func newTemplate(at place, written string, inArray bool) template {
@@ -74,7 +86,7 @@ func newTemplate(at place, written string, inArray bool) template {
 		fixed = fixed[:end]
 	}
 	if fixed == written {
-		return template{place: at, prefix: keyOf(written), isOpen: at.isOutput && strings.HasSuffix(written, "/")}
+		return template{place: at, prefix: keyOf(written)}
 	}
 	return template{place: at, prefix: keyPrefix(fixed), isOpen: true}
 }
@@ -121,6 +133,7 @@ func relate(templates []template) {
 			above := chain[len(chain)-1]
 			t.family = above.family
 			t.writeAbove = above.isOutput || above.writeAbove
+			t.writesSomeAbove = above.writesSome || above.writesSomeAbove
 			t.openAbove = above.isOpen || above.openAbove
 		}
 		chain = append(chain, t)
