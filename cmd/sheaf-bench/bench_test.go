@@ -59,7 +59,7 @@ func TestEverySectionGivesItsRows(t *testing.T) {
 		"`echo`, against HyperQueue", "`echo`, against `xargs`", "`echo` as an ordinary user", "`echo` in a cached image",
 		"`chain`, against HyperQueue", "`chain`, against `xargs`", "files in the store after 60",
 		"`single`, share of floor", "`single`, p99", "`bulk`, share of floor", "`append`, share of floor", "`append`, commit",
-		"submitting 300 jobs that each have their own size", "dispatching 300 jobs that each have their own size",
+		"own size on MySQL", "own size on SQLite", "dispatching 300 jobs that each have their own size",
 		"bytes a `bulk` job", "bytes a job of `fan.json`", "edges into an earlier update",
 		"3,000 jobs, share of the rate at 300", "3,000 jobs, server's peak RSS",
 		"status at", "first page at", "last page at", "filter by a common state at", "commit at", "cancel at",

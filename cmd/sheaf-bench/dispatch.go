@@ -9,17 +9,6 @@ import (
 	"time"
 )
 
-// These are the parts of the sections that dispatch.
-const (
-	onMySQL  = "mysql"
-	onSQLite = "sqlite"
-)
-
-var (
-	databases     = []string{onMySQL, onSQLite}
-	databaseNames = map[string]string{onMySQL: "MySQL", onSQLite: "SQLite"}
-)
-
 func measureDispatch(ctx context.Context, b *bench, kind string) error {
 	share, memory, err := b.dispatchRows(ctx, kind, b.size(bulkJobs))
 	if err != nil {
@@ -61,14 +50,7 @@ func (b *bench) dispatchRows(ctx context.Context, kind string, n int) (share, me
 // dispatchRound stages the jobs through another server, so that the upload's memory cannot hide
 // the driver's, and times them from the commit to their end.
 func (b *bench) dispatchRound(ctx context.Context, kind string, u update) (ran sample, err error) {
-	database := "" // This is the embedded default.
-	if kind == onMySQL {
-		database, err = b.mysql.NewDatabase()
-		if err != nil {
-			return ran, err
-		}
-	}
-	uploader, err := b.serve(ctx, database)
+	uploader, err := b.serveOn(ctx, kind)
 	if err != nil {
 		return ran, err
 	}

@@ -25,6 +25,7 @@ with hyperqueue.LocalCluster(os.getcwd(), WorkerConfig(cores=work["Cores"])) as 
     client = cluster.client()
     start = time.monotonic_ns()
     submitted = client.submit(job)
-    client.wait_for_jobs([submitted])  # This raises an exception if a task fails.
+    # This raises an exception if a task fails. It returns on a whole second, and so overstates a short run.
+    client.wait_for_jobs([submitted])
     end = time.monotonic_ns()
 print((end - start) // 1000)

@@ -58,7 +58,8 @@ func (b *bench) timeIsolated(ctx context.Context, jobs int, argv ...string) (sam
 	if err != nil {
 		return sample{}, err
 	}
-	microseconds, err := strconv.ParseInt(output, 10, 64)
+	lastLine := output[strings.LastIndex(output, "\n")+1:] // HyperQueue prints a table as it starts.
+	microseconds, err := strconv.ParseInt(lastLine, 10, 64)
 	return sample{jobs: jobs, elapsed: time.Duration(microseconds) * time.Microsecond}, err
 }
 

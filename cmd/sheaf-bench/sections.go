@@ -27,7 +27,7 @@ var sections = []section{
 	{"single", measureSingle, nil},
 	{"bulk", measureBulk, nil},
 	{"append", measureAppend, nil},
-	{"sizes", partByPart(measureSizes), []string{submitting, running}},
+	{"sizes", partByPart(measureSizes), []string{onMySQL, onSQLite, dispatching}},
 	{"bytes", measureBytes, nil},
 	{"edges", measureEdges, nil},
 	{"million", measureMillion, nil},

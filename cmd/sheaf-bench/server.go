@@ -20,6 +20,17 @@ import (
 	"example.com/sheaf/db/dbtest/subprocess"
 )
 
+// These are the kinds of database, and the parts of the sections that measure each.
+const (
+	onMySQL  = "mysql"
+	onSQLite = "sqlite"
+)
+
+var (
+	databases     = []string{onMySQL, onSQLite}
+	databaseNames = map[string]string{onMySQL: "MySQL", onSQLite: "SQLite"}
+)
+
 // server is a `sheaf serve` process with a database and a store of its own.
 type server struct {
 	client
@@ -39,6 +50,13 @@ func (b *bench) serveMySQL(ctx context.Context) (*server, error) {
 		return nil, err
 	}
 	return b.serve(ctx, database)
+}
+
+func (b *bench) serveOn(ctx context.Context, kind string) (*server, error) {
+	if kind == onMySQL {
+		return b.serveMySQL(ctx)
+	}
+	return b.serve(ctx, "")
 }
 
 func (b *bench) serve(ctx context.Context, database string) (*server, error) {

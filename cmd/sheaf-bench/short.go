@@ -104,9 +104,9 @@ func measureChain(ctx context.Context, b *bench) error {
 	if b.wants(againstXargs) {
 		contenders = append(contenders, contender{againstXargs, func() (sample, error) { return xargs(ctx, w) }})
 	}
-	// HyperQueue takes so long for a link that a tenth of the chain shows it.
+	// HyperQueue takes so long for a link that a fifth of the chain shows it.
 	shorter := w
-	shorter.Count = max(w.Count/10, 2)
+	shorter.Count = max(w.Count/5, 2)
 	hyperQueueWork := fmt.Sprintf("`chain`, against HyperQueue with %d links", shorter.Count)
 	if b.wants(againstHyperQueue) {
 		if why := b.whyNoHyperQueue(ctx); why != "" {

@@ -7,60 +7,75 @@ import (
 	"time"
 )
 
-// These are the parts of the section sizes.
-const (
-	submitting = "submit"
-	running    = "run"
-)
+// dispatching is the part of the section sizes that runs the jobs. The other parts only submit them, to one database.
+const dispatching = "dispatch"
 
-// measureSizes compares the CPU time of the server and MySQL for jobs that each ask for their own memory, and for
+const baseKiB = 1 << 20
+
+// sizedJob is as bare as a job can be, so that other work does not hide the cost of its size.
+func sizedJob(extraKiB int) object {
+	return object{"command": []string{"true"}, "resources": object{"memory": strconv.Itoa(baseKiB+extraKiB) + "Ki"}}
+}
+
+// measureSizes compares the CPU time of the server and database for jobs that each ask for their own memory, and for
 // jobs that all ask for the same. Each run has an empty database, since a database keeps the sizes it has seen.
 func measureSizes(ctx context.Context, b *bench, part string) error {
 	n := b.size(bulkJobs)
-	withMemoryStep := func(step int) func() (sample, error) {
-		u := newUpdate(n, 0, func(i, _ int) object {
-			resources := object{"memory": strconv.Itoa(1<<20+i*step) + "Ki"}
-			return object{"job_id": i, "command": []string{"echo", outputOf(i)}, "resources": resources}
-		})
-		return func() (sample, error) {
-			if part == running {
-				return b.dispatchRound(ctx, onMySQL, u)
-			}
-			return b.uploadForCPU(ctx, u)
-		}
+	verb, kind, runner := "submitting", part, b.sizedSubmission
+	if part == dispatching {
+		verb, kind, runner = "dispatching", onMySQL, b.sizedDispatch
 	}
-	samples, err := b.inTurns(contender{"own", withMemoryStep(1)}, contender{"one", withMemoryStep(0)})
+	samples, err := b.inTurns(contender{"own", runner(ctx, kind, n, 1)}, contender{"one", runner(ctx, kind, n, 0)})
 	if err != nil {
 		return err
 	}
-	verb := "submitting"
-	if part == running {
-		verb = "dispatching"
-	}
-	work := fmt.Sprintf("%s %s jobs that each have their own size, CPU against one size", verb, formatCount(n))
+	work := fmt.Sprintf("%s %s jobs that each have their own size on %s, CPU against one size",
+		verb, formatCount(n), databaseNames[kind])
 	cpuSeconds := func(s sample) float64 { return s.cpu.Seconds() }
 	b.report(ratioRow(work, "s", valuesOf(samples["own"], cpuSeconds), valuesOf(samples["one"], cpuSeconds)).atMost(2))
 	return nil
 }
 
-// uploadForCPU goes on counting for a moment after the commit, for any work that was put off.
-func (b *bench) uploadForCPU(ctx context.Context, u update) (uploaded sample, err error) {
-	s, err := b.serveMySQL(ctx)
-	if err != nil {
-		return uploaded, err
-	}
-	cpu, err := b.cpuDuring(s, func() (err error) {
-		uploaded, err = s.upload(ctx, u)
-		if err != nil {
-			return err
-		}
-		return sleep(ctx, min(b.settle, time.Second))
+// sizedDispatch returns a run of n jobs, each of which asks for stepKiB more than the one before.
+func (b *bench) sizedDispatch(ctx context.Context, kind string, n, stepKiB int) func() (sample, error) {
+	u := newUpdate(n, 0, func(i, _ int) object {
+		job := sizedJob(i * stepKiB)
+		job["job_id"] = i
+		return job
 	})
-	if err != nil {
-		return uploaded, err
+	return func() (sample, error) { return b.dispatchRound(ctx, kind, u) }
+}
+
+// sizedSubmission is like sizedDispatch, but only submits the jobs, in one request.
+func (b *bench) sizedSubmission(ctx context.Context, kind string, n, stepKiB int) func() (sample, error) {
+	jobs := make([]object, n)
+	for i := range jobs {
+		jobs[i] = sizedJob(i * stepKiB)
 	}
-	uploaded.cpu = cpu
-	return uploaded, b.discard(ctx, s)
+	body := encode(object{"jobs": jobs})
+	return func() (sample, error) {
+		s, err := b.serveOn(ctx, kind)
+		if err != nil {
+			return sample{}, err
+		}
+		var created reply
+		start := time.Now()
+		cpu, err := b.cpuDuring(s, func() (err error) {
+			created, err = s.create(ctx, body)
+			if err != nil {
+				return err
+			}
+			return sleep(ctx, min(b.settle, time.Second)) // Work that was put off counts too.
+		})
+		if err != nil {
+			return sample{}, err
+		}
+		submitted := sample{jobs: n, elapsed: time.Since(start), cpu: cpu}
+		if err := s.verify(ctx, created.batchPath(), n, strconv.Itoa(baseKiB+(n-1)*stepKiB)); err != nil {
+			return sample{}, err
+		}
+		return submitted, b.discard(ctx, s)
+	}
 }
 
 // cpuDuring returns the CPU time that a server and MySQL use while do runs.
