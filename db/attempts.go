@@ -138,9 +138,9 @@ type EndedAttempt struct {
 	// lifecycle.AttemptEnded, which decides whether the job runs again.
 	Retry *Retry
 	// LogEnd is the last chunk of the log, if there is one. It always has Bytes, which stay in the log's tail if
-	// it has no Object to rely on.
+	// it has no Object to rely on. A small log is one such chunk.
 	LogEnd *Chunk
-	// HasTail is true if the Object of LogEnd stands in for rows that AppendLog has added to the tail.
+	// HasTail is true if AppendLog may have added rows to the tail, which an Object or a small log replaces.
 	HasTail bool
 }
 
@@ -170,18 +170,18 @@ func (c *batchChange) recordAttempts(records []attemptRecord) error {
 	attempts := &valueRows{table: "attempts", columns: "batch_id, job_id, instance, attempt, outcome, " +
 		"exemption, shape_id, caveats, exit_code, started_at, ended_at, cost, peak_bytes, cpu_ms, " +
 		"message, image_digest"}
-	logChunks := newLogRows()
 	for _, e := range records {
 		result := &e.Result
 		attempts.add(c.row.id, e.JobID, e.Instance, e.Number, slices.Index(outcomeOfCode, result.Outcome),
 			result.Exemption, cmp.Or(e.LimitedShapeID, e.jobShapeID), e.Caveats|result.Caveats, result.ExitCode,
 			e.StartedAt, max(e.StartedAt, e.EndedAt.UnixMilli()), e.Cost, result.PeakMemoryBytes, result.CPUMillis,
 			blobOrNull([]byte(clipMessage(result.Message))), blobOrNull([]byte(clipMessage(result.ImageDigest))))
-		if err := c.endLog(e.EndedAttempt, logChunks); err != nil {
-			return err
-		}
 	}
-	for _, rows := range []*valueRows{attempts, logChunks} {
+	logChunks, smallLogs, err := c.endLogs(records)
+	if err != nil {
+		return err
+	}
+	for _, rows := range []*valueRows{attempts, logChunks, smallLogs} {
 		err := c.insertAll(rows, "")
 		if c.isDuplicate(err) {
 			// Under the batch's lock no other transaction can have written the row, so a retry would fail for ever.

@@ -114,6 +114,7 @@ func (a *auditor) run(t *tx) (err error) {
 		a.checkAttempts,
 		a.checkNames,
 		a.checkStagedFiles,
+		a.checkLogTails,
 		a.listOtherObjects,
 	}
 	for _, step := range steps {

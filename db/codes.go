@@ -17,6 +17,7 @@ import (
 //   - chores lists the batches that may have a background task (background_tasks.go).
 //   - deferred_credits holds the parent completions of children that are yet to be released (deferred_releases.go).
 //   - file_parts lists the chunks of both files and logs (file_parts.go, logs.go).
+//   - log_tails holds the latest bytes of logs, and the whole of each small log (logs.go).
 //   - released_objects is the queue of objects to delete (deletion_queue.go).
 
 // statusOfProjectCode is indexed by projects.status.

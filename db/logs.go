@@ -3,13 +3,26 @@ package db
 import (
 	"context"
 	"fmt"
+	"hash/crc32"
+	"slices"
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 // A log is chunks in the object store, listed in the table file_parts, followed by a tail. The tail is the latest
-// bytes, kept in the table log_tails until there are enough of them for an object.
+// bytes, kept in the table log_tails until there are enough of them for an object. A small log never has enough, so
+// it stays there, as one row.
+
+// SmallLogBytes is the size up to which the log of an attempt that has ended gets no object. Such a log takes about
+// one page of the database at most, where a file would take one block. The logs of a round's 2,000 endings then add
+// at most 8 MiB to its transaction.
+const SmallLogBytes = 4 << 10
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// Checksum is the CRC32C that is recorded for the bytes of a chunk.
+func Checksum(content []byte) uint32 { return crc32.Checksum(content, castagnoli) }
 
 // logPath names an attempt's log in both tables.
 func logPath(id lifecycle.AttemptID) string {
@@ -29,8 +42,37 @@ func (r *valueRows) addLogChunk(id lifecycle.AttemptID, chunk Chunk) *valueRows 
 	return r
 }
 
-func (t *tx) dropLogTail(id lifecycle.AttemptID) error {
-	return t.Exec("DELETE FROM log_tails WHERE batch_id = ? AND path = ?", id.BatchID, logPath(id))
+func newTailRows() *valueRows {
+	return &valueRows{table: "log_tails", columns: "batch_id, path, start, bytes, checksum"}
+}
+
+func (r *valueRows) addTailPiece(id lifecycle.AttemptID, chunk Chunk) *valueRows {
+	r.add(id.BatchID, logPath(id), chunk.Start, chunk.Bytes, int64(Checksum(chunk.Bytes)))
+	return r
+}
+
+// tailPiece is a row of log_tails.
+type tailPiece struct {
+	start int64
+	bytes []byte
+	// checksum is nil in a row that was written before schema 6.
+	checksum *uint32
+}
+
+const tailPieceColumns = "start, bytes, checksum"
+
+func tailPieceFields(p *tailPiece) args { return args{&p.start, &p.bytes, &p.checksum} }
+
+func (p *tailPiece) isDamaged() bool { return p.checksum != nil && *p.checksum != Checksum(p.bytes) }
+
+func (t *tx) dropLogTails(batchID int64, paths ...string) error {
+	for some := range slices.Chunk(paths, pathsPerStatement) {
+		query := t.DeleteBy("log_tails", primaryKey) + " WHERE batch_id = ? AND path IN (" + repeated("?", len(some)) + ")"
+		if err := t.Exec(query, append(args{batchID}, anys(some)...)...); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // putLogTail replaces the tail from the chunk's start on, because a repeat may bring more bytes than the call whose
@@ -41,8 +83,7 @@ func (t *tx) putLogTail(id lifecycle.AttemptID, chunk Chunk) error {
 	if err != nil {
 		return err
 	}
-	return t.Exec("INSERT INTO log_tails (batch_id, path, start, bytes) VALUES (?, ?, ?, ?)",
-		id.BatchID, path, chunk.Start, chunk.Bytes)
+	return t.insertAll(newTailRows().addTailPiece(id, chunk), "")
 }
 
 // AppendLog adds to the log of an attempt, unless it has been recorded as ended. A chunk with Bytes joins the tail,
@@ -66,25 +107,37 @@ func (d *DB) AppendLog(ctx context.Context, id lifecycle.AttemptID, chunk Chunk)
 		if err := t.insertAll(newLogRows().addLogChunk(id, chunk), t.OnDuplicate("file_parts", "batch_id")); err != nil {
 			return err
 		}
-		return t.dropLogTail(id)
+		return t.dropLogTails(id.BatchID, logPath(id))
 	})
 }
 
-// endLog stores the last chunk of an attempt's log, if there is one. A chunk that has an object is only added to
-// chunkRows, which the caller must insert.
-func (t *tx) endLog(e *EndedAttempt, chunkRows *valueRows) error {
-	if e.LogEnd == nil {
-		return nil
+// endLogs removes the tails that the last chunks of these attempts' logs replace. It returns the rows of those chunks,
+// for file_parts and for log_tails, which the caller must insert.
+func (c *batchChange) endLogs(records []attemptRecord) (chunks, smallLogs *valueRows, err error) {
+	chunks, smallLogs = newLogRows(), newTailRows()
+	var replacedTails []string
+	for _, e := range records {
+		last := e.LogEnd
+		switch {
+		case last == nil:
+			continue
+		case last.Object != "" && c.db.requireFresh(last.Written) == nil:
+			chunks.addLogChunk(e.ID(), *last)
+		case last.Start == 0 && len(last.Bytes) <= SmallLogBytes:
+			smallLogs.addTailPiece(e.ID(), *last)
+		default:
+			// The store did not take these bytes, or the sweeper may have removed their object during a long outage
+			// of the database.
+			if err := c.putLogTail(e.ID(), *last); err != nil {
+				return nil, nil, err
+			}
+			continue
+		}
+		if e.HasTail {
+			replacedTails = append(replacedTails, logPath(e.ID()))
+		}
 	}
-	// After a long outage of the database, the sweeper may have removed the object.
-	if e.LogEnd.Object == "" || t.db.requireFresh(e.LogEnd.Written) != nil {
-		return t.putLogTail(e.ID(), *e.LogEnd)
-	}
-	chunkRows.addLogChunk(e.ID(), *e.LogEnd)
-	if !e.HasTail {
-		return nil
-	}
-	return t.dropLogTail(e.ID())
+	return chunks, smallLogs, c.dropLogTails(c.row.id, replacedTails...)
 }
 
 // Log is an attempt's log as it stands.
@@ -136,14 +189,34 @@ func (d *DB) Log(ctx context.Context, id lifecycle.AttemptID, next bool, from in
 func (t *tx) logChunks(id lifecycle.AttemptID, from int64) ([]Chunk, error) {
 	const storedQuery = "SELECT " + chunkColumns + ` FROM file_parts
 		WHERE batch_id = ? AND kind = ? AND path = ? AND start + size > ? ORDER BY start`
-	stored, err := collect(t, storedQuery, args{id.BatchID, logChunk, logPath(id), from}, chunkFields)
+	chunks, err := collect(t, storedQuery, args{id.BatchID, logChunk, logPath(id), from}, chunkFields)
 	if err != nil {
 		return nil, err
 	}
-	const tailQuery = `SELECT start, LENGTH(bytes), bytes FROM log_tails
+	const tailQuery = "SELECT " + tailPieceColumns + ` FROM log_tails
 		WHERE batch_id = ? AND path = ? AND start + LENGTH(bytes) > ? ORDER BY start`
-	tail, err := collect(t, tailQuery, args{id.BatchID, logPath(id), from}, func(chunk *Chunk) args {
-		return args{&chunk.Start, &chunk.Size, &chunk.Bytes}
+	tail, err := collect(t, tailQuery, args{id.BatchID, logPath(id), from}, tailPieceFields)
+	if err != nil {
+		return nil, err
+	}
+	for _, piece := range tail {
+		if piece.isDamaged() {
+			return nil, damaged("this log", nil)
+		}
+		chunks = append(chunks, Chunk{Start: piece.start, Size: int64(len(piece.bytes)), Bytes: piece.bytes})
+	}
+	return chunks, nil
+}
+
+// checkLogTails verifies the checksums of what the database holds of the batch's logs.
+func (a *auditor) checkLogTails() error {
+	var path string
+	var piece tailPiece
+	const query = "SELECT " + tailPieceColumns + ", path FROM log_tails WHERE batch_id = ?"
+	return a.Each(query, args{a.BatchID}, append(tailPieceFields(&piece), &path), func() error {
+		if piece.isDamaged() {
+			a.problemf("the log %s (job/attempt) has a wrong checksum in the database", path)
+		}
+		return nil
 	})
-	return append(stored, tail...), err
 }

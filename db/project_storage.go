@@ -7,8 +7,8 @@ import (
 	"example.com/sheaf/batch/rules/validate"
 )
 
-// A project's use of storage is counted from the rows of its chunks when it is wanted. A counter would be a row that
-// every round and every upload writes, also in the projects that have no limit.
+// A project's use of storage is counted from the rows of its chunks and of its logs' tails when it is wanted. A counter
+// would be a row that every round and every upload writes, also in the projects that have no limit.
 
 // StorageUse is the bytes of a project's files and logs.
 type StorageUse struct {
@@ -28,9 +28,10 @@ func (d *DB) StorageUse(ctx context.Context, projectID int64) (use StorageUse, e
 		}
 		query := "SELECT FALSE, " + sums + ofBatches("file_parts") +
 			" UNION ALL SELECT FALSE, " + sums + ofBatches("staged_parts") +
+			" UNION ALL SELECT FALSE, COALESCE(SUM(LENGTH(c.bytes)), 0), COUNT(*) FROM " + ofBatches("log_tails") +
 			" UNION ALL SELECT FALSE, " + sums + "file_parts" + t.UseIndex("file_parts", primaryKey) + " WHERE batch_id = ?" +
 			" UNION ALL SELECT TRUE, " + sums + "released_objects WHERE project_id = ?"
-		values := args{projectID, projectID, ProjectFolder(projectID), projectID}
+		values := args{projectID, projectID, projectID, ProjectFolder(projectID), projectID}
 		var isDeleted bool
 		var bytes, rows int64
 		return t.Each(query, values, args{&isDeleted, &bytes, &rows}, func() error {

@@ -71,3 +71,12 @@ CREATE TABLE IF NOT EXISTS range_edges (
 );
 
 UPDATE settings SET value = '6' WHERE name = 'oldest_compatible_schema';
+
+-- A small log stays in log_tails for good. checksum is the CRC32C of bytes, and is NULL in older rows.
+SET @change = IF(
+  EXISTS (SELECT 1 FROM information_schema.columns
+          WHERE table_schema = DATABASE() AND table_name = 'log_tails' AND column_name = 'checksum'),
+  'DO 0',
+  'ALTER TABLE log_tails ADD COLUMN checksum BIGINT');
+PREPARE change_table FROM @change;
+EXECUTE change_table;

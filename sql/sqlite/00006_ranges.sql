@@ -25,3 +25,5 @@ CREATE TABLE range_edges (
 ) STRICT, WITHOUT ROWID;
 
 UPDATE settings SET value = '6' WHERE name = 'oldest_compatible_schema';
+
+ALTER TABLE log_tails ADD COLUMN checksum INTEGER;

@@ -118,9 +118,11 @@ func rideOutOutage(t *testing.T, o outage, hangs bool, wantWithOutput batch.Stat
 		fmt.Fprintln(&numbers, n+1)
 	}
 
-	short, long := submit("echo hi", ""), submit(seq, "")
+	// A small log would not need the store.
+	const printPastSmall = "printf %5000s hi"
+	short, long := submit(printPastSmall, ""), submit(seq, "")
 	cancelledWaiting, cancelledRunning := submit(seq, ""), submit("echo busy; sleep 600", "")
-	withOutput := submit("echo x > out", `{"from": "out", "to": "batch://out"}`)
+	withOutput := submit(printPastSmall+"; echo x > out", `{"from": "out", "to": "batch://out"}`)
 	o.begin()
 	openGate()
 
@@ -149,14 +151,14 @@ func rideOutOutage(t *testing.T, o outage, hangs bool, wantWithOutput batch.Stat
 		cancel(withOutput)
 		c.Finish(withOutput, batch.StateCancelled)
 	} else {
-		// The log waits once it tells of the failed copy, so the outage has outlasted the server's retries.
+		// The log waits once the copy has failed, so the outage has outlasted the server's retries.
 		awaitWaiting(withOutput)
 	}
 	awaitWaiting(short)
 	awaitWaiting(long)
 
 	o.end()
-	for id, want := range map[int64]string{short: "hi\n", long: numbers.String()} {
+	for id, want := range map[int64]string{short: fmt.Sprintf("%5000s", "hi"), long: numbers.String()} {
 		c.Finish(id, batch.StateSuccess)
 		if log, attempts := c.Log(id, 1), c.Job(id, 1).Attempts; log != want || len(attempts) != 1 {
 			t.Errorf("batch %d has %d bytes of log after %+v, want %d after one attempt", id, len(log), attempts, len(want))

@@ -17,7 +17,8 @@ func TestTheReleasesDataIsCountedAndItsSQLiteFileShrinks(t *testing.T) {
 	url := dbtest.SQLiteURL(t)
 	env, _ := restore(t, url)
 	var stored, counted int64
-	sheaftest.Must(t, dbtest.Connect(t, url).QueryRow("SELECT SUM(size) FROM file_parts").Scan(&stored))
+	const sum = "SELECT (SELECT SUM(size) FROM file_parts) + (SELECT SUM(LENGTH(bytes)) FROM log_tails)"
+	sheaftest.Must(t, dbtest.Connect(t, url).QueryRow(sum).Scan(&stored))
 	dbtest.Exec(t, url, "CREATE TABLE padding AS SELECT zeroblob(4000000) AS bytes")
 	dbtest.Exec(t, url, "DROP TABLE padding")
 

@@ -26,8 +26,10 @@ type sqliteDialect struct {
 
 const (
 	sqliteReaderOptions = "_pragma=query_only(1)"
+	// Small logs are rows, so secure_delete(fast) clears a deleted row from a page that stays in use. That costs
+	// no further write. The pages that become unused go when the file shrinks.
 	sqliteWriterOptions = "_txlock=immediate&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=fullfsync(1)" +
-		"&_pragma=cache_size(-16384)&_pragma=journal_size_limit(67108864)"
+		"&_pragma=cache_size(-16384)&_pragma=journal_size_limit(67108864)&_pragma=secure_delete(fast)"
 )
 
 func openSQLite(ctx context.Context, path string) (*DB, error) {

@@ -211,9 +211,9 @@ func TestJobsShareTheFolderAndItGoesWithItsBatch(t *testing.T) {
 		running.exit(0)
 		h.completed(b)
 
-		h.wantObjects(5)
+		h.wantObjects(4)
 		h.sweepAfterTheBackupWindow()
-		h.wantObjects(4) // the draft has gone
+		h.wantObjects(3) // the draft has gone
 		h.get(b+"/files/out/copy").gives(200, "input")
 		h.get(b + "/files/out").has(`{"files": [{"path": "out/copy", "size": 5, "executable": true, "modified_at": "2020-01-02T03:04:05Z"}],
 			"folders": ["out/empty"], "links": [{"path": "out/link", "target": "/nowhere"}]}`)

@@ -51,7 +51,7 @@ func TestLogIsLiveThroughAnotherServer(t *testing.T) {
 		far.get(log).gives(200, "one\n"+rest)
 		far.get(log+"?follow").gives(200, "one\n"+rest)
 		far.get(log+"?follow&offset=99").gives(200, "")
-		h.wantRows("log_tails", 0)
+		h.wantRows("log_tails", 1)
 	})
 }
 
@@ -74,6 +74,7 @@ func TestLogOfSeveralParts(t *testing.T) {
 		running.exit(0)
 		s.ends()
 		check()
+		h.wantRows("log_tails", 0)
 	})
 }
 
@@ -128,7 +129,7 @@ func TestCappedLogOnlyGrowsAndKeepsItsEnd(t *testing.T) {
 	h.get(log).gives(200, live+rest)
 	h.wantRange(log, live+rest, start-5, len(live)+100)
 	h.with("Range", "bytes=-10").get(log).gives(206, "the end!!\n")
-	h.wantRows("log_tails", 0)
+	h.wantRows("log_tails", 1)
 }
 
 func TestLogOutlastsAPassingFaultOfTheStore(t *testing.T) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"io"
 
 	"example.com/sheaf/batch"
@@ -20,8 +19,6 @@ const (
 	logChunkBytes  = 512 << 10
 )
 
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
-
 // putChunk returns when ctx ends, even if a folder's file system hangs. The write may then still be
 // reading content, so a caller whose ctx has ended must leave that as it is.
 func (s *Store) putChunk(ctx context.Context, start int64, content []byte, room roomFunc) (db.Chunk, error) {
@@ -29,7 +26,7 @@ func (s *Store) putChunk(ctx context.Context, start int64, content []byte, room 
 	chunk := db.Chunk{
 		Start:    start,
 		Size:     int64(len(content)),
-		Checksum: crc32.Checksum(content, castagnoli),
+		Checksum: db.Checksum(content),
 		Written:  now,
 		Object:   newObjectName(now),
 	}
@@ -79,7 +76,7 @@ func (s *Store) ReadChunk(ctx context.Context, chunk db.Chunk) ([]byte, error) {
 	if err != nil {
 		return nil, storeUnavailable(err)
 	}
-	if int64(len(content)) != chunk.Size || crc32.Checksum(content, castagnoli) != chunk.Checksum {
+	if int64(len(content)) != chunk.Size || db.Checksum(content) != chunk.Checksum {
 		return nil, chunkLost(fmt.Errorf("%w: its size or checksum is wrong", specstore.ErrDamaged))
 	}
 	return content, nil

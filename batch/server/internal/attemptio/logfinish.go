@@ -38,7 +38,8 @@ type LogWait struct {
 }
 
 // Finish stores the rest of the log and notes it in the ending, whose transaction makes it count.
-// If the wait ends first, the ending keeps what it can of the rest in the database.
+// A small log goes into the ending whole, with no wait. So does what the database can keep of the
+// rest of any other, if the wait ends first.
 // An error means that the log is not whole, and is fit to show to users.
 func (w *LogWriter) Finish(ending *db.EndedAttempt, wait LogWait) error {
 	w.mu.Lock()
@@ -47,7 +48,9 @@ func (w *LogWriter) Finish(ending *db.EndedAttempt, wait LogWait) error {
 		w.backlog.open = append(w.backlog.open, w.limiter.rest()...)
 	}
 	w.closed = true
-	if len(w.backlog.open) > 0 {
+	if w.goesToDatabase() {
+		w.last = &db.Chunk{Size: w.backlog.end(), Bytes: w.backlog.open}
+	} else if len(w.backlog.open) > 0 {
 		w.backlog.queueOpenChunk()
 		w.complete = true
 	}
@@ -58,6 +61,16 @@ func (w *LogWriter) Finish(ending *db.EndedAttempt, wait LogWait) error {
 	var lossErr error
 	ending.LogEnd, ending.HasTail, lossErr = w.release()
 	return lossErr
+}
+
+// goesToDatabase reports whether a log that has ended is small, and there is room for it. It needs mu.
+func (w *LogWriter) goesToDatabase() bool {
+	size := w.backlog.end()
+	if size == 0 || size > db.SmallLogBytes || w.backlog.openStart > 0 {
+		return false
+	}
+	// At the floor a small log waits as any other does. The store's disk is not measured here, because it may hang.
+	return !w.store.AtFloor() && !w.store.databaseIsAtFloor()
 }
 
 // Flush keeps what it can of what has been written so far, for a log that the next leader will carry on.
@@ -145,7 +158,7 @@ func (w *LogWriter) release() (rest *db.Chunk, hasTail bool, lossErr error) {
 		w.timer.Stop()
 	}
 	rest = w.last
-	if w.tailEnd < w.backlog.end() {
+	if rest == nil && w.tailEnd < w.backlog.end() {
 		rest, lossErr = w.rescue()
 	}
 	w.backlog.clear()
@@ -153,7 +166,7 @@ func (w *LogWriter) release() (rest *db.Chunk, hasTail bool, lossErr error) {
 	w.tailLimit = 0
 	w.limiter = nil
 	w.last = nil
-	return rest, w.tailRows > 0, cmp.Or(w.lossErr, lossErr)
+	return rest, w.tailRows > 0 || w.resumed, cmp.Or(w.lossErr, lossErr)
 }
 
 // rescue returns what the tail is to gain from a backlog that will not reach the store: all of it

@@ -33,10 +33,13 @@ const noRoomNote = "\n[sheaf: the rest of the log is lost, " +
 // LogWriter takes a running attempt's output, and never makes it wait for the store or the database.
 // Full chunks go to the store in the background, in order. The chunk that is next in line also goes to
 // the database now and then, as the log's tail, so that any server can show it and a crash keeps it.
+// A small log never reaches the store: the transaction that ends its attempt keeps it in the database.
 type LogWriter struct {
 	store   *Store
 	ctx     context.Context
 	attempt lifecycle.AttemptID
+	// resumed is true if an earlier leader began the log. A write of its own to the tail may still be under way.
+	resumed bool
 
 	// dbMu is held, and taken before mu, while the log's rows are written. It guards tailEnd and tailRows.
 	dbMu sync.Mutex
@@ -63,7 +66,7 @@ type LogWriter struct {
 	// ending, so that a leader who takes over before that finds none of it.
 	tailLimit int64
 	// complete is true once the last chunk in the queue is the log's last. When that has been
-	// stored it moves to last, for the ending to record.
+	// stored it moves to last, for the ending to record. A small log goes to last without being stored.
 	complete bool
 	last     *db.Chunk
 }
@@ -94,6 +97,7 @@ func (w *LogWriter) Resume() { w.resume(false) }
 func (w *LogWriter) ResumeForReplay() { w.resume(true) }
 
 func (w *LogWriter) resume(replayed bool) {
+	w.resumed = true
 	var log db.Log
 	err := retryUntilDone(w.ctx, func() (err error) {
 		log, err = w.store.db.Log(w.ctx, w.attempt, false, 0)

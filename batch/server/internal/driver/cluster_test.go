@@ -19,6 +19,8 @@ type pods struct {
 	mu      sync.Mutex
 	byID    map[lifecycle.AttemptID]*pod
 	created int
+	// line is what a pod prints for each leader.
+	line string
 }
 
 type pod struct {
@@ -54,7 +56,7 @@ func (p *pods) Run(ctx context.Context, a executor.Attempt, attemptIO executor.I
 		own = &pod{ended: make(chan struct{})}
 		p.byID[a.AttemptID], p.created = own, p.created+1
 	}
-	own.output += strings.Repeat("x", 300<<10) + "\n" // so that a second leader's log passes a whole part
+	own.output += p.line
 	output := own.output
 	p.mu.Unlock()
 	if a.Spec.Command.Shell == "unschedulable" {
@@ -67,6 +69,12 @@ func (p *pods) Run(ctx context.Context, a executor.Attempt, attemptIO executor.I
 	case <-ctx.Done():
 		return lifecycle.Result{Outcome: batch.OutcomeCancelled}
 	}
+}
+
+func (p *pods) outputOf(id lifecycle.AttemptID) string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.byID[id].output
 }
 
 func (p *pods) count() int {
@@ -84,7 +92,10 @@ func (p *pods) endAll() (created int) {
 	return p.created
 }
 
-func (h harness) useCluster() { h.pods = &pods{byID: map[lifecycle.AttemptID]*pod{}} }
+func (h harness) useCluster() {
+	// The line is so long that a second leader's log passes a whole part.
+	h.pods = &pods{byID: map[lifecycle.AttemptID]*pod{}, line: strings.Repeat("x", 300<<10) + "\n"}
+}
 
 func (h harness) logSize(id int64) int64 {
 	log, err := h.App.Log(ctx, h.admin, app.LogQuery{BatchID: id, JobID: 1}, nil)
