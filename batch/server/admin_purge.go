@@ -98,10 +98,14 @@ func (a *Admin) shrinkDatabase(ctx context.Context, flags PurgeOptions) error {
 		return err
 	}
 	shrink := database.Shrink
-	if !use.ShrinksInSteps {
-		shrink = database.Rebuild
+	if flags.Rebuild || !use.ShrinksInSteps {
 		obstacle := whyNoRebuild(database.Dir(), use.Live, flags.Rebuild)
-		if obstacle != "" {
+		switch {
+		case obstacle == "":
+			shrink = database.Rebuild
+		case use.ShrinksInSteps:
+			fmt.Fprintf(a.out, "The database cannot be rebuilt now. %s\n", obstacle)
+		default:
 			fmt.Fprintf(a.out, "The database has %s unused, and must be rebuilt once before it can shrink. %s\n",
 				sizeText(use.Unused), obstacle)
 			return nil

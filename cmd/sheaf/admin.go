@@ -56,7 +56,7 @@ func purgeCommand() *cobra.Command {
 		"spare what was deleted within this time, such as 1d, and so the backups taken within it")
 	flags.StringVar(&options.Project, "project", "", "purge only this project's data")
 	flags.BoolVar(&options.Rebuild, "rebuild", false,
-		"rebuild a large SQLite database that cannot shrink yet, although no server can write meanwhile")
+		"rebuild a SQLite database of any size, which leaves no trace of deleted rows; no server can write meanwhile")
 	return cmd
 }
 

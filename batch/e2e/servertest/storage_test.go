@@ -4,6 +4,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -58,6 +59,28 @@ func TestPurgeRefusesAnAgeThatCouldBeMisread(t *testing.T) {
 	wantFailure(t, env.Run("admin", "purge", "--older-than", "3"), "--older-than", "with its unit")
 	wantFailure(t, env.Run("admin", "purge", "--older-than", "1m"), "--older-than", "minutes or months")
 	sheaftest.WantIn(t, env.MustRun("admin", "purge", "--older-than", "3d"), "Purged 0")
+}
+
+func TestPurgeWithRebuildLeavesNoTraceOfDeletedRows(t *testing.T) {
+	t.Parallel()
+	env, url := sheaftest.NewEnv(t), dbtest.SQLiteURL(t)
+	env.Vars["SHEAF_DB"] = url
+	env.MustRun("admin", "migrate")
+	const secret = "a-leaked-password"
+	dbtest.Exec(t, url, "INSERT INTO log_tails (batch_id, path, start, bytes) VALUES (1, '1/1', 0, ?)", []byte(secret))
+	dbtest.Exec(t, url, "DELETE FROM log_tails")
+	hasTrace := func() bool {
+		content, err := os.ReadFile(strings.TrimPrefix(url, "sqlite://"))
+		sheaftest.Must(t, err)
+		return strings.Contains(string(content), secret)
+	}
+	if !hasTrace() {
+		t.Fatal("the deleted row left no trace to remove")
+	}
+	env.MustRun("admin", "purge", "--rebuild")
+	if hasTrace() {
+		t.Error("the file still has the deleted row's text")
+	}
 }
 
 func wantNoPassword(t *testing.T, output string) {
