@@ -13,10 +13,10 @@ import (
 
 // modelSpec is a job or an array as sent. It never waits for the name of a later spec in its request.
 type modelSpec struct {
-	command, name, after string
-	count                int64 // 0 for a single job
-	parents              []int64
-	alwaysRun            bool
+	command, name, after, afterEach string
+	count                           int64 // 0 for a single job
+	parents                         []int64
+	alwaysRun                       bool
 }
 
 type modelBunch struct {
@@ -33,11 +33,12 @@ func (b modelBunch) size() (n int64) {
 
 type modelJob struct {
 	modelSpec
-	index         int64
-	update        *modelUpdate
-	parentIDs     []int64
-	state         batch.JobState
-	cancelPending bool
+	index, eachParent int64
+	priority          int
+	update            *modelUpdate
+	parentIDs         []int64
+	state             batch.JobState
+	cancelPending     bool
 	// attempt is what the round that started the job returned.
 	attempt db.RunningAttempt
 }
@@ -185,7 +186,7 @@ func (m *modelBatch) add(updateID int64, b modelBunch) outcome {
 
 func (m *modelBatch) bringsANameTooLate(b modelBunch, u *modelUpdate) bool {
 	for _, j := range m.jobs {
-		isAwaited := func(s modelSpec) bool { return s.name != "" && s.name == j.after }
+		isAwaited := func(s modelSpec) bool { return s.name != "" && (s.name == j.after || s.name == j.afterEach) }
 		if j.update == u && slices.ContainsFunc(b.specs, isAwaited) {
 			return true
 		}
@@ -219,8 +220,24 @@ func (m *modelBatch) expand(b modelBunch, u *modelUpdate, id int64) (added map[i
 		if len(parents) > 0 && slices.Max(parents) >= id {
 			return nil, false
 		}
+		var array []int64
+		if s.afterEach != "" {
+			array = append(named(added, s.afterEach), named(m.jobs, s.afterEach)...)
+			inUpdate := slices.DeleteFunc(slices.Clone(array), func(id int64) bool { return added[id] == nil && m.jobs[id].update != u })
+			if len(inUpdate) > 0 {
+				array = inUpdate
+			}
+			slices.Sort(array)
+			if int64(len(array)) != s.count || array[s.count-1] != array[0]+s.count-1 || array[0] >= id {
+				return nil, false
+			}
+		}
 		for i := range max(1, s.count) {
 			added[id] = &modelJob{modelSpec: s, index: i, update: u, parentIDs: parents, state: batch.Pending}
+			if array != nil {
+				added[id].eachParent = array[i]
+				added[id].parentIDs = slices.Compact(slices.Sorted(slices.Values(append(slices.Clone(parents), array[i]))))
+			}
 			id++
 		}
 	}

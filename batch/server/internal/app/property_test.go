@@ -17,6 +17,7 @@ import (
 	"example.com/sheaf/batch/rules/decode"
 	"example.com/sheaf/batch/rules/idset"
 	"example.com/sheaf/batch/rules/lifecycle"
+	"example.com/sheaf/batch/rules/plan"
 	"example.com/sheaf/batch/rules/schedule"
 	"example.com/sheaf/batch/rules/validate"
 	"example.com/sheaf/batch/server/internal/app"
@@ -34,7 +35,10 @@ func init() {
 	}
 }
 
-func TestMain(m *testing.M) { dbtest.Main(m) }
+func TestMain(m *testing.M) {
+	plan.MaxEdgesPerRun = 1 // The arrays here are too short to be stored as long runs of parents otherwise.
+	dbtest.Main(m)
+}
 
 func TestAppAgreesWithTheModel(t *testing.T) {
 	t.Parallel()
@@ -47,6 +51,7 @@ func TestAppAgreesWithTheModel(t *testing.T) {
 			rt.Repeat(map[string]func(*rapid.T){
 				"": r.compareStatuses, "add": r.add, "add more": r.add, "add what is missing": r.fill, "commit": r.commit, "reserve": r.reserve,
 				"resend": r.resend, "run a job": r.runJob, "background tasks": r.backgroundTasks, "something rare": r.rare,
+				"reprioritise": r.reprioritise, "search": r.search, "add joined arrays": r.addJoinedArrays,
 			})
 			r.compareJobs(rt)
 		})
@@ -192,6 +197,9 @@ func (b modelBunch) json() string {
 	id := b.firstID
 	for _, s := range b.specs {
 		members := s.members()
+		if s.afterEach != "" {
+			members["after_each"] = []string{s.afterEach}
+		}
 		if s.count > 0 {
 			members["array"] = map[string]any{"count": s.count}
 		}
@@ -269,6 +277,61 @@ func (r *run) add(t *rapid.T) {
 	}
 	start = max(1, start+between(t, -1, 4, "offset"))
 	r.sendBunch(t, m, updateID, drawKey(t), drawBunch(t, start, between(t, 1, 3, "jobs"), upTo(t, 2, "own ids") == 2))
+}
+
+// addJoinedArrays sends an array, another that follows it by after_each, and a job that waits for some of them.
+func (r *run) addJoinedArrays(t *rapid.T) {
+	m, count, name := r.pick(t), between(t, 2, 5, "count"), fmt.Sprint("array ", len(r.sent))
+	first := m.nextUpdate(0).start
+	someIDs := rapid.SliceOfN(rapid.Int64Range(max(1, first), max(1, first)+count-1), 0, 2)
+	specs := []modelSpec{
+		{command: "first", name: name, count: count},
+		{command: "second", name: name + " again", count: count, afterEach: name, parents: someIDs.Draw(t, "parents"), alwaysRun: rapid.Bool().Draw(t, "always_run")},
+		{command: "last", after: name + " again", parents: someIDs.Draw(t, "parents")},
+	}
+	for some := range slices.Chunk(specs, int(between(t, 1, 3, "specs to a request"))) {
+		r.sendBunch(t, m, 0, "", modelBunch{specs: some})
+	}
+}
+
+// reprioritise changes one job alone, which splits its array there.
+func (r *run) reprioritise(t *rapid.T) {
+	m := r.pick(t)
+	ids := slices.DeleteFunc(m.ids(), func(id int64) bool {
+		j := m.jobs[id]
+		return !m.isCommitted(id) || j.cancelPending || j.state != batch.Pending && j.state != batch.Ready
+	})
+	if m.deleted || m.cancelled || len(ids) == 0 {
+		t.Skip("no job waits")
+	}
+	id := rapid.SampledFrom(ids).Draw(t, "job")
+	m.jobs[id].priority = upTo(t, 2, "priority")
+	_, err := r.App.ChangeJob(r.ctx, r.caller, m.id, id, m.jobs[id].priority, app.Guard{})
+	must(t, err)
+}
+
+// search reads a page, which may start and end inside an array.
+func (r *run) search(t *rapid.T) {
+	m := r.pick(t)
+	if m.deleted {
+		t.Skip("the batch is deleted")
+	}
+	q := batch.JobQuery{
+		Page:   batch.Page{After: between(t, 0, int64(len(m.jobs)), "after"), Limit: 1 + upTo(t, 6, "limit")},
+		States: rapid.SliceOfN(rapid.SampledFrom(batch.JobStates), 0, 3).Draw(t, "states"),
+	}
+	page, err := r.App.Jobs(r.ctx, r.caller, m.id, q)
+	var got, want []string
+	for _, j := range page.Jobs {
+		got = append(got, fmt.Sprint(j.JobID, j.State, j.Name, j.Priority))
+	}
+	for _, id := range m.ids() {
+		j := m.jobs[id]
+		if id > q.After && len(want) < q.Limit && m.isCommitted(id) && (len(q.States) == 0 || slices.Contains(q.States, j.state)) {
+			want = append(want, fmt.Sprint(id, j.state, j.name, j.priority))
+		}
+	}
+	agree(t, "the page", got, want, err)
 }
 
 // fill sends what an open update lacks, in any order, since chance alone would seldom complete one.
@@ -358,7 +421,9 @@ func (r *run) startJob(t *rapid.T, m *modelBatch, id int64) {
 		m.jobs[id].attempt = attempts[0]
 		return nil
 	}))
-	agree(t, "the jobs that can start", startable, slices.DeleteFunc(m.ids(), func(id int64) bool { return !m.canStart(id) }))
+	queue := slices.DeleteFunc(m.ids(), func(id int64) bool { return !m.canStart(id) })
+	slices.SortStableFunc(queue, func(a, b int64) int { return m.jobs[b].priority - m.jobs[a].priority })
+	agree(t, "the jobs that can start", startable, queue)
 	m.jobs[id].state = batch.Running
 }
 
@@ -447,6 +512,9 @@ func (r *run) compareJobs(t *rapid.T) {
 			spec := j.members()
 			if j.count > 0 {
 				spec["env"] = map[string]string{batch.ArrayIndexVar: fmt.Sprint(j.index)}
+			}
+			if j.afterEach != "" {
+				spec["parent_ids"] = append(slices.Clone(j.parents), j.eachParent)
 			}
 			if *j.update.ownIDs {
 				spec["job_id"] = id

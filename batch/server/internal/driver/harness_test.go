@@ -16,6 +16,7 @@ import (
 	"example.com/sheaf/batch/e2e/sheaftest"
 	"example.com/sheaf/batch/executor"
 	"example.com/sheaf/batch/rules/decode"
+	"example.com/sheaf/batch/rules/plan"
 	"example.com/sheaf/batch/rules/query"
 	"example.com/sheaf/batch/rules/validate"
 	"example.com/sheaf/batch/server/internal/app"
@@ -30,6 +31,7 @@ func TestMain(m *testing.M) {
 	if err := errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.checks", "40")); err != nil {
 		panic(err)
 	}
+	plan.MaxEdgesPerRun = 1 // The arrays here are too short to be stored as long runs of parents otherwise.
 	dbtest.Main(m)
 }
 

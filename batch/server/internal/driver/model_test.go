@@ -15,8 +15,10 @@ type model struct {
 }
 
 type modelJob struct {
-	id        int64
-	parents   []*modelJob
+	id      int64
+	parents []*modelJob
+	// array is the jobs of its spec, itself among them.
+	array     []*modelJob
 	alwaysRun bool
 	// maxAttempts is 0 for a job with no retry.
 	maxAttempts int

@@ -3,6 +3,7 @@ package driver_test
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"sync"
 	"testing"
 
@@ -41,7 +42,7 @@ type trial struct {
 }
 
 func (r *trial) run() {
-	jobs, body := r.drawJobs(8, false)
+	jobs, body := r.drawJobs(5, false)
 	r.id = r.submit(`{"jobs": %s}`, body)
 	commit(jobs)
 	// Most reruns then take several steps, which the driver and any server's housekeeping meet.
@@ -130,25 +131,57 @@ func (r *trial) pick(jobs []*modelJob) *modelJob {
 func (r *trial) drawJobs(most int, withIDs bool) (jobs []*modelJob, body []byte) {
 	var specs []map[string]any
 	candidates := r.committed()
-	for range rapid.IntRange(1, most).Draw(r.rapid, "jobs") {
-		j := &modelJob{id: int64(len(r.jobs) + 1), alwaysRun: r.chance("always_run", 4), maxAttempts: rapid.IntRange(0, 3).Draw(r.rapid, "attempts")}
-		parentIDs := []int64{}
-		for range rapid.IntRange(0, min(3, len(candidates))).Draw(r.rapid, "parents") {
-			parent := r.pick(candidates)
-			j.parents, parentIDs = append(j.parents, parent), append(parentIDs, parent.id)
-		}
-		spec := map[string]any{"command": "wait", "always_run": j.alwaysRun, "parent_ids": parentIDs}
-		if j.maxAttempts > 0 {
-			spec["retry"] = map[string]int{"attempts": j.maxAttempts}
-		}
+	for range rapid.IntRange(1, most).Draw(r.rapid, "specs") {
+		elements, spec := r.drawSpec(candidates)
 		if withIDs {
-			spec["job_id"] = j.id
+			spec["job_id"] = elements[0].id
 		}
-		r.jobs, jobs, candidates, specs = append(r.jobs, j), append(jobs, j), append(candidates, j), append(specs, spec)
+		r.jobs, jobs, candidates, specs = append(r.jobs, elements...), append(jobs, elements...), append(candidates, elements...), append(specs, spec)
 	}
 	body, err := json.Marshal(specs)
 	r.must(err)
 	return jobs, body
+}
+
+// drawSpec returns a job or an array that waits for some of the candidates: single jobs, whole arrays, or the
+// elements of an array one by one.
+func (r *trial) drawSpec(candidates []*modelJob) (elements []*modelJob, spec map[string]any) {
+	template := modelJob{id: int64(len(r.jobs) + 1), alwaysRun: r.chance("always_run", 4), maxAttempts: rapid.IntRange(0, 3).Draw(r.rapid, "attempts")}
+	name := func(first *modelJob) string { return fmt.Sprint("from ", first.id) }
+	spec = map[string]any{"command": "wait", "name": name(&template), "always_run": template.alwaysRun}
+	if template.maxAttempts > 0 {
+		spec["retry"] = map[string]int{"attempts": template.maxAttempts}
+	}
+	parentIDs := []int64{}
+	for range rapid.IntRange(0, min(3, len(candidates))).Draw(r.rapid, "parents") {
+		parents := []*modelJob{r.pick(candidates)}
+		if r.chance("its whole array", 3) {
+			parents = parents[0].array
+		}
+		for _, parent := range parents {
+			template.parents, parentIDs = append(template.parents, parent), append(parentIDs, parent.id)
+		}
+	}
+	spec["parent_ids"] = parentIDs
+	count := rapid.SampledFrom([]int{1, 1, 2, 5}).Draw(r.rapid, "count")
+	var followed []*modelJob
+	if len(candidates) > 0 && r.chance("after_each", 3) {
+		followed = r.pick(candidates).array
+		count, spec["after_each"] = len(followed), []string{name(followed[0])}
+	}
+	if count > 1 || followed != nil {
+		spec["array"] = map[string]int{"count": count}
+	}
+	elements = make([]*modelJob, count)
+	for i := range elements {
+		j := template
+		j.id, j.array = j.id+int64(i), elements
+		if followed != nil {
+			j.parents = append(slices.Clone(j.parents), followed[i])
+		}
+		elements[i] = &j
+	}
+	return elements, spec
 }
 
 func commit(jobs []*modelJob) {
@@ -178,7 +211,7 @@ func (r *trial) finish() {
 
 func (r *trial) add() {
 	if !r.cancelled {
-		jobs, body := r.drawJobs(4, false)
+		jobs, body := r.drawJobs(3, false)
 		r.did(r.App.Add(ctx, r.id, 0, r.bunch("", "%s", body)))
 		commit(jobs)
 	}
@@ -191,7 +224,7 @@ func (r *trial) stageOrCommit() {
 		commit(r.staged)
 		r.staged = nil
 	case !r.cancelled:
-		jobs, body := r.drawJobs(4, true)
+		jobs, body := r.drawJobs(3, true)
 		reply, err := r.App.OpenUpdate(ctx, r.admin, r.id, int64(len(jobs)), 0, "")
 		r.must(err)
 		r.staged, r.update = jobs, reply.Body.UpdateID
