@@ -1,7 +1,6 @@
 package db
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"slices"
@@ -128,12 +127,12 @@ func (d *DB) AttemptKey(ctx context.Context) (string, error) {
 type EndedAttempt struct {
 	// RunningAttempt has the shape that the attempt really got.
 	RunningAttempt
-	// LimitedShapeID is that shape's id, from ShapeID, if it is less than the job's. Otherwise it is 0.
-	LimitedShapeID int64
-	Result         lifecycle.Result
-	Caveats        lifecycle.Caveats
-	EndedAt        time.Time
-	Cost           float64
+	// Limited is true if that shape is less than the job's.
+	Limited bool
+	Result  lifecycle.Result
+	Caveats lifecycle.Caveats
+	EndedAt time.Time
+	Cost    float64
 	// Retry is the further attempt that the job's retry policy allows, or nil. It is one input of
 	// lifecycle.AttemptEnded, which decides whether the job runs again.
 	Retry *Retry
@@ -162,20 +161,34 @@ func (e *EndedAttempt) mcpuMillis() int64 {
 // attemptRecord is all that goes into a row of attempts.
 type attemptRecord struct {
 	*EndedAttempt
-	jobShapeID int64
+	shapeID int64
+	// These two are what the attempt got. They are nil if that is what the row of shapes has.
+	coresMcpu, memoryBytes *int64
+}
+
+// record returns the record of one of the job's attempts.
+func (j *jobRow) record(e *EndedAttempt) attemptRecord {
+	switch {
+	case e.Limited:
+		return attemptRecord{e, j.shapeID, new(e.Shape.CoresMcpu), new(e.Shape.MemoryBytes)}
+	case len(j.ownSize) > 0:
+		return attemptRecord{e, j.shapeID, new(j.shape.CoresMcpu), new(j.shape.MemoryBytes)}
+	}
+	return attemptRecord{EndedAttempt: e, shapeID: j.shapeID}
 }
 
 // recordAttempts writes the rows of attempts that have ended, the ends of their logs, and their outputs.
 func (c *batchChange) recordAttempts(records []attemptRecord) error {
 	attempts := &valueRows{table: "attempts", columns: "batch_id, job_id, instance, attempt, outcome, " +
 		"exemption, shape_id, caveats, exit_code, started_at, ended_at, cost, peak_bytes, cpu_ms, " +
-		"message, image_digest"}
+		"message, image_digest, cores_mcpu, memory_bytes"}
 	for _, e := range records {
 		result := &e.Result
 		attempts.add(c.row.id, e.JobID, e.Instance, e.Number, slices.Index(outcomeOfCode, result.Outcome),
-			result.Exemption, cmp.Or(e.LimitedShapeID, e.jobShapeID), e.Caveats|result.Caveats, result.ExitCode,
+			result.Exemption, e.shapeID, e.Caveats|result.Caveats, result.ExitCode,
 			e.StartedAt, max(e.StartedAt, e.EndedAt.UnixMilli()), e.Cost, result.PeakMemoryBytes, result.CPUMillis,
-			blobOrNull([]byte(clipMessage(result.Message))), blobOrNull([]byte(clipMessage(result.ImageDigest))))
+			blobOrNull([]byte(clipMessage(result.Message))), blobOrNull([]byte(clipMessage(result.ImageDigest))),
+			e.coresMcpu, e.memoryBytes)
 	}
 	logChunks, smallLogs, err := c.endLogs(records)
 	if err != nil {

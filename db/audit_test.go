@@ -26,6 +26,7 @@ func TestAuditFindsDamage(t *testing.T) {
 		"UPDATE bunches SET n_jobs = 4 WHERE $ AND start_job_id = 1":        "overlaps",
 		"UPDATE jobs SET state = 3 WHERE $ AND last_id = 2":                 "counters by state",
 		"UPDATE jobs SET state = 99 WHERE $ AND last_id = 2":                "damaged",
+		"UPDATE jobs SET own_size = x'0101' WHERE $":                        "damaged",
 		"UPDATE jobs SET shape_id = 99 WHERE $ AND last_id = 2":             "damaged",
 		"UPDATE jobs SET children = x'80' WHERE $ AND last_id = 1":          "damaged",
 		"UPDATE jobs SET n_pending_parents = 2 WHERE $ AND last_id = 3":     "job 3 is Pending and counts 2 parents",

@@ -107,14 +107,14 @@ func stepEach[E lifecycle.Event](c *batchChange, jobs []jobRow, eventFor func(*j
 }
 
 // reshape gives a job another shape and always_run.
-func (c *batchChange) reshape(j *jobRow, shapeID int64, alwaysRun bool) error {
-	shape, err := c.shape(shapeID)
+func (c *batchChange) reshape(j *jobRow, ref shapeRef, alwaysRun bool) error {
+	shape, err := c.shape(ref)
 	if err != nil {
 		return err
 	}
 	c.countJob(j, -1)
 	j.shape = shape
-	j.shapeID = shapeID
+	j.shapeRef = ref
 	j.alwaysRun = alwaysRun
 	c.countJob(j, +1)
 	return c.writeShape(j)

@@ -37,8 +37,8 @@ type Bunch struct {
 	// Groups are the job groups of a bunch that is a whole update.
 	Groups []jobgroup.Spec
 
-	// shapeIDs has the id of each of Plan.Shapes.
-	shapeIDs []int64
+	// shapeRefs has an entry for each of Plan.Shapes.
+	shapeRefs []shapeRef
 }
 
 // RolledBack reports whether a write of a bunch that failed with err has certainly left no row that points
@@ -56,14 +56,14 @@ type partlyWritten struct{ error }
 
 func (e partlyWritten) Unwrap() error { return e.error }
 
-// withShapeIDs returns a copy of the bunch that is ready to be inserted.
-func (d *DB) withShapeIDs(ctx context.Context, b *Bunch) (*Bunch, error) {
-	ids, err := d.shapeIDs(ctx, b.Plan.Shapes)
+// withShapeRefs returns a copy of the bunch that is ready to be inserted.
+func (d *DB) withShapeRefs(ctx context.Context, b *Bunch) (*Bunch, error) {
+	refs, err := d.shapeRefs(ctx, b)
 	if err != nil {
 		return nil, err
 	}
 	ready := *b
-	ready.shapeIDs = ids
+	ready.shapeRefs = refs
 	return &ready, nil
 }
 

@@ -157,14 +157,15 @@ type queuedJob struct {
 func (r *demandReader) queuedJobs(from string) ([]queuedJob, error) {
 	type scanned struct {
 		rowIDs
-		batchID, shapeID, since int64
-		name                    []byte
+		shapeRef
+		batchID, since int64
+		name           []byte
 	}
 	// A LEFT JOIN gives NULLs for a batch that has no such job. They become the batch id 0, which is passed over.
 	query := fmt.Sprintf(`SELECT COALESCE(j.batch_id, 0), COALESCE(j.last_id, 0), COALESCE(j.n_before, 0),
-		COALESCE(j.shape_id, 0), COALESCE(j.since, 0), SUBSTR(j.name, 1, %d)`, capacity.NameBytes) + from
+		COALESCE(j.shape_id, 0), j.own_size, COALESCE(j.since, 0), SUBSTR(j.name, 1, %d)`, capacity.NameBytes) + from
 	rows, err := collect(r.tx, query, nil, func(s *scanned) args {
-		return args{&s.batchID, &s.id, &s.nBefore, &s.shapeID, &s.since, &s.name}
+		return args{&s.batchID, &s.id, &s.nBefore, &s.shapeID, &s.ownSize, &s.since, &s.name}
 	})
 	if err != nil {
 		return nil, err
@@ -175,7 +176,7 @@ func (r *demandReader) queuedJobs(from string) ([]queuedJob, error) {
 		if b == nil {
 			continue
 		}
-		shape, err := r.shape(row.shapeID)
+		shape, err := r.shape(row.shapeRef)
 		if err != nil {
 			return nil, err
 		}

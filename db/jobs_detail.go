@@ -170,7 +170,8 @@ func (t *tx) attempts(batchID int64, j *jobRow, lease Lease) ([]batch.Attempt, l
 	if j.attempts == 0 {
 		return all, 0, nil
 	}
-	const query = `SELECT a.attempt, a.outcome, a.message, a.exit_code, s.cores_mcpu, s.memory_bytes,
+	const query = `SELECT a.attempt, a.outcome, a.message, a.exit_code,
+		COALESCE(a.cores_mcpu, s.cores_mcpu), COALESCE(a.memory_bytes, s.memory_bytes),
 		a.started_at, a.ended_at, a.cost, a.caveats, a.peak_bytes, a.cpu_ms, a.image_digest
 		FROM attempts a JOIN shapes s ON s.id = a.shape_id
 		WHERE a.batch_id = ? AND a.job_id = ? AND a.instance = 0 ORDER BY a.attempt`

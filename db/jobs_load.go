@@ -16,8 +16,8 @@ type jobRow struct {
 	alwaysRun      bool
 	groupID        int64
 	groupCancelled bool
-	shapeID        int64
-	shape          batch.Shape
+	shapeRef
+	shape batch.Shape
 	// children is those in its own bunch. The others are in the tables edges and range_edges.
 	children plan.PackedChildren
 	// attempts counts those that it has begun.
@@ -31,11 +31,11 @@ type jobRow struct {
 
 var jobRowQuery = rowQuery[jobRow]{
 	columns: `, j.state, j.n_pending_parents, j.parent_failed, j.always_run, j.children, j.shared_children,
-		j.n_attempts, COALESCE(j.attempts_before, -1), j.since, j.version, j.shape_id, j.group_id`,
+		j.n_attempts, COALESCE(j.attempts_before, -1), j.since, j.version, j.shape_id, j.own_size, j.group_id`,
 	fields: func(j *jobRow) args {
 		return args{&j.id, &j.nBefore,
 			&j.State, &j.PendingParents, &j.ParentFailed, &j.alwaysRun, &j.children.Relative, &j.children.Shared,
-			&j.attempts, &j.attemptsBeforeRerun, &j.since, &j.version, &j.shapeID, &j.groupID}
+			&j.attempts, &j.attemptsBeforeRerun, &j.since, &j.version, &j.shapeID, &j.ownSize, &j.groupID}
 	},
 }
 
@@ -74,7 +74,7 @@ func (t *tx) completeJobRows(batchID int64, jobs []jobRow) (err error) {
 		if !j.State.Valid() {
 			return damaged("a job's state", nil)
 		}
-		j.shape, err = t.shape(j.shapeID)
+		j.shape, err = t.shape(j.shapeRef)
 		if err != nil {
 			return err
 		}

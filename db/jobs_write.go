@@ -20,20 +20,26 @@ func (t *tx) insertJobs(ids batch.IDRange, bunches []placedBunch) error {
 	blobColumns := ", name, attributes, children"
 	nNumbers, nBlobs := 5, 3
 	hasRareFields := func(b placedBunch) bool { return b.Plan.SetsRareFields() || b.Layout.HasRanges() }
-	if slices.ContainsFunc(bunches, hasRareFields) {
+	hasOwnSizes := func(b placedBunch) bool { return len(b.shapeRefs[0].ownSize) > 0 }
+	switch {
+	case slices.ContainsFunc(bunches, hasRareFields):
 		columns += ", priority, always_run, group_id, n_before"
-		blobColumns += ", shared_children"
-		nNumbers, nBlobs = 9, 4
+		blobColumns += ", own_size, shared_children"
+		nNumbers, nBlobs = 9, 5
+	case slices.ContainsFunc(bunches, hasOwnSizes):
+		blobColumns += ", own_size"
+		nBlobs = 4
 	}
 	jobs := t.inserter("jobs", columns+blobColumns)
 	for _, b := range bunches {
 		for row := range b.Layout.Rows(ids) {
 			progress := lifecycle.NewJob(int64(row.Parents))
+			shape := b.shapeRefs[row.Shape]
 			numbers := [...]int64{
-				b.update.batchID, row.IDs.Last, int64(progress.State), progress.PendingParents, b.shapeIDs[row.Shape],
+				b.update.batchID, row.IDs.Last, int64(progress.State), progress.PendingParents, shape.shapeID,
 				int64(row.Priority), flag(row.AlwaysRun), row.Group.In(b.update.startGroup), row.IDs.Len() - 1,
 			}
-			blobs := [...][]byte{[]byte(row.Name), row.Attributes, row.Children.Relative, row.Children.Shared}
+			blobs := [...][]byte{[]byte(row.Name), row.Attributes, row.Children.Relative, shape.ownSize, row.Children.Shared}
 			jobs.row(numbers[:nNumbers], blobs[:nBlobs]...)
 		}
 	}
@@ -64,7 +70,7 @@ func (c *batchChange) writeSplits(ranges []*jobRow, at cuts) error {
 	}
 	// A range has had no attempt and no change, so n_attempts, since and version are left to their defaults.
 	copies := c.inserter("jobs", "batch_id, last_id, n_before, state, n_pending_parents, parent_failed, shape_id, "+
-		"priority, always_run, group_id, attempts_before, name, attributes, children, shared_children")
+		"priority, always_run, group_id, attempts_before, name, attributes, children, shared_children, own_size")
 	keysByNewLength := map[int64][]int64{}
 	for _, whole := range ranges {
 		i := slices.IndexFunc(stored, func(r labelledRow) bool { return r.rowIDs == whole.rowIDs })
@@ -79,7 +85,7 @@ func (c *batchChange) writeSplits(ranges []*jobRow, at cuts) error {
 				c.row.id, j.id, j.nBefore, int64(j.State), j.PendingParents, flag(j.ParentFailed), j.shapeID,
 				stored[i].priority, flag(j.alwaysRun), j.groupID, int64(j.attemptsBeforeRerun),
 			}
-			copies.row(numbers, stored[i].name, stored[i].attributes, j.children.Relative, j.children.Shared)
+			copies.row(numbers, stored[i].name, stored[i].attributes, j.children.Relative, j.children.Shared, j.ownSize)
 		}
 	}
 	for nBefore, keys := range keysByNewLength {
@@ -149,8 +155,8 @@ func (t *tx) writeEndedBackoffs(batchID int64, jobs idset.Set, now int64) error 
 
 // writeShape stores a job's shape and always_run. Call reshape, which keeps the counters in step.
 func (c *batchChange) writeShape(j *jobRow) error {
-	return c.Exec("UPDATE jobs SET shape_id = ?, always_run = ? WHERE batch_id = ? AND last_id = ?",
-		j.shapeID, j.alwaysRun, c.row.id, j.id)
+	return c.Exec("UPDATE jobs SET shape_id = ?, own_size = ?, always_run = ? WHERE batch_id = ? AND last_id = ?",
+		j.shapeID, blobOrNull(j.ownSize), j.alwaysRun, c.row.id, j.id)
 }
 
 // writePriority gives a job a priority and its next version, unless it has that priority already.

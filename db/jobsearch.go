@@ -168,7 +168,7 @@ var jobRecordColumns = strings.Join([]string{
 	ofLastAttempt("a.started_at", endedStates...),
 	jobColumns[query.FieldEnd],
 	jobColumns[query.FieldCost],
-	"(SELECT COALESCE(SUM((SELECT s.cores_mcpu FROM shapes s WHERE s.id = a.shape_id)" +
+	"(SELECT COALESCE(SUM(COALESCE(a.cores_mcpu, (SELECT s.cores_mcpu FROM shapes s WHERE s.id = a.shape_id))" +
 		" * (a.ended_at - a.started_at)), 0)" + fromOwnAttempts + ")",
 }, ", ")
 

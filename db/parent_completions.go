@@ -51,7 +51,7 @@ func (c *batchChange) completeEarlierParents(parents idset.Set, update batch.IDR
 			return err
 		}
 		for _, row := range rows {
-			shape, err := c.shape(row.shapeID)
+			shape, err := c.sharedShape(row.shapeID)
 			if err != nil {
 				return err
 			}
@@ -74,7 +74,7 @@ func (c *batchChange) completeEarlierParents(parents idset.Set, update batch.IDR
 	return c.applyCompletions(completionsFor(dependencies, failed))
 }
 
-// releasedParents is consecutive jobs of one state and shape.
+// releasedParents is consecutive jobs of one state and one row of shapes.
 type releasedParents struct {
 	ids     batch.IDRange
 	shapeID int64

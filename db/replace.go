@@ -15,7 +15,7 @@ func (d *DB) Replace(
 	ctx context.Context, actor Actor, batchID, jobID int64,
 	b *Bunch, keepPriority bool, replacement Replacement, guard Guard,
 ) (Receipt, error) {
-	shapeIDs, err := d.shapeIDs(ctx, b.Plan.Shapes)
+	shapes, err := d.shapeRefs(ctx, b)
 	if err != nil {
 		return Receipt{}, err
 	}
@@ -42,7 +42,7 @@ func (d *DB) Replace(
 			return err
 		}
 		c.row.recordAction(actor, batch.ActReplace, single(jobID), detail)
-		if err := c.replaceJob(j, newJob, shapeIDs[newJob.Shape], keepPriority); err != nil {
+		if err := c.replaceJob(j, newJob, shapes[newJob.Shape], keepPriority); err != nil {
 			return err
 		}
 		if err := c.insertReplacedSpec(jobID, j.version+1, b.Object); err != nil {
@@ -56,8 +56,8 @@ func (d *DB) Replace(
 }
 
 // replaceJob makes a job's row that of its new spec.
-func (c *batchChange) replaceJob(j *jobRow, newJob plan.Row, shapeID int64, keepPriority bool) error {
-	if err := c.reshape(j, shapeID, newJob.AlwaysRun); err != nil {
+func (c *batchChange) replaceJob(j *jobRow, newJob plan.Row, shape shapeRef, keepPriority bool) error {
+	if err := c.reshape(j, shape, newJob.AlwaysRun); err != nil {
 		return err
 	}
 	if err := c.renameInIndex(c.row.id, j.id, newJob.Name); err != nil {

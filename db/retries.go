@@ -7,6 +7,7 @@ import (
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/idset"
 	"example.com/sheaf/batch/rules/lifecycle"
+	"example.com/sheaf/batch/rules/plan"
 )
 
 // The table retries lists the jobs that are backing off, across all batches, by the time when each is due.
@@ -14,17 +15,8 @@ import (
 // Retry is a further attempt that a job's retry policy allows.
 type Retry struct {
 	Delay time.Duration
-	// ShapeID is from ShapeID, or 0 to keep the job's shape.
-	ShapeID int64
-}
-
-// ShapeID returns the id of a shape, storing it if it is new.
-func (d *DB) ShapeID(ctx context.Context, shape batch.Shape) (int64, error) {
-	ids, err := d.shapeIDs(ctx, []batch.Shape{shape})
-	if err != nil {
-		return 0, err
-	}
-	return ids[0], nil
+	// Size is nil to keep the job's. Otherwise the job gets this shape's cores, memory and storage.
+	Size *batch.Shape
 }
 
 // ExemptAttempts counts the exempt attempts that a job had before a running one, since it was submitted or rerun.
@@ -44,8 +36,9 @@ func (d *DB) ExemptAttempts(ctx context.Context, attempt RunningAttempt) (counts
 
 // prepareRetry gives a job that will run again the shape of its retry and, if it backs off, the time.
 func (c *batchChange) prepareRetry(j *jobRow, retry *Retry) error {
-	if retry.ShapeID != 0 {
-		if err := c.reshape(j, retry.ShapeID, j.alwaysRun); err != nil {
+	if retry.Size != nil {
+		_, size := plan.SplitSize(*retry.Size)
+		if err := c.reshape(j, shapeRef{j.shapeID, size}, j.alwaysRun); err != nil {
 			return err
 		}
 	}

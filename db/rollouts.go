@@ -82,7 +82,7 @@ func (c *batchChange) currentSpec(j *jobRow) (*priorSpec, error) {
 	if err != nil {
 		return nil, err
 	}
-	spec := &priorSpec{Object: object, ShapeID: j.shapeID}
+	spec := &priorSpec{Object: object, ShapeID: j.shapeID, OwnSize: j.ownSize}
 	_, err = c.One("SELECT attributes FROM jobs WHERE batch_id = ? AND last_id = ?",
 		args{c.row.id, j.id}, &spec.Attributes)
 	return spec, err
@@ -122,7 +122,7 @@ func (c *batchChange) restoreSpec(j *jobRow, s *Service) error {
 	before := s.Before
 	s.Before = nil
 	s.Version = j.version + 1
-	if err := c.reshape(j, before.ShapeID, j.alwaysRun); err != nil {
+	if err := c.reshape(j, shapeRef{before.ShapeID, before.OwnSize}, j.alwaysRun); err != nil {
 		return err
 	}
 	if err := c.writeRestoredLabels(j.id, s.Version, before.Attributes); err != nil {

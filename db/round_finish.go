@@ -36,7 +36,7 @@ func (r *Round) Finish(batchID int64, ended []EndedAttempt) error {
 		records := make([]attemptRecord, len(jobs))
 		for i := range jobs {
 			j := &jobs[i]
-			records[i] = attemptRecord{EndedAttempt: byJob[j.id], jobShapeID: j.shapeID}
+			records[i] = j.record(byJob[j.id])
 			r.chargeProject(byJob[j.id])
 			b.chargeBatch(byJob[j.id], j.groupID)
 		}

@@ -3,6 +3,7 @@ package db
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/rules/schedule"
@@ -63,7 +64,7 @@ func (r *Round) Peek(batchID int64, limit int, skip schedule.Skip) ([]schedule.C
 			b.peeked[id] = j
 			candidates = append(candidates, schedule.Candidate{
 				JobID:      id,
-				ShapeID:    j.shapeID,
+				ShapeID:    schedule.ShapeID{Shared: j.shapeID, Size: string(j.ownSize)},
 				Shape:      j.shape,
 				Attempt:    j.attempts + 1,
 				WasStopped: wasStopped[id],
@@ -119,7 +120,11 @@ func queueFilter(chosenRows []int64, skip schedule.Skip, cancel lifecycle.Cancel
 		filter += " AND j.last_id NOT IN (" + numberList(chosenRows) + ")"
 	}
 	if len(skip.ShapeIDs) > 0 {
-		filter += " AND j.shape_id NOT IN (" + numberList(skip.ShapeIDs) + ")"
+		pairs := make([]string, len(skip.ShapeIDs))
+		for i, id := range skip.ShapeIDs {
+			pairs[i] = fmt.Sprintf("(%d, x'%x')", id.Shared, id.Size)
+		}
+		filter += " AND (j.shape_id, COALESCE(j.own_size, x'')) NOT IN (" + strings.Join(pairs, ", ") + ")"
 	}
 	for _, pool := range skip.Pools {
 		filter += " AND (SELECT s.pool FROM shapes s WHERE s.id = j.shape_id) <> " + textLiteral(pool)

@@ -67,6 +67,7 @@ type priorSpec struct {
 	// Object is "" for the spec in the job's bunch.
 	Object     string `json:"object"`
 	ShapeID    int64  `json:"shape_id"`
+	OwnSize    []byte `json:"own_size,omitempty"`
 	Attributes []byte `json:"attributes"`
 }
 

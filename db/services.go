@@ -124,7 +124,7 @@ func (c *batchChange) saveSupervision(j *jobRow, s *Service, did Supervision) er
 	}
 	records := make([]attemptRecord, len(did.Ended))
 	for i := range did.Ended {
-		records[i] = attemptRecord{EndedAttempt: &did.Ended[i], jobShapeID: j.shapeID}
+		records[i] = j.record(&did.Ended[i])
 		c.row.mcpuMillis += did.Ended[i].mcpuMillis()
 	}
 	if err := c.recordAttempts(records); err != nil {

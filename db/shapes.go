@@ -8,7 +8,16 @@ import (
 	"sync"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/rules/plan"
 )
+
+// shapeRef is how a job's row gives its shape: a row of shapes, and perhaps a size that stands in for that row's.
+// So jobs that each have their own size add no rows to shapes, and take no queries of their own.
+type shapeRef struct {
+	shapeID int64
+	// ownSize is empty, or from plan.SplitSize.
+	ownSize []byte
+}
 
 const shapeColumns = "pool, cores_mcpu, memory_bytes, storage_bytes, gpu, preemptible, instances"
 
@@ -45,7 +54,21 @@ func (c *shapeCache) put(s batch.Shape, id int64) {
 	c.shapes[id] = s
 }
 
-func (t *tx) shape(id int64) (batch.Shape, error) {
+// shape returns the shape that a job's row gives.
+func (t *tx) shape(ref shapeRef) (batch.Shape, error) {
+	shape, err := t.sharedShape(ref.shapeID)
+	if err != nil || len(ref.ownSize) == 0 {
+		return shape, err
+	}
+	shape, err = plan.WithSize(shape, ref.ownSize)
+	if err != nil {
+		return shape, damaged("a job's size", err)
+	}
+	return shape, nil
+}
+
+// sharedShape returns a row of shapes. Its size need not be that of a job that points at it.
+func (t *tx) sharedShape(id int64) (batch.Shape, error) {
 	cache := &t.db.shapes
 	cache.mu.RLock()
 	s, ok := cache.shapes[id]
@@ -64,29 +87,47 @@ func (t *tx) shape(id int64) (batch.Shape, error) {
 	return s, nil
 }
 
+// shapeRefs returns what the rows of a bunch must hold for each of its plan's shapes.
+func (d *DB) shapeRefs(ctx context.Context, b *Bunch) ([]shapeRef, error) {
+	refs := make([]shapeRef, len(b.Plan.Shapes))
+	sharedParts := slices.Clone(b.Plan.Shapes)
+	if !b.Layout.SharesShapes() {
+		for i, shape := range b.Plan.Shapes {
+			sharedParts[i], refs[i].ownSize = plan.SplitSize(shape)
+		}
+	}
+	ids, err := d.shapeIDs(ctx, sharedParts)
+	if err != nil {
+		return nil, err
+	}
+	for i, shape := range sharedParts {
+		refs[i].shapeID = ids[shape]
+	}
+	return refs, nil
+}
+
 // shapeIDs returns the id of each shape. New shapes are committed by themselves, so that no
 // submission holds a lock on a row that all of them share.
-func (d *DB) shapeIDs(ctx context.Context, shapes []batch.Shape) ([]int64, error) {
-	ids := make([]int64, len(shapes))
-	var unknown []int
-	for i, s := range shapes {
-		ids[i] = d.shapes.get(s)
-		if ids[i] == 0 {
-			unknown = append(unknown, i)
+func (d *DB) shapeIDs(ctx context.Context, shapes []batch.Shape) (map[batch.Shape]int64, error) {
+	ids := map[batch.Shape]int64{}
+	var unknown []batch.Shape
+	for _, s := range shapes {
+		if _, seen := ids[s]; seen {
+			continue
+		}
+		ids[s] = d.shapes.get(s)
+		if ids[s] == 0 {
+			unknown = append(unknown, s)
 		}
 	}
 	for some := range slices.Chunk(unknown, 200) {
-		wanted := make([]batch.Shape, len(some))
-		for j, i := range some {
-			wanted[j] = shapes[i]
-		}
-		found, err := valueOf(ctx, d.write, func(t *tx) (map[batch.Shape]int64, error) { return t.internShapes(wanted) })
+		found, err := valueOf(ctx, d.write, func(t *tx) (map[batch.Shape]int64, error) { return t.internShapes(some) })
 		if err != nil {
 			return nil, err
 		}
-		for _, i := range some {
-			ids[i] = found[shapes[i]]
-			d.shapes.put(shapes[i], ids[i])
+		for s, id := range found {
+			ids[s] = id
+			d.shapes.put(s, id)
 		}
 	}
 	return ids, nil

@@ -12,7 +12,7 @@ import (
 // of its own, which is committed at once. After an error, RolledBack says whether the bunch's object may
 // be deleted.
 func (d *DB) AddBunch(ctx context.Context, actor Actor, target Target, b *Bunch, key *Key) (Receipt, error) {
-	b, err := d.withShapeIDs(ctx, b)
+	b, err := d.withShapeRefs(ctx, b)
 	if err != nil {
 		return Receipt{}, err
 	}

@@ -47,7 +47,7 @@ func (d *DB) CreateBatch(ctx context.Context, actor Actor, nb NewBatch, bunch *B
 	}
 	if bunch != nil {
 		var err error
-		c.bunch, err = d.withShapeIDs(ctx, bunch)
+		c.bunch, err = d.withShapeRefs(ctx, bunch)
 		if err != nil {
 			return Receipt{}, err
 		}

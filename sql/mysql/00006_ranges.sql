@@ -70,6 +70,26 @@ CREATE TABLE IF NOT EXISTS range_edges (
   PRIMARY KEY (batch_id, last_parent, first_child)
 );
 
+-- A job may have its own cores, memory and storage, packed as docs/storage-format.md says, and an attempt its own
+-- cores and memory. Where they are not NULL, they stand in for those in the row of shapes.
+SET @change = IF(
+  EXISTS (SELECT 1 FROM information_schema.columns
+          WHERE table_schema = DATABASE() AND table_name = 'jobs' AND column_name = 'own_size'),
+  'DO 0',
+  'ALTER TABLE jobs ADD COLUMN own_size VARBINARY(30)');
+PREPARE add_sizes FROM @change;
+EXECUTE add_sizes;
+
+SET @change = IF(
+  EXISTS (SELECT 1 FROM information_schema.columns
+          WHERE table_schema = DATABASE() AND table_name = 'attempts' AND column_name = 'cores_mcpu'),
+  'DO 0',
+  'ALTER TABLE attempts ADD COLUMN cores_mcpu BIGINT, ADD COLUMN memory_bytes BIGINT');
+PREPARE add_sizes FROM @change;
+EXECUTE add_sizes;
+
+DEALLOCATE PREPARE add_sizes;
+
 UPDATE settings SET value = '6' WHERE name = 'oldest_compatible_schema';
 
 -- A small log stays in log_tails for good. checksum is the CRC32C of bytes, and is NULL in older rows.

@@ -24,6 +24,10 @@ CREATE TABLE range_edges (
   PRIMARY KEY (batch_id, last_parent, first_child)
 ) STRICT, WITHOUT ROWID;
 
+ALTER TABLE jobs ADD COLUMN own_size BLOB;
+ALTER TABLE attempts ADD COLUMN cores_mcpu INTEGER;
+ALTER TABLE attempts ADD COLUMN memory_bytes INTEGER;
+
 UPDATE settings SET value = '6' WHERE name = 'oldest_compatible_schema';
 
 ALTER TABLE log_tails ADD COLUMN checksum INTEGER;

@@ -108,8 +108,8 @@ func (s *sim) peek(batchID int64, limit int, skip Skip) (head []Candidate, _ err
 		if j.batch.ID != batchID || j.state != simReady || len(head) == limit {
 			continue
 		}
-		if !slices.Contains(skip.Chosen, j.id) && !slices.Contains(skip.Pools, j.shape.Pool) && !slices.Contains(skip.ShapeIDs, s.shapeIDs[j.shape]) {
-			head = append(head, Candidate{JobID: j.id, ShapeID: s.shapeIDs[j.shape], Shape: j.shape, Attempt: j.attempts + 1, WasStopped: j.stops > 0})
+		if !slices.Contains(skip.Chosen, j.id) && !slices.Contains(skip.Pools, j.shape.Pool) && !slices.Contains(skip.ShapeIDs, ShapeID{Shared: s.shapeIDs[j.shape]}) {
+			head = append(head, Candidate{JobID: j.id, ShapeID: ShapeID{Shared: s.shapeIDs[j.shape]}, Shape: j.shape, Attempt: j.attempts + 1, WasStopped: j.stops > 0})
 		}
 	}
 	return head, nil

@@ -49,9 +49,8 @@ type PeekFunc func(batchID int64, limit int, skip Skip) ([]Candidate, error)
 
 // Candidate is a job that could start.
 type Candidate struct {
-	JobID int64
-	// ShapeID is the same for all jobs of one shape.
-	ShapeID int64
+	JobID   int64
+	ShapeID ShapeID
 	Shape   batch.Shape
 	// Attempt is the number of the attempt that it would begin.
 	Attempt int
@@ -59,12 +58,20 @@ type Candidate struct {
 	WasStopped bool
 }
 
+// ShapeID is how the database knows a job's shape. Jobs with the same ShapeID have the same shape, and a shape
+// seldom has more than one. The scheduler only compares them.
+type ShapeID struct {
+	// Shared is the id of the part that jobs share, and Size is what the job's own row adds to that.
+	Shared int64
+	Size   string
+}
+
 // Skip is the jobs that a PeekFunc must leave out.
 type Skip struct {
 	// Chosen is the ids of the jobs that are about to start. They count against max_running.
 	Chosen   []int64
 	Pools    []string
-	ShapeIDs []int64
+	ShapeIDs []ShapeID
 }
 
 // A round of the driver holds the locks of all the batches that it looks at, so a pass is kept short.

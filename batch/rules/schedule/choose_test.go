@@ -42,7 +42,7 @@ func (b *bench) add(q Batch, shapes ...batch.Shape) {
 func (b *bench) peek(batchID int64, limit int, skip Skip) (head []Candidate, _ error) {
 	b.peeks++
 	for at, shape := range b.queues[batchID] {
-		shapeID := shape.CoresMcpu + int64(shape.GPU)<<32
+		shapeID := ShapeID{Shared: shape.CoresMcpu + int64(shape.GPU)<<32}
 		if len(head) < limit && !slices.Contains(skip.Chosen, int64(at)) && !slices.Contains(skip.Pools, shape.Pool) && !slices.Contains(skip.ShapeIDs, shapeID) {
 			head = append(head, Candidate{JobID: int64(at), ShapeID: shapeID, Shape: shape})
 		}

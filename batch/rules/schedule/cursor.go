@@ -15,7 +15,7 @@ type cursor struct {
 	exhausted bool
 	chosen    []int64
 	// skippedShapes has the shapes that do not fit beside the services, or that wait for GPUs.
-	skippedShapes map[int64]bool
+	skippedShapes map[ShapeID]bool
 	obstacles
 }
 
@@ -45,7 +45,7 @@ func (p *pass) passOver(c *contender, job Candidate, v verdict) {
 	isNewSkip := (v.waitsFor == behindServices || v.waitsFor == gpusInUse) && !c.skippedShapes[job.ShapeID]
 	if isNewSkip {
 		if c.skippedShapes == nil {
-			c.skippedShapes = map[int64]bool{}
+			c.skippedShapes = map[ShapeID]bool{}
 		}
 		c.skippedShapes[job.ShapeID] = true
 	}
@@ -74,7 +74,7 @@ func (p *pass) readCandidates(c *contender) error {
 	}
 	c.closedPools = p.poolsClosedTo(c)
 	c.peekLimit = p.nextPeekLimit(c.peekLimit)
-	skip := Skip{Chosen: c.chosen, Pools: c.closedPools, ShapeIDs: slices.Sorted(maps.Keys(c.skippedShapes))}
+	skip := Skip{Chosen: c.chosen, Pools: c.closedPools, ShapeIDs: slices.Collect(maps.Keys(c.skippedShapes))}
 	candidates, err := p.peek(c.batches[0].ID, c.peekLimit, skip)
 	if err != nil {
 		return err

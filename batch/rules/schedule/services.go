@@ -58,20 +58,25 @@ type IdleBatch struct {
 	Waiting []batch.Shape
 }
 
-// WaitingShapes returns each shape of the jobs that a batch could start, once.
+// WaitingShapes returns each shape of the jobs that a batch could start, once for each of its ids.
 func WaitingShapes(batchID int64, peek PeekFunc) ([]batch.Shape, error) {
 	var shapes []batch.Shape
 	var skip Skip
 	for len(shapes) < maxShapesSkipped {
-		next, err := peek(batchID, 1, skip)
+		// Asking for more each time keeps the queries few if every job has its own size.
+		next, err := peek(batchID, len(shapes)+1, skip)
 		if err != nil {
 			return nil, err
 		}
 		if len(next) == 0 {
 			break
 		}
-		shapes = append(shapes, next[0].Shape)
-		skip.ShapeIDs = append(skip.ShapeIDs, next[0].ShapeID)
+		for _, job := range next {
+			if !slices.Contains(skip.ShapeIDs, job.ShapeID) {
+				shapes = append(shapes, job.Shape)
+				skip.ShapeIDs = append(skip.ShapeIDs, job.ShapeID)
+			}
+		}
 	}
 	return shapes, nil
 }

@@ -162,9 +162,7 @@ func whyLost(stopCause error) string {
 func (s *leaderSession) newEnding(a *attempt) db.EndedAttempt {
 	ending := db.EndedAttempt{RunningAttempt: a.RunningAttempt, Caveats: s.info.Caveats}
 	ending.Shape = s.machine.Limit(a.Shape)
-	if ending.Shape != a.Shape {
-		ending.LimitedShapeID = s.shapeID(ending.Shape)
-	}
+	ending.Limited = ending.Shape != a.Shape
 	return ending
 }
 
@@ -183,7 +181,7 @@ func (s *leaderSession) allowedRetry(a *attempt, job executor.Attempt, result li
 	}
 	retry := &db.Retry{Delay: next.Delay}
 	if next.Shape != a.Shape {
-		retry.ShapeID = s.shapeID(next.Shape)
+		retry.Size = &next.Shape
 	}
 	return retry
 }
@@ -196,15 +194,4 @@ func (s *leaderSession) exemptAttempts(a *attempt) lifecycle.ExemptCounts {
 		return err
 	})
 	return counts
-}
-
-// shapeID stores a shape and returns its id. If that fails for good it returns 0, which stands for
-// the job's own shape.
-func (s *leaderSession) shapeID(shape batch.Shape) int64 {
-	var id int64
-	_ = attemptio.RetryTransient(s.leaseCtx, func() (err error) {
-		id, err = s.db.ShapeID(s.leaseCtx, shape)
-		return err
-	})
-	return id
 }
