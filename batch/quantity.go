@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/big"
 	"regexp"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -20,7 +21,13 @@ var amountPattern = regexp.MustCompile(
 
 // splitAmount separates a non-negative decimal number from the unit that follows it.
 func splitAmount(text string) (number *big.Rat, unit string, ok bool) {
-	match := amountPattern.FindStringSubmatch(strings.TrimSpace(text))
+	text = strings.TrimSpace(text)
+	// Most amounts are whole numbers, for which the pattern would be most of the cost of sizing a job.
+	digits := strings.TrimRight(text, "KMGTPiBm")
+	if whole, err := strconv.ParseUint(digits, 10, 64); err == nil && len(digits) <= 40 {
+		return new(big.Rat).SetUint64(whole), text[len(digits):], true
+	}
+	match := amountPattern.FindStringSubmatch(text)
 	if match == nil {
 		return nil, "", false
 	}
