@@ -57,14 +57,17 @@ func (c *cutter) flush() error {
 	if len(full.sources) == 0 {
 		return nil
 	}
-	c.current = &bunch{offset: full.offset + full.size.jobs}
+	c.current = &bunch{offset: full.offset + full.size.ids}
 	return c.emit(full)
 }
+
+// bunchStart is the first id of the current bunch.
+func (c *cutter) bunchStart() int64 { return c.firstID + c.current.offset }
 
 // makeRoom starts a new bunch if the current one cannot take size more. It also does so if the current
 // one holds only a part of one of eachArrays, since the server would take that for two arrays.
 func (c *cutter) makeRoom(size requestSize, eachArrays []idset.Set) error {
-	first := c.firstID + c.current.offset
+	first := c.bunchStart()
 	isPartlyHere := func(ids idset.Set) bool { return ids[0].First < first && ids[len(ids)-1].Last >= first }
 	if c.current.size.plus(size).within(c.limits.bunch) && !slices.ContainsFunc(eachArrays, isPartlyHere) {
 		return nil
@@ -79,7 +82,7 @@ func (c *cutter) addText(text []byte, source specSource, size requestSize, named
 	if err := c.makeRoom(size, nil); err != nil {
 		return err
 	}
-	first := c.firstID + c.current.offset
+	first := c.bunchStart()
 	if slices.ContainsFunc(named, func(ids idset.Set) bool { return ids[0].First < first }) {
 		c.current.needsEarlier = true
 	}
@@ -104,17 +107,20 @@ func (c *cutter) addEntry(index int32) error {
 	if err != nil {
 		return err
 	}
+	jobs := spec.given.RequestJobs()
 	size := requestSize{
 		specs:          1,
 		bytes:          int64(len(text)) + 1,
-		jobs:           spec.count,
-		edges:          spec.parents.countEdges(spec.count),
-		attributeBytes: spec.count * attributeBytes(spec.given),
+		ids:            spec.count,
+		jobs:           jobs,
+		edges:          c.countEdges(spec.parents, jobs, c.bunchStart()),
+		attributeBytes: jobs * attributeBytes(spec.given),
 	}
 	if err := c.makeRoom(size, spec.parents.eachArrays); err != nil {
 		return err
 	}
-	if spec.count == 1 || size.within(c.limits.array) {
+	size.edges = c.countEdges(spec.parents, jobs, c.bunchStart()) // They count differently in a new bunch.
+	if jobs == 1 || size.within(c.limits.array) {
 		return c.addText(text, spec.source, size, slices.Concat(spec.parents.byName, spec.parents.eachArrays))
 	}
 	if external := spec.parents.externalAfterEach; len(external) > 0 {
@@ -135,7 +141,7 @@ func (c *cutter) addPlain(index int32, text []byte) error {
 		opening := strconv.AppendInt([]byte(`{"job_id":`), c.idsOf(index).First, 10)
 		text = slices.Concat(opening, []byte(","), text[1:])
 	}
-	return c.addText(text, specSource{entry: index, element: wholeSpec}, requestSize{jobs: 1}, nil)
+	return c.addText(text, specSource{entry: index, element: wholeSpec}, requestSize{ids: 1, jobs: 1}, nil)
 }
 
 // prepare gives a spec its id, and its parents' ids in place of their names.
@@ -182,7 +188,7 @@ func (c *cutter) detach(spec *preparedSpec) error {
 		sentAfter:         all.externalAfter,
 		externalAfterEach: all.externalAfterEach,
 	}
-	c.omittedEdges += all.countEdges(spec.count) - spec.parents.countEdges(spec.count)
+	c.omittedEdges += all.countPairs(spec.count) - spec.parents.countPairs(spec.count)
 	spec.source.after = all.externalAfter
 	spec.source.afterEach = all.externalAfterEach
 	delete(spec.fields, "job_id")
@@ -190,7 +196,7 @@ func (c *cutter) detach(spec *preparedSpec) error {
 	return nil
 }
 
-// addElements adds an array's elements from first up to end as plain jobs, each as the server would
+// addElements adds the elements of an array of items, from first up to end, as plain jobs, each as the server would
 // show it. A part of an array cannot be sent as an array, because its indexes would start from 0.
 func (c *cutter) addElements(array *preparedSpec, first, end int32) error {
 	fields := maps.Clone(array.fields)
@@ -200,20 +206,19 @@ func (c *cutter) addElements(array *preparedSpec, first, end int32) error {
 	if err != nil {
 		return err
 	}
-	size := requestSize{jobs: 1, edges: array.parents.shared().Len() + int64(len(array.parents.eachArrays))}
+	// The elements fill several bunches, and their parents count differently in the first and in the others.
+	shared := parents{resolved: array.parents.shared()}
+	ownStart := c.idsOf(array.source.entry).First
+	edges := max(c.countEdges(shared, 1, c.bunchStart()), c.countEdges(shared, 1, ownStart))
+	size := requestSize{ids: 1, jobs: 1, edges: edges + int64(len(array.parents.eachArrays))}
 	for index := first; index < end; index++ {
-		element := plan.Element{Index: int(index)}
-		pointer := "/array"
-		if items := array.given.Array.Items; len(items) > 0 {
-			element.Item = items[index]
-			pointer = "/array/items/" + strconv.Itoa(element.Index)
-		}
+		element := plan.Element{Index: int(index), Item: array.given.Array.Items[index]}
 		for _, ids := range array.parents.eachArrays {
 			element.EachParents = append(element.EachParents, ids[0].First+int64(index))
 		}
 		text, err := expandElement(template, element)
 		if err != nil {
-			c.addFaults(Fault{Job: int(array.source.entry), Pointer: pointer}, err)
+			c.addFaults(Fault{Job: int(array.source.entry), Pointer: "/array/items/" + strconv.Itoa(element.Index)}, err)
 			return &c.faults
 		}
 		source := array.source
@@ -228,7 +233,7 @@ func (c *cutter) addElements(array *preparedSpec, first, end int32) error {
 // expandElement also makes the check of an item that the server cannot make of a plain job.
 func expandElement(template []byte, element plan.Element) ([]byte, error) {
 	isIndex := func(v batch.Var) bool { return v.Name == batch.ArrayIndexVar }
-	if element.Item != nil && slices.ContainsFunc(decode.Item(nil, element.Item, new(validate.Faults)), isIndex) {
+	if slices.ContainsFunc(decode.Item(nil, element.Item, new(validate.Faults)), isIndex) {
 		return nil, validate.Invalidf("/"+batch.ArrayIndexVar, "is set by the server")
 	}
 	return plan.Expand(template, element)

@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -127,10 +128,10 @@ func (d *dryRunSum) add(one batch.DryRun, shift int64) {
 	d.bunches++
 	d.NJobs += one.NJobs
 	d.NEdges += one.NEdges
-	d.Totals.CoresMcpu += one.Totals.CoresMcpu
-	d.Totals.MemoryBytes += one.Totals.MemoryBytes
-	d.Totals.StorageBytes += one.Totals.StorageBytes
-	d.Totals.GPU += one.Totals.GPU
+	addToTotal(&d.Totals.CoresMcpu, one.Totals.CoresMcpu)
+	addToTotal(&d.Totals.MemoryBytes, one.Totals.MemoryBytes)
+	addToTotal(&d.Totals.StorageBytes, one.Totals.StorageBytes)
+	addToTotal(&d.Totals.GPU, one.Totals.GPU)
 	for _, size := range one.Sizes {
 		d.addSize(size, shift)
 	}
@@ -140,6 +141,9 @@ func (d *dryRunSum) add(one batch.DryRun, shift int64) {
 		addEstimate(d.Estimate, one.Estimate)
 	}
 }
+
+// addToTotal stops at the largest int64, as the server's totals do.
+func addToTotal(total *int64, more int64) { *total += min(more, math.MaxInt64-*total) }
 
 func (d *dryRunSum) addSize(size batch.Size, shift int64) {
 	i := slices.IndexFunc(d.Sizes, func(known batch.Size) bool { return known.Shape == size.Shape })

@@ -26,6 +26,8 @@ type graph struct {
 	sequence []int32
 	// nameUses is sorted by name once all jobs are read.
 	nameUses []nameUse
+	// countedArrays is sorted by offset once the jobs are ordered.
+	countedArrays []countedArray
 
 	// size is that of all the jobs as one request, without their edges.
 	size requestSize
@@ -45,6 +47,13 @@ type entry struct {
 	count    int32
 	// offset is the distance of its first id from the submission's first.
 	offset int32
+}
+
+// countedArray is an array that is given by a count of more than 1, and that the limits take for one job.
+type countedArray struct {
+	entry int32
+	// savedBefore is by how many the jobs with lower ids outnumber what they count as.
+	savedBefore int32
 }
 
 // nameUse says that an entry has a name: the whole entry, or the one element whose item names it.
@@ -92,7 +101,7 @@ func (g *graph) addAll(ctx context.Context, jobs iter.Seq2[Job, error], progress
 			return err
 		}
 		if len(g.entries)%specsBetweenReports == 0 {
-			progress(g.size.jobs)
+			progress(g.size.ids)
 		}
 	}
 	return nil
@@ -116,7 +125,7 @@ func (g *graph) add(job Job, checker *validate.Checker) error {
 	if spec.Array != nil {
 		count = max(1, spec.Array.Len())
 	}
-	if count > batch.MaxJobID-g.size.jobs {
+	if count > batch.MaxJobID-g.size.ids {
 		detail := fmt.Sprintf("takes the batch past %d jobs", batch.MaxJobID)
 		return g.refuse(Fault{Job: index, Origin: job.Origin, Pointer: "/array", Detail: detail})
 	}
@@ -126,11 +135,15 @@ func (g *graph) add(job Job, checker *validate.Checker) error {
 		return err
 	}
 	g.entries = append(g.entries, entry{spoolEnd: g.spool.size(), count: int32(count)})
+	jobs := spec.RequestJobs()
+	if jobs < count {
+		g.countedArrays = append(g.countedArrays, countedArray{entry: int32(index)})
+	}
 	for name, element := range orderSpec(spec).Names() {
 		g.nameUses = append(g.nameUses, nameUse{name: hashName(name), entry: int32(index), element: element})
 	}
 	g.size = g.size.plus(requestSize{
-		specs: 1, bytes: int64(len(text)) + 1, jobs: count, attributeBytes: count * attributeBytes(spec),
+		specs: 1, bytes: int64(len(text)) + 1, ids: count, jobs: jobs, attributeBytes: jobs * attributeBytes(spec),
 	})
 	g.hasEdges = g.hasEdges || hasParents(spec)
 	g.mayOverlap = g.mayOverlap || overlap.MayOverlap(spec)
@@ -157,7 +170,7 @@ func isPlain(spec *batch.Spec, text []byte) bool {
 
 // checkID checks the job_id of the spec that is about to be added.
 func (g *graph) checkID(id *int64, faults *validate.Faults) {
-	next := g.ownFirstID + g.size.jobs
+	next := g.ownFirstID + g.size.ids
 	switch {
 	case len(g.entries) == 0 && id != nil:
 		g.ownFirstID = *id
@@ -248,12 +261,13 @@ func (g *graph) findName(name string) (from, to int) {
 // asOneBunch returns all the jobs as they were given, for the server to order and resolve.
 func (g *graph) asOneBunch() (*bunch, error) {
 	b := &bunch{}
-	for i, e := range g.entries {
+	for i := range g.entries {
 		given, err := g.record(int32(i))
 		if err != nil {
 			return nil, err
 		}
-		b.add(given.text, specSource{entry: int32(i), element: wholeSpec}, requestSize{jobs: int64(e.count)})
+		b.add(given.text, specSource{entry: int32(i), element: wholeSpec}, requestSize{})
 	}
+	b.size = g.size
 	return b, nil
 }

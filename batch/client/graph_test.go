@@ -55,6 +55,8 @@ func randomGraph(random *rand.Rand, older ...string) *client.BatchBuilder {
 	return client.NewBatch("").Add(jobs...)
 }
 
+func blankItems(n int) []map[string]string { return make([]map[string]string, n) }
+
 // describe has all that matters of each job, whatever way it was sent.
 func (w *world) describe(t *testing.T, batchID int64) (jobs []string) {
 	for _, summary := range all(t, w.Jobs(t.Context(), batchID, batch.JobQuery{})) {
@@ -114,12 +116,13 @@ func TestASubmissionKeepsWithinAServersLimits(t *testing.T) {
 	result := got(w.Submit(t.Context(), s))(t)
 	equal(t, "jobs", result.NJobs, 2002)
 	equal(t, "the last sort's parent", got(w.Job(t.Context(), result.BatchID, 802))(t).ParentIDs, []int64{402})
-	if spec := got(w.Job(t.Context(), result.BatchID, 2002))(t).Spec; !strings.Contains(string(spec), `"SHEAF_ARRAY_INDEX":"1199"`) {
+	equal(t, "the length of an array by count", got(w.Job(t.Context(), result.BatchID, 2002))(t).Array.Count, 1200)
+	if spec := got(w.Job(t.Context(), result.BatchID, 402))(t).Spec; !strings.Contains(string(spec), `"SHEAF_ARRAY_INDEX":"399"`) {
 		t.Errorf("the last element has lost its index: %s", spec)
 	}
 	equal(t, "a repeat", got(w.Submit(t.Context(), s))(t), client.Submitted{Update: result.Update, Replayed: true})
 
-	// Here the first refusal is not a 413, but of too many items or jobs.
+	// Here the first refusal is not a 413, but of too many items. The array by count is one job.
 	items := job("items")
 	for i := range 501 {
 		items.Items(map[string]string{"S": fmt.Sprint(i)})
@@ -130,12 +133,13 @@ func TestASubmissionKeepsWithinAServersLimits(t *testing.T) {
 			s.BatchID = target
 			first := got(w.Submit(t.Context(), s))(t)
 			equal(t, "jobs", first.NJobs, 501)
-			equal(t, "a repeat", got(w.Submit(t.Context(), s))(t), client.Submitted{Update: first.Update, Replayed: true})
+			equal(t, "a repeat", got(w.Submit(t.Context(), s))(t), client.Submitted{Update: first.Update, Names: first.Names, Replayed: true})
+			equal(t, "it went as one request", first.Names != nil, array != items)
 		}
 	}
 
 	// No cutting helps one job that is over a limit.
-	_, err := w.Submit(t.Context(), client.NewBatch("").Add(job("part").Count(701), job("gather").After("part")).Submission())
+	_, err := w.Submit(t.Context(), client.NewBatch("").Add(job("part").Items(blankItems(701)...), job("gather").After("part")).Submission())
 	if f := refusal(t, err, batch.CodeInvalid).Faults[0]; f.Job != 1 || !strings.Contains(f.Detail, "700 edges") {
 		t.Errorf("got %+v", f)
 	}
@@ -155,7 +159,7 @@ func TestBunchesAreCutByTheLimitsThatTheServerTells(t *testing.T) {
 		rw.WriteHeader(reply.Code)
 		_, _ = rw.Write(reply.Body.Bytes())
 	})
-	b := client.NewBatch("").Add(job("a"), job("b"), job("many").Count(1200), job("edges").Count(400).After("a", "b"))
+	b := client.NewBatch("").Add(job("a"), job("b"), job("many").Count(1200), job("edges").Items(blankItems(400)...).After("a", "b"))
 	for range 100 {
 		b.Add(job("long").Attribute("pad", strings.Repeat("x", 50_000)))
 	}
@@ -168,7 +172,7 @@ func TestBunchesAreCutByTheLimitsThatTheServerTells(t *testing.T) {
 func TestABunchThatIsOverALimitAfterAllIsSplit(t *testing.T) {
 	t.Parallel()
 	w := limited(t, "edges_per_request: 10")
-	s := client.NewBatch("").Add(job("a").After("old"), job("b").After("old"), job("c").Count(2).After("old")).Key("k").Submission()
+	s := client.NewBatch("").Add(job("a").After("old"), job("b").After("old"), job("c").Items(blankItems(2)...).After("old")).Key("k").Submission()
 	s.BatchID = w.submit(job("old").Count(6))
 	got(w.Submit(t.Context(), s))(t)
 	equal(t, "parents", got(w.Job(t.Context(), s.BatchID, 10))(t).ParentIDs, []int64{1, 2, 3, 4, 5, 6})
@@ -183,9 +187,9 @@ func TestASubmissionThatWasCutForItsEdgesCanBeRepeated(t *testing.T) {
 		submission := func(command string) client.Submission {
 			b := client.NewBatch("").Key(fmt.Sprint("key ", target))
 			if target == 0 {
-				b.Add(job("old").Count(6))
+				b.Add(job("old").Items(blankItems(6)...))
 			}
-			s := b.Add(job("a").After("old"), job("b").After("old"), job("c").Shell(command).Count(2).After("old")).Submission()
+			s := b.Add(job("a").After("old"), job("b").After("old"), job("c").Shell(command).Items(blankItems(2)...).After("old")).Submission()
 			s.BatchID = target
 			return s
 		}
@@ -217,6 +221,26 @@ func TestASubmissionPassesAProxyThatBoundsBodies(t *testing.T) {
 	id := got(w.Submit(t.Context(), s))(t).BatchID
 	equal(t, "jobs", got(w.Batch(t.Context(), id))(t).NJobs, 300)
 	equal(t, "requests", w.seen("POST /batches/1/jobs"), 3*(1+4))
+}
+
+func TestLongArraysByCountAreSentWhole(t *testing.T) {
+	w := idle(t)
+	const n = 10_000_000
+	s := client.NewBatch("").Add(
+		job("sum").After("second").Input("batch://b/*.txt", "in"),
+		job("second").Count(n).AfterEach("first").Input("batch://a/${SHEAF_ARRAY_INDEX}.txt", "in").Output("o", "batch://b/${SHEAF_ARRAY_INDEX}.txt"),
+		job("first").Count(n).Output("o", "batch://a/${SHEAF_ARRAY_INDEX}.txt"),
+	).Submission()
+	for _, s.BunchSpecs = range []int{0, 1} {
+		dry := got(w.DryRun(t.Context(), s))(t)
+		equal(t, "jobs, edges and ready jobs", []int64{dry.NJobs, dry.NEdges, dry.NReady}, []int64{2*n + 1, 2 * n, n})
+		id := got(w.Submit(t.Context(), s))(t).BatchID
+		equal(t, "bunches", w.seen(fmt.Sprintf("POST /batches/%d/jobs", id)), 3*s.BunchSpecs)
+		equal(t, "an element's parents", got(w.Job(t.Context(), id, 2*n))(t).ParentIDs, []int64{n})
+		sum := got(w.Job(t.Context(), id, 2*n+1))(t)
+		equal(t, "the last job's parents", sum.ParentRanges, []batch.IDRange{{First: n + 1, Last: 2 * n}})
+		equal(t, "the list of them", sum.ParentIDs, nil)
+	}
 }
 
 // As ranges, the ids of every other job would not fit in a spec.

@@ -1,7 +1,10 @@
 package client
 
 import (
+	"cmp"
 	"iter"
+	"slices"
+	"sort"
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/decode"
@@ -55,6 +58,27 @@ func (g *graph) setSequence(sequence []int32) {
 		g.entries[index].offset = next
 		next += g.entries[index].count
 	}
+	slices.SortFunc(g.countedArrays, func(a, b countedArray) int {
+		return cmp.Compare(g.entries[a.entry].offset, g.entries[b.entry].offset)
+	})
+	var saved int32
+	for i, array := range g.countedArrays {
+		g.countedArrays[i].savedBefore = saved
+		saved += g.entries[array.entry].count - 1
+	}
+}
+
+// requestJobsUpTo is how many jobs the limits count from the first up to the one at an offset.
+func (g *graph) requestJobsUpTo(offset int64) int64 {
+	begun := sort.Search(len(g.countedArrays), func(i int) bool {
+		return int64(g.entries[g.countedArrays[i].entry].offset) > offset
+	})
+	if begun == 0 {
+		return offset + 1
+	}
+	latest := g.countedArrays[begun-1]
+	e := g.entries[latest.entry]
+	return offset + 1 - int64(latest.savedBefore) - min(offset-int64(e.offset), int64(e.count)-1)
 }
 
 func (g *graph) sort() error {

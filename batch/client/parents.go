@@ -5,6 +5,7 @@ import (
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/idset"
+	"example.com/sheaf/batch/rules/plan"
 	"example.com/sheaf/batch/rules/validate"
 )
 
@@ -38,8 +39,9 @@ func (p parents) shared() idset.Set {
 	return idset.New(slices.Concat(p.given, p.resolved, slices.Concat(p.byName...)))
 }
 
-// countEdges counts those of an array of count elements, without the edges to a batch's older jobs of a name.
-func (p parents) countEdges(count int64) int64 {
+// countPairs counts the pairs of a parent and a child for an array of count elements, as a dry run reports them. It
+// leaves out a batch's older jobs of a name.
+func (p parents) countPairs(count int64) int64 {
 	shared := p.shared()
 	each := idset.New(slices.Concat(p.eachArrays...))
 	return count*shared.Len() + each.Without(shared).Len()
@@ -128,7 +130,29 @@ func (r *resolver) resolve(spec *batch.Spec, count int64, faults *validate.Fault
 	return p
 }
 
-// checkReferences adds the faults of all names to the graph, and counts the edges.
+// countEdges is about what a spec counts against Limits.EdgesPerRequest, if it counts as some number of jobs and its
+// request's ids start at bunchStart.
+func (r *resolver) countEdges(p parents, jobs, bunchStart int64) (edges int64) {
+	for _, run := range p.shared() {
+		edges += jobs * r.countParents(run, bunchStart)
+	}
+	for _, array := range p.eachArrays {
+		edges += max(jobs, r.countParents(array[0], bunchStart))
+	}
+	return edges
+}
+
+// countParents is how many parents the limit takes a run of ids for.
+func (r *resolver) countParents(run batch.IDRange, bunchStart int64) int64 {
+	outside := batch.IDRange{First: run.First, Last: min(run.Last, bunchStart-1)}
+	n := min(max(0, outside.Len()), plan.MaxEdgesPerRun)
+	if run.Last >= bunchStart {
+		n += 1 + r.requestJobsUpTo(run.Last-r.firstID) - r.requestJobsUpTo(max(run.First, bunchStart)-r.firstID)
+	}
+	return n
+}
+
+// checkReferences adds the faults of all names to the graph, and counts the edges of all the jobs as one request.
 func (r *resolver) checkReferences() (edges int64, err error) {
 	if !r.hasEdges {
 		return 0, nil
@@ -139,8 +163,7 @@ func (r *resolver) checkReferences() (edges int64, err error) {
 			return 0, err
 		}
 		var faults validate.Faults
-		count := int64(e.count)
-		edges += r.resolve(spec, count, &faults).countEdges(count)
+		edges += r.countEdges(r.resolve(spec, int64(e.count), &faults), spec.RequestJobs(), r.firstID)
 		r.addFaults(Fault{Job: index, Origin: string(given.origin)}, faults.Err())
 	}
 	return edges, nil

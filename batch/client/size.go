@@ -10,7 +10,8 @@ import (
 type requestSize struct {
 	specs int64
 	bytes int64
-	// jobs, edges and attributeBytes are counted with arrays expanded.
+	// ids has no limit in a request. It counts every element, where the rest count an array by count as one job.
+	ids            int64
 	jobs           int64
 	edges          int64
 	attributeBytes int64
@@ -20,6 +21,7 @@ func (s requestSize) plus(other requestSize) requestSize {
 	return requestSize{
 		specs:          s.specs + other.specs,
 		bytes:          s.bytes + other.bytes,
+		ids:            s.ids + other.ids,
 		jobs:           s.jobs + other.jobs,
 		edges:          s.edges + other.edges,
 		attributeBytes: s.attributeBytes + other.attributeBytes,
@@ -35,7 +37,7 @@ func (s requestSize) within(limit requestSize) bool {
 type sizeLimits struct {
 	// bunch bounds a request of several specs. A spec that is larger goes in a request of its own.
 	bunch requestSize
-	// array bounds such a request. An array that is larger still goes as plain jobs.
+	// array bounds such a request. An array of items that is larger still goes as plain jobs.
 	array requestSize
 }
 

@@ -46,7 +46,7 @@ func (s splitter) split(b *bunch) error {
 	if len(b.sources) > 1 {
 		s.template.limits.bunch.specs = int64(len(b.sources)+splitPieces-1) / splitPieces
 	} else {
-		s.template.limits.array.jobs = 1 // It is one array, which can only go as plain jobs.
+		s.template.limits.array.jobs = 1 // It is one array of items, which can only go as plain jobs.
 	}
 	c := s.template
 	c.resolver = c.clone()

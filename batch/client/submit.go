@@ -129,7 +129,7 @@ func (s *submitter) checkBeforeOpening(ctx context.Context) error {
 // open makes the batch or the update, or finds the one that the key made before.
 func (s *submitter) open(ctx context.Context) (openUpdate, error) {
 	key := cmp.Or(s.Key, rand.Text())
-	nJobs := s.graph.size.jobs
+	nJobs := s.graph.size.ids
 	if s.BatchID != 0 {
 		r := post("batches", s.BatchID, "updates").withJSON(batch.UpdateRequest{NJobs: &nJobs}).with(WithKey(key))
 		update, err := call[batch.Update](ctx, s.client, r)

@@ -84,7 +84,7 @@ func TestFaultsPointAtTheCallersJob(t *testing.T) {
 		"lengths":        {`{"command": "true", "array": {"count": 2}, "after_each": ["mover"]}`, "/after_each/0", "same length"},
 		"item":           {`{"command": "true", "array": {"items": [{"A": "a"}, {"A": "b"}, {"A": 5}, {"A": "d"}]}}`, "/array/items/2/A", "string"},
 		"index":          {`{"command": "true", "array": {"items": [{}, {}, {}, {"SHEAF_ARRAY_INDEX": "1"}]}}`, "/array/items/3/SHEAF_ARRAY_INDEX", "set by the server"},
-		"template":       {`{"command": "true", "array": {"count": 4}, ` + tooBig + `}`, "/resources/cpu", "16"},
+		"template":       {`{"command": "true", "array": {"items": [{}, {}, {}, {}]}, ` + tooBig + `}`, "/resources/cpu", "16"},
 		"one id of many": {`{"command": "true", "job_id": 5}`, "/job_id", "on none"},
 		"later parent":   {`{"command": "true", "parent_ids": [1000000]}`, "/parent_ids/0", "lower"},
 	} {

@@ -85,7 +85,7 @@ func (s *submitter) needsBunches(err error) bool {
 }
 
 func (s *submitter) reportSent(sent int64) {
-	total := s.graph.size.jobs
+	total := s.graph.size.ids
 	s.Progress(Progress{Read: total, Sent: sent, Total: total})
 }
 
@@ -135,7 +135,7 @@ func (s *submitter) sendBunches(
 			defer inFlight.Done()
 			progressMu.Lock()
 			defer progressMu.Unlock()
-			sent += b.size.jobs
+			sent += b.size.ids
 			progress(sent)
 			return nil
 		})
