@@ -73,7 +73,7 @@ func (t *tx) startOfNextUpdate(batchID int64, p *plan.Plan, maxIDs int64) (int64
 	if err != nil {
 		return 0, err
 	}
-	u, err := t.nextUpdate(b, p.Len, 0, maxIDs, "")
+	u, err := t.nextUpdate(b, p.Len, 0, maxIDs, p.LengthPointer(maxIDs-b.reservedIDs))
 	if err != nil {
 		return 0, err
 	}
@@ -129,7 +129,7 @@ func (t *tx) findRoom(u *updateRow, p *plan.Plan, maxIDs int64) (start int64, bl
 			u.id, u.ids().Last-start+1, *u.size, p.Len)
 	}
 	if last > maxIDs {
-		return 0, nil, tooManyIDs("", maxIDs)
+		return 0, nil, tooManyIDs(p.LengthPointer(maxIDs-start+1), maxIDs)
 	}
 	return start, nil, nil
 }

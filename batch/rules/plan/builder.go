@@ -217,7 +217,7 @@ func (b *Builder) countElements(e *entry, job *decode.Job, template execSize) bo
 	}
 	// This also keeps the offsets within an int32.
 	if mostIDs := min(limits.IDsPerBatch, batch.MaxJobID); count > mostIDs-b.plan.Len {
-		job.Faults.Addf(pointer, "takes the batch past the limit of %d job ids; put the rest in another batch", mostIDs)
+		job.Faults.Addf(pointer, "takes the batch past the limit of %d job ids; use another batch", mostIDs)
 		return false
 	}
 	e.count = int32(count)

@@ -134,6 +134,22 @@ func (p *Plan) IDPointer(offset int64) string {
 	return p.pointer(&p.entries[p.entryAt(min(offset, p.Len-1))]) + "/job_id"
 }
 
+// LengthPointer locates what makes the request long enough to have a job at offset: an array's count or items, or
+// else that job.
+func (p *Plan) LengthPointer(offset int64) string {
+	if p.Len == 0 {
+		return ""
+	}
+	e := &p.entries[p.entryAt(min(offset, p.Len-1))]
+	switch {
+	case e.items != nil:
+		return p.pointer(e) + "/array/items"
+	case e.count > 1:
+		return p.pointer(e) + "/array/count"
+	}
+	return p.pointer(e)
+}
+
 // Names returns the ids of each name when the first job has the id start. It is nil if the caller
 // gave the ids.
 func (p *Plan) Names(start int64) batch.Names {

@@ -85,12 +85,12 @@ func TestBatchTakesNoIDsBeyondItsLimit(t *testing.T) {
 		h.Config.Limits.IDsPerBatch = 3
 		h.restart()
 		array := func(n int) []object { return []object{{"command": "true", "array": object{"count": n}}} }
-		h.post("/batches", object{"jobs": array(4)}).refused(batch.CodeInvalid, "3 job ids")
+		h.post("/batches", object{"jobs": array(4)}).refused(batch.CodeInvalid, "3 job ids").at("/jobs/0/array/count")
 		open := h.create(`{}`)
 		h.post(open+"/jobs", array(4)).refused(batch.CodeInvalid, "3 job ids")
 		h.post(open+"/jobs", numbered(3, 4)).refused(batch.CodeInvalid, "3 job ids").at("/1/job_id")
 		b := h.create(object{"jobs": array(2)})
-		h.post(b+"/jobs", array(2)).refused(batch.CodeInvalid, "3 job ids")
+		h.post(b+"/jobs", array(2)).refused(batch.CodeInvalid, "3 job ids").at("/0/array/count")
 		h.post(b+"/jobs", array(1)).has(`{"start_job_id": 3}`)
 		h.post(b+"/updates", `{"n_jobs": 1}`).refused(batch.CodeInvalid, "3 job ids")
 	})

@@ -57,7 +57,14 @@ func (a *App) Relatives(ctx context.Context, c *Caller, job batch.Job, limit int
 	if _, err := a.asMember(ctx, c, job.BatchID); err != nil {
 		return query.Relatives{}, err
 	}
-	return a.db.Relatives(ctx, job.BatchID, job.JobID, job.ParentIDs, limit)
+	var firstParents []int64
+	for id := range idset.Set(job.ParentRanges).All() {
+		if len(firstParents) == limit {
+			break
+		}
+		firstParents = append(firstParents, id)
+	}
+	return a.db.Relatives(ctx, job.BatchID, job.JobID, firstParents, limit)
 }
 
 // Preview is the outline of the batch that Create would make. sub must have jobs.
