@@ -15,60 +15,75 @@ import (
 // reapDelay gathers the ends of many children into one look for orphans.
 const reapDelay = 50 * time.Millisecond
 
-// adoption is shared by all executors, since adopting orphans is a mode of the whole process.
-var adoption struct {
-	sync.Mutex
-	// executors counts the open ones that have a sandbox.
-	executors   int
+// orphanage reaps the children that the server did not start itself.
+type orphanage struct {
 	startReaper sync.Once
-	// sandboxes holds the status files of the running ones, as keys.
-	sandboxes sync.Map
+
+	mu sync.Mutex
+	// executors counts the open ones that have a sandbox.
+	executors int
+	// kept has the inits of running jobs, which their attempts reap.
+	kept map[int]bool
 }
 
-// adoptSandboxes, with a change of 1, makes the server the parent of each sandbox's init once
-// bubblewrap has ended. Bubblewrap does not wait for the init, and only the process that reaps it
-// learns what the job used. A change of -1 undoes that.
-//
-// The server then also adopts the orphans of jobs that have no init, and has to reap them.
-func adoptSandboxes(change int) {
-	adoption.Lock()
-	defer adoption.Unlock()
-	adoption.executors += change
-	// If this fails, only the usage is lost.
-	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, uintptr(adoption.executors), 0, 0, 0)
-	adoption.startReaper.Do(func() {
+// orphans is shared by all executors, since adopting orphans is a mode of the whole process.
+var orphans = &orphanage{kept: map[int]bool{}}
+
+// adopt, with a change of 1, makes the server the parent of each launcher once its bubblewrap has ended, and so of the
+// inits that the launcher forks. Only the process that reaps an init learns what the job used. A change of -1 undoes
+// that.
+func (o *orphanage) adopt(change int) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.executors += change
+	// If this fails, so does the trial job.
+	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, uintptr(o.executors), 0, 0, 0)
+	o.startReaper.Do(func() {
 		childEnded := make(chan os.Signal, 1)
 		signal.Notify(childEnded, unix.SIGCHLD)
 		go func() {
 			for range childEnded {
 				time.Sleep(reapDelay)
-				reapOrphans()
+				o.reap()
 			}
 		}()
 	})
 }
 
-// expectSandbox keeps reapOrphans from the child of a bubblewrap that is about to start, until
-// forgetSandbox is called.
-func expectSandbox(status *os.File) { adoption.sandboxes.Store(status, nil) }
-func forgetSandbox(status *os.File) { adoption.sandboxes.Delete(status) }
+// Keep implements launcher.Reaper.
+func (o *orphanage) Keep(pid int) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.kept[pid] = true
+}
 
-// reapOrphans collects the jobs' orphans that have ended. Left as zombies, they would use up
-// process ids, and a script that waits for a daemon to go would wait for ever.
-func reapOrphans() {
+// Release implements launcher.Reaper.
+func (o *orphanage) Release(pid int) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	delete(o.kept, pid)
+}
+
+// reap collects what has ended of launchers, their spares, and the processes of jobs whose init was killed. Left as
+// zombies, they would use up process ids.
+func (o *orphanage) reap() {
 	ownSession, _ := unix.Getsid(0)
-	for _, pid := range adoptedChildren() {
-		// Every job has a session of its own. A child in ours belongs to whatever started it.
-		session, err := unix.Getsid(pid)
-		if err != nil || session == ownSession || !hasEnded(pid) || isExpected(pid) {
+	adopted := adoptedChildren()
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for _, pid := range adopted {
+		if o.kept[pid] {
 			continue
 		}
-		_, _ = unix.Wait4(pid, nil, unix.WNOHANG, nil) // It may have been reaped meanwhile.
+		// Every sandbox has a session of its own. A child in ours belongs to whatever started it.
+		if session, err := unix.Getsid(pid); err == nil && session != ownSession {
+			_, _ = unix.Wait4(pid, nil, unix.WNOHANG, nil) // It may still run.
+		}
 	}
 }
 
 // adoptedChildren lists the children of the main thread. The kernel gives orphans to that thread,
-// and no job is started from it. A kernel that does not list children has no orphans reaped.
+// and the server starts nothing from it. A kernel that does not list children has no orphans reaped.
 func adoptedChildren() []int { return mainThreadChildren(os.Getpid()) }
 
 func mainThreadChildren(parent int) []int {
@@ -80,18 +95,4 @@ func mainThreadChildren(parent int) []int {
 		}
 	}
 	return pids
-}
-
-func hasEnded(pid int) bool {
-	_, alive := readProc(pid)
-	return !alive
-}
-
-func isExpected(pid int) bool {
-	for status := range adoption.sandboxes.Range {
-		if readStatus(status.(*os.File)).ChildPID == pid {
-			return true
-		}
-	}
-	return false
 }

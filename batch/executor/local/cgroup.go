@@ -227,6 +227,17 @@ func (c *cgroup) joinOnFork(attr *syscall.SysProcAttr) (leave func(), err error)
 	return leave, nil
 }
 
+// entrances returns the files by which another process joins the cgroup: tasks on v1, and dir on v2.
+func (c *cgroup) entrances() (tasks []*os.File, dir *os.File) {
+	switch {
+	case c.pool.v2:
+		return nil, c.joinFile
+	case c.pidsTasks != nil:
+		return []*os.File{c.joinFile, c.pidsTasks}, nil
+	}
+	return []*os.File{c.joinFile}, nil
+}
+
 func (c *cgroup) sawOOMKill() bool {
 	if c.pool.v2 {
 		return readCounter(c.dir+"/memory.events", "oom_kill") > 0

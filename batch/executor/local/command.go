@@ -66,15 +66,14 @@ func (r *run) preparePlain(p *process) (err error) {
 			return err
 		}
 	}
-	p.command, err = r.prepareCommand(own)
+	p.argv, err = r.prepareCommand(own)
 	if err != nil {
 		return err
 	}
 	env := r.environment(folders)
-	p.argv = p.command
 	p.env = asStrings(env)
 	p.watchdog = r.e.watchdog
-	p.program, err = lookPath(p.command[0], valueOf("PATH", env), r.scratch.dir)
+	p.program, err = lookPath(p.argv[0], valueOf("PATH", env), r.scratch.dir)
 	return err
 }
 

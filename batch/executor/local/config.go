@@ -1,9 +1,10 @@
 // Package local runs attempts as processes on the server's machine, in a bubblewrap sandbox and a
 // memory cgroup where the machine has them. docs/local-executor.md says what a job sees.
 //
-// Start at Executor.Run, which takes an attempt through its steps. sandbox.go and view.go build what
-// the job sees, process.go starts its command, and stop.go ends all of its processes. enforcer.go keeps jobs
-// within their storage and processes. watchdog.go starts the process that kills them if the server dies or freezes.
+// Start at Executor.Run, which takes an attempt through its steps. sandbox.go and view.go describe what
+// the job sees, and launchers_linux.go keeps what bubblewrap has built from that for later jobs. process.go starts
+// the command, and stop.go ends all of its processes. enforcer.go keeps jobs within their storage and processes.
+// watchdog.go starts the process that kills them if the server dies or freezes.
 package local
 
 import (

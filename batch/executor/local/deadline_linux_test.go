@@ -44,7 +44,7 @@ func TestNoCommandStartsThroughAClosedGate(t *testing.T) {
 	r.Info().Watchdog.SetDeadline(executor.Deadline{At: time.Now()})
 	eventually(t, "the gate has closed", open.isClosed)
 	p := &process{program: "/bin/true", argv: []string{"true"}, gate: open, scratch: &scratch{dir: tree(t)}}
-	if err := p.start(r.devNull, &jobLog{to: io.Discard}); err == nil {
+	if err := p.start(t.Context(), r.devNull, &jobLog{to: io.Discard}); err == nil {
 		t.Error("the command started")
 	}
 }

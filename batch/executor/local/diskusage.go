@@ -79,7 +79,6 @@ func (c *diskCount) addDeleted(s *scratch, pids []int) error {
 		}
 		for _, descriptor := range descriptors {
 			target, _ := os.Readlink(dir + descriptor.Name())
-			target = strings.TrimPrefix(target, innerRoot)
 			if !strings.HasSuffix(target, " (deleted)") || !withinAny(folders, target) {
 				continue
 			}

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/executor"
 	"example.com/sheaf/batch/executor/transfer/transfertest"
 	"example.com/sheaf/batch/rules/lifecycle"
 	"example.com/sheaf/batch/rules/shortage"
@@ -113,7 +114,7 @@ func TestAJobsOwnWordsAreNoShortage(t *testing.T) {
 		r.start(r.attempt(`echo x >/dev/full`)).ends(batch.OutcomeExited, 1)
 		r.start(r.argv("x: No space left on device")).ends(batch.OutcomeExited, 127)
 	})
-	if got := shortageInSandbox("bwrap: Can't fork for pid 1: Resource temporarily unavailable"); got != shortage.Processes {
+	if got := executor.ShortageOf(&setupError{"bwrap: Can't fork for pid 1: Resource temporarily unavailable"}); got != shortage.Processes {
 		t.Errorf("bubblewrap's failure to fork is taken for %q", got)
 	}
 }

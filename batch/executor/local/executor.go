@@ -56,7 +56,7 @@ func New(cfg Config, log *slog.Logger) (*Executor, error) {
 }
 
 // missingFeatures switches off what a machine may lack, so that tests can stand in for such a machine.
-type missingFeatures struct{ bubblewrap, cgroups error }
+type missingFeatures struct{ bubblewrap, launchers, cgroups error }
 
 func open(cfg Config, log *slog.Logger, missing missingFeatures) (*Executor, error) {
 	if err := cfg.normalize(); err != nil {
@@ -114,7 +114,7 @@ func (e *Executor) Close() error {
 	e.running.Wait()
 
 	if e.sandbox != nil {
-		adoptSandboxes(-1)
+		e.sandbox.launchers.close()
 	}
 	var errs []error
 	if e.cgroups != nil {

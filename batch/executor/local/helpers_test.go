@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -30,11 +31,14 @@ type mode struct {
 	name    string
 	admin   bool
 	missing missingFeatures
+	// mayWrap is for a test in which the executor is to find out by itself that no sandbox can be kept.
+	mayWrap bool
 }
 
 var (
 	adminMode    = mode{name: "admin", admin: true}
 	confinedMode = mode{name: "confined"}
+	wrappedMode  = mode{name: "wrapped", admin: true, missing: missingFeatures{launchers: errLacking}}
 	plainMode    = mode{name: "plain", admin: true, missing: missingFeatures{bubblewrap: errLacking}}
 	bareMode     = mode{name: "bare", admin: true, missing: missingFeatures{bubblewrap: errLacking, cgroups: errLacking}}
 
@@ -76,6 +80,9 @@ func newRig(t testing.TB, m mode, cfg Config) *rig {
 	if m.sandboxed() && (e.sandbox == nil || !m.admin && e.unconfined != nil) {
 		lacking(t, "a sandbox: "+e.unconfined.Error())
 	}
+	if m.sandboxed() && m.missing.launchers == nil && !m.mayWrap && e.sandbox.wrapsJobs {
+		lacking(t, "a bubblewrap that gives capabilities to what it starts")
+	}
 	return &rig{e, m, t}
 }
 
@@ -83,6 +90,18 @@ func inModes(t *testing.T, modes []mode, cfg Config, test func(*testing.T, *rig)
 	for _, m := range modes {
 		t.Run(m.name, func(t *testing.T) { test(t, newRig(t, m, cfg)) })
 	}
+}
+
+// isOfAJob tells a job's processes from a launcher and its spare, whose mark is that of no one scratch.
+func (r *rig) isOfAJob(p proc) bool {
+	r.scratches.mu.Lock()
+	defer r.scratches.mu.Unlock()
+	for n := 1; n <= r.scratches.made; n++ {
+		if p.hasScratchMark(filepath.Join(r.scratches.dir, strconv.Itoa(n))) {
+			return true
+		}
+	}
+	return false
 }
 
 // testAttempt is both arguments of Run.

@@ -75,7 +75,7 @@ func imageLacks(imageRoot, name string) bool {
 // bubblewrap make them by way of the image's links, which could lead anywhere on the machine. So
 // each folder above a mount point is made in memory, and filled with the image's entries.
 func (v *view) imageMounts() ([]mount, error) {
-	mountPoints := []string{"/proc"}
+	var mountPoints []string
 	for _, m := range v.mounts {
 		if !slices.Contains(networkFiles, m.at) {
 			mountPoints = append(mountPoints, m.at)

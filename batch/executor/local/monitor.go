@@ -5,7 +5,6 @@ package local
 import (
 	"context"
 	"fmt"
-	"strings"
 	"time"
 
 	"example.com/sheaf/batch"
@@ -35,9 +34,7 @@ func (r *run) command(ctx context.Context) lifecycle.Result {
 	if err != nil {
 		return startFailure(err)
 	}
-	if err := r.planProcessLimits(p); err != nil {
-		return platformError(err)
-	}
+	r.planProcessLimits(p)
 	if r.e.cgroups != nil && r.Granted.MemoryBytes > 0 {
 		p.cgroup, err = r.e.cgroups.take(r.Granted.MemoryBytes, r.hardProcessLimit())
 		if err != nil {
@@ -48,8 +45,8 @@ func (r *run) command(ctx context.Context) lifecycle.Result {
 			r.warn("cannot remove a cgroup", err)
 		}()
 	}
-	if err := p.start(r.e.devNull, r.out); err != nil {
-		return startFailure(err)
+	if err := p.start(ctx, r.e.devNull, r.out); err != nil {
+		return r.unlessInterrupted(ctx, startFailure(err))
 	}
 
 	r.limits.setCommand(p)
@@ -99,12 +96,8 @@ func (r *run) awaitLeftovers(ctx context.Context, p *process) error {
 // exitResult is the result of a command that ended by itself. cutOff is what awaitLeftovers returned.
 func (r *run) exitResult(ctx context.Context, p *process, code int, cutOff error) lifecycle.Result {
 	switch {
-	case code == 1 && p.isSandboxed() && !readStatus(p.status).commandRan():
-		printed := strings.TrimSpace(string(r.out.head))
-		if lacking := shortageInSandbox(printed); lacking != "" {
-			return lifecycle.LostToShortage(lacking, printed)
-		}
-		return sandboxFailure(p.command[0], printed)
+	case p.end.Err != nil:
+		return startFailure(p.sandboxError(p.end.Err))
 	case cutOff != nil && code == 0:
 		return r.copyFailed(ctx, cutOff, &code)
 	case cutOff != nil && ctx.Err() == nil:

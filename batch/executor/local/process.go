@@ -3,10 +3,12 @@
 package local
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"runtime"
 	"slices"
 	"sync"
@@ -16,20 +18,16 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"example.com/sheaf/batch/executor/local/droproot"
+	"example.com/sheaf/batch/executor/local/launcher"
 	"example.com/sheaf/batch/executor/script"
 )
 
 // maxPipeBytes is the most that a pipe can hold, unless root enlarges it.
 const maxPipeBytes = 1 << 20
 
-// process is a job's command, or the bubblewrap around it: the leader of a new session.
+// process is a job's command, or in a sandbox the init above it: the leader of a new session.
 type process struct {
-	// command is the job's own arguments, and argv those of the program that is started for it.
-	command   []string
-	program   string
 	argv, env []string
-	files     []*os.File // descriptors 3 and up
 	scratch   *scratch
 	gate      gate
 	cgroup    *cgroup // or nil
@@ -37,84 +35,93 @@ type process struct {
 	// tell the probe's processes from the instance's.
 	sharesScratch bool
 
-	rlimits rlimitPlan
+	// maxProcesses is the command's RLIMIT_NPROC, unless it is 0.
+	maxProcesses int64
 
-	// status is where bubblewrap reports; nil without a sandbox.
-	status *os.File
-	// hasOwnPIDs is true if the sandbox has a pid namespace, whose end is the end of all its processes.
-	hasOwnPIDs bool
-	// These are set only without a sandbox.
+	// These are set only with a sandbox. end may be read once exited is closed.
+	sandbox  *sandbox
+	plan     *sandboxPlan
+	init     *launcher.Job
+	end      launcher.End
+	wrapping wrapping
+	// These are set only without a sandbox. program is the file to run.
+	program  string
 	watchdog *watchdog
 	tmpLink  string
 
 	// pid stays unreaped until finish returns, so neither it nor its group's id can be recycled.
 	pid     int
 	started time.Time
-	// exited closes when the process has ended.
+	// exited closes when the command has ended, or the init has.
 	exited chan struct{}
 	// output is our end of the pipe for the log, and drained closes when no more will be read from it.
 	output  *os.File
+	log     *jobLog
 	drained chan struct{}
 	// outputEnded, once drained is closed, is true if no process had the output open any more.
 	outputEnded bool
 
 	// catchesSIGTERM is true once one of the job's processes has been seen with a handler for it.
 	catchesSIGTERM atomic.Bool
-	// killedBy is the signal that ended the process, or 0. finish sets it.
-	killedBy syscall.Signal
+	// sandboxKilledBy is the signal that ended the init before the command had ended, or 0. finish sets it.
+	sandboxKilledBy syscall.Signal
 
 	// alone is true once it is known that the command has ended and left no process.
 	alone bool
-	// finish sets these, for the process itself and for the child that bubblewrap did not wait for.
-	rusage, initRusage unix.Rusage
+	// rusage is what the process and those that it waited for used. finish sets it.
+	rusage unix.Rusage
 }
 
-func (p *process) isSandboxed() bool { return p.status != nil }
+func (p *process) isSandboxed() bool { return p.plan != nil }
 
-// passFile hands a file to the child, and returns its number there.
-func (p *process) passFile(file *os.File) string {
-	p.files = append(p.files, file)
-	return fmt.Sprint(2 + len(p.files))
+// hasOwnPIDs is true if the init is that of a pid namespace, and so its end is the end of all the job's processes.
+func (p *process) hasOwnPIDs() bool {
+	return p.isSandboxed() && p.plan.isolation.Confined && !p.sandbox.wrapsJobs
 }
 
 func (p *process) close() {
-	if p.isSandboxed() {
-		forgetSandbox(p.status)
-	}
-	for _, file := range p.files {
-		file.Close()
-	}
-	p.rlimits.close()
+	p.wrapping.close()
 	if p.tmpLink != "" {
 		os.Remove(p.tmpLink)
 	}
 }
 
-func (p *process) start(stdin *os.File, log *jobLog) error {
+func (p *process) start(ctx context.Context, stdin *os.File, log *jobLog) error {
 	output, input, err := os.Pipe()
 	if err != nil {
 		return err
 	}
 	defer input.Close()
 	if p.scratch.forNobody { // Otherwise the job could not open /dev/stderr.
-		if err := input.Chown(droproot.Nobody, droproot.Nobody); err != nil {
+		if err := input.Chown(launcher.Nobody, launcher.Nobody); err != nil {
 			return errors.Join(err, output.Close())
 		}
 	}
+	p.started = time.Now()
+	p.exited = make(chan struct{})
+	if p.isSandboxed() {
+		err = p.startSandboxed(ctx, input)
+	} else {
+		err = p.startPlain(stdin, input)
+	}
+	if err != nil {
+		return errors.Join(err, output.Close())
+	}
+	p.output = output
+	p.log = log
+	p.drained = make(chan struct{})
+	go p.copyOutput()
+	p.pollForHandler(firstHandlerCheck)
+	return nil
+}
+
+// startPlain starts the command with no sandbox, and with output as its stdout and stderr.
+func (p *process) startPlain(stdin, output *os.File) error {
 	attr := &syscall.ProcAttr{
 		Dir:   p.gate.pathTo(p.scratch.dir),
 		Env:   p.env,
-		Files: []uintptr{stdin.Fd(), input.Fd(), input.Fd()},
+		Files: []uintptr{stdin.Fd(), output.Fd(), output.Fd()},
 	}
-	for _, file := range p.files {
-		attr.Files = append(attr.Files, file.Fd())
-	}
-
-	if p.isSandboxed() {
-		expectSandbox(p.status)
-	}
-	p.started = time.Now()
-	p.exited = make(chan struct{})
 	forked := make(chan error, 1)
 	go offMainThread(func() {
 		err := p.fork(attr)
@@ -126,19 +133,18 @@ func (p *process) start(stdin *os.File, log *jobLog) error {
 		}
 	})
 	if err := <-forked; err != nil {
-		return errors.Join(err, output.Close())
+		return err
 	}
-	for _, file := range p.files {
-		if file != p.status {
-			file.Close() // The child has its own copy.
-		}
-	}
-	p.applyRlimits()
-	p.output = output
-	p.drained = make(chan struct{})
-	go p.copyOutput(log)
-	p.pollForHandler(firstHandlerCheck)
+	// The command has begun, so its very first children may escape this limit.
+	limitProcesses(p.pid, p.maxProcesses)
 	return nil
+}
+
+// startOffMainThread starts a command that must not be reaped as an orphan, as a child of the main thread would be.
+func startOffMainThread(cmd *exec.Cmd) error {
+	started := make(chan error)
+	go offMainThread(func() { started <- cmd.Start() })
+	return <-started
 }
 
 // offMainThread runs f locked to a thread other than the main one, whose cgroup is charged for all
@@ -168,25 +174,30 @@ func (p *process) fork(attr *syscall.ProcAttr) (err error) {
 		defer leave()
 	}
 	p.pid, err = syscall.ForkExec(p.program, p.argv, attr)
-	if errors.Is(err, syscall.ENOEXEC) && !p.isSandboxed() {
+	if errors.Is(err, syscall.ENOEXEC) {
 		// This is a script with no #! line, which execvp would give to the shell too.
 		argv := append([]string{script.PlainShell, p.program}, p.argv[1:]...)
 		p.pid, err = syscall.ForkExec(script.PlainShell, argv, attr)
 	}
-	if errors.Is(err, syscall.EBADF) {
-		// The child first moves its descriptors above the highest in use, and dup2(2) calls one past the limit bad.
-		err = syscall.EMFILE
-	}
-	if errno, ok := errors.AsType[syscall.Errno](err); ok && !p.isSandboxed() && slices.Contains(programFaults, errno) {
+	if errno, ok := errors.AsType[syscall.Errno](err); ok && slices.Contains(programFaults, errno) {
 		return &programError{p.argv[0], err}
 	}
 	if err != nil {
-		return fmt.Errorf("starting %s: %w", p.program, err)
+		return fmt.Errorf("starting %s: %w", p.program, forkError(err))
 	}
 	if p.watchdog != nil {
 		p.watchdog.watchGroup(p.pid)
 	}
 	return nil
+}
+
+// forkError names the cause of a failure to start a program. The child first moves its descriptors above the highest
+// in use, and dup2(2) calls one past the limit bad.
+func forkError(err error) error {
+	if errors.Is(err, syscall.EBADF) {
+		return syscall.EMFILE
+	}
+	return err
 }
 
 // programFaults are the errors of exec that come from the program that the job names.
@@ -196,7 +207,7 @@ var programFaults = []syscall.Errno{
 
 var buffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
 
-func (p *process) copyOutput(log *jobLog) {
+func (p *process) copyOutput() {
 	defer close(p.drained)
 	buffer := buffers.Get().(*[64 << 10]byte)
 	defer buffers.Put(buffer)
@@ -204,7 +215,7 @@ func (p *process) copyOutput(log *jobLog) {
 	for err == nil {
 		var n int
 		n, err = p.output.Read(buffer[:])
-		log.write(buffer[:n])
+		p.log.write(buffer[:n])
 	}
 	p.outputEnded = errors.Is(err, io.EOF)
 	raw, rawErr := p.output.SyscallConn()
@@ -219,7 +230,7 @@ func (p *process) copyOutput(log *jobLog) {
 			if n <= 0 {
 				return
 			}
-			log.write(buffer[:n])
+			p.log.write(buffer[:n])
 			left -= n
 		}
 	})

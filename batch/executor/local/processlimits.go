@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"example.com/sheaf/batch/executor/local/droproot"
+	"example.com/sheaf/batch/executor/local/launcher"
 	"example.com/sheaf/batch/rules/shortage"
 )
 
@@ -20,7 +20,7 @@ import (
 // As in the kernel, each thread counts as a process.
 //
 // Where the server can write a pids cgroup, that does it all (cgroup_pids.go). Otherwise RLIMIT_NPROC does as much
-// as it can (rlimit_linux.go), and the enforcer the rest.
+// as it can, and the enforcer the rest.
 type processLimits struct {
 	shortage.ProcessBounds
 	// account is the tightest of the limits on the server, and machine the kernel's own.
@@ -83,7 +83,7 @@ func (l *processLimits) exhausted() bool {
 func countAccountProcesses() (count int64) {
 	user := os.Geteuid()
 	if user == 0 {
-		user = droproot.Nobody
+		user = launcher.Nobody
 	}
 	entries, _ := readDir("/proc")
 	for _, entry := range entries {
@@ -156,16 +156,19 @@ func (r *run) hardProcessLimit() int64 {
 }
 
 // planProcessLimits prepares what RLIMIT_NPROC is to do for a command, if anything.
-func (r *run) planProcessLimits(p *process) error {
+func (r *run) planProcessLimits(p *process) {
 	limits := r.e.enforcer.processes
 	runsAsRoot := os.Geteuid() == 0 && !p.scratch.forNobody
-	switch {
-	case !limits.byRlimit || runsAsRoot:
-		return nil
-	case limits.byRlimitPerJob && r.confined:
-		return p.planRlimits(limits.AllJobs, r.hardProcessLimit())
+	if !limits.byRlimit || runsAsRoot {
+		return
 	}
-	return p.planRlimits(limits.AllJobs, 0)
+	p.maxProcesses = limits.AllJobs
+	if limits.byRlimitPerJob && r.confined {
+		p.maxProcesses = min(limits.AllJobs, r.hardProcessLimit())
+	}
+	if p.isSandboxed() && os.Geteuid() != 0 {
+		p.plan.accountProcesses = limits.AllJobs
+	}
 }
 
 // chooseProcessLimits needs the sandbox to be set up. Without a pids cgroup, trial jobs show what RLIMIT_NPROC can do.

@@ -3,6 +3,7 @@ package local
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -22,7 +23,7 @@ func children(t *testing.T) (pids []string) {
 	return pids
 }
 
-// The server adopts each sandbox's init, even one that bubblewrap had no time to report.
+// Each init is the server's child, and so are a launcher and its spare.
 func TestJobsStoppedAsTheyStartLeaveNoZombie(t *testing.T) {
 	inModes(t, []mode{confinedMode}, Config{}, func(t *testing.T, r *rig) {
 		before := children(t)
@@ -32,13 +33,14 @@ func TestJobsStoppedAsTheyStartLeaveNoZombie(t *testing.T) {
 			close(j.abort)
 			j.ends(batch.OutcomeCancelled, noCode)
 		}
-		if after := children(t); len(after) > len(before) {
-			t.Errorf("the server had the children %v, and now has %v", before, after)
-		}
+		r.dropLaunchers()
+		eventually(t, "the server has no new child", func() bool {
+			return !slices.ContainsFunc(children(t), func(pid string) bool { return !slices.Contains(before, pid) })
+		})
 	})
 }
 
-// The server also adopts the orphans of an administrator's job, which has no init.
+// The init adopts a job's orphans, even if it has the machine's process ids.
 func TestAJobSeesItsDaemonEnd(t *testing.T) {
 	inModes(t, sandboxModes, Config{}, func(_ *testing.T, r *rig) {
 		r.start(r.attempt(`(sleep 0.05 & echo $! >pid); while kill -0 "$(cat pid)" 2>/dev/null; do sleep 0.02; done`)).prints("")

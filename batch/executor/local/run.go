@@ -205,7 +205,7 @@ func (r *run) warn(message string, err error) {
 	}
 }
 
-// jobLog is an attempt's log. It keeps the first bytes, where bubblewrap says why it failed.
+// jobLog is an attempt's log. It keeps the first bytes, which say why bubblewrap or a probe failed.
 type jobLog struct {
 	to      io.Writer
 	head    []byte

@@ -144,13 +144,13 @@ func TestSlots(t *testing.T) {
 	other.ends(batch.OutcomeCancelled, noCode)
 }
 
-// BenchmarkTrue sets an attempt beside the same command started by hand, in turns, so that both
+// BenchmarkTrue sets an attempt beside the same command started by hand, with no sandbox, in turns, so that both
 // meet the same load.
 func BenchmarkTrue(b *testing.B) {
 	for _, m := range allModes {
 		b.Run(m.name, func(b *testing.B) {
 			r := newRig(b, m, Config{})
-			a, argv := r.argv("/bin/true"), append(r.SandboxPrefix(b.TempDir()), "/bin/true")
+			a, argv := r.argv("/bin/true"), []string{"/bin/true"}
 			a.Log = io.Discard
 			var ours, bare []time.Duration
 			for b.Loop() {
@@ -159,7 +159,6 @@ func BenchmarkTrue(b *testing.B) {
 					b.Fatal(result)
 				}
 				ours, start = append(ours, time.Since(start)), time.Now()
-				// With a pipe, this too waits until the sandbox's last process has gone.
 				_, err := exec.Command(argv[0], argv[1:]...).Output()
 				must(b, err)
 				bare = append(bare, time.Since(start))

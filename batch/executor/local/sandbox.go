@@ -3,11 +3,9 @@
 package local
 
 import (
-	"bytes"
-	"encoding/json"
+	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"path"
@@ -16,113 +14,138 @@ import (
 	"syscall"
 
 	"example.com/sheaf/batch"
-	"example.com/sheaf/batch/executor/local/droproot"
+	"example.com/sheaf/batch/executor"
+	"example.com/sheaf/batch/executor/local/launcher"
 	"example.com/sheaf/batch/executor/local/private"
-	"example.com/sheaf/batch/rules/lifecycle"
 )
 
 const (
 	// ownDirPath is where a job in a sandbox sees its scratch.ownDir.
 	ownDirPath = "/sheaf-job"
-	// innerRoot is where the view of a job in an image is built, if the job is to run as nobody. It
-	// becomes the root folder only when package droproot gives up root.
-	innerRoot = "/sheaf-root"
+	// slotPath is where an init sees the executor's slot, until it has entered the job's view.
+	slotPath = "/sheaf-slot"
 )
 
-// sandbox builds bubblewrap's command lines.
+// sandbox is what the executor needs to start jobs in sandboxes.
 type sandbox struct {
-	bwrap    string
-	confined *confinement
+	bwrap     string
+	launchers *launcherPool
+	confined  *confinement
+	// wrapsJobs is true if each job needs a bubblewrap of its own, as wrapped_linux.go explains.
+	wrapsJobs bool
 	// dropsRoot is true if the server is root, so that confined jobs run as nobody.
 	dropsRoot bool
 	// finder is set otherwise, once the trial jobs have run.
 	finder *private.Finder
 }
 
-// An administrator's job shares /tmp with others, so it keeps the machine's process ids. With ids
-// of its own, every job's shell would have the same $$, and the same file as /tmp/work.$$.
-var trustedOptions = []string{"--new-session", "--die-with-parent"}
+// sandboxPlan is the part of a job's sandbox that other jobs can have too. They then have the same launcher.
+type sandboxPlan struct {
+	view      *view
+	isolation launcher.Isolation
+	slotDir   string
+	// accountProcesses is bubblewrap's RLIMIT_NPROC, unless it is 0. The kernel records it in the user namespace that
+	// bubblewrap makes, and refuses a fork in there when the whole account has that many processes.
+	accountProcesses int64
+}
 
-func findSandbox(confined *confinement) (*sandbox, error) {
+// openSandbox returns a sandbox whose launchers must be closed.
+func (e *Executor) openSandbox(confined *confinement) (*sandbox, error) {
 	bwrap, err := exec.LookPath("bwrap")
 	if err != nil {
 		return nil, errors.New("bwrap is not on the server's PATH")
 	}
-	return &sandbox{bwrap: bwrap, confined: confined, dropsRoot: os.Geteuid() == 0}, nil
+	return &sandbox{
+		bwrap:     bwrap,
+		launchers: newLauncherPool(bwrap, e.scratches.dir, e.devNull),
+		confined:  confined,
+		dropsRoot: os.Geteuid() == 0,
+	}, nil
 }
 
 func (s *sandbox) prefix(scratch string) []string {
 	v := machineView()
+	v.addProc()
 	v.add(fromSandbox, batch.ScratchPath, "--bind", scratch)
-	return slices.Concat([]string{s.bwrap}, trustedOptions, v.options("/"), []string{"--chdir", batch.ScratchPath, "--"})
+	return slices.Concat([]string{s.bwrap, "--new-session", "--die-with-parent"},
+		v.options("/"), []string{"--chdir", batch.ScratchPath, "--"})
 }
 
-// confiningOptions lack --die-with-parent, which would kill all of the job's processes as soon as
-// its command ends, though one may still be writing an output. The watchdog does that work.
-func (s *sandbox) confiningOptions() []string {
-	options := []string{
-		"--new-session", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try", "--cap-drop", "ALL",
-	}
-	if !s.confined.network {
-		options = append(options, "--unshare-net")
-	}
-	if s.dropsRoot {
-		for _, capability := range droproot.Capabilities {
-			options = append(options, "--cap-add", capability)
-		}
-	}
-	return options
-}
-
-// prepareSandboxed sets p up to run the command under bubblewrap. The options go in a file, so
-// that the job's variables are neither in a command line nor in bubblewrap's own environment.
+// prepareSandboxed sets p up to run the command in a sandbox.
 func (r *run) prepareSandboxed(p *process) error {
-	v, err := r.view(p)
+	if r.e.sandbox.wrapsJobs && r.scratch.forNobody {
+		return errors.New("bubblewrap gives what it starts no capabilities, so a job cannot give up root")
+	}
+	v, err := r.view()
 	if err != nil {
 		return err
 	}
-	p.command, err = r.prepareCommand(ownDirPath)
+	p.argv, err = r.prepareCommand(ownDirPath)
 	if err != nil {
 		return err
 	}
-	env := r.environment(r.sandboxFolders())
-	if slices.ContainsFunc(asStrings(env), hasNUL) {
-		return errors.New("a variable holds a NUL character") // It would start a new option or variable.
+	workingDir := []batch.Var{{Name: "PWD", Value: batch.ScratchPath}}
+	p.env = asStrings(mergeVars(r.environment(r.sandboxFolders()), workingDir))
+	if slices.ContainsFunc(p.env, hasNUL) {
+		return errors.New("a variable holds a NUL character") // It would end there.
 	}
+	p.sandbox = r.e.sandbox
+	// An administrator's job shares /tmp with others, so it keeps the machine's process ids. With ids
+	// of its own, every job's shell would have the same $$, and the same file as /tmp/work.$$.
+	isolation := launcher.Isolation{Confined: r.confined, NoNetwork: r.confined && !r.e.sandbox.confined.network}
+	p.plan = &sandboxPlan{view: v, isolation: isolation, slotDir: r.e.slot.dir}
+	return nil
+}
 
-	options := slices.Clone(trustedOptions)
-	if r.confined {
-		options = r.e.sandbox.confiningOptions()
-		p.hasOwnPIDs = true
+// startSandboxed has a launcher start the command, with output as its stdout and stderr.
+func (p *process) startSandboxed(ctx context.Context, output *os.File) (err error) {
+	throughGate := func(dir string) string { return slotPath + strings.TrimPrefix(p.gate.pathTo(dir), p.plan.slotDir) }
+	command := launcher.Command{
+		Argv: p.argv,
+		Env:  p.env,
+		Dir:  batch.ScratchPath,
+		Binds: []launcher.Bind{
+			{Source: throughGate(p.scratch.dir), At: batch.ScratchPath},
+			{Source: throughGate(p.scratch.ownDir), At: ownDirPath},
+		},
+		Output:       output,
+		MaxProcesses: p.maxProcesses,
 	}
-	root := "/"
-	if r.scratch.forNobody && r.image != nil {
-		// The program that gives up root may load libraries, which must not be the image's. So the
-		// job's view is built in a folder, inside the view of a job that has no image.
-		root = innerRoot
-		options = append(options, "--tmpfs", root)
-		options = append(options, v.options(root)...)
-		v = r.e.sandbox.confined.view("", private.Paths{})
+	if p.cgroup != nil {
+		command.CgroupTasks, command.CgroupDir = p.cgroup.entrances()
 	}
-	options = append(options, v.options("/")...)
-
-	argv := p.command
-	if r.scratch.forNobody {
-		argv, err = p.asNobody(root, env)
-		if err != nil {
+	plan := p.plan
+	if p.sandbox.wrapsJobs {
+		if err := p.wrap(&command); err != nil {
 			return err
 		}
-	} else {
-		options = append(options, "--chdir", batch.ScratchPath)
-		for _, variable := range env {
-			options = append(options, "--setenv", variable.Name, variable.Value)
-		}
+		plan = &sandboxPlan{view: &view{}, isolation: launcher.Isolation{None: true}, slotDir: plan.slotDir}
 	}
-	return p.underBubblewrap(r.e.sandbox.bwrap, options, argv)
+	p.init, err = p.sandbox.launchers.start(ctx, plan, command)
+	if err != nil {
+		return p.sandboxError(err)
+	}
+	p.pid = p.init.PID
+	go func() {
+		p.end = p.init.Await()
+		close(p.exited)
+	}()
+	return nil
+}
+
+// sandboxError says whose fault it is that the command did not start, for startFailure.
+func (p *process) sandboxError(err error) error {
+	if executor.ShortageOf(err) != "" || errors.Is(err, syscall.E2BIG) {
+		return err
+	}
+	if failure, ok := errors.AsType[*launcher.ExecError](err); ok {
+		return &programError{p.argv[0], failure.Errno}
+	}
+	return fmt.Errorf("the sandbox could not be set up: %w", err)
 }
 
 // view returns the file system that the job sees.
-func (r *run) view(p *process) (*view, error) {
+func (r *run) view() (*view, error) {
 	imageRoot := ""
 	if r.image != nil {
 		imageRoot = r.image.Root
@@ -141,11 +164,12 @@ func (r *run) view(p *process) (*view, error) {
 	default:
 		v = machineView()
 	}
-	if err := v.addSecrets(r.secrets, p); err != nil {
+	if err := v.addSecrets(r.secrets, r.scratch.forNobody); err != nil {
 		return nil, err
 	}
-	v.add(fromSandbox, batch.ScratchPath, "--bind", r.scratch.dir)
-	v.add(fromSandbox, ownDirPath, "--bind", r.scratch.ownDir)
+	v.addProc()
+	v.add(fromSandbox, batch.ScratchPath, "--dir")
+	v.add(fromSandbox, ownDirPath, "--dir")
 	if r.image != nil {
 		fromImage, err := v.imageMounts()
 		if err != nil {
@@ -164,88 +188,4 @@ func (r *run) sandboxFolders() jobFolders {
 	return folders
 }
 
-// asNobody returns the arguments that start p's command as nobody, with root as its root folder.
-func (p *process) asNobody(root string, env []batch.Var) ([]string, error) {
-	programPath, err := ownProgram()
-	if err != nil {
-		return nil, err
-	}
-	program, err := os.Open(programPath)
-	if err != nil {
-		return nil, err
-	}
-	options := droproot.Options{ProgramFD: p.passFile(program), Root: root, Dir: batch.ScratchPath}
-
-	env = mergeVars(env, []batch.Var{{Name: "PWD", Value: batch.ScratchPath}}) // as bubblewrap sets it for others
-	envFile, err := memoryFile(droproot.EncodeEnv(asStrings(env)))
-	if err != nil {
-		return nil, err
-	}
-	options.EnvFD = p.passFile(envFile)
-	return droproot.Argv(options, p.command), nil
-}
-
-func (p *process) underBubblewrap(bwrap string, options, argv []string) (err error) {
-	if slices.ContainsFunc(options, hasNUL) {
-		return errors.New("a path holds a NUL character") // It would start a new option.
-	}
-	p.status, err = memoryFile(nil)
-	if err != nil {
-		return err
-	}
-	options = append(options, "--json-status-fd", p.passFile(p.status))
-	file, err := memoryFile([]byte(strings.Join(options, "\x00") + "\x00"))
-	if err != nil {
-		return err
-	}
-	p.program = bwrap
-	p.argv = append([]string{bwrap, "--args", p.passFile(file), "--"}, argv...)
-	p.env = []string{scratchVar + "=" + p.scratch.dir}
-	return nil
-}
-
 func hasNUL(text string) bool { return strings.Contains(text, "\x00") }
-
-// sandboxStatus is what bubblewrap has reported so far.
-type sandboxStatus struct {
-	// ChildPID is the id of the job's process group. That process is the sandbox's init if the job
-	// has process ids of its own, and otherwise the command itself.
-	ChildPID     int    `json:"child-pid"`
-	PIDNamespace uint64 `json:"pid-namespace"`
-	ExitCode     *int   `json:"exit-code"`
-}
-
-func readStatus(file *os.File) (status sandboxStatus) {
-	var text [1024]byte
-	n, err := file.ReadAt(text[:], 0)
-	if err != nil && !errors.Is(err, io.EOF) {
-		return status
-	}
-	// Each report is a JSON object with some of the fields.
-	reports := json.NewDecoder(bytes.NewReader(text[:n]))
-	for {
-		if err := reports.Decode(&status); err != nil {
-			return status
-		}
-	}
-}
-
-// commandRan tells the command's exit code 1 from bubblewrap's own.
-func (s sandboxStatus) commandRan() bool { return s.ExitCode != nil }
-
-// sandboxFailure explains why bubblewrap did not start the command, from what it printed.
-func sandboxFailure(program, output string) lifecycle.Result {
-	output = strings.TrimSpace(output)
-	if !strings.HasPrefix(output, "bwrap: execvp ") {
-		return platformError(fmt.Errorf("the sandbox could not be set up: %s", output))
-	}
-	reason := strings.ToLower(output[strings.LastIndex(output, ": ")+2:])
-	switch reason {
-	case syscall.E2BIG.Error():
-		return startFailure(syscall.E2BIG)
-	case syscall.ENOENT.Error():
-		return startFailure(&programError{program, syscall.ENOENT})
-	default:
-		return startFailure(&programError{program, errors.New(reason)})
-	}
-}

@@ -17,7 +17,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"example.com/sheaf/batch/executor/local/droproot"
+	"example.com/sheaf/batch/executor/local/launcher"
 )
 
 // The entries of a scratch's ownDir.
@@ -94,8 +94,7 @@ func (s *scratch) folders() []string {
 
 func (s *scratch) create() (err error) {
 	for _, dir := range s.folders() {
-		// 0700 would not do, since bubblewrap enters them as root but with no capabilities. Their parent
-		// is private.
+		// Their parent is private.
 		if err := errors.Join(os.Mkdir(dir, 0o755), os.Chmod(dir, 0o755)); err != nil {
 			return err
 		}
@@ -144,7 +143,7 @@ func (s *scratch) chownToJobUser() error {
 		if err != nil {
 			return err
 		}
-		return os.Lchown(name, droproot.Nobody, droproot.Nobody)
+		return os.Lchown(name, launcher.Nobody, launcher.Nobody)
 	}
 	return cmp.Or(filepath.WalkDir(s.dir, give), filepath.WalkDir(s.ownDir, give))
 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"example.com/sheaf/batch"
+	"example.com/sheaf/batch/executor/local/launcher"
 )
 
 var errSandboxPath = errors.New("the sandbox uses that path")
@@ -61,7 +62,7 @@ func linkSecrets(dir string, secrets []secret) error {
 	return nil
 }
 
-func (v *view) addSecrets(secrets []secret, p *process) error {
+func (v *view) addSecrets(secrets []secret, forNobody bool) error {
 	var taken []string
 	for _, s := range secrets {
 		at, err := v.prepareMountPoint(s.at)
@@ -73,14 +74,14 @@ func (v *view) addSecrets(secrets []secret, p *process) error {
 				"choose another mount_path, such as /secrets/%s", s.name, s.at, err, s.name)
 		}
 		taken = append(taken, at)
-		if !p.scratch.forNobody {
+		if !forNobody {
 			v.add(fromSandbox, at, "--ro-bind", s.dir)
 			continue
 		}
 		// The user nobody could not read root's files, so it gets copies in memory.
 		v.add(fromSandbox, at, "--tmpfs")
 		v.readOnlyDirs = append(v.readOnlyDirs, at)
-		if err := v.copyFolder(s.dir, at, p, maxSecretDepth); err != nil {
+		if err := v.copyFolder(s.dir, at, maxSecretDepth); err != nil {
 			return fmt.Errorf("reading the secret %q: %w", s.name, err)
 		}
 	}
@@ -153,7 +154,7 @@ func (v *view) rebuild(dir string) error {
 }
 
 // copyFolder follows links, as in a secret that Kubernetes has mounted.
-func (v *view) copyFolder(dir, at string, p *process, depth int) error {
+func (v *view) copyFolder(dir, at string, depth int) error {
 	if depth == 0 {
 		return errors.New("its folders are nested too deeply")
 	}
@@ -169,11 +170,11 @@ func (v *view) copyFolder(dir, at string, p *process, depth int) error {
 			return err
 		case info.IsDir():
 			v.add(fromSandbox, to, "--dir")
-			if err := v.copyFolder(from, to, p, depth-1); err != nil {
+			if err := v.copyFolder(from, to, depth-1); err != nil {
 				return err
 			}
 		case info.Mode().IsRegular():
-			file, err := os.Open(from)
+			content, err := os.ReadFile(from)
 			if err != nil {
 				return err
 			}
@@ -181,7 +182,8 @@ func (v *view) copyFolder(dir, at string, p *process, depth int) error {
 			if info.Mode()&0o100 != 0 {
 				perms = "0555"
 			}
-			v.add(fromSandbox, to, "--perms", perms, "--file", p.passFile(file))
+			v.add(fromSandbox, to, "--perms", perms, "--file", fmt.Sprint(launcher.FirstFreeFD+len(v.files)))
+			v.files = append(v.files, content)
 		}
 	}
 	return nil

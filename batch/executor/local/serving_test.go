@@ -180,7 +180,7 @@ func TestAFailingCommandProbeIsExplainedAndAHungOneEndsWithItsInstance(t *testin
 		probe := &batch.Probe{Command: &batch.Command{Shell: `[ -e once ] && touch hung && exec sleep 300; touch once; echo no quorum; exit 4`}}
 		i := r.serve(r.attempt(`until [ -e hung ]; do sleep 0.02; done; exit 3`), batch.Service{Ready: probe}, executor.Endpoint{})
 		i.ends(batch.OutcomeExited, 3).logs(`exited with 4 and printed "no quorum"`)
-		left := withDescendants(listProcs(), func(p proc) bool { return p.hasScratchMark(r.scratches.dir) })
+		left := withDescendants(listProcs(), r.isOfAJob)
 		if i.readiness() != "-" || len(left) > 0 {
 			t.Errorf("the reports are %s, and %d processes are left", i.readiness(), len(left))
 		}

@@ -91,7 +91,7 @@ func (e *Executor) setUp(missing missingFeatures) (err error) {
 		e.info.Caveats |= lifecycle.MemoryNotEnforced
 		e.log.Warn("jobs' memory limits are not enforced", "reason", noCgroups)
 	}
-	if err := e.setUpSandbox(confined, missing.bubblewrap); err != nil {
+	if err := e.setUpSandbox(confined, missing); err != nil {
 		return err
 	}
 	e.chooseProcessLimits()
@@ -114,15 +114,16 @@ func (e *Executor) describe() executor.Info {
 		GPUs:        len(e.gpus.free),
 		// Each attempt costs the server a thread, some descriptors and buffers, and Go ends at 10,000 threads.
 		MostAttempts: min(max(512, mcpu/1000), 4096, e.enforcer.mostAttempts()),
-		// Bubblewrap takes 9,000, and the rest are for Sheaf's own.
+		// A bubblewrap that wraps a job takes 9,000, and the rest are for Sheaf's own.
 		MaxArguments: 8000,
 	}
 }
 
-// setUpSandbox finds out whose jobs can have a sandbox. noSandbox, unless nil, is why none can.
-func (e *Executor) setUpSandbox(confined *confinement, noSandbox error) error {
+// setUpSandbox finds out whose jobs can have a sandbox.
+func (e *Executor) setUpSandbox(confined *confinement, missing missingFeatures) error {
+	noSandbox := missing.bubblewrap
 	if noSandbox == nil {
-		noSandbox = e.trySandbox(confined)
+		noSandbox = e.trySandbox(confined, missing.launchers)
 	}
 	if noSandbox != nil {
 		e.unconfined = fmt.Errorf("bubblewrap does not work: %w", noSandbox)
@@ -130,7 +131,6 @@ func (e *Executor) setUpSandbox(confined *confinement, noSandbox error) error {
 		e.log.Warn("jobs run without a sandbox", "administrators_only", !e.cfg.AllowUnsandboxed, "reason", e.unconfined)
 		return nil
 	}
-	adoptSandboxes(1)
 	e.unconfined = blameAppArmor(e.runTrialJob(false), appArmorSetting, os.Geteuid())
 	if e.unconfined != nil {
 		e.log.Warn("non-administrators' jobs cannot be confined",
@@ -159,16 +159,26 @@ func (e *Executor) tryCgroups() error {
 	return err
 }
 
-// trySandbox sets e.sandbox if an administrator's job can run in it, and otherwise returns why not.
-func (e *Executor) trySandbox(confined *confinement) (err error) {
-	e.sandbox, err = findSandbox(confined)
+// trySandbox sets e.sandbox if an administrator's job can run in it, and otherwise returns why not. noLaunchers,
+// unless nil, is why no sandbox can be kept.
+func (e *Executor) trySandbox(confined *confinement, noLaunchers error) (err error) {
+	e.sandbox, err = e.openSandbox(confined)
 	if err != nil {
 		return err
 	}
+	if noLaunchers == nil {
+		noLaunchers = e.runTrialJob(true)
+	}
+	if noLaunchers == nil {
+		return nil
+	}
+	e.sandbox.wrapsJobs = true
 	if err := e.runTrialJob(true); err != nil {
+		e.sandbox.launchers.close()
 		e.sandbox = nil
 		return blameAppArmor(err, appArmorSetting, os.Geteuid())
 	}
+	e.log.Info("each job starts a few milliseconds later, because its sandbox must be built anew", "reason", noLaunchers)
 	return nil
 }
 

@@ -5,7 +5,6 @@ package local
 import (
 	"context"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -87,16 +86,4 @@ func readFile(name string) ([]byte, error) {
 // readDir is os.ReadDir, but waits for a descriptor.
 func readDir(name string) ([]os.DirEntry, error) {
 	return awaitingDescriptors(context.Background(), func() ([]os.DirEntry, error) { return os.ReadDir(name) })
-}
-
-// shortageInSandbox returns what the machine lacked, if that is why bubblewrap says that it did not start the
-// command. Its message ends with the system's error, which no name that a job chose can follow.
-func shortageInSandbox(output string) shortage.Resource {
-	output = strings.ToLower(output)
-	for errno, resource := range executor.ShortageErrnos {
-		if strings.HasSuffix(output, ": "+errno.Error()) {
-			return resource
-		}
-	}
-	return ""
 }

@@ -52,8 +52,7 @@ func (r *run) unlessSignalled(ctx context.Context, p *process, code int, result 
 	if r.isProbe {
 		return result
 	}
-	// Bubblewrap turns the command's death by a signal into an exit code, so this signal was its own.
-	sandboxKilled := p.isSandboxed() && p.killedBy != 0
+	sandboxKilled := p.sandboxKilledBy != 0
 	if wait := waitForShutdown(code, time.Since(p.started), p.catchesSIGTERM.Load()); wait > 0 && !sandboxKilled {
 		r.awaitShutdown(ctx, p, wait)
 	}
@@ -61,7 +60,7 @@ func (r *run) unlessSignalled(ctx context.Context, p *process, code int, result 
 	case isClosed(r.ShuttingDown):
 		return lifecycle.Result{Outcome: batch.OutcomeLost, Message: executor.ErrShutdown.Error()}
 	case sandboxKilled:
-		message := fmt.Sprintf("the job's sandbox was ended from outside, by %s", unix.SignalName(p.killedBy))
+		message := fmt.Sprintf("the job's sandbox was ended from outside, by %s", unix.SignalName(p.sandboxKilledBy))
 		return lifecycle.Result{Outcome: batch.OutcomeLost, Message: message}
 	}
 	return result

@@ -5,6 +5,7 @@ package local
 import (
 	"cmp"
 	"errors"
+	"math"
 	"slices"
 	"syscall"
 	"time"
@@ -24,16 +25,12 @@ func (p *process) terminate(grace time.Duration, aborted func() bool) {
 	if aborted() {
 		return
 	}
-	if p.isSandboxed() {
-		// Bubblewrap would end with the first process, though the others still have their grace.
-		_ = syscall.Kill(p.pid, syscall.SIGSTOP)
-	}
-	group := p.group()
 	members := p.members()
 	if len(members) == 0 { // The sandbox is still being built.
 		return
 	}
 	// One call signals the whole group, so that a child that is being forked is not missed.
+	group := p.commandGroup(members)
 	inGroup := slices.IndexFunc(members, func(m proc) bool { return m.group == group })
 	if inGroup >= 0 && members[inGroup].isAlive() {
 		_ = syscall.Kill(-group, syscall.SIGTERM)
@@ -61,8 +58,9 @@ func (p *process) hasExited() bool {
 	if isClosed(p.exited) {
 		return true
 	}
-	if _, alive := readProc(p.pid); alive {
-		return false
+	hasReported := p.isSandboxed() && p.init.HasReported()
+	if _, alive := readProc(p.pid); alive && !hasReported {
+		return isClosed(p.exited)
 	}
 	// A process also seems to be gone if there is no descriptor left to look with.
 	select {
@@ -73,21 +71,24 @@ func (p *process) hasExited() bool {
 	}
 }
 
-// group is the id of the command's process group, or 0 while its sandbox is being built.
-func (p *process) group() int {
-	if p.isSandboxed() {
-		return readStatus(p.status).ChildPID
+// commandGroup is the id of the command's process group. In a sandbox the command is the init's oldest child. Until
+// that child has a group of its own, the result is an id that no group has.
+func (p *process) commandGroup(members []proc) int {
+	if !p.isSandboxed() {
+		return p.pid
 	}
-	return p.pid
+	oldest := proc{pid: -1, start: math.MaxInt64}
+	for _, m := range members {
+		if m.parent == p.pid && m.start < oldest.start {
+			oldest = m
+		}
+	}
+	return oldest.pid
 }
 
-// members lists the job's live processes, without bubblewrap's own.
+// members lists the job's live processes, without the sandbox's init.
 func (p *process) members() []proc {
-	if !p.hasOwnPIDs {
-		return slices.DeleteFunc(p.findProcesses(), func(m proc) bool { return p.isSandboxed() && m.pid == p.pid })
-	}
-	initPID := p.group()
-	return withDescendants(allProcs(), func(m proc) bool { return initPID != 0 && m.parent == initPID })
+	return slices.DeleteFunc(p.findProcesses(), func(m proc) bool { return p.isSandboxed() && m.pid == p.pid })
 }
 
 // leftovers lists the processes that the command, which has ended, left running.
@@ -104,18 +105,15 @@ func (p *process) leftovers() []int {
 
 // ownershipTest returns a test of whether a process is the job's, by its group, its cgroup or its scratch's mark.
 func (p *process) ownershipTest() func(proc) bool {
+	if p.hasOwnPIDs() { // All the others descend from the init, which ends only after them.
+		return func(m proc) bool { return m.pid == p.pid }
+	}
 	var inCgroup []int
 	if p.cgroup != nil {
 		inCgroup = cgroupPIDs(p.cgroup.dir)
 	}
-	// Bubblewrap reaps its child, after which another group may get that id. So only a probe, which
-	// has no mark and is ended promptly, goes by the group in a sandbox.
-	group := p.pid
-	if p.sharesScratch {
-		group = cmp.Or(p.group(), p.pid)
-	}
 	return func(m proc) bool {
-		if m.group == p.pid || m.group == group || slices.Contains(inCgroup, m.pid) {
+		if m.pid == p.pid || m.group == p.pid || slices.Contains(inCgroup, m.pid) {
 			return true
 		}
 		return !p.sharesScratch && m.hasScratchMark(p.scratch.dir)
@@ -125,54 +123,79 @@ func (p *process) ownershipTest() func(proc) bool {
 // finish kills what is left of the job, completes the log and returns the command's exit code.
 // An error means that some process may live on.
 func (p *process) finish() (code int, err error) {
-	if !isClosed(p.exited) && !p.hasOwnPIDs {
-		// This comes first, while children can still be found through their parents.
-		for _, member := range p.members() {
-			member.signal(syscall.SIGKILL)
-		}
+	if p.isSandboxed() {
+		return p.finishSandboxed()
+	}
+	if !isClosed(p.exited) {
+		p.killMembers()
 	}
 	_ = syscall.Kill(-p.pid, syscall.SIGKILL) // It may have ended.
 	<-p.exited
-	err = p.killLeftovers()
-	err = errors.Join(err, p.drain())
-
-	if p.watchdog != nil {
-		p.watchdog.forgetGroup(p.pid)
+	if !p.checkAlone() {
+		err = killUntilGone(p.findProcesses)
 	}
-	var status unix.WaitStatus
-	waitErr := ignoringEINTR(func() error {
-		_, err := unix.Wait4(p.pid, &status, 0, &p.rusage)
-		return err
-	})
+	err = errors.Join(err, p.drain())
+	p.watchdog.forgetGroup(p.pid)
+	status, waitErr := p.reap()
 	if waitErr != nil {
 		return exitKilled, errors.Join(err, waitErr)
 	}
-	if status.Signaled() {
-		p.killedBy = status.Signal()
-		return 128 + int(status.Signal()), err
-	}
-	return status.ExitStatus(), err
+	return exitCode(status), err
 }
 
-// killLeftovers also reaps bubblewrap's child, if bubblewrap did not live to do so.
-func (p *process) killLeftovers() (err error) {
-	var status sandboxStatus
-	if p.isSandboxed() {
-		status = readStatus(p.status)
-	}
-	if p.hasOwnPIDs {
-		ended := endSandbox(status, &p.initRusage)
-		if ended {
-			return nil
+func (p *process) finishSandboxed() (code int, err error) {
+	defer releaseInit(p.init)
+	if !p.checkAlone() {
+		if !p.hasOwnPIDs() {
+			p.killMembers()
 		}
-	}
-	if p.hasOwnPIDs || !p.checkAlone() {
+		// The first is for an init that has yet to start its session. Either may have ended.
+		_ = syscall.Kill(p.pid, syscall.SIGKILL)
+		_ = syscall.Kill(-p.pid, syscall.SIGKILL)
 		err = killUntilGone(p.findProcesses)
 	}
-	if p.hasOwnPIDs || (p.isSandboxed() && !status.commandRan()) {
-		reapSandbox(p.pid, status, &p.initRusage)
+	if err != nil { // The init may be among those that live on, so it is left to be reaped as an orphan.
+		p.init.Close()
+		<-p.exited
+		return exitKilled, errors.Join(err, p.drain())
 	}
-	return err
+	<-p.exited
+	err = p.drain()
+	status, waitErr := p.reap()
+	err = errors.Join(err, waitErr)
+	p.end = p.wrapping.unwrap(p.end, string(p.log.head))
+	if p.end.Status != nil {
+		return exitCode(*p.end.Status), err
+	}
+	if p.end.Err == nil {
+		p.sandboxKilledBy = cmp.Or(p.end.Signal, syscall.SIGKILL)
+		if status.Signaled() && p.end.Signal == 0 {
+			p.sandboxKilledBy = status.Signal()
+		}
+	}
+	return 128 + int(p.sandboxKilledBy), err
+}
+
+// killMembers comes before the process itself is killed, while children can still be found through their parents.
+func (p *process) killMembers() {
+	for _, member := range p.members() {
+		member.signal(syscall.SIGKILL)
+	}
+}
+
+func (p *process) reap() (status syscall.WaitStatus, err error) {
+	err = ignoringEINTR(func() error {
+		_, err := unix.Wait4(p.pid, (*unix.WaitStatus)(&status), 0, &p.rusage)
+		return err
+	})
+	return status, err
+}
+
+func exitCode(status syscall.WaitStatus) int {
+	if status.Signaled() {
+		return 128 + int(status.Signal())
+	}
+	return status.ExitStatus()
 }
 
 // checkAlone reports whether the command is known to have left no process. That spares most jobs a
@@ -187,8 +210,8 @@ func (p *process) checkAlone() bool {
 // leftNoProcess looks by the quickest means at hand. It is also false if that cannot tell.
 func (p *process) leftNoProcess() bool {
 	switch {
-	case p.hasOwnPIDs:
-		return sandboxEnds(readStatus(p.status), pollInterval)
+	case p.isSandboxed():
+		return isClosed(p.exited) && p.end.Alone
 	case p.cgroup != nil:
 		return len(cgroupPIDs(p.cgroup.dir)) == 0
 	}
@@ -196,7 +219,7 @@ func (p *process) leftNoProcess() bool {
 	return ok && !slices.ContainsFunc(recent, p.ownershipTest())
 }
 
-// findProcesses searches the whole machine for the job's processes, bubblewrap among them.
+// findProcesses searches the whole machine for the job's processes, the sandbox's init among them.
 func (p *process) findProcesses() []proc { return withDescendants(allProcs(), p.ownershipTest()) }
 
 // drain waits for the end of the output. Without a pid namespace it searches for the job's processes
@@ -209,7 +232,7 @@ func (p *process) drain() (err error) {
 		case <-p.drained:
 			return nil
 		case <-time.After(pollInterval):
-			if !p.hasOwnPIDs {
+			if !p.hasOwnPIDs() {
 				err = killUntilGone(p.findProcesses)
 			}
 		}

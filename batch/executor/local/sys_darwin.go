@@ -1,12 +1,15 @@
 package local
 
 import (
+	"context"
 	"errors"
 	"os"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"example.com/sheaf/batch/executor/local/launcher"
 )
 
 // A machine's sleep counts on the second of these clocks, and not on the first, which is Go's own.
@@ -25,17 +28,26 @@ func ownProgram() (string, error) { return os.Executable() }
 
 func sessionAttr() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setsid: true} }
 
-// These serve only cgroups and bubblewrap, which macOS lacks.
+// These serve only cgroups, bubblewrap and limits on processes, which macOS lacks.
 
-func onMainThread() bool                             { return false }
-func cloneIntoCgroup(*syscall.SysProcAttr, *os.File) {}
-func memoryFile([]byte) (*os.File, error)            { return nil, errors.ErrUnsupported }
-func adoptSandboxes(int)                             {}
-func expectSandbox(*os.File)                         {}
-func forgetSandbox(*os.File)                         {}
-func sandboxEnds(sandboxStatus, time.Duration) bool  { return false }
-func reapSandbox(int, sandboxStatus, *unix.Rusage)   {}
-func endSandbox(sandboxStatus, *unix.Rusage) bool    { return false }
+type (
+	launcherPool struct{}
+	wrapping     struct{}
+)
+
+func onMainThread() bool                                        { return false }
+func cloneIntoCgroup(*syscall.SysProcAttr, *os.File)            {}
+func limitProcesses(int, int64)                                 {}
+func newLauncherPool(string, string, *os.File) *launcherPool    { return nil }
+func releaseInit(*launcher.Job)                                 {}
+func (*launcherPool) close()                                    {}
+func (*process) wrap(*launcher.Command) error                   { return errors.ErrUnsupported }
+func (wrapping) unwrap(end launcher.End, _ string) launcher.End { return end }
+func (wrapping) close()                                         {}
+
+func (*launcherPool) start(context.Context, *sandboxPlan, launcher.Command) (*launcher.Job, error) {
+	return nil, errors.ErrUnsupported
+}
 
 // awaitExit waits for a child to end, and leaves it unreaped.
 func awaitExit(pid int) {

@@ -2,9 +2,7 @@ package local
 
 import (
 	"bytes"
-	"context"
 	"errors"
-	"fmt"
 	"os"
 	"strconv"
 	"strings"
@@ -60,67 +58,12 @@ func memoryFile(content []byte) (*os.File, error) {
 	return file, nil
 }
 
-func openPidfd(pid int) (int, error) {
-	return awaitingDescriptors(context.Background(), func() (int, error) { return unix.PidfdOpen(pid, 0) })
-}
-
-// sandboxEnds reports whether a sandbox's init ends by itself within the timeout, as it does when
-// the command has left no process.
-func sandboxEnds(status sandboxStatus, timeout time.Duration) bool {
-	fd, err := openPidfd(status.ChildPID)
-	if err != nil {
-		return errors.Is(err, unix.ESRCH)
+// limitProcesses sets the RLIMIT_NPROC of a process, unless limit is 0. One that cannot be set, as on a process that
+// has ended, is left to the enforcer.
+func limitProcesses(pid int, limit int64) {
+	if limit > 0 {
+		_ = unix.Prlimit(pid, unix.RLIMIT_NPROC, &unix.Rlimit{Cur: uint64(limit), Max: uint64(limit)}, nil)
 	}
-	defer unix.Close(fd)
-	return endsWithin(fd, timeout)
-}
-
-// endSandbox kills a sandbox's init, which the kernel lets end only after every process in its
-// namespace. It returns false if it cannot be sure that the init has ended.
-func endSandbox(status sandboxStatus, used *unix.Rusage) bool {
-	if status.ChildPID == 0 {
-		return false
-	}
-	fd, err := openPidfd(status.ChildPID)
-	if err != nil {
-		return errors.Is(err, unix.ESRCH)
-	}
-	defer unix.Close(fd)
-	if !endsWithin(fd, 0) {
-		// The namespace shows that the id has not gone to another process.
-		namespace, _ := os.Readlink(fmt.Sprintf("/proc/%d/ns/pid", status.ChildPID))
-		if namespace == fmt.Sprintf("pid:[%d]", status.PIDNamespace) {
-			_ = unix.PidfdSendSignal(fd, unix.SIGKILL, nil, 0) // It may have just ended.
-		}
-		if !endsWithin(fd, killWait) {
-			return false
-		}
-	}
-	err = unix.Waitid(unix.P_PIDFD, fd, new(unix.Siginfo), unix.WEXITED|unix.WNOHANG, used)
-	return err == nil || errors.Is(err, unix.ECHILD) // Bubblewrap may have reaped it.
-}
-
-// reapSandbox collects bubblewrap's child, once both have ended. One that bubblewrap
-// never reported is still in the group of bubblewrap, which must be unreaped.
-func reapSandbox(bubblewrap int, status sandboxStatus, used *unix.Rusage) {
-	for _, pid := range listPIDs() {
-		group, _ := unix.Getpgid(pid)
-		if pid != bubblewrap && (group == bubblewrap || pid == status.ChildPID) {
-			_, _ = unix.Wait4(pid, nil, unix.WNOHANG, used) // It may not be ours.
-		}
-	}
-}
-
-// endsWithin reports whether the process of a pidfd ends within the timeout.
-func endsWithin(fd int, timeout time.Duration) bool {
-	deadline := time.Now().Add(timeout)
-	var n int
-	err := ignoringEINTR(func() (err error) {
-		millis := int(max(0, time.Until(deadline).Milliseconds()))
-		n, err = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, millis)
-		return err
-	})
-	return err == nil && n > 0
 }
 
 func listPIDs() (pids []int) {

@@ -52,7 +52,7 @@ func (r *rig) startSleeping(t *testing.T, script string) (j *job, leader proc) {
 	j = r.start(r.attempt(script + sleep + " & wait"))
 	awaitSleepers(t, sleep, 1)
 	for _, p := range listProcs() {
-		if p.parent == os.Getpid() && p.hasScratchMark(r.scratches.dir) {
+		if p.parent == os.Getpid() && r.isOfAJob(p) {
 			return j, p
 		}
 	}
@@ -75,8 +75,8 @@ func TestAHandlerForSIGTERMIsSeen(t *testing.T) {
 
 func TestAJobWhoseSandboxIsSignalledIsLost(t *testing.T) {
 	inModes(t, sandboxModes, Config{}, func(t *testing.T, r *rig) {
-		j, bubblewrap := r.startSleeping(t, "")
-		bubblewrap.signal(syscall.SIGTERM)
+		j, leader := r.startSleeping(t, "")
+		leader.signal(syscall.SIGTERM)
 		j.ends(batch.OutcomeLost, noCode).logs("from outside, by SIGTERM")
 	})
 }

@@ -16,7 +16,7 @@ import (
 
 // usage reports what a finished process and its descendants used.
 func (p *process) usage() batch.Usage {
-	cpu := p.rusage.Utime.Nano() + p.rusage.Stime.Nano() + p.initRusage.Utime.Nano() + p.initRusage.Stime.Nano()
+	cpu := p.rusage.Utime.Nano() + p.rusage.Stime.Nano()
 	usage := batch.Usage{CPUMillis: new(time.Duration(cpu).Round(time.Millisecond).Milliseconds())}
 	if p.cgroup != nil {
 		usage.PeakMemoryBytes = p.cgroup.peak.read()
@@ -31,8 +31,8 @@ func (p *process) largestResidentSet() *int64 {
 	if runtime.GOOS == "darwin" {
 		return inBytes(p.rusage.Maxrss, 1)
 	}
-	if p.initRusage.Maxrss > 0 {
-		return inBytes(p.initRusage.Maxrss, 1024)
+	if p.isSandboxed() {
+		return inBytes(p.rusage.Maxrss, 1024)
 	}
 	// Our own child shared the server's memory until its exec, and Linux counts that as its own.
 	var server unix.Rusage

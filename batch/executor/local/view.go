@@ -21,7 +21,8 @@ var systemFolders = []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64"
 // ownFolders are the sandbox's to fill, and closed to mounts and secrets.
 var ownFolders = []string{batch.ScratchPath, ownDirPath, "/proc", "/dev"}
 
-// view is the file system that a job sees.
+// view is the file system that a job sees. It holds nothing that is one job's own, and nothing in memory that a job
+// could write to: for those it has empty folders, on which each job's init mounts what belongs there.
 type view struct {
 	confined bool
 	// imageRoot is the folder of the job's unpacked image, or "" if it runs on the machine.
@@ -29,6 +30,10 @@ type view struct {
 	mounts    []mount
 	// readOnlyDirs lists the folders, made in memory, that turn read-only once all is mounted.
 	readOnlyDirs []string
+	// files has the content of each file that is made in memory. Bubblewrap reads them from its descriptors, in order.
+	files [][]byte
+	// covered lists the hidden paths that have a cover, as they are on the machine.
+	covered []string
 }
 
 type mount struct {
@@ -48,6 +53,26 @@ const (
 
 func (v *view) add(kind mountKind, at string, options ...string) {
 	v.mounts = append(v.mounts, mount{at: at, kind: kind, options: append(options, at)})
+}
+
+// addProc shows the machine's processes, unless the job has process ids of its own.
+func (v *view) addProc() {
+	if v.confined {
+		v.add(fromSandbox, "/proc", "--dir")
+	} else {
+		v.add(fromSandbox, "/proc", "--proc")
+	}
+}
+
+// machinePaths lists the files and folders of the machine that the view shows or covers.
+func (v *view) machinePaths() []string {
+	paths := slices.Clone(v.covered)
+	for _, m := range v.mounts {
+		if strings.Contains(m.options[0], "-bind") {
+			paths = append(paths, m.options[1])
+		}
+	}
+	return paths
 }
 
 // mirror shows a file or folder of the machine at its own path, and a link as a link.
@@ -91,7 +116,7 @@ func (v *view) showsMachineFolder(dir string) bool {
 // options lists the view for bubblewrap, outer mounts first. root is the folder to build it in.
 func (v *view) options(root string) []string {
 	slices.SortStableFunc(v.mounts, func(a, b mount) int { return strings.Compare(a.at, b.at) })
-	options := []string{"--proc", filepath.Join(root, "/proc")}
+	var options []string
 	for _, m := range v.mounts {
 		last := len(m.options) - 1
 		options = append(options, m.options[:last]...)
@@ -163,8 +188,8 @@ func (c *confinement) view(imageRoot string, accountFiles private.Paths) *view {
 		v = newImageView(imageRoot, true)
 	}
 	v.add(fromSandbox, "/dev", "--dev")
-	v.add(fromSandbox, "/dev/shm", "--perms", "1777", "--tmpfs")
-	v.add(fromSandbox, "/tmp", "--perms", "1777", "--tmpfs")
+	v.readOnlyDirs = append(v.readOnlyDirs, "/dev")
+	v.add(fromSandbox, "/tmp", "--dir")
 	for _, b := range c.mounts {
 		v.openParents(b.at)
 		if b.writable {
@@ -221,6 +246,7 @@ func (v *view) cover(hidden []string, b binding) {
 			continue
 		}
 		covered = append(covered, name)
+		v.covered = append(v.covered, name)
 		at := b.pathOf(name)
 		if info.IsDir() {
 			v.add(fromConfig, at, "--tmpfs")

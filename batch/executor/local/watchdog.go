@@ -149,10 +149,7 @@ func startWatchdogProcess(argv []string, log *slog.Logger) (*watchdogProcess, er
 	if err != nil {
 		return nil, err
 	}
-	// A child of the main thread would be reaped as a job's orphan.
-	started := make(chan error)
-	go offMainThread(func() { started <- cmd.Start() })
-	if err := <-started; err != nil {
+	if err := startOffMainThread(cmd); err != nil {
 		return nil, err
 	}
 	_, _ = io.Copy(io.Discard, ready)
