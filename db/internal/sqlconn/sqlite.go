@@ -74,10 +74,11 @@ func openSQLite(ctx context.Context, path string) (*DB, error) {
 
 func newSQLitePool(ctx context.Context, path, options string, connections int) (*sql.DB, error) {
 	location := url.URL{Scheme: "file", Path: filepath.ToSlash(path), RawQuery: "_pragma=busy_timeout(10000)&" + options}
-	pool, err := sql.Open("sqlite", location.String())
+	connector, err := sqlite.NewConnector(location.String())
 	if err != nil {
 		return nil, err
 	}
+	pool := sql.OpenDB(cachingConnector{connector})
 	pool.SetMaxOpenConns(connections)
 	pool.SetMaxIdleConns(connections)
 	if err := pool.PingContext(ctx); err != nil {
