@@ -24,8 +24,16 @@ type batchRow struct {
 	// failingDependents is true while the table ended_services has a row of the batch. No job starts meanwhile.
 	failingDependents bool
 
+	// indexed is what the table's indexes say of the batch. It is nil unless the row was read or saved.
+	indexed *indexedColumns
 	// event is what saveBatch will record as an event, if anything.
 	event *pendingEvent
+}
+
+// indexedColumns are those of the table batches that both change and are part of an index.
+type indexedColumns struct {
+	visibility lifecycle.Visibility
+	stateCode  int
 }
 
 type batchSettings struct {
@@ -60,19 +68,21 @@ func (t *tx) anyBatchWith(id int64, lock sqlconn.Lock, moreColumns string, moreF
 	query := `SELECT project_id, user_id, visibility, opening, cancelled, halted, rerunning, failing_dependents,
 		n_updates, reserved_ids, committed_at, ended_at,
 		priority, max_running, cancel_after_n_failures, COALESCE(callback, '') <> '', version,
-		cost, running_cost, last_serial, client_token IS NOT NULL, reserved_groups, mcpu_ms,
+		cost, running_cost, last_serial, client_token IS NOT NULL, reserved_groups, mcpu_ms, state,
 		` + countColumns + moreColumns + ` FROM batches b WHERE id = ?` + t.LockClause(lock)
-	b := &batchRow{id: id}
+	b := &batchRow{id: id, indexed: &indexedColumns{}}
 	fields := append(args{
 		&b.projectID, &b.userID, &b.Visibility, &b.FirstUpdate, &b.Cancelled, &b.Halted, &b.Rerunning, &b.failingDependents,
 		&b.nUpdates, &b.reservedIDs, &b.committedAt, &b.endedAt,
 		&b.priority, &b.maxRunning, &b.cancelAfterNFailures, &b.hasCallback, &b.version,
 		&b.cost, &b.runningCost, &b.lastSerial, &b.hasClientToken, &b.reservedGroups, &b.mcpuMillis,
+		&b.indexed.stateCode,
 	}, countFields(&b.Counts)...)
 	found, err := t.One(query, args{id}, append(fields, moreFields...)...)
 	if err != nil || !found {
 		return nil, err
 	}
+	b.indexed.visibility = b.Visibility
 	return b, nil
 }
 
@@ -121,18 +131,7 @@ func (t *tx) saveBatch(b *batchRow) error {
 	if b.event != nil {
 		b.lastSerial++
 	}
-	const query = `UPDATE batches SET visibility = ?, state = ?, opening = ?, cancelled = ?, halted = ?, rerunning = ?,
-		failing_dependents = ?, n_updates = ?, reserved_ids = ?, committed_at = ?, ended_at = ?,
-		n_pending = ?, n_ready = ?, n_running = ?, n_success = ?, n_failed = ?, n_error = ?, n_cancelled = ?,
-		priority = ?, max_running = ?, version = ?, cost = ?, running_cost = ?,
-		last_serial = ?, reserved_groups = ?, mcpu_ms = ? WHERE id = ?`
-	n := b.Counts
-	err := t.Exec(query, b.Visibility, batchCode(b.State()), b.FirstUpdate, b.Cancelled, b.Halted, b.Rerunning,
-		b.failingDependents, b.nUpdates, b.reservedIDs, b.committedAt, b.endedAt,
-		n.Pending, n.Ready, n.Running, n.Success, n.Failed, n.Error, n.Cancelled,
-		b.priority, b.maxRunning, b.version, b.cost, b.runningCost,
-		b.lastSerial, b.reservedGroups, b.mcpuMillis, b.id)
-	if err != nil {
+	if err := t.writeBatch(b); err != nil {
 		return err
 	}
 	if !wasComplete && b.endedAt != nil && b.wantsCallback() {
@@ -141,6 +140,28 @@ func (t *tx) saveBatch(b *batchRow) error {
 		}
 	}
 	return t.publishEvents(b)
+}
+
+func (t *tx) writeBatch(b *batchRow) error {
+	assignments := `opening = ?, cancelled = ?, halted = ?, rerunning = ?,
+		failing_dependents = ?, n_updates = ?, reserved_ids = ?, committed_at = ?, ended_at = ?,
+		n_pending = ?, n_ready = ?, n_running = ?, n_success = ?, n_failed = ?, n_error = ?, n_cancelled = ?,
+		priority = ?, max_running = ?, version = ?, cost = ?, running_cost = ?,
+		last_serial = ?, reserved_groups = ?, mcpu_ms = ?`
+	n := b.Counts
+	values := args{b.FirstUpdate, b.Cancelled, b.Halted, b.Rerunning,
+		b.failingDependents, b.nUpdates, b.reservedIDs, b.committedAt, b.endedAt,
+		n.Pending, n.Ready, n.Running, n.Success, n.Failed, n.Error, n.Cancelled,
+		b.priority, b.maxRunning, b.version, b.cost, b.runningCost,
+		b.lastSerial, b.reservedGroups, b.mcpuMillis}
+	// SQLite writes a page of each index whose column is assigned, even if the value stays the same.
+	indexed := indexedColumns{visibility: b.Visibility, stateCode: batchCode(b.State())}
+	if b.indexed == nil || *b.indexed != indexed {
+		assignments += ", visibility = ?, state = ?"
+		values = append(values, indexed.visibility, indexed.stateCode)
+		b.indexed = &indexed
+	}
+	return t.Exec("UPDATE batches SET "+assignments+" WHERE id = ?", append(values, b.id)...)
 }
 
 // wantsCallback reports whether the batch's completion is to be announced. To Hail's protocol, whose batches
