@@ -132,15 +132,19 @@ type demandReader struct {
 	batchByID map[int64]*activeBatch
 }
 
+// readRunning asks for one state at a time. Given a list of them in a join, MySQL seeks only to the batch, and then
+// walks the index entries of all its jobs.
 func (r *demandReader) readRunning() error {
-	join := "jobs j" + r.UseIndex("jobs", "jobs_by_state") + " ON j.batch_id = b.id AND j.state IN " + runningStates
-	jobs, err := r.queuedJobs(r.fromActiveBatches(join) + " AND b.n_running > 0")
-	if err != nil {
-		return err
-	}
-	for _, job := range jobs {
-		job.sample.Age = time.Duration(max(0, r.db.now()-job.since)) * time.Millisecond
-		job.queue.Running = append(job.queue.Running, job.sample)
+	for _, state := range lifecycle.StatesWhere(lifecycle.JobState.IsRunning) {
+		join := fmt.Sprintf("jobs j%s ON j.batch_id = b.id AND j.state = %d", r.UseIndex("jobs", "jobs_by_state"), state)
+		jobs, err := r.queuedJobs(r.fromActiveBatches(join) + " AND b.n_running > 0")
+		if err != nil {
+			return err
+		}
+		for _, job := range jobs {
+			job.sample.Age = time.Duration(max(0, r.db.now()-job.since)) * time.Millisecond
+			job.queue.Running = append(job.queue.Running, job.sample)
+		}
 	}
 	return nil
 }

@@ -31,6 +31,8 @@ func TestMySQLSeeksRareStatesWhenItsStatisticsKnowOnlyOne(t *testing.T) {
 	const n = 20_000
 	id := f.create(jobs(items(n)))
 	f.Raw().SetMaxOpenConns(1)
+	// MySQL does not count the entries that a condition pushed down to the index has passed over.
+	f.exec("SET optimizer_switch = 'index_condition_pushdown=off'")
 	wantSeek := func(what string, do func()) {
 		t.Helper()
 		if steps := f.indexSteps(do); steps > n/4 {
