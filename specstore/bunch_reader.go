@@ -18,6 +18,9 @@ const (
 	// cachedBlocks lets two callers each walk an array, which takes one block for
 	// its spec and one for its items.
 	cachedBlocks = 4
+	// cachedBytes lets a reader keep more blocks than that, up to the whole of a usual
+	// bunch. Jobs that wait for each other are read in many passes through their bunch.
+	cachedBytes = 1 << 20
 )
 
 // Job is one job of a bunch. Its slices are shared and must not be changed.
@@ -163,8 +166,17 @@ func (r *BunchReader) cachedBlock(info *blockInfo) *block {
 func (r *BunchReader) cacheBlock(b *block) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if !slices.ContainsFunc(r.recent, func(other *block) bool { return other.info == b.info }) {
-		r.recent = slices.Insert(r.recent[:min(len(r.recent), cachedBlocks-1)], 0, b)
+	if slices.ContainsFunc(r.recent, func(other *block) bool { return other.info == b.info }) {
+		return
+	}
+	r.recent = slices.Insert(r.recent, 0, b)
+	total := 0
+	for i, kept := range r.recent {
+		total += kept.info.rawBytes
+		if i >= cachedBlocks && total > cachedBytes {
+			r.recent = slices.Delete(r.recent, i, len(r.recent))
+			return
+		}
 	}
 }
 

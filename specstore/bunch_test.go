@@ -255,8 +255,32 @@ func TestOneItemOfAMillionIsCheap(t *testing.T) {
 			t.Fatalf("item %d is %q, %v", offset, job.Item, err)
 		}
 	}
-	if blocks := len(r.header.blocks); s.reads.Load() > int64(1+blocks) || len(r.recent) > cachedBlocks {
+	if blocks := len(r.header.blocks); s.reads.Load() > int64(1+blocks) || keptBytes(r) > cachedBytes {
 		t.Errorf("reading %d blocks in order took %d reads and kept %d", blocks, s.reads.Load(), len(r.recent))
+	}
+}
+
+func keptBytes(r *BunchReader) (total int) {
+	for _, b := range r.recent {
+		total += b.info.rawBytes
+	}
+	return total
+}
+
+func TestAUsualBunchIsReadOnceHoweverOftenItIsPassedThrough(t *testing.T) {
+	t.Parallel()
+	entries := make([]Entry, 1000)
+	for i := range entries {
+		entries[i] = Entry{Count: 1, Spec: noise(byte(i), 600)}
+	}
+	r, s := openObject(t, writeBunch(entries...))
+	for pass := range 10 {
+		for offset := pass; offset < len(entries); offset += 10 {
+			wantJob(t, r, offset, Job{Spec: entries[offset].Spec, Count: 1})
+		}
+	}
+	if blocks := len(r.header.blocks); blocks <= cachedBlocks || s.reads.Load() > int64(1+blocks) {
+		t.Errorf("ten passes through %d blocks took %d reads", blocks, s.reads.Load())
 	}
 }
 
