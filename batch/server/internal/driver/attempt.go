@@ -112,19 +112,12 @@ func (s *leaderSession) launch(recorded []db.RunningAttempt, starter startedBy) 
 		s.track(attempts[i])
 	}
 	services := s.services[recorded[0].BatchID]
-	// Each attempt reads its spec after the one before it, so that each block of a bunch is read once.
-	var previousLoaded chan struct{}
-	for _, a := range attempts {
-		turn := previousLoaded
-		loaded := make(chan struct{})
-		previousLoaded = loaded
-		s.goroutines.Go(func() {
-			job := s.load(a, turn)
-			close(loaded)
+	s.goroutines.Go(func() {
+		s.loadInOrder(attempts, func(a *attempt, job loadedJob) {
 			s.awaitRoom(a)
 			s.sendReport(s.runJob(a, job, services))
 		})
-	}
+	})
 }
 
 // track enters a new attempt in the session and in its scheduler.

@@ -24,20 +24,47 @@ type loadedJob struct {
 	loadErr error
 }
 
-// load reads an attempt's spec and owner. It first waits for turn to close, unless that is nil.
-func (s *leaderSession) load(a *attempt, turn <-chan struct{}) loadedJob {
-	ctx, giveUp := context.WithCancel(s.leaseCtx)
-	defer giveUp()
-	if !a.Shape.IsService() {
-		stopWatching := context.AfterFunc(a.ctx, func() { time.AfterFunc(loadGrace, giveUp) })
-		defer stopWatching()
-	}
-	if turn != nil {
-		select {
-		case <-turn:
-		case <-ctx.Done():
+// loadInOrder loads attempts one after another, so that each block of a bunch is read once, and calls run for each in a
+// goroutine of its own. Decoding a spec takes a deep stack, which is why one goroutine does it for all of them.
+func (s *leaderSession) loadInOrder(attempts []*attempt, run func(*attempt, loadedJob)) {
+	turns := make([]func(), len(attempts))
+	for i, a := range attempts {
+		ctx, release := s.loadContext(a)
+		s.goroutines.Add(1)
+		runLoaded := func(job loadedJob) {
+			defer s.goroutines.Done()
+			release()
+			run(a, job)
+		}
+		// An attempt that can wait no longer leaves the line, and makes do with what is at hand.
+		keepInLine := context.AfterFunc(ctx, func() { runLoaded(s.load(ctx, a)) })
+		turns[i] = func() {
+			if keepInLine() {
+				job := s.load(ctx, a)
+				go runLoaded(job)
+			}
 		}
 	}
+	for _, takeTurn := range turns {
+		takeTurn()
+	}
+}
+
+// loadContext ends when an attempt must stop waiting for its spec.
+func (s *leaderSession) loadContext(a *attempt) (ctx context.Context, release func()) {
+	ctx, giveUp := context.WithCancel(s.leaseCtx)
+	if a.Shape.IsService() {
+		return ctx, giveUp
+	}
+	stopWatching := context.AfterFunc(a.ctx, func() { time.AfterFunc(loadGrace, giveUp) })
+	return ctx, func() {
+		stopWatching()
+		giveUp()
+	}
+}
+
+// load reads an attempt's spec and owner.
+func (s *leaderSession) load(ctx context.Context, a *attempt) loadedJob {
 	var owner db.JobOwner
 	var runnable attemptio.Runnable
 	read := func() (err error) {
