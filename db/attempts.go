@@ -179,17 +179,7 @@ func (j *jobRow) record(e *EndedAttempt) attemptRecord {
 
 // recordAttempts writes the rows of attempts that have ended, the ends of their logs, and their outputs.
 func (c *batchChange) recordAttempts(records []attemptRecord) error {
-	attempts := &valueRows{table: "attempts", columns: "batch_id, job_id, instance, attempt, outcome, " +
-		"exemption, shape_id, caveats, exit_code, started_at, ended_at, cost, peak_bytes, cpu_ms, " +
-		"message, image_digest, cores_mcpu, memory_bytes"}
-	for _, e := range records {
-		result := &e.Result
-		attempts.add(c.row.id, e.JobID, e.Instance, e.Number, slices.Index(outcomeOfCode, result.Outcome),
-			result.Exemption, e.shapeID, e.Caveats|result.Caveats, result.ExitCode,
-			e.StartedAt, max(e.StartedAt, e.EndedAt.UnixMilli()), e.Cost, result.PeakMemoryBytes, result.CPUMillis,
-			blobOrNull([]byte(clipMessage(result.Message))), blobOrNull([]byte(clipMessage(result.ImageDigest))),
-			e.coresMcpu, e.memoryBytes)
-	}
+	attempts := attemptRows(c.row.id, records)
 	logChunks, smallLogs, err := c.endLogs(records)
 	if err != nil {
 		return err
@@ -205,6 +195,49 @@ func (c *batchChange) recordAttempts(records []attemptRecord) error {
 		}
 	}
 	return c.endStaging(records)
+}
+
+// attemptRows leaves out the columns that none of the attempts sets, since much of MySQL's work is to parse values.
+func attemptRows(batchID int64, records []attemptRecord) *valueRows {
+	hasUsage := slices.ContainsFunc(records, func(e attemptRecord) bool { return e.Result.Usage != batch.Usage{} })
+	hasOwnSize := slices.ContainsFunc(records, func(e attemptRecord) bool {
+		return e.coresMcpu != nil || e.memoryBytes != nil
+	})
+	hasNotes := slices.ContainsFunc(records, func(e attemptRecord) bool {
+		return e.Result.Exemption != lifecycle.NotExempt || e.Result.Message != "" || e.Result.ImageDigest != ""
+	})
+	rows := &valueRows{
+		table:   "attempts",
+		columns: "batch_id, job_id, instance, attempt, outcome, shape_id, caveats, exit_code, started_at, ended_at, cost",
+	}
+	if hasUsage {
+		rows.columns += ", peak_bytes, cpu_ms"
+	}
+	if hasOwnSize {
+		rows.columns += ", cores_mcpu, memory_bytes"
+	}
+	if hasNotes {
+		rows.columns += ", exemption, message, image_digest"
+	}
+	var values args
+	for _, e := range records {
+		result := &e.Result
+		values = append(values[:0], batchID, e.JobID, e.Instance, e.Number, slices.Index(outcomeOfCode, result.Outcome),
+			e.shapeID, e.Caveats|result.Caveats, result.ExitCode,
+			e.StartedAt, max(e.StartedAt, e.EndedAt.UnixMilli()), e.Cost)
+		if hasUsage {
+			values = append(values, result.PeakMemoryBytes, result.CPUMillis)
+		}
+		if hasOwnSize {
+			values = append(values, e.coresMcpu, e.memoryBytes)
+		}
+		if hasNotes {
+			values = append(values, result.Exemption,
+				blobOrNull([]byte(clipMessage(result.Message))), blobOrNull([]byte(clipMessage(result.ImageDigest))))
+		}
+		rows.add(values...)
+	}
+	return rows
 }
 
 // clipMessage bounds a message from an executor.

@@ -75,6 +75,16 @@ func (c *batchChange) applyAndRelease(jobs []jobRow, event lifecycle.Event) erro
 // moves has the keys of the rows that have changed, by their new progress.
 type moves map[lifecycle.Progress][]batch.IDRange
 
+// movesOf returns the moves that store these rows' progress.
+func movesOf(jobs []jobRow) moves {
+	moved := moves{}
+	for i := range jobs {
+		j := &jobs[i]
+		moved[j.Progress] = append(moved[j.Progress], single(j.id))
+	}
+	return moved
+}
+
 // stepEach moves each job on by its own event, in memory, and counts the changes. The caller must write the
 // moves that it returns. It is not a method, since methods cannot be generic; see lifecycle.Step.
 func stepEach[E lifecycle.Event](c *batchChange, jobs []jobRow, eventFor func(*jobRow) E) moves {

@@ -1,6 +1,8 @@
 package db
 
 import (
+	"fmt"
+
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/idset"
 	"example.com/sheaf/batch/rules/plan"
@@ -95,10 +97,11 @@ func (t *tx) edgesToOtherBunches(
 	bounds := between("bunch_start", spanOf(childIDs))
 	var parentID, bunchStart int64
 	var children plan.PackedChildren
-	err = eachIDFilter("parent_id", parents, func(condition string) error {
-		query := "SELECT parent_id, bunch_start, children FROM edges" + t.UseIndex("edges", primaryKey) +
-			" WHERE batch_id = ? AND " + condition + " AND " + bounds + " LIMIT ?"
-		return t.Each(query, args{batchID, limit}, args{&parentID, &bunchStart, &children.Relative}, func() (err error) {
+	byParent := sparseIndex{table: "edges", name: primaryKey, idColumn: "parent_id"}
+	err = byParent.eachSource(t, batchID, parents, func(source string, values args) error {
+		// SQLite would plan the query again at each call if its limit were bound.
+		query := fmt.Sprintf("SELECT parent_id, bunch_start, children%s AND %s LIMIT %d", source, bounds, limit)
+		return t.Each(query, values, args{&parentID, &bunchStart, &children.Relative}, func() (err error) {
 			limit--
 			if childIDs.Contains(bunchStart) {
 				dependencies, err = appendDependencies(dependencies, children, single(parentID))

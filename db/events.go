@@ -61,7 +61,8 @@ func (b *batchRow) recordEntered(state batch.JobState, ids idset.Set) {
 // publishEvents writes the batches' pending events, which must already be counted in lastSerial. It signals those
 // who watch the batches, and wakes the driver for the batches that concern it.
 func (t *tx) publishEvents(batches ...*batchRow) error {
-	events := t.inserter("events", "batch_id, serial, event")
+	// Every round adds an event, so its values are bound and SQLite need not parse the statement again.
+	events := &valueRows{table: "events", columns: "batch_id, serial, event"}
 	trail := t.inserter("trail", "batch_id, serial, entry")
 	var toWake []int64
 	for _, b := range batches {
@@ -80,12 +81,12 @@ func (t *tx) publishEvents(batches ...*batchRow) error {
 			toWake = append(toWake, b.id)
 		}
 		now := timeOf(t.db.now())
-		events.row([]int64{b.id, b.lastSerial}, mustJSON(pending.event(b, now)))
+		events.add(b.id, b.lastSerial, mustJSON(pending.event(b, now)))
 		if pending.action != batch.ActJobs {
 			trail.row([]int64{b.id, b.lastSerial}, mustJSON(pending.trailEntry(b, now)))
 		}
 	}
-	if err := events.flush(); err != nil {
+	if err := t.insertAll(events, ""); err != nil {
 		return err
 	}
 	if err := trail.flush(); err != nil {

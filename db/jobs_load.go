@@ -13,6 +13,7 @@ type jobRow struct {
 	lifecycle.Progress
 	// previous is the job's state before the latest event that this transaction applied to it.
 	previous       lifecycle.JobState
+	priority       int
 	alwaysRun      bool
 	groupID        int64
 	groupCancelled bool
@@ -31,11 +32,12 @@ type jobRow struct {
 
 var jobRowQuery = rowQuery[jobRow]{
 	columns: `, j.state, j.n_pending_parents, j.parent_failed, j.always_run, j.children, j.shared_children,
-		j.n_attempts, COALESCE(j.attempts_before, -1), j.since, j.version, j.shape_id, j.own_size, j.group_id`,
+		j.n_attempts, COALESCE(j.attempts_before, -1), j.since, j.version, j.shape_id, j.own_size, j.group_id,
+		j.priority`,
 	fields: func(j *jobRow) args {
 		return args{&j.id, &j.nBefore,
 			&j.State, &j.PendingParents, &j.ParentFailed, &j.alwaysRun, &j.children.Relative, &j.children.Shared,
-			&j.attempts, &j.attemptsBeforeRerun, &j.since, &j.version, &j.shapeID, &j.ownSize, &j.groupID}
+			&j.attempts, &j.attemptsBeforeRerun, &j.since, &j.version, &j.shapeID, &j.ownSize, &j.groupID, &j.priority}
 	},
 }
 

@@ -56,10 +56,10 @@ type rowQuery[T anyRow] struct {
 var rowIDsOnly = rowQuery[rowIDs]{fields: rowIDsFields}
 
 // where returns the rows that match a condition, which may end in ORDER BY or LIMIT, through the given index.
-func (q rowQuery[T]) where(t *tx, batchID int64, index, condition string) ([]T, error) {
+func (q rowQuery[T]) where(t *tx, batchID int64, index, condition string, values ...any) ([]T, error) {
 	query := "SELECT j.last_id, j.n_before" + q.columns + " FROM jobs j" + t.UseIndex("jobs", index) +
 		" WHERE j.batch_id = ? AND " + condition
-	rows, err := collect(t, query, args{batchID}, q.fields)
+	rows, err := collect(t, query, append(args{batchID}, values...), q.fields)
 	if err != nil {
 		return nil, err
 	}
@@ -96,8 +96,9 @@ func (q rowQuery[T]) first(t *tx, batchID int64, ids idset.Set, limit int) ([]T,
 
 // ofGroup is first for one part from idGroups. Where no job is inside a range, it takes one query.
 func (q rowQuery[T]) ofGroup(t *tx, batchID int64, group idset.Set, limit int) ([]T, error) {
-	condition := fmt.Sprintf("%s ORDER BY j.last_id LIMIT %d", idCondition("j.last_id", group), limit)
-	rows, err := q.where(t, batchID, primaryKey, condition)
+	condition, values := boundIDCondition("j.last_id", group)
+	condition += fmt.Sprintf(" ORDER BY j.last_id LIMIT %d", limit)
+	rows, err := q.where(t, batchID, primaryKey, condition, values...)
 	if err != nil || int64(len(rows)) == group.Len() {
 		return rows, err
 	}

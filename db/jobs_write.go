@@ -112,7 +112,7 @@ func (c *batchChange) writeMoves(moved moves) error {
 
 // writeStarts stores the new progress of jobs that have just begun an attempt.
 func (c *batchChange) writeStarts(moved moves, startedAt int64) error {
-	return c.writeMovesAnd(moved, fmt.Sprintf(", n_attempts = n_attempts + 1, since = %d", startedAt))
+	return c.writeMovesAnd(moved, ", n_attempts = n_attempts + 1, since = ?", startedAt)
 }
 
 // writeReruns stores the new progress of jobs that are rerun. Their retry policies count attempts from here.
@@ -121,16 +121,17 @@ func (c *batchChange) writeReruns(moved moves) error {
 }
 
 // writeMovesAnd takes one UPDATE for all the jobs that end up alike. alsoSet is further assignments, each led
-// by a comma.
-func (c *batchChange) writeMovesAnd(moved moves, alsoSet string) error {
+// by a comma, and alsoValues is what they bind.
+func (c *batchChange) writeMovesAnd(moved moves, alsoSet string, alsoValues ...any) error {
 	for to, ids := range moved {
-		err := eachIDFilter("last_id", idset.New(ids), func(condition string) error {
+		for group := range idGroups(idset.New(ids)) {
+			condition, keys := boundIDCondition("last_id", group)
 			query := "UPDATE jobs" + c.UseIndex("jobs", primaryKey) +
 				" SET state = ?, n_pending_parents = ?, parent_failed = ?" + alsoSet + " WHERE batch_id = ? AND " + condition
-			return c.Exec(query, to.State, to.PendingParents, to.ParentFailed, c.row.id)
-		})
-		if err != nil {
-			return err
+			values := slices.Concat(args{to.State, to.PendingParents, to.ParentFailed}, alsoValues, args{c.row.id}, keys)
+			if err := c.Exec(query, values...); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

@@ -27,17 +27,26 @@ type parentCompletion struct {
 // releaseChildren takes jobs to which an event has just been applied. For each that has thereby ended or begun
 // to serve, and had not released its children before, it releases those that are committed. It overwrites the slice.
 func (c *batchChange) releaseChildren(jobs []jobRow) error {
+	children, err := c.releaseChildrenInMemory(jobs)
+	if err != nil {
+		return err
+	}
+	return c.writeMoves(movesOf(children))
+}
+
+// releaseChildrenInMemory is releaseChildren, but returns the children that have changed for the caller to write.
+func (c *batchChange) releaseChildrenInMemory(jobs []jobRow) ([]jobRow, error) {
 	parents := slices.DeleteFunc(jobs, func(j jobRow) bool {
 		return j.previous.ReleasesChildren() || !j.State.ReleasesChildren()
 	})
 	if len(parents) == 0 {
-		return nil
+		return nil, nil
 	}
 	completions, err := c.completionsOf(parents)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return c.applyCompletions(completions)
+	return c.applyCompletionsInMemory(completions)
 }
 
 // completeEarlierParents gives the jobs of an update that is being committed a completion for each parent, in an
@@ -139,8 +148,17 @@ func completionsFor(dependencies []plan.Dependency, failed idset.Set) []parentCo
 
 // applyCompletions releases a bounded number of rows, and leaves the rest to the background task.
 func (c *batchChange) applyCompletions(completions []parentCompletion) error {
+	children, err := c.applyCompletionsInMemory(completions)
+	if err != nil {
+		return err
+	}
+	return c.writeMoves(movesOf(children))
+}
+
+// applyCompletionsInMemory is applyCompletions, but returns the children that have changed for the caller to write.
+func (c *batchChange) applyCompletionsInMemory(completions []parentCompletion) ([]jobRow, error) {
 	if len(completions) == 0 {
-		return nil
+		return nil, nil
 	}
 	limit := int(c.db.ChildrenPerStep)
 	totals := sumCompletions(completions)
@@ -148,20 +166,23 @@ func (c *batchChange) applyCompletions(completions []parentCompletion) error {
 	now := totals[:min(len(totals), limit)]
 	children, err := c.firstJobRows(c.row.id, childrenIn(now), limit)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	lastReleased := now[len(now)-1].children.Last
 	if len(children) == limit {
 		lastReleased = min(lastReleased, lastIDIn(children))
 	}
 	if err := c.deferCompletions(totals.above(lastReleased)); err != nil {
-		return err
+		return nil, err
 	}
 	children, err = c.split(children, now.cuts())
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return c.writeMoves(stepEach(c, children, func(j *jobRow) lifecycle.ParentsCompleted { return now.of(j.id) }))
+	// The rest of a range that was cut has no completion, and does not change.
+	children = slices.DeleteFunc(children, func(j jobRow) bool { return now.of(j.id).Count == 0 })
+	stepEach(c, children, func(j *jobRow) lifecycle.ParentsCompleted { return now.of(j.id) })
+	return children, nil
 }
 
 // childrenIn returns the ids of all the children that the completions are for.

@@ -22,6 +22,8 @@ type roundBatch struct {
 	ownerBar OwnerBar
 	// peeked has the row of each job that Peek has returned, by the job's id.
 	peeked map[int64]*jobRow
+	// released has the jobs that are counted as Ready and not yet written, in queue order. See round_released.go.
+	released []jobRow
 	// changed is true if the batch must be saved at the end of the round.
 	changed bool
 }
@@ -46,6 +48,9 @@ func (r *Round) save() error {
 	for _, b := range r.batches {
 		if b == nil || !b.changed {
 			continue
+		}
+		if err := b.writeReleased(); err != nil {
+			return err
 		}
 		if err := b.save(); err != nil {
 			return err
@@ -120,6 +125,7 @@ func (r *Round) Start(batchID int64, jobIDs []int64) ([]RunningAttempt, error) {
 		attempts[i] = b.row.runningAttempt(j)
 	}
 	b.peeked = nil
+	b.dropReleased(jobIDs)
 	moved := stepEach(b.batchChange, jobs, func(*jobRow) lifecycle.Started { return lifecycle.Started{} })
 	return attempts, b.writeStarts(moved, now)
 }

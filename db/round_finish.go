@@ -30,6 +30,9 @@ func (r *Round) Finish(batchID int64, ended []EndedAttempt) error {
 		ids[i] = single(ended[i].JobID)
 	}
 	return b.eachJobRows(batchID, idset.New(ids), func(jobs []jobRow) error {
+		if err := b.writeReleased(); err != nil {
+			return err
+		}
 		jobs = slices.DeleteFunc(jobs, func(j jobRow) bool {
 			return !j.State.IsRunning() || j.attempts != byJob[j.id].Number
 		})
@@ -69,20 +72,20 @@ func (b *roundBatch) chargeBatch(e *EndedAttempt, groupID int64) {
 }
 
 // endOrRetry applies lifecycle.AttemptEnded to the jobs, and carries out what that decides.
-func (c *batchChange) endOrRetry(jobs []jobRow, byJob map[int64]*EndedAttempt) error {
-	moved := stepEach(c, jobs, func(j *jobRow) lifecycle.AttemptEnded { return byJob[j.id].event() })
-	if err := c.writeMoves(moved); err != nil {
+func (b *roundBatch) endOrRetry(jobs []jobRow, byJob map[int64]*EndedAttempt) error {
+	moved := stepEach(b.batchChange, jobs, func(j *jobRow) lifecycle.AttemptEnded { return byJob[j.id].event() })
+	if err := b.writeMoves(moved); err != nil {
 		return err
 	}
-	if c.row.Counts.Running == 0 {
-		c.row.runningCost = 0 // A leader that died may have left a cost here.
+	if b.row.Counts.Running == 0 {
+		b.row.runningCost = 0 // A leader that died may have left a cost here.
 	}
 	for i := range jobs {
 		j := &jobs[i]
 		if j.State.HasEnded() {
 			continue
 		}
-		if err := c.prepareRetry(j, byJob[j.id].Retry); err != nil {
+		if err := b.prepareRetry(j, byJob[j.id].Retry); err != nil {
 			return err
 		}
 	}
@@ -91,11 +94,15 @@ func (c *batchChange) endOrRetry(jobs []jobRow, byJob map[int64]*EndedAttempt) e
 		if !jobs[i].previous.IsServing() {
 			continue
 		}
-		if err := c.failDependents(&jobs[i]); err != nil {
+		if err := b.failDependents(&jobs[i]); err != nil {
 			return err
 		}
 	}
-	return c.releaseChildren(jobs)
+	children, err := b.releaseChildrenInMemory(jobs)
+	if err != nil {
+		return err
+	}
+	return b.holdReleased(children)
 }
 
 // applyFailureLimit cancels the batch if it has reached its cancel_after_n_failures.

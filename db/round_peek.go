@@ -35,7 +35,8 @@ func (r *Round) Peek(batchID int64, limit int, skip schedule.Skip) ([]schedule.C
 	if err != nil || !worthReading {
 		return nil, err
 	}
-	head, err := b.queueHead(int(room), queueFilter(b.whollyChosen(skip.Chosen), skip, b.row.Cancel()))
+	filter := queueFilter(b.whollyChosen(skip.Chosen), skip, b.row.Cancel())
+	head, err := b.queueHeadWithReleased(int(room), filter)
 	if err != nil {
 		return nil, err
 	}

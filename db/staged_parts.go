@@ -190,10 +190,10 @@ func (c *batchChange) attemptsWithStagedFiles(records []attemptRecord) (map[life
 	}
 	staging := map[lifecycle.AttemptID]bool{}
 	id := lifecycle.AttemptID{BatchID: c.row.id}
-	err := eachIDFilter("job_id", idset.New(jobs), func(condition string) error {
-		query := "SELECT DISTINCT job_id, instance, attempt FROM staged_parts" +
-			c.UseIndex("staged_parts", "staged_parts_by_attempt") + " WHERE batch_id = ? AND " + condition
-		return c.Each(query, args{c.row.id}, args{&id.JobID, &id.Instance, &id.Number}, func() error {
+	byJob := sparseIndex{table: "staged_parts", name: "staged_parts_by_attempt", idColumn: "job_id"}
+	err := byJob.eachSource(c.tx, c.row.id, idset.New(jobs), func(source string, values args) error {
+		query := "SELECT DISTINCT job_id, instance, attempt" + source
+		return c.Each(query, values, args{&id.JobID, &id.Instance, &id.Number}, func() error {
 			staging[id] = true
 			return nil
 		})
