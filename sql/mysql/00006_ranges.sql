@@ -100,3 +100,4 @@ SET @change = IF(
   'ALTER TABLE log_tails ADD COLUMN checksum BIGINT');
 PREPARE change_table FROM @change;
 EXECUTE change_table;
+DEALLOCATE PREPARE change_table;
