@@ -32,7 +32,7 @@ func atSchemaOne(t *testing.T, url string) *fixture {
 	})
 	f.exec("UPDATE jobs SET n_attempts = 2, state = ?", db.RunningCode)
 	writeAsSchemaOne(f)
-	return f
+	return f.anotherServer() // This one has not cached the shapes as they were.
 }
 
 // withBunchColumns lends schema 1 the columns that storing a project or a bunch uses today, while store runs.
@@ -44,7 +44,12 @@ func withBunchColumns(f *fixture, store func()) {
 	}
 	f.exec("ALTER TABLE users RENAME COLUMN admin TO is_admin")
 	f.exec("ALTER TABLE jobs RENAME COLUMN job_id TO last_id")
+	f.exec("ALTER TABLE jobs ADD COLUMN own_size BLOB")
 	store()
+	// Schema 1 has every job's size in shapes, and these jobs all have the default.
+	f.exec("UPDATE shapes SET cores_mcpu = 1000, memory_bytes = 3750000000 WHERE id = 1")
+	f.exec("UPDATE jobs SET shape_id = 1")
+	f.exec("ALTER TABLE jobs DROP COLUMN own_size")
 	f.exec("ALTER TABLE jobs RENAME COLUMN last_id TO job_id")
 	f.exec("ALTER TABLE users RENAME COLUMN is_admin TO admin")
 	for _, c := range columns {
@@ -67,6 +72,7 @@ func wantSchemaOneRows(f *fixture) {
 	f.ok(err)
 	a := job.Attempts[0]
 	f.equal("the attempt", []any{*a.ExitCode, a.Message, a.Cost, *a.PeakMemoryBytes, *a.CPUMillis, a.ImageDigest}, []any{3, "why", 0.5, 7, 9, ""})
+	f.equal("the sizes", []int64{job.Shape.CoresMcpu, a.CoresMcpu, a.MemoryBytes}, "[1000 1000 3750000000]")
 	file, err := f.File(f.t.Context(), db.BatchFolder(1), "a/b")
 	f.ok(err)
 	f.equal("the file", []any{file.Size, file.Executable, file.IsRegular(), file.Modified.IsZero(), file.Chunks[0].Object}, []any{5, true, true, true, "object"})
