@@ -18,6 +18,7 @@ func (b *Builder) checkElements(e *entry, job *decode.Job, template execSize) {
 	misused := findUnexpanded(spec)
 	misused.refuse(batch.ArrayIndexVar, &job.Faults)
 	if len(spec.Array.Items) == 0 {
+		e.checkCopiedLabels(&job.Faults)
 		// Only the index varies, so the shortest and the longest stand for all.
 		b.labelBytes += paths.check(0, nil, &job.Faults) + paths.check(int(e.count)-1, nil, &job.Faults)
 		return
@@ -48,6 +49,17 @@ func (b *Builder) checkElements(e *entry, job *decode.Job, template execSize) {
 		if b.labelBytes > limits.AttributeBytes {
 			return
 		}
+	}
+}
+
+// checkCopiedLabels bounds what one of the driver's transactions writes for an array by count. Each element gets a
+// copy of the name and attributes as it starts, and many may start together.
+func (e *entry) checkCopiedLabels(faults *validate.Faults) {
+	const startedTogether, maxCopiedBytes = 2000, 256 << 20
+	copies := min(int(e.count), startedTogether)
+	if copies*(len(e.name)+len(e.attributes)) > maxCopiedBytes {
+		faults.Addf("/array/count", "an array this long may have at most %d bytes of name and attributes",
+			maxCopiedBytes/copies)
 	}
 }
 

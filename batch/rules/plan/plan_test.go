@@ -168,6 +168,7 @@ func TestLimitsAreExact(t *testing.T) {
 // Each would exhaust the memory if it were expanded before it was refused.
 func TestShortRequestsForHugeThings(t *testing.T) {
 	request{body: jobs(`"array":{"count":1e12}`)}.refused(t, "/0/array/count: limit of 100000000 job ids")
+	request{body: jobs(`"array":{"count":5000},"name":"` + strings.Repeat("n", 140_000) + `"`)}.refused(t, "/0/array/count: at most 134217 bytes of name")
 	mostIDs := func(l *batch.Limits) { l.IDsPerBatch = batch.MaxJobID }
 	request{body: jobs(`"array":{"count":2e9}`, `"array":{"count":2e9}`), limits: mostIDs}.refused(t, "/1/array/count: limit of 2147483647 job ids")
 	request{body: jobs(`"job_id":2000000001,"parent_ids":["1-2000000000"],` + items(2001))}.refused(t, "/0/parent_ids: limit of 2000000 edges")

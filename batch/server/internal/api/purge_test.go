@@ -3,6 +3,7 @@ package api_test
 import (
 	"errors"
 	"io"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -196,7 +197,7 @@ func TestSQLiteShrinksByItself(t *testing.T) {
 		return use.Live + use.Unused
 	}
 	empty := size()
-	b := h.create(object{"jobs": []object{{"command": "true", "array": object{"count": 3000}, "attributes": object{"a": strings.Repeat("x", 800)}}}})
+	b := h.create(object{"jobs": []object{{"command": "true", "array": object{"items": slices.Repeat([]object{{}}, 3000)}, "attributes": object{"a": strings.Repeat("x", 800)}}}})
 	full := size()
 	h.delete(b).fresh()
 	h.Housekeep()
