@@ -29,6 +29,9 @@ type RunningAttempt struct {
 	Rerun bool
 	// StartedAt is in Unix milliseconds.
 	StartedAt int64
+
+	// row is the job's row as Round.Start left it, or nil. See round_remembered.go.
+	row *jobRow
 }
 
 // ID names the attempt.

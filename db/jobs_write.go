@@ -2,6 +2,7 @@ package db
 
 import (
 	"fmt"
+	"iter"
 	"slices"
 
 	"example.com/sheaf/batch"
@@ -120,21 +121,52 @@ func (c *batchChange) writeReruns(moved moves) error {
 	return c.writeMovesAnd(moved, ", attempts_before = n_attempts")
 }
 
-// writeMovesAnd takes one UPDATE for all the jobs that end up alike. alsoSet is further assignments, each led
-// by a comma, and alsoValues is what they bind.
+// writeFirstEnds stores the new progress of jobs whose first attempts have ended. It returns errRowChanged unless
+// each row is still as that attempt's start left it.
+func (c *batchChange) writeFirstEnds(moved moves) error {
+	asStarted := fmt.Sprintf(" AND state = %d AND NOT parent_failed AND n_attempts = 1", lifecycle.Running)
+	var unmatched int64
+	for _, keys := range moved {
+		unmatched += int64(len(keys))
+	}
+	for query, values := range c.moveStatements(moved, "", nil) {
+		matched, err := c.ExecCount(query+asStarted, values...)
+		if err != nil {
+			return err
+		}
+		unmatched -= matched
+	}
+	if unmatched != 0 {
+		return errRowChanged
+	}
+	return nil
+}
+
 func (c *batchChange) writeMovesAnd(moved moves, alsoSet string, alsoValues ...any) error {
-	for to, ids := range moved {
-		for group := range idGroups(idset.New(ids)) {
-			condition, keys := boundIDCondition("last_id", group)
-			query := "UPDATE jobs" + c.UseIndex("jobs", primaryKey) +
-				" SET state = ?, n_pending_parents = ?, parent_failed = ?" + alsoSet + " WHERE batch_id = ? AND " + condition
-			values := slices.Concat(args{to.State, to.PendingParents, to.ParentFailed}, alsoValues, args{c.row.id}, keys)
-			if err := c.Exec(query, values...); err != nil {
-				return err
-			}
+	for query, values := range c.moveStatements(moved, alsoSet, alsoValues) {
+		if err := c.Exec(query, values...); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+// moveStatements yields one UPDATE for all the jobs that end up alike. alsoSet is further assignments, each led
+// by a comma, and alsoValues is what they bind.
+func (c *batchChange) moveStatements(moved moves, alsoSet string, alsoValues args) iter.Seq2[string, args] {
+	update := "UPDATE jobs" + c.UseIndex("jobs", primaryKey) +
+		" SET state = ?, n_pending_parents = ?, parent_failed = ?" + alsoSet + " WHERE batch_id = ? AND "
+	return func(yield func(string, args) bool) {
+		for to, ids := range moved {
+			for group := range idGroups(idset.New(ids)) {
+				condition, keys := boundIDCondition("last_id", group)
+				values := slices.Concat(args{to.State, to.PendingParents, to.ParentFailed}, alsoValues, args{c.row.id}, keys)
+				if !yield(update+condition, values) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // writeRetryTime stores when the retry of a job that is backing off is due.

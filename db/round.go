@@ -2,6 +2,7 @@ package db
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"example.com/sheaf/batch/rules/lifecycle"
@@ -15,6 +16,8 @@ type Round struct {
 	// batches are those that the round has locked. A deleted batch has a nil entry.
 	batches       map[int64]*roundBatch
 	costByProject map[int64]float64
+	// mustRead is true if Finish may not go by remembered rows, because an earlier try found one out of date.
+	mustRead bool
 }
 
 type roundBatch struct {
@@ -31,17 +34,25 @@ type roundBatch struct {
 // InRound runs do in one transaction, which fails with ErrNotLeader unless epoch is still the lease's. Besides
 // starting and finishing jobs, the driver uses it for billing, and for other work that needs that fence or Peek.
 //
-// do may be called again after a deadlock, and the commit may fail after it has returned. So whatever it changes
-// outside the round must be safe to repeat, and the caller must put it right if InRound fails, as the driver does
-// with its queue. What cannot be undone, such as launching an attempt, must wait until InRound has succeeded.
+// do must return the errors of the round's methods, after some of which it is called again. The commit may also fail
+// after it has returned. So whatever it changes outside the round must be safe to repeat, and the caller must put it
+// right if InRound fails, as the driver does with its queue. What cannot be undone, such as launching an attempt, must
+// wait until InRound has succeeded.
 func (d *DB) InRound(ctx context.Context, epoch int64, do func(*Round) error) error {
-	return d.asDriver(ctx, epoch, func(t *tx) error {
-		r := &Round{tx: t, batches: map[int64]*roundBatch{}, costByProject: map[int64]float64{}}
+	mustRead := false
+	transact := func(t *tx) error {
+		r := &Round{tx: t, batches: map[int64]*roundBatch{}, costByProject: map[int64]float64{}, mustRead: mustRead}
 		if err := do(r); err != nil {
 			return err
 		}
 		return r.save()
-	})
+	}
+	err := d.asDriver(ctx, epoch, transact)
+	if errors.Is(err, errRowChanged) {
+		mustRead = true
+		return d.asDriver(ctx, epoch, transact)
+	}
+	return err
 }
 
 func (r *Round) save() error {
@@ -127,6 +138,9 @@ func (r *Round) Start(batchID int64, jobIDs []int64) ([]RunningAttempt, error) {
 	b.peeked = nil
 	b.dropReleased(jobIDs)
 	moved := stepEach(b.batchChange, jobs, func(*jobRow) lifecycle.Started { return lifecycle.Started{} })
+	for i := range jobs {
+		attempts[i].row = rowToRemember(&jobs[i])
+	}
 	return attempts, b.writeStarts(moved, now)
 }
 

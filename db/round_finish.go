@@ -29,33 +29,50 @@ func (r *Round) Finish(batchID int64, ended []EndedAttempt) error {
 		byJob[ended[i].JobID] = &ended[i]
 		ids[i] = single(ended[i].JobID)
 	}
-	return b.eachJobRows(batchID, idset.New(ids), func(jobs []jobRow) error {
-		if err := b.writeReleased(); err != nil {
-			return err
-		}
-		jobs = slices.DeleteFunc(jobs, func(j jobRow) bool {
-			return !j.State.IsRunning() || j.attempts != byJob[j.id].Number
+	remembered := rememberedRows(ended)
+	if remembered == nil || r.mustRead {
+		return b.eachJobRows(batchID, idset.New(ids), func(jobs []jobRow) error {
+			return r.finishRows(b, jobs, byJob, b.writeMoves)
 		})
-		records := make([]attemptRecord, len(jobs))
-		for i := range jobs {
-			j := &jobs[i]
-			records[i] = j.record(byJob[j.id])
-			r.chargeProject(byJob[j.id])
-			b.chargeBatch(byJob[j.id], j.groupID)
-		}
-		if err := b.recordAttempts(records); err != nil {
-			return err
-		}
-		if err := b.endOrRetry(jobs, byJob); err != nil {
-			return err
-		}
-		// The failure limits of groups and of the batch are applied before the round starts anything, so that no
-		// job starts after the failure that reaches one.
-		if err := b.saveGroups(); err != nil {
-			return err
-		}
-		return b.applyFailureLimit()
+	}
+	if err := b.markCancelledGroups(batchID, remembered); err != nil {
+		return err
+	}
+	return r.finishRows(b, remembered, byJob, b.writeFirstEnds)
+}
+
+// finishRows is Finish for the rows of some of the jobs. It stores their new progress with write.
+func (r *Round) finishRows(b *roundBatch, jobs []jobRow, byJob map[int64]*EndedAttempt, write func(moves) error) error {
+	if err := b.writeReleased(); err != nil {
+		return err
+	}
+	jobs = slices.DeleteFunc(jobs, func(j jobRow) bool {
+		return !j.State.IsRunning() || j.attempts != byJob[j.id].Number
 	})
+	// The jobs are written first, since that shows whether the end of a remembered one has been recorded before.
+	moved := stepEach(b.batchChange, jobs, func(j *jobRow) lifecycle.AttemptEnded { return byJob[j.id].event() })
+	if err := write(moved); err != nil {
+		return err
+	}
+	records := make([]attemptRecord, len(jobs))
+	for i := range jobs {
+		j := &jobs[i]
+		records[i] = j.record(byJob[j.id])
+		r.chargeProject(byJob[j.id])
+		b.chargeBatch(byJob[j.id], j.groupID)
+	}
+	if err := b.recordAttempts(records); err != nil {
+		return err
+	}
+	if err := b.retryOrRelease(jobs, byJob); err != nil {
+		return err
+	}
+	// The failure limits of groups and of the batch are applied before the round starts anything, so that no
+	// job starts after the failure that reaches one.
+	if err := b.saveGroups(); err != nil {
+		return err
+	}
+	return b.applyFailureLimit()
 }
 
 func (r *Round) chargeProject(e *EndedAttempt) {
@@ -71,12 +88,8 @@ func (b *roundBatch) chargeBatch(e *EndedAttempt, groupID int64) {
 	b.changed = true
 }
 
-// endOrRetry applies lifecycle.AttemptEnded to the jobs, and carries out what that decides.
-func (b *roundBatch) endOrRetry(jobs []jobRow, byJob map[int64]*EndedAttempt) error {
-	moved := stepEach(b.batchChange, jobs, func(j *jobRow) lifecycle.AttemptEnded { return byJob[j.id].event() })
-	if err := b.writeMoves(moved); err != nil {
-		return err
-	}
+// retryOrRelease carries out what lifecycle.AttemptEnded has decided for the jobs.
+func (b *roundBatch) retryOrRelease(jobs []jobRow, byJob map[int64]*EndedAttempt) error {
 	if b.row.Counts.Running == 0 {
 		b.row.runningCost = 0 // A leader that died may have left a cost here.
 	}

@@ -29,7 +29,9 @@ func (f *fixture) finishAndStart(id int64, running []db.RunningAttempt, n int) (
 		ended = append(ended, f.exited(attempt, 0))
 	}
 	f.ok(f.InRound(f.t.Context(), 0, func(r *db.Round) error {
-		f.ok(r.Finish(id, ended))
+		if err := r.Finish(id, ended); err != nil {
+			return err
+		}
 		head, err := r.Peek(id, n, schedule.Skip{})
 		f.ok(err)
 		ids = nil
