@@ -190,7 +190,6 @@ func (s *leaderSession) awaitWork(ctx context.Context, poll <-chan time.Time) tr
 	for len(s.endings) < maxEndingsPerRound && len(s.reports) > 0 {
 		s.takeReport(<-s.reports)
 	}
-	s.awaitBatchingWindow()
 	select {
 	case <-s.db.DriverWoken():
 		due.woken = true
