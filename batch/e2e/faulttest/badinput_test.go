@@ -36,7 +36,7 @@ func TestSmallBodiesThatExpandAreRefusedCheaply(t *testing.T) {
 		{"deep lists", job(`"env": ` + strings.Repeat("[", 100_000) + strings.Repeat("]", 100_000)), 400, "deep"},
 		{"deep objects", job(`"other": ` + strings.Repeat(`{"a":`, 100_000) + "1" + strings.Repeat("}", 100_000)), 400, "deep"},
 		{"two billion parents", job(`"parent_ids": ["1-2000000000"]`), 400, "/jobs/0/parent_ids"},
-		{"two billion parents below the job", job(`"job_id": 2000000001, "parent_ids": ["1-2000000000"]`), 400, "limit"},
+		{"two billion parents below the job", job(`"job_id": 2000000001, "parent_ids": ["1-2000000000"]`), 400, "/jobs/0/job_id"},
 		{"array of a trillion", job(`"array": {"count": 1000000000000}`), 400, "100000000 job ids"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
