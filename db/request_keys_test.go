@@ -3,6 +3,7 @@ package db_test
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -128,5 +129,10 @@ func TestARepeatDoesNotBreakUpTheTransactionThatItShares(t *testing.T) {
 		f.equal("the errors", errs, []error{nil, db.ErrKeyTaken, nil})
 		// On MySQL, a transaction that failed would have used up ids. Two batches set the scene.
 		f.equal("the last id", max(receipts[0].BatchID, receipts[2].BatchID), first.BatchID+4)
+
+		tooLargeToShare := f.firstBunch(jobs(slices.Repeat([]string{``}, db.MaxSmallJobs+1)...))
+		_, err = f.CreateBatch(t.Context(), db.Actor{}, plainBatch, tooLargeToShare, key(0, "taken", ""))
+		f.equal("the error of a repeat that goes alone", err, db.ErrKeyTaken)
+		f.equal("the next id", f.create(jobs(``)), first.BatchID+5)
 	})
 }

@@ -84,7 +84,16 @@ func (c *creation) isSmall() bool {
 
 // createAlone creates a batch in a transaction of its own.
 func (d *DB) createAlone(ctx context.Context, c *creation) (Receipt, error) {
-	receipts, err := valueOf(ctx, d.write, func(t *tx) ([]Receipt, error) { return t.createBatches(c) })
+	receipts, err := valueOf(ctx, d.write, func(t *tx) ([]Receipt, error) {
+		repeats, err := t.findRepeats([]*creation{c})
+		if err != nil {
+			return nil, err
+		}
+		if repeats[c] {
+			return nil, ErrKeyTaken
+		}
+		return t.createBatches(c)
+	})
 	if err != nil {
 		return Receipt{}, err
 	}
@@ -120,7 +129,7 @@ func (d *DB) createTogether(ctx context.Context, all []*creation) []result[Recei
 }
 
 // findRepeats returns the creations whose keys have been used. Inserting the keys would show that too, but only
-// by failing the transaction for all.
+// by failing the transaction for all, and on MySQL that leaves a gap in the batches' ids.
 func (t *tx) findRepeats(all []*creation) (map[*creation]bool, error) {
 	var keyed []*creation
 	var keys []*Key
