@@ -90,6 +90,13 @@ EXECUTE add_sizes;
 
 DEALLOCATE PREPARE add_sizes;
 
+-- After a column is added without a copy, InnoDB keeps a version in every new row, which costs about 5% of inserting
+-- it. A rebuild ends that, and is free for a new installation.
+SET @change = IF(EXISTS (SELECT 1 FROM jobs), 'DO 0', 'ALTER TABLE jobs FORCE');
+PREPARE rebuild_jobs FROM @change;
+EXECUTE rebuild_jobs;
+DEALLOCATE PREPARE rebuild_jobs;
+
 UPDATE settings SET value = '6' WHERE name = 'oldest_compatible_schema';
 
 -- A small log stays in log_tails for good. checksum is the CRC32C of bytes, and is NULL in older rows.
