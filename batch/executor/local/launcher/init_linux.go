@@ -16,7 +16,7 @@ const (
 	// awaitedSignals are blocked in the init, which takes them one by one: the end of a child, and the signals with
 	// which a service manager asks a process to end.
 	awaitedSignals uint64 = 1<<(unix.SIGCHLD-1) | 1<<(unix.SIGTERM-1) | 1<<(unix.SIGINT-1) | 1<<(unix.SIGHUP-1)
-	// sentByKill is SI_USER of sigaction(2). No process can forge it in a signal to another.
+	// sentByKill is SI_USER of sigaction(2), with which the kernel and not the sender gives the sender's id.
 	sentByKill = 0
 )
 
@@ -65,15 +65,20 @@ func prepareInitMemory() error {
 //go:nosplit
 //go:norace
 //go:nocheckptr
-func forkInit(cloneFlags, ownEnd, serversEnd uintptr) (uintptr, syscall.Errno) {
-	pid, errno := call(unix.SYS_CLONE, cloneFlags|unix.CLONE_PARENT|uintptr(unix.SIGCHLD), 0, 0)
+func forkInit(namespaces, ownEnd, serversEnd uintptr) (uintptr, syscall.Errno) {
+	// Only a pid namespace must come with the fork. The init makes the others, so that the launcher can fork again.
+	pid, errno := call(unix.SYS_CLONE, namespaces&unix.CLONE_NEWPID|unix.CLONE_PARENT|uintptr(unix.SIGCHLD), 0, 0)
 	if errno != 0 || pid != 0 {
 		return pid, errno
 	}
 	_, _ = call(unix.SYS_CLOSE, serverFD, 0, 0)
 	_, _ = call(unix.SYS_CLOSE, serversEnd, 0, 0)
+	_, errno = call(unix.SYS_UNSHARE, namespaces&^unix.CLONE_NEWPID, 0, 0)
 	if moveDescriptor(ownEnd, reportFD) != 0 || !receiveProgram() {
 		exit()
+	}
+	if errno != 0 {
+		fail(report{kind: unshareFailed, value: uintptr(errno), alone: true})
 	}
 	program := (*header)(initMemory)
 	runSteps(program.sandbox, true)
@@ -173,16 +178,15 @@ func execute(program *header) syscall.Errno {
 		if file == 0 {
 			return failure
 		}
-		_, errno := call(unix.SYS_EXECVE, file, argv, env)
-		if errno == unix.ENOEXEC { // This is a script with no #! line.
-			shellArgv[1] = file
-			_, errno = call(unix.SYS_EXECVE, shellArgv[0], argv-word, env)
-			return errno
-		}
 		// A folder on the PATH that is closed to the job does not make a missing program a forbidden one.
-		_, missing := call(unix.SYS_FACCESSAT, workingDirFD, file, unix.F_OK)
-		if missing == 0 || !program.searchesPath {
-			failure = errno
+		if _, missing := call(unix.SYS_FACCESSAT, workingDirFD, file, unix.F_OK); missing != 0 && program.searchesPath {
+			continue
+		}
+		_, failure = call(unix.SYS_EXECVE, file, argv, env)
+		if failure == unix.ENOEXEC { // This is a script with no #! line.
+			shellArgv[1] = file
+			_, failure = call(unix.SYS_EXECVE, shellArgv[0], argv-word, env)
+			return failure
 		}
 	}
 }

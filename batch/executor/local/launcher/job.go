@@ -95,7 +95,8 @@ type report struct {
 type reportKind uintptr
 
 const (
-	stepFailed reportKind = iota
+	unshareFailed reportKind = iota
+	stepFailed
 	forkFailed
 	execFailed
 	commandEnded
@@ -111,6 +112,8 @@ func (j *Job) Await() (end End) {
 		}
 		end.Alone = r.alone
 		switch r.kind {
+		case unshareFailed:
+			end.Err = fmt.Errorf("making the job's namespaces: %w", syscall.Errno(r.value))
 		case stepFailed:
 			end.Err = fmt.Errorf("%s: %w", j.purposes[r.step], syscall.Errno(r.value))
 		case forkFailed:

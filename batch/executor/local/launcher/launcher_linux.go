@@ -71,7 +71,7 @@ func socketFile(fd int) *os.File {
 // Argv is the launcher's command line. It needs /proc, the capabilities of root at least in a user namespace, and the
 // machine's process ids.
 func (l *Launcher) Argv() []string {
-	return []string{fmt.Sprint("/proc/self/fd/", programFD), marker, fmt.Sprint(l.cloneFlags())}
+	return []string{fmt.Sprint("/proc/self/fd/", programFD), marker, fmt.Sprint(l.namespaces())}
 }
 
 // Connect waits until the launcher is ready, and then calls adopt, which must make the server its parent. Jobs get
@@ -171,7 +171,7 @@ func (l *Launcher) receiveSpare() (*Job, error) {
 		return nil, ErrGone
 	}
 	if answer.errno != 0 {
-		return nil, fmt.Errorf("making the job's namespaces: %w", answer.errno)
+		return nil, fmt.Errorf("starting the job's init: %w", answer.errno)
 	}
 	messages, _ := unix.ParseSocketControlMessage(control[:controlBytes])
 	for _, message := range messages {

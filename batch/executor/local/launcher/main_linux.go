@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// marker is the launcher's first argument, by which it knows what it is. The second is the flags for clone(2).
+// marker is the launcher's first argument, by which it knows what it is. The second is Isolation.namespaces.
 const marker = "--sheaf-launcher"
 
 // The descriptors that the launcher inherits, in the order in which New returns them.
@@ -47,8 +47,8 @@ func init() {
 }
 
 // serve returns io.EOF when the server has closed the socket.
-func serve(cloneFlags string) error {
-	flags, err := strconv.ParseUint(cloneFlags, 10, 32)
+func serve(namespaces string) error {
+	flags, err := strconv.ParseUint(namespaces, 10, 32)
 	if err != nil {
 		return err
 	}
@@ -88,7 +88,7 @@ func resetSignals() {
 }
 
 // sendInit forks an init and hands it to the server.
-func sendInit(cloneFlags uintptr) error {
+func sendInit(namespaces uintptr) error {
 	var answer forked
 	var rights []byte
 	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
@@ -96,7 +96,7 @@ func sendInit(cloneFlags uintptr) error {
 		answer.errno, _ = errors.AsType[syscall.Errno](err)
 	} else {
 		defer unix.Close(ends[1])
-		answer.pid, answer.errno = forkInit(cloneFlags, uintptr(ends[0]), uintptr(ends[1]))
+		answer.pid, answer.errno = forkInit(namespaces, uintptr(ends[0]), uintptr(ends[1]))
 		unix.Close(ends[0]) // From here on, a socket that is still open shows that the init lives.
 	}
 	if answer.errno == 0 {

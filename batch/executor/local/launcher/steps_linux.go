@@ -8,8 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// cloneFlags are the namespaces in which an init begins.
-func (i Isolation) cloneFlags() uintptr {
+// namespaces are those that an init gets before it has a job, as flags of clone(2).
+func (i Isolation) namespaces() uintptr {
 	if i.None {
 		return 0
 	}
