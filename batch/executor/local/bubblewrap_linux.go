@@ -2,6 +2,7 @@ package local
 
 import (
 	"context"
+	"crypto/rand"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -56,8 +57,11 @@ func (plan *sandboxPlan) key() planKey {
 func appendIdentity(text []byte, name string) []byte {
 	var file unix.Statx_t
 	// The flags keep a network file system whose server is down from holding up jobs that do not use it.
-	_ = unix.Statx(unix.AT_FDCWD, name, unix.AT_STATX_DONT_SYNC|unix.AT_NO_AUTOMOUNT,
+	err := unix.Statx(unix.AT_FDCWD, name, unix.AT_STATX_DONT_SYNC|unix.AT_NO_AUTOMOUNT,
 		unix.STATX_INO|unix.STATX_BTIME, &file)
+	if err != nil && !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.EACCES) {
+		return append(text, rand.Text()...) // A file that cannot be identified may be another each time.
+	}
 	device := unix.Mkdev(file.Dev_major, file.Dev_minor)
 	for _, field := range []uint64{device, file.Ino, uint64(file.Btime.Sec), uint64(file.Btime.Nsec)} {
 		text = append(strconv.AppendUint(text, field, 10), ' ')
@@ -111,7 +115,8 @@ func (b bubblewrap) startLauncher(ctx context.Context, plan *sandboxPlan) (_ *la
 
 	// Bubblewrap waits for its options, so its limits can be read and set before it does anything.
 	var descriptorLimit unix.Rlimit
-	_ = unix.Prlimit(cmd.Process.Pid, unix.RLIMIT_NOFILE, nil, &descriptorLimit) // Connect fails if it has ended.
+	// These fail only if it has ended, and then so does Connect.
+	_ = unix.Prlimit(cmd.Process.Pid, unix.RLIMIT_NOFILE, nil, &descriptorLimit)
 	limitProcesses(cmd.Process.Pid, plan.accountProcesses)
 	_, _ = optionsPipe.WriteString(strings.Join(options, "\x00") + "\x00")
 	optionsPipe.Close()

@@ -150,18 +150,19 @@ func (p *launcherPool) close() {
 	orphans.adopt(-1)
 }
 
-// start does not check the view of a new launcher, which was built after the job had asked for it.
+// start returns launcher.ErrGone if another launcher may do better. A new one was built after the job had asked for it,
+// so both its view and its failure hold for that job.
 func (l *pooledLauncher) start(ctx context.Context, command launcher.Command, isNew bool) (*launcher.Job, error) {
 	select {
 	case <-l.built:
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
+	if !isNew && (l.err != nil || !l.launcher.IsCurrent()) {
+		return nil, launcher.ErrGone
+	}
 	if l.err != nil {
 		return nil, l.err
-	}
-	if !isNew && !l.launcher.IsCurrent() {
-		return nil, launcher.ErrGone
 	}
 	return l.launcher.Start(ctx, command, orphans)
 }

@@ -116,7 +116,7 @@ func TestAJobFindsNothingOfAnEarlierOne(t *testing.T) {
 		r := newUnsearchedRig(t, m, Config{Mounts: []Mount{{Path: shown}}})
 		sleep := sleeper()
 		const folders = `/ /io /tmp /dev /dev/shm /dev/pts /sheaf-job $HOME $TMPDIR `
-		addKey := fmt.Sprintf(`perl -e '@a = qw(user left text); exit(syscall(%d, @a, 4, -4) < 0)'`, unix.SYS_ADD_KEY)
+		cannotAddKey := fmt.Sprintf(`perl -e '@a = qw(user left text); syscall(%d, @a, 4, -4); exit($! != %d)'`, unix.SYS_ADD_KEY, unix.ENOSYS)
 		// The last line counts the packets of the loopback interface.
 		look := `ls -A ` + folders + shown + `/..; stat -c %a ` + folders + `; cat /proc/sysvipc/*; echo /proc/[0-9]*
 			env | sort; umask; ulimit -a; cut -d' ' -f19 /proc/self/stat; cat /proc/self/oom_score_adj
@@ -125,7 +125,7 @@ func TestAJobFindsNothingOfAnEarlierOne(t *testing.T) {
 		first := r.lastLauncher()
 
 		a := r.attempt(`set +e; for dir in ` + folders + shown + `/..; do touch $dir/left; chmod 700 $dir; done
-			ipcmk -M 4096 -Q -S 1 || exit 1; exec 3<>/dev/ptmx || exit 2; : >/dev/tcp/127.0.0.1/9; ` + addKey + ` && exit 3
+			ipcmk -M 4096 -Q -S 1 || exit 1; exec 3<>/dev/ptmx || exit 2; : >/dev/tcp/127.0.0.1/9; ` + cannotAddKey + ` || exit 3
 			prlimit --pid 1 --nofile=50:50 --core=1:1; renice 5 1; echo 500 >/proc/1/oom_score_adj; setsid ` + sleep + ` & exit 0`)
 		a.Spec.Env = batch.Env{{Name: "LEFT", Value: "text"}}
 		r.start(a).succeeds().logs("Connection refused")

@@ -167,11 +167,12 @@ func (p *process) finishSandboxed() (code int, err error) {
 	if p.end.Status != nil {
 		return exitCode(*p.end.Status), err
 	}
-	if p.end.Err == nil {
-		p.sandboxKilledBy = cmp.Or(p.end.Signal, syscall.SIGKILL)
-		if status.Signaled() && p.end.Signal == 0 {
-			p.sandboxKilledBy = status.Signal()
-		}
+	p.sandboxKilledBy = p.end.Signal
+	if status.Signaled() {
+		p.sandboxKilledBy = cmp.Or(p.end.Signal, status.Signal())
+	}
+	if p.sandboxKilledBy == 0 && p.end.Err == nil {
+		p.end.Err = errors.New("its init ended before it had received the command")
 	}
 	return 128 + int(p.sandboxKilledBy), err
 }
