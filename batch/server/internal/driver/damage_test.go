@@ -11,7 +11,7 @@ func TestADamagedBatchDoesNotBlockOthers(t *testing.T) {
 		"met at the start":   "UPDATE jobs SET shape_id = 999 WHERE batch_id = ? AND last_id = 1",
 		"met at a start":     "UPDATE jobs SET shape_id = 999 WHERE batch_id = ? AND last_id = 3",
 		"met in a release":   "UPDATE jobs SET children = X'FF' WHERE batch_id = ? AND last_id = 1",
-		"met in a recording": "INSERT INTO attempts VALUES (?, 1, 0, 1, 0, 1, 0, 0, 0, 0, 0, NULL, NULL, NULL, NULL, 0)",
+		"met in a recording": "INSERT INTO attempts (batch_id, job_id, instance, attempt, outcome, shape_id, caveats, started_at, ended_at, cost) VALUES (?, 1, 0, 1, 0, 1, 0, 0, 0, 0)",
 	} {
 		t.Run(name, func(t *testing.T) {
 			each(t, func(h harness) {
