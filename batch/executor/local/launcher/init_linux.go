@@ -9,7 +9,8 @@ import (
 
 // From forkInit on, this file runs in a fork that has none of the Go runtime's threads. Its functions must not
 // allocate, grow the stack, store a pointer outside the stack, or call anything that might. That is what their
-// directives are for, and why their buffers are package variables.
+// directives are for. The linker lets such functions use only about 800 bytes of stack together, also in a build for
+// a debugger, so their buffers are package variables.
 
 const (
 	signalSetBytes = 8
@@ -29,6 +30,8 @@ var (
 		unix.Cmsghdr
 		fds [mostPassedFiles]int32
 	}
+	// outgoing is the report that is being sent.
+	outgoing report
 	// cloneArgs is struct clone_args of clone(2).
 	cloneArgs struct {
 		flags      uint64
@@ -60,36 +63,37 @@ func prepareInitMemory() error {
 	return nil
 }
 
-// forkInit returns only in the launcher. The init is a child of the launcher's parent, which is the server.
+// forkInit returns only in the launcher, with the result of clone(2). The init is a child of the launcher's parent,
+// which is the server.
 //
 //go:nosplit
 //go:norace
 //go:nocheckptr
-func forkInit(namespaces, ownEnd, serversEnd uintptr) (uintptr, syscall.Errno) {
+func forkInit(namespaces, ownEnd, serversEnd uintptr) uintptr {
 	// Only a pid namespace must come with the fork. The init makes the others, so that the launcher can fork again.
-	pid, errno := call(unix.SYS_CLONE, namespaces&unix.CLONE_NEWPID|unix.CLONE_PARENT|uintptr(unix.SIGCHLD), 0, 0)
-	if errno != 0 || pid != 0 {
-		return pid, errno
+	pid := call(unix.SYS_CLONE, namespaces&unix.CLONE_NEWPID|unix.CLONE_PARENT|uintptr(unix.SIGCHLD), 0, 0, 0, 0)
+	if pid != 0 {
+		return pid
 	}
-	_, _ = call(unix.SYS_CLOSE, serverFD, 0, 0)
-	_, _ = call(unix.SYS_CLOSE, serversEnd, 0, 0)
-	_, errno = call(unix.SYS_UNSHARE, namespaces&^unix.CLONE_NEWPID, 0, 0)
+	call(unix.SYS_CLOSE, serverFD, 0, 0, 0, 0)
+	call(unix.SYS_CLOSE, serversEnd, 0, 0, 0, 0)
+	errno := errnoOf(call(unix.SYS_UNSHARE, namespaces&^unix.CLONE_NEWPID, 0, 0, 0, 0))
 	if moveDescriptor(ownEnd, reportFD) != 0 || !receiveProgram() {
 		exit()
 	}
 	if errno != 0 {
-		fail(report{kind: unshareFailed, value: uintptr(errno), alone: true})
+		fail(unshareFailed, uintptr(errno), true)
 	}
 	program := (*header)(initMemory)
-	runSteps(program.sandbox, true)
-	command := forkCommand(program)
-	if int(command) < 0 {
-		fail(report{kind: forkFailed, value: -command, alone: true})
+	runSteps(&program.sandbox, true)
+	pid = forkCommand(program)
+	if errno := errnoOf(pid); errno != 0 {
+		fail(forkFailed, uintptr(errno), true)
 	}
-	runSteps(program.init, false)
-	supervise(command, program.hasOwnPIDs)
+	runSteps(&program.init, false)
+	supervise(pid, program.hasOwnPIDs)
 	exit()
-	return 0, 0
+	return 0
 }
 
 // receiveProgram is false if the server closes the socket instead.
@@ -98,15 +102,14 @@ func forkInit(namespaces, ownEnd, serversEnd uintptr) (uintptr, syscall.Errno) {
 //go:norace
 //go:nocheckptr
 func receiveProgram() bool {
-	received, _, errno := syscall.RawSyscall6(unix.SYS_RECVMSG,
-		reportFD, uintptr(unsafe.Pointer(&request)), unix.MSG_CMSG_CLOEXEC, 0, 0, 0)
-	if errno != 0 || received < unsafe.Sizeof(header{}) || request.Flags&unix.MSG_CTRUNC != 0 {
+	received := call(unix.SYS_RECVMSG, reportFD, uintptr(unsafe.Pointer(&request)), unix.MSG_CMSG_CLOEXEC, 0, 0)
+	if errnoOf(received) != 0 || received < unsafe.Sizeof(header{}) || request.Flags&unix.MSG_CTRUNC != 0 {
 		return false
 	}
 	program := (*header)(initMemory)
 	for received < program.size {
-		n, errno := call(unix.SYS_READ, reportFD, uintptr(initMemory)+received, program.size-received)
-		if errno != 0 || n == 0 {
+		n := call(unix.SYS_READ, reportFD, uintptr(initMemory)+received, program.size-received, 0, 0)
+		if errnoOf(n) != 0 || n == 0 {
 			return false
 		}
 		received += n
@@ -124,42 +127,42 @@ func receiveProgram() bool {
 //go:nosplit
 //go:norace
 //go:nocheckptr
-func runSteps(steps span, alone bool) {
+func runSteps(steps *span, alone bool) {
 	for i := steps.first; i < steps.end; i++ {
 		s := (*step)(unsafe.Add(initMemory, (*header)(initMemory).steps+i*unsafe.Sizeof(step{})))
-		result, _, errno := syscall.RawSyscall6(s.call, s.args[0], s.args[1], s.args[2], s.args[3], s.args[4], 0)
+		result := call(s.call, s.args[0], s.args[1], s.args[2], s.args[3], s.args[4])
+		errno := errnoOf(result)
 		if errno == 0 && s.opens {
 			errno = moveDescriptor(result, openedFD)
 		}
 		if errno != 0 && errno != s.tolerated {
-			fail(report{kind: stepFailed, value: uintptr(errno), step: i, alone: alone})
+			outgoing.step = i
+			fail(stepFailed, uintptr(errno), alone)
 		}
 	}
 }
 
-// forkCommand returns only in the init, with the child's id or a negated errno. It starts the child in its cgroup on
-// v2, where moving a process takes a machine-wide lock for milliseconds.
+// forkCommand returns only in the init, with the result of clone(2). It starts the child in its cgroup on v2, where
+// moving a process takes a machine-wide lock for milliseconds.
 //
 //go:noinline
 //go:nosplit
 //go:norace
 //go:nocheckptr
-func forkCommand(program *header) uintptr {
-	var result uintptr
+func forkCommand(program *header) (pid uintptr) {
 	if program.cgroupFD == 0 {
-		result = vfork(unix.SYS_CLONE, vforkFlags|uintptr(unix.SIGCHLD), 0)
+		pid = call(unix.SYS_CLONE, vforkFlags|uintptr(unix.SIGCHLD), 0, 0, 0, 0)
 	} else {
 		cloneArgs.flags = vforkFlags | unix.CLONE_INTO_CGROUP
 		cloneArgs.exitSignal = uint64(unix.SIGCHLD)
 		cloneArgs.cgroup = uint64(program.cgroupFD)
-		result = vfork(unix.SYS_CLONE3, uintptr(unsafe.Pointer(&cloneArgs)), unsafe.Sizeof(cloneArgs))
+		pid = call(unix.SYS_CLONE3, uintptr(unsafe.Pointer(&cloneArgs)), unsafe.Sizeof(cloneArgs), 0, 0, 0)
 	}
-	if result != 0 {
-		return result
+	if pid == 0 {
+		runSteps(&program.command, false)
+		fail(execFailed, uintptr(execute(program)), false)
 	}
-	runSteps(program.command, false)
-	fail(report{kind: execFailed, value: uintptr(execute(program))})
-	return 0
+	return pid
 }
 
 // execute replaces this process by the command, which it finds as execvp(3) does. It returns only if that fails.
@@ -179,14 +182,13 @@ func execute(program *header) syscall.Errno {
 			return failure
 		}
 		// A folder on the PATH that is closed to the job does not make a missing program a forbidden one.
-		if _, missing := call(unix.SYS_FACCESSAT, workingDirFD, file, unix.F_OK); missing != 0 && program.searchesPath {
+		if program.searchesPath && call(unix.SYS_FACCESSAT, workingDirFD, file, unix.F_OK, 0, 0) != 0 {
 			continue
 		}
-		_, failure = call(unix.SYS_EXECVE, file, argv, env)
+		failure = errnoOf(call(unix.SYS_EXECVE, file, argv, env, 0, 0))
 		if failure == unix.ENOEXEC { // This is a script with no #! line.
 			shellArgv[1] = file
-			_, failure = call(unix.SYS_EXECVE, shellArgv[0], argv-word, env)
-			return failure
+			return errnoOf(call(unix.SYS_EXECVE, shellArgv[0], argv-word, env, 0, 0))
 		}
 	}
 }
@@ -199,17 +201,17 @@ func execute(program *header) syscall.Errno {
 func supervise(command uintptr, hasOwnPIDs bool) {
 	awaited := awaitedSignals
 	for {
-		signal, _, errno := syscall.RawSyscall6(unix.SYS_RT_SIGTIMEDWAIT,
-			uintptr(unsafe.Pointer(&awaited)), uintptr(unsafe.Pointer(&signalInfo)), 0, signalSetBytes, 0, 0)
+		signal := call(unix.SYS_RT_SIGTIMEDWAIT,
+			uintptr(unsafe.Pointer(&awaited)), uintptr(unsafe.Pointer(&signalInfo)), 0, signalSetBytes, 0)
 		switch {
-		case errno != 0: // The init was stopped and continued.
+		case errnoOf(signal) != 0: // The init was stopped and continued.
 		case signal == uintptr(unix.SIGCHLD):
 			if reapChildren(&command) {
 				return
 			}
 		case !hasOwnPIDs || (signalInfo.code == sentByKill && signalInfo.sender == 0):
 			// A sender has no id in a pid namespace that it is outside of.
-			fail(report{kind: initSignalled, value: signal})
+			fail(initSignalled, signal, false)
 		}
 	}
 }
@@ -225,10 +227,9 @@ func reapChildren(command *uintptr) (alone bool) {
 	var status, commandStatus int32
 	hasEnded := false
 	for {
-		pid, _, errno := syscall.RawSyscall6(unix.SYS_WAIT4,
-			anyChild, uintptr(unsafe.Pointer(&status)), unix.WNOHANG|unix.WALL, 0, 0, 0)
-		if errno != 0 || pid == 0 {
-			alone = errno == unix.ECHILD
+		pid := call(unix.SYS_WAIT4, anyChild, uintptr(unsafe.Pointer(&status)), unix.WNOHANG|unix.WALL, 0, 0)
+		if errnoOf(pid) != 0 || pid == 0 {
+			alone = errnoOf(pid) == unix.ECHILD
 			break
 		}
 		if pid == *command {
@@ -238,7 +239,7 @@ func reapChildren(command *uintptr) (alone bool) {
 		}
 	}
 	if hasEnded {
-		send(report{kind: commandEnded, value: uintptr(commandStatus), alone: alone})
+		send(commandEnded, uintptr(commandStatus), alone)
 	}
 	return alone
 }
@@ -246,23 +247,27 @@ func reapChildren(command *uintptr) (alone bool) {
 //go:nosplit
 //go:norace
 func moveDescriptor(from, to uintptr) syscall.Errno {
-	_, errno := call(unix.SYS_DUP3, from, to, unix.O_CLOEXEC)
-	_, _ = call(unix.SYS_CLOSE, from, 0, 0)
-	return errno
+	result := call(unix.SYS_DUP3, from, to, unix.O_CLOEXEC, 0, 0)
+	call(unix.SYS_CLOSE, from, 0, 0, 0, 0)
+	return errnoOf(result)
 }
 
+// send ignores a failure, since there is nobody to tell if the server has gone.
+//
 //go:nosplit
 //go:norace
 //go:nocheckptr
-func send(r report) {
-	// If the server has gone, there is nobody to tell.
-	_, _, _ = syscall.RawSyscall6(unix.SYS_WRITE, reportFD, uintptr(unsafe.Pointer(&r)), unsafe.Sizeof(r), 0, 0, 0)
+func send(kind reportKind, value uintptr, alone bool) {
+	outgoing.kind = kind
+	outgoing.value = value
+	outgoing.alone = alone
+	call(unix.SYS_WRITE, reportFD, uintptr(unsafe.Pointer(&outgoing)), unsafe.Sizeof(outgoing), 0, 0)
 }
 
 //go:nosplit
 //go:norace
-func fail(r report) {
-	send(r)
+func fail(kind reportKind, value uintptr, alone bool) {
+	send(kind, value, alone)
 	exit()
 }
 
@@ -270,11 +275,16 @@ func fail(r report) {
 //
 //go:nosplit
 //go:norace
-func exit() { _, _ = call(unix.SYS_EXIT_GROUP, 0, 0, 0) }
+func exit() { call(unix.SYS_EXIT_GROUP, 0, 0, 0, 0, 0) }
 
+// errnoOf takes the result of call, and returns 0 if that succeeded.
+//
 //go:nosplit
 //go:norace
-func call(number, a, b, c uintptr) (uintptr, syscall.Errno) {
-	result, _, errno := syscall.RawSyscall6(number, a, b, c, 0, 0, 0)
-	return result, errno
+func errnoOf(result uintptr) syscall.Errno {
+	const lastErrno = 4095
+	if -result > lastErrno {
+		return 0
+	}
+	return syscall.Errno(-result)
 }

@@ -96,7 +96,8 @@ func sendInit(namespaces uintptr) error {
 		answer.errno, _ = errors.AsType[syscall.Errno](err)
 	} else {
 		defer unix.Close(ends[1])
-		answer.pid, answer.errno = forkInit(namespaces, uintptr(ends[0]), uintptr(ends[1]))
+		answer.pid = forkInit(namespaces, uintptr(ends[0]), uintptr(ends[1]))
+		answer.errno = errnoOf(answer.pid)
 		unix.Close(ends[0]) // From here on, a socket that is still open shows that the init lives.
 	}
 	if answer.errno == 0 {

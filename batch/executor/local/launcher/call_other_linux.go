@@ -2,15 +2,17 @@
 
 package launcher
 
+import "syscall"
+
 // On other machines the child gets a copy of its parent's memory, which only takes longer.
 const vforkFlags = 0
 
 //go:nosplit
 //go:norace
-func vfork(number, a, b uintptr) uintptr {
-	pid, errno := call(number, a, b, 0)
+func call(number, a, b, c, d, e uintptr) uintptr {
+	result, _, errno := syscall.RawSyscall6(number, a, b, c, d, e, 0)
 	if errno != 0 {
 		return -uintptr(errno)
 	}
-	return pid
+	return result
 }
