@@ -2,6 +2,7 @@ package db_test
 
 import (
 	"io/fs"
+	"strings"
 	"testing"
 	"time"
 
@@ -14,9 +15,7 @@ import (
 	schema "example.com/sheaf/sql"
 )
 
-// atSchemaOne returns a database that has had only the first migration, with one job, which waits in its second attempt.
-func atSchemaOne(t *testing.T, url string) *fixture {
-	f := connect(t, url, dbtest.StoppedClock())
+func (f *fixture) migrateTo(version int64) {
 	dialect, folder := goose.DialectSQLite3, "sqlite"
 	if f.isMySQL() {
 		dialect, folder = goose.DialectMySQL, "mysql"
@@ -25,7 +24,13 @@ func atSchemaOne(t *testing.T, url string) *fixture {
 	f.ok(err)
 	migrations, err := goose.NewProvider(dialect, f.Raw(), files, goose.WithTableName("schema_versions"))
 	f.ok(err)
-	f.done(migrations.UpTo(t.Context(), 1))
+	f.done(migrations.UpTo(f.t.Context(), version))
+}
+
+// atSchemaOne returns a database that has had only the first migration, with one job, which waits in its second attempt.
+func atSchemaOne(t *testing.T, url string) *fixture {
+	f := connect(t, url, dbtest.StoppedClock())
+	f.migrateTo(1)
 	withBunchColumns(f, func() {
 		f.done(f.Bootstrap(t.Context(), func() ([]byte, error) { return []byte("first"), nil }))
 		f.create(jobs(``))
@@ -99,6 +104,31 @@ func TestSchemaOneIsUpgraded(t *testing.T) {
 		// An older server would misread the stored folders, so it must not start again.
 		f.equal("the oldest schema", f.texts("SELECT value FROM settings WHERE name = 'oldest_compatible_schema'"), "[6]")
 	})
+}
+
+// Each try starts from the top, and gets one statement further than the last before it crashes.
+func TestMigrationSixSurvivesACrashAtEveryStatement(t *testing.T) {
+	t.Parallel()
+	f := atSchemaOne(t, dbtest.MySQLURL(t))
+	f.exec("INSERT INTO settings (name, value) VALUES ('paused', '1')")
+	f.migrateTo(5)
+	text, err := schema.Migrations.ReadFile("mysql/00006_ranges.sql")
+	f.ok(err)
+	statements := strings.Split(string(text), ";\n")
+	conn, err := f.Raw().Conn(t.Context())
+	f.ok(err)
+	defer conn.Close()
+	for n := range statements {
+		for _, statement := range statements[:n] {
+			f.done(conn.ExecContext(t.Context(), statement))
+		}
+	}
+	f.done(f.Migrate(t.Context()))
+	wantSchemaOneRows(f)
+	wantSameSchema(t, f, sqliteFixture(t))
+	paused, err := f.Paused(t.Context())
+	f.ok(err)
+	f.equal("the pause from before the upgrade", paused, true)
 }
 
 func TestTheMachineOfAnEarlierDriverIsNotTakenForThePresentOnes(t *testing.T) {

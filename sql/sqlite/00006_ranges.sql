@@ -13,6 +13,7 @@ UPDATE fence SET epoch = (SELECT epoch FROM lease);
 ALTER TABLE jobs RENAME COLUMN job_id TO last_id;
 ALTER TABLE jobs ADD COLUMN n_before INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE jobs ADD COLUMN shared_children BLOB;
+ALTER TABLE jobs ADD COLUMN own_size BLOB;
 
 CREATE TABLE range_edges (
   batch_id     INTEGER NOT NULL,
@@ -24,10 +25,9 @@ CREATE TABLE range_edges (
   PRIMARY KEY (batch_id, last_parent, first_child)
 ) STRICT, WITHOUT ROWID;
 
-ALTER TABLE jobs ADD COLUMN own_size BLOB;
 ALTER TABLE attempts ADD COLUMN cores_mcpu INTEGER;
 ALTER TABLE attempts ADD COLUMN memory_bytes INTEGER;
 
-UPDATE settings SET value = '6' WHERE name = 'oldest_compatible_schema';
-
 ALTER TABLE log_tails ADD COLUMN checksum INTEGER;
+
+UPDATE settings SET value = '6' WHERE name = 'oldest_compatible_schema';
