@@ -85,12 +85,25 @@ func (l *Layout) countEdges(d Dependency, outsideParents, insideParents batch.ID
 
 func (l *Layout) addOutsideEdges(d Dependency) {
 	if d.Parents.Len() > MaxEdgesPerRun {
-		l.RangeEdges = append(l.RangeEdges, d)
+		l.addRangeEdge(d)
 		return
 	}
 	for parent := d.Parents.First; parent <= d.Parents.Last; parent++ {
 		l.addEdge(d, singleID(parent))
 	}
+}
+
+// addRangeEdge gives one row to consecutive specs that wait for the same run, since the end of each of those parents
+// reads all the run's rows.
+func (l *Layout) addRangeEdge(d Dependency) {
+	i := slices.IndexFunc(l.RangeEdges, func(earlier Dependency) bool {
+		return earlier.Parents == d.Parents && earlier.Children.Last+1 == d.Children.First && !earlier.Pairwise
+	})
+	if i < 0 || d.Pairwise {
+		l.RangeEdges = append(l.RangeEdges, d)
+		return
+	}
+	l.RangeEdges[i].Children.Last = d.Children.Last
 }
 
 func (l *Layout) addInsideEdges(d Dependency) {

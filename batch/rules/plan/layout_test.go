@@ -211,6 +211,17 @@ func TestAnArrayIsCutOnlyWhereItsEdgesDiffer(t *testing.T) {
 	}
 }
 
+func TestConsecutiveJobsShareTheEdgeFromALongRun(t *testing.T) {
+	const both = `"parent_ids":["1-2000","3001-5000"]`
+	body := jobs(both, both, both+`,"array":{"count":3}`, `"parent_ids":["1-2000"]`, both)
+	_, l := request{body: body, start: 6001}.accepted(t)
+	want := "[{1-2000 6001-6007 false} {3001-5000 6001-6005 false} {3001-5000 6007 false}]"
+	if got := fmt.Sprint(l.RangeEdges); got != want {
+		t.Errorf("the edges are %s, want %s", got, want)
+	}
+	edgesInRows(t, l, l.IDRanges)
+}
+
 // items is the members of an array whose elements each take a row.
 func items(n int) string { return `"array":{"items":[{}` + strings.Repeat(",{}", n-1) + `]}` }
 
