@@ -33,8 +33,11 @@ func unpackCompletions(packed []byte) ([]parentCompletion, error) {
 			fields[i] = int64(n)
 			packed = packed[size:]
 		}
-		children := batch.IDRange{First: fields[0], Last: fields[0] + fields[1] - 1}
-		completions = append(completions, parentCompletion{children: children, count: fields[2]/2 + 1, failed: fields[2]%2 == 1})
+		completions = append(completions, parentCompletion{
+			children: batch.IDRange{First: fields[0], Last: fields[0] + fields[1] - 1},
+			count:    fields[2]/2 + 1,
+			failed:   fields[2]%2 == 1,
+		})
 	}
 	return completions, nil
 }

@@ -144,7 +144,8 @@ func (c *batchChange) jobsToRerun() (rerunSet, error) {
 func (c *batchChange) unsuccessfulJobs() (idset.Set, error) {
 	var ranges []batch.IDRange
 	var ids batch.IDRange
-	query := c.selectInStates("last_id - n_before, last_id", c.row.id, lifecycle.StatesWhere(lifecycle.JobState.NeedsRerun)...)
+	states := lifecycle.StatesWhere(lifecycle.JobState.NeedsRerun)
+	query := c.selectInStates("last_id - n_before, last_id", c.row.id, states...)
 	err := c.Each(query, nil, args{&ids.First, &ids.Last}, func() error {
 		// Joining consecutive ids as they come keeps the list short.
 		last := len(ranges) - 1

@@ -142,7 +142,8 @@ func textLiteral(text string) string { return fmt.Sprintf("CAST(x'%x' AS CHAR)",
 // queueHead loads the first rows of committed Ready jobs that pass the filter.
 func (c *batchChange) queueHead(limit int, filter string) ([]jobRow, error) {
 	if c.row.Counts.Total() == c.row.reservedIDs {
-		condition := fmt.Sprintf("j.state = %d%s ORDER BY j.priority DESC, j.last_id LIMIT %d", lifecycle.Ready, filter, limit)
+		condition := fmt.Sprintf("j.state = %d%s ORDER BY j.priority DESC, j.last_id LIMIT %d",
+			lifecycle.Ready, filter, limit)
 		return c.jobRows(c.row.id, "jobs_by_state", condition)
 	}
 	// Some rows are not committed, so seek to the committed ranges within each priority.
