@@ -79,15 +79,6 @@ func open(cfg Config, log *slog.Logger, missing missingFeatures) (*Executor, err
 // Info describes the executor.
 func (e *Executor) Info() executor.Info { return e.info }
 
-// SandboxPrefix is the argv that puts a command in an administrator's sandbox, with scratch as
-// its /io. It is nil where bubblewrap does not work.
-func (e *Executor) SandboxPrefix(scratch string) []string {
-	if e.sandbox == nil {
-		return nil
-	}
-	return e.sandbox.prefix(scratch)
-}
-
 // beginAttempt counts an attempt as running, unless the executor is closed.
 func (e *Executor) beginAttempt() bool {
 	e.mu.Lock()

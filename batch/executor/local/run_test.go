@@ -111,8 +111,8 @@ func TestJobsAtOnceDoNotMix(t *testing.T) {
 
 func TestWhoMayRun(t *testing.T) {
 	r := newRig(t, bareMode, Config{})
-	if want := lifecycle.MemoryNotEnforced | lifecycle.NoSandbox; r.Info().Caveats != want || r.SandboxPrefix("x") != nil {
-		t.Errorf("caveats %v and prefix %v", r.Info().Caveats.Notes(), r.SandboxPrefix("x"))
+	if want := lifecycle.MemoryNotEnforced | lifecycle.NoSandbox; r.Info().Caveats != want {
+		t.Errorf("the caveats are %v", r.Info().Caveats.Notes())
 	}
 	a := r.attempt("echo ran")
 	a.Admin = false

@@ -63,14 +63,6 @@ func (e *Executor) openSandbox(confined *confinement) (*sandbox, error) {
 	}, nil
 }
 
-func (s *sandbox) prefix(scratch string) []string {
-	v := machineView()
-	v.addProc()
-	v.add(fromSandbox, batch.ScratchPath, "--bind", scratch)
-	return slices.Concat([]string{s.bwrap, "--new-session", "--die-with-parent"},
-		v.options("/"), []string{"--chdir", batch.ScratchPath, "--"})
-}
-
 // prepareSandboxed sets p up to run the command in a sandbox.
 func (r *run) prepareSandboxed(p *process) error {
 	if r.e.sandbox.wrapsJobs && r.scratch.forNobody {

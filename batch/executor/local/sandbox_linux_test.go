@@ -24,11 +24,6 @@ func TestAdministratorSeesTheMachine(t *testing.T) {
 	if !exists(dir+"/out") || exists("/io") != hadIO {
 		t.Error("the job's file is missing, or /io was made on the machine")
 	}
-
-	argv := append(r.SandboxPrefix(dir), "cat", "/io/in", "out")
-	if got, err := exec.Command(argv[0], argv[1:]...).CombinedOutput(); string(got) != "datadata" {
-		t.Errorf("under the prefix: %q, %v", got, err)
-	}
 }
 
 func TestOthersAreConfined(t *testing.T) {

@@ -24,8 +24,5 @@ func New(Config, *slog.Logger) (*Executor, error) {
 // Close does nothing.
 func (*Executor) Close() error { return nil }
 
-// SandboxPrefix returns nil.
-func (*Executor) SandboxPrefix(string) []string { return nil }
-
 // Refuse is never reached, since New fails.
 func (*Executor) Refuse(*batch.Spec, bool, *validate.Faults) {}
