@@ -93,6 +93,33 @@ func TestTheCancelOfARangeIsBoundedByItsEdges(t *testing.T) {
 	})
 }
 
+func TestEveryPartOfASplitRangeKeepsItsFailedParent(t *testing.T) {
+	each(t, func(t *testing.T, f *fixture) {
+		id := f.create(jobs(``, ``, `"parent_ids":[1,2],`+array(3)))
+		f.ok(f.EndJob(t.Context(), id, 1, false))
+		f.done(f.ChangeJob(t.Context(), db.Actor{}, id, 4, 1, db.Guard{}))
+		f.equal("the first ids of the rows", f.rowsOf(id), "1 2 3 4 5")
+		f.ok(f.EndJob(t.Context(), id, 2, true))
+		f.runBackgroundTasks()
+		f.wantJobs(id, "Success 2, Failed 1, Cancelled 3-5")
+	})
+}
+
+// Their parents end in one round, and one of each has failed, so jobs 4 and 5 stay one row until the rerun.
+func TestARerunSplitsARangeWhoseParentsFaredDifferently(t *testing.T) {
+	each(t, func(t *testing.T, f *fixture) {
+		id := f.create(jobs(``, `"name":"a",`+array(2), `"parent_ids":[1],"after_each":["a"],`+array(2)))
+		f.inRound(id, 3, func(r *db.Round, running []db.RunningAttempt) error {
+			return r.Finish(id, []db.EndedAttempt{f.exited(running[0], 1), f.exited(running[1], 0), f.exited(running[2], 1)})
+		})
+		f.runBackgroundTasks()
+		f.equal("the first ids of the rows", f.rowsOf(id), "1 2 3 4")
+		f.done(f.Rerun(t.Context(), db.Actor{}, id, nil))
+		f.ok(f.EndJob(t.Context(), id, 1, true))
+		f.wantJobs(id, "Pending 5, Ready 3-4, Success 1-2")
+	})
+}
+
 func TestPeekPassesOverWhatWasChosenOfARange(t *testing.T) {
 	each(t, func(t *testing.T, f *fixture) {
 		id := f.create(jobs(array(2), array(3), ``))
