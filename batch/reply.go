@@ -137,6 +137,24 @@ type Job struct {
 	Notes []string `json:"notes"`
 }
 
+// ListParents works out ParentIDs from ParentRanges.
+func (j *Job) ListParents() []int64 {
+	var n int64
+	for _, parents := range j.ParentRanges {
+		n += parents.Len()
+	}
+	if n > MaxListedParents {
+		return nil
+	}
+	ids := make([]int64, 0, n)
+	for _, parents := range j.ParentRanges {
+		for id := parents.First; id <= parents.Last; id++ {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
 // ArrayElement is a job's place in an array, as it was submitted. Replacing the job's spec does not change it.
 type ArrayElement struct {
 	// The array's elements have the Count ids from FirstJobID. Index counts from 0.

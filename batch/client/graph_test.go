@@ -243,6 +243,32 @@ func TestLongArraysByCountAreSentWhole(t *testing.T) {
 	}
 }
 
+func TestAJobsParentsAreReadAsRanges(t *testing.T) {
+	w := idle(t)
+	const n = 100_000
+	id := w.submit(job("first").Count(n), job("sum").After("first"))
+	var replyBytes atomic.Int64
+	w.setFault(func(out http.ResponseWriter, r *http.Request, pass http.Handler) {
+		reply := httptest.NewRecorder()
+		pass.ServeHTTP(reply, r)
+		replyBytes.Add(int64(reply.Body.Len()))
+		out.WriteHeader(reply.Code)
+		_, _ = reply.Body.WriteTo(out)
+	})
+	for _, sum := range []batch.Job{
+		got(w.Job(t.Context(), id, n+1))(t),
+		got(w.ChangeJob(t.Context(), id, n+1, batch.JobChange{Priority: new(1)}))(t),
+		got(w.Replace(t.Context(), id, n+1, func(*batch.Spec) error { return nil }))(t),
+		got(w.CancelJob(t.Context(), id, n+1))(t),
+	} {
+		equal(t, "the number of parents", len(sum.ParentIDs), n)
+		equal(t, "the last parent", sum.ParentIDs[n-1], n)
+	}
+	if size := replyBytes.Load(); size == 0 || size > 10_000 {
+		t.Errorf("the replies took %d bytes", size)
+	}
+}
+
 // As ranges, the ids of every other job would not fit in a spec.
 func TestAJobFollowsVeryManyScatteredJobs(t *testing.T) {
 	t.Parallel()

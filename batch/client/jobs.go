@@ -15,7 +15,17 @@ import (
 
 // Job returns everything about one job.
 func (c *Client) Job(ctx context.Context, batchID, jobID int64) (batch.Job, error) {
-	return call[batch.Job](ctx, c, get("batches", batchID, "jobs", jobID))
+	return c.callForJob(ctx, get("batches", batchID, "jobs", jobID))
+}
+
+// callForJob lists the job's parents itself, which is far quicker than reading a million of them as JSON.
+func (c *Client) callForJob(ctx context.Context, r *request) (batch.Job, error) {
+	job, err := call[batch.Job](ctx, c, r.flag("omit_parent_ids", true))
+	if err != nil {
+		return job, err
+	}
+	job.ParentIDs = job.ListParents()
+	return job, nil
 }
 
 // Jobs yields a batch's committed jobs that match, in order of id. q.Limit is the size of a page.
@@ -28,12 +38,12 @@ func (c *Client) Jobs(ctx context.Context, batchID int64, q batch.JobQuery) iter
 func (c *Client) ChangeJob(
 	ctx context.Context, batchID, jobID int64, change batch.JobChange, options ...Option,
 ) (batch.Job, error) {
-	return call[batch.Job](ctx, c, patch("batches", batchID, "jobs", jobID).withJSON(change).with(options...))
+	return c.callForJob(ctx, patch("batches", batchID, "jobs", jobID).withJSON(change).with(options...))
 }
 
 // CancelJob cancels one job, and through it those that need it to succeed.
 func (c *Client) CancelJob(ctx context.Context, batchID, jobID int64, options ...Option) (batch.Job, error) {
-	return call[batch.Job](ctx, c, post("batches", batchID, "jobs", jobID, "cancel").with(options...))
+	return c.callForJob(ctx, post("batches", batchID, "jobs", jobID, "cancel").with(options...))
 }
 
 // PutSpec gives a job a whole new spec, whatever it had. For a running service that starts a rollout.
@@ -42,7 +52,7 @@ func (c *Client) PutSpec(
 ) (batch.Job, error) {
 	r := put("batches", batchID, "jobs", jobID).with(options...)
 	r.body = spec
-	return call[batch.Job](ctx, c, r)
+	return c.callForJob(ctx, r)
 }
 
 // maxConflicts bounds Replace. Each conflict means that another caller succeeded, so this many
@@ -79,7 +89,7 @@ func (c *Client) Replace(
 		if !isPinned {
 			r.version = job.Version
 		}
-		job, err = call[batch.Job](ctx, c, r)
+		job, err = c.callForJob(ctx, r)
 		if batch.CodeOf(err) != batch.CodeStaleVersion || isPinned || conflicts == c.maxConflicts {
 			return job, err
 		}

@@ -72,13 +72,14 @@ func (r router) batchRoutes() {
 
 func (r router) jobRoutes() {
 	r.Get("/batches/{id}/jobs", r.private(httpx.Throttle(listJobs), "cursor", "limit", "state", "attr", "q"))
-	r.Get("/batches/{id}/jobs/{job_id}", r.orDashboard(r.private(httpx.Throttle(getJob))))
+	r.Get("/batches/{id}/jobs/{job_id}", r.orDashboard(r.private(httpx.Throttle(sendsJob(getJob)), omitParentIDs)))
 	r.Get("/batches/{id}/jobs/{job_id}/log", r.private(getLog, "attempt", "instance", "follow", "offset"))
 	r.Get("/batches/{id}/jobs/{job_id}/rollout", r.private(getRollout))
 
-	r.Patch("/batches/{id}/jobs/{job_id}", r.private(httpx.Throttle(changeJob), "reason"))
-	r.Put("/batches/{id}/jobs/{job_id}", r.private(replaceJob, "reason"))
-	r.Post("/batches/{id}/jobs/{job_id}/cancel", r.private(httpx.Throttle(cancelJob), "reason"))
+	r.Patch("/batches/{id}/jobs/{job_id}", r.private(httpx.Throttle(sendsJob(changeJob)), "reason", omitParentIDs))
+	r.Put("/batches/{id}/jobs/{job_id}", r.private(sendsJob(replaceJob), "reason", omitParentIDs))
+	r.Post("/batches/{id}/jobs/{job_id}/cancel",
+		r.private(httpx.Throttle(sendsJob(cancelJob)), "reason", omitParentIDs))
 	for _, action := range batch.RolloutActions {
 		r.Post("/batches/{id}/jobs/{job_id}/rollout/"+string(action), r.private(steerRollout(action), "reason"))
 	}

@@ -7,20 +7,41 @@ import (
 	"example.com/sheaf/batch/server/internal/app"
 )
 
-func (c *call) sendJob(reply app.Reply[batch.Job], err error) error {
-	c.setETag(reply.Body.Version)
-	return sendReply(c, http.StatusOK, reply, err)
+// jobReply is the result of a route that replies with one job.
+type jobReply = app.Reply[batch.Job]
+
+// omitParentIDs is the query parameter that every such route takes. The list can be 15 MB of a reply.
+const omitParentIDs = "omit_parent_ids"
+
+// sendsJob makes the handler of such a route.
+func sendsJob(do func(*call) (jobReply, error)) handler {
+	return func(c *call) error {
+		p := c.params()
+		listsParents := !p.flag(omitParentIDs)
+		if p.err != nil {
+			return p.err
+		}
+		reply, err := do(c)
+		if err != nil {
+			return err
+		}
+		if listsParents {
+			reply.Body.ParentIDs = reply.Body.ListParents()
+		}
+		c.setETag(reply.Body.Version)
+		return sendReply(c, http.StatusOK, reply, nil)
+	}
 }
 
-func getJob(c *call) error {
+func getJob(c *call) (jobReply, error) {
 	p := c.params()
 	batchID := p.batchID()
 	jobID := p.jobID()
 	if p.err != nil {
-		return p.err
+		return jobReply{}, p.err
 	}
 	job, err := c.App.Job(c.Context(), c.Caller, batchID, jobID)
-	return c.sendJob(app.Reply[batch.Job]{Body: job}, err)
+	return jobReply{Body: job}, err
 }
 
 func listJobs(c *call) error {
@@ -33,20 +54,20 @@ func listJobs(c *call) error {
 	return c.ok(c.App.Jobs(c.Context(), c.Caller, batchID, q))
 }
 
-func changeJob(c *call) error {
+func changeJob(c *call) (jobReply, error) {
 	t, change, err := readChange(c, func(body batch.JobChange) string { return body.Reason })
 	if err != nil {
-		return err
+		return jobReply{}, err
 	}
-	return c.sendJob(c.App.ChangeJob(c.Context(), c.Caller, t.batchID, t.jobID, *change.Priority, t.guard))
+	return c.App.ChangeJob(c.Context(), c.Caller, t.batchID, t.jobID, *change.Priority, t.guard)
 }
 
-func cancelJob(c *call) error {
+func cancelJob(c *call) (jobReply, error) {
 	t, err := readTarget(c)
 	if err != nil {
-		return err
+		return jobReply{}, err
 	}
-	return c.sendJob(c.App.CancelJob(c.Context(), c.Caller, t.batchID, t.jobID))
+	return c.App.CancelJob(c.Context(), c.Caller, t.batchID, t.jobID)
 }
 
 func getRollout(c *call) error {

@@ -230,6 +230,7 @@ paths:
       operationId: getJob
       tags: [jobs]
       summary: Get a committed job, with its spec
+      parameters: [{$ref: "#/components/parameters/OmitParentIDs"}]
       responses:
         <<: *errors
         "200": {$ref: "#/components/responses/Job"}
@@ -239,7 +240,7 @@ paths:
       tags: [jobs]
       summary: Change a waiting job's priority
       description: A 409 if the job has ended, is being cancelled or is running.
-      parameters: [{$ref: "#/components/parameters/Key"}, {$ref: "#/components/parameters/IfMatch"}, {$ref: "#/components/parameters/Reason"}]
+      parameters: [{$ref: "#/components/parameters/Key"}, {$ref: "#/components/parameters/IfMatch"}, {$ref: "#/components/parameters/Reason"}, {$ref: "#/components/parameters/OmitParentIDs"}]
       requestBody:
         required: true
         content:
@@ -263,7 +264,7 @@ paths:
         For the batch's owner. The spec is checked and sized as at submission. `job_id`, `parent_ids` and
         `after` must be absent or as they were, and `array` and `after_each` absent. A job that has ended
         stays so until a rerun. A running service begins a rollout, with the settings in `service.rollout`.
-      parameters: [{$ref: "#/components/parameters/Key"}, {$ref: "#/components/parameters/IfMatch"}, {$ref: "#/components/parameters/Reason"}]
+      parameters: [{$ref: "#/components/parameters/Key"}, {$ref: "#/components/parameters/IfMatch"}, {$ref: "#/components/parameters/Reason"}, {$ref: "#/components/parameters/OmitParentIDs"}]
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: "#/components/schemas/JobSpec"}}}
@@ -282,7 +283,7 @@ paths:
       tags: [jobs]
       summary: Cancel one job, even one with always_run
       description: A waiting job is cancelled at once and a running one shortly afterwards. One that has ended stays as it is.
-      parameters: [{$ref: "#/components/parameters/Reason"}]
+      parameters: [{$ref: "#/components/parameters/Reason"}, {$ref: "#/components/parameters/OmitParentIDs"}]
       requestBody: {$ref: "#/components/requestBodies/Reasoned"}
       responses:
         <<: *body-errors
@@ -1002,6 +1003,7 @@ components:
     Range: {name: Range, in: header, description: "One range of bytes. Several, a malformed one, or one with If-Range is ignored.", schema: {type: string, example: bytes=-1000}}
     FileLimit: {name: limit, in: query, description: The most files in a page., schema: {type: integer, minimum: 1, maximum: 1000, default: 1000}}
     OmitsEdges: {name: omits_edges, in: query, description: "Says that the jobs of a dry run were sent without the edges between them, so their files are not compared. It has no effect without dry_run.", allowEmptyValue: true, schema: {type: boolean, default: false}}
+    OmitParentIDs: {name: omit_parent_ids, in: query, description: "Makes the job's `parent_ids` null. `parent_ranges` has the same parents, and is short even for millions.", allowEmptyValue: true, schema: {type: boolean, default: false}}
     DryRun: {name: dry_run, in: query, description: "Check and size the jobs, and write nothing.", allowEmptyValue: true, schema: {type: boolean, default: false}}
     Cursor: {name: cursor, in: query, description: The `next` of the page before., schema: {type: string}}
     Limit: {name: limit, in: query, description: The most entries in a page. Very large attributes end a page sooner., schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
@@ -1627,7 +1629,7 @@ components:
           description: Every parent, however it was given, in ascending order, as ids and as ranges such as "1-50000".
           type: array
           items: {oneOf: [{$ref: "#/components/schemas/SmallID"}, {type: string}]}
-        parent_ids: {type: array, nullable: true, items: {$ref: "#/components/schemas/SmallID"}, description: "The same parents one by one, or null if there are more than 2,000,000."}
+        parent_ids: {type: array, nullable: true, items: {$ref: "#/components/schemas/SmallID"}, description: "The same parents one by one, or null if there are more than 2,000,000 or with `omit_parent_ids`."}
         attempts:
           type: array
           items:

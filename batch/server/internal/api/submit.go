@@ -127,15 +127,15 @@ func commit(c *call) error {
 	return sendReply(c, http.StatusOK, reply, err)
 }
 
-func replaceJob(c *call) error {
+func replaceJob(c *call) (jobReply, error) {
 	p := c.params()
 	batchID := p.batchID()
 	jobID := p.jobID()
 	version := p.ifMatch()
 	sub, body, err := c.readSubmission(p)
 	if err != nil {
-		return err
+		return jobReply{}, err
 	}
 	sub.Jobs = func(sink decode.Sink) error { return decode.Bunch(body, c.App.Limits(), sub.Faults, sink) }
-	return c.sendJob(c.App.Replace(c.Context(), batchID, jobID, version, sub))
+	return c.App.Replace(c.Context(), batchID, jobID, version, sub)
 }

@@ -2,12 +2,10 @@ package app
 
 import (
 	"context"
-	"slices"
 	"strconv"
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/decode"
-	"example.com/sheaf/batch/rules/idset"
 	"example.com/sheaf/batch/rules/query"
 	"example.com/sheaf/batch/rules/sizing"
 	"example.com/sheaf/batch/rules/validate"
@@ -17,7 +15,8 @@ import (
 // maxUnendedParents is how many of the parents that a job waits for are listed in its reply.
 const maxUnendedParents = 100
 
-// Job returns a committed job, with its spec from the store.
+// Job returns a committed job, with its spec from the store. Like every job that App returns, it has its parents in
+// ParentRanges alone.
 func (a *App) Job(ctx context.Context, c *Caller, batchID, jobID int64) (batch.Job, error) {
 	if _, err := a.asMember(ctx, c, batchID); err != nil {
 		return batch.Job{}, err
@@ -56,17 +55,7 @@ func (a *App) job(ctx context.Context, batchID, jobID int64) (batch.Job, error) 
 		Array:      arrayElement(jobID, stored.Element),
 
 		ParentRanges: append([]batch.IDRange{}, stored.Parents...),
-		ParentIDs:    listParents(stored.Parents),
 	}, nil
-}
-
-// listParents returns nil if there are too many.
-func listParents(parents idset.Set) []int64 {
-	n := parents.Len()
-	if n > batch.MaxListedParents {
-		return nil
-	}
-	return slices.AppendSeq(make([]int64, 0, n), parents.All())
 }
 
 // arrayElement returns nil for a job that is no element of an array.

@@ -519,7 +519,7 @@ func (r *run) compareJobs(t *rapid.T) {
 			if *j.update.ownIDs {
 				spec["job_id"] = id
 			}
-			agree(t, what, []any{got.State, got.Name, got.ParentIDs, string(got.Spec)}, []any{j.state, j.name, j.parentIDs, asJSON(spec)}, err)
+			agree(t, what, []any{got.State, got.Name, got.ListParents(), string(got.Spec)}, []any{j.state, j.name, j.parentIDs, asJSON(spec)}, err)
 		}
 	}
 	_, err := r.App.Check(r.ctx, func(problem string) { t.Error(problem) })
