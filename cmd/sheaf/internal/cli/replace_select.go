@@ -41,17 +41,22 @@ func (r *replacer) selectOne(args []string) (selection, error) {
 
 func (r *replacer) selectByName() (selection, error) {
 	jobs := selection{name: r.name}
-	found := false
+	bar := r.newProgressBar()
+	defer bar.clear()
+	var found int64
 	for job, err := range r.client.Jobs(r.ctx, r.batchID, jobsNamed(r.name)) {
 		if err != nil {
 			return selection{}, err
 		}
-		found = true
+		found++
+		if found%largestPage == 0 {
+			bar.show(0, 0, count(found, "job")+" found")
+		}
 		if job.State != batch.Success {
 			jobs.ids = append(jobs.ids, job.JobID)
 		}
 	}
-	if !found {
+	if found == 0 {
 		return selection{}, fmt.Errorf("batch %d has no job named %s", r.batchID, batch.Quote(r.name))
 	}
 	return jobs, nil
