@@ -243,6 +243,24 @@ func TestLongArraysByCountAreSentWhole(t *testing.T) {
 	}
 }
 
+func TestPathsThatAreTooManyToCompareAreRefusedBeforeTheCommit(t *testing.T) {
+	w := idle(t)
+	const n = 10_000_000
+	s := client.NewBatch("").Add(
+		job("first").Count(n).Output("o", "batch://s${SHEAF_ARRAY_INDEX}.txt"),
+		job("second").Count(n).AfterEach("first").Input("batch://s${SHEAF_ARRAY_INDEX}*", "in/"),
+	).Submission()
+	_, dryErr := w.DryRun(t.Context(), s)
+	_, err := w.Submit(t.Context(), s)
+	for _, err := range []error{dryErr, err} {
+		fault := refusal(t, err, batch.CodeInvalid).Faults[0]
+		if fault.Job != 1 || fault.Pointer != "/input_files/0/from" || !strings.Contains(fault.Detail, "past the limit") {
+			t.Errorf("got %+v", fault)
+		}
+	}
+	equal(t, "batches", len(w.batches()), 0)
+}
+
 func TestAJobsParentsAreReadAsRanges(t *testing.T) {
 	w := idle(t)
 	const n = 100_000

@@ -12,9 +12,9 @@ import (
 // maxComparedSpecs bounds the memory that checkOverlaps takes.
 const maxComparedSpecs = 1_000_000
 
-// checkOverlaps refuses jobs whose files meet although neither depends on the other, as the server
-// does within one request. Only the client sees all the bunches together. What is too large for this
-// check is left to the server, bunch by bunch and as files are stored.
+// checkOverlaps refuses jobs whose files meet although neither depends on the other, or that are past the limits of
+// that comparison, as the server would at their commit. A dry run has no commit, and a refused commit leaves its update
+// open. Jobs that would take too much memory here are left to the commit.
 func (r *resolver) checkOverlaps() error {
 	if !r.mayOverlap || len(r.sequence) > maxComparedSpecs {
 		return nil
@@ -33,11 +33,14 @@ func (r *resolver) checkOverlaps() error {
 		}
 	}
 	found := overlap.Check(specs)
-	if len(found) == 0 || found[0].OverLimit {
+	if len(found) == 0 {
 		return nil
 	}
 	refusal := &Error{Code: batch.CodeInvalid}
 	for _, fault := range found {
+		if fault.OverLimit {
+			fault.Detail = "takes the jobs past the limit of " + fault.Detail + ", or submit them in several updates"
+		}
 		refusal.addFault(Fault{Job: int(r.sequence[fault.Spec]), Pointer: fault.Pointer, Detail: fault.Detail})
 	}
 	return refusal.summarise()
