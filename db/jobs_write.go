@@ -194,7 +194,8 @@ func (c *batchChange) writeShape(j *jobRow) error {
 
 // writePriority gives a job a priority and its next version, unless it has that priority already.
 func (c *batchChange) writePriority(jobID int64, priority int) (changed bool, err error) {
-	const query = "UPDATE jobs SET priority = ?, version = version + 1 WHERE batch_id = ? AND last_id = ? AND priority <> ?"
+	const query = `UPDATE jobs SET priority = ?, version = version + 1
+		WHERE batch_id = ? AND last_id = ? AND priority <> ?`
 	n, err := c.ExecCount(query, priority, c.row.id, jobID, priority)
 	return n > 0, err
 }
