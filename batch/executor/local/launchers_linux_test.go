@@ -173,6 +173,23 @@ func TestAJobStartsWithTheServersLimitsAndNoSignalBlocked(t *testing.T) {
 	})
 }
 
+// The leader of a group cannot start a session, so setsid(1) would fork and end at once, with the work undone.
+func TestAConfinedCommandCanStartASession(t *testing.T) {
+	needs(t, "setsid")
+	underEachServer(t, func(t *testing.T, m mode) {
+		r := newUnsearchedRig(t, m, Config{KillGrace: time.Hour})
+		r.start(r.argv("setsid", "sh", "-c", "exit 7")).ends(batch.OutcomeExited, 7)
+
+		// The command's group has the init in it, which must outlast these signals.
+		r.start(r.attempt("trap '' TERM; kill 0; sleep 0.05; echo done")).prints("done\n")
+		sleep := sleeper()
+		j := r.start(r.attempt("trap 'sleep 0.05; echo trapped; exit' TERM; " + sleep + " & wait"))
+		awaitSleepers(t, sleep, 1)
+		j.cancel()
+		j.ends(batch.OutcomeCancelled, noCode).logs("trapped")
+	})
+}
+
 func TestAKeptViewFollowsWhatItShowsAndHides(t *testing.T) {
 	dir := tree(t, "shown/key", "first", "single", "first", "secrets/db/password", "first")
 	r := newUnsearchedRig(t, confinedMode, Config{

@@ -33,6 +33,9 @@ func (p *process) terminate(grace time.Duration, aborted func() bool) {
 	group := p.commandGroup(members)
 	inGroup := slices.IndexFunc(members, func(m proc) bool { return m.group == group })
 	if inGroup >= 0 && members[inGroup].isAlive() {
+		if p.hasOwnPIDs() {
+			p.init.ExcuseSignal() // It is in that group, and its end would cut the grace period short.
+		}
 		_ = syscall.Kill(-group, syscall.SIGTERM)
 	}
 	for _, member := range members {
@@ -71,10 +74,10 @@ func (p *process) hasExited() bool {
 	}
 }
 
-// commandGroup is the id of the command's process group. In a sandbox the command is the init's oldest child. Until
-// that child has a group of its own, the result is an id that no group has.
+// commandGroup is the id of the process group that the command starts in. In a sandbox with the machine's process ids,
+// that is the group of the init's oldest child. Until that child has one, the result is an id that no group has.
 func (p *process) commandGroup(members []proc) int {
-	if !p.isSandboxed() {
+	if !p.isSandboxed() || p.hasOwnPIDs() {
 		return p.pid
 	}
 	oldest := proc{pid: -1, start: math.MaxInt64}

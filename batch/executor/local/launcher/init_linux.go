@@ -211,9 +211,21 @@ func supervise(command uintptr, hasOwnPIDs bool) {
 			}
 		case !hasOwnPIDs || (signalInfo.code == sentByKill && signalInfo.sender == 0):
 			// A sender has no id in a pid namespace that it is outside of.
-			fail(initSignalled, signal, false)
+			if !takeExcuse() {
+				fail(initSignalled, signal, false)
+			}
 		}
 	}
+}
+
+// takeExcuse is true once for each call of Job.ExcuseSignal.
+//
+//go:nosplit
+//go:norace
+//go:nocheckptr
+func takeExcuse() bool {
+	var excuse byte
+	return call(unix.SYS_RECVFROM, reportFD, uintptr(unsafe.Pointer(&excuse)), 1, unix.MSG_DONTWAIT, 0) == 1
 }
 
 // reapChildren collects those that have ended, and is true if none is left. If the command is among them, it reports

@@ -58,8 +58,8 @@ type Bind struct{ Source, At string }
 
 // Job is the server's side of an init that has been given a command.
 type Job struct {
-	// PID is the init's. The init is a child of the server, and the leader of a session that the command is not in.
-	// It ends by itself when the job has no process left.
+	// PID is the init's. The init is a child of the server, and the leader of a session and a process group. Only
+	// a confined command starts in those. The init ends by itself when the job has no process left.
 	PID    int
 	socket *os.File
 	// purposes says, for each step of the program, what it is for.
@@ -141,6 +141,11 @@ func (j *Job) HasReported() (waiting bool) {
 		waiting = n > 0
 	})
 	return waiting
+}
+
+// ExcuseSignal makes the init outlast the next signal from outside the job. The command must have started.
+func (j *Job) ExcuseSignal() {
+	_, _ = j.socket.Write([]byte{0}) // It fails only if the init has ended.
 }
 
 // Close ends an init that has no command yet. It leaves one that has as it is.

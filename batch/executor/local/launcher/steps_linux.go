@@ -73,12 +73,15 @@ func (l *Launcher) buildSandbox(p *program, binds []Bind) {
 }
 
 func (l *Launcher) prepareCommand(p *program, c Command) {
-	// In this order, a kill of the init's group reaches the command at any moment.
+	// This comes first, so that a kill of the init's group reaches the command at any moment.
 	p.dieWithParent()
-	p.add("starting a session", unix.SYS_SETSID)
 	if l.Confined {
+		// The command stays in the init's group, since the leader of a group could not start a session of its own.
 		p.add("making a cgroup namespace", unix.SYS_UNSHARE, unix.CLONE_NEWCGROUP).tolerated = unix.EINVAL
 		p.refuseKeyrings()
+	} else {
+		// With no pid namespace to shield it, the init would be ended by a signal that the job sends to its group.
+		p.add("starting a session", unix.SYS_SETSID)
 	}
 	if !l.keepsPrivileges() {
 		for capability := range l.capabilities {
