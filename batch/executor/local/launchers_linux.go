@@ -15,13 +15,17 @@ const (
 	// launcherIdleTime is how long a launcher is kept after it has started a job. It holds the mounts of its view, and
 	// any secrets in it.
 	launcherIdleTime = 10 * time.Second
-	maxLaunchers     = 8
+	// launcherAnswerTime is how long a job waits for a launcher that an earlier job started. One that was stopped, or is
+	// stuck in a file system, would otherwise hold up every job that has its view.
+	launcherAnswerTime = 10 * time.Second
+	maxLaunchers       = 8
 )
 
 // launcherPool keeps a launcher for each view in which jobs have lately started.
 type launcherPool struct {
 	bubblewrap bubblewrap
 	idleTime   time.Duration
+	answerTime time.Duration
 
 	mu sync.Mutex
 	// kept is in the order of last use.
@@ -46,7 +50,11 @@ type pooledLauncher struct {
 // newLauncherPool makes the server adopt orphans until the pool is closed.
 func newLauncherPool(program, scratchDir string, stdin *os.File) *launcherPool {
 	orphans.adopt(1)
-	return &launcherPool{bubblewrap: bubblewrap{program, scratchDir, stdin}, idleTime: launcherIdleTime}
+	return &launcherPool{
+		bubblewrap: bubblewrap{program, scratchDir, stdin},
+		idleTime:   launcherIdleTime,
+		answerTime: launcherAnswerTime,
+	}
 }
 
 // start starts a command in the sandbox that the plan describes. The caller must reap its init, and call releaseInit.
@@ -56,7 +64,7 @@ func (p *launcherPool) start(ctx context.Context, plan *sandboxPlan, command lau
 	const tries = 3
 	for try := 1; ; try++ {
 		l, isNew := p.take(key, plan, try == tries)
-		job, err := l.start(ctx, command, isNew)
+		job, err := l.start(ctx, command, isNew, p.answerTime)
 		isGone := errors.Is(err, launcher.ErrGone)
 		p.release(l, isGone || l.hasFailed())
 		if !isGone || try == tries {
@@ -152,11 +160,18 @@ func (p *launcherPool) close() {
 
 // start returns launcher.ErrGone if another launcher may do better. A new one was built after the job had asked for it,
 // so both its view and its failure hold for that job.
-func (l *pooledLauncher) start(ctx context.Context, command launcher.Command, isNew bool) (*launcher.Job, error) {
+func (l *pooledLauncher) start(
+	ctx context.Context, command launcher.Command, isNew bool, answerTime time.Duration,
+) (*launcher.Job, error) {
+	if !isNew {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, answerTime, launcher.ErrGone)
+		defer cancel()
+	}
 	select {
 	case <-l.built:
 	case <-ctx.Done():
-		return nil, ctx.Err()
+		return nil, context.Cause(ctx)
 	}
 	if !isNew && (l.err != nil || !l.launcher.IsCurrent()) {
 		return nil, launcher.ErrGone

@@ -190,6 +190,14 @@ func TestAConfinedCommandCanStartASession(t *testing.T) {
 	})
 }
 
+func TestTheMachinesControlsInProcAreReadOnly(t *testing.T) {
+	if os.Geteuid() != 0 {
+		lacking(t, "root")
+	}
+	r := newRig(t, confinedMode, Config{})
+	r.holds(r.attempt(""), "grep ' /proc/irq ro,' /proc/self/mountinfo", "grep ' /proc/bus ro,' /proc/self/mountinfo")
+}
+
 func TestAKeptViewFollowsWhatItShowsAndHides(t *testing.T) {
 	dir := tree(t, "shown/key", "first", "single", "first", "secrets/db/password", "first")
 	r := newUnsearchedRig(t, confinedMode, Config{
@@ -272,6 +280,28 @@ func TestAKilledLauncherCostsNoJob(t *testing.T) {
 		must(t, killUntilGone(r.ownProcesses))
 		r.start(r.argv("true")).succeeds()
 	})
+}
+
+func TestALauncherThatDoesNotAnswerIsReplaced(t *testing.T) {
+	r := newRig(t, adminMode, Config{}).keepingLaunchers()
+	r.start(r.argv("true")).succeeds()
+	r.sandbox.launchers.answerTime = 50 * time.Millisecond
+	for _, p := range r.ownProcesses() {
+		name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", p.pid))
+		// A spare has its launcher's name, but only one thread.
+		threads, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", p.pid))
+		if string(name) == "sheaf-launcher\n" && len(threads) > 1 {
+			p.signal(syscall.SIGSTOP)
+			defer p.signal(syscall.SIGKILL)
+		}
+	}
+	stopped := r.lastLauncher()
+	for range 3 { // It may have forked spares for two.
+		r.start(r.argv("true")).succeeds()
+	}
+	if r.lastLauncher() == stopped {
+		t.Error("the launcher was not stopped")
+	}
 }
 
 // This is the server that is frozen after its last check of the deadline, and asks for a sandbox as it wakes.

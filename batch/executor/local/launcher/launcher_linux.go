@@ -109,9 +109,7 @@ func (l *Launcher) inspect(process string) (err error) {
 	if !l.Confined {
 		return nil
 	}
-	if l.uid != 0 {
-		l.writableInProc = writableInProc()
-	}
+	l.writableInProc = writableInProc()
 	l.tmp, err = readTmp(root, l.watch.rootAsBuilt.Dev)
 	return err
 }
@@ -244,7 +242,7 @@ func (l *Launcher) takeSpare(ctx context.Context) (*Job, error) {
 		return next.job, next.err
 	case <-ctx.Done():
 		go func() { (<-l.spares).discard() }() // Each request has its answer taken.
-		return nil, ctx.Err()
+		return nil, context.Cause(ctx)
 	}
 }
 
@@ -266,6 +264,8 @@ func (j *Job) send(ctx context.Context, p *program) error {
 	switch {
 	case errors.Is(err, unix.EPIPE), errors.Is(err, unix.ECONNRESET):
 		return ErrGone
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return context.Cause(ctx)
 	case errors.Is(err, unix.ETOOMANYREFS): // Descriptors on their way count against the sender's limit.
 		return fmt.Errorf("%w: %w", unix.EMFILE, err)
 	}
