@@ -98,7 +98,10 @@ func wantControl(t *testing.T, server *sheaftest.Server, c *sheaftest.Client, ba
 	}
 }
 
-const floorTestJobs = `{"jobs": [{"command": "true", "array": {"count": 500}}]}`
+// arrayOfRows is an array whose elements each take a row, and so room on the disk.
+func arrayOfRows(n int) string { return `{"items": [{}` + strings.Repeat(",{}", n-1) + `]}` }
+
+var floorTestJobs = `{"jobs": [{"command": "true", "array": ` + arrayOfRows(500) + `}]}`
 
 func TestOverwritingOneFileStopsShortOfTheFloor(t *testing.T) {
 	t.Parallel()
@@ -167,7 +170,7 @@ func TestUploadsAndSubmissionsTogetherLeaveTheFloor(t *testing.T) {
 	if space := disk.space(); stored == 0 || space.Room() == 0 {
 		t.Errorf("%d uploads were accepted, and left %+v", stored, space)
 	}
-	c.Must(http.StatusInsufficientStorage, "POST", "/batches", `{"jobs": [{"command": "true", "array": {"items": [{}`+strings.Repeat(",{}", 999_999)+`]}}]}`)
+	c.Must(http.StatusInsufficientStorage, "POST", "/batches", `{"jobs": [{"command": "true", "array": `+arrayOfRows(1_000_000)+`}]}`)
 
 	disk.leave(disk.space().Floor - 1<<20)
 	c.Must(http.StatusInsufficientStorage, "POST", "/batches", `{}`)
@@ -189,7 +192,7 @@ func TestControlOutlastsADiskThatAnotherProgramFills(t *testing.T) {
 	whole := reserve()
 	var ids []int64
 	for range 4 {
-		ids = append(ids, c.Submit(`{"max_running": 1, "jobs": [{"command": "sleep 600", "array": {"count": 500}}]}`))
+		ids = append(ids, c.Submit(`{"max_running": 1, "jobs": [{"command": "sleep 600", "array": `+arrayOfRows(500)+`}]}`))
 	}
 	c.Must(http.StatusOK, "PUT", fmt.Sprintf("/batches/%d/files/data", ids[3]), strings.Repeat("x", 8<<20))
 
@@ -224,7 +227,7 @@ func TestHousekeepingLeavesTheEndOfTheReserve(t *testing.T) {
 	disk := newLastingDisk(t, "SHEAF_DATA_DIR", 30)
 	server := disk.serve("--executor", "none")
 	c := server.Admin()
-	large := c.Submit(fmt.Sprintf(`{"jobs": [{"command": "true", "array": {"count": 2000}, "attributes": {"a": %q}}]}`, strings.Repeat("x", 900)))
+	large := c.Submit(fmt.Sprintf(`{"jobs": [{"command": "true", "array": %s, "attributes": {"a": %q}}]}`, arrayOfRows(2000), strings.Repeat("x", 900)))
 	small := c.Submit(floorTestJobs)
 	server.Stop()
 	disk.leave(0)
