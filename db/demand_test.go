@@ -117,7 +117,7 @@ func TestDemandIsExactWhenJobsAreFew(t *testing.T) {
 
 func TestDemandSamplesALongQueueEvenly(t *testing.T) {
 	each(t, func(t *testing.T, f *fixture) {
-		id := f.create(jobs(`"name":"head",`+array(4000), `"name":"urgent","priority":5,`+array(300)))
+		id := f.create(jobs(`"name":"head",`+items(4000), `"name":"urgent","priority":5,`+array(300)))
 		start := int(f.startOf(f.reserve(id, 3000)))
 		f.done(f.add(id, 2, `"name":"staged",`+span(start, start+2999)))
 		f.done(f.add(id, db.NewUpdate, `"parent_ids":[1],`+array(2000), `"name":"tail",`+array(6000)))

@@ -10,7 +10,7 @@ func TestMySQLReadsABatchOnceForManyLookUpsOfNames(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, dbtest.MySQLURL(t))
 	const n, appends = 5000, 10
-	id := f.create(jobs(`"name":"index"`, `"name":"align",`+array(n-1)))
+	id := f.create(jobs(`"name":"index"`, `"name":"align",`+items(n-1)))
 	f.Raw().SetMaxOpenConns(1)
 	read := f.indexSteps(func() {
 		for range appends {

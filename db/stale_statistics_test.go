@@ -85,7 +85,7 @@ func TestMySQLReadsLinearlyWithTheStatisticsOfNewTables(t *testing.T) {
 		}
 		live = append(live, f.createAs(owner, f.firstBunch(jobs(array(2)))))
 	}
-	failed := f.create(jobs(array(n)))
+	failed := f.create(jobs(items(n)))
 	f.runFirstJobs(live, 1, false)
 	f.runFirstJobs(append(ended, failed), n, true)
 

@@ -84,7 +84,7 @@ func TestNobodyNoticesALargeRerunOnSQLite(t *testing.T) {
 	large := owner.Submit(`{}`)
 	path := fmt.Sprint("/batches/", large)
 	for range arrays {
-		owner.Must(http.StatusOK, "POST", path+"/jobs", fmt.Sprintf(`[{"command": "true", "array": {"count": %d}}]`, size))
+		owner.Must(http.StatusOK, "POST", path+"/jobs", `[{"command": "true", "array": `+arrayOfRows(size)+`}]`)
 	}
 	owner.Must(http.StatusOK, "POST", path+"/commit", "")
 	owner.Must(http.StatusOK, "POST", path+"/cancel", "")

@@ -12,8 +12,9 @@ import (
 // large is more jobs than one transaction takes.
 const large = 10_241
 
-// largeJobs is large-1 jobs and one that follows them all.
-var largeJobs = fmt.Sprintf(`[{"name": "part", "command": "true", "array": {"count": %d}}, {"name": "sum", "command": "sum", "after": ["part"]}]`, large-1)
+// largeJobs is large-1 jobs, with a row each, and one that follows them all.
+var largeJobs = fmt.Sprintf(`[{"name": "part", "command": "true", "array": {"items": [{}%s]}}, {"name": "sum", "command": "sum", "after": ["part"]}]`,
+	strings.Repeat(",{}", large-2))
 
 func (c client) wantParents(job string, first, last int) {
 	c.h.t.Helper()

@@ -1,6 +1,7 @@
 package driver_test
 
 import (
+	"strings"
 	"testing"
 
 	"example.com/sheaf/batch"
@@ -48,7 +49,7 @@ func TestCancelSparesAlwaysRun(t *testing.T) {
 
 func TestAlwaysRunStartsBehindManyCancelledJobs(t *testing.T) {
 	each(t, func(h harness) {
-		id := h.submit(`{"jobs": [{"command": "true", "array": {"count": 4500}}, {"command": "true", "always_run": true}]}`)
+		id := h.submit(`{"jobs": [{"command": "true", "array": {"items": [{}%s]}}, {"command": "true", "always_run": true}]}`, strings.Repeat(",{}", 4499))
 		h.stopHousekeeping()
 		h.did(h.App.Cancel(ctx, h.admin, id))
 		h.drive()
