@@ -136,6 +136,9 @@ func TestPurgeLeavesNoRow(t *testing.T) {
 		fill("kept", 1)
 		want := census()
 		want["deleted_batches"], want["released_objects"] = 1, 4
+		if !testing.Short() {
+			want["shapes"]++ // So many jobs share a size that it gets a row, which all batches may use.
+		}
 
 		id := fill("deleted", size)
 		for _, before := range []bool{false, true, true} {

@@ -44,6 +44,7 @@ type DB struct {
 
 	creations    combiner[*creation, Receipt]
 	tokenLookups combiner[[]byte, *Caller]
+	keyLookups   combiner[*Key, *storedKey]
 }
 
 // Open connects to "mysql://user:pass@host:3306/name" or "sqlite://PATH". It does not migrate.
@@ -58,6 +59,7 @@ func Open(ctx context.Context, url string) (*DB, error) {
 	d.pollers = newPollers(d)
 	d.creations.run = d.createTogether
 	d.tokenLookups.run = combinedRead(d, (*tx).tokenHolders)
+	d.keyLookups.run = combinedRead(d, (*tx).readKeys)
 	return d, nil
 }
 

@@ -97,16 +97,27 @@ func (t *tx) readKeys(keys []*Key) ([]*storedKey, error) {
 	return stored, err
 }
 
+// readKey shares its query with other requests if the key is of no batch, as are those of all creations.
+func (d *DB) readKey(ctx context.Context, key *Key) (*storedKey, error) {
+	if key.BatchID == 0 {
+		return d.keyLookups.do(key)
+	}
+	stored, err := valueOf(ctx, d.read, func(t *tx) ([]*storedKey, error) { return t.readKeys([]*Key{key}) })
+	if err != nil {
+		return nil, err
+	}
+	return stored[0], nil
+}
+
 // Replay returns the receipt of an earlier request with this key, or nil if there was none.
 func (d *DB) Replay(ctx context.Context, key *Key) (*Receipt, error) {
 	if key == nil {
 		return nil, nil
 	}
-	found, err := valueOf(ctx, d.read, func(t *tx) ([]*storedKey, error) { return t.readKeys([]*Key{key}) })
-	if err != nil || found[0] == nil {
+	stored, err := d.readKey(ctx, key)
+	if err != nil || stored == nil {
 		return nil, err
 	}
-	stored := found[0]
 	if !bytes.Equal(stored.digest, key.Digest[:]) {
 		return nil, batch.Errorf(batch.CodeKeyReused,
 			"this Idempotency-Key was used before with other content; send the same request, or use a new key")

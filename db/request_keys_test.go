@@ -3,7 +3,6 @@ package db_test
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -117,22 +116,5 @@ func TestCreationsShareATransactionButNotTheirFaults(t *testing.T) {
 			}
 			f.equal("new batches, beside the two that set the scene", f.rows("batches")-before-2, len(c.keys)-c.refused)
 		}
-	})
-}
-
-func TestARepeatDoesNotBreakUpTheTransactionThatItShares(t *testing.T) {
-	each(t, func(t *testing.T, f *fixture) {
-		first, err := f.CreateBatch(t.Context(), db.Actor{}, plainBatch, nil, key(0, "taken", ""))
-		f.ok(err)
-		bunches := []*db.Bunch{f.firstBunch(jobs(``)), f.firstBunch(jobs(``)), f.firstBunch(jobs(``))}
-		receipts, errs := f.createTogether(bunches, []*db.Key{key(0, "a", ""), key(0, "taken", ""), nil})
-		f.equal("the errors", errs, []error{nil, db.ErrKeyTaken, nil})
-		// On MySQL, a transaction that failed would have used up ids. Two batches set the scene.
-		f.equal("the last id", max(receipts[0].BatchID, receipts[2].BatchID), first.BatchID+4)
-
-		tooLargeToShare := f.firstBunch(jobs(slices.Repeat([]string{``}, db.MaxSmallJobs+1)...))
-		_, err = f.CreateBatch(t.Context(), db.Actor{}, plainBatch, tooLargeToShare, key(0, "taken", ""))
-		f.equal("the error of a repeat that goes alone", err, db.ErrKeyTaken)
-		f.equal("the next id", f.create(jobs(``)), first.BatchID+5)
 	})
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"slices"
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/jobgroup"
@@ -35,8 +34,7 @@ type creation struct {
 }
 
 // CreateBatch creates an open batch if bunch is nil, and otherwise a committed one with the bunch's jobs.
-// If the key has been used, the error is ErrKeyTaken. After an error, RolledBack says whether the bunch's object
-// may be deleted.
+// After an error, RolledBack says whether the bunch's object may be deleted.
 func (d *DB) CreateBatch(ctx context.Context, actor Actor, nb NewBatch, bunch *Bunch, key *Key) (Receipt, error) {
 	c := &creation{
 		NewBatch:  nb,
@@ -67,33 +65,21 @@ func (d *DB) CreateBatch(ctx context.Context, actor Actor, nb NewBatch, bunch *B
 // isLarge reports whether the creation is too much for one transaction.
 func (c *creation) isLarge() bool { return c.bunch != nil && c.bunch.Layout.Large() }
 
-// MaxSmallJobs is the most jobs of a new batch that shares its transaction with others.
-const MaxSmallJobs = 32
-
 // isSmall reports whether the creation can share a transaction without holding the others up.
 func (c *creation) isSmall() bool {
-	const maxLabelBytes = 8 << 10
+	const maxJobs, maxLabelBytes = 32, 8 << 10
 	var jobs int64
 	labelBytes := len(c.labels.name) + len(c.labels.attributes)
 	if c.bunch != nil {
 		jobs = c.bunch.Plan.Len
 		labelBytes += c.bunch.Layout.LabelBytes
 	}
-	return jobs <= MaxSmallJobs && labelBytes <= maxLabelBytes && len(c.Groups) == 0
+	return jobs <= maxJobs && labelBytes <= maxLabelBytes && len(c.Groups) == 0
 }
 
 // createAlone creates a batch in a transaction of its own.
 func (d *DB) createAlone(ctx context.Context, c *creation) (Receipt, error) {
-	receipts, err := valueOf(ctx, d.write, func(t *tx) ([]Receipt, error) {
-		repeats, err := t.findRepeats([]*creation{c})
-		if err != nil {
-			return nil, err
-		}
-		if repeats[c] {
-			return nil, ErrKeyTaken
-		}
-		return t.createBatches(c)
-	})
+	receipts, err := valueOf(ctx, d.write, func(t *tx) ([]Receipt, error) { return t.createBatches(c) })
 	if err != nil {
 		return Receipt{}, err
 	}
@@ -103,56 +89,15 @@ func (d *DB) createAlone(ctx context.Context, c *creation) (Receipt, error) {
 // createTogether creates small batches in one pipelined transaction. If one of them is at fault, it
 // tries each alone.
 func (d *DB) createTogether(ctx context.Context, all []*creation) []result[Receipt] {
-	var repeats map[*creation]bool
-	receipts, err := valueOf(ctx, d.writeCreations, func(t *tx) (_ []Receipt, err error) {
-		repeats, err = t.findRepeats(all)
-		if err != nil || len(repeats) == len(all) {
-			return nil, err
-		}
-		return t.createBatches(slices.DeleteFunc(slices.Clone(all), func(c *creation) bool { return repeats[c] })...)
-	})
+	receipts, err := valueOf(ctx, d.writeCreations, func(t *tx) ([]Receipt, error) { return t.createBatches(all...) })
+	if len(all) == 1 || !isRefusal(err) {
+		return resultsOf(len(all), receipts, err)
+	}
 	results := make([]result[Receipt], len(all))
 	for i, c := range all {
-		switch {
-		case repeats[c]:
-			results[i].err = ErrKeyTaken
-		case err == nil:
-			results[i].value = receipts[0]
-			receipts = receipts[1:]
-		case len(all) > 1 && isRefusal(err):
-			results[i].value, results[i].err = d.createAlone(ctx, c)
-		default:
-			results[i].err = err
-		}
+		results[i].value, results[i].err = d.createAlone(ctx, c)
 	}
 	return results
-}
-
-// findRepeats returns the creations whose keys have been used. Inserting the keys would show that too, but only
-// by failing the transaction for all, and on MySQL that leaves a gap in the batches' ids.
-func (t *tx) findRepeats(all []*creation) (map[*creation]bool, error) {
-	var keyed []*creation
-	var keys []*Key
-	for _, c := range all {
-		if c.key != nil {
-			keyed = append(keyed, c)
-			keys = append(keys, c.key)
-		}
-	}
-	if len(keys) == 0 {
-		return nil, nil
-	}
-	stored, err := t.readKeys(keys)
-	if err != nil {
-		return nil, err
-	}
-	repeats := map[*creation]bool{}
-	for i, c := range keyed {
-		if stored[i] != nil {
-			repeats[c] = true
-		}
-	}
-	return repeats, nil
 }
 
 func (d *DB) writeCreations(ctx context.Context, do func(*tx) error) error {

@@ -27,8 +27,8 @@ import (
 // which makes the same checks and stores nothing.
 //
 // If an earlier request has done the same, its receipt is the reply, which is called a replay. One is looked
-// for before step 2, and again if a later step refuses the request (createOnce, addOnce). For a small batch, and
-// for a bunch that has its own ids, it is looked for only after a refusal.
+// for before step 2, and again if a later step refuses the request (onceByKey, addOnce). For a bunch that has
+// its own ids, it is looked for only after a refusal.
 
 // Submission is a request that may bring jobs.
 type Submission struct {
@@ -73,7 +73,7 @@ func (a *App) Create(ctx context.Context, settings batch.Settings, sub Submissio
 	if sub.DryRun {
 		return a.dryRunCreate(ctx, r)
 	}
-	receipt, err := a.createOnce(ctx, r)
+	receipt, err := a.onceByKey(ctx, r.key, func() (db.Receipt, error) { return a.storeBatch(ctx, r) })
 	if err != nil {
 		return Reply[batch.Created]{}, err
 	}
@@ -112,26 +112,6 @@ func (a *App) readCreate(ctx context.Context, settings batch.Settings, sub Submi
 		Groups:      sub.Groups,
 	}
 	return r, nil
-}
-
-// createOnce stores the batch, unless an earlier request with its key has done so.
-func (a *App) createOnce(ctx context.Context, r *createRequest) (db.Receipt, error) {
-	if r.key == nil || r.plan == nil || r.plan.Len > db.MaxSmallJobs {
-		return a.onceByKey(ctx, r.key, func() (db.Receipt, error) { return a.storeBatch(ctx, r) })
-	}
-	unlock, err := a.keyLocks.lock(ctx, r.key)
-	if err != nil {
-		return db.Receipt{}, err
-	}
-	defer unlock()
-	// Looking the key up first would be a tenth of the cost of every small batch, and would spare only the rare
-	// repeat its small object. The transaction refuses a repeat, but so may any step before it, as at a full disk.
-	receipt, err := a.storeBatch(ctx, r)
-	if !db.RolledBack(err) {
-		return receipt, err
-	}
-	earlier, replayErr := a.db.Replay(ctx, r.key)
-	return receiptOr(earlier, cmp.Or(replayErr, err))
 }
 
 // storeBatch lays the jobs out, writes their specs and inserts the rows.
