@@ -35,7 +35,8 @@ func (c cuts) inside(row rowIDs) cuts {
 	return c[from:to]
 }
 
-// part returns some of a row's jobs as a row of their own. It is not stored, so it must not be written.
+// part returns some of a row's jobs as a row of their own, in memory only. It may be written only after split has
+// stored those jobs as one row.
 func (j *jobRow) part(ids batch.IDRange) jobRow {
 	part := *j
 	part.rowIDs = rowIDsOf(ids)

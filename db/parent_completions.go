@@ -1,9 +1,7 @@
 package db
 
 import (
-	"cmp"
 	"slices"
-	"sort"
 
 	"example.com/sheaf/batch"
 	"example.com/sheaf/batch/rules/idset"
@@ -55,7 +53,7 @@ func (c *batchChange) completeEarlierParents(parents idset.Set, update batch.IDR
 	var released, failed idset.Set
 	err := c.eachKeyFilter(c.row.id, parents, func(condition string, among idset.Set) error {
 		condition += " AND j.state IN " + releasedStates + " ORDER BY j.last_id"
-		rows, err := c.releasedParents(condition)
+		rows, err := c.readReleasedParents(condition)
 		if err != nil {
 			return err
 		}
@@ -90,8 +88,9 @@ type releasedParents struct {
 	state   lifecycle.JobState
 }
 
-// releasedParents joins the rows that match a condition as it reads them, since an array that has run has millions.
-func (c *batchChange) releasedParents(condition string) (all []releasedParents, err error) {
+// readReleasedParents returns the rows that match a condition. It joins them as it reads, because an array that has
+// run may have millions.
+func (c *batchChange) readReleasedParents(condition string) (all []releasedParents, err error) {
 	query := "SELECT j.last_id - j.n_before, j.last_id, j.shape_id, j.state FROM jobs j" +
 		c.UseIndex("jobs", primaryKey) + " WHERE j.batch_id = ? AND " + condition
 	var row releasedParents
@@ -163,25 +162,25 @@ func (c *batchChange) applyCompletionsInMemory(completions []parentCompletion) (
 	limit := int(c.db.ChildrenPerStep)
 	totals := sumCompletions(completions)
 	// Each total may cut a range, so their number is bounded as well as that of the rows.
-	now := totals[:min(len(totals), limit)]
-	children, err := c.firstJobRows(c.row.id, childrenIn(now), limit)
+	thisStep := totals[:min(len(totals), limit)]
+	children, err := c.firstJobRows(c.row.id, childrenIn(thisStep), limit)
 	if err != nil {
 		return nil, err
 	}
-	lastReleased := now[len(now)-1].children.Last
+	lastReleased := thisStep[len(thisStep)-1].children.Last
 	if len(children) == limit {
 		lastReleased = min(lastReleased, lastIDIn(children))
 	}
 	if err := c.deferCompletions(totals.above(lastReleased)); err != nil {
 		return nil, err
 	}
-	children, err = c.split(children, now.cuts())
+	children, err = c.split(children, thisStep.cuts())
 	if err != nil {
 		return nil, err
 	}
 	// The rest of a range that was cut has no completion, and does not change.
-	children = slices.DeleteFunc(children, func(j jobRow) bool { return now.of(j.id).Count == 0 })
-	stepEach(c, children, func(j *jobRow) lifecycle.ParentsCompleted { return now.of(j.id) })
+	children = slices.DeleteFunc(children, func(j jobRow) bool { return thisStep.of(j.id).Count == 0 })
+	stepEach(c, children, func(j *jobRow) lifecycle.ParentsCompleted { return thisStep.of(j.id) })
 	return children, nil
 }
 
@@ -192,74 +191,4 @@ func childrenIn(completions []parentCompletion) idset.Set {
 		ranges[i] = completion.children
 	}
 	return idset.New(ranges)
-}
-
-// completionTotals is completions that ascend and do not overlap.
-type completionTotals []parentCompletion
-
-// sumCompletions adds overlapping completions up. Its cost follows the number of ranges, and not their lengths.
-func sumCompletions(completions []parentCompletion) (totals completionTotals) {
-	// A change is how the sums differ at an id, where a range starts or has just ended.
-	type change struct{ id, count, failed int64 }
-	changes := make([]change, 0, 2*len(completions))
-	for _, completion := range completions {
-		failed := flag(completion.failed)
-		changes = append(changes,
-			change{completion.children.First, completion.count, failed},
-			change{completion.children.Last + 1, -completion.count, -failed})
-	}
-	slices.SortFunc(changes, func(a, b change) int { return cmp.Compare(a.id, b.id) })
-	var sum change
-	for _, next := range changes {
-		if next.id > sum.id && sum.count > 0 {
-			totals = totals.with(parentCompletion{batch.IDRange{First: sum.id, Last: next.id - 1}, sum.count, sum.failed > 0})
-		}
-		sum = change{next.id, sum.count + next.count, sum.failed + next.failed}
-	}
-	return totals
-}
-
-// with adds a completion for children above all others, and joins it to the last if they are alike.
-func (t completionTotals) with(next parentCompletion) completionTotals {
-	if len(t) == 0 {
-		return completionTotals{next}
-	}
-	last := &t[len(t)-1]
-	if last.children.Last+1 != next.children.First || last.count != next.count || last.failed != next.failed {
-		return append(t, next)
-	}
-	last.children.Last = next.children.Last
-	return t
-}
-
-// from drops the totals that end below id.
-func (t completionTotals) from(id int64) completionTotals {
-	i := sort.Search(len(t), func(i int) bool { return t[i].children.Last >= id })
-	return t[i:]
-}
-
-// of returns the total for one child.
-func (t completionTotals) of(childID int64) lifecycle.ParentsCompleted {
-	t = t.from(childID)
-	if len(t) == 0 || t[0].children.First > childID {
-		return lifecycle.ParentsCompleted{}
-	}
-	return lifecycle.ParentsCompleted{Count: t[0].count, AnyFailed: t[0].failed}
-}
-
-// above returns the totals of the children whose ids are above id.
-func (t completionTotals) above(id int64) completionTotals {
-	rest := slices.Clone(t.from(id + 1))
-	if len(rest) > 0 {
-		rest[0].children.First = max(rest[0].children.First, id+1)
-	}
-	return rest
-}
-
-// cuts divides rows so that all the jobs of each have the same total.
-func (t completionTotals) cuts() (all cuts) {
-	for _, total := range t {
-		all = all.around(total.children)
-	}
-	return all
 }
